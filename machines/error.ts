@@ -1,0 +1,89 @@
+/** Every way in which a call or a run can fail. Codes are stable, and docs/errors.md explains each. */
+export type ErrorCode =
+  // A caller's mistake: thrown.
+  | "INVALID_DEFINITION"
+  | "INVALID_OPTION"
+  | "INVALID_ANSWER"
+  | "UNKNOWN_AGENT"
+  | "UNKNOWN_RUN"
+  | "UNKNOWN_TOOL"
+  | "UNKNOWN_STEP"
+  | "UNKNOWN_PENDING"
+  | "ALREADY_ANSWERED"
+  | "ID_CONFLICT"
+  | "RUN_ENDED"
+  | "RUNTIME_CLOSED"
+  | "UNSTORABLE_VALUE"
+  // The store.
+  | "STORE_FAILED"
+  | "STORE_FORMAT"
+  | "UNREADABLE_RUN"
+  // Why a run ended as it did.
+  | "QUEUE_FULL"
+  | "INPUT_TOO_LARGE"
+  | "DEADLINE_PASSED"
+  | "CANCELLED"
+  | "CRASH_LOOP"
+  | "STEP_FAILED"
+  | "CONTEXT_BUDGET_EXCEEDED"
+  | "OUTPUT_CUT_OFF"
+  // Tools.
+  | "TOOL_FAILED"
+  | "TOOL_TIMEOUT"
+  | "OUTCOME_UNKNOWN"
+  // Models.
+  | "MISSING_API_KEY"
+  | "MODEL_AUTH"
+  | "MODEL_QUOTA"
+  | "MODEL_RATE_LIMIT"
+  | "MODEL_CONTEXT_OVERFLOW"
+  | "MODEL_UNAVAILABLE"
+  | "MODEL_TIMEOUT"
+  | "MODEL_BAD_REQUEST"
+  | "MODEL_BAD_RESPONSE"
+  | "MODEL_REFUSED"
+  | "MODEL_FAILED";
+
+/** An error as it is stored, shown on a run and sent between processes. */
+export interface ErrorInfo {
+  readonly code: string;
+  readonly message: string;
+}
+
+/** Branch on `code`: it survives a trip between processes, and `instanceof` does not. */
+export class TroupeError extends Error {
+  override readonly name = "TroupeError";
+  readonly code: ErrorCode;
+  /** How long the other side asked us to wait before trying again. */
+  declare readonly retryAfterMs?: number;
+
+  constructor(code: ErrorCode, message: string, options?: ErrorOptions & { retryAfterMs?: number }) {
+    super(message, options);
+    this.code = code;
+    if (options?.retryAfterMs !== undefined) this.retryAfterMs = options.retryAfterMs;
+  }
+}
+
+/** Goes by name, because a user's agent file and the command line may each load their own copy of the package. */
+export function isTroupeError(error: unknown): error is TroupeError {
+  return error instanceof Error && error.name === "TroupeError";
+}
+
+/** The text of anything thrown. Never throws itself, whatever it is given. */
+export function messageOf(error: unknown): string {
+  try {
+    if (typeof error !== "object" || error === null) return String(error);
+    return "message" in error && error.message ? String(error.message) : JSON.stringify(error);
+  } catch {
+    return "an error that cannot be printed";
+  }
+}
+
+/** Keeps a TroupeError as it is, and gives any other error a code and says where it came from. */
+export function toTroupeError(error: unknown, code: ErrorCode, where: string): TroupeError {
+  return isTroupeError(error) ? error : new TroupeError(code, `${where}: ${messageOf(error)}`, { cause: error });
+}
+
+export function toErrorInfo({ code, message }: ErrorInfo): ErrorInfo {
+  return { code, message };
+}

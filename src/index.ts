@@ -1,0 +1,2 @@
+export { type ErrorCode, type ErrorInfo, TroupeError } from "../machines/error.ts";
+export type { Message, Model, ModelContext, ModelReply, ModelRequest, ToolCall, ToolSpec } from "./models/model.ts";

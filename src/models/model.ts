@@ -1,0 +1,78 @@
+export interface ToolCall {
+  readonly id: string;
+  readonly name: string;
+  /** As the model wrote them: possibly empty, possibly not JSON. */
+  readonly arguments: string;
+}
+
+/** One format for every provider. A message never changes once it is in a request. */
+export type Message =
+  | { readonly role: "system"; readonly content: string }
+  | { readonly role: "user"; readonly content: string }
+  | {
+      readonly role: "assistant";
+      readonly content: string;
+      readonly toolCalls?: readonly ToolCall[];
+      readonly reasoning?: string;
+      readonly opaque?: Opaque;
+    }
+  | {
+      readonly role: "tool";
+      readonly toolCallId: string;
+      readonly name: string;
+      readonly content: string;
+      readonly isError?: boolean;
+    };
+
+/** Fields that a provider wants back unchanged, such as signatures. They are stored with the reply as JSON. */
+export interface Opaque {
+  /** Who made them. No other provider is sent them. */
+  readonly provider: string;
+  readonly data: unknown;
+}
+
+export interface ToolSpec {
+  readonly name: string;
+  readonly description: string;
+  /** A JSON Schema. */
+  readonly inputSchema: Readonly<Record<string, unknown>>;
+}
+
+export interface ModelRequest {
+  readonly messages: readonly Message[];
+  /** The same array from call to call while the offer is unchanged, so a model may cache what it makes of it. */
+  readonly tools: readonly ToolSpec[];
+  /** True when someone is reading the run's text as it is written. */
+  readonly stream?: boolean;
+}
+
+export interface ModelContext {
+  readonly signal: AbortSignal;
+  onText(delta: string): void;
+}
+
+export interface TokenUsage {
+  readonly inputTokens: number;
+  readonly outputTokens: number;
+  /** The part of `inputTokens` that the provider read from its cache. */
+  readonly cachedInputTokens?: number;
+  /** The part of `outputTokens` that was reasoning. */
+  readonly reasoningTokens?: number;
+}
+
+export interface ModelReply {
+  readonly text: string;
+  readonly toolCalls: readonly ToolCall[];
+  readonly finishReason: "stop" | "tool_calls" | "length" | "content_filter";
+  /** Absent when the provider did not say: unknown is not zero. */
+  readonly usage?: TokenUsage;
+  readonly reasoning?: string;
+  readonly refusal?: string;
+  readonly opaque?: Opaque;
+}
+
+export interface Model {
+  readonly id: string;
+  /** Makes one attempt, and throws a classified `TroupeError` that keeps the provider's message. */
+  generate(request: ModelRequest, context: ModelContext): Promise<ModelReply>;
+}

@@ -1,0 +1,12 @@
+import { defineConfig } from "vitest/config";
+
+// Tests import "troupe" as users do. It resolves to the build, which Node loads as it is.
+export default defineConfig({
+  test: {
+    include: ["test/**/*.test.ts"],
+    testTimeout: 30_000,
+    hookTimeout: 30_000,
+    maxWorkers: 2,
+    server: { deps: { external: [/\/dist\//] } },
+  },
+});
