@@ -1,0 +1,55 @@
+import { z } from "zod";
+
+// The union of what compatible servers send. Any of them may leave out, or null, nearly anything.
+
+const text = z.string().nullish();
+const count = z.number().nonnegative().nullish();
+
+const toolCallFragment = z.object({
+  index: count,
+  id: text,
+  function: z
+    .object({
+      name: text,
+      arguments: z.union([z.string(), z.looseObject({}).transform((args) => JSON.stringify(args))]).nullish(),
+    })
+    .nullish(),
+  extra_content: z.unknown().optional(),
+});
+
+const contentPart = z.object({ text, thinking: z.union([z.string(), z.array(z.object({ text }))]).nullish() });
+
+const reasoningDetail = z.looseObject({ type: text, index: count, text, summary: text, signature: text });
+
+const delta = z.object({
+  content: z.union([z.string(), z.array(contentPart)]).nullish(),
+  refusal: text,
+  reasoning: text,
+  reasoning_content: text,
+  reasoning_details: z.array(reasoningDetail).nullish(),
+  extra_content: z.unknown().optional(),
+  tool_calls: z.array(toolCallFragment).nullish(),
+});
+
+const usage = z.object({
+  prompt_tokens: count,
+  completion_tokens: count,
+  total_tokens: count,
+  prompt_tokens_details: z.object({ cached_tokens: count }).nullish(),
+  completion_tokens_details: z.object({ reasoning_tokens: count }).nullish(),
+});
+
+const choice = z.object({
+  delta: delta.nullish(),
+  message: delta.nullish(),
+  finish_reason: text,
+  error: z.unknown().optional(),
+});
+
+/** A plain reply or one chunk of a stream: they differ only in saying `message` or `delta`. */
+export const chatPayload = z.object({ choices: z.array(choice).nullish(), usage: usage.nullish() });
+
+export type Delta = z.output<typeof delta>;
+export type ReasoningDetail = z.output<typeof reasoningDetail>;
+export type ToolCallFragment = z.output<typeof toolCallFragment>;
+export type Usage = z.output<typeof usage>;

@@ -1,0 +1,71 @@
+import { z } from "zod";
+import type { ErrorCode, TroupeError } from "../../../machines/error.ts";
+import type { Endpoint } from "./endpoint.ts";
+
+/** How much of a provider's message is kept. A gateway may answer with a whole web page. */
+const MAX_MESSAGE_CHARS = 2000;
+
+const label = z.union([z.string(), z.number()]).optional().catch(undefined);
+const fields = z.object({
+  message: z.string().optional().catch(undefined),
+  code: label,
+  type: label,
+  status_code: label,
+  // OpenRouter's message is only "Provider returned error": the reason is here.
+  metadata: z.object({ raw: z.string() }).optional().catch(undefined),
+});
+const details = z.union([z.string().transform((message): z.output<typeof fields> => ({ message })), fields]);
+const wrapped = z.object({ error: details }).transform(({ error }) => error);
+const errorBody = z.union([wrapped, z.tuple([wrapped]).transform(([first]) => first), details]).catch({});
+
+/** Classifies an error that a provider sent, whether under an HTTP error status or inside a success. */
+export function providerError(endpoint: Endpoint, body: unknown, httpStatus?: number, headers?: Headers): TroupeError {
+  const { message, code, type, status_code, metadata } = errorBody.parse(body);
+  const said = [message ?? JSON.stringify(body), metadata?.raw].filter(Boolean).join(": ");
+  const status = httpStatus ?? [status_code, code].map(Number).find((value) => value >= 400 && value < 600);
+  const [errorCode, advice] = classify(endpoint, status, `${code} ${type}`, said);
+  // Redacted before it is cut, or half of a key could be left.
+  const quote = endpoint.redact(said).slice(0, MAX_MESSAGE_CHARS).trim() || "no message";
+  return endpoint.fail(errorCode, `answered with ${status ? `error ${status}` : "an error"}: "${quote}". ${advice}`, {
+    retryAfterMs: headers && readRetryAfterMs(headers),
+  });
+}
+
+/** Order matters: a spent quota is also a 429, and an overflow also a 400. */
+function classify(endpoint: Endpoint, status: number | undefined, labels: string, said: string): [ErrorCode, string] {
+  if (status === 402 || /insufficient_quota|billing/.test(labels)) {
+    return ["MODEL_QUOTA", "Add credit to the account, or raise its limit."];
+  }
+  if (
+    status === 413 ||
+    /context_length_exceeded|exceed_context_size/.test(labels) ||
+    /maximum context length|context window|prompt (is )?too long/i.test(said)
+  ) {
+    return ["MODEL_CONTEXT_OVERFLOW", "Send less, or use a model with a larger context."];
+  }
+  if (status === 429 || /rate_?limit/i.test(labels)) return ["MODEL_RATE_LIMIT", "Wait, then try again."];
+  if (status === 401 || status === 403 || /invalid_api_key|authentication|permission/.test(labels)) {
+    return [status === 401 && !endpoint.hasKey ? "MISSING_API_KEY" : "MODEL_AUTH", endpoint.keyAdvice];
+  }
+  // Groq refuses its own model's malformed call. The request was sound.
+  if (/tool_use_failed/.test(labels)) return ["MODEL_BAD_RESPONSE", "Try again."];
+  if (/content_filter|content_policy/.test(labels)) return ["MODEL_REFUSED", "Change the input."];
+  if (status === 408 || status === 504) return ["MODEL_TIMEOUT", "Try again."];
+  if (status === undefined ? !/invalid_request/.test(labels) : status === 409 || status >= 500) {
+    return ["MODEL_UNAVAILABLE", "Try again later."];
+  }
+  if (status !== undefined && status < 400) {
+    return ["MODEL_BAD_REQUEST", "Redirects are not followed: set the base URL to the final address."];
+  }
+  return ["MODEL_BAD_REQUEST", "Check the base URL, and the model's name and settings."];
+}
+
+function readRetryAfterMs(headers: Headers): number | undefined {
+  const after = headers.get("retry-after") ?? "";
+  const waitMs = [
+    Number.parseFloat(headers.get("retry-after-ms") ?? ""),
+    Number.parseFloat(after) * 1000,
+    Date.parse(after) - Date.now(),
+  ].find(Number.isFinite);
+  return waitMs === undefined ? undefined : Math.max(0, waitMs);
+}
