@@ -27,8 +27,8 @@ export type ErrorCode =
   | "STEP_FAILED"
   | "CONTEXT_BUDGET_EXCEEDED"
   | "OUTPUT_CUT_OFF"
+  | "TOOL_CALL_LIMIT"
   // Tools.
-  | "TOOL_FAILED"
   | "TOOL_TIMEOUT"
   | "OUTCOME_UNKNOWN"
   // Models.

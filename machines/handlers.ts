@@ -1,0 +1,44 @@
+// The only places where a run's transitions are made. Models, tools and steps report outcomes; these decide.
+import type { ErrorInfo } from "./error.ts";
+import type { Ending, Stage, Transition } from "./run.ts";
+
+/** How a walk through a run's steps came out. */
+export type Outcome<Output> =
+  | { readonly type: "done"; readonly output: Output }
+  | { readonly type: "waiting"; readonly expiresAt?: number }
+  | { readonly type: "failed"; readonly error: ErrorInfo; readonly output?: Output };
+
+/** A caller who has given up before the run is admitted is a reason not to admit it. */
+export function onAdmission(refusal: ErrorInfo | undefined): Transition<never> {
+  if (!refusal) return { type: "run.admitted" };
+  return { type: refusal.code === "CANCELLED" ? "run.cancelled" : "run.rejected", error: refusal };
+}
+
+/** A deadline is for starting, so it binds only a run that never has. A recovered run is RUNNING already. */
+export function onDequeue(stage: Stage, deadline: number | undefined, now: number): Transition<never> | undefined {
+  if (stage.name === "READY" && deadline !== undefined && now > deadline) {
+    const message = `The run's deadline passed ${now - deadline} ms before a worker was free to start it.`;
+    return { type: "run.expired", error: { code: "DEADLINE_PASSED", message } };
+  }
+  return stage.after("run.started") && { type: "run.started" };
+}
+
+export function onOutcome<Output>(outcome: Outcome<Output>): Transition<Output> {
+  switch (outcome.type) {
+    case "done":
+      return { type: "run.succeeded", output: outcome.output };
+    case "waiting":
+      return { type: "run.paused", expiresAt: outcome.expiresAt };
+    case "failed":
+      return { type: "run.failed", error: outcome.error, output: outcome.output };
+  }
+}
+
+/** An answer wakes a paused run. A running one picks it up without a transition. */
+export function onAnswer(stage: Stage): Transition<never> | undefined {
+  return stage.after("run.woken") && { type: "run.woken" };
+}
+
+export function onCancel(reason: ErrorInfo): Ending<never> {
+  return { type: "run.cancelled", error: reason };
+}
