@@ -1,0 +1,122 @@
+// What a journal holds. Entries are plain JSON, never change once made, and are the stored format:
+// a change here needs a new FORMAT_VERSION and a migration.
+import type { Effect } from "../machines/call.ts";
+import type { Transition } from "../machines/run.ts";
+import type { Usage } from "./usage.ts";
+
+export const FORMAT_VERSION = 1;
+
+declare const encoded: unique symbol;
+/** A user's value as the codec wrote it. Actors carry these and never look inside. */
+export type Encoded = { readonly [encoded]: true };
+
+export interface Codec {
+  /** Throws UNSTORABLE_VALUE, naming `what` and the path within it. */
+  encode(value: unknown, what: string): Encoded;
+  decode(value: Encoded | undefined): unknown;
+}
+
+export type Source = "library" | "cli" | "parent" | "nats" | "http" | "mcp";
+
+/** Everything that a run was asked to do. Times are milliseconds since the epoch. */
+export interface Created {
+  readonly type: "run.created";
+  readonly at: number;
+  readonly agent: string;
+  readonly input: Encoded;
+  readonly source: Source;
+  readonly userId?: string;
+  readonly scopes?: readonly string[];
+  readonly priority?: number;
+  readonly deadline?: number;
+  readonly metadata?: Encoded;
+}
+
+export type StepStatus = "RUNNING" | "SUCCEEDED" | "SKIPPED" | "PAUSED" | "FAILED" | "CANCELLED";
+
+export type PendingKind = "approval" | "input" | "external" | "outcome_unknown";
+
+/** Something that a run needs to be told before it can go on. */
+export interface Question {
+  readonly id: string;
+  readonly kind: PendingKind;
+  readonly tool: string;
+  readonly args: Encoded;
+  readonly schema?: object;
+  /** Why it is asked, where the kind does not say. */
+  readonly reason?: string;
+}
+
+/** What a call came to. `value` is the result itself, where `content` is not all of it. */
+export interface CallResult {
+  readonly content: string;
+  readonly isError?: boolean;
+  /** `content` is the result's JSON, whole. */
+  readonly isJson?: boolean;
+  readonly value?: Encoded;
+  /** The result is the run's answer. */
+  readonly stops?: boolean;
+}
+
+/** What steps add as they work. None of these can change a run's status. */
+export type WorkEntry =
+  | {
+      readonly type: "recorded";
+      readonly key: string;
+      readonly value: unknown;
+      /** Present when the value came from a model. */
+      readonly model?: { readonly id: string; readonly ms: number; readonly usage: Usage };
+    }
+  | { readonly type: "call.waiting" | "call.lost"; readonly call: string; readonly question: Question }
+  | {
+      readonly type: "call.started";
+      readonly call: string;
+      readonly tool: string;
+      readonly effect: Effect;
+      readonly args: Encoded;
+    }
+  | {
+      readonly type: "call.finished";
+      readonly call: string;
+      readonly tool: string;
+      readonly ms?: number;
+      readonly result: CallResult;
+    };
+
+export type StepEntry =
+  | { readonly type: "step.started" | "step.skipped"; readonly step: string }
+  | {
+      readonly type: "step.finished";
+      readonly step: string;
+      readonly status: StepStatus;
+      readonly ms: number;
+      readonly note?: string;
+    };
+
+export type OwnerEntry =
+  /** Begins a new epoch: whoever owned the run before may write no more. */
+  | { readonly type: "run.claimed"; readonly owner: string }
+  | { readonly type: "run.released" }
+  /** A worker is about to go on with a run whose last owner vanished. */
+  | { readonly type: "run.recovered" };
+
+/** What anyone may append, owner or not. */
+export type NewsEntry = {
+  readonly type: "call.answered";
+  readonly id: string;
+  readonly answer: Encoded;
+  readonly at: number;
+};
+
+export type TransitionEntry = Transition<Encoded> & { readonly at: number };
+
+export type Entry = Created | TransitionEntry | OwnerEntry | StepEntry | WorkEntry | NewsEntry;
+
+export function stamp(transition: Transition<Encoded>): TransitionEntry {
+  return { at: Date.now(), ...transition };
+}
+
+export function resultOf({ content, isJson, value }: CallResult, codec: Codec): unknown {
+  if (value !== undefined) return codec.decode(value);
+  return isJson ? JSON.parse(content) : content;
+}

@@ -1,0 +1,114 @@
+import { isSettled, type RunStatus, type Stage } from "../machines/run.ts";
+import { type Codec, type Entry, resultOf } from "./entries.ts";
+import { type Pending, type Run, toPending, toRun } from "./run.ts";
+import type { Receipt, RunState } from "./run-state.ts";
+import type { Usage } from "./usage.ts";
+
+/** Events that are never stored. Only those who are listening at the time get them. */
+export type LiveEvent =
+  | { readonly type: "text.delta"; readonly text: string }
+  /** Drop the text so far. */
+  | { readonly type: "text.reset" };
+
+type StoredEvent<Output> =
+  | { readonly type: "run.status"; readonly status: RunStatus }
+  | { readonly type: "run.recovered" }
+  | { readonly type: "run.settled"; readonly run: Run<Output> }
+  | { readonly type: "step.started"; readonly name: string }
+  | ({ readonly type: "step.finished" } & Receipt)
+  | { readonly type: "model.finished"; readonly model: string; readonly durationMs: number; readonly usage: Usage }
+  | { readonly type: "tool.waiting"; readonly callId: string; readonly tool: string; readonly pending: Pending }
+  | { readonly type: "tool.answered"; readonly pendingId: string; readonly answer: unknown }
+  | { readonly type: "tool.started"; readonly callId: string; readonly tool: string; readonly args: unknown }
+  | {
+      readonly type: "tool.finished";
+      readonly callId: string;
+      readonly tool: string;
+      readonly result: unknown;
+      readonly isError: boolean;
+      readonly durationMs: number;
+    };
+
+export type RunEvent<Output = unknown> = {
+  readonly runId: string;
+  /** Agent names, from the root down. */
+  readonly path: readonly string[];
+} & (
+  | (LiveEvent & { readonly id?: never })
+  /** A stored event's `id` is the same for every reader, and rises through the run. */
+  | (StoredEvent<Output> & { readonly id: number })
+);
+
+/** An entry that is now in the store. */
+export interface Fact {
+  readonly entry: Entry;
+  /** Its place in the journal, from 1. */
+  readonly position: number;
+  readonly before: Stage;
+  readonly after: Stage;
+}
+
+export function addressed(event: LiveEvent, state: RunState): RunEvent {
+  return { runId: state.id, path: [state.created.agent], ...event };
+}
+
+/** The events that tell of a fact. `state` has the fact folded in. */
+export function eventsOf(fact: Fact, state: RunState, codec: Codec): RunEvent[] {
+  const events: StoredEvent<unknown>[] = [];
+  const event = describe(fact, state, codec);
+  if (event) events.push(event);
+  if (fact.after !== fact.before && isSettled(fact.after))
+    events.push({ type: "run.settled", run: toRun(state, codec) });
+  // An entry gives two events at most.
+  return events.map((body, i) => ({
+    id: fact.position * 2 + i,
+    runId: state.id,
+    path: [state.created.agent],
+    ...body,
+  }));
+}
+
+function describe({ entry, before, after }: Fact, state: RunState, codec: Codec): StoredEvent<unknown> | undefined {
+  if (after.name !== before.name) return { type: "run.status", status: after.name };
+  switch (entry.type) {
+    case "run.created":
+      return { type: "run.status", status: after.name };
+    case "run.recovered":
+      return { type: "run.recovered" };
+    case "step.started":
+      return { type: "step.started", name: entry.step };
+    case "step.skipped":
+      return { type: "step.finished", name: entry.step, status: "SKIPPED", durationMs: 0 };
+    case "step.finished": {
+      const { step, status, ms, note } = entry;
+      return { type: "step.finished", name: step, status, durationMs: ms, ...(note !== undefined && { note }) };
+    }
+    case "recorded": {
+      const { model } = entry;
+      return model && { type: "model.finished", model: model.id, durationMs: model.ms, usage: { ...model.usage } };
+    }
+    case "call.waiting":
+    case "call.lost": {
+      const pending = toPending(entry.question, state, codec);
+      return { type: "tool.waiting", callId: entry.call, tool: pending.tool, pending };
+    }
+    case "call.answered":
+      return { type: "tool.answered", pendingId: entry.id, answer: codec.decode(entry.answer) };
+    case "call.started":
+      return { type: "tool.started", callId: entry.call, tool: entry.tool, args: codec.decode(entry.args) };
+    case "call.finished": {
+      const { isError = false } = entry.result;
+      const result = resultOf(entry.result, codec);
+      return {
+        type: "tool.finished",
+        callId: entry.call,
+        tool: entry.tool,
+        result,
+        isError,
+        durationMs: entry.ms ?? 0,
+      };
+    }
+    default:
+      return undefined;
+  }
+}

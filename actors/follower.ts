@@ -1,0 +1,112 @@
+import { isSettled } from "../machines/run.ts";
+import type { EventBus, Subscriber } from "./bus.ts";
+import type { Entry } from "./entries.ts";
+import type { Fact, RunEvent } from "./events.ts";
+import { createdOf } from "./journal.ts";
+import { RunState } from "./run-state.ts";
+import type { Head, StoreConnection } from "./store.ts";
+
+export interface FollowerSource {
+  readonly store: Pick<StoreConnection, "watch">;
+  readonly journals: Pick<StoreConnection, "read">;
+  readonly bus: EventBus;
+}
+
+export interface FollowerSink {
+  fact?(fact: Fact, state: RunState): void;
+  /** Live events are passed on only while the follower is level with the journal. */
+  live?(event: RunEvent): void;
+  /** It has read its way to the end of the journal, and may have missed live events meanwhile. */
+  caughtUp?(state: RunState): void;
+  settled(state: RunState): void;
+  failed(error: unknown): void;
+}
+
+/**
+ * Follows a run, whoever owns it, until it is settled with nothing more to read. What this process writes comes
+ * straight from the bus; anything else, and anything missed, is read from the store.
+ */
+export class Follower implements Subscriber {
+  readonly #id: string;
+  readonly #source: FollowerSource;
+  readonly #sink: FollowerSink;
+  readonly #subscriptions: (() => void)[];
+  #state: RunState | undefined;
+  #position = 0;
+  /** How far the store has been read. The bus may have brought the follower further. */
+  #read: { head: Head; position: number } = { head: 0, position: 0 };
+  #reading = false;
+  #behind = false;
+  #stopped = false;
+
+  constructor(id: string, source: FollowerSource, sink: FollowerSink, onStop: () => void) {
+    this.#id = id;
+    this.#source = source;
+    this.#sink = sink;
+    this.#subscriptions = [source.bus.subscribe(id, this), source.store.watch(id, () => this.catchUp()), onStop];
+  }
+
+  get id(): string {
+    return this.#id;
+  }
+
+  fact({ entry, position }: Fact): void {
+    if (position <= this.#position) return;
+    if (this.#reading || position > this.#position + 1) return this.catchUp();
+    try {
+      this.#endIfSettled(this.#fold(entry));
+    } catch (error) {
+      this.fail(error);
+    }
+  }
+
+  live(event: RunEvent): void {
+    if (!this.#reading) this.#sink.live?.(event);
+  }
+
+  catchUp(): void {
+    this.#behind = true;
+    if (!this.#reading && !this.#stopped) this.#readAll().catch((error) => this.fail(error));
+  }
+
+  fail(error: unknown): void {
+    if (this.stop()) this.#sink.failed(error);
+  }
+
+  /** Says whether it was still following. */
+  stop(): boolean {
+    if (this.#stopped) return false;
+    this.#stopped = true;
+    for (const unsubscribe of this.#subscriptions) unsubscribe();
+    return true;
+  }
+
+  async #readAll(): Promise<void> {
+    this.#reading = true;
+    while (this.#behind) {
+      this.#behind = false;
+      const { entries, head } = await this.#source.journals.read(this.#id, this.#read.head);
+      if (this.#stopped) return;
+      for (const entry of entries.slice(this.#position - this.#read.position)) this.#fold(entry);
+      this.#read = { head, position: this.#read.position + entries.length };
+    }
+    this.#reading = false;
+    const state = this.#state ?? new RunState(this.#id, createdOf(this.#id, undefined));
+    this.#sink.caughtUp?.(state);
+    this.#endIfSettled(state);
+  }
+
+  #fold(entry: Entry): RunState {
+    this.#state ??= new RunState(this.#id, createdOf(this.#id, entry));
+    const state = this.#state;
+    const before = state.standing.stage;
+    state.apply(entry);
+    this.#position++;
+    this.#sink.fact?.({ entry, position: this.#position, before, after: state.standing.stage }, state);
+    return state;
+  }
+
+  #endIfSettled(state: RunState): void {
+    if (isSettled(state.standing.stage) && this.stop()) this.#sink.settled(state);
+  }
+}

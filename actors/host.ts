@@ -1,0 +1,19 @@
+import type { EventBus } from "./bus.ts";
+import type { Codec } from "./entries.ts";
+import type { Log } from "./log.ts";
+import type { Scheduler } from "./scheduler.ts";
+import type { StoreConnection } from "./store.ts";
+
+/** What all the runs of one runtime share. */
+export interface Host {
+  readonly owner: string;
+  readonly store: StoreConnection;
+  readonly scheduler: Scheduler;
+  readonly bus: EventBus;
+  readonly codec: Codec;
+  readonly log: Log;
+  readonly inspected: boolean;
+  readonly maxRecoveries: number;
+  /** Effects that are under way in this process, whether or not their runs still are. */
+  readonly effects: Set<Promise<unknown>>;
+}

@@ -1,0 +1,32 @@
+import type { Codec } from "./entries.ts";
+import { eventsOf, type Fact } from "./events.ts";
+import type { RunState } from "./run-state.ts";
+
+export type LogLevel = "debug" | "info" | "warn" | "error";
+
+/** The part of a pino logger that Troupe uses. */
+export type Log = Record<LogLevel, (fields: object, message: string) => void> & {
+  isLevelEnabled(level: LogLevel): boolean;
+};
+
+/** A run's whole chain is logged from its facts. What users, models and tools wrote appears only at debug. */
+export function logFact(log: Log, fact: Fact, state: RunState, codec: Codec): void {
+  if (!log.isLevelEnabled("info")) return;
+  const { agent, source, userId } = state.created;
+  const run = { runId: state.id, agent };
+  for (const event of eventsOf(fact, state, codec)) {
+    const { type, runId, path, id, ...details } = event;
+    if (event.type === "run.status") {
+      log.info(
+        { ...run, source, userId, status: event.status, code: fact.after.final ? state.error?.code : undefined },
+        type,
+      );
+    } else if (event.type === "run.recovered" || event.type === "model.finished") {
+      log.info({ ...run, ...details }, type);
+    } else if (event.type === "tool.finished" && !log.isLevelEnabled("debug")) {
+      log.info({ ...run, ...details, result: undefined }, type);
+    } else if (event.type !== "run.settled") {
+      log.debug({ ...run, ...details }, type);
+    }
+  }
+}

@@ -1,0 +1,102 @@
+import { type Effect, onFailedAttempt } from "../machines/call.ts";
+import { messageOf } from "../machines/error.ts";
+import { type Abortable, type Attempt, attempt } from "./attempt.ts";
+import type { Encoded } from "./entries.ts";
+import { leavesOutcomeOpen } from "./lost.ts";
+import type { RunContext } from "./run-context.ts";
+import { WAITING, type Waiting } from "./waiting.ts";
+
+/** What `reconcile` or a person says of a call whose outcome was not known. */
+export type Finding = { readonly result: unknown } | { readonly error: string } | { readonly retry: true };
+
+/** A call to a user's function that may touch the outside world. */
+export interface Action {
+  /** Where the call stands in the run. It is the same after a crash, so the idempotency key is made from it. */
+  readonly call: string;
+  readonly name: string;
+  readonly effect: Effect;
+  readonly args: Encoded;
+  readonly timeoutMs: number;
+  readonly retries: number;
+  execute(abortable: Abortable): unknown;
+  reconcile?: ((abortable: Abortable) => unknown) | undefined;
+}
+
+/** The wait before a call's first retry. It doubles each time, up to the cap. */
+const RETRY_DELAY_MS = 100;
+const MAX_RETRY_DELAY_MS = 10_000;
+
+/**
+ * Brings a call to an outcome without ever repeating a write blindly, whether it is new, was cut off by a crash, or
+ * has been ruled on by a person. The caller journals the outcome as `call.finished`.
+ */
+export async function perform(context: RunContext, action: Action): Promise<Attempt | Waiting> {
+  const known = context.run.calls.get(action.call);
+  if (known?.open) {
+    const wasWrite = known.open.effect === "write" || action.effect === "write";
+    if (wasWrite || known.stage.name !== "running") {
+      const outcome = await findOut(context, action, "The run was interrupted before the call gave a result.");
+      if (outcome) return outcome;
+    }
+  }
+
+  for (let retries = 0; ; retries++) {
+    const { call, name, effect, args, timeoutMs } = action;
+    context.add({ type: "call.started", call, tool: name, effect, args });
+    if (effect !== "read") await (effect === "write" ? context.commitUnderLease() : context.commit());
+
+    const outcome = await attempt(context, name, timeoutMs, (abortable) => tracked(context, action, abortable));
+    if (outcome.type === "result") return outcome;
+
+    const failure = leavesOutcomeOpen(outcome.error) ? "lost" : "failed";
+    const next = onFailedAttempt(effect, failure, retries, action.retries);
+    if (next === "report") return outcome;
+    if (next === "find_out") {
+      const found = await findOut(context, action, messageOf(outcome.error));
+      if (found) return found;
+    }
+    await context.sleep(Math.min(RETRY_DELAY_MS * 2 ** retries, MAX_RETRY_DELAY_MS));
+  }
+}
+
+/** A runtime that has closed is not `gone` while one of its effects is still under way. */
+function tracked({ host }: RunContext, action: Action, abortable: Abortable): unknown {
+  const result = action.execute(abortable);
+  if (action.effect === "read" || !(result instanceof Promise)) return result;
+  const forget = (): boolean => host.effects.delete(result);
+  host.effects.add(result);
+  result.then(forget, forget);
+  return result;
+}
+
+/** What became of the latest attempt, from `reconcile` or else from a person. Nothing means: run it again. */
+async function findOut(context: RunContext, action: Action, reason: string): Promise<Attempt | Waiting | undefined> {
+  const { call, name } = action;
+  const { attempts = 0, open } = context.run.calls.get(call) ?? {};
+  const id = `${call}:unknown-${attempts}`;
+  const finding =
+    (context.run.questions.has(id) ? undefined : await reconcile(context, action, open?.owner)) ??
+    (context.ask(call, { id, kind: "outcome_unknown", tool: name, args: open?.args ?? action.args, reason }) as
+      | Finding
+      | Waiting);
+
+  if (finding === WAITING) return WAITING;
+  if ("retry" in finding) return undefined;
+  return "error" in finding ? { type: "error", error: finding.error } : { type: "result", value: finding.result };
+}
+
+async function reconcile(context: RunContext, action: Action, owner: string | undefined): Promise<Finding | undefined> {
+  if (!action.reconcile) return undefined;
+  // Asked first: an attempt that ended only after `reconcile` had looked would be repeated. One that this process
+  // gave up on is never over, because the other side may still be working on it.
+  const over = owner !== undefined && (await context.isGone(owner));
+  const outcome = await attempt(context, action.name, action.timeoutMs, action.reconcile);
+  if (outcome.type === "error") {
+    context.log.warn({ runId: context.run.id, tool: action.name, error: messageOf(outcome.error) }, "reconcile failed");
+    return undefined;
+  }
+  const { value } = outcome;
+  if (typeof value !== "object" || value === null) return undefined;
+  if ("result" in value) return { result: value.result };
+  return over && "retry" in value && value.retry === true ? { retry: true } : undefined;
+}

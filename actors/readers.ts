@@ -1,0 +1,83 @@
+import { TroupeError } from "../machines/error.ts";
+import { isSettled } from "../machines/run.ts";
+import { EventQueue } from "./event-queue.ts";
+import { addressed, eventsOf } from "./events.ts";
+import { Follower, type FollowerSink } from "./follower.ts";
+import { Superseded } from "./journal.ts";
+import type { RunState } from "./run-state.ts";
+import type { Supervisor } from "./supervisor.ts";
+
+/** Serves those who wait for a run or read its events, whichever process is running it. */
+export class Readers {
+  readonly #supervisor: Supervisor;
+  readonly #followers = new Set<Follower>();
+  #closed = false;
+
+  constructor(supervisor: Supervisor) {
+    this.#supervisor = supervisor;
+  }
+
+  /** The run's state once it has ended or paused. A run that moves to another owner is followed there. */
+  async settled(id: string): Promise<RunState> {
+    const actor = this.#supervisor.actorOf(id);
+    if (actor) {
+      const reason = await actor.left;
+      if (!reason) return actor.journal.state;
+      if (!(reason instanceof Superseded)) throw reason;
+    }
+    return new Promise((settled, failed) => this.#follow(id, { settled, failed }).catchUp());
+  }
+
+  /** The run's events after the one with id `after`. Nothing is read from the store until `follower.catchUp()`. */
+  events(id: string, after = 0): { queue: EventQueue; follower: Follower } {
+    const { codec } = this.#supervisor;
+    const queue = new EventQueue();
+    /** Whether the reader may be holding text, from this connection or from an earlier one. */
+    let hasText = after > 0;
+    const follower = this.#follow(id, {
+      fact(fact, state) {
+        if (fact.position * 2 + 1 <= after) return;
+        for (const event of eventsOf(fact, state, codec)) if ((event.id ?? 0) > after) queue.push(event);
+      },
+      live(event) {
+        hasText = true;
+        queue.push(event);
+      },
+      caughtUp: (state) => {
+        const text = this.#supervisor.actorOf(id)?.context.text;
+        if (!text || isSettled(state.standing.stage)) return;
+        if (hasText) queue.push(addressed({ type: "text.reset" }, state));
+        queue.push(addressed({ type: "text.delta", text }, state));
+        hasText = true;
+      },
+      settled: () => queue.end(),
+      failed: (error) => queue.end({ error }),
+    });
+    queue.onReturn = () => follower.stop();
+    return { queue, follower };
+  }
+
+  close(): void {
+    this.#closed = true;
+    for (const follower of this.#followers) follower.fail(closedBefore(follower.id));
+  }
+
+  #follow(id: string, sink: FollowerSink): Follower {
+    if (this.#closed) throw closedBefore(id);
+    const { store, rejections, bus, keepAlive } = this.#supervisor;
+    const follower = new Follower(id, { store, journals: rejections, bus }, sink, () => {
+      this.#followers.delete(follower);
+      keepAlive.release();
+    });
+    this.#followers.add(follower);
+    keepAlive.hold();
+    return follower;
+  }
+}
+
+function closedBefore(id: string): TroupeError {
+  return new TroupeError(
+    "RUNTIME_CLOSED",
+    `This runtime closed before run "${id}" settled. The run is stored: wait for it on another runtime.`,
+  );
+}

@@ -1,0 +1,30 @@
+import type { Entry } from "./entries.ts";
+import type { Head, Page, StoreConnection } from "./store.ts";
+
+/** How many of the latest such runs can still be looked up. */
+const MAX_REJECTIONS = 1000;
+
+/**
+ * Runs that found the queue full. They are kept in memory alone, so that a flood cannot fill the store and their
+ * ids stay free. Reading through here finds them as well as stored runs.
+ */
+export class Rejections implements Pick<StoreConnection, "append" | "read"> {
+  readonly #store: StoreConnection;
+  readonly #journals = new Map<string, readonly Entry[]>();
+
+  constructor(store: StoreConnection) {
+    this.#store = store;
+  }
+
+  async append(id: string, _head: Head, entries: readonly Entry[]): Promise<Head> {
+    this.#journals.set(id, entries);
+    if (this.#journals.size > MAX_REJECTIONS) this.#journals.delete(this.#journals.keys().next().value as string);
+    return entries.length;
+  }
+
+  async read(id: string, head: Head): Promise<Page> {
+    const page = await this.#store.read(id, head);
+    const entries = page.head === 0 && this.#journals.get(id);
+    return entries ? { entries, head: entries.length } : page;
+  }
+}

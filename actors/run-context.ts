@@ -1,0 +1,163 @@
+import type { Activity } from "../machines/run.ts";
+import type { Codec, Question, WorkEntry } from "./entries.ts";
+import { addressed, type LiveEvent } from "./events.ts";
+import type { Host } from "./host.ts";
+import { type Journal, SUPERSEDED } from "./journal.ts";
+import type { Log } from "./log.ts";
+import type { RunState } from "./run-state.ts";
+import { TextBuffer } from "./text-buffer.ts";
+import { WAITING, type Waiting } from "./waiting.ts";
+
+/**
+ * What steps may do to a run, from the moment a worker takes it until it settles. Each run has its own, and none of
+ * it can change the run's status. Once the run is stopped, every write throws, so nothing new can start.
+ */
+export class RunContext {
+  readonly host: Host;
+  /** Someone means to read this run's text as it is written. */
+  watched = false;
+  /** Hears what the run is busy with, when there is an inspector to show it. */
+  onActivity: ((activity: Activity) => void) | undefined;
+  readonly #journal: Journal;
+  #text: TextBuffer | undefined;
+  #stopped: Error | undefined;
+  #controller: AbortController | undefined;
+  #onStop: Set<(reason: Error) => void> | undefined;
+  #onNews: Set<() => void> | undefined;
+
+  constructor(journal: Journal, host: Host) {
+    this.#journal = journal;
+    this.host = host;
+  }
+
+  get run(): RunState {
+    return this.#journal.state;
+  }
+
+  get codec(): Codec {
+    return this.host.codec;
+  }
+
+  get log(): Log {
+    return this.host.log;
+  }
+
+  /** Aborts when the run is stopped. Made on first use: most runs never need one. */
+  get signal(): AbortSignal {
+    this.#controller ??= new AbortController();
+    if (this.#stopped) this.#controller.abort(this.#stopped);
+    return this.#controller.signal;
+  }
+
+  /** The text that readers have been sent since the worker took the run, or since the last reset. */
+  get text(): string {
+    return this.#text?.toString() ?? "";
+  }
+
+  get hasReaders(): boolean {
+    return this.watched || this.host.bus.isHeard(this.run.id);
+  }
+
+  add(entry: WorkEntry): void {
+    this.throwIfStopped();
+    this.#journal.add(entry);
+  }
+
+  /** Resolves once all that has been added is stored. */
+  async commit(): Promise<void> {
+    await this.#journal.commit();
+    this.throwIfStopped();
+  }
+
+  /**
+   * Commits, and makes sure that the run has not changed hands since. Fencing stops a stale owner's appends but not
+   * its effects, so this comes just before a write.
+   */
+  async commitUnderLease(): Promise<void> {
+    const { store } = this.host;
+    let leasedUntil = store.leasedUntil;
+    await this.#journal.commit();
+    while (Date.now() >= leasedUntil) {
+      await this.#journal.guard(store.renewLease());
+      leasedUntil = store.leasedUntil;
+      await this.#journal.refresh();
+    }
+    this.throwIfStopped();
+  }
+
+  async isGone(owner: string): Promise<boolean> {
+    return (await this.#journal.guard(this.host.store.presenceOf(owner))) === "gone";
+  }
+
+  /** The answer, if there is one. Otherwise the question is put, once, and the caller must return WAITING. */
+  ask(call: string, question: Question): unknown | Waiting {
+    const asked = this.run.questions.get(question.id);
+    if (!asked) this.add({ type: question.kind === "outcome_unknown" ? "call.lost" : "call.waiting", call, question });
+    return asked?.answer === undefined ? WAITING : this.codec.decode(asked.answer);
+  }
+
+  emit(event: LiveEvent): void {
+    if (this.#stopped) return;
+    const { bus } = this.host;
+    if (!bus.isHeard(this.run.id)) return this.#keepText(event);
+    this.#journal.afterStored(() => {
+      this.#keepText(event);
+      bus.live(addressed(event, this.run));
+    });
+  }
+
+  sleep(ms: number): Promise<void> {
+    return new Promise((resolve, reject) => {
+      const forget = this.onStop((reason) => {
+        clearTimeout(timer);
+        reject(reason);
+      });
+      const timer = setTimeout(() => {
+        forget();
+        resolve();
+      }, ms);
+    });
+  }
+
+  /** Throws if the run is stopped already. */
+  onStop(listener: (reason: Error) => void): () => void {
+    this.throwIfStopped();
+    this.#onStop ??= new Set();
+    this.#onStop.add(listener);
+    return () => this.#onStop?.delete(listener);
+  }
+
+  onNews(listener: () => void): () => void {
+    this.#onNews ??= new Set();
+    this.#onNews.add(listener);
+    return () => this.#onNews?.delete(listener);
+  }
+
+  announceNews(): void {
+    for (const listener of this.#onNews ?? []) listener();
+  }
+
+  throwIfStopped(): void {
+    if (this.#stopped) throw this.#stopped;
+  }
+
+  /** Aborts whatever is under way. Without a reason, the run has simply finished its work. */
+  stop(reason?: Error): void {
+    if (this.#stopped) return;
+    this.#stopped = reason ?? SUPERSEDED;
+    if (reason) this.#controller?.abort(reason);
+    for (const listener of this.#onStop ?? []) listener(this.#stopped);
+  }
+
+  #keepText(event: LiveEvent): void {
+    if (event.type === "text.reset") this.#text = undefined;
+    if (event.type !== "text.delta") return;
+    this.#text ??= new TextBuffer();
+    this.#text.add(event.text);
+  }
+}
+
+/** To the microsecond, which keeps entries short. */
+export function elapsedMs(since: number): number {
+  return Math.round((performance.now() - since) * 1000) / 1000;
+}

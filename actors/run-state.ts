@@ -1,0 +1,153 @@
+import { type CallStage, type CallTransition, type Effect, initialCallStage } from "../machines/call.ts";
+import type { ErrorInfo } from "../machines/error.ts";
+import type { CallResult, Created, Encoded, Entry, Question, StepStatus, TransitionEntry } from "./entries.ts";
+import { advance, NEW_STANDING, type Standing } from "./standing.ts";
+import { addUsage, NO_USAGE, type Usage } from "./usage.ts";
+
+export interface Receipt {
+  readonly name: string;
+  readonly status: StepStatus;
+  readonly durationMs: number;
+  readonly note?: string;
+}
+
+export interface Call {
+  readonly tool: string;
+  stage: CallStage;
+  attempts: number;
+  /** The latest attempt, until its outcome is known. */
+  open: { readonly effect: Effect; readonly args: Encoded; readonly owner: string | undefined } | undefined;
+  result: CallResult | undefined;
+}
+
+export interface Asked {
+  readonly question: Question;
+  readonly call: string;
+  answer?: Encoded;
+}
+
+/** The fold of a run's journal. Only `apply` changes it. */
+export class RunState {
+  readonly id: string;
+  readonly created: Created;
+  standing: Standing = NEW_STANDING;
+  updatedAt: number;
+  output: Encoded | undefined;
+  error: ErrorInfo | undefined;
+  readonly receipts = new Map<string, Receipt>();
+  readonly records = new Map<string, unknown>();
+  readonly calls = new Map<string, Call>();
+  readonly questions = new Map<string, Asked>();
+  usage: Usage = NO_USAGE;
+  modelMs = 0;
+  toolMs = 0;
+  /** How many things the run has been told from outside. */
+  news = 0;
+  /** Recoveries since the run last got anything done. */
+  recoveries = 0;
+
+  constructor(id: string, created: Created) {
+    this.id = id;
+    this.created = created;
+    this.updatedAt = created.at;
+  }
+
+  apply(entry: Entry): void {
+    const before = this.standing;
+    if (before.stage.final) return;
+    this.standing = advance(before, entry);
+    if (this.standing.stage !== before.stage) this.#moved(entry as TransitionEntry);
+    else this.#note(entry);
+  }
+
+  #moved(entry: TransitionEntry): void {
+    this.updatedAt = entry.at;
+    if ("output" in entry) this.output = entry.output;
+    if (!("error" in entry)) return;
+    this.error = entry.error;
+    const status = entry.type === "run.failed" ? "FAILED" : "CANCELLED";
+    for (const receipt of this.receipts.values()) {
+      if (isUnfinished(receipt)) this.receipts.set(receipt.name, { ...receipt, status });
+    }
+  }
+
+  #note(entry: Entry): void {
+    switch (entry.type) {
+      case "step.skipped":
+        this.receipts.set(entry.step, { name: entry.step, status: "SKIPPED", durationMs: 0 });
+        break;
+      case "step.started":
+        this.receipts.set(entry.step, { name: entry.step, status: "RUNNING", durationMs: this.#spentIn(entry.step) });
+        break;
+      case "step.finished": {
+        const receipt = { name: entry.step, status: entry.status, durationMs: this.#spentIn(entry.step) + entry.ms };
+        this.receipts.set(entry.step, entry.note === undefined ? receipt : { ...receipt, note: entry.note });
+        break;
+      }
+      case "recorded":
+        this.records.set(entry.key, entry.value);
+        this.recoveries = 0;
+        if (!entry.model) break;
+        this.usage = addUsage(this.usage, entry.model.usage);
+        this.modelMs += entry.model.ms;
+        break;
+      case "call.waiting":
+      case "call.lost":
+        if (!this.#move(entry.call, entry.question.tool, entry.type)) break;
+        this.questions.set(entry.question.id, { question: entry.question, call: entry.call });
+        this.recoveries = 0;
+        break;
+      case "call.answered": {
+        const asked = this.questions.get(entry.id);
+        if (!asked || asked.answer !== undefined) break;
+        asked.answer = entry.answer;
+        this.#move(asked.call, asked.question.tool, entry.type);
+        this.news++;
+        break;
+      }
+      case "call.started": {
+        const call = this.#move(entry.call, entry.tool, entry.type);
+        if (!call) break;
+        call.attempts++;
+        call.open = { effect: entry.effect, args: entry.args, owner: this.standing.owner };
+        break;
+      }
+      case "call.finished": {
+        const call = this.#move(entry.call, entry.tool, entry.type);
+        if (!call) break;
+        call.open = undefined;
+        call.result = entry.result;
+        this.toolMs += entry.ms ?? 0;
+        this.recoveries = 0;
+        break;
+      }
+      case "run.recovered":
+        this.recoveries++;
+        break;
+    }
+  }
+
+  #spentIn(step: string): number {
+    return this.receipts.get(step)?.durationMs ?? 0;
+  }
+
+  /** Gives nothing back if the call's machine does not allow the move. */
+  #move(id: string, tool: string, transition: CallTransition): Call | undefined {
+    const call = this.calls.get(id) ?? {
+      tool,
+      stage: initialCallStage,
+      attempts: 0,
+      open: undefined,
+      result: undefined,
+    };
+    const stage = call.stage.after(transition);
+    if (!stage) return undefined;
+    call.stage = stage;
+    this.calls.set(id, call);
+    return call;
+  }
+}
+
+export function isUnfinished({ status }: Receipt): boolean {
+  return status === "RUNNING" || status === "PAUSED";
+}

@@ -1,0 +1,92 @@
+import type { ErrorInfo } from "../machines/error.ts";
+import type { Codec, PendingKind, Question, Source } from "./entries.ts";
+import type { Receipt, RunState } from "./run-state.ts";
+import type { Usage } from "./usage.ts";
+
+/** Something that a run waits to be told. Pass its `id` to `resume`. */
+export interface Pending {
+  readonly id: string;
+  readonly kind: PendingKind;
+  readonly tool: string;
+  readonly args: unknown;
+  /** Agent names, from the root down. */
+  readonly path: readonly string[];
+  /** A JSON Schema for what the answer may carry. */
+  readonly schema?: object;
+  readonly reason?: string;
+}
+
+export interface UnknownEffect {
+  readonly tool: string;
+  readonly args: unknown;
+}
+
+interface RunFacts {
+  readonly id: string;
+  readonly agent: string;
+  readonly input: unknown;
+  readonly source: Source;
+  readonly userId?: string;
+  readonly metadata?: Readonly<Record<string, unknown>>;
+  /** In ISO form, as is `updatedAt`, the time of the latest change of status. */
+  readonly createdAt: string;
+  readonly updatedAt: string;
+  readonly pending: readonly Pending[];
+  /** Effects that were under way when the run ended: they may or may not have happened. */
+  readonly unknownEffects: readonly UnknownEffect[];
+  readonly usage: Usage & { readonly own: Usage };
+  readonly steps: readonly Receipt[];
+}
+
+export type Run<Output = unknown> = RunFacts &
+  (
+    | { readonly status: "PENDING" | "READY" | "RUNNING" | "PAUSED"; readonly output?: never; readonly error?: never }
+    | { readonly status: "SUCCEEDED"; readonly output: Output; readonly error?: never }
+    /** A FAILED run's `output` is the text so far, where there is reason to keep it. */
+    | { readonly status: "FAILED"; readonly output?: string; readonly error: ErrorInfo }
+    | { readonly status: "CANCELLED" | "REJECTED" | "TIMEOUT"; readonly output?: never; readonly error: ErrorInfo }
+  );
+
+/** A run as callers see it. It shares nothing with the state, so they may do with it as they like. */
+export function toRun(state: RunState, codec: Codec): Run {
+  const { created, usage } = state;
+  const { stage } = state.standing;
+  const run: Record<string, unknown> = {
+    id: state.id,
+    agent: created.agent,
+    status: stage.name,
+    input: codec.decode(created.input),
+    source: created.source,
+    createdAt: new Date(created.at).toISOString(),
+    updatedAt: new Date(state.updatedAt).toISOString(),
+    pending: stage.final ? [] : pendingOf(state, codec),
+    unknownEffects: stage.final ? unknownEffectsOf(state, codec) : [],
+    usage: { ...usage, own: { ...usage } },
+    steps: Array.from(state.receipts.values(), (receipt) => ({ ...receipt })),
+  };
+  if (state.output !== undefined) run.output = codec.decode(state.output);
+  if (state.error) run.error = { ...state.error };
+  if (created.userId !== undefined) run.userId = created.userId;
+  if (created.metadata !== undefined) run.metadata = codec.decode(created.metadata);
+  return run as unknown as Run;
+}
+
+export function toPending({ args, ...question }: Question, state: RunState, codec: Codec): Pending {
+  return { ...structuredClone(question), args: codec.decode(args), path: [state.created.agent] };
+}
+
+function pendingOf(state: RunState, codec: Codec): Pending[] {
+  const pending: Pending[] = [];
+  for (const { question, answer } of state.questions.values()) {
+    if (answer === undefined) pending.push(toPending(question, state, codec));
+  }
+  return pending;
+}
+
+function unknownEffectsOf(state: RunState, codec: Codec): UnknownEffect[] {
+  const effects: UnknownEffect[] = [];
+  for (const { tool, open } of state.calls.values()) {
+    if (open && open.effect !== "read") effects.push({ tool, args: codec.decode(open.args) });
+  }
+  return effects;
+}

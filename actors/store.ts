@@ -1,0 +1,73 @@
+import type { RunStatus } from "../machines/run.ts";
+import type { Entry } from "./entries.ts";
+import type { Log } from "./log.ts";
+
+/** Where runs are kept. Each runtime opens a connection of its own. */
+export interface Store {
+  open(options: StoreOptions): Promise<StoreConnection>;
+}
+
+export interface StoreOptions {
+  /** The name under which this connection owns runs. No other connection ever has it. */
+  readonly owner: string;
+  readonly leaseMs: number;
+  readonly log: Log;
+}
+
+/** A store's own mark for the end of a journal. It rises with each append, and is 0 for an empty journal. */
+export type Head = number;
+
+export interface Page {
+  readonly entries: readonly Entry[];
+  readonly head: Head;
+}
+
+/** What a store indexes about a run. It follows from the journal, which is the truth. */
+export interface Summary {
+  readonly agent: string;
+  readonly userId: string | undefined;
+  readonly status: RunStatus;
+  readonly ended: boolean;
+  readonly owner: string | undefined;
+  /** From when the run needs an owner, if it ever will. */
+  readonly dueAt: number | undefined;
+}
+
+export interface RunQuery {
+  readonly status?: RunStatus;
+  readonly agent?: string;
+  readonly userId?: string;
+  readonly limit: number;
+  readonly cursor?: string;
+}
+
+/** `silent`: its lease has run out, but it may only be frozen. `gone`: it can never do anything again. */
+export type Presence = "live" | "silent" | "gone";
+
+export interface Taker {
+  readonly agents: readonly string[];
+  /** Called with a run of one of those agents that seems to need an owner. Never rejects. */
+  take(id: string): Promise<void>;
+}
+
+export interface StoreConnection {
+  /**
+   * The one atomic operation: stores all of the entries if the journal still ends at `head`, and gives its new head.
+   * Otherwise it stores none and gives nothing. `summary` comes with the first append and whenever it changes.
+   */
+  append(id: string, head: Head, entries: readonly Entry[], summary?: Summary): Promise<Head | undefined>;
+  /** The entries after `head`. */
+  read(id: string, head: Head): Promise<Page>;
+  /** Newest first. */
+  list(query: RunQuery): Promise<{ ids: string[]; cursor?: string }>;
+  /** Calls back soon after another connection appends to the journal. */
+  watch(id: string, listener: () => void): () => void;
+  /** Offers due runs that have no live owner, until the connection closes. Resolves after the first round. */
+  offerWork(taker: Taker): Promise<void>;
+  presenceOf(owner: string): Promise<Presence>;
+  /** The time until which this connection's lease is sure to be in force. */
+  readonly leasedUntil: number;
+  renewLease(): Promise<void>;
+  /** Gives up the lease at once. Others see this owner as `gone` only once `effects`, if given, has settled. */
+  close(effects?: Promise<unknown>): Promise<void>;
+}

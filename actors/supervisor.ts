@@ -1,0 +1,200 @@
+import { type ErrorInfo, isTroupeError, messageOf, TroupeError } from "../machines/error.ts";
+import { onAdmission } from "../machines/handlers.ts";
+import { isSettled } from "../machines/run.ts";
+import { type Inspect, startActor } from "./actor.ts";
+import { EventBus } from "./bus.ts";
+import { type Codec, type Created, type Entry, stamp } from "./entries.ts";
+import type { Fact } from "./events.ts";
+import type { Host } from "./host.ts";
+import { Journal, type JournalHost, Superseded } from "./journal.ts";
+import { KeepAlive } from "./keep-alive.ts";
+import { type Log, logFact } from "./log.ts";
+import { Rejections } from "./rejections.ts";
+import { type Arrival, RunActor } from "./run-actor.ts";
+import type { RunState } from "./run-state.ts";
+import { Scheduler, type SchedulerLimits } from "./scheduler.ts";
+import { advance } from "./standing.ts";
+import type { Program } from "./step.ts";
+import type { StoreConnection } from "./store.ts";
+
+export interface SupervisorOptions {
+  readonly owner: string;
+  readonly store: StoreConnection;
+  readonly programs: ReadonlyMap<string, Program>;
+  readonly codec: Codec;
+  readonly log: Log;
+  readonly limits: SchedulerLimits & { readonly maxRecoveries: number };
+  readonly inspect: Inspect | undefined;
+}
+
+/** How soon a run that a failed write has stopped is tried again. */
+const STORE_RETRY_MS = 1000;
+/** How long a run that this code cannot continue is left alone. Another process may be able to. */
+const SET_ASIDE_MS = 60_000;
+
+/** The root actor. It decides which runs this process owns, and gives each an actor for as long as it does. */
+export class Supervisor implements Host, JournalHost {
+  readonly owner: string;
+  readonly store: StoreConnection;
+  readonly scheduler: Scheduler;
+  readonly bus: EventBus;
+  readonly codec: Codec;
+  readonly log: Log;
+  readonly inspected: boolean;
+  readonly maxRecoveries: number;
+  readonly effects = new Set<Promise<unknown>>();
+  readonly keepAlive = new KeepAlive();
+  readonly rejections: Rejections;
+  readonly #programs: ReadonlyMap<string, Program>;
+  readonly #active = new Map<string, RunActor>();
+  /** The latest work on each journal that has no actor here, so that this process never races itself. */
+  readonly #visits = new Map<string, Promise<unknown>>();
+  readonly #setAside = new Set<string>();
+  #closing = false;
+
+  constructor({ owner, store, programs, codec, log, limits, inspect }: SupervisorOptions) {
+    this.owner = owner;
+    this.store = store;
+    this.codec = codec;
+    this.log = log;
+    this.inspected = inspect !== undefined;
+    this.maxRecoveries = limits.maxRecoveries;
+    this.bus = new EventBus(codec, log);
+    this.rejections = new Rejections(store);
+    this.#programs = programs;
+    const fault = (error: unknown): void => log.error({ error: messageOf(error) }, "an actor failed");
+    const root = startActor({ receive() {}, fault }, { id: "supervisor", inspect });
+    this.scheduler = new Scheduler(limits, root, fault);
+  }
+
+  /** Takes over the runs that need an owner, now and from now on. */
+  async recover(): Promise<void> {
+    if (this.#programs.size === 0) return;
+    await this.store.offerWork({ agents: [...this.#programs.keys()], take: (id) => this.take(id) });
+  }
+
+  actorOf(id: string): RunActor | undefined {
+    return this.#active.get(id);
+  }
+
+  programFor(agent: string, runId?: string): Program {
+    const program = this.#programs.get(agent);
+    if (program) return program;
+    const needs = runId === undefined ? "There is no agent" : `Run "${runId}" needs the agent`;
+    const known = [...this.#programs.keys()].map((name) => `"${name}"`).join(", ") || "none";
+    throw new TroupeError(
+      "UNKNOWN_AGENT",
+      `${needs} "${agent}", and this runtime has ${known}. List it in \`agents\`.`,
+    );
+  }
+
+  /** Admits a new run or rejects it. The journal's first commit fails with Superseded if the id is taken. */
+  begin(id: string, created: Created, refusal: ErrorInfo | undefined, arrival: Arrival): Journal {
+    const turnedAway = refusal?.code === "QUEUE_FULL";
+    const journal = Journal.create(id, created, turnedAway ? { store: this.rejections, tell: this.tell } : this);
+    journal.add(stamp(onAdmission(refusal)));
+    if (refusal) return journal;
+    journal.add({ type: "run.claimed", owner: this.owner });
+    this.#activate(journal, arrival);
+    return journal;
+  }
+
+  /** Does `work` on a run's journal: its actor's if it has one here, and otherwise one read from the store. */
+  visit<Result>(id: string, work: (journal: Journal) => Promise<Result>): Promise<Result> {
+    const go = async (): Promise<Result> => {
+      for (;;) {
+        const journal = this.#active.get(id)?.journal ?? Journal.from(id, await this.rejections.read(id, 0), this);
+        try {
+          return await work(journal);
+        } catch (error) {
+          if (!(error instanceof Superseded)) throw error;
+        }
+      }
+    };
+    const visit = this.#visits.get(id)?.then(go, go) ?? go();
+    const forget = (): boolean => this.#visits.get(id) === visit && this.#visits.delete(id);
+    this.#visits.set(id, visit);
+    visit.then(forget, forget);
+    return visit;
+  }
+
+  /** Appends `news`, and in the same append claims the run if it then has work to do and no live owner. */
+  async claim(journal: Journal, news: (state: RunState) => readonly Entry[] = () => []): Promise<void> {
+    const { id, created, standing } = journal.state;
+    if (standing.stage.final || this.#active.get(id)?.journal === journal) return journal.decide(news);
+    this.programFor(created.agent, id).check(journal.state);
+
+    const { position } = journal;
+    const { owner } = standing;
+    const orphaned = owner !== undefined && owner !== this.owner && (await this.store.presenceOf(owner)) !== "live";
+    let claimed = false;
+    await journal.decide((state) => {
+      const entries = news(state);
+      const after = entries.reduce(advance, state.standing);
+      // An owner that has written since we looked is not silent after all.
+      const free =
+        after.owner === undefined || after.owner === this.owner || (orphaned && journal.position === position);
+      claimed = free && !isSettled(after.stage) && !this.#closing;
+      return claimed ? [...entries, { type: "run.claimed", owner: this.owner }] : entries;
+    });
+    if (claimed) this.#activate(journal, { orphaned }).refresh();
+  }
+
+  /** Claims a run if it needs an owner. One that cannot be continued here is logged and left untouched. */
+  async take(id: string): Promise<void> {
+    if (this.#closing || this.#active.has(id) || this.#setAside.has(id)) return;
+    try {
+      await this.visit(id, (journal) => this.claim(journal));
+    } catch (error) {
+      if (this.#closing) return;
+      this.log.warn({ runId: id, error: messageOf(error) }, "cannot continue a stored run");
+      this.#takeLater(id, isTroupeError(error) && error.code !== "STORE_FAILED" ? SET_ASIDE_MS : STORE_RETRY_MS);
+    }
+  }
+
+  readonly tell = (fact: Fact, state: RunState, own: boolean): void => {
+    this.bus.tell(fact, state, own);
+    if (own) logFact(this.log, fact, state, this.codec);
+  };
+
+  /** Lets owned runs go on for up to `drainMs`, then hands over those that are left. */
+  async drain(drainMs: number): Promise<void> {
+    this.#closing = true;
+    let timer: NodeJS.Timeout | undefined;
+    const timeUp = new Promise<true>((resolve) => {
+      timer = setTimeout(resolve, drainMs, true);
+    });
+    while (this.#active.size + this.#visits.size > 0) {
+      const work = Promise.allSettled([
+        ...this.#visits.values(),
+        ...Array.from(this.#active.values(), (run) => run.left),
+      ]);
+      if ((await Promise.race([work, timeUp])) === true) break;
+    }
+    clearTimeout(timer);
+    this.scheduler.halt();
+    await Promise.all(Array.from(this.#active.values(), (run) => run.handOver()));
+  }
+
+  #activate(journal: Journal, arrival: Arrival): RunActor {
+    const { id, created } = journal.state;
+    const actor = new RunActor(journal, this.programFor(created.agent, id), this, (error) => {
+      if (this.#active.get(id) === actor) this.#active.delete(id);
+      this.keepAlive.release();
+      // The store still shows this process as the owner, so nobody else will come for it.
+      if (error && !(error instanceof Superseded) && journal.exists) this.#takeLater(id, STORE_RETRY_MS);
+    });
+    this.#active.set(id, actor);
+    this.keepAlive.hold();
+    actor.queue(arrival);
+    return actor;
+  }
+
+  #takeLater(id: string, delayMs: number): void {
+    this.#setAside.add(id);
+    setTimeout(() => {
+      this.#setAside.delete(id);
+      void this.take(id);
+    }, delayMs).unref();
+  }
+}

@@ -1,0 +1,25 @@
+export interface Usage {
+  readonly inputTokens: number;
+  readonly outputTokens: number;
+  /** The part of `inputTokens` that providers read from their caches. */
+  readonly cachedInputTokens?: number;
+  /** The part of `outputTokens` that was reasoning. */
+  readonly reasoningTokens?: number;
+  /** Absent until a call with a known price is made. */
+  readonly costUsd?: number;
+  readonly modelCalls?: number;
+  /** Calls for which the provider reported no tokens. The other figures leave them out. */
+  readonly unreportedCalls?: number;
+}
+
+export const NO_USAGE: Usage = Object.freeze({ inputTokens: 0, outputTokens: 0 });
+
+export function addUsage(a: Usage, b: Usage): Usage {
+  const sum: { -readonly [Key in keyof Usage]: Usage[Key] } = { ...a };
+  for (const name in b) {
+    const key = name as keyof Usage;
+    const amount = b[key];
+    if (typeof amount === "number") sum[key] = (sum[key] ?? 0) + amount;
+  }
+  return sum;
+}

@@ -1,0 +1,62 @@
+import { type Address, type Behaviour, type Parent, startActor } from "./actor.ts";
+
+/** A place on a worker, held by one piece of work. */
+export interface Slot {
+  /** The parent for the work's own actor. */
+  readonly worker: Parent;
+  /** May be called more than once. */
+  release(): void;
+}
+
+/** A run or a task that waits for a worker. */
+export interface Job {
+  readonly id: string;
+  readonly priority: number;
+  /** Infinity for none. */
+  readonly deadline: number;
+  /** A new root run: the only kind that counts towards `maxQueued`. */
+  readonly isNew?: boolean;
+  /** It may be what killed the last process, so no two such jobs run at once. */
+  readonly suspect?: boolean;
+  start(slot: Slot): void;
+}
+
+type Message = { readonly type: "work"; readonly id: string; start(): void };
+
+/** Starts the jobs that it is given, each in a slot of its own. */
+export class Worker implements Behaviour<Message> {
+  /** How many of its slots are taken. */
+  load = 0;
+  readonly fault: (error: unknown) => void;
+  readonly #actor: Address<Message>;
+
+  constructor(id: string, parent: Parent, fault: (error: unknown) => void) {
+    this.fault = fault;
+    this.#actor = startActor(this, { id, parent });
+  }
+
+  assign(job: Job, onRelease: () => void): void {
+    let held = true;
+    const slot: Slot = {
+      worker: this.#actor,
+      release() {
+        if (!held) return;
+        held = false;
+        onRelease();
+      },
+    };
+    const start = (): void => {
+      try {
+        job.start(slot);
+      } catch (error) {
+        slot.release();
+        throw error;
+      }
+    };
+    this.#actor.send({ type: "work", id: job.id, start });
+  }
+
+  receive(message: Message): void {
+    message.start();
+  }
+}
