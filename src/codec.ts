@@ -1,0 +1,61 @@
+import { parse, stringify } from "devalue";
+import { type Codec, type Encoded, FORMAT_VERSION } from "../actors/entries.ts";
+import { messageOf, TroupeError } from "../machines/error.ts";
+
+/** Values that JSON holds exactly stand for themselves. Others are text, in JSON or in devalue's richer form. */
+type Form = string | number | boolean | null | { readonly json: string } | { readonly devalue: string };
+
+// A Buffer is often a window on a shared pool, and devalue would write the whole pool.
+const REDUCERS = {
+  Buffer: (value: unknown) => Buffer.isBuffer(value) && [value.toString("base64")],
+  Bytes: (value: unknown) => value instanceof Uint8Array && [Buffer.from(value).toString("base64")],
+};
+const REVIVERS = {
+  Buffer: ([text]: [string]) => Buffer.from(text, "base64"),
+  Bytes: ([text]: [string]) => new Uint8Array(Buffer.from(text, "base64")),
+};
+
+/** Keeps dates, big integers, maps, sets, bytes and cycles. What it cannot bring back whole, it refuses. */
+export const codec: Codec = {
+  encode(value, what) {
+    const isPlain =
+      typeof value === "string" ||
+      typeof value === "boolean" ||
+      value === null ||
+      (Number.isFinite(value) && !Object.is(value, -0));
+    if (isPlain) return value as unknown as Encoded;
+    try {
+      return { devalue: stringify(value, REDUCERS) } as unknown as Encoded;
+    } catch (cause) {
+      const path = (cause as { path?: string }).path;
+      throw new TroupeError(
+        "UNSTORABLE_VALUE",
+        `${what} cannot be stored${path ? ` at ${path}` : ""} (${messageOf(cause)}). ` +
+          "Use plain objects, arrays, primitives, dates, maps, sets or bytes.",
+        { cause },
+      );
+    }
+  },
+
+  decode(encoded) {
+    const form = encoded as Form | undefined;
+    if (typeof form !== "object" || form === null) return form;
+    try {
+      return "json" in form ? JSON.parse(form.json) : parse(form.devalue, REVIVERS);
+    } catch (cause) {
+      const message = `A stored value cannot be read in format version ${FORMAT_VERSION}: ${messageOf(cause)}.`;
+      throw new TroupeError("UNREADABLE_RUN", message, { cause });
+    }
+  },
+};
+
+/** For text that is known to be JSON, which saves parsing it and writing it again. */
+export function fromJson(json: string): Encoded {
+  return { json } as unknown as Encoded;
+}
+
+export function encodedBytes(encoded: Encoded | undefined): number {
+  const form = encoded as Form | undefined;
+  if (typeof form !== "object" || form === null) return typeof form === "string" ? Buffer.byteLength(form) : 0;
+  return Buffer.byteLength("json" in form ? form.json : form.devalue);
+}

@@ -1,0 +1,25 @@
+import { createRequire } from "node:module";
+import type { Log, LogLevel } from "../actors/log.ts";
+import type { Settings } from "./settings.ts";
+
+const RANKS: Readonly<Record<Settings["logLevel"], number>> = { debug: 0, info: 1, warn: 2, error: 3, silent: 4 };
+
+/** pino on standard error, loaded with the first line: most processes never log one, and start sooner for it. */
+export function defaultLogger(threshold: Settings["logLevel"]): Log {
+  let logger: Log | undefined;
+  const lowest = RANKS[threshold];
+  const isLevelEnabled = (level: LogLevel): boolean => RANKS[level] >= lowest;
+  const at =
+    (level: LogLevel): Log[LogLevel] =>
+    (fields, message) => {
+      if (!isLevelEnabled(level)) return;
+      logger ??= createPino(threshold);
+      logger[level](fields, message);
+    };
+  return { debug: at("debug"), info: at("info"), warn: at("warn"), error: at("error"), isLevelEnabled };
+}
+
+function createPino(level: string): Log {
+  const pino: typeof import("pino").pino = createRequire(import.meta.url)("pino");
+  return pino({ name: "troupe", level }, process.stderr);
+}

@@ -1,0 +1,44 @@
+import { estimateTokenCount } from "tokenx";
+import type { Message, ToolSpec } from "./model.ts";
+
+/** What providers add around each message. */
+const TOKENS_PER_MESSAGE = 4;
+/** No estimate comes to more than this for one character, so text this far under a budget need not be read. */
+const MOST_TOKENS_PER_CHAR = 2;
+
+const toolTexts = new WeakMap<readonly ToolSpec[], string>();
+
+/** Measures a conversation that only grows, reading each message once, and only if it may be near the budget. */
+export class TokenMeter {
+  #seen = 0;
+  #tokens = 0;
+  #unread: string[] = [];
+  #unreadChars = 0;
+
+  constructor(tools: readonly ToolSpec[]) {
+    if (tools.length === 0) return;
+    const text = toolTexts.get(tools) ?? JSON.stringify(tools);
+    toolTexts.set(tools, text);
+    this.#add(text);
+  }
+
+  tokensIfOver(messages: readonly Message[], budget: number): number | undefined {
+    for (const message of messages.slice(this.#seen)) {
+      this.#tokens += TOKENS_PER_MESSAGE;
+      this.#add(message.content);
+      if (message.role === "assistant")
+        for (const call of message.toolCalls ?? []) this.#add(call.name + call.arguments);
+    }
+    this.#seen = messages.length;
+    if (this.#tokens + this.#unreadChars * MOST_TOKENS_PER_CHAR <= budget) return undefined;
+
+    for (const text of this.#unread.splice(0)) this.#tokens += estimateTokenCount(text);
+    this.#unreadChars = 0;
+    return this.#tokens > budget ? this.#tokens : undefined;
+  }
+
+  #add(text: string): void {
+    this.#unread.push(text);
+    this.#unreadChars += text.length;
+  }
+}

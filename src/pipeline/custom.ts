@@ -1,0 +1,103 @@
+import { z } from "zod";
+import type { RunContext } from "../../actors/run-context.ts";
+import type { Step } from "../../actors/step.ts";
+import { WAITING, type Waiting } from "../../actors/waiting.ts";
+import type { ErrorCode } from "../../machines/error.ts";
+import { TroupeError } from "../../machines/error.ts";
+import { codec } from "../codec.ts";
+import * as shapes from "../shapes.ts";
+import type { Approval } from "../tools/answers.ts";
+import type { AgentStep, PipelineState } from "./state.ts";
+
+export interface StepContext {
+  /** Aborts when the run stops. */
+  readonly signal: AbortSignal;
+  /**
+   * Asks a person to approve `args`, and gives their answer. Until there is one it gives WAITING, which the step
+   * must return: the run then pauses, and the step is run again from its start when the run resumes.
+   */
+  requestApproval(args?: unknown): Approval | Waiting;
+}
+
+/** A user's step may add fields of its own to the state, for later steps to read. */
+export type CustomStep = Step<PipelineState & Readonly<Record<string, unknown>>, StepContext>;
+
+export type StepEdit =
+  | { readonly before: string; readonly step: CustomStep }
+  | { readonly after: string; readonly step: CustomStep }
+  | { readonly replace: string; readonly step: CustomStep }
+  | { readonly remove: string };
+
+const step = z.strictObject({
+  name: shapes.name,
+  derived: z.boolean().optional(),
+  always: z.boolean().optional(),
+  applies: shapes.fn.optional(),
+  run: shapes.fn,
+});
+
+export const stepEditSchema = z.union(
+  [
+    z.strictObject({ before: z.string(), step }),
+    z.strictObject({ after: z.string(), step }),
+    z.strictObject({ replace: z.string(), step }),
+    z.strictObject({ remove: z.string() }),
+  ],
+  "must be { before | after | replace: name, step: { name, run } } or { remove: name }",
+);
+
+export function applyEdits(builtIn: readonly AgentStep[], edits: readonly StepEdit[], what: string): AgentStep[] {
+  const code: ErrorCode = "INVALID_DEFINITION";
+  const steps = [...builtIn];
+  for (const edit of edits) {
+    const target =
+      "before" in edit ? edit.before : "after" in edit ? edit.after : "replace" in edit ? edit.replace : edit.remove;
+    const index = steps.findIndex(({ name }) => name === target);
+    if (index < 0) {
+      throw new TroupeError(
+        code,
+        `${what} has no step "${target}". It has ${steps.map(({ name }) => name).join(", ")}.`,
+      );
+    }
+    if ("replace" in edit || "remove" in edit) steps.splice(index, 1);
+    if (!("step" in edit)) continue;
+    if (steps.some(({ name }) => name === edit.step.name)) {
+      throw new TroupeError(code, `${what} has two steps named "${edit.step.name}".`);
+    }
+    steps.splice("after" in edit ? index + 1 : index, 0, confined(edit.step));
+  }
+  return steps;
+}
+
+/** The place in a run of the approval that a step asks for. */
+export const STEP_CALL_PREFIX = "step:";
+
+/** A user's step gets a context of its own, with no way to the journal. */
+function confined(custom: CustomStep): AgentStep {
+  const call = STEP_CALL_PREFIX + custom.name;
+  const contextFor = (context: RunContext): StepContext => ({
+    get signal() {
+      return context.signal;
+    },
+    requestApproval(args = {}) {
+      const stored = codec.encode(args, `What step "${custom.name}" wants approved`);
+      return context.ask(call, {
+        id: `${call}:approval`,
+        kind: "approval",
+        tool: custom.name,
+        args: stored,
+      }) as Approval;
+    },
+  });
+  return {
+    ...(custom as unknown as AgentStep),
+    async run(state, context) {
+      const result = await custom.run(state as Parameters<CustomStep["run"]>[0], contextFor(context));
+      // An approval that is still open holds the run, whatever the step returns.
+      if (context.run.calls.get(call)?.stage.name === "waiting") return WAITING;
+      if (result === WAITING) throw new Error("It returned WAITING with no open request for approval.");
+      if (result !== undefined && typeof result !== "object") throw new Error("It must return an object or nothing.");
+      return result;
+    },
+  };
+}

@@ -1,0 +1,73 @@
+import type { Encoded } from "../../actors/entries.ts";
+import { isUnfinished, type RunState } from "../../actors/run-state.ts";
+import type { Program } from "../../actors/step.ts";
+import { messageOf, TroupeError } from "../../machines/error.ts";
+import { codec } from "../codec.ts";
+import type { Settings } from "../settings.ts";
+import { checkAnswer } from "../tools/answers.ts";
+import { STEP_CALL_PREFIX } from "./custom.ts";
+import type { AgentDefinition, PipelineState } from "./state.ts";
+
+const NONE: readonly never[] = Object.freeze([]);
+
+/** An agent, in the terms in which the actors run it. */
+export function agentProgram(agent: AgentDefinition, settings: Settings): Program<PipelineState> {
+  return {
+    name: agent.name,
+    steps: agent.steps,
+    begin: ({ id, created }) => ({
+      agent,
+      settings,
+      runId: id,
+      input: codec.decode(created.input),
+      userId: created.userId,
+      scopes: created.scopes?.slice() ?? NONE,
+      metadata: (codec.decode(created.metadata) ?? {}) as PipelineState["metadata"],
+      model: undefined,
+      tools: NONE,
+      messages: NONE,
+      fit: undefined,
+      output: undefined,
+    }),
+    check(run) {
+      checkParts(run, agent);
+      checkValues(run);
+    },
+    checkAnswer: ({ question, call }, answer) =>
+      checkAnswer(
+        question,
+        codec.decode(answer),
+        call.startsWith(STEP_CALL_PREFIX) ? undefined : agent.tools.get(question.tool),
+      ),
+  };
+}
+
+function checkParts(run: RunState, agent: AgentDefinition): void {
+  const gone = (part: string, name: string): string =>
+    `Run "${run.id}" is waiting on ${part} "${name}", which agent "${agent.name}" no longer has. ` +
+    `Restore the ${part} and resume, or cancel the run.`;
+  for (const [id, { tool, result }] of run.calls) {
+    if (result || id.startsWith(STEP_CALL_PREFIX) || agent.tools.has(tool)) continue;
+    throw new TroupeError("UNKNOWN_TOOL", gone("tool", tool));
+  }
+  for (const receipt of run.receipts.values()) {
+    if (!isUnfinished(receipt) || agent.steps.some(({ name }) => name === receipt.name)) continue;
+    throw new TroupeError("UNKNOWN_STEP", gone("step", receipt.name));
+  }
+}
+
+/** A value that cannot be read must stop the run before any model or tool is called, not half-way. */
+function checkValues({ id, created, records, questions }: RunState): void {
+  const read = (path: string, value: unknown): void => {
+    try {
+      codec.decode(value as Encoded);
+    } catch (cause) {
+      const message = `Run "${id}" cannot be continued, because of its ${path}. ${messageOf(cause)} The run is untouched.`;
+      throw new TroupeError("UNREADABLE_RUN", message, { cause });
+    }
+  };
+  read("input", created.input);
+  read("metadata", created.metadata);
+  for (const [key, value] of records) if (key.startsWith("step:")) read(`result of ${key}`, value);
+  for (const [key, { answer }] of questions) read(`answer to ${key}`, answer);
+}

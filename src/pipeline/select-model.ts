@@ -1,0 +1,7 @@
+import type { AgentStep } from "./state.ts";
+
+export const selectModel: AgentStep = {
+  name: "select_model",
+  derived: true,
+  run: ({ agent }) => ({ model: agent.model }),
+};

@@ -1,0 +1,62 @@
+import { z } from "zod";
+import type { Source } from "../actors/entries.ts";
+import { RUN_STATUSES, type RunStatus } from "../machines/run.ts";
+import * as shapes from "./shapes.ts";
+
+export interface RunOptions {
+  /** The same id with the same agent, user and input joins that run. With others it throws ID_CONFLICT. */
+  readonly id?: string;
+  readonly userId?: string;
+  /** What the run's tools may do. None by default. */
+  readonly scopes?: readonly string[];
+  /** Higher starts first. 0 by default. */
+  readonly priority?: number;
+  /** If no worker has started the run by then, it ends as TIMEOUT. */
+  readonly deadline?: Date;
+  readonly metadata?: Readonly<Record<string, unknown>>;
+  /** Aborting it cancels the run, until the run first ends or pauses. */
+  readonly signal?: AbortSignal;
+  /** The way by which the request came in. `"library"` by default. */
+  readonly source?: Exclude<Source, "parent">;
+}
+
+/** Ids are keys in stores, which would change text that is not well formed. */
+export const identifier = z
+  .string()
+  .min(1)
+  .max(1024)
+  .refine((text) => text.isWellFormed(), "must be well-formed text");
+
+export const runOptionsSchema = z.strictObject({
+  id: identifier.optional(),
+  userId: identifier.optional(),
+  scopes: z.array(z.string()).optional(),
+  priority: z.number().optional(),
+  deadline: z.date().optional(),
+  metadata: z.record(z.string(), z.unknown()).optional(),
+  signal: shapes.having<AbortSignal>("aborted", "must be an AbortSignal").optional(),
+  source: z.enum(["library", "cli", "nats", "http", "mcp"]).optional(),
+});
+
+export interface ListOptions {
+  readonly status?: RunStatus;
+  readonly agent?: string;
+  readonly userId?: string;
+  /** 100 by default, and 1,000 at most: a larger one gives a page of 1,000 and a cursor. */
+  readonly limit?: number;
+  /** From the page before. */
+  readonly cursor?: string;
+}
+
+export const listOptionsSchema = z.strictObject({
+  status: z.enum(RUN_STATUSES).optional(),
+  agent: z.string().optional(),
+  userId: z.string().optional(),
+  limit: shapes.count.transform((limit) => Math.min(limit, 1000)).default(100),
+  cursor: z
+    .string()
+    .regex(/^\d{1,15}$/, "must come from an earlier page")
+    .optional(),
+});
+
+export const eventOptionsSchema = z.strictObject({ after: z.coerce.number().int().nonnegative().optional() });

@@ -1,0 +1,52 @@
+import { readFileSync } from "node:fs";
+import { z } from "zod";
+import { messageOf, TroupeError } from "../machines/error.ts";
+import { count, durationMs } from "./shapes.ts";
+import { validate } from "./validate.ts";
+
+export const CONFIG_FILE = "troupe.config.json";
+
+/** Every setting of a runtime, with its default. docs/settings.md lists the same. */
+const settingsSchema = z.strictObject({
+  /** The SQLite file to use when no `store` is given. */
+  storePath: z.string().min(1).default(".troupe/runs.db"),
+  /** With one slot each, this is how many runs work at once. They mostly wait on the network. */
+  workers: count.default(256),
+  slotsPerWorker: count.max(10_000).default(1),
+  /** How many new runs may wait for a worker before more are REJECTED. */
+  maxQueued: z.int().nonnegative().default(100_000),
+  /** How long an owner may be silent before its runs move on. A dead one on the same host is noticed at once. */
+  leaseMs: durationMs.default(15_000),
+  /** How long `close()` lets runs go on before it hands them over. */
+  drainMs: durationMs.or(z.literal(0)).default(5000),
+  /** How often a run is recovered without making progress before it fails with CRASH_LOOP. */
+  maxRecoveries: count.default(4),
+  /** The most that a run's input and metadata, or one answer, may come to. */
+  maxInputBytes: count.default(32 * 2 ** 20),
+  /** For agents that do not set `maxToolCalls`. */
+  maxToolCalls: z.int().nonnegative().default(100),
+  /** For tools that do not set `timeoutMs`. */
+  toolTimeoutMs: durationMs.default(300_000),
+  /** For tools that do not set `maxResultChars`. */
+  maxResultChars: count.default(100_000),
+  /** The level of the default logger, which writes to standard error. */
+  logLevel: z.enum(["debug", "info", "warn", "error", "silent"]).default("warn"),
+});
+
+export type Settings = Readonly<z.output<typeof settingsSchema>>;
+
+/** Defaults, then `troupe.config.json` in the working directory, then the options given. */
+export function resolveSettings(options: Partial<Settings>): Settings {
+  const fromFile = validate(settingsSchema, readConfigFile(), "INVALID_OPTION", CONFIG_FILE);
+  const given = Object.entries(options).filter(([, value]) => value !== undefined);
+  return validate(settingsSchema, { ...fromFile, ...Object.fromEntries(given) }, "INVALID_OPTION", "createRuntime");
+}
+
+function readConfigFile(): unknown {
+  try {
+    return JSON.parse(new TextDecoder("utf-8", { fatal: true }).decode(readFileSync(CONFIG_FILE)));
+  } catch (cause) {
+    if ((cause as NodeJS.ErrnoException).code === "ENOENT") return {};
+    throw new TroupeError("INVALID_OPTION", `${CONFIG_FILE} must be JSON in UTF-8: ${messageOf(cause)}`, { cause });
+  }
+}

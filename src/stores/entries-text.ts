@@ -1,0 +1,18 @@
+import { type Entry, FORMAT_VERSION } from "../../actors/entries.ts";
+import { messageOf, TroupeError } from "../../machines/error.ts";
+
+/** One append as every store writes it. */
+export function toText(entries: readonly Entry[]): string {
+  return JSON.stringify(entries);
+}
+
+export function fromText(id: string, text: string): Entry[] {
+  try {
+    const entries: unknown = JSON.parse(text);
+    if (Array.isArray(entries) && entries.every((entry) => typeof entry?.type === "string")) return entries;
+    throw new Error("it is not a list of entries");
+  } catch (cause) {
+    const message = `Run "${id}" is damaged: part of its journal is not in format version ${FORMAT_VERSION} (${messageOf(cause)}).`;
+    throw new TroupeError("UNREADABLE_RUN", message, { cause });
+  }
+}

@@ -1,0 +1,88 @@
+import { mkdirSync } from "node:fs";
+import { dirname } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import type Sqlite from "better-sqlite3";
+import { FORMAT_VERSION } from "../../../actors/entries.ts";
+import { TroupeError } from "../../../machines/error.ts";
+
+export type Driver = typeof Sqlite;
+export type Database = Sqlite.Database;
+
+/** "Trou": marks the file as ours, so that another program's database is never written to. */
+const APPLICATION_ID = 0x54726f75;
+
+/** SQLite waits for a lock by blocking the whole process, so it may do so only this long at a time. */
+const BLOCK_MS = 10;
+/** How long another process may hold the write lock before a write here fails. */
+const MAX_BUSY_MS = 30_000;
+
+// `commits` is the truth: one row an append. `runs` indexes it, and is written in the same transaction.
+const SCHEMA = `
+  CREATE TABLE runs (
+    key INTEGER PRIMARY KEY,
+    id TEXT NOT NULL UNIQUE,
+    agent TEXT NOT NULL,
+    user_id TEXT,
+    status TEXT NOT NULL,
+    owner TEXT,
+    due_at INTEGER
+  );
+  CREATE INDEX runs_by_status ON runs (status);
+  CREATE INDEX runs_by_agent ON runs (agent);
+  CREATE INDEX runs_by_user ON runs (user_id) WHERE user_id IS NOT NULL;
+  CREATE INDEX runs_due ON runs (owner, due_at) WHERE due_at IS NOT NULL;
+  CREATE TABLE commits (head INTEGER PRIMARY KEY, run INTEGER NOT NULL, entries TEXT NOT NULL);
+  CREATE INDEX commits_by_run ON commits (run);
+  CREATE TABLE leases (owner TEXT PRIMARY KEY, until INTEGER NOT NULL) WITHOUT ROWID;
+  PRAGMA application_id = ${APPLICATION_ID};
+  PRAGMA user_version = ${FORMAT_VERSION};
+`;
+
+/** Opens the file, making it if need be. One in a format that this version does not know is refused untouched. */
+export async function openDatabase(Driver: Driver, path: string): Promise<Database> {
+  mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
+  const db = new Driver(path, { timeout: BLOCK_MS });
+  try {
+    await whenFree(() => {
+      const isNew = db.transaction(() => isEmpty(db, path))();
+      db.pragma("journal_mode = WAL");
+      db.pragma("synchronous = FULL");
+      // On macOS a plain fsync leaves the data in the drive's cache.
+      db.pragma("fullfsync = ON");
+      if (isNew) db.transaction(() => isEmpty(db, path) && db.exec(SCHEMA)).immediate();
+    });
+    return db;
+  } catch (error) {
+    db.close();
+    throw error;
+  }
+}
+
+function isEmpty(db: Database, path: string): boolean {
+  if (!db.prepare("SELECT 1 FROM sqlite_schema").get()) return true;
+  if (db.pragma("application_id", { simple: true }) !== APPLICATION_ID) {
+    throw new TroupeError("STORE_FORMAT", `${path} is another program's database. Give Troupe a file of its own.`);
+  }
+  const version = db.pragma("user_version", { simple: true });
+  if (version === FORMAT_VERSION) return false;
+  throw new TroupeError(
+    "STORE_FORMAT",
+    `${path} has format version ${version}, and this Troupe reads version ${FORMAT_VERSION}. Upgrade Troupe to open it.`,
+  );
+}
+
+export function isBusy(error: unknown): boolean {
+  return String((error as { code?: unknown })?.code).startsWith("SQLITE_BUSY");
+}
+
+/** Does `work`, waiting without blocking for as long as another process has the database locked. */
+export async function whenFree<Result>(work: () => Result): Promise<Result> {
+  for (let since: number | undefined; ; await sleep(1 + Math.random() * 4)) {
+    try {
+      return work();
+    } catch (error) {
+      since ??= performance.now();
+      if (!isBusy(error) || performance.now() - since > MAX_BUSY_MS) throw error;
+    }
+  }
+}

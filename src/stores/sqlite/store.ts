@@ -1,0 +1,176 @@
+import { resolve } from "node:path";
+import type { Statement } from "better-sqlite3";
+import type { Entry } from "../../../actors/entries.ts";
+import type {
+  Head,
+  Page,
+  Presence,
+  RunQuery,
+  Store,
+  StoreConnection,
+  StoreOptions,
+  Summary,
+  Taker,
+} from "../../../actors/store.ts";
+import { TroupeError, toTroupeError } from "../../../machines/error.ts";
+import { fromText } from "../entries-text.ts";
+import { Sweep } from "../sweep.ts";
+import { Watchers } from "../watchers.ts";
+import { Appender } from "./appender.ts";
+import { type Database, openDatabase, whenFree } from "./database.ts";
+import { Owners } from "./owners.ts";
+
+/** How often a connection looks for what other processes have appended. */
+const POLL_MS = 20;
+
+/** Keeps runs in a SQLite file, with an fsync for each commit. Any number of processes on one host may share it. */
+export function sqliteStore(path: string): Store {
+  if (typeof path !== "string" || path === "" || path === ":memory:") {
+    throw new TroupeError(
+      "INVALID_OPTION",
+      "sqliteStore needs the path of a file. To keep runs in memory, use memoryStore().",
+    );
+  }
+  const file = resolve(path);
+  return {
+    async open(options) {
+      try {
+        const { default: Driver } = await import("better-sqlite3");
+        const db = await openDatabase(Driver, file);
+        const owners = await whenFree(() => new Owners(Driver, db, options));
+        await owners.renew();
+        await whenFree(() => owners.forgetTheDead());
+        return await whenFree(() => new SqliteConnection(db, owners, options));
+      } catch (error) {
+        throw toTroupeError(error, "STORE_FAILED", `Cannot open the store at ${file}`);
+      }
+    },
+  };
+}
+
+class SqliteConnection implements StoreConnection {
+  readonly #db: Database;
+  readonly #owners: Owners;
+  readonly #appender: Appender;
+  readonly #watchers = new Watchers();
+  readonly #sweep: Sweep;
+  readonly #poller: NodeJS.Timeout;
+  readonly #sql: Record<"read" | "version" | "latest" | "changed" | "nextOwner" | "due", Statement>;
+  /** The file's version and latest commit when it was last polled. */
+  #seen: { version: unknown; head: unknown };
+
+  constructor(db: Database, owners: Owners, { log }: StoreOptions) {
+    this.#db = db;
+    this.#owners = owners;
+    this.#appender = new Appender(db);
+    this.#sweep = new Sweep(log);
+    this.#sql = {
+      read: db
+        .prepare("SELECT head, entries FROM runs JOIN commits ON run = key WHERE id = ? AND head > ? ORDER BY head")
+        .raw(),
+      version: db.prepare("PRAGMA data_version").pluck(),
+      latest: db.prepare("SELECT coalesce(max(head), 0) FROM commits").pluck(),
+      changed: db
+        .prepare("SELECT id FROM runs WHERE key IN (SELECT run FROM commits NOT INDEXED WHERE head > ?)")
+        .pluck(),
+      nextOwner: db
+        .prepare("SELECT min(owner) FROM runs INDEXED BY runs_due WHERE due_at IS NOT NULL AND owner > ?")
+        .pluck(),
+      due: db
+        .prepare(
+          `SELECT id FROM runs INDEXED BY runs_due
+           WHERE owner IS ? AND due_at <= ? AND agent IN (SELECT value FROM json_each(?)) ORDER BY due_at, key`,
+        )
+        .pluck(),
+    };
+    this.#seen = { version: this.#sql.version.get(), head: this.#sql.latest.get() };
+    this.#poller = setInterval(() => this.#poll(), POLL_MS).unref();
+  }
+
+  get leasedUntil(): number {
+    return this.#owners.leasedUntil;
+  }
+
+  append(id: string, head: Head, entries: readonly Entry[], summary?: Summary): Promise<Head | undefined> {
+    return this.#appender.append(id, head, entries, summary);
+  }
+
+  async read(id: string, head: Head): Promise<Page> {
+    const rows = await this.#query(() => this.#sql.read.all(id, head) as [Head, string][]);
+    return { entries: rows.flatMap(([, text]) => fromText(id, text)), head: rows.at(-1)?.[0] ?? head };
+  }
+
+  async list({ status, agent, userId, limit, cursor }: RunQuery): Promise<{ ids: string[]; cursor?: string }> {
+    const filters = Object.entries({
+      "status = ?": status,
+      "agent = ?": agent,
+      "user_id = ?": userId,
+      "key < ?": cursor,
+    }).filter(([, value]) => value !== undefined);
+    const where = filters.map(([condition]) => condition).join(" AND ") || "true";
+    const rows = await this.#query(
+      () =>
+        this.#db
+          .prepare(`SELECT key, id FROM runs WHERE ${where} ORDER BY key DESC LIMIT ?`)
+          .all(...filters.map(([, value]) => value), limit + 1) as { key: number; id: string }[],
+    );
+    const page = rows.slice(0, limit);
+    return { ids: page.map(({ id }) => id), cursor: rows.length > limit ? String(page.at(-1)?.key) : undefined };
+  }
+
+  watch(id: string, listener: () => void): () => void {
+    return this.#watchers.add(id, listener);
+  }
+
+  offerWork(taker: Taker): Promise<void> {
+    return this.#sweep.start(taker, (agents) => {
+      const { nextOwner, due } = this.#sql;
+      const absent: (string | null)[] = [null];
+      for (
+        let owner = nextOwner.get("") as string | null;
+        owner !== null;
+        owner = nextOwner.get(owner) as string | null
+      ) {
+        if (this.#owners.presenceOf(owner) !== "live") absent.push(owner);
+      }
+      return absent.flatMap((owner) => due.all(owner, Date.now(), JSON.stringify(agents)) as string[]);
+    });
+  }
+
+  presenceOf(owner: string): Promise<Presence> {
+    return this.#query(() => this.#owners.presenceOf(owner));
+  }
+
+  renewLease(): Promise<void> {
+    return this.#owners.renew();
+  }
+
+  async close(effects?: Promise<unknown>): Promise<void> {
+    this.#sweep.stop();
+    clearInterval(this.#poller);
+    await this.#appender.flushed();
+    await this.#owners.leave(effects);
+    this.#db.close();
+  }
+
+  #query<Result>(work: () => Result): Promise<Result> {
+    return whenFree(work).catch((error) => {
+      throw toTroupeError(error, "STORE_FAILED", `Cannot read the store at ${this.#db.name}`);
+    });
+  }
+
+  /** `data_version` changes only when another connection commits, so a process that is alone reads nothing more. */
+  #poll(): void {
+    try {
+      // In this order, a commit that falls between the two is after `head`, and is found next time at the latest.
+      const head = this.#sql.latest.get();
+      const version = this.#sql.version.get();
+      const changed =
+        version !== this.#seen.version && !this.#watchers.isEmpty ? this.#sql.changed.all(this.#seen.head) : [];
+      this.#seen = { version, head };
+      for (const id of changed) this.#watchers.notify(id as string);
+    } catch {
+      // Nothing is marked as seen, so the next poll finds the same. A store that stays broken fails its next write.
+    }
+  }
+}

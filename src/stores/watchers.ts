@@ -1,0 +1,21 @@
+/** Listeners by the id of the journal that they watch. */
+export class Watchers {
+  readonly #listeners = new Map<string, (() => void)[]>();
+
+  get isEmpty(): boolean {
+    return this.#listeners.size === 0;
+  }
+
+  add(id: string, listener: () => void): () => void {
+    this.#listeners.set(id, [...(this.#listeners.get(id) ?? []), listener]);
+    return () => {
+      const others = this.#listeners.get(id)?.filter((other) => other !== listener);
+      if (others?.length) this.#listeners.set(id, others);
+      else this.#listeners.delete(id);
+    };
+  }
+
+  notify(id: string): void {
+    for (const listener of this.#listeners.get(id) ?? []) listener();
+  }
+}
