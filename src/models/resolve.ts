@@ -8,10 +8,7 @@ const ADVICE = 'Write "openai/NAME", or use openai(NAME, { baseURL }) for any co
 
 /** Turns an agent's `model` into a `Model`. Keys are not read until its first request. */
 export function resolveModel(model: string | Model): Model {
-  if (typeof model !== "string") {
-    if (typeof model?.id === "string" && typeof model.generate === "function") return model;
-    throw new TroupeError("INVALID_DEFINITION", `A model is a string, or an object with id and generate. ${ADVICE}`);
-  }
+  if (typeof model !== "string") return model;
   // The name may hold slashes of its own, as in "openai/meta-llama/llama-4".
   const [, provider, name] = /^([^/\s]+)\/(\S+)$/.exec(model) ?? [];
   if (!provider || !name) {
