@@ -4,8 +4,11 @@ import {
   type AnyActorScope,
   createActor,
   type EventObject,
+  type InspectionEvent,
   type Snapshot,
+  toObserver,
 } from "xstate";
+import { shield } from "./shield.ts";
 
 const STOP = { type: "stop" } as const;
 
@@ -15,6 +18,12 @@ export type Address<Message extends EventObject> = ActorRef<Snapshot<undefined>,
 export type Parent = NonNullable<Parameters<typeof createActor>[1]>["parent"];
 
 export type Inspect = NonNullable<NonNullable<Parameters<typeof createActor>[1]>["inspect"]>;
+
+/** XState calls an inspector in the middle of a delivery, so one that threw would lose the message. */
+export function shieldInspector(inspect: Inspect, report: (error: unknown) => void): Inspect {
+  const observer = toObserver(inspect);
+  return (event: InspectionEvent) => shield(() => observer.next?.(event), report);
+}
 
 export interface Behaviour<Message> {
   /** Called for one message at a time, in the order sent. */

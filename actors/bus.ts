@@ -3,6 +3,7 @@ import type { Codec } from "./entries.ts";
 import { eventsOf, type Fact, type RunEvent } from "./events.ts";
 import type { Log } from "./log.ts";
 import type { RunState } from "./run-state.ts";
+import { shield } from "./shield.ts";
 
 export type Listener = (event: RunEvent) => unknown;
 
@@ -58,14 +59,11 @@ export class EventBus {
   }
 
   #broadcast(event: RunEvent): void {
-    for (const listener of this.#listeners) {
-      try {
-        const result = listener(event);
-        if (result instanceof Promise) result.catch((error) => this.#report(event, error));
-      } catch (error) {
-        this.#report(event, error);
-      }
-    }
+    if (this.#listeners.size === 0) return;
+    const report = (error: unknown): void => this.#report(event, error);
+    // A copy, or a listener that subscribes again would hear the same event for ever.
+    for (const listener of [...this.#listeners])
+      if (this.#listeners.has(listener)) shield(() => listener(event), report);
   }
 
   #report({ runId, type }: RunEvent, error: unknown): void {

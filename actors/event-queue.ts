@@ -18,6 +18,16 @@ export class EventQueue implements AsyncIterableIterator<RunEvent> {
   #joining: { readonly first: RunEvent; readonly text: TextBuffer } | undefined;
   #waiters: Waiter[] = [];
   #ending: { error?: unknown } | undefined;
+  #permission: Promise<void> | undefined;
+
+  /** The reader gets nothing until `permission` resolves. If it rejects, the reader gets its error alone. */
+  withholdUntil(permission: Promise<unknown>): void {
+    this.#permission = permission
+      .catch((error) => this.#discard({ error }))
+      .then(() => {
+        this.#permission = undefined;
+      });
+  }
 
   push(event: RunEvent): void {
     if (this.#ending) return;
@@ -39,6 +49,7 @@ export class EventQueue implements AsyncIterableIterator<RunEvent> {
   }
 
   next(): Promise<IteratorResult<RunEvent>> {
+    if (this.#permission) return this.#permission.then(() => this.next());
     if (this.#taken === this.#events.length || this.#taken >= MAX_READER_LAG) {
       this.#events = this.#events.slice(this.#taken);
       this.#taken = 0;
@@ -56,17 +67,21 @@ export class EventQueue implements AsyncIterableIterator<RunEvent> {
   }
 
   return(): Promise<IteratorResult<RunEvent>> {
-    this.#events = [];
-    this.#taken = 0;
-    this.#joining = undefined;
-    this.#ending = undefined;
-    this.end();
-    this.onReturn?.();
+    this.#discard({});
     return this.next();
   }
 
   [Symbol.asyncIterator](): this {
     return this;
+  }
+
+  #discard(ending: { error?: unknown }): void {
+    this.#events = [];
+    this.#taken = 0;
+    this.#joining = undefined;
+    this.#ending = undefined;
+    this.end(ending);
+    this.onReturn?.();
   }
 
   #finishJoining(): void {

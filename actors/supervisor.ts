@@ -1,7 +1,7 @@
 import { type ErrorInfo, isTroupeError, messageOf, TroupeError } from "../machines/error.ts";
 import { onAdmission } from "../machines/handlers.ts";
 import { isSettled } from "../machines/run.ts";
-import { type Inspect, startActor } from "./actor.ts";
+import { type Inspect, shieldInspector, startActor } from "./actor.ts";
 import { EventBus } from "./bus.ts";
 import { type Codec, type Created, type Entry, stamp } from "./entries.ts";
 import type { Fact } from "./events.ts";
@@ -63,7 +63,9 @@ export class Supervisor implements Host, JournalHost {
     this.rejections = new Rejections(store);
     this.#programs = programs;
     const fault = (error: unknown): void => log.error({ error: messageOf(error) }, "an actor failed");
-    const root = startActor({ receive() {}, fault }, { id: "supervisor", inspect });
+    const shielded =
+      inspect && shieldInspector(inspect, (error) => log.warn({ error: messageOf(error) }, "the inspector threw"));
+    const root = startActor({ receive() {}, fault }, { id: "supervisor", inspect: shielded });
     this.scheduler = new Scheduler(limits, root, fault);
   }
 

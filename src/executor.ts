@@ -11,6 +11,7 @@ import type { RunState } from "../actors/run-state.ts";
 import type { Supervisor } from "../actors/supervisor.ts";
 import { type ErrorInfo, messageOf, TroupeError } from "../machines/error.ts";
 import { codec, encodedBytes } from "./codec.ts";
+import { onAbort } from "./on-abort.ts";
 import type { RunOptions } from "./run-options.ts";
 import type { Settings } from "./settings.ts";
 import type { Answers } from "./tools/answers.ts";
@@ -64,8 +65,12 @@ export class Executor {
     } else {
       const joined = this.#beginOrJoin(id, created, refusal, request);
       stored = () => joined.then(() => {});
-      settled = joined.then((isJoined) => {
-        if (isJoined) reader?.follower.catchUp();
+      // The id may be another user's, whose events this caller must not see.
+      reader?.queue.withholdUntil(joined);
+      settled = joined.then((begun) => {
+        // Only the latest rejections can be read back, and a flood may have pushed this one out.
+        if (begun?.state.error?.code === "QUEUE_FULL") return begun.state;
+        if (!begun) reader?.follower.catchUp();
         return this.#readers.settled(id);
       });
     }
@@ -116,8 +121,7 @@ export class Executor {
         .catch((error) => this.#supervisor.log.debug({ runId: id, error: messageOf(error) }, "cannot cancel"));
     };
     if (signal.aborted) return cancelRun();
-    signal.addEventListener("abort", cancelRun, { once: true });
-    const forget = (): void => signal.removeEventListener("abort", cancelRun);
+    const forget = onAbort(signal, cancelRun);
     settled.then(forget, forget);
   }
 
@@ -139,13 +143,13 @@ export class Executor {
     );
   }
 
-  /** Says whether the run was there already. */
+  /** Gives the new journal, or nothing if the run was there already. */
   async #beginOrJoin(
     id: string,
     created: Created,
     refusal: ErrorInfo | undefined,
     request: RunRequest,
-  ): Promise<boolean> {
+  ): Promise<Journal | undefined> {
     const supervisor = this.#supervisor;
     // A full queue is no reason to turn away a caller whose run exists.
     const isStored = supervisor.scheduler.isFull && (await supervisor.store.read(id, 0)).head !== 0;
@@ -154,11 +158,11 @@ export class Executor {
       await journal
         .commit()
         .catch((error) => (journal.exists || error instanceof Superseded ? undefined : Promise.reject(error)));
-      if (journal.exists) return false;
+      if (journal.exists) return journal;
     }
     checkSameRequest(await this.#stateOf(id), created);
     await supervisor.take(id);
-    return true;
+    return undefined;
   }
 
   #queueRefusal(): ErrorInfo | undefined {

@@ -1,5 +1,6 @@
 import { createRequire } from "node:module";
 import type { Log, LogLevel } from "../actors/log.ts";
+import { shield } from "../actors/shield.ts";
 import type { Settings } from "./settings.ts";
 
 const RANKS: Readonly<Record<Settings["logLevel"], number>> = { debug: 0, info: 1, warn: 2, error: 3, silent: 4 };
@@ -16,6 +17,20 @@ export function defaultLogger(threshold: Settings["logLevel"]): Log {
       logger ??= createPino(threshold);
       logger[level](fields, message);
     };
+  return atEachLevel(at, isLevelEnabled);
+}
+
+/** Lines are logged in the middle of commits, which a logger that throws must not break. Its line is lost. */
+export function shieldLogger(logger: Log): Log {
+  const ignore = (): void => {};
+  const at =
+    (level: LogLevel): Log[LogLevel] =>
+    (fields, message) =>
+      shield(() => logger[level](fields, message), ignore);
+  return atEachLevel(at, (level) => logger.isLevelEnabled(level));
+}
+
+function atEachLevel(at: (level: LogLevel) => Log[LogLevel], isLevelEnabled: Log["isLevelEnabled"]): Log {
   return { debug: at("debug"), info: at("info"), warn: at("warn"), error: at("error"), isLevelEnabled };
 }
 

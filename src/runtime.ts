@@ -12,7 +12,7 @@ import { isTroupeError, messageOf, TroupeError } from "../machines/error.ts";
 import type { Agent } from "./agent.ts";
 import { codec } from "./codec.ts";
 import { Executor, type RunRequest, type Started } from "./executor.ts";
-import { defaultLogger } from "./logger.ts";
+import { defaultLogger, shieldLogger } from "./logger.ts";
 import { agentProgram } from "./pipeline/program.ts";
 import {
   eventOptionsSchema,
@@ -59,7 +59,7 @@ export async function createRuntime(options: RuntimeOptions = {}): Promise<Runti
   const { agents = [], store, logger, inspect, ...overrides } = options;
   validate(partsSchema, { agents, store, logger, inspect }, "INVALID_OPTION", "createRuntime");
   const settings = resolveSettings(overrides);
-  const log = logger ?? defaultLogger(settings.logLevel);
+  const log = logger ? shieldLogger(logger) : defaultLogger(settings.logLevel);
 
   const named = new Map<string, Agent>();
   for (const agent of agents) {
@@ -186,6 +186,7 @@ export class Runtime {
 
   /** Hears every event of this process. A listener that throws is logged, and harms nothing. */
   on(listener: Listener): () => void {
+    validate(shapes.fn, listener, "INVALID_OPTION", "The listener");
     return this.#supervisor.bus.on(listener);
   }
 
