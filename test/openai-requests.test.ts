@@ -177,7 +177,7 @@ test.each([
   [{ apiKey: `${KEY}\nmore` }, "one line"],
   [{ headers: { "x-a": "b\r\nx-c: d" } }, "one line"],
   [{ timeoutMs: 2 ** 31 }, "timeoutMs"],
-  [{ extraBody: { messages: [] } }, "Cannot set"],
+  [{ extraBody: { messages: [] } }, "cannot set"],
 ])("the options %j are refused at once", (options, why) => {
   expect(() => openai("m", options)).toThrow(expect.objectContaining({ code: "INVALID_DEFINITION" }));
   expect(() => openai("m", options)).toThrow(why);

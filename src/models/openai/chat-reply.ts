@@ -1,4 +1,4 @@
-import { z } from "zod";
+import { describeIssues } from "../../validate.ts";
 import type { Message, ModelContext, ModelReply, TokenUsage } from "../model.ts";
 import { chatPayload, type Delta, type ReasoningDetail, type Usage } from "./chat-payload.ts";
 import type { Endpoint } from "./endpoint.ts";
@@ -34,7 +34,7 @@ export class ChatReply {
 
   add(payload: unknown): void {
     const { data, error } = chatPayload.safeParse(payload);
-    if (error) throw this.#badResponse(`something that is not a chat completion:\n${z.prettifyError(error)}\n`);
+    if (error) throw this.#badResponse(`something that is not a chat completion: ${describeIssues(error.issues)}`);
     if (data.usage) this.#usage = toTokenUsage(data.usage) ?? this.#usage;
     const choice = data.choices?.[0];
     if (!choice) return;
@@ -58,9 +58,9 @@ export class ChatReply {
       const why = this.#finishReason || "the stream closed early";
       throw this.#endpoint.fail("MODEL_UNAVAILABLE", `did not finish its reply: ${why}. Try again.`);
     }
-    if (!this.#hasChoice && !this.#finishReason) throw this.#badResponse("a reply with no message in it. ");
+    if (!this.#hasChoice && !this.#finishReason) throw this.#badResponse("a reply with no message in it");
     const calls = this.#joiner.finish(history);
-    if (calls.some(({ name }) => !name)) throw this.#badResponse("a tool call with no name. ");
+    if (calls.some(({ name }) => !name)) throw this.#badResponse("a tool call with no name");
 
     const echo: Echo = {
       message: this.#echo,
@@ -101,7 +101,7 @@ export class ChatReply {
   }
 
   #badResponse(what: string): Error {
-    return this.#endpoint.fail("MODEL_BAD_RESPONSE", `sent ${what}Check the base URL, or try again.`);
+    return this.#endpoint.fail("MODEL_BAD_RESPONSE", `sent ${what}. Check the base URL, or try again.`);
   }
 }
 

@@ -5,7 +5,7 @@ import type { OpenAISettings } from "./options.ts";
 
 /** The openai client, made to send only what the endpoint says, once. */
 export class Client extends OpenAI {
-  constructor({ baseURL, query, headers }: Endpoint, { fetch = lightFetch as never, timeoutMs }: OpenAISettings) {
+  constructor({ baseURL, query, headers }: Endpoint, { fetch = lightFetch, timeoutMs }: OpenAISettings) {
     super({
       baseURL,
       defaultQuery: query,
@@ -16,7 +16,7 @@ export class Client extends OpenAI {
       organization: null,
       project: null,
       maxRetries: 0,
-      timeout: timeoutMs,
+      timeout: Math.ceil(timeoutMs),
       logLevel: "off",
     });
     // Set here because the constructor mixes in OPENAI_CUSTOM_HEADERS, which may hold another server's secrets.

@@ -1,5 +1,6 @@
-import { z } from "zod";
+import type { z } from "zod";
 import { TroupeError } from "../../../machines/error.ts";
+import { validate } from "../../validate.ts";
 import { headerValue, httpURL, type OpenAISettings } from "./options.ts";
 
 const OPENAI_URL = "https://api.openai.com/v1";
@@ -63,8 +64,5 @@ export function resolveEndpoint(modelId: string, settings: OpenAISettings): Endp
 
 function readVariable(name: string, schema: z.ZodType<string>): string | undefined {
   const value = process.env[name]?.trim();
-  if (!value) return undefined;
-  const { data, error } = schema.safeParse(value);
-  if (!error) return data;
-  throw new TroupeError("INVALID_OPTION", `The environment variable ${name} is malformed: ${z.prettifyError(error)}.`);
+  return value ? validate(schema, value, "INVALID_OPTION", `The environment variable ${name} is malformed`) : undefined;
 }

@@ -1,5 +1,7 @@
 import { z } from "zod";
 import { TroupeError } from "../../../machines/error.ts";
+import { count, durationMs, fn } from "../../shapes.ts";
+import { describeIssues } from "../../validate.ts";
 
 export interface OpenAIOptions {
   /** Any server that speaks the protocol. Default: `OPENAI_BASE_URL`, or OpenAI itself. */
@@ -43,18 +45,12 @@ const RESERVED_FIELDS = ["model", "messages", "tools", "stream", "n"];
 export const headerValue = z
   .string()
   .trim()
-  .regex(/^[\t\x20-\x7e]*$/, "Expected printable ASCII on one line");
+  .regex(/^[\t\x20-\x7e]*$/, "must be printable ASCII on one line");
 
 export const httpURL = z.string().refine((text) => {
   const url = URL.canParse(text) ? new URL(text) : undefined;
   return url !== undefined && /^https?:$/.test(url.protocol) && !url.username && !url.password;
-}, "Expected an http or https URL with no user name or password");
-
-// Node fires a longer timer at once.
-const durationMs = z
-  .int()
-  .positive()
-  .max(2 ** 31 - 1);
+}, "must be an http or https URL with no user name or password");
 
 const schema = z.strictObject({
   baseURL: httpURL.optional(),
@@ -62,16 +58,13 @@ const schema = z.strictObject({
   api: z.literal("chat").optional(),
   stream: z.boolean().optional(),
   headers: z.record(z.string().regex(/^[\w!#$%&'*+.^`|~-]+$/), headerValue).default({}),
-  fetch: z.custom<OpenAIOptions["fetch"]>((value) => typeof value === "function", "Expected a function").optional(),
+  fetch: fn.optional(),
   timeoutMs: durationMs.default(600_000),
   idleTimeoutMs: durationMs.default(300_000),
-  maxResponseBytes: z
-    .int()
-    .positive()
-    .default(128 * 2 ** 20),
+  maxResponseBytes: count.default(128 * 2 ** 20),
   temperature: z.number().optional(),
   topP: z.number().optional(),
-  maxOutputTokens: z.int().positive().optional(),
+  maxOutputTokens: count.optional(),
   reasoningEffort: z.string().optional(),
   frequencyPenalty: z.number().optional(),
   presencePenalty: z.number().optional(),
@@ -80,7 +73,7 @@ const schema = z.strictObject({
   parallelToolCalls: z.boolean().optional(),
   extraBody: z
     .record(z.string(), z.json().optional())
-    .refine((body) => !RESERVED_FIELDS.some((field) => field in body), `Cannot set ${RESERVED_FIELDS.join(", ")}`)
+    .refine((body) => !RESERVED_FIELDS.some((field) => field in body), `cannot set ${RESERVED_FIELDS.join(", ")}`)
     .optional(),
 });
 
@@ -93,7 +86,7 @@ export function readOptions(name: string, options: OpenAIOptions): OpenAISetting
   const { data, error } = schema.safeParse(options);
   if (data) return data;
   const hint = error.issues.some(({ code }) => code === "unrecognized_keys")
-    ? `\nThe options are ${Object.keys(schema.shape).join(", ")}. A provider's own fields go in extraBody.`
+    ? ` The options are ${Object.keys(schema.shape).join(", ")}. A provider's own fields go in extraBody.`
     : "";
-  throw new TroupeError("INVALID_DEFINITION", `openai("${name}") has bad options:\n${z.prettifyError(error)}${hint}`);
+  throw new TroupeError("INVALID_DEFINITION", `openai("${name}"): ${describeIssues(error.issues)}.${hint}`);
 }
