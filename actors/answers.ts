@@ -14,6 +14,7 @@ export type EncodedAnswers = ReadonlyMap<string, Encoded>;
 export function answer(supervisor: Supervisor, id: string, answers: EncodedAnswers): Promise<void> {
   const { codec } = supervisor;
   return supervisor.visit(id, async (journal) => {
+    await journal.sync();
     const { state } = journal;
     for (const [asked, given] of newAnswers(state, answers, codec)) {
       const program = supervisor.programFor(state.created.agent, id);

@@ -112,6 +112,13 @@ export class Journal {
     return this.#inTurn(() => this.#readNews());
   }
 
+  /** Makes the state one that the store bears out. An owner's may be ahead of it, or may have been superseded. */
+  async sync(): Promise<void> {
+    if (!this.#owner) return;
+    await this.commit();
+    await this.refresh();
+  }
+
   /** Calls back once everything added so far has been told, which keeps live events in order with stored ones. */
   afterStored(callback: () => void): void {
     if (this.#told === this.#added) callback();

@@ -127,8 +127,7 @@ export class Executor {
 
   #stateOf(id: string): Promise<RunState> {
     return this.#supervisor.visit(id, async (journal) => {
-      await journal.commit();
-      if (this.#supervisor.actorOf(id)) await journal.refresh();
+      await journal.sync();
       return journal.state;
     });
   }
