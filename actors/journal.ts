@@ -63,7 +63,11 @@ export class Journal {
 
   static from(id: string, { entries, head }: Page, host: JournalHost): Journal {
     const journal = new Journal(id, createdOf(id, entries[0]), host);
-    for (const entry of entries) journal.state.apply(entry);
+    try {
+      for (const entry of entries) journal.state.apply(entry);
+    } catch (cause) {
+      throw new TroupeError("UNREADABLE_RUN", `Run "${id}" is damaged: an entry is incomplete.`, { cause });
+    }
     journal.#head = head;
     journal.#position = entries.length;
     journal.#stored = journal.state.standing;
@@ -159,7 +163,10 @@ export class Journal {
       if (!this.exists) throw this.#break(SUPERSEDED);
       this.#unsent = added.concat(this.#unsent);
       commitSoon(this);
+      const refusedAt = this.#head;
       await this.#readNews();
+      // A conflict with nothing new to read would be tried again for ever.
+      if (this.#head === refusedAt) throw this.#break(unknownRun(this.state.id));
     }
   }
 
@@ -231,9 +238,13 @@ export class Journal {
 }
 
 export function createdOf(id: string, first: Entry | undefined): Created {
-  if (!first) throw new TroupeError("UNKNOWN_RUN", `There is no run "${id}" in this store.`);
+  if (!first) throw unknownRun(id);
   if (first.type === "run.created") return first;
   throw new TroupeError("UNREADABLE_RUN", `Run "${id}" is damaged: its journal does not begin with its creation.`);
+}
+
+function unknownRun(id: string): TroupeError {
+  return new TroupeError("UNKNOWN_RUN", `There is no run "${id}" in this store.`);
 }
 
 const uncommitted = new Set<Journal>();
