@@ -228,11 +228,11 @@ export class Journal {
     if (isTroupeError(cause)) return cause;
     const { id } = this.state;
     const consequence = !this.exists
-      ? `Run "${id}" was not accepted.`
+      ? `Run "${id}" was not accepted, unless the store kept it and failed to say so: try again with that id.`
       : this.#owner
         ? `Run "${id}" has stopped before its next effect, and goes on by itself once the store works: ` +
           "wait for it rather than starting another."
-        : `Run "${id}" is unchanged: try again once the store works.`;
+        : `The change to run "${id}" is not confirmed: make it again once the store works.`;
     return new TroupeError("STORE_FAILED", `The store failed: ${messageOf(cause)}. ${consequence}`, { cause });
   }
 }

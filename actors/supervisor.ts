@@ -130,7 +130,7 @@ export class Supervisor implements Host, JournalHost {
     const { owner } = standing;
     const orphaned = owner !== undefined && owner !== this.owner && (await this.store.presenceOf(owner)) !== "live";
     let claimed = false;
-    await journal.decide((state) => {
+    const decided = journal.decide((state) => {
       const entries = news(state);
       const after = entries.reduce(advance, state.standing);
       // An owner that has written since we looked is not silent after all.
@@ -138,6 +138,11 @@ export class Supervisor implements Host, JournalHost {
         after.owner === undefined || after.owner === this.owner || (orphaned && journal.position === position);
       claimed = free && !isSettled(after.stage) && !this.#closing;
       return claimed ? [...entries, { type: "run.claimed", owner: this.owner }] : entries;
+    });
+    await decided.catch((error) => {
+      // A failed append may have been stored all the same, and nobody else comes for a live owner's run.
+      if (claimed && error.code === "STORE_FAILED") this.#takeLater(id, STORE_RETRY_MS);
+      throw error;
     });
     if (claimed) this.#activate(journal, { orphaned }).refresh();
   }
@@ -148,7 +153,7 @@ export class Supervisor implements Host, JournalHost {
     try {
       await this.visit(id, (journal) => this.claim(journal));
     } catch (error) {
-      if (this.#closing) return;
+      if (this.#closing || (isTroupeError(error) && error.code === "UNKNOWN_RUN")) return;
       this.log.warn({ runId: id, error: messageOf(error) }, "cannot continue a stored run");
       this.#takeLater(id, isTroupeError(error) && error.code !== "STORE_FAILED" ? SET_ASIDE_MS : STORE_RETRY_MS);
     }
@@ -183,8 +188,8 @@ export class Supervisor implements Host, JournalHost {
     const actor = new RunActor(journal, this.programFor(created.agent, id), this, (error) => {
       if (this.#active.get(id) === actor) this.#active.delete(id);
       this.keepAlive.release();
-      // The store still shows this process as the owner, so nobody else will come for it.
-      if (error && !(error instanceof Superseded) && journal.exists) this.#takeLater(id, STORE_RETRY_MS);
+      // The store may still show this process as the owner, so nobody else will come for it.
+      if (error && !(error instanceof Superseded)) this.#takeLater(id, STORE_RETRY_MS);
     });
     this.#active.set(id, actor);
     this.keepAlive.hold();
@@ -193,6 +198,7 @@ export class Supervisor implements Host, JournalHost {
   }
 
   #takeLater(id: string, delayMs: number): void {
+    if (this.#setAside.has(id)) return;
     this.#setAside.add(id);
     setTimeout(() => {
       this.#setAside.delete(id);
