@@ -61,8 +61,9 @@ export async function perform(context: RunContext, action: Action): Promise<Atte
 
 /** A runtime that has closed is not `gone` while one of its effects is still under way. */
 function tracked({ host }: RunContext, action: Action, abortable: Abortable): unknown {
-  const result = action.execute(abortable);
-  if (action.effect === "read" || !(result instanceof Promise)) return result;
+  if (action.effect === "read") return action.execute(abortable);
+  // Query builders give thenables, not promises.
+  const result = Promise.resolve(action.execute(abortable));
   const forget = (): boolean => host.effects.delete(result);
   host.effects.add(result);
   result.then(forget, forget);
