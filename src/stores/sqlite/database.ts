@@ -54,13 +54,15 @@ export async function openDatabase(Driver: Driver, path: string): Promise<Databa
     return db;
   } catch (error) {
     db.close();
-    throw error;
+    if ((error as { code?: unknown }).code !== "SQLITE_NOTADB") throw error;
+    throw new TroupeError("STORE_FORMAT", `${path} is not a database. Give Troupe a file of its own.`);
   }
 }
 
 function isEmpty(db: Database, path: string): boolean {
-  if (!db.prepare("SELECT 1 FROM sqlite_schema").get()) return true;
-  if (db.pragma("application_id", { simple: true }) !== APPLICATION_ID) {
+  const application = db.pragma("application_id", { simple: true });
+  if (application === 0 && !db.prepare("SELECT 1 FROM sqlite_schema").get()) return true;
+  if (application !== APPLICATION_ID) {
     throw new TroupeError("STORE_FORMAT", `${path} is another program's database. Give Troupe a file of its own.`);
   }
   const version = db.pragma("user_version", { simple: true });

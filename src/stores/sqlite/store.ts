@@ -17,7 +17,7 @@ import { fromText } from "../entries-text.ts";
 import { Sweep } from "../sweep.ts";
 import { Watchers } from "../watchers.ts";
 import { Appender } from "./appender.ts";
-import { type Database, openDatabase, whenFree } from "./database.ts";
+import { type Database, type Driver, openDatabase, whenFree } from "./database.ts";
 import { Owners } from "./owners.ts";
 
 /** How often a connection looks for what other processes have appended. */
@@ -36,16 +36,28 @@ export function sqliteStore(path: string): Store {
     async open(options) {
       try {
         const { default: Driver } = await import("better-sqlite3");
-        const db = await openDatabase(Driver, file);
-        const owners = await whenFree(() => new Owners(Driver, db, options));
-        await owners.renew();
-        await whenFree(() => owners.forgetTheDead());
-        return await whenFree(() => new SqliteConnection(db, owners, options));
+        return await connect(Driver, await openDatabase(Driver, file), options);
       } catch (error) {
         throw toTroupeError(error, "STORE_FAILED", `Cannot open the store at ${file}`);
       }
     },
   };
+}
+
+/** A failure, as on a full disk, leaves no file open and no lease being renewed. */
+async function connect(Driver: Driver, db: Database, options: StoreOptions): Promise<StoreConnection> {
+  let joined: Owners | undefined;
+  try {
+    const owners = await whenFree(() => new Owners(Driver, db, options));
+    joined = owners;
+    await owners.renew();
+    await whenFree(() => owners.forgetTheDead());
+    return await whenFree(() => new SqliteConnection(db, owners, options));
+  } catch (error) {
+    await joined?.leave(undefined);
+    db.close();
+    throw error;
+  }
 }
 
 class SqliteConnection implements StoreConnection {
