@@ -62,7 +62,9 @@ export class Appender {
       for (const [index, { resolve }] of group.entries()) resolve(heads[index]);
     } catch (error) {
       // One append that is too large for the disk, or for a quota, must not fail its neighbours.
-      const tooLarge = ["SQLITE_FULL", "SQLITE_TOOBIG", "SQLITE_IOERR_WRITE"].includes((error as { code: string }).code);
+      const tooLarge = ["SQLITE_FULL", "SQLITE_TOOBIG", "SQLITE_IOERR_WRITE"].includes(
+        (error as { code: string }).code,
+      );
       if (tooLarge && group.length > 1) await Promise.all(group.map((append) => this.#write([append])));
       else for (const { reject } of group) reject(error);
     }
