@@ -1,4 +1,4 @@
-import type { ErrorInfo } from "../machines/error.ts";
+import { type ErrorCode, type ErrorInfo, TroupeError } from "../machines/error.ts";
 import { onCancel } from "../machines/handlers.ts";
 import { stamp } from "./entries.ts";
 import type { RunState } from "./run-state.ts";
@@ -10,7 +10,10 @@ import type { Supervisor } from "./supervisor.ts";
  */
 export function cancel(supervisor: Supervisor, id: string, reason: ErrorInfo): Promise<RunState> {
   return supervisor.visit(id, async (journal) => {
-    await journal.decide((state) => (state.standing.stage.final ? [] : [stamp(onCancel(reason))]));
+    const stored = journal.decide((state) => (state.standing.stage.final ? [] : [stamp(onCancel(reason))]));
+    // Work that went on while the ending is being stored would show in this state, but never reach the store.
+    supervisor.actorOf(id)?.context.stop(new TroupeError(reason.code as ErrorCode, reason.message));
+    await stored;
     return journal.state;
   });
 }

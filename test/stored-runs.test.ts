@@ -179,3 +179,16 @@ test("a write that outlives close() is not retried on reconcile's word, even as 
   expect((await (await start({ agents, store })).wait(id)).pending).toMatchObject([{ kind: "outcome_unknown" }]);
   expect(attempts).toBe(1);
 });
+
+test("a cancel gives the run as it is stored, even if a write returns while the cancel is being stored", async () => {
+  const world = ledgerWorld();
+  const runtime = await world.here({ faults: { refund: "hold after" } });
+  const handle = await runtime.spawn("desk", "refund, charge");
+  await world.held();
+
+  const cancelled = handle.cancel();
+  runtime.release();
+  const run = await cancelled;
+  expect([await runtime.get(run.id), await handle.result()]).toEqual([run, run]);
+  expect(world.ledger("charge")).toEqual([]);
+});
