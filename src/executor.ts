@@ -216,7 +216,7 @@ export class Executor {
 }
 
 /** Ids begin with the time, so that a store's index grows at one end. */
-function newRunId(): string {
+export function newRunId(): string {
   const random = randomUUID();
   return `run_${Date.now().toString(36)}${random.slice(0, 8)}${random.slice(-12)}`;
 }

@@ -54,6 +54,8 @@ const partsSchema = z.object({
   inspect: z.union([shapes.fn, shapes.having("next", "")], "must be a function or an observer").optional(),
 });
 
+const closeOptionsSchema = z.strictObject({ drainMs: shapes.durationMs.or(z.literal(0)).optional() });
+
 /** Opens the store, and resolves once it has taken over the runs of its agents that have no live owner. */
 export async function createRuntime(options: RuntimeOptions = {}): Promise<Runtime> {
   const { agents = [], store, logger, inspect, ...overrides } = options;
@@ -191,14 +193,15 @@ export class Runtime {
   }
 
   /** Lets runs go on for up to `drainMs`, hands the rest over to other runtimes, and closes the store. */
-  close(): Promise<void> {
-    this.#closing ??= this.#close();
+  close(options: { drainMs?: number } = {}): Promise<void> {
+    const { drainMs = this.settings.drainMs } = validate(closeOptionsSchema, options, "INVALID_OPTION", "close");
+    this.#closing ??= this.#close(drainMs);
     return this.#closing;
   }
 
-  async #close(): Promise<void> {
+  async #close(drainMs: number): Promise<void> {
     const { store, effects, keepAlive } = this.#supervisor;
-    await this.#supervisor.drain(this.settings.drainMs);
+    await this.#supervisor.drain(drainMs);
     this.#closed = true;
     this.#executor.close();
     keepAlive.close();

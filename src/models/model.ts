@@ -73,6 +73,8 @@ export interface ModelReply {
 
 export interface Model {
   readonly id: string;
+  /** Throws if no request could succeed, as when there is no key. It sends nothing. */
+  check?(): void;
   /** Makes one attempt, and throws a classified `TroupeError` that keeps the provider's message. */
   generate(request: ModelRequest, context: ModelContext): Promise<ModelReply>;
 }

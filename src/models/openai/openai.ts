@@ -24,5 +24,5 @@ export function openai(name: string, options: OpenAIOptions = {}): Model {
     return send(request, context);
   }
 
-  return { id, generate };
+  return { id, generate, check: () => void resolveEndpoint(id, settings) };
 }
