@@ -1,0 +1,63 @@
+import { isUtf8 } from "node:buffer";
+import { readFileSync, realpathSync, statSync } from "node:fs";
+import { register } from "node:module";
+import { basename } from "node:path";
+import { pathToFileURL } from "node:url";
+import { messageOf, TroupeError } from "../../machines/error.ts";
+import type { Agent } from "../agent.ts";
+
+const EXAMPLE = "export default agent({ name, model })";
+
+/**
+ * Loads a TypeScript or JavaScript file and gives the agent of that name. Without a name it gives the default
+ * export, or else the only agent.
+ */
+export async function loadAgent(file: string, name?: string): Promise<Agent> {
+  const exported = await importFile(file);
+  const agents = [...new Set(Object.values(exported).flat().filter(isAgent))];
+  if (agents.length === 0)
+    throw new TroupeError("INVALID_DEFINITION", `${file} exports no agent. Add one, as in: ${EXAMPLE}`);
+  if (name === undefined && isAgent(exported.default)) return exported.default;
+
+  const [chosen, rival] = agents.filter((agent) => agent.name === (name ?? agent.name));
+  if (chosen && !rival) return chosen;
+  const names = agents.map((agent) => `"${agent.name}"`).join(", ");
+  if (!chosen) throw new TroupeError("UNKNOWN_AGENT", `${file} exports no agent named "${name}". It has ${names}.`);
+  const advice = name === undefined ? "Choose one with --agent NAME." : "Give each its own name.";
+  throw new TroupeError("INVALID_OPTION", `${file} exports several agents: ${names}. ${advice}`);
+}
+
+function isAgent(value: unknown): value is Agent {
+  return (value as Partial<Agent> | null | undefined)?.kind === "agent";
+}
+
+async function importFile(file: string): Promise<Record<string, unknown>> {
+  if (!statSync(file, { throwIfNoEntry: false })?.isFile())
+    throw new TroupeError("INVALID_OPTION", `There is no file ${file}. Name a file that exports an agent.`);
+  try {
+    // Node would put replacement characters into the agent's instructions without a word.
+    if (!isUtf8(readFileSync(file))) throw new Error("It is not UTF-8 text. Save it as UTF-8.");
+    const url = pathToFileURL(realpathSync(file)).href;
+    (await import("tsx/esm/api")).register();
+    register("./module-hooks.js", import.meta.url, { data: url });
+    process.setSourceMapsEnabled(true);
+    return await import(url);
+  } catch (cause) {
+    const message = `Cannot load ${file}${lineOf(cause, file)}: ${messageOf(cause)}${adviceOn(cause)}`;
+    throw new TroupeError("INVALID_DEFINITION", message, { cause });
+  }
+}
+
+/** The one part of a stack trace that the file's author needs. */
+function lineOf(error: unknown, file: string): string {
+  const marker = `${basename(file)}:`;
+  const frame = (error as Error | undefined)?.stack
+    ?.split("\n")
+    .find((line) => /^\s+at /.test(line) && line.includes(marker));
+  return frame ? `, line ${Number.parseInt(frame.split(marker)[1] ?? "", 10)}` : "";
+}
+
+function adviceOn(error: unknown): string {
+  const [, missing] = /^Cannot find package '([^']+)'/.exec(messageOf(error)) ?? [];
+  return missing ? `\nInstall "${missing}" in the project that holds the file.` : "";
+}

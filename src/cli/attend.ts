@@ -1,0 +1,69 @@
+import type { Run } from "../../actors/run.ts";
+import { isTroupeError } from "../../machines/error.ts";
+import type { Runtime } from "../runtime.ts";
+import { askAbout, canAsk } from "./ask.ts";
+import { exitCodeOfRun, exitCodeOfSignal } from "./exit.ts";
+import { interruption } from "./interrupt.ts";
+import { LiveView } from "./live-view.ts";
+import type { StoreFlags } from "./open.ts";
+import { type Place, reportInterruption, reportOutcome } from "./outcome.ts";
+import { note, oneLine, print, toJson } from "./terminal.ts";
+
+/** Stays with a run until it ends, waits for someone who is not here, or is interrupted. Gives the exit code. */
+export async function attend(runtime: Runtime, place: Place, begin: () => Promise<Run>): Promise<number> {
+  const { id, flags } = place;
+  const view = new LiveView();
+  watch(runtime, id, flags, view);
+
+  const settle = async (): Promise<Run> => {
+    const run = await begin();
+    view.endLine();
+    return canAsk() && !flags.json ? answerAtTerminal(runtime, run, view) : run;
+  };
+  const ending = await Promise.race([interruption(runtime, () => view.endLine()), settle()]);
+
+  if (typeof ending === "string") {
+    // Draining would let the run start its next tool after the user has said stop.
+    await runtime.close({ drainMs: 0 });
+    view.endLine();
+    await reportInterruption(place);
+    return exitCodeOfSignal(ending);
+  }
+  if (flags.json) print(toJson(ending));
+  else {
+    view.finish(ending);
+    reportOutcome(ending, place);
+  }
+  return exitCodeOfRun(ending);
+}
+
+function watch(runtime: Runtime, id: string, { json }: StoreFlags, view: LiveView): void {
+  if (json) return;
+  const others = new Set<string>();
+  runtime.on((event) => {
+    if (event.runId === id) return view.show(event);
+    if (others.has(event.runId)) return;
+    others.add(event.runId);
+    view.endLine();
+    note(`Also continuing run ${oneLine(event.runId)}, which was left unfinished.`, "dim");
+  });
+}
+
+async function answerAtTerminal(runtime: Runtime, first: Run, view: LiveView): Promise<Run> {
+  let run = first;
+  for (let [pending] = run.pending; pending; [pending] = run.pending) {
+    try {
+      const answer = await askAbout(pending);
+      if (!answer) return await runtime.get(run.id);
+      run = await runtime.resume(run.id, { [pending.id]: answer });
+    } catch (error) {
+      // A mistyped answer is asked for again. If someone else has answered or cancelled, the run goes their way.
+      if (!isTroupeError(error) || !["INVALID_ANSWER", "ALREADY_ANSWERED", "RUN_ENDED"].includes(error.code))
+        throw error;
+      note(oneLine(error.message), "red");
+      run = await runtime.wait(run.id);
+    }
+    view.endLine();
+  }
+  return run;
+}

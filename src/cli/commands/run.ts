@@ -1,0 +1,26 @@
+import { TroupeError } from "../../../machines/error.ts";
+import { newRunId } from "../../executor.ts";
+import { resolveSettings } from "../../settings.ts";
+import { loadAgent } from "../agent-file.ts";
+import { attend } from "../attend.ts";
+import { readInput } from "../input.ts";
+import { type StoreFlags, withRuntime } from "../open.ts";
+
+interface RunFlags extends StoreFlags {
+  readonly agent?: string;
+  readonly id?: string;
+  readonly user?: string;
+  readonly scope?: readonly string[];
+}
+
+export async function main(file: string, given: string | undefined, flags: RunFlags): Promise<number> {
+  const agent = await loadAgent(file, flags.agent);
+  const input = given ?? (await readInput(resolveSettings({}).maxInputBytes));
+  if (input.trim() === "")
+    throw new TroupeError("INVALID_OPTION", "There is no input. Give it after the file's name, or pipe it in.");
+
+  const { id = newRunId(), user: userId, scope: scopes } = flags;
+  return withRuntime(flags, [agent], (runtime) =>
+    attend(runtime, { file, id, flags }, () => runtime.run(agent, input, { id, userId, scopes, source: "cli" })),
+  );
+}

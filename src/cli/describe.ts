@@ -1,0 +1,47 @@
+import type { RunEvent } from "../../actors/events.ts";
+import type { Pending, Run, UnknownEffect } from "../../actors/run.ts";
+import { oneLine, toJson } from "./terminal.ts";
+
+/** How much of a value a line of progress shows. What a person must decide on is never cut. */
+const GLIMPSE_CHARS = 80;
+
+const HEADINGS: Readonly<Record<Pending["kind"], string>> = {
+  approval: "Approval needed",
+  outcome_unknown: "Outcome unknown",
+  input: "Input needed",
+  external: "Result needed",
+};
+
+export function glimpse(value: unknown, maxChars = GLIMPSE_CHARS): string {
+  const text = typeof value === "string" ? value.replace(/\s+/g, " ") : toJson(value);
+  return oneLine(text.length > maxChars ? `${text.slice(0, maxChars - 1).toWellFormed()}…` : text);
+}
+
+export function textOf(value: unknown): string {
+  return typeof value === "string" ? value : toJson(value);
+}
+
+function describeCall({ tool, args }: UnknownEffect): string {
+  return `${oneLine(tool)} ${toJson(args)}`;
+}
+
+export function describePending(pending: Pending): string {
+  const reason = pending.reason === undefined ? "" : `\n  ${oneLine(pending.reason)}`;
+  return `${HEADINGS[pending.kind]} (${oneLine(pending.id)}): ${describeCall(pending)}${reason}`;
+}
+
+export function describeUnknownEffects({ unknownEffects }: Run): string[] {
+  return unknownEffects.map((effect) => `May or may not have happened: ${describeCall(effect)}`);
+}
+
+/** A line of progress, for the events that deserve one. */
+export function describeProgress(event: RunEvent): string | undefined {
+  switch (event.type) {
+    case "tool.started":
+      return `→ ${oneLine(event.tool)} ${glimpse(event.args)}`;
+    case "tool.finished":
+      return `${event.isError ? "✗" : "✓"} ${oneLine(event.tool)} ${glimpse(event.result)}`;
+    default:
+      return undefined;
+  }
+}

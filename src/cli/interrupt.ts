@@ -1,0 +1,35 @@
+import type { Runtime } from "../runtime.ts";
+import { note } from "./terminal.ts";
+
+const SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
+
+export function onSignal(listener: (signal: NodeJS.Signals) => void): void {
+  for (const signal of SIGNALS) process.on(signal, listener);
+}
+
+/**
+ * Resolves once a signal has come and no tool is under way, since a write that is cut off has an unknown outcome.
+ * A second signal does not wait.
+ */
+export function interruption(runtime: Runtime, beforeNotice: () => void): Promise<NodeJS.Signals> {
+  return new Promise((resolve) => {
+    const underWay = new Map<string, Set<string>>();
+    let received: NodeJS.Signals | undefined;
+    const isIdle = (): boolean => [...underWay.values()].every((calls) => calls.size === 0);
+
+    runtime.on((event) => {
+      const { type, runId } = event;
+      if (type === "tool.started") underWay.set(runId, (underWay.get(runId) ?? new Set<string>()).add(event.callId));
+      else if (type === "tool.finished" || type === "tool.waiting") underWay.get(runId)?.delete(event.callId);
+      else if (type === "run.settled") underWay.delete(runId);
+      // One commit may tell of a call's end and of the next one's start.
+      if (received) setImmediate(() => received && isIdle() && resolve(received));
+    });
+    onSignal((signal) => {
+      if (received || isIdle()) return resolve(signal);
+      received = signal;
+      beforeNotice();
+      note("Stopping once the tools under way have finished. Press Ctrl-C again to stop now.", "yellow");
+    });
+  });
+}

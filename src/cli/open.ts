@@ -1,0 +1,49 @@
+import { existsSync } from "node:fs";
+import { TroupeError } from "../../machines/error.ts";
+import type { Agent } from "../agent.ts";
+import { createRuntime, type Runtime } from "../runtime.ts";
+import { resolveSettings } from "../settings.ts";
+
+/** The options of every command that opens a runtime. */
+export interface StoreFlags {
+  readonly store?: string;
+  readonly json?: boolean;
+}
+
+/** The one place where commands open a runtime. With no agents, it takes over no run. */
+export async function withRuntime<Result>(
+  flags: StoreFlags,
+  agents: readonly Agent[],
+  work: (runtime: Runtime) => Promise<Result>,
+): Promise<Result> {
+  // A run that reaches a model with no key fails for good, so that is found out before any run is touched.
+  for (const { model } of agents) model.check?.();
+  const runtime = await createRuntime({ agents, storePath: flags.store });
+  try {
+    return await work(runtime);
+  } finally {
+    await runtime.close();
+  }
+}
+
+/** Opens the store to work on one stored run, without taking it over or creating a store. */
+export function withStoredRun<Result>(
+  flags: StoreFlags,
+  id: string,
+  work: (runtime: Runtime) => Promise<Result>,
+): Promise<Result> {
+  const absence = storeAbsence(flags);
+  if (absence) throw new TroupeError("UNKNOWN_RUN", `There is no run "${id}". ${absence}`);
+  return withRuntime(flags, [], work);
+}
+
+/** What to tell the user if the store does not exist. */
+export function storeAbsence({ store }: StoreFlags): string | undefined {
+  const { storePath } = resolveSettings({ storePath: store });
+  return existsSync(storePath) ? undefined : `No store is at ${storePath}: if yours is elsewhere, pass --store.`;
+}
+
+/** The options that lead another command to the same store. */
+export function storeOptions({ store }: StoreFlags): string[] {
+  return store === undefined ? [] : ["--store", store];
+}

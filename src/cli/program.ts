@@ -1,0 +1,51 @@
+import { createRequire } from "node:module";
+import { Command } from "commander";
+
+interface CommandModule {
+  /** Takes the command's arguments and then its options, and gives the exit code. */
+  main(...args: never[]): Promise<number>;
+}
+
+/** Declares every command. A command's code loads only when it is the one chosen. */
+export function createProgram(exit: (code: number) => void): Command {
+  const { version, description } = createRequire(import.meta.url)("../../../package.json");
+  const program = new Command("troupe").description(description).version(version).exitOverride();
+  program.showHelpAfterError("Add --help to see how it is used.");
+
+  const command = (usage: string, summary: string, load: () => Promise<CommandModule>): Command =>
+    program
+      .command(usage)
+      .description(summary)
+      .action(async (...args) => exit(await (await load()).main(...(args as never[]))));
+  const storeCommand: typeof command = (...declaration) =>
+    command(...declaration)
+      .option("--store <path>", "the SQLite file (default: storePath in troupe.config.json, or .troupe/runs.db)")
+      .option("--json", "print one line of JSON, and ask nothing");
+
+  command("demo", "watch a refund desk survive kill -9; needs no API key", () => import("./commands/demo.ts"));
+
+  storeCommand("run <file> [input]", "run an agent on an input, or on stdin", () => import("./commands/run.ts"))
+    .option("--agent <name>", "which agent (default: the file's default export, or its only agent)")
+    .option("--id <id>", "the run's id; the same request again joins the run instead of repeating it")
+    .option("--user <id>", "the user that the run is for")
+    .option("--scope <scope>", "grant a scope; may be repeated", (one, all: string[] = []) => [...all, one]);
+
+  storeCommand("resume <file> <id>", "continue a paused or interrupted run", () => import("./commands/resume.ts"))
+    .option("--approve [pending...]", "approve these calls, or all that wait for approval")
+    .option("--reject [pending...]", "reject these calls, or all that wait for approval")
+    .option("--reason <text>", "what to tell the model about --reject")
+    .option("--answers <json>", "answers of any kind, by pending id");
+
+  storeCommand("runs", "list stored runs, newest first", () => import("./commands/runs.ts"))
+    .option("--status <status>", "only runs with this status, such as paused")
+    .option("--agent <name>", "only this agent's runs")
+    .option("--user <id>", "only this user's runs")
+    .option("--limit <count>", "how many to list", "20")
+    .option("--cursor <cursor>", "continue from an earlier page");
+
+  storeCommand("show <id>", "show a run and what it waits for", () => import("./commands/show.ts"));
+
+  storeCommand("cancel <id>", "cancel a run, whichever process has it", () => import("./commands/cancel.ts"));
+
+  return program;
+}
