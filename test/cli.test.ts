@@ -1,5 +1,6 @@
 import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import fc from "fast-check";
 import { expect, test } from "vitest";
 import { agentFile, offered, project } from "./support/cli.ts";
 import { mockOpenAI } from "./support/mock-openai.ts";
@@ -67,6 +68,16 @@ test("a model's escape sequences are spelt out, and survive exactly in JSON", as
   expect(ran.stdout).toBe("a\\u001b[2J\\u009b\\u202e\\u0008z\n");
   for (const { stdout, stderr } of [ran, shown, listed, json]) expect(stdout + stderr).toMatch(/^[ -~\n→✓…]+$/);
   expect(JSON.parse(json.stdout).output).toBe(text);
+});
+
+test("however a model's text is split, line endings are kept and no control character gets out", async () => {
+  const piece = fc.constantFrom("\r", "\n", "\u001b", "\u009b", "[2J", "é");
+  const deltas = [...fc.sample(piece, { seed: 1, numRuns: 500 }), "\n"];
+  const { troupe } = project({ "a.ts": agentFile(JSON.stringify([{ deltas }])) });
+  const { stdout } = await troupe("run", "a.ts", "Hi");
+
+  expect(stdout).not.toMatch(/[^\P{Cc}\n]/u);
+  expect(JSON.parse(`"${stdout.replaceAll("\n", "\\n")}"`)).toBe(deltas.join("").replaceAll("\r\n", "\n"));
 });
 
 test("a failed run exits with 1 and says why", async () => {

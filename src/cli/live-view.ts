@@ -12,6 +12,8 @@ export class LiveView {
   #turn = "";
   #isTurnOver = false;
   #isMidLine = false;
+  /** A carriage return that ended a delta, and may be half of a line ending. */
+  #held = "";
 
   show(event: RunEvent): void {
     if (event.type === "text.delta") {
@@ -40,7 +42,9 @@ export class LiveView {
 
   #write(text: string): void {
     const gutter = process.stdout.isTTY ? GUTTER : "";
-    for (const piece of inert(text).match(/[^\n]*\n|[^\n]+/g) ?? []) {
+    const whole = this.#held + text;
+    this.#held = whole.endsWith("\r") ? "\r" : "";
+    for (const piece of inert(this.#held ? whole.slice(0, -1) : whole).match(/[^\n]*\n|[^\n]+/g) ?? []) {
       process.stdout.write(this.#isMidLine ? piece : gutter + piece);
       this.#isMidLine = !piece.endsWith("\n");
     }

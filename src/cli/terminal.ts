@@ -14,7 +14,7 @@ function spellOut(character: string): string {
 
 /** Text that a terminal can only display. */
 export function inert(text: string): string {
-  return text.replaceAll("\r", "").replace(ACTIVE, spellOut);
+  return text.replaceAll("\r\n", "\n").replace(ACTIVE, spellOut);
 }
 
 /** Inert text on one line, with nothing hidden. */
