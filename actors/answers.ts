@@ -52,13 +52,17 @@ function newAnswers(state: RunState, answers: EncodedAnswers, codec: Codec): [As
 }
 
 export function runEnded(state: RunState, consequence: string): TroupeError {
-  return new TroupeError("RUN_ENDED", `Run "${state.id}" has ended as ${state.standing.stage.name}: ${consequence}.`);
+  return new TroupeError(
+    "RUN_ENDED",
+    `Run "${state.id}" has ended as ${state.standing.stage.name}${state.error ? ` (${state.error.code})` : ""}: ${consequence}.`,
+  );
 }
 
 function unknownPending(state: RunState, id: string): TroupeError {
-  const open = [...state.questions.values()].filter(
-    (asked) => asked.answer === undefined && !state.standing.stage.final,
-  );
-  const ids = open.map(({ question }) => `"${question.id}"`).join(", ") || "nothing";
+  const ids =
+    state
+      .open()
+      .map(({ question }) => `"${question.id}"`)
+      .join(", ") || "nothing";
   return new TroupeError("UNKNOWN_PENDING", `Run "${state.id}" has no pending item "${id}". It waits on ${ids}.`);
 }

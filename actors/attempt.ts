@@ -36,7 +36,11 @@ export function attempt(
       abortable.abort(reason);
       reject(reason);
     });
+    let ended = false;
     const end = (outcome: Attempt): void => {
+      if (ended) return;
+      ended = true;
+      context.clock.resume();
       clearTimeout(timer);
       forget();
       resolve(outcome);
@@ -47,6 +51,7 @@ export function attempt(
       abortable.abort(error);
     }, timeoutMs);
 
+    context.clock.pause();
     try {
       Promise.resolve(work(abortable)).then(
         (value) => end({ type: "result", value }),

@@ -1,6 +1,8 @@
 // What a journal holds. Entries are plain JSON, never change once made, and are the stored format:
 // a change here needs a new FORMAT_VERSION and a migration.
+
 import type { Effect } from "../machines/call.ts";
+import type { ErrorInfo } from "../machines/error.ts";
 import type { Transition } from "../machines/run.ts";
 import type { Usage } from "./usage.ts";
 
@@ -29,7 +31,13 @@ export interface Created {
   readonly scopes?: readonly string[];
   readonly priority?: number;
   readonly deadline?: number;
+  readonly timeoutMs?: number;
+  readonly partialOnTimeout?: boolean;
   readonly metadata?: Encoded;
+  /** Options that only the steps read. */
+  readonly options?: Encoded;
+  /** The run whose work this one began with, up to the event `at`. */
+  readonly forkOf?: { readonly id: string; readonly at?: number };
 }
 
 export type StepStatus = "RUNNING" | "SUCCEEDED" | "SKIPPED" | "PAUSED" | "FAILED" | "CANCELLED";
@@ -45,6 +53,9 @@ export interface Question {
   readonly schema?: object;
   /** Why it is asked, where the kind does not say. */
   readonly reason?: string;
+  /** For an approval: the answer that a person gave to the same call's request for input. */
+  readonly given?: Encoded;
+  readonly expiresAt?: number;
 }
 
 /** What a call came to. `value` is the result itself, where `content` is not all of it. */
@@ -67,6 +78,8 @@ export type WorkEntry =
       /** Present when the value came from a model. */
       readonly model?: { readonly id: string; readonly ms: number; readonly usage: Usage };
     }
+  /** The record is what made the run fail, so a retry or a fork must not reuse it. */
+  | { readonly type: "discarded"; readonly key: string }
   | { readonly type: "call.waiting" | "call.lost"; readonly call: string; readonly question: Question }
   | {
       readonly type: "call.started";
@@ -74,6 +87,8 @@ export type WorkEntry =
       readonly tool: string;
       readonly effect: Effect;
       readonly args: Encoded;
+      /** In a fork: the run that first started the call, whose idempotency key it keeps. */
+      readonly firstRun?: string;
     }
   | {
       readonly type: "call.finished";
@@ -98,22 +113,21 @@ export type OwnerEntry =
   | { readonly type: "run.claimed"; readonly owner: string }
   | { readonly type: "run.released" }
   /** A worker is about to go on with a run whose last owner vanished. */
-  | { readonly type: "run.recovered" };
+  | { readonly type: "run.recovered" }
+  | { readonly type: "run.retried"; readonly error: ErrorInfo; readonly retryAt: number };
 
 /** What anyone may append, owner or not. */
-export type NewsEntry = {
-  readonly type: "call.answered";
-  readonly id: string;
-  readonly answer: Encoded;
-  readonly at: number;
-};
+export type NewsEntry =
+  | { readonly type: "call.answered"; readonly id: string; readonly answer: Encoded; readonly at: number }
+  | { readonly type: "run.steered"; readonly text: string };
 
-export type TransitionEntry = Transition<Encoded> & { readonly at: number };
+/** `frameworkMs` is the owner's own time since it took the run. */
+export type TransitionEntry = Transition<Encoded> & { readonly at: number; readonly frameworkMs?: number };
 
 export type Entry = Created | TransitionEntry | OwnerEntry | StepEntry | WorkEntry | NewsEntry;
 
-export function stamp(transition: Transition<Encoded>): TransitionEntry {
-  return { at: Date.now(), ...transition };
+export function stamp(transition: Transition<Encoded>, frameworkMs?: number): TransitionEntry {
+  return { at: Date.now(), frameworkMs, ...transition };
 }
 
 export function resultOf({ content, isJson, value }: CallResult, codec: Codec): unknown {

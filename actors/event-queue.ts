@@ -7,7 +7,7 @@ export const MAX_READER_LAG = 10_000;
 type Waiter = { resolve(result: IteratorResult<RunEvent>): void; reject(error: unknown): void };
 
 /**
- * Events on their way to one reader, who may be slow or absent. Past the limit deltas are joined, so the queue
+ * Events on their way to one reader, who may be slow or absent. Past the limit deltas are joined and progress dropped, so the queue
  * never holds much more than the run's own text and journal.
  */
 export class EventQueue implements AsyncIterableIterator<RunEvent> {
@@ -33,7 +33,9 @@ export class EventQueue implements AsyncIterableIterator<RunEvent> {
     if (this.#ending) return;
     const waiter = this.#waiters.shift();
     if (waiter) return waiter.resolve({ value: event, done: false });
-    if (event.type === "text.delta" && this.#events.length - this.#taken >= MAX_READER_LAG) {
+    const isFarBehind = this.#events.length - this.#taken >= MAX_READER_LAG;
+    if (isFarBehind && event.type === "tool.progress") return;
+    if (isFarBehind && event.type === "text.delta") {
       if (this.#joining?.first.runId !== event.runId) this.#finishJoining();
       this.#joining ??= { first: event, text: new TextBuffer() };
       return this.#joining.text.add(event.text);

@@ -1,18 +1,30 @@
+import type { ErrorInfo } from "../machines/error.ts";
 import { isSettled, type RunStatus, type Stage } from "../machines/run.ts";
 import { type Codec, type Entry, resultOf } from "./entries.ts";
 import { type Pending, type Run, toPending, toRun } from "./run.ts";
 import type { Receipt, RunState } from "./run-state.ts";
 import type { Usage } from "./usage.ts";
 
+export interface ToolProgress {
+  readonly message?: string;
+  readonly done?: number;
+  readonly total?: number;
+}
+
 /** Events that are never stored. Only those who are listening at the time get them. */
 export type LiveEvent =
   | { readonly type: "text.delta"; readonly text: string }
   /** Drop the text so far. */
-  | { readonly type: "text.reset" };
+  | { readonly type: "text.reset" }
+  | ({ readonly type: "tool.progress"; readonly callId: string; readonly tool: string } & ToolProgress)
+  /** Something went wrong that does not fail the run. */
+  | ({ readonly type: "run.warned" } & ErrorInfo);
 
 type StoredEvent<Output> =
   | { readonly type: "run.status"; readonly status: RunStatus }
   | { readonly type: "run.recovered" }
+  | { readonly type: "run.retried"; readonly error: ErrorInfo }
+  | { readonly type: "run.steered"; readonly text: string }
   | { readonly type: "run.settled"; readonly run: Run<Output> }
   | { readonly type: "step.started"; readonly name: string }
   | ({ readonly type: "step.finished" } & Receipt)
@@ -48,6 +60,11 @@ export interface Fact {
   readonly after: Stage;
 }
 
+/** The place in the journal of the entry that an event tells of. */
+export function positionOf(eventId: number): number {
+  return Math.floor(eventId / 2);
+}
+
 export function addressed(event: LiveEvent, state: RunState): RunEvent {
   return { runId: state.id, path: [state.created.agent], ...event };
 }
@@ -75,6 +92,10 @@ function describe({ entry, before, after }: Fact, state: RunState, codec: Codec)
       return { type: "run.status", status: after.name };
     case "run.recovered":
       return { type: "run.recovered" };
+    case "run.retried":
+      return { type: "run.retried", error: { ...entry.error } };
+    case "run.steered":
+      return { type: "run.steered", text: entry.text };
     case "step.started":
       return { type: "step.started", name: entry.step };
     case "step.skipped":

@@ -27,6 +27,7 @@ export interface FollowerSink {
  * straight from the bus; anything else, and anything missed, is read from the store.
  */
 export class Follower implements Subscriber {
+  throughPauses = false;
   readonly #id: string;
   readonly #source: FollowerSource;
   readonly #sink: FollowerSink;
@@ -69,6 +70,11 @@ export class Follower implements Subscriber {
     if (!this.#reading && !this.#stopped) this.#readAll().catch((error) => this.fail(error));
   }
 
+  stopAtPauses(): void {
+    this.throughPauses = false;
+    this.catchUp();
+  }
+
   fail(error: unknown): void {
     if (this.stop()) this.#sink.failed(error);
   }
@@ -107,6 +113,7 @@ export class Follower implements Subscriber {
   }
 
   #endIfSettled(state: RunState): void {
-    if (isSettled(state.standing.stage) && this.stop()) this.#sink.settled(state);
+    const { stage } = state.standing;
+    if ((this.throughPauses ? stage.final : isSettled(stage)) && this.stop()) this.#sink.settled(state);
   }
 }

@@ -1,5 +1,6 @@
 import type { EventBus } from "./bus.ts";
 import type { Codec } from "./entries.ts";
+import type { Journal } from "./journal.ts";
 import type { Log } from "./log.ts";
 import type { Scheduler } from "./scheduler.ts";
 import type { StoreConnection } from "./store.ts";
@@ -16,4 +17,6 @@ export interface Host {
   readonly maxRecoveries: number;
   /** Effects that are under way in this process, whether or not their runs still are. */
   readonly effects: Set<Promise<unknown>>;
+  /** The run has left its actor: with no error if it settled. */
+  forget(journal: Journal, error: Error | undefined): void;
 }

@@ -21,7 +21,7 @@ export function logFact(log: Log, fact: Fact, state: RunState, codec: Codec): vo
         { ...run, source, userId, status: event.status, code: fact.after.final ? state.error?.code : undefined },
         type,
       );
-    } else if (event.type === "run.recovered" || event.type === "model.finished") {
+    } else if (event.type === "run.recovered" || event.type === "run.retried" || event.type === "model.finished") {
       log.info({ ...run, ...details }, type);
     } else if (event.type === "tool.finished" && !log.isLevelEnabled("debug")) {
       log.info({ ...run, ...details, result: undefined }, type);

@@ -15,6 +15,9 @@ const LOST_CODES: ReadonlySet<unknown> = new Set([
   "PROTOCOL_CONNECTION_LOST",
 ]);
 
+/** A server or gateway that fails like this may have acted first. */
+const LOST_STATUSES: ReadonlySet<unknown> = new Set([500, 502, 504]);
+
 /** As in `AbortError`, `TimeoutError`, and SDKs' `StripeConnectionError` or `APIConnectionError`. */
 const LOST_NAME = /Abort|Timeout|Connection/;
 
@@ -28,7 +31,8 @@ const MAX_CAUSES = 8;
 export function leavesOutcomeOpen(error: unknown): boolean {
   let cause = error;
   for (let depth = 0; depth < MAX_CAUSES && typeof cause === "object" && cause !== null; depth++) {
-    const { code, name, type, message } = cause as Record<string, unknown>;
+    const { code, name, type, message, status, statusCode } = cause as Record<string, unknown>;
+    if (LOST_STATUSES.has(status ?? statusCode)) return true;
     if (LOST_CODES.has(code) || (typeof message === "string" && LOST_MESSAGE.test(message))) return true;
     if ([name, type, cause.constructor?.name].some((kind) => typeof kind === "string" && LOST_NAME.test(kind)))
       return true;

@@ -82,7 +82,10 @@ async function findOut(context: RunContext, action: Action, reason: string): Pro
       | Waiting);
 
   if (finding === WAITING) return WAITING;
-  if ("retry" in finding) return undefined;
+  return "retry" in finding ? undefined : toAttempt(finding);
+}
+
+export function toAttempt(finding: Exclude<Finding, { retry: true }>): Attempt {
   return "error" in finding ? { type: "error", error: finding.error } : { type: "result", value: finding.result };
 }
 

@@ -1,7 +1,7 @@
 import { TroupeError } from "../machines/error.ts";
 import { isSettled } from "../machines/run.ts";
 import { EventQueue } from "./event-queue.ts";
-import { addressed, eventsOf } from "./events.ts";
+import { addressed, eventsOf, positionOf, type RunEvent } from "./events.ts";
 import { Follower, type FollowerSink } from "./follower.ts";
 import { Superseded } from "./journal.ts";
 import type { RunState } from "./run-state.ts";
@@ -28,31 +28,51 @@ export class Readers {
     return new Promise((settled, failed) => this.#follow(id, { settled, failed }).catchUp());
   }
 
-  /** The run's events after the one with id `after`. Nothing is read from the store until `follower.catchUp()`. */
-  events(id: string, after = 0): { queue: EventQueue; follower: Follower } {
+  /**
+   * The run's events after the one with id `after`. Nothing is read from the store until `follower.catchUp()`.
+   * With `throughPauses`, a pause is not told as the end until `follower.stopAtPauses()`.
+   */
+  events(id: string, after = 0, throughPauses = false): { queue: EventQueue; follower: Follower } {
     const { codec } = this.#supervisor;
     const queue = new EventQueue();
     /** Whether the reader may be holding text, from this connection or from an earlier one. */
     let hasText = after > 0;
+    /** Text that is still on its way is part of the text so far, and must not be told twice. */
+    let muted = 0;
+    let pause: RunEvent | undefined;
     const follower = this.#follow(id, {
       fact(fact, state) {
-        if (fact.position * 2 + 1 <= after) return;
-        for (const event of eventsOf(fact, state, codec)) if ((event.id ?? 0) > after) queue.push(event);
+        if (fact.position < positionOf(after)) return;
+        pause = undefined;
+        for (const event of eventsOf(fact, state, codec)) {
+          if (throughPauses && event.type === "run.settled" && !fact.after.final) pause = event;
+          else if ((event.id ?? 0) > after) queue.push(event);
+        }
       },
       live(event) {
+        if (muted > 0) return;
         hasText = true;
         queue.push(event);
       },
       caughtUp: (state) => {
-        const text = this.#supervisor.actorOf(id)?.context.text;
+        const actor = this.#supervisor.actorOf(id);
+        const text = actor?.context.text;
         if (!text || isSettled(state.standing.stage)) return;
-        if (hasText) queue.push(addressed({ type: "text.reset" }, state));
-        queue.push(addressed({ type: "text.delta", text }, state));
-        hasText = true;
+        muted++;
+        actor.journal.afterStored(() => {
+          muted--;
+          if (hasText) queue.push(addressed({ type: "text.reset" }, state));
+          queue.push(addressed({ type: "text.delta", text }, state));
+          hasText = true;
+        });
       },
-      settled: () => queue.end(),
+      settled() {
+        if (pause) queue.push(pause);
+        queue.end();
+      },
       failed: (error) => queue.end({ error }),
     });
+    follower.throughPauses = throughPauses;
     queue.onReturn = () => follower.stop();
     return { queue, follower };
   }

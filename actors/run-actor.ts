@@ -1,13 +1,14 @@
-import { type AnyActorRef, type AnyActorScope, createActor } from "xstate";
+import type { AnyActorScope } from "xstate";
 import { type ErrorCode, messageOf, TroupeError, toErrorInfo, toTroupeError } from "../machines/error.ts";
-import { type Outcome, onDequeue, onOutcome } from "../machines/handlers.ts";
-import { isSettled, runMachine, type Transition } from "../machines/run.ts";
+import { type Outcome, onDequeue, onOutcome, retryDelayMs } from "../machines/handlers.ts";
+import { isSettled, type Transition } from "../machines/run.ts";
 import { type Address, type Behaviour, startActor, stopActor } from "./actor.ts";
+import { Chart } from "./chart.ts";
 import { type Encoded, stamp } from "./entries.ts";
 import type { Host } from "./host.ts";
 import { type Journal, type JournalOwner, SUPERSEDED } from "./journal.ts";
 import { RunContext } from "./run-context.ts";
-import type { Ticket } from "./scheduler.ts";
+import { Seat } from "./seat.ts";
 import type { Program } from "./step.ts";
 import { type Progress, StepRunner } from "./step-runner.ts";
 import type { Slot } from "./worker.ts";
@@ -25,6 +26,9 @@ export interface Arrival {
   readonly watched?: boolean;
 }
 
+/** A failed write comes back through `broke`, so those who only start one have nothing to do about it. */
+function ignore(): void {}
+
 /**
  * Holds one run from its claim until it settles or changes hands: queues it, walks its steps, one message each, and
  * stores the outcome. Nothing of it is left once the run pauses.
@@ -36,56 +40,50 @@ export class RunActor implements Behaviour<Message>, JournalOwner {
   readonly left: Promise<Error | undefined>;
   readonly #program: Program;
   readonly #host: Host;
-  readonly #onLeft: (error: Error | undefined) => void;
+  readonly #arrival: Arrival;
+  readonly #seat: Seat;
   readonly #unwatch: () => void;
-  #ticket: Ticket | undefined;
-  #slot: Slot | undefined;
+  #resolveLeft: ((error: Error | undefined) => void) | undefined;
   #actor: Address<Message> | undefined;
-  #chart: AnyActorRef | undefined;
+  #chart: Chart | undefined;
   #runner: StepRunner | undefined;
-  /** How much news there was when the present walk began. */
-  #newsSeen = 0;
-  #gone = false;
+  #timeLimit: NodeJS.Timeout | undefined;
 
-  constructor(journal: Journal, program: Program, host: Host, onLeft: (error: Error | undefined) => void) {
+  constructor(journal: Journal, program: Program, host: Host, arrival: Arrival) {
+    const { id, created, recoveries } = journal.state;
     this.journal = journal;
-    this.context = new RunContext(journal, host);
     this.#program = program;
     this.#host = host;
-    let resolve: (error: Error | undefined) => void;
-    this.left = new Promise((settle) => {
-      resolve = settle;
-    });
-    this.#onLeft = (error) => {
-      onLeft(error);
-      resolve(error);
-    };
-    journal.own(this);
-    this.#unwatch = host.store.watch(journal.state.id, () => this.refresh());
-  }
-
-  queue(arrival: Arrival): void {
-    const { id, created, recoveries } = this.journal.state;
-    this.context.watched = arrival.watched ?? false;
-    this.#ticket = this.#host.scheduler.enqueue({
+    this.#arrival = arrival;
+    this.#seat = new Seat(host.scheduler, {
       id,
       priority: created.priority ?? 0,
       deadline: created.deadline ?? Number.POSITIVE_INFINITY,
-      isNew: arrival.isNew,
+      seniority: host.scheduler.nextSeniority(),
       suspect: arrival.orphaned && recoveries > 0,
-      start: (slot) => this.#start(slot, arrival),
     });
+    this.context = new RunContext(journal, host, this.#seat);
+    this.context.watched = Boolean(arrival.watched || created.partialOnTimeout);
+    this.left = new Promise((resolve) => {
+      this.#resolveLeft = resolve;
+    });
+    journal.own(this);
+    this.#unwatch = host.store.watch(id, () => this.refresh());
   }
 
-  /** Looks for what other processes have added. A failure comes back through `broke`. */
+  queue(): void {
+    this.#seat.request((slot) => this.#start(slot), this.#arrival.isNew);
+  }
+
+  /** Looks for what other processes have added. */
   refresh(): void {
-    this.journal.refresh().catch(() => {});
+    this.journal.refresh().catch(ignore);
   }
 
   /** Stops the work and gives the run up, for another runtime to take at once. */
   async handOver(): Promise<void> {
     this.#stopWork(new TroupeError("RUNTIME_CLOSED", "The runtime is closing, and has handed this run over."));
-    await this.journal.decide(() => [{ type: "run.released" }]).catch(() => {});
+    await this.journal.decide(() => [{ type: "run.released" }]).catch(ignore);
   }
 
   receive(): void {
@@ -96,19 +94,18 @@ export class RunActor implements Behaviour<Message>, JournalOwner {
 
   /** Work that was stopped unwinds by throwing, and needs no second ending. Anything else fails this run alone. */
   fault(cause: unknown): void {
-    if (!this.#runner) return;
-    this.#fail("STEP_FAILED", cause);
+    if (!this.context.isStopped) this.#fail(toTroupeError(cause, "STEP_FAILED", "The run failed"));
   }
 
   stopping(scope: AnyActorScope): void {
-    if (this.#chart) scope.stopChild(this.#chart);
+    this.#chart?.stop(scope);
   }
 
   changed(): void {
     const { standing, error } = this.journal.state;
     if (standing.owner !== undefined) return this.context.announceNews();
     if (!isSettled(standing.stage)) return this.#leave(SUPERSEDED);
-    this.#chart?.send({ type: ENDINGS[standing.stage.name] ?? "run.paused" });
+    this.#chart?.settle(standing.stage);
     this.#stopWork(error && new TroupeError(error.code as ErrorCode, error.message));
     this.#leave(undefined);
   }
@@ -117,106 +114,116 @@ export class RunActor implements Behaviour<Message>, JournalOwner {
     this.#leave(error);
   }
 
-  #start(slot: Slot, { mayExist, orphaned }: Arrival): void {
-    const { id, created, standing, recoveries } = this.journal.state;
-    this.#slot = slot;
-    this.#actor = startActor(this, { id, parent: slot.worker });
-    if (this.#host.inspected) this.#showChart();
+  #start(slot: Slot): void {
+    const { state } = this.journal;
+    const { mayExist, orphaned } = this.#arrival;
+    this.context.clock.resume();
+    this.#actor = startActor(this, { id: state.id, parent: slot.worker });
+    if (this.#host.inspected) this.#chart = new Chart(state.standing.stage, this.#actor, this.context);
 
-    const transition = onDequeue(standing.stage, created.deadline, Date.now());
+    const transition = onDequeue(state.standing.stage, state.created.deadline, Date.now());
     if (transition?.type === "run.expired") return this.#settle(transition);
-    if (transition) this.journal.add(stamp(transition));
-    if (transition) this.#chart?.send({ type: transition.type });
-
-    if (orphaned && recoveries >= this.#host.maxRecoveries) {
-      const message =
-        `The process died ${recoveries + 1} times in a row while working on this run, with no progress in between. ` +
-        "One of its tools or steps probably kills it.";
-      return this.#fail("CRASH_LOOP", new TroupeError("CRASH_LOOP", message));
+    if (transition) {
+      this.journal.add(stamp(transition));
+      this.#chart?.show(transition.type);
     }
+    if (orphaned && state.recoveries >= this.#host.maxRecoveries) return this.#fail(crashLoop(state.recoveries));
+    if (!this.#startTimeLimit()) return;
+
     // The count must be on disk before the work that may kill the process begins.
     if (orphaned) this.journal.add({ type: "run.recovered" });
-    if (!orphaned && !mayExist) return this.#walk();
-    this.journal.commit().then(
-      () => this.#walk(),
-      () => {},
-    );
+    if (orphaned || mayExist) this.journal.commit().then(() => this.#walk(), ignore);
+    else this.#walk();
+  }
+
+  /** Says whether there is time left. Only time spent RUNNING counts. */
+  #startTimeLimit(): boolean {
+    const { state } = this.journal;
+    const { timeoutMs, partialOnTimeout } = state.created;
+    if (timeoutMs === undefined) return true;
+    const timeOut = (): void => {
+      const error = new TroupeError("RUN_TIMEOUT", `The run went past its timeoutMs of ${timeoutMs}.`);
+      this.#fail(error, partialOnTimeout ? this.#host.codec.encode(this.context.text, "The text so far") : undefined);
+    };
+    const leftMs = timeoutMs - state.runningMs(Date.now());
+    if (leftMs > 0) this.#timeLimit = setTimeout(timeOut, leftMs);
+    else timeOut();
+    return leftMs > 0;
   }
 
   #walk(): void {
-    if (!this.#slot) return;
-    this.#newsSeen = this.journal.state.news;
+    if (this.context.isStopped) return;
+    const delayMs = this.journal.state.retryAt - Date.now();
+    if (delayMs > 0) return void this.context.idle(this.context.sleep(delayMs)).then(() => this.#walk(), ignore);
     try {
       this.#runner = new StepRunner(this.#program, this.journal, this.context);
+      this.#proceed(undefined);
     } catch (error) {
-      return this.#fail("STEP_FAILED", error);
+      this.fault(error);
     }
-    this.#proceed(undefined);
   }
 
   #proceed(progress: Progress): void {
-    if (!this.#runner) return;
-    if (progress) return this.#conclude(progress);
-    const step = this.#runner.next;
-    this.#actor?.send(step ? { type: "step", name: step.name } : { type: "finish" });
-  }
+    const runner = this.#runner;
+    if (!runner) return;
+    if (!progress)
+      return this.#actor?.send(runner.next ? { type: "step", name: runner.next.name } : { type: "finish" });
 
-  #fail(code: ErrorCode, cause: unknown): void {
-    const error = toTroupeError(cause, code, "The run failed");
-    this.#stopWork(error);
-    this.#settle(onOutcome({ type: "failed", error: toErrorInfo(error) }));
-  }
-
-  /** An answer that came while the run was on its way to a pause sends it round again instead. */
-  #conclude(outcome: Outcome<Encoded>): void {
     this.#runner = undefined;
-    if (outcome.type === "failed") this.context.stop(new TroupeError("STEP_FAILED", outcome.error.message));
-    const stale = (): boolean => outcome.type === "waiting" && this.journal.state.news !== this.#newsSeen;
+    if (progress.type === "failed") return this.#retryOrFail(progress);
+    // News that came during the walk, or comes before its outcome is stored, sends the run round again instead.
     this.journal
-      .decide(() => (stale() ? [] : [stamp(onOutcome(outcome))]))
-      .then(
-        () => this.#walk(),
-        () => {},
-      );
+      .decide(() => (runner.isOutOfDate(progress) ? [] : [this.#stamp(onOutcome(progress))]))
+      .then(() => this.#walk(), ignore);
+  }
+
+  #retryOrFail({ error, output }: Extract<Outcome<Encoded>, { type: "failed" }>): void {
+    const delayMs = retryDelayMs(error, this.journal.state.retries, this.#program.retry);
+    if (delayMs === undefined) return this.#fail(new TroupeError(error.code as ErrorCode, error.message), output);
+    this.context.resetText();
+    this.journal.add({ type: "run.retried", error, retryAt: Date.now() + delayMs });
+    this.journal.commit().then(() => this.#walk(), ignore);
+  }
+
+  #fail(error: TroupeError, output?: Encoded): void {
+    this.#stopWork(error);
+    this.#settle(onOutcome({ type: "failed", error: toErrorInfo(error), output }));
   }
 
   #settle(transition: Transition<Encoded>): void {
-    this.journal.decide(() => [stamp(transition)]).catch(() => {});
+    this.journal.decide(() => [this.#stamp(transition)]).catch(ignore);
+  }
+
+  #stamp(transition: Transition<Encoded>): ReturnType<typeof stamp> {
+    return stamp(transition, this.context.clock.ownMs());
   }
 
   #stopWork(reason: Error | undefined): void {
     this.#runner = undefined;
+    clearTimeout(this.#timeLimit);
     this.context.stop(reason);
-    if (this.#ticket) this.#host.scheduler.withdraw(this.#ticket);
-    const slot = this.#slot;
-    this.#slot = undefined;
-    slot?.release();
+    this.#seat.leave();
   }
 
   #leave(error: Error | undefined): void {
-    if (this.#gone) return;
-    this.#gone = true;
+    const resolve = this.#resolveLeft;
+    if (!resolve) return;
+    this.#resolveLeft = undefined;
     this.#stopWork(error);
     this.#unwatch();
     if (this.#actor) stopActor(this.#actor);
     if (error && error !== SUPERSEDED) {
       this.#host.log.error({ runId: this.journal.state.id, error: messageOf(error) }, "run stopped");
     }
-    this.#onLeft(error);
-  }
-
-  /** The journal's fold is the run's lifecycle. An inspector wants an actor to draw, so it gets one that follows. */
-  #showChart(): void {
-    const snapshot = runMachine.resolveState({ value: this.journal.state.standing.stage.value });
-    const chart = createActor(runMachine, { id: "lifecycle", parent: this.#actor, snapshot }).start();
-    this.#chart = chart;
-    this.context.onActivity = (activity) => chart.send({ type: activity });
+    this.#host.forget(this.journal, error);
+    resolve(error);
   }
 }
 
-const ENDINGS: Readonly<Record<string, Transition["type"]>> = {
-  SUCCEEDED: "run.succeeded",
-  FAILED: "run.failed",
-  CANCELLED: "run.cancelled",
-  TIMEOUT: "run.expired",
-};
+function crashLoop(recoveries: number): TroupeError {
+  return new TroupeError(
+    "CRASH_LOOP",
+    `The process died ${recoveries + 1} times in a row while working on this run, with no progress in between. ` +
+      "One of its tools or steps probably kills it.",
+  );
+}

@@ -5,8 +5,10 @@ import type { Host } from "./host.ts";
 import { type Journal, SUPERSEDED } from "./journal.ts";
 import type { Log } from "./log.ts";
 import type { RunState } from "./run-state.ts";
+import type { Seat } from "./seat.ts";
 import { TextBuffer } from "./text-buffer.ts";
 import { WAITING, type Waiting } from "./waiting.ts";
+import { WorkClock } from "./work-clock.ts";
 
 /**
  * What steps may do to a run, from the moment a worker takes it until it settles. Each run has its own, and none of
@@ -18,14 +20,17 @@ export class RunContext {
   watched = false;
   /** Hears what the run is busy with, when there is an inspector to show it. */
   onActivity: ((activity: Activity) => void) | undefined;
+  readonly clock = new WorkClock();
   readonly #journal: Journal;
+  readonly #seat: Seat;
   #text: TextBuffer | undefined;
   #stopped: Error | undefined;
   #controller: AbortController | undefined;
   #onStop: Set<(reason: Error) => void> | undefined;
   #onNews: Set<() => void> | undefined;
 
-  constructor(journal: Journal, host: Host) {
+  constructor(journal: Journal, host: Host, seat: Seat) {
+    this.#seat = seat;
     this.#journal = journal;
     this.host = host;
   }
@@ -49,9 +54,13 @@ export class RunContext {
     return this.#controller.signal;
   }
 
-  /** The text that readers have been sent since the worker took the run, or since the last reset. */
+  /** The text since the worker took the run, or since the last reset. */
   get text(): string {
     return this.#text?.toString() ?? "";
+  }
+
+  get isStopped(): boolean {
+    return this.#stopped !== undefined;
   }
 
   get hasReaders(): boolean {
@@ -98,21 +107,40 @@ export class RunContext {
 
   emit(event: LiveEvent): void {
     if (this.#stopped) return;
+    if (event.type === "text.reset") this.#text = undefined;
+    if (event.type === "text.delta") {
+      this.#text ??= new TextBuffer();
+      this.#text.add(event.text);
+    }
     const { bus } = this.host;
-    if (!bus.isHeard(this.run.id)) return this.#keepText(event);
-    this.#journal.afterStored(() => {
-      this.#keepText(event);
-      bus.live(addressed(event, this.run));
-    });
+    if (bus.isHeard(this.run.id)) this.#journal.afterStored(() => bus.live(addressed(event, this.run)));
   }
 
+  /** Tells readers to drop the text so far, if there is any. */
+  resetText(): void {
+    if (this.#text) this.emit({ type: "text.reset" });
+  }
+
+  /** Waits with the run's worker given back. */
+  async idle<Result>(wait: Promise<Result>): Promise<Result> {
+    this.clock.pause();
+    try {
+      return await this.#seat.freeWhile(wait);
+    } finally {
+      this.clock.resume();
+    }
+  }
+
+  /** Rejects when the run is stopped. */
   sleep(ms: number): Promise<void> {
     return new Promise((resolve, reject) => {
       const forget = this.onStop((reason) => {
         clearTimeout(timer);
         reject(reason);
       });
+      this.clock.pause();
       const timer = setTimeout(() => {
+        this.clock.resume();
         forget();
         resolve();
       }, ms);
@@ -147,13 +175,6 @@ export class RunContext {
     this.#stopped = reason ?? SUPERSEDED;
     if (reason) this.#controller?.abort(reason);
     for (const listener of this.#onStop ?? []) listener(this.#stopped);
-  }
-
-  #keepText(event: LiveEvent): void {
-    if (event.type === "text.reset") this.#text = undefined;
-    if (event.type !== "text.delta") return;
-    this.#text ??= new TextBuffer();
-    this.#text.add(event.text);
   }
 }
 

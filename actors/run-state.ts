@@ -15,6 +15,7 @@ export interface Call {
   readonly tool: string;
   stage: CallStage;
   attempts: number;
+  firstRun?: string;
   /** The latest attempt, until its outcome is known. */
   open: { readonly effect: Effect; readonly args: Encoded; readonly owner: string | undefined } | undefined;
   result: CallResult | undefined;
@@ -41,10 +42,17 @@ export class RunState {
   usage: Usage = NO_USAGE;
   modelMs = 0;
   toolMs = 0;
-  /** How many things the run has been told from outside. */
+  frameworkMs = 0;
+  readonly steers: string[] = [];
+  /** Walks that failed and were made again, and when the latest of them may begin. */
+  retries = 0;
+  retryAt = 0;
+  /** How many answers the run has been given. */
   news = 0;
   /** Recoveries since the run last got anything done. */
   recoveries = 0;
+  /** Time spent RUNNING before the latest change of status. */
+  #ranMs = 0;
 
   constructor(id: string, created: Created) {
     this.id = id;
@@ -55,12 +63,34 @@ export class RunState {
   apply(entry: Entry): void {
     const before = this.standing;
     if (before.stage.final) return;
-    this.standing = advance(before, entry);
-    if (this.standing.stage !== before.stage) this.#moved(entry as TransitionEntry);
+    const standing = advance(before, entry);
+    if (standing.stage !== before.stage) this.#moved(entry as TransitionEntry);
     else this.#note(entry);
+    this.standing = standing;
+  }
+
+  runningMs(now: number): number {
+    return this.#ranMs + (this.standing.stage.name === "RUNNING" ? now - this.updatedAt : 0);
+  }
+
+  /** The questions that have no answer yet. */
+  open(): Asked[] {
+    return this.questions.size === 0 || this.standing.stage.final
+      ? []
+      : [...this.questions.values()].filter(({ answer }) => answer === undefined);
+  }
+
+  /** The open question that expires first, if any does. */
+  firstToExpire(): (Question & { expiresAt: number }) | undefined {
+    const timed = this.open().flatMap(({ question }) =>
+      question.expiresAt === undefined ? [] : [{ ...question, expiresAt: question.expiresAt }],
+    );
+    return timed.sort((a, b) => a.expiresAt - b.expiresAt)[0];
   }
 
   #moved(entry: TransitionEntry): void {
+    this.#ranMs = this.runningMs(entry.at);
+    this.frameworkMs += entry.frameworkMs ?? 0;
     this.updatedAt = entry.at;
     if ("output" in entry) this.output = entry.output;
     if (!("error" in entry)) return;
@@ -109,6 +139,7 @@ export class RunState {
         const call = this.#move(entry.call, entry.tool, entry.type);
         if (!call) break;
         call.attempts++;
+        if (entry.firstRun !== undefined) call.firstRun = entry.firstRun;
         call.open = { effect: entry.effect, args: entry.args, owner: this.standing.owner };
         break;
       }
@@ -121,6 +152,17 @@ export class RunState {
         this.recoveries = 0;
         break;
       }
+      case "discarded":
+        this.records.delete(entry.key);
+        break;
+      case "run.steered":
+        this.steers.push(entry.text);
+        break;
+      case "run.retried":
+        this.retries++;
+        this.retryAt = entry.retryAt;
+        this.receipts.clear();
+        break;
       case "run.recovered":
         this.recoveries++;
         break;

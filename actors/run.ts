@@ -14,6 +14,10 @@ export interface Pending {
   /** A JSON Schema for what the answer may carry. */
   readonly schema?: object;
   readonly reason?: string;
+  /** For an approval: what a person filled in for the same call. */
+  readonly userInput?: unknown;
+  /** In ISO form. If there is no answer by then, the run is cancelled. */
+  readonly expiresAt?: string;
 }
 
 export interface UnknownEffect {
@@ -36,6 +40,9 @@ interface RunFacts {
   readonly unknownEffects: readonly UnknownEffect[];
   readonly usage: Usage & { readonly own: Usage };
   readonly steps: readonly Receipt[];
+  /** Calls that overlap each count in full. The framework's time includes users' hooks and steps, and commits. */
+  readonly timing: { readonly modelMs: number; readonly toolMs: number; readonly frameworkMs: number };
+  readonly forkOf?: { readonly id: string; readonly at?: number };
 }
 
 export type Run<Output = unknown> = RunFacts &
@@ -59,28 +66,28 @@ export function toRun(state: RunState, codec: Codec): Run {
     source: created.source,
     createdAt: new Date(created.at).toISOString(),
     updatedAt: new Date(state.updatedAt).toISOString(),
-    pending: stage.final ? [] : pendingOf(state, codec),
+    pending: state.open().map(({ question }) => toPending(question, state, codec)),
     unknownEffects: stage.final ? unknownEffectsOf(state, codec) : [],
     usage: { ...usage, own: { ...usage } },
     steps: Array.from(state.receipts.values(), (receipt) => ({ ...receipt })),
+    timing: { modelMs: state.modelMs, toolMs: state.toolMs, frameworkMs: state.frameworkMs },
   };
   if (state.output !== undefined) run.output = codec.decode(state.output);
   if (state.error) run.error = { ...state.error };
   if (created.userId !== undefined) run.userId = created.userId;
   if (created.metadata !== undefined) run.metadata = codec.decode(created.metadata);
+  if (created.forkOf) run.forkOf = { ...created.forkOf };
   return run as unknown as Run;
 }
 
-export function toPending({ args, ...question }: Question, state: RunState, codec: Codec): Pending {
-  return { ...structuredClone(question), args: codec.decode(args), path: [state.created.agent] };
-}
-
-function pendingOf(state: RunState, codec: Codec): Pending[] {
-  const pending: Pending[] = [];
-  for (const { question, answer } of state.questions.values()) {
-    if (answer === undefined) pending.push(toPending(question, state, codec));
-  }
-  return pending;
+export function toPending({ args, given, expiresAt, ...question }: Question, state: RunState, codec: Codec): Pending {
+  return {
+    ...JSON.parse(JSON.stringify(question)),
+    args: codec.decode(args),
+    path: [state.created.agent],
+    ...(given !== undefined && { userInput: (codec.decode(given) as { values: unknown }).values }),
+    ...(expiresAt !== undefined && { expiresAt: new Date(expiresAt).toISOString() }),
+  };
 }
 
 function unknownEffectsOf(state: RunState, codec: Codec): UnknownEffect[] {

@@ -14,13 +14,15 @@ export interface Ticket {
   job: Job | undefined;
   readonly priority: number;
   readonly deadline: number;
+  readonly seniority: number;
   readonly arrival: number;
 }
 
 type Message = { readonly type: "job.queued" | "slot.freed"; readonly id: string };
 
 function inOrder(a: Ticket, b: Ticket): number {
-  return b.priority - a.priority || (a.deadline === b.deadline ? a.arrival - b.arrival : a.deadline - b.deadline);
+  if (a.priority !== b.priority) return b.priority - a.priority;
+  return a.deadline === b.deadline ? a.seniority - b.seniority || a.arrival - b.arrival : a.deadline - b.deadline;
 }
 
 /** Hands jobs to the least loaded worker: higher priority first, then the nearer deadline, then arrival. */
@@ -58,9 +60,14 @@ export class Scheduler implements Behaviour<Message> {
     return this.#queuedNew >= maxQueued + workers * slotsPerWorker - this.#running;
   }
 
+  nextSeniority(): number {
+    return this.#arrivals++;
+  }
+
   /** The job may start before this returns. */
   enqueue(job: Job): Ticket {
-    const ticket = { job, priority: job.priority, deadline: job.deadline, arrival: this.#arrivals++ };
+    const { priority, deadline, seniority } = job;
+    const ticket = { job, priority, deadline, seniority, arrival: this.#arrivals++ };
     this.#queue.push(ticket);
     this.#queued++;
     if (job.isNew) this.#queuedNew++;

@@ -14,7 +14,8 @@ export type Progress = Outcome<Encoded> | undefined;
  * what the journal holds is reused, and steps that have a receipt leave no second one.
  */
 export class StepRunner {
-  readonly #steps: readonly Step<BaseState>[];
+  readonly #program: Program;
+  readonly #newsSeen: number;
   readonly #journal: Journal;
   readonly #context: RunContext;
   #state: BaseState;
@@ -22,21 +23,31 @@ export class StepRunner {
   #skipping = false;
 
   constructor(program: Program, journal: Journal, context: RunContext) {
-    this.#steps = program.steps;
+    this.#program = program;
+    this.#newsSeen = journal.state.news;
     this.#journal = journal;
     this.#context = context;
     this.#state = program.begin(journal.state);
   }
 
   get next(): Step<BaseState> | undefined {
-    return this.#steps[this.#index];
+    return this.#program.steps[this.#index];
+  }
+
+  /** Whether an answer or a steering message has come that the walk's outcome does not take into account. */
+  isOutOfDate({ type }: Outcome<Encoded>): boolean {
+    const { news, steers } = this.#journal.state;
+    return type === "waiting" ? news !== this.#newsSeen : (this.#state.steersRead ?? steers.length) < steers.length;
   }
 
   /** Runs the next step. Only a run that has been stopped makes this throw. */
   step(): Progress | Promise<Progress> {
     this.#context.throwIfStopped();
-    const step = this.#steps[this.#index++];
-    if (!step) return { type: "done", output: this.#context.codec.encode(this.#state.output, "The run's output") };
+    const step = this.#program.steps[this.#index++];
+    if (!step) {
+      this.#program.finish?.(this.#state, this.#context);
+      return { type: "done", output: this.#context.codec.encode(this.#state.output, "The run's output") };
+    }
 
     const { receipts, records } = this.#journal.state;
     const receipt = receipts.get(step.name);
@@ -46,8 +57,10 @@ export class StepRunner {
         if (!receipt) this.#journal.add({ type: "step.skipped", step: step.name });
         return undefined;
       }
-      if (!step.derived && records.has(recordKey(step))) {
-        return this.#merge(this.#context.codec.decode(records.get(recordKey(step)) as Encoded) as Additions<BaseState>);
+      if (!step.derived && records.has(this.#recordKey(step))) {
+        return this.#merge(
+          this.#context.codec.decode(records.get(this.#recordKey(step)) as Encoded) as Additions<BaseState>,
+        );
       }
       if (receipt?.status !== "SUCCEEDED") {
         this.#journal.add({ type: "step.started", step: step.name });
@@ -65,7 +78,7 @@ export class StepRunner {
     this.#context.throwIfStopped();
     if (result === WAITING) {
       this.#leaveReceipt(step, "PAUSED", startedAt);
-      return { type: "waiting" };
+      return { type: "waiting", expiresAt: this.#journal.state.firstToExpire()?.expiresAt };
     }
     if (result?.error) {
       const { error, output } = result;
@@ -75,7 +88,7 @@ export class StepRunner {
     }
     if (!step.derived) {
       const value = this.#context.codec.encode(result, `The result of step "${step.name}"`);
-      this.#journal.add({ type: "recorded", key: recordKey(step), value });
+      this.#journal.add({ type: "recorded", key: this.#recordKey(step), value });
     }
     if (startedAt !== undefined) this.#leaveReceipt(step, "SUCCEEDED", startedAt, result?.note);
     return this.#merge(result);
@@ -101,8 +114,9 @@ export class StepRunner {
     const ms = startedAt === undefined ? 0 : elapsedMs(startedAt);
     this.#journal.add({ type: "step.finished", step: step.name, status, ms, note });
   }
-}
 
-function recordKey(step: Step<BaseState>): string {
-  return `step:${step.name}`;
+  /** What a step made of one answer does not hold for the answer that steering brings. */
+  #recordKey({ name }: Step<BaseState>): string {
+    return this.#state.steersRead ? `step:${name}@${this.#state.steersRead}` : `step:${name}`;
+  }
 }

@@ -1,4 +1,5 @@
 import type { ErrorInfo } from "../machines/error.ts";
+import type { RetryPolicy } from "../machines/handlers.ts";
 import type { Encoded } from "./entries.ts";
 import type { RunContext } from "./run-context.ts";
 import type { Asked, RunState } from "./run-state.ts";
@@ -8,6 +9,8 @@ import type { Waiting } from "./waiting.ts";
 export interface BaseState {
   /** The run's answer, once a step has given one. */
   readonly output?: unknown;
+  /** How many steering messages the answer takes into account, if it can take more. */
+  readonly steersRead?: number | undefined;
 }
 
 /** What a step adds to the state, and what it has to say to the runner. */
@@ -41,6 +44,13 @@ export interface Step<State, Context = RunContext> {
 export interface Program<State extends BaseState = BaseState> {
   readonly name: string;
   readonly steps: readonly Step<State>[];
+  readonly retry?: RetryPolicy | undefined;
+  /** For runs that set none. */
+  readonly timeoutMs?: number | undefined;
+  /** The reason to reject this input, if there is one. */
+  refuse(input: unknown): ErrorInfo | undefined;
+  /** Called after the last step. */
+  finish?(state: State, context: RunContext): void;
   /** The state before the first step. */
   begin(run: RunState): State;
   /** Throws, by name, if this code lacks something that the stored run needs. */

@@ -5,6 +5,7 @@ import { type Inspect, shieldInspector, startActor } from "./actor.ts";
 import { EventBus } from "./bus.ts";
 import { type Codec, type Created, type Entry, stamp } from "./entries.ts";
 import type { Fact } from "./events.ts";
+import { expireWait } from "./expiry.ts";
 import type { Host } from "./host.ts";
 import { Journal, type JournalHost, Superseded } from "./journal.ts";
 import { KeepAlive } from "./keep-alive.ts";
@@ -91,9 +92,16 @@ export class Supervisor implements Host, JournalHost {
   }
 
   /** Admits a new run or rejects it. The journal's first commit fails with Superseded if the id is taken. */
-  begin(id: string, created: Created, refusal: ErrorInfo | undefined, arrival: Arrival): Journal {
+  begin(
+    id: string,
+    created: Created,
+    refusal: ErrorInfo | undefined,
+    arrival: Arrival,
+    inherited: readonly Entry[] = [],
+  ): Journal {
     const turnedAway = refusal?.code === "QUEUE_FULL";
     const journal = Journal.create(id, created, turnedAway ? { store: this.rejections, tell: this.tell } : this);
+    if (!refusal) for (const entry of inherited) journal.add(entry);
     journal.add(stamp(onAdmission(refusal)));
     if (refusal) return journal;
     journal.add({ type: "run.claimed", owner: this.owner });
@@ -122,6 +130,7 @@ export class Supervisor implements Host, JournalHost {
 
   /** Appends `news`, and in the same append claims the run if it then has work to do and no live owner. */
   async claim(journal: Journal, news: (state: RunState) => readonly Entry[] = () => []): Promise<void> {
+    await expireWait(journal);
     const { id, created, standing } = journal.state;
     if (standing.stage.final || this.#active.get(id)?.journal === journal) return journal.decide(news);
     this.programFor(created.agent, id).check(journal.state);
@@ -183,17 +192,20 @@ export class Supervisor implements Host, JournalHost {
     await Promise.all(Array.from(this.#active.values(), (run) => run.handOver()));
   }
 
+  forget(journal: Journal, error: Error | undefined): void {
+    const { id } = journal.state;
+    if (this.#active.get(id)?.journal === journal) this.#active.delete(id);
+    this.keepAlive.release();
+    // The store may still show this process as the owner, so nobody else will come for it.
+    if (error && !(error instanceof Superseded)) this.#takeLater(id, STORE_RETRY_MS);
+  }
+
   #activate(journal: Journal, arrival: Arrival): RunActor {
     const { id, created } = journal.state;
-    const actor = new RunActor(journal, this.programFor(created.agent, id), this, (error) => {
-      if (this.#active.get(id) === actor) this.#active.delete(id);
-      this.keepAlive.release();
-      // The store may still show this process as the owner, so nobody else will come for it.
-      if (error && !(error instanceof Superseded)) this.#takeLater(id, STORE_RETRY_MS);
-    });
+    const actor = new RunActor(journal, this.programFor(created.agent, id), this, arrival);
     this.#active.set(id, actor);
     this.keepAlive.hold();
-    actor.queue(arrival);
+    actor.queue();
     return actor;
   }
 

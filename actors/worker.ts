@@ -14,6 +14,8 @@ export interface Job {
   readonly priority: number;
   /** Infinity for none. */
   readonly deadline: number;
+  /** When its run first arrived. A run that gave its worker back does not queue again behind newer ones. */
+  readonly seniority: number;
   /** A new root run: the only kind that counts towards `maxQueued`. */
   readonly isNew?: boolean;
   /** It may be what killed the last process, so no two such jobs run at once. */

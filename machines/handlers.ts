@@ -42,3 +42,26 @@ export function onAnswer(stage: Stage): Transition<never> | undefined {
 export function onCancel(reason: ErrorInfo): Ending<never> {
   return { type: "run.cancelled", error: reason };
 }
+
+export interface RetryPolicy {
+  readonly retries: number;
+  readonly delayMs: number;
+  /** Doubles the delay each time. */
+  readonly exponential: boolean;
+}
+
+/** The longest that a doubling delay gets. */
+const MAX_RETRY_DELAY_MS = 3_600_000;
+/** Limits and refusals that the user set, which a second try would only get round. */
+const NEVER_RETRIED: ReadonlySet<string> = new Set(["BUDGET_EXCEEDED", "POLICY_BLOCKED", "HOOK_FAILED"]);
+
+/** How long to wait before a failed walk is made again, or nothing if the failure stands. */
+export function retryDelayMs(
+  error: ErrorInfo,
+  retriesMade: number,
+  policy: RetryPolicy | undefined,
+): number | undefined {
+  if (!policy || retriesMade >= policy.retries || NEVER_RETRIED.has(error.code)) return undefined;
+  const { delayMs, exponential } = policy;
+  return exponential ? Math.min(delayMs * 2 ** retriesMade, Math.max(delayMs, MAX_RETRY_DELAY_MS)) : delayMs;
+}

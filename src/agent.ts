@@ -1,15 +1,15 @@
 import { z } from "zod";
-import { TroupeError } from "../machines/error.ts";
 import type { Model } from "./models/model.ts";
 import { resolveModel } from "./models/resolve.ts";
 import { type StepEdit, stepEditSchema } from "./pipeline/custom.ts";
 import { pipelineFor } from "./pipeline/pipeline.ts";
-import type { AgentDefinition, Instructions } from "./pipeline/state.ts";
+import type { AgentDefinition, Hooks, Instructions, RunInfo } from "./pipeline/state.ts";
 import * as shapes from "./shapes.ts";
 import type { Tool } from "./tools/tool.ts";
+import { Toolbox, type ToolSource } from "./tools/toolbox.ts";
 import { validate } from "./validate.ts";
 
-export interface AgentOptions {
+export interface AgentOptions<Input = unknown, Output = string> {
   /** Stored runs refer to the agent by this name. */
   readonly name: string;
   readonly description?: string;
@@ -17,7 +17,20 @@ export interface AgentOptions {
   readonly model: string | Model;
   /** A function is called again each time the run resumes. */
   readonly instructions?: Instructions;
-  readonly tools?: readonly Tool[];
+  readonly tools?: readonly (Tool | ToolSource)[];
+  /** A run whose input does not match is REJECTED. */
+  readonly inputSchema?: z.ZodType<unknown, Input>;
+  /** For tools, hooks and instructions. A function is a factory, called each time a run starts or resumes. */
+  readonly dependencies?: Readonly<Record<string, ((run: RunInfo) => unknown) | NonNullable<unknown> | null>>;
+  readonly hooks?: Hooks<NoInfer<Input>, NoInfer<Output>>;
+  /** How often a run that fails is walked again from the top, keeping its finished calls. 0 by default. */
+  readonly retries?: number;
+  /** The wait before each such retry. 1,000 by default. */
+  readonly retryDelayMs?: number;
+  /** Doubles that wait each time. */
+  readonly exponentialBackoff?: boolean;
+  /** For runs that do not set `timeoutMs`. */
+  readonly timeoutMs?: number;
   /** After this many calls the model must answer without tools. */
   readonly maxToolCalls?: number;
   /** The most tokens that one request to the model may hold. */
@@ -42,31 +55,30 @@ const optionsSchema = z.strictObject({
     'must be a Model or a "provider/name" string',
   ),
   instructions: z.string().or(shapes.fn).optional(),
-  tools: z.array(shapes.having("spec", "must be made by tool()")).optional(),
+  tools: z.array(shapes.having("kind", "must be made by tool(), or by mcp() and awaited")).optional(),
+  inputSchema: shapes.zodSchema.optional(),
+  dependencies: z.record(z.string(), z.unknown()).optional(),
+  hooks: z.partialRecord(z.enum(["pre", "post", "beforeTool", "afterTool"]), z.array(shapes.fn).optional()).optional(),
+  retries: z.int().nonnegative().optional(),
+  retryDelayMs: shapes.durationMs.or(z.literal(0)).optional(),
+  exponentialBackoff: z.boolean().optional(),
+  timeoutMs: shapes.durationMs.optional(),
   maxToolCalls: z.int().nonnegative().optional(),
   contextBudget: shapes.count.optional(),
   steps: z.array(stepEditSchema).optional(),
 });
 
 /** Defines an agent. A mistake in the definition throws INVALID_DEFINITION. */
-export function agent(options: AgentOptions): Agent<unknown, string> {
+export function agent<Input = unknown, Output = string>(options: AgentOptions<Input, Output>): Agent<Input, Output> {
   const what = `Agent "${options?.name}"`;
   validate(optionsSchema, options, "INVALID_DEFINITION", what);
+  const { tools = [], steps = [], retries, retryDelayMs = 1000, exponentialBackoff = false, ...rest } = options;
   return Object.freeze({
-    ...options,
+    ...rest,
     kind: "agent",
     model: resolveModel(options.model),
-    tools: byName(options.tools ?? [], what),
-    steps: pipelineFor(options.steps ?? [], what),
+    toolbox: new Toolbox(tools, what),
+    retry: retries ? { retries, delayMs: retryDelayMs, exponential: exponentialBackoff } : undefined,
+    steps: pipelineFor(steps, what),
   });
-}
-
-function byName(tools: readonly Tool[], what: string): Map<string, Tool> {
-  const named = new Map<string, Tool>();
-  for (const tool of tools) {
-    if (named.has(tool.name))
-      throw new TroupeError("INVALID_DEFINITION", `${what} has two tools named "${tool.name}".`);
-    named.set(tool.name, tool);
-  }
-  return named;
 }

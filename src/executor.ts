@@ -1,18 +1,21 @@
-import { createHash, randomUUID } from "node:crypto";
-import { isDeepStrictEqual } from "node:util";
 import { answer } from "../actors/answers.ts";
 import { cancel } from "../actors/cancel.ts";
-import type { Created, Encoded } from "../actors/entries.ts";
+import type { Created, Encoded, Entry } from "../actors/entries.ts";
 import type { EventQueue } from "../actors/event-queue.ts";
-import { type Journal, Superseded } from "../actors/journal.ts";
+import { positionOf } from "../actors/events.ts";
+import { inheritedEntries } from "../actors/fork.ts";
+import { createdOf, type Journal, Superseded } from "../actors/journal.ts";
 import { Readers } from "../actors/readers.ts";
 import { type Run, toRun } from "../actors/run.ts";
 import type { RunState } from "../actors/run-state.ts";
+import { steer } from "../actors/steer.ts";
 import type { Supervisor } from "../actors/supervisor.ts";
 import { type ErrorInfo, messageOf, TroupeError } from "../machines/error.ts";
 import { codec, encodedBytes } from "./codec.ts";
+import { checkSameRequest, newRunId, toCreated } from "./creation.ts";
 import { onAbort } from "./on-abort.ts";
-import type { RunOptions } from "./run-options.ts";
+import { answerPauses } from "./on-pending.ts";
+import type { ForkOptions, RunOptions } from "./run-options.ts";
 import type { Settings } from "./settings.ts";
 import type { Answers } from "./tools/answers.ts";
 
@@ -22,6 +25,9 @@ export interface RunRequest extends RunOptions {
   /** What the caller will read: every event from the first, or perhaps some later on. */
   readonly reading?: "stream" | "maybe";
 }
+
+/** What it takes to launch a run, once its first entry is made. */
+type Launch = Pick<RunRequest, "id" | "reading" | "signal" | "onPending"> & { readonly inherited?: readonly Entry[] };
 
 export interface Started {
   readonly id: string;
@@ -48,11 +54,44 @@ export class Executor {
   }
 
   start(request: RunRequest): Started {
-    this.#supervisor.programFor(request.agent);
+    const [created, refusal] = toCreated(
+      this.#supervisor.programFor(request.agent),
+      request.input,
+      request,
+      this.#settings,
+    );
+    return this.#launch(created, refusal, request);
+  }
+
+  async fork(id: string, { at, repeatEffects = false, steer: text, ...options }: ForkOptions): Promise<Started> {
+    const origin = await this.#stateOf(id);
+    const { entries } = await this.#supervisor.rejections.read(id, 0);
+    if (origin.standing.stage.name === "REJECTED") {
+      throw new TroupeError("RUN_ENDED", `Run "${id}" was rejected, so it has no work to fork. Start a new run.`);
+    }
+    const inherited = inheritedEntries(id, entries, at === undefined ? entries.length : positionOf(at), repeatEffects);
+    if (text !== undefined) inherited.push(this.#steering(text));
+    const old = createdOf(id, entries[0]);
+    const created: Created = {
+      ...old,
+      at: Date.now(),
+      source: options.source ?? "library",
+      deadline: undefined,
+      timeoutMs: options.timeoutMs ?? old.timeoutMs,
+      forkOf: at === undefined ? { id } : { id, at },
+    };
+    return this.#launch(created, undefined, { ...options, inherited });
+  }
+
+  steer(id: string, text: string): Promise<void> {
+    return steer(this.#supervisor, id, this.#steering(text));
+  }
+
+  #launch(created: Created, refusal: ErrorInfo | undefined, request: Launch): Started {
+    const { onPending } = request;
     const id = request.id ?? newRunId();
-    const [created, refusal] = this.#toCreated(request);
     // The reader comes first, so that it misses nothing.
-    const reader = request.reading === "stream" ? this.#readers.events(id) : undefined;
+    const reader = request.reading === "stream" ? this.#readers.events(id, 0, onPending !== undefined) : undefined;
 
     let stored: () => Promise<void>;
     let settled: Promise<RunState>;
@@ -74,7 +113,11 @@ export class Executor {
         return this.#readers.settled(id);
       });
     }
-    const run = settled.then((state) => toRun(state, codec));
+    let run = settled.then((state) => toRun(state, codec));
+    if (onPending) {
+      run = run.then((first) => answerPauses(first, onPending, (answers) => this.resume(id, answers)));
+      run.then(() => reader?.follower.stopAtPauses()).catch(() => {});
+    }
     // A caller who never asks for the result has no use for its failure either.
     run.catch((error) => reader?.follower.fail(error));
     const started = { id, stored, settled: run, events: reader?.queue };
@@ -132,13 +175,14 @@ export class Executor {
     });
   }
 
-  #begin(id: string, created: Created, refusal: ErrorInfo | undefined, request: RunRequest): Journal {
+  #begin(id: string, created: Created, refusal: ErrorInfo | undefined, request: Launch): Journal {
     const arrival = { isNew: true, mayExist: request.id !== undefined, watched: request.reading !== undefined };
     return this.#supervisor.begin(
       id,
       created,
       refusal ?? (request.signal?.aborted ? CANCELLED : this.#queueRefusal()),
       arrival,
+      request.inherited,
     );
   }
 
@@ -147,7 +191,7 @@ export class Executor {
     id: string,
     created: Created,
     refusal: ErrorInfo | undefined,
-    request: RunRequest,
+    request: Launch,
   ): Promise<Journal | undefined> {
     const supervisor = this.#supervisor;
     // A full queue is no reason to turn away a caller whose run exists.
@@ -170,37 +214,10 @@ export class Executor {
     return { code: "QUEUE_FULL", message };
   }
 
-  #toCreated(request: RunRequest): [Created, ErrorInfo | undefined] {
-    const { agent, userId, scopes, priority, deadline, source = "library" } = request;
-    if (request.input === undefined) throw new TroupeError("INVALID_OPTION", `A run of "${agent}" needs an input.`);
-    const input = codec.encode(request.input, "The input");
-    const metadata = request.metadata && codec.encode(request.metadata, "The metadata");
-    const at = Date.now();
-    const created: Created = {
-      type: "run.created",
-      at,
-      agent,
-      input,
-      source,
-      userId,
-      scopes,
-      priority,
-      deadline: deadline?.getTime(),
-      metadata,
-    };
-
-    const bytes = encodedBytes(input) + encodedBytes(metadata);
+  #steering(text: string): Entry {
     const { maxInputBytes } = this.#settings;
-    if (bytes <= maxInputBytes) return [created, undefined];
-    const digest = createHash("sha256").update(JSON.stringify(input)).digest("hex");
-    return [
-      {
-        ...created,
-        input: codec.encode(`[${bytes} bytes, not stored, sha256 ${digest}]`, "The input"),
-        metadata: undefined,
-      },
-      { code: "INPUT_TOO_LARGE", message: `The input has ${bytes} bytes, over the maxInputBytes of ${maxInputBytes}.` },
-    ];
+    if (Buffer.byteLength(text) <= maxInputBytes) return { type: "run.steered", text };
+    throw new TroupeError("INVALID_OPTION", `The steering message is over the maxInputBytes of ${maxInputBytes}.`);
   }
 
   /** An optional field that is `undefined` is left out, so that it does not make the same answer a different one. */
@@ -213,22 +230,4 @@ export class Executor {
     if (encodedBytes(encoded) <= this.#settings.maxInputBytes) return encoded;
     throw new TroupeError("INVALID_ANSWER", `${what} is over the maxInputBytes of ${this.#settings.maxInputBytes}.`);
   }
-}
-
-/** Ids begin with the time, so that a store's index grows at one end. */
-export function newRunId(): string {
-  const random = randomUUID();
-  return `run_${Date.now().toString(36)}${random.slice(0, 8)}${random.slice(-12)}`;
-}
-
-function checkSameRequest({ id, created: stored }: RunState, asked: Created): void {
-  const same =
-    stored.agent === asked.agent &&
-    stored.userId === asked.userId &&
-    isDeepStrictEqual(codec.decode(stored.input), codec.decode(asked.input));
-  if (same) return;
-  throw new TroupeError(
-    "ID_CONFLICT",
-    `Run "${id}" exists with another agent, user or input. Use a new id for a new request.`,
-  );
 }

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import type { Source } from "../actors/entries.ts";
 import { RUN_STATUSES, type RunStatus } from "../machines/run.ts";
+import type { OnPending } from "./on-pending.ts";
 import * as shapes from "./shapes.ts";
 
 export interface RunOptions {
@@ -13,6 +14,12 @@ export interface RunOptions {
   readonly priority?: number;
   /** If no worker has started the run by then, it ends as TIMEOUT. */
   readonly deadline?: Date;
+  /** The most time that the run may spend RUNNING before it fails with RUN_TIMEOUT. Time paused does not count. */
+  readonly timeoutMs?: number;
+  /** Leaves the text so far in the `output` of a run that times out. */
+  readonly partialOnTimeout?: boolean;
+  /** Answers the run's pauses in this process. */
+  readonly onPending?: OnPending;
   readonly metadata?: Readonly<Record<string, unknown>>;
   /** Aborting it cancels the run, until the run first ends or pauses. */
   readonly signal?: AbortSignal;
@@ -33,10 +40,30 @@ export const runOptionsSchema = z.strictObject({
   scopes: z.array(z.string()).optional(),
   priority: z.number().optional(),
   deadline: z.date().optional(),
+  timeoutMs: shapes.durationMs.optional(),
+  partialOnTimeout: z.boolean().optional(),
+  onPending: shapes.fn.transform((fn) => fn as OnPending).optional(),
   metadata: z.record(z.string(), z.unknown()).optional(),
   signal: shapes.having<AbortSignal>("aborted", "must be an AbortSignal").optional(),
   source: z.enum(["library", "cli", "nats", "http", "mcp"]).optional(),
 });
+
+export interface ForkOptions extends Pick<RunOptions, "id" | "timeoutMs" | "signal" | "onPending" | "source"> {
+  /** The id of the last event of the old run whose work the fork keeps. By default it keeps all. */
+  readonly at?: number;
+  /** Allows a fork that may do again what the old run did after that point. */
+  readonly repeatEffects?: boolean;
+  /** A message for the model to read before it goes on. */
+  readonly steer?: string;
+}
+
+export const forkOptionsSchema = runOptionsSchema
+  .pick({ id: true, timeoutMs: true, signal: true, onPending: true, source: true })
+  .extend({
+    at: z.int().nonnegative().optional(),
+    repeatEffects: z.boolean().optional(),
+    steer: z.string().min(1).optional(),
+  });
 
 export interface ListOptions {
   readonly status?: RunStatus;

@@ -16,6 +16,8 @@ import { defaultLogger, shieldLogger } from "./logger.ts";
 import { agentProgram } from "./pipeline/program.ts";
 import {
   eventOptionsSchema,
+  type ForkOptions,
+  forkOptionsSchema,
   identifier,
   type ListOptions,
   listOptionsSchema,
@@ -44,6 +46,7 @@ export interface RunHandle<Output = unknown> {
   /** The run, once it ends or pauses. */
   result(): Promise<Run<Output>>;
   events(options?: { after?: number }): AsyncIterableIterator<RunEvent<Output>>;
+  steer(text: string): Promise<void>;
   cancel(): Promise<Run<Output>>;
 }
 
@@ -87,6 +90,7 @@ export class Runtime {
   readonly #supervisor: Supervisor;
   readonly #executor: Executor;
   readonly #agents: ReadonlyMap<string, Agent>;
+  readonly #holds: readonly (() => Promise<void>)[];
   #closing: Promise<void> | undefined;
   #closed = false;
 
@@ -95,6 +99,7 @@ export class Runtime {
     this.#supervisor = supervisor;
     this.#executor = new Executor(supervisor, settings);
     this.#agents = agents;
+    this.#holds = [...agents.values()].flatMap(({ toolbox }) => toolbox.sources.map((source) => source.hold()));
   }
 
   /** Gives the run once it ends or pauses. */
@@ -119,6 +124,7 @@ export class Runtime {
       // A run that paused may have been resumed since.
       result: async () => ((await settled).status === "PAUSED" && !this.#closed ? this.wait(id) : settled),
       events: (from) => this.events(id, from),
+      steer: (text) => this.steer(id, text),
       cancel: () => this.cancel(id),
     };
     return handle as RunHandle<Output>;
@@ -158,6 +164,22 @@ export class Runtime {
   /** Gives the run once it is cancelled. One that has ended already is given as it is. */
   async cancel(id: string): Promise<Run> {
     return this.#executor.cancel(this.#checkId(id));
+  }
+
+  /** Stores a message that the model reads after its current tool calls. Throws RUN_ENDED if it comes too late. */
+  async steer(id: string, text: string): Promise<void> {
+    return this.#executor.steer(
+      this.#checkId(id),
+      validate(z.string().min(1), text, "INVALID_OPTION", "The steering message"),
+    );
+  }
+
+  /** Starts a new run with the work of an old one up to some point, and gives it once it ends or pauses. */
+  async fork(id: string, options: ForkOptions = {}): Promise<Run> {
+    this.#checkAccepting();
+    return (
+      await this.#executor.fork(this.#checkId(id), validate(forkOptionsSchema, options, "INVALID_OPTION", "fork"))
+    ).settled;
   }
 
   /** Newest first. `cursor` is absent on the last page. A run that cannot be read is logged and left out. */
@@ -205,6 +227,7 @@ export class Runtime {
     this.#closed = true;
     this.#executor.close();
     keepAlive.close();
+    await Promise.allSettled(this.#holds.map((release) => release()));
     await store.close(effects.size > 0 ? Promise.allSettled(effects) : undefined);
   }
 

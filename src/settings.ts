@@ -16,7 +16,7 @@ const settingsSchema = z.strictObject({
   /** How many new runs may wait for a worker before more are REJECTED. */
   maxQueued: z.int().nonnegative().default(100_000),
   /** How long an owner may be silent before its runs move on. A dead one on the same host is noticed at once. */
-  leaseMs: durationMs.default(15_000),
+  leaseMs: durationMs.min(20).default(15_000),
   /** How long `close()` lets runs go on before it hands them over. */
   drainMs: durationMs.or(z.literal(0)).default(5000),
   /** How often a run is recovered without making progress before it fails with CRASH_LOOP. */

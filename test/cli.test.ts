@@ -151,7 +151,7 @@ test("at a terminal, a made-up prompt approves nothing, and a wrong edit is aske
   child.stdin.write("e\r");
   await shows("Approve with:");
   child.stdin.write('\u0015{"cents":"five"}\r');
-  await shows("the tool refuses");
+  await shows("does not suit the tool");
   await shows("[l]ater?");
   child.stdin.write("e\r");
   await shows("Approve with:");

@@ -6,12 +6,25 @@ import type { Model, ModelReply, ModelRequest, ToolCall } from "./model.ts";
 /** A reply as the journal keeps it. */
 export type Reply = Omit<ModelReply, "usage">;
 
+/** Where a model's text goes as it is written. */
+export interface Voice {
+  say(text: string): void;
+  /** Takes back all that has been said. */
+  reset(): void;
+}
+
 export function recordedReply(context: RunContext, key: string): Reply | undefined {
   return context.run.records.get(key) as Reply | undefined;
 }
 
 /** Asks a model, passes its text on to readers as it comes, and journals the reply under `key`. */
-export async function askModel(context: RunContext, key: string, model: Model, request: ModelRequest): Promise<Reply> {
+export async function askModel(
+  context: RunContext,
+  key: string,
+  model: Model,
+  request: ModelRequest,
+  voice?: Voice,
+): Promise<Reply> {
   const { log, run } = context;
   context.throwIfStopped();
   context.onActivity?.("thinking");
@@ -24,6 +37,7 @@ export async function askModel(context: RunContext, key: string, model: Model, r
   let streamed = false;
   let answered = false;
   let raw: ModelReply;
+  context.clock.pause();
   try {
     raw = await model.generate(request, {
       get signal() {
@@ -32,17 +46,18 @@ export async function askModel(context: RunContext, key: string, model: Model, r
       onText(text) {
         if (!text || answered) return;
         streamed = true;
-        context.emit({ type: "text.delta", text });
+        voice?.say(text);
       },
     });
   } catch (error) {
     throw toTroupeError(error, "MODEL_FAILED", `Model "${model.id}" failed`);
   } finally {
     answered = true;
+    context.clock.resume();
   }
 
   const reply = toReply(raw, model, key);
-  if (!streamed && reply.text) context.emit({ type: "text.delta", text: reply.text });
+  if (!streamed && reply.text) voice?.say(reply.text);
   log.debug({ runId: run.id, model: model.id, reply }, "model reply");
   context.add({
     type: "recorded",

@@ -1,13 +1,14 @@
 import { type CallResult, resultOf } from "../../actors/entries.ts";
-import type { Additions } from "../../actors/step.ts";
+import type { RunContext } from "../../actors/run-context.ts";
 import { WAITING } from "../../actors/waiting.ts";
-import { messageOf, TroupeError } from "../../machines/error.ts";
+import { type ErrorInfo, messageOf } from "../../machines/error.ts";
 import { codec } from "../codec.ts";
 import { askModel, type Reply, recordedReply } from "../models/ask.ts";
 import type { Message, ToolCall, ToolSpec } from "../models/model.ts";
 import { callTools } from "../tools/batch.ts";
-import type { Request } from "../tools/call.ts";
+import type { Request } from "../tools/clearance.ts";
 import type { AgentStep, PipelineState } from "./state.ts";
+import { isGuarded, voiceOf } from "./voice.ts";
 
 /** How many replies in a row may be cut off in the middle of their calls before the run gives up. */
 const MAX_CUT_OFFS = 3;
@@ -25,26 +26,44 @@ export const execute: AgentStep = {
     const { agent, settings, fit } = state;
     const model = state.model ?? agent.model;
     const messages = [...state.messages];
+    const voice = voiceOf(agent, context);
     let callsLeft = agent.maxToolCalls ?? settings.maxToolCalls;
     let cutOffs = 0;
+    let steersRead = 0;
 
     for (let turn = 1; ; turn++) {
       const key = `reply:${turn}`;
-      const reply =
-        recordedReply(context, key) ??
-        (await askModel(context, key, model, {
+      let reply = recordedReply(context, key);
+      steersRead = readSteers(context, turn, steersRead, messages, reply === undefined);
+      reply ??= await askModel(
+        context,
+        key,
+        model,
+        {
           messages: fit ? fit(messages).slice() : messages.slice(),
           tools: callsLeft > 0 ? state.tools : NO_TOOLS,
-          stream: context.hasReaders,
-        }));
+          stream: voice && context.hasReaders,
+        },
+        voice,
+      );
 
       cutOffs = reply.finishReason === "length" ? cutOffs + 1 : 0;
       const refused = reply.refusal || reply.finishReason === "content_filter";
       // Calls that were begun under a higher limit are still seen through.
       const overLimit = callsLeft <= 0 && !context.run.calls.has(`${turn}.1`);
       if (reply.toolCalls.length === 0 || refused || overLimit || cutOffs > MAX_CUT_OFFS) {
-        context.onActivity?.("finishing");
-        return toAnswer(reply, messages);
+        const error = faultIn(reply);
+        if (error) {
+          context.add({ type: "discarded", key });
+          return { error, output: (cutOffs > 0 && !isGuarded(agent) && reply.text) || undefined };
+        }
+        messages.push(toMessage(reply));
+        if (steersRead === context.run.steers.length) {
+          context.onActivity?.("finishing");
+          return { messages, output: reply.text, steersRead };
+        }
+        voice?.reset();
+        continue;
       }
 
       context.onActivity?.("acting");
@@ -53,7 +72,7 @@ export const execute: AgentStep = {
         const allowed = index < callsLeft || context.run.calls.has(id);
         return toRequest(id, call, state, cutOffs > 0 ? CUT_OFF : allowed ? undefined : OVER_LIMIT);
       });
-      const results = await callTools(requests, settings, context);
+      const results = await callTools(requests, state, context);
       if (results === WAITING) return WAITING;
       callsLeft -= requests.length;
       addTurn(messages, reply, requests, results);
@@ -71,7 +90,7 @@ const OVER_LIMIT =
 
 function toRequest(id: string, call: ToolCall, { agent }: PipelineState, refusal: string | undefined): Request {
   const { name } = call;
-  const tool = agent.tools.get(name);
+  const tool = agent.toolbox.all.get(name);
   const json = call.arguments.trim() === "" ? "{}" : call.arguments;
   try {
     return { id, name, tool, json, args: JSON.parse(json), refusal };
@@ -118,22 +137,37 @@ function toMessage({ text, reasoning, opaque }: Reply, toolCalls?: readonly Tool
   return reasoning || opaque ? { ...message, reasoning, opaque } : message;
 }
 
+/**
+ * Adds the steering messages that belong before this turn, and gives how many have been read in all. Where they
+ * went is journaled, so that the conversation is the same when it is built again.
+ */
+function readSteers(context: RunContext, turn: number, read: number, messages: Message[], isNewTurn: boolean): number {
+  const { steers, records } = context.run;
+  if (read === steers.length) return read;
+  const key = `steers:${turn}`;
+  if (isNewTurn) context.add({ type: "recorded", key, value: steers.length });
+  const total = (records.get(key) as number | undefined) ?? read;
+  for (const content of steers.slice(read, total)) messages.push({ role: "user", content });
+  return total;
+}
+
 /** Only a reply that the model finished is an answer. */
-function toAnswer(reply: Reply, messages: Message[]): Additions<PipelineState> {
-  const { text, refusal, finishReason, toolCalls } = reply;
+function faultIn({ text, refusal, finishReason, toolCalls }: Reply): ErrorInfo | undefined {
   if (refusal || finishReason === "content_filter") {
-    throw new TroupeError(
-      "MODEL_REFUSED",
-      `The model refused: ${refusal || "the provider's content filter stopped the reply."}`,
-    );
+    return {
+      code: "MODEL_REFUSED",
+      message: `The model refused: ${refusal || "the provider's content filter stopped the reply."}`,
+    };
   }
   if (finishReason === "length") {
-    const message = "The model's reply was cut off at its length limit. Raise the model's limit on output tokens.";
-    return { error: { code: "OUTPUT_CUT_OFF", message }, output: text || undefined };
+    return {
+      code: "OUTPUT_CUT_OFF",
+      message: "The model's reply was cut off at its length limit. Raise the model's limit on output tokens.",
+    };
   }
-  if (toolCalls.length > 0 && !text) {
-    throw new TroupeError("TOOL_CALL_LIMIT", "The model went on calling tools after maxToolCalls, and gave no answer.");
-  }
-  messages.push(toMessage(reply));
-  return { messages, output: text };
+  if (toolCalls.length === 0 || text) return undefined;
+  return {
+    code: "TOOL_CALL_LIMIT",
+    message: "The model went on calling tools after maxToolCalls, and gave no answer.",
+  };
 }

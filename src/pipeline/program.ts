@@ -3,11 +3,15 @@ import { isUnfinished, type RunState } from "../../actors/run-state.ts";
 import type { Program } from "../../actors/step.ts";
 import { messageOf, TroupeError } from "../../machines/error.ts";
 import { codec } from "../codec.ts";
+import { stepOptionsOf } from "../creation.ts";
 import type { Settings } from "../settings.ts";
 import { checkAnswer } from "../tools/answers.ts";
+import { describeIssues } from "../validate.ts";
 import { STEP_CALL_PREFIX } from "./custom.ts";
 import type { AgentDefinition, PipelineState } from "./state.ts";
+import { sayTheRest } from "./voice.ts";
 
+const NO_DEPENDENCIES = Object.freeze({});
 const NONE: readonly never[] = Object.freeze([]);
 
 /** An agent, in the terms in which the actors run it. */
@@ -15,14 +19,29 @@ export function agentProgram(agent: AgentDefinition, settings: Settings): Progra
   return {
     name: agent.name,
     steps: agent.steps,
+    retry: agent.retry,
+    timeoutMs: agent.timeoutMs,
+    refuse(input) {
+      const issues = agent.inputSchema?.safeParse(input).error?.issues;
+      return (
+        issues && {
+          code: "INVALID_INPUT",
+          message: `The input does not suit agent "${agent.name}": ${describeIssues(issues)}.`,
+        }
+      );
+    },
+    finish: ({ output }, context) => sayTheRest(output, context),
     begin: ({ id, created }) => ({
       agent,
       settings,
       runId: id,
-      input: codec.decode(created.input),
+      options: stepOptionsOf(created),
+      input: agent.inputSchema ? agent.inputSchema.parse(codec.decode(created.input)) : codec.decode(created.input),
       userId: created.userId,
       scopes: created.scopes?.slice() ?? NONE,
       metadata: (codec.decode(created.metadata) ?? {}) as PipelineState["metadata"],
+      dependencies: NO_DEPENDENCIES,
+      steersRead: undefined,
       model: undefined,
       tools: NONE,
       messages: NONE,
@@ -37,7 +56,7 @@ export function agentProgram(agent: AgentDefinition, settings: Settings): Progra
       checkAnswer(
         question,
         codec.decode(answer),
-        call.startsWith(STEP_CALL_PREFIX) ? undefined : agent.tools.get(question.tool),
+        call.startsWith(STEP_CALL_PREFIX) ? undefined : agent.toolbox.all.get(question.tool),
       ),
   };
 }
@@ -47,7 +66,7 @@ function checkParts(run: RunState, agent: AgentDefinition): void {
     `Run "${run.id}" is waiting on ${part} "${name}", which agent "${agent.name}" no longer has. ` +
     `Restore the ${part} and resume, or cancel the run.`;
   for (const [id, { tool, result }] of run.calls) {
-    if (result || id.startsWith(STEP_CALL_PREFIX) || agent.tools.has(tool)) continue;
+    if (result || id.startsWith(STEP_CALL_PREFIX) || agent.toolbox.all.has(tool)) continue;
     throw new TroupeError("UNKNOWN_TOOL", gone("tool", tool));
   }
   for (const receipt of run.receipts.values()) {

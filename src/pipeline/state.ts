@@ -1,7 +1,11 @@
+import type { z } from "zod";
 import type { Step } from "../../actors/step.ts";
+import type { RetryPolicy } from "../../machines/handlers.ts";
+import type { StepOptions } from "../creation.ts";
 import type { Message, Model, ToolSpec } from "../models/model.ts";
 import type { Settings } from "../settings.ts";
-import type { Tool } from "../tools/tool.ts";
+import type { ToolHooks } from "../tools/tool.ts";
+import type { Toolbox } from "../tools/toolbox.ts";
 
 /** What a run was started with. */
 export interface RunInfo {
@@ -10,6 +14,17 @@ export interface RunInfo {
   readonly userId: string | undefined;
   readonly scopes: readonly string[];
   readonly metadata: Readonly<Record<string, unknown>>;
+  readonly dependencies: Readonly<Record<string, unknown>>;
+}
+
+/** Returns another value, or nothing to keep this one. Throwing fails the run with HOOK_FAILED. */
+export type Hook<Value> = { check(value: Value, run: RunInfo): unknown }["check"];
+
+export interface Hooks<Input = unknown, Output = unknown> extends ToolHooks {
+  /** See the input before any model does. */
+  readonly pre?: readonly Hook<Input>[];
+  /** See the answer before any caller does. */
+  readonly post?: readonly Hook<Output>[];
 }
 
 export type Instructions = string | ((run: RunInfo) => string | Promise<string>);
@@ -20,7 +35,12 @@ export interface AgentDefinition {
   readonly description?: string;
   readonly model: Model;
   readonly instructions?: Instructions;
-  readonly tools: ReadonlyMap<string, Tool>;
+  readonly toolbox: Toolbox;
+  readonly inputSchema?: z.ZodType;
+  readonly dependencies?: Readonly<Record<string, unknown>>;
+  readonly hooks?: Hooks;
+  readonly retry?: RetryPolicy | undefined;
+  readonly timeoutMs?: number;
   readonly maxToolCalls?: number;
   readonly contextBudget?: number;
   readonly steps: readonly AgentStep[];
@@ -30,6 +50,7 @@ export interface AgentDefinition {
 export interface PipelineState extends RunInfo {
   readonly agent: AgentDefinition;
   readonly settings: Settings;
+  readonly options: StepOptions;
   readonly model: Model | undefined;
   /** The tools that the model is offered. */
   readonly tools: readonly ToolSpec[];
@@ -38,6 +59,12 @@ export interface PipelineState extends RunInfo {
   /** Makes a conversation fit the model, before each call. */
   readonly fit: ((messages: readonly Message[]) => readonly Message[]) | undefined;
   readonly output: unknown;
+  readonly steersRead: number | undefined;
 }
 
 export type AgentStep = Step<PipelineState>;
+
+/** What users' functions are shown of a run. */
+export function infoOf({ runId, input, userId, scopes, metadata, dependencies }: PipelineState): RunInfo {
+  return { runId, input, userId, scopes, metadata, dependencies };
+}

@@ -40,7 +40,8 @@ export async function checkAnswer(question: Question, answer: unknown, tool: Too
   const [form, expected] = FORMS[question.kind];
   if (!form.safeParse(answer).success) throw refuse(`must be ${expected}`);
 
-  const { args } = answer as { args?: unknown };
-  const issues = args !== undefined && (await tool?.check(args))?.issues;
-  if (issues) throw refuse(`has arguments that the tool refuses: ${describeIssues(issues)}`);
+  const { args, values } = answer as { args?: unknown; values?: unknown };
+  const checked =
+    args !== undefined ? await tool?.check(args) : values !== undefined ? await tool?.input?.check(values) : undefined;
+  if (checked?.issues) throw refuse(`does not suit the tool: ${describeIssues(checked.issues)}`);
 }

@@ -1,39 +1,67 @@
 import { z } from "zod";
+import type { ToolProgress } from "../../actors/events.ts";
 import type { Effect } from "../../machines/call.ts";
 import { TroupeError } from "../../machines/error.ts";
 import type { ToolSpec } from "../models/model.ts";
 import * as shapes from "../shapes.ts";
 import { type Issue, validate } from "../validate.ts";
-import { toJsonSchema } from "./schema.ts";
+import { type JsonSchema, toJsonSchema } from "./schema.ts";
 
 type MaybePromise<Value> = Value | Promise<Value>;
 
-export interface ToolContext {
+export interface ToolContext<UserInput = unknown> {
   /** Aborts when the call times out or the run stops. */
   readonly signal: AbortSignal;
   /** The same for every attempt at this call, in any process, and for no other call. */
   readonly idempotencyKey: string;
   readonly runId: string;
   readonly userId: string | undefined;
+  readonly metadata: Readonly<Record<string, unknown>>;
+  /** The agent's `dependencies`, resolved for this run. */
+  readonly dependencies: Readonly<Record<string, unknown>>;
+  /** What a person filled in, for a tool with `needsInput`. */
+  readonly userInput: UserInput;
+  /** Sends the run's readers a `tool.progress` event. */
+  progress(progress: ToolProgress): void;
 }
 
-export interface ToolOptions<Args, Result> {
+export interface ToolHooks {
+  /** Sees each call that has valid arguments, before approval and again after it. Throwing refuses the call. */
+  readonly beforeTool?: readonly ((call: { tool: string; args: unknown }, context: ToolContext) => unknown)[];
+  /** Sees each call's result or error, and may return another. If it throws, the model is shown neither. */
+  readonly afterTool?: readonly ((
+    call: { tool: string; args: unknown; result?: unknown; error?: string },
+    context: ToolContext,
+  ) => unknown)[];
+}
+
+export interface ToolOptions<Args, Result, UserInput = undefined> {
   readonly name: string;
   readonly description?: string;
   /** Without one, the tool takes no arguments. */
   readonly inputSchema?: z.ZodType<Args>;
   /** What it throws goes to the model as the call's result, unless the error leaves a write's outcome open. */
-  execute(args: Args, context: ToolContext): MaybePromise<Result>;
+  execute?(args: Args, context: ToolContext<UserInput>): MaybePromise<Result>;
+  /** In place of `execute`: the run pauses, and the caller supplies the result. */
+  readonly external?: boolean;
+  /** A person fills this in before the call runs. */
+  readonly needsInput?: z.ZodType<UserInput>;
+  /** How long a question about a call may stay open before the run is cancelled. For ever, by default. */
+  readonly expiresAfterMs?: number;
+  /** How often a `read` or `idempotent` call that fails is tried again. */
+  readonly retries?: number;
   /**
    * What may be repeated when an attempt gives no result. A `write`, the default, never is. A `read` is, and so is
    * an `idempotent` call, with the same `idempotencyKey`.
    */
   readonly effect?: Effect;
   /** Asked when a call's outcome is unknown: `{ result }` if it happened, `{ retry: true }` if not, nothing to ask a person. */
-  // biome-ignore lint/suspicious/noConfusingVoidType: a function that returns nothing is a valid answer.
-  reconcile?(args: Args, context: ToolContext): MaybePromise<{ result: unknown } | { retry: true } | undefined | void>;
+  reconcile?(
+    args: Args,
+    context: ToolContext<UserInput>,
+  ): MaybePromise<{ result: unknown } | { retry: true } | undefined> | MaybePromise<void>;
   /** If the function throws, the call is not run. It may be asked more than once for one call. */
-  readonly needsApproval?: boolean | ((args: Args, context: ToolContext) => MaybePromise<boolean>);
+  readonly needsApproval?: boolean | ((args: Args, context: ToolContext<UserInput>) => MaybePromise<boolean>);
   /** All must be among the run's `scopes`. */
   readonly scopes?: readonly string[];
   /** The result becomes the run's answer, and the model is not asked again. */
@@ -47,19 +75,28 @@ export interface ToolOptions<Args, Result> {
 
 export type Checked = { readonly value: unknown; readonly issues?: undefined } | { readonly issues: readonly Issue[] };
 
-export interface Tool extends Omit<ToolOptions<unknown, unknown>, "inputSchema"> {
+export interface Tool extends Omit<ToolOptions<unknown, unknown, unknown>, "inputSchema" | "needsInput" | "external"> {
   readonly kind: "tool";
   readonly effect: Effect;
   /** What the model is shown. */
   readonly spec: ToolSpec;
   check(args: unknown): MaybePromise<Checked>;
+  /** The form that a person fills in. */
+  readonly input?: { readonly schema: JsonSchema; check(values: unknown): MaybePromise<Checked> } | undefined;
 }
+
+/** Ten years. */
+const MAX_WAIT_MS = 3653 * 86_400_000;
 
 const optionsSchema = z.strictObject({
   name: shapes.name,
   description: z.string().optional(),
   inputSchema: shapes.zodSchema.optional(),
-  execute: shapes.fn,
+  execute: shapes.fn.optional(),
+  external: z.boolean().optional(),
+  needsInput: shapes.zodSchema.optional(),
+  expiresAfterMs: z.int().positive().max(MAX_WAIT_MS).optional(),
+  retries: z.int().nonnegative().optional(),
   effect: z.enum(["read", "idempotent", "write"]).optional(),
   reconcile: shapes.fn.optional(),
   needsApproval: z.boolean().or(shapes.fn).optional(),
@@ -71,22 +108,39 @@ const optionsSchema = z.strictObject({
 });
 
 /** Defines a tool. A mistake in the definition, such as a misspelt `needsApproval`, throws INVALID_DEFINITION. */
-export function tool<Args = Record<string, never>, Result = unknown>(options: ToolOptions<Args, Result>): Tool {
+export function tool<Args = Record<string, never>, Result = unknown, UserInput = undefined>(
+  options: ToolOptions<Args, Result, UserInput>,
+): Tool {
   const what = `Tool "${options?.name}"`;
   validate(optionsSchema, options, "INVALID_DEFINITION", what);
-  const { inputSchema = z.object({}), ...rest } = options as ToolOptions<unknown, unknown>;
-  const jsonSchema = toJsonSchema(inputSchema, what);
-  if (jsonSchema.type !== "object" && !jsonSchema.anyOf && !jsonSchema.allOf) {
-    throw new TroupeError(
-      "INVALID_DEFINITION",
-      `${what}: inputSchema must describe an object, such as z.object({ … }).`,
-    );
-  }
+  const {
+    inputSchema = z.object({}),
+    needsInput,
+    external,
+    ...rest
+  } = options as ToolOptions<unknown, unknown, unknown>;
+  const effect = rest.effect ?? "write";
+  const refuse = (reason: string): TroupeError => new TroupeError("INVALID_DEFINITION", `${what}: ${reason}.`);
+  if (Boolean(external) === Boolean(rest.execute)) throw refuse("give it either `execute` or `external: true`");
+  if (external && needsInput) throw refuse("an external tool has no `execute` to give `needsInput` to");
+  if (rest.retries && effect === "write")
+    throw refuse('a write is never retried. Mark it "read" or "idempotent" if it is, or drop `retries`');
+
+  const objectSchema = (schema: z.ZodType, option: string): JsonSchema => {
+    const json = toJsonSchema(schema, what);
+    if (json.type === "object" || json.anyOf || json.allOf) return { type: "object", ...json };
+    throw refuse(`${option} must describe an object, such as z.object({ … })`);
+  };
   return Object.freeze({
     ...rest,
     kind: "tool",
-    effect: rest.effect ?? "write",
-    spec: { name: rest.name, description: rest.description ?? "", inputSchema: { type: "object", ...jsonSchema } },
+    effect,
+    spec: {
+      name: rest.name,
+      description: rest.description ?? "",
+      inputSchema: objectSchema(inputSchema, "inputSchema"),
+    },
     check: inputSchema["~standard"].validate,
+    input: needsInput && { schema: objectSchema(needsInput, "needsInput"), check: needsInput["~standard"].validate },
   });
 }

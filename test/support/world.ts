@@ -48,3 +48,10 @@ export function recordingLogger() {
     isLevelEnabled: () => true,
   };
 }
+
+/** The text that a reader of these events ends up with. */
+export const textOf = (events: { type: string; text?: string }[]) =>
+  events.reduce(
+    (text, event) => (event.type === "text.reset" ? "" : event.type === "text.delta" ? text + event.text : text),
+    "",
+  );

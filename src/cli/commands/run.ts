@@ -1,5 +1,5 @@
 import { TroupeError } from "../../../machines/error.ts";
-import { newRunId } from "../../executor.ts";
+import { newRunId } from "../../creation.ts";
 import { resolveSettings } from "../../settings.ts";
 import { loadAgent } from "../agent-file.ts";
 import { attend } from "../attend.ts";

@@ -1,7 +1,9 @@
 // One life of the demo's refund desk. The first takes the request. The second only opens the store and waits.
+
 import { createRuntime } from "../../runtime.ts";
 import { scriptedModel } from "../../testing/scripted-model.ts";
 import type { Tool } from "../../tools/tool.ts";
+import { Toolbox } from "../../tools/toolbox.ts";
 import { loadAgent } from "../agent-file.ts";
 import { describeProgress } from "../describe.ts";
 import { DESK_FILE, REQUEST, type Report } from "./story.ts";
@@ -23,7 +25,7 @@ function staged(refund: Tool): Tool {
   return {
     ...refund,
     async execute(args, context) {
-      const result = await refund.execute(args, context);
+      const result = await refund.execute?.(args, context);
       if (!isFirstLife) return result;
       report({ paid: true });
       return new Promise(() => {});
@@ -36,8 +38,9 @@ function staged(refund: Tool): Tool {
 }
 
 const real = await loadAgent(DESK_FILE);
-const tools = new Map([...real.tools].map(([name, tool]) => [name, name === "refund" ? staged(tool) : tool]));
-const runtime = await createRuntime({ agents: [{ ...real, model, tools }], logLevel: "error" });
+const tools = [...real.toolbox.all.values()].map((tool) => (tool.name === "refund" ? staged(tool) : tool));
+const toolbox = new Toolbox(tools, real.name);
+const runtime = await createRuntime({ agents: [{ ...real, model, toolbox }], logLevel: "error" });
 runtime.on((event) => {
   const line = describeProgress(event);
   if (line) report({ line });

@@ -1,0 +1,55 @@
+import { TroupeError } from "../machines/error.ts";
+import { isSettled } from "../machines/run.ts";
+import type { Entry } from "./entries.ts";
+import { createdOf } from "./journal.ts";
+import { RunState } from "./run-state.ts";
+
+/**
+ * The entries with which a fork of a run begins: the work of its first `length` entries. A call that had started by
+ * then comes with whatever became of it. One that had not comes without its approval, which was for the old run.
+ */
+export function inheritedEntries(
+  id: string,
+  journal: readonly Entry[],
+  length: number,
+  repeatEffects: boolean,
+): Entry[] {
+  const origin = new RunState(id, createdOf(id, journal[0]));
+  const begun = new Set<string>();
+  for (const [index, entry] of journal.entries()) {
+    origin.apply(entry);
+    if (index < length && (entry.type === "call.started" || entry.type === "call.finished")) begun.add(entry.call);
+  }
+  if (!repeatEffects) checkNothingRepeats(origin, journal, begun);
+
+  return journal.flatMap((entry, index): Entry[] => {
+    switch (entry.type) {
+      case "recorded":
+        // What the old run's model calls cost is not the fork's usage.
+        return index < length ? [{ type: "recorded", key: entry.key, value: entry.value }] : [];
+      case "discarded":
+      case "run.steered":
+        return index < length ? [entry] : [];
+      case "call.started":
+        return begun.has(entry.call) ? [{ ...entry, firstRun: entry.firstRun ?? id }] : [];
+      case "call.waiting":
+      case "call.finished":
+        return begun.has(entry.call) ? [entry] : [];
+      case "call.answered":
+        return begun.has(origin.questions.get(entry.id)?.call ?? "") ? [entry] : [];
+      default:
+        return [];
+    }
+  });
+}
+
+function checkNothingRepeats(origin: RunState, journal: readonly Entry[], begun: ReadonlySet<string>): void {
+  const refuse = (reason: string): TroupeError =>
+    new TroupeError("FORK_REPEATS_EFFECTS", `Run "${origin.id}" ${reason}, or pass repeatEffects: true.`);
+  if (!isSettled(origin.standing.stage))
+    throw refuse("is still going, so it and a fork could both do the same thing. Wait for it");
+  for (const entry of journal) {
+    if (entry.type !== "call.started" || entry.effect === "read" || begun.has(entry.call)) continue;
+    throw refuse(`called "${entry.tool}" after that point, and a fork could do so again. Fork from a later point`);
+  }
+}

@@ -1,0 +1,58 @@
+import type { Scheduler, Ticket } from "./scheduler.ts";
+import type { Job, Slot } from "./worker.ts";
+
+/** A run's hold on a worker. The run gives it back while it only waits, so that what it waits for can have it. */
+export class Seat {
+  readonly #scheduler: Scheduler;
+  readonly #job: Omit<Job, "start">;
+  #ticket: Ticket | undefined;
+  #slot: Slot | undefined;
+  #waits = 0;
+  #onReturn: (() => void) | undefined;
+  #left = false;
+
+  constructor(scheduler: Scheduler, job: Omit<Job, "start">) {
+    this.#scheduler = scheduler;
+    this.#job = job;
+  }
+
+  request(start: (slot: Slot) => void, isNew = false): void {
+    this.#ticket = this.#scheduler.enqueue({
+      ...this.#job,
+      isNew,
+      start: (slot) => {
+        this.#slot = slot;
+        start(slot);
+      },
+    });
+  }
+
+  /**
+   * Frees the worker until `wait` is over. A run with several waits queues again only after the last: holding a
+   * worker while one is open could starve the very thing that it waits for.
+   */
+  async freeWhile<Result>(wait: Promise<Result>): Promise<Result> {
+    if (this.#waits++ === 0) this.#vacate();
+    try {
+      return await wait;
+    } finally {
+      if (--this.#waits === 0 && !this.#left) {
+        await new Promise<void>((resolve) => {
+          this.#onReturn = resolve;
+          this.request(() => resolve());
+        });
+      }
+    }
+  }
+
+  leave(): void {
+    this.#left = true;
+    this.#vacate();
+  }
+
+  #vacate(): void {
+    if (this.#ticket) this.#scheduler.withdraw(this.#ticket);
+    this.#onReturn?.();
+    this.#slot?.release();
+  }
+}

@@ -1,0 +1,70 @@
+import { createHash, randomUUID } from "node:crypto";
+import { isDeepStrictEqual } from "node:util";
+import type { Created } from "../actors/entries.ts";
+import type { RunState } from "../actors/run-state.ts";
+import type { Program } from "../actors/step.ts";
+import { type ErrorInfo, TroupeError } from "../machines/error.ts";
+import { codec, encodedBytes } from "./codec.ts";
+import type { RunOptions } from "./run-options.ts";
+import type { Settings } from "./settings.ts";
+
+/** What a run keeps of its options for the steps alone: the actors never read it. */
+export type StepOptions = Pick<RunOptions, never>;
+
+/** Ids begin with the time, so that a store's index grows at one end. */
+export function newRunId(): string {
+  const random = randomUUID();
+  return `run_${Date.now().toString(36)}${random.slice(0, 8)}${random.slice(-12)}`;
+}
+
+/** A request as a journal's first entry, and the reason to reject it if there is one. */
+export function toCreated(
+  program: Program,
+  given: unknown,
+  options: RunOptions,
+  { maxInputBytes }: Settings,
+): [Created, ErrorInfo | undefined] {
+  if (given === undefined) throw new TroupeError("INVALID_OPTION", `A run of "${program.name}" needs an input.`);
+  const stepOptions = undefined as StepOptions | undefined;
+  const created: Created = {
+    type: "run.created",
+    at: Date.now(),
+    agent: program.name,
+    input: codec.encode(given, "The input"),
+    source: options.source ?? "library",
+    userId: options.userId,
+    scopes: options.scopes,
+    priority: options.priority,
+    deadline: options.deadline?.getTime(),
+    timeoutMs: options.timeoutMs ?? program.timeoutMs,
+    partialOnTimeout: options.partialOnTimeout,
+    metadata: options.metadata && codec.encode(options.metadata, "The metadata"),
+    options: stepOptions && codec.encode(stepOptions, "The options"),
+  };
+
+  const bytes = encodedBytes(created.input) + encodedBytes(created.metadata) + encodedBytes(created.options);
+  if (bytes <= maxInputBytes) return [created, program.refuse(given)];
+  const digest = createHash("sha256").update(JSON.stringify(created.input)).digest("hex");
+  const input = codec.encode(`[${bytes} bytes, not stored, sha256 ${digest}]`, "The input");
+  return [
+    { ...created, input, metadata: undefined, options: undefined },
+    { code: "INPUT_TOO_LARGE", message: `The input has ${bytes} bytes, over the maxInputBytes of ${maxInputBytes}.` },
+  ];
+}
+
+export function stepOptionsOf({ options }: Created): StepOptions {
+  return (codec.decode(options) ?? {}) as StepOptions;
+}
+
+export function checkSameRequest({ id, created: stored }: RunState, asked: Created): void {
+  const same =
+    stored.agent === asked.agent &&
+    stored.userId === asked.userId &&
+    isDeepStrictEqual(stored.forkOf, asked.forkOf) &&
+    isDeepStrictEqual(codec.decode(stored.input), codec.decode(asked.input));
+  if (same) return;
+  throw new TroupeError(
+    "ID_CONFLICT",
+    `Run "${id}" exists with another agent, user or input. Use a new id for a new request.`,
+  );
+}

@@ -1,0 +1,21 @@
+import type { RunContext } from "../../actors/run-context.ts";
+import type { Voice } from "../models/ask.ts";
+import type { AgentDefinition } from "./state.ts";
+
+/** Whether something may yet rewrite or refuse the answer, so that none of it can be shown before it is whole. */
+export function isGuarded(agent: AgentDefinition): boolean {
+  return agent.hooks?.post !== undefined;
+}
+
+/** The way by which the model's text reaches the run's readers as it is written, if it may. */
+export function voiceOf(agent: AgentDefinition, context: RunContext): Voice | undefined {
+  if (isGuarded(agent)) return undefined;
+  return { say: (text) => context.emit({ type: "text.delta", text }), reset: () => context.resetText() };
+}
+
+/** Readers end up with the answer as it is stored, whether it was held back, rewritten or never streamed. */
+export function sayTheRest(output: unknown, context: RunContext): void {
+  if (typeof output !== "string" || !context.hasReaders || context.text.endsWith(output)) return;
+  context.resetText();
+  context.emit({ type: "text.delta", text: output });
+}

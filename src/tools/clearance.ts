@@ -1,0 +1,134 @@
+import type { Encoded, PendingKind, Question } from "../../actors/entries.ts";
+import type { RunContext } from "../../actors/run-context.ts";
+import { WAITING, type Waiting } from "../../actors/waiting.ts";
+import { messageOf } from "../../machines/error.ts";
+import { codec, fromJson } from "../codec.ts";
+import { describeIssues } from "../validate.ts";
+import type { Approval } from "./answers.ts";
+import { type CallSetting, toolContext } from "./context.ts";
+import type { Tool } from "./tool.ts";
+
+/** A call that the model asked for. */
+export interface Request {
+  /** Its turn and its place in the turn. Never the provider's id, which a model may repeat. */
+  readonly id: string;
+  readonly name: string;
+  readonly tool: Tool | undefined;
+  readonly json: string;
+  readonly args: unknown;
+  /** Why it must not run, where that is plain before any check. */
+  readonly refusal: string | undefined;
+}
+
+/** Why a call is not run. The model reads it. */
+export class Refusal {
+  readonly message: string;
+
+  constructor(message: string) {
+    this.message = message;
+  }
+}
+
+export interface Cleared {
+  readonly tool: Tool;
+  readonly args: unknown;
+  readonly stored: Encoded;
+  readonly userInput: unknown;
+}
+
+export function missingScopes({ scopes }: Tool, granted: readonly string[] | undefined): readonly string[] {
+  return scopes?.filter((scope) => !granted?.includes(scope)) ?? [];
+}
+
+/** Decides whether a call may run, and with what. A check that throws lets nothing through. */
+export async function clear(
+  request: Request,
+  setting: CallSetting,
+  context: RunContext,
+): Promise<Cleared | Refusal | Waiting> {
+  const { name, tool, refusal } = request;
+  const { runId, userId, scopes } = setting;
+  if (refusal !== undefined) return new Refusal(refusal);
+  if (!tool) return new Refusal(`There is no tool "${name}". Use one of the tools offered.`);
+
+  const missing = missingScopes(tool, scopes);
+  if (missing.length > 0) {
+    context.log.warn({ runId, tool: name, userId, missing }, "tool call refused: missing scopes");
+    return new Refusal(`This run is not permitted to use "${name}": it lacks the scope ${missing.join(", ")}.`);
+  }
+  try {
+    return await passGates(request, tool, setting, context);
+  } catch (error) {
+    context.throwIfStopped();
+    context.log.warn({ runId, tool: name, error: messageOf(error) }, "tool call refused: a check threw");
+    context.emit({
+      type: "run.warned",
+      code: "HOOK_FAILED",
+      message: `A check on "${name}" threw: ${messageOf(error)}`,
+    });
+    return new Refusal(`The call was refused, and has not been run: ${messageOf(error)}`);
+  }
+}
+
+/** Arguments, a person's input, hooks, approval. Input comes before approval, so that the approver sees it. */
+async function passGates(
+  request: Request,
+  tool: Tool,
+  setting: CallSetting,
+  context: RunContext,
+): Promise<Cleared | Refusal | Waiting> {
+  const { id, name } = request;
+  const { run } = context;
+  const approval =
+    run.questions.size > 0
+      ? (codec.decode(run.questions.get(`${id}:approval`)?.answer) as Approval | undefined)
+      : undefined;
+  if (approval?.approve === false) {
+    return new Refusal(
+      `The call was rejected, and has not been run.${approval.reason ? ` Reason: ${approval.reason}` : ""}`,
+    );
+  }
+
+  const edited = approval?.args !== undefined;
+  const checked = await tool.check(edited ? approval.args : request.args);
+  if (checked.issues) return new Refusal(`Invalid arguments for "${name}": ${describeIssues(checked.issues)}.`);
+  const stored = edited ? codec.encode(approval.args, "The arguments") : fromJson(request.json);
+  let cleared: Cleared = { tool, args: checked.value, stored, userInput: undefined };
+
+  if (tool.input) {
+    const answer = ask(context, id, "input", cleared, { schema: tool.input.schema });
+    if (answer === WAITING) return WAITING;
+    const values = await tool.input.check((answer as { values: unknown }).values);
+    if (values.issues)
+      return new Refusal(`The person's input no longer suits "${name}": ${describeIssues(values.issues)}.`);
+    cleared = { ...cleared, userInput: values.value };
+  }
+  // A call that has started got through what follows once, and cannot be taken back.
+  if (run.calls.get(id)?.open) return cleared;
+
+  const { needsApproval } = tool;
+  for (const hook of setting.agent.hooks?.beforeTool ?? []) {
+    await hook({ tool: name, args: cleared.args }, toolContext(setting, context, id, context, cleared.userInput));
+  }
+  const needed =
+    !approval &&
+    (typeof needsApproval === "function"
+      ? await needsApproval(cleared.args, toolContext(setting, context, id, context, cleared.userInput))
+      : needsApproval);
+  if (!needed) return cleared;
+  const userInput = tool.input && run.questions.get(`${id}:input`)?.answer;
+  ask(context, id, "approval", cleared, { schema: tool.spec.inputSchema, given: userInput });
+  return WAITING;
+}
+
+/** Puts a question about a call, or gives the answer that it has had. */
+export function ask(
+  context: RunContext,
+  call: string,
+  kind: PendingKind,
+  { tool, stored }: Cleared,
+  more: Partial<Question> = {},
+): unknown | Waiting {
+  const expiresAt = tool.expiresAfterMs === undefined ? undefined : Date.now() + tool.expiresAfterMs;
+  return context.ask(call, { id: `${call}:${kind}`, kind, tool: tool.name, args: stored, expiresAt, ...more });
+}
