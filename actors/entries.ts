@@ -4,7 +4,7 @@
 import type { Effect } from "../machines/call.ts";
 import type { ErrorInfo } from "../machines/error.ts";
 import type { Transition } from "../machines/run.ts";
-import type { Usage } from "./usage.ts";
+import type { Budget, Usage } from "./usage.ts";
 
 export const FORMAT_VERSION = 1;
 
@@ -33,6 +33,9 @@ export interface Created {
   readonly deadline?: number;
   readonly timeoutMs?: number;
   readonly partialOnTimeout?: boolean;
+  /** The name of a model to use in place of the agent's. */
+  readonly model?: string;
+  readonly budget?: Budget;
   readonly metadata?: Encoded;
   /** Options that only the steps read. */
   readonly options?: Encoded;
@@ -69,6 +72,13 @@ export interface CallResult {
   readonly stops?: boolean;
 }
 
+/** A request to a model that failed after `ms`, and is not the last try. */
+interface ModelFailure {
+  readonly model: string;
+  readonly error: ErrorInfo;
+  readonly ms: number;
+}
+
 /** What steps add as they work. None of these can change a run's status. */
 export type WorkEntry =
   | {
@@ -78,6 +88,8 @@ export type WorkEntry =
       /** Present when the value came from a model. */
       readonly model?: { readonly id: string; readonly ms: number; readonly usage: Usage };
     }
+  | ({ readonly type: "model.retried"; readonly attempt: number; readonly delayMs: number } & ModelFailure)
+  | ({ readonly type: "model.switched"; readonly to: string } & ModelFailure)
   /** The record is what made the run fail, so a retry or a fork must not reuse it. */
   | { readonly type: "discarded"; readonly key: string }
   | { readonly type: "call.waiting" | "call.lost"; readonly call: string; readonly question: Question }

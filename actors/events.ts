@@ -29,6 +29,14 @@ type StoredEvent<Output> =
   | { readonly type: "step.started"; readonly name: string }
   | ({ readonly type: "step.finished" } & Receipt)
   | { readonly type: "model.finished"; readonly model: string; readonly durationMs: number; readonly usage: Usage }
+  | {
+      readonly type: "model.retried";
+      readonly model: string;
+      readonly error: ErrorInfo;
+      readonly attempt: number;
+      readonly delayMs: number;
+    }
+  | { readonly type: "model.switched"; readonly model: string; readonly error: ErrorInfo; readonly to: string }
   | { readonly type: "tool.waiting"; readonly callId: string; readonly tool: string; readonly pending: Pending }
   | { readonly type: "tool.answered"; readonly pendingId: string; readonly answer: unknown }
   | { readonly type: "tool.started"; readonly callId: string; readonly tool: string; readonly args: unknown }
@@ -107,6 +115,11 @@ function describe({ entry, before, after }: Fact, state: RunState, codec: Codec)
     case "recorded": {
       const { model } = entry;
       return model && { type: "model.finished", model: model.id, durationMs: model.ms, usage: { ...model.usage } };
+    }
+    case "model.retried":
+    case "model.switched": {
+      const { ms: _, ...event } = entry;
+      return { ...event, error: { ...entry.error } };
     }
     case "call.waiting":
     case "call.lost": {

@@ -15,6 +15,8 @@ export interface Host {
   readonly log: Log;
   readonly inspected: boolean;
   readonly maxRecoveries: number;
+  /** The runtime's settings, which only the steps read. */
+  readonly settings: object;
   /** Effects that are under way in this process, whether or not their runs still are. */
   readonly effects: Set<Promise<unknown>>;
   /** The run has left its actor: with no error if it settled. */

@@ -121,6 +121,10 @@ export class RunState {
         this.usage = addUsage(this.usage, entry.model.usage);
         this.modelMs += entry.model.ms;
         break;
+      case "model.retried":
+      case "model.switched":
+        this.modelMs += entry.ms;
+        break;
       case "call.waiting":
       case "call.lost":
         if (!this.#move(entry.call, entry.question.tool, entry.type)) break;

@@ -31,6 +31,8 @@ interface RunFacts {
   readonly input: unknown;
   readonly source: Source;
   readonly userId?: string;
+  /** The `model` option, if the run was given one. */
+  readonly model?: string;
   readonly metadata?: Readonly<Record<string, unknown>>;
   /** In ISO form, as is `updatedAt`, the time of the latest change of status. */
   readonly createdAt: string;
@@ -75,6 +77,7 @@ export function toRun(state: RunState, codec: Codec): Run {
   if (state.output !== undefined) run.output = codec.decode(state.output);
   if (state.error) run.error = { ...state.error };
   if (created.userId !== undefined) run.userId = created.userId;
+  if (created.model !== undefined) run.model = created.model;
   if (created.metadata !== undefined) run.metadata = codec.decode(created.metadata);
   if (created.forkOf) run.forkOf = { ...created.forkOf };
   return run as unknown as Run;

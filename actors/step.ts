@@ -3,6 +3,7 @@ import type { RetryPolicy } from "../machines/handlers.ts";
 import type { Encoded } from "./entries.ts";
 import type { RunContext } from "./run-context.ts";
 import type { Asked, RunState } from "./run-state.ts";
+import type { Budget } from "./usage.ts";
 import type { Waiting } from "./waiting.ts";
 
 /** What every pipeline's state has. */
@@ -46,6 +47,7 @@ export interface Program<State extends BaseState = BaseState> {
   readonly steps: readonly Step<State>[];
   readonly retry?: RetryPolicy | undefined;
   /** For runs that set none. */
+  readonly budget?: Budget | undefined;
   readonly timeoutMs?: number | undefined;
   /** The reason to reject this input, if there is one. */
   refuse(input: unknown): ErrorInfo | undefined;

@@ -43,6 +43,7 @@ export class Supervisor implements Host, JournalHost {
   readonly log: Log;
   readonly inspected: boolean;
   readonly maxRecoveries: number;
+  readonly settings: object;
   readonly effects = new Set<Promise<unknown>>();
   readonly keepAlive = new KeepAlive();
   readonly rejections: Rejections;
@@ -60,6 +61,7 @@ export class Supervisor implements Host, JournalHost {
     this.log = log;
     this.inspected = inspect !== undefined;
     this.maxRecoveries = limits.maxRecoveries;
+    this.settings = limits;
     this.bus = new EventBus(codec, log);
     this.rejections = new Rejections(store);
     this.#programs = programs;

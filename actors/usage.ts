@@ -23,3 +23,17 @@ export function addUsage(a: Usage, b: Usage): Usage {
   }
   return sum;
 }
+
+/** The most that a run may use. It is checked before each model call, so the last call may overshoot it. */
+export interface Budget {
+  /** Input and output together. */
+  readonly tokens?: number;
+  readonly costUsd?: number;
+  readonly modelCalls?: number;
+}
+
+/** Each limit that is given replaces the one before it, and the others stay. */
+export function overrideBudget(base: Budget | undefined, given: Budget | undefined): Budget | undefined {
+  if (!given) return base;
+  return { ...base, ...Object.fromEntries(Object.entries(given).filter(([, limit]) => limit !== undefined)) };
+}

@@ -32,6 +32,8 @@ export type ErrorCode =
   | "CRASH_LOOP"
   | "STEP_FAILED"
   | "CONTEXT_BUDGET_EXCEEDED"
+  | "BUDGET_EXCEEDED"
+  | "BUDGET_UNMEASURABLE"
   | "OUTPUT_CUT_OFF"
   | "TOOL_CALL_LIMIT"
   // Tools.

@@ -53,7 +53,12 @@ export interface RetryPolicy {
 /** The longest that a doubling delay gets. */
 const MAX_RETRY_DELAY_MS = 3_600_000;
 /** Limits and refusals that the user set, which a second try would only get round. */
-const NEVER_RETRIED: ReadonlySet<string> = new Set(["BUDGET_EXCEEDED", "POLICY_BLOCKED", "HOOK_FAILED"]);
+const NEVER_RETRIED: ReadonlySet<string> = new Set([
+  "BUDGET_EXCEEDED",
+  "BUDGET_UNMEASURABLE",
+  "POLICY_BLOCKED",
+  "HOOK_FAILED",
+]);
 
 /** How long to wait before a failed walk is made again, or nothing if the failure stands. */
 export function retryDelayMs(

@@ -1,9 +1,12 @@
 import { z } from "zod";
+import type { Budget } from "../actors/usage.ts";
+import { fallbackSchema, modelSchema, resolveFallback } from "./models/choice.ts";
+import type { Fallback } from "./models/fallback.ts";
 import type { Model } from "./models/model.ts";
 import { resolveModel } from "./models/resolve.ts";
 import { type StepEdit, stepEditSchema } from "./pipeline/custom.ts";
 import { pipelineFor } from "./pipeline/pipeline.ts";
-import type { AgentDefinition, Hooks, Instructions, RunInfo } from "./pipeline/state.ts";
+import type { AgentDefinition, Hooks, Instructions, ModelChooser, RunInfo } from "./pipeline/state.ts";
 import * as shapes from "./shapes.ts";
 import type { Tool } from "./tools/tool.ts";
 import { Toolbox, type ToolSource } from "./tools/toolbox.ts";
@@ -13,8 +16,12 @@ export interface AgentOptions<Input = unknown, Output = string> {
   /** Stored runs refer to the agent by this name. */
   readonly name: string;
   readonly description?: string;
-  /** A `Model`, or a string such as `"openai/gpt-5"`. */
-  readonly model: string | Model;
+  /** A `Model`, or a string such as `"openai/gpt-5"`. A function is called each time a run starts or resumes. */
+  readonly model: string | Model | ModelChooser;
+  /** Models to try in turn when a request fails for good. */
+  readonly fallback?: Fallback;
+  /** For each run. A run's own `budget` replaces the limits that it names. */
+  readonly budget?: Budget;
   /** A function is called again each time the run resumes. */
   readonly instructions?: Instructions;
   readonly tools?: readonly (Tool | ToolSource)[];
@@ -50,10 +57,9 @@ export interface Agent<Input = unknown, Output = unknown> extends AgentDefinitio
 const optionsSchema = z.strictObject({
   name: shapes.name,
   description: z.string().optional(),
-  model: z.union(
-    [z.string(), shapes.having("generate", "must be a Model")],
-    'must be a Model or a "provider/name" string',
-  ),
+  model: z.union([modelSchema, shapes.fn], 'must be a Model or a "provider/name" string, or a function that gives one'),
+  fallback: fallbackSchema.optional(),
+  budget: shapes.budget.optional(),
   instructions: z.string().or(shapes.fn).optional(),
   tools: z.array(shapes.having("kind", "must be made by tool(), or by mcp() and awaited")).optional(),
   inputSchema: shapes.zodSchema.optional(),
@@ -76,7 +82,8 @@ export function agent<Input = unknown, Output = string>(options: AgentOptions<In
   return Object.freeze({
     ...rest,
     kind: "agent",
-    model: resolveModel(options.model),
+    model: typeof options.model === "function" ? options.model : resolveModel(options.model),
+    fallback: options.fallback && resolveFallback(options.fallback),
     toolbox: new Toolbox(tools, what),
     retry: retries ? { retries, delayMs: retryDelayMs, exponential: exponentialBackoff } : undefined,
     steps: pipelineFor(steps, what),

@@ -3,6 +3,7 @@ import { isDeepStrictEqual } from "node:util";
 import type { Created } from "../actors/entries.ts";
 import type { RunState } from "../actors/run-state.ts";
 import type { Program } from "../actors/step.ts";
+import { overrideBudget } from "../actors/usage.ts";
 import { type ErrorInfo, TroupeError } from "../machines/error.ts";
 import { codec, encodedBytes } from "./codec.ts";
 import type { RunOptions } from "./run-options.ts";
@@ -37,6 +38,8 @@ export function toCreated(
     priority: options.priority,
     deadline: options.deadline?.getTime(),
     timeoutMs: options.timeoutMs ?? program.timeoutMs,
+    model: options.model,
+    budget: overrideBudget(program.budget, options.budget),
     partialOnTimeout: options.partialOnTimeout,
     metadata: options.metadata && codec.encode(options.metadata, "The metadata"),
     options: stepOptions && codec.encode(stepOptions, "The options"),

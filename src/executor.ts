@@ -10,6 +10,7 @@ import { type Run, toRun } from "../actors/run.ts";
 import type { RunState } from "../actors/run-state.ts";
 import { steer } from "../actors/steer.ts";
 import type { Supervisor } from "../actors/supervisor.ts";
+import { overrideBudget } from "../actors/usage.ts";
 import { type ErrorInfo, messageOf, TroupeError } from "../machines/error.ts";
 import { codec, encodedBytes } from "./codec.ts";
 import { checkSameRequest, newRunId, toCreated } from "./creation.ts";
@@ -78,6 +79,8 @@ export class Executor {
       source: options.source ?? "library",
       deadline: undefined,
       timeoutMs: options.timeoutMs ?? old.timeoutMs,
+      model: options.model ?? old.model,
+      budget: overrideBudget(old.budget, options.budget),
       forkOf: at === undefined ? { id } : { id, at },
     };
     return this.#launch(created, undefined, { ...options, inherited });

@@ -1,6 +1,8 @@
 import { z } from "zod";
 import type { Source } from "../actors/entries.ts";
+import type { Budget } from "../actors/usage.ts";
 import { RUN_STATUSES, type RunStatus } from "../machines/run.ts";
+import { modelNameSchema } from "./models/choice.ts";
 import type { OnPending } from "./on-pending.ts";
 import * as shapes from "./shapes.ts";
 
@@ -18,6 +20,10 @@ export interface RunOptions {
   readonly timeoutMs?: number;
   /** Leaves the text so far in the `output` of a run that times out. */
   readonly partialOnTimeout?: boolean;
+  /** A `provider/name` string, in place of the agent's model. */
+  readonly model?: string;
+  /** Each limit replaces the agent's of the same name. */
+  readonly budget?: Budget;
   /** Answers the run's pauses in this process. */
   readonly onPending?: OnPending;
   readonly metadata?: Readonly<Record<string, unknown>>;
@@ -42,13 +48,16 @@ export const runOptionsSchema = z.strictObject({
   deadline: z.date().optional(),
   timeoutMs: shapes.durationMs.optional(),
   partialOnTimeout: z.boolean().optional(),
+  model: modelNameSchema.optional(),
+  budget: shapes.budget.optional(),
   onPending: shapes.fn.transform((fn) => fn as OnPending).optional(),
   metadata: z.record(z.string(), z.unknown()).optional(),
   signal: shapes.having<AbortSignal>("aborted", "must be an AbortSignal").optional(),
   source: z.enum(["library", "cli", "nats", "http", "mcp"]).optional(),
 });
 
-export interface ForkOptions extends Pick<RunOptions, "id" | "timeoutMs" | "signal" | "onPending" | "source"> {
+export interface ForkOptions
+  extends Pick<RunOptions, "id" | "timeoutMs" | "model" | "budget" | "signal" | "onPending" | "source"> {
   /** The id of the last event of the old run whose work the fork keeps. By default it keeps all. */
   readonly at?: number;
   /** Allows a fork that may do again what the old run did after that point. */
@@ -58,7 +67,7 @@ export interface ForkOptions extends Pick<RunOptions, "id" | "timeoutMs" | "sign
 }
 
 export const forkOptionsSchema = runOptionsSchema
-  .pick({ id: true, timeoutMs: true, signal: true, onPending: true, source: true })
+  .pick({ id: true, timeoutMs: true, model: true, budget: true, signal: true, onPending: true, source: true })
   .extend({
     at: z.int().nonnegative().optional(),
     repeatEffects: z.boolean().optional(),

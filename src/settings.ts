@@ -6,6 +6,23 @@ import { validate } from "./validate.ts";
 
 export const CONFIG_FILE = "troupe.config.json";
 
+const price = z.number().nonnegative();
+
+const modelSettingsSchema = z
+  .strictObject({
+    /** In place of `modelRetries`. */
+    retries: z.int().nonnegative(),
+    /** In place of `modelTimeoutMs`. */
+    timeoutMs: durationMs,
+    /** How many requests may be under way at once, over all of the runtime's runs. */
+    maxConcurrent: count,
+    /** Requests start evenly spaced, at no more than this rate. */
+    requestsPerMinute: z.number().min(0.001),
+    /** In dollars for a million tokens, in place of the price list's. */
+    prices: z.strictObject({ input: price, output: price, cachedInput: price.optional() }),
+  })
+  .partial();
+
 /** Every setting of a runtime, with its default. docs/settings.md lists the same. */
 const settingsSchema = z.strictObject({
   /** The SQLite file to use when no `store` is given. */
@@ -29,6 +46,16 @@ const settingsSchema = z.strictObject({
   toolTimeoutMs: durationMs.default(300_000),
   /** For tools that do not set `maxResultChars`. */
   maxResultChars: count.default(100_000),
+  /** How often a model request that fails for a passing reason is sent again. */
+  modelRetries: z.int().nonnegative().default(3),
+  /** The wait before the first such retry. It doubles each time, and jitter takes off up to half. */
+  modelRetryDelayMs: durationMs.default(500),
+  /** The longest wait before a retry, whatever Retry-After asks for. */
+  maxModelRetryDelayMs: durationMs.default(60_000),
+  /** The longest that one request to any model may take. It is above the limit of `openai()`, which knows more. */
+  modelTimeoutMs: durationMs.default(900_000),
+  /** Limits and prices for single models, by id. */
+  models: z.record(z.string(), modelSettingsSchema).default({}),
   /** The level of the default logger, which writes to standard error. */
   logLevel: z.enum(["debug", "info", "warn", "error", "silent"]).default("warn"),
 });

@@ -10,6 +10,10 @@ export const count = z.int().positive();
 /** A longer delay would overflow a timer, which then fires at once. */
 export const durationMs = z.number().positive().max(MAX_TIMER_MS);
 
+export const budget = z
+  .strictObject({ tokens: z.int().nonnegative(), costUsd: z.number().nonnegative(), modelCalls: z.int().nonnegative() })
+  .partial();
+
 export const fn = z.custom<(...args: never[]) => unknown>((value) => typeof value === "function", "must be a function");
 
 export const zodSchema = z.custom<z.ZodType>((value) => hasMember(value, "_zod"), "must be a zod 4 schema");

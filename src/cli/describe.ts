@@ -37,6 +37,10 @@ export function describeUnknownEffects({ unknownEffects }: Run): string[] {
 /** A line of progress, for the events that deserve one. */
 export function describeProgress(event: RunEvent): string | undefined {
   switch (event.type) {
+    case "model.retried":
+      return `↻ ${oneLine(event.model)} ${oneLine(event.error.code)}: trying again in ${event.delayMs} ms`;
+    case "model.switched":
+      return `↻ ${oneLine(event.model)} ${oneLine(event.error.code)}: trying ${oneLine(event.to)}`;
     case "tool.started":
       return `→ ${oneLine(event.tool)} ${glimpse(event.args)}`;
     case "tool.finished":

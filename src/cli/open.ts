@@ -1,6 +1,7 @@
 import { existsSync } from "node:fs";
 import { TroupeError } from "../../machines/error.ts";
 import type { Agent } from "../agent.ts";
+import { chosenModel } from "../models/choice.ts";
 import { createRuntime, type Runtime } from "../runtime.ts";
 import { resolveSettings } from "../settings.ts";
 
@@ -10,14 +11,18 @@ export interface StoreFlags {
   readonly json?: boolean;
 }
 
+/** A run that reaches a model with no key fails for good, so that is found out before any run is touched. */
+export function checkModel(agent: Agent, override: string | undefined): void {
+  const model = override ?? agent.model;
+  if (typeof model !== "function") chosenModel(model).check?.();
+}
+
 /** The one place where commands open a runtime. With no agents, it takes over no run. */
 export async function withRuntime<Result>(
   flags: StoreFlags,
   agents: readonly Agent[],
   work: (runtime: Runtime) => Promise<Result>,
 ): Promise<Result> {
-  // A run that reaches a model with no key fails for good, so that is found out before any run is touched.
-  for (const { model } of agents) model.check?.();
   const runtime = await createRuntime({ agents, storePath: flags.store });
   try {
     return await work(runtime);

@@ -27,6 +27,7 @@ export function createProgram(exit: (code: number) => void): Command {
   storeCommand("run <file> [input]", "run an agent on an input, or on stdin", () => import("./commands/run.ts"))
     .option("--agent <name>", "which agent (default: the file's default export, or its only agent)")
     .option("--id <id>", "the run's id; the same request again joins the run instead of repeating it")
+    .option("--model <provider/name>", "the model to use in place of the agent's")
     .option("--user <id>", "the user that the run is for")
     .option("--scope <scope>", "grant a scope; may be repeated", (one, all: string[] = []) => [...all, one]);
 

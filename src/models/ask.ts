@@ -1,7 +1,12 @@
 import { elapsedMs, type RunContext } from "../../actors/run-context.ts";
 import type { Usage } from "../../actors/usage.ts";
 import { TroupeError, toTroupeError } from "../../machines/error.ts";
+import type { Settings } from "../settings.ts";
+import { checkBudget } from "./budget.ts";
+import { type Lane, laneOf } from "./lane.ts";
 import type { Model, ModelReply, ModelRequest, ToolCall } from "./model.ts";
+import { costUsdOf } from "./prices.ts";
+import { Recovery } from "./recovery.ts";
 
 /** A reply as the journal keeps it. */
 export type Reply = Omit<ModelReply, "usage">;
@@ -17,55 +22,61 @@ export function recordedReply(context: RunContext, key: string): Reply | undefin
   return context.run.records.get(key) as Reply | undefined;
 }
 
-/** Asks a model, passes its text on to readers as it comes, and journals the reply under `key`. */
+/**
+ * The one way in which a step asks a model: within the run's budget and the model's limits, with retries and
+ * fallbacks. It passes the text on to readers as it comes, and journals the reply and its cost under `key`.
+ */
 export async function askModel(
   context: RunContext,
   key: string,
-  model: Model,
+  first: Model,
   request: ModelRequest,
   voice?: Voice,
 ): Promise<Reply> {
   const { log, run } = context;
   context.throwIfStopped();
   context.onActivity?.("thinking");
-  if (log.isLevelEnabled("debug")) {
-    const tools = request.tools.map(({ name }) => name);
-    log.debug({ runId: run.id, model: model.id, messages: request.messages, tools }, "model request");
-  }
+  let recovery: Recovery | undefined;
 
-  const startedAt = performance.now();
-  let streamed = false;
-  let answered = false;
-  let raw: ModelReply;
-  context.clock.pause();
-  try {
-    raw = await model.generate(request, {
-      get signal() {
-        return context.signal;
-      },
-      onText(text) {
-        if (!text || answered) return;
+  for (let model = first; ; ) {
+    const lane = laneOf(context.host.settings as Settings, model.id);
+    checkBudget(run, model.id, lane.prices);
+    if (log.isLevelEnabled("debug")) {
+      const tools = request.tools.map(({ name }) => name);
+      log.debug({ runId: run.id, model: model.id, messages: request.messages, tools }, "model request");
+    }
+
+    const leave = lane.limiter && (await lane.limiter.enter(context));
+    const startedAt = performance.now();
+    let streamed = false;
+    let raw: ModelReply;
+    try {
+      raw = await lane.watchdog.generate(context, model, request, leave, (text) => {
         streamed = true;
         voice?.say(text);
-      },
-    });
-  } catch (error) {
-    throw toTroupeError(error, "MODEL_FAILED", `Model "${model.id}" failed`);
-  } finally {
-    answered = true;
-    context.clock.resume();
-  }
+      });
+    } catch (cause) {
+      context.throwIfStopped();
+      recovery ??= new Recovery(context, first);
+      const error = toTroupeError(cause, "MODEL_FAILED", `Model "${model.id}" failed`);
+      const next = recovery.after(error, lane, elapsedMs(startedAt));
+      if (streamed) voice?.reset();
+      if (next.delayMs > 0) await context.sleep(next.delayMs);
+      model = next.model;
+      continue;
+    }
 
-  const reply = toReply(raw, model, key);
-  if (!streamed && reply.text) voice?.say(reply.text);
-  log.debug({ runId: run.id, model: model.id, reply }, "model reply");
-  context.add({
-    type: "recorded",
-    key,
-    value: reply,
-    model: { id: model.id, ms: elapsedMs(startedAt), usage: usageOf(raw) },
-  });
-  return reply;
+    const reply = toReply(raw, model, key);
+    if (!streamed && reply.text) voice?.say(reply.text);
+    log.debug({ runId: run.id, model: model.id, reply }, "model reply");
+    context.add({
+      type: "recorded",
+      key,
+      value: reply,
+      model: { id: model.id, ms: elapsedMs(startedAt), usage: usageOf(raw, model, lane) },
+    });
+    return reply;
+  }
 }
 
 /** Users write their own models, so a reply is checked and copied before it is trusted. */
@@ -92,6 +103,15 @@ function toReply(raw: ModelReply, model: Model, key: string): Reply {
   };
 }
 
-function usageOf({ usage }: ModelReply): Usage {
-  return usage ? { ...usage, modelCalls: 1 } : { inputTokens: 0, outputTokens: 0, modelCalls: 1, unreportedCalls: 1 };
+function usageOf({ usage }: ModelReply, { id }: Model, { prices }: Lane): Usage {
+  // A NaN in the sum would switch every budget off.
+  if (!usage || !isCount(usage.inputTokens) || !isCount(usage.outputTokens)) {
+    return { inputTokens: 0, outputTokens: 0, modelCalls: 1, unreportedCalls: 1 };
+  }
+  const costUsd = costUsdOf(id, usage, prices);
+  return costUsd === undefined ? { ...usage, modelCalls: 1 } : { ...usage, modelCalls: 1, costUsd };
+}
+
+function isCount(tokens: number): boolean {
+  return Number.isFinite(tokens) && tokens >= 0;
 }

@@ -7,6 +7,7 @@ import { askModel, type Reply, recordedReply } from "../models/ask.ts";
 import type { Message, ToolCall, ToolSpec } from "../models/model.ts";
 import { callTools } from "../tools/batch.ts";
 import type { Request } from "../tools/clearance.ts";
+import { modelOf } from "./select-model.ts";
 import type { AgentStep, PipelineState } from "./state.ts";
 import { isGuarded, voiceOf } from "./voice.ts";
 
@@ -24,7 +25,7 @@ export const execute: AgentStep = {
   derived: true,
   async run(state, context) {
     const { agent, settings, fit } = state;
-    const model = state.model ?? agent.model;
+    const model = modelOf(state);
     const messages = [...state.messages];
     const voice = voiceOf(agent, context);
     let callsLeft = agent.maxToolCalls ?? settings.maxToolCalls;

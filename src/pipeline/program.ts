@@ -21,6 +21,7 @@ export function agentProgram(agent: AgentDefinition, settings: Settings): Progra
     steps: agent.steps,
     retry: agent.retry,
     timeoutMs: agent.timeoutMs,
+    budget: agent.budget,
     refuse(input) {
       const issues = agent.inputSchema?.safeParse(input).error?.issues;
       return (

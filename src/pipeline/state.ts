@@ -1,7 +1,9 @@
 import type { z } from "zod";
 import type { Step } from "../../actors/step.ts";
+import type { Budget } from "../../actors/usage.ts";
 import type { RetryPolicy } from "../../machines/handlers.ts";
 import type { StepOptions } from "../creation.ts";
+import type { FallbackChains } from "../models/fallback.ts";
 import type { Message, Model, ToolSpec } from "../models/model.ts";
 import type { Settings } from "../settings.ts";
 import type { ToolHooks } from "../tools/tool.ts";
@@ -29,11 +31,15 @@ export interface Hooks<Input = unknown, Output = unknown> extends ToolHooks {
 
 export type Instructions = string | ((run: RunInfo) => string | Promise<string>);
 
+export type ModelChooser = (run: RunInfo) => string | Model | Promise<string | Model>;
+
 /** An agent as the pipeline sees it: checked, with its parts resolved. */
 export interface AgentDefinition {
   readonly name: string;
   readonly description?: string;
-  readonly model: Model;
+  readonly model: Model | ModelChooser;
+  readonly fallback?: FallbackChains | undefined;
+  readonly budget?: Budget;
   readonly instructions?: Instructions;
   readonly toolbox: Toolbox;
   readonly inputSchema?: z.ZodType;

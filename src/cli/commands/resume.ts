@@ -6,7 +6,7 @@ import { validate } from "../../validate.ts";
 import { loadAgent } from "../agent-file.ts";
 import { attend } from "../attend.ts";
 import { parseJson } from "../input.ts";
-import { type StoreFlags, withRuntime, withStoredRun } from "../open.ts";
+import { checkModel, type StoreFlags, withRuntime, withStoredRun } from "../open.ts";
 
 /** Pending ids, or `true` for every approval that the run waits for. */
 type Selection = readonly string[] | true;
@@ -22,6 +22,7 @@ export async function main(file: string, id: string, flags: ResumeFlags): Promis
   const run = await withStoredRun(flags, id, (runtime) => runtime.get(id));
   const answers = answersOf(flags, run);
   const agent = await loadAgent(file, run.agent);
+  checkModel(agent, run.model);
   return withRuntime(flags, [agent], (runtime) =>
     attend(runtime, { file, id, flags }, () => runtime.resume(id, answers)),
   );

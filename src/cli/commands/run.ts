@@ -4,11 +4,12 @@ import { resolveSettings } from "../../settings.ts";
 import { loadAgent } from "../agent-file.ts";
 import { attend } from "../attend.ts";
 import { readInput } from "../input.ts";
-import { type StoreFlags, withRuntime } from "../open.ts";
+import { checkModel, type StoreFlags, withRuntime } from "../open.ts";
 
 interface RunFlags extends StoreFlags {
   readonly agent?: string;
   readonly id?: string;
+  readonly model?: string;
   readonly user?: string;
   readonly scope?: readonly string[];
 }
@@ -19,8 +20,9 @@ export async function main(file: string, given: string | undefined, flags: RunFl
   if (input.trim() === "")
     throw new TroupeError("INVALID_OPTION", "There is no input. Give it after the file's name, or pipe it in.");
 
-  const { id = newRunId(), user: userId, scope: scopes } = flags;
+  const { id = newRunId(), user: userId, scope: scopes, model } = flags;
+  checkModel(agent, model);
   return withRuntime(flags, [agent], (runtime) =>
-    attend(runtime, { file, id, flags }, () => runtime.run(agent, input, { id, userId, scopes, source: "cli" })),
+    attend(runtime, { file, id, flags }, () => runtime.run(agent, input, { id, userId, scopes, model, source: "cli" })),
   );
 }

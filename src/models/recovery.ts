@@ -1,0 +1,74 @@
+import type { RunContext } from "../../actors/run-context.ts";
+import { type ErrorCode, TroupeError, toErrorInfo } from "../../machines/error.ts";
+import { fallbacksAfter } from "./fallback.ts";
+import type { Lane } from "./lane.ts";
+import type { Model } from "./model.ts";
+
+/** Failures that the same request may well not meet again. */
+const TRANSIENT: ReadonlySet<ErrorCode> = new Set([
+  "MODEL_RATE_LIMIT",
+  "MODEL_UNAVAILABLE",
+  "MODEL_TIMEOUT",
+  "MODEL_BAD_RESPONSE",
+]);
+
+/** Decides what follows each failure of one request: the same model again, another model, or giving up. */
+export class Recovery {
+  readonly #context: RunContext;
+  readonly #first: Model;
+  /** The code with which each model was given up on. */
+  readonly #failed = new Map<Model, string>();
+  #model: Model;
+  #attempt = 1;
+
+  constructor(context: RunContext, first: Model) {
+    this.#context = context;
+    this.#first = first;
+    this.#model = first;
+  }
+
+  /** Journals and logs its decision. Throws when nothing is left to try. */
+  after(error: TroupeError, lane: Lane, ms: number): { model: Model; delayMs: number } {
+    const context = this.#context;
+    const failed = this.#model;
+    const failure = { model: failed.id, error: toErrorInfo(error), ms };
+    // A provider's message may quote the request, so logs get only the code.
+    const fields = { runId: context.run.id, model: failed.id, code: error.code };
+    const fallback = fallbacksAfter(this.#first, error.code).find((each) => each !== failed && !this.#failed.has(each));
+    const isBackTooLate = fallback !== undefined && (error.retryAfterMs ?? 0) > lane.maxRetryDelayMs;
+
+    if (TRANSIENT.has(error.code) && this.#attempt <= lane.retries && !isBackTooLate) {
+      const attempt = this.#attempt++;
+      const delayMs = backoffMs(attempt, error.retryAfterMs, lane);
+      context.add({ type: "model.retried", ...failure, attempt, delayMs });
+      context.log.warn({ ...fields, attempt, delayMs }, "a model request failed, and will be retried");
+      return { model: failed, delayMs };
+    }
+
+    if (!fallback) throw this.#withHistory(error);
+    context.add({ type: "model.switched", ...failure, to: fallback.id });
+    context.log.warn({ ...fields, to: fallback.id }, "a model request failed, and goes to a fallback");
+    this.#failed.set(failed, error.code);
+    this.#model = fallback;
+    this.#attempt = 1;
+    return { model: fallback, delayMs: 0 };
+  }
+
+  #withHistory(error: TroupeError): TroupeError {
+    const notes = Array.from(this.#failed, ([{ id }, code]) => `Before it, "${id}" failed with ${code}.`);
+    if (this.#attempt > 1) notes.unshift(`It was tried ${this.#attempt} times.`);
+    if (notes.length === 0) return error;
+    return new TroupeError(error.code, [error.message, ...notes].join(" "), { cause: error });
+  }
+}
+
+/** Jitter keeps runs that failed together from coming back together. It never undercuts what the provider asked. */
+function backoffMs(attempt: number, retryAfterMs: number | undefined, lane: Lane): number {
+  const { retryDelayMs, maxRetryDelayMs } = lane;
+  const jitter = Math.random();
+  const waitMs =
+    retryAfterMs !== undefined && retryAfterMs > 0
+      ? retryAfterMs * (1 + jitter / 10)
+      : Math.min(retryDelayMs * 2 ** (attempt - 1), maxRetryDelayMs) * (1 - jitter / 2);
+  return Math.min(Math.ceil(waitMs), maxRetryDelayMs);
+}
