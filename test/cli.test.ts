@@ -41,6 +41,20 @@ test("the example desk pauses, refuses to go on without a key, and is finished b
   expect(JSON.parse(listed.stdout).runs).toMatchObject([{ id: "-it's", source: "cli", userId: "u1" }]);
 });
 
+test("--model needs no key for the agent's own model, lasts through a pause, and shows retries and cost", async () => {
+  const busy = { status: 429, headers: { "retry-after-ms": "1" }, body: {} };
+  const { baseURL, requests } = await mockOpenAI([busy, { toolCalls: [{ name: "pay" }] }, "Paid."]);
+  const file = `import { agent, tool } from "troupe";
+    const model = { id: "keyless", generate() {}, check() { throw new Error("No key."); } };
+    export default agent({ name: "a", model, tools: [tool({ name: "pay", ${APPROVAL}, execute: () => "ok" })] });`;
+  const { troupe, shell } = project({ "a.js": file }, { OPENAI_BASE_URL: baseURL });
+  const paused = await troupe("run", "a.js", "Pay", "--id", "r", "--model", "openai/gpt-5");
+  expect(paused.stderr).toContain("openai/gpt-5 MODEL_RATE_LIMIT: trying again");
+  expect(await shell(offered(paused.stderr, "To approve"))).toMatchObject({ code: 0, stdout: "Paid.\n" });
+  expect(requests.map(({ body }) => body.model)).toEqual(Array(3).fill("gpt-5"));
+  expect((await troupe("show", "r")).stdout).toMatch(/Cost:? +\$0\.000125/);
+});
+
 test("an approval pasted twice does not approve the next payment", async () => {
   const { troupe, shell, ledger } = project({ "a.js": agentFile("[paying(1), paying(2), echo]", APPROVAL) });
   const approve = offered((await troupe("run", "a.js", "Pay", "--id", "r")).stderr, "To approve");

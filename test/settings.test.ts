@@ -34,7 +34,7 @@ test.each([
 async function logOf(logLevel, desk = payer({ execute: () => "secret result" })) {
   const write = vi.spyOn(process.stderr, "write").mockReturnValue(true);
   onTestFinished(() => write.mockRestore());
-  await (await start({ agents: [desk], logLevel })).run(desk, "secret input", { id: "it" });
+  await (await start({ agents: [desk], logLevel, modelRetryDelayMs: 1 })).run(desk, "secret input", { id: "it" });
   return write.mock.calls.map(([line]) => String(line));
 }
 

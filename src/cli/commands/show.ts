@@ -24,6 +24,7 @@ function printRun(run: Run): void {
     Created: run.createdAt,
     Updated: run.updatedAt,
     Tokens: `${usage.inputTokens} in, ${usage.outputTokens} out`,
+    Cost: usage.costUsd === undefined ? undefined : `$${usage.costUsd.toFixed(6)}`,
     Steps: steps.map(({ name, status }) => `${name} ${status.toLowerCase()}`).join("\n") || undefined,
     Input: run.input,
     Output: run.output,
