@@ -35,6 +35,7 @@ export type ErrorCode =
   | "BUDGET_EXCEEDED"
   | "BUDGET_UNMEASURABLE"
   | "OUTPUT_CUT_OFF"
+  | "INVALID_OUTPUT"
   | "TOOL_CALL_LIMIT"
   // Tools.
   | "TOOL_TIMEOUT"

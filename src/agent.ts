@@ -1,10 +1,11 @@
 import { z } from "zod";
 import type { Budget } from "../actors/usage.ts";
-import { fallbackSchema, modelSchema, resolveFallback } from "./models/choice.ts";
+import { TroupeError } from "../machines/error.ts";
+import { fallbackSchema, resolveFallback } from "./models/choice.ts";
 import type { Fallback } from "./models/fallback.ts";
-import type { Model } from "./models/model.ts";
-import { resolveModel } from "./models/resolve.ts";
+import { type ModelChoice, modelSchema, resolveModel } from "./models/resolve.ts";
 import { type StepEdit, stepEditSchema } from "./pipeline/custom.ts";
+import { OutputFormat } from "./pipeline/output-format.ts";
 import { pipelineFor } from "./pipeline/pipeline.ts";
 import type { AgentDefinition, Hooks, Instructions, ModelChooser, RunInfo } from "./pipeline/state.ts";
 import * as shapes from "./shapes.ts";
@@ -16,8 +17,8 @@ export interface AgentOptions<Input = unknown, Output = string> {
   /** Stored runs refer to the agent by this name. */
   readonly name: string;
   readonly description?: string;
-  /** A `Model`, or a string such as `"openai/gpt-5"`. A function is called each time a run starts or resumes. */
-  readonly model: string | Model | ModelChooser;
+  /** A `Model`, an AI SDK model, or a string such as `"openai/gpt-5"`. A function is called each time a run starts or resumes. */
+  readonly model: ModelChoice | ModelChooser;
   /** Models to try in turn when a request fails for good. */
   readonly fallback?: Fallback;
   /** For each run. A run's own `budget` replaces the limits that it names. */
@@ -27,6 +28,12 @@ export interface AgentOptions<Input = unknown, Output = string> {
   readonly tools?: readonly (Tool | ToolSource)[];
   /** A run whose input does not match is REJECTED. */
   readonly inputSchema?: z.ZodType<unknown, Input>;
+  /** Makes `output` a value of this schema. An answer that cannot be repaired fails the run with INVALID_OUTPUT. */
+  readonly outputSchema?: z.ZodType<Output>;
+  /** Turns the answer into a value of `outputSchema`, so that the agent's own model can write prose. */
+  readonly parserModel?: ModelChoice;
+  /** How often an answer that does not match `outputSchema` is sent back. 2 by default. */
+  readonly maxRepairs?: number;
   /** For tools, hooks and instructions. A function is a factory, called each time a run starts or resumes. */
   readonly dependencies?: Readonly<Record<string, ((run: RunInfo) => unknown) | NonNullable<unknown> | null>>;
   readonly hooks?: Hooks<NoInfer<Input>, NoInfer<Output>>;
@@ -63,6 +70,9 @@ const optionsSchema = z.strictObject({
   instructions: z.string().or(shapes.fn).optional(),
   tools: z.array(shapes.having("kind", "must be made by tool(), or by mcp() and awaited")).optional(),
   inputSchema: shapes.zodSchema.optional(),
+  outputSchema: shapes.zodSchema.optional(),
+  parserModel: modelSchema.optional(),
+  maxRepairs: z.int().nonnegative().optional(),
   dependencies: z.record(z.string(), z.unknown()).optional(),
   hooks: z.partialRecord(z.enum(["pre", "post", "beforeTool", "afterTool"]), z.array(shapes.fn).optional()).optional(),
   retries: z.int().nonnegative().optional(),
@@ -78,12 +88,17 @@ const optionsSchema = z.strictObject({
 export function agent<Input = unknown, Output = string>(options: AgentOptions<Input, Output>): Agent<Input, Output> {
   const what = `Agent "${options?.name}"`;
   validate(optionsSchema, options, "INVALID_DEFINITION", what);
+  if (!options.outputSchema && (options.parserModel ?? options.maxRepairs) !== undefined) {
+    throw new TroupeError("INVALID_DEFINITION", `${what}: parserModel and maxRepairs need an outputSchema.`);
+  }
   const { tools = [], steps = [], retries, retryDelayMs = 1000, exponentialBackoff = false, ...rest } = options;
   return Object.freeze({
     ...rest,
     kind: "agent",
     model: typeof options.model === "function" ? options.model : resolveModel(options.model),
     fallback: options.fallback && resolveFallback(options.fallback),
+    outputFormat: options.outputSchema && new OutputFormat(options.outputSchema, what),
+    parserModel: options.parserModel === undefined ? undefined : resolveModel(options.parserModel),
     toolbox: new Toolbox(tools, what),
     retry: retries ? { retries, delayMs: retryDelayMs, exponential: exponentialBackoff } : undefined,
     steps: pipelineFor(steps, what),

@@ -10,7 +10,7 @@ import type { RunOptions } from "./run-options.ts";
 import type { Settings } from "./settings.ts";
 
 /** What a run keeps of its options for the steps alone: the actors never read it. */
-export type StepOptions = Pick<RunOptions, never>;
+export type StepOptions = Pick<RunOptions, "attachments">;
 
 /** Ids begin with the time, so that a store's index grows at one end. */
 export function newRunId(): string {
@@ -26,7 +26,8 @@ export function toCreated(
   { maxInputBytes }: Settings,
 ): [Created, ErrorInfo | undefined] {
   if (given === undefined) throw new TroupeError("INVALID_OPTION", `A run of "${program.name}" needs an input.`);
-  const stepOptions = undefined as StepOptions | undefined;
+  const { attachments } = options;
+  const stepOptions: StepOptions | undefined = attachments?.length ? { attachments } : undefined;
   const created: Created = {
     type: "run.created",
     at: Date.now(),
@@ -47,7 +48,9 @@ export function toCreated(
 
   const bytes = encodedBytes(created.input) + encodedBytes(created.metadata) + encodedBytes(created.options);
   if (bytes <= maxInputBytes) return [created, program.refuse(given)];
-  const digest = createHash("sha256").update(JSON.stringify(created.input)).digest("hex");
+  const digest = createHash("sha256")
+    .update(JSON.stringify([created.input, created.options]))
+    .digest("hex");
   const input = codec.encode(`[${bytes} bytes, not stored, sha256 ${digest}]`, "The input");
   return [
     { ...created, input, metadata: undefined, options: undefined },
@@ -64,10 +67,11 @@ export function checkSameRequest({ id, created: stored }: RunState, asked: Creat
     stored.agent === asked.agent &&
     stored.userId === asked.userId &&
     isDeepStrictEqual(stored.forkOf, asked.forkOf) &&
-    isDeepStrictEqual(codec.decode(stored.input), codec.decode(asked.input));
+    isDeepStrictEqual(codec.decode(stored.input), codec.decode(asked.input)) &&
+    isDeepStrictEqual(stepOptionsOf(stored).attachments, stepOptionsOf(asked).attachments);
   if (same) return;
   throw new TroupeError(
     "ID_CONFLICT",
-    `Run "${id}" exists with another agent, user or input. Use a new id for a new request.`,
+    `Run "${id}" exists with another agent, user, input or attachments. Use a new id for a new request.`,
   );
 }

@@ -8,11 +8,24 @@ export type { Effect } from "../machines/call.ts";
 export { type ErrorCode, type ErrorInfo, TroupeError } from "../machines/error.ts";
 export type { RunStatus } from "../machines/run.ts";
 export { type Agent, type AgentOptions, agent } from "./agent.ts";
+export { type AiSdkOptions, aiSdkModel } from "./models/ai-sdk/ai-sdk.ts";
+export type { Attachment } from "./models/attachment.ts";
 export type { Fallback } from "./models/fallback.ts";
-export type { Message, Model, ModelContext, ModelReply, ModelRequest, ToolCall, ToolSpec } from "./models/model.ts";
+export type {
+  ContentPart,
+  Message,
+  Model,
+  ModelContext,
+  ModelReply,
+  ModelRequest,
+  ToolCall,
+  ToolSpec,
+} from "./models/model.ts";
 export { openai } from "./models/openai/openai.ts";
 export type { OpenAIOptions } from "./models/openai/options.ts";
 export { contextWindowOf } from "./models/prices.ts";
+export { addProvider, type Provider } from "./models/providers.ts";
+export { providerModel } from "./models/resolve.ts";
 export type { OnPending } from "./on-pending.ts";
 export type { CustomStep, StepContext, StepEdit } from "./pipeline/custom.ts";
 export type { Hooks, PipelineState, RunInfo } from "./pipeline/state.ts";

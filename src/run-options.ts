@@ -2,12 +2,13 @@ import { z } from "zod";
 import type { Source } from "../actors/entries.ts";
 import type { Budget } from "../actors/usage.ts";
 import { RUN_STATUSES, type RunStatus } from "../machines/run.ts";
+import { type Attachment, attachmentSchema } from "./models/attachment.ts";
 import { modelNameSchema } from "./models/choice.ts";
 import type { OnPending } from "./on-pending.ts";
 import * as shapes from "./shapes.ts";
 
 export interface RunOptions {
-  /** The same id with the same agent, user and input joins that run. With others it throws ID_CONFLICT. */
+  /** The same id with the same agent, user, input and attachments joins that run, or else throws ID_CONFLICT. */
   readonly id?: string;
   readonly userId?: string;
   /** What the run's tools may do. None by default. */
@@ -26,6 +27,8 @@ export interface RunOptions {
   readonly budget?: Budget;
   /** Answers the run's pauses in this process. */
   readonly onPending?: OnPending;
+  /** Images and files for the model to read with the input. */
+  readonly attachments?: readonly Attachment[];
   readonly metadata?: Readonly<Record<string, unknown>>;
   /** Aborting it cancels the run, until the run first ends or pauses. */
   readonly signal?: AbortSignal;
@@ -51,6 +54,7 @@ export const runOptionsSchema = z.strictObject({
   model: modelNameSchema.optional(),
   budget: shapes.budget.optional(),
   onPending: shapes.fn.transform((fn) => fn as OnPending).optional(),
+  attachments: z.array(attachmentSchema).optional(),
   metadata: z.record(z.string(), z.unknown()).optional(),
   signal: shapes.having<AbortSignal>("aborted", "must be an AbortSignal").optional(),
   source: z.enum(["library", "cli", "nats", "http", "mcp"]).optional(),

@@ -126,7 +126,7 @@ test("the environment is read at the first request, not when the model is define
 test("a missing key says what to set, and setting it is enough", async () => {
   const { baseURL, requests } = await mockOpenAI("Done.");
   const toMock = vi.fn((_, init) => fetch(`${baseURL}/chat/completions`, init));
-  const model = openai("m", { fetch: toMock });
+  const model = openai("m", { fetch: toMock, api: "chat" });
   await expect(ask(model)).rejects.toMatchObject({
     code: "MISSING_API_KEY",
     message: expect.stringContaining("Set OPENAI_API_KEY"),

@@ -15,6 +15,7 @@ export interface StoreFlags {
 export function checkModel(agent: Agent, override: string | undefined): void {
   const model = override ?? agent.model;
   if (typeof model !== "function") chosenModel(model).check?.();
+  agent.parserModel?.check?.();
 }
 
 /** The one place where commands open a runtime. With no agents, it takes over no run. */

@@ -6,6 +6,10 @@ interface CommandModule {
   main(...args: never[]): Promise<number>;
 }
 
+function repeated(one: string, all: string[] = []): string[] {
+  return [...all, one];
+}
+
 /** Declares every command. A command's code loads only when it is the one chosen. */
 export function createProgram(exit: (code: number) => void): Command {
   const { version, description } = createRequire(import.meta.url)("../../../package.json");
@@ -29,7 +33,8 @@ export function createProgram(exit: (code: number) => void): Command {
     .option("--id <id>", "the run's id; the same request again joins the run instead of repeating it")
     .option("--model <provider/name>", "the model to use in place of the agent's")
     .option("--user <id>", "the user that the run is for")
-    .option("--scope <scope>", "grant a scope; may be repeated", (one, all: string[] = []) => [...all, one]);
+    .option("--attach <file>", "attach a file or URL; may be repeated", repeated)
+    .option("--scope <scope>", "grant a scope; may be repeated", repeated);
 
   storeCommand("resume <file> <id>", "continue a paused or interrupted run", () => import("./commands/resume.ts"))
     .option("--approve [pending...]", "approve these calls, or all that wait for approval")

@@ -4,7 +4,7 @@ import { TroupeError, toTroupeError } from "../../machines/error.ts";
 import type { Settings } from "../settings.ts";
 import { checkBudget } from "./budget.ts";
 import { type Lane, laneOf } from "./lane.ts";
-import type { Model, ModelReply, ModelRequest, ToolCall } from "./model.ts";
+import type { Message, Model, ModelReply, ModelRequest, ToolCall } from "./model.ts";
 import { costUsdOf } from "./prices.ts";
 import { Recovery } from "./recovery.ts";
 
@@ -43,7 +43,10 @@ export async function askModel(
     checkBudget(run, model.id, lane.prices);
     if (log.isLevelEnabled("debug")) {
       const tools = request.tools.map(({ name }) => name);
-      log.debug({ runId: run.id, model: model.id, messages: request.messages, tools }, "model request");
+      log.debug(
+        { runId: run.id, model: model.id, messages: request.messages.map(withoutBytes), tools },
+        "model request",
+      );
     }
 
     const leave = lane.limiter && (await lane.limiter.enter(context));
@@ -77,6 +80,15 @@ export async function askModel(
     });
     return reply;
   }
+}
+
+/** A logger would spell an attachment out byte by byte. */
+function withoutBytes(message: Message): object {
+  if (typeof message.content === "string") return message;
+  const content = message.content.map((part) =>
+    part.type === "attachment" && part.data ? { ...part, data: `[${part.data.length} bytes]` } : part,
+  );
+  return { ...message, content };
 }
 
 /** Users write their own models, so a reply is checked and copied before it is trusted. */

@@ -1,9 +1,8 @@
 import { z } from "zod";
 import { messageOf } from "../../machines/error.ts";
-import { having } from "../shapes.ts";
 import type { Fallback, FallbackChains } from "./fallback.ts";
 import type { Model } from "./model.ts";
-import { resolveModel } from "./resolve.ts";
+import { type ModelChoice, modelSchema, resolveModel } from "./resolve.ts";
 
 /** How many models that runs chose by name are kept for later runs. Callers can make up any number of names. */
 const MAX_KEPT_MODELS = 256;
@@ -11,18 +10,13 @@ const MAX_KEPT_MODELS = 256;
 const kept = new Map<string, Model>();
 
 /** Runs that name the same model share it, and with it its client. */
-export function chosenModel(choice: string | Model): Model {
-  if (typeof choice !== "string") return choice;
+export function chosenModel(choice: ModelChoice): Model {
+  if (typeof choice !== "string") return resolveModel(choice);
   const model = kept.get(choice) ?? resolveModel(choice);
   if (kept.size >= MAX_KEPT_MODELS) kept.clear();
   kept.set(choice, model);
   return model;
 }
-
-export const modelSchema = z.union(
-  [z.string(), having<Model>("generate", "must be a Model")],
-  'must be a Model or a "provider/name" string',
-);
 
 /** A run stores its model, so it can only name one. */
 export const modelNameSchema = z
@@ -44,7 +38,7 @@ export const fallbackSchema = z.union(
 );
 
 export function resolveFallback(fallback: Fallback): FallbackChains {
-  const chains: [string, (string | Model)[] | undefined][] = Object.entries(
+  const chains: [string, ModelChoice[] | undefined][] = Object.entries(
     Array.isArray(fallback) ? { other: fallback } : fallback,
   );
   return Object.fromEntries(chains.flatMap(([kind, chain]) => (chain ? [[kind, chain.map(chosenModel)]] : [])));

@@ -1,5 +1,6 @@
 import type { ErrorCode } from "../../machines/error.ts";
 import type { Model } from "./model.ts";
+import type { ModelChoice } from "./resolve.ts";
 
 /** Models to try in turn, by the kind of failure. */
 export interface FallbackChains<Item = Model> {
@@ -10,7 +11,7 @@ export interface FallbackChains<Item = Model> {
 }
 
 /** A list serves every kind of failure. */
-export type Fallback = readonly (string | Model)[] | FallbackChains<string | Model>;
+export type Fallback = readonly ModelChoice[] | FallbackChains<ModelChoice>;
 
 interface ChainedModel extends Model {
   readonly chains?: FallbackChains;
@@ -23,6 +24,8 @@ export function withFallback(model: Model, chains: FallbackChains | undefined): 
   const chained: ChainedModel = {
     ...model,
     id: model.id,
+    // The prompt is built once, for whichever of them answers.
+    strictOutput: [model, ...Object.values(chains).flat()].every((each) => each.strictOutput),
     generate: (request, context) => model.generate(request, context),
     chains: Object.fromEntries(Object.entries(chains).map(([kind, chain]) => [kind, others(chain)])),
   };

@@ -1,3 +1,5 @@
+import type { Attachment } from "./attachment.ts";
+
 export interface ToolCall {
   readonly id: string;
   readonly name: string;
@@ -5,17 +7,23 @@ export interface ToolCall {
   readonly arguments: string;
 }
 
+export type ContentPart =
+  { readonly type: "text"; readonly text: string } | ({ readonly type: "attachment" } & Attachment);
+
+export interface AssistantMessage {
+  readonly role: "assistant";
+  readonly content: string;
+  readonly toolCalls?: readonly ToolCall[];
+  readonly reasoning?: string;
+  readonly opaque?: Opaque;
+}
+
 /** One format for every provider. A message never changes once it is in a request. */
 export type Message =
   | { readonly role: "system"; readonly content: string }
-  | { readonly role: "user"; readonly content: string }
-  | {
-      readonly role: "assistant";
-      readonly content: string;
-      readonly toolCalls?: readonly ToolCall[];
-      readonly reasoning?: string;
-      readonly opaque?: Opaque;
-    }
+  /** `content` is a string unless the message has attachments. */
+  | { readonly role: "user"; readonly content: string | readonly ContentPart[] }
+  | AssistantMessage
   | {
       readonly role: "tool";
       readonly toolCallId: string;
@@ -42,6 +50,8 @@ export interface ModelRequest {
   readonly messages: readonly Message[];
   /** The same array from call to call while the offer is unchanged, so a model may cache what it makes of it. */
   readonly tools: readonly ToolSpec[];
+  /** A JSON Schema for the final answer, in the form that strict mode takes. Only a `strictOutput` model need read it. */
+  readonly outputSchema?: Readonly<Record<string, unknown>>;
   /** True when someone is reading the run's text as it is written. */
   readonly stream?: boolean;
 }
@@ -73,6 +83,8 @@ export interface ModelReply {
 
 export interface Model {
   readonly id: string;
+  /** True if it holds its answer to a request's `outputSchema`, which can then be left out of the prompt. */
+  readonly strictOutput?: boolean;
   /** Throws if no request could succeed, as when there is no key. It sends nothing. */
   check?(): void;
   /** Makes one attempt, and throws a classified `TroupeError` that keeps the provider's message. */

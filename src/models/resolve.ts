@@ -1,20 +1,39 @@
+import { z } from "zod";
 import { TroupeError } from "../../machines/error.ts";
+import * as shapes from "../shapes.ts";
+import { aiSdkModel } from "./ai-sdk/ai-sdk.ts";
+import type { AiSdkLanguageModel } from "./ai-sdk/protocol.ts";
 import type { Model } from "./model.ts";
-import { openai } from "./openai/openai.ts";
+import { compatibleModel } from "./openai/openai.ts";
+import type { OpenAIOptions } from "./openai/options.ts";
+import { providerNamed } from "./providers.ts";
 
-const providers = new Map<string, (name: string) => Model>([["openai", openai]]);
+/** Each way to name a model: a string such as `"openai/gpt-5"`, a `Model`, or an AI SDK language model. */
+export type ModelChoice = string | Model | AiSdkLanguageModel;
 
-const ADVICE = 'Write "openai/NAME", or use openai(NAME, { baseURL }) for any compatible server.';
+export const modelSchema = z.union(
+  [
+    z.string(),
+    shapes.having<Model>("generate", "must be a Model"),
+    shapes.having<AiSdkLanguageModel>("doGenerate", "must be a Model"),
+  ],
+  'must be a Model or a "provider/name" string',
+);
 
-/** Turns an agent's `model` into a `Model`. Keys are not read until its first request. */
-export function resolveModel(model: string | Model): Model {
-  if (typeof model !== "string") return model;
-  // The name may hold slashes of its own, as in "openai/meta-llama/llama-4".
-  const [, provider, name] = /^([^/\s]+)\/(\S+)$/.exec(model) ?? [];
-  if (!provider || !name) {
-    throw new TroupeError("INVALID_DEFINITION", `Model "${model}" is not of the form "provider/name". ${ADVICE}`);
-  }
-  const create = providers.get(provider);
-  if (create) return create(name);
-  throw new TroupeError("INVALID_DEFINITION", `Model "${model}" names the unknown provider "${provider}". ${ADVICE}`);
+/** Keys are not read until the model's first request. */
+export function resolveModel(model: ModelChoice): Model {
+  if (typeof model === "string") return providerModel(model);
+  return "generate" in model ? model : aiSdkModel(model);
+}
+
+/** The model that a `provider/name` string names, with any of the options of `openai()`. */
+export function providerModel(id: string, options: OpenAIOptions = {}): Model {
+  // The name may hold slashes of its own, as in "openrouter/meta-llama/llama-4".
+  const [, provider, name] = /^([^/\s]+)\/(\S+)$/.exec(id) ?? [];
+  if (provider && name) return compatibleModel(id, name, providerNamed(provider, id), options);
+  throw new TroupeError(
+    "INVALID_DEFINITION",
+    `Model "${id}" is not of the form "provider/name". ` +
+      'Write "openai/NAME", or use openai(NAME, { baseURL }) for any compatible server.',
+  );
 }

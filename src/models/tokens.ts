@@ -1,8 +1,10 @@
 import { estimateTokenCount } from "tokenx";
-import type { Message, ToolSpec } from "./model.ts";
+import type { ContentPart, Message, ToolSpec } from "./model.ts";
 
 /** What providers add around each message. */
 const TOKENS_PER_MESSAGE = 4;
+/** About what one image or page costs. Its size in bytes says little of that. */
+const TOKENS_PER_ATTACHMENT = 1000;
 /** No estimate comes to more than this for one character, so text this far under a budget need not be read. */
 const MOST_TOKENS_PER_CHAR = 2;
 
@@ -25,7 +27,8 @@ export class TokenMeter {
   tokensIfOver(messages: readonly Message[], budget: number): number | undefined {
     for (const message of messages.slice(this.#seen)) {
       this.#tokens += TOKENS_PER_MESSAGE;
-      this.#add(message.content);
+      if (typeof message.content === "string") this.#add(message.content);
+      else for (const part of message.content) this.#addPart(part);
       if (message.role === "assistant")
         for (const call of message.toolCalls ?? []) this.#add(call.name + call.arguments);
     }
@@ -35,6 +38,11 @@ export class TokenMeter {
     for (const text of this.#unread.splice(0)) this.#tokens += estimateTokenCount(text);
     this.#unreadChars = 0;
     return this.#tokens > budget ? this.#tokens : undefined;
+  }
+
+  #addPart(part: ContentPart): void {
+    if (part.type === "text") this.#add(part.text);
+    else this.#tokens += TOKENS_PER_ATTACHMENT;
   }
 
   #add(text: string): void {

@@ -1,15 +1,34 @@
-import type { Message } from "../models/model.ts";
+import type { ContentPart, Message } from "../models/model.ts";
 import { toText } from "../tools/result.ts";
-import { type AgentStep, infoOf } from "./state.ts";
+import { modelOf } from "./select-model.ts";
+import { type AgentStep, infoOf, type PipelineState } from "./state.ts";
 
 export const buildPrompt: AgentStep = {
   name: "build_prompt",
   derived: true,
   async run(state) {
     const { instructions } = state.agent;
-    const system = typeof instructions === "function" ? await instructions(infoOf(state)) : instructions;
+    const own = typeof instructions === "function" ? await instructions(infoOf(state)) : instructions;
+    const format = formatInstruction(state);
+    const system = own && format ? `${own}\n\n${format}` : own || format;
     const messages: Message[] = system ? [{ role: "system", content: system }] : [];
-    messages.push({ role: "user", content: toText(state.input).text });
+    messages.push({ role: "user", content: userContent(state) });
     return { messages };
   },
 };
+
+/** With a parser model, the agent's own answers in prose. */
+function formatInstruction(state: PipelineState): string | undefined {
+  const { outputFormat, parserModel } = state.agent;
+  return !outputFormat || parserModel || outputFormat.isEnforcedBy(modelOf(state))
+    ? undefined
+    : outputFormat.instruction;
+}
+
+function userContent({ input, options: { attachments } }: PipelineState): string | ContentPart[] {
+  const { text } = toText(input);
+  if (!attachments) return text;
+  const parts = attachments.map((attachment): ContentPart => ({ type: "attachment", ...attachment }));
+  // Some providers refuse an empty text part.
+  return text ? [{ type: "text", text }, ...parts] : parts;
+}

@@ -43,6 +43,7 @@ export const execute: AgentStep = {
         {
           messages: fit ? fit(messages).slice() : messages.slice(),
           tools: callsLeft > 0 ? state.tools : NO_TOOLS,
+          outputSchema: agent.parserModel ? undefined : agent.outputFormat?.strictSchema,
           stream: voice && context.hasReaders,
         },
         voice,
@@ -61,7 +62,7 @@ export const execute: AgentStep = {
         messages.push(toMessage(reply));
         if (steersRead === context.run.steers.length) {
           context.onActivity?.("finishing");
-          return { messages, output: reply.text, steersRead };
+          return { messages, output: reply.text, answerKey: key, steersRead };
         }
         voice?.reset();
         continue;
@@ -131,7 +132,7 @@ function addTurn(
   }
 }
 
-function toMessage({ text, reasoning, opaque }: Reply, toolCalls?: readonly ToolCall[]): Message {
+export function toMessage({ text, reasoning, opaque }: Reply, toolCalls?: readonly ToolCall[]): Message {
   const message: Message = toolCalls
     ? { role: "assistant", content: text, toolCalls }
     : { role: "assistant", content: text };
@@ -153,7 +154,7 @@ function readSteers(context: RunContext, turn: number, read: number, messages: M
 }
 
 /** Only a reply that the model finished is an answer. */
-function faultIn({ text, refusal, finishReason, toolCalls }: Reply): ErrorInfo | undefined {
+export function faultIn({ text, refusal, finishReason, toolCalls }: Reply): ErrorInfo | undefined {
   if (refusal || finishReason === "content_filter") {
     return {
       code: "MODEL_REFUSED",

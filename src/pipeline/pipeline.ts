@@ -3,6 +3,7 @@ import { applyEdits, type StepEdit } from "./custom.ts";
 import { execute } from "./execute.ts";
 import { fitContext } from "./fit-context.ts";
 import { postHooks, preHooks } from "./hooks.ts";
+import { parseOutput } from "./parse-output.ts";
 import { resolveDependencies } from "./resolve-dependencies.ts";
 import { selectModel } from "./select-model.ts";
 import { selectTools } from "./select-tools.ts";
@@ -17,6 +18,7 @@ const STEPS: readonly AgentStep[] = [
   buildPrompt,
   fitContext,
   execute,
+  parseOutput,
   postHooks,
 ];
 

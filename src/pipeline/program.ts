@@ -42,6 +42,7 @@ export function agentProgram(agent: AgentDefinition, settings: Settings): Progra
       scopes: created.scopes?.slice() ?? NONE,
       metadata: (codec.decode(created.metadata) ?? {}) as PipelineState["metadata"],
       dependencies: NO_DEPENDENCIES,
+      answerKey: undefined,
       steersRead: undefined,
       model: undefined,
       tools: NONE,

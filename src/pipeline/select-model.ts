@@ -1,7 +1,8 @@
 import { TroupeError } from "../../machines/error.ts";
-import { chosenModel, modelSchema } from "../models/choice.ts";
+import { chosenModel } from "../models/choice.ts";
 import { withFallback } from "../models/fallback.ts";
 import type { Model } from "../models/model.ts";
+import { type ModelChoice, modelSchema } from "../models/resolve.ts";
 import { validate } from "../validate.ts";
 import { type AgentStep, infoOf, type PipelineState } from "./state.ts";
 
@@ -10,7 +11,7 @@ export const selectModel: AgentStep = {
   derived: true,
   run(state, { run }) {
     const { agent } = state;
-    const select = (choice: string | Model): { model: Model } => ({
+    const select = (choice: ModelChoice): { model: Model } => ({
       model: withFallback(chosenModel(choice), agent.fallback),
     });
     const choice = run.created.model ?? agent.model;

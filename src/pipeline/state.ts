@@ -5,9 +5,11 @@ import type { RetryPolicy } from "../../machines/handlers.ts";
 import type { StepOptions } from "../creation.ts";
 import type { FallbackChains } from "../models/fallback.ts";
 import type { Message, Model, ToolSpec } from "../models/model.ts";
+import type { ModelChoice } from "../models/resolve.ts";
 import type { Settings } from "../settings.ts";
 import type { ToolHooks } from "../tools/tool.ts";
 import type { Toolbox } from "../tools/toolbox.ts";
+import type { OutputFormat } from "./output-format.ts";
 
 /** What a run was started with. */
 export interface RunInfo {
@@ -31,7 +33,7 @@ export interface Hooks<Input = unknown, Output = unknown> extends ToolHooks {
 
 export type Instructions = string | ((run: RunInfo) => string | Promise<string>);
 
-export type ModelChooser = (run: RunInfo) => string | Model | Promise<string | Model>;
+export type ModelChooser = (run: RunInfo) => ModelChoice | Promise<ModelChoice>;
 
 /** An agent as the pipeline sees it: checked, with its parts resolved. */
 export interface AgentDefinition {
@@ -43,6 +45,9 @@ export interface AgentDefinition {
   readonly instructions?: Instructions;
   readonly toolbox: Toolbox;
   readonly inputSchema?: z.ZodType;
+  readonly outputFormat?: OutputFormat | undefined;
+  readonly parserModel?: Model | undefined;
+  readonly maxRepairs?: number;
   readonly dependencies?: Readonly<Record<string, unknown>>;
   readonly hooks?: Hooks;
   readonly retry?: RetryPolicy | undefined;
@@ -65,6 +70,8 @@ export interface PipelineState extends RunInfo {
   /** Makes a conversation fit the model, before each call. */
   readonly fit: ((messages: readonly Message[]) => readonly Message[]) | undefined;
   readonly output: unknown;
+  /** The record of the reply that gave `output`, if a model did. */
+  readonly answerKey: string | undefined;
   readonly steersRead: number | undefined;
 }
 

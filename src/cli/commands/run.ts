@@ -2,12 +2,14 @@ import { TroupeError } from "../../../machines/error.ts";
 import { newRunId } from "../../creation.ts";
 import { resolveSettings } from "../../settings.ts";
 import { loadAgent } from "../agent-file.ts";
+import { readAttachment } from "../attach.ts";
 import { attend } from "../attend.ts";
 import { readInput } from "../input.ts";
 import { checkModel, type StoreFlags, withRuntime } from "../open.ts";
 
 interface RunFlags extends StoreFlags {
   readonly agent?: string;
+  readonly attach?: readonly string[];
   readonly id?: string;
   readonly model?: string;
   readonly user?: string;
@@ -16,13 +18,17 @@ interface RunFlags extends StoreFlags {
 
 export async function main(file: string, given: string | undefined, flags: RunFlags): Promise<number> {
   const agent = await loadAgent(file, flags.agent);
-  const input = given ?? (await readInput(resolveSettings({}).maxInputBytes));
+  const { maxInputBytes } = resolveSettings({});
+  const attachments = await Promise.all((flags.attach ?? []).map((source) => readAttachment(source, maxInputBytes)));
+  const input = given ?? (await readInput(maxInputBytes));
   if (input.trim() === "")
     throw new TroupeError("INVALID_OPTION", "There is no input. Give it after the file's name, or pipe it in.");
 
   const { id = newRunId(), user: userId, scope: scopes, model } = flags;
   checkModel(agent, model);
   return withRuntime(flags, [agent], (runtime) =>
-    attend(runtime, { file, id, flags }, () => runtime.run(agent, input, { id, userId, scopes, model, source: "cli" })),
+    attend(runtime, { file, id, flags }, () =>
+      runtime.run(agent, input, { id, userId, scopes, model, attachments, source: "cli" }),
+    ),
   );
 }

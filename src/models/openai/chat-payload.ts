@@ -2,8 +2,8 @@ import { z } from "zod";
 
 // The union of what compatible servers send. Any of them may leave out, or null, nearly anything.
 
-const text = z.string().nullish();
-const count = z.number().nonnegative().nullish();
+export const text = z.string().nullish();
+export const count = z.number().nonnegative().nullish();
 
 const toolCallFragment = z.object({
   index: count,

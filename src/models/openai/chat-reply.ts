@@ -2,7 +2,7 @@ import { describeIssues } from "../../validate.ts";
 import type { Message, ModelContext, ModelReply, TokenUsage } from "../model.ts";
 import { chatPayload, type Delta, type ReasoningDetail, type Usage } from "./chat-payload.ts";
 import type { Endpoint } from "./endpoint.ts";
-import { providerError } from "./provider-error.ts";
+import { badResponse, providerError, unfinished } from "./provider-error.ts";
 import { type JoinedCall, ToolCallJoiner } from "./tool-call-joiner.ts";
 
 /** What DeepSeek, OpenRouter and Gemini want back with a turn that called tools, and refuse to go on without. */
@@ -32,9 +32,10 @@ export class ChatReply {
     this.#context = context;
   }
 
-  add(payload: unknown): void {
+  add(payload: unknown): undefined {
     const { data, error } = chatPayload.safeParse(payload);
-    if (error) throw this.#badResponse(`something that is not a chat completion: ${describeIssues(error.issues)}`);
+    if (error)
+      throw badResponse(this.#endpoint, `something that is not a chat completion: ${describeIssues(error.issues)}`);
     if (data.usage) this.#usage = toTokenUsage(data.usage) ?? this.#usage;
     const choice = data.choices?.[0];
     if (!choice) return;
@@ -55,12 +56,11 @@ export class ChatReply {
   /** `isWhole` is the transport's evidence that nothing is missing. A finish reason is evidence too. */
   finish(isWhole: boolean, history: readonly Message[]): ModelReply {
     if ((!isWhole && !this.#finishReason) || BROKEN_OFF.includes(this.#finishReason)) {
-      const why = this.#finishReason || "the stream closed early";
-      throw this.#endpoint.fail("MODEL_UNAVAILABLE", `did not finish its reply: ${why}. Try again.`);
+      throw unfinished(this.#endpoint, this.#finishReason);
     }
-    if (!this.#hasChoice && !this.#finishReason) throw this.#badResponse("a reply with no message in it");
+    if (!this.#hasChoice && !this.#finishReason) throw badResponse(this.#endpoint, "a reply with no message in it");
     const calls = this.#joiner.finish(history);
-    if (calls.some(({ name }) => !name)) throw this.#badResponse("a tool call with no name");
+    if (calls.some(({ name }) => !name)) throw badResponse(this.#endpoint, "a tool call with no name");
 
     const echo: Echo = {
       message: this.#echo,
@@ -74,7 +74,7 @@ export class ChatReply {
       ...(this.#usage && { usage: this.#usage }),
       ...(this.#reasoning && { reasoning: this.#reasoning }),
       ...(this.#refusal && { refusal: this.#refusal }),
-      ...(hasEcho && { opaque: { provider: this.#endpoint.baseURL, data: echo } }),
+      ...(hasEcho && { opaque: { provider: this.#endpoint.maker, data: echo } }),
     };
   }
 
@@ -99,10 +99,6 @@ export class ChatReply {
       appendDetail(echo.reasoning_details, detail);
     }
   }
-
-  #badResponse(what: string): Error {
-    return this.#endpoint.fail("MODEL_BAD_RESPONSE", `sent ${what}. Check the base URL, or try again.`);
-  }
 }
 
 /** A block of reasoning is streamed in pieces, and its signature holds only for the whole. */
@@ -123,7 +119,7 @@ function toFinishReason(reported: string, hasCalls: boolean): ModelReply["finish
   return hasCalls ? "tool_calls" : "stop";
 }
 
-function toTokenUsage(usage: Usage): TokenUsage | undefined {
+export function toTokenUsage(usage: Usage): TokenUsage | undefined {
   const { prompt_tokens: inputTokens, completion_tokens, total_tokens } = usage;
   if (inputTokens == null || completion_tokens == null) return undefined;
   // Gemini and xAI count reasoning in the total alone, and bill it as output.

@@ -1,9 +1,8 @@
 import type { z } from "zod";
 import { TroupeError } from "../../../machines/error.ts";
 import { validate } from "../../validate.ts";
+import { OPENAI, type Provider } from "../providers.ts";
 import { headerValue, httpURL, type OpenAISettings } from "./options.ts";
-
-const OPENAI_URL = "https://api.openai.com/v1";
 
 /** Anything shorter is a placeholder such as "none", and hiding it would garble messages. */
 const MIN_SECRET_CHARS = 8;
@@ -12,6 +11,9 @@ const MIN_SECRET_CHARS = 8;
 export interface Endpoint {
   /** Without its query, so it is safe to show. */
   readonly baseURL: string;
+  readonly api: "chat" | "responses";
+  /** The name under which its opaque fields are stored, and by which they are known as its own. */
+  readonly maker: string;
   readonly query: Readonly<Record<string, string>>;
   /** By lower-case name. The key is among them. */
   readonly headers: Readonly<Record<string, string>>;
@@ -24,31 +26,25 @@ export interface Endpoint {
   redact(text: string): string;
 }
 
-export function resolveEndpoint(modelId: string, settings: OpenAISettings): Endpoint {
-  const url = new URL(settings.baseURL ?? readVariable("OPENAI_BASE_URL", httpURL) ?? OPENAI_URL);
-  const isOpenAI = url.protocol === "https:" && /(^|\.)api\.openai\.com$/.test(url.hostname);
-  // The environment's key belongs to the environment's server, or to OpenAI: never to one named in code.
-  const usesEnvironment = settings.baseURL === undefined || isOpenAI;
-  const fromEnvironment = (name: string): string | undefined =>
-    usesEnvironment ? readVariable(name, headerValue) : undefined;
-
-  const apiKey = settings.apiKey || fromEnvironment("OPENAI_API_KEY");
-  const headers: Record<string, string> = {};
-  for (const [name, value] of Object.entries({
-    authorization: apiKey && `Bearer ${apiKey}`,
-    "openai-organization": fromEnvironment("OPENAI_ORG_ID"),
-    "openai-project": fromEnvironment("OPENAI_PROJECT_ID"),
-    ...settings.headers,
-  })) {
-    if (value) headers[name.toLowerCase()] = value;
-  }
+export function resolveEndpoint(modelId: string, provider: Provider, settings: OpenAISettings): Endpoint {
+  const { baseURLVariable, keyVariable } = provider;
+  const given = settings.baseURL ?? readVariable(baseURLVariable, httpURL);
+  const address = given ?? provider.baseURL;
+  if (!address) throw new TroupeError("INVALID_OPTION", `Model "${modelId}" has no base URL. Set ${baseURLVariable}.`);
+  const url = new URL(address);
+  const isHome = provider.baseURL !== undefined && isWithin(url, new URL(provider.baseURL));
+  // The environment's key belongs to the environment's server, or to the provider: never to one named in code.
+  const usesEnvironment = settings.baseURL === undefined || isHome;
+  const headers = headersFor(provider, settings, usesEnvironment);
 
   const hasKey = ["authorization", "api-key", "x-api-key"].some((name) => name in headers);
   const keyAdvice =
-    usesEnvironment && !settings.apiKey
-      ? "Set OPENAI_API_KEY to a valid key, or pass apiKey to openai()."
-      : "Pass a valid apiKey to openai().";
-  if (isOpenAI && !hasKey) throw new TroupeError("MISSING_API_KEY", `Model "${modelId}" has no API key. ${keyAdvice}`);
+    keyVariable && usesEnvironment && !settings.apiKey
+      ? `Set ${keyVariable} to a valid key, or pass apiKey in the model's options.`
+      : "Pass a valid apiKey in the model's options.";
+  if (isHome && keyVariable && !hasKey) {
+    throw new TroupeError("MISSING_API_KEY", `Model "${modelId}" has no API key. ${keyAdvice}`);
+  }
 
   const baseURL = url.origin + url.pathname;
   const query = Object.fromEntries(url.searchParams);
@@ -59,10 +55,36 @@ export function resolveEndpoint(modelId: string, settings: OpenAISettings): Endp
   const fail: Endpoint["fail"] = (code, what, options) =>
     new TroupeError(code, `Model "${modelId}" at ${baseURL} ${redact(what)}`, options);
 
-  return { baseURL, query, headers, keyAdvice, hasKey, fail, redact };
+  const api = settings.api ?? (provider === OPENAI && !given ? "responses" : "chat");
+  // Encrypted reasoning is of use only to the model that wrote it.
+  const maker = api === "chat" ? baseURL : `${baseURL} ${modelId}`;
+  return { baseURL, api, maker, query, headers, keyAdvice, hasKey, fail, redact };
 }
 
-function readVariable(name: string, schema: z.ZodType<string>): string | undefined {
-  const value = process.env[name]?.trim();
+/** Regional hosts, such as eu.api.openai.com, are the provider's too. */
+function isWithin(url: URL, home: URL): boolean {
+  return url.protocol === home.protocol && `.${url.host}`.endsWith(`.${home.host}`);
+}
+
+function headersFor(provider: Provider, settings: OpenAISettings, usesEnvironment: boolean): Record<string, string> {
+  const read = (name: string | undefined): string | undefined =>
+    usesEnvironment ? readVariable(name, headerValue) : undefined;
+  const apiKey = settings.apiKey || read(provider.keyVariable);
+  const headers: Record<string, string> = {};
+  for (const [name, value] of Object.entries({
+    authorization: apiKey && `Bearer ${apiKey}`,
+    ...(provider === OPENAI && {
+      "openai-organization": read("OPENAI_ORG_ID"),
+      "openai-project": read("OPENAI_PROJECT_ID"),
+    }),
+    ...settings.headers,
+  })) {
+    if (value) headers[name.toLowerCase()] = value;
+  }
+  return headers;
+}
+
+function readVariable(name: string | undefined, schema: z.ZodType<string>): string | undefined {
+  const value = name && process.env[name]?.trim();
   return value ? validate(schema, value, "INVALID_OPTION", `The environment variable ${name} is malformed`) : undefined;
 }

@@ -1,28 +1,41 @@
+import { TroupeError } from "../../../machines/error.ts";
 import type { Model, ModelContext, ModelReply, ModelRequest } from "../model.ts";
+import { OPENAI, type Provider } from "../providers.ts";
 import { resolveEndpoint } from "./endpoint.ts";
 import { type OpenAIOptions, readOptions } from "./options.ts";
 
 /**
- * A model on OpenAI's Chat Completions API, or on any server compatible with it.
+ * A model on OpenAI's Responses or Chat Completions API, or on any server compatible with either.
  *
  * Bad options throw `INVALID_DEFINITION` here. The environment is read at the first request, so an
  * agent file can be imported without a key. An aborted request rejects with its signal's reason.
  */
 export function openai(name: string, options: OpenAIOptions = {}): Model {
+  if (typeof name !== "string" || name.trim() === "") {
+    throw new TroupeError("INVALID_DEFINITION", 'openai() needs the name of a model first, as in openai("gpt-5").');
+  }
+  return compatibleModel(`openai/${name}`, name, OPENAI, options);
+}
+
+export function compatibleModel(id: string, name: string, provider: Provider, options: OpenAIOptions): Model {
   // Credentials stay in this closure, so that printing or storing the model cannot show them.
-  const settings = readOptions(name, options);
-  const id = `openai/${name}`;
+  const settings = readOptions(id, options, provider.defaults);
   let send: Model["generate"] | undefined;
 
   async function generate(request: ModelRequest, context: ModelContext): Promise<ModelReply> {
     if (!send) {
-      const endpoint = resolveEndpoint(id, settings);
+      const endpoint = resolveEndpoint(id, provider, settings);
       // The openai package takes longer to load than the rest of Troupe.
-      const { chatCompletions } = await import("./chat.ts");
-      send ??= chatCompletions(name, endpoint, settings);
+      const { connect } = await import("./connect.ts");
+      send ??= connect(name, endpoint, settings);
     }
     return send(request, context);
   }
 
-  return { id, generate, check: () => void resolveEndpoint(id, settings) };
+  return {
+    id,
+    strictOutput: settings.strictOutput,
+    generate,
+    check: () => void resolveEndpoint(id, provider, settings),
+  };
 }

@@ -8,7 +8,8 @@ export interface OpenAIOptions {
   readonly baseURL?: string;
   /** Default: `OPENAI_API_KEY`, unless `baseURL` names a server that is not OpenAI's. */
   readonly apiKey?: string;
-  readonly api?: "chat";
+  /** Default: `"responses"` for OpenAI itself, and `"chat"` with any base URL or a setting that only Chat has. */
+  readonly api?: "chat" | "responses";
   /** Forces streaming on or off on the wire. Default: on while someone reads the run's text. */
   readonly stream?: boolean;
   /** Sent with every request, and kept out of errors as the key is. */
@@ -26,7 +27,7 @@ export interface OpenAIOptions {
   // These are sent only when set, because many models refuse some of them.
   readonly temperature?: number;
   readonly topP?: number;
-  /** Counts reasoning too. Sent as `max_completion_tokens`. */
+  /** Counts reasoning too. */
   readonly maxOutputTokens?: number;
   readonly reasoningEffort?: string;
   readonly frequencyPenalty?: number;
@@ -36,10 +37,24 @@ export interface OpenAIOptions {
   readonly parallelToolCalls?: boolean;
   /** More fields for the request's body, under the provider's own names. */
   readonly extraBody?: Readonly<Record<string, unknown>>;
+
+  // What servers differ in. The table of providers sets these.
+  /** Whether the server can hold an answer to a JSON Schema. Default: true. */
+  readonly strictOutput?: boolean;
+  /** Chat's name for `maxOutputTokens`. Default: `"max_completion_tokens"`. */
+  readonly maxTokensField?: "max_completion_tokens" | "max_tokens";
+  /** Whether Chat sends a turn's reasoning back with its tool calls, if this server made it. Default: true. */
+  readonly echoReasoning?: boolean;
+  /** Makes Chat send tool call ids of nine letters and digits. Default: false. */
+  readonly shortCallIds?: boolean;
+  /** False makes Chat refuse attachments other than images, for a server that would ignore them. Default: true. */
+  readonly acceptsFiles?: boolean;
 }
 
 /** Fields of the body that the run decides. */
-const RESERVED_FIELDS = ["model", "messages", "tools", "stream", "n"];
+const RESERVED_FIELDS = ["model", "messages", "input", "tools", "stream", "n"];
+
+const CHAT_ONLY = ["frequencyPenalty", "presencePenalty", "seed", "stop"] as const;
 
 /** Checked here because the error that `Headers` throws would quote the value. */
 export const headerValue = z
@@ -52,10 +67,10 @@ export const httpURL = z.string().refine((text) => {
   return url !== undefined && /^https?:$/.test(url.protocol) && !url.username && !url.password;
 }, "must be an http or https URL with no user name or password");
 
-const schema = z.strictObject({
+export const optionsSchema = z.strictObject({
   baseURL: httpURL.optional(),
   apiKey: headerValue.optional(),
-  api: z.literal("chat").optional(),
+  api: z.enum(["chat", "responses"]).optional(),
   stream: z.boolean().optional(),
   headers: z.record(z.string().regex(/^[\w!#$%&'*+.^`|~-]+$/), headerValue).default({}),
   fetch: fn.optional(),
@@ -75,18 +90,35 @@ const schema = z.strictObject({
     .record(z.string(), z.json().optional())
     .refine((body) => !RESERVED_FIELDS.some((field) => field in body), `cannot set ${RESERVED_FIELDS.join(", ")}`)
     .optional(),
+  strictOutput: z.boolean().default(true),
+  maxTokensField: z.enum(["max_completion_tokens", "max_tokens"]).default("max_completion_tokens"),
+  echoReasoning: z.boolean().default(true),
+  shortCallIds: z.boolean().default(false),
+  acceptsFiles: z.boolean().default(true),
 });
 
-export type OpenAISettings = z.output<typeof schema>;
+export type OpenAISettings = z.output<typeof optionsSchema>;
 
-export function readOptions(name: string, options: OpenAIOptions): OpenAISettings {
-  if (typeof name !== "string" || name.trim() === "") {
-    throw new TroupeError("INVALID_DEFINITION", 'openai() needs the name of a model first, as in openai("gpt-5").');
+export function readOptions(modelId: string, options: OpenAIOptions, defaults?: OpenAIOptions): OpenAISettings {
+  const refuse = (why: string): TroupeError => new TroupeError("INVALID_DEFINITION", `Model "${modelId}": ${why}`);
+  const { data, error } = optionsSchema.safeParse(defaults ? withDefaults(options, defaults) : options);
+  if (error) {
+    const hint = error.issues.some(({ code }) => code === "unrecognized_keys")
+      ? ` The options are ${Object.keys(optionsSchema.shape).join(", ")}. A provider's own fields go in extraBody.`
+      : "";
+    throw refuse(`${describeIssues(error.issues)}.${hint}`);
   }
-  const { data, error } = schema.safeParse(options);
-  if (data) return data;
-  const hint = error.issues.some(({ code }) => code === "unrecognized_keys")
-    ? ` The options are ${Object.keys(schema.shape).join(", ")}. A provider's own fields go in extraBody.`
-    : "";
-  throw new TroupeError("INVALID_DEFINITION", `openai("${name}"): ${describeIssues(error.issues)}.${hint}`);
+  const chatOnly = CHAT_ONLY.find((name) => data[name] !== undefined);
+  if (!chatOnly) return data;
+  if (data.api === "responses") throw refuse(`the Responses API has no ${chatOnly}. Remove it, or use api: "chat".`);
+  return { ...data, api: "chat" };
+}
+
+function withDefaults(options: OpenAIOptions, defaults: OpenAIOptions): OpenAIOptions {
+  return {
+    ...defaults,
+    ...Object.fromEntries(Object.entries(options).filter(([, value]) => value !== undefined)),
+    headers: { ...defaults.headers, ...options.headers },
+    extraBody: { ...defaults.extraBody, ...options.extraBody },
+  };
 }

@@ -2,6 +2,9 @@ import { z } from "zod";
 import type { ErrorCode, TroupeError } from "../../../machines/error.ts";
 import type { Endpoint } from "./endpoint.ts";
 
+/** What it takes to read a reply, and to say what was wrong with it. */
+export type Sender = Pick<Endpoint, "maker" | "hasKey" | "keyAdvice" | "fail" | "redact">;
+
 /** How much of a provider's message is kept. A gateway may answer with a whole web page. */
 const MAX_MESSAGE_CHARS = 2000;
 
@@ -19,7 +22,7 @@ const wrapped = z.object({ error: details }).transform(({ error }) => error);
 const errorBody = z.union([wrapped, z.tuple([wrapped]).transform(([first]) => first), details]).catch({});
 
 /** Classifies an error that a provider sent, whether under an HTTP error status or inside a success. */
-export function providerError(endpoint: Endpoint, body: unknown, httpStatus?: number, headers?: Headers): TroupeError {
+export function providerError(endpoint: Sender, body: unknown, httpStatus?: number, headers?: Headers): TroupeError {
   const { message, code, type, status_code, metadata } = errorBody.parse(body);
   const said = [message ?? JSON.stringify(body), metadata?.raw].filter(Boolean).join(": ");
   const status = httpStatus ?? [status_code, code].map(Number).find((value) => value >= 400 && value < 600);
@@ -31,8 +34,19 @@ export function providerError(endpoint: Endpoint, body: unknown, httpStatus?: nu
   });
 }
 
+export function badResponse(endpoint: Sender, what: string): TroupeError {
+  return endpoint.fail("MODEL_BAD_RESPONSE", `sent ${what}. Check the base URL, or try again.`);
+}
+
+export function unfinished(endpoint: Sender, why?: string): TroupeError {
+  return endpoint.fail(
+    "MODEL_UNAVAILABLE",
+    `did not finish its reply: ${why || "the stream closed early"}. Try again.`,
+  );
+}
+
 /** Order matters: a spent quota is also a 429, and an overflow also a 400. */
-function classify(endpoint: Endpoint, status: number | undefined, labels: string, said: string): [ErrorCode, string] {
+function classify(endpoint: Sender, status: number | undefined, labels: string, said: string): [ErrorCode, string] {
   if (status === 402 || /insufficient_quota|billing/.test(labels)) {
     return ["MODEL_QUOTA", "Add credit to the account, or raise its limit."];
   }

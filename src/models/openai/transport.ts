@@ -3,13 +3,14 @@ import { inspect } from "node:util";
 import { createParser } from "eventsource-parser";
 import { APIConnectionError, APIError } from "openai";
 import { isTroupeError, messageOf, type TroupeError } from "../../../machines/error.ts";
+import { Attempt } from "../attempt.ts";
 import { Client } from "./client.ts";
 import type { Endpoint } from "./endpoint.ts";
 import type { LightResponse } from "./light-fetch.ts";
 import type { OpenAISettings } from "./options.ts";
 import { providerError } from "./provider-error.ts";
 
-/** How long a server has to end its response after `[DONE]`. Waiting for that lets the connection be reused. */
+/** How long a server has to end its response after its last event. Waiting for that lets the connection be reused. */
 const CLOSE_GRACE_MS = 250;
 
 /** How much of an unreadable reply an error quotes. */
@@ -21,8 +22,8 @@ export interface Exchange {
   readonly body: string;
   readonly stream: boolean;
   readonly signal: AbortSignal;
-  /** Takes each event of a stream, or the whole of a plain reply. What it throws ends the exchange. */
-  onPayload(payload: unknown): void;
+  /** Takes each event of a stream, or the whole of a plain reply. It gives true for a last event, or throws. */
+  onPayload(payload: unknown): boolean | undefined;
 }
 
 /** Carries requests and their replies within the model's limits. It knows nothing of what they mean. */
@@ -39,14 +40,8 @@ export class Transport {
 
   /** Resolves to whether the reply is known to be whole: a stream can close cleanly at any point. */
   async send({ path, body, stream, signal, onPayload }: Exchange): Promise<boolean> {
-    signal.throwIfAborted();
-    // The client never removes its listener from a signal, so it must not be given the run's.
-    const attempt = new AbortController();
-    const cancel = (): void => attempt.abort(signal.reason);
-    signal.addEventListener("abort", cancel);
-    // The client's own timeout ends when the headers arrive.
-    const total = this.#abortAfter("timeoutMs", attempt);
-    const idle = stream ? this.#abortAfter("idleTimeoutMs", attempt) : undefined;
+    // The client never removes its listener from a signal, and its own timeout ends when the headers arrive.
+    const attempt = new Attempt(signal, this.#settings, stream, this.#endpoint.fail);
 
     try {
       const headers = { "content-type": "application/json" };
@@ -54,7 +49,7 @@ export class Transport {
         .post(path, { body, headers, signal: attempt.signal })
         .asResponse()
         .catch((error) => Promise.reject(this.#classify(error)));
-      const text = this.#readText(response as LightResponse, idle);
+      const text = this.#readText(response as LightResponse, attempt);
       // Some servers answer a request for a stream with plain JSON, above all when it is an error.
       if (stream && !/json|html/.test(response.headers.get("content-type") ?? "")) {
         return await this.#readEvents(text, attempt, onPayload);
@@ -66,27 +61,17 @@ export class Transport {
     } catch (error) {
       throw attempt.signal.aborted ? attempt.signal.reason : error;
     } finally {
-      clearTimeout(total);
-      clearTimeout(idle);
-      signal.removeEventListener("abort", cancel);
+      attempt.end();
     }
   }
 
-  #abortAfter(limit: "timeoutMs" | "idleTimeoutMs", attempt: AbortController): NodeJS.Timeout {
-    const limitMs = this.#settings[limit];
-    return setTimeout(() => {
-      const what = limit === "timeoutMs" ? "did not finish within" : "sent nothing for";
-      attempt.abort(this.#endpoint.fail("MODEL_TIMEOUT", `${what} ${limitMs} ms. Try again, or raise its ${limit}.`));
-    }, limitMs);
-  }
-
-  async *#readText({ body }: LightResponse, idle: NodeJS.Timeout | undefined): AsyncGenerator<string> {
+  async *#readText({ body }: LightResponse, attempt: Attempt): AsyncGenerator<string> {
     const { maxResponseBytes } = this.#settings;
     const decoder = new StringDecoder();
     let bytes = 0;
     try {
       for await (const chunk of body ?? []) {
-        idle?.refresh();
+        attempt.heard();
         bytes += chunk.length;
         if (bytes > maxResponseBytes) {
           const what = `sent more than ${maxResponseBytes} bytes. Set its maxOutputTokens, or raise maxResponseBytes.`;
@@ -109,15 +94,15 @@ export class Transport {
       onEvent: ({ event, data }) => {
         attempt.signal.throwIfAborted();
         if (grace || data === "") return;
-        if (data.startsWith("[DONE]")) grace = setTimeout(() => attempt.abort(), CLOSE_GRACE_MS);
-        else if (event === "error") throw providerError(this.#endpoint, this.#parse(data));
-        else onPayload(this.#parse(data));
+        if (event === "error") throw providerError(this.#endpoint, this.#parse(data));
+        const isLast = data.startsWith("[DONE]") || onPayload(this.#parse(data));
+        if (isLast) grace = setTimeout(() => attempt.abort(), CLOSE_GRACE_MS);
       },
     });
     try {
       for await (const piece of text) parser.feed(piece);
     } catch (error) {
-      // After `[DONE]` the reply is whole, whatever becomes of the connection.
+      // After its last event the reply is whole, whatever becomes of the connection.
       if (!grace) throw error;
     } finally {
       clearTimeout(grace);

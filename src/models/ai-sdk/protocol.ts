@@ -1,0 +1,49 @@
+// The little of the AI SDK's language model specification that the adapter reads, so that it needs none of its packages.
+
+/** A language model from any `@ai-sdk/*` provider, of AI SDK 5, 6 or 7. */
+export interface AiSdkLanguageModel {
+  readonly specificationVersion: string;
+  readonly provider: string;
+  readonly modelId: string;
+  doGenerate(options: never): PromiseLike<unknown>;
+  doStream(options: never): PromiseLike<unknown>;
+}
+
+export type Metadata = Readonly<Record<string, object>>;
+
+/** A piece of a plain reply, or an event of a stream. */
+export interface Part {
+  readonly type: string;
+  readonly id?: string;
+  readonly text?: string;
+  readonly delta?: string;
+  readonly toolCallId?: string;
+  readonly toolName?: string;
+  readonly input?: string;
+  readonly providerExecuted?: boolean;
+  readonly providerMetadata?: Metadata;
+  readonly error?: unknown;
+  readonly finishReason?: string | { readonly unified: string; readonly raw?: string };
+  readonly usage?: FlatUsage | NestedUsage;
+}
+
+/** Version 2. */
+export interface FlatUsage {
+  readonly inputTokens?: number;
+  readonly outputTokens?: number;
+  readonly cachedInputTokens?: number;
+  readonly reasoningTokens?: number;
+}
+
+/** From version 3 on. */
+export interface NestedUsage {
+  readonly inputTokens: { readonly total?: number; readonly cacheRead?: number };
+  readonly outputTokens: { readonly total?: number; readonly reasoning?: number };
+}
+
+/** A piece of a reply, with what its provider wants back beside it. */
+export interface Block {
+  readonly type: "text" | "reasoning" | "tool-call";
+  text?: string;
+  providerOptions?: Metadata;
+}

@@ -1,0 +1,50 @@
+import type { z } from "zod";
+import { messageOf } from "../../machines/error.ts";
+import type { Model } from "../models/model.ts";
+import { type Strict, toStrict } from "../models/strict-schema.ts";
+import { type JsonSchema, toJsonSchema } from "../tools/schema.ts";
+import { describeIssues } from "../validate.ts";
+
+export type Checked = { readonly value: unknown; readonly fault?: undefined } | { readonly fault: string };
+
+/** Models that are not held to a schema often put their JSON in a Markdown code block. */
+const FENCED = /^```(?:json)?\r?\n(.*)```$/s;
+
+/** An agent's `outputSchema`: how a model is told of it, and how an answer is held to it. */
+export class OutputFormat {
+  /** The schema in words, for a prompt. */
+  readonly instruction: string;
+  readonly #schema: z.ZodType;
+  readonly #strict: Strict | undefined;
+
+  constructor(schema: z.ZodType, what: string) {
+    const json = toJsonSchema(schema, `${what}: outputSchema`);
+    this.instruction = `Give your final answer as JSON that matches this JSON Schema, with no other text:\n${JSON.stringify(json)}`;
+    this.#schema = schema;
+    this.#strict = toStrict(json);
+  }
+
+  get strictSchema(): JsonSchema | undefined {
+    return this.#strict?.schema;
+  }
+
+  isEnforcedBy(model: Model): boolean {
+    return this.#strict !== undefined && model.strictOutput === true;
+  }
+
+  async check(value: unknown): Promise<Checked> {
+    const { data, error } = await this.#schema.safeParseAsync(value);
+    return error ? { fault: describeIssues(error.issues) } : { value: data };
+  }
+
+  async read(text: string): Promise<Checked> {
+    let value: unknown;
+    try {
+      value = JSON.parse(FENCED.exec(text.trim())?.[1] ?? text);
+    } catch (error) {
+      return { fault: `it is not JSON (${messageOf(error)})` };
+    }
+    this.#strict?.dropNulls?.(value);
+    return this.check(value);
+  }
+}
