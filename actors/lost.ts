@@ -32,6 +32,8 @@ export function leavesOutcomeOpen(error: unknown): boolean {
   let cause = error;
   for (let depth = 0; depth < MAX_CAUSES && typeof cause === "object" && cause !== null; depth++) {
     const { code, name, type, message, status, statusCode } = cause as Record<string, unknown>;
+    // The thrower knows, so there is nothing to guess from its words or its causes.
+    if (code === "TOOL_FAILED") return false;
     if (LOST_STATUSES.has(status ?? statusCode)) return true;
     if (LOST_CODES.has(code) || (typeof message === "string" && LOST_MESSAGE.test(message))) return true;
     if ([name, type, cause.constructor?.name].some((kind) => typeof kind === "string" && LOST_NAME.test(kind)))

@@ -40,6 +40,8 @@ export type ErrorCode =
   // Tools.
   | "TOOL_TIMEOUT"
   | "OUTCOME_UNKNOWN"
+  | "TOOL_FAILED"
+  | "MCP_UNAVAILABLE"
   // Models.
   | "MISSING_API_KEY"
   | "MODEL_AUTH"
