@@ -88,7 +88,7 @@ export interface Tool extends Omit<ToolOptions<unknown, unknown, unknown>, "inpu
 /** Ten years. */
 const MAX_WAIT_MS = 3653 * 86_400_000;
 
-const optionsSchema = z.strictObject({
+export const toolOptionsSchema = z.strictObject({
   name: shapes.name,
   description: z.string().optional(),
   inputSchema: shapes.zodSchema.optional(),
@@ -112,7 +112,7 @@ export function tool<Args = Record<string, never>, Result = unknown, UserInput =
   options: ToolOptions<Args, Result, UserInput>,
 ): Tool {
   const what = `Tool "${options?.name}"`;
-  validate(optionsSchema, options, "INVALID_DEFINITION", what);
+  validate(toolOptionsSchema, options, "INVALID_DEFINITION", what);
   const {
     inputSchema = z.object({}),
     needsInput,

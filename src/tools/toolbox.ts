@@ -1,9 +1,12 @@
 import { TroupeError } from "../../machines/error.ts";
+import { hashedName } from "./names.ts";
 import type { Tool } from "./tool.ts";
 
 /** Tools that come from somewhere else and may change, such as those of an MCP server. */
 export interface ToolSource {
   readonly kind: "tool-source";
+  /** How its tools' names start. No other source of the same agent can have such a name, now or later. */
+  readonly prefix?: string;
   /** The tools as they are now. The same array, until they change. */
   readonly tools: readonly Tool[];
   /** A runtime holds its agents' sources until it closes. With no holder left, a source lets go of its connection. */
@@ -19,8 +22,14 @@ export class Toolbox {
 
   constructor(items: readonly (Tool | ToolSource)[], what: string) {
     this.sources = items.filter((item) => item.kind === "tool-source");
+    const prefixes = this.sources.flatMap(({ prefix }) => prefix ?? []);
+    const shared = prefixes.find((prefix, index) => prefixes.indexOf(prefix) < index);
+    if (shared !== undefined) {
+      const message = `${what} has two sources whose tools start with "${shared}". Give each its own name.`;
+      throw new TroupeError("INVALID_DEFINITION", message);
+    }
     const names = new Set<string>();
-    for (const tool of items.flatMap((item) => (item.kind === "tool" ? item : item.tools))) {
+    for (const tool of items.flatMap((item) => (item.kind === "tool" ? item : this.#toolsOf(item)))) {
       if (names.has(tool.name))
         throw new TroupeError("INVALID_DEFINITION", `${what} has two tools named "${tool.name}".`);
       names.add(tool.name);
@@ -34,8 +43,21 @@ export class Toolbox {
     this.#listed = this.sources.map((source) => source.tools);
     const all = new Map(this.#own);
     // A server cannot take over a name by adding a tool later.
-    for (const tool of this.#listed.flat()) if (!all.has(tool.name)) all.set(tool.name, tool);
+    for (const tool of this.sources.flatMap((source) => this.#toolsOf(source)))
+      if (!all.has(tool.name)) all.set(tool.name, tool);
     this.#all = all;
     return all;
+  }
+
+  /** With sources "git" and "git_hub", "git_hub_push" is the second's, whether or not it has such a tool today. */
+  #toolsOf({ tools, prefix = "" }: ToolSource): readonly Tool[] {
+    const longer = this.sources.flatMap((other) =>
+      other.prefix && other.prefix.length > prefix.length ? other.prefix : [],
+    );
+    return tools.map((tool) => {
+      if (!longer.some((other) => tool.name.startsWith(other))) return tool;
+      const name = hashedName(tool.name, prefix);
+      return { ...tool, name, spec: { ...tool.spec, name } };
+    });
   }
 }
