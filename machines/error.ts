@@ -39,6 +39,7 @@ export type ErrorCode =
   | "TOOL_CALL_LIMIT"
   // Tools.
   | "TOOL_TIMEOUT"
+  | "TOOL_UNHEALTHY"
   | "OUTCOME_UNKNOWN"
   | "TOOL_FAILED"
   | "MCP_UNAVAILABLE"

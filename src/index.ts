@@ -35,5 +35,6 @@ export type { Settings } from "./settings.ts";
 export { type MemoryStoreOptions, memoryStore } from "./stores/memory.ts";
 export { sqliteStore } from "./stores/sqlite/store.ts";
 export type { Answer, Answers } from "./tools/answers.ts";
+export type { ToolHealth } from "./tools/health.ts";
 export { type Tool, type ToolContext, type ToolOptions, tool } from "./tools/tool.ts";
 export type { ToolSource } from "./tools/toolbox.ts";

@@ -28,6 +28,8 @@ import { resolveSettings, type Settings } from "./settings.ts";
 import * as shapes from "./shapes.ts";
 import { sqliteStore } from "./stores/sqlite/store.ts";
 import type { Answers } from "./tools/answers.ts";
+import { HealthMonitor, type ToolHealth } from "./tools/health.ts";
+import { ToolServices } from "./tools/services.ts";
 import { validate } from "./validate.ts";
 
 export interface RuntimeOptions extends Partial<Settings> {
@@ -72,16 +74,23 @@ export async function createRuntime(options: RuntimeOptions = {}): Promise<Runti
       throw new TroupeError("INVALID_DEFINITION", `Two agents are named "${agent.name}".`);
     named.set(agent.name, agent);
   }
+  const health = new HealthMonitor([...named.values()], settings, log);
+  const toolServices = new ToolServices(health, settings);
   const programs = new Map(
-    [...named].map(([name, agent]) => [name, agentProgram(agent, settings) as unknown as Program]),
+    [...named].map(([name, agent]) => [name, agentProgram(agent, settings, toolServices) as unknown as Program]),
   );
 
   const owner = randomUUID();
   const connection = await (store ?? sqliteStore(settings.storePath)).open({ owner, leaseMs: settings.leaseMs, log });
   log.info({ owner, settings, agents: [...named.keys()] }, "runtime started");
   const supervisor = new Supervisor({ owner, store: connection, programs, codec, log, limits: settings, inspect });
-  await supervisor.recover();
-  return new Runtime(supervisor, named, settings);
+  // Recovered runs call tools at once, so the checks come first.
+  await health.checked();
+  await supervisor.recover().catch((error) => {
+    health.close();
+    throw error;
+  });
+  return new Runtime(supervisor, named, settings, health);
 }
 
 /** Every outcome is a `Run`. A caller's own mistake, or a store that fails, throws a `TroupeError`. */
@@ -90,15 +99,17 @@ export class Runtime {
   readonly #supervisor: Supervisor;
   readonly #executor: Executor;
   readonly #agents: ReadonlyMap<string, Agent>;
+  readonly #health: HealthMonitor;
   readonly #holds: readonly (() => Promise<void>)[];
   #closing: Promise<void> | undefined;
   #closed = false;
 
-  constructor(supervisor: Supervisor, agents: ReadonlyMap<string, Agent>, settings: Settings) {
+  constructor(supervisor: Supervisor, agents: ReadonlyMap<string, Agent>, settings: Settings, health: HealthMonitor) {
     this.settings = settings;
     this.#supervisor = supervisor;
     this.#executor = new Executor(supervisor, settings);
     this.#agents = agents;
+    this.#health = health;
     this.#holds = [...agents.values()].flatMap(({ toolbox }) => toolbox.sources.map((source) => source.hold()));
   }
 
@@ -208,6 +219,12 @@ export class Runtime {
     );
   }
 
+  /** What the latest checks say of each tool that has a `health` function. */
+  toolHealth(): ToolHealth[] {
+    this.#checkOpen();
+    return this.#health.report();
+  }
+
   /** Hears every event of this process. A listener that throws is logged, and harms nothing. */
   on(listener: Listener): () => void {
     validate(shapes.fn, listener, "INVALID_OPTION", "The listener");
@@ -227,6 +244,7 @@ export class Runtime {
     this.#closed = true;
     this.#executor.close();
     keepAlive.close();
+    this.#health.close();
     await Promise.allSettled(this.#holds.map((release) => release()));
     await store.close(effects.size > 0 ? Promise.allSettled(effects) : undefined);
   }

@@ -56,6 +56,16 @@ const settingsSchema = z.strictObject({
   modelTimeoutMs: durationMs.default(900_000),
   /** Limits and prices for single models, by id. */
   models: z.record(z.string(), modelSettingsSchema).default({}),
+  /** Up to this many usable tools are offered whole. With more, a run gets the relevant ones and a search tool. */
+  maxWholeTools: count.default(20),
+  /** How many tools are picked for a run's input, and how many one search gives. */
+  toolsPerSearch: count.default(10),
+  /** The time between a healthy tool's health checks. */
+  healthIntervalMs: durationMs.default(10_000),
+  /** A health check that takes longer has failed. `createRuntime` waits this long at most for the first ones. */
+  healthTimeoutMs: durationMs.default(3000),
+  /** The most that cached tool results may come to. The least recently used make way. */
+  toolCacheBytes: count.default(32 * 2 ** 20),
   /** The level of the default logger, which writes to standard error. */
   logLevel: z.enum(["debug", "info", "warn", "error", "silent"]).default("warn"),
 });

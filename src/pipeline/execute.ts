@@ -36,13 +36,15 @@ export const execute: AgentStep = {
       const key = `reply:${turn}`;
       let reply = recordedReply(context, key);
       steersRead = readSteers(context, turn, steersRead, messages, reply === undefined);
+      const tools =
+        reply || callsLeft <= 0 ? NO_TOOLS : (state.offer?.forTurn(state.tools, context.run) ?? state.tools);
       reply ??= await askModel(
         context,
         key,
         model,
         {
-          messages: fit ? fit(messages).slice() : messages.slice(),
-          tools: callsLeft > 0 ? state.tools : NO_TOOLS,
+          messages: fit ? fit(messages, tools).slice() : messages.slice(),
+          tools,
           outputSchema: agent.parserModel ? undefined : agent.outputFormat?.strictSchema,
           stream: voice && context.hasReaders,
         },
@@ -90,9 +92,9 @@ const CUT_OFF =
 const OVER_LIMIT =
   "The limit on tool calls has been reached, so this call has not been run. Answer with what you have.";
 
-function toRequest(id: string, call: ToolCall, { agent }: PipelineState, refusal: string | undefined): Request {
+function toRequest(id: string, call: ToolCall, { agent, offer }: PipelineState, refusal: string | undefined): Request {
   const { name } = call;
-  const tool = agent.toolbox.all.get(name);
+  const tool = agent.toolbox.all.get(name) ?? offer?.builtIn(name);
   const json = call.arguments.trim() === "" ? "{}" : call.arguments;
   try {
     return { id, name, tool, json, args: JSON.parse(json), refusal };

@@ -8,9 +8,12 @@ export const fitContext: AgentStep = {
   applies: ({ agent }) => agent.contextBudget !== undefined,
   run({ agent, tools }) {
     const budget = agent.contextBudget ?? Number.POSITIVE_INFINITY;
-    const meter = new TokenMeter(tools);
+    let measured = tools;
+    let meter = new TokenMeter(tools);
     return {
-      fit(messages) {
+      fit(messages, offered) {
+        if (offered !== measured) meter = new TokenMeter(offered);
+        measured = offered;
         const tokens = meter.tokensIfOver(messages, budget);
         if (tokens === undefined) return messages;
         throw new TroupeError(

@@ -76,7 +76,7 @@ async function parseAnswer(
     if (!reply) {
       voice?.reset();
       const request = {
-        messages: fit ? fit(messages) : messages,
+        messages: fit ? fit(messages, []) : messages,
         tools: [],
         outputSchema: format.strictSchema,
         stream: voice && context.hasReaders,

@@ -6,6 +6,8 @@ import { codec } from "../codec.ts";
 import { stepOptionsOf } from "../creation.ts";
 import type { Settings } from "../settings.ts";
 import { checkAnswer } from "../tools/answers.ts";
+import { searchToolName } from "../tools/search-tool.ts";
+import type { ToolServices } from "../tools/services.ts";
 import { describeIssues } from "../validate.ts";
 import { STEP_CALL_PREFIX } from "./custom.ts";
 import type { AgentDefinition, PipelineState } from "./state.ts";
@@ -15,7 +17,11 @@ const NO_DEPENDENCIES = Object.freeze({});
 const NONE: readonly never[] = Object.freeze([]);
 
 /** An agent, in the terms in which the actors run it. */
-export function agentProgram(agent: AgentDefinition, settings: Settings): Program<PipelineState> {
+export function agentProgram(
+  agent: AgentDefinition,
+  settings: Settings,
+  toolServices: ToolServices,
+): Program<PipelineState> {
   return {
     name: agent.name,
     steps: agent.steps,
@@ -45,7 +51,10 @@ export function agentProgram(agent: AgentDefinition, settings: Settings): Progra
       answerKey: undefined,
       steersRead: undefined,
       model: undefined,
+      toolServices,
+      intent: undefined,
       tools: NONE,
+      offer: undefined,
       messages: NONE,
       fit: undefined,
       output: undefined,
@@ -69,6 +78,7 @@ function checkParts(run: RunState, agent: AgentDefinition): void {
     `Restore the ${part} and resume, or cancel the run.`;
   for (const [id, { tool, result }] of run.calls) {
     if (result || id.startsWith(STEP_CALL_PREFIX) || agent.toolbox.all.has(tool)) continue;
+    if (tool === searchToolName(agent.toolbox.all)) continue;
     throw new TroupeError("UNKNOWN_TOOL", gone("tool", tool));
   }
   for (const receipt of run.receipts.values()) {

@@ -7,6 +7,8 @@ import type { FallbackChains } from "../models/fallback.ts";
 import type { Message, Model, ToolSpec } from "../models/model.ts";
 import type { ModelChoice } from "../models/resolve.ts";
 import type { Settings } from "../settings.ts";
+import type { Offer } from "../tools/offer.ts";
+import type { ToolServices } from "../tools/services.ts";
 import type { ToolHooks } from "../tools/tool.ts";
 import type { Toolbox } from "../tools/toolbox.ts";
 import type { OutputFormat } from "./output-format.ts";
@@ -63,12 +65,17 @@ export interface PipelineState extends RunInfo {
   readonly settings: Settings;
   readonly options: StepOptions;
   readonly model: Model | undefined;
-  /** The tools that the model is offered. */
+  readonly toolServices: ToolServices;
+  /** What the run is meant to do, in words, if a step has worked that out. Tools are picked for it too. */
+  readonly intent: string | undefined;
+  /** The tools that the model is offered at first. */
   readonly tools: readonly ToolSpec[];
+  /** Keeps `tools` up to date from turn to turn. */
+  readonly offer: Offer | undefined;
   /** The prompt, and after `execute` the whole conversation. */
   readonly messages: readonly Message[];
   /** Makes a conversation fit the model, before each call. */
-  readonly fit: ((messages: readonly Message[]) => readonly Message[]) | undefined;
+  readonly fit: ((messages: readonly Message[], tools: readonly ToolSpec[]) => readonly Message[]) | undefined;
   readonly output: unknown;
   /** The record of the reply that gave `output`, if a model did. */
   readonly answerKey: string | undefined;

@@ -8,6 +8,7 @@ import { fromJson } from "../codec.ts";
 import { ask, type Cleared, clear, Refusal, type Request } from "./clearance.ts";
 import { type CallSetting, toolContext } from "./context.ts";
 import { toErrorResult, toResult } from "./result.ts";
+import type { Tool, ToolContext } from "./tool.ts";
 
 /** The one way to a tool, for new, approved and recovered calls alike: check, run, normalise, journal. */
 export async function callTool(
@@ -54,7 +55,8 @@ function outcomeOf(
   if (external) return toAttempt(context.codec.decode(external) as Exclude<Finding, { retry: true }>);
 
   if (cleared instanceof Refusal) {
-    if (!context.run.calls.get(id)?.open) return { type: "error", error: cleared };
+    const open = context.run.calls.get(id)?.open;
+    if (!open || open.effect === "read") return { type: "error", error: cleared };
     // It was started under code that allowed it. "Not run" could be untrue, so a person must say what became of it.
     const execute = (): Promise<never> => Promise.reject(cleared);
     return perform(context, {
@@ -81,10 +83,32 @@ function outcomeOf(
     args: stored,
     timeoutMs: tool.timeoutMs ?? toolTimeoutMs,
     retries: tool.retries ?? 0,
-    execute: (abortable) => execute(args, toolContext(setting, context, id, abortable, userInput)),
+    execute(abortable) {
+      const given = toolContext(setting, context, id, abortable, userInput);
+      return tool.cache ? executeCached(cleared, tool.cache, setting, given) : execute(args, given);
+    },
     reconcile: reconcile && ((abortable) => reconcile(args, toolContext(setting, context, id, abortable, userInput))),
   };
   return perform(context, action);
+}
+
+/** A hit takes the place of `execute` alone: it passes the same checks and hooks, and is journaled, like any result. */
+async function executeCached(
+  { tool, args, stored, userInput }: Cleared,
+  cache: NonNullable<Tool["cache"]>,
+  { agent, userId, scopes, toolServices }: CallSetting,
+  given: ToolContext,
+): Promise<unknown> {
+  const identity = [
+    agent.name,
+    tool.name,
+    userId,
+    scopes.toSorted(),
+    stored,
+    userInput,
+    await cache.key?.(args, given),
+  ];
+  return toolServices.results.through(identity, cache.ttlMs, () => tool.execute?.(args, given));
 }
 
 /** Shows the outcome to `afterTool` and `stopsRun`. The call has happened, so if they throw it still counts as done. */

@@ -70,7 +70,7 @@ export async function clear(
   }
 }
 
-/** Arguments, a person's input, hooks, approval. Input comes before approval, so that the approver sees it. */
+/** Health, arguments, a person's input, hooks, approval. Input comes before approval, so that the approver sees it. */
 async function passGates(
   request: Request,
   tool: Tool,
@@ -87,6 +87,10 @@ async function passGates(
     return new Refusal(
       `The call was rejected, and has not been run.${approval.reason ? ` Reason: ${approval.reason}` : ""}`,
     );
+  }
+
+  if (tool.health && !(await isHealthy(tool, setting, context))) {
+    return new Refusal(`"${name}" is unavailable for now, so the call has not been run. It may be made again later.`);
   }
 
   const edited = approval?.args !== undefined;
@@ -119,6 +123,16 @@ async function passGates(
   const userInput = tool.input && run.questions.get(`${id}:input`)?.answer;
   ask(context, id, "approval", cleared, { schema: tool.spec.inputSchema, given: userInput });
   return WAITING;
+}
+
+/** Waits only for a tool that a source has just added, whose first check is not over. */
+async function isHealthy(tool: Tool, { toolServices: { health } }: CallSetting, context: RunContext): Promise<boolean> {
+  if (health.statusOf(tool) === "unchecked") await health.checked([tool]);
+  if (health.statusOf(tool) === "healthy") return true;
+  const message = `A call to "${tool.name}" was not run, because the tool's health check is failing.`;
+  context.log.warn({ runId: context.run.id, tool: tool.name }, "tool call refused: the tool is unhealthy");
+  context.emit({ type: "run.warned", code: "TOOL_UNHEALTHY", message });
+  return false;
 }
 
 /** Puts a question about a call, or gives the answer that it has had. */

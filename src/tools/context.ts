@@ -1,12 +1,15 @@
 import { createHash } from "node:crypto";
 import type { RunContext } from "../../actors/run-context.ts";
 import type { Settings } from "../settings.ts";
+import type { HealthMonitor } from "./health.ts";
+import type { ResultCache } from "./result-cache.ts";
 import type { ToolContext, ToolHooks } from "./tool.ts";
 
 /** What a call needs to know of the run that makes it. */
 export interface CallSetting {
   readonly agent: { readonly name: string; readonly hooks?: ToolHooks | undefined };
   readonly settings: Settings;
+  readonly toolServices: { readonly health: HealthMonitor; readonly results: ResultCache };
   readonly runId: string;
   readonly userId: string | undefined;
   readonly scopes: readonly string[];

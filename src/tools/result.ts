@@ -45,7 +45,7 @@ export function toText(value: unknown): { text: string; isJson?: boolean; hasByt
 }
 
 /** A class instance cannot be stored as it is. Its JSON, which `content` holds, stands in for it. */
-function tryToEncode(value: unknown): Encoded | undefined {
+export function tryToEncode(value: unknown): Encoded | undefined {
   try {
     return codec.encode(value, "The result");
   } catch {

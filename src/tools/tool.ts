@@ -25,6 +25,9 @@ export interface ToolContext<UserInput = unknown> {
   progress(progress: ToolProgress): void;
 }
 
+/** Fails by returning `false`, throwing, or outlasting `healthTimeoutMs`, at which `signal` aborts. */
+export type HealthCheck = (context: { readonly signal: AbortSignal }) => unknown;
+
 export interface ToolHooks {
   /** Sees each call that has valid arguments, before approval and again after it. Throwing refuses the call. */
   readonly beforeTool?: readonly ((call: { tool: string; args: unknown }, context: ToolContext) => unknown)[];
@@ -71,6 +74,16 @@ export interface ToolOptions<Args, Result, UserInput = undefined> {
   readonly sequential?: boolean;
   /** A longer result is cut, and says so. */
   readonly maxResultChars?: number;
+  /** Checked when a runtime starts and from then on. While it fails, the tool is neither offered nor run. */
+  readonly health?: HealthCheck;
+  /** Offered however many tools the agent has, and whatever the input. Scopes and health still apply. */
+  readonly alwaysOffered?: boolean;
+  /** For a `read` tool: reuses a result for the same agent, user, scopes and arguments. */
+  readonly cache?: {
+    readonly ttlMs: number;
+    /** Whatever else the result depends on, such as a tenant in `metadata`. */
+    key?(args: Args, context: ToolContext<UserInput>): unknown;
+  };
 }
 
 export type Checked = { readonly value: unknown; readonly issues?: undefined } | { readonly issues: readonly Issue[] };
@@ -105,6 +118,9 @@ export const toolOptionsSchema = z.strictObject({
   timeoutMs: shapes.durationMs.optional(),
   sequential: z.boolean().optional(),
   maxResultChars: shapes.count.optional(),
+  health: shapes.fn.optional(),
+  alwaysOffered: z.boolean().optional(),
+  cache: z.strictObject({ ttlMs: shapes.count, key: shapes.fn.optional() }).optional(),
 });
 
 /** Defines a tool. A mistake in the definition, such as a misspelt `needsApproval`, throws INVALID_DEFINITION. */
@@ -125,6 +141,8 @@ export function tool<Args = Record<string, never>, Result = unknown, UserInput =
   if (external && needsInput) throw refuse("an external tool has no `execute` to give `needsInput` to");
   if (rest.retries && effect === "write")
     throw refuse('a write is never retried. Mark it "read" or "idempotent" if it is, or drop `retries`');
+  if (rest.cache && (effect !== "read" || external))
+    throw refuse('only a tool with `execute` and `effect: "read"` can have a `cache`');
 
   const objectSchema = (schema: z.ZodType, option: string): JsonSchema => {
     const json = toJsonSchema(schema, what);

@@ -1,0 +1,104 @@
+import type { Log } from "../../actors/log.ts";
+import type { HealthStage, HealthStatus } from "../../machines/health.ts";
+import type { Settings } from "../settings.ts";
+import { HealthWatch } from "./health-watch.ts";
+import type { HealthCheck, Tool } from "./tool.ts";
+import type { Toolbox } from "./toolbox.ts";
+
+export interface ToolHealth {
+  readonly agent: string;
+  readonly tool: string;
+  readonly status: HealthStatus;
+  /** Why the latest check failed. */
+  readonly error?: string;
+  /** When the latest check ended, in ISO form. */
+  readonly checkedAt?: string;
+}
+
+interface Holder {
+  readonly name: string;
+  readonly toolbox: Toolbox;
+}
+
+/** Knows which of one runtime's tools are healthy. Tools that share a `health` function share its checks. */
+export class HealthMonitor {
+  /** Rises whenever a status changes, so what is worked out from the statuses can be kept until then. */
+  version = 0;
+  readonly #agents: readonly Holder[];
+  readonly #settings: Settings;
+  readonly #log: Log;
+  readonly #watches = new Map<HealthCheck, HealthWatch>();
+  #listed: ReadonlyMap<string, Tool>[] = [];
+  #users = new Map<HealthCheck, { agent: string; tool: string }[]>();
+  #closed = false;
+
+  constructor(agents: readonly Holder[], settings: Settings, log: Log) {
+    this.#agents = agents;
+    this.#settings = settings;
+    this.#log = log;
+  }
+
+  /** Resolves once each of these tools, or else of all the agents' tools, has had its first check. */
+  async checked(tools?: Iterable<Tool>): Promise<void> {
+    this.#keepLevel();
+    const checks = tools ? Array.from(tools, ({ health }) => health) : [...this.#watches.keys()];
+    await Promise.all(checks.map((check) => check && this.#watches.get(check)?.checked));
+  }
+
+  statusOf({ health }: Tool): HealthStatus {
+    return health ? (this.#watches.get(health)?.stage.name ?? "unchecked") : "healthy";
+  }
+
+  report(): ToolHealth[] {
+    this.#keepLevel();
+    return [...this.#watches].flatMap(([check, { stage, error, checkedAt }]) =>
+      (this.#users.get(check) ?? []).map((user) => ({
+        ...user,
+        status: stage.name,
+        ...(error !== undefined && { error }),
+        ...(checkedAt !== undefined && { checkedAt: new Date(checkedAt).toISOString() }),
+      })),
+    );
+  }
+
+  close(): void {
+    this.#closed = true;
+    for (const watch of this.#watches.values()) watch.stop();
+  }
+
+  /** Begins to watch the tools that sources have added, and stops watching those that they have dropped. */
+  #keepLevel(): void {
+    if (this.#closed || this.#agents.every(({ toolbox }, index) => toolbox.all === this.#listed[index])) return;
+    this.#listed = this.#agents.map(({ toolbox }) => toolbox.all);
+    this.#users = new Map();
+    for (const { name: agent, toolbox } of this.#agents) {
+      for (const { name: tool, health } of toolbox.all.values()) {
+        if (!health) continue;
+        const users = this.#users.get(health) ?? [];
+        users.push({ agent, tool });
+        this.#users.set(health, users);
+      }
+    }
+    for (const [check, watch] of this.#watches) {
+      if (this.#users.has(check)) continue;
+      watch.stop();
+      this.#watches.delete(check);
+      this.version++;
+    }
+    for (const check of this.#users.keys()) {
+      if (this.#watches.has(check)) continue;
+      const watch: HealthWatch = new HealthWatch(check, this.#settings, (before) => this.#heard(check, watch, before));
+      this.#watches.set(check, watch);
+    }
+  }
+
+  #heard(check: HealthCheck, { stage, error }: HealthWatch, before: HealthStage): void {
+    this.#keepLevel();
+    if (stage === before) return;
+    this.version++;
+    for (const user of this.#users.get(check) ?? []) {
+      if (stage.name === "unhealthy") this.#log.warn({ ...user, error }, "tool withdrawn: its health check failed");
+      else if (before.name === "unhealthy") this.#log.info(user, "tool offered again: its health check passed");
+    }
+  }
+}

@@ -1,0 +1,34 @@
+import { createHash } from "node:crypto";
+import type { LRUCache } from "lru-cache";
+import type { Encoded } from "../../actors/entries.ts";
+import { codec, encodedBytes } from "../codec.ts";
+import { tryToEncode } from "./result.ts";
+
+/** What an entry costs beside its value, so that small results cannot grow the cache without bound. */
+const ENTRY_BYTES = 256;
+
+/** One runtime's recent results of `read` tools. They are kept encoded, so no run can change another's. */
+export class ResultCache {
+  readonly #maxBytes: number;
+  #entries: Promise<LRUCache<string, { readonly value: Encoded }>> | undefined;
+
+  constructor(maxBytes: number) {
+    this.#maxBytes = maxBytes;
+  }
+
+  /** The result kept for `identity`, or else that of `execute`. What it throws is not kept. */
+  async through(identity: readonly unknown[], ttlMs: number, execute: () => unknown): Promise<unknown> {
+    this.#entries ??= import("lru-cache").then(({ LRUCache }) => new LRUCache({ maxSize: this.#maxBytes }));
+    const entries = await this.#entries;
+    const key = createHash("sha256")
+      .update(JSON.stringify(codec.encode(identity, "The cache key")))
+      .digest("base64");
+    const hit = entries.get(key);
+    if (hit) return codec.decode(hit.value);
+
+    const result = await execute();
+    const value = tryToEncode(result);
+    if (value !== undefined) entries.set(key, { value }, { ttl: ttlMs, size: ENTRY_BYTES + encodedBytes(value) });
+    return result;
+  }
+}
