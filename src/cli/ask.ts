@@ -3,8 +3,9 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Pending } from "../../actors/run.ts";
 import type { Answer } from "../tools/answers.ts";
 import { describePending } from "./describe.ts";
+import { fieldsOf } from "./form.ts";
 import { parseJson } from "./input.ts";
-import { note, paint, toJson } from "./terminal.ts";
+import { note, oneLine, paint, toJson } from "./terminal.ts";
 
 /** How long keys are thrown away before a question is shown. */
 const TYPE_AHEAD_MS = 100;
@@ -27,12 +28,29 @@ const CHOICES: Readonly<Record<Pending["kind"], Choices>> = {
     failed: async (ask) => ({ error: (await ask("Its error (optional):")) || "It did not happen." }),
     retry: async () => ({ retry: true }),
   },
-  input: { values: async (ask) => ({ values: parseJson(await ask("Values, as JSON:"), "The values") }) },
+  input: { values: async (ask, pending) => ({ values: await fillIn(ask, pending) }) },
   external: {
-    result: async (ask) => ({ result: await ask("Result:") }),
-    error: async (ask) => ({ error: await ask("Error:") }),
+    result: async (ask) => ({ result: await insist(ask, "Result:") }),
+    error: async (ask) => ({ error: await insist(ask, "Error:") }),
   },
 };
+
+/** A field left empty is left out. The runtime checks the values, and names the field at fault. */
+async function fillIn(ask: Ask, pending: Pending): Promise<unknown> {
+  const fields = fieldsOf(pending);
+  if (fields.length === 0) return parseJson(await ask("Values, as JSON:"), "The values");
+  const values: [string, unknown][] = [];
+  for (const { name, isText } of fields) {
+    const reply = await ask(`${oneLine(name)}:`);
+    if (reply) values.push([name, isText ? reply : parseJson(reply, `"${name}"`)]);
+  }
+  return Object.fromEntries(values);
+}
+
+/** An answer cannot be taken back, so a stray Enter must not give one. */
+async function insist(ask: Ask, prompt: string): Promise<string> {
+  return (await ask(prompt)) || insist(ask, prompt);
+}
 
 export function canAsk(): boolean {
   return Boolean(process.stdin.isTTY && process.stderr.isTTY);

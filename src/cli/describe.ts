@@ -1,5 +1,6 @@
 import type { RunEvent } from "../../actors/events.ts";
 import type { Pending, Run, UnknownEffect } from "../../actors/run.ts";
+import { fieldsOf } from "./form.ts";
 import { oneLine, toJson } from "./terminal.ts";
 
 /** How much of a value a line of progress shows. What a person must decide on is never cut. */
@@ -26,8 +27,16 @@ function describeCall({ tool, args }: UnknownEffect): string {
 }
 
 export function describePending(pending: Pending): string {
-  const reason = pending.reason === undefined ? "" : `\n  ${oneLine(pending.reason)}`;
-  return `${HEADINGS[pending.kind]} (${oneLine(pending.id)}): ${describeCall(pending)}${reason}`;
+  const { id, kind, reason, userInput, expiresAt } = pending;
+  const lines = [`${HEADINGS[kind]} (${oneLine(id)}): ${describeCall(pending)}`];
+  if (reason !== undefined) lines.push(oneLine(reason));
+  if (userInput !== undefined) lines.push(`With the input ${toJson(userInput)}`);
+  if (kind === "input") {
+    const fields = fieldsOf(pending).map(({ summary }) => summary);
+    lines.push(...(fields.length > 0 ? fields : [`Schema: ${toJson(pending.schema)}`]));
+  }
+  if (expiresAt !== undefined) lines.push(`Expires at ${expiresAt}`);
+  return lines.join("\n  ");
 }
 
 export function describeUnknownEffects({ unknownEffects }: Run): string[] {

@@ -54,8 +54,11 @@ function waysToAnswer({ id, kind }: Pending): [label: string, options: string[]]
         ["If it did not, to give it up", answers({ error: "It did not happen." })],
       ];
     case "input":
-      return [["Fill in the values", answers({ values: {} })]];
+      return [["Fill in the values", ["--for", id, "--values", "{}"]]];
     case "external":
-      return [["Fill in the result", answers({ result: "" })]];
+      return [
+        ["Fill in the result", ["--for", id, "--result", ""]],
+        ["Or why there is none", ["--for", id, "--error", ""]],
+      ];
   }
 }

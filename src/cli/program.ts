@@ -40,6 +40,10 @@ export function createProgram(exit: (code: number) => void): Command {
     .option("--approve [pending...]", "approve these calls, or all that wait for approval")
     .option("--reject [pending...]", "reject these calls, or all that wait for approval")
     .option("--reason <text>", "what to tell the model about --reject")
+    .option("--values <json>", "fill in a request for input")
+    .option("--result <text>", "give an external call's result")
+    .option("--error <text>", "say why an external call has no result")
+    .option("--for <pending>", "which item --values, --result or --error answers (default: the only one of its kind)")
     .option("--answers <json>", "answers of any kind, by pending id");
 
   storeCommand("runs", "list stored runs, newest first", () => import("./commands/runs.ts"))

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { Run } from "../../../actors/run.ts";
+import type { Pending, Run } from "../../../actors/run.ts";
 import { TroupeError } from "../../../machines/error.ts";
 import type { Answer, Answers } from "../../tools/answers.ts";
 import { validate } from "../../validate.ts";
@@ -15,6 +15,10 @@ interface ResumeFlags extends StoreFlags {
   readonly approve?: Selection;
   readonly reject?: Selection;
   readonly reason?: string;
+  readonly values?: string;
+  readonly result?: string;
+  readonly error?: string;
+  readonly for?: string;
   readonly answers?: string;
 }
 
@@ -28,7 +32,8 @@ export async function main(file: string, id: string, flags: ResumeFlags): Promis
   );
 }
 
-function answersOf({ approve, reject, reason, answers = "{}" }: ResumeFlags, run: Run): Answers {
+function answersOf(flags: ResumeFlags, run: Run): Answers {
+  const { approve, reject, reason, answers = "{}" } = flags;
   if (reason !== undefined && !reject) throw new TroupeError("INVALID_OPTION", "--reason goes with --reject.");
   const written = validate(
     z.record(z.string(), z.any()),
@@ -45,7 +50,33 @@ function answersOf({ approve, reject, reason, answers = "{}" }: ResumeFlags, run
   };
   add(approve, { approve: true });
   add(reject, { approve: false, reason });
+  const supplied = suppliedBy(flags);
+  if (flags.for !== undefined && supplied.length !== 1)
+    throw new TroupeError("INVALID_OPTION", "--for goes with one of --values, --result and --error.");
+  for (const [kind, answer] of supplied) add([flags.for ?? onlyPending(run, kind)], answer);
   return Object.fromEntries(all);
+}
+
+/** Printed commands have an empty result or error to fill in, and one pasted as it is must answer nothing. */
+function suppliedBy({ values, result, error }: ResumeFlags): [Pending["kind"], Answer][] {
+  if (result === "" || error === "")
+    throw new TroupeError("INVALID_ANSWER", `${result === "" ? "--result" : "--error"} is empty. Fill it in.`);
+  const supplied: [Pending["kind"], Answer][] = [];
+  if (values !== undefined) supplied.push(["input", { values: parseJson(values, "--values") }]);
+  if (result !== undefined) supplied.push(["external", { result }]);
+  if (error !== undefined) supplied.push(["external", { error }]);
+  return supplied;
+}
+
+function onlyPending({ id, status, pending }: Run, kind: Pending["kind"]): string {
+  const [first, ...others] = pending.filter((item) => item.kind === kind);
+  if (first && others.length === 0) return first.id;
+  throw new TroupeError(
+    "UNKNOWN_PENDING",
+    first
+      ? `Run "${id}" has ${others.length + 1} ${kind} items. Name one with --for, as in --for ${first.id}.`
+      : `Run "${id}" is ${status} and has no ${kind} item. Resume it without answers to see where it stands.`,
+  );
 }
 
 function approvalsOf({ id, status, pending }: Run): string[] {
