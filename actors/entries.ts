@@ -58,6 +58,8 @@ export interface Question {
   readonly reason?: string;
   /** For an approval: the answer that a person gave to the same call's request for input. */
   readonly given?: Encoded;
+  /** For an external call: what the caller may have done, once it has been handed out. */
+  readonly effect?: Effect;
   readonly expiresAt?: number;
 }
 

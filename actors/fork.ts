@@ -20,6 +20,11 @@ export function inheritedEntries(
     origin.apply(entry);
     if (index < length && (entry.type === "call.started" || entry.type === "call.finished")) begun.add(entry.call);
   }
+  // An external call starts when it is handed out. Without an answer it has nothing to come with.
+  for (const entry of journal.slice(0, length)) {
+    if (entry.type !== "call.waiting" || entry.question.kind !== "external") continue;
+    if (origin.questions.get(entry.question.id)?.answer !== undefined) begun.add(entry.call);
+  }
   if (!repeatEffects) checkNothingRepeats(origin, journal, begun);
 
   return journal.flatMap((entry, index): Entry[] => {
@@ -48,6 +53,10 @@ function checkNothingRepeats(origin: RunState, journal: readonly Entry[], begun:
     new TroupeError("FORK_REPEATS_EFFECTS", `Run "${origin.id}" ${reason}, or pass repeatEffects: true.`);
   if (!isSettled(origin.standing.stage))
     throw refuse("is still going, so it and a fork could both do the same thing. Wait for it");
+  for (const { call, question } of origin.questions.values()) {
+    if (question.kind !== "external" || question.effect === "read" || begun.has(call)) continue;
+    throw refuse(`handed "${question.tool}" to its caller, and a fork would do so again. Fork from after its result`);
+  }
   for (const entry of journal) {
     if (entry.type !== "call.started" || entry.effect === "read" || begun.has(entry.call)) continue;
     throw refuse(`called "${entry.tool}" after that point, and a fork could do so again. Fork from a later point`);

@@ -30,8 +30,11 @@ export async function callTool(
   const ms = elapsedMs(startedAt);
   const reviewed = setting.agent.hooks?.afterTool || tool?.stopsRun;
   let stops = false;
-  if (reviewed && !(cleared instanceof Refusal))
-    [outcome, stops] = await review(id, cleared, outcome, setting, context);
+  // A call that would be refused now may still have an outcome from a person, and no outcome gets round the hooks.
+  if (tool && reviewed && !(outcome.type === "error" && outcome.error instanceof Refusal)) {
+    const call = cleared instanceof Refusal ? { tool, args: request.args, userInput: undefined } : cleared;
+    [outcome, stops] = await review(id, call, outcome, setting, context);
+  }
 
   const maxChars = tool?.maxResultChars ?? setting.settings.maxResultChars;
   const result =
@@ -73,7 +76,7 @@ function outcomeOf(
   const { tool, args, stored, userInput } = cleared;
   const { execute, reconcile } = tool;
   if (!execute) {
-    ask(context, id, "external", cleared);
+    ask(context, id, "external", cleared, { effect: tool.effect });
     return WAITING;
   }
   const action: Action = {
@@ -114,7 +117,7 @@ async function executeCached(
 /** Shows the outcome to `afterTool` and `stopsRun`. The call has happened, so if they throw it still counts as done. */
 async function review(
   id: string,
-  { tool, args, userInput }: Cleared,
+  { tool, args, userInput }: Omit<Cleared, "stored">,
   first: Attempt,
   setting: CallSetting,
   context: RunContext,

@@ -89,7 +89,8 @@ async function passGates(
     );
   }
 
-  if (tool.health && !(await isHealthy(tool, setting, context))) {
+  const isHandedOut = run.questions.size > 0 && run.questions.has(`${id}:external`);
+  if (tool.health && !isHandedOut && !(await isHealthy(tool, setting, context))) {
     return new Refusal(`"${name}" is unavailable for now, so the call has not been run. It may be made again later.`);
   }
 
@@ -108,7 +109,7 @@ async function passGates(
     cleared = { ...cleared, userInput: values.value };
   }
   // A call that has started got through what follows once, and cannot be taken back.
-  if (run.calls.get(id)?.open) return cleared;
+  if (isHandedOut || run.calls.get(id)?.open) return cleared;
 
   const { needsApproval } = tool;
   for (const hook of setting.agent.hooks?.beforeTool ?? []) {
