@@ -2,34 +2,51 @@ import { isDeepStrictEqual } from "node:util";
 import { TroupeError } from "../machines/error.ts";
 import { onAnswer } from "../machines/handlers.ts";
 import { type Codec, type Encoded, type Entry, stamp } from "./entries.ts";
-import type { Asked, RunState } from "./run-state.ts";
+import { type Asked, childsId } from "./family.ts";
+import type { RunState } from "./run-state.ts";
 import type { Supervisor } from "./supervisor.ts";
 
 export type EncodedAnswers = ReadonlyMap<string, Encoded>;
 
 /**
  * Stores all of the answers or none, and wakes the run. They are weighed against the journal in the same conditional
- * append that stores them, which is why of two racing answers one counts.
+ * append that stores them, which is why of two racing answers one counts. A tree has one place for that: its root.
  */
-export function answer(supervisor: Supervisor, id: string, answers: EncodedAnswers): Promise<void> {
-  const { codec } = supervisor;
+export function answer(supervisor: Supervisor, id: string, answers: EncodedAnswers, fromParent = false): Promise<void> {
   return supervisor.visit(id, async (journal) => {
     await journal.sync();
-    const { state } = journal;
-    for (const [asked, given] of newAnswers(state, answers, codec)) {
-      const program = supervisor.programFor(state.created.agent, id);
-      program.check(state);
-      await program.checkAnswer(asked, given);
+    const { parent } = journal.state.created;
+    if (parent && !fromParent && answers.size > 0) {
+      throw new TroupeError(
+        "INVALID_ANSWER",
+        `Run "${id}" is a child. Answer its root, "${parent.root}", which lists what it waits for.`,
+      );
     }
+    await check(supervisor, journal.state, answers);
     await supervisor.claim(journal, (latest) => {
       const at = Date.now();
-      const entries = newAnswers(latest, answers, codec).map(
+      const entries = newAnswers(latest, answers, supervisor.codec).map(
         ([{ question }, given]): Entry => ({ type: "call.answered", id: question.id, answer: given, at }),
       );
       const wake = entries.length > 0 && onAnswer(latest.standing.stage);
       return wake ? [...entries, stamp(wake)] : entries;
     });
   });
+}
+
+/** An answer for a child is put to the child's own code, where that is here, before the parent stores it. */
+async function check(supervisor: Supervisor, state: RunState, answers: EncodedAnswers): Promise<void> {
+  const fresh = newAnswers(state, answers, supervisor.codec);
+  if (fresh.length === 0) return;
+  const program = supervisor.programFor(state.created.agent, state.id);
+  program.check(state);
+  for (const [asked, given] of fresh) {
+    await program.checkAnswer(asked, given);
+    const child = asked.fromChild && state.family.children.get(asked.call);
+    if (!child || !supervisor.runs(child.agent)) continue;
+    const passedOn = new Map([[childsId(child.key, asked.question.id), given]]);
+    await supervisor.visit(child.id, (journal) => check(supervisor, journal.state, passedOn));
+  }
 }
 
 /** Leaves out answers that the run has been given already. */
@@ -39,7 +56,7 @@ function newAnswers(state: RunState, answers: EncodedAnswers, codec: Codec): [As
     const asked = state.questions.get(id);
     if (!asked) throw unknownPending(state, id);
     if (asked.answer === undefined) {
-      if (state.standing.stage.final) throw runEnded(state, "it takes no more answers");
+      if (state.isOver) throw runEnded(state, "it takes no more answers");
       fresh.push([asked, given]);
     } else if (!isDeepStrictEqual(codec.decode(asked.answer), codec.decode(given))) {
       throw new TroupeError(
@@ -52,6 +69,7 @@ function newAnswers(state: RunState, answers: EncodedAnswers, codec: Codec): [As
 }
 
 export function runEnded(state: RunState, consequence: string): TroupeError {
+  if (!state.standing.stage.final) return new TroupeError("RUN_ENDED", `Run "${state.id}" is ending: ${consequence}.`);
   return new TroupeError(
     "RUN_ENDED",
     `Run "${state.id}" has ended as ${state.standing.stage.name}${state.error ? ` (${state.error.code})` : ""}: ${consequence}.`,

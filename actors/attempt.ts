@@ -1,5 +1,9 @@
 import { TroupeError } from "../machines/error.ts";
 import type { RunContext } from "./run-context.ts";
+import { WAITING, type Waiting } from "./waiting.ts";
+
+export type Attempt =
+  { readonly type: "result"; readonly value: unknown } | { readonly type: "error"; readonly error: unknown };
 
 /** An abort signal that is made only if the work asks for it. */
 export class Abortable {
@@ -16,49 +20,93 @@ export class Abortable {
   }
 }
 
-export type Attempt =
-  { readonly type: "result"; readonly value: unknown } | { readonly type: "error"; readonly error: unknown };
+/** One run of a user's function, within its time limit. */
+export class Trial extends Abortable {
+  #timer: NodeJS.Timeout | undefined;
+  #children = 0;
+  #childrenBusy = 0;
+  #childPaused = false;
+  #resolve: ((outcome: Attempt | Waiting) => void) | undefined;
+  readonly #context: RunContext;
+  readonly #name: string;
+  readonly #timeoutMs: number;
+  readonly #forget: () => void;
 
-/**
- * Runs a user's function once, for at most `timeoutMs`. At the limit it is aborted and left behind, since it may
- * not listen. Rejects only when the run is stopped.
- */
+  constructor(
+    context: RunContext,
+    name: string,
+    timeoutMs: number,
+    resolve: (outcome: Attempt | Waiting) => void,
+    reject: (reason: Error) => void,
+  ) {
+    super();
+    this.#context = context;
+    this.#name = name;
+    this.#timeoutMs = timeoutMs;
+    this.#resolve = resolve;
+    this.#forget = context.onStop((reason) => {
+      reject(reason);
+      this.abort(reason);
+    });
+    context.clock.pause();
+    this.#startTimer();
+  }
+
+  /** The first outcome counts. */
+  end(outcome: Attempt | Waiting): void {
+    if (!this.#resolve) return;
+    clearTimeout(this.#timer);
+    this.#forget();
+    this.#context.clock.resume();
+    this.#resolve(outcome);
+    this.#resolve = undefined;
+  }
+
+  /** The function is left behind, since it may not listen. */
+  override abort(error: unknown, outcome: Attempt | Waiting = { type: "error", error }): void {
+    this.end(outcome);
+    super.abort(error);
+  }
+
+  /** Gives the child's place among those of this attempt. Throws once the attempt is over. */
+  beginChild(): number {
+    if (!this.#resolve)
+      throw new TroupeError("RUN_ENDED", `The call to "${this.#name}" is over, and can start no run.`);
+    clearTimeout(this.#timer);
+    this.#childrenBusy++;
+    return ++this.#children;
+  }
+
+  endChild(paused: boolean): void {
+    this.#childPaused ||= paused;
+    if (--this.#childrenBusy > 0 || !this.#resolve) return;
+    if (this.#childPaused) this.abort(new TroupeError("CANCELLED", "A child run has paused."), WAITING);
+    else this.#startTimer();
+  }
+
+  #startTimer(): void {
+    const timeOut = (): void =>
+      this.abort(new TroupeError("TOOL_TIMEOUT", `"${this.#name}" timed out after ${this.#timeoutMs} ms.`));
+    this.#timer = setTimeout(timeOut, this.#timeoutMs);
+  }
+}
+
+/** Runs a user's function once, for at most `timeoutMs`. Rejects only when the run is stopped. */
 export function attempt(
   context: RunContext,
   name: string,
   timeoutMs: number,
-  work: (abortable: Abortable) => unknown,
-): Promise<Attempt> {
+  work: (trial: Trial) => unknown,
+): Promise<Attempt | Waiting> {
   return new Promise((resolve, reject) => {
-    const abortable = new Abortable();
-    const forget = context.onStop((reason) => {
-      clearTimeout(timer);
-      abortable.abort(reason);
-      reject(reason);
-    });
-    let ended = false;
-    const end = (outcome: Attempt): void => {
-      if (ended) return;
-      ended = true;
-      context.clock.resume();
-      clearTimeout(timer);
-      forget();
-      resolve(outcome);
-    };
-    const timer = setTimeout(() => {
-      const error = new TroupeError("TOOL_TIMEOUT", `"${name}" timed out after ${timeoutMs} ms.`);
-      end({ type: "error", error });
-      abortable.abort(error);
-    }, timeoutMs);
-
-    context.clock.pause();
+    const trial = new Trial(context, name, timeoutMs, resolve, reject);
     try {
-      Promise.resolve(work(abortable)).then(
-        (value) => end({ type: "result", value }),
-        (error) => end({ type: "error", error }),
+      Promise.resolve(work(trial)).then(
+        (value) => trial.end({ type: "result", value }),
+        (error) => trial.end({ type: "error", error }),
       );
     } catch (error) {
-      end({ type: "error", error });
+      trial.end({ type: "error", error });
     }
   });
 }

@@ -3,7 +3,8 @@
 
 import type { Effect } from "../machines/call.ts";
 import type { ErrorInfo } from "../machines/error.ts";
-import type { Transition } from "../machines/run.ts";
+import type { Ending, RunStatus, Transition } from "../machines/run.ts";
+import type { TaskEnding } from "../machines/task.ts";
 import type { Budget, Usage } from "./usage.ts";
 
 export const FORMAT_VERSION = 1;
@@ -20,6 +21,17 @@ export interface Codec {
 
 export type Source = "library" | "cli" | "parent" | "nats" | "http" | "mcp";
 
+/** Where a child run stands in its tree. */
+export interface Lineage {
+  /** The parent's id. */
+  readonly id: string;
+  /** The place in the parent that made the child. */
+  readonly key: string;
+  readonly root: string;
+  /** Agent names, from the root down to the parent. */
+  readonly path: readonly string[];
+}
+
 /** Everything that a run was asked to do. Times are milliseconds since the epoch. */
 export interface Created {
   readonly type: "run.created";
@@ -31,6 +43,9 @@ export interface Created {
   readonly scopes?: readonly string[];
   readonly priority?: number;
   readonly deadline?: number;
+  readonly parent?: Lineage;
+  /** In place of the agent's. */
+  readonly retries?: number;
   readonly timeoutMs?: number;
   readonly partialOnTimeout?: boolean;
   /** The name of a model to use in place of the agent's. */
@@ -61,6 +76,8 @@ export interface Question {
   /** For an external call: what the caller may have done, once it has been handed out. */
   readonly effect?: Effect;
   readonly expiresAt?: number;
+  /** For a question that comes from further down the tree. */
+  readonly path?: readonly string[];
 }
 
 /** What a call came to. `value` is the result itself, where `content` is not all of it. */
@@ -80,9 +97,42 @@ interface ModelFailure {
   readonly error: ErrorInfo;
   readonly ms: number;
 }
+export type ChildEntry = { readonly child: string } & (
+  | { readonly type: "child.started"; readonly id: string; readonly agent: string }
+  /** In a fork: the child for this place is itself to be a fork, of the run `origin`. */
+  | { readonly type: "child.inherited"; readonly origin: string }
+  | {
+      readonly type: "child.asked";
+      readonly questions: readonly Question[];
+      /** Questions that the child no longer asks. */
+      readonly closed?: readonly string[];
+      readonly paused?: { readonly usage: Usage };
+    }
+  /** News: the child has changed while it was paused. */
+  | { readonly type: "child.woken" }
+  | {
+      readonly type: "child.ended";
+      readonly status: RunStatus;
+      readonly usage: Usage;
+      readonly unknownEffects?: readonly { readonly tool: string; readonly args: Encoded }[];
+    }
+);
+
+export type TaskEntry =
+  | { readonly type: "task.started"; readonly task: string; readonly winner?: string }
+  | {
+      readonly type: "task.finished";
+      readonly task: string;
+      readonly status: TaskEnding;
+      readonly value?: Encoded;
+      readonly error?: ErrorInfo;
+      readonly ms: number;
+    };
 
 /** What steps add as they work. None of these can change a run's status. */
 export type WorkEntry =
+  | ChildEntry
+  | TaskEntry
   | {
       readonly type: "recorded";
       readonly key: string;
@@ -103,6 +153,8 @@ export type WorkEntry =
       readonly args: Encoded;
       /** In a fork: the run that first started the call, whose idempotency key it keeps. */
       readonly firstRun?: string;
+      /** The call is a graph's task, and ends with `task.finished`. */
+      readonly isTask?: boolean;
     }
   | {
       readonly type: "call.finished";
@@ -133,7 +185,9 @@ export type OwnerEntry =
 /** What anyone may append, owner or not. */
 export type NewsEntry =
   | { readonly type: "call.answered"; readonly id: string; readonly answer: Encoded; readonly at: number }
-  | { readonly type: "run.steered"; readonly text: string };
+  | { readonly type: "run.steered"; readonly text: string }
+  /** The run is to end so, once its children have. `gently`: and once its writes under way have. */
+  | { readonly type: "run.stopping"; readonly ending: Ending<Encoded>; readonly gently: boolean };
 
 /** `frameworkMs` is the owner's own time since it took the run. */
 export type TransitionEntry = Transition<Encoded> & { readonly at: number; readonly frameworkMs?: number };

@@ -1,5 +1,6 @@
 import type { ErrorInfo } from "../machines/error.ts";
 import { isSettled, type RunStatus, type Stage } from "../machines/run.ts";
+import type { TaskEnding } from "../machines/task.ts";
 import { type Codec, type Entry, resultOf } from "./entries.ts";
 import { type Pending, type Run, toPending, toRun } from "./run.ts";
 import type { Receipt, RunState } from "./run-state.ts";
@@ -26,6 +27,15 @@ type StoredEvent<Output> =
   | { readonly type: "run.retried"; readonly error: ErrorInfo }
   | { readonly type: "run.steered"; readonly text: string }
   | { readonly type: "run.settled"; readonly run: Run<Output> }
+  | { readonly type: "child.started"; readonly childId: string; readonly agent: string }
+  | { readonly type: "task.started"; readonly task: string }
+  | {
+      readonly type: "task.finished";
+      readonly task: string;
+      readonly status: TaskEnding;
+      readonly durationMs: number;
+      readonly error?: ErrorInfo;
+    }
   | { readonly type: "step.started"; readonly name: string }
   | ({ readonly type: "step.finished" } & Receipt)
   | { readonly type: "model.finished"; readonly model: string; readonly durationMs: number; readonly usage: Usage }
@@ -55,8 +65,11 @@ export type RunEvent<Output = unknown> = {
   readonly path: readonly string[];
 } & (
   | (LiveEvent & { readonly id?: never })
-  /** A stored event's `id` is the same for every reader, and rises through the run. */
-  | (StoredEvent<Output> & { readonly id: number })
+  /**
+   * A stored event's `id` is the same for every reader, and rises through the run. Among its parent's events, a
+   * child's has it as `ownId` instead.
+   */
+  | (StoredEvent<Output> & { readonly id?: number; readonly ownId?: number })
 );
 
 /** An entry that is now in the store. */
@@ -74,7 +87,7 @@ export function positionOf(eventId: number): number {
 }
 
 export function addressed(event: LiveEvent, state: RunState): RunEvent {
-  return { runId: state.id, path: [state.created.agent], ...event };
+  return { runId: state.id, path: state.path, ...event };
 }
 
 /** The events that tell of a fact. `state` has the fact folded in. */
@@ -88,7 +101,7 @@ export function eventsOf(fact: Fact, state: RunState, codec: Codec): RunEvent[] 
   return events.map((body, i) => ({
     id: fact.position * 2 + i,
     runId: state.id,
-    path: [state.created.agent],
+    path: state.path,
     ...body,
   }));
 }
@@ -104,6 +117,14 @@ function describe({ entry, before, after }: Fact, state: RunState, codec: Codec)
       return { type: "run.retried", error: { ...entry.error } };
     case "run.steered":
       return { type: "run.steered", text: entry.text };
+    case "child.started":
+      return { type: "child.started", childId: entry.id, agent: entry.agent };
+    case "task.started":
+      return { type: "task.started", task: entry.task };
+    case "task.finished": {
+      const { task, status, ms, error } = entry;
+      return { type: "task.finished", task, status, durationMs: ms, ...(error && { error: { ...error } }) };
+    }
     case "step.started":
       return { type: "step.started", name: entry.step };
     case "step.skipped":
@@ -129,6 +150,7 @@ function describe({ entry, before, after }: Fact, state: RunState, codec: Codec)
     case "call.answered":
       return { type: "tool.answered", pendingId: entry.id, answer: codec.decode(entry.answer) };
     case "call.started":
+      if (entry.isTask) return undefined;
       return { type: "tool.started", callId: entry.call, tool: entry.tool, args: codec.decode(entry.args) };
     case "call.finished": {
       const { isError = false } = entry.result;

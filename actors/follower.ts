@@ -28,6 +28,8 @@ export interface FollowerSink {
  */
 export class Follower implements Subscriber {
   throughPauses = false;
+  /** The run may not exist yet, as a child does not when its parent first tells of it. */
+  patient = false;
   readonly #id: string;
   readonly #source: FollowerSource;
   readonly #sink: FollowerSink;
@@ -36,7 +38,7 @@ export class Follower implements Subscriber {
   #position = 0;
   /** How far the store has been read. The bus may have brought the follower further. */
   #read: { head: Head; position: number } = { head: 0, position: 0 };
-  #reading = false;
+  #reading: Promise<void> | undefined;
   #behind = false;
   #stopped = false;
 
@@ -51,9 +53,14 @@ export class Follower implements Subscriber {
     return this.#id;
   }
 
+  /** Whether what it tells comes from the store, and not from a write that has only just been made here. */
+  get isReading(): boolean {
+    return this.#reading !== undefined;
+  }
+
   fact({ entry, position }: Fact): void {
     if (position <= this.#position) return;
-    if (this.#reading || position > this.#position + 1) return this.catchUp();
+    if (this.#reading || position > this.#position + 1) return void this.catchUp();
     try {
       this.#endIfSettled(this.#fold(entry));
     } catch (error) {
@@ -65,9 +72,12 @@ export class Follower implements Subscriber {
     if (!this.#reading) this.#sink.live?.(event);
   }
 
-  catchUp(): void {
+  /** Never rejects: a failure goes to the sink. */
+  async catchUp(): Promise<void> {
+    if (this.#stopped) return;
     this.#behind = true;
-    if (!this.#reading && !this.#stopped) this.#readAll().catch((error) => this.fail(error));
+    this.#reading ??= this.#readAll().catch((error) => this.fail(error));
+    return this.#reading;
   }
 
   stopAtPauses(): void {
@@ -88,7 +98,6 @@ export class Follower implements Subscriber {
   }
 
   async #readAll(): Promise<void> {
-    this.#reading = true;
     while (this.#behind) {
       this.#behind = false;
       const { entries, head } = await this.#source.journals.read(this.#id, this.#read.head);
@@ -96,7 +105,8 @@ export class Follower implements Subscriber {
       for (const entry of entries.slice(this.#position - this.#read.position)) this.#fold(entry);
       this.#read = { head, position: this.#read.position + entries.length };
     }
-    this.#reading = false;
+    this.#reading = undefined;
+    if (!this.#state && this.patient) return;
     const state = this.#state ?? new RunState(this.#id, createdOf(this.#id, undefined));
     this.#sink.caughtUp?.(state);
     this.#endIfSettled(state);

@@ -25,7 +25,13 @@ export function inheritedEntries(
     if (entry.type !== "call.waiting" || entry.question.kind !== "external") continue;
     if (origin.questions.get(entry.question.id)?.answer !== undefined) begun.add(entry.call);
   }
-  if (!repeatEffects) checkNothingRepeats(origin, journal, begun);
+  // A task that failed did nothing, and is run again.
+  const failedTasks = new Set(
+    [...origin.tasks.ended].filter(([, { status }]) => status === "failed").map(([task]) => task),
+  );
+  if (!repeatEffects) checkNothingRepeats(origin, journal, begun, length);
+  for (const task of failedTasks) begun.delete(task);
+  const early = new Set(journal.slice(0, length).flatMap((entry) => (entry.type === "task.started" ? entry.task : [])));
 
   return journal.flatMap((entry, index): Entry[] => {
     switch (entry.type) {
@@ -42,13 +48,29 @@ export function inheritedEntries(
         return begun.has(entry.call) ? [entry] : [];
       case "call.answered":
         return begun.has(origin.questions.get(entry.id)?.call ?? "") ? [entry] : [];
+      case "task.started":
+        return index < length && !failedTasks.has(entry.task) ? [entry] : [];
+      case "task.finished":
+        return (index < length && entry.status === "skipped") || (early.has(entry.task) && entry.status === "succeeded")
+          ? [entry]
+          : [];
+      case "child.started":
+        // The child may have done things too, so the fork's is a fork of it.
+        return index < length ? [{ type: "child.inherited", child: entry.child, origin: entry.id }] : [];
+      case "child.inherited":
+        return [entry];
       default:
         return [];
     }
   });
 }
 
-function checkNothingRepeats(origin: RunState, journal: readonly Entry[], begun: ReadonlySet<string>): void {
+function checkNothingRepeats(
+  origin: RunState,
+  journal: readonly Entry[],
+  begun: ReadonlySet<string>,
+  length: number,
+): void {
   const refuse = (reason: string): TroupeError =>
     new TroupeError("FORK_REPEATS_EFFECTS", `Run "${origin.id}" ${reason}, or pass repeatEffects: true.`);
   if (!isSettled(origin.standing.stage))
@@ -57,7 +79,11 @@ function checkNothingRepeats(origin: RunState, journal: readonly Entry[], begun:
     if (question.kind !== "external" || question.effect === "read" || begun.has(call)) continue;
     throw refuse(`handed "${question.tool}" to its caller, and a fork would do so again. Fork from after its result`);
   }
-  for (const entry of journal) {
+  for (const entry of journal.slice(length)) {
+    if (entry.type === "child.started")
+      throw refuse(
+        `started "${entry.agent}" after that point, and a fork could repeat what that did. Fork from a later point`,
+      );
     if (entry.type !== "call.started" || entry.effect === "read" || begun.has(entry.call)) continue;
     throw refuse(`called "${entry.tool}" after that point, and a fork could do so again. Fork from a later point`);
   }

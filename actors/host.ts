@@ -1,9 +1,13 @@
 import type { EventBus } from "./bus.ts";
 import type { Codec } from "./entries.ts";
+import type { ChildExecutor } from "./executor.ts";
 import type { Journal } from "./journal.ts";
 import type { Log } from "./log.ts";
+import type { RunState } from "./run-state.ts";
 import type { Scheduler } from "./scheduler.ts";
 import type { StoreConnection } from "./store.ts";
+
+export type RunLimits = Readonly<Record<"maxRecoveries" | "maxDepth" | "maxChildren" | "maxTasks", number>>;
 
 /** What all the runs of one runtime share. */
 export interface Host {
@@ -14,11 +18,13 @@ export interface Host {
   readonly codec: Codec;
   readonly log: Log;
   readonly inspected: boolean;
-  readonly maxRecoveries: number;
-  /** The runtime's settings, which only the steps read. */
-  readonly settings: object;
+  readonly executor: ChildExecutor;
+  /** The runtime's settings. The actors read these of them, and the steps the rest. */
+  readonly settings: RunLimits;
   /** Effects that are under way in this process, whether or not their runs still are. */
   readonly effects: Set<Promise<unknown>>;
+  /** The state of a run that this process owns. */
+  stateOf(id: string): RunState | undefined;
   /** The run has left its actor: with no error if it settled. */
   forget(journal: Journal, error: Error | undefined): void;
 }

@@ -1,9 +1,11 @@
 import { type Effect, onFailedAttempt } from "../machines/call.ts";
 import { messageOf } from "../machines/error.ts";
-import { type Abortable, type Attempt, attempt } from "./attempt.ts";
+import { type Attempt, attempt, type Trial } from "./attempt.ts";
 import type { Encoded } from "./entries.ts";
 import { leavesOutcomeOpen } from "./lost.ts";
+import { awaitNested } from "./nested.ts";
 import type { RunContext } from "./run-context.ts";
+import { unknownOutcomeId } from "./run-state.ts";
 import { WAITING, type Waiting } from "./waiting.ts";
 
 /** What `reconcile` or a person says of a call whose outcome was not known. */
@@ -18,8 +20,11 @@ export interface Action {
   readonly args: Encoded;
   readonly timeoutMs: number;
   readonly retries: number;
-  execute(abortable: Abortable): unknown;
-  reconcile?: ((abortable: Abortable) => unknown) | undefined;
+  readonly isTask?: boolean;
+  /** Once this says so, no further attempt is made. */
+  isUnwanted?(): boolean;
+  execute(trial: Trial): unknown;
+  reconcile?: ((trial: Trial) => unknown) | undefined;
 }
 
 /** The wait before a call's first retry. It doubles each time, up to the cap. */
@@ -33,6 +38,7 @@ const MAX_RETRY_DELAY_MS = 10_000;
 export async function perform(context: RunContext, action: Action): Promise<Attempt | Waiting> {
   const known = context.run.calls.get(action.call);
   if (known?.open) {
+    if (context.run.hasChildren && (await awaitNested(context, action.call))) return WAITING;
     const wasWrite = known.open.effect === "write" || action.effect === "write";
     if (wasWrite || known.stage.name !== "running") {
       const outcome = await findOut(context, action, "The run was interrupted before the call gave a result.");
@@ -41,12 +47,14 @@ export async function perform(context: RunContext, action: Action): Promise<Atte
   }
 
   for (let retries = 0; ; retries++) {
-    const { call, name, effect, args, timeoutMs } = action;
-    context.add({ type: "call.started", call, tool: name, effect, args });
+    if (context.run.stopping || action.isUnwanted?.()) return WAITING;
+    const { call, name, effect, args, timeoutMs, isTask } = action;
+    context.add({ type: "call.started", call, tool: name, effect, args, isTask });
     if (effect !== "read") await (effect === "write" ? context.commitUnderLease() : context.commit());
 
-    const outcome = await attempt(context, name, timeoutMs, (abortable) => tracked(context, action, abortable));
-    if (outcome.type === "result") return outcome;
+    const outcome = await attempt(context, name, timeoutMs, (trial) => tracked(context, action, trial));
+    if (outcome === WAITING) context.leaveBehind(call);
+    if (outcome === WAITING || outcome.type === "result") return outcome;
 
     const failure = leavesOutcomeOpen(outcome.error) ? "lost" : "failed";
     const next = onFailedAttempt(effect, failure, retries, action.retries);
@@ -60,10 +68,10 @@ export async function perform(context: RunContext, action: Action): Promise<Atte
 }
 
 /** A runtime that has closed is not `gone` while one of its effects is still under way. */
-function tracked({ host }: RunContext, action: Action, abortable: Abortable): unknown {
-  if (action.effect === "read") return action.execute(abortable);
+function tracked({ host }: RunContext, action: Action, trial: Trial): unknown {
+  if (action.effect === "read") return action.execute(trial);
   // Query builders give thenables, not promises.
-  const result = Promise.resolve(action.execute(abortable));
+  const result = Promise.resolve(action.execute(trial));
   const forget = (): boolean => host.effects.delete(result);
   host.effects.add(result);
   result.then(forget, forget);
@@ -74,7 +82,7 @@ function tracked({ host }: RunContext, action: Action, abortable: Abortable): un
 async function findOut(context: RunContext, action: Action, reason: string): Promise<Attempt | Waiting | undefined> {
   const { call, name } = action;
   const { attempts = 0, open } = context.run.calls.get(call) ?? {};
-  const id = `${call}:unknown-${attempts}`;
+  const id = unknownOutcomeId(call, attempts);
   const finding =
     (context.run.questions.has(id) ? undefined : await reconcile(context, action, open?.owner)) ??
     (context.ask(call, { id, kind: "outcome_unknown", tool: name, args: open?.args ?? action.args, reason }) as
@@ -95,6 +103,7 @@ async function reconcile(context: RunContext, action: Action, owner: string | un
   // gave up on is never over, because the other side may still be working on it.
   const over = owner !== undefined && (await context.isGone(owner));
   const outcome = await attempt(context, action.name, action.timeoutMs, action.reconcile);
+  if (outcome === WAITING) return undefined;
   if (outcome.type === "error") {
     context.log.warn({ runId: context.run.id, tool: action.name, error: messageOf(outcome.error) }, "reconcile failed");
     return undefined;

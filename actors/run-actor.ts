@@ -2,12 +2,13 @@ import type { AnyActorScope } from "xstate";
 import { type ErrorCode, messageOf, TroupeError, toErrorInfo, toTroupeError } from "../machines/error.ts";
 import { type Outcome, onDequeue, onOutcome, retryDelayMs } from "../machines/handlers.ts";
 import { isSettled, type Transition } from "../machines/run.ts";
-import { type Address, type Behaviour, startActor, stopActor } from "./actor.ts";
+import { type Address, type Behaviour, type Parent, startActor, stopActor } from "./actor.ts";
 import { Chart } from "./chart.ts";
-import { type Encoded, stamp } from "./entries.ts";
+import { beginEnding, finishEnding } from "./ending.ts";
+import { type Encoded, type Entry, stamp } from "./entries.ts";
 import type { Host } from "./host.ts";
 import { type Journal, type JournalOwner, SUPERSEDED } from "./journal.ts";
-import { RunContext } from "./run-context.ts";
+import { type Holder, RunContext } from "./run-context.ts";
 import { Seat } from "./seat.ts";
 import type { Program } from "./step.ts";
 import { type Progress, StepRunner } from "./step-runner.ts";
@@ -24,6 +25,8 @@ export interface Arrival {
   readonly orphaned?: boolean;
   /** Its caller means to read its text as it is written. */
   readonly watched?: boolean;
+  /** A child takes its parent's place in the queue. */
+  readonly place?: { readonly seniority: number; readonly deadline: number } | undefined;
 }
 
 /** A failed write comes back through `broke`, so those who only start one have nothing to do about it. */
@@ -33,7 +36,7 @@ function ignore(): void {}
  * Holds one run from its claim until it settles or changes hands: queues it, walks its steps, one message each, and
  * stores the outcome. Nothing of it is left once the run pauses.
  */
-export class RunActor implements Behaviour<Message>, JournalOwner {
+export class RunActor implements Behaviour<Message>, JournalOwner, Holder {
   readonly journal: Journal;
   readonly context: RunContext;
   /** Resolves when the run has left this actor: with nothing if it settled here, otherwise with the reason. */
@@ -48,6 +51,7 @@ export class RunActor implements Behaviour<Message>, JournalOwner {
   #chart: Chart | undefined;
   #runner: StepRunner | undefined;
   #timeLimit: NodeJS.Timeout | undefined;
+  #isEnding = false;
 
   constructor(journal: Journal, program: Program, host: Host, arrival: Arrival) {
     const { id, created, recoveries } = journal.state;
@@ -58,17 +62,22 @@ export class RunActor implements Behaviour<Message>, JournalOwner {
     this.#seat = new Seat(host.scheduler, {
       id,
       priority: created.priority ?? 0,
-      deadline: created.deadline ?? Number.POSITIVE_INFINITY,
-      seniority: host.scheduler.nextSeniority(),
+      deadline: arrival.place?.deadline ?? created.deadline ?? Number.POSITIVE_INFINITY,
+      seniority: arrival.place?.seniority ?? host.scheduler.nextSeniority(),
+      depth: created.parent?.path.length ?? 0,
       suspect: arrival.orphaned && recoveries > 0,
     });
-    this.context = new RunContext(journal, host, this.#seat);
+    this.context = new RunContext(journal, host, this.#seat, this);
     this.context.watched = Boolean(arrival.watched || created.partialOnTimeout);
     this.left = new Promise((resolve) => {
       this.#resolveLeft = resolve;
     });
     journal.own(this);
     this.#unwatch = host.store.watch(id, () => this.refresh());
+  }
+
+  get address(): Parent {
+    return this.#actor;
   }
 
   queue(): void {
@@ -94,7 +103,7 @@ export class RunActor implements Behaviour<Message>, JournalOwner {
 
   /** Work that was stopped unwinds by throwing, and needs no second ending. Anything else fails this run alone. */
   fault(cause: unknown): void {
-    if (!this.context.isStopped) this.#fail(toTroupeError(cause, "STEP_FAILED", "The run failed"));
+    if (!this.context.isStopped) this.fail(toTroupeError(cause, "STEP_FAILED", "The run failed"));
   }
 
   stopping(scope: AnyActorScope): void {
@@ -102,12 +111,26 @@ export class RunActor implements Behaviour<Message>, JournalOwner {
   }
 
   changed(): void {
-    const { standing, error } = this.journal.state;
-    if (standing.owner !== undefined) return this.context.announceNews();
+    const { standing, stopping, error } = this.journal.state;
+    if (standing.owner !== undefined) {
+      if (!stopping) return this.context.announceNews();
+      return stopping.gently && this.context.isWriting ? undefined : this.quiet();
+    }
     if (!isSettled(standing.stage)) return this.#leave(SUPERSEDED);
     this.#chart?.settle(standing.stage);
     this.#stopWork(error && new TroupeError(error.code as ErrorCode, error.message));
     this.#leave(undefined);
+  }
+
+  /** Sees through the ending of a run that is stopping. */
+  quiet(): void {
+    const ending = this.journal.state.stopping?.ending;
+    if (!ending || this.#isEnding) return;
+    this.#isEnding = true;
+    this.#stopWork(
+      "error" in ending ? new TroupeError(ending.error.code as ErrorCode, ending.error.message) : undefined,
+    );
+    finishEnding(this.journal, this.#host).catch(ignore);
   }
 
   broke(error: Error): void {
@@ -127,7 +150,8 @@ export class RunActor implements Behaviour<Message>, JournalOwner {
       this.journal.add(stamp(transition));
       this.#chart?.show(transition.type);
     }
-    if (orphaned && state.recoveries >= this.#host.maxRecoveries) return this.#fail(crashLoop(state.recoveries));
+    if (orphaned && state.recoveries >= this.#host.settings.maxRecoveries)
+      return this.fail(crashLoop(state.recoveries));
     if (!this.#startTimeLimit()) return;
 
     // The count must be on disk before the work that may kill the process begins.
@@ -143,7 +167,7 @@ export class RunActor implements Behaviour<Message>, JournalOwner {
     if (timeoutMs === undefined) return true;
     const timeOut = (): void => {
       const error = new TroupeError("RUN_TIMEOUT", `The run went past its timeoutMs of ${timeoutMs}.`);
-      this.#fail(error, partialOnTimeout ? this.#host.codec.encode(this.context.text, "The text so far") : undefined);
+      this.fail(error, partialOnTimeout ? this.#host.codec.encode(this.context.text, "The text so far") : undefined);
     };
     const leftMs = timeoutMs - state.runningMs(Date.now());
     if (leftMs > 0) this.#timeLimit = setTimeout(timeOut, leftMs);
@@ -153,6 +177,7 @@ export class RunActor implements Behaviour<Message>, JournalOwner {
 
   #walk(): void {
     if (this.context.isStopped) return;
+    if (this.journal.state.stopping) return this.quiet();
     const delayMs = this.journal.state.retryAt - Date.now();
     if (delayMs > 0) return void this.context.idle(this.context.sleep(delayMs)).then(() => this.#walk(), ignore);
     try {
@@ -173,29 +198,36 @@ export class RunActor implements Behaviour<Message>, JournalOwner {
     if (progress.type === "failed") return this.#retryOrFail(progress);
     // News that came during the walk, or comes before its outcome is stored, sends the run round again instead.
     this.journal
-      .decide(() => (runner.isOutOfDate(progress) ? [] : [this.#stamp(onOutcome(progress))]))
+      .decide(() => (runner.isOutOfDate(progress) ? [] : this.#entriesFor(onOutcome(progress))))
       .then(() => this.#walk(), ignore);
   }
 
   #retryOrFail({ error, output }: Extract<Outcome<Encoded>, { type: "failed" }>): void {
-    const delayMs = retryDelayMs(error, this.journal.state.retries, this.#program.retry);
-    if (delayMs === undefined) return this.#fail(new TroupeError(error.code as ErrorCode, error.message), output);
+    const { retries, created } = this.journal.state;
+    const delayMs = retryDelayMs(error, retries, {
+      ...this.#program.retry,
+      retries: created.retries ?? this.#program.retry.retries,
+    });
+    if (delayMs === undefined) return this.fail(new TroupeError(error.code as ErrorCode, error.message), output);
     this.context.resetText();
     this.journal.add({ type: "run.retried", error, retryAt: Date.now() + delayMs });
     this.journal.commit().then(() => this.#walk(), ignore);
   }
 
-  #fail(error: TroupeError, output?: Encoded): void {
+  fail(error: TroupeError, output?: Encoded): void {
     this.#stopWork(error);
     this.#settle(onOutcome({ type: "failed", error: toErrorInfo(error), output }));
   }
 
   #settle(transition: Transition<Encoded>): void {
-    this.journal.decide(() => [this.#stamp(transition)]).catch(ignore);
+    this.journal.decide(() => this.#entriesFor(transition)).then(() => this.quiet(), ignore);
   }
 
-  #stamp(transition: Transition<Encoded>): ReturnType<typeof stamp> {
-    return stamp(transition, this.context.clock.ownMs());
+  #entriesFor(transition: Transition<Encoded>): Entry[] {
+    const { state } = this.journal;
+    const entry = stamp(transition, this.context.clock.ownMs());
+    if (state.stopping) return [];
+    return transition.type === "run.paused" ? [entry] : beginEnding(state, entry);
   }
 
   #stopWork(reason: Error | undefined): void {

@@ -1,4 +1,6 @@
+import type { TroupeError } from "../machines/error.ts";
 import type { Activity } from "../machines/run.ts";
+import type { Parent } from "./actor.ts";
 import type { Codec, Question, WorkEntry } from "./entries.ts";
 import { addressed, type LiveEvent } from "./events.ts";
 import type { Host } from "./host.ts";
@@ -9,6 +11,15 @@ import type { Seat } from "./seat.ts";
 import { TextBuffer } from "./text-buffer.ts";
 import { WAITING, type Waiting } from "./waiting.ts";
 import { WorkClock } from "./work-clock.ts";
+import type { Job } from "./worker.ts";
+
+/** The run's actor, as far as its work may call on it. */
+export interface Holder {
+  readonly address: Parent;
+  fail(error: TroupeError): void;
+  /** No write is under way any more. */
+  quiet(): void;
+}
 
 /**
  * What steps may do to a run, from the moment a worker takes it until it settles. Each run has its own, and none of
@@ -23,13 +34,17 @@ export class RunContext {
   readonly clock = new WorkClock();
   readonly #journal: Journal;
   readonly #seat: Seat;
+  readonly #holder: Holder;
+  /** The writes that have started here and have no outcome yet. */
+  #writes: Set<string> | undefined;
   #text: TextBuffer | undefined;
   #stopped: Error | undefined;
   #controller: AbortController | undefined;
   #onStop: Set<(reason: Error) => void> | undefined;
   #onNews: Set<() => void> | undefined;
 
-  constructor(journal: Journal, host: Host, seat: Seat) {
+  constructor(journal: Journal, host: Host, seat: Seat, holder: Holder) {
+    this.#holder = holder;
     this.#seat = seat;
     this.#journal = journal;
     this.host = host;
@@ -70,6 +85,42 @@ export class RunContext {
   add(entry: WorkEntry): void {
     this.throwIfStopped();
     this.#journal.add(entry);
+    if (entry.type === "call.started" && entry.effect === "write")
+      this.#writes = (this.#writes ?? new Set()).add(entry.call);
+    else if (entry.type === "call.finished" || entry.type === "call.lost") this.leaveBehind(entry.call);
+    else if (entry.type === "task.finished") this.leaveBehind(entry.task);
+  }
+
+  get isWriting(): boolean {
+    return Boolean(this.#writes?.size);
+  }
+
+  /** Nothing here waits for the call any more. */
+  leaveBehind(call: string): void {
+    if (this.#writes?.delete(call) && this.run.stopping && !this.isWriting) this.#holder.quiet();
+  }
+
+  /** Fails the run at once, whatever its other branches are doing. Gives the error back, for the caller to throw. */
+  fail(error: TroupeError): TroupeError {
+    if (!this.#stopped) this.#holder.fail(error);
+    return error;
+  }
+
+  /** The parent for actors that work within this run. */
+  get actor(): Parent {
+    return this.#holder.address;
+  }
+
+  /** The place in the queue for a part of this run. */
+  jobFor(part: string, priority: number): Omit<Job, "start"> {
+    const { job } = this.#seat;
+    return {
+      id: `${job.id}/${part}`,
+      priority: job.priority + priority,
+      deadline: job.deadline,
+      seniority: job.seniority,
+      depth: job.depth + 1,
+    };
   }
 
   /** Resolves once all that has been added is stored. */

@@ -1,7 +1,9 @@
 import { type CallStage, type CallTransition, type Effect, initialCallStage } from "../machines/call.ts";
 import type { ErrorInfo } from "../machines/error.ts";
 import type { CallResult, Created, Encoded, Entry, Question, StepStatus, TransitionEntry } from "./entries.ts";
+import { type Asked, Family } from "./family.ts";
 import { advance, NEW_STANDING, type Standing } from "./standing.ts";
+import { TaskResults } from "./task-results.ts";
 import { addUsage, NO_USAGE, type Usage } from "./usage.ts";
 
 export interface Receipt {
@@ -19,12 +21,6 @@ export interface Call {
   /** The latest attempt, until its outcome is known. */
   open: { readonly effect: Effect; readonly args: Encoded; readonly owner: string | undefined } | undefined;
   result: CallResult | undefined;
-}
-
-export interface Asked {
-  readonly question: Question;
-  readonly call: string;
-  answer?: Encoded;
 }
 
 /** The fold of a run's journal. Only `apply` changes it. */
@@ -46,6 +42,7 @@ export class RunState {
   readonly steers: string[] = [];
   /** Walks that failed and were made again, and when the latest of them may begin. */
   retries = 0;
+  discards = 0;
   retryAt = 0;
   /** How many answers the run has been given. */
   news = 0;
@@ -53,6 +50,9 @@ export class RunState {
   recoveries = 0;
   /** Time spent RUNNING before the latest change of status. */
   #ranMs = 0;
+  stopping: Extract<Entry, { type: "run.stopping" }> | undefined;
+  #family: Family | undefined;
+  #tasks: TaskResults | undefined;
 
   constructor(id: string, created: Created) {
     this.id = id;
@@ -69,13 +69,43 @@ export class RunState {
     this.standing = standing;
   }
 
+  /** Agent names, from the root down to this run's. */
+  get path(): string[] {
+    const { parent, agent } = this.created;
+    return parent ? [...parent.path, agent] : [agent];
+  }
+
+  get family(): Family {
+    this.#family ??= new Family(this.questions);
+    return this.#family;
+  }
+
+  get tasks(): TaskResults {
+    this.#tasks ??= new TaskResults();
+    return this.#tasks;
+  }
+
+  get hasChildren(): boolean {
+    return Boolean(this.#family?.children.size);
+  }
+
+  /** It has ended, or will without doing anything more. */
+  get isOver(): boolean {
+    return this.standing.stage.final || this.stopping !== undefined;
+  }
+
+  /** Its own and its children's, as far as they have ended or paused. */
+  get totalUsage(): Usage {
+    return this.hasChildren ? addUsage(this.usage, this.family.usage) : this.usage;
+  }
+
   runningMs(now: number): number {
     return this.#ranMs + (this.standing.stage.name === "RUNNING" ? now - this.updatedAt : 0);
   }
 
   /** The questions that have no answer yet. */
   open(): Asked[] {
-    return this.questions.size === 0 || this.standing.stage.final
+    return this.questions.size === 0 || this.isOver
       ? []
       : [...this.questions.values()].filter(({ answer }) => answer === undefined);
   }
@@ -135,7 +165,7 @@ export class RunState {
         const asked = this.questions.get(entry.id);
         if (!asked || asked.answer !== undefined) break;
         asked.answer = entry.answer;
-        this.#move(asked.call, asked.question.tool, entry.type);
+        if (!asked.fromChild) this.#move(asked.call, asked.question.tool, entry.type);
         this.news++;
         break;
       }
@@ -156,8 +186,29 @@ export class RunState {
         this.recoveries = 0;
         break;
       }
+      case "child.started":
+      case "child.inherited":
+      case "child.asked":
+      case "child.woken":
+      case "child.ended":
+        this.family.apply(entry);
+        if (entry.type === "child.woken") this.news++;
+        if (entry.type === "child.ended") this.recoveries = 0;
+        break;
+      case "task.started":
+        this.tasks.apply(entry);
+        break;
+      case "task.finished":
+        this.tasks.apply(entry);
+        this.#closeTask(entry.task, entry.status === "cancelled");
+        this.recoveries = 0;
+        break;
+      case "run.stopping":
+        this.stopping = entry;
+        break;
       case "discarded":
         this.records.delete(entry.key);
+        this.discards++;
         break;
       case "run.steered":
         this.steers.push(entry.text);
@@ -171,6 +222,15 @@ export class RunState {
         this.recoveries++;
         break;
     }
+  }
+
+  /** A task that is cancelled with its outcome unknown takes its question with it, and stays an unknown effect. */
+  #closeTask(task: string, cancelled: boolean): void {
+    const call = this.calls.get(task);
+    if (!call) return;
+    if (call.stage.name === "unknown") this.questions.delete(unknownOutcomeId(task, call.attempts));
+    this.#move(task, call.tool, "call.finished");
+    if (!cancelled) call.open = undefined;
   }
 
   #spentIn(step: string): number {
@@ -196,4 +256,8 @@ export class RunState {
 
 export function isUnfinished({ status }: Receipt): boolean {
   return status === "RUNNING" || status === "PAUSED";
+}
+
+export function unknownOutcomeId(call: string, attempt: number): string {
+  return `${call}:unknown-${attempt}`;
 }

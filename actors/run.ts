@@ -1,6 +1,7 @@
 import type { ErrorInfo } from "../machines/error.ts";
 import type { Codec, PendingKind, Question, Source } from "./entries.ts";
 import type { Receipt, RunState } from "./run-state.ts";
+import { shapeOf, type TaskView, taskViews } from "./task-view.ts";
 import type { Usage } from "./usage.ts";
 
 /** Something that a run waits to be told. Pass its `id` to `resume`. */
@@ -44,6 +45,12 @@ interface RunFacts {
   readonly steps: readonly Receipt[];
   /** Calls that overlap each count in full. The framework's time includes users' hooks and steps, and commits. */
   readonly timing: { readonly modelMs: number; readonly toolMs: number; readonly frameworkMs: number };
+  /** For a graph, or an agent that has made a plan. */
+  readonly tasks?: readonly TaskView[];
+  /** For a child run. */
+  readonly parentId?: string;
+  /** The runs that it has started. `key` is the call or task that each is for. */
+  readonly children?: readonly { readonly id: string; readonly agent: string; readonly key: string }[];
   readonly forkOf?: { readonly id: string; readonly at?: number };
 }
 
@@ -70,7 +77,7 @@ export function toRun(state: RunState, codec: Codec): Run {
     updatedAt: new Date(state.updatedAt).toISOString(),
     pending: state.open().map(({ question }) => toPending(question, state, codec)),
     unknownEffects: stage.final ? unknownEffectsOf(state, codec) : [],
-    usage: { ...usage, own: { ...usage } },
+    usage: { ...state.totalUsage, own: { ...usage } },
     steps: Array.from(state.receipts.values(), (receipt) => ({ ...receipt })),
     timing: { modelMs: state.modelMs, toolMs: state.toolMs, frameworkMs: state.frameworkMs },
   };
@@ -79,6 +86,11 @@ export function toRun(state: RunState, codec: Codec): Run {
   if (created.userId !== undefined) run.userId = created.userId;
   if (created.model !== undefined) run.model = created.model;
   if (created.metadata !== undefined) run.metadata = codec.decode(created.metadata);
+  const shape = shapeOf(state);
+  if (shape) run.tasks = taskViews(state, shape);
+  if (created.parent) run.parentId = created.parent.id;
+  if (state.hasChildren)
+    run.children = Array.from(state.family.children.values(), ({ id, agent, key }) => ({ id, agent, key }));
   if (created.forkOf) run.forkOf = { ...created.forkOf };
   return run as unknown as Run;
 }
@@ -87,7 +99,7 @@ export function toPending({ args, given, expiresAt, ...question }: Question, sta
   return {
     ...JSON.parse(JSON.stringify(question)),
     args: codec.decode(args),
-    path: [state.created.agent],
+    path: question.path?.slice() ?? state.path,
     ...(given !== undefined && { userInput: (codec.decode(given) as { values: unknown }).values }),
     ...(expiresAt !== undefined && { expiresAt: new Date(expiresAt).toISOString() }),
   };
@@ -97,6 +109,15 @@ function unknownEffectsOf(state: RunState, codec: Codec): UnknownEffect[] {
   const effects: UnknownEffect[] = [];
   for (const { tool, open } of state.calls.values()) {
     if (open && open.effect !== "read") effects.push({ tool, args: codec.decode(open.args) });
+  }
+  // An external call starts when it is handed out.
+  for (const { question, answer, fromChild } of state.questions.values()) {
+    if (question.kind !== "external" || question.effect === "read" || answer !== undefined || fromChild) continue;
+    effects.push({ tool: question.tool, args: codec.decode(question.args) });
+  }
+  if (!state.hasChildren) return effects;
+  for (const child of state.family.children.values()) {
+    for (const { tool, args } of child.unknownEffects) effects.push({ tool, args: codec.decode(args) });
   }
   return effects;
 }

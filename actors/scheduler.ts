@@ -15,6 +15,7 @@ export interface Ticket {
   readonly priority: number;
   readonly deadline: number;
   readonly seniority: number;
+  readonly depth: number;
   readonly arrival: number;
 }
 
@@ -22,7 +23,9 @@ type Message = { readonly type: "job.queued" | "slot.freed"; readonly id: string
 
 function inOrder(a: Ticket, b: Ticket): number {
   if (a.priority !== b.priority) return b.priority - a.priority;
-  return a.deadline === b.deadline ? a.seniority - b.seniority || a.arrival - b.arrival : a.deadline - b.deadline;
+  return a.deadline === b.deadline
+    ? a.seniority - b.seniority || b.depth - a.depth || a.arrival - b.arrival
+    : a.deadline - b.deadline;
 }
 
 /** Hands jobs to the least loaded worker: higher priority first, then the nearer deadline, then arrival. */
@@ -66,8 +69,8 @@ export class Scheduler implements Behaviour<Message> {
 
   /** The job may start before this returns. */
   enqueue(job: Job): Ticket {
-    const { priority, deadline, seniority } = job;
-    const ticket = { job, priority, deadline, seniority, arrival: this.#arrivals++ };
+    const { priority, deadline, seniority, depth } = job;
+    const ticket = { job, priority, deadline, seniority, depth, arrival: this.#arrivals++ };
     this.#queue.push(ticket);
     this.#queued++;
     if (job.isNew) this.#queuedNew++;

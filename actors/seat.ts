@@ -4,7 +4,7 @@ import type { Job, Slot } from "./worker.ts";
 /** A run's hold on a worker. The run gives it back while it only waits, so that what it waits for can have it. */
 export class Seat {
   readonly #scheduler: Scheduler;
-  readonly #job: Omit<Job, "start">;
+  readonly job: Omit<Job, "start">;
   #ticket: Ticket | undefined;
   #slot: Slot | undefined;
   #waits = 0;
@@ -13,12 +13,12 @@ export class Seat {
 
   constructor(scheduler: Scheduler, job: Omit<Job, "start">) {
     this.#scheduler = scheduler;
-    this.#job = job;
+    this.job = job;
   }
 
   request(start: (slot: Slot) => void, isNew = false): void {
     this.#ticket = this.#scheduler.enqueue({
-      ...this.#job,
+      ...this.job,
       isNew,
       start: (slot) => {
         this.#slot = slot;

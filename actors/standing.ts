@@ -22,6 +22,8 @@ export function advance(standing: Standing, entry: Entry): Standing {
       return { stage, owner: entry.owner, epoch: epoch + 1, dueAt };
     case "run.released":
       return { stage, owner: undefined, epoch, dueAt };
+    case "run.stopping":
+      return { stage, owner, epoch, dueAt: 0 };
     case "run.admitted":
     case "run.rejected":
     case "run.started":

@@ -6,7 +6,7 @@ import type { Supervisor } from "./supervisor.ts";
 export function steer(supervisor: Supervisor, id: string, message: Entry): Promise<void> {
   return supervisor.visit(id, (journal) =>
     journal.decide((state) => {
-      if (state.standing.stage.final) throw runEnded(state, "it can no longer be steered");
+      if (state.isOver) throw runEnded(state, "it can no longer be steered");
       return [message];
     }),
   );

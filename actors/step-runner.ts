@@ -115,8 +115,9 @@ export class StepRunner {
     this.#journal.add({ type: "step.finished", step: step.name, status, ms, note });
   }
 
-  /** What a step made of one answer does not hold for the answer that steering brings. */
+  /** What a step made of one answer does not hold for the next, which steering or a retry may bring. */
   #recordKey({ name }: Step<BaseState>): string {
-    return this.#state.steersRead ? `step:${name}@${this.#state.steersRead}` : `step:${name}`;
+    const { steersRead } = this.#state;
+    return steersRead === undefined ? `step:${name}` : `step:${name}@${steersRead + this.#journal.state.discards}`;
   }
 }

@@ -1,8 +1,9 @@
 import type { ErrorInfo } from "../machines/error.ts";
 import type { RetryPolicy } from "../machines/handlers.ts";
 import type { Encoded } from "./entries.ts";
+import type { Asked } from "./family.ts";
 import type { RunContext } from "./run-context.ts";
-import type { Asked, RunState } from "./run-state.ts";
+import type { RunState } from "./run-state.ts";
 import type { Budget } from "./usage.ts";
 import type { Waiting } from "./waiting.ts";
 
@@ -45,7 +46,7 @@ export interface Step<State, Context = RunContext> {
 export interface Program<State extends BaseState = BaseState> {
   readonly name: string;
   readonly steps: readonly Step<State>[];
-  readonly retry?: RetryPolicy | undefined;
+  readonly retry: RetryPolicy;
   /** For runs that set none. */
   readonly budget?: Budget | undefined;
   readonly timeoutMs?: number | undefined;

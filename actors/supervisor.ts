@@ -3,10 +3,12 @@ import { onAdmission } from "../machines/handlers.ts";
 import { isSettled } from "../machines/run.ts";
 import { type Inspect, shieldInspector, startActor } from "./actor.ts";
 import { EventBus } from "./bus.ts";
+import { tellParent } from "./children.ts";
+import { expireWait, finishEnding } from "./ending.ts";
 import { type Codec, type Created, type Entry, stamp } from "./entries.ts";
 import type { Fact } from "./events.ts";
-import { expireWait } from "./expiry.ts";
-import type { Host } from "./host.ts";
+import type { ChildExecutor } from "./executor.ts";
+import type { Host, RunLimits } from "./host.ts";
 import { Journal, type JournalHost, Superseded } from "./journal.ts";
 import { KeepAlive } from "./keep-alive.ts";
 import { type Log, logFact } from "./log.ts";
@@ -24,7 +26,7 @@ export interface SupervisorOptions {
   readonly programs: ReadonlyMap<string, Program>;
   readonly codec: Codec;
   readonly log: Log;
-  readonly limits: SchedulerLimits & { readonly maxRecoveries: number };
+  readonly limits: SchedulerLimits & RunLimits;
   readonly inspect: Inspect | undefined;
 }
 
@@ -42,8 +44,9 @@ export class Supervisor implements Host, JournalHost {
   readonly codec: Codec;
   readonly log: Log;
   readonly inspected: boolean;
-  readonly maxRecoveries: number;
-  readonly settings: object;
+  readonly settings: RunLimits;
+  /** Set before any run starts: the executor is itself made from the supervisor. */
+  executor!: ChildExecutor;
   readonly effects = new Set<Promise<unknown>>();
   readonly keepAlive = new KeepAlive();
   readonly rejections: Rejections;
@@ -60,7 +63,6 @@ export class Supervisor implements Host, JournalHost {
     this.codec = codec;
     this.log = log;
     this.inspected = inspect !== undefined;
-    this.maxRecoveries = limits.maxRecoveries;
     this.settings = limits;
     this.bus = new EventBus(codec, log);
     this.rejections = new Rejections(store);
@@ -80,6 +82,14 @@ export class Supervisor implements Host, JournalHost {
 
   actorOf(id: string): RunActor | undefined {
     return this.#active.get(id);
+  }
+
+  stateOf(id: string): RunState | undefined {
+    return this.#active.get(id)?.journal.state;
+  }
+
+  runs(agent: string): boolean {
+    return this.#programs.has(agent);
   }
 
   programFor(agent: string, runId?: string): Program {
@@ -132,14 +142,18 @@ export class Supervisor implements Host, JournalHost {
 
   /** Appends `news`, and in the same append claims the run if it then has work to do and no live owner. */
   async claim(journal: Journal, news: (state: RunState) => readonly Entry[] = () => []): Promise<void> {
-    await expireWait(journal);
+    await expireWait(journal, this);
     const { id, created, standing } = journal.state;
     if (standing.stage.final || this.#active.get(id)?.journal === journal) return journal.decide(news);
-    this.programFor(created.agent, id).check(journal.state);
+    if (!journal.state.stopping) this.programFor(created.agent, id).check(journal.state);
 
     const { position } = journal;
     const { owner } = standing;
     const orphaned = owner !== undefined && owner !== this.owner && (await this.store.presenceOf(owner)) !== "live";
+    if (journal.state.stopping) {
+      if (owner === undefined || owner === this.owner || orphaned) await finishEnding(journal, this);
+      return journal.decide(news);
+    }
     let claimed = false;
     const decided = journal.decide((state) => {
       const entries = news(state);
@@ -147,7 +161,9 @@ export class Supervisor implements Host, JournalHost {
       // An owner that has written since we looked is not silent after all.
       const free =
         after.owner === undefined || after.owner === this.owner || (orphaned && journal.position === position);
-      claimed = free && !isSettled(after.stage) && !this.#closing;
+      // A parent that is draining still needs its children.
+      const isWelcome = !this.#closing || this.#active.has(created.parent?.id ?? "");
+      claimed = free && !isSettled(after.stage) && !state.stopping && isWelcome;
       return claimed ? [...entries, { type: "run.claimed", owner: this.owner }] : entries;
     });
     await decided.catch((error) => {
@@ -172,7 +188,13 @@ export class Supervisor implements Host, JournalHost {
 
   readonly tell = (fact: Fact, state: RunState, own: boolean): void => {
     this.bus.tell(fact, state, own);
-    if (own) logFact(this.log, fact, state, this.codec);
+    if (!own) return;
+    logFact(this.log, fact, state, this.codec);
+    const { parent } = state.created;
+    const { entry } = fact;
+    const context = parent && this.#active.get(parent.id)?.context;
+    if (context && "question" in entry) tellParent(context, parent.key, state, [entry.question]);
+    if (context && "questions" in entry) tellParent(context, parent.key, state, entry.questions);
   };
 
   /** Lets owned runs go on for up to `drainMs`, then hands over those that are left. */
@@ -204,7 +226,13 @@ export class Supervisor implements Host, JournalHost {
 
   #activate(journal: Journal, arrival: Arrival): RunActor {
     const { id, created } = journal.state;
-    const actor = new RunActor(journal, this.programFor(created.agent, id), this, arrival);
+    const place = created.parent && this.#active.get(created.parent.id)?.context.jobFor(id, 0);
+    const actor = new RunActor(
+      journal,
+      this.programFor(created.agent, id),
+      this,
+      place ? { ...arrival, place } : arrival,
+    );
     this.#active.set(id, actor);
     this.keepAlive.hold();
     actor.queue();

@@ -37,3 +37,14 @@ export function overrideBudget(base: Budget | undefined, given: Budget | undefin
   if (!given) return base;
   return { ...base, ...Object.fromEntries(Object.entries(given).filter(([, limit]) => limit !== undefined)) };
 }
+
+export const BUDGET_MEASURES = ["tokens", "costUsd", "modelCalls"] as const;
+
+/** The lower limit in each measure. */
+export function tighterBudget(a: Budget | undefined, b: Budget | undefined): Budget | undefined {
+  if (!a || !b) return a ?? b;
+  const limits = BUDGET_MEASURES.map(
+    (measure) => [measure, Math.min(a[measure] ?? Infinity, b[measure] ?? Infinity)] as const,
+  );
+  return Object.fromEntries(limits.filter(([, limit]) => Number.isFinite(limit)));
+}

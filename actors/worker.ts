@@ -16,6 +16,8 @@ export interface Job {
   readonly deadline: number;
   /** When its run first arrived. A run that gave its worker back does not queue again behind newer ones. */
   readonly seniority: number;
+  /** Within one tree the deepest goes first, so that work is finished before more is begun. */
+  readonly depth: number;
   /** A new root run: the only kind that counts towards `maxQueued`. */
   readonly isNew?: boolean;
   /** It may be what killed the last process, so no two such jobs run at once. */

@@ -8,6 +8,8 @@ export type ErrorCode =
   | "UNKNOWN_RUN"
   | "UNKNOWN_TOOL"
   | "UNKNOWN_STEP"
+  | "UNKNOWN_TASK"
+  | "GRAPH_CHANGED"
   | "UNKNOWN_PENDING"
   | "ALREADY_ANSWERED"
   | "ID_CONFLICT"
@@ -30,6 +32,9 @@ export type ErrorCode =
   | "HOOK_FAILED"
   | "DEPENDENCY_FAILED"
   | "CRASH_LOOP"
+  | "DEPTH_LIMIT"
+  | "FAN_OUT_LIMIT"
+  | "TASK_FAILED"
   | "STEP_FAILED"
   | "CONTEXT_BUDGET_EXCEEDED"
   | "BUDGET_EXCEEDED"
@@ -98,4 +103,11 @@ export function toTroupeError(error: unknown, code: ErrorCode, where: string): T
 
 export function toErrorInfo({ code, message }: ErrorInfo): ErrorInfo {
   return { code, message };
+}
+
+/** For `.catch`: gives nothing for an error with this code, and throws any other on. */
+export function unless(code: ErrorCode): (error: unknown) => undefined {
+  return (error) => {
+    if (!isTroupeError(error) || error.code !== code) throw error;
+  };
 }

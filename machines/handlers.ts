@@ -50,6 +50,8 @@ export interface RetryPolicy {
   readonly exponential: boolean;
 }
 
+export const NO_RETRIES: RetryPolicy = { retries: 0, delayMs: 1000, exponential: false };
+
 /** The longest that a doubling delay gets. */
 const MAX_RETRY_DELAY_MS = 3_600_000;
 /** Limits and refusals that the user set, which a second try would only get round. */
@@ -61,12 +63,8 @@ const NEVER_RETRIED: ReadonlySet<string> = new Set([
 ]);
 
 /** How long to wait before a failed walk is made again, or nothing if the failure stands. */
-export function retryDelayMs(
-  error: ErrorInfo,
-  retriesMade: number,
-  policy: RetryPolicy | undefined,
-): number | undefined {
-  if (!policy || retriesMade >= policy.retries || NEVER_RETRIED.has(error.code)) return undefined;
+export function retryDelayMs(error: ErrorInfo, retriesMade: number, policy: RetryPolicy): number | undefined {
+  if (retriesMade >= policy.retries || NEVER_RETRIED.has(error.code)) return undefined;
   const { delayMs, exponential } = policy;
   return exponential ? Math.min(delayMs * 2 ** retriesMade, Math.max(delayMs, MAX_RETRY_DELAY_MS)) : delayMs;
 }

@@ -1,14 +1,17 @@
 import { z } from "zod";
 import type { Budget } from "../actors/usage.ts";
 import { TroupeError } from "../machines/error.ts";
+import { NO_RETRIES } from "../machines/handlers.ts";
 import { fallbackSchema, resolveFallback } from "./models/choice.ts";
 import type { Fallback } from "./models/fallback.ts";
 import { type ModelChoice, modelSchema, resolveModel } from "./models/resolve.ts";
 import { type StepEdit, stepEditSchema } from "./pipeline/custom.ts";
 import { OutputFormat } from "./pipeline/output-format.ts";
 import { pipelineFor } from "./pipeline/pipeline.ts";
-import type { AgentDefinition, Hooks, Instructions, ModelChooser, RunInfo } from "./pipeline/state.ts";
+import type { AgentDefinition, Dependencies, Hooks, Instructions, ModelChooser } from "./pipeline/state.ts";
+import { type Callees, listOf, type Runnable } from "./runnable.ts";
 import * as shapes from "./shapes.ts";
+import { handoffTool, subAgentTool } from "./tools/delegate.ts";
 import type { Tool } from "./tools/tool.ts";
 import { Toolbox, type ToolSource } from "./tools/toolbox.ts";
 import { validate } from "./validate.ts";
@@ -26,6 +29,10 @@ export interface AgentOptions<Input = unknown, Output = string> {
   /** A function is called again each time the run resumes. */
   readonly instructions?: Instructions;
   readonly tools?: readonly (Tool | ToolSource)[];
+  /** Agents and graphs that the model may call as tools. Each call is a child run. */
+  readonly agents?: Callees;
+  /** Agents to which the model may hand the conversation over. Their answer is then the run's. */
+  readonly handoffs?: Callees;
   /** A run whose input does not match is REJECTED. */
   readonly inputSchema?: z.ZodType<unknown, Input>;
   /** Makes `output` a value of this schema. An answer that cannot be repaired fails the run with INVALID_OUTPUT. */
@@ -35,7 +42,7 @@ export interface AgentOptions<Input = unknown, Output = string> {
   /** How often an answer that does not match `outputSchema` is sent back. 2 by default. */
   readonly maxRepairs?: number;
   /** For tools, hooks and instructions. A function is a factory, called each time a run starts or resumes. */
-  readonly dependencies?: Readonly<Record<string, ((run: RunInfo) => unknown) | NonNullable<unknown> | null>>;
+  readonly dependencies?: Dependencies;
   readonly hooks?: Hooks<NoInfer<Input>, NoInfer<Output>>;
   /** How often a run that fails is walked again from the top, keeping its finished calls. 0 by default. */
   readonly retries?: number;
@@ -53,13 +60,13 @@ export interface AgentOptions<Input = unknown, Output = string> {
   readonly steps?: readonly StepEdit[];
 }
 
-declare const types: unique symbol;
-
-/** An agent holds no state of its own: one serves any number of runs and users at once. */
-export interface Agent<Input = unknown, Output = unknown> extends AgentDefinition {
+export interface Agent<Input = unknown, Output = unknown>
+  extends AgentDefinition,
+    Omit<Runnable<Input, Output>, keyof AgentDefinition> {
   readonly kind: "agent";
-  readonly [types]?: { input: Input; output: Output };
 }
+
+const callees = z.union([z.array(shapes.runnable), shapes.fn], "must list agents or graphs").optional();
 
 const optionsSchema = z.strictObject({
   name: shapes.name,
@@ -69,6 +76,8 @@ const optionsSchema = z.strictObject({
   budget: shapes.budget.optional(),
   instructions: z.string().or(shapes.fn).optional(),
   tools: z.array(shapes.having("kind", "must be made by tool(), or by mcp() and awaited")).optional(),
+  agents: callees,
+  handoffs: callees,
   inputSchema: shapes.zodSchema.optional(),
   outputSchema: shapes.zodSchema.optional(),
   parserModel: modelSchema.optional(),
@@ -91,7 +100,20 @@ export function agent<Input = unknown, Output = string>(options: AgentOptions<In
   if (!options.outputSchema && (options.parserModel ?? options.maxRepairs) !== undefined) {
     throw new TroupeError("INVALID_DEFINITION", `${what}: parserModel and maxRepairs need an outputSchema.`);
   }
-  const { tools = [], steps = [], retries, retryDelayMs = 1000, exponentialBackoff = false, ...rest } = options;
+  const {
+    tools = [],
+    agents,
+    handoffs,
+    steps = [],
+    retries = 0,
+    retryDelayMs = NO_RETRIES.delayMs,
+    exponentialBackoff = false,
+    ...rest
+  } = options;
+  const makeToolbox = (): Toolbox =>
+    new Toolbox([...tools, ...listOf(agents).map(subAgentTool), ...listOf(handoffs).map(handoffTool)], what);
+  // Callees that are given by a function may not be defined yet.
+  let toolbox = typeof agents === "function" || typeof handoffs === "function" ? undefined : makeToolbox();
   return Object.freeze({
     ...rest,
     kind: "agent",
@@ -99,8 +121,12 @@ export function agent<Input = unknown, Output = string>(options: AgentOptions<In
     fallback: options.fallback && resolveFallback(options.fallback),
     outputFormat: options.outputSchema && new OutputFormat(options.outputSchema, what),
     parserModel: options.parserModel === undefined ? undefined : resolveModel(options.parserModel),
-    toolbox: new Toolbox(tools, what),
-    retry: retries ? { retries, delayMs: retryDelayMs, exponential: exponentialBackoff } : undefined,
+    get toolbox() {
+      toolbox ??= makeToolbox();
+      return toolbox;
+    },
+    callees: () => [...listOf(agents), ...listOf(handoffs)],
+    retry: { retries, delayMs: retryDelayMs, exponential: exponentialBackoff },
     steps: pipelineFor(steps, what),
   });
 }

@@ -1,16 +1,31 @@
 import { createHash, randomUUID } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
-import type { Created } from "../actors/entries.ts";
+import type { Created, Lineage } from "../actors/entries.ts";
 import type { RunState } from "../actors/run-state.ts";
 import type { Program } from "../actors/step.ts";
-import { overrideBudget } from "../actors/usage.ts";
+import type { OnlyTask } from "../actors/task-view.ts";
+import { overrideBudget, tighterBudget } from "../actors/usage.ts";
 import { type ErrorInfo, TroupeError } from "../machines/error.ts";
 import { codec, encodedBytes } from "./codec.ts";
+import type { Message } from "./models/model.ts";
 import type { RunOptions } from "./run-options.ts";
 import type { Settings } from "./settings.ts";
 
 /** What a run keeps of its options for the steps alone: the actors never read it. */
-export type StepOptions = Pick<RunOptions, "attachments">;
+export interface StepOptions extends Pick<RunOptions, "attachments"> {
+  /** An ancestor's answer is guarded, so this run shows no text. */
+  readonly quiet?: boolean;
+  /** A conversation that has been handed over, to stand in place of the input. */
+  readonly conversation?: readonly Message[];
+  readonly only?: OnlyTask;
+}
+
+/** What a parent adds to a request. */
+export interface ChildOptions {
+  readonly parent?: Lineage;
+  readonly retries?: number;
+  readonly stepOptions?: StepOptions;
+}
 
 /** Ids begin with the time, so that a store's index grows at one end. */
 export function newRunId(): string {
@@ -22,25 +37,27 @@ export function newRunId(): string {
 export function toCreated(
   program: Program,
   given: unknown,
-  options: RunOptions,
+  options: RunOptions & ChildOptions,
   { maxInputBytes }: Settings,
 ): [Created, ErrorInfo | undefined] {
   if (given === undefined) throw new TroupeError("INVALID_OPTION", `A run of "${program.name}" needs an input.`);
-  const { attachments } = options;
-  const stepOptions: StepOptions | undefined = attachments?.length ? { attachments } : undefined;
+  const { attachments, parent } = options;
+  const stepOptions = attachments?.length ? { attachments } : options.stepOptions;
   const created: Created = {
     type: "run.created",
     at: Date.now(),
     agent: program.name,
     input: codec.encode(given, "The input"),
-    source: options.source ?? "library",
+    source: parent ? "parent" : (options.source ?? "library"),
+    parent,
+    retries: options.retries,
     userId: options.userId,
     scopes: options.scopes,
     priority: options.priority,
     deadline: options.deadline?.getTime(),
     timeoutMs: options.timeoutMs ?? program.timeoutMs,
     model: options.model,
-    budget: overrideBudget(program.budget, options.budget),
+    budget: (parent ? tighterBudget : overrideBudget)(program.budget, options.budget),
     partialOnTimeout: options.partialOnTimeout,
     metadata: options.metadata && codec.encode(options.metadata, "The metadata"),
     options: stepOptions && codec.encode(stepOptions, "The options"),
@@ -66,9 +83,12 @@ export function checkSameRequest({ id, created: stored }: RunState, asked: Creat
   const same =
     stored.agent === asked.agent &&
     stored.userId === asked.userId &&
+    stored.parent?.id === asked.parent?.id &&
     isDeepStrictEqual(stored.forkOf, asked.forkOf) &&
-    isDeepStrictEqual(codec.decode(stored.input), codec.decode(asked.input)) &&
-    isDeepStrictEqual(stepOptionsOf(stored).attachments, stepOptionsOf(asked).attachments);
+    // A parent that makes its request again after a crash means the same child, even if it now words it otherwise.
+    (asked.parent !== undefined ||
+      (isDeepStrictEqual(codec.decode(stored.input), codec.decode(asked.input)) &&
+        isDeepStrictEqual(stepOptionsOf(stored).attachments, stepOptionsOf(asked).attachments)));
   if (same) return;
   throw new TroupeError(
     "ID_CONFLICT",

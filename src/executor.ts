@@ -1,8 +1,9 @@
-import { answer } from "../actors/answers.ts";
-import { cancel } from "../actors/cancel.ts";
-import type { Created, Encoded, Entry } from "../actors/entries.ts";
+import { answer, type EncodedAnswers } from "../actors/answers.ts";
+import { cancel, wakeParent } from "../actors/cancel.ts";
+import type { Created, Encoded, Entry, Lineage } from "../actors/entries.ts";
 import type { EventQueue } from "../actors/event-queue.ts";
 import { positionOf } from "../actors/events.ts";
+import type { ChildRef } from "../actors/executor.ts";
 import { inheritedEntries } from "../actors/fork.ts";
 import { createdOf, type Journal, Superseded } from "../actors/journal.ts";
 import { Readers } from "../actors/readers.ts";
@@ -11,16 +12,16 @@ import type { RunState } from "../actors/run-state.ts";
 import { steer } from "../actors/steer.ts";
 import type { Supervisor } from "../actors/supervisor.ts";
 import { overrideBudget } from "../actors/usage.ts";
-import { type ErrorInfo, messageOf, TroupeError } from "../machines/error.ts";
+import { type ErrorInfo, messageOf, TroupeError, unless } from "../machines/error.ts";
 import { codec, encodedBytes } from "./codec.ts";
-import { checkSameRequest, newRunId, toCreated } from "./creation.ts";
+import { type ChildOptions, checkSameRequest, newRunId, toCreated } from "./creation.ts";
 import { onAbort } from "./on-abort.ts";
 import { answerPauses } from "./on-pending.ts";
 import type { ForkOptions, RunOptions } from "./run-options.ts";
 import type { Settings } from "./settings.ts";
 import type { Answers } from "./tools/answers.ts";
 
-export interface RunRequest extends RunOptions {
+export interface RunRequest extends RunOptions, ChildOptions {
   readonly agent: string;
   readonly input: unknown;
   /** What the caller will read: every event from the first, or perhaps some later on. */
@@ -41,6 +42,7 @@ export interface Started {
 }
 
 const CANCELLED: ErrorInfo = { code: "CANCELLED", message: "The run was cancelled." };
+const PARENT_STOPPED: ErrorInfo = { code: "CANCELLED", message: "Its parent no longer needs it." };
 
 /** The one way in. Every call that starts, steers or reads a run goes through here. */
 export class Executor {
@@ -54,6 +56,10 @@ export class Executor {
     this.#settings = settings;
   }
 
+  check(agent: string): void {
+    this.#supervisor.programFor(agent);
+  }
+
   start(request: RunRequest): Started {
     const [created, refusal] = toCreated(
       this.#supervisor.programFor(request.agent),
@@ -64,8 +70,12 @@ export class Executor {
     return this.#launch(created, refusal, request);
   }
 
-  async fork(id: string, { at, repeatEffects = false, steer: text, ...options }: ForkOptions): Promise<Started> {
-    const origin = await this.#stateOf(id);
+  async fork(
+    id: string,
+    { at, repeatEffects = false, steer: text, ...options }: ForkOptions,
+    parent?: Lineage,
+  ): Promise<Started> {
+    const origin = await this.stateOf(id);
     const { entries } = await this.#supervisor.rejections.read(id, 0);
     if (origin.standing.stage.name === "REJECTED") {
       throw new TroupeError("RUN_ENDED", `Run "${id}" was rejected, so it has no work to fork. Start a new run.`);
@@ -76,13 +86,19 @@ export class Executor {
     const created: Created = {
       ...old,
       at: Date.now(),
-      source: options.source ?? "library",
+      source: parent ? "parent" : (options.source ?? "library"),
+      parent,
       deadline: undefined,
       timeoutMs: options.timeoutMs ?? old.timeoutMs,
       model: options.model ?? old.model,
       budget: overrideBudget(old.budget, options.budget),
       forkOf: at === undefined ? { id } : { id, at },
     };
+    return this.#launch(created, undefined, { ...options, inherited });
+  }
+
+  /** Starts a run that begins with the given entries. */
+  startWith(created: Created, inherited: readonly Entry[], options: Launch): Started {
     return this.#launch(created, undefined, { ...options, inherited });
   }
 
@@ -94,7 +110,8 @@ export class Executor {
     const { onPending } = request;
     const id = request.id ?? newRunId();
     // The reader comes first, so that it misses nothing.
-    const reader = request.reading === "stream" ? this.#readers.events(id, 0, onPending !== undefined) : undefined;
+    const reader =
+      request.reading === "stream" ? this.#readers.events(id, { throughPauses: onPending !== undefined }) : undefined;
 
     let stored: () => Promise<void>;
     let settled: Promise<RunState>;
@@ -139,15 +156,43 @@ export class Executor {
   }
 
   async get(id: string): Promise<Run> {
-    return toRun(await this.#stateOf(id), codec);
+    return toRun(await this.stateOf(id), codec);
   }
 
   async cancel(id: string): Promise<Run> {
-    return toRun(await cancel(this.#supervisor, id, CANCELLED), codec);
+    const state = await cancel(this.#supervisor, id, CANCELLED);
+    const { parent } = state.created;
+    // The parent may be in another service's store, and then learns of it when it next asks.
+    if (parent) await wakeParent(this.#supervisor, parent).catch(unless("UNKNOWN_RUN"));
+    return toRun(state, codec);
+  }
+
+  answerChild(id: string, answers: EncodedAnswers): Promise<void> {
+    return answer(this.#supervisor, id, answers, true);
+  }
+
+  async cancelChild({ id, agent, parent }: ChildRef, gently: boolean): Promise<Run> {
+    for (;;) {
+      const state = await cancel(this.#supervisor, id, PARENT_STOPPED, gently).catch(unless("UNKNOWN_RUN"));
+      if (state?.standing.stage.final) return toRun(state, codec);
+      if (state) await this.#readers.settled(id);
+      else {
+        // Its parent may be about to make it. With the id taken, it cannot.
+        const created: Created = {
+          type: "run.created",
+          at: Date.now(),
+          agent,
+          input: codec.encode(null, ""),
+          source: "parent",
+          parent,
+        };
+        await this.#beginOrJoin(id, created, PARENT_STOPPED, { id }).catch(unless("ID_CONFLICT"));
+      }
+    }
   }
 
   events(id: string, after: number | undefined): EventQueue {
-    const { queue, follower } = this.#readers.events(id, after);
+    const { queue, follower } = this.#readers.events(id, { after });
     // A run that began in this very tick is not in the store yet.
     const journal = this.#supervisor.actorOf(id)?.journal;
     if (!journal || journal.exists) follower.catchUp();
@@ -171,7 +216,7 @@ export class Executor {
     settled.then(forget, forget);
   }
 
-  #stateOf(id: string): Promise<RunState> {
+  stateOf(id: string): Promise<RunState> {
     return this.#supervisor.visit(id, async (journal) => {
       await journal.sync();
       return journal.state;
@@ -179,11 +224,15 @@ export class Executor {
   }
 
   #begin(id: string, created: Created, refusal: ErrorInfo | undefined, request: Launch): Journal {
-    const arrival = { isNew: true, mayExist: request.id !== undefined, watched: request.reading !== undefined };
+    const arrival = {
+      isNew: !created.parent,
+      mayExist: request.id !== undefined,
+      watched: request.reading !== undefined,
+    };
     return this.#supervisor.begin(
       id,
       created,
-      refusal ?? (request.signal?.aborted ? CANCELLED : this.#queueRefusal()),
+      refusal ?? (request.signal?.aborted ? CANCELLED : this.#queueRefusal(created)),
       arrival,
       request.inherited,
     );
@@ -198,7 +247,7 @@ export class Executor {
   ): Promise<Journal | undefined> {
     const supervisor = this.#supervisor;
     // A full queue is no reason to turn away a caller whose run exists.
-    const isStored = supervisor.scheduler.isFull && (await supervisor.store.read(id, 0)).head !== 0;
+    const isStored = !created.parent && supervisor.scheduler.isFull && (await supervisor.store.read(id, 0)).head !== 0;
     if (!isStored && !supervisor.actorOf(id)) {
       const journal = this.#begin(id, created, refusal, request);
       await journal
@@ -206,13 +255,13 @@ export class Executor {
         .catch((error) => (journal.exists || error instanceof Superseded ? undefined : Promise.reject(error)));
       if (journal.exists) return journal;
     }
-    checkSameRequest(await this.#stateOf(id), created);
+    checkSameRequest(await this.stateOf(id), created);
     await supervisor.take(id);
     return undefined;
   }
 
-  #queueRefusal(): ErrorInfo | undefined {
-    if (!this.#supervisor.scheduler.isFull) return undefined;
+  #queueRefusal({ parent }: Created): ErrorInfo | undefined {
+    if (parent || !this.#supervisor.scheduler.isFull) return undefined;
     const message = `The queue is full: ${this.#settings.maxQueued} runs are waiting. Try again later, or raise maxQueued.`;
     return { code: "QUEUE_FULL", message };
   }

@@ -78,6 +78,16 @@ export const forkOptionsSchema = runOptionsSchema
     steer: z.string().min(1).optional(),
   });
 
+export type RerunOptions = Pick<ForkOptions, "id" | "repeatEffects" | "signal" | "onPending" | "source">;
+
+export const rerunOptionsSchema = forkOptionsSchema.pick({
+  id: true,
+  repeatEffects: true,
+  signal: true,
+  onPending: true,
+  source: true,
+});
+
 export interface ListOptions {
   readonly status?: RunStatus;
   readonly agent?: string;

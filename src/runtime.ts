@@ -5,15 +5,17 @@ import type { Listener } from "../actors/bus.ts";
 import type { RunEvent } from "../actors/events.ts";
 import type { Log } from "../actors/log.ts";
 import type { Run } from "../actors/run.ts";
-import type { Program } from "../actors/step.ts";
 import type { Store } from "../actors/store.ts";
 import { Supervisor } from "../actors/supervisor.ts";
 import { isTroupeError, messageOf, TroupeError } from "../machines/error.ts";
-import type { Agent } from "./agent.ts";
+import { childCalls } from "./child-calls.ts";
 import { codec } from "./codec.ts";
 import { Executor, type RunRequest, type Started } from "./executor.ts";
+import type { Graph } from "./graphs/graph.ts";
+import { rerunOf } from "./graphs/rerun.ts";
+import { reportOnTask, type TaskReport } from "./graphs/slot.ts";
 import { defaultLogger, shieldLogger } from "./logger.ts";
-import { agentProgram } from "./pipeline/program.ts";
+import { isAgent, programsOf, register } from "./registry.ts";
 import {
   eventOptionsSchema,
   type ForkOptions,
@@ -21,9 +23,12 @@ import {
   identifier,
   type ListOptions,
   listOptionsSchema,
+  type RerunOptions,
   type RunOptions,
+  rerunOptionsSchema,
   runOptionsSchema,
 } from "./run-options.ts";
+import type { Runnable } from "./runnable.ts";
 import { resolveSettings, type Settings } from "./settings.ts";
 import * as shapes from "./shapes.ts";
 import { sqliteStore } from "./stores/sqlite/store.ts";
@@ -34,7 +39,7 @@ import { validate } from "./validate.ts";
 
 export interface RuntimeOptions extends Partial<Settings> {
   /** The agents that this runtime runs and recovers. With none, it can still read and cancel stored runs. */
-  readonly agents?: readonly Agent[];
+  readonly agents?: readonly Runnable[];
   /** By default, SQLite at `storePath`. */
   readonly store?: Store;
   /** A pino logger to use instead of the default one. */
@@ -53,7 +58,7 @@ export interface RunHandle<Output = unknown> {
 }
 
 const partsSchema = z.object({
-  agents: z.array(shapes.having("kind", "must be made by agent()")),
+  agents: z.array(shapes.runnable),
   store: shapes.having("open", "must be a store, such as sqliteStore(path)").optional(),
   logger: shapes.having("isLevelEnabled", "must be a pino logger").optional(),
   inspect: z.union([shapes.fn, shapes.having("next", "")], "must be a function or an observer").optional(),
@@ -68,29 +73,23 @@ export async function createRuntime(options: RuntimeOptions = {}): Promise<Runti
   const settings = resolveSettings(overrides);
   const log = logger ? shieldLogger(logger) : defaultLogger(settings.logLevel);
 
-  const named = new Map<string, Agent>();
-  for (const agent of agents) {
-    if ((named.get(agent.name) ?? agent) !== agent)
-      throw new TroupeError("INVALID_DEFINITION", `Two agents are named "${agent.name}".`);
-    named.set(agent.name, agent);
-  }
-  const health = new HealthMonitor([...named.values()], settings, log);
-  const toolServices = new ToolServices(health, settings);
-  const programs = new Map(
-    [...named].map(([name, agent]) => [name, agentProgram(agent, settings, toolServices) as unknown as Program]),
-  );
+  const named = register(agents);
+  const health = new HealthMonitor([...named.values()].filter(isAgent), settings, log);
+  const programs = programsOf(named, settings, new ToolServices(health, settings));
 
   const owner = randomUUID();
   const connection = await (store ?? sqliteStore(settings.storePath)).open({ owner, leaseMs: settings.leaseMs, log });
   log.info({ owner, settings, agents: [...named.keys()] }, "runtime started");
   const supervisor = new Supervisor({ owner, store: connection, programs, codec, log, limits: settings, inspect });
+  const executor = new Executor(supervisor, settings);
+  supervisor.executor = childCalls(executor);
   // Recovered runs call tools at once, so the checks come first.
   await health.checked();
   await supervisor.recover().catch((error) => {
     health.close();
     throw error;
   });
-  return new Runtime(supervisor, named, settings, health);
+  return new Runtime(supervisor, executor, named, settings, health);
 }
 
 /** Every outcome is a `Run`. A caller's own mistake, or a store that fails, throws a `TroupeError`. */
@@ -98,24 +97,32 @@ export class Runtime {
   readonly settings: Settings;
   readonly #supervisor: Supervisor;
   readonly #executor: Executor;
-  readonly #agents: ReadonlyMap<string, Agent>;
+  readonly #agents: ReadonlyMap<string, Runnable>;
   readonly #health: HealthMonitor;
   readonly #holds: readonly (() => Promise<void>)[];
   #closing: Promise<void> | undefined;
   #closed = false;
 
-  constructor(supervisor: Supervisor, agents: ReadonlyMap<string, Agent>, settings: Settings, health: HealthMonitor) {
+  constructor(
+    supervisor: Supervisor,
+    executor: Executor,
+    agents: ReadonlyMap<string, Runnable>,
+    settings: Settings,
+    health: HealthMonitor,
+  ) {
     this.settings = settings;
     this.#supervisor = supervisor;
-    this.#executor = new Executor(supervisor, settings);
+    this.#executor = executor;
     this.#agents = agents;
     this.#health = health;
-    this.#holds = [...agents.values()].flatMap(({ toolbox }) => toolbox.sources.map((source) => source.hold()));
+    this.#holds = [...agents.values()]
+      .filter(isAgent)
+      .flatMap(({ toolbox }) => toolbox.sources.map((source) => source.hold()));
   }
 
   /** Gives the run once it ends or pauses. */
   async run<Input, Output>(
-    agent: Agent<Input, Output> | string,
+    agent: Runnable<Input, Output> | string,
     input: NoInfer<Input>,
     options?: RunOptions,
   ): Promise<Run<Output>> {
@@ -124,7 +131,7 @@ export class Runtime {
 
   /** Resolves once the run is stored: from then on it survives this process. */
   async spawn<Input, Output>(
-    agent: Agent<Input, Output> | string,
+    agent: Runnable<Input, Output> | string,
     input: NoInfer<Input>,
     options?: RunOptions,
   ): Promise<RunHandle<Output>> {
@@ -143,7 +150,7 @@ export class Runtime {
 
   /** Starts a run and gives its events, of which the last is `run.settled`. The run goes on if the reader stops. */
   stream<Input, Output>(
-    agent: Agent<Input, Output> | string,
+    agent: Runnable<Input, Output> | string,
     input: NoInfer<Input>,
     options?: RunOptions,
   ): AsyncIterableIterator<RunEvent<Output>> {
@@ -190,6 +197,34 @@ export class Runtime {
     this.#checkAccepting();
     return (
       await this.#executor.fork(this.#checkId(id), validate(forkOptionsSchema, options, "INVALID_OPTION", "fork"))
+    ).settled;
+  }
+
+  /** What one task of a run's graph was given, and what it gave. */
+  async inspectTask(id: string, task: string): Promise<TaskReport> {
+    return reportOnTask(await this.#executor.stateOf(this.#checkId(id)), task);
+  }
+
+  /** Runs one task of a graph's run again, alone, from its stored inputs. Its result is the new run's output. */
+  async rerunTask(id: string, task: string, options: RerunOptions = {}): Promise<Run> {
+    this.#checkAccepting();
+    const { repeatEffects = false, ...launch } = validate(rerunOptionsSchema, options, "INVALID_OPTION", "rerunTask");
+    const origin = await this.#executor.stateOf(this.#checkId(id));
+    const graph = this.#agents.get(origin.created.agent);
+    if (graph?.kind !== "graph")
+      throw new TroupeError("UNKNOWN_AGENT", `Run "${id}" is not of a graph that this runtime has.`);
+    const { only, entries } = rerunOf(origin, task, (graph as Graph).plan, repeatEffects);
+    const fresh = {
+      at: Date.now(),
+      parent: undefined,
+      deadline: undefined,
+      source: launch.source ?? "library",
+      forkOf: { id },
+    } as const;
+    return this.#executor.startWith(
+      { ...origin.created, ...fresh, options: codec.encode({ only }, "") },
+      entries,
+      launch,
     ).settled;
   }
 
@@ -250,7 +285,7 @@ export class Runtime {
   }
 
   #start(
-    agent: Agent | string,
+    agent: Runnable | string,
     input: unknown,
     options: RunOptions | undefined,
     reading?: RunRequest["reading"],
@@ -263,7 +298,7 @@ export class Runtime {
     return this.#executor.start({ ...checked, agent: name, input, reading });
   }
 
-  #nameOf(agent: Agent | string): string {
+  #nameOf(agent: Runnable | string): string {
     if (typeof agent === "string") return agent;
     if ((this.#agents.get(agent?.name) ?? agent) === agent) return agent?.name;
     throw new TroupeError(

@@ -38,6 +38,12 @@ const settingsSchema = z.strictObject({
   drainMs: durationMs.or(z.literal(0)).default(5000),
   /** How often a run is recovered without making progress before it fails with CRASH_LOOP. */
   maxRecoveries: count.default(4),
+  /** How many levels of children a run may have below it. */
+  maxDepth: count.default(10),
+  /** How many children one run may start. */
+  maxChildren: count.default(10_000),
+  /** How many tasks a graph may have, and how many items one task may fan out over. */
+  maxTasks: count.default(100_000),
   /** The most that a run's input and metadata, or one answer, may come to. */
   maxInputBytes: count.default(32 * 2 ** 20),
   /** For agents that do not set `maxToolCalls`. */

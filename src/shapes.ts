@@ -1,6 +1,8 @@
 // Pieces of zod schema that definitions, settings and options share.
+
 import { z } from "zod";
 import { MAX_TIMER_MS } from "../actors/keep-alive.ts";
+import { isRunnable } from "./runnable.ts";
 
 /** What providers allow in a tool's name. Agents are offered as tools, so it holds for theirs too. */
 export const name = z.string().regex(/^[\w-]{1,64}$/, "must be 1 to 64 letters, digits, underscores or hyphens");
@@ -17,6 +19,10 @@ export const budget = z
 export const fn = z.custom<(...args: never[]) => unknown>((value) => typeof value === "function", "must be a function");
 
 export const zodSchema = z.custom<z.ZodType>((value) => hasMember(value, "_zod"), "must be a zod 4 schema");
+
+export const effect = z.enum(["read", "idempotent", "write"]);
+
+export const runnable = z.custom(isRunnable, "must be made by agent() or graph()");
 
 /** Recognises an object by a member that it must have. */
 export function having<Value>(member: string, message: string): z.ZodType<Value> {

@@ -106,3 +106,10 @@ test("an answer that comes after the time is refused, even before anyone has not
 
   await expect(runtime.resume(id, { [pending[0].id]: ANSWERS.approval })).rejects.toThrow(/WAIT_EXPIRED/);
 });
+
+test("a run that ends while an external write is handed out lists it as unknown", async () => {
+  const { runtime, desk } = await calling([weigh()], [{ name: "weigh" }]);
+  const { id } = await runtime.run(desk, "Go");
+
+  expect((await runtime.cancel(id)).unknownEffects).toEqual([{ tool: "weigh", args: {} }]);
+});

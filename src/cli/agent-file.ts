@@ -4,7 +4,7 @@ import { register } from "node:module";
 import { basename } from "node:path";
 import { pathToFileURL } from "node:url";
 import { messageOf, TroupeError } from "../../machines/error.ts";
-import type { Agent } from "../agent.ts";
+import { isRunnable, type Runnable } from "../runnable.ts";
 
 const EXAMPLE = "export default agent({ name, model })";
 
@@ -12,12 +12,12 @@ const EXAMPLE = "export default agent({ name, model })";
  * Loads a TypeScript or JavaScript file and gives the agent of that name. Without a name it gives the default
  * export, or else the only agent.
  */
-export async function loadAgent(file: string, name?: string): Promise<Agent> {
+export async function loadAgent(file: string, name?: string): Promise<Runnable> {
   const exported = await importFile(file);
-  const agents = [...new Set(Object.values(exported).flat().filter(isAgent))];
+  const agents = [...new Set(Object.values(exported).flat().filter(isRunnable))];
   if (agents.length === 0)
     throw new TroupeError("INVALID_DEFINITION", `${file} exports no agent. Add one, as in: ${EXAMPLE}`);
-  if (name === undefined && isAgent(exported.default)) return exported.default;
+  if (name === undefined && isRunnable(exported.default)) return exported.default;
 
   const [chosen, rival] = agents.filter((agent) => agent.name === (name ?? agent.name));
   if (chosen && !rival) return chosen;
@@ -25,10 +25,6 @@ export async function loadAgent(file: string, name?: string): Promise<Agent> {
   if (!chosen) throw new TroupeError("UNKNOWN_AGENT", `${file} exports no agent named "${name}". It has ${names}.`);
   const advice = name === undefined ? "Choose one with --agent NAME." : "Give each its own name.";
   throw new TroupeError("INVALID_OPTION", `${file} exports several agents: ${names}. ${advice}`);
-}
-
-function isAgent(value: unknown): value is Agent {
-  return (value as Partial<Agent> | null | undefined)?.kind === "agent";
 }
 
 async function importFile(file: string): Promise<Record<string, unknown>> {

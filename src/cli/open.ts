@@ -1,7 +1,8 @@
 import { existsSync } from "node:fs";
 import { TroupeError } from "../../machines/error.ts";
-import type { Agent } from "../agent.ts";
 import { chosenModel } from "../models/choice.ts";
+import { isAgent, register } from "../registry.ts";
+import type { Runnable } from "../runnable.ts";
 import { createRuntime, type Runtime } from "../runtime.ts";
 import { resolveSettings } from "../settings.ts";
 
@@ -12,16 +13,18 @@ export interface StoreFlags {
 }
 
 /** A run that reaches a model with no key fails for good, so that is found out before any run is touched. */
-export function checkModel(agent: Agent, override: string | undefined): void {
-  const model = override ?? agent.model;
-  if (typeof model !== "function") chosenModel(model).check?.();
-  agent.parserModel?.check?.();
+export function checkModel(root: Runnable, override: string | undefined): void {
+  for (const agent of [...register([root]).values()].filter(isAgent)) {
+    const model = (agent === root ? override : undefined) ?? agent.model;
+    if (typeof model !== "function") chosenModel(model).check?.();
+    agent.parserModel?.check?.();
+  }
 }
 
 /** The one place where commands open a runtime. With no agents, it takes over no run. */
 export async function withRuntime<Result>(
   flags: StoreFlags,
-  agents: readonly Agent[],
+  agents: readonly Runnable[],
   work: (runtime: Runtime) => Promise<Result>,
 ): Promise<Result> {
   const runtime = await createRuntime({ agents, storePath: flags.store });

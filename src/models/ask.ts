@@ -40,7 +40,7 @@ export async function askModel(
 
   for (let model = first; ; ) {
     const lane = laneOf(context.host.settings as Settings, model.id);
-    checkBudget(run, model.id, lane.prices);
+    checkBudget(context, model.id, lane.prices);
     if (log.isLevelEnabled("debug")) {
       const tools = request.tools.map(({ name }) => name);
       log.debug(

@@ -1,27 +1,17 @@
-import type { RunState } from "../../actors/run-state.ts";
-import type { Budget } from "../../actors/usage.ts";
+import { type Account, accountsOf } from "../../actors/budget.ts";
+import type { RunContext } from "../../actors/run-context.ts";
+import { BUDGET_MEASURES } from "../../actors/usage.ts";
 import { TroupeError } from "../../machines/error.ts";
 import { hasPrice, type Prices } from "./prices.ts";
 
-const MEASURES = ["tokens", "costUsd", "modelCalls"] as const;
-
-/** What a run may still spend, in each measure that it has a limit for. Below zero once a call has overshot. */
-export function budgetLeft({ created: { budget }, usage }: RunState): Budget | undefined {
-  if (!budget) return undefined;
-  const spent = { ...usage, tokens: usage.inputTokens + usage.outputTokens };
-  const left: { -readonly [Measure in keyof Budget]: number } = {};
-  for (const measure of MEASURES) {
-    const limit = budget[measure];
-    if (limit !== undefined) left[measure] = limit - (spent[measure] ?? 0);
-  }
-  return left;
+/** Throws unless the run may make one more call to this model. A budget that cannot be measured allows none. */
+export function checkBudget(context: RunContext, modelId: string, prices: Prices | undefined): void {
+  if (context.run.created.budget)
+    for (const account of accountsOf(context).reverse()) checkAccount(account, modelId, prices);
 }
 
-/** Throws unless the run may make one more call to this model. A budget that cannot be measured allows none. */
-export function checkBudget(run: RunState, modelId: string, prices: Prices | undefined): void {
-  const left = budgetLeft(run);
-  if (!left) return;
-  for (const measure of MEASURES) {
+function checkAccount({ run, usage, left }: Account, modelId: string, prices: Prices | undefined): void {
+  for (const measure of BUDGET_MEASURES) {
     const rest = left[measure];
     if (rest === undefined || rest > 0) continue;
     const limit = run.created.budget?.[measure] ?? 0;
@@ -38,7 +28,7 @@ export function checkBudget(run: RunState, modelId: string, prices: Prices | und
         `Set models["${modelId}"].prices in the runtime's settings, or give the budget in tokens.`,
     );
   }
-  if (run.usage.unreportedCalls && (left.tokens ?? left.costUsd) !== undefined) {
+  if (usage.unreportedCalls && (left.tokens ?? left.costUsd) !== undefined) {
     throw new TroupeError(
       "BUDGET_UNMEASURABLE",
       `Run "${run.id}" has a budget in tokens or dollars, but its model did not report what it used. ` +

@@ -12,8 +12,7 @@ export const buildPrompt: AgentStep = {
     const format = formatInstruction(state);
     const system = own && format ? `${own}\n\n${format}` : own || format;
     const messages: Message[] = system ? [{ role: "system", content: system }] : [];
-    messages.push({ role: "user", content: userContent(state) });
-    return { messages };
+    return { messages: messages.concat(state.options.conversation ?? { role: "user", content: userContent(state) }) };
   },
 };
 

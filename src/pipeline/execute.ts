@@ -5,11 +5,11 @@ import { type ErrorInfo, messageOf } from "../../machines/error.ts";
 import { codec } from "../codec.ts";
 import { askModel, type Reply, recordedReply } from "../models/ask.ts";
 import type { Message, ToolCall, ToolSpec } from "../models/model.ts";
-import { callTools } from "../tools/batch.ts";
+import { callTools, isHandoff } from "../tools/batch.ts";
 import type { Request } from "../tools/clearance.ts";
 import { modelOf } from "./select-model.ts";
 import type { AgentStep, PipelineState } from "./state.ts";
-import { isGuarded, voiceOf } from "./voice.ts";
+import { voiceOf } from "./voice.ts";
 
 /** How many replies in a row may be cut off in the middle of their calls before the run gives up. */
 const MAX_CUT_OFFS = 3;
@@ -27,7 +27,7 @@ export const execute: AgentStep = {
     const { agent, settings, fit } = state;
     const model = modelOf(state);
     const messages = [...state.messages];
-    const voice = voiceOf(agent, context);
+    const voice = voiceOf(state, context);
     let callsLeft = agent.maxToolCalls ?? settings.maxToolCalls;
     let cutOffs = 0;
     let steersRead = 0;
@@ -59,7 +59,7 @@ export const execute: AgentStep = {
         const error = faultIn(reply);
         if (error) {
           context.add({ type: "discarded", key });
-          return { error, output: (cutOffs > 0 && !isGuarded(agent) && reply.text) || undefined };
+          return { error, output: (cutOffs > 0 && !state.quiet && reply.text) || undefined };
         }
         messages.push(toMessage(reply));
         if (steersRead === context.run.steers.length) {
@@ -76,7 +76,9 @@ export const execute: AgentStep = {
         const allowed = index < callsLeft || context.run.calls.has(id);
         return toRequest(id, call, state, cutOffs > 0 ? CUT_OFF : allowed ? undefined : OVER_LIMIT);
       });
-      const results = await callTools(requests, state, context);
+      const handsOver = requests.some(isHandoff);
+      const setting = handsOver ? { ...state, conversation: () => soFar(messages, reply, requests, context) } : state;
+      const results = await callTools(requests, setting, context);
       if (results === WAITING) return WAITING;
       callsLeft -= requests.length;
       addTurn(messages, reply, requests, results);
@@ -132,6 +134,22 @@ function addTurn(
         : { role: "tool", toolCallId: id, name, content },
     );
   }
+}
+
+/** The conversation with the calls of this turn that have finished, so that whoever takes over does not repeat them. */
+function soFar(
+  messages: readonly Message[],
+  reply: Reply,
+  requests: readonly Request[],
+  { run }: RunContext,
+): Message[] {
+  const resultOf = (index: number): CallResult | undefined => run.calls.get(requests[index]?.id ?? "")?.result;
+  const done = <Item>(items: readonly Item[]): Item[] => items.filter((_, index) => resultOf(index));
+  const results = requests.flatMap((_, index) => resultOf(index) ?? []);
+  const conversation = [...messages];
+  if (results.length > 0)
+    addTurn(conversation, { ...reply, toolCalls: done(reply.toolCalls), opaque: undefined }, done(requests), results);
+  return conversation;
 }
 
 export function toMessage({ text, reasoning, opaque }: Reply, toolCalls?: readonly ToolCall[]): Message {

@@ -43,7 +43,7 @@ async function parseAnswer(
 ): Promise<Additions<PipelineState>> {
   const { agent, steersRead = 0 } = state;
   const { parserModel, maxRepairs = MAX_REPAIRS } = agent;
-  const voice = voiceOf(agent, context);
+  const voice = voiceOf(state, context);
   const fit = parserModel ? undefined : state.fit;
   const keys = [answerKey];
   const giveUp = (error: ErrorInfo): Additions<PipelineState> => {

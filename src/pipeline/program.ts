@@ -1,17 +1,18 @@
 import type { Encoded } from "../../actors/entries.ts";
 import { isUnfinished, type RunState } from "../../actors/run-state.ts";
 import type { Program } from "../../actors/step.ts";
-import { messageOf, TroupeError } from "../../machines/error.ts";
+import { type ErrorInfo, messageOf, TroupeError } from "../../machines/error.ts";
 import { codec } from "../codec.ts";
 import { stepOptionsOf } from "../creation.ts";
+import type { Runnable } from "../runnable.ts";
 import type { Settings } from "../settings.ts";
 import { checkAnswer } from "../tools/answers.ts";
 import { searchToolName } from "../tools/search-tool.ts";
 import type { ToolServices } from "../tools/services.ts";
 import { describeIssues } from "../validate.ts";
 import { STEP_CALL_PREFIX } from "./custom.ts";
-import type { AgentDefinition, PipelineState } from "./state.ts";
-import { sayTheRest } from "./voice.ts";
+import type { AgentDefinition, Beginning, PipelineState, RunInfo } from "./state.ts";
+import { isGuarded, sayTheRest } from "./voice.ts";
 
 const NO_DEPENDENCIES = Object.freeze({});
 const NONE: readonly never[] = Object.freeze([]);
@@ -28,30 +29,15 @@ export function agentProgram(
     retry: agent.retry,
     timeoutMs: agent.timeoutMs,
     budget: agent.budget,
-    refuse(input) {
-      const issues = agent.inputSchema?.safeParse(input).error?.issues;
-      return (
-        issues && {
-          code: "INVALID_INPUT",
-          message: `The input does not suit agent "${agent.name}": ${describeIssues(issues)}.`,
-        }
-      );
+    refuse: (input) => refusalOf(agent, input),
+    finish({ output, options }, context) {
+      if (!options.quiet) sayTheRest(output, context);
     },
-    finish: ({ output }, context) => sayTheRest(output, context),
-    begin: ({ id, created }) => ({
-      agent,
-      settings,
-      runId: id,
-      options: stepOptionsOf(created),
-      input: agent.inputSchema ? agent.inputSchema.parse(codec.decode(created.input)) : codec.decode(created.input),
-      userId: created.userId,
-      scopes: created.scopes?.slice() ?? NONE,
-      metadata: (codec.decode(created.metadata) ?? {}) as PipelineState["metadata"],
-      dependencies: NO_DEPENDENCIES,
+    begin: (run) => ({
+      ...beginning(agent, settings, toolServices, run, isGuarded(agent)),
       answerKey: undefined,
       steersRead: undefined,
       model: undefined,
-      toolServices,
       intent: undefined,
       tools: NONE,
       offer: undefined,
@@ -63,12 +49,43 @@ export function agentProgram(
       checkParts(run, agent);
       checkValues(run);
     },
-    checkAnswer: ({ question, call }, answer) =>
+    checkAnswer: ({ question, call, fromChild }, answer) =>
       checkAnswer(
         question,
         codec.decode(answer),
-        call.startsWith(STEP_CALL_PREFIX) ? undefined : agent.toolbox.all.get(question.tool),
+        fromChild || call.startsWith(STEP_CALL_PREFIX) ? undefined : agent.toolbox.all.get(question.tool),
       ),
+  };
+}
+
+type Definition = Pick<Runnable, "name" | "inputSchema">;
+
+export function refusalOf({ name, inputSchema }: Definition, input: unknown): ErrorInfo | undefined {
+  const issues = inputSchema?.safeParse(input).error?.issues;
+  return issues && { code: "INVALID_INPUT", message: `The input does not suit "${name}": ${describeIssues(issues)}.` };
+}
+
+export function beginning<Kind extends Definition>(
+  agent: Kind,
+  settings: Settings,
+  toolServices: ToolServices,
+  { id, created }: RunState,
+  guarded = false,
+): Beginning<Kind> {
+  const input = codec.decode(created.input);
+  const options = stepOptionsOf(created);
+  return {
+    agent,
+    settings,
+    toolServices,
+    options,
+    quiet: guarded || options.quiet === true,
+    runId: id,
+    input: agent.inputSchema ? agent.inputSchema.parse(input) : input,
+    userId: created.userId,
+    scopes: created.scopes?.slice() ?? NONE,
+    metadata: (codec.decode(created.metadata) ?? {}) as RunInfo["metadata"],
+    dependencies: NO_DEPENDENCIES,
   };
 }
 
@@ -88,7 +105,7 @@ function checkParts(run: RunState, agent: AgentDefinition): void {
 }
 
 /** A value that cannot be read must stop the run before any model or tool is called, not half-way. */
-function checkValues({ id, created, records, questions }: RunState): void {
+export function checkValues({ id, created, records, questions }: RunState): void {
   const read = (path: string, value: unknown): void => {
     try {
       codec.decode(value as Encoded);

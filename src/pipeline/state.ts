@@ -33,6 +33,9 @@ export interface Hooks<Input = unknown, Output = unknown> extends ToolHooks {
   readonly post?: readonly Hook<Output>[];
 }
 
+/** A function is a factory, called each time a run starts or resumes. */
+export type Dependencies = Readonly<Record<string, ((run: RunInfo) => unknown) | NonNullable<unknown> | null>>;
+
 export type Instructions = string | ((run: RunInfo) => string | Promise<string>);
 
 export type ModelChooser = (run: RunInfo) => ModelChoice | Promise<ModelChoice>;
@@ -50,22 +53,28 @@ export interface AgentDefinition {
   readonly outputFormat?: OutputFormat | undefined;
   readonly parserModel?: Model | undefined;
   readonly maxRepairs?: number;
-  readonly dependencies?: Readonly<Record<string, unknown>>;
+  readonly dependencies?: Dependencies;
   readonly hooks?: Hooks;
-  readonly retry?: RetryPolicy | undefined;
+  readonly retry: RetryPolicy;
   readonly timeoutMs?: number;
   readonly maxToolCalls?: number;
   readonly contextBudget?: number;
   readonly steps: readonly AgentStep[];
 }
 
-/** What the steps of one run build up. A step never changes it, but returns what it adds. */
-export interface PipelineState extends RunInfo {
-  readonly agent: AgentDefinition;
+/** What the steps of an agent's or a graph's run start from. */
+export interface Beginning<Definition> extends RunInfo {
+  readonly agent: Definition;
   readonly settings: Settings;
-  readonly options: StepOptions;
-  readonly model: Model | undefined;
   readonly toolServices: ToolServices;
+  readonly options: StepOptions;
+  /** A guard has yet to pass the run's answer, or an ancestor's, so no text may be shown as it is written. */
+  readonly quiet: boolean;
+}
+
+/** What the steps of one run build up. A step never changes it, but returns what it adds. */
+export interface PipelineState extends Beginning<AgentDefinition> {
+  readonly model: Model | undefined;
   /** What the run is meant to do, in words, if a step has worked that out. Tools are picked for it too. */
   readonly intent: string | undefined;
   /** The tools that the model is offered at first. */
@@ -85,6 +94,6 @@ export interface PipelineState extends RunInfo {
 export type AgentStep = Step<PipelineState>;
 
 /** What users' functions are shown of a run. */
-export function infoOf({ runId, input, userId, scopes, metadata, dependencies }: PipelineState): RunInfo {
+export function infoOf({ runId, input, userId, scopes, metadata, dependencies }: RunInfo): RunInfo {
   return { runId, input, userId, scopes, metadata, dependencies };
 }

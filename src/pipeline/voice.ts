@@ -1,6 +1,6 @@
 import type { RunContext } from "../../actors/run-context.ts";
 import type { Voice } from "../models/ask.ts";
-import type { AgentDefinition } from "./state.ts";
+import type { AgentDefinition, PipelineState } from "./state.ts";
 
 /** Whether something may yet rewrite or refuse the answer, so that none of it can be shown before it is whole. */
 export function isGuarded(agent: AgentDefinition): boolean {
@@ -8,8 +8,8 @@ export function isGuarded(agent: AgentDefinition): boolean {
 }
 
 /** The way by which the model's text reaches the run's readers as it is written, if it may. */
-export function voiceOf(agent: AgentDefinition, context: RunContext): Voice | undefined {
-  if (isGuarded(agent)) return undefined;
+export function voiceOf({ quiet }: PipelineState, context: RunContext): Voice | undefined {
+  if (quiet) return undefined;
   return { say: (text) => context.emit({ type: "text.delta", text }), reset: () => context.resetText() };
 }
 

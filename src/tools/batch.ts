@@ -12,16 +12,19 @@ export async function callTools(
   setting: CallSetting,
   context: RunContext,
 ): Promise<CallResult[] | Waiting> {
-  const results: CallResult[] = [];
-  for (const group of groupsOf(requests)) {
+  // A handoff goes last, so that whoever takes over knows what the other calls did.
+  for (const group of groupsOf(requests.toSorted((a, b) => Number(isHandoff(a)) - Number(isHandoff(b))))) {
     const done = await together(
       context,
       group.map((request) => () => callTool(request, setting, context)),
     );
     if (done === WAITING) return WAITING;
-    for (const result of done) results.push(result);
   }
-  return results;
+  return requests.map(({ id }) => context.run.calls.get(id)?.result as CallResult);
+}
+
+export function isHandoff({ tool }: Request): boolean {
+  return tool?.delegate?.input === "conversation";
 }
 
 function groupsOf(requests: readonly Request[]): Request[][] {

@@ -7,6 +7,7 @@ import { messageOf } from "../../machines/error.ts";
 import { fromJson } from "../codec.ts";
 import { ask, type Cleared, clear, Refusal, type Request } from "./clearance.ts";
 import { type CallSetting, toolContext } from "./context.ts";
+import { delegate } from "./delegate.ts";
 import { toErrorResult, toResult } from "./result.ts";
 import type { Tool, ToolContext } from "./tool.ts";
 
@@ -58,7 +59,10 @@ function outcomeOf(
   if (external) return toAttempt(context.codec.decode(external) as Exclude<Finding, { retry: true }>);
 
   if (cleared instanceof Refusal) {
+    // A child that has started is seen through, since it may have done things.
+    const { delegate: begun } = request.tool ?? {};
     const open = context.run.calls.get(id)?.open;
+    if (begun && open) return delegate(id, begun, { name, stored: fromJson(json) }, setting, context);
     if (!open || open.effect === "read") return { type: "error", error: cleared };
     // It was started under code that allowed it. "Not run" could be untrue, so a person must say what became of it.
     const execute = (): Promise<never> => Promise.reject(cleared);
@@ -74,6 +78,7 @@ function outcomeOf(
   }
 
   const { tool, args, stored, userInput } = cleared;
+  if (tool.delegate) return delegate(id, tool.delegate, { name, stored }, setting, context);
   const { execute, reconcile } = tool;
   if (!execute) {
     ask(context, id, "external", cleared, { effect: tool.effect });

@@ -1,5 +1,11 @@
 import { createHash } from "node:crypto";
+import { Trial } from "../../actors/attempt.ts";
+import { runNested } from "../../actors/nested.ts";
+import type { Run } from "../../actors/run.ts";
 import type { RunContext } from "../../actors/run-context.ts";
+import type { Seat } from "../../actors/seat.ts";
+import { TroupeError } from "../../machines/error.ts";
+import type { Message } from "../models/model.ts";
 import type { Settings } from "../settings.ts";
 import type { HealthMonitor } from "./health.ts";
 import type { ResultCache } from "./result-cache.ts";
@@ -11,6 +17,11 @@ export interface CallSetting {
   readonly settings: Settings;
   readonly toolServices: { readonly health: HealthMonitor; readonly results: ResultCache };
   readonly runId: string;
+  readonly input: unknown;
+  /** A guard has yet to pass the run's answer, so neither it nor its children may show their text. */
+  readonly quiet: boolean;
+  /** The conversation before the present turn, where there is one. */
+  conversation?(): readonly Message[];
   readonly userId: string | undefined;
   readonly scopes: readonly string[];
   readonly metadata: Readonly<Record<string, unknown>>;
@@ -18,11 +29,12 @@ export interface CallSetting {
 }
 
 export function toolContext(
-  { runId, userId, metadata, dependencies }: CallSetting,
+  { runId, userId, metadata, dependencies, quiet }: CallSetting,
   context: RunContext,
   call: string,
   abortable: { readonly signal: AbortSignal },
   userInput: unknown,
+  seat?: Seat,
 ): ToolContext<unknown> {
   return {
     runId,
@@ -38,10 +50,31 @@ export function toolContext(
       const firstRun = context.run.calls.get(call)?.firstRun ?? runId;
       return createHash("sha256").update(`${call}\n${firstRun}`).digest("hex").slice(0, 32);
     },
+    async run<Output>(agent: { readonly name: string } | string, input: unknown) {
+      if (!(abortable instanceof Trial))
+        throw new TroupeError("INVALID_OPTION", "Only `execute` and `reconcile` can start a run.");
+      const name = typeof agent === "string" ? agent : agent.name;
+      context.host.executor.check(name);
+      return runNested(
+        context,
+        call,
+        abortable,
+        { agent: name, input, options: childOptions({ quiet }) },
+        seat,
+      ) as Promise<Run<Output>>;
+    },
     progress(progress) {
       const state = context.run.calls.get(call);
       if (state?.stage.name === "running")
         context.emit({ ...progress, type: "tool.progress", callId: call, tool: state.tool });
     },
   };
+}
+
+/** What a guard may yet refuse must not get out through a child's text. */
+export function childOptions(
+  { quiet }: Pick<CallSetting, "quiet">,
+  conversation?: readonly Message[],
+): object | undefined {
+  return quiet || conversation ? { quiet, conversation } : undefined;
 }

@@ -1,13 +1,17 @@
 import { z } from "zod";
 import type { ToolProgress } from "../../actors/events.ts";
+import type { Run } from "../../actors/run.ts";
 import type { Effect } from "../../machines/call.ts";
 import { TroupeError } from "../../machines/error.ts";
 import type { ToolSpec } from "../models/model.ts";
+import type { Runnable } from "../runnable.ts";
 import * as shapes from "../shapes.ts";
 import { type Issue, validate } from "../validate.ts";
 import { type JsonSchema, toJsonSchema } from "./schema.ts";
 
 type MaybePromise<Value> = Value | Promise<Value>;
+
+export type Reconciled = MaybePromise<{ result: unknown } | { retry: true } | undefined> | MaybePromise<void>;
 
 export interface ToolContext<UserInput = unknown> {
   /** Aborts when the call times out or the run stops. */
@@ -23,6 +27,11 @@ export interface ToolContext<UserInput = unknown> {
   readonly userInput: UserInput;
   /** Sends the run's readers a `tool.progress` event. */
   progress(progress: ToolProgress): void;
+  /**
+   * Makes a child run of one of the runtime's agents, and gives it once it has ended. The worker is free meanwhile.
+   * If the child pauses, this call is left behind: a `read` or `idempotent` one later runs again and joins the child.
+   */
+  run<Input, Output>(agent: Runnable<Input, Output> | string, input: NoInfer<Input>): Promise<Run<Output>>;
 }
 
 /** Fails by returning `false`, throwing, or outlasting `healthTimeoutMs`, at which `signal` aborts. */
@@ -59,10 +68,7 @@ export interface ToolOptions<Args, Result, UserInput = undefined> {
    */
   readonly effect?: Effect;
   /** Asked when a call's outcome is unknown: `{ result }` if it happened, `{ retry: true }` if not, nothing to ask a person. */
-  reconcile?(
-    args: Args,
-    context: ToolContext<UserInput>,
-  ): MaybePromise<{ result: unknown } | { retry: true } | undefined> | MaybePromise<void>;
+  reconcile?(args: Args, context: ToolContext<UserInput>): Reconciled;
   /** If the function throws, the call is not run. It may be asked more than once for one call. */
   readonly needsApproval?: boolean | ((args: Args, context: ToolContext<UserInput>) => MaybePromise<boolean>);
   /** All must be among the run's `scopes`. */
@@ -88,12 +94,19 @@ export interface ToolOptions<Args, Result, UserInput = undefined> {
 
 export type Checked = { readonly value: unknown; readonly issues?: undefined } | { readonly issues: readonly Issue[] };
 
+/** A call that is a child run. Its input is the call's arguments, their `input` field, or the conversation so far. */
+export interface Delegation {
+  readonly agent: string;
+  readonly input: "args" | "input" | "conversation";
+}
+
 export interface Tool extends Omit<ToolOptions<unknown, unknown, unknown>, "inputSchema" | "needsInput" | "external"> {
   readonly kind: "tool";
   readonly effect: Effect;
   /** What the model is shown. */
   readonly spec: ToolSpec;
   check(args: unknown): MaybePromise<Checked>;
+  readonly delegate?: Delegation;
   /** The form that a person fills in. */
   readonly input?: { readonly schema: JsonSchema; check(values: unknown): MaybePromise<Checked> } | undefined;
 }
@@ -110,7 +123,7 @@ export const toolOptionsSchema = z.strictObject({
   needsInput: shapes.zodSchema.optional(),
   expiresAfterMs: z.int().positive().max(MAX_WAIT_MS).optional(),
   retries: z.int().nonnegative().optional(),
-  effect: z.enum(["read", "idempotent", "write"]).optional(),
+  effect: shapes.effect.optional(),
   reconcile: shapes.fn.optional(),
   needsApproval: z.boolean().or(shapes.fn).optional(),
   scopes: z.array(z.string()).optional(),

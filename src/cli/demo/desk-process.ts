@@ -1,5 +1,6 @@
 // One life of the demo's refund desk. The first takes the request. The second only opens the store and waits.
 
+import type { Agent } from "../../agent.ts";
 import { createRuntime } from "../../runtime.ts";
 import { scriptedModel } from "../../testing/scripted-model.ts";
 import type { Tool } from "../../tools/tool.ts";
@@ -37,10 +38,11 @@ function staged(refund: Tool): Tool {
   };
 }
 
-const real = await loadAgent(DESK_FILE);
+const real = (await loadAgent(DESK_FILE)) as Agent;
 const tools = [...real.toolbox.all.values()].map((tool) => (tool.name === "refund" ? staged(tool) : tool));
 const toolbox = new Toolbox(tools, real.name);
-const runtime = await createRuntime({ agents: [{ ...real, model, toolbox }], logLevel: "error" });
+const desk: Agent = { ...real, model, toolbox };
+const runtime = await createRuntime({ agents: [desk], logLevel: "error" });
 runtime.on((event) => {
   const line = describeProgress(event);
   if (line) report({ line });

@@ -1,0 +1,45 @@
+import type { RunContext } from "./run-context.ts";
+import type { RunState } from "./run-state.ts";
+import { addUsage, BUDGET_MEASURES, type Budget, tighterBudget, type Usage } from "./usage.ts";
+
+/** A run that has a budget, with what it and its children have used so far. */
+export interface Account {
+  readonly run: RunState;
+  readonly usage: Usage;
+  /** Below zero once a call has overshot. */
+  readonly left: Budget;
+}
+
+/**
+ * The budgets that bind a run: its own, and those of its ancestors in this process, which its siblings spend too.
+ * An ancestor elsewhere binds it through the budget with which it was started.
+ */
+export function accountsOf({ run, host }: RunContext): Account[] {
+  const usageOf = (state: RunState): Usage => {
+    let usage = state.usage;
+    for (const child of state.hasChildren ? state.family.children.values() : []) {
+      const live = child.status === "working" && host.stateOf(child.id);
+      usage = addUsage(usage, live ? usageOf(live) : child.usage);
+    }
+    return usage;
+  };
+  const accounts: Account[] = [];
+  for (
+    let state: RunState | undefined = run;
+    state?.created.budget;
+    state = host.stateOf(state.created.parent?.id ?? "")
+  ) {
+    const { budget } = state.created;
+    const usage = usageOf(state);
+    const spent = { ...usage, tokens: usage.inputTokens + usage.outputTokens };
+    const left = BUDGET_MEASURES.flatMap((measure) =>
+      budget[measure] === undefined ? [] : [[measure, budget[measure] - (spent[measure] ?? 0)]],
+    );
+    accounts.push({ run: state, usage, left: Object.fromEntries(left) });
+  }
+  return accounts;
+}
+
+export function budgetLeft(context: RunContext): Budget | undefined {
+  return accountsOf(context).reduce<Budget | undefined>((least, { left }) => tighterBudget(least, left), undefined);
+}

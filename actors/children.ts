@@ -1,0 +1,196 @@
+import { createHash } from "node:crypto";
+import { type ErrorCode, isTroupeError, TroupeError } from "../machines/error.ts";
+import { budgetLeft } from "./budget.ts";
+import type { ChildEntry, Codec, Encoded, Question } from "./entries.ts";
+import type { ChildRef, ChildRequest } from "./executor.ts";
+import { type Child, childsId, parentsId } from "./family.ts";
+import type { Pending, Run } from "./run.ts";
+import type { RunContext } from "./run-context.ts";
+import type { RunState } from "./run-state.ts";
+import { WAITING, type Waiting } from "./waiting.ts";
+
+/** Limits on the tree as a whole. A model that was merely told of one would call again, at every level. */
+const ENDS_THE_TREE: ReadonlySet<string> = new Set(["DEPTH_LIMIT", "FAN_OUT_LIMIT"]);
+
+/** How soon a parent goes back to a child that a failing store has stopped. */
+const REJOIN_MS = 1000;
+
+/**
+ * Makes a child run, or joins the one that this place in the run has made before, and waits for it with the worker
+ * given back. If the child pauses, its questions become the parent's.
+ */
+export async function runChild(context: RunContext, key: string, request: ChildRequest): Promise<Run | Waiting> {
+  const { run, host } = context;
+  if (!run.family.children.has(key)) {
+    if (run.stopping) return WAITING;
+    checkLimits(context, request.agent);
+    const id = `run_${createHash("sha256").update(`${key}\n${run.id}`).digest("hex").slice(0, 28)}`;
+    context.add({ type: "child.started", child: key, id, agent: request.agent });
+  }
+  const child = run.family.children.get(key) as Child;
+  const { userId, scopes, priority = 0, metadata } = run.created;
+  const inheritance = {
+    userId,
+    scopes,
+    priority: priority + (request.priority ?? 0),
+    metadata,
+    budget: budgetLeft(context),
+  };
+  return awaitChild(context, child, (ref) =>
+    child.origin === undefined
+      ? host.executor.call(ref, request, inheritance)
+      : host.executor.fork(ref, child.origin, inheritance.budget),
+  );
+}
+
+/** Passes on the answers that the parent holds for a child, and journals what the child comes to. */
+export async function awaitChild(
+  context: RunContext,
+  child: Child,
+  start?: (ref: ChildRef) => Promise<Run>,
+): Promise<Run | Waiting> {
+  const { executor } = context.host;
+  const ref = refTo(child, context.run);
+  if (child.status === "paused" && answersFor(child, context.run).size === 0) return WAITING;
+  // A child must be in its parent's journal before it exists, or a cancel could not find it.
+  await context.commit();
+  context.onActivity?.("delegating");
+
+  const refused = new Set<string>();
+  const passOn = (): Promise<void> => passAnswers(context, child, ref, refused);
+  const join = async (): Promise<Run> => {
+    await passOn();
+    return start && child.status === "working" ? start(ref) : executor.wait(ref);
+  };
+  // A child that is still busy can have questions, and so answers. What fails here is tried again by the next `join`.
+  const stopListening = context.onNews(() => passOn().catch(() => {}));
+  const report = async (): Promise<Run> => {
+    const settled = await untilStoreWorks(context, join).finally(stopListening);
+    if (child.status !== "ended") context.add(reportOn(child, settled, context.codec, refused));
+    return settled;
+  };
+  const settled = await context.idle(report());
+  const { error } = settled;
+  if (error && ENDS_THE_TREE.has(error.code))
+    throw context.fail(new TroupeError(error.code as ErrorCode, error.message));
+  return settled.status === "PAUSED" ? WAITING : settled;
+}
+
+export function refTo({ id, agent, key }: Child, parent: RunState): ChildRef {
+  return {
+    id,
+    agent,
+    parent: { id: parent.id, key, root: parent.created.parent?.root ?? parent.id, path: parent.path },
+  };
+}
+
+/** What a parent journals of a child that has ended or paused. `reopened` questions were given an answer that it refused. */
+export function reportOn(child: Child, settled: Run, codec: Codec, reopened?: ReadonlySet<string>): ChildEntry {
+  const { own, ...usage } = settled.usage;
+  const { key } = child;
+  if (settled.status !== "PAUSED") {
+    const effects = settled.unknownEffects.map(({ tool, args }) => ({
+      tool,
+      args: codec.encode(args, "The arguments"),
+    }));
+    return {
+      type: "child.ended",
+      child: key,
+      status: settled.status,
+      usage,
+      unknownEffects: effects.length > 0 ? effects : undefined,
+    };
+  }
+  const open = new Map(settled.pending.map((pending) => [parentsId(key, pending.id), pending]));
+  const questions = [...open]
+    .filter(([id]) => !child.asked.has(id) || reopened?.has(id))
+    .map(([id, pending]) => toQuestion(id, pending, codec));
+  return {
+    type: "child.asked",
+    child: key,
+    questions,
+    closed: [...child.asked].filter((id) => !open.has(id)),
+    paused: { usage },
+  };
+}
+
+/** A child in this process tells its parent of a question at once, so that it can be answered before the child pauses. */
+export function tellParent(parent: RunContext, key: string, child: RunState, asked: readonly Question[]): void {
+  const known = parent.run.family.children.get(key);
+  if (parent.isStopped || known?.id !== child.id) return;
+  const questions = asked
+    .map((question) => ({ path: child.path, ...question, id: parentsId(key, question.id) }))
+    .filter(({ id }) => !known.asked.has(id));
+  if (questions.length > 0) parent.add({ type: "child.asked", child: key, questions });
+}
+
+function toQuestion(id: string, { args, userInput, expiresAt, ...pending }: Pending, codec: Codec): Question {
+  return {
+    ...pending,
+    id,
+    args: codec.encode(args, "The arguments"),
+    given: userInput === undefined ? undefined : codec.encode({ values: userInput }, "The input"),
+    expiresAt: expiresAt === undefined ? undefined : Date.parse(expiresAt),
+  };
+}
+
+function answersFor({ key, asked }: Child, { questions }: RunState): Map<string, Encoded> {
+  const answers = new Map<string, Encoded>();
+  for (const id of asked) {
+    const answer = questions.get(id)?.answer;
+    if (answer !== undefined) answers.set(childsId(key, id), answer);
+  }
+  return answers;
+}
+
+async function passAnswers(context: RunContext, child: Child, ref: ChildRef, refused: Set<string>): Promise<void> {
+  const answers = answersFor(child, context.run);
+  if (answers.size === 0) return;
+  try {
+    await context.host.executor.answer(ref, answers);
+  } catch (error) {
+    if (!isTroupeError(error) || !REFUSALS.has(error.code)) throw error;
+    // What the child still waits for is asked again.
+    for (const id of answers.keys()) refused.add(parentsId(child.key, id));
+    context.emit({ type: "run.warned", code: error.code, message: error.message });
+  }
+}
+
+const REFUSALS: ReadonlySet<string> = new Set([
+  "INVALID_ANSWER",
+  "ALREADY_ANSWERED",
+  "UNKNOWN_PENDING",
+  "RUN_ENDED",
+  "UNKNOWN_TOOL",
+  "UNKNOWN_STEP",
+  "GRAPH_CHANGED",
+]);
+
+/** A store that fails has stopped the child, not ended it: the parent must not go on as if it had. */
+async function untilStoreWorks(context: RunContext, join: () => Promise<Run>): Promise<Run> {
+  for (;;) {
+    try {
+      return await join();
+    } catch (error) {
+      if (!isTroupeError(error) || error.code !== "STORE_FAILED") throw error;
+      await context.sleep(REJOIN_MS);
+    }
+  }
+}
+
+function checkLimits(context: RunContext, agent: string): void {
+  const { path, family } = context.run;
+  const { maxDepth, maxChildren } = context.host.settings;
+  if (path.length > maxDepth) {
+    const message = `Agents are nested deeper than the maxDepth of ${maxDepth}: ${[...path, agent].join(" → ")}. One of them may be calling itself.`;
+    throw context.fail(new TroupeError("DEPTH_LIMIT", message));
+  }
+  if (family.children.size >= maxChildren) {
+    throw context.fail(
+      new TroupeError(
+        "FAN_OUT_LIMIT",
+        `"${path.at(-1)}" has made ${maxChildren} child runs, which is the maxChildren.`,
+      ),
+    );
+  }
+}

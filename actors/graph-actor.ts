@@ -1,0 +1,278 @@
+import TinyQueue from "tinyqueue";
+import { TroupeError } from "../machines/error.ts";
+import { type Consequence, Gates, type Topology } from "../machines/gates.ts";
+import { type Address, type Behaviour, startActor, stopActor } from "./actor.ts";
+import type { Encoded } from "./entries.ts";
+import { CANCELLED, failed, GraphTask, type TaskOutcome, type TaskPlan } from "./graph-task.ts";
+import { elapsedMs, type RunContext } from "./run-context.ts";
+import { itemId, itemsKey } from "./task-results.ts";
+import { SHAPE_KEY, type TaskShape } from "./task-view.ts";
+import { WAITING, type Waiting } from "./waiting.ts";
+
+export interface GraphPlan<Setting = unknown> {
+  readonly topology: Topology<TaskPlan<Setting>>;
+  /** The most tasks that may be under way at once. */
+  readonly concurrency: number;
+}
+
+type Message = {
+  readonly type: "graph.started" | "graph.answered" | "task.settled";
+  readonly task?: string;
+  act(): void;
+};
+
+/**
+ * Runs a graph within a run, with the run's worker given back. It resolves once every task has ended, or with
+ * WAITING once none can advance, and throws TASK_FAILED. The results are in the run's state.
+ */
+export function runGraph<Setting>(
+  context: RunContext,
+  plan: GraphPlan<Setting>,
+  setting: Setting,
+): Promise<Waiting | undefined> {
+  if (!context.run.records.has(SHAPE_KEY)) {
+    const value = Array.from(
+      plan.topology.tasks.values(),
+      ({ name, kind, after, afterAny }): TaskShape => [name, kind, after, afterAny],
+    );
+    context.add({ type: "recorded", key: SHAPE_KEY, value });
+  }
+  context.onActivity?.("delegating");
+  return context.idle(
+    new Promise((resolve, reject) => new GraphActor(context, plan, setting, resolve, reject).start()),
+  );
+}
+
+/** Starts each task the moment that its own gate opens. Tasks that the journal has as ended are not run again. */
+class GraphActor implements Behaviour<Message> {
+  readonly #context: RunContext;
+  readonly #plan: GraphPlan;
+  readonly #setting: unknown;
+  readonly #gates: Gates;
+  readonly #actor: Address<Message>;
+  readonly #tasks = new Map<string, GraphTask>();
+  readonly #ready = new TinyQueue<[GraphTask, number]>(
+    [],
+    ([a, first], [b, second]) => b.plan.priority - a.plan.priority || first - second,
+  );
+  /** Tasks that are queued for a worker or under way. */
+  readonly #busy = new Set<GraphTask>();
+  readonly #paused = new Set<GraphTask>();
+  readonly #consequences: Consequence[] = [];
+  readonly #subscriptions: (() => void)[];
+  readonly #resolve: (result: Waiting | undefined) => void;
+  readonly #reject: (error: unknown) => void;
+  #arrivals = 0;
+  #over = false;
+
+  constructor(
+    context: RunContext,
+    plan: GraphPlan,
+    setting: unknown,
+    resolve: (result: Waiting | undefined) => void,
+    reject: (error: unknown) => void,
+  ) {
+    this.#context = context;
+    this.#plan = plan;
+    this.#setting = setting;
+    this.#gates = new Gates(plan.topology);
+    this.#resolve = resolve;
+    this.#reject = reject;
+    for (const [id, task] of plan.topology.tasks) this.#tasks.set(id, new GraphTask(task, { id, from: task.after }));
+    this.#subscriptions = [
+      context.onStop((reason) => this.fault(reason)),
+      context.onNews(() => this.#actor.send({ type: "graph.answered", act: () => this.#wakePaused() })),
+    ];
+    this.#actor = startActor(this, { id: "graph", parent: context.actor });
+  }
+
+  start(): void {
+    this.#actor.send({ type: "graph.started", act: () => this.#replay() });
+  }
+
+  receive({ act }: Message): void {
+    if (this.#over) return;
+    act();
+    // A list, not recursion: a chain of skipped tasks can be as long as the graph.
+    for (const consequence of this.#consequences) this.#follow(consequence);
+    this.#consequences.length = 0;
+    while (this.#ready.length > 0 && this.#busy.size < this.#plan.concurrency)
+      this.#dispatch(this.#ready.pop()?.[0] as GraphTask);
+    if (this.#busy.size === 0 && this.#end()) this.#resolve(this.#paused.size > 0 ? WAITING : undefined);
+  }
+
+  fault(error: unknown): void {
+    if (this.#end()) this.#reject(error);
+  }
+
+  /** Ended tasks pass through the gates in the order in which they ended, so every gate has the same winner again. */
+  #replay(): void {
+    this.#expect(this.#gates.start());
+    for (const [id, { status }] of this.#context.run.tasks.ended) {
+      const task = this.#tasks.get(id);
+      if (!task) continue;
+      this.#tasks.delete(id);
+      this.#expect(this.#gates.end(id, status));
+    }
+  }
+
+  #expect(consequences: readonly Consequence[]): void {
+    for (const consequence of consequences) this.#consequences.push(consequence);
+  }
+
+  #follow({ type, task: id }: Consequence): void {
+    if (type === "fail_graph") {
+      const { code, message } = this.#context.run.tasks.ended.get(id)?.error ?? {};
+      throw new TroupeError(
+        "TASK_FAILED",
+        `Task "${id}" failed${code === "TASK_FAILED" ? "" : ` with ${code}`}: ${message}`,
+      );
+    }
+    const task = this.#tasks.get(id);
+    if (!task || task.stage.final) return;
+    if (type === "drop") return this.#drop(task);
+    if (type === "skip") return this.#finish(task, { status: "skipped" });
+    if (type === "fail") {
+      const reasons = task.plan.afterAny.map(
+        (name) => `${name}: ${this.#context.run.tasks.ended.get(name)?.error?.message ?? "skipped"}`,
+      );
+      return this.#finish(task, failed(`None of the tasks that it waits for succeeded (${reasons.join("; ")}).`));
+    }
+    const winner = this.#gates.winnerFor(id);
+    if (winner !== undefined) task.inputs = { id, from: [...task.plan.after, winner] };
+    if (task.move("task.opened")) this.#ready.push([task, this.#arrivals++]);
+  }
+
+  #dispatch(task: GraphTask): void {
+    if (task.stage.name !== "ready") return;
+    this.#busy.add(task);
+    task.whenSeated(this.#context, () => {
+      task.move("task.started");
+      task.startedAt = performance.now();
+      this.#await(task, this.#run(task));
+    });
+  }
+
+  /** The worker is freed only after the tasks that follow are queued, so that they compete for it by priority. */
+  #await(task: GraphTask, work: Promise<TaskOutcome | Waiting | GraphTask[]>): void {
+    const { news } = this.#context.run;
+    const settle = (outcome: TaskOutcome | Waiting | GraphTask[]): void => {
+      if (this.#over) return;
+      this.#actor.send({ type: "task.settled", task: task.id, act: () => this.#settled(task, outcome, news) });
+      seat?.leave();
+    };
+    const { seat } = task;
+    work.then(settle, (error) => settle(task.unwanted ? CANCELLED : failed(error)));
+  }
+
+  async #run(task: GraphTask): Promise<TaskOutcome | Waiting | GraphTask[]> {
+    const context = this.#context;
+    const { id, inputs, plan, whole } = task;
+    if (context.run.stopping) return WAITING;
+    if (!context.run.tasks.started.has(id)) {
+      if (!whole && plan.when && !(await plan.when(inputs, context))) return { status: "skipped" };
+      context.add({ type: "task.started", task: id, winner: whole ? undefined : this.#gates.winnerFor(id) });
+    }
+    return plan.each && !whole ? this.#fanOut(task) : task.work(context, this.#setting);
+  }
+
+  /** The list is journaled, so that the same items are there after a crash. */
+  async #fanOut(task: GraphTask): Promise<GraphTask[]> {
+    const context = this.#context;
+    const { id, inputs, plan } = task;
+    if (!context.run.records.has(itemsKey(id))) {
+      const list = await plan.each?.(inputs, context);
+      const { maxTasks } = context.host.settings;
+      if (!Array.isArray(list)) throw new Error("Its `each` must give an array.");
+      if (list.length > maxTasks)
+        throw new TroupeError("FAN_OUT_LIMIT", `It has ${list.length} items, over the maxTasks of ${maxTasks}.`);
+      const value = Array.from(list, (item, index) => context.codec.encode(item, `Item ${index}`));
+      context.add({ type: "recorded", key: itemsKey(id), value });
+    }
+    const items = context.run.records.get(itemsKey(id)) as Encoded[];
+    return items.map(
+      (value, index) => new GraphTask(plan, { id: itemId(id, index), from: inputs.from, item: { index, value } }, task),
+    );
+  }
+
+  #settled(task: GraphTask, outcome: TaskOutcome | Waiting | GraphTask[], news: number): void {
+    this.#busy.delete(task);
+    if (Array.isArray(outcome)) return this.#openItems(task, outcome);
+    if (outcome !== WAITING) return this.#finish(task, outcome);
+    task.move("task.paused");
+    this.#paused.add(task);
+    if (task.unwanted) this.#drop(task);
+    else if (this.#context.run.news !== news) this.#wake(task);
+  }
+
+  #openItems(whole: GraphTask, items: GraphTask[]): void {
+    const { ended } = this.#context.run.tasks;
+    whole.items = items.filter(({ id }) => !ended.has(id));
+    whole.failure = items.map(({ id }) => ended.get(id)?.error).find(Boolean);
+    whole.itemsLeft = whole.items.length;
+    if (whole.itemsLeft === 0) return this.#finishWhole(whole);
+    for (const item of whole.items) {
+      if (whole.unwanted || whole.failure) this.#drop(item);
+      else if (item.move("task.opened")) this.#ready.push([item, this.#arrivals++]);
+    }
+  }
+
+  #finish(task: GraphTask, outcome: TaskOutcome): void {
+    if (!task.move(`task.${outcome.status}`)) return;
+    const ms = task.startedAt && elapsedMs(task.startedAt);
+    this.#context.add({ type: "task.finished", task: task.id, ms, ...outcome });
+    const { whole } = task;
+    if (!whole) return this.#expect(this.#gates.end(task.id, outcome.status));
+
+    if (outcome.error && !whole.failure) {
+      whole.failure = { ...outcome.error, message: `${task.id}: ${outcome.error.message}` };
+      for (const item of whole.items ?? []) this.#drop(item);
+    }
+    if (--whole.itemsLeft === 0) this.#finishWhole(whole);
+  }
+
+  #finishWhole(whole: GraphTask): void {
+    this.#finish(
+      whole,
+      whole.unwanted ? CANCELLED : whole.failure ? { status: "failed", error: whole.failure } : { status: "succeeded" },
+    );
+  }
+
+  #drop(task: GraphTask): void {
+    if (task.stage.final) return;
+    task.unwanted = true;
+    if (task.items) return task.items.forEach((item) => void this.#drop(item));
+    const isRunning = task.stage.name === "running";
+    if (isRunning) return void task.interrupt(this.#context).catch((error) => this.fault(error));
+
+    task.seat?.leave();
+    this.#paused.delete(task);
+    this.#busy.delete(task);
+    if (!this.#context.run.family.children.has(task.id)) return this.#finish(task, CANCELLED);
+    // Its child, paused or left by a crash, must be stopped first.
+    this.#busy.add(task);
+    this.#await(
+      task,
+      task.interrupt(this.#context).then(() => CANCELLED),
+    );
+  }
+
+  #wakePaused(): void {
+    for (const task of this.#paused) this.#wake(task);
+  }
+
+  #wake(task: GraphTask): void {
+    this.#paused.delete(task);
+    if (task.move("task.woken")) this.#ready.push([task, this.#arrivals++]);
+  }
+
+  /** Says whether this is the first time. */
+  #end(): boolean {
+    if (this.#over) return false;
+    this.#over = true;
+    for (const unsubscribe of this.#subscriptions) unsubscribe();
+    for (const task of this.#busy) task.seat?.leave();
+    stopActor(this.#actor);
+    return true;
+  }
+}

@@ -1,0 +1,136 @@
+import type { Effect } from "../machines/call.ts";
+import { type ErrorInfo, isTroupeError, messageOf, TroupeError } from "../machines/error.ts";
+import type { Edges } from "../machines/gates.ts";
+import { initialTaskStage, type TaskEnding, type TaskStage, type TaskTransition } from "../machines/task.ts";
+import type { Trial } from "./attempt.ts";
+import { refTo, reportOn, runChild } from "./children.ts";
+import type { Encoded } from "./entries.ts";
+import type { ChildRequest } from "./executor.ts";
+import { type Action, perform } from "./perform.ts";
+import type { RunContext } from "./run-context.ts";
+import { Seat } from "./seat.ts";
+import { WAITING, type Waiting } from "./waiting.ts";
+
+/** What a task is given, as the journal has it. Each task decodes its own copy, so none can change another's. */
+export interface TaskInputs {
+  /** The task's name, with the item's place for one of a fan-out: `resize[3]`. */
+  readonly id: string;
+  /** The tasks whose results it may read. */
+  readonly from: readonly string[];
+  readonly item?: { readonly index: number; readonly value: Encoded } | undefined;
+}
+
+/** A task as the graph actor runs it. `Setting` is what its work needs to know of the run, which the actor only passes on. */
+export interface TaskPlan<Setting = unknown> extends Edges {
+  /** Says what it runs. A stored run refuses a graph in which this has changed. */
+  readonly kind: string;
+  readonly priority: number;
+  when?: ((inputs: TaskInputs, context: RunContext) => unknown) | undefined;
+  each?: ((inputs: TaskInputs, context: RunContext) => unknown) | undefined;
+  readonly work:
+    | { readonly effect: Effect; action(inputs: TaskInputs, context: RunContext, setting: Setting, seat: Seat): Action }
+    | { request(inputs: TaskInputs, context: RunContext, setting: Setting): ChildRequest | Promise<ChildRequest> };
+}
+
+export interface TaskOutcome {
+  readonly status: TaskEnding;
+  readonly value?: Encoded;
+  readonly error?: ErrorInfo;
+}
+
+export const CANCELLED: TaskOutcome = { status: "cancelled" };
+
+/** One task in one run of a graph, or one item of a task that fans out. */
+export class GraphTask {
+  readonly plan: TaskPlan;
+  readonly id: string;
+  inputs: TaskInputs;
+  stage: TaskStage = initialTaskStage;
+  /** For an item: the task that it is of. */
+  readonly whole: GraphTask | undefined;
+  /** For a task that has fanned out: its items, and how many of them have yet to end. */
+  items: GraphTask[] | undefined;
+  itemsLeft = 0;
+  /** The first of its items to fail. */
+  failure: ErrorInfo | undefined;
+  /** Nothing needs its result any more. */
+  unwanted = false;
+  startedAt = 0;
+  seat: Seat | undefined;
+  #attempt: Trial | undefined;
+
+  constructor(plan: TaskPlan, inputs: TaskInputs, whole?: GraphTask) {
+    this.plan = plan;
+    this.id = inputs.id;
+    this.inputs = inputs;
+    this.whole = whole;
+  }
+
+  /** Says whether the task's machine allows the move. */
+  move(transition: TaskTransition): boolean {
+    const next = this.stage.after(transition);
+    if (next) this.stage = next;
+    return next !== undefined;
+  }
+
+  /** A function needs a worker. A child run queues for its own. */
+  whenSeated(context: RunContext, start: () => void): void {
+    if ("request" in this.plan.work) return start();
+    this.seat = new Seat(context.host.scheduler, context.jobFor(this.id, this.plan.priority));
+    this.seat.request(start);
+  }
+
+  leaveSeat(): void {
+    this.seat?.leave();
+  }
+
+  async work(context: RunContext, setting: unknown): Promise<TaskOutcome | Waiting> {
+    const { work } = this.plan;
+    if ("request" in work) {
+      const request = await work.request(this.inputs, context, setting);
+      if (this.unwanted) return CANCELLED;
+      const child = await runChild(context, this.id, request);
+      if (child === WAITING) return WAITING;
+      if (child.status === "SUCCEEDED") return this.#succeeded(child.output, context);
+      return this.unwanted && child.status === "CANCELLED" ? CANCELLED : { status: "failed", error: child.error };
+    }
+    const action = work.action(this.inputs, context, setting, this.seat as Seat);
+    const outcome = await perform(context, {
+      ...action,
+      isTask: true,
+      isUnwanted: () => this.unwanted,
+      execute: (attempt) => {
+        this.#attempt = attempt;
+        return action.execute(attempt);
+      },
+    });
+    if (outcome === WAITING) return WAITING;
+    if (outcome.type === "result") return this.#succeeded(outcome.value, context);
+    // A write that has failed did not happen, whereas one that is cancelled may have.
+    return this.unwanted && work.effect !== "write" ? CANCELLED : failed(outcome.error);
+  }
+
+  /** Stops what can be stopped without harm: a read at once, a child after its writes, and a write not at all. */
+  async interrupt(context: RunContext): Promise<void> {
+    const { work } = this.plan;
+    if ("effect" in work && work.effect === "read")
+      this.#attempt?.abort(new TroupeError("CANCELLED", "The task is no longer needed."));
+    const child = context.run.family.children.get(this.id);
+    if (!child || child.status === "ended") return;
+    await context.commit();
+    const ended = await context.host.executor.cancel(refTo(child, context.run), true);
+    if (context.run.family.children.get(this.id)?.status !== "ended")
+      context.add(reportOn(child, ended, context.codec));
+  }
+
+  #succeeded(result: unknown, { codec }: RunContext): TaskOutcome {
+    return { status: "succeeded", value: codec.encode(result, `Task "${this.id}" has run, but its result`) };
+  }
+}
+
+export function failed(error: unknown): TaskOutcome {
+  return {
+    status: "failed",
+    error: { code: isTroupeError(error) ? error.code : "TASK_FAILED", message: messageOf(error) },
+  };
+}

@@ -1,0 +1,51 @@
+import type { ErrorInfo } from "../machines/error.ts";
+import type { TaskEnding } from "../machines/task.ts";
+import type { Codec, Encoded, TaskEntry } from "./entries.ts";
+
+export function itemId(task: string, index: number): string {
+  return `${task}[${index}]`;
+}
+
+/** The record that holds the list over which a task fans out. */
+export function itemsKey(task: string): string {
+  return `items:${task}`;
+}
+
+export interface EndedTask {
+  readonly status: TaskEnding;
+  readonly value?: Encoded;
+  readonly error?: ErrorInfo;
+  readonly ms: number;
+}
+
+/** The fold of a run's entries about its graph's tasks. */
+export class TaskResults {
+  /** For each task that has started, the first of its `afterAny` to succeed. */
+  readonly started = new Map<string, string | undefined>();
+  /** In the order in which they ended. */
+  readonly ended = new Map<string, EndedTask>();
+
+  apply(entry: TaskEntry): void {
+    if (entry.type === "task.started") this.started.set(entry.task, entry.winner);
+    else if (!this.ended.has(entry.task)) this.ended.set(entry.task, entry);
+  }
+
+  /** A copy of what the task gave. One that fanned out gave the list of what its items did. */
+  resultOf(task: string, codec: Codec): unknown {
+    const { value } = this.ended.get(task) ?? {};
+    if (value !== undefined) return codec.decode(value);
+    const results: unknown[] = [];
+    for (let item = this.ended.get(itemId(task, 0)); item; item = this.ended.get(itemId(task, results.length))) {
+      results.push(codec.decode(item.value));
+    }
+    return results;
+  }
+
+  /** By name, the results of those of the tasks that succeeded. */
+  resultsOf(tasks: Iterable<string>, codec: Codec): Record<string, unknown> {
+    const results: [string, unknown][] = [];
+    for (const task of tasks)
+      if (this.ended.get(task)?.status === "succeeded") results.push([task, this.resultOf(task, codec)]);
+    return Object.fromEntries(results);
+  }
+}

@@ -1,0 +1,79 @@
+import { z } from "zod";
+import type { GraphPlan } from "../../actors/graph-actor.ts";
+import type { Budget } from "../../actors/usage.ts";
+import { Topology } from "../../machines/gates.ts";
+import type { Dependencies } from "../pipeline/state.ts";
+import type { Runnable } from "../runnable.ts";
+import * as shapes from "../shapes.ts";
+import { validate } from "../validate.ts";
+import type { Untyped } from "./slot.ts";
+import { type Task, toTaskPlan } from "./task.ts";
+
+/** What a task gives: a list, if it fans out. */
+type Gives<Definition> = Definition extends { execute(...args: never[]): infer Result }
+  ? Awaited<Result>
+  : Definition extends { agent: Runnable<never, infer Output> | Runnable<unknown, infer Output> }
+    ? Output
+    : unknown;
+type ResultOf<Definition> =
+  | (Definition extends { each: unknown } ? Gives<Definition>[] : Gives<Definition>)
+  | (Definition extends { when: unknown } | { optional: true } ? undefined : never);
+
+export type ResultsOf<Tasks> = { [Name in keyof Tasks]: ResultOf<Tasks[Name]> };
+
+export interface GraphOptions<Input, Tasks, Output> {
+  readonly name: string;
+  readonly description?: string;
+  /** A run whose input does not match is REJECTED. */
+  readonly inputSchema?: z.ZodType<Input>;
+  readonly tasks: Tasks;
+  /** Makes the run's output from the results of the tasks that succeeded. By default it is those results. */
+  merge?(results: ResultsOf<Tasks>): Output | Promise<Output>;
+  /** The most tasks that may be under way at once. Only the workers limit them, by default. */
+  readonly concurrency?: number;
+  readonly dependencies?: Dependencies;
+  /** For runs that do not set their own. */
+  readonly timeoutMs?: number;
+  readonly budget?: Budget;
+}
+
+export interface Graph<Input = unknown, Output = unknown>
+  extends Runnable<Input, Output>,
+    Pick<GraphOptions<unknown, Record<string, unknown>, unknown>, "merge" | "dependencies" | "timeoutMs" | "budget"> {
+  readonly kind: "graph";
+  readonly plan: GraphPlan;
+}
+
+const optionsSchema = z.strictObject({
+  name: shapes.name,
+  description: z.string().optional(),
+  inputSchema: shapes.zodSchema.optional(),
+  tasks: z.record(z.string(), z.unknown()),
+  merge: shapes.fn.optional(),
+  concurrency: shapes.count.optional(),
+  dependencies: z.record(z.string(), z.unknown()).optional(),
+  timeoutMs: shapes.durationMs.optional(),
+  budget: shapes.budget.optional(),
+});
+
+/** Defines a graph of tasks, which runs wherever an agent does. A cycle or an unknown name throws INVALID_DEFINITION. */
+export function graph<
+  const Tasks extends Readonly<Record<string, Task<Input>>>,
+  Input = Untyped,
+  Output = ResultsOf<Tasks>,
+>(options: GraphOptions<Input, Tasks, Output>): Graph<Input, Output> {
+  const what = `Graph "${options?.name}"`;
+  validate(optionsSchema, options, "INVALID_DEFINITION", what);
+  const {
+    tasks,
+    concurrency = Number.POSITIVE_INFINITY,
+    ...rest
+  } = options as GraphOptions<unknown, Record<string, Task>, unknown>;
+  const plans = Object.entries(tasks).map(([name, task]) => toTaskPlan(name, task, rest.inputSchema, what));
+  return Object.freeze({
+    ...rest,
+    kind: "graph",
+    plan: { topology: new Topology(plans, what), concurrency },
+    callees: () => Object.values(tasks).flatMap((task) => task.agent ?? task.graph ?? []),
+  });
+}

@@ -1,0 +1,66 @@
+import type { z } from "zod";
+import type { Encoded } from "../../actors/entries.ts";
+import type { TaskInputs } from "../../actors/graph-task.ts";
+import type { RunState } from "../../actors/run-state.ts";
+import { itemsKey } from "../../actors/task-results.ts";
+import { shapeOf, type TaskView, taskViews } from "../../actors/task-view.ts";
+import { TroupeError } from "../../machines/error.ts";
+import { codec } from "../codec.ts";
+
+// biome-ignore lint/suspicious/noExplicitAny: TypeScript cannot infer one task's result inside its siblings, or an input with no schema.
+export type Untyped = any;
+
+/** What a task is given. All of it is the task's own copy. */
+export interface TaskSlot<Input = unknown> {
+  /** The graph's input. */
+  readonly input: Input;
+  /** By name, the results of the tasks that it waited for and that succeeded. Of `afterAny`, only the first. */
+  readonly results: Readonly<Record<string, Untyped>>;
+  /** For a task that fans out. */
+  readonly item: Untyped;
+  readonly index: number | undefined;
+}
+
+/** The input is decoded only if it is read: it may be large, and the tasks many. */
+export function slotFor({ from, item }: TaskInputs, run: RunState, inputSchema: z.ZodType | undefined): TaskSlot {
+  let input: unknown;
+  let results: Record<string, unknown> | undefined;
+  return {
+    get input() {
+      input ??= inputSchema ? inputSchema.parse(codec.decode(run.created.input)) : codec.decode(run.created.input);
+      return input;
+    },
+    get results() {
+      results ??= run.tasks.resultsOf(from, codec);
+      return results;
+    },
+    item: codec.decode(item?.value),
+    index: item?.index,
+  };
+}
+
+/** A task's slot as it is stored: what it was given, and what it gave. */
+export interface TaskReport extends TaskSlot, TaskView {
+  readonly output?: unknown;
+}
+
+export function reportOnTask(run: RunState, id: string): TaskReport {
+  const { inputs } = locateTask(run, id);
+  const view = taskViews(run, shapeOf(run) ?? []).find(({ name }) => name === id) as TaskView;
+  const output = view.status === "succeeded" ? run.tasks.resultOf(id, codec) : undefined;
+  return { ...view, ...slotFor(inputs, run, undefined), output };
+}
+
+/** Finds a task, or an item of one, and its inputs, from the journal alone. */
+export function locateTask(run: RunState, id: string): { name: string; inputs: TaskInputs } {
+  const [, name = id, place] = /^(.*)\[(\d+)\]$/s.exec(id) ?? [];
+  const [, , after] = shapeOf(run)?.find(([known]) => known === name) ?? [];
+  const index = Number(place);
+  const value = (run.records.get(itemsKey(name)) as Encoded[] | undefined)?.[index];
+  if (!after || (place !== undefined && value === undefined)) {
+    throw new TroupeError("UNKNOWN_TASK", `Run "${run.id}" has no task "${id}". Its tasks are listed in run.tasks.`);
+  }
+  const winner = run.tasks.started.get(name);
+  const from = winner === undefined ? after : [...after, winner];
+  return { name, inputs: { id, from, item: value === undefined ? undefined : { index, value } } };
+}
