@@ -213,7 +213,7 @@ export class Journal {
     if (standing === this.#stored && this.exists) return undefined;
     const { stage, owner, dueAt } = standing;
     const { agent, userId } = this.state.created;
-    return { agent, userId, status: stage.name, ended: stage.final, owner, dueAt };
+    return { kind: "run", agent, userId, status: stage.name, ended: stage.final, owner, dueAt };
   }
 
   #break(error: Error): Error {

@@ -1,5 +1,5 @@
 import type { Entry } from "./entries.ts";
-import type { Head, Page, StoreConnection } from "./store.ts";
+import type { Head, Page, StoreConnection, Written } from "./store.ts";
 
 /** How many of the latest such runs can still be looked up. */
 const MAX_REJECTIONS = 1000;
@@ -10,21 +10,21 @@ const MAX_REJECTIONS = 1000;
  */
 export class Rejections implements Pick<StoreConnection, "append" | "read"> {
   readonly #store: StoreConnection;
-  readonly #journals = new Map<string, readonly Entry[]>();
+  readonly #journals = new Map<string, readonly Written[]>();
 
   constructor(store: StoreConnection) {
     this.#store = store;
   }
 
-  async append(id: string, _head: Head, entries: readonly Entry[]): Promise<Head> {
+  async append(id: string, _head: Head, entries: readonly Written[]): Promise<Head> {
     this.#journals.set(id, entries);
     if (this.#journals.size > MAX_REJECTIONS) this.#journals.delete(this.#journals.keys().next().value as string);
     return entries.length;
   }
 
-  async read(id: string, head: Head): Promise<Page> {
-    const page = await this.#store.read(id, head);
-    const entries = page.head === 0 && this.#journals.get(id);
+  async read<Item extends Written = Entry>(id: string, head: Head): Promise<Page<Item>> {
+    const page = await this.#store.read<Item>(id, head);
+    const entries = page.head === 0 && (this.#journals.get(id) as readonly Item[] | undefined);
     return entries ? { entries, head: entries.length } : page;
   }
 }

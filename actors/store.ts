@@ -17,16 +17,25 @@ export interface StoreOptions {
 /** A store's own mark for the end of a journal. It rises with each append, and is 0 for an empty journal. */
 export type Head = number;
 
-export interface Page {
-  readonly entries: readonly Entry[];
+/** Any entry of any journal: plain JSON. */
+export interface Written {
+  readonly type: string;
+}
+
+/** `pruned` is all that is left of a run that has been deleted. */
+export type JournalKind = "run" | "pruned" | "session" | "memory" | "knowledge" | "cache";
+
+export interface Page<Item extends Written = Entry> {
+  readonly entries: readonly Item[];
   readonly head: Head;
 }
 
 /** What a store indexes about a run. It follows from the journal, which is the truth. */
 export interface Summary {
+  readonly kind: JournalKind;
   readonly agent: string;
   readonly userId: string | undefined;
-  readonly status: RunStatus;
+  readonly status: RunStatus | undefined;
   readonly ended: boolean;
   readonly owner: string | undefined;
   /** From when the run needs an owner, if it ever will. */
@@ -34,6 +43,8 @@ export interface Summary {
 }
 
 export interface RunQuery {
+  /** `run` by default. */
+  readonly kind?: JournalKind;
   readonly status?: RunStatus;
   readonly agent?: string;
   readonly userId?: string;
@@ -54,10 +65,17 @@ export interface StoreConnection {
   /**
    * The one atomic operation: stores all of the entries if the journal still ends at `head`, and gives its new head.
    * Otherwise it stores none and gives nothing. `summary` comes with the first append and whenever it changes.
+   * With `replaces`, all earlier entries are erased in the same step, and the head still rises.
    */
-  append(id: string, head: Head, entries: readonly Entry[], summary?: Summary): Promise<Head | undefined>;
+  append(
+    id: string,
+    head: Head,
+    entries: readonly Written[],
+    summary?: Summary,
+    replaces?: boolean,
+  ): Promise<Head | undefined>;
   /** The entries after `head`. */
-  read(id: string, head: Head): Promise<Page>;
+  read<Item extends Written = Entry>(id: string, head: Head): Promise<Page<Item>>;
   /** Newest first. */
   list(query: RunQuery): Promise<{ ids: string[]; cursor?: string }>;
   /** Calls back soon after another connection appends to the journal. */

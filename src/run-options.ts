@@ -1,5 +1,6 @@
 import { z } from "zod";
 import type { Source } from "../actors/entries.ts";
+import { RESERVED_PREFIX } from "../actors/shared-log.ts";
 import type { Budget } from "../actors/usage.ts";
 import { RUN_STATUSES, type RunStatus } from "../machines/run.ts";
 import { type Attachment, attachmentSchema } from "./models/attachment.ts";
@@ -43,8 +44,13 @@ export const identifier = z
   .max(1024)
   .refine((text) => text.isWellFormed(), "must be well-formed text");
 
+export const runId = identifier.refine(
+  (id) => !id.startsWith(RESERVED_PREFIX),
+  "must not begin with a control character",
+);
+
 export const runOptionsSchema = z.strictObject({
-  id: identifier.optional(),
+  id: runId.optional(),
   userId: identifier.optional(),
   scopes: z.array(z.string()).optional(),
   priority: z.number().optional(),

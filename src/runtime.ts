@@ -20,12 +20,12 @@ import {
   eventOptionsSchema,
   type ForkOptions,
   forkOptionsSchema,
-  identifier,
   type ListOptions,
   listOptionsSchema,
   type RerunOptions,
   type RunOptions,
   rerunOptionsSchema,
+  runId,
   runOptionsSchema,
 } from "./run-options.ts";
 import type { Runnable } from "./runnable.ts";
@@ -309,7 +309,7 @@ export class Runtime {
 
   #checkId(id: string): string {
     this.#checkOpen();
-    return validate(identifier, id, "INVALID_OPTION", "The run's id");
+    return validate(runId, id, "INVALID_OPTION", "The run's id");
   }
 
   #checkAccepting(): void {

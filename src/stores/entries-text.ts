@@ -1,12 +1,13 @@
-import { type Entry, FORMAT_VERSION } from "../../actors/entries.ts";
+import { FORMAT_VERSION } from "../../actors/entries.ts";
+import type { Written } from "../../actors/store.ts";
 import { messageOf, TroupeError } from "../../machines/error.ts";
 
 /** One append as every store writes it. */
-export function toText(entries: readonly Entry[]): string {
+export function toText(entries: readonly Written[]): string {
   return JSON.stringify(entries);
 }
 
-export function fromText(id: string, text: string): Entry[] {
+export function fromText<Item extends Written>(id: string, text: string): Item[] {
   try {
     const entries: unknown = JSON.parse(text);
     if (Array.isArray(entries) && entries.every((entry) => typeof entry?.type === "string")) return entries;

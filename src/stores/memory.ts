@@ -10,6 +10,7 @@ import type {
   StoreOptions,
   Summary,
   Taker,
+  Written,
 } from "../../actors/store.ts";
 import * as shapes from "../shapes.ts";
 import { validate } from "../validate.ts";
@@ -37,7 +38,9 @@ export function memoryStore(options: MemoryStoreOptions = {}): Store {
 interface Kept {
   readonly id: string;
   readonly serial: number;
-  readonly entries: Entry[];
+  entries: Written[];
+  /** How many entries have been erased before these. */
+  erased: number;
   summary: Summary;
   /** The run that ended after this one. */
   next?: Kept;
@@ -59,21 +62,33 @@ class Journals {
     this.#limits = limits;
   }
 
-  append(id: string, head: Head, entries: readonly Entry[], summary: Summary | undefined): Head | undefined {
+  append(
+    id: string,
+    head: Head,
+    entries: readonly Written[],
+    summary: Summary | undefined,
+    replaces: boolean,
+  ): Head | undefined {
     let kept = this.all.get(id);
-    if ((kept?.entries.length ?? 0) !== head) return undefined;
+    if ((kept ? kept.erased + kept.entries.length : 0) !== head) return undefined;
     if (!kept) {
-      kept = { id, serial: ++this.#serial, entries: [], summary: summary as Summary, next: undefined };
+      kept = { id, serial: ++this.#serial, entries: [], erased: 0, summary: summary as Summary, next: undefined };
       this.all.set(id, kept);
+    }
+    const wasEnded = head > 0 && kept.summary.ended;
+    if (replaces) {
+      if (wasEnded) this.#endedEntries += entries.length - kept.entries.length;
+      kept.erased = head;
+      kept.entries = [];
     }
     for (const entry of entries) kept.entries.push(entry);
     if (summary) {
       kept.summary = summary;
       if (summary.dueAt === undefined) this.due.delete(kept);
       else this.due.add(kept);
-      if (summary.ended) this.#retire(kept);
+      if (summary.ended && !wasEnded) this.#retire(kept);
     }
-    return kept.entries.length;
+    return head + entries.length;
   }
 
   #retire(kept: Kept): void {
@@ -110,23 +125,41 @@ class MemoryConnection implements StoreConnection {
     journals.connections.set(owner, this);
   }
 
-  async append(id: string, head: Head, entries: readonly Entry[], summary?: Summary): Promise<Head | undefined> {
-    const next = this.#journals.append(id, head, entries, summary);
+  async append(
+    id: string,
+    head: Head,
+    entries: readonly Written[],
+    summary?: Summary,
+    replaces = false,
+  ): Promise<Head | undefined> {
+    const next = this.#journals.append(id, head, entries, summary, replaces);
     if (next === undefined) return undefined;
     for (const other of this.#journals.connections.values()) if (other !== this) other.#watchers.notify(id);
     return next;
   }
 
-  async read(id: string, head: Head): Promise<Page> {
-    const entries = this.#journals.all.get(id)?.entries.slice(head) ?? [];
-    return { entries, head: head + entries.length };
+  async read<Item extends Written = Entry>(id: string, head: Head): Promise<Page<Item>> {
+    const kept = this.#journals.all.get(id);
+    if (!kept) return { entries: [], head };
+    return {
+      entries: kept.entries.slice(Math.max(0, head - kept.erased)) as Item[],
+      head: kept.erased + kept.entries.length,
+    };
   }
 
-  async list({ status, agent, userId, limit, cursor }: RunQuery): Promise<{ ids: string[]; cursor?: string }> {
+  async list({
+    kind = "run",
+    status,
+    agent,
+    userId,
+    limit,
+    cursor,
+  }: RunQuery): Promise<{ ids: string[]; cursor?: string }> {
     const before = Number(cursor ?? Number.POSITIVE_INFINITY);
     const matches = [...this.#journals.all.values()].filter(
       ({ serial, summary }) =>
         serial < before &&
+        summary.kind === kind &&
         summary.status === (status ?? summary.status) &&
         summary.agent === (agent ?? summary.agent) &&
         summary.userId === (userId ?? summary.userId),

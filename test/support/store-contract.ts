@@ -6,7 +6,7 @@ import { eventually } from "./ledger-world.ts";
 import { gate, recordingLogger, start } from "./world.ts";
 
 const note = (value) => ({ type: "recorded", key: "note", value });
-const summary = (fields = {}) => ({ agent: "desk", status: "READY", ended: false, dueAt: 0, ...fields });
+const summary = (fields = {}) => ({ kind: "run", agent: "desk", status: "READY", ended: false, dueAt: 0, ...fields });
 
 async function connect(store: Store) {
   const owner = randomUUID();
@@ -87,6 +87,43 @@ export function storeContract(newStore: () => Store | Promise<Store>) {
       expect(await b.list({ status: "READY", agent: "desk", limit: 1 })).toEqual({ ids: ["3"] });
       expect(await b.list({ status: "PAUSED", limit: 9 })).toEqual({ ids: ["1"] });
     });
+  });
+
+  test("an append that replaces erases what came before, and the index follows", async () => {
+    const { a, b } = await two();
+    const first = await a.append("r", 0, [note("secret")], summary({ userId: "u" }));
+    const second = await a.append(
+      "r",
+      first,
+      [note("more")],
+      summary({ userId: "u", status: "SUCCEEDED", ended: true, dueAt: undefined }),
+    );
+    const pruned = summary({ kind: "pruned", agent: "", status: undefined, ended: true, dueAt: undefined });
+
+    expect(await b.append("r", first, [note("stale")], pruned, true)).toBeUndefined();
+    const head = await b.append("r", second, [note("gone")], pruned, true);
+    expect(head).toBeGreaterThan(second);
+    for (const from of [0, first, second]) expect(await a.read("r", from)).toEqual({ entries: [note("gone")], head });
+    expect(await a.append("r", 0, [note("again")], summary())).toBeUndefined();
+    for (const query of [{}, { userId: "u" }, { status: "SUCCEEDED" }, { agent: "desk" }]) {
+      await expect.poll(async () => (await a.list({ ...query, limit: 10 })).ids, { timeout: 10_000 }).toEqual([]);
+    }
+  });
+
+  test("journals that are not runs are listed by their own kind and user", async () => {
+    const { a, b } = await two();
+    const log = (kind, userId) => summary({ kind, userId, agent: "", status: undefined, dueAt: undefined });
+    await a.append("s1", 0, [note(1)], log("session", "u"));
+    await a.append("s2", 0, [note(2)], log("session", "v"));
+    await a.append("m", 0, [note(3)], log("memory", "u"));
+
+    await expect
+      .poll(async () => (await b.list({ kind: "session", limit: 10 })).ids, { timeout: 10_000 })
+      .toEqual(["s2", "s1"]);
+    await expect
+      .poll(async () => (await b.list({ kind: "memory", userId: "u", limit: 10 })).ids, { timeout: 10_000 })
+      .toEqual(["m"]);
+    expect((await b.list({ userId: "u", limit: 10 })).ids).toEqual([]);
   });
 
   test("a watcher hears of others' appends until it stops", async () => {

@@ -1,5 +1,4 @@
-import type { Entry } from "../../../actors/entries.ts";
-import type { Head, Summary } from "../../../actors/store.ts";
+import type { Head, Summary, Written } from "../../../actors/store.ts";
 import { toText } from "../entries-text.ts";
 import { type Database, whenFree } from "./database.ts";
 
@@ -8,6 +7,7 @@ interface Append {
   readonly head: Head;
   readonly text: string;
   readonly summary: Summary | undefined;
+  readonly replaces: boolean;
   resolve(head: Head | undefined): void;
   reject(error: unknown): void;
 }
@@ -20,26 +20,40 @@ export class Appender {
 
   constructor(db: Database) {
     const end = db.prepare("SELECT key, (SELECT max(head) FROM commits WHERE run = key) FROM runs WHERE id = ?").raw();
-    const create = db.prepare("INSERT INTO runs (id, agent, user_id, status, owner, due_at) VALUES (?, ?, ?, ?, ?, ?)");
+    const create = db.prepare(
+      "INSERT INTO runs (id, kind, agent, user_id, status, owner, due_at) VALUES (?, ?, ?, ?, ?, ?, ?)",
+    );
     const update = db.prepare("UPDATE runs SET status = ?, owner = ?, due_at = ? WHERE key = ?");
+    const relabel = db.prepare("UPDATE runs SET kind = ?, agent = ?, user_id = ? WHERE key = ?");
+    const erase = db.prepare("DELETE FROM commits WHERE run = ? AND head < ?");
     const insert = db.prepare("INSERT INTO commits (run, entries) VALUES (?, ?)");
 
-    const write = ({ id, head, text, summary }: Append): Head | undefined => {
+    const write = ({ id, head, text, summary, replaces }: Append): Head | undefined => {
       let [key, last] = (end.get(id) as [number | bigint, Head] | undefined) ?? [undefined, 0];
       if (last !== head) return undefined;
       if (summary) {
-        const { agent, userId = null, status, owner = null, dueAt = null } = summary;
-        if (key === undefined) key = create.run(id, agent, userId, status, owner, dueAt).lastInsertRowid;
+        const { kind, agent, userId = null, status = null, owner = null, dueAt = null } = summary;
+        if (key === undefined) key = create.run(id, kind, agent, userId, status, owner, dueAt).lastInsertRowid;
         else update.run(status, owner, dueAt, key);
+        if (replaces) relabel.run(kind, agent, userId, key);
       }
-      return Number(insert.run(key, text).lastInsertRowid);
+      // In this order, so that no head is ever used twice.
+      const next = Number(insert.run(key, text).lastInsertRowid);
+      if (replaces) erase.run(key, next);
+      return next;
     };
     this.#commit = db.transaction((group: readonly Append[]) => group.map(write)).immediate;
   }
 
-  append(id: string, head: Head, entries: readonly Entry[], summary: Summary | undefined): Promise<Head | undefined> {
+  append(
+    id: string,
+    head: Head,
+    entries: readonly Written[],
+    summary: Summary | undefined,
+    replaces: boolean,
+  ): Promise<Head | undefined> {
     return new Promise((resolve, reject) => {
-      this.#waiting.push({ id, head, text: toText(entries), summary, resolve, reject });
+      this.#waiting.push({ id, head, text: toText(entries), summary, replaces, resolve, reject });
       this.#flushed ??= new Promise((done) => setImmediate(() => done(this.#flush())));
     });
   }

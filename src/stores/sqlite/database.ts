@@ -21,13 +21,15 @@ const SCHEMA = `
   CREATE TABLE runs (
     key INTEGER PRIMARY KEY,
     id TEXT NOT NULL UNIQUE,
+    kind TEXT NOT NULL,
     agent TEXT NOT NULL,
     user_id TEXT,
-    status TEXT NOT NULL,
+    status TEXT,
     owner TEXT,
     due_at INTEGER
   );
   CREATE INDEX runs_by_status ON runs (status);
+  CREATE INDEX runs_by_kind ON runs (kind);
   CREATE INDEX runs_by_agent ON runs (agent);
   CREATE INDEX runs_by_user ON runs (user_id) WHERE user_id IS NOT NULL;
   CREATE INDEX runs_due ON runs (owner, due_at) WHERE due_at IS NOT NULL;

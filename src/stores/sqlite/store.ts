@@ -11,6 +11,7 @@ import type {
   StoreOptions,
   Summary,
   Taker,
+  Written,
 } from "../../../actors/store.ts";
 import { TroupeError, toTroupeError } from "../../../machines/error.ts";
 import { fromText } from "../entries-text.ts";
@@ -103,23 +104,38 @@ class SqliteConnection implements StoreConnection {
     return this.#owners.leasedUntil;
   }
 
-  append(id: string, head: Head, entries: readonly Entry[], summary?: Summary): Promise<Head | undefined> {
-    return this.#appender.append(id, head, entries, summary);
+  append(
+    id: string,
+    head: Head,
+    entries: readonly Written[],
+    summary?: Summary,
+    replaces = false,
+  ): Promise<Head | undefined> {
+    return this.#appender.append(id, head, entries, summary, replaces);
   }
 
-  async read(id: string, head: Head): Promise<Page> {
+  async read<Item extends Written = Entry>(id: string, head: Head): Promise<Page<Item>> {
     const rows = await this.#query(() => this.#sql.read.all(id, head) as [Head, string][]);
-    return { entries: rows.flatMap(([, text]) => fromText(id, text)), head: rows.at(-1)?.[0] ?? head };
+    return { entries: rows.flatMap(([, text]) => fromText<Item>(id, text)), head: rows.at(-1)?.[0] ?? head };
   }
 
-  async list({ status, agent, userId, limit, cursor }: RunQuery): Promise<{ ids: string[]; cursor?: string }> {
+  async list({
+    kind = "run",
+    status,
+    agent,
+    userId,
+    limit,
+    cursor,
+  }: RunQuery): Promise<{ ids: string[]; cursor?: string }> {
     const filters = Object.entries({
+      // The plus keeps SQLite from choosing the index on kind when there is a narrower one.
+      [(status ?? agent ?? userId) === undefined ? "kind = ?" : "+kind = ?"]: kind,
       "status = ?": status,
       "agent = ?": agent,
       "user_id = ?": userId,
       "key < ?": cursor,
     }).filter(([, value]) => value !== undefined);
-    const where = filters.map(([condition]) => condition).join(" AND ") || "true";
+    const where = filters.map(([condition]) => condition).join(" AND ");
     const rows = await this.#query(
       () =>
         this.#db

@@ -1,0 +1,105 @@
+import type { Head, JournalKind, StoreConnection, Summary, Written } from "./store.ts";
+
+/** The ids of journals that are not runs begin with this, and no run's may. */
+export const RESERVED_PREFIX = "\u001f";
+
+/** The first entry of an append that has taken the place of all before it. */
+const RESTARTED: Written = { type: "log.restarted" };
+
+export interface LogAddress {
+  readonly kind: JournalKind;
+  /** Whose it is, so that it is found when they are forgotten. */
+  readonly userId: string | undefined;
+  readonly key: readonly string[];
+}
+
+export function logIdOf({ kind, userId, key }: LogAddress): string {
+  return RESERVED_PREFIX + JSON.stringify([kind, userId ?? null, ...key]);
+}
+
+export function addressOf(id: string): LogAddress {
+  const [kind, userId, ...key] = JSON.parse(id.slice(RESERVED_PREFIX.length));
+  return { kind, userId: userId ?? undefined, key };
+}
+
+export interface Fold<Item> {
+  apply(entry: Item): void;
+}
+
+/**
+ * A journal that is not a run's and has no owner, such as a session's, with its fold kept in this process. Like a
+ * run's it needs only the conditional append, so it works on every store.
+ */
+export class SharedLog<Item extends Written, State extends Fold<Item>> {
+  readonly id: string;
+  /** As of the latest read or write. It is another object once the log has been replaced. */
+  state: State;
+  readonly #store: StoreConnection;
+  readonly #summary: Summary;
+  readonly #empty: () => State;
+  #head: Head = 0;
+  #turn: Promise<unknown> = Promise.resolve();
+
+  constructor(store: StoreConnection, address: LogAddress, empty: () => State) {
+    this.id = logIdOf(address);
+    this.state = empty();
+    this.#store = store;
+    this.#empty = empty;
+    const { kind, userId } = address;
+    this.#summary = { kind, agent: "", userId, status: undefined, ended: false, owner: undefined, dueAt: undefined };
+  }
+
+  /** Folds in what has been appended since. */
+  refresh(): Promise<State> {
+    return this.#inTurn(() => this.#read());
+  }
+
+  /** Appends what `decide` makes of the latest state. It is called again after each conflict. */
+  decide(decide: (state: State) => readonly Item[] | Promise<readonly Item[]>): Promise<State> {
+    return this.#inTurn(() => this.#write(decide, false));
+  }
+
+  /** Stores what `decide` gives in place of the whole log, which is how things in it are forgotten. */
+  replace(decide: (state: State) => readonly Item[] | Promise<readonly Item[]>): Promise<State> {
+    return this.#inTurn(() => this.#write(decide, true));
+  }
+
+  #inTurn(work: () => Promise<State>): Promise<State> {
+    const done = this.#turn.then(work, work);
+    this.#turn = done;
+    return done;
+  }
+
+  async #read(): Promise<State> {
+    const { entries, head } = await this.#store.read<Written>(this.id, this.#head);
+    return this.#fold(entries, head);
+  }
+
+  async #write(
+    decide: (state: State) => readonly Item[] | Promise<readonly Item[]>,
+    replaces: boolean,
+  ): Promise<State> {
+    for (;;) {
+      const decided = await decide(await this.#read());
+      if (decided.length === 0 && (!replaces || this.#head === 0)) return this.state;
+      const entries = replaces ? [RESTARTED, ...decided] : decided;
+      const head = await this.#store.append(
+        this.id,
+        this.#head,
+        entries,
+        this.#head === 0 ? this.#summary : undefined,
+        replaces,
+      );
+      if (head !== undefined) return this.#fold(entries, head);
+    }
+  }
+
+  #fold(entries: readonly Written[], head: Head): State {
+    for (const entry of entries) {
+      if (entry.type === RESTARTED.type) this.state = this.#empty();
+      else this.state.apply(entry as Item);
+    }
+    this.#head = head;
+    return this.state;
+  }
+}
