@@ -2,6 +2,7 @@ import type { ErrorInfo } from "../machines/error.ts";
 import { isSettled, type RunStatus, type Stage } from "../machines/run.ts";
 import type { TaskEnding } from "../machines/task.ts";
 import { type Codec, type Entry, resultOf } from "./entries.ts";
+import { INTENT_KEY, type Intent } from "./intent.ts";
 import { type Pending, type Run, toPending, toRun } from "./run.ts";
 import type { Receipt, RunState } from "./run-state.ts";
 import type { Usage } from "./usage.ts";
@@ -25,6 +26,7 @@ type StoredEvent<Output> =
   | { readonly type: "run.status"; readonly status: RunStatus }
   | { readonly type: "run.recovered" }
   | { readonly type: "run.retried"; readonly error: ErrorInfo }
+  | { readonly type: "run.planned"; readonly intent: Intent }
   | { readonly type: "run.steered"; readonly text: string }
   | { readonly type: "run.settled"; readonly run: Run<Output> }
   | { readonly type: "child.started"; readonly childId: string; readonly agent: string }
@@ -134,6 +136,7 @@ function describe({ entry, before, after }: Fact, state: RunState, codec: Codec)
       return { type: "step.finished", name: step, status, durationMs: ms, ...(note !== undefined && { note }) };
     }
     case "recorded": {
+      if (entry.key === INTENT_KEY) return { type: "run.planned", intent: structuredClone(entry.value as Intent) };
       const { model } = entry;
       return model && { type: "model.finished", model: model.id, durationMs: model.ms, usage: { ...model.usage } };
     }

@@ -16,6 +16,8 @@ export interface ChildRequest {
   readonly priority?: number | undefined;
   readonly timeoutMs?: number | undefined;
   readonly retries?: number | undefined;
+  /** In place of the agent's. */
+  readonly model?: string | undefined;
   /** For the child's steps. */
   readonly options?: object | undefined;
 }

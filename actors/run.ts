@@ -1,5 +1,6 @@
 import type { ErrorInfo } from "../machines/error.ts";
 import type { Codec, PendingKind, Question, Source } from "./entries.ts";
+import { type Intent, intentOf } from "./intent.ts";
 import type { Receipt, RunState } from "./run-state.ts";
 import { shapeOf, type TaskView, taskViews } from "./task-view.ts";
 import type { Usage } from "./usage.ts";
@@ -45,6 +46,8 @@ interface RunFacts {
   readonly steps: readonly Receipt[];
   /** Calls that overlap each count in full. The framework's time includes users' hooks and steps, and commits. */
   readonly timing: { readonly modelMs: number; readonly toolMs: number; readonly frameworkMs: number };
+  /** For an agent that plans, once it has. */
+  readonly intent?: Intent;
   /** For a graph, or an agent that has made a plan. */
   readonly tasks?: readonly TaskView[];
   /** For a child run. */
@@ -86,6 +89,8 @@ export function toRun(state: RunState, codec: Codec): Run {
   if (created.userId !== undefined) run.userId = created.userId;
   if (created.model !== undefined) run.model = created.model;
   if (created.metadata !== undefined) run.metadata = codec.decode(created.metadata);
+  const intent = intentOf(state);
+  if (intent) run.intent = structuredClone(intent);
   const shape = shapeOf(state);
   if (shape) run.tasks = taskViews(state, shape);
   if (created.parent) run.parentId = created.parent.id;

@@ -41,6 +41,7 @@ export type ErrorCode =
   | "BUDGET_UNMEASURABLE"
   | "OUTPUT_CUT_OFF"
   | "INVALID_OUTPUT"
+  | "INVALID_PLAN"
   | "TOOL_CALL_LIMIT"
   // Tools.
   | "TOOL_TIMEOUT"

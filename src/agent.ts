@@ -9,6 +9,7 @@ import { type StepEdit, stepEditSchema } from "./pipeline/custom.ts";
 import { OutputFormat } from "./pipeline/output-format.ts";
 import { pipelineFor } from "./pipeline/pipeline.ts";
 import type { AgentDefinition, Dependencies, Hooks, Instructions, ModelChooser } from "./pipeline/state.ts";
+import { type PlanOptions, plannerFor, planSchema } from "./planning/options.ts";
 import { type Callees, listOf, type Runnable } from "./runnable.ts";
 import * as shapes from "./shapes.ts";
 import { handoffTool, subAgentTool } from "./tools/delegate.ts";
@@ -33,6 +34,8 @@ export interface AgentOptions<Input = unknown, Output = string> {
   readonly agents?: Callees;
   /** Agents to which the model may hand the conversation over. Their answer is then the run's. */
   readonly handoffs?: Callees;
+  /** Has a model split each request into sub-tasks first, which run as a graph of child runs. */
+  readonly plan?: boolean | PlanOptions;
   /** A run whose input does not match is REJECTED. */
   readonly inputSchema?: z.ZodType<unknown, Input>;
   /** Makes `output` a value of this schema. An answer that cannot be repaired fails the run with INVALID_OUTPUT. */
@@ -78,6 +81,7 @@ const optionsSchema = z.strictObject({
   tools: z.array(shapes.having("kind", "must be made by tool(), or by mcp() and awaited")).optional(),
   agents: callees,
   handoffs: callees,
+  plan: planSchema.optional(),
   inputSchema: shapes.zodSchema.optional(),
   outputSchema: shapes.zodSchema.optional(),
   parserModel: modelSchema.optional(),
@@ -104,6 +108,7 @@ export function agent<Input = unknown, Output = string>(options: AgentOptions<In
     tools = [],
     agents,
     handoffs,
+    plan,
     steps = [],
     retries = 0,
     retryDelayMs = NO_RETRIES.delayMs,
@@ -121,6 +126,7 @@ export function agent<Input = unknown, Output = string>(options: AgentOptions<In
     fallback: options.fallback && resolveFallback(options.fallback),
     outputFormat: options.outputSchema && new OutputFormat(options.outputSchema, what),
     parserModel: options.parserModel === undefined ? undefined : resolveModel(options.parserModel),
+    planner: plannerFor(plan),
     get toolbox() {
       toolbox ??= makeToolbox();
       return toolbox;

@@ -18,6 +18,8 @@ export interface StepOptions extends Pick<RunOptions, "attachments"> {
   /** A conversation that has been handed over, to stand in place of the input. */
   readonly conversation?: readonly Message[];
   readonly only?: OnlyTask;
+  /** The run is a part of its own agent's plan, and may call only these tools. */
+  readonly subTask?: { readonly tools: readonly string[] };
 }
 
 /** What a parent adds to a request. */
@@ -64,7 +66,8 @@ export function toCreated(
   };
 
   const bytes = encodedBytes(created.input) + encodedBytes(created.metadata) + encodedBytes(created.options);
-  if (bytes <= maxInputBytes) return [created, program.refuse(given)];
+  // A sub-task has its parent's input, which has been through the schema already.
+  if (bytes <= maxInputBytes) return [created, options.stepOptions?.subTask ? undefined : program.refuse(given)];
   const digest = createHash("sha256")
     .update(JSON.stringify([created.input, created.options]))
     .digest("hex");

@@ -1,4 +1,5 @@
 export type { RunEvent } from "../actors/events.ts";
+export type { Intent, SubTask } from "../actors/intent.ts";
 export type { Pending, Run, UnknownEffect } from "../actors/run.ts";
 export type { Receipt } from "../actors/run-state.ts";
 export type { Store, StoreConnection } from "../actors/store.ts";
@@ -33,6 +34,7 @@ export { providerModel } from "./models/resolve.ts";
 export type { OnPending } from "./on-pending.ts";
 export type { CustomStep, StepContext, StepEdit } from "./pipeline/custom.ts";
 export type { Hooks, PipelineState, RunInfo } from "./pipeline/state.ts";
+export type { PlanOptions } from "./planning/options.ts";
 export type { ForkOptions, ListOptions, RunOptions } from "./run-options.ts";
 export type { Runnable } from "./runnable.ts";
 export { createRuntime, type RunHandle, type Runtime, type RuntimeOptions } from "./runtime.ts";

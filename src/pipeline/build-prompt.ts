@@ -7,14 +7,23 @@ export const buildPrompt: AgentStep = {
   name: "build_prompt",
   derived: true,
   async run(state) {
-    const { instructions } = state.agent;
-    const own = typeof instructions === "function" ? await instructions(infoOf(state)) : instructions;
+    const own = await instructionsOf(state);
     const format = formatInstruction(state);
     const system = own && format ? `${own}\n\n${format}` : own || format;
     const messages: Message[] = system ? [{ role: "system", content: system }] : [];
-    return { messages: messages.concat(state.options.conversation ?? { role: "user", content: userContent(state) }) };
+    return { messages: messages.concat(requestOf(state)) };
   },
 };
+
+export function instructionsOf(state: PipelineState): string | undefined | Promise<string> {
+  const { instructions } = state.agent;
+  return typeof instructions === "function" ? instructions(infoOf(state)) : instructions;
+}
+
+/** What the run was asked, as messages. */
+export function requestOf(state: PipelineState): readonly Message[] {
+  return state.options.conversation ?? [{ role: "user", content: userContent(state) }];
+}
 
 /** With a parser model, the agent's own answers in prose. */
 function formatInstruction(state: PipelineState): string | undefined {
@@ -24,7 +33,7 @@ function formatInstruction(state: PipelineState): string | undefined {
     : outputFormat.instruction;
 }
 
-function userContent({ input, options: { attachments } }: PipelineState): string | ContentPart[] {
+export function userContent({ input, options: { attachments } }: PipelineState): string | ContentPart[] {
   const { text } = toText(input);
   if (!attachments) return text;
   const parts = attachments.map((attachment): ContentPart => ({ type: "attachment", ...attachment }));

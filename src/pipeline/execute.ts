@@ -91,12 +91,20 @@ export const execute: AgentStep = {
 
 const CUT_OFF =
   "Your reply was cut off at its length limit, so this call has not been run. Call again, with less text.";
+const NOT_PERMITTED =
+  "The plan does not allow this tool here, so this call has not been run. Use only the tools offered.";
 const OVER_LIMIT =
   "The limit on tool calls has been reached, so this call has not been run. Answer with what you have.";
 
-function toRequest(id: string, call: ToolCall, { agent, offer }: PipelineState, refusal: string | undefined): Request {
+function toRequest(
+  id: string,
+  call: ToolCall,
+  { agent, offer, permits }: PipelineState,
+  barred: string | undefined,
+): Request {
   const { name } = call;
   const tool = agent.toolbox.all.get(name) ?? offer?.builtIn(name);
+  const refusal = barred ?? (tool && permits?.(tool) === false ? NOT_PERMITTED : undefined);
   const json = call.arguments.trim() === "" ? "{}" : call.arguments;
   try {
     return { id, name, tool, json, args: JSON.parse(json), refusal };

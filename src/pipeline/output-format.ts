@@ -5,19 +5,19 @@ import { type Strict, toStrict } from "../models/strict-schema.ts";
 import { type JsonSchema, toJsonSchema } from "../tools/schema.ts";
 import { describeIssues } from "../validate.ts";
 
-export type Checked = { readonly value: unknown; readonly fault?: undefined } | { readonly fault: string };
+export type Checked<Value> = { readonly value: Value; readonly fault?: undefined } | { readonly fault: string };
 
 /** Models that are not held to a schema often put their JSON in a Markdown code block. */
 const FENCED = /^```(?:json)?\r?\n(.*)```$/s;
 
-/** An agent's `outputSchema`: how a model is told of it, and how an answer is held to it. */
-export class OutputFormat {
+/** A schema, such as an agent's `outputSchema`: how a model is told of it, and how an answer is held to it. */
+export class OutputFormat<Value = unknown> {
   /** The schema in words, for a prompt. */
   readonly instruction: string;
-  readonly #schema: z.ZodType;
+  readonly #schema: z.ZodType<Value>;
   readonly #strict: Strict | undefined;
 
-  constructor(schema: z.ZodType, what: string) {
+  constructor(schema: z.ZodType<Value>, what: string) {
     const json = toJsonSchema(schema, `${what}: outputSchema`);
     this.instruction = `Give your final answer as JSON that matches this JSON Schema, with no other text:\n${JSON.stringify(json)}`;
     this.#schema = schema;
@@ -32,12 +32,12 @@ export class OutputFormat {
     return this.#strict !== undefined && model.strictOutput === true;
   }
 
-  async check(value: unknown): Promise<Checked> {
+  async check(value: unknown): Promise<Checked<Value>> {
     const { data, error } = await this.#schema.safeParseAsync(value);
     return error ? { fault: describeIssues(error.issues) } : { value: data };
   }
 
-  async read(text: string): Promise<Checked> {
+  async read(text: string): Promise<Checked<Value>> {
     let value: unknown;
     try {
       value = JSON.parse(FENCED.exec(text.trim())?.[1] ?? text);

@@ -1,6 +1,7 @@
+import { parseIntent } from "../planning/parse-intent.ts";
+import { executeWithPlan } from "../planning/run-plan.ts";
 import { buildPrompt } from "./build-prompt.ts";
 import { applyEdits, type StepEdit } from "./custom.ts";
-import { execute } from "./execute.ts";
 import { fitContext } from "./fit-context.ts";
 import { postHooks, preHooks } from "./hooks.ts";
 import { parseOutput } from "./parse-output.ts";
@@ -14,10 +15,11 @@ const STEPS: readonly AgentStep[] = [
   resolveDependencies,
   preHooks,
   selectModel,
+  parseIntent,
   selectTools,
   buildPrompt,
   fitContext,
-  execute,
+  executeWithPlan,
   parseOutput,
   postHooks,
 ];

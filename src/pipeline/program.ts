@@ -4,6 +4,8 @@ import type { Program } from "../../actors/step.ts";
 import { type ErrorInfo, messageOf, TroupeError } from "../../machines/error.ts";
 import { codec } from "../codec.ts";
 import { stepOptionsOf } from "../creation.ts";
+import { checkPlan } from "../planning/check-plan.ts";
+import { forSubTask } from "../planning/sub-task.ts";
 import type { Runnable } from "../runnable.ts";
 import type { Settings } from "../settings.ts";
 import { checkAnswer } from "../tools/answers.ts";
@@ -33,20 +35,26 @@ export function agentProgram(
     finish({ output, options }, context) {
       if (!options.quiet) sayTheRest(output, context);
     },
-    begin: (run) => ({
-      ...beginning(agent, settings, toolServices, run, isGuarded(agent)),
-      answerKey: undefined,
-      steersRead: undefined,
-      model: undefined,
-      intent: undefined,
-      tools: NONE,
-      offer: undefined,
-      messages: NONE,
-      fit: undefined,
-      output: undefined,
-    }),
+    begin(run) {
+      const subTask = run.created.parent && stepOptionsOf(run.created).subTask;
+      const acting = subTask ? forSubTask(agent) : agent;
+      return {
+        ...beginning(acting, settings, toolServices, run, isGuarded(acting)),
+        answerKey: undefined,
+        steersRead: undefined,
+        model: undefined,
+        intent: undefined,
+        tools: NONE,
+        permits: subTask && (({ name }) => subTask.tools.includes(name)),
+        offer: undefined,
+        messages: NONE,
+        fit: undefined,
+        output: undefined,
+      };
+    },
     check(run) {
       checkParts(run, agent);
+      checkPlan(run, agent);
       checkValues(run);
     },
     checkAnswer: ({ question, call, fromChild }, answer) =>

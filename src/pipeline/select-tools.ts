@@ -11,6 +11,8 @@ export const selectTools: AgentStep = {
     const { agent, scopes, settings, toolServices } = state;
     const catalog = toolServices.catalogOf(agent.toolbox);
     const select = (): Partial<PipelineState> => {
+      const { permits } = state;
+      if (permits) return { tools: [...catalog.shelfFor(scopes).tools].filter(permits).map(({ spec }) => spec) };
       const offer = new Offer(catalog, { scopes, settings, query: () => queryOf(state) });
       return { offer, tools: offer.first };
     };

@@ -6,10 +6,11 @@ import type { StepOptions } from "../creation.ts";
 import type { FallbackChains } from "../models/fallback.ts";
 import type { Message, Model, ToolSpec } from "../models/model.ts";
 import type { ModelChoice } from "../models/resolve.ts";
+import type { Planner } from "../planning/options.ts";
 import type { Settings } from "../settings.ts";
 import type { Offer } from "../tools/offer.ts";
 import type { ToolServices } from "../tools/services.ts";
-import type { ToolHooks } from "../tools/tool.ts";
+import type { Tool, ToolHooks } from "../tools/tool.ts";
 import type { Toolbox } from "../tools/toolbox.ts";
 import type { OutputFormat } from "./output-format.ts";
 
@@ -53,6 +54,7 @@ export interface AgentDefinition {
   readonly outputFormat?: OutputFormat | undefined;
   readonly parserModel?: Model | undefined;
   readonly maxRepairs?: number;
+  readonly planner?: Planner | undefined;
   readonly dependencies?: Dependencies;
   readonly hooks?: Hooks;
   readonly retry: RetryPolicy;
@@ -79,6 +81,8 @@ export interface PipelineState extends Beginning<AgentDefinition> {
   readonly intent: string | undefined;
   /** The tools that the model is offered at first. */
   readonly tools: readonly ToolSpec[];
+  /** Which tools may be called, where a plan narrows them. Unlike `tools`, it is enforced. */
+  readonly permits: ((tool: Tool) => boolean) | undefined;
   /** Keeps `tools` up to date from turn to turn. */
   readonly offer: Offer | undefined;
   /** The prompt, and after `execute` the whole conversation. */

@@ -34,10 +34,12 @@ export function searching(template: Tool, search: Search): Tool {
 
 function describeFound(tools: readonly Tool[]): string {
   if (tools.length === 0) return "No tool matches. Try other keywords.";
-  const lines = tools.map(
-    ({ spec }) => `- ${spec.name}: ${spec.description.slice(0, SUMMARY_CHARS).replace(/\s+/g, " ").toWellFormed()}`,
-  );
+  const lines = tools.map(summaryOf);
   return `These tools can now be called:\n${lines.join("\n")}`;
+}
+
+export function summaryOf({ spec }: Tool): string {
+  return `- ${spec.name}: ${spec.description.slice(0, SUMMARY_CHARS).replace(/\s+/g, " ").toWellFormed()}`;
 }
 
 /** The names that a run's searches have given the model. They are read from its journal, so nothing can lose them. */
