@@ -43,9 +43,12 @@ async function check(supervisor: Supervisor, state: RunState, answers: EncodedAn
   for (const [asked, given] of fresh) {
     await program.checkAnswer(asked, given);
     const child = asked.fromChild && state.family.children.get(asked.call);
-    if (!child || !supervisor.runs(child.agent)) continue;
+    if (!child) continue;
+    supervisor.executor.check(child.agent);
+    if (!supervisor.runs(child.agent)) continue;
     const passedOn = new Map([[childsId(child.key, asked.question.id), given]]);
-    await supervisor.visit(child.id, (journal) => check(supervisor, journal.state, passedOn));
+    // A child that is over has no say. The answer wakes its parent, which then finds that out.
+    await supervisor.visit(child.id, async ({ state }) => state.isOver || check(supervisor, state, passedOn));
   }
 }
 

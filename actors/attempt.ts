@@ -22,7 +22,11 @@ export class Abortable {
 
 /** One run of a user's function, within its time limit. */
 export class Trial extends Abortable {
+  /** Keeps the children of a `reconcile` apart from those of the call that it looks into. */
+  purpose = "";
   #timer: NodeJS.Timeout | undefined;
+  #timerStartedAt = 0;
+  #spentMs = 0;
   #children = 0;
   #childrenBusy = 0;
   #childPaused = false;
@@ -73,7 +77,7 @@ export class Trial extends Abortable {
     if (!this.#resolve)
       throw new TroupeError("RUN_ENDED", `The call to "${this.#name}" is over, and can start no run.`);
     clearTimeout(this.#timer);
-    this.#childrenBusy++;
+    if (this.#childrenBusy++ === 0) this.#spentMs += performance.now() - this.#timerStartedAt;
     return ++this.#children;
   }
 
@@ -87,7 +91,8 @@ export class Trial extends Abortable {
   #startTimer(): void {
     const timeOut = (): void =>
       this.abort(new TroupeError("TOOL_TIMEOUT", `"${this.#name}" timed out after ${this.#timeoutMs} ms.`));
-    this.#timer = setTimeout(timeOut, this.#timeoutMs);
+    this.#timerStartedAt = performance.now();
+    this.#timer = setTimeout(timeOut, Math.max(1, Math.ceil(this.#timeoutMs - this.#spentMs)));
   }
 }
 

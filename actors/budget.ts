@@ -18,7 +18,7 @@ export function accountsOf({ run, host }: RunContext): Account[] {
   const usageOf = (state: RunState): Usage => {
     let usage = state.usage;
     for (const child of state.hasChildren ? state.family.children.values() : []) {
-      const live = child.status === "working" && host.stateOf(child.id);
+      const live = child.status !== "ended" && host.stateOf(child.id);
       usage = addUsage(usage, live ? usageOf(live) : child.usage);
     }
     return usage;

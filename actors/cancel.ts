@@ -2,6 +2,7 @@ import { type ErrorCode, type ErrorInfo, TroupeError } from "../machines/error.t
 import { onAnswer, onCancel } from "../machines/handlers.ts";
 import { beginEnding, finishEnding } from "./ending.ts";
 import { type Entry, type Lineage, stamp } from "./entries.ts";
+import { parentsId } from "./family.ts";
 import type { RunState } from "./run-state.ts";
 import type { Supervisor } from "./supervisor.ts";
 
@@ -20,13 +21,21 @@ export function cancel(supervisor: Supervisor, id: string, reason: ErrorInfo, ge
   });
 }
 
-/** Tells a parent that its paused child has been cancelled behind its back, so that it goes on without it. */
-export function wakeParent(supervisor: Supervisor, { id, key }: Lineage): Promise<void> {
-  return supervisor.visit(id, (journal) =>
-    journal.decide((state): Entry[] => {
-      if (state.family.children.get(key)?.status !== "paused" || state.standing.stage.final) return [];
+/**
+ * Tells a child's ancestors that it has been cancelled behind their backs, so that they drop its questions and go on.
+ * The parent comes first: whoever is woken must find the run below it awake.
+ */
+export async function wakeParent(supervisor: Supervisor, { id, key }: Lineage, below = ""): Promise<void> {
+  const prefix = parentsId(key, below);
+  const next = await supervisor.visit(id, async (journal) => {
+    await journal.decide((state): Entry[] => {
+      const child = state.family.children.get(key);
+      if (!child || child.status === "ended" || state.isOver) return [];
+      const closed = [...child.asked].filter((asked) => asked.startsWith(prefix));
       const wake = onAnswer(state.standing.stage);
-      return [{ type: "child.woken", child: key }, ...(wake ? [stamp(wake)] : [])];
-    }),
-  );
+      return [{ type: "child.woken", child: key, closed }, ...(wake ? [stamp(wake)] : [])];
+    });
+    return journal.state.created.parent;
+  });
+  if (next) await wakeParent(supervisor, next, prefix);
 }

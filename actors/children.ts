@@ -1,5 +1,6 @@
 import { createHash } from "node:crypto";
-import { type ErrorCode, isTroupeError, TroupeError } from "../machines/error.ts";
+import { type ErrorCode, isTroupeError, TroupeError, unless } from "../machines/error.ts";
+import { checkLimits, ENDS_THE_TREE } from "./ancestors.ts";
 import { budgetLeft } from "./budget.ts";
 import type { ChildEntry, Codec, Encoded, Question } from "./entries.ts";
 import type { ChildRef, ChildRequest } from "./executor.ts";
@@ -8,9 +9,6 @@ import type { Pending, Run } from "./run.ts";
 import type { RunContext } from "./run-context.ts";
 import type { RunState } from "./run-state.ts";
 import { WAITING, type Waiting } from "./waiting.ts";
-
-/** Limits on the tree as a whole. A model that was merely told of one would call again, at every level. */
-const ENDS_THE_TREE: ReadonlySet<string> = new Set(["DEPTH_LIMIT", "FAN_OUT_LIMIT"]);
 
 /** How soon a parent goes back to a child that a failing store has stopped. */
 const REJOIN_MS = 1000;
@@ -24,8 +22,7 @@ export async function runChild(context: RunContext, key: string, request: ChildR
   if (!run.family.children.has(key)) {
     if (run.stopping) return WAITING;
     checkLimits(context, request.agent);
-    const id = `run_${createHash("sha256").update(`${key}\n${run.id}`).digest("hex").slice(0, 28)}`;
-    context.add({ type: "child.started", child: key, id, agent: request.agent });
+    context.add({ type: "child.started", child: key, id: childRunId(run, key), agent: request.agent });
   }
   const child = run.family.children.get(key) as Child;
   const { userId, scopes, priority = 0, metadata } = run.created;
@@ -36,11 +33,21 @@ export async function runChild(context: RunContext, key: string, request: ChildR
     metadata,
     budget: budgetLeft(context),
   };
-  return awaitChild(context, child, (ref) =>
-    child.origin === undefined
-      ? host.executor.call(ref, request, inheritance)
-      : host.executor.fork(ref, child.origin, inheritance.budget),
-  );
+  const { origin } = child;
+  return awaitChild(context, child, async (ref) => {
+    // An origin that was turned away, or never made, has no work to begin with.
+    const forked =
+      origin &&
+      (await host.executor
+        .fork(ref, origin, inheritance.budget)
+        .catch(unless("RUN_ENDED"))
+        .catch(unless("UNKNOWN_RUN")));
+    return forked ?? host.executor.call(ref, request, inheritance);
+  });
+}
+
+export function childRunId(parent: RunState, key: string): string {
+  return `run_${createHash("sha256").update(`${key}\n${parent.id}`).digest("hex").slice(0, 28)}`;
 }
 
 /** Passes on the answers that the parent holds for a child, and journals what the child comes to. */
@@ -114,16 +121,6 @@ export function reportOn(child: Child, settled: Run, codec: Codec, reopened?: Re
   };
 }
 
-/** A child in this process tells its parent of a question at once, so that it can be answered before the child pauses. */
-export function tellParent(parent: RunContext, key: string, child: RunState, asked: readonly Question[]): void {
-  const known = parent.run.family.children.get(key);
-  if (parent.isStopped || known?.id !== child.id) return;
-  const questions = asked
-    .map((question) => ({ path: child.path, ...question, id: parentsId(key, question.id) }))
-    .filter(({ id }) => !known.asked.has(id));
-  if (questions.length > 0) parent.add({ type: "child.asked", child: key, questions });
-}
-
 function toQuestion(id: string, { args, userInput, expiresAt, ...pending }: Pending, codec: Codec): Question {
   return {
     ...pending,
@@ -175,22 +172,5 @@ async function untilStoreWorks(context: RunContext, join: () => Promise<Run>): P
       if (!isTroupeError(error) || error.code !== "STORE_FAILED") throw error;
       await context.sleep(REJOIN_MS);
     }
-  }
-}
-
-function checkLimits(context: RunContext, agent: string): void {
-  const { path, family } = context.run;
-  const { maxDepth, maxChildren } = context.host.settings;
-  if (path.length > maxDepth) {
-    const message = `Agents are nested deeper than the maxDepth of ${maxDepth}: ${[...path, agent].join(" → ")}. One of them may be calling itself.`;
-    throw context.fail(new TroupeError("DEPTH_LIMIT", message));
-  }
-  if (family.children.size >= maxChildren) {
-    throw context.fail(
-      new TroupeError(
-        "FAN_OUT_LIMIT",
-        `"${path.at(-1)}" has made ${maxChildren} child runs, which is the maxChildren.`,
-      ),
-    );
   }
 }

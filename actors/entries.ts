@@ -100,7 +100,7 @@ interface ModelFailure {
 export type ChildEntry = { readonly child: string } & (
   | { readonly type: "child.started"; readonly id: string; readonly agent: string }
   /** In a fork: the child for this place is itself to be a fork, of the run `origin`. */
-  | { readonly type: "child.inherited"; readonly origin: string }
+  | { readonly type: "child.inherited"; readonly origin: string; readonly repeatEffects: boolean }
   | {
       readonly type: "child.asked";
       readonly questions: readonly Question[];
@@ -109,7 +109,7 @@ export type ChildEntry = { readonly child: string } & (
       readonly paused?: { readonly usage: Usage };
     }
   /** News: the child has changed while it was paused. */
-  | { readonly type: "child.woken" }
+  | { readonly type: "child.woken"; readonly closed: readonly string[] }
   | {
       readonly type: "child.ended";
       readonly status: RunStatus;
@@ -162,6 +162,8 @@ export type WorkEntry =
       readonly tool: string;
       readonly ms?: number;
       readonly result: CallResult;
+      /** Events leave the result out. */
+      readonly withheld?: boolean;
     };
 
 export type StepEntry =

@@ -65,6 +65,8 @@ export type RunEvent<Output = unknown> = {
   readonly runId: string;
   /** Agent names, from the root down. */
   readonly path: readonly string[];
+  /** On a child's events: the run at the top of its tree. */
+  readonly rootId?: string;
 } & (
   | (LiveEvent & { readonly id?: never })
   /**
@@ -89,7 +91,11 @@ export function positionOf(eventId: number): number {
 }
 
 export function addressed(event: LiveEvent, state: RunState): RunEvent {
-  return { runId: state.id, path: state.path, ...event };
+  return { ...addressOf(state), ...event };
+}
+
+function addressOf({ id, path, created }: RunState): Pick<RunEvent, "runId" | "path" | "rootId"> {
+  return created.parent ? { runId: id, path, rootId: created.parent.root } : { runId: id, path };
 }
 
 /** The events that tell of a fact. `state` has the fact folded in. */
@@ -102,8 +108,7 @@ export function eventsOf(fact: Fact, state: RunState, codec: Codec): RunEvent[] 
   // An entry gives two events at most.
   return events.map((body, i) => ({
     id: fact.position * 2 + i,
-    runId: state.id,
-    path: state.path,
+    ...addressOf(state),
     ...body,
   }));
 }
@@ -157,7 +162,7 @@ function describe({ entry, before, after }: Fact, state: RunState, codec: Codec)
       return { type: "tool.started", callId: entry.call, tool: entry.tool, args: codec.decode(entry.args) };
     case "call.finished": {
       const { isError = false } = entry.result;
-      const result = resultOf(entry.result, codec);
+      const result = entry.withheld ? "(withheld)" : resultOf(entry.result, codec);
       return {
         type: "tool.finished",
         callId: entry.call,

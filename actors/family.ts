@@ -9,13 +9,18 @@ export interface Asked {
   answer?: Encoded;
 }
 
+/** In a fork: the old run's child, whose work the new one begins with. */
+export interface Origin {
+  readonly id: string;
+  readonly repeatEffects: boolean;
+}
+
 /** What a parent's journal says of one child run. */
 export interface Child {
   readonly key: string;
   readonly id: string;
   readonly agent: string;
-  /** In a fork: the old run's child, whose work this one begins with. */
-  readonly origin: string | undefined;
+  readonly origin: Origin | undefined;
   status: "working" | "paused" | "ended";
   usage: Usage;
   /** The ids under which the parent holds the child's open questions, answered or not. */
@@ -27,7 +32,7 @@ export interface Child {
 export class Family {
   readonly children = new Map<string, Child>();
   /** By key: children of the run that this one is a fork of, which had not finished. */
-  readonly origins = new Map<string, string>();
+  readonly origins = new Map<string, Origin>();
   readonly #questions: Map<string, Asked>;
 
   constructor(questions: Map<string, Asked>) {
@@ -46,7 +51,8 @@ export class Family {
 
   apply(entry: ChildEntry): void {
     const { child: key } = entry;
-    if (entry.type === "child.inherited") return void this.origins.set(key, entry.origin);
+    if (entry.type === "child.inherited")
+      return void this.origins.set(key, { id: entry.origin, repeatEffects: entry.repeatEffects });
     if (entry.type === "child.started") {
       const { id, agent } = entry;
       const origin = this.origins.get(key);
@@ -73,9 +79,12 @@ export class Family {
       child.usage = entry.paused?.usage ?? child.usage;
       return;
     }
+    if (entry.type === "child.woken") {
+      child.status = "working";
+      return this.#close(child, entry.closed);
+    }
     this.#close(child, [...child.asked]);
-    child.status = entry.type === "child.ended" ? "ended" : "working";
-    if (entry.type !== "child.ended") return;
+    child.status = "ended";
     child.usage = entry.usage;
     child.unknownEffects = entry.unknownEffects ?? [];
   }

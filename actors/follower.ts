@@ -124,6 +124,7 @@ export class Follower implements Subscriber {
 
   #endIfSettled(state: RunState): void {
     const { stage } = state.standing;
-    if ((this.throughPauses ? stage.final : isSettled(stage)) && this.stop()) this.#sink.settled(state);
+    if ((this.throughPauses || state.stopping ? stage.final : isSettled(stage)) && this.stop())
+      this.#sink.settled(state);
   }
 }

@@ -56,9 +56,9 @@ export function inheritedEntries(
           : [];
       case "child.started":
         // The child may have done things too, so the fork's is a fork of it.
-        return index < length ? [{ type: "child.inherited", child: entry.child, origin: entry.id }] : [];
+        return index < length ? [{ type: "child.inherited", child: entry.child, origin: entry.id, repeatEffects }] : [];
       case "child.inherited":
-        return [entry];
+        return [{ ...entry, repeatEffects }];
       default:
         return [];
     }
@@ -75,8 +75,9 @@ function checkNothingRepeats(
     new TroupeError("FORK_REPEATS_EFFECTS", `Run "${origin.id}" ${reason}, or pass repeatEffects: true.`);
   if (!isSettled(origin.standing.stage))
     throw refuse("is still going, so it and a fork could both do the same thing. Wait for it");
-  for (const { call, question } of origin.questions.values()) {
-    if (question.kind !== "external" || question.effect === "read" || begun.has(call)) continue;
+  for (const { call, question, fromChild, answer } of origin.questions.values()) {
+    if (question.kind !== "external" || question.effect === "read") continue;
+    if (begun.has(call) && (!fromChild || answer !== undefined)) continue;
     throw refuse(`handed "${question.tool}" to its caller, and a fork would do so again. Fork from after its result`);
   }
   for (const entry of journal.slice(length)) {

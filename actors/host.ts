@@ -7,7 +7,9 @@ import type { RunState } from "./run-state.ts";
 import type { Scheduler } from "./scheduler.ts";
 import type { StoreConnection } from "./store.ts";
 
-export type RunLimits = Readonly<Record<"maxRecoveries" | "maxDepth" | "maxChildren" | "maxTasks", number>>;
+export type RunLimits = Readonly<
+  Record<"maxRecoveries" | "maxDepth" | "maxChildren" | "maxRecursiveRuns" | "maxTasks", number>
+>;
 
 /** What all the runs of one runtime share. */
 export interface Host {

@@ -1,3 +1,4 @@
+import { unless } from "../machines/error.ts";
 import type { Trial } from "./attempt.ts";
 import { awaitChild, runChild } from "./children.ts";
 import type { ChildRequest } from "./executor.ts";
@@ -22,7 +23,7 @@ export async function runNested(
   request: ChildRequest,
   seat?: Seat,
 ): Promise<Run> {
-  const child = runChild(context, keyOf(call, attempt.beginChild()), request);
+  const child = runChild(context, keyOf(call + attempt.purpose, attempt.beginChild()), request);
   const settled = await (seat ? seat.freeWhile(child) : child).catch((error) => {
     attempt.endChild(false);
     throw error;
@@ -31,13 +32,14 @@ export async function runNested(
   return settled === WAITING ? new Promise(() => {}) : settled;
 }
 
-/** Sees through the paused children of a call that was left behind, before the call itself is taken up again. */
+/** Sees through the unfinished children of a call that was left behind, before the call itself is taken up again. */
 export async function awaitNested(context: RunContext, call: string): Promise<Waiting | undefined> {
-  const waits: Promise<Run | Waiting>[] = [];
+  const waits: Promise<Run | Waiting | undefined>[] = [];
   for (let place = 1; ; place++) {
     const child = context.run.family.children.get(keyOf(call, place));
     if (!child) break;
-    if (child.status === "paused") waits.push(awaitChild(context, child));
+    // A crash may have come between the entry that tells of a child and the child itself.
+    if (child.status !== "ended") waits.push(awaitChild(context, child).catch(unless("UNKNOWN_RUN")));
   }
   return (await Promise.all(waits)).includes(WAITING) ? WAITING : undefined;
 }

@@ -102,7 +102,10 @@ async function reconcile(context: RunContext, action: Action, owner: string | un
   // Asked first: an attempt that ended only after `reconcile` had looked would be repeated. One that this process
   // gave up on is never over, because the other side may still be working on it.
   const over = owner !== undefined && (await context.isGone(owner));
-  const outcome = await attempt(context, action.name, action.timeoutMs, action.reconcile);
+  const outcome = await attempt(context, action.name, action.timeoutMs, (trial) => {
+    trial.purpose = `:reconcile-${context.run.calls.get(action.call)?.attempts}`;
+    return action.reconcile?.(trial);
+  });
   if (outcome === WAITING) return undefined;
   if (outcome.type === "error") {
     context.log.warn({ runId: context.run.id, tool: action.name, error: messageOf(outcome.error) }, "reconcile failed");

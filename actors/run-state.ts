@@ -110,8 +110,9 @@ export class RunState {
       : [...this.questions.values()].filter(({ answer }) => answer === undefined);
   }
 
-  /** The open question that expires first, if any does. */
+  /** The open question that expires first, if any does. Only a root keeps the time: it may hold an answer that was in time. */
   firstToExpire(): (Question & { expiresAt: number }) | undefined {
+    if (this.created.parent) return undefined;
     const timed = this.open().flatMap(({ question }) =>
       question.expiresAt === undefined ? [] : [{ ...question, expiresAt: question.expiresAt }],
     );

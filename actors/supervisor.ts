@@ -2,8 +2,8 @@ import { type ErrorInfo, isTroupeError, messageOf, TroupeError } from "../machin
 import { onAdmission } from "../machines/handlers.ts";
 import { isSettled } from "../machines/run.ts";
 import { type Inspect, shieldInspector, startActor } from "./actor.ts";
+import { tellAncestors } from "./ancestors.ts";
 import { EventBus } from "./bus.ts";
-import { tellParent } from "./children.ts";
 import { expireWait, finishEnding } from "./ending.ts";
 import { type Codec, type Created, type Entry, stamp } from "./entries.ts";
 import type { Fact } from "./events.ts";
@@ -190,11 +190,7 @@ export class Supervisor implements Host, JournalHost {
     this.bus.tell(fact, state, own);
     if (!own) return;
     logFact(this.log, fact, state, this.codec);
-    const { parent } = state.created;
-    const { entry } = fact;
-    const context = parent && this.#active.get(parent.id)?.context;
-    if (context && "question" in entry) tellParent(context, parent.key, state, [entry.question]);
-    if (context && "questions" in entry) tellParent(context, parent.key, state, entry.questions);
+    if (state.created.parent) tellAncestors(fact.entry, state, (id) => this.#active.get(id)?.context);
   };
 
   /** Lets owned runs go on for up to `drainMs`, then hands over those that are left. */

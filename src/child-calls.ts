@@ -14,7 +14,8 @@ export function childCalls(executor: Executor): ChildExecutor {
       return executor.start({ ...asked, metadata: codec.decode(metadata) as Record<string, unknown> | undefined })
         .settled;
     },
-    fork: async ({ id, parent }, origin, budget) => (await executor.fork(origin, { id, budget }, parent)).settled,
+    fork: async ({ id, parent }, origin, budget) =>
+      (await executor.fork(origin.id, { id, budget, repeatEffects: origin.repeatEffects }, parent)).settled,
     answer: ({ id }: ChildRef, answers: ReadonlyMap<string, Encoded>) => executor.answerChild(id, answers),
     wait: ({ id }) => executor.wait(id),
     cancel: (child, gently) => executor.cancelChild(child, gently),

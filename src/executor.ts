@@ -11,7 +11,7 @@ import { type Run, toRun } from "../actors/run.ts";
 import type { RunState } from "../actors/run-state.ts";
 import { steer } from "../actors/steer.ts";
 import type { Supervisor } from "../actors/supervisor.ts";
-import { overrideBudget } from "../actors/usage.ts";
+import { overrideBudget, tighterBudget } from "../actors/usage.ts";
 import { type ErrorInfo, messageOf, TroupeError, unless } from "../machines/error.ts";
 import { codec, encodedBytes } from "./codec.ts";
 import { type ChildOptions, checkSameRequest, newRunId, toCreated } from "./creation.ts";
@@ -91,7 +91,10 @@ export class Executor {
       deadline: undefined,
       timeoutMs: options.timeoutMs ?? old.timeoutMs,
       model: options.model ?? old.model,
-      budget: overrideBudget(old.budget, options.budget),
+      // A child's old budget was what the old parent had left.
+      budget: parent
+        ? tighterBudget(this.#supervisor.programFor(old.agent).budget, options.budget)
+        : overrideBudget(old.budget, options.budget),
       forkOf: at === undefined ? { id } : { id, at },
     };
     return this.#launch(created, undefined, { ...options, inherited });

@@ -42,6 +42,8 @@ const settingsSchema = z.strictObject({
   maxDepth: count.default(10),
   /** How many children one run may start. */
   maxChildren: count.default(10_000),
+  /** How many runs of one tree may be of an agent that is already among their ancestors. */
+  maxRecursiveRuns: count.default(200),
   /** How many tasks a graph may have, and how many items one task may fan out over. */
   maxTasks: count.default(100_000),
   /** The most that a run's input and metadata, or one answer, may come to. */

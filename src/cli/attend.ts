@@ -41,11 +41,13 @@ function watch(runtime: Runtime, id: string, { json }: StoreFlags, view: LiveVie
   if (json) return;
   const others = new Set<string>();
   runtime.on((event) => {
-    if (event.runId === id) return view.show(event);
-    if (others.has(event.runId)) return;
-    others.add(event.runId);
+    const root = event.rootId ?? event.runId;
+    if (root === id) return view.show(event);
+    if (event.runId === id) return view.show({ ...event, rootId: undefined });
+    if (others.has(root)) return;
+    others.add(root);
     view.endLine();
-    note(`Also continuing run ${oneLine(event.runId)}, which was left unfinished.`, "dim");
+    note(`Also continuing run ${oneLine(root)}, which was left unfinished.`, "dim");
   });
 }
 

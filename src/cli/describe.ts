@@ -26,9 +26,14 @@ function describeCall({ tool, args }: UnknownEffect): string {
   return `${oneLine(tool)} ${toJson(args)}`;
 }
 
+/** Says where in a tree something happened. The root goes without saying. */
+function describePath(path: readonly string[]): string {
+  return path.length > 1 ? `[${oneLine(path.join(" › "))}] ` : "";
+}
+
 export function describePending(pending: Pending): string {
   const { id, kind, reason, userInput, expiresAt } = pending;
-  const lines = [`${HEADINGS[kind]} (${oneLine(id)}): ${describeCall(pending)}`];
+  const lines = [`${HEADINGS[kind]} (${oneLine(id)}): ${describePath(pending.path)}${describeCall(pending)}`];
   if (reason !== undefined) lines.push(oneLine(reason));
   if (userInput !== undefined) lines.push(`With the input ${toJson(userInput)}`);
   if (kind === "input") {
@@ -45,7 +50,20 @@ export function describeUnknownEffects({ unknownEffects }: Run): string[] {
 
 /** A line of progress, for the events that deserve one. */
 export function describeProgress(event: RunEvent): string | undefined {
+  const line = describeEvent(event);
+  return line && describePath(event.path) + line;
+}
+
+const TASK_MARKS: Readonly<Record<string, string>> = { succeeded: "✓", failed: "✗" };
+
+function describeEvent(event: RunEvent): string | undefined {
   switch (event.type) {
+    case "task.started":
+      return `→ task ${oneLine(event.task)}`;
+    case "task.finished": {
+      const why = event.error ? `: ${glimpse(event.error.message)}` : "";
+      return `${TASK_MARKS[event.status] ?? "–"} task ${oneLine(event.task)} ${event.status}${why}`;
+    }
     case "model.retried":
       return `↻ ${oneLine(event.model)} ${oneLine(event.error.code)}: trying again in ${event.delayMs} ms`;
     case "model.switched":

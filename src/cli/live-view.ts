@@ -16,6 +16,8 @@ export class LiveView {
   #held = "";
 
   show(event: RunEvent): void {
+    // A child's text is for its parent, not for the reader.
+    if (event.rootId !== undefined && event.type.startsWith("text.")) return;
     if (event.type === "text.delta") {
       if (this.#isTurnOver) this.endLine();
       this.#turn = (this.#isTurnOver ? "" : this.#turn) + event.text;

@@ -42,7 +42,9 @@ export async function callTool(
     outcome.type === "result"
       ? toResult(outcome.value, maxChars, stops)
       : toErrorResult(messageOf(outcome.error) + doubtAbout(id, context), maxChars);
-  context.add({ type: "call.finished", call: id, tool: name, ms, result });
+  // A child's answer is text that the run's guards have yet to pass.
+  const withheld = (tool?.delegate && setting.quiet) || undefined;
+  context.add({ type: "call.finished", call: id, tool: name, ms, result, withheld });
   return result;
 }
 

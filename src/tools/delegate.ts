@@ -1,6 +1,6 @@
 import { z } from "zod";
 import type { Attempt } from "../../actors/attempt.ts";
-import { runChild } from "../../actors/children.ts";
+import { childRunId, runChild } from "../../actors/children.ts";
 import type { Encoded } from "../../actors/entries.ts";
 import type { Run } from "../../actors/run.ts";
 import type { RunContext } from "../../actors/run-context.ts";
@@ -35,7 +35,7 @@ export function handoffTool({ name, description = "" }: Runnable): Tool {
 
 /** The call itself is a `read`: it can always be made again, because that joins the child, which guards its own effects. */
 function delegating(options: Parameters<typeof tool<unknown>>[0], delegate: Delegation): Tool {
-  return { ...tool({ ...options, effect: "read", external: true }), delegate };
+  return { ...tool({ ...options, effect: "read", external: true, alwaysOffered: true }), delegate };
 }
 
 /** Makes a call to a sub-agent or a handoff, as a child run. */
@@ -59,7 +59,9 @@ export async function delegate(
   const conversation = isHandoff
     ? setting.conversation?.().filter(({ role }: Message) => role !== "system")
     : undefined;
-  const child = await runChild(context, id, { agent, input, options: childOptions(setting, conversation) });
+  const stopRelaying = isHandoff && context.hasReaders ? relayText(childRunId(context.run, id), context) : undefined;
+  const request = { agent, input, options: childOptions(setting, conversation) };
+  const child = await runChild(context, id, request).finally(stopRelaying);
   if (child === WAITING) return WAITING;
   if (child.status === "SUCCEEDED") return { type: "result", value: child.output };
   if (!isHandoff) return { type: "error", error: describeFailure(child) };
@@ -70,6 +72,17 @@ export async function delegate(
       `"${agent}" took over, and did not answer: ${child.error?.message}`,
     ),
   );
+}
+
+/** Whoever has taken over speaks for the run, so the run's own readers get that text as it is written. */
+function relayText(childId: string, context: RunContext): () => void {
+  return context.host.bus.subscribe(childId, {
+    fact() {},
+    live(event) {
+      if (event.type === "text.delta") context.emit({ type: "text.delta", text: event.text });
+      if (event.type === "text.reset") context.resetText();
+    },
+  });
 }
 
 function describeFailure({ agent, status, error, unknownEffects }: Run): string {

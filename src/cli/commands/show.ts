@@ -1,4 +1,7 @@
 import type { Run } from "../../../actors/run.ts";
+import type { TaskView } from "../../../actors/task-view.ts";
+import { unless } from "../../../machines/error.ts";
+import type { Runtime } from "../../runtime.ts";
 import { describePending, describeUnknownEffects, textOf } from "../describe.ts";
 import { EXIT } from "../exit.ts";
 import { type StoreFlags, withStoredRun } from "../open.ts";
@@ -7,18 +10,35 @@ import { oneLine, print, toJson } from "../terminal.ts";
 const LABEL_CHARS = 9;
 
 export async function main(id: string, flags: StoreFlags): Promise<number> {
-  const run = await withStoredRun(flags, id, (runtime) => runtime.get(id));
-  if (flags.json) print(toJson(run));
-  else printRun(run);
+  await withStoredRun(flags, id, async (runtime) => {
+    const run = await runtime.get(id);
+    if (flags.json) print(toJson(run));
+    else printRun(run, await describeChildren(runtime, run));
+  });
   return EXIT.succeeded;
 }
 
-function printRun(run: Run): void {
+/** One line for each run below this one, indented by depth. A child that is not in this store has no status. */
+async function describeChildren(runtime: Runtime, { children = [] }: Run): Promise<string[]> {
+  const described = children.map(async ({ id, agent }) => {
+    const child = await runtime.get(id).catch(unless("UNKNOWN_RUN"));
+    const below = child ? await describeChildren(runtime, child) : [];
+    return [oneLine(`${agent} ${child?.status ?? "-"} ${id}`), ...below.map((line) => `  ${line}`)];
+  });
+  return (await Promise.all(described)).flat();
+}
+
+function describeTask({ name, status, error }: TaskView): string {
+  return oneLine(`${name} ${status}${error ? ` (${error.code})` : ""}`);
+}
+
+function printRun(run: Run, children: readonly string[]): void {
   const { usage, error, steps } = run;
   const fields = {
     Run: oneLine(run.id),
     Status: run.status,
     Agent: run.agent,
+    Parent: run.parentId && oneLine(run.parentId),
     User: run.userId,
     Source: run.source,
     Created: run.createdAt,
@@ -26,6 +46,8 @@ function printRun(run: Run): void {
     Tokens: `${usage.inputTokens} in, ${usage.outputTokens} out`,
     Cost: usage.costUsd === undefined ? undefined : `$${usage.costUsd.toFixed(6)}`,
     Steps: steps.map(({ name, status }) => `${name} ${status.toLowerCase()}`).join("\n") || undefined,
+    Tasks: run.tasks?.map(describeTask).join("\n"),
+    Children: children.join("\n") || undefined,
     Input: run.input,
     Output: run.output,
     Error: error && `${error.code}: ${error.message}`,
