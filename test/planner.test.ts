@@ -1,10 +1,11 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import fc from "fast-check";
-import { agent, sqliteStore, tool } from "troupe";
+import { addProvider, agent, sqliteStore, tool } from "troupe";
 import { scriptedModel } from "troupe/testing";
 import { expect, test } from "vitest";
 import { z } from "zod";
+import { mockOpenAI } from "./support/mock-openai.ts";
 import { startProcess } from "./support/processes.ts";
 import { collect, gate, scratchFolder, scratchStorePath, start } from "./support/world.ts";
 
@@ -284,6 +285,20 @@ test("in any plan, a sub-task runs once if all that it needs succeeded, and othe
     );
   });
   await fc.assert(property, { seed: 4, numRuns: 40 });
+});
+
+test("a request over contextBudget fails before anything is planned or paid", async () => {
+  const { run, planner } = await planned([planOf(PAY)], { contextBudget: 2000 });
+  expect((await run({}, "Refund it. ".repeat(5000))).error.code).toBe("CONTEXT_BUDGET_EXCEEDED");
+  expect(planner.requests).toEqual([]);
+});
+
+test("a run's own model does its sub-tasks too", async () => {
+  const other = await mockOpenAI("Done.");
+  addProvider("planned", { baseURL: other.baseURL });
+  const { run, model } = await planned([planOf(PAY)]);
+  expect((await run({ model: "planned/other" })).output).toBe("Done.");
+  expect([model.requests.length, other.requests.length]).toEqual([0, 2]);
 });
 
 test("a mistake in `plan` is refused at definition", () => {

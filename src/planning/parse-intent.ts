@@ -6,6 +6,7 @@ import { withFallback } from "../models/fallback.ts";
 import type { Message } from "../models/model.ts";
 import { askForValue, MAX_REPAIRS } from "../pipeline/ask-for-value.ts";
 import { instructionsOf, requestOf } from "../pipeline/build-prompt.ts";
+import { fitFor } from "../pipeline/fit-context.ts";
 import { modelOf } from "../pipeline/select-model.ts";
 import type { AgentStep, PipelineState } from "../pipeline/state.ts";
 import { toText } from "../tools/result.ts";
@@ -60,6 +61,7 @@ async function plan(planner: Planner, state: PipelineState, context: RunContext)
     ],
     format,
     maxRepairs,
+    fit: fitFor(state),
     faultOf: (intent) => faultInPlan(intent, roster, maxTasks),
     giveUp: (fault) => ({
       code: "INVALID_PLAN",
