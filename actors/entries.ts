@@ -124,6 +124,7 @@ export type TaskEntry =
       readonly type: "task.finished";
       readonly task: string;
       readonly status: TaskEnding;
+      readonly hasRun?: boolean;
       readonly value?: Encoded;
       readonly error?: ErrorInfo;
       readonly ms: number;

@@ -49,6 +49,18 @@ export class Family {
     return [...this.children.values()].filter(({ status }) => status !== "ended");
   }
 
+  /** The run that a call or task is, or those that its function has started. */
+  madeBy(call: string): Child[] {
+    const own = this.children.get(call);
+    if (own) return [own];
+    const nested: Child[] = [];
+    for (;;) {
+      const child = this.children.get(nestedKey(call, nested.length + 1));
+      if (!child) return nested;
+      nested.push(child);
+    }
+  }
+
   apply(entry: ChildEntry): void {
     const { child: key } = entry;
     if (entry.type === "child.inherited")
@@ -96,6 +108,11 @@ export class Family {
       if (this.#questions.get(id)?.answer === undefined) this.#questions.delete(id);
     }
   }
+}
+
+/** A child that a user's function makes is known by its call and its place among that call's children. */
+export function nestedKey(call: string, place: number): string {
+  return `${call}#${place}`;
 }
 
 /** The id under which a parent holds its child's question, and the way back. */

@@ -51,9 +51,9 @@ export function inheritedEntries(
       case "task.started":
         return index < length && !failedTasks.has(entry.task) ? [entry] : [];
       case "task.finished":
-        return (index < length && entry.status === "skipped") || (early.has(entry.task) && entry.status === "succeeded")
-          ? [entry]
-          : [];
+        if (entry.status === "failed" || entry.status === "cancelled") return [];
+        // A task that fans out has no value of its own, and is over only if its items are.
+        return index < length || (early.has(entry.task) && entry.value !== undefined) ? [entry] : [];
       case "child.started":
         // The child may have done things too, so the fork's is a fork of it.
         return index < length ? [{ type: "child.inherited", child: entry.child, origin: entry.id, repeatEffects }] : [];
@@ -79,6 +79,13 @@ function checkNothingRepeats(
     if (question.kind !== "external" || question.effect === "read") continue;
     if (begun.has(call) && (!fromChild || answer !== undefined)) continue;
     throw refuse(`handed "${question.tool}" to its caller, and a fork would do so again. Fork from after its result`);
+  }
+  for (const entry of journal) {
+    if (entry.type !== "call.started" || entry.effect === "read") continue;
+    if (origin.tasks.ended.get(entry.call)?.hasRun)
+      throw refuse(
+        `ran "${entry.call}" but could not store its result, and a fork would run it again. Start a new run`,
+      );
   }
   for (const entry of journal.slice(length)) {
     if (entry.type === "child.started")

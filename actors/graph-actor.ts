@@ -2,10 +2,9 @@ import TinyQueue from "tinyqueue";
 import { TroupeError } from "../machines/error.ts";
 import { type Consequence, Gates, type Topology } from "../machines/gates.ts";
 import { type Address, type Behaviour, startActor, stopActor } from "./actor.ts";
-import type { Encoded } from "./entries.ts";
-import { CANCELLED, failed, GraphTask, type TaskOutcome, type TaskPlan } from "./graph-task.ts";
+import { CANCELLED, failed, failureOfItem, GraphTask, type TaskOutcome, type TaskPlan } from "./graph-task.ts";
 import { elapsedMs, type RunContext } from "./run-context.ts";
-import { itemId, itemsKey } from "./task-results.ts";
+import { itemsKey } from "./task-results.ts";
 import { SHAPE_KEY, type TaskShape } from "./task-view.ts";
 import { WAITING, type Waiting } from "./waiting.ts";
 
@@ -14,6 +13,9 @@ export interface GraphPlan<Setting = unknown> {
   /** The most tasks that may be under way at once. */
   readonly concurrency: number;
 }
+
+/** What a turn of a task comes to: its end, a pause, or the items that it fans out over. */
+type Turn = TaskOutcome | Waiting | GraphTask[];
 
 type Message = {
   readonly type: "graph.started" | "graph.answered" | "task.settled";
@@ -63,6 +65,7 @@ class GraphActor implements Behaviour<Message> {
   readonly #resolve: (result: Waiting | undefined) => void;
   readonly #reject: (error: unknown) => void;
   #arrivals = 0;
+  #windingDown = false;
   #over = false;
 
   constructor(
@@ -93,10 +96,12 @@ class GraphActor implements Behaviour<Message> {
   receive({ act }: Message): void {
     if (this.#over) return;
     act();
+    if (this.#context.run.stopping) this.#windDown();
     // A list, not recursion: a chain of skipped tasks can be as long as the graph.
     for (const consequence of this.#consequences) this.#follow(consequence);
     this.#consequences.length = 0;
-    while (this.#ready.length > 0 && this.#busy.size < this.#plan.concurrency)
+    // Journaling a task's end can stop the run, if it was waiting for that write.
+    while (!this.#over && this.#ready.length > 0 && this.#busy.size < this.#plan.concurrency)
       this.#dispatch(this.#ready.pop()?.[0] as GraphTask);
     if (this.#busy.size === 0 && this.#end()) this.#resolve(this.#paused.size > 0 ? WAITING : undefined);
   }
@@ -122,6 +127,7 @@ class GraphActor implements Behaviour<Message> {
 
   #follow({ type, task: id }: Consequence): void {
     if (type === "fail_graph") {
+      if (this.#windingDown) return;
       const { code, message } = this.#context.run.tasks.ended.get(id)?.error ?? {};
       throw new TroupeError(
         "TASK_FAILED",
@@ -140,13 +146,19 @@ class GraphActor implements Behaviour<Message> {
     }
     const winner = this.#gates.winnerFor(id);
     if (winner !== undefined) task.inputs = { id, from: [...task.plan.after, winner] };
-    if (task.move("task.opened")) this.#ready.push([task, this.#arrivals++]);
+    this.#queue(task, "task.opened");
+  }
+
+  #queue(task: GraphTask, transition: "task.opened" | "task.woken"): void {
+    if (task.move(transition)) this.#ready.push([task, this.#arrivals++]);
   }
 
   #dispatch(task: GraphTask): void {
-    if (task.stage.name !== "ready") return;
+    if (task.unwanted) return;
     this.#busy.add(task);
     task.whenSeated(this.#context, () => {
+      // A worker that had been assigned to it may come after it is dropped.
+      if (this.#over || task.unwanted) return task.seat?.leave();
       task.move("task.started");
       task.startedAt = performance.now();
       this.#await(task, this.#run(task));
@@ -154,18 +166,18 @@ class GraphActor implements Behaviour<Message> {
   }
 
   /** The worker is freed only after the tasks that follow are queued, so that they compete for it by priority. */
-  #await(task: GraphTask, work: Promise<TaskOutcome | Waiting | GraphTask[]>): void {
+  #await(task: GraphTask, work: Promise<Turn>): void {
     const { news } = this.#context.run;
-    const settle = (outcome: TaskOutcome | Waiting | GraphTask[]): void => {
-      if (this.#over) return;
-      this.#actor.send({ type: "task.settled", task: task.id, act: () => this.#settled(task, outcome, news) });
+    const { seat } = task;
+    const settle = (turn: Turn): void => {
+      if (!this.#over)
+        this.#actor.send({ type: "task.settled", task: task.id, act: () => this.#settled(task, turn, news) });
       seat?.leave();
     };
-    const { seat } = task;
-    work.then(settle, (error) => settle(task.unwanted ? CANCELLED : failed(error)));
+    work.then(settle, (error) => settle(failed(error)));
   }
 
-  async #run(task: GraphTask): Promise<TaskOutcome | Waiting | GraphTask[]> {
+  async #run(task: GraphTask): Promise<Turn> {
     const context = this.#context;
     const { id, inputs, plan, whole } = task;
     if (context.run.stopping) return WAITING;
@@ -173,7 +185,7 @@ class GraphActor implements Behaviour<Message> {
       if (!whole && plan.when && !(await plan.when(inputs, context))) return { status: "skipped" };
       context.add({ type: "task.started", task: id, winner: whole ? undefined : this.#gates.winnerFor(id) });
     }
-    return plan.each && !whole ? this.#fanOut(task) : task.work(context, this.#setting);
+    return plan.each && !whole ? this.#fanOut(task) : await task.work(context, this.#setting);
   }
 
   /** The list is journaled, so that the same items are there after a crash. */
@@ -189,31 +201,28 @@ class GraphActor implements Behaviour<Message> {
       const value = Array.from(list, (item, index) => context.codec.encode(item, `Item ${index}`));
       context.add({ type: "recorded", key: itemsKey(id), value });
     }
-    const items = context.run.records.get(itemsKey(id)) as Encoded[];
-    return items.map(
-      (value, index) => new GraphTask(plan, { id: itemId(id, index), from: inputs.from, item: { index, value } }, task),
-    );
+    return task.itemsIn(context.run);
   }
 
-  #settled(task: GraphTask, outcome: TaskOutcome | Waiting | GraphTask[], news: number): void {
+  #settled(task: GraphTask, turn: Turn, news: number): void {
     this.#busy.delete(task);
-    if (Array.isArray(outcome)) return this.#openItems(task, outcome);
-    if (outcome !== WAITING) return this.#finish(task, outcome);
+    if (Array.isArray(turn)) return this.#openItems(task, turn);
+    if (turn !== WAITING) return task.unwanted ? this.#finishUnwanted(task, turn) : this.#finish(task, turn);
+    if (task.unwanted) return this.#finishUnwanted(task, CANCELLED);
     task.move("task.paused");
     this.#paused.add(task);
-    if (task.unwanted) this.#drop(task);
-    else if (this.#context.run.news !== news) this.#wake(task);
+    if (this.#context.run.news !== news) this.#wake(task);
   }
 
   #openItems(whole: GraphTask, items: GraphTask[]): void {
     const { ended } = this.#context.run.tasks;
     whole.items = items.filter(({ id }) => !ended.has(id));
-    whole.failure = items.map(({ id }) => ended.get(id)?.error).find(Boolean);
+    whole.failure = items.map(({ id }) => failureOfItem(id, ended.get(id))).find(Boolean);
     whole.itemsLeft = whole.items.length;
     if (whole.itemsLeft === 0) return this.#finishWhole(whole);
     for (const item of whole.items) {
       if (whole.unwanted || whole.failure) this.#drop(item);
-      else if (item.move("task.opened")) this.#ready.push([item, this.#arrivals++]);
+      else this.#queue(item, "task.opened");
     }
   }
 
@@ -225,7 +234,7 @@ class GraphActor implements Behaviour<Message> {
     if (!whole) return this.#expect(this.#gates.end(task.id, outcome.status));
 
     if (outcome.error && !whole.failure) {
-      whole.failure = { ...outcome.error, message: `${task.id}: ${outcome.error.message}` };
+      whole.failure = failureOfItem(task.id, outcome);
       for (const item of whole.items ?? []) this.#drop(item);
     }
     if (--whole.itemsLeft === 0) this.#finishWhole(whole);
@@ -239,22 +248,35 @@ class GraphActor implements Behaviour<Message> {
   }
 
   #drop(task: GraphTask): void {
-    if (task.stage.final) return;
+    if (task.stage.final || task.unwanted) return;
     task.unwanted = true;
     if (task.items) return task.items.forEach((item) => void this.#drop(item));
-    const isRunning = task.stage.name === "running";
-    if (isRunning) return void task.interrupt(this.#context).catch((error) => this.fault(error));
+    if (task.stage.name === "running") return void task.interrupt(this.#context).catch((error) => this.fault(error));
 
     task.seat?.leave();
     this.#paused.delete(task);
     this.#busy.delete(task);
-    if (!this.#context.run.family.children.has(task.id)) return this.#finish(task, CANCELLED);
-    // Its child, paused or left by a crash, must be stopped first.
+    // An earlier walk may have left items paused or under way.
+    const items = task.itemsIn(this.#context.run);
+    if (items.length > 0) this.#openItems(task, items);
+    else this.#finishUnwanted(task, CANCELLED);
+  }
+
+  /** It ends only after its children. The run's own ending would stop them too, but in the middle of a write. */
+  #finishUnwanted(task: GraphTask, outcome: TaskOutcome): void {
+    if (task.liveChildren(this.#context.run).length === 0) return this.#finish(task, outcome);
     this.#busy.add(task);
-    this.#await(
-      task,
-      task.interrupt(this.#context).then(() => CANCELLED),
+    task.stopChildren(this.#context).then(
+      () => this.#await(task, Promise.resolve(outcome)),
+      (error) => this.fault(error),
     );
+  }
+
+  /** The run is a loser in another graph. Its writes may finish, and nothing else goes on, or fails it meanwhile. */
+  #windDown(): void {
+    if (this.#windingDown) return;
+    this.#windingDown = true;
+    for (const task of this.#tasks.values()) this.#drop(task);
   }
 
   #wakePaused(): void {
@@ -263,7 +285,7 @@ class GraphActor implements Behaviour<Message> {
 
   #wake(task: GraphTask): void {
     this.#paused.delete(task);
-    if (task.move("task.woken")) this.#ready.push([task, this.#arrivals++]);
+    this.#queue(task, "task.woken");
   }
 
   /** Says whether this is the first time. */

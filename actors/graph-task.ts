@@ -3,12 +3,15 @@ import { type ErrorInfo, isTroupeError, messageOf, TroupeError } from "../machin
 import type { Edges } from "../machines/gates.ts";
 import { initialTaskStage, type TaskEnding, type TaskStage, type TaskTransition } from "../machines/task.ts";
 import type { Trial } from "./attempt.ts";
-import { refTo, reportOn, runChild } from "./children.ts";
+import { refTo, reportOn, runChild, untilStoreWorks } from "./children.ts";
 import type { Encoded } from "./entries.ts";
 import type { ChildRequest } from "./executor.ts";
+import type { Child } from "./family.ts";
 import { type Action, perform } from "./perform.ts";
 import type { RunContext } from "./run-context.ts";
+import type { RunState } from "./run-state.ts";
 import { Seat } from "./seat.ts";
+import { itemId, itemsKey } from "./task-results.ts";
 import { WAITING, type Waiting } from "./waiting.ts";
 
 /** What a task is given, as the journal has it. Each task decodes its own copy, so none can change another's. */
@@ -36,6 +39,7 @@ export interface TaskOutcome {
   readonly status: TaskEnding;
   readonly value?: Encoded;
   readonly error?: ErrorInfo;
+  readonly hasRun?: boolean;
 }
 
 export const CANCELLED: TaskOutcome = { status: "cancelled" };
@@ -57,7 +61,8 @@ export class GraphTask {
   unwanted = false;
   startedAt = 0;
   seat: Seat | undefined;
-  #attempt: Trial | undefined;
+  /** The latest run of its function. */
+  attempt: Trial | undefined;
 
   constructor(plan: TaskPlan, inputs: TaskInputs, whole?: GraphTask) {
     this.plan = plan;
@@ -80,8 +85,13 @@ export class GraphTask {
     this.seat.request(start);
   }
 
-  leaveSeat(): void {
-    this.seat?.leave();
+  /** The items that the journal has for a task that fans out. */
+  itemsIn({ records }: RunState): GraphTask[] {
+    const { id, from } = this.inputs;
+    const items = (records.get(itemsKey(id)) ?? []) as Encoded[];
+    return items.map(
+      (value, index) => new GraphTask(this.plan, { id: itemId(id, index), from, item: { index, value } }, this),
+    );
   }
 
   async work(context: RunContext, setting: unknown): Promise<TaskOutcome | Waiting> {
@@ -89,21 +99,18 @@ export class GraphTask {
     if ("request" in work) {
       const request = await work.request(this.inputs, context, setting);
       if (this.unwanted) return CANCELLED;
-      const child = await runChild(context, this.id, request);
+      const child = await runChild(context, this.id, request).catch((error): Waiting => {
+        // A cancel that overtakes the child's start takes its id.
+        if (this.unwanted) return WAITING;
+        throw error;
+      });
       if (child === WAITING) return WAITING;
       if (child.status === "SUCCEEDED") return this.#succeeded(child.output, context);
       return this.unwanted && child.status === "CANCELLED" ? CANCELLED : { status: "failed", error: child.error };
     }
     const action = work.action(this.inputs, context, setting, this.seat as Seat);
-    const outcome = await perform(context, {
-      ...action,
-      isTask: true,
-      isUnwanted: () => this.unwanted,
-      execute: (attempt) => {
-        this.#attempt = attempt;
-        return action.execute(attempt);
-      },
-    });
+    const outcome = await perform(context, action, this);
+    this.attempt = undefined;
     if (outcome === WAITING) return WAITING;
     if (outcome.type === "result") return this.#succeeded(outcome.value, context);
     // A write that has failed did not happen, whereas one that is cancelled may have.
@@ -113,19 +120,36 @@ export class GraphTask {
   /** Stops what can be stopped without harm: a read at once, a child after its writes, and a write not at all. */
   async interrupt(context: RunContext): Promise<void> {
     const { work } = this.plan;
-    if ("effect" in work && work.effect === "read")
-      this.#attempt?.abort(new TroupeError("CANCELLED", "The task is no longer needed."));
-    const child = context.run.family.children.get(this.id);
-    if (!child || child.status === "ended") return;
-    await context.commit();
-    const ended = await context.host.executor.cancel(refTo(child, context.run), true);
-    if (context.run.family.children.get(this.id)?.status !== "ended")
-      context.add(reportOn(child, ended, context.codec));
+    if ("effect" in work && work.effect !== "read") return;
+    this.attempt?.abort(new TroupeError("CANCELLED", "The task is no longer needed."));
+    await this.stopChildren(context);
+  }
+
+  liveChildren(run: RunState): Child[] {
+    return run.family.madeBy(this.id).filter(({ status }) => status !== "ended");
+  }
+
+  /** Each first finishes the writes that it has under way. */
+  async stopChildren(context: RunContext): Promise<void> {
+    const stop = async (child: Child): Promise<void> => {
+      await context.commit();
+      const ended = await untilStoreWorks(context, () => context.host.executor.cancel(refTo(child, context.run), true));
+      if (child.status !== "ended") context.add(reportOn(child, ended, context.codec));
+    };
+    await Promise.all(this.liveChildren(context.run).map(stop));
   }
 
   #succeeded(result: unknown, { codec }: RunContext): TaskOutcome {
-    return { status: "succeeded", value: codec.encode(result, `Task "${this.id}" has run, but its result`) };
+    try {
+      return { status: "succeeded", value: codec.encode(result, `Task "${this.id}" has run, but its result`) };
+    } catch (error) {
+      return { ...failed(error), hasRun: true };
+    }
   }
+}
+
+export function failureOfItem(id: string, outcome: TaskOutcome | undefined): ErrorInfo | undefined {
+  return outcome?.error && { ...outcome.error, message: `${id}: ${outcome.error.message}` };
 }
 
 export function failed(error: unknown): TaskOutcome {

@@ -2,15 +2,11 @@ import { unless } from "../machines/error.ts";
 import type { Trial } from "./attempt.ts";
 import { awaitChild, runChild } from "./children.ts";
 import type { ChildRequest } from "./executor.ts";
+import { nestedKey } from "./family.ts";
 import type { Run } from "./run.ts";
 import type { RunContext } from "./run-context.ts";
 import type { Seat } from "./seat.ts";
 import { WAITING, type Waiting } from "./waiting.ts";
-
-/** A child that a user's function makes is known by its call and its place among that call's children. */
-function keyOf(call: string, place: number): string {
-  return `${call}#${place}`;
-}
 
 /**
  * Makes a child run from inside a call. A function cannot be stored, so if the child pauses the call is left behind,
@@ -23,7 +19,7 @@ export async function runNested(
   request: ChildRequest,
   seat?: Seat,
 ): Promise<Run> {
-  const child = runChild(context, keyOf(call + attempt.purpose, attempt.beginChild()), request);
+  const child = runChild(context, nestedKey(call + attempt.purpose, attempt.beginChild()), request);
   const settled = await (seat ? seat.freeWhile(child) : child).catch((error) => {
     attempt.endChild(false);
     throw error;
@@ -34,12 +30,10 @@ export async function runNested(
 
 /** Sees through the unfinished children of a call that was left behind, before the call itself is taken up again. */
 export async function awaitNested(context: RunContext, call: string): Promise<Waiting | undefined> {
-  const waits: Promise<Run | Waiting | undefined>[] = [];
-  for (let place = 1; ; place++) {
-    const child = context.run.family.children.get(keyOf(call, place));
-    if (!child) break;
+  const waits = context.run.family
+    .madeBy(call)
+    .filter(({ status }) => status !== "ended")
     // A crash may have come between the entry that tells of a child and the child itself.
-    if (child.status !== "ended") waits.push(awaitChild(context, child).catch(unless("UNKNOWN_RUN")));
-  }
+    .map((child) => awaitChild(context, child).catch(unless("UNKNOWN_RUN")));
   return (await Promise.all(waits)).includes(WAITING) ? WAITING : undefined;
 }

@@ -20,11 +20,17 @@ export interface Action {
   readonly args: Encoded;
   readonly timeoutMs: number;
   readonly retries: number;
-  readonly isTask?: boolean;
-  /** Once this says so, no further attempt is made. */
-  isUnwanted?(): boolean;
+  /** What to show a person in place of `args`. It is made only if the outcome is unknown. */
+  describe?(): Encoded;
   execute(trial: Trial): unknown;
   reconcile?: ((trial: Trial) => unknown) | undefined;
+}
+
+/** The graph's task that a call is for. */
+interface Performer {
+  /** Once it is, no further attempt is made. */
+  readonly unwanted: boolean;
+  attempt: Trial | undefined;
 }
 
 /** The wait before a call's first retry. It doubles each time, up to the cap. */
@@ -35,7 +41,7 @@ const MAX_RETRY_DELAY_MS = 10_000;
  * Brings a call to an outcome without ever repeating a write blindly, whether it is new, was cut off by a crash, or
  * has been ruled on by a person. The caller journals the outcome as `call.finished`.
  */
-export async function perform(context: RunContext, action: Action): Promise<Attempt | Waiting> {
+export async function perform(context: RunContext, action: Action, task?: Performer): Promise<Attempt | Waiting> {
   const known = context.run.calls.get(action.call);
   if (known?.open) {
     if (context.run.hasChildren && (await awaitNested(context, action.call))) return WAITING;
@@ -47,12 +53,15 @@ export async function perform(context: RunContext, action: Action): Promise<Atte
   }
 
   for (let retries = 0; ; retries++) {
-    if (context.run.stopping || action.isUnwanted?.()) return WAITING;
-    const { call, name, effect, args, timeoutMs, isTask } = action;
-    context.add({ type: "call.started", call, tool: name, effect, args, isTask });
+    if (context.run.stopping || task?.unwanted) return WAITING;
+    const { call, name, effect, args, timeoutMs } = action;
+    context.add({ type: "call.started", call, tool: name, effect, args, isTask: task && true });
     if (effect !== "read") await (effect === "write" ? context.commitUnderLease() : context.commit());
 
-    const outcome = await attempt(context, name, timeoutMs, (trial) => tracked(context, action, trial));
+    const outcome = await attempt(context, name, timeoutMs, (trial) => {
+      if (task) task.attempt = trial;
+      return tracked(context, action, trial);
+    });
     if (outcome === WAITING) context.leaveBehind(call);
     if (outcome === WAITING || outcome.type === "result") return outcome;
 
@@ -85,9 +94,13 @@ async function findOut(context: RunContext, action: Action, reason: string): Pro
   const id = unknownOutcomeId(call, attempts);
   const finding =
     (context.run.questions.has(id) ? undefined : await reconcile(context, action, open?.owner)) ??
-    (context.ask(call, { id, kind: "outcome_unknown", tool: name, args: open?.args ?? action.args, reason }) as
-      | Finding
-      | Waiting);
+    (context.ask(call, {
+      id,
+      kind: "outcome_unknown",
+      tool: name,
+      args: action.describe?.() ?? open?.args ?? action.args,
+      reason,
+    }) as Finding | Waiting);
 
   if (finding === WAITING) return WAITING;
   return "retry" in finding ? undefined : toAttempt(finding);

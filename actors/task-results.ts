@@ -15,6 +15,8 @@ export interface EndedTask {
   readonly status: TaskEnding;
   readonly value?: Encoded;
   readonly error?: ErrorInfo;
+  /** It failed only because its result could not be stored. */
+  readonly hasRun?: boolean;
   readonly ms: number;
 }
 
@@ -44,8 +46,11 @@ export class TaskResults {
   /** By name, the results of those of the tasks that succeeded. */
   resultsOf(tasks: Iterable<string>, codec: Codec): Record<string, unknown> {
     const results: [string, unknown][] = [];
-    for (const task of tasks)
+    for (const task of tasks) {
       if (this.ended.get(task)?.status === "succeeded") results.push([task, this.resultOf(task, codec)]);
+      // Or a task named "constructor" would seem to have given a function.
+      else if (task in Object.prototype) results.push([task, undefined]);
+    }
     return Object.fromEntries(results);
   }
 }

@@ -29,9 +29,12 @@ export interface TaskView {
 export function taskViews(run: RunState, shape: readonly TaskShape[]): TaskView[] {
   const views: TaskView[] = [];
   for (const [name, , after, afterAny] of shape) {
-    views.push(viewOf(run, name, [...after], [...afterAny]));
-    const items = run.records.get(itemsKey(name)) as unknown[] | undefined;
-    for (const index of items?.keys() ?? []) views.push(viewOf(run, itemId(name, index), [], []));
+    const whole = viewOf(run, name, [...after], [...afterAny]);
+    const list = (run.records.get(itemsKey(name)) ?? []) as unknown[];
+    const items = list.map((_, index) => viewOf(run, itemId(name, index), [], []));
+    const isHeldUp = whole.status === "running" && items.some(({ status }) => status === "paused");
+    views.push(isHeldUp ? { ...whole, status: "paused" } : whole);
+    for (const item of items) views.push(item);
   }
   return views;
 }
@@ -39,14 +42,14 @@ export function taskViews(run: RunState, shape: readonly TaskShape[]): TaskView[
 function viewOf(run: RunState, name: string, after: string[], afterAny: string[]): TaskView {
   const ended = run.tasks.ended.get(name);
   const child = run.family.children.get(name);
-  const isPaused = child?.status === "paused" || run.calls.get(name)?.stage.name === "unknown";
-  const unfinished = run.standing.stage.final
-    ? "cancelled"
-    : isPaused
-      ? "paused"
-      : run.tasks.started.has(name)
-        ? "running"
-        : "blocked";
+  const unfinished =
+    ended || run.standing.stage.final
+      ? "cancelled"
+      : isPaused(run, name)
+        ? "paused"
+        : run.tasks.started.has(name)
+          ? "running"
+          : "blocked";
   const view: { -readonly [Key in keyof TaskView]: TaskView[Key] } = {
     name,
     status: ended?.status ?? unfinished,
@@ -57,6 +60,11 @@ function viewOf(run: RunState, name: string, after: string[], afterAny: string[]
   if (ended?.error) view.error = { ...ended.error };
   if (child) view.runId = child.id;
   return view;
+}
+
+function isPaused(run: RunState, task: string): boolean {
+  const children = run.family.madeBy(task);
+  return run.calls.get(task)?.stage.name === "unknown" || children.some(({ status }) => status === "paused");
 }
 
 /** Marks a run of a graph as being of one task alone. */

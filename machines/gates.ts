@@ -16,6 +16,8 @@ export class Topology<Task extends Edges = Edges> {
   readonly tasks = new Map<string, Task>();
   /** Who waits for each task, and whether for it alone among others. */
   readonly waiters = new Map<string, { readonly task: Task; readonly any: boolean }[]>();
+  /** The tasks that wait for nothing. */
+  readonly roots: string[] = [];
 
   /** Throws INVALID_DEFINITION, naming the tasks, for an unknown name or a cycle. */
   constructor(tasks: readonly Task[], what: string) {
@@ -27,6 +29,7 @@ export class Topology<Task extends Edges = Edges> {
     }
     for (const task of tasks) {
       const names = [...task.after, ...task.afterAny];
+      if (names.length === 0) this.roots.push(task.name);
       if (new Set(names).size < names.length) throw refuse(`task "${task.name}" waits twice for the same task`);
       for (const [index, name] of names.entries()) {
         const waiters = this.waiters.get(name);
@@ -41,7 +44,7 @@ export class Topology<Task extends Edges = Edges> {
   /** Peels off the tasks that can be put in order. Each that is left waits for another that is left. */
   #findCycle(): string[] | undefined {
     const left = new Map([...this.tasks].map(([name, task]) => [name, task.after.length + task.afterAny.length]));
-    const free = [...left].filter(([, waits]) => waits === 0).map(([name]) => name);
+    const free = [...this.roots];
     for (const name of free) {
       left.delete(name);
       for (const { task } of this.waiters.get(name) ?? []) {
@@ -62,9 +65,10 @@ export class Topology<Task extends Edges = Edges> {
 }
 
 /** What the end of one task means for another, or for the graph. */
-export type Consequence =
-  | { readonly type: "open" | "skip" | "fail" | "drop"; readonly task: string }
-  | { readonly type: "fail_graph"; readonly task: string };
+export interface Consequence {
+  readonly type: "open" | "skip" | "fail" | "drop" | "fail_graph";
+  readonly task: string;
+}
 
 interface Gate {
   afterLeft: number;
@@ -101,9 +105,8 @@ export class Gates {
     }
   }
 
-  /** The tasks that wait for nothing. */
   start(): Consequence[] {
-    return [...this.#gates].filter(([, gate]) => gate.passed).map(([task]) => ({ type: "open", task }));
+    return this.#topology.roots.map((task) => ({ type: "open", task }));
   }
 
   /** The first of the task's `afterAny` to succeed. */
@@ -129,9 +132,11 @@ export class Gates {
       if (gate.passed) continue;
       if (!any) gate.afterLeft--;
       else if (gate.winner === undefined) this.#candidateEnded(waiter, name, ending, consequences);
-      if (gate.passed || gate.afterLeft > 0 || (gate.anyLeft > 0 && gate.winner === undefined)) continue;
+      if (gate.afterLeft > 0 || (gate.anyLeft > 0 && gate.winner === undefined)) continue;
       gate.passed = true;
-      consequences.push({ type: "open", task: waiter.name });
+      // Even a task that will not run ends only after its `after`, since those behind it rely on that order.
+      const canRun = gate.winner !== undefined || waiter.afterAny.length === 0;
+      consequences.push({ type: canRun ? "open" : gate.anyFailed ? "fail" : "skip", task: waiter.name });
     }
     return consequences;
   }
@@ -140,13 +145,9 @@ export class Gates {
     const gate = this.#gate(waiter.name);
     gate.anyLeft--;
     gate.anyFailed ||= ending === "failed";
-    if (ending === "succeeded") {
-      gate.winner = name;
-      this.#release(waiter.afterAny, consequences);
-    } else if (gate.anyLeft === 0) {
-      consequences.push({ type: gate.anyFailed ? "fail" : "skip", task: waiter.name });
-      gate.passed = true;
-    }
+    if (ending !== "succeeded") return;
+    gate.winner = name;
+    this.#release(waiter.afterAny, consequences);
   }
 
   /** A task that ends before its gate opens no longer wants what it was waiting for. */

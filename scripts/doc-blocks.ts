@@ -1,9 +1,14 @@
 import { readdirSync, readFileSync } from "node:fs";
-import { callMachine, healthMachine, runMachine } from "troupe/machines";
+import { callMachine, healthMachine, runMachine, taskMachine } from "troupe/machines";
 import type { AnyStateMachine } from "xstate";
 import { toMermaid } from "../src/diagram.ts";
 
-const MACHINES: Record<string, AnyStateMachine> = { run: runMachine, call: callMachine, health: healthMachine };
+const MACHINES: Record<string, AnyStateMachine> = {
+  run: runMachine,
+  call: callMachine,
+  health: healthMachine,
+  task: taskMachine,
+};
 const MARKED_BLOCK = /^(<!-- (example|machine): (\S+) -->\n```\w*\n)[\s\S]*?^```$/gm;
 const REGION_MARK = /^\s*\/\/ #(end)?region\b/;
 

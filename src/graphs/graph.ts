@@ -12,21 +12,26 @@ import { type Task, toTaskPlan } from "./task.ts";
 /** What a task gives: a list, if it fans out. */
 type Gives<Definition> = Definition extends { execute(...args: never[]): infer Result }
   ? Awaited<Result>
-  : Definition extends { agent: Runnable<never, infer Output> | Runnable<unknown, infer Output> }
+  : Definition extends { agent: Runnable<unknown, infer Output> } | { graph: Runnable<unknown, infer Output> }
     ? Output
     : unknown;
 type ResultOf<Definition> =
   | (Definition extends { each: unknown } ? Gives<Definition>[] : Gives<Definition>)
   | (Definition extends { when: unknown } | { optional: true } ? undefined : never);
 
-export type ResultsOf<Tasks> = { [Name in keyof Tasks]: ResultOf<Tasks[Name]> };
+/** The tasks that some `afterAny` names, and so may lose. */
+type Rivals<Definition> = Definition extends { afterAny: readonly (infer Name)[] } ? Name : never;
 
-export interface GraphOptions<Input, Tasks, Output> {
+export type ResultsOf<Tasks> = {
+  [Name in keyof Tasks]: ResultOf<Tasks[Name]> | (Name extends Rivals<Tasks[keyof Tasks]> ? undefined : never);
+};
+
+export interface GraphOptions<Input, Tasks, Output, Name extends string = string> {
   readonly name: string;
   readonly description?: string;
   /** A run whose input does not match is REJECTED. */
   readonly inputSchema?: z.ZodType<Input>;
-  readonly tasks: Tasks;
+  readonly tasks: Tasks & Readonly<Record<Name, Task<NoInfer<Input>, NoInfer<Name>>>>;
   /** Makes the run's output from the results of the tasks that succeeded. By default it is those results. */
   merge?(results: ResultsOf<Tasks>): Output | Promise<Output>;
   /** The most tasks that may be under way at once. Only the workers limit them, by default. */
@@ -57,11 +62,9 @@ const optionsSchema = z.strictObject({
 });
 
 /** Defines a graph of tasks, which runs wherever an agent does. A cycle or an unknown name throws INVALID_DEFINITION. */
-export function graph<
-  const Tasks extends Readonly<Record<string, Task<Input>>>,
-  Input = Untyped,
-  Output = ResultsOf<Tasks>,
->(options: GraphOptions<Input, Tasks, Output>): Graph<Input, Output> {
+export function graph<const Tasks, Input = Untyped, Output = ResultsOf<Tasks>, Name extends string = string>(
+  options: GraphOptions<Input, Tasks, Output, Name>,
+): Graph<Input, Output> {
   const what = `Graph "${options?.name}"`;
   validate(optionsSchema, options, "INVALID_DEFINITION", what);
   const {

@@ -60,7 +60,9 @@ export function narrowed<Setting>(plan: GraphPlan<Setting>, { name, from }: Only
   const tasks = [...from, name].map((kept) => {
     const task = plan.topology.tasks.get(kept);
     if (!task) throw new TroupeError("GRAPH_CHANGED", `The graph no longer has the task "${kept}".`);
-    return { ...task, after: kept === name ? from : [], afterAny: [], optional: false };
+    const alone = { ...task, after: [], afterAny: [], optional: false };
+    // The others only lend their results. Not even a fork from before those may run them.
+    return kept === name ? { ...alone, after: from } : { ...alone, when: () => false };
   });
   return { ...plan, topology: new Topology(tasks, `Task "${name}"`) };
 }

@@ -11,32 +11,55 @@ import { codec } from "../codec.ts";
 export type Untyped = any;
 
 /** What a task is given. All of it is the task's own copy. */
-export interface TaskSlot<Input = unknown> {
+export interface TaskSlot<Input = unknown, Name extends string = string> {
   /** The graph's input. */
   readonly input: Input;
   /** By name, the results of the tasks that it waited for and that succeeded. Of `afterAny`, only the first. */
-  readonly results: Readonly<Record<string, Untyped>>;
+  readonly results: Readonly<Record<Name, Untyped>>;
   /** For a task that fans out. */
   readonly item: Untyped;
   readonly index: number | undefined;
 }
 
-/** The input is decoded only if it is read: it may be large, and the tasks many. */
-export function slotFor({ from, item }: TaskInputs, run: RunState, inputSchema: z.ZodType | undefined): TaskSlot {
-  let input: unknown;
-  let results: Record<string, unknown> | undefined;
-  return {
-    get input() {
-      input ??= inputSchema ? inputSchema.parse(codec.decode(run.created.input)) : codec.decode(run.created.input);
-      return input;
+/** The input and results are decoded only if they are read: they may be large, and the tasks many. */
+export class Slot implements TaskSlot {
+  // Own properties, so that a slot can be spread, with shared getters, so that all slots have one hidden class.
+  static readonly #INPUT: PropertyDescriptor = {
+    enumerable: true,
+    get(this: Slot): unknown {
+      if (this.#input !== undefined) return this.#input;
+      const input = codec.decode(this.#run.created.input);
+      this.#input = this.#inputSchema ? this.#inputSchema.parse(input) : input;
+      return this.#input;
     },
-    get results() {
-      results ??= run.tasks.resultsOf(from, codec);
-      return results;
-    },
-    item: codec.decode(item?.value),
-    index: item?.index,
   };
+  static readonly #RESULTS: PropertyDescriptor = {
+    enumerable: true,
+    get(this: Slot): unknown {
+      this.#results ??= this.#run.tasks.resultsOf(this.#from, codec);
+      return this.#results;
+    },
+  };
+
+  declare readonly input: unknown;
+  declare readonly results: TaskSlot["results"];
+  readonly item: unknown;
+  readonly index: number | undefined;
+  readonly #from: readonly string[];
+  readonly #run: RunState;
+  readonly #inputSchema: z.ZodType | undefined;
+  #input: unknown;
+  #results: unknown;
+
+  constructor({ from, item }: TaskInputs, run: RunState, inputSchema?: z.ZodType) {
+    this.item = item && codec.decode(item.value);
+    this.index = item?.index;
+    this.#from = from;
+    this.#run = run;
+    this.#inputSchema = inputSchema;
+    Object.defineProperty(this, "input", Slot.#INPUT);
+    Object.defineProperty(this, "results", Slot.#RESULTS);
+  }
 }
 
 /** A task's slot as it is stored: what it was given, and what it gave. */
@@ -48,7 +71,7 @@ export function reportOnTask(run: RunState, id: string): TaskReport {
   const { inputs } = locateTask(run, id);
   const view = taskViews(run, shapeOf(run) ?? []).find(({ name }) => name === id) as TaskView;
   const output = view.status === "succeeded" ? run.tasks.resultOf(id, codec) : undefined;
-  return { ...view, ...slotFor(inputs, run, undefined), output };
+  return { ...view, ...new Slot(inputs, run), output };
 }
 
 /** Finds a task, or an item of one, and its inputs, from the journal alone. */

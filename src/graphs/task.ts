@@ -3,23 +3,23 @@ import type { TaskInputs, TaskPlan } from "../../actors/graph-task.ts";
 import type { RunContext } from "../../actors/run-context.ts";
 import type { Effect } from "../../machines/call.ts";
 import { TroupeError } from "../../machines/error.ts";
-import { fromJson } from "../codec.ts";
+import { codec, fromJson } from "../codec.ts";
 import type { Runnable } from "../runnable.ts";
 import * as shapes from "../shapes.ts";
 import { type CallSetting, childOptions, toolContext } from "../tools/context.ts";
 import type { Reconciled, ToolContext } from "../tools/tool.ts";
 import { validate } from "../validate.ts";
-import { slotFor, type TaskSlot } from "./slot.ts";
+import { Slot, type TaskSlot } from "./slot.ts";
 
-interface AnyTask<Input> {
+interface AnyTask<Input, Name extends string> {
   /** It starts once all of these have ended. */
-  readonly after?: readonly string[];
+  readonly after?: readonly Name[];
   /** It starts once the first of these has succeeded. */
-  readonly afterAny?: readonly string[];
+  readonly afterAny?: readonly Name[];
   /** If this gives false, the task is skipped. */
-  when?(slot: TaskSlot<Input>): unknown;
+  when?(slot: TaskSlot<Input, Name>): unknown;
   /** The task runs once for each item of this list, and gives the list of their results. */
-  each?(slot: TaskSlot<Input>): readonly unknown[] | Promise<readonly unknown[]>;
+  each?(slot: TaskSlot<Input, Name>): readonly unknown[] | Promise<readonly unknown[]>;
   /** Its failure does not fail the graph. */
   readonly optional?: boolean;
   /** Higher starts first. It is added to the run's. */
@@ -29,21 +29,21 @@ interface AnyTask<Input> {
   readonly retries?: number;
 }
 
-interface FunctionTask<Input> extends AnyTask<Input> {
-  execute(slot: TaskSlot<Input>, context: ToolContext): unknown;
+interface FunctionTask<Input, Name extends string> extends AnyTask<Input, Name> {
+  execute(slot: TaskSlot<Input, Name>, context: ToolContext): unknown;
   /** As for a tool: `write` by default. */
   readonly effect?: Effect;
-  reconcile?(slot: TaskSlot<Input>, context: ToolContext): Reconciled;
+  reconcile?(slot: TaskSlot<Input, Name>, context: ToolContext): Reconciled;
   readonly agent?: never;
   readonly graph?: never;
 }
 
-type ChildTask<Input> = AnyTask<Input> & {
+type ChildTask<Input, Name extends string> = AnyTask<Input, Name> & {
   /** Gives the child's input. By default it is the item, if the task fans out, and otherwise the graph's input. */
-  input?(slot: TaskSlot<Input>): unknown;
+  input?(slot: TaskSlot<Input, Name>): unknown;
 } & ({ readonly agent: Runnable; readonly graph?: never } | { readonly graph: Runnable; readonly agent?: never });
 
-export type Task<Input = unknown> = FunctionTask<Input> | ChildTask<Input>;
+export type Task<Input = unknown, Name extends string = string> = FunctionTask<Input, Name> | ChildTask<Input, Name>;
 
 const common = {
   after: z.array(z.string()).optional(),
@@ -81,10 +81,13 @@ export function toTaskPlan(
   const callee = task?.agent ?? task?.graph;
   if (!NAME.test(name))
     throw new TroupeError("INVALID_DEFINITION", `${what}: a name has 1 to 256 characters, and none of [ ] # / :.`);
+  if (name === "__proto__") throw new TroupeError("INVALID_DEFINITION", `${what}: no result can have that name.`);
+  if (task?.agent && task.graph)
+    throw new TroupeError("INVALID_DEFINITION", `${what}: give it an \`agent\` or a \`graph\`, not both.`);
   validate(callee ? childTaskSchema : functionTaskSchema, task, "INVALID_DEFINITION", what);
 
   const { after = [], afterAny = [], optional = false, priority = 0, when, each, timeoutMs, retries } = task;
-  const slot = (inputs: TaskInputs, context: RunContext): TaskSlot => slotFor(inputs, context.run, inputSchema);
+  const slot = (inputs: TaskInputs, context: RunContext): TaskSlot => new Slot(inputs, context.run, inputSchema);
   const plan = {
     name,
     kind: `${callee ? `run ${callee.name}` : "function"}${each ? " for each" : ""}`,
@@ -97,7 +100,7 @@ export function toTaskPlan(
   };
 
   if (callee) {
-    const { input = (given) => (each ? given.item : given.input) } = task as ChildTask<unknown>;
+    const { input = (given) => (each ? given.item : given.input) } = task as ChildTask<unknown, string>;
     return {
       ...plan,
       work: {
@@ -115,7 +118,7 @@ export function toTaskPlan(
     };
   }
 
-  const { execute, reconcile, effect = "write" } = task as FunctionTask<unknown>;
+  const { execute, reconcile, effect = "write" } = task as FunctionTask<unknown, string>;
   if (retries && effect === "write") {
     throw new TroupeError(
       "INVALID_DEFINITION",
@@ -131,6 +134,10 @@ export function toTaskPlan(
         name: inputs.id,
         effect,
         args: inputs.item?.value ?? NO_ARGS,
+        describe() {
+          const { input, results, item } = new Slot(inputs, context.run);
+          return codec.encode(each ? { input, results, item } : { input, results }, "The task's inputs");
+        },
         timeoutMs: timeoutMs ?? setting.settings.toolTimeoutMs,
         retries: retries ?? 0,
         execute: (attempt) =>
