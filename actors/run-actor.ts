@@ -114,7 +114,7 @@ export class RunActor implements Behaviour<Message>, JournalOwner, Holder {
     const { standing, stopping, error } = this.journal.state;
     if (standing.owner !== undefined) {
       if (!stopping) return this.context.announceNews();
-      return stopping.gently && this.context.isWriting ? undefined : this.quiet();
+      return stopping.gently && this.context.isWriting ? this.context.announceNews() : this.quiet();
     }
     if (!isSettled(standing.stage)) return this.#leave(SUPERSEDED);
     this.#chart?.settle(standing.stage);
