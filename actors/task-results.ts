@@ -45,12 +45,13 @@ export class TaskResults {
 
   /** By name, the results of those of the tasks that succeeded. */
   resultsOf(tasks: Iterable<string>, codec: Codec): Record<string, unknown> {
-    const results: [string, unknown][] = [];
+    // With no prototype it starts as a hash table. A plain object would copy its layout for each of its first 1,000 keys.
+    const results: Record<string, unknown> = Object.create(null);
     for (const task of tasks) {
-      if (this.ended.get(task)?.status === "succeeded") results.push([task, this.resultOf(task, codec)]);
+      if (this.ended.get(task)?.status === "succeeded") results[task] = this.resultOf(task, codec);
       // Or a task named "constructor" would seem to have given a function.
-      else if (task in Object.prototype) results.push([task, undefined]);
+      else if (task in Object.prototype) results[task] = undefined;
     }
-    return Object.fromEntries(results);
+    return Object.setPrototypeOf(results, Object.prototype);
   }
 }

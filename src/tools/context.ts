@@ -28,6 +28,41 @@ export interface CallSetting {
   readonly dependencies: Readonly<Record<string, unknown>>;
 }
 
+/**
+ * Getters in an object literal are made anew in V8's old space, from where they keep all of a finished call alive
+ * until a full collection. These are shared, and still own properties, so that a context can be spread.
+ */
+class LazyFields {
+  static readonly #SIGNAL: PropertyDescriptor = {
+    enumerable: true,
+    get(this: LazyFields): AbortSignal {
+      return this.#abortable.signal;
+    },
+  };
+  static readonly #KEY: PropertyDescriptor = {
+    enumerable: true,
+    // Hashed, so that it is safe in a header whatever id the caller chose for the run.
+    get(this: LazyFields): string {
+      const firstRun = this.#run.calls.get(this.#call)?.firstRun ?? this.#run.id;
+      return createHash("sha256").update(`${this.#call}\n${firstRun}`).digest("hex").slice(0, 32);
+    },
+  };
+
+  declare readonly signal: AbortSignal;
+  declare readonly idempotencyKey: string;
+  readonly #run: RunContext["run"];
+  readonly #call: string;
+  readonly #abortable: { readonly signal: AbortSignal };
+
+  constructor(context: RunContext, call: string, abortable: { readonly signal: AbortSignal }) {
+    this.#run = context.run;
+    this.#call = call;
+    this.#abortable = abortable;
+    Object.defineProperty(this, "signal", LazyFields.#SIGNAL);
+    Object.defineProperty(this, "idempotencyKey", LazyFields.#KEY);
+  }
+}
+
 export function toolContext(
   { runId, userId, metadata, dependencies, quiet }: CallSetting,
   context: RunContext,
@@ -36,20 +71,12 @@ export function toolContext(
   userInput: unknown,
   seat?: Seat,
 ): ToolContext<unknown> {
-  return {
+  const fields: Omit<ToolContext<unknown>, keyof LazyFields> = {
     runId,
     userId,
     metadata,
     dependencies,
     userInput,
-    get signal() {
-      return abortable.signal;
-    },
-    // Hashed, so that it is safe in a header whatever id the caller chose for the run.
-    get idempotencyKey() {
-      const firstRun = context.run.calls.get(call)?.firstRun ?? runId;
-      return createHash("sha256").update(`${call}\n${firstRun}`).digest("hex").slice(0, 32);
-    },
     async run<Output>(agent: { readonly name: string } | string, input: unknown) {
       if (!(abortable instanceof Trial))
         throw new TroupeError("INVALID_OPTION", "Only `execute` and `reconcile` can start a run.");
@@ -69,6 +96,7 @@ export function toolContext(
         context.emit({ ...progress, type: "tool.progress", callId: call, tool: state.tool });
     },
   };
+  return Object.assign(new LazyFields(context, call, abortable), fields);
 }
 
 /** What a guard may yet refuse must not get out through a child's text. */
