@@ -18,12 +18,13 @@ export class Seat {
 
   request(start: (slot: Slot) => void, isNew = false): void {
     this.#ticket = this.#scheduler.enqueue({
-      ...this.job,
       isNew,
       start: (slot) => {
         this.#slot = slot;
         start(slot);
       },
+      // Last: V8 is slow to add fields to a copy that a spread has begun.
+      ...this.job,
     });
   }
 
