@@ -21,8 +21,9 @@ export async function runChild(context: RunContext, key: string, request: ChildR
   const { run, host } = context;
   if (!run.family.children.has(key)) {
     if (run.stopping) return WAITING;
-    checkLimits(context, request.agent);
-    context.add({ type: "child.started", child: key, id: childRunId(run, key), agent: request.agent });
+    const { agent, takesOver } = request;
+    checkLimits(context, agent);
+    context.add({ type: "child.started", child: key, id: childRunId(run, key), agent, takesOver });
   }
   const child = run.family.children.get(key) as Child;
   const { userId, scopes, priority = 0, metadata } = run.created;

@@ -98,7 +98,7 @@ interface ModelFailure {
   readonly ms: number;
 }
 export type ChildEntry = { readonly child: string } & (
-  | { readonly type: "child.started"; readonly id: string; readonly agent: string }
+  | { readonly type: "child.started"; readonly id: string; readonly agent: string; readonly takesOver?: boolean }
   /** In a fork: the child for this place is itself to be a fork, of the run `origin`. */
   | { readonly type: "child.inherited"; readonly origin: string; readonly repeatEffects: boolean }
   | {

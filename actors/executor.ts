@@ -19,6 +19,8 @@ export interface ChildRequest {
   readonly retries?: number | undefined;
   /** In place of the agent's. */
   readonly model?: string | undefined;
+  /** The child answers in its parent's place. */
+  readonly takesOver?: boolean | undefined;
   /** For the child's steps. */
   readonly options?: object | undefined;
 }

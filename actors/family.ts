@@ -33,6 +33,8 @@ export class Family {
   readonly children = new Map<string, Child>();
   /** By key: children of the run that this one is a fork of, which had not finished. */
   readonly origins = new Map<string, Origin>();
+  /** The id of the child to which the run has been handed over. */
+  successor: string | undefined;
   readonly #questions: Map<string, Asked>;
 
   constructor(questions: Map<string, Asked>) {
@@ -67,6 +69,7 @@ export class Family {
       return void this.origins.set(key, { id: entry.origin, repeatEffects: entry.repeatEffects });
     if (entry.type === "child.started") {
       const { id, agent } = entry;
+      if (entry.takesOver) this.successor = id;
       const origin = this.origins.get(key);
       return void this.children.set(key, {
         key,

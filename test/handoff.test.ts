@@ -3,7 +3,7 @@ import { scriptedModel } from "troupe/testing";
 import { expect, test } from "vitest";
 import { approving, calls } from "./support/tree.mjs";
 import { noting } from "./support/tree-world.ts";
-import { collect, start, textOf } from "./support/world.ts";
+import { collect, gate, start, textOf } from "./support/world.ts";
 
 const passing = (name, to, options = {}) =>
   agent({ name, model: scriptedModel(() => calls(`transfer_to_${to.name}`)), handoffs: [to], ...options });
@@ -63,4 +63,25 @@ test("two agents that pass a conversation back and forth are stopped", async () 
   const ping = passing("ping", { name: "pong" }, { handoffs: () => [pong] });
   const pong = passing("pong", ping);
   expect((await (await start({ agents: [ping] })).run(ping, "Go.")).error.code).toBe("DEPTH_LIMIT");
+});
+
+test("steering reaches whoever takes over, whether it comes before the handoff or after", async () => {
+  const [asked, replied] = [gate(), gate()];
+  const model = scriptedModel([calls("pay"), "Paid."]);
+  const billing = agent({ name: "billing", model, tools: [noting([], "pay", { needsApproval: true })] });
+  const slow = () => {
+    asked.open();
+    return replied.opened;
+  };
+  const runtime = await start({ agents: [passing("desk", billing, { model: scriptedModel([slow]) })] });
+  const handle = await runtime.spawn("desk", "Go.");
+  await asked.opened;
+  await handle.steer("Before.");
+  replied.open(calls("transfer_to_billing"));
+  const { pending } = await handle.result();
+  await handle.steer("After.");
+  await runtime.resume(handle.id, approving(pending));
+
+  const heard = model.requests.at(-1).messages.filter(({ role }) => role === "user");
+  expect(heard.map(({ content }) => content)).toEqual(["Go.", "Before.", "After."]);
 });

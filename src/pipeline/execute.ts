@@ -77,7 +77,9 @@ export const execute: AgentStep = {
         return toRequest(id, call, state, cutOffs > 0 ? CUT_OFF : allowed ? undefined : OVER_LIMIT);
       });
       const handsOver = requests.some(isHandoff);
-      const setting = handsOver ? { ...state, conversation: () => soFar(messages, reply, requests, context) } : state;
+      const setting = handsOver
+        ? { ...state, conversation: () => soFar(messages, reply, requests, steersRead, context) }
+        : state;
       const results = await callTools(requests, setting, context);
       if (results === WAITING) return WAITING;
       callsLeft -= requests.length;
@@ -149,6 +151,7 @@ function soFar(
   messages: readonly Message[],
   reply: Reply,
   requests: readonly Request[],
+  steersRead: number,
   { run }: RunContext,
 ): Message[] {
   const resultOf = (index: number): CallResult | undefined => run.calls.get(requests[index]?.id ?? "")?.result;
@@ -157,6 +160,7 @@ function soFar(
   const conversation = [...messages];
   if (results.length > 0)
     addTurn(conversation, { ...reply, toolCalls: done(reply.toolCalls), opaque: undefined }, done(requests), results);
+  for (const content of run.steers.slice(steersRead)) conversation.push({ role: "user", content });
   return conversation;
 }
 

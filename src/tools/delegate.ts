@@ -60,7 +60,7 @@ export async function delegate(
     ? setting.conversation?.().filter(({ role }: Message) => role !== "system")
     : undefined;
   const stopRelaying = isHandoff && context.hasReaders ? relayText(childRunId(context.run, id), context) : undefined;
-  const request = { agent, input, options: childOptions(setting, conversation) };
+  const request = { agent, input, takesOver: isHandoff || undefined, options: childOptions(setting, conversation) };
   const child = await runChild(context, id, request).finally(stopRelaying);
   if (child === WAITING) return WAITING;
   if (child.status === "SUCCEEDED") return { type: "result", value: child.output };
