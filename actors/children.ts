@@ -26,12 +26,13 @@ export async function runChild(context: RunContext, key: string, request: ChildR
     context.add({ type: "child.started", child: key, id: childRunId(run, key), agent, takesOver });
   }
   const child = run.family.children.get(key) as Child;
-  const { userId, scopes, priority = 0, metadata } = run.created;
+  const { userId, scopes, priority = 0, metadata, watched } = run.created;
   const inheritance = {
     userId,
     scopes,
     priority: priority + (request.priority ?? 0),
     metadata,
+    watched,
     budget: budgetLeft(context),
   };
   const { origin } = child;

@@ -48,6 +48,8 @@ export interface Created {
   readonly retries?: number;
   readonly timeoutMs?: number;
   readonly partialOnTimeout?: boolean;
+  /** Its caller means to read its text as it is written. */
+  readonly watched?: boolean;
   /** The name of a model to use in place of the agent's. */
   readonly model?: string;
   readonly budget?: Budget;

@@ -29,6 +29,7 @@ export interface Inheritance {
   readonly userId: string | undefined;
   readonly scopes: readonly string[] | undefined;
   readonly priority: number;
+  readonly watched: boolean | undefined;
   readonly metadata: Encoded | undefined;
   /** What is left of the parent's. */
   readonly budget: Budget | undefined;

@@ -2,9 +2,10 @@ import { isSettled } from "../machines/run.ts";
 import type { EventBus, Subscriber } from "./bus.ts";
 import type { Entry } from "./entries.ts";
 import type { Fact, RunEvent } from "./events.ts";
+import { addressed } from "./events.ts";
 import { createdOf } from "./journal.ts";
 import { RunState } from "./run-state.ts";
-import type { Head, StoreConnection } from "./store.ts";
+import type { Head, Relayed, StoreConnection } from "./store.ts";
 
 export interface FollowerSource {
   readonly store: Pick<StoreConnection, "watch">;
@@ -39,6 +40,8 @@ export class Follower implements Subscriber {
   /** How far the store has been read. The bus may have brought the follower further. */
   #read: { head: Head; position: number } = { head: 0, position: 0 };
   #reading: Promise<void> | undefined;
+  /** Live events from another process that belong after entries which have not been read yet. */
+  #early: Relayed[] = [];
   #behind = false;
   #stopped = false;
 
@@ -46,7 +49,11 @@ export class Follower implements Subscriber {
     this.#id = id;
     this.#source = source;
     this.#sink = sink;
-    this.#subscriptions = [source.bus.subscribe(id, this), source.store.watch(id, () => this.catchUp()), onStop];
+    this.#subscriptions = [
+      source.bus.subscribe(id, this),
+      source.store.watch(id, () => this.catchUp(), sink.live && ((relayed) => this.#hear(relayed))),
+      onStop,
+    ];
   }
 
   get id(): string {
@@ -119,7 +126,19 @@ export class Follower implements Subscriber {
     state.apply(entry);
     this.#position++;
     this.#sink.fact?.({ entry, position: this.#position, before, after: state.standing.stage }, state);
+    if (this.#early.length > 0) this.#passOnEarly(state);
     return state;
+  }
+
+  #hear(relayed: Relayed): void {
+    this.#early.push(relayed);
+    if (this.#state) this.#passOnEarly(this.#state);
+  }
+
+  #passOnEarly(state: RunState): void {
+    const later = this.#early.findIndex(({ position }) => position > this.#position);
+    for (const { event } of this.#early.splice(0, later < 0 ? this.#early.length : later))
+      this.#sink.live?.(addressed(event, state));
   }
 
   #endIfSettled(state: RunState): void {

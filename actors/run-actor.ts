@@ -23,8 +23,6 @@ export interface Arrival {
   readonly mayExist?: boolean;
   /** Its last owner vanished in the middle of it. */
   readonly orphaned?: boolean;
-  /** Its caller means to read its text as it is written. */
-  readonly watched?: boolean;
   /** A child takes its parent's place in the queue. */
   readonly place?: { readonly seniority: number; readonly deadline: number } | undefined;
 }
@@ -68,7 +66,6 @@ export class RunActor implements Behaviour<Message>, JournalOwner, Holder {
       suspect: arrival.orphaned && recoveries > 0,
     });
     this.context = new RunContext(journal, host, this.#seat, this);
-    this.context.watched = Boolean(arrival.watched || created.partialOnTimeout);
     this.left = new Promise((resolve) => {
       this.#resolveLeft = resolve;
     });

@@ -27,8 +27,6 @@ export interface Holder {
  */
 export class RunContext {
   readonly host: Host;
-  /** Someone means to read this run's text as it is written. */
-  watched = false;
   /** Hears what the run is busy with, when there is an inspector to show it. */
   onActivity: ((activity: Activity) => void) | undefined;
   readonly clock = new WorkClock();
@@ -79,7 +77,8 @@ export class RunContext {
   }
 
   get hasReaders(): boolean {
-    return this.watched || this.host.bus.isHeard(this.run.id);
+    const { watched, partialOnTimeout } = this.run.created;
+    return watched || partialOnTimeout || this.host.bus.isHeard(this.run.id);
   }
 
   add(entry: WorkEntry): void {
@@ -163,8 +162,12 @@ export class RunContext {
       this.#text ??= new TextBuffer();
       this.#text.add(event.text);
     }
-    const { bus } = this.host;
-    if (bus.isHeard(this.run.id)) this.#journal.afterStored(() => bus.live(addressed(event, this.run)));
+    const { bus, store } = this.host;
+    if (!store.relay && !bus.isHeard(this.run.id)) return;
+    this.#journal.afterStored(() => {
+      bus.live(addressed(event, this.run));
+      store.relay?.(this.run.id, { position: this.#journal.position, event });
+    });
   }
 
   /** Tells readers to drop the text so far, if there is any. */

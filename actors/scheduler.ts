@@ -31,6 +31,7 @@ function inOrder(a: Ticket, b: Ticket): number {
 /** Hands jobs to the least loaded worker: higher priority first, then the nearer deadline, then arrival. */
 export class Scheduler implements Behaviour<Message> {
   readonly fault: (error: unknown) => void;
+  onFreeSlot: (() => void) | undefined;
   readonly #limits: SchedulerLimits;
   readonly #actor: Address<Message>;
   readonly #queue = new TinyQueue<Ticket>([], inOrder);
@@ -60,7 +61,12 @@ export class Scheduler implements Behaviour<Message> {
   /** Whether a new run would have to wait, with no room left to do so. */
   get isFull(): boolean {
     const { workers, slotsPerWorker, maxQueued } = this.#limits;
+    if (workers === 0) return false;
     return this.#queuedNew >= maxQueued + workers * slotsPerWorker - this.#running;
+  }
+
+  get freeSlots(): number {
+    return this.#limits.workers * this.#limits.slotsPerWorker - this.#running - this.#queued;
   }
 
   nextSeniority(): number {
@@ -126,6 +132,7 @@ export class Scheduler implements Behaviour<Message> {
       this.#free[--worker.load]?.push(worker);
       if (job.suspect) this.#nextSuspect();
       if (this.#queue.length > 0) this.#actor.send({ type: "slot.freed", id: job.id });
+      this.onFreeSlot?.();
     });
   }
 

@@ -1,5 +1,6 @@
 import type { RunStatus } from "../machines/run.ts";
 import type { Entry } from "./entries.ts";
+import type { LiveEvent } from "./events.ts";
 import type { Log } from "./log.ts";
 
 /** Where runs are kept. Each runtime opens a connection of its own. */
@@ -36,6 +37,7 @@ export interface Summary {
   readonly agent: string;
   readonly userId: string | undefined;
   readonly status: RunStatus | undefined;
+  readonly priority?: number | undefined;
   readonly ended: boolean;
   readonly owner: string | undefined;
   /** From when the run needs an owner, if it ever will. */
@@ -57,8 +59,23 @@ export type Presence = "live" | "silent" | "gone";
 
 export interface Taker {
   readonly agents: readonly string[];
-  /** Called with a run of one of those agents that seems to need an owner. Never rejects. */
-  take(id: string): Promise<void>;
+  /** Called with a run of one of those agents that seems to need an owner. Says whether the run is now seen to. Never rejects. */
+  take(id: string): Promise<boolean>;
+  /** How many more runs it could start right now. */
+  freeSlots(): number;
+  onFreeSlot(listener: () => void): void;
+}
+
+/** A queue from which every worker on the store takes. Runs wait there, rather than with the process that has them. */
+export interface SharedQueue {
+  /** About how many are waiting. A runtime adds its own until the store has counted again. */
+  queued: number;
+}
+
+/** A live event on its way to readers in other processes. It belongs after the entry at `position`. */
+export interface Relayed {
+  readonly position: number;
+  readonly event: LiveEvent;
 }
 
 export interface StoreConnection {
@@ -79,7 +96,10 @@ export interface StoreConnection {
   /** Newest first. */
   list(query: RunQuery): Promise<{ ids: string[]; cursor?: string }>;
   /** Calls back soon after another connection appends to the journal. */
-  watch(id: string, listener: () => void): () => void;
+  watch(id: string, listener: () => void, onRelayed?: (relayed: Relayed) => void): () => void;
+  /** Passes a live event on to other connections' watchers, on a store that can. */
+  relay?(id: string, relayed: Relayed): void;
+  readonly sharedQueue?: SharedQueue;
   /** Offers due runs that have no live owner, until the connection closes. Resolves after the first round. */
   offerWork(taker: Taker): Promise<void>;
   presenceOf(owner: string): Promise<Presence>;

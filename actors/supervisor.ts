@@ -55,6 +55,7 @@ export class Supervisor implements Host, JournalHost {
   /** The latest work on each journal that has no actor here, so that this process never races itself. */
   readonly #visits = new Map<string, Promise<unknown>>();
   readonly #setAside = new Set<string>();
+  readonly #maxQueued: number;
   #closing = false;
 
   constructor({ owner, store, programs, codec, log, limits, inspect }: SupervisorOptions) {
@@ -67,6 +68,7 @@ export class Supervisor implements Host, JournalHost {
     this.bus = new EventBus(codec, log);
     this.rejections = new Rejections(store);
     this.#programs = programs;
+    this.#maxQueued = limits.maxQueued;
     const fault = (error: unknown): void => log.error({ error: messageOf(error) }, "an actor failed");
     const shielded =
       inspect && shieldInspector(inspect, (error) => log.warn({ error: messageOf(error) }, "the inspector threw"));
@@ -76,8 +78,15 @@ export class Supervisor implements Host, JournalHost {
 
   /** Takes over the runs that need an owner, now and from now on. */
   async recover(): Promise<void> {
-    if (this.#programs.size === 0) return;
-    await this.store.offerWork({ agents: [...this.#programs.keys()], take: (id) => this.take(id) });
+    if (this.#programs.size === 0 || this.scheduler.load.slots === 0) return;
+    await this.store.offerWork({
+      agents: [...this.#programs.keys()],
+      take: (id) => this.take(id),
+      freeSlots: () => (this.#closing ? 0 : this.scheduler.freeSlots),
+      onFreeSlot: (listener) => {
+        this.scheduler.onFreeSlot = listener;
+      },
+    });
   }
 
   actorOf(id: string): RunActor | undefined {
@@ -103,6 +112,12 @@ export class Supervisor implements Host, JournalHost {
     );
   }
 
+  /** Whether a new run would have to wait, with no room left to do so. */
+  get isFull(): boolean {
+    const { sharedQueue } = this.store;
+    return sharedQueue ? this.scheduler.freeSlots <= 0 && sharedQueue.queued >= this.#maxQueued : this.scheduler.isFull;
+  }
+
   /** Admits a new run or rejects it. The journal's first commit fails with Superseded if the id is taken. */
   begin(
     id: string,
@@ -116,6 +131,10 @@ export class Supervisor implements Host, JournalHost {
     if (!refusal) for (const entry of inherited) journal.add(entry);
     journal.add(stamp(onAdmission(refusal)));
     if (refusal) return journal;
+    if (!this.#keeps(created)) {
+      if (this.store.sharedQueue) this.store.sharedQueue.queued++;
+      return journal;
+    }
     journal.add({ type: "run.claimed", owner: this.owner });
     this.#activate(journal, arrival);
     return journal;
@@ -141,7 +160,11 @@ export class Supervisor implements Host, JournalHost {
   }
 
   /** Appends `news`, and in the same append claims the run if it then has work to do and no live owner. */
-  async claim(journal: Journal, news: (state: RunState) => readonly Entry[] = () => []): Promise<void> {
+  async claim(
+    journal: Journal,
+    news: (state: RunState) => readonly Entry[] = () => [],
+    offered = false,
+  ): Promise<void> {
     await expireWait(journal, this);
     const { id, created, standing } = journal.state;
     if (standing.stage.final || this.#active.get(id)?.journal === journal) return journal.decide(news);
@@ -163,7 +186,7 @@ export class Supervisor implements Host, JournalHost {
         after.owner === undefined || after.owner === this.owner || (orphaned && journal.position === position);
       // A parent that is draining still needs its children.
       const isWelcome = !this.#closing || this.#active.has(created.parent?.id ?? "");
-      claimed = free && !isSettled(after.stage) && !state.stopping && isWelcome;
+      claimed = free && !isSettled(after.stage) && !state.stopping && isWelcome && (offered || this.#keeps(created));
       return claimed ? [...entries, { type: "run.claimed", owner: this.owner }] : entries;
     });
     await decided.catch((error) => {
@@ -174,15 +197,21 @@ export class Supervisor implements Host, JournalHost {
     if (claimed) this.#activate(journal, { orphaned }).refresh();
   }
 
-  /** Claims a run if it needs an owner. One that cannot be continued here is logged and left untouched. */
-  async take(id: string): Promise<void> {
-    if (this.#closing || this.#active.has(id) || this.#setAside.has(id)) return;
+  /**
+   * Claims a run if it needs an owner, and says whether it is now seen to, here or elsewhere. One that cannot be
+   * continued here is logged and left untouched.
+   */
+  async take(id: string, offered = true): Promise<boolean> {
+    if (this.#closing || this.#setAside.has(id)) return false;
     try {
-      await this.visit(id, (journal) => this.claim(journal));
+      await this.visit(id, (journal) => this.claim(journal, undefined, offered));
+      return !this.#closing;
     } catch (error) {
-      if (this.#closing || (isTroupeError(error) && error.code === "UNKNOWN_RUN")) return;
+      if (isTroupeError(error) && error.code === "UNKNOWN_RUN") return true;
+      if (this.#closing) return false;
       this.log.warn({ runId: id, error: messageOf(error) }, "cannot continue a stored run");
       this.#takeLater(id, isTroupeError(error) && error.code !== "STORE_FAILED" ? SET_ASIDE_MS : STORE_RETRY_MS);
+      return false;
     }
   }
 
@@ -218,6 +247,14 @@ export class Supervisor implements Host, JournalHost {
     this.keepAlive.release();
     // The store may still show this process as the owner, so nobody else will come for it.
     if (error && !(error instanceof Superseded)) this.#takeLater(id, STORE_RETRY_MS);
+  }
+
+  /**
+   * Whether a run that is started or answered here also runs here. With a shared queue it does only if it can start
+   * at once, and a child never does, so that a tree spreads over the workers.
+   */
+  #keeps({ parent }: Created): boolean {
+    return this.store.sharedQueue ? !parent && this.scheduler.freeSlots > 0 : this.scheduler.load.slots > 0;
   }
 
   #activate(journal: Journal, arrival: Arrival): RunActor {

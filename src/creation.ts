@@ -26,6 +26,7 @@ export interface StepOptions extends Pick<RunOptions, "attachments"> {
 export interface ChildOptions {
   readonly parent?: Lineage;
   readonly retries?: number;
+  readonly watched?: boolean;
   readonly stepOptions?: StepOptions;
 }
 
@@ -39,7 +40,7 @@ export function newRunId(): string {
 export function toCreated(
   program: Program,
   given: unknown,
-  options: RunOptions & ChildOptions,
+  options: RunOptions & ChildOptions & { readonly reading?: string },
   { maxInputBytes }: Settings,
 ): [Created, ErrorInfo | undefined] {
   if (given === undefined) throw new TroupeError("INVALID_OPTION", `A run of "${program.name}" needs an input.`);
@@ -53,6 +54,7 @@ export function toCreated(
     source: parent ? "parent" : (options.source ?? "library"),
     parent,
     retries: options.retries,
+    watched: options.reading !== undefined || options.watched || undefined,
     userId: options.userId,
     scopes: options.scopes,
     priority: options.priority,

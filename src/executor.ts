@@ -120,10 +120,11 @@ export class Executor {
     let settled: Promise<RunState>;
     if (request.id === undefined) {
       const journal = this.#begin(id, created, refusal, request);
-      const isRejected = journal.state.standing.stage.final;
       // A journal that has been superseded had been stored by then.
       stored = () => journal.commit().catch((error) => (journal.exists ? undefined : Promise.reject(error)));
-      settled = isRejected ? stored().then(() => journal.state) : this.#readers.settled(id);
+      if (this.#supervisor.actorOf(id)) settled = this.#readers.settled(id);
+      else
+        settled = stored().then(() => (journal.state.standing.stage.final ? journal.state : this.#readers.settled(id)));
     } else {
       const joined = this.#beginOrJoin(id, created, refusal, request);
       stored = () => joined.then(() => {});
@@ -230,7 +231,6 @@ export class Executor {
     const arrival = {
       isNew: !created.parent,
       mayExist: request.id !== undefined,
-      watched: request.reading !== undefined,
     };
     return this.#supervisor.begin(
       id,
@@ -250,7 +250,7 @@ export class Executor {
   ): Promise<Journal | undefined> {
     const supervisor = this.#supervisor;
     // A full queue is no reason to turn away a caller whose run exists.
-    const isStored = !created.parent && supervisor.scheduler.isFull && (await supervisor.store.read(id, 0)).head !== 0;
+    const isStored = !created.parent && supervisor.isFull && (await supervisor.store.read(id, 0)).head !== 0;
     if (!isStored && !supervisor.actorOf(id)) {
       const journal = this.#begin(id, created, refusal, request);
       await journal
@@ -259,12 +259,12 @@ export class Executor {
       if (journal.exists) return journal;
     }
     checkSameRequest(await this.stateOf(id), created);
-    await supervisor.take(id);
+    await supervisor.take(id, false);
     return undefined;
   }
 
   #queueRefusal({ parent }: Created): ErrorInfo | undefined {
-    if (parent || !this.#supervisor.scheduler.isFull) return undefined;
+    if (parent || !this.#supervisor.isFull) return undefined;
     const message = `The queue is full: ${this.#settings.maxQueued} runs are waiting. Try again later, or raise maxQueued.`;
     return { code: "QUEUE_FULL", message };
   }

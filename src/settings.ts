@@ -27,8 +27,8 @@ const modelSettingsSchema = z
 const settingsSchema = z.strictObject({
   /** The SQLite file to use when no `store` is given. */
   storePath: z.string().min(1).default(".troupe/runs.db"),
-  /** With one slot each, this is how many runs work at once. They mostly wait on the network. */
-  workers: count.default(256),
+  /** With one slot each, this is how many runs work at once. They mostly wait on the network. With 0, runs are left to other processes. */
+  workers: z.int().nonnegative().default(256),
   slotsPerWorker: count.max(10_000).default(1),
   /** How many new runs may wait for a worker before more are REJECTED. */
   maxQueued: z.int().nonnegative().default(100_000),

@@ -147,7 +147,12 @@ export function storeContract(newStore: () => Store | Promise<Store>) {
     };
     for (const [id, fields] of Object.entries(runs)) await a.append(id, 0, [note(1)], summary(fields));
     const offered = new Set();
-    await b.offerWork({ agents: ["desk"], take: async (id) => void offered.add(id) });
+    await b.offerWork({
+      agents: ["desk"],
+      freeSlots: () => 10,
+      onFreeSlot() {},
+      take: async (id) => Boolean(offered.add(id)),
+    });
 
     await eventually(() => expect(offered).toEqual(new Set(["free"])));
     await close();

@@ -1,0 +1,140 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { JsMsg } from "nats";
+import type { Head } from "../../../actors/store.ts";
+import { Chore } from "./chore.ts";
+import { changeOf, type Journals, type Label, labelOf } from "./journals.ts";
+import type { Leases } from "./leases.ts";
+import type { Link } from "./link.ts";
+import type { RunIndex } from "./run-index.ts";
+import { ensureConsumer } from "./setup.ts";
+import type { WorkQueue } from "./work-queue.ts";
+
+const APPENDS = "appends";
+const REMINDERS = "reminders";
+/** How long appends gather before they are looked at. A run that begins and ends within it needs no reminder. */
+const GATHER_MS = 100;
+const BATCH = 1000;
+/** How often a run that nobody owns is looked at, to see whether its hint is still true. */
+const QUEUED_CHECK_MS = 60_000;
+const PAUSED_CHECK_MS = 3_600_000;
+/** How long a listing waits for the index to take in the appends before it. */
+const MAX_INDEX_WAIT_MS = 2000;
+
+interface Reminder {
+  readonly id: string;
+  readonly since: Head;
+  readonly hint: number;
+}
+
+export interface KeeperParts {
+  readonly journals: Journals;
+  readonly index: RunIndex;
+  readonly queue: WorkQueue;
+  readonly leases: Leases;
+}
+
+/**
+ * Does all that follows from an append: hints for the index, a wake-up, and a reminder that comes round for as long
+ * as the summary stands. Every connection helps. An append is acknowledged only once all that is stored, and each
+ * part may be done twice, so a worker can die between any two of them.
+ */
+export class Keeper {
+  readonly #link: Link;
+  readonly #parts: KeeperParts;
+  #following: Chore | undefined;
+  #checking: Chore | undefined;
+
+  constructor(link: Link, parts: KeeperParts) {
+    this.#link = link;
+    this.#parts = parts;
+  }
+
+  async start(): Promise<void> {
+    const link = this.#link;
+    const { prefix, journals, work } = link.layout;
+    await Promise.all([
+      ensureConsumer(link, journals, APPENDS, { filter_subject: `${prefix}.journal.*`, headers_only: true }),
+      ensureConsumer(link, work, REMINDERS, { filter_subject: `${prefix}.remind` }),
+    ]);
+    this.#following = new Chore(link, GATHER_MS, async () => this.#follow(await link.pull(journals, APPENDS, BATCH)));
+    this.#checking = new Chore(link, Math.min(GATHER_MS * 2, link.checkMs / 4), async () => {
+      const reminders = await link.pull(work, REMINDERS, BATCH);
+      await Promise.all(reminders.map((reminder) => this.#check(reminder).catch(link.shrug)));
+      return reminders.length === BATCH;
+    });
+  }
+
+  /** Resolves once the index has taken in every append made so far, unless that takes too long. */
+  async level(): Promise<void> {
+    const link = this.#link;
+    const deadline = Date.now() + MAX_INDEX_WAIT_MS;
+    const { state } = await link.persist(() => link.manager.streams.info(link.layout.journals));
+    for (void this.#following?.now(); Date.now() < deadline; await sleep(2)) {
+      const { num_pending, num_ack_pending, ack_floor } = await link.persist(() =>
+        link.manager.consumers.info(link.layout.journals, APPENDS),
+      );
+      if (num_pending + num_ack_pending === 0 || ack_floor.stream_seq >= state.last_seq) return;
+    }
+  }
+
+  async stop(): Promise<void> {
+    await Promise.all([this.#following?.stop(), this.#checking?.stop()]);
+  }
+
+  async #follow(appends: readonly JsMsg[]): Promise<boolean> {
+    const began: Label[] = [];
+    const latest = new Map<string, Label>();
+    for (const { headers, seq } of appends) {
+      const change = headers && changeOf(headers);
+      if (!change) continue;
+      const label = labelOf(headers, seq);
+      if (change === "began") began.push(label);
+      if (label.since > (latest.get(label.id)?.since ?? 0)) latest.set(label.id, label);
+    }
+    await Promise.all([
+      ...began.map((label) => this.#parts.index.add(label)),
+      ...Array.from(latest.values(), (label) => this.#followUp(label)),
+    ]);
+    for (const append of appends) append.ack();
+    return appends.length === BATCH;
+  }
+
+  async #followUp(label: Label): Promise<void> {
+    const { id, since, summary } = label;
+    if (summary.status === undefined) return;
+    const hint = await this.#parts.index.add(label, summary.status);
+    if (summary.ended) return;
+    if (needsWorker(label)) await this.#parts.queue.wake(label);
+    await this.#link.publish(
+      `${this.#link.layout.prefix}.remind`,
+      { id, since, hint } satisfies Reminder,
+      `remind:${since}`,
+    );
+  }
+
+  async #check(reminder: JsMsg): Promise<void> {
+    const { journals, index, queue, leases } = this.#parts;
+    const { id, since, hint } = reminder.json<Reminder>();
+    const label = await journals.labelOf(id);
+    // A read from a server that has just lost the lead may be behind.
+    if (!label || label.since < since) return reminder.nak(this.#link.checkMs);
+    if (label.since > since) {
+      await index.remove(hint);
+      return reminder.ack();
+    }
+    const { owner, dueAt } = label.summary;
+    if (owner !== undefined) {
+      const period = Math.floor(Date.now() / this.#link.checkMs);
+      if ((await leases.presenceOf(owner)) !== "live") await queue.wake(label, String(period));
+      return reminder.nak(this.#link.checkMs);
+    }
+    if (dueAt === 0) return reminder.nak(QUEUED_CHECK_MS);
+    const waitMs = (dueAt ?? Number.POSITIVE_INFINITY) - Date.now();
+    if (waitMs <= 0) await queue.wake(label);
+    reminder.nak(waitMs <= 0 ? QUEUED_CHECK_MS : Math.min(waitMs + 1, PAUSED_CHECK_MS));
+  }
+}
+
+export function needsWorker({ summary: { owner, dueAt } }: Label): boolean {
+  return owner === undefined && dueAt === 0;
+}

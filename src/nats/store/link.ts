@@ -1,0 +1,119 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import {
+  ErrorCode,
+  type JetStreamClient,
+  type JetStreamManager,
+  type JsMsg,
+  type MsgRequest,
+  type NatsConnection,
+  NatsError,
+  type StoredMsg,
+} from "nats";
+import type { Log } from "../../../actors/log.ts";
+import type { StoreOptions } from "../../../actors/store.ts";
+import { isTroupeError, messageOf } from "../../../machines/error.ts";
+import type { Layout } from "./layout.ts";
+
+/** How long one request may go unanswered before it is made again. */
+export const REQUEST_TIMEOUT_MS = 2000;
+const RETRY_DELAY_MS = 100;
+const NO_MESSAGE = 10037;
+/** JetStream is between leaders, or has not come up yet. */
+const UNAVAILABLE: ReadonlySet<unknown> = new Set([10004, 10005, 10008, 10009, 10118]);
+const UNANSWERED: ReadonlySet<unknown> = new Set(["TIMEOUT", "503", "DISCONNECT", "408"]);
+
+export function apiCode(error: unknown): number | undefined {
+  return (error as NatsError)?.api_error?.err_code;
+}
+
+function isPassing(error: unknown): boolean {
+  if (isTroupeError(error)) return false;
+  return apiCode(error) === undefined ? UNANSWERED.has((error as NatsError)?.code) : UNAVAILABLE.has(apiCode(error));
+}
+
+/** One runtime's connection to JetStream, which rides out elections and restarts. */
+export class Link {
+  readonly nats: NatsConnection;
+  readonly client: JetStreamClient;
+  readonly manager: JetStreamManager;
+  readonly layout: Layout;
+  readonly owner: string;
+  readonly log: Log;
+  /** How often a run's owner is checked on: a third of `leaseMs`. */
+  readonly checkMs: number;
+  /** No more work is taken, and nothing is tried twice. */
+  closing = false;
+  readonly #outageMs: number;
+
+  constructor(
+    nats: NatsConnection,
+    manager: JetStreamManager,
+    layout: Layout,
+    outageMs: number,
+    { owner, log, leaseMs }: StoreOptions,
+  ) {
+    this.nats = nats;
+    this.client = nats.jetstream({ timeout: REQUEST_TIMEOUT_MS });
+    this.manager = manager;
+    this.layout = layout;
+    this.owner = owner;
+    this.log = log;
+    this.checkMs = Math.ceil(leaseMs / 3);
+    this.#outageMs = outageMs;
+  }
+
+  /** Makes a request again until it is answered, or the outage has gone on too long. */
+  async persist<Result>(request: (isRepeat: boolean) => Promise<Result>): Promise<Result> {
+    for (let since: number | undefined; ; await sleep(RETRY_DELAY_MS * (1 + Math.random()))) {
+      try {
+        return await request(since !== undefined);
+      } catch (error) {
+        since ??= Date.now();
+        if (!isPassing(error) || this.closing || Date.now() - since > this.#outageMs) throw error;
+      }
+    }
+  }
+
+  /** A message as the stream's leader has it. */
+  get(stream: string, query: MsgRequest): Promise<StoredMsg | undefined> {
+    return this.persist(() =>
+      this.manager.streams.getMessage(stream, query).catch((error) => {
+        if (apiCode(error) !== NO_MESSAGE) throw error;
+        return undefined;
+      }),
+    );
+  }
+
+  /** With `id`, a repeat within the stream's duplicate window adds nothing. Gives the message's sequence number. */
+  async publish(subject: string, body: unknown, id?: string): Promise<number> {
+    return (await this.persist(() => this.client.publish(subject, JSON.stringify(body), { msgID: id }))).seq;
+  }
+
+  /** Up to `most` of the messages that a consumer has right now. */
+  async pull(stream: string, consumer: string, most: number): Promise<JsMsg[]> {
+    const messages: JsMsg[] = [];
+    // Given a time limit of its own, the server would wait that long for more.
+    const fetched = this.client.fetch(stream, consumer, { batch: most, no_wait: true });
+    const timer = setTimeout(
+      () => fetched.stop(new NatsError("JetStream did not answer", ErrorCode.Timeout)),
+      REQUEST_TIMEOUT_MS,
+    );
+    try {
+      for await (const message of fetched) messages.push(message);
+    } catch (error) {
+      if (messages.length === 0) throw error;
+    } finally {
+      clearTimeout(timer);
+    }
+    return messages;
+  }
+
+  /** For work in the background, which is tried again anyway. */
+  readonly shrug = (error: unknown): void => {
+    if (this.closing) return;
+    this.log[isPassing(error) ? "debug" : "warn"](
+      { error: messageOf(error) },
+      "background work on NATS failed, and will be tried again",
+    );
+  };
+}

@@ -1,0 +1,123 @@
+import { AckPolicy, DeliverPolicy, nanos } from "nats";
+import type { Head, RunQuery } from "../../../actors/store.ts";
+import { tokenOf } from "../connect.ts";
+import type { Journals, Label } from "./journals.ts";
+import type { Link } from "./link.ts";
+
+interface Hint {
+  readonly id: string;
+  readonly since: Head;
+}
+
+/** The list of all journals of a kind. The others are named by status. */
+const EVERY = "all";
+/** The most hints that are read at once. */
+const MAX_WINDOW = 4000;
+const READER_IDLE_MS = 10_000;
+
+/**
+ * Lists of journals, as a stream of hints. Workers add hints in any order and more than once, so each is checked
+ * against its journal before it is believed.
+ */
+export class RunIndex {
+  readonly #link: Link;
+  readonly #journals: Journals;
+
+  constructor(link: Link, journals: Journals) {
+    this.#link = link;
+    this.#journals = journals;
+  }
+
+  /** Gives the hint's sequence number. */
+  add({ id, since, summary }: Label, list: string = EVERY): Promise<number> {
+    const subject = this.#subjectOf(
+      summary.kind,
+      list,
+      tokenOf(summary.agent),
+      summary.userId === undefined ? "none" : tokenOf(summary.userId),
+    );
+    return this.#link.publish(subject, { id, since } satisfies Hint, `${list}:${since}`);
+  }
+
+  /** A hint that stays behind misleads nobody, so a failure does not matter. */
+  async remove(hint: number): Promise<void> {
+    await this.#link.manager.streams.deleteMessage(this.#link.layout.index, hint, false).catch(() => {});
+  }
+
+  /** A stream can only be read forwards, so this reads windows of it, further and further back. */
+  async list({
+    kind = "run",
+    status,
+    agent,
+    userId,
+    limit,
+    cursor,
+  }: RunQuery): Promise<{ ids: string[]; cursor?: string }> {
+    const link = this.#link;
+    const filter = this.#subjectOf(
+      kind,
+      status ?? EVERY,
+      agent === undefined ? "*" : tokenOf(agent),
+      userId === undefined ? "*" : tokenOf(userId),
+    );
+    const { state } = await link.persist(() => link.manager.streams.info(link.layout.index));
+    const found = new Map<string, number>();
+    let end = Math.min(Number(cursor ?? Number.POSITIVE_INFINITY), state.last_seq + 1);
+
+    for (let width = (limit + 1) * 4; end > Math.max(state.first_seq, 1) && found.size <= limit; ) {
+      const start = Math.max(end - width, 1);
+      const hints = await link.persist(() => this.#window(filter, start, end));
+      if (!hints) {
+        width = Math.ceil(width / 4);
+        continue;
+      }
+      while (hints.length > 0 && found.size <= limit) {
+        const some = hints.splice(found.size - limit - 1).reverse();
+        const held = await Promise.all(some.map(([seq, hint]) => this.#holds(seq, hint, kind, status !== undefined)));
+        for (const [index, [seq, { id }]] of some.entries()) if (held[index] && !found.has(id)) found.set(id, seq);
+      }
+      end = start;
+      width *= 8;
+    }
+    const page = [...found].slice(0, limit);
+    return { ids: page.map(([id]) => id), cursor: found.size > limit ? String(page.at(-1)?.[1]) : undefined };
+  }
+
+  async #holds(seq: number, { id, since }: Hint, kind: string, byStatus: boolean): Promise<boolean> {
+    const label = await this.#journals.labelOf(id);
+    const holds = label?.summary.kind === kind && (!byStatus || label.since === since);
+    if (!holds) void this.remove(seq);
+    return holds;
+  }
+
+  /** The hints from `start` up to `end`, or nothing if they are too many. */
+  async #window(filter: string, start: number, end: number): Promise<[number, Hint][] | undefined> {
+    const link = this.#link;
+    const { index } = link.layout;
+    const { name } = await link.manager.consumers.add(index, {
+      filter_subject: filter,
+      deliver_policy: DeliverPolicy.StartSequence,
+      opt_start_seq: start,
+      ack_policy: AckPolicy.None,
+      inactive_threshold: nanos(READER_IDLE_MS),
+      mem_storage: true,
+      num_replicas: 1,
+    });
+    try {
+      const hints: [number, Hint][] = [];
+      for (let most = 128; hints.length <= MAX_WINDOW; most *= 2) {
+        const messages = await link.pull(index, name, Math.min(most, end - start));
+        for (const message of messages) if (message.seq < end) hints.push([message.seq, message.json()]);
+        const last = messages.at(-1);
+        if (!last || last.seq >= end - 1 || last.info.pending === 0) return hints;
+      }
+      return undefined;
+    } finally {
+      link.manager.consumers.delete(index, name).catch(() => {});
+    }
+  }
+
+  #subjectOf(...tokens: string[]): string {
+    return `${this.#link.layout.prefix}.index.${tokens.join(".")}`;
+  }
+}

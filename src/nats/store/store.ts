@@ -1,0 +1,164 @@
+import type { Entry } from "../../../actors/entries.ts";
+import type {
+  Head,
+  Page,
+  Presence,
+  Relayed,
+  RunQuery,
+  SharedQueue,
+  Store,
+  StoreConnection,
+  Summary,
+  Taker,
+  Written,
+} from "../../../actors/store.ts";
+import { toTroupeError } from "../../../machines/error.ts";
+import * as shapes from "../../shapes.ts";
+import { validate } from "../../validate.ts";
+import { connectTo, type NatsOptions, natsOptionsSchema } from "../connect.ts";
+import { Changes } from "./changes.ts";
+import { Journals } from "./journals.ts";
+import { Keeper, needsWorker } from "./keeper.ts";
+import { layoutOf } from "./layout.ts";
+import { Leases } from "./leases.ts";
+import { Link, REQUEST_TIMEOUT_MS } from "./link.ts";
+import { RunIndex } from "./run-index.ts";
+import { ensureStreams } from "./setup.ts";
+import { WorkQueue } from "./work-queue.ts";
+
+export interface NatsStoreOptions extends NatsOptions {
+  /** For the streams, when they are first made. 3 by default on a clustered server, and otherwise 1. */
+  readonly replicas?: number;
+  /** How long JetStream may be out of reach before a read or write fails with STORE_FAILED. A minute by default. */
+  readonly outageMs?: number;
+}
+
+const optionsSchema = natsOptionsSchema.extend({
+  replicas: shapes.count.max(5).optional(),
+  outageMs: shapes.durationMs.default(60_000),
+});
+
+/** Keeps runs and their queue in JetStream, so that any number of workers share them and take over from each other. */
+export function natsStore(given: NatsStoreOptions = {}): Store {
+  const options = validate(optionsSchema, given, "INVALID_OPTION", "natsStore");
+  return {
+    async open(storeOptions) {
+      const refuse = (error: unknown): never => {
+        throw toTroupeError(
+          error,
+          "STORE_FAILED",
+          `Cannot open namespace "${options.namespace}" on NATS, which must be up and have JetStream on`,
+        );
+      };
+      const nats = await connectTo(options).catch(refuse);
+      const manager = await nats.jetstreamManager({ timeout: REQUEST_TIMEOUT_MS, checkAPI: false });
+      const link = new Link(nats, manager, layoutOf(options.namespace), options.outageMs, storeOptions);
+      let connection: NatsStoreConnection | undefined;
+      try {
+        if (!nats.info?.jetstream && !nats.info?.cluster) throw new Error("the server has no JetStream");
+        await ensureStreams(link, options.replicas ?? (nats.info?.cluster ? 3 : 1));
+        connection = new NatsStoreConnection(link);
+        return await connection.start();
+      } catch (error) {
+        await (connection ?? nats).close();
+        return refuse(error);
+      }
+    },
+  };
+}
+
+class NatsStoreConnection implements StoreConnection {
+  readonly #link: Link;
+  readonly #journals: Journals;
+  readonly #leases: Leases;
+  readonly #index: RunIndex;
+  readonly #queue: WorkQueue;
+  readonly #changes: Changes;
+  readonly #keeper: Keeper;
+
+  constructor(link: Link) {
+    this.#link = link;
+    this.#journals = new Journals(link);
+    this.#leases = new Leases(link);
+    this.#index = new RunIndex(link, this.#journals);
+    this.#queue = new WorkQueue(link);
+    this.#changes = new Changes(link);
+    this.#keeper = new Keeper(link, {
+      journals: this.#journals,
+      index: this.#index,
+      queue: this.#queue,
+      leases: this.#leases,
+    });
+  }
+
+  async start(): Promise<this> {
+    await Promise.all([this.#leases.renew(), this.#keeper.start(), this.#queue.count()]);
+    return this;
+  }
+
+  get leasedUntil(): number {
+    return this.#leases.leasedUntil;
+  }
+
+  get sharedQueue(): SharedQueue {
+    return this.#queue;
+  }
+
+  async append(
+    id: string,
+    head: Head,
+    entries: readonly Written[],
+    summary?: Summary,
+    replaces = false,
+  ): Promise<Head | undefined> {
+    const since = await this.#journals.append(id, head, entries, summary, replaces);
+    // The keeper would do the same a little later, and does if this process dies first.
+    if (since && summary && needsWorker({ id, summary, since }))
+      this.#queue.wake({ id, summary, since }).catch(this.#link.shrug);
+    return since;
+  }
+
+  read<Item extends Written = Entry>(id: string, head: Head): Promise<Page<Item>> {
+    return this.#journals.read<Item>(id, head).catch(unreadable);
+  }
+
+  async list(query: RunQuery): Promise<{ ids: string[]; cursor?: string }> {
+    await this.#keeper.level().catch(unreadable);
+    return this.#index.list(query).catch(unreadable);
+  }
+
+  watch(id: string, listener: () => void, onRelayed?: (relayed: Relayed) => void): () => void {
+    return this.#changes.watch(id, listener, onRelayed);
+  }
+
+  relay(id: string, relayed: Relayed): void {
+    this.#changes.relay(id, relayed);
+  }
+
+  offerWork(taker: Taker): Promise<void> {
+    return this.#queue.serve(taker).catch(unreadable);
+  }
+
+  presenceOf(owner: string): Promise<Presence> {
+    return this.#leases.presenceOf(owner).catch(unreadable);
+  }
+
+  renewLease(): Promise<void> {
+    return this.#leases.renew();
+  }
+
+  async close(effects?: Promise<unknown>): Promise<void> {
+    const link = this.#link;
+    link.closing = true;
+    await Promise.all([this.#queue.stop(), this.#keeper.stop(), this.#changes.stop()]);
+    const left = this.#leases
+      .leave(effects)
+      .catch(link.shrug)
+      .then(() => link.nats.close());
+    if (!effects) await left;
+  }
+}
+
+function unreadable(error: unknown): never {
+  throw toTroupeError(error, "STORE_FAILED", "Cannot read the store on NATS");
+}
