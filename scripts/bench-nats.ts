@@ -1,0 +1,136 @@
+// natsStore on a server of its own. Build first, and name any of: throughput, history, workers.
+import { fork, spawn } from "node:child_process";
+import { once } from "node:events";
+import { mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { createInterface } from "node:readline";
+import { setTimeout as sleep } from "node:timers/promises";
+import { agent, createRuntime, type Model, type Runtime, type RuntimeOptions, tool } from "troupe";
+import { natsStore } from "troupe/nats";
+import { z } from "zod";
+import { natsServerBinary } from "./nats-binary.ts";
+
+const AT_ONCE = 100;
+const ROUNDS = 5;
+const RUNS_PER_ROUND = 1500;
+const HISTORIES = [1000, 50_000];
+const MODEL_MS = 200;
+const SLOTS = 10;
+const QUEUED_RUNS = 450;
+
+const done = { text: "Done.", toolCalls: [], finishReason: "stop" } as const;
+const tools = Array.from({ length: 10 }, (_, n) =>
+  tool({
+    name: `add_${n}`,
+    description: "Adds one to a number.",
+    inputSchema: z.object({ n: z.number(), note: z.string() }),
+    execute: async (args) => `${args.n + 1} ok`,
+  }),
+);
+const fourCalls: Model["generate"] = async ({ messages }) => {
+  const turn = (messages.length - 1) / 2;
+  const call = { id: `c${turn}`, name: `add_${turn}`, arguments: `{"n":${turn},"note":"x"}` };
+  return turn === 4 ? done : { text: "", toolCalls: [call], finishReason: "tool_calls" };
+};
+const agents = [
+  agent({ name: "tools", tools, model: { id: "instant", generate: fourCalls } }),
+  agent({ name: "instant", model: { id: "instant", generate: async () => done } }),
+  agent({ name: "slow", model: { id: "slow", generate: () => sleep(MODEL_MS, done) } }),
+];
+
+function open(servers: string, namespace: string, options: RuntimeOptions = {}): Promise<Runtime> {
+  return createRuntime({ agents, store: natsStore({ servers, namespace }), ...options });
+}
+
+async function timeMs(work: () => Promise<unknown>): Promise<number> {
+  const startedAt = performance.now();
+  await work();
+  return performance.now() - startedAt;
+}
+
+async function median(measure: () => Promise<number>): Promise<number> {
+  const figures: number[] = [];
+  while (figures.length < ROUNDS) figures.push(await measure());
+  return figures.sort((a, b) => a - b)[ROUNDS >> 1] ?? 0;
+}
+
+async function runsPerSecond(runtime: Runtime, name: string, count: number): Promise<number> {
+  let left = count;
+  const caller = async (): Promise<void> => {
+    while (left-- > 0) {
+      const { status } = await runtime.run(name, "Count, please.");
+      if (status !== "SUCCEEDED") throw new Error(`A run ended as ${status}.`);
+    }
+  };
+  return (1000 * count) / (await timeMs(() => Promise.all(Array.from({ length: AT_ONCE }, caller))));
+}
+
+async function throughput(servers: string): Promise<void> {
+  const runtime = await open(servers, "throughput");
+  const rate = await median(() => runsPerSecond(runtime, "tools", RUNS_PER_ROUND));
+  const listMs = await timeMs(() => runtime.list({ limit: 20 }));
+  console.log(`${rate.toFixed(0)} runs a second, and ${listMs.toFixed(0)} ms for a list right after them`);
+  await runtime.close();
+}
+
+async function history(servers: string): Promise<void> {
+  const runtime = await open(servers, "history");
+  const { id } = await runtime.run("tools", "The oldest.", { userId: "rare" });
+  const measures = {
+    "Start and close": async () => (await open(servers, "history")).close(),
+    get: () => runtime.get(id),
+    list: () => runtime.list({ limit: 20 }),
+    "list, by a status that none has": () => runtime.list({ status: "RUNNING" }),
+    "list, by the oldest run's user": () => runtime.list({ userId: "rare" }),
+  };
+  console.log(`| Finished runs | ${Object.keys(measures).join(" | ")} |`);
+  for (const [index, count] of HISTORIES.entries()) {
+    await runsPerSecond(runtime, "instant", count - (HISTORIES[index - 1] ?? 0));
+    const row = [String(count)];
+    for (const work of Object.values(measures)) row.push((await median(() => timeMs(work))).toFixed(1));
+    console.log(`| ${row.join(" | ")} |`);
+  }
+  await runtime.close();
+}
+
+async function workers(servers: string): Promise<void> {
+  const rates: number[] = [];
+  for (const count of [1, 3]) {
+    const namespace = `workers${count}`;
+    const client = await open(servers, namespace, { workers: 0 });
+    const processes = Array.from({ length: count }, () => fork(import.meta.filename, [servers, namespace], { env: { ...process.env, BENCH_WORKER: "1" } }));
+    await Promise.all(processes.map((worker) => once(worker, "message")));
+    await runsPerSecond(client, "slow", SLOTS * count);
+    rates.push(await runsPerSecond(client, "slow", QUEUED_RUNS));
+    for (const worker of processes) worker.kill();
+    await client.close();
+  }
+  const [one = 0, three = 0] = rates;
+  console.log(`One worker ${one.toFixed(1)} runs a second, three ${three.toFixed(1)}: ${(three / one).toFixed(2)}x`);
+}
+
+async function withServer(work: (servers: string) => Promise<void>): Promise<void> {
+  const folder = mkdtempSync(join(tmpdir(), "troupe-bench-"));
+  const server = spawn(natsServerBinary(), ["-js", "-sd", folder, "-a", "127.0.0.1", "-p", "-1"]);
+  try {
+    for await (const line of createInterface(server.stderr)) {
+      const [, address] = /client connections on (\S+)/.exec(line) ?? [];
+      if (address) return await work(address);
+    }
+    throw new Error("nats-server did not start.");
+  } finally {
+    if (server.kill("SIGKILL")) await once(server, "exit");
+    rmSync(folder, { recursive: true, force: true });
+  }
+}
+
+const words = process.argv.slice(2);
+if (process.env.BENCH_WORKER) {
+  const [servers = "", namespace = ""] = words;
+  await open(servers, namespace, { workers: SLOTS });
+  process.on("disconnect", () => process.exit()).send?.("ready");
+} else {
+  for (const part of [throughput, history, workers])
+    if (words.length === 0 || words.includes(part.name)) await withServer(part);
+}
