@@ -99,7 +99,9 @@ async function workers(servers: string): Promise<void> {
   for (const count of [1, 3]) {
     const namespace = `workers${count}`;
     const client = await open(servers, namespace, { workers: 0 });
-    const processes = Array.from({ length: count }, () => fork(import.meta.filename, [servers, namespace], { env: { ...process.env, BENCH_WORKER: "1" } }));
+    const processes = Array.from({ length: count }, () =>
+      fork(import.meta.filename, [servers, namespace], { env: { ...process.env, BENCH_WORKER: "1" } }),
+    );
     await Promise.all(processes.map((worker) => once(worker, "message")));
     await runsPerSecond(client, "slow", SLOTS * count);
     rates.push(await runsPerSecond(client, "slow", QUEUED_RUNS));

@@ -1,5 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import {
+  type ConnectionOptions,
+  createInbox,
   ErrorCode,
   type JetStreamClient,
   type JetStreamManager,
@@ -9,6 +11,7 @@ import {
   NatsError,
   type StoredMsg,
 } from "nats";
+import { toJsMsg } from "nats/lib/jetstream/jsmsg.js";
 import type { Log } from "../../../actors/log.ts";
 import type { StoreOptions } from "../../../actors/store.ts";
 import { isTroupeError, messageOf } from "../../../machines/error.ts";
@@ -18,6 +21,8 @@ import type { Layout } from "./layout.ts";
 export const REQUEST_TIMEOUT_MS = 2000;
 const RETRY_DELAY_MS = 100;
 const NO_MESSAGE = 10037;
+/** How a pull ends when the consumer has no messages, or none that others have not asked for. */
+const NOTHING_MORE: ReadonlySet<unknown> = new Set([404, 408]);
 /** JetStream is between leaders, or has not come up yet. */
 const UNAVAILABLE: ReadonlySet<unknown> = new Set([10004, 10005, 10008, 10009, 10118]);
 const UNANSWERED: ReadonlySet<unknown> = new Set(["TIMEOUT", "503", "DISCONNECT", "408"]);
@@ -89,23 +94,31 @@ export class Link {
     return (await this.persist(() => this.client.publish(subject, JSON.stringify(body), { msgID: id }))).seq;
   }
 
-  /** Up to `most` of the messages that a consumer has right now. */
+  /**
+   * Up to `most` of the messages that a consumer has right now. This reads on until the server says that it is done.
+   * The client's `fetch` stops at the first message with none behind it, and drops any that the server then adds:
+   * nobody would see those until their acknowledgement was overdue.
+   */
   async pull(stream: string, consumer: string, most: number): Promise<JsMsg[]> {
     const messages: JsMsg[] = [];
-    // Given a time limit of its own, the server would wait that long for more.
-    const fetched = this.client.fetch(stream, consumer, { batch: most, no_wait: true });
-    const timer = setTimeout(
-      () => fetched.stop(new NatsError("JetStream did not answer", ErrorCode.Timeout)),
-      REQUEST_TIMEOUT_MS,
-    );
+    const reply = createInbox((this.nats as { options?: ConnectionOptions }).options?.inboxPrefix);
+    const inbox = this.nats.subscribe(reply, { max: most });
+    const timer = setTimeout(() => inbox.unsubscribe(), REQUEST_TIMEOUT_MS);
+    let status: number | undefined;
     try {
-      for await (const message of fetched) messages.push(message);
-    } catch (error) {
-      if (messages.length === 0) throw error;
+      const request = JSON.stringify({ batch: most, no_wait: true });
+      this.nats.publish(`$JS.API.CONSUMER.MSG.NEXT.${stream}.${consumer}`, request, { reply });
+      for await (const message of inbox) {
+        status = message.headers?.code;
+        if (status) break;
+        messages.push(toJsMsg(message, REQUEST_TIMEOUT_MS));
+      }
     } finally {
       clearTimeout(timer);
+      inbox.unsubscribe();
     }
-    return messages;
+    if (messages.length > 0 || NOTHING_MORE.has(status)) return messages;
+    throw new NatsError(`Consumer ${consumer} did not answer (${status ?? "no status"})`, ErrorCode.Timeout);
   }
 
   /** For work in the background, which is tried again anyway. */
