@@ -8,15 +8,26 @@ import type { Supervisor } from "./supervisor.ts";
 
 export type EncodedAnswers = ReadonlyMap<string, Encoded>;
 
+/** Who gives answers: someone by name, where that is known, or the parent that passes them on. */
+interface Answerer {
+  readonly by?: string | undefined;
+  readonly parentId?: string;
+}
+
 /**
  * Stores all of the answers or none, and wakes the run. They are weighed against the journal in the same conditional
  * append that stores them, which is why of two racing answers one counts. A tree has one place for that: its root.
  */
-export function answer(supervisor: Supervisor, id: string, answers: EncodedAnswers, fromParent = false): Promise<void> {
+export function answer(
+  supervisor: Supervisor,
+  id: string,
+  answers: EncodedAnswers,
+  { by, parentId }: Answerer,
+): Promise<void> {
   return supervisor.visit(id, async (journal) => {
     await journal.sync();
     const { parent } = journal.state.created;
-    if (parent && !fromParent && answers.size > 0) {
+    if (parent && parent.id !== parentId && answers.size > 0) {
       throw new TroupeError(
         "INVALID_ANSWER",
         `Run "${id}" is a child. Answer its root, "${parent.root}", which lists what it waits for.`,
@@ -26,7 +37,7 @@ export function answer(supervisor: Supervisor, id: string, answers: EncodedAnswe
     await supervisor.claim(journal, (latest) => {
       const at = Date.now();
       const entries = newAnswers(latest, answers, supervisor.codec).map(
-        ([{ question }, given]): Entry => ({ type: "call.answered", id: question.id, answer: given, at }),
+        ([{ question }, given]): Entry => ({ type: "call.answered", id: question.id, answer: given, at, by }),
       );
       const wake = entries.length > 0 && onAnswer(latest.standing.stage);
       return wake ? [...entries, stamp(wake)] : entries;

@@ -5,7 +5,7 @@ import { budgetLeft } from "./budget.ts";
 import type { ChildEntry, Codec, Encoded, Question } from "./entries.ts";
 import type { ChildRef, ChildRequest } from "./executor.ts";
 import { type Child, childsId, parentsId } from "./family.ts";
-import type { Pending, Run } from "./run.ts";
+import { type Pending, type Run, rejectedRun } from "./run.ts";
 import type { RunContext } from "./run-context.ts";
 import type { RunState } from "./run-state.ts";
 import { WAITING, type Waiting } from "./waiting.ts";
@@ -19,11 +19,13 @@ const REJOIN_MS = 1000;
  */
 export async function runChild(context: RunContext, key: string, request: ChildRequest): Promise<Run | Waiting> {
   const { run, host } = context;
-  if (!run.family.children.has(key)) {
+  let isFirst = !run.family.children.has(key);
+  if (isFirst) {
     if (run.stopping) return WAITING;
     const { agent, takesOver } = request;
     checkLimits(context, agent);
-    context.add({ type: "child.started", child: key, id: childRunId(run, key), agent, takesOver });
+    const isRemote = host.executor.isRemote(agent) || undefined;
+    context.add({ type: "child.started", child: key, id: childRunId(run, key), agent, takesOver, isRemote });
   }
   const child = run.family.children.get(key) as Child;
   const { userId, scopes, priority = 0, metadata, watched } = run.created;
@@ -36,7 +38,9 @@ export async function runChild(context: RunContext, key: string, request: ChildR
     budget: budgetLeft(context),
   };
   const { origin } = child;
-  return awaitChild(context, child, async (ref) => {
+  return awaitChild(context, child, async (known) => {
+    const ref = isFirst ? { isFirst, ...known } : known;
+    isFirst = false;
     // An origin that was turned away, or never made, has no work to begin with.
     const forked =
       origin &&
@@ -60,6 +64,7 @@ export async function awaitChild(
 ): Promise<Run | Waiting> {
   const { executor } = context.host;
   const ref = refTo(child, context.run);
+  if (child.refusal) return rejectedRun(child.id, child.agent, child.refusal);
   if (child.status === "paused" && answersFor(child, context.run).size === 0) return WAITING;
   // A child must be in its parent's journal before it exists, or a cancel could not find it.
   await context.commit();
@@ -85,10 +90,11 @@ export async function awaitChild(
   return settled.status === "PAUSED" ? WAITING : settled;
 }
 
-export function refTo({ id, agent, key }: Child, parent: RunState): ChildRef {
+export function refTo({ id, agent, key, isRemote }: Child, parent: RunState): ChildRef {
   return {
     id,
     agent,
+    isRemote,
     parent: { id: parent.id, key, root: parent.created.parent?.root ?? parent.id, path: parent.path },
   };
 }
@@ -106,6 +112,7 @@ export function reportOn(child: Child, settled: Run, codec: Codec, reopened?: Re
       type: "child.ended",
       child: key,
       status: settled.status,
+      refusal: child.isRemote && settled.status === "REJECTED" ? settled.error : undefined,
       usage,
       unknownEffects: effects.length > 0 ? effects : undefined,
     };
@@ -163,6 +170,9 @@ const REFUSALS: ReadonlySet<string> = new Set([
   "UNKNOWN_TOOL",
   "UNKNOWN_STEP",
   "GRAPH_CHANGED",
+  "FORBIDDEN",
+  "INVALID_REQUEST",
+  "BODY_TOO_LARGE",
 ]);
 
 /** A store that fails has stopped the child, not ended it: the parent must not go on as if it had. */

@@ -30,6 +30,8 @@ export async function finishEnding(journal: Journal, host: Host): Promise<void> 
     } catch (error) {
       if ((error as { code?: string }).code === "STORE_FAILED")
         return journal.guard(Promise.reject((error as Error).cause ?? error));
+      // The ending is stored, and whoever next finds the run sees it through.
+      if ((error as { code?: string }).code === "RUNTIME_CLOSED") throw error;
       // A child that cannot be reached may still be at work, and the run says so.
       host.log.warn({ runId: state.id, childId: child.id, error: messageOf(error) }, "cannot cancel a child run");
       const unknownEffects = [{ tool: child.agent, args: host.codec.encode({ runId: child.id }, "The child") }];

@@ -23,8 +23,10 @@ export type Source = "library" | "cli" | "parent" | "nats" | "http" | "mcp";
 
 /** Where a child run stands in its tree. */
 export interface Lineage {
-  /** The parent's id. */
+  /** The parent's id. For a parent in another service, one that no run here can have, so that it leads to none. */
   readonly id: string;
+  /** For a parent in another service: its id there, by its own word. */
+  readonly remoteId?: string;
   /** The place in the parent that made the child. */
   readonly key: string;
   readonly root: string;
@@ -100,7 +102,13 @@ interface ModelFailure {
   readonly ms: number;
 }
 export type ChildEntry = { readonly child: string } & (
-  | { readonly type: "child.started"; readonly id: string; readonly agent: string; readonly takesOver?: boolean }
+  | {
+      readonly type: "child.started";
+      readonly id: string;
+      readonly agent: string;
+      readonly takesOver?: boolean;
+      readonly isRemote?: boolean;
+    }
   /** In a fork: the child for this place is itself to be a fork, of the run `origin`. */
   | { readonly type: "child.inherited"; readonly origin: string; readonly repeatEffects: boolean }
   | {
@@ -115,6 +123,8 @@ export type ChildEntry = { readonly child: string } & (
   | {
       readonly type: "child.ended";
       readonly status: RunStatus;
+      /** Why a remote child was turned away. Its service may have no record of that. */
+      readonly refusal?: ErrorInfo;
       readonly usage: Usage;
       readonly unknownEffects?: readonly { readonly tool: string; readonly args: Encoded }[];
     }
@@ -189,8 +199,15 @@ export type OwnerEntry =
 
 /** What anyone may append, owner or not. */
 export type NewsEntry =
-  | { readonly type: "call.answered"; readonly id: string; readonly answer: Encoded; readonly at: number }
-  | { readonly type: "run.steered"; readonly text: string }
+  | {
+      readonly type: "call.answered";
+      readonly id: string;
+      readonly answer: Encoded;
+      readonly at: number;
+      readonly by?: string;
+    }
+  /** `key` tells a message that is sent again from a new one. */
+  | { readonly type: "run.steered"; readonly text: string; readonly key?: string }
   /** The run is to end so, once its children have. `gently`: and once its writes under way have. */
   | { readonly type: "run.stopping"; readonly ending: Ending<Encoded>; readonly gently: boolean };
 

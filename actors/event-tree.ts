@@ -1,22 +1,11 @@
 import { isSettled } from "../machines/run.ts";
+import type { Branch, EventSink } from "./branch.ts";
 import type { Codec } from "./entries.ts";
 import { addressed, eventsOf, type Fact, positionOf, type RunEvent } from "./events.ts";
 import type { Child } from "./family.ts";
 import type { Follower, FollowerSink } from "./follower.ts";
 import type { RunActor } from "./run-actor.ts";
 import type { RunState } from "./run-state.ts";
-
-export interface EventSink {
-  push(event: RunEvent): void;
-  end(ending?: { error?: unknown }): void;
-}
-
-/** The events of one child, on their way into its parent's. */
-export interface Branch {
-  /** Resolves once all that the child has stored has been passed on. Gives nothing if it has been already. */
-  level(): Promise<void> | undefined;
-  stop(): void;
-}
 
 export interface TreeSource {
   readonly codec: Codec;

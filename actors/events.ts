@@ -50,7 +50,7 @@ type StoredEvent<Output> =
     }
   | { readonly type: "model.switched"; readonly model: string; readonly error: ErrorInfo; readonly to: string }
   | { readonly type: "tool.waiting"; readonly callId: string; readonly tool: string; readonly pending: Pending }
-  | { readonly type: "tool.answered"; readonly pendingId: string; readonly answer: unknown }
+  | { readonly type: "tool.answered"; readonly pendingId: string; readonly answer: unknown; readonly by?: string }
   | { readonly type: "tool.started"; readonly callId: string; readonly tool: string; readonly args: unknown }
   | {
       readonly type: "tool.finished";
@@ -156,7 +156,12 @@ function describe({ entry, before, after }: Fact, state: RunState, codec: Codec)
       return { type: "tool.waiting", callId: entry.call, tool: pending.tool, pending };
     }
     case "call.answered":
-      return { type: "tool.answered", pendingId: entry.id, answer: codec.decode(entry.answer) };
+      return {
+        type: "tool.answered",
+        pendingId: entry.id,
+        answer: codec.decode(entry.answer),
+        ...(entry.by !== undefined && { by: entry.by }),
+      };
     case "call.started":
       if (entry.isTask) return undefined;
       return { type: "tool.started", callId: entry.call, tool: entry.tool, args: codec.decode(entry.args) };

@@ -1,3 +1,4 @@
+import type { Branch, EventSink } from "./branch.ts";
 import type { Encoded, Lineage } from "./entries.ts";
 import type { Origin } from "./family.ts";
 import type { Run } from "./run.ts";
@@ -7,6 +8,9 @@ export interface ChildRef {
   readonly id: string;
   readonly agent: string;
   readonly parent: Lineage;
+  readonly isRemote?: boolean | undefined;
+  /** The child has never been asked for before, so it cannot exist yet. */
+  readonly isFirst?: boolean | undefined;
 }
 
 /** What a parent asks of a child. Whose it is, and what it may do, it takes from the parent. */
@@ -42,6 +46,7 @@ export interface Inheritance {
 export interface ChildExecutor {
   /** Throws UNKNOWN_AGENT unless it can reach the agent. */
   check(agent: string): void;
+  isRemote(agent: string): boolean;
   /** Starts the child, and gives it once it ends or pauses. */
   call(child: ChildRef, request: ChildRequest, inheritance: Inheritance): Promise<Run>;
   /** The same, for a child that begins with the work of the run `origin`. */
@@ -50,4 +55,7 @@ export interface ChildExecutor {
   wait(child: ChildRef): Promise<Run>;
   /** Gives the child once it has ended. One that does not exist yet never will. */
   cancel(child: ChildRef, gently: boolean): Promise<Run>;
+  steer(child: ChildRef, text: string, key: string | undefined): Promise<void>;
+  /** The events of a child that may not exist yet, through its pauses. */
+  branch(child: Pick<ChildRef, "id" | "agent">, sink: EventSink): Branch;
 }

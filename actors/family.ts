@@ -1,3 +1,4 @@
+import type { ErrorInfo } from "../machines/error.ts";
 import type { ChildEntry, Encoded, Question } from "./entries.ts";
 import { addUsage, NO_USAGE, type Usage } from "./usage.ts";
 
@@ -21,6 +22,8 @@ export interface Child {
   readonly id: string;
   readonly agent: string;
   readonly origin: Origin | undefined;
+  readonly isRemote: boolean | undefined;
+  refusal?: ErrorInfo | undefined;
   status: "working" | "paused" | "ended";
   usage: Usage;
   /** The ids under which the parent holds the child's open questions, answered or not. */
@@ -33,7 +36,7 @@ export class Family {
   readonly children = new Map<string, Child>();
   /** By key: children of the run that this one is a fork of, which had not finished. */
   readonly origins = new Map<string, Origin>();
-  /** The id of the child to which the run has been handed over. */
+  /** The key of the child to which the run has been handed over. */
   successor: string | undefined;
   readonly #questions: Map<string, Asked>;
 
@@ -68,14 +71,15 @@ export class Family {
     if (entry.type === "child.inherited")
       return void this.origins.set(key, { id: entry.origin, repeatEffects: entry.repeatEffects });
     if (entry.type === "child.started") {
-      const { id, agent } = entry;
-      if (entry.takesOver) this.successor = id;
+      const { id, agent, isRemote } = entry;
+      if (entry.takesOver) this.successor = key;
       const origin = this.origins.get(key);
       return void this.children.set(key, {
         key,
         id,
         agent,
         origin,
+        isRemote,
         status: "working",
         usage: NO_USAGE,
         asked: new Set(),
@@ -101,6 +105,7 @@ export class Family {
     this.#close(child, [...child.asked]);
     child.status = "ended";
     child.usage = entry.usage;
+    child.refusal = entry.refusal;
     child.unknownEffects = entry.unknownEffects ?? [];
   }
 

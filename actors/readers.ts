@@ -1,7 +1,8 @@
 import { TroupeError } from "../machines/error.ts";
+import type { Branch, EventSink } from "./branch.ts";
 import type { Codec } from "./entries.ts";
 import { EventQueue } from "./event-queue.ts";
-import { type Branch, type EventSink, EventTree, type TreeOptions, type TreeSource } from "./event-tree.ts";
+import { EventTree, type TreeOptions, type TreeSource } from "./event-tree.ts";
 import type { Child } from "./family.ts";
 import { Follower, type FollowerSink } from "./follower.ts";
 import { Superseded } from "./journal.ts";
@@ -31,14 +32,14 @@ export class Readers implements TreeSource {
   }
 
   /** The run's events, and its children's. Nothing is read from the store until `follower.catchUp()`. */
-  events(id: string, options: TreeOptions): { queue: EventQueue; follower: Follower } {
-    const queue = new EventQueue();
+  events(id: string, options: TreeOptions, queue = new EventQueue()): { queue: EventQueue; follower: Follower } {
     const tree = new EventTree(id, this, queue, options);
     queue.onReturn = () => tree.stop();
     return { queue, follower: tree.follower };
   }
 
-  branch({ id }: Child, isNew: boolean, sink: EventSink): Branch {
+  branch({ id, agent = "", isRemote }: Pick<Child, "id"> & Partial<Child>, isNew: boolean, sink: EventSink): Branch {
+    if (isRemote) return this.#supervisor.executor.branch({ id, agent }, sink);
     const tree = new EventTree(id, this, sink, { throughPauses: true });
     tree.follower.patient = true;
     if (!isNew) void tree.follower.catchUp();

@@ -40,6 +40,7 @@ export class RunState {
   toolMs = 0;
   frameworkMs = 0;
   readonly steers: string[] = [];
+  steeringKeys: Set<string> | undefined;
   /** Walks that failed and were made again, and when the latest of them may begin. */
   retries = 0;
   discards = 0;
@@ -213,6 +214,7 @@ export class RunState {
         break;
       case "run.steered":
         this.steers.push(entry.text);
+        if (entry.key !== undefined) this.steeringKeys = (this.steeringKeys ?? new Set()).add(entry.key);
         break;
       case "run.retried":
         this.retries++;

@@ -3,7 +3,7 @@ import type { Codec, PendingKind, Question, Source } from "./entries.ts";
 import { type Intent, intentOf } from "./intent.ts";
 import type { Receipt, RunState } from "./run-state.ts";
 import { shapeOf, type TaskView, taskViews } from "./task-view.ts";
-import type { Usage } from "./usage.ts";
+import { NO_USAGE, type Usage } from "./usage.ts";
 
 /** Something that a run waits to be told. Pass its `id` to `resume`. */
 export interface Pending {
@@ -93,11 +93,31 @@ export function toRun(state: RunState, codec: Codec): Run {
   if (intent) run.intent = structuredClone(intent);
   const shape = shapeOf(state);
   if (shape) run.tasks = taskViews(state, shape);
-  if (created.parent) run.parentId = created.parent.id;
+  if (created.parent) run.parentId = created.parent.remoteId ?? created.parent.id;
   if (state.hasChildren)
     run.children = Array.from(state.family.children.values(), ({ id, agent, key }) => ({ id, agent, key }));
   if (created.forkOf) run.forkOf = { ...created.forkOf };
   return run as unknown as Run;
+}
+
+/** A run that was turned away before anything was stored. */
+export function rejectedRun(id: string, agent: string, { code, message }: ErrorInfo): Run {
+  const now = new Date().toISOString();
+  return {
+    id,
+    agent,
+    status: "REJECTED",
+    error: { code, message },
+    input: undefined,
+    source: "parent",
+    createdAt: now,
+    updatedAt: now,
+    pending: [],
+    unknownEffects: [],
+    usage: { ...NO_USAGE, own: { ...NO_USAGE } },
+    steps: [],
+    timing: { modelMs: 0, toolMs: 0, frameworkMs: 0 },
+  };
 }
 
 export function toPending({ args, given, expiresAt, ...question }: Question, state: RunState, codec: Codec): Pending {

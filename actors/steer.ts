@@ -1,21 +1,26 @@
 import { runEnded } from "./answers.ts";
+import { refTo } from "./children.ts";
 import type { Entry } from "./entries.ts";
 import type { Supervisor } from "./supervisor.ts";
+
+export type Steering = Extract<Entry, { type: "run.steered" }>;
 
 /**
  * Stores a message for the run to read before it next asks its model. It does not wake a paused run. After a handoff
  * the run's own model reads nothing more, so the message goes to whoever took over.
  */
-export function steer(supervisor: Supervisor, id: string, message: Entry): Promise<void> {
+export function steer(supervisor: Supervisor, id: string, message: Steering): Promise<void> {
   return supervisor.visit(id, async (journal) => {
     await journal.decide((state) => {
+      if (message.key !== undefined && state.steeringKeys?.has(message.key)) return [];
       if (state.isOver) throw runEnded(state, "it can no longer be steered");
       return state.family.successor === undefined ? [message] : [];
     });
-    const { successor } = journal.state.family;
-    if (successor === undefined) return;
+    const { family, steeringKeys } = journal.state;
+    const successor = family.children.get(family.successor ?? "");
+    if (!successor || steeringKeys?.has(message.key ?? "")) return;
     // The child is made only once its parent's journal is stored.
     await journal.sync();
-    await steer(supervisor, successor, message);
+    await supervisor.executor.steer(refTo(successor, journal.state), message.text, message.key);
   });
 }

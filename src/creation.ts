@@ -61,7 +61,7 @@ export function toCreated(
     deadline: options.deadline?.getTime(),
     timeoutMs: options.timeoutMs ?? program.timeoutMs,
     model: options.model,
-    budget: (parent ? tighterBudget : overrideBudget)(program.budget, options.budget),
+    budget: (mayRaiseBudget(options) ? overrideBudget : tighterBudget)(program.budget, options.budget),
     partialOnTimeout: options.partialOnTimeout,
     metadata: options.metadata && codec.encode(options.metadata, "The metadata"),
     options: stepOptions && codec.encode(stepOptions, "The options"),
@@ -78,6 +78,11 @@ export function toCreated(
     { ...created, input, metadata: undefined, options: undefined },
     { code: "INPUT_TOO_LARGE", message: `The input has ${bytes} bytes, over the maxInputBytes of ${maxInputBytes}.` },
   ];
+}
+
+/** A parent, or a caller from outside, can only lower the limits that an agent has. */
+export function mayRaiseBudget({ parent, source = "library" }: RunOptions & ChildOptions): boolean {
+  return !parent && (source === "library" || source === "cli");
 }
 
 export function stepOptionsOf({ options }: Created): StepOptions {

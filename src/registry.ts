@@ -13,7 +13,8 @@ export function register(roots: readonly Runnable[]): Map<string, Runnable> {
   const named = new Map<string, Runnable>();
   const found = new Set(roots);
   for (const runnable of found) {
-    if (named.has(runnable.name))
+    const namesake = named.get(runnable.name);
+    if (namesake && !(isRemote(namesake) && isRemote(runnable)))
       throw new TroupeError("INVALID_DEFINITION", `Two agents are named "${runnable.name}".`);
     named.set(runnable.name, runnable);
     for (const callee of runnable.callees()) found.add(callee);
@@ -25,6 +26,21 @@ export function isAgent(runnable: Runnable): runnable is Agent {
   return runnable.kind === "agent";
 }
 
+export function isRemote(runnable: Runnable): boolean {
+  return runnable.kind === "remote";
+}
+
+/** The name of an agent that a caller means, which must not be a stranger with the name of a registered one. */
+export function nameOf(agent: Runnable | string, named: ReadonlyMap<string, Runnable>): string {
+  if (typeof agent === "string") return agent;
+  const known = named.get(agent?.name) ?? agent;
+  if (known === agent || (isRemote(known) && isRemote(agent))) return agent?.name;
+  throw new TroupeError(
+    "UNKNOWN_AGENT",
+    `This runtime has another agent named "${agent.name}". Pass the one that it was given.`,
+  );
+}
+
 export function programsOf(
   named: ReadonlyMap<string, Runnable>,
   settings: Settings,
@@ -32,6 +48,7 @@ export function programsOf(
 ): Map<string, Program> {
   const programs = new Map<string, Program>();
   for (const [name, runnable] of named) {
+    if (isRemote(runnable)) continue;
     const program = isAgent(runnable)
       ? agentProgram(runnable, settings, services)
       : graphProgram(runnable as Graph, settings, services);

@@ -94,6 +94,18 @@ export const rerunOptionsSchema = forkOptionsSchema.pick({
   source: true,
 });
 
+export interface ResumeOptions {
+  /** Who answered. The journal keeps it, and `tool.answered` tells it. */
+  readonly by?: string;
+}
+
+export const resumeOptionsSchema = z.strictObject({ by: identifier.optional() });
+
+/** Each answer is checked against its question later. */
+export const answersSchema = z.record(z.string(), z.unknown());
+
+export const steeringSchema = z.string().min(1);
+
 export interface ListOptions {
   readonly status?: RunStatus;
   readonly agent?: string;

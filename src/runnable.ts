@@ -2,9 +2,9 @@ import type { z } from "zod";
 
 declare const types: unique symbol;
 
-/** Anything that can be run: an agent or a graph. It holds no state, and serves any number of runs and users at once. */
+/** Anything that can be run: an agent or a graph, here or elsewhere. It holds no state, and serves any number of runs and users at once. */
 export interface Runnable<Input = unknown, Output = unknown> {
-  readonly kind: "agent" | "graph";
+  readonly kind: "agent" | "graph" | "remote";
   readonly name: string;
   readonly description?: string | undefined;
   readonly inputSchema?: z.ZodType | undefined;

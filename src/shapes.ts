@@ -22,7 +22,7 @@ export const zodSchema = z.custom<z.ZodType>((value) => hasMember(value, "_zod")
 
 export const effect = z.enum(["read", "idempotent", "write"]);
 
-export const runnable = z.custom(isRunnable, "must be made by agent() or graph()");
+export const runnable = z.custom(isRunnable, "must be made by agent(), graph() or remoteAgent()");
 
 /** Recognises an object by a member that it must have. */
 export function having<Value>(member: string, message: string): z.ZodType<Value> {

@@ -1,4 +1,4 @@
-import type { Entry } from "../../actors/entries.ts";
+import type { Created, Entry } from "../../actors/entries.ts";
 import type { GraphPlan } from "../../actors/graph-actor.ts";
 import type { RunState } from "../../actors/run-state.ts";
 import { itemId, itemsKey } from "../../actors/task-results.ts";
@@ -6,11 +6,28 @@ import type { OnlyTask } from "../../actors/task-view.ts";
 import { TroupeError } from "../../machines/error.ts";
 import { Topology } from "../../machines/gates.ts";
 import { codec } from "../codec.ts";
+import type { RerunOptions } from "../run-options.ts";
+import type { Runnable } from "../runnable.ts";
 import type { CallSetting } from "../tools/context.ts";
+import type { Graph } from "./graph.ts";
 import { locateTask } from "./slot.ts";
 
 /** The beginning of a run in which all that one task was given has happened already. */
 export function rerunOf(
+  origin: RunState,
+  task: string,
+  graph: Runnable | undefined,
+  { repeatEffects = false, source = "library" }: RerunOptions,
+): [Created, Entry[]] {
+  const { id, created } = origin;
+  if (graph?.kind !== "graph")
+    throw new TroupeError("UNKNOWN_AGENT", `Run "${id}" is not of a graph that this runtime has.`);
+  const { only, entries } = inputsOf(origin, task, (graph as Graph).plan, repeatEffects);
+  const fresh = { at: Date.now(), parent: undefined, deadline: undefined, source, forkOf: { id } };
+  return [{ ...created, ...fresh, options: codec.encode({ only }, "") }, entries];
+}
+
+function inputsOf(
   origin: RunState,
   id: string,
   plan: GraphPlan<CallSetting>,

@@ -1,51 +1,34 @@
-import { answer, type EncodedAnswers } from "../actors/answers.ts";
-import { cancel, wakeParent } from "../actors/cancel.ts";
-import type { Created, Encoded, Entry, Lineage } from "../actors/entries.ts";
-import type { EventQueue } from "../actors/event-queue.ts";
-import { positionOf } from "../actors/events.ts";
-import type { ChildRef } from "../actors/executor.ts";
-import { inheritedEntries } from "../actors/fork.ts";
-import { createdOf, type Journal, Superseded } from "../actors/journal.ts";
-import { Readers } from "../actors/readers.ts";
-import { type Run, toRun } from "../actors/run.ts";
-import type { RunState } from "../actors/run-state.ts";
-import { steer } from "../actors/steer.ts";
-import type { Supervisor } from "../actors/supervisor.ts";
-import { overrideBudget, tighterBudget } from "../actors/usage.ts";
-import { type ErrorInfo, messageOf, TroupeError, unless } from "../machines/error.ts";
-import { codec, encodedBytes } from "./codec.ts";
-import { type ChildOptions, checkSameRequest, newRunId, toCreated } from "./creation.ts";
-import { onAbort } from "./on-abort.ts";
-import { answerPauses } from "./on-pending.ts";
-import type { ForkOptions, RunOptions } from "./run-options.ts";
-import type { Settings } from "./settings.ts";
-import type { Answers } from "./tools/answers.ts";
-
-export interface RunRequest extends RunOptions, ChildOptions {
-  readonly agent: string;
-  readonly input: unknown;
-  /** What the caller will read: every event from the first, or perhaps some later on. */
-  readonly reading?: "stream" | "maybe";
-}
+import { answer, type EncodedAnswers } from "../../actors/answers.ts";
+import type { Branch, EventSink } from "../../actors/branch.ts";
+import { cancel, wakeParent } from "../../actors/cancel.ts";
+import type { Created, Encoded, Entry } from "../../actors/entries.ts";
+import type { EventQueue } from "../../actors/event-queue.ts";
+import { positionOf } from "../../actors/events.ts";
+import type { ChildRef } from "../../actors/executor.ts";
+import { inheritedEntries } from "../../actors/fork.ts";
+import { createdOf, type Journal, Superseded } from "../../actors/journal.ts";
+import { Readers } from "../../actors/readers.ts";
+import { type Run, toRun } from "../../actors/run.ts";
+import type { RunState } from "../../actors/run-state.ts";
+import { type Steering, steer } from "../../actors/steer.ts";
+import type { Supervisor } from "../../actors/supervisor.ts";
+import { overrideBudget, tighterBudget } from "../../actors/usage.ts";
+import { type ErrorInfo, TroupeError, unless } from "../../machines/error.ts";
+import { codec, encodedBytes } from "../codec.ts";
+import { checkSameRequest, mayRaiseBudget, newRunId, toCreated } from "../creation.ts";
+import type { Settings } from "../settings.ts";
+import type { Answers } from "../tools/answers.ts";
+import { attend } from "./attend.ts";
+import type { Executor, ForkRequest, RunRequest, Started } from "./executor.ts";
 
 /** What it takes to launch a run, once its first entry is made. */
 type Launch = Pick<RunRequest, "id" | "reading" | "signal" | "onPending"> & { readonly inherited?: readonly Entry[] };
 
-export interface Started {
-  readonly id: string;
-  /** Resolves once the run is in the store, or has been joined there. */
-  stored(): Promise<void>;
-  /** The run once it first ends or pauses. */
-  readonly settled: Promise<Run>;
-  /** Present when the request was for a stream. */
-  readonly events?: EventQueue;
-}
-
 const CANCELLED: ErrorInfo = { code: "CANCELLED", message: "The run was cancelled." };
 const PARENT_STOPPED: ErrorInfo = { code: "CANCELLED", message: "Its parent no longer needs it." };
 
-/** The one way in. Every call that starts, steers or reads a run goes through here. */
-export class Executor {
+/** The executor for the runs in this runtime's own store. */
+export class LocalExecutor implements Executor {
   readonly #supervisor: Supervisor;
   readonly #readers: Readers;
   readonly #settings: Settings;
@@ -54,10 +37,6 @@ export class Executor {
     this.#supervisor = supervisor;
     this.#readers = new Readers(supervisor);
     this.#settings = settings;
-  }
-
-  check(agent: string): void {
-    this.#supervisor.programFor(agent);
   }
 
   start(request: RunRequest): Started {
@@ -72,8 +51,7 @@ export class Executor {
 
   async fork(
     id: string,
-    { at, repeatEffects = false, steer: text, ...options }: ForkOptions,
-    parent?: Lineage,
+    { at, repeatEffects = false, steer: text, parent, maxScopes, ...options }: ForkRequest,
   ): Promise<Started> {
     const origin = await this.stateOf(id);
     const { entries } = await this.#supervisor.rejections.read(id, 0);
@@ -88,13 +66,14 @@ export class Executor {
       at: Date.now(),
       source: parent ? "parent" : (options.source ?? "library"),
       parent,
+      scopes: maxScopes ? old.scopes?.filter((scope) => maxScopes.includes(scope)) : old.scopes,
       deadline: undefined,
       timeoutMs: options.timeoutMs ?? old.timeoutMs,
       model: options.model ?? old.model,
       // A child's old budget was what the old parent had left.
       budget: parent
         ? tighterBudget(this.#supervisor.programFor(old.agent).budget, options.budget)
-        : overrideBudget(old.budget, options.budget),
+        : (mayRaiseBudget(options) ? overrideBudget : tighterBudget)(old.budget, options.budget),
       forkOf: at === undefined ? { id } : { id, at },
     };
     return this.#launch(created, undefined, { ...options, inherited });
@@ -105,8 +84,8 @@ export class Executor {
     return this.#launch(created, undefined, { ...options, inherited });
   }
 
-  steer(id: string, text: string): Promise<void> {
-    return steer(this.#supervisor, id, this.#steering(text));
+  steer(id: string, text: string, key?: string): Promise<void> {
+    return steer(this.#supervisor, id, this.#steering(text, key));
   }
 
   #launch(created: Created, refusal: ErrorInfo | undefined, request: Launch): Started {
@@ -137,22 +116,13 @@ export class Executor {
         return this.#readers.settled(id);
       });
     }
-    let run = settled.then((state) => toRun(state, codec));
-    if (onPending) {
-      run = run.then((first) => answerPauses(first, onPending, (answers) => this.resume(id, answers)));
-      run.then(() => reader?.follower.stopAtPauses()).catch(() => {});
-    }
-    // A caller who never asks for the result has no use for its failure either.
-    run.catch((error) => reader?.follower.fail(error));
-    const started = { id, stored, settled: run, events: reader?.queue };
-    if (request.signal) this.#cancelOn(request.signal, started);
-    return started;
+    const started = { id, stored, settled: settled.then((state) => toRun(state, codec)), events: reader?.queue };
+    return attend(this, started, request, reader?.follower, this.#supervisor.log);
   }
 
-  async resume(id: string, answers: Answers): Promise<Run> {
+  async answer(id: string, answers: Answers, by?: string): Promise<void> {
     const encoded = new Map(Object.entries(answers).map(([key, given]) => [key, this.#encodeAnswer(key, given)]));
-    await answer(this.#supervisor, id, encoded);
-    return this.wait(id);
+    await answer(this.#supervisor, id, encoded, { by });
   }
 
   async wait(id: string): Promise<Run> {
@@ -166,13 +136,18 @@ export class Executor {
   async cancel(id: string): Promise<Run> {
     const state = await cancel(this.#supervisor, id, CANCELLED);
     const { parent } = state.created;
-    // The parent may be in another service's store, and then learns of it when it next asks.
-    if (parent) await wakeParent(this.#supervisor, parent).catch(unless("UNKNOWN_RUN"));
+    // A parent in another service learns of it when it next asks.
+    if (parent && parent.remoteId === undefined)
+      await wakeParent(this.#supervisor, parent).catch(unless("UNKNOWN_RUN"));
     return toRun(state, codec);
   }
 
-  answerChild(id: string, answers: EncodedAnswers): Promise<void> {
-    return answer(this.#supervisor, id, answers, true);
+  answerChild({ id, parent }: ChildRef, answers: EncodedAnswers): Promise<void> {
+    return answer(this.#supervisor, id, answers, { parentId: parent.id });
+  }
+
+  waitForChild({ id }: ChildRef): Promise<Run> {
+    return this.wait(id);
   }
 
   async cancelChild({ id, agent, parent }: ChildRef, gently: boolean): Promise<Run> {
@@ -195,29 +170,20 @@ export class Executor {
     }
   }
 
-  events(id: string, after: number | undefined): EventQueue {
-    const { queue, follower } = this.#readers.events(id, { after });
+  events(id: string, after: number | undefined, queue: EventQueue): void {
+    const { follower } = this.#readers.events(id, { after }, queue);
     // A run that began in this very tick is not in the store yet.
     const journal = this.#supervisor.actorOf(id)?.journal;
     if (!journal || journal.exists) follower.catchUp();
     else journal.commit().catch(() => follower.catchUp());
-    return queue;
+  }
+
+  branch(id: string, sink: EventSink): Branch {
+    return this.#readers.branch({ id }, false, sink);
   }
 
   close(): void {
     this.#readers.close();
-  }
-
-  #cancelOn(signal: AbortSignal, { id, stored, settled }: Started): void {
-    const cancelRun = (): void => {
-      // Until it is stored, the id may yet turn out to be someone else's. The caller hears of that from `settled`.
-      stored()
-        .then(() => this.cancel(id))
-        .catch((error) => this.#supervisor.log.debug({ runId: id, error: messageOf(error) }, "cannot cancel"));
-    };
-    if (signal.aborted) return cancelRun();
-    const forget = onAbort(signal, cancelRun);
-    settled.then(forget, forget);
   }
 
   stateOf(id: string): Promise<RunState> {
@@ -229,7 +195,7 @@ export class Executor {
 
   #begin(id: string, created: Created, refusal: ErrorInfo | undefined, request: Launch): Journal {
     const arrival = {
-      isNew: !created.parent,
+      isNew: isNewWork(created),
       mayExist: request.id !== undefined,
     };
     return this.#supervisor.begin(
@@ -250,7 +216,7 @@ export class Executor {
   ): Promise<Journal | undefined> {
     const supervisor = this.#supervisor;
     // A full queue is no reason to turn away a caller whose run exists.
-    const isStored = !created.parent && supervisor.isFull && (await supervisor.store.read(id, 0)).head !== 0;
+    const isStored = isNewWork(created) && supervisor.isFull && (await supervisor.store.read(id, 0)).head !== 0;
     if (!isStored && !supervisor.actorOf(id)) {
       const journal = this.#begin(id, created, refusal, request);
       await journal
@@ -263,15 +229,15 @@ export class Executor {
     return undefined;
   }
 
-  #queueRefusal({ parent }: Created): ErrorInfo | undefined {
-    if (parent || !this.#supervisor.isFull) return undefined;
+  #queueRefusal(created: Created): ErrorInfo | undefined {
+    if (!isNewWork(created) || !this.#supervisor.isFull) return undefined;
     const message = `The queue is full: ${this.#settings.maxQueued} runs are waiting. Try again later, or raise maxQueued.`;
     return { code: "QUEUE_FULL", message };
   }
 
-  #steering(text: string): Entry {
+  #steering(text: string, key?: string): Steering {
     const { maxInputBytes } = this.#settings;
-    if (Buffer.byteLength(text) <= maxInputBytes) return { type: "run.steered", text };
+    if (Buffer.byteLength(text) <= maxInputBytes) return { type: "run.steered", text, key };
     throw new TroupeError("INVALID_OPTION", `The steering message is over the maxInputBytes of ${maxInputBytes}.`);
   }
 
@@ -285,4 +251,9 @@ export class Executor {
     if (encodedBytes(encoded) <= this.#settings.maxInputBytes) return encoded;
     throw new TroupeError("INVALID_ANSWER", `${what} is over the maxInputBytes of ${this.#settings.maxInputBytes}.`);
   }
+}
+
+/** A child of a run that was admitted here is not turned away. Any caller could claim to have a parent elsewhere. */
+function isNewWork({ parent }: Created): boolean {
+  return !parent || parent.remoteId !== undefined;
 }

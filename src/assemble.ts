@@ -1,0 +1,121 @@
+import { randomUUID } from "node:crypto";
+import { z } from "zod";
+import type { Inspect } from "../actors/actor.ts";
+import type { Log } from "../actors/log.ts";
+import type { Store, StoreConnection } from "../actors/store.ts";
+import { Supervisor } from "../actors/supervisor.ts";
+import { TroupeError } from "../machines/error.ts";
+import { codec } from "./codec.ts";
+import { childCalls } from "./executor/child-calls.ts";
+import { LocalExecutor } from "./executor/local.ts";
+import { Router } from "./executor/router.ts";
+import type { Transport } from "./executor/transport.ts";
+import { defaultLogger, shieldLogger } from "./logger.ts";
+import { isAgent, isRemote, programsOf, register } from "./registry.ts";
+import type { Runnable } from "./runnable.ts";
+import { resolveSettings, type Settings } from "./settings.ts";
+import * as shapes from "./shapes.ts";
+import { sqliteStore } from "./stores/sqlite/store.ts";
+import { HealthMonitor } from "./tools/health.ts";
+import { ToolServices } from "./tools/services.ts";
+import { validate } from "./validate.ts";
+
+export interface RuntimeOptions extends Partial<Settings> {
+  /** The agents that this runtime runs and recovers. With none, it can still read and cancel stored runs. */
+  readonly agents?: readonly Runnable[];
+  /** By default, SQLite at `storePath`. */
+  readonly store?: Store;
+  /** Serves the agents to other runtimes, and reaches remote ones. */
+  readonly transport?: Transport;
+  /** A pino logger to use instead of the default one. */
+  readonly logger?: Log;
+  /** XState's option: it sees every actor and message. */
+  readonly inspect?: Inspect;
+}
+
+const partsSchema = z.object({
+  agents: z.array(shapes.runnable),
+  store: shapes.having("open", "must be a store, such as sqliteStore(path)").optional(),
+  transport: shapes.having("connect", "must be a transport, such as natsTransport()").optional(),
+  logger: shapes.having("isLevelEnabled", "must be a pino logger").optional(),
+  inspect: z.union([shapes.fn, shapes.having("next", "")], "must be a function or an observer").optional(),
+});
+
+/** What a runtime is made of. */
+export interface Parts {
+  readonly settings: Settings;
+  readonly agents: ReadonlyMap<string, Runnable>;
+  readonly supervisor: Supervisor;
+  readonly router: Router;
+  readonly local: LocalExecutor;
+  readonly health: HealthMonitor;
+  /** Takes no more work, and lets runs go on for up to `drainMs`. */
+  drain(drainMs: number): Promise<void>;
+  close(): Promise<void>;
+}
+
+/** Makes a runtime's parts and starts them. If one cannot start, it closes the others again. */
+export async function assemble(options: RuntimeOptions): Promise<Parts> {
+  const { agents: listed = [], store, transport, logger, inspect, ...overrides } = options;
+  validate(partsSchema, { agents: listed, store, transport, logger, inspect }, "INVALID_OPTION", "createRuntime");
+  const settings = resolveSettings(overrides);
+  const log = logger ? shieldLogger(logger) : defaultLogger(settings.logLevel);
+
+  const agents = register(listed);
+  const all = [...agents.values()];
+  const remotes = all.filter(isRemote);
+  if (remotes[0] && !transport) {
+    const message = `"${remotes[0].name}" is a remote agent. To reach it, give createRuntime a \`transport\`, such as natsTransport().`;
+    throw new TroupeError("INVALID_OPTION", message);
+  }
+  const health = new HealthMonitor(all.filter(isAgent), settings, log);
+  const programs = programsOf(agents, settings, new ToolServices(health, settings));
+
+  const owner = randomUUID();
+  const wire = await transport?.connect({ settings, log }).catch((error) => {
+    health.close();
+    throw error;
+  });
+  const opening = async (): Promise<StoreConnection> =>
+    (store ?? sqliteStore(settings.storePath)).open({ owner, leaseMs: settings.leaseMs, log });
+  const connection = await opening().catch(async (error) => {
+    health.close();
+    await wire?.close();
+    throw error;
+  });
+  log.info({ owner, settings, agents: [...agents.keys()] }, "runtime started");
+  const supervisor = new Supervisor({ owner, store: connection, programs, codec, log, limits: settings, inspect });
+  const local = new LocalExecutor(supervisor, settings);
+  const router = new Router(local, new Map(wire && remotes.map(({ name }) => [name, wire.reach(name)])));
+  supervisor.executor = childCalls(router, supervisor);
+  const holds = all.filter(isAgent).flatMap(({ toolbox }) => toolbox.sources.map((source) => source.hold()));
+
+  async function drain(drainMs: number): Promise<void> {
+    await Promise.all([wire?.stopServing(), supervisor.drain(drainMs)]);
+  }
+
+  async function close(): Promise<void> {
+    const { effects, keepAlive } = supervisor;
+    local.close();
+    keepAlive.close();
+    health.close();
+    await Promise.allSettled([wire?.close(), ...holds.map((release) => release())]);
+    await connection.close(effects.size > 0 ? Promise.allSettled(effects) : undefined);
+  }
+
+  try {
+    // Recovered runs call tools at once, so the checks come first.
+    await health.checked();
+    await supervisor.recover();
+    await wire?.serve(
+      all.filter((agent) => !isRemote(agent)),
+      local,
+    );
+  } catch (error) {
+    await drain(0)
+      .then(close)
+      .catch(() => {});
+    throw error;
+  }
+  return { settings, agents, supervisor, router, local, health, drain, close };
+}

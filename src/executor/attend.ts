@@ -1,0 +1,46 @@
+import type { Log } from "../../actors/log.ts";
+import type { Run } from "../../actors/run.ts";
+import { messageOf } from "../../machines/error.ts";
+import { onAbort } from "../on-abort.ts";
+import { answerPauses } from "../on-pending.ts";
+import type { RunOptions } from "../run-options.ts";
+import type { Answers } from "../tools/answers.ts";
+import type { Executor, Started } from "./executor.ts";
+
+/** Whatever feeds a started run's stream. With `onPending`, it reads through pauses until it is told otherwise. */
+interface Reader {
+  stopAtPauses(): void;
+  fail(error: unknown): void;
+}
+
+/** Sees to the options that stay in the caller's process, wherever the run is. */
+export function attend(
+  executor: Executor,
+  started: Started,
+  { onPending, signal }: Pick<RunOptions, "onPending" | "signal">,
+  reader: Reader | undefined,
+  log: Log,
+): Started {
+  const { id, stored, events } = started;
+  let { settled } = started;
+  if (onPending) {
+    const resume = (answers: Answers): Promise<Run> => executor.answer(id, answers).then(() => executor.wait(id));
+    settled = settled.then((first) => answerPauses(first, onPending, resume));
+    settled.then(() => reader?.stopAtPauses()).catch(() => {});
+  }
+  // A caller who never asks for the result has no use for its failure either.
+  settled.catch((error) => reader?.fail(error));
+
+  const cancelRun = (): void => {
+    // Until it is stored, the id may yet turn out to be someone else's. The caller hears of that from `settled`.
+    stored()
+      .then(() => executor.cancel(id))
+      .catch((error) => log.debug({ runId: id, error: messageOf(error) }, "cannot cancel"));
+  };
+  if (signal?.aborted) cancelRun();
+  else if (signal) {
+    const forget = onAbort(signal, cancelRun);
+    settled.then(forget, forget);
+  }
+  return { id, stored, settled, events };
+}

@@ -1,0 +1,36 @@
+import type { ChildExecutor, ChildRef } from "../../actors/executor.ts";
+import type { Supervisor } from "../../actors/supervisor.ts";
+import { TroupeError } from "../../machines/error.ts";
+import { codec } from "../codec.ts";
+import type { Executor } from "./executor.ts";
+import type { Router } from "./router.ts";
+
+/** Puts what parents ask of their children to the executors, by the same ways as any caller's requests. */
+export function childCalls(router: Router, supervisor: Supervisor): ChildExecutor {
+  /** A child stays where it was made. To look for it elsewhere would be to make it twice, or to cancel nothing. */
+  function homeOf({ id, agent, isRemote = false }: ChildRef): Executor {
+    if (isRemote === router.isRemote(agent)) return router.forAgent(agent);
+    const needed = isRemote ? `remoteAgent({ name: "${agent}" }) and a transport` : `the agent "${agent}" itself`;
+    throw new TroupeError("UNKNOWN_AGENT", `To reach the child run "${id}", this runtime needs ${needed}.`);
+  }
+
+  return {
+    isRemote: (agent) => router.isRemote(agent),
+    check: (agent) => void (router.isRemote(agent) || supervisor.programFor(agent)),
+    call(child, { options: stepOptions, ...request }, { metadata: encoded, ...inherited }) {
+      const { id, parent, isFirst } = child;
+      const metadata = codec.decode(encoded) as Record<string, unknown> | undefined;
+      return homeOf(child).start({ ...request, ...inherited, id, parent, isFirst, stepOptions, metadata }).settled;
+    },
+    async fork(child, origin, budget) {
+      const { id, parent, isFirst } = child;
+      const request = { id, parent, isFirst, budget, repeatEffects: origin.repeatEffects };
+      return (await homeOf(child).fork(origin.id, request)).settled;
+    },
+    answer: (child, answers) => homeOf(child).answerChild(child, answers),
+    wait: (child) => homeOf(child).waitForChild(child),
+    cancel: (child, gently) => homeOf(child).cancelChild(child, gently),
+    steer: (child, text, key) => homeOf(child).steer(child.id, text, key),
+    branch: ({ id, agent }, sink) => router.forAgent(agent).branch(id, sink),
+  };
+}
