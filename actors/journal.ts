@@ -212,8 +212,9 @@ export class Journal {
     const standing = batch.reduce(advance, this.#stored);
     if (standing === this.#stored && this.exists) return undefined;
     const { stage, owner, dueAt } = standing;
-    const { agent, userId, priority } = this.state.created;
-    return { kind: "run", agent, userId, priority, status: stage.name, ended: stage.final, owner, dueAt };
+    const { agent, userId, priority, parent } = this.state.created;
+    const isChild = parent !== undefined;
+    return { kind: "run", agent, userId, priority, isChild, status: stage.name, ended: stage.final, owner, dueAt };
   }
 
   #break(error: Error): Error {

@@ -38,6 +38,8 @@ export interface Summary {
   readonly userId: string | undefined;
   readonly status: RunStatus | undefined;
   readonly priority?: number | undefined;
+  /** Whether a parent waits for it. */
+  readonly isChild?: boolean;
   readonly ended: boolean;
   readonly owner: string | undefined;
   /** From when the run needs an owner, if it ever will. */
@@ -68,8 +70,12 @@ export interface Taker {
 
 /** A queue from which every worker on the store takes. Runs wait there, rather than with the process that has them. */
 export interface SharedQueue {
-  /** About how many are waiting. A runtime adds its own until the store has counted again. */
-  queued: number;
+  /** About how many of those that wait are for this runtime's agents. A new run must not take their slots. */
+  readonly ahead: number;
+  /** Whether about `count` runs are waiting in all, or more. */
+  holds(count: number): boolean;
+  /** Counts a run that is about to be stored with no owner. */
+  expect(id: string): void;
 }
 
 /** A live event on its way to readers in other processes. It belongs after the entry at `position`. */

@@ -115,7 +115,9 @@ export class Supervisor implements Host, JournalHost {
   /** Whether a new run would have to wait, with no room left to do so. */
   get isFull(): boolean {
     const { sharedQueue } = this.store;
-    return sharedQueue ? this.scheduler.freeSlots <= 0 && sharedQueue.queued >= this.#maxQueued : this.scheduler.isFull;
+    return sharedQueue
+      ? this.scheduler.freeSlots <= sharedQueue.ahead && sharedQueue.holds(this.#maxQueued)
+      : this.scheduler.isFull;
   }
 
   /** Admits a new run or rejects it. The journal's first commit fails with Superseded if the id is taken. */
@@ -132,7 +134,7 @@ export class Supervisor implements Host, JournalHost {
     journal.add(stamp(onAdmission(refusal)));
     if (refusal) return journal;
     if (!this.#keeps(created)) {
-      if (this.store.sharedQueue) this.store.sharedQueue.queued++;
+      this.store.sharedQueue?.expect(id);
       return journal;
     }
     journal.add({ type: "run.claimed", owner: this.owner });
@@ -251,10 +253,11 @@ export class Supervisor implements Host, JournalHost {
 
   /**
    * Whether a run that is started or answered here also runs here. With a shared queue it does only if it can start
-   * at once, and a child never does, so that a tree spreads over the workers.
+   * at once and pass nobody over, and a child never does, so that a tree spreads over the workers.
    */
   #keeps({ parent }: Created): boolean {
-    return this.store.sharedQueue ? !parent && this.scheduler.freeSlots > 0 : this.scheduler.load.slots > 0;
+    const { sharedQueue } = this.store;
+    return sharedQueue ? !parent && this.scheduler.freeSlots > sharedQueue.ahead : this.scheduler.load.slots > 0;
   }
 
   #activate(journal: Journal, arrival: Arrival): RunActor {

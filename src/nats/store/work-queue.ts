@@ -1,12 +1,13 @@
 import type { JsMsg } from "nats";
-import type { Taker } from "../../../actors/store.ts";
+import type { SharedQueue, Taker } from "../../../actors/store.ts";
+import { Backlog } from "./backlog.ts";
 import { Chore } from "./chore.ts";
 import type { Label } from "./journals.ts";
 import type { Link } from "./link.ts";
 import { ensureConsumer } from "./setup.ts";
 
 /** Across workers a priority counts only as above zero, zero or below. */
-const BANDS = ["high", "normal", "low"] as const;
+const BANDS = ["high", "begun", "normal", "low"] as const;
 /** The most runs that are pulled at once. A worker starts with one, so that a few runs spread over many workers. */
 const MAX_PULL = 64;
 /** How long a run that this worker could not take is left before it is offered again. */
@@ -18,62 +19,79 @@ interface Lane {
   readonly consumer: string;
   /** How many to pull next, or 0 while it seems empty. */
   pull: number;
+  /** How many the last pull left behind, and the bells since. Other workers may have taken some. */
+  waiting: number;
+}
+
+/** Work that has begun goes before new runs. Otherwise every waiting parent would free a slot for one more parent. */
+function bandOf({ priority = 0, isChild, status }: Label["summary"]): (typeof BANDS)[number] {
+  if (priority !== 0) return priority > 0 ? "high" : "low";
+  return isChild || status !== "READY" ? "begun" : "normal";
 }
 
 /** Wake-ups for runs that need a worker. They only say where to look: the claim on the journal decides who gets one. */
-export class WorkQueue {
-  /** About how many runs are waiting, in all. */
-  queued = 0;
+export class WorkQueue implements SharedQueue {
   readonly #link: Link;
+  readonly #backlog: Backlog;
   readonly #chores: Chore[] = [];
+  readonly #lanes = new Map<string, Lane>();
+  /** Runs that have been pulled and have no slot yet. */
+  #taking = 0;
 
   constructor(link: Link) {
     this.#link = link;
+    this.#backlog = new Backlog(link);
+  }
+
+  get ahead(): number {
+    let ahead = this.#taking;
+    for (const { waiting } of this.#lanes.values()) ahead += waiting;
+    return ahead;
+  }
+
+  holds(count: number): boolean {
+    return this.#backlog.holds(count);
+  }
+
+  expect(id: string): void {
+    this.#backlog.expect(id);
   }
 
   /** `reason` tells this wake-up from earlier ones for the same summary. */
-  async wake({ id, since, summary: { agent, priority = 0 } }: Label, reason = ""): Promise<void> {
-    const band = priority > 0 ? "high" : priority < 0 ? "low" : "normal";
-    await this.#link.publish(`${this.#link.layout.prefix}.work.${band}.${agent}`, id, `wake:${since}:${reason}`);
+  async wake({ id, since, summary }: Label, reason = ""): Promise<void> {
+    const subject = `${this.#link.layout.prefix}.work.${bandOf(summary)}.${summary.agent}`;
+    await this.#link.publish(subject, id, `wake:${since}:${reason}`);
+    this.#backlog.arrived(id);
   }
 
-  /** Keeps `queued` near the truth. */
   count(): Promise<void> {
-    const link = this.#link;
-    const counting = new Chore(link, link.checkMs / 4, async () => {
-      const { state } = await link.manager.streams.info(link.layout.work, {
-        subjects_filter: `${link.layout.prefix}.work.>`,
-      });
-      this.queued = Object.values(state.subjects ?? {}).reduce((sum, count) => sum + count, 0);
-    });
-    this.#chores.push(counting);
-    return counting.now();
+    return this.#backlog.count();
   }
 
   /** Pulls for the taker's free slots alone, so that no run waits here while another worker is idle. */
   async serve(taker: Taker): Promise<void> {
     const link = this.#link;
     const { prefix, work } = link.layout;
-    const lanes = new Map<string, Lane>();
+    const lanes = this.#lanes;
     for (const band of BANDS)
-      for (const agent of taker.agents) lanes.set(`${band}.${agent}`, { band, consumer: `${band}_${agent}`, pull: 1 });
+      for (const agent of taker.agents)
+        lanes.set(`${band}.${agent}`, { band, consumer: `${band}_${agent}`, pull: 1, waiting: 0 });
     await Promise.all(
       [...lanes].map(([name, { consumer }]) =>
         ensureConsumer(link, work, consumer, { filter_subject: `${prefix}.work.${name}` }),
       ),
     );
 
-    let taking = 0;
     const take = async (message: JsMsg): Promise<void> => {
-      taking++;
+      this.#taking++;
       const isSeenTo = await taker.take(message.json());
-      taking--;
+      this.#taking--;
       if (isSeenTo) message.ack();
       else message.nak(link.closing ? 0 : DECLINED_MS);
       void pulling.now();
     };
     const pulling = new Chore(link, link.checkMs, async () => {
-      const free = taker.freeSlots() - taking;
+      const free = taker.freeSlots() - this.#taking;
       const filled = [...lanes].filter(([, lane]) => lane.pull > 0);
       const first = BANDS.flatMap((band) => filled.find(([, lane]) => lane.band === band) ?? []) as [string, Lane] | [];
       const [name, lane] = first;
@@ -84,13 +102,15 @@ export class WorkQueue {
       const asked = Math.min(free, lane.pull);
       // A bell that rings from here on counts.
       lane.pull = 0;
+      const known = lane.waiting;
       const messages = await link.pull(work, lane.consumer, asked);
-      if (messages.at(-1)?.info.pending) lane.pull = Math.min(asked * 2, MAX_PULL);
+      const left = messages.at(-1)?.info.pending ?? 0;
+      lane.waiting += left - known;
+      if (left > 0) lane.pull = Math.min(asked * 2, MAX_PULL);
       for (const message of messages) take(message).catch(link.shrug);
       return true;
     });
-    const ring = (lane: Lane | undefined): void => {
-      if (!lane) return;
+    const ring = (lane: Lane): void => {
       lane.pull ||= 1;
       void pulling.now();
     };
@@ -101,13 +121,18 @@ export class WorkQueue {
       new Chore(link, Math.min(link.checkMs / 2, DECLINED_MS), async () => lanes.forEach(ring)),
     );
     link.nats.subscribe(`${prefix}.bell.>`, {
-      callback: (error, bell) => error || ring(lanes.get(bell.subject.slice(`${prefix}.bell.`.length))),
+      callback(error, bell) {
+        const lane = error ? undefined : lanes.get(bell.subject.slice(`${prefix}.bell.`.length));
+        if (!lane) return;
+        lane.waiting++;
+        ring(lane);
+      },
     });
     taker.onFreeSlot(() => void pulling.now());
     await pulling.now();
   }
 
   async stop(): Promise<void> {
-    await Promise.all(this.#chores.map((chore) => chore.stop()));
+    await Promise.all([this.#backlog, ...this.#chores].map((chore) => chore.stop()));
   }
 }

@@ -1,0 +1,61 @@
+import { Chore } from "./chore.ts";
+import type { Link } from "./link.ts";
+
+/** How often the queue is counted while new runs find it near its limit. */
+const CLOSE_COUNT_MS = 25;
+/** How long a run is expected in the queue. One that joins an existing run never comes. */
+const EXPECTED_MS = 1000;
+
+/** About how many runs wait in the shared queue: the server's last count, and this process's own runs since. */
+export class Backlog {
+  readonly #link: Link;
+  readonly #counting: Chore;
+  /** Since when each run has been on its way to the queue. */
+  readonly #expected = new Map<string, number>();
+  #queued = 0;
+  #countedAt = 0;
+  #nearLimitAt = 0;
+
+  constructor(link: Link) {
+    this.#link = link;
+    this.#counting = new Chore(link, CLOSE_COUNT_MS, () => this.#countIfDue());
+  }
+
+  count(): Promise<void> {
+    this.#countedAt = 0;
+    return this.#counting.now();
+  }
+
+  holds(count: number): boolean {
+    const waiting = this.#queued + this.#expected.size;
+    // An old count would turn runs away from a queue that the workers have emptied.
+    if (waiting + 1 >= count / 2) {
+      this.#nearLimitAt = Date.now();
+      void this.#counting.now();
+    }
+    return waiting >= count;
+  }
+
+  expect(id: string): void {
+    this.#expected.set(id, Date.now());
+  }
+
+  arrived(id: string): void {
+    if (this.#expected.delete(id)) this.#queued++;
+  }
+
+  stop(): Promise<void> {
+    return this.#counting.stop();
+  }
+
+  async #countIfDue(): Promise<void> {
+    const { manager, layout, checkMs } = this.#link;
+    const now = Date.now();
+    if (now - this.#countedAt < checkMs / 4 && now - this.#nearLimitAt > checkMs / 4) return;
+    this.#countedAt = now;
+    for (const [id, since] of this.#expected) if (now - since > EXPECTED_MS) this.#expected.delete(id);
+    const before = this.#queued;
+    const { state } = await manager.streams.info(layout.work, { subjects_filter: `${layout.prefix}.work.>` });
+    this.#queued += Object.values(state.subjects ?? {}).reduce((sum, count) => sum + count, 0) - before;
+  }
+}
