@@ -35,7 +35,6 @@ const fourCalls: Model["generate"] = async ({ messages }) => {
 };
 const agents = [
   agent({ name: "tools", tools, model: { id: "instant", generate: fourCalls } }),
-  agent({ name: "instant", model: { id: "instant", generate: async () => done } }),
   agent({ name: "slow", model: { id: "slow", generate: () => sleep(MODEL_MS, done) } }),
 ];
 
@@ -86,7 +85,7 @@ async function history(servers: string): Promise<void> {
   };
   console.log(`| Finished runs | ${Object.keys(measures).join(" | ")} |`);
   for (const [index, count] of HISTORIES.entries()) {
-    await runsPerSecond(runtime, "instant", count - (HISTORIES[index - 1] ?? 0));
+    await runsPerSecond(runtime, "tools", count - (HISTORIES[index - 1] ?? 0));
     const row = [String(count)];
     for (const work of Object.values(measures)) row.push((await median(() => timeMs(work))).toFixed(1));
     console.log(`| ${row.join(" | ")} |`);

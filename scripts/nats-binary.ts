@@ -3,20 +3,20 @@ import { existsSync, mkdirSync, mkdtempSync, readdirSync, renameSync, rmSync } f
 import { join } from "node:path";
 
 const CACHE = join(import.meta.dirname, "../node_modules/.cache/nats-server");
+const INSTALL: Partial<Record<NodeJS.Platform, string>> = { darwin: "brew install nats-server" };
 
 const works = (command: string): boolean => spawnSync(command, ["--version"]).status === 0;
 
 /** An installed nats-server, or else the distribution's own package, unpacked into a cache. That needs no root. */
 export function natsServerBinary(): string {
   const cached = join(CACHE, "nats-server");
-  const found = [process.env.NATS_SERVER, "nats-server", "/usr/sbin/nats-server", cached].find(
-    (path) => path && works(path),
-  );
+  const { NATS_SERVER } = process.env;
+  if (NATS_SERVER && !works(NATS_SERVER)) throw new Error(`NATS_SERVER names ${NATS_SERVER}, which does not run.`);
+  const found = NATS_SERVER || ["nats-server", "/usr/sbin/nats-server", cached].find(works);
   if (found) return found;
   if (!works("apt-get")) {
-    throw new Error(
-      "nats-server is not installed. Install it with `brew install nats-server`, or set NATS_SERVER to its path.",
-    );
+    const command = INSTALL[process.platform] ?? "conda install -c conda-forge nats-server";
+    throw new Error(`nats-server is not installed. Run \`${command}\`, or set NATS_SERVER to its path.`);
   }
 
   mkdirSync(CACHE, { recursive: true });
@@ -40,8 +40,11 @@ export function natsServerBinary(): string {
     const unpacked = ["usr/sbin", "usr/bin"]
       .map((bin) => join(folder, "unpacked", bin, "nats-server"))
       .find(existsSync);
+    // In one step, so that test files which download at the same time each find a whole binary.
     renameSync(unpacked ?? "", cached);
     return cached;
+  } catch (cause) {
+    throw new Error("apt could not fetch nats-server. Install it, or set NATS_SERVER to its path.", { cause });
   } finally {
     rmSync(folder, { recursive: true, force: true });
   }
