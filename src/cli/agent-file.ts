@@ -14,9 +14,7 @@ const EXAMPLE = "export default agent({ name, model })";
  */
 export async function loadAgent(file: string, name?: string): Promise<Runnable> {
   const exported = await importFile(file);
-  const agents = [...new Set(Object.values(exported).flat().filter(isRunnable))];
-  if (agents.length === 0)
-    throw new TroupeError("INVALID_DEFINITION", `${file} exports no agent. Add one, as in: ${EXAMPLE}`);
+  const agents = agentsIn(exported, file);
   if (name === undefined && isRunnable(exported.default)) return exported.default;
 
   const [chosen, rival] = agents.filter((agent) => agent.name === (name ?? agent.name));
@@ -25,6 +23,17 @@ export async function loadAgent(file: string, name?: string): Promise<Runnable> 
   if (!chosen) throw new TroupeError("UNKNOWN_AGENT", `${file} exports no agent named "${name}". It has ${names}.`);
   const advice = name === undefined ? "Choose one with --agent NAME." : "Give each its own name.";
   throw new TroupeError("INVALID_OPTION", `${file} exports several agents: ${names}. ${advice}`);
+}
+
+/** Every agent and graph that a file exports. */
+export async function loadAgents(file: string): Promise<Runnable[]> {
+  return agentsIn(await importFile(file), file);
+}
+
+function agentsIn(exported: Record<string, unknown>, file: string): Runnable[] {
+  const agents = [...new Set(Object.values(exported).flat().filter(isRunnable))];
+  if (agents.length > 0) return agents;
+  throw new TroupeError("INVALID_DEFINITION", `${file} exports no agent. Add one, as in: ${EXAMPLE}`);
 }
 
 async function importFile(file: string): Promise<Record<string, unknown>> {

@@ -5,20 +5,28 @@ import { isAgent, register } from "../registry.ts";
 import type { Runnable } from "../runnable.ts";
 import { createRuntime, type Runtime } from "../runtime.ts";
 import { resolveSettings } from "../settings.ts";
+import { checkNatsFlags, type NatsFlags, natsOptionsOf, shownServers } from "./nats-flags.ts";
 
 /** The options of every command that opens a runtime. */
-export interface StoreFlags {
-  readonly store?: string;
+export interface StoreFlags extends NatsFlags {
+  readonly workers?: string;
   readonly json?: boolean;
 }
 
 /** A run that reaches a model with no key fails for good, so that is found out before any run is touched. */
-export function checkModel(root: Runnable, override: string | undefined): void {
+export function checkModel(root: Runnable, override: string | undefined, flags: StoreFlags): void {
+  if (workersOf(flags) === 0) return;
   for (const agent of [...register([root]).values()].filter(isAgent)) {
     const model = (agent === root ? override : undefined) ?? agent.model;
     if (typeof model !== "function") chosenModel(model).check?.();
     agent.parserModel?.check?.();
   }
+}
+
+export function workersOf({ workers }: StoreFlags): number {
+  if (workers === undefined) return resolveSettings({}).workers;
+  if (/^\d+$/.test(workers)) return Number(workers);
+  throw new TroupeError("INVALID_OPTION", "--workers must be a whole number, such as 16.");
 }
 
 /** The one place where commands open a runtime. With no agents, it takes over no run. */
@@ -27,7 +35,11 @@ export async function withRuntime<Result>(
   agents: readonly Runnable[],
   work: (runtime: Runtime) => Promise<Result>,
 ): Promise<Result> {
-  const runtime = await createRuntime({ agents, storePath: flags.store });
+  checkNatsFlags(flags);
+  const workers = workersOf(flags);
+  const nats = await natsOptionsOf(flags);
+  const store = nats && (await import("../nats/index.ts")).natsStore(nats);
+  const runtime = await createRuntime({ agents, store, storePath: flags.store, workers });
   try {
     return await work(runtime);
   } finally {
@@ -47,12 +59,17 @@ export function withStoredRun<Result>(
 }
 
 /** What to tell the user if the store does not exist. */
-export function storeAbsence({ store }: StoreFlags): string | undefined {
-  const { storePath } = resolveSettings({ storePath: store });
-  return existsSync(storePath) ? undefined : `No store is at ${storePath}: if yours is elsewhere, pass --store.`;
+export function storeAbsence(flags: StoreFlags): string | undefined {
+  checkNatsFlags(flags);
+  if (flags.nats !== undefined) return undefined;
+  const { storePath } = resolveSettings({ storePath: flags.store });
+  return existsSync(storePath)
+    ? undefined
+    : `No store is at ${storePath}: if yours is elsewhere, pass --store or --nats.`;
 }
 
-/** The options that lead another command to the same store. */
-export function storeOptions({ store }: StoreFlags): string[] {
-  return store === undefined ? [] : ["--store", store];
+/** The options that lead another command to the same store. They hold no secret. */
+export function storeOptions({ store, nats, namespace, creds }: StoreFlags): string[] {
+  const options = { store, nats: nats && shownServers(nats).join(","), namespace, creds };
+  return Object.entries(options).flatMap(([name, value]) => (value === undefined ? [] : [`--${name}`, value]));
 }

@@ -1,5 +1,6 @@
 import type { Pending, Run } from "../../actors/run.ts";
 import { describePending, describeUnknownEffects } from "./describe.ts";
+import { noteMissingSecrets } from "./nats-flags.ts";
 import { type StoreFlags, storeOptions, withStoredRun } from "./open.ts";
 import { commandLine } from "./shell.ts";
 import { note, oneLine, print, toJson } from "./terminal.ts";
@@ -22,6 +23,7 @@ export function reportOutcome(run: Run, place: Place): void {
     note(`\n${describePending(pending)}`, "yellow");
     for (const [label, options] of waysToAnswer(pending)) note(`  ${label}:\n    ${resumeCommand(place, options)}`);
   }
+  if (run.pending.length > 0) noteMissingSecrets(place.flags);
 }
 
 export async function reportInterruption(place: Place): Promise<void> {
@@ -32,10 +34,12 @@ export async function reportInterruption(place: Place): Promise<void> {
   if (run.status === "RUNNING") note("The next process that runs its agent on this store will continue it.");
   note(`  To continue:\n    ${resumeCommand(place, [])}`);
   note(`  To cancel:\n    ${commandLine("cancel", [id], storeOptions(flags))}`);
+  noteMissingSecrets(flags);
 }
 
 function resumeCommand({ file, id, flags }: Place, options: readonly string[]): string {
-  return commandLine("resume", [file, id], [...storeOptions(flags), ...options]);
+  const workers = flags.workers === undefined ? [] : ["--workers", flags.workers];
+  return commandLine("resume", [file, id], [...storeOptions(flags), ...workers, ...options]);
 }
 
 /** Each names the pending item, so that a command pasted twice cannot answer the run's next question. */

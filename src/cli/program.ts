@@ -24,11 +24,22 @@ export function createProgram(exit: (code: number) => void): Command {
   const storeCommand: typeof command = (...declaration) =>
     command(...declaration)
       .option("--store <path>", "the SQLite file (default: storePath in troupe.config.json, or .troupe/runs.db)")
+      .option("--nats <url>", "use the store on these NATS servers, separated by commas, instead of SQLite")
+      .option("--namespace <name>", "the deployment on those servers (default: default)")
+      .option(
+        "--creds <file>",
+        "a NATS credentials file (default: NATS_CREDS; or set NATS_USER and NATS_PASSWORD, or NATS_TOKEN)",
+      )
       .option("--json", "print one line of JSON, and ask nothing");
+  const agentCommand: typeof command = (...declaration) =>
+    storeCommand(...declaration).option(
+      "--workers <count>",
+      "how many runs work here at once; 0 leaves them to other processes",
+    );
 
   command("demo", "watch a refund desk survive kill -9; needs no API key", () => import("./commands/demo.ts"));
 
-  storeCommand("run <file> [input]", "run an agent on an input, or on stdin", () => import("./commands/run.ts"))
+  agentCommand("run <file> [input]", "run an agent on an input, or on stdin", () => import("./commands/run.ts"))
     .option("--agent <name>", "which agent (default: the file's default export, or its only agent)")
     .option("--id <id>", "the run's id; the same request again joins the run instead of repeating it")
     .option("--model <provider/name>", "the model to use in place of the agent's")
@@ -36,7 +47,7 @@ export function createProgram(exit: (code: number) => void): Command {
     .option("--attach <file>", "attach a file or URL; may be repeated", repeated)
     .option("--scope <scope>", "grant a scope; may be repeated", repeated);
 
-  storeCommand("resume <file> <id>", "continue a paused or interrupted run", () => import("./commands/resume.ts"))
+  agentCommand("resume <file> <id>", "continue a paused or interrupted run", () => import("./commands/resume.ts"))
     .option("--approve [pending...]", "approve these calls, or all that wait for approval")
     .option("--reject [pending...]", "reject these calls, or all that wait for approval")
     .option("--reason <text>", "what to tell the model about --reject")
@@ -45,6 +56,8 @@ export function createProgram(exit: (code: number) => void): Command {
     .option("--error <text>", "say why an external call has no result")
     .option("--for <pending>", "which item --values, --result or --error answers (default: the only one of its kind)")
     .option("--answers <json>", "answers of any kind, by pending id");
+
+  agentCommand("worker <file>", "take runs of the file's agents until stopped", () => import("./commands/worker.ts"));
 
   storeCommand("runs", "list stored runs, newest first", () => import("./commands/runs.ts"))
     .option("--status <status>", "only runs with this status, such as paused")

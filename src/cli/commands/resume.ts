@@ -26,7 +26,7 @@ export async function main(file: string, id: string, flags: ResumeFlags): Promis
   const run = await withStoredRun(flags, id, (runtime) => runtime.get(id));
   const answers = answersOf(flags, run);
   const agent = await loadAgent(file, run.agent);
-  checkModel(agent, run.model);
+  checkModel(agent, run.model, flags);
   return withRuntime(flags, [agent], (runtime) =>
     attend(runtime, { file, id, flags }, () => runtime.resume(id, answers)),
   );

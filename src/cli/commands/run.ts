@@ -25,7 +25,7 @@ export async function main(file: string, given: string | undefined, flags: RunFl
     throw new TroupeError("INVALID_OPTION", "There is no input. Give it after the file's name, or pipe it in.");
 
   const { id = newRunId(), user: userId, scope: scopes, model } = flags;
-  checkModel(agent, model);
+  checkModel(agent, model, flags);
   return withRuntime(flags, [agent], (runtime) =>
     attend(runtime, { file, id, flags }, () =>
       runtime.run(agent, input, { id, userId, scopes, model, attachments, source: "cli" }),

@@ -1,0 +1,36 @@
+import { TroupeError } from "../../../machines/error.ts";
+import { loadAgents } from "../agent-file.ts";
+import { EXIT, exitCodeOfSignal } from "../exit.ts";
+import { onSignal } from "../interrupt.ts";
+import { checkModel, type StoreFlags, withRuntime, workersOf } from "../open.ts";
+import { note, oneLine, print, toJson } from "../terminal.ts";
+
+/** An idle runtime lets its process end, so a timer holds it. */
+const HOLD_MS = 3_600_000;
+
+export async function main(file: string, flags: StoreFlags): Promise<number> {
+  const agents = await loadAgents(file);
+  if (workersOf(flags) === 0)
+    throw new TroupeError("INVALID_OPTION", "With 0 workers this would take no run. Pass --workers 1 or more.");
+  for (const agent of agents) checkModel(agent, undefined, flags);
+
+  // Runs start while the runtime opens, so a signal must be heard from before then.
+  const stopped = new Promise<void>((stop) => {
+    let isStopping = false;
+    onSignal((signal) => {
+      if (isStopping) process.exit(exitCodeOfSignal(signal));
+      isStopping = true;
+      stop();
+    });
+  });
+  setInterval(() => {}, HOLD_MS);
+
+  await withRuntime(flags, agents, async (runtime) => {
+    const names = agents.map(({ name }) => name);
+    if (flags.json) print(toJson({ agents: names }));
+    else note(`Ready for runs of ${oneLine(names.join(", "))}.`);
+    await stopped;
+    note(`Stopping: runs get ${runtime.settings.drainMs} ms to finish, and are then handed over.`, "yellow");
+  });
+  return EXIT.succeeded;
+}
