@@ -1,3 +1,4 @@
+import type { OpenAI } from "openai";
 import type { JsonSchema } from "../../tools/schema.ts";
 import type { Message, ModelRequest, ToolCall, ToolSpec } from "../model.ts";
 import { isJSON } from "./tool-call-joiner.ts";
@@ -53,7 +54,7 @@ function once<Value extends object>(encode: (value: Value) => string): (value: V
 }
 
 /** Strict mode cannot express records or optional fields, and arguments are validated on arrival anyway. */
-export function toFunction({ name, description, inputSchema }: ToolSpec): object {
+export function toFunction({ name, description, inputSchema }: ToolSpec): OpenAI.FunctionDefinition {
   return { name, description, parameters: inputSchema, strict: false };
 }
 

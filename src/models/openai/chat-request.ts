@@ -1,4 +1,5 @@
 import { createHash } from "node:crypto";
+import type { OpenAI } from "openai";
 import { fileNameOf, isImage, urlOf } from "../attachment.ts";
 import type { ContentPart, Message } from "../model.ts";
 import { type BodyFormat, toFunction, validArguments } from "./body.ts";
@@ -30,11 +31,11 @@ export function chatFormat(model: string, endpoint: Endpoint, settings: OpenAISe
     withStream: { stream_options: stream_options ?? undefined },
     historyField: "messages",
     withOutput: settings.strictOutput
-      ? (schema) => ({
+      ? (schema): Pick<OpenAI.ChatCompletionCreateParams, "response_format"> => ({
           response_format: { type: "json_schema", json_schema: { name: "output", strict: true, schema } },
         })
       : undefined,
-    toTool: (tool) => ({ type: "function", function: toFunction(tool) }),
+    toTool: (tool): OpenAI.ChatCompletionFunctionTool => ({ type: "function", function: toFunction(tool) }),
     toItems: (message) => [toChatMessage(message, endpoint, settings)],
   };
 }
@@ -61,7 +62,11 @@ function toChatMessage(message: Message, endpoint: Endpoint, settings: OpenAISet
   };
 }
 
-function toPart(part: ContentPart, endpoint: Endpoint, { acceptsFiles }: OpenAISettings): object {
+function toPart(
+  part: ContentPart,
+  endpoint: Endpoint,
+  { acceptsFiles }: OpenAISettings,
+): OpenAI.ChatCompletionContentPart {
   if (part.type === "text") return part;
   if (isImage(part)) return { type: "image_url", image_url: { url: urlOf(part) } };
   if (acceptsFiles && part.data) return { type: "file", file: { filename: fileNameOf(part), file_data: urlOf(part) } };

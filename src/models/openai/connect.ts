@@ -16,14 +16,13 @@ const APIS = {
 /** Speaks to one endpoint, in the API that it takes. */
 export function connect(name: string, endpoint: Endpoint, settings: OpenAISettings): Model["generate"] {
   const { path, format, Reply } = APIS[endpoint.api];
-  const transport = new Transport(endpoint, settings);
+  const transport = new Transport(path, endpoint, settings);
   const encode = bodyEncoder(format(name, endpoint, settings));
 
   return async (request, context) => {
     const stream = settings.stream ?? request.stream ?? false;
     const reply = new Reply(endpoint, context);
     const isWhole = await transport.send({
-      path,
       body: encode(request, stream),
       stream,
       signal: context.signal,

@@ -25,7 +25,7 @@ export function compatibleModel(id: string, name: string, provider: Provider, op
   async function generate(request: ModelRequest, context: ModelContext): Promise<ModelReply> {
     if (!send) {
       const endpoint = resolveEndpoint(id, provider, settings);
-      // The openai package takes longer to load than the rest of Troupe.
+      // An agent on another kind of model need not load HTTP or the wire formats.
       const { connect } = await import("./connect.ts");
       send ??= connect(name, endpoint, settings);
     }

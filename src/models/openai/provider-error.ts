@@ -22,7 +22,12 @@ const wrapped = z.object({ error: details }).transform(({ error }) => error);
 const errorBody = z.union([wrapped, z.tuple([wrapped]).transform(([first]) => first), details]).catch({});
 
 /** Classifies an error that a provider sent, whether under an HTTP error status or inside a success. */
-export function providerError(endpoint: Sender, body: unknown, httpStatus?: number, headers?: Headers): TroupeError {
+export function providerError(
+  endpoint: Sender,
+  body: unknown,
+  httpStatus?: number,
+  headers?: Pick<Headers, "get">,
+): TroupeError {
   const { message, code, type, status_code, metadata } = errorBody.parse(body);
   const said = [message ?? JSON.stringify(body), metadata?.raw].filter(Boolean).join(": ");
   const status = httpStatus ?? [status_code, code].map(Number).find((value) => value >= 400 && value < 600);
@@ -74,7 +79,7 @@ function classify(endpoint: Sender, status: number | undefined, labels: string, 
   return ["MODEL_BAD_REQUEST", "Check the base URL, and the model's name and settings."];
 }
 
-function readRetryAfterMs(headers: Headers): number | undefined {
+function readRetryAfterMs(headers: Pick<Headers, "get">): number | undefined {
   const after = headers.get("retry-after") ?? "";
   const waitMs = [
     Number.parseFloat(headers.get("retry-after-ms") ?? ""),

@@ -1,3 +1,4 @@
+import type { OpenAI } from "openai";
 import { fileNameOf, isImage, urlOf } from "../attachment.ts";
 import type { AssistantMessage, ContentPart, Message, ToolCall } from "../model.ts";
 import { type BodyFormat, toFunction, validArguments } from "./body.ts";
@@ -29,7 +30,7 @@ export function responsesFormat(model: string, endpoint: Endpoint, settings: Ope
     withStream: { stream_options: stream_options ?? undefined },
     historyField: "input",
     withOutput: settings.strictOutput
-      ? (schema) => ({
+      ? (schema): Pick<OpenAI.Responses.ResponseCreateParams, "text"> => ({
           text: { ...(extra.text as object), format: { type: "json_schema", name: "output", strict: true, schema } },
         })
       : undefined,
@@ -56,11 +57,11 @@ function replay({ opaque, content }: AssistantMessage, calls: readonly object[],
   return items.map((item) => ({ ...item, ...calls[made.indexOf(item)] }));
 }
 
-function toCallItem(call: ToolCall): object {
+function toCallItem(call: ToolCall): OpenAI.Responses.ResponseFunctionToolCall {
   return { type: "function_call", call_id: call.id, name: call.name, arguments: validArguments(call) };
 }
 
-function toPart(part: ContentPart): object {
+function toPart(part: ContentPart): OpenAI.Responses.ResponseInputContent {
   if (part.type === "text") return { type: "input_text", text: part.text };
   if (isImage(part)) return { type: "input_image", image_url: urlOf(part), detail: "auto" };
   if (part.url) return { type: "input_file", file_url: part.url };

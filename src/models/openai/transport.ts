@@ -1,14 +1,14 @@
+import { stringify } from "node:querystring";
 import { StringDecoder } from "node:string_decoder";
 import { inspect } from "node:util";
 import { createParser } from "eventsource-parser";
-import { APIConnectionError, APIError } from "openai";
 import { isTroupeError, messageOf, type TroupeError } from "../../../machines/error.ts";
 import { Attempt } from "../attempt.ts";
-import { Client } from "./client.ts";
 import type { Endpoint } from "./endpoint.ts";
-import type { LightResponse } from "./light-fetch.ts";
+import { type LightResponse, lightFetch } from "./light-fetch.ts";
 import type { OpenAISettings } from "./options.ts";
 import { providerError } from "./provider-error.ts";
+import { isJSON } from "./tool-call-joiner.ts";
 
 /** How long a server has to end its response after its last event. Waiting for that lets the connection be reused. */
 const CLOSE_GRACE_MS = 250;
@@ -16,8 +16,12 @@ const CLOSE_GRACE_MS = 250;
 /** How much of an unreadable reply an error quotes. */
 const MAX_QUOTED_CHARS = 200;
 
+/** How much of an error's body is read. */
+const MAX_ERROR_CHARS = 64 * 1024;
+
+const HEADERS = { accept: "application/json", "content-type": "application/json", "user-agent": "troupe" };
+
 export interface Exchange {
-  readonly path: string;
   /** JSON. */
   readonly body: string;
   readonly stream: boolean;
@@ -26,30 +30,32 @@ export interface Exchange {
   onPayload(payload: unknown): boolean | undefined;
 }
 
-/** Carries requests and their replies within the model's limits. It knows nothing of what they mean. */
+/**
+ * Carries requests and their replies within the model's limits. It knows nothing of what they mean.
+ * The openai package's client is not used: it is slow to load, and works out the URL and headers anew for each request.
+ */
 export class Transport {
-  readonly #client: Client;
+  readonly #url: string;
+  readonly #headers: Readonly<Record<string, string>>;
   readonly #endpoint: Endpoint;
   readonly #settings: OpenAISettings;
 
-  constructor(endpoint: Endpoint, settings: OpenAISettings) {
-    this.#client = new Client(endpoint, settings);
+  constructor(path: string, endpoint: Endpoint, settings: OpenAISettings) {
+    const query = stringify(endpoint.query);
+    this.#url = `${endpoint.baseURL.replace(/\/$/, "")}${path}${query && `?${query}`}`;
+    this.#headers = { ...HEADERS, ...endpoint.headers };
     this.#endpoint = endpoint;
     this.#settings = settings;
   }
 
   /** Resolves to whether the reply is known to be whole: a stream can close cleanly at any point. */
-  async send({ path, body, stream, signal, onPayload }: Exchange): Promise<boolean> {
-    // The client never removes its listener from a signal, and its own timeout ends when the headers arrive.
+  async send({ body, stream, signal, onPayload }: Exchange): Promise<boolean> {
     const attempt = new Attempt(signal, this.#settings, stream, this.#endpoint.fail);
 
     try {
-      const headers = { "content-type": "application/json" };
-      const response = await this.#client
-        .post(path, { body, headers, signal: attempt.signal })
-        .asResponse()
-        .catch((error) => Promise.reject(this.#classify(error)));
-      const text = this.#readText(response as LightResponse, attempt);
+      const response = await this.#post(body, attempt.signal);
+      const text = this.#readText(response, attempt);
+      if (response.status >= 300) throw await this.#refusal(response, text);
       // Some servers answer a request for a stream with plain JSON, above all when it is an error.
       if (stream && !/json|html/.test(response.headers.get("content-type") ?? "")) {
         return await this.#readEvents(text, attempt, onPayload);
@@ -62,6 +68,16 @@ export class Transport {
       throw attempt.signal.aborted ? attempt.signal.reason : error;
     } finally {
       attempt.end();
+    }
+  }
+
+  async #post(body: string, signal: AbortSignal): Promise<LightResponse> {
+    const fetch = (this.#settings.fetch as typeof lightFetch | undefined) ?? lightFetch;
+    try {
+      // A copy, since a user's `fetch` may add to the headers.
+      return await fetch(this.#url, { method: "POST", headers: { ...this.#headers }, body, signal });
+    } catch (error) {
+      throw this.#connectionError("could not be reached", error);
     }
   }
 
@@ -122,11 +138,17 @@ export class Transport {
     return payload;
   }
 
-  #classify(error: unknown): TroupeError {
-    if (error instanceof APIError && error.status !== undefined) {
-      return providerError(this.#endpoint, error.error, error.status, error.headers);
+  async #refusal({ status, headers }: LightResponse, text: AsyncIterable<string>): Promise<TroupeError> {
+    let said = "";
+    try {
+      for await (const piece of text) {
+        said += piece;
+        if (said.length > MAX_ERROR_CHARS) break;
+      }
+    } catch {
+      // The status says what kind of error it is, however little of the body comes.
     }
-    return this.#connectionError("could not be reached", (error instanceof APIConnectionError && error.cause) || error);
+    return providerError(this.#endpoint, isJSON(said) ? JSON.parse(said) : said, status, headers);
   }
 
   #connectionError(what: string, error: unknown): TroupeError {
