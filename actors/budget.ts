@@ -1,6 +1,7 @@
 import type { RunContext } from "./run-context.ts";
 import type { RunState } from "./run-state.ts";
-import { addUsage, BUDGET_MEASURES, type Budget, tighterBudget, type Usage } from "./usage.ts";
+import { spentBy } from "./spending.ts";
+import { BUDGET_MEASURES, type Budget, tighterBudget, type Usage } from "./usage.ts";
 
 /** A run that has a budget, with what it and its children have used so far. */
 export interface Account {
@@ -15,14 +16,6 @@ export interface Account {
  * An ancestor elsewhere binds it through the budget with which it was started.
  */
 export function accountsOf({ run, host }: RunContext): Account[] {
-  const usageOf = (state: RunState): Usage => {
-    let usage = state.usage;
-    for (const child of state.hasChildren ? state.family.children.values() : []) {
-      const live = child.status !== "ended" && host.stateOf(child.id);
-      usage = addUsage(usage, live ? usageOf(live) : child.usage);
-    }
-    return usage;
-  };
   const accounts: Account[] = [];
   for (
     let state: RunState | undefined = run;
@@ -30,7 +23,7 @@ export function accountsOf({ run, host }: RunContext): Account[] {
     state = host.stateOf(state.created.parent?.id ?? "")
   ) {
     const { budget } = state.created;
-    const usage = usageOf(state);
+    const usage = spentBy(state, host);
     const spent = { ...usage, tokens: usage.inputTokens + usage.outputTokens };
     const left = BUDGET_MEASURES.flatMap((measure) =>
       budget[measure] === undefined ? [] : [[measure, budget[measure] - (spent[measure] ?? 0)]],

@@ -10,6 +10,7 @@ import type { Host } from "./host.ts";
 import { type Journal, type JournalOwner, SUPERSEDED } from "./journal.ts";
 import { type Holder, RunContext } from "./run-context.ts";
 import { Seat } from "./seat.ts";
+import { noteSpending } from "./spending.ts";
 import type { Program } from "./step.ts";
 import { type Progress, StepRunner } from "./step-runner.ts";
 import type { Slot } from "./worker.ts";
@@ -78,6 +79,8 @@ export class RunActor implements Behaviour<Message>, JournalOwner, Holder {
   }
 
   queue(): void {
+    // A run that is taken over comes with what it has used elsewhere.
+    noteSpending(this.journal.state, this.#host);
     this.#seat.request((slot) => this.#start(slot), this.#arrival.isNew);
   }
 

@@ -8,6 +8,7 @@ import { type Journal, SUPERSEDED } from "./journal.ts";
 import type { Log } from "./log.ts";
 import type { RunState } from "./run-state.ts";
 import type { Seat } from "./seat.ts";
+import { noteSpending } from "./spending.ts";
 import { TextBuffer } from "./text-buffer.ts";
 import { WAITING, type Waiting } from "./waiting.ts";
 import { WorkClock } from "./work-clock.ts";
@@ -84,6 +85,9 @@ export class RunContext {
   add(entry: WorkEntry): void {
     this.throwIfStopped();
     this.#journal.add(entry);
+    if (entry.type === "recorded") noteSpending(this.run, this.host);
+    else if (entry.type === "child.asked" || entry.type === "child.ended")
+      noteSpending(this.run, this.host, entry.child);
     if (entry.type === "call.started" && entry.effect === "write")
       this.#writes = (this.#writes ?? new Set()).add(entry.call);
     else if (entry.type === "call.finished" || entry.type === "call.lost") this.leaveBehind(entry.call);

@@ -14,12 +14,12 @@ export interface Usage {
 
 export const NO_USAGE: Usage = Object.freeze({ inputTokens: 0, outputTokens: 0 });
 
-export function addUsage(a: Usage, b: Usage): Usage {
+export function addUsage(a: Usage, b: Usage, times = 1): Usage {
   const sum: { -readonly [Key in keyof Usage]: Usage[Key] } = { ...a };
   for (const name in b) {
     const key = name as keyof Usage;
     const amount = b[key];
-    if (typeof amount === "number") sum[key] = (sum[key] ?? 0) + amount;
+    if (typeof amount === "number") sum[key] = (sum[key] ?? 0) + amount * times;
   }
   return sum;
 }
