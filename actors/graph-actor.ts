@@ -5,7 +5,7 @@ import { type Address, type Behaviour, startActor, stopActor } from "./actor.ts"
 import { CANCELLED, failed, failureOfItem, GraphTask, type TaskOutcome, type TaskPlan } from "./graph-task.ts";
 import { elapsedMs, type RunContext } from "./run-context.ts";
 import { itemsKey } from "./task-results.ts";
-import { SHAPE_KEY, type TaskShape } from "./task-view.ts";
+import { SHAPE_KEY, toShape } from "./task-view.ts";
 import { WAITING, type Waiting } from "./waiting.ts";
 
 export interface GraphPlan<Setting = unknown> {
@@ -14,11 +14,17 @@ export interface GraphPlan<Setting = unknown> {
   readonly concurrency: number;
 }
 
+/**
+ * After this many starts a graph lets the event loop turn. Other runs get their share, and quick tasks end before
+ * more begin, so that a wide graph does not hold all its tasks' calls in memory at once.
+ */
+const STARTS_PER_TICK = 1000;
+
 /** What a turn of a task comes to: its end, a pause, or the items that it fans out over. */
 type Turn = TaskOutcome | Waiting | GraphTask[];
 
 type Message = {
-  readonly type: "graph.started" | "graph.answered" | "task.settled";
+  readonly type: "graph.started" | "graph.answered" | "graph.continued" | "task.settled";
   readonly task?: string;
   act(): void;
 };
@@ -32,13 +38,8 @@ export function runGraph<Setting>(
   plan: GraphPlan<Setting>,
   setting: Setting,
 ): Promise<Waiting | undefined> {
-  if (!context.run.records.has(SHAPE_KEY)) {
-    const value = Array.from(
-      plan.topology.tasks.values(),
-      ({ name, kind, after, afterAny }): TaskShape => [name, kind, after, afterAny],
-    );
-    context.add({ type: "recorded", key: SHAPE_KEY, value });
-  }
+  if (!context.run.records.has(SHAPE_KEY))
+    context.add({ type: "recorded", key: SHAPE_KEY, value: toShape(plan.topology.tasks) });
   context.onActivity?.("delegating");
   return context.idle(
     new Promise((resolve, reject) => new GraphActor(context, plan, setting, resolve, reject).start()),
@@ -52,11 +53,9 @@ class GraphActor implements Behaviour<Message> {
   readonly #setting: unknown;
   readonly #gates: Gates;
   readonly #actor: Address<Message>;
+  /** A task is here only from when it is first needed until it ends. */
   readonly #tasks = new Map<string, GraphTask>();
-  readonly #ready = new TinyQueue<[GraphTask, number]>(
-    [],
-    ([a, first], [b, second]) => b.plan.priority - a.plan.priority || first - second,
-  );
+  readonly #ready = new TinyQueue<GraphTask>([], (a, b) => b.plan.priority - a.plan.priority || a.arrival - b.arrival);
   /** Tasks that are queued for a worker or under way. */
   readonly #busy = new Set<GraphTask>();
   readonly #paused = new Set<GraphTask>();
@@ -65,6 +64,7 @@ class GraphActor implements Behaviour<Message> {
   readonly #resolve: (result: Waiting | undefined) => void;
   readonly #reject: (error: unknown) => void;
   #arrivals = 0;
+  #startsLeft = STARTS_PER_TICK;
   #windingDown = false;
   #over = false;
 
@@ -81,7 +81,6 @@ class GraphActor implements Behaviour<Message> {
     this.#gates = new Gates(plan.topology);
     this.#resolve = resolve;
     this.#reject = reject;
-    for (const [id, task] of plan.topology.tasks) this.#tasks.set(id, new GraphTask(task, { id, from: task.after }));
     this.#subscriptions = [
       context.onStop((reason) => this.fault(reason)),
       context.onNews(() => this.#actor.send({ type: "graph.answered", act: () => this.#wakePaused() })),
@@ -100,10 +99,9 @@ class GraphActor implements Behaviour<Message> {
     // A list, not recursion: a chain of skipped tasks can be as long as the graph.
     for (const consequence of this.#consequences) this.#follow(consequence);
     this.#consequences.length = 0;
-    // Journaling a task's end can stop the run, if it was waiting for that write.
-    while (!this.#over && this.#ready.length > 0 && this.#busy.size < this.#plan.concurrency)
-      this.#dispatch(this.#ready.pop()?.[0] as GraphTask);
-    if (this.#busy.size === 0 && this.#end()) this.#resolve(this.#paused.size > 0 ? WAITING : undefined);
+    this.#dispatchReady();
+    if (this.#busy.size + this.#ready.length === 0 && this.#end())
+      this.#resolve(this.#paused.size > 0 ? WAITING : undefined);
   }
 
   fault(error: unknown): void {
@@ -114,11 +112,17 @@ class GraphActor implements Behaviour<Message> {
   #replay(): void {
     this.#expect(this.#gates.start());
     for (const [id, { status }] of this.#context.run.tasks.ended) {
-      const task = this.#tasks.get(id);
-      if (!task) continue;
-      this.#tasks.delete(id);
-      this.#expect(this.#gates.end(id, status));
+      if (this.#plan.topology.tasks.has(id)) this.#expect(this.#gates.end(id, status));
     }
+  }
+
+  /** Nothing, once the task has ended. */
+  #task(id: string): GraphTask | undefined {
+    const plan = this.#plan.topology.tasks.get(id);
+    if (!plan || this.#context.run.tasks.ended.has(id)) return undefined;
+    const task = this.#tasks.get(id) ?? new GraphTask(plan, { id, from: plan.after });
+    this.#tasks.set(id, task);
+    return task;
   }
 
   #expect(consequences: readonly Consequence[]): void {
@@ -134,8 +138,8 @@ class GraphActor implements Behaviour<Message> {
         `Task "${id}" failed${code === "TASK_FAILED" ? "" : ` with ${code}`}: ${message}`,
       );
     }
-    const task = this.#tasks.get(id);
-    if (!task || task.stage.final) return;
+    const task = this.#task(id);
+    if (!task) return;
     if (type === "drop") return this.#drop(task);
     if (type === "skip") return this.#finish(task, { status: "skipped" });
     if (type === "fail") {
@@ -150,7 +154,20 @@ class GraphActor implements Behaviour<Message> {
   }
 
   #queue(task: GraphTask, transition: "task.opened" | "task.woken"): void {
-    if (task.move(transition)) this.#ready.push([task, this.#arrivals++]);
+    if (!task.move(transition)) return;
+    task.arrival = this.#arrivals++;
+    this.#ready.push(task);
+  }
+
+  #dispatchReady(): void {
+    // Journaling a task's end can stop the run, if it was waiting for that write.
+    while (!this.#over && this.#ready.length > 0 && this.#busy.size < this.#plan.concurrency && this.#startsLeft > 0) {
+      this.#dispatch(this.#ready.pop() as GraphTask);
+      if (--this.#startsLeft > 0) continue;
+      setImmediate(() => {
+        if (!this.#over) this.#actor.send({ type: "graph.continued", act: () => (this.#startsLeft = STARTS_PER_TICK) });
+      });
+    }
   }
 
   #dispatch(task: GraphTask): void {
@@ -206,6 +223,7 @@ class GraphActor implements Behaviour<Message> {
 
   #settled(task: GraphTask, turn: Turn, news: number): void {
     this.#busy.delete(task);
+    task.seat = undefined;
     if (Array.isArray(turn)) return this.#openItems(task, turn);
     if (turn !== WAITING) return task.unwanted ? this.#finishUnwanted(task, turn) : this.#finish(task, turn);
     if (task.unwanted) return this.#finishUnwanted(task, CANCELLED);
@@ -230,6 +248,7 @@ class GraphActor implements Behaviour<Message> {
     if (!task.move(`task.${outcome.status}`)) return;
     const ms = task.startedAt && elapsedMs(task.startedAt);
     this.#context.add({ type: "task.finished", task: task.id, ms, ...outcome });
+    this.#tasks.delete(task.id);
     const { whole } = task;
     if (!whole) return this.#expect(this.#gates.end(task.id, outcome.status));
 
@@ -276,7 +295,7 @@ class GraphActor implements Behaviour<Message> {
   #windDown(): void {
     if (this.#windingDown) return;
     this.#windingDown = true;
-    for (const task of this.#tasks.values()) this.#drop(task);
+    for (const task of this.#plan.topology.tasks.keys()) this.#follow({ type: "drop", task });
   }
 
   #wakePaused(): void {

@@ -59,6 +59,8 @@ export class GraphTask {
   failure: ErrorInfo | undefined;
   /** Nothing needs its result any more. */
   unwanted = false;
+  /** Its place among the ready tasks of the same priority. */
+  arrival = 0;
   startedAt = 0;
   seat: Seat | undefined;
   /** The latest run of its function. */

@@ -1,4 +1,5 @@
 import type { ErrorInfo } from "../machines/error.ts";
+import type { Edges } from "../machines/gates.ts";
 import type { TaskStatus } from "../machines/task.ts";
 import type { RunState } from "./run-state.ts";
 import { itemId, itemsKey } from "./task-results.ts";
@@ -8,6 +9,19 @@ export const SHAPE_KEY = "graph";
 
 /** `kind` says what the task runs. The same kind and edges are the same task, whatever its code has become. */
 export type TaskShape = readonly [name: string, kind: string, after: readonly string[], afterAny: readonly string[]];
+
+type Tasks = ReadonlyMap<string, Edges & { readonly kind: string }>;
+
+const shapes = new WeakMap<Tasks, readonly TaskShape[]>();
+
+/** One record serves every run of a graph. */
+export function toShape(tasks: Tasks): readonly TaskShape[] {
+  const shape =
+    shapes.get(tasks) ??
+    Array.from(tasks.values(), ({ name, kind, after, afterAny }): TaskShape => [name, kind, after, afterAny]);
+  shapes.set(tasks, shape);
+  return shape;
+}
 
 export function shapeOf(run: RunState): readonly TaskShape[] | undefined {
   return run.records.get(SHAPE_KEY) as TaskShape[] | undefined;
