@@ -20,6 +20,28 @@ export class Abortable {
   }
 }
 
+/**
+ * The base of the contexts that users' functions are given. Getters in an object literal are made anew in V8's old
+ * space, from where they keep all of a finished call alive until a full collection. This one is shared, and still an
+ * own property, so that a context can be spread.
+ */
+export class LazySignal {
+  static readonly #SIGNAL: PropertyDescriptor = {
+    enumerable: true,
+    get(this: LazySignal): AbortSignal {
+      return this.#abortable.signal;
+    },
+  };
+
+  declare readonly signal: AbortSignal;
+  readonly #abortable: Pick<Abortable, "signal">;
+
+  constructor(abortable: Pick<Abortable, "signal">) {
+    this.#abortable = abortable;
+    Object.defineProperty(this, "signal", LazySignal.#SIGNAL);
+  }
+}
+
 /** One run of a user's function, within its time limit. */
 export class Trial extends Abortable {
   /** Keeps the children of a `reconcile` apart from those of the call that it looks into. */

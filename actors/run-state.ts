@@ -2,6 +2,7 @@ import { type CallStage, type CallTransition, type Effect, initialCallStage } fr
 import type { ErrorInfo } from "../machines/error.ts";
 import type { CallResult, Created, Encoded, Entry, Question, StepStatus, TransitionEntry } from "./entries.ts";
 import { type Asked, Family } from "./family.ts";
+import { skipped } from "./skipped.ts";
 import { advance, NEW_STANDING, type Standing } from "./standing.ts";
 import { TaskResults } from "./task-results.ts";
 import { addUsage, NO_USAGE, type Usage } from "./usage.ts";
@@ -136,7 +137,7 @@ export class RunState {
   #note(entry: Entry): void {
     switch (entry.type) {
       case "step.skipped":
-        this.receipts.set(entry.step, { name: entry.step, status: "SKIPPED", durationMs: 0 });
+        this.receipts.set(entry.step, skipped(entry.step).receipt);
         break;
       case "step.started":
         this.receipts.set(entry.step, { name: entry.step, status: "RUNNING", durationMs: this.#spentIn(entry.step) });

@@ -3,6 +3,7 @@ import type { Outcome } from "../machines/handlers.ts";
 import type { Encoded, StepStatus } from "./entries.ts";
 import type { Journal } from "./journal.ts";
 import { elapsedMs, type RunContext } from "./run-context.ts";
+import { skipped } from "./skipped.ts";
 import type { Additions, BaseState, Program, Step, StepResult } from "./step.ts";
 import { WAITING } from "./waiting.ts";
 
@@ -54,7 +55,7 @@ export class StepRunner {
     let startedAt: number | undefined;
     try {
       if ((this.#skipping && !step.always) || step.applies?.(this.#state) === false) {
-        if (!receipt) this.#journal.add({ type: "step.skipped", step: step.name });
+        if (!receipt) this.#journal.add(skipped(step.name).entry);
         return undefined;
       }
       if (!step.derived && records.has(this.#recordKey(step))) {

@@ -1,4 +1,4 @@
-import { Abortable } from "../../actors/attempt.ts";
+import { Abortable, LazySignal } from "../../actors/attempt.ts";
 import type { RunContext } from "../../actors/run-context.ts";
 import { TroupeError } from "../../machines/error.ts";
 import type { Model, ModelContext, ModelReply, ModelRequest } from "./model.ts";
@@ -7,6 +7,15 @@ interface Watched {
   readonly modelId: string;
   readonly dueAt: number;
   abandon(reason: unknown): void;
+}
+
+class CallContext extends LazySignal implements ModelContext {
+  readonly onText: ModelContext["onText"];
+
+  constructor(abortable: Abortable, onText: ModelContext["onText"]) {
+    super(abortable);
+    this.onText = onText;
+  }
 }
 
 /** Gives up on requests that take too long. They all have one limit and so fall due in order: one timer serves all. */
@@ -34,14 +43,9 @@ export class Watchdog {
       if (context.isStopped) onEnd?.();
       const forget = context.onStop((reason) => watched.abandon(reason));
       const abortable = new Abortable();
-      const call: ModelContext = {
-        get signal() {
-          return abortable.signal;
-        },
-        onText: (text) => {
-          if (text && this.#watched.has(watched)) onText(text);
-        },
-      };
+      const call = new CallContext(abortable, (text) => {
+        if (text && this.#watched.has(watched)) onText(text);
+      });
       const end = (): boolean => {
         if (!this.#watched.delete(watched)) return false;
         forget();

@@ -1,16 +1,21 @@
-import { FORMAT_VERSION } from "../../actors/entries.ts";
+import { type Entry, FORMAT_VERSION } from "../../actors/entries.ts";
+import { skipped } from "../../actors/skipped.ts";
 import type { Written } from "../../actors/store.ts";
 import { messageOf, TroupeError } from "../../machines/error.ts";
 
-/** One append as every store writes it. */
+/** One append as every store writes it. A skipped step, the commonest entry, is only its name. */
 export function toText(entries: readonly Written[]): string {
-  return JSON.stringify(entries);
+  return JSON.stringify(
+    (entries as readonly Entry[]).map((entry) => (entry.type === "step.skipped" ? entry.step : entry)),
+  );
 }
 
 export function fromText<Item extends Written>(id: string, text: string): Item[] {
   try {
-    const entries: unknown = JSON.parse(text);
-    if (Array.isArray(entries) && entries.every((entry) => typeof entry?.type === "string")) return entries;
+    const items: unknown = JSON.parse(text);
+    const toEntry = (item: Item | string): Written => (typeof item === "string" ? skipped(item).entry : item);
+    const entries = Array.isArray(items) ? items.map(toEntry) : undefined;
+    if (entries?.every((entry) => typeof entry?.type === "string")) return entries as Item[];
     throw new Error("it is not a list of entries");
   } catch (cause) {
     const message = `Run "${id}" is damaged: part of its journal is not in format version ${FORMAT_VERSION} (${messageOf(cause)}).`;

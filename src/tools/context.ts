@@ -1,5 +1,5 @@
 import { createHash } from "node:crypto";
-import { Trial } from "../../actors/attempt.ts";
+import { LazySignal, Trial } from "../../actors/attempt.ts";
 import { runNested } from "../../actors/nested.ts";
 import type { Run } from "../../actors/run.ts";
 import type { RunContext } from "../../actors/run-context.ts";
@@ -28,17 +28,8 @@ export interface CallSetting {
   readonly dependencies: Readonly<Record<string, unknown>>;
 }
 
-/**
- * Getters in an object literal are made anew in V8's old space, from where they keep all of a finished call alive
- * until a full collection. These are shared, and still own properties, so that a context can be spread.
- */
-class LazyFields {
-  static readonly #SIGNAL: PropertyDescriptor = {
-    enumerable: true,
-    get(this: LazyFields): AbortSignal {
-      return this.#abortable.signal;
-    },
-  };
+/** The key is worked out only if it is read, by a getter that is shared as the signal's is. */
+class LazyFields extends LazySignal {
   static readonly #KEY: PropertyDescriptor = {
     enumerable: true,
     // Hashed, so that it is safe in a header whatever id the caller chose for the run.
@@ -48,17 +39,14 @@ class LazyFields {
     },
   };
 
-  declare readonly signal: AbortSignal;
   declare readonly idempotencyKey: string;
   readonly #run: RunContext["run"];
   readonly #call: string;
-  readonly #abortable: { readonly signal: AbortSignal };
 
   constructor(context: RunContext, call: string, abortable: { readonly signal: AbortSignal }) {
+    super(abortable);
     this.#run = context.run;
     this.#call = call;
-    this.#abortable = abortable;
-    Object.defineProperty(this, "signal", LazyFields.#SIGNAL);
     Object.defineProperty(this, "idempotencyKey", LazyFields.#KEY);
   }
 }
