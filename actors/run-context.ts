@@ -85,7 +85,7 @@ export class RunContext {
   add(entry: WorkEntry): void {
     this.throwIfStopped();
     this.#journal.add(entry);
-    if (entry.type === "recorded") noteSpending(this.run, this.host);
+    if (entry.type === "recorded" && entry.model) noteSpending(this.run, this.host);
     else if (entry.type === "child.asked" || entry.type === "child.ended")
       noteSpending(this.run, this.host, entry.child);
     if (entry.type === "call.started" && entry.effect === "write")

@@ -312,3 +312,34 @@ test("a race fails only if all fail, and says why each did", async () => {
   });
   expect((await runtime.run("g", "")).error.message).toMatch(/"first" failed.*a: A\.; b: B\./);
 });
+
+test.each(["wide", "chained"])(
+  "a %s graph of thousands of tasks runs each once, and lets other work in",
+  async (shape) => {
+    const ran = [];
+    let ranBeforeOthers = Number.POSITIVE_INFINITY;
+    const task = (index) => ({
+      effect: "read",
+      after: shape === "chained" && index > 0 ? [`t${index - 1}`] : [],
+      execute() {
+        if (index === 0) setImmediate(() => (ranBeforeOthers = ran.length));
+        return ran.push(index);
+      },
+    });
+    const all = Array.from({ length: 3000 }, (_, index) => index);
+    const runtime = await open(Object.fromEntries(all.map((index) => [`t${index}`, task(index)])));
+
+    expect((await runtime.run("g", "Go.")).status).toBe("SUCCEEDED");
+    expect(ran).toEqual(all);
+    expect(ranBeforeOthers).toBeLessThan(all.length);
+  },
+);
+
+test("the children of a wide graph spend its budget to the call", async () => {
+  const model = scriptedModel(() => "Done.");
+  const tasks = { all: { agent: agent({ name: "clerk", model }), each: () => Array(300).fill("Go.") } };
+  const runtime = await open(tasks, { budget: { modelCalls: 200 } }, { workers: 1 });
+
+  expect((await runtime.run("g", "Go.")).error.message).toContain("BUDGET_EXCEEDED");
+  expect(model.requests).toHaveLength(200);
+});
