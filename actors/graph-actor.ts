@@ -246,8 +246,9 @@ class GraphActor implements Behaviour<Message> {
 
   #finish(task: GraphTask, outcome: TaskOutcome): void {
     if (!task.move(`task.${outcome.status}`)) return;
+    const { status, value, error, hasRun } = outcome;
     const ms = task.startedAt && elapsedMs(task.startedAt);
-    this.#context.add({ type: "task.finished", task: task.id, ms, ...outcome });
+    this.#context.add({ type: "task.finished", task: task.id, ms, status, value, error, hasRun });
     this.#tasks.delete(task.id);
     const { whole } = task;
     if (!whole) return this.#expect(this.#gates.end(task.id, outcome.status));

@@ -11,11 +11,18 @@ export interface Edges {
   readonly optional: boolean;
 }
 
+interface Node<Task extends Edges> {
+  readonly task: Task;
+  /** Its place among the tasks, and so that of its gate. */
+  readonly place: number;
+  /** Who waits for it, and whether for it alone among others. */
+  readonly waiters: { readonly node: Node<Task>; readonly any: boolean }[];
+}
+
 /** A graph's tasks and edges, checked. One serves every run of the graph. */
 export class Topology<Task extends Edges = Edges> {
   readonly tasks = new Map<string, Task>();
-  /** Who waits for each task, and whether for it alone among others. */
-  readonly waiters = new Map<string, { readonly task: Task; readonly any: boolean }[]>();
+  readonly nodes = new Map<string, Node<Task>>();
   /** The tasks that wait for nothing. */
   readonly roots: string[] = [];
 
@@ -25,16 +32,17 @@ export class Topology<Task extends Edges = Edges> {
     for (const task of tasks) {
       if (this.tasks.has(task.name)) throw refuse(`two tasks are named "${task.name}"`);
       this.tasks.set(task.name, task);
-      this.waiters.set(task.name, []);
+      this.nodes.set(task.name, { task, place: this.nodes.size, waiters: [] });
     }
-    for (const task of tasks) {
+    for (const node of this.nodes.values()) {
+      const { task } = node;
       const names = [...task.after, ...task.afterAny];
       if (names.length === 0) this.roots.push(task.name);
       if (new Set(names).size < names.length) throw refuse(`task "${task.name}" waits twice for the same task`);
       for (const [index, name] of names.entries()) {
-        const waiters = this.waiters.get(name);
+        const waiters = this.nodes.get(name)?.waiters;
         if (!waiters) throw refuse(`task "${task.name}" waits for "${name}", and there is no such task`);
-        waiters.push({ task, any: index >= task.after.length });
+        waiters.push({ node, any: index >= task.after.length });
       }
     }
     const cycle = this.#findCycle();
@@ -47,7 +55,8 @@ export class Topology<Task extends Edges = Edges> {
     const free = [...this.roots];
     for (const name of free) {
       left.delete(name);
-      for (const { task } of this.waiters.get(name) ?? []) {
+      for (const { node } of this.nodes.get(name)?.waiters ?? []) {
+        const { task } = node;
         const waits = (left.get(task.name) ?? 0) - 1;
         left.set(task.name, waits);
         if (waits === 0) free.push(task.name);
@@ -86,19 +95,19 @@ interface Gate {
 /** The gates of one run of a graph. Each edge is looked at a bounded number of times, so the whole is linear. */
 export class Gates {
   readonly #topology: Topology;
-  readonly #gates = new Map<string, Gate>();
+  readonly #gates: Gate[] = [];
 
   constructor(topology: Topology) {
     this.#topology = topology;
-    for (const [name, { after, afterAny }] of topology.tasks) {
-      const wanted = topology.waiters.get(name)?.length ?? 0;
+    for (const { task, waiters } of topology.nodes.values()) {
+      const { after, afterAny } = task;
       const passed = after.length + afterAny.length === 0;
-      this.#gates.set(name, {
+      this.#gates.push({
         afterLeft: after.length,
         anyLeft: afterAny.length,
         anyFailed: false,
         winner: undefined,
-        wanted,
+        wanted: waiters.length,
         passed,
         ended: false,
       });
@@ -117,18 +126,18 @@ export class Gates {
   /** A skipped task, and an optional one that failed, hold nobody up: they only give no result. */
   end(name: string, ending: TaskEnding): Consequence[] {
     const consequences: Consequence[] = [];
-    const task = this.#topology.tasks.get(name) as Edges;
-    const waiters = this.#topology.waiters.get(name) ?? [];
-    const own = this.#gate(name);
+    const node = this.#node(name);
+    const { task, waiters } = node;
+    const own = this.#gateOf(node);
     own.ended = true;
     if (!own.passed) this.#abandon(task, consequences);
 
-    const isIndispensable =
-      waiters.length === 0 || waiters.some(({ task, any }) => !any && !this.#gate(task.name).ended);
+    const isIndispensable = waiters.length === 0 || waiters.some(({ node, any }) => !any && !this.#gateOf(node).ended);
     if (ending === "failed" && !task.optional && isIndispensable) return [{ type: "fail_graph", task: name }];
 
-    for (const { task: waiter, any } of waiters) {
-      const gate = this.#gate(waiter.name);
+    for (const { node, any } of waiters) {
+      const waiter = node.task;
+      const gate = this.#gateOf(node);
       if (gate.passed) continue;
       if (!any) gate.afterLeft--;
       else if (gate.winner === undefined) this.#candidateEnded(waiter, name, ending, consequences);
@@ -165,6 +174,14 @@ export class Gates {
   }
 
   #gate(name: string): Gate {
-    return this.#gates.get(name) as Gate;
+    return this.#gateOf(this.#node(name));
+  }
+
+  #gateOf({ place }: Node<Edges>): Gate {
+    return this.#gates[place] as Gate;
+  }
+
+  #node(name: string): Node<Edges> {
+    return this.#topology.nodes.get(name) as Node<Edges>;
   }
 }
