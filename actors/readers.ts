@@ -21,14 +21,15 @@ export class Readers implements TreeSource {
   }
 
   /** The run's state once it has ended or paused. A run that moves to another owner is followed there. */
-  async settled(id: string): Promise<RunState> {
+  settled(id: string): Promise<RunState> {
+    const follow = (): Promise<RunState> =>
+      new Promise((settled, failed) => this.follow(id, { settled, failed }).catchUp());
     const actor = this.#supervisor.actorOf(id);
-    if (actor) {
-      const reason = await actor.left;
+    if (!actor) return follow();
+    return actor.left.then((reason) => {
       if (!reason) return actor.journal.state;
-      if (!(reason instanceof Superseded)) throw reason;
-    }
-    return new Promise((settled, failed) => this.follow(id, { settled, failed }).catchUp());
+      return reason instanceof Superseded ? follow() : Promise.reject(reason);
+    });
   }
 
   /** The run's events, and its children's. Nothing is read from the store until `follower.catchUp()`. */

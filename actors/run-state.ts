@@ -2,8 +2,8 @@ import { type CallStage, type CallTransition, type Effect, initialCallStage } fr
 import type { ErrorInfo } from "../machines/error.ts";
 import type { CallResult, Created, Encoded, Entry, Question, StepStatus, TransitionEntry } from "./entries.ts";
 import { type Asked, Family } from "./family.ts";
-import { skipped } from "./skipped.ts";
 import { advance, NEW_STANDING, type Standing } from "./standing.ts";
+import { marksOf } from "./step-marks.ts";
 import { TaskResults } from "./task-results.ts";
 import { addUsage, NO_USAGE, type Usage } from "./usage.ts";
 
@@ -24,6 +24,8 @@ export interface Call {
   result: CallResult | undefined;
 }
 
+const NOTHING: ReadonlyMap<string, never> = new Map<string, never>();
+
 /** The fold of a run's journal. Only `apply` changes it. */
 export class RunState {
   readonly id: string;
@@ -32,10 +34,8 @@ export class RunState {
   updatedAt: number;
   output: Encoded | undefined;
   error: ErrorInfo | undefined;
-  readonly receipts = new Map<string, Receipt>();
-  readonly records = new Map<string, unknown>();
-  readonly calls = new Map<string, Call>();
-  readonly questions = new Map<string, Asked>();
+  /** One for each step, in the order in which they began. */
+  readonly receipts: Receipt[] = [];
   usage: Usage = NO_USAGE;
   modelMs = 0;
   toolMs = 0;
@@ -53,6 +53,10 @@ export class RunState {
   /** Time spent RUNNING before the latest change of status. */
   #ranMs = 0;
   stopping: Extract<Entry, { type: "run.stopping" }> | undefined;
+  // Made on first use: a run that waits for its first reply has nothing in any of them.
+  #records: Map<string, unknown> | undefined;
+  #calls: Map<string, Call> | undefined;
+  #questions: Map<string, Asked> | undefined;
   #family: Family | undefined;
   #tasks: TaskResults | undefined;
 
@@ -77,8 +81,21 @@ export class RunState {
     return parent ? [...parent.path, agent] : [agent];
   }
 
+  get records(): ReadonlyMap<string, unknown> {
+    return this.#records ?? NOTHING;
+  }
+
+  get calls(): ReadonlyMap<string, Call> {
+    return this.#calls ?? NOTHING;
+  }
+
+  get questions(): ReadonlyMap<string, Asked> {
+    return this.#questions ?? NOTHING;
+  }
+
   get family(): Family {
-    this.#family ??= new Family(this.questions);
+    this.#questions ??= new Map();
+    this.#family ??= new Family(this.#questions);
     return this.#family;
   }
 
@@ -99,6 +116,10 @@ export class RunState {
   /** Its own and its children's, as far as they have ended or paused. */
   get totalUsage(): Usage {
     return this.hasChildren ? addUsage(this.usage, this.family.usage) : this.usage;
+  }
+
+  receiptOf(step: string): Receipt | undefined {
+    return this.receipts.find(({ name }) => name === step);
   }
 
   runningMs(now: number): number {
@@ -129,26 +150,27 @@ export class RunState {
     if (!("error" in entry)) return;
     this.error = entry.error;
     const status = entry.type === "run.failed" ? "FAILED" : "CANCELLED";
-    for (const receipt of this.receipts.values()) {
-      if (isUnfinished(receipt)) this.receipts.set(receipt.name, { ...receipt, status });
+    for (const receipt of this.receipts) {
+      if (isUnfinished(receipt)) this.#file({ ...receipt, status });
     }
   }
 
   #note(entry: Entry): void {
     switch (entry.type) {
       case "step.skipped":
-        this.receipts.set(entry.step, skipped(entry.step).receipt);
+        this.#file(marksOf(entry.step).skippedReceipt);
         break;
       case "step.started":
-        this.receipts.set(entry.step, { name: entry.step, status: "RUNNING", durationMs: this.#spentIn(entry.step) });
+        this.#file({ name: entry.step, status: "RUNNING", durationMs: this.#spentIn(entry.step) });
         break;
       case "step.finished": {
         const receipt = { name: entry.step, status: entry.status, durationMs: this.#spentIn(entry.step) + entry.ms };
-        this.receipts.set(entry.step, entry.note === undefined ? receipt : { ...receipt, note: entry.note });
+        this.#file(entry.note === undefined ? receipt : { ...receipt, note: entry.note });
         break;
       }
       case "recorded":
-        this.records.set(entry.key, entry.value);
+        this.#records ??= new Map();
+        this.#records.set(entry.key, entry.value);
         this.recoveries = 0;
         if (!entry.model) break;
         this.usage = addUsage(this.usage, entry.model.usage);
@@ -161,7 +183,8 @@ export class RunState {
       case "call.waiting":
       case "call.lost":
         if (!this.#move(entry.call, entry.question.tool, entry.type)) break;
-        this.questions.set(entry.question.id, { question: entry.question, call: entry.call });
+        this.#questions ??= new Map();
+        this.#questions.set(entry.question.id, { question: entry.question, call: entry.call });
         this.recoveries = 0;
         break;
       case "call.answered": {
@@ -210,7 +233,7 @@ export class RunState {
         this.stopping = entry;
         break;
       case "discarded":
-        this.records.delete(entry.key);
+        this.#records?.delete(entry.key);
         this.discards++;
         break;
       case "run.steered":
@@ -220,7 +243,7 @@ export class RunState {
       case "run.retried":
         this.retries++;
         this.retryAt = entry.retryAt;
-        this.receipts.clear();
+        this.receipts.length = 0;
         break;
       case "run.recovered":
         this.recoveries++;
@@ -232,13 +255,21 @@ export class RunState {
   #closeTask(task: string, cancelled: boolean): void {
     const call = this.calls.get(task);
     if (!call) return;
-    if (call.stage.name === "unknown") this.questions.delete(unknownOutcomeId(task, call.attempts));
+    if (call.stage.name === "unknown") this.#questions?.delete(unknownOutcomeId(task, call.attempts));
     this.#move(task, call.tool, "call.finished");
-    if (!cancelled) call.open = undefined;
+    if (cancelled) return;
+    call.open = undefined;
+    // The result is among the tasks'. All that can still be asked of the call is the idempotency key that it inherited.
+    if (call.firstRun === undefined) this.#calls?.delete(task);
+  }
+
+  #file(receipt: Receipt): void {
+    const place = this.receipts.findIndex(({ name }) => name === receipt.name);
+    this.receipts[place < 0 ? this.receipts.length : place] = receipt;
   }
 
   #spentIn(step: string): number {
-    return this.receipts.get(step)?.durationMs ?? 0;
+    return this.receiptOf(step)?.durationMs ?? 0;
   }
 
   /** Gives nothing back if the call's machine does not allow the move. */
@@ -253,7 +284,8 @@ export class RunState {
     const stage = call.stage.after(transition);
     if (!stage) return undefined;
     call.stage = stage;
-    this.calls.set(id, call);
+    this.#calls ??= new Map();
+    this.#calls.set(id, call);
     return call;
   }
 }

@@ -81,7 +81,7 @@ export function toRun(state: RunState, codec: Codec): Run {
     pending: state.open().map(({ question }) => toPending(question, state, codec)),
     unknownEffects: stage.final ? unknownEffectsOf(state, codec) : [],
     usage: { ...state.totalUsage, own: { ...usage } },
-    steps: Array.from(state.receipts.values(), (receipt) => ({ ...receipt })),
+    steps: state.receipts.map((receipt) => ({ ...receipt })),
     timing: { modelMs: state.modelMs, toolMs: state.toolMs, frameworkMs: state.frameworkMs },
   };
   if (state.output !== undefined) run.output = codec.decode(state.output);

@@ -124,14 +124,15 @@ export class Scheduler implements Behaviour<Message> {
   #assign(job: Job, worker: Worker): void {
     this.#running++;
     this.#free[++worker.load]?.push(worker);
-    if (job.suspect) this.#suspectRunning = true;
+    const { id, suspect } = job;
+    if (suspect) this.#suspectRunning = true;
     worker.assign(job, () => {
       this.#running--;
       const peers = this.#free[worker.load];
       peers?.splice(peers.indexOf(worker), 1);
       this.#free[--worker.load]?.push(worker);
-      if (job.suspect) this.#nextSuspect();
-      if (this.#queue.length > 0) this.#actor.send({ type: "slot.freed", id: job.id });
+      if (suspect) this.#nextSuspect();
+      if (this.#queue.length > 0) this.#actor.send({ type: "slot.freed", id });
       this.onFreeSlot?.();
     });
   }

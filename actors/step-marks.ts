@@ -1,19 +1,24 @@
 import type { StepEntry } from "./entries.ts";
 
-/** All that a skipped step leaves behind. */
-interface Skipped {
-  readonly entry: StepEntry;
-  readonly receipt: { readonly name: string; readonly status: "SKIPPED"; readonly durationMs: 0 };
+/** What a step leaves behind that is the same in every run. */
+interface StepMarks {
+  readonly started: StepEntry;
+  readonly skipped: StepEntry;
+  readonly skippedReceipt: { readonly name: string; readonly status: "SKIPPED"; readonly durationMs: 0 };
 }
 
-const byStep = new Map<string, Skipped>();
+const byStep = new Map<string, StepMarks>();
 
-/** Most runs skip most steps, so all runs share one entry and one receipt for each. */
-export function skipped(step: string): Skipped {
-  let shared = byStep.get(step);
-  if (!shared) {
-    shared = { entry: { type: "step.skipped", step }, receipt: { name: step, status: "SKIPPED", durationMs: 0 } };
-    byStep.set(step, shared);
+/** All runs share these, so that a skipped step costs a run two pointers. */
+export function marksOf(step: string): StepMarks {
+  let marks = byStep.get(step);
+  if (!marks) {
+    marks = {
+      started: { type: "step.started", step },
+      skipped: { type: "step.skipped", step },
+      skippedReceipt: { name: step, status: "SKIPPED", durationMs: 0 },
+    };
+    byStep.set(step, marks);
   }
-  return shared;
+  return marks;
 }

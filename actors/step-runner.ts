@@ -3,8 +3,8 @@ import type { Outcome } from "../machines/handlers.ts";
 import type { Encoded, StepStatus } from "./entries.ts";
 import type { Journal } from "./journal.ts";
 import { elapsedMs, type RunContext } from "./run-context.ts";
-import { skipped } from "./skipped.ts";
 import type { Additions, BaseState, Program, Step, StepResult } from "./step.ts";
+import { marksOf } from "./step-marks.ts";
 import { WAITING } from "./waiting.ts";
 
 /** Nothing, for "on to the next step", or the end of the walk. */
@@ -50,12 +50,12 @@ export class StepRunner {
       return { type: "done", output: this.#context.codec.encode(this.#state.output, "The run's output") };
     }
 
-    const { receipts, records } = this.#journal.state;
-    const receipt = receipts.get(step.name);
+    const { records } = this.#journal.state;
+    const receipt = this.#journal.state.receiptOf(step.name);
     let startedAt: number | undefined;
     try {
       if ((this.#skipping && !step.always) || step.applies?.(this.#state) === false) {
-        if (!receipt) this.#journal.add(skipped(step.name).entry);
+        if (!receipt) this.#journal.add(marksOf(step.name).skipped);
         return undefined;
       }
       if (!step.derived && records.has(this.#recordKey(step))) {
@@ -64,7 +64,7 @@ export class StepRunner {
         );
       }
       if (receipt?.status !== "SUCCEEDED") {
-        this.#journal.add({ type: "step.started", step: step.name });
+        this.#journal.add(marksOf(step.name).started);
         startedAt = performance.now();
       }
       const result = step.run(this.#state, this.#context);

@@ -1,11 +1,22 @@
 import { type Address, type Behaviour, type Parent, startActor } from "./actor.ts";
 
 /** A place on a worker, held by one piece of work. */
-export interface Slot {
+export class Slot {
   /** The parent for the work's own actor. */
   readonly worker: Parent;
+  #onRelease: (() => void) | undefined;
+
+  constructor(worker: Parent, onRelease: () => void) {
+    this.worker = worker;
+    this.#onRelease = onRelease;
+  }
+
   /** May be called more than once. */
-  release(): void;
+  release(): void {
+    const onRelease = this.#onRelease;
+    this.#onRelease = undefined;
+    onRelease?.();
+  }
 }
 
 /** A run or a task that waits for a worker. */
@@ -40,15 +51,7 @@ export class Worker implements Behaviour<Message> {
   }
 
   assign(job: Job, onRelease: () => void): void {
-    let held = true;
-    const slot: Slot = {
-      worker: this.#actor,
-      release() {
-        if (!held) return;
-        held = false;
-        onRelease();
-      },
-    };
+    const slot = new Slot(this.#actor, onRelease);
     const start = (): void => {
       try {
         job.start(slot);

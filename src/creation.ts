@@ -33,7 +33,8 @@ export interface ChildOptions {
 /** Ids begin with the time, so that a store's index grows at one end. */
 export function newRunId(): string {
   const random = randomUUID();
-  return `run_${Date.now().toString(36)}${random.slice(0, 8)}${random.slice(-12)}`;
+  // Joined, because a template would keep its pieces, and the whole UUID, for as long as the id.
+  return ["run_", Date.now().toString(36), random.slice(0, 8), random.slice(-12)].join("");
 }
 
 /** A request as a journal's first entry, and the reason to reject it if there is one. */

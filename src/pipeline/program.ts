@@ -106,7 +106,7 @@ function checkParts(run: RunState, agent: AgentDefinition): void {
     if (tool === searchToolName(agent.toolbox.all)) continue;
     throw new TroupeError("UNKNOWN_TOOL", gone("tool", tool));
   }
-  for (const receipt of run.receipts.values()) {
+  for (const receipt of run.receipts) {
     if (!isUnfinished(receipt) || agent.steps.some(({ name }) => name === receipt.name)) continue;
     throw new TroupeError("UNKNOWN_STEP", gone("step", receipt.name));
   }

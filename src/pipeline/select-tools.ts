@@ -1,4 +1,4 @@
-import { Offer } from "../tools/offer.ts";
+import { type Demand, Offer } from "../tools/offer.ts";
 import { toText } from "../tools/result.ts";
 import type { AgentStep, PipelineState } from "./state.ts";
 
@@ -8,20 +8,23 @@ export const selectTools: AgentStep = {
   derived: true,
   applies: ({ agent }) => agent.toolbox.all.size > 0,
   run(state) {
-    const { agent, scopes, settings, toolServices } = state;
+    const { agent, scopes, toolServices } = state;
     const catalog = toolServices.catalogOf(agent.toolbox);
     const select = (): Partial<PipelineState> => {
       const { permits } = state;
       if (permits) return { tools: [...catalog.shelfFor(scopes).tools].filter(permits).map(({ spec }) => spec) };
-      const offer = new Offer(catalog, { scopes, settings, query: () => queryOf(state) });
+      const offer = new Offer(catalog, demandOf(state));
       return { offer, tools: offer.first };
     };
     return catalog.preparing ? catalog.preparing.then(select) : select();
   },
 };
 
-/** What the tools offered should be relevant to. */
-function queryOf({ input, intent }: PipelineState): string[] {
-  const { text } = toText(input);
-  return intent === undefined ? [text] : [intent, text];
+/** It lasts as long as the run, so it takes only what it needs of the state. */
+function demandOf({ scopes, settings, input, intent }: PipelineState): Demand {
+  const query = (): string[] => {
+    const { text } = toText(input);
+    return intent === undefined ? [text] : [intent, text];
+  };
+  return { scopes, settings, query };
 }

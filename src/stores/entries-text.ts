@@ -1,5 +1,5 @@
 import { type Entry, FORMAT_VERSION } from "../../actors/entries.ts";
-import { skipped } from "../../actors/skipped.ts";
+import { marksOf } from "../../actors/step-marks.ts";
 import type { Written } from "../../actors/store.ts";
 import { messageOf, TroupeError } from "../../machines/error.ts";
 
@@ -13,7 +13,7 @@ export function toText(entries: readonly Written[]): string {
 export function fromText<Item extends Written>(id: string, text: string): Item[] {
   try {
     const items: unknown = JSON.parse(text);
-    const toEntry = (item: Item | string): Written => (typeof item === "string" ? skipped(item).entry : item);
+    const toEntry = (item: Item | string): Written => (typeof item === "string" ? marksOf(item).skipped : item);
     const entries = Array.isArray(items) ? items.map(toEntry) : undefined;
     if (entries?.every((entry) => typeof entry?.type === "string")) return entries as Item[];
     throw new Error("it is not a list of entries");

@@ -7,7 +7,7 @@ export class Watchers {
   }
 
   add(id: string, listener: () => void): () => void {
-    this.#listeners.set(id, [...(this.#listeners.get(id) ?? []), listener]);
+    this.#listeners.set(id, (this.#listeners.get(id) ?? []).concat(listener));
     return () => {
       const others = this.#listeners.get(id)?.filter((other) => other !== listener);
       if (others?.length) this.#listeners.set(id, others);
