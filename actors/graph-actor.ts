@@ -55,7 +55,7 @@ class GraphActor implements Behaviour<Message> {
   readonly #actor: Address<Message>;
   /** A task is here only from when it is first needed until it ends. */
   readonly #tasks = new Map<string, GraphTask>();
-  readonly #ready = new TinyQueue<GraphTask>([], (a, b) => b.plan.priority - a.plan.priority || a.arrival - b.arrival);
+  readonly #ready = new TinyQueue<GraphTask>([], (a, b) => b.priority - a.priority || a.arrival - b.arrival);
   /** Tasks that are queued for a worker or under way. */
   readonly #busy = new Set<GraphTask>();
   readonly #paused = new Set<GraphTask>();
@@ -198,7 +198,7 @@ class GraphActor implements Behaviour<Message> {
     const context = this.#context;
     const { id, inputs, plan, whole } = task;
     if (context.run.stopping) return WAITING;
-    if (!context.run.tasks.started.has(id)) {
+    if (!context.run.tasks.hasStarted(id)) {
       if (!whole && plan.when && !(await plan.when(inputs, context))) return { status: "skipped" };
       context.add({ type: "task.started", task: id, winner: whole ? undefined : this.#gates.winnerFor(id) });
     }

@@ -59,6 +59,7 @@ export class GraphTask {
   failure: ErrorInfo | undefined;
   /** Nothing needs its result any more. */
   unwanted = false;
+  readonly priority: number;
   /** Its place among the ready tasks of the same priority. */
   arrival = 0;
   startedAt = 0;
@@ -69,6 +70,7 @@ export class GraphTask {
   constructor(plan: TaskPlan, inputs: TaskInputs, whole?: GraphTask) {
     this.plan = plan;
     this.id = inputs.id;
+    this.priority = plan.priority;
     this.inputs = inputs;
     this.whole = whole;
   }
@@ -83,7 +85,7 @@ export class GraphTask {
   /** A function needs a worker. A child run queues for its own. */
   whenSeated(context: RunContext, start: () => void): void {
     if ("request" in this.plan.work) return start();
-    this.seat = new Seat(context.host.scheduler, context.jobFor(this.id, this.plan.priority));
+    this.seat = new Seat(context.host.scheduler, context.jobFor(this.id, this.priority));
     this.seat.request(start);
   }
 

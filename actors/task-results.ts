@@ -22,14 +22,25 @@ export interface EndedTask {
 
 /** The fold of a run's entries about its graph's tasks. */
 export class TaskResults {
-  /** For each task that has started, the first of its `afterAny` to succeed. */
-  readonly started = new Map<string, string | undefined>();
+  /** For each task that has started, the first of its `afterAny` to succeed. One that succeeds with none is let go. */
+  readonly #started = new Map<string, string | undefined>();
   /** In the order in which they ended. */
   readonly ended = new Map<string, EndedTask>();
 
   apply(entry: TaskEntry): void {
-    if (entry.type === "task.started") this.started.set(entry.task, entry.winner);
-    else if (!this.ended.has(entry.task)) this.ended.set(entry.task, entry);
+    const { task } = entry;
+    if (entry.type === "task.started") return void this.#started.set(task, entry.winner);
+    if (this.ended.has(task)) return;
+    this.ended.set(task, entry);
+    if (entry.status === "succeeded" && this.winnerFor(task) === undefined) this.#started.delete(task);
+  }
+
+  hasStarted(task: string): boolean {
+    return this.#started.has(task) || this.ended.get(task)?.status === "succeeded";
+  }
+
+  winnerFor(task: string): string | undefined {
+    return this.#started.get(task);
   }
 
   /** A copy of what the task gave. One that fanned out gave the list of what its items did. */

@@ -61,7 +61,7 @@ function viewOf(run: RunState, name: string, after: string[], afterAny: string[]
       ? "cancelled"
       : isPaused(run, name)
         ? "paused"
-        : run.tasks.started.has(name)
+        : run.tasks.hasStarted(name)
           ? "running"
           : "blocked";
   const view: { -readonly [Key in keyof TaskView]: TaskView[Key] } = {

@@ -37,7 +37,7 @@ function inputsOf(
   const { work } = plan.topology.tasks.get(name) ?? {};
   if (!work)
     throw new TroupeError("GRAPH_CHANGED", `Graph "${origin.created.agent}" no longer has the task "${name}".`);
-  if (!origin.tasks.started.has(name))
+  if (!origin.tasks.hasStarted(name))
     throw new TroupeError(
       "UNKNOWN_TASK",
       `Task "${name}" of run "${origin.id}" never started, so it has no stored inputs.`,

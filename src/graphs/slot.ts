@@ -83,7 +83,7 @@ export function locateTask(run: RunState, id: string): { name: string; inputs: T
   if (!after || (place !== undefined && value === undefined)) {
     throw new TroupeError("UNKNOWN_TASK", `Run "${run.id}" has no task "${id}". Its tasks are listed in run.tasks.`);
   }
-  const winner = run.tasks.started.get(name);
+  const winner = run.tasks.winnerFor(name);
   const from = winner === undefined ? after : [...after, winner];
   return { name, inputs: { id, from, item: value === undefined ? undefined : { index, value } } };
 }
