@@ -8,7 +8,8 @@ const PASSWORD = "s3cret/p@ss";
 const LOGIN = { NATS_USER: "worker", NATS_PASSWORD: PASSWORD };
 // The permissions that docs/nats.md gives a worker.
 const newNamespace = sharedNatsServer(`authorization { users = [{ user: worker, password: "${PASSWORD}", permissions {
-  publish: ["troupe.>", "$JS.API.STREAM.>", "$JS.API.CONSUMER.>", "$JS.ACK.>"]
+  publish: ["troupe.>", "$JS.ACK.>", "$JS.API.CONSUMER.>",
+    "$JS.API.STREAM.INFO.*", "$JS.API.STREAM.CREATE.*", "$JS.API.STREAM.PURGE.*", "$JS.API.STREAM.MSG.>"]
   subscribe: ["troupe.>", "_INBOX.>", "$SRV.>"]
   allow_responses: true
 } }] }`);
