@@ -84,6 +84,11 @@ export class Journal {
     return this.#position;
   }
 
+  /** What `position` will be once all that has been added is stored, unless another writer comes between. */
+  get positionAhead(): number {
+    return this.#position + this.#added - this.#told;
+  }
+
   /** From now on, a later claim or an ending breaks this journal. */
   own(owner: JournalOwner): void {
     this.#owner = owner;

@@ -167,11 +167,9 @@ export class RunContext {
       this.#text.add(event.text);
     }
     const { bus, store } = this.host;
-    if (!store.relay && !bus.isHeard(this.run.id)) return;
-    this.#journal.afterStored(() => {
-      bus.live(addressed(event, this.run));
-      store.relay?.(this.run.id, { position: this.#journal.position, event });
-    });
+    // At once, ahead of the entries before it: the append that stores those may also end the run, and its readers.
+    store.relay?.(this.run.id, { position: this.#journal.positionAhead, event }, this.run.created.parent?.root);
+    if (bus.isHeard(this.run.id)) this.#journal.afterStored(() => bus.live(addressed(event, this.run)));
   }
 
   /** Tells readers to drop the text so far, if there is any. */

@@ -103,8 +103,8 @@ export interface StoreConnection {
   list(query: RunQuery): Promise<{ ids: string[]; cursor?: string }>;
   /** Calls back soon after another connection appends to the journal. */
   watch(id: string, listener: () => void, onRelayed?: (relayed: Relayed) => void): () => void;
-  /** Passes a live event on to other connections' watchers, on a store that can. */
-  relay?(id: string, relayed: Relayed): void;
+  /** Passes a live event on to other connections' watchers, on a store that can. A child names its `root` run. */
+  relay?(id: string, relayed: Relayed, root?: string): void;
   readonly sharedQueue?: SharedQueue;
   /** Offers due runs that have no live owner, until the connection closes. Resolves after the first round. */
   offerWork(taker: Taker): Promise<void>;
@@ -112,6 +112,8 @@ export interface StoreConnection {
   /** The time until which this connection's lease is sure to be in force. */
   readonly leasedUntil: number;
   renewLease(): Promise<void>;
+  /** The runtime is about to close: from now on, an outage is not waited out. */
+  hurry?(): void;
   /** Gives up the lease at once. Others see this owner as `gone` only once `effects`, if given, has settled. */
   close(effects?: Promise<unknown>): Promise<void>;
 }

@@ -240,6 +240,7 @@ export class Supervisor implements Host, JournalHost {
     }
     clearTimeout(timer);
     this.scheduler.halt();
+    this.store.hurry?.();
     await Promise.all(Array.from(this.#active.values(), (run) => run.handOver()));
   }
 

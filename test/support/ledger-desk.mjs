@@ -64,5 +64,5 @@ export function ledgerDesk(folder, faults = {}) {
     ledgerTool("reconciled", { reconcile: (_, { runId }) => (isPaid(runId) ? { result: "found" } : { retry: true }) }),
     ledgerTool("unsure", { reconcile() {} }),
   ];
-  return { desk: agent({ name: "desk", model, tools }), release };
+  return { desk: agent({ name: "desk", model, tools }), tools, release };
 }

@@ -4,7 +4,8 @@ import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { type AddressInfo, createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { afterAll, beforeAll } from "vitest";
+import { connect } from "nats";
+import { afterAll, beforeAll, onTestFinished, vi } from "vitest";
 import { natsServerBinary } from "../../scripts/nats-binary.ts";
 
 export async function freePort() {
@@ -42,8 +43,11 @@ export async function natsServer(moreConfig = "") {
   await start();
   return {
     url: `nats://127.0.0.1:${port}`,
+    port,
     start,
     kill,
+    freeze: () => child?.kill("SIGSTOP"),
+    thaw: () => child?.kill("SIGCONT"),
     remove: () => kill().then(() => rmSync(folder, { recursive: true, force: true })),
   };
 }
@@ -57,4 +61,26 @@ export function sharedNatsServer(moreConfig = "") {
   }, 120_000);
   afterAll(() => server?.remove());
   return () => ({ servers: server.url, namespace: `test${++namespaces}` });
+}
+
+/** Three servers that replicate, named by their place in `nodes`. They are removed when the test ends. */
+export async function natsCluster() {
+  const ports = await Promise.all([freePort(), freePort(), freePort()]);
+  const routes = ports.map((port) => `"nats://127.0.0.1:${port}"`);
+  const nodes = await Promise.all(
+    ports.map((port, name) =>
+      natsServer(`server_name: "${name}"\ncluster { name: test, listen: 127.0.0.1:${port}, routes: [${routes}] }`),
+    ),
+  );
+  onTestFinished(async () => void (await Promise.all(nodes.map((node) => node.remove()))));
+  const servers = nodes.map(({ url }) => url);
+
+  async function streamInfo(stream: string) {
+    const nats = await connect({ servers });
+    const manager = await nats.jetstreamManager({ checkAPI: false, timeout: 1000 });
+    return manager.streams.info(stream).finally(() => nats.close());
+  }
+  const leaderOf = (stream: string) =>
+    vi.waitUntil(async () => nodes[(await streamInfo(stream).catch(() => {}))?.cluster?.leader], { timeout: 30_000 });
+  return { nodes, servers, streamInfo, leaderOf };
 }

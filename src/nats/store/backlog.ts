@@ -26,6 +26,10 @@ export class Backlog {
     return this.#counting.now();
   }
 
+  get isEmpty(): boolean {
+    return this.#queued <= 0;
+  }
+
   holds(count: number): boolean {
     const waiting = this.#queued + this.#expected.size;
     // An old count would turn runs away from a queue that the workers have emptied.

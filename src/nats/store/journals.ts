@@ -4,7 +4,7 @@ import type { Head, Page, Summary, Written } from "../../../actors/store.ts";
 import { TroupeError } from "../../../machines/error.ts";
 import { fromText, toText } from "../../stores/entries-text.ts";
 import { tokenOf } from "../connect.ts";
-import { apiCode, type Link } from "./link.ts";
+import { apiCode, type Link, staleAnswer } from "./link.ts";
 
 /** Names the append, and begins with its writer. */
 export const APPEND = "Troupe-Append";
@@ -91,10 +91,13 @@ export class Journals {
         ).seq;
       } catch (error) {
         if (apiCode(error) !== WRONG_LAST_SEQUENCE) throw error;
+        // A conflict with nothing to show for it would pass for a journal that has vanished.
+        if (((await this.#last(id))?.seq ?? 0) === head) throw staleAnswer();
+        if (!isRepeat) return undefined;
         // The try that went unanswered may be the very thing that this one conflicts with.
-        return isRepeat
-          ? (await this.#messagesAfter(id, head)).find((message) => message.header.get(APPEND) === name)?.seq
-          : undefined;
+        const later = await this.#messagesAfter(id, head);
+        if (later.length === 0) throw staleAnswer();
+        return later.find((message) => message.header.get(APPEND) === name)?.seq;
       }
     });
     if (next === undefined) return undefined;

@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { LRUCache } from "lru-cache";
 import type { JsMsg } from "nats";
 import type { Head } from "../../../actors/store.ts";
 import { Chore } from "./chore.ts";
@@ -17,6 +18,9 @@ const BATCH = 1000;
 /** How often a run that nobody owns is looked at, to see whether its hint is still true. */
 const QUEUED_CHECK_MS = 60_000;
 const PAUSED_CHECK_MS = 3_600_000;
+/** After how many looks a queued run is woken again, although its wake-up may be among those still waiting. */
+const REWAKE_CHECKS = 30;
+const MAX_REWOKEN_KEPT = 100_000;
 /** How long a listing waits for the index to take in the appends before it. */
 const MAX_INDEX_WAIT_MS = 2000;
 
@@ -41,6 +45,11 @@ export interface KeeperParts {
 export class Keeper {
   readonly #link: Link;
   readonly #parts: KeeperParts;
+  /** By a summary's append, when this keeper first and last woke its run again. */
+  readonly #rewoken = new LRUCache<Head, { first: number; last: number }>({
+    maxSize: MAX_REWOKEN_KEPT,
+    sizeCalculation: () => 1,
+  });
   #following: Chore | undefined;
   #checking: Chore | undefined;
 
@@ -123,15 +132,29 @@ export class Keeper {
       return reminder.ack();
     }
     const { owner, dueAt } = label.summary;
+    const { checkMs } = this.#link;
     if (owner !== undefined) {
-      const period = Math.floor(Date.now() / this.#link.checkMs);
-      if ((await leases.presenceOf(owner)) !== "live") await queue.wake(label, String(period));
-      return reminder.nak(this.#link.checkMs);
+      if ((await leases.presenceOf(owner)) === "live") this.#rewoken.delete(since);
+      else await this.#wakeAgain(label);
+      // The last quarter is for the reminder to be pulled.
+      return reminder.nak(Math.ceil(checkMs * 0.75));
     }
-    if (dueAt === 0) return reminder.nak(QUEUED_CHECK_MS);
     const waitMs = (dueAt ?? Number.POSITIVE_INFINITY) - Date.now();
-    if (waitMs <= 0) await queue.wake(label);
-    reminder.nak(waitMs <= 0 ? QUEUED_CHECK_MS : Math.min(waitMs + 1, PAUSED_CHECK_MS));
+    if (waitMs > 0) return reminder.nak(Math.min(waitMs + 1, PAUSED_CHECK_MS));
+    // A worker that read from a server that was behind may have used up the wake-up without taking the run.
+    const checks = reminder.info.redeliveryCount;
+    if (dueAt !== 0 || (checks > 1 && (queue.isEmpty || checks % REWAKE_CHECKS === 0))) await this.#wakeAgain(label);
+    reminder.nak(Math.min(checkMs * 3 * checks, QUEUED_CHECK_MS));
+  }
+
+  /** Less and less often, so that the queue does not fill with wake-ups while no worker has the run's agent. */
+  async #wakeAgain(label: Label): Promise<void> {
+    const { checkMs } = this.#link;
+    const now = Date.now();
+    const { first = now, last = now } = this.#rewoken.get(label.since) ?? {};
+    if (now - last < last - first) return;
+    await this.#parts.queue.wake(label, String(Math.floor(now / checkMs)));
+    this.#rewoken.set(label.since, { first, last: now });
   }
 }
 

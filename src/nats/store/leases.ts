@@ -66,7 +66,7 @@ export class Leases {
   /** Effects that are still under way get a moment to end. After that this owner is only ever silent. */
   async leave(effects: Promise<unknown> | undefined): Promise<void> {
     await this.#heartbeat.stop();
-    await this.#write({ until: 0, gone: !effects });
+    await this.#link.persist(() => this.#write({ until: 0, gone: !effects }));
     if (!effects) return;
     const ended = await Promise.race([effects.then(() => true), sleep(LINGER_MS, false, { ref: false })]);
     if (ended) await this.#write({ until: 0, gone: true });

@@ -3,6 +3,7 @@ import {
   type ConnectionOptions,
   createInbox,
   ErrorCode,
+  Events,
   type JetStreamClient,
   type JetStreamManager,
   type JsMsg,
@@ -23,12 +24,17 @@ const RETRY_DELAY_MS = 100;
 const NO_MESSAGE = 10037;
 /** How a pull ends when the consumer has no messages, or none that others have not asked for. */
 const NOTHING_MORE: ReadonlySet<unknown> = new Set([404, 408]);
-/** JetStream is between leaders, or has not come up yet. */
-const UNAVAILABLE: ReadonlySet<unknown> = new Set([10004, 10005, 10008, 10009, 10118]);
+/** JetStream is between leaders, has not come up yet, or (10164) has yet to settle another append to the journal. */
+const UNAVAILABLE: ReadonlySet<unknown> = new Set([10004, 10005, 10008, 10009, 10118, 10164]);
 const UNANSWERED: ReadonlySet<unknown> = new Set(["TIMEOUT", "503", "DISCONNECT", "408"]);
 
 export function apiCode(error: unknown): number | undefined {
   return (error as NatsError)?.api_error?.err_code;
+}
+
+/** For an answer that cannot be the latest, as from a server that has just gained or lost the lead. It is asked for again. */
+export function staleAnswer(): Error {
+  return new NatsError("JetStream's answer is out of date", ErrorCode.Timeout);
 }
 
 function isPassing(error: unknown): boolean {
@@ -48,7 +54,11 @@ export class Link {
   readonly checkMs: number;
   /** No more work is taken, and nothing is tried twice. */
   closing = false;
-  readonly #outageMs: number;
+  /** How long a request is made again for. */
+  outageMs: number;
+  /** Called when the connection is back. What was published meanwhile has been missed. */
+  onReconnect: (() => void) | undefined;
+  #isDown = false;
 
   constructor(
     nats: NatsConnection,
@@ -64,17 +74,19 @@ export class Link {
     this.owner = owner;
     this.log = log;
     this.checkMs = Math.ceil(leaseMs / 3);
-    this.#outageMs = outageMs;
+    this.outageMs = outageMs;
+    void this.#followStatus();
   }
 
   /** Makes a request again until it is answered, or the outage has gone on too long. */
   async persist<Result>(request: (isRepeat: boolean) => Promise<Result>): Promise<Result> {
     for (let since: number | undefined; ; await sleep(RETRY_DELAY_MS * (1 + Math.random()))) {
       try {
+        this.#checkUp();
         return await request(since !== undefined);
       } catch (error) {
         since ??= Date.now();
-        if (!isPassing(error) || this.closing || Date.now() - since > this.#outageMs) throw error;
+        if (!isPassing(error) || this.closing || Date.now() - since >= this.outageMs) throw error;
       }
     }
   }
@@ -100,6 +112,7 @@ export class Link {
    * nobody would see those until their acknowledgement was overdue.
    */
   async pull(stream: string, consumer: string, most: number): Promise<JsMsg[]> {
+    this.#checkUp();
     const messages: JsMsg[] = [];
     const reply = createInbox((this.nats as { options?: ConnectionOptions }).options?.inboxPrefix);
     const inbox = this.nats.subscribe(reply, { max: most });
@@ -129,4 +142,18 @@ export class Link {
       "background work on NATS failed, and will be tried again",
     );
   };
+
+  /** The client drops what is sent while it reconnects, so such a request could only time out. */
+  #checkUp(): void {
+    if (this.#isDown) throw new NatsError("no connection to NATS", ErrorCode.Disconnect);
+  }
+
+  async #followStatus(): Promise<void> {
+    for await (const { type } of this.nats.status()) {
+      if (type === Events.Disconnect) this.#isDown = true;
+      if (type !== Events.Reconnect) continue;
+      this.#isDown = false;
+      this.onReconnect?.();
+    }
+  }
 }

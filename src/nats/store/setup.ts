@@ -1,29 +1,31 @@
 import { AckPolicy, type ConsumerConfig, nanos, RetentionPolicy, type StreamConfig } from "nats";
 import { FORMAT_VERSION } from "../../../actors/entries.ts";
 import { TroupeError } from "../../../machines/error.ts";
-import { apiCode, type Link } from "./link.ts";
+import { apiCode, type Link, staleAnswer } from "./link.ts";
 
 /** How long the record of an owner that has stopped is kept. */
 const LEASE_RECORD_MS = 30 * 86_400_000;
 const DESCRIPTION = `Troupe, format version ${FORMAT_VERSION}`;
-const STREAM_NOT_FOUND = 10059;
-const CONSUMER_NOT_FOUND = 10014;
+/** No such stream, and no such consumer. */
+const NOT_FOUND: ReadonlySet<unknown> = new Set([10059, 10014]);
+/** How many refusals to make something are put down to another worker's making it. */
+const MAX_REFUSALS = 5;
 
 /** Makes the streams that are missing. One that exists is left as its operator has set it up. */
 export async function ensureStreams(link: Link, replicas: number): Promise<void> {
   const { prefix, journals, index, work, leases } = link.layout;
-  const ensure = (config: Partial<StreamConfig> & { name: string }): Promise<void> =>
-    link.persist(async () => {
-      const { config: found } = await link.manager.streams.info(config.name).catch((error) => {
-        if (apiCode(error) !== STREAM_NOT_FOUND) throw error;
-        return link.manager.streams.add({ ...config, description: DESCRIPTION, num_replicas: replicas });
-      });
-      if (found.description === DESCRIPTION) return;
-      throw new TroupeError(
-        "STORE_FORMAT",
-        `The stream ${config.name} is marked "${found.description ?? ""}", and this Troupe reads "${DESCRIPTION}".`,
-      );
-    });
+  const ensure = async (config: Partial<StreamConfig> & { name: string }): Promise<void> => {
+    const { config: found } = await findOrMake(
+      link,
+      () => link.manager.streams.info(config.name),
+      () => link.manager.streams.add({ ...config, description: DESCRIPTION, num_replicas: replicas }),
+    );
+    if (found.description === DESCRIPTION) return;
+    throw new TroupeError(
+      "STORE_FORMAT",
+      `The stream ${config.name} is marked "${found.description ?? ""}", and this Troupe reads "${DESCRIPTION}".`,
+    );
+  };
 
   // First and alone, so that a store of another format is refused untouched.
   await ensure({
@@ -51,16 +53,28 @@ export function ensureConsumer(
   name: string,
   config: Partial<ConsumerConfig>,
 ): Promise<unknown> {
-  return link.persist(() =>
-    link.manager.consumers.info(stream, name).catch((error) => {
-      if (apiCode(error) !== CONSUMER_NOT_FOUND) throw error;
-      const shared = {
-        durable_name: name,
-        ack_policy: AckPolicy.Explicit,
-        ack_wait: nanos(link.checkMs * 2),
-        max_ack_pending: -1,
-      };
-      return link.manager.consumers.add(stream, { ...shared, ...config });
-    }),
+  const shared = {
+    durable_name: name,
+    ack_policy: AckPolicy.Explicit,
+    ack_wait: nanos(link.checkMs * 2),
+    max_ack_pending: -1,
+  };
+  return findOrMake(
+    link,
+    () => link.manager.consumers.info(stream, name),
+    () => link.manager.consumers.add(stream, { ...shared, ...config }),
   );
+}
+
+/** When workers make the same thing at once, the server refuses some with one error or another. Those look again. */
+function findOrMake<Info>(link: Link, find: () => Promise<Info>, make: () => Promise<Info>): Promise<Info> {
+  let refusals = 0;
+  return link.persist(async () => {
+    try {
+      return await find();
+    } catch (error) {
+      if (!NOT_FOUND.has(apiCode(error))) throw error;
+    }
+    return make().catch((error) => Promise.reject(++refusals > MAX_REFUSALS ? error : staleAnswer()));
+  });
 }

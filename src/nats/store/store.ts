@@ -22,6 +22,7 @@ import { Keeper, needsWorker } from "./keeper.ts";
 import { layoutOf } from "./layout.ts";
 import { Leases } from "./leases.ts";
 import { Link, REQUEST_TIMEOUT_MS } from "./link.ts";
+import { Relay } from "./relay.ts";
 import { RunIndex } from "./run-index.ts";
 import { ensureStreams } from "./setup.ts";
 import { WorkQueue } from "./work-queue.ts";
@@ -74,6 +75,7 @@ class NatsStoreConnection implements StoreConnection {
   readonly #index: RunIndex;
   readonly #queue: WorkQueue;
   readonly #changes: Changes;
+  readonly #relay: Relay;
   readonly #keeper: Keeper;
 
   constructor(link: Link) {
@@ -83,6 +85,7 @@ class NatsStoreConnection implements StoreConnection {
     this.#index = new RunIndex(link, this.#journals);
     this.#queue = new WorkQueue(link);
     this.#changes = new Changes(link);
+    this.#relay = new Relay(link);
     this.#keeper = new Keeper(link, {
       journals: this.#journals,
       index: this.#index,
@@ -128,11 +131,17 @@ class NatsStoreConnection implements StoreConnection {
   }
 
   watch(id: string, listener: () => void, onRelayed?: (relayed: Relayed) => void): () => void {
-    return this.#changes.watch(id, listener, onRelayed);
+    const unwatch = this.#changes.watch(id, listener);
+    if (!onRelayed) return unwatch;
+    const stopHearing = this.#relay.hear(id, onRelayed);
+    return () => {
+      unwatch();
+      stopHearing();
+    };
   }
 
-  relay(id: string, relayed: Relayed): void {
-    this.#changes.relay(id, relayed);
+  relay(id: string, relayed: Relayed, root?: string): void {
+    this.#relay.send(id, relayed, root);
   }
 
   offerWork(taker: Taker): Promise<void> {
@@ -145,6 +154,10 @@ class NatsStoreConnection implements StoreConnection {
 
   renewLease(): Promise<void> {
     return this.#leases.renew();
+  }
+
+  hurry(): void {
+    this.#link.outageMs = 0;
   }
 
   async close(effects?: Promise<unknown>): Promise<void> {

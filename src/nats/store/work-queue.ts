@@ -49,6 +49,10 @@ export class WorkQueue implements SharedQueue {
     return ahead;
   }
 
+  get isEmpty(): boolean {
+    return this.#backlog.isEmpty;
+  }
+
   holds(count: number): boolean {
     return this.#backlog.holds(count);
   }
