@@ -44,10 +44,7 @@ export async function runChild(context: RunContext, key: string, request: ChildR
     // An origin that was turned away, or never made, has no work to begin with.
     const forked =
       origin &&
-      (await host.executor
-        .fork(ref, origin, inheritance.budget)
-        .catch(unless("RUN_ENDED"))
-        .catch(unless("UNKNOWN_RUN")));
+      (await host.executor.fork(ref, origin, inheritance).catch(unless("RUN_ENDED")).catch(unless("UNKNOWN_RUN")));
     return forked ?? host.executor.call(ref, request, inheritance);
   });
 }

@@ -50,7 +50,7 @@ export interface ChildExecutor {
   /** Starts the child, and gives it once it ends or pauses. */
   call(child: ChildRef, request: ChildRequest, inheritance: Inheritance): Promise<Run>;
   /** The same, for a child that begins with the work of the run `origin`. */
-  fork(child: ChildRef, origin: Origin, budget: Budget | undefined): Promise<Run>;
+  fork(child: ChildRef, origin: Origin, inheritance: Inheritance): Promise<Run>;
   answer(child: ChildRef, answers: ReadonlyMap<string, Encoded>): Promise<void>;
   wait(child: ChildRef): Promise<Run>;
   /** Gives the child once it has ended. One that does not exist yet never will. */

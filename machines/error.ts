@@ -21,6 +21,14 @@ export type ErrorCode =
   | "STORE_FAILED"
   | "STORE_FORMAT"
   | "UNREADABLE_RUN"
+  // Between processes.
+  | "AGENT_UNREACHABLE"
+  | "FORBIDDEN"
+  | "INVALID_REQUEST"
+  | "BODY_TOO_LARGE"
+  | "REPLY_TOO_LARGE"
+  | "EXCHANGE_EXPIRED"
+  | "TRANSPORT_FAILED"
   // Why a run ended as it did.
   | "QUEUE_FULL"
   | "INPUT_TOO_LARGE"

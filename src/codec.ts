@@ -49,6 +49,15 @@ export const codec: Codec = {
   },
 };
 
+/** An object in the codec's own form, as text to send to another process. */
+export function toRichText(value: object, what: string): string {
+  return (codec.encode(value, what) as unknown as { devalue: string }).devalue;
+}
+
+export function fromRichText(text: string): unknown {
+  return parse(text, REVIVERS);
+}
+
 /** For text that is known to be JSON, which saves parsing it and writing it again. */
 export function fromJson(json: string): Encoded {
   return { json } as unknown as Encoded;

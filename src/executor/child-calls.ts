@@ -17,14 +17,14 @@ export function childCalls(router: Router, supervisor: Supervisor): ChildExecuto
   return {
     isRemote: (agent) => router.isRemote(agent),
     check: (agent) => void (router.isRemote(agent) || supervisor.programFor(agent)),
-    call(child, { options: stepOptions, ...request }, { metadata: encoded, ...inherited }) {
+    call(child, { options: stepOptions, takesOver: _, ...request }, { metadata: encoded, ...inherited }) {
       const { id, parent, isFirst } = child;
       const metadata = codec.decode(encoded) as Record<string, unknown> | undefined;
       return homeOf(child).start({ ...request, ...inherited, id, parent, isFirst, stepOptions, metadata }).settled;
     },
-    async fork(child, origin, budget) {
+    async fork(child, origin, { budget, scopes = [] }) {
       const { id, parent, isFirst } = child;
-      const request = { id, parent, isFirst, budget, repeatEffects: origin.repeatEffects };
+      const request = { id, parent, isFirst, budget, maxScopes: scopes, repeatEffects: origin.repeatEffects };
       return (await homeOf(child).fork(origin.id, request)).settled;
     },
     answer: (child, answers) => homeOf(child).answerChild(child, answers),

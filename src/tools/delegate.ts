@@ -2,6 +2,7 @@ import { z } from "zod";
 import type { Attempt } from "../../actors/attempt.ts";
 import { childRunId, runChild } from "../../actors/children.ts";
 import type { Encoded } from "../../actors/entries.ts";
+import type { RunEvent } from "../../actors/events.ts";
 import type { Run } from "../../actors/run.ts";
 import type { RunContext } from "../../actors/run-context.ts";
 import { WAITING, type Waiting } from "../../actors/waiting.ts";
@@ -59,7 +60,8 @@ export async function delegate(
   const conversation = isHandoff
     ? setting.conversation?.().filter(({ role }: Message) => role !== "system")
     : undefined;
-  const stopRelaying = isHandoff && context.hasReaders ? relayText(childRunId(context.run, id), context) : undefined;
+  const stopRelaying =
+    isHandoff && context.hasReaders ? relayText(childRunId(context.run, id), agent, context) : undefined;
   const request = { agent, input, takesOver: isHandoff || undefined, options: childOptions(setting, conversation) };
   const child = await runChild(context, id, request).finally(stopRelaying);
   if (child === WAITING) return WAITING;
@@ -75,14 +77,17 @@ export async function delegate(
 }
 
 /** Whoever has taken over speaks for the run, so the run's own readers get that text as it is written. */
-function relayText(childId: string, context: RunContext): () => void {
-  return context.host.bus.subscribe(childId, {
-    fact() {},
-    live(event) {
-      if (event.type === "text.delta") context.emit({ type: "text.delta", text: event.text });
-      if (event.type === "text.reset") context.resetText();
-    },
-  });
+function relayText(id: string, agent: string, context: RunContext): () => unknown {
+  const { bus, executor } = context.host;
+  const relay = (event: RunEvent): void => {
+    if (event.runId !== id) return;
+    if (event.type === "text.delta") context.emit({ type: "text.delta", text: event.text });
+    if (event.type === "text.reset") context.resetText();
+  };
+  if (!executor.isRemote(agent)) return bus.subscribe(id, { fact() {}, live: relay });
+  const branch = executor.branch({ id, agent }, { push: relay, end() {} });
+  // The result may overtake the last of the text.
+  return () => branch.level()?.then(() => branch.stop());
 }
 
 function describeFailure({ agent, status, error, unknownEffects }: Run): string {
