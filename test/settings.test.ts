@@ -22,7 +22,7 @@ test("options override troupe.config.json, which overrides the defaults, and all
 test.each([
   ['{"wrokers": 3}', "wrokers"],
   ['{"workers": "3"}', "workers"],
-  ['{"workers": 0}', "workers"],
+  ['{"workers": -1}', "workers"],
   ['{"workers": 3,}', "JSON"],
   ["[]", "object"],
 ])("the config %s is refused, naming the file and the cause", async (text, cause) => {
