@@ -53,6 +53,24 @@ test("a stopping worker hands a slow run to the next", async () => {
   expect(await client).toMatchObject({ code: 0, stdout: "Done.\n" });
 });
 
+test("a worker serves remote callers, with only the scopes that it grants", async () => {
+  const flags = natsFlags();
+  const script = `[paying(5), { text: "Over." }]`;
+  const remote = `import { remoteAgent } from "troupe"; export default remoteAgent({ name: "desk" });`;
+  const desk = project({ "desk.ts": agentFile(script, `scopes: ["pay"],`), "remote.ts": remote }, LOGIN);
+  const call = () => desk.troupe("run", "remote.ts", "Pay", "--scope", "pay", ...flags);
+  const stingy = desk.begin("worker", "desk.ts", ...flags);
+  await stingy.shows("Ready");
+  expect(await call()).toMatchObject({ code: 0, stdout: "Over.\n" });
+  expect(desk.ledger()).toEqual([]);
+  stingy.child.kill("SIGTERM");
+  await stingy.ended;
+
+  await desk.begin("worker", "desk.ts", "--scope", "pay", ...flags).shows("Ready");
+  expect(await call()).toMatchObject({ code: 0, stdout: "Over.\n" });
+  expect(desk.ledger()).toHaveLength(1);
+});
+
 test("a printed command leads to the same namespace, without the URL's password", async () => {
   const flags = natsFlags();
   const withLogin = flags.with(1, flags[1].replace("//", `//worker:${encodeURIComponent(PASSWORD)}@`));

@@ -34,12 +34,13 @@ export async function withRuntime<Result>(
   flags: StoreFlags,
   agents: readonly Runnable[],
   work: (runtime: Runtime) => Promise<Result>,
+  serving?: { readonly scopes: readonly string[] | undefined },
 ): Promise<Result> {
   checkNatsFlags(flags);
   const workers = workersOf(flags);
   const nats = await natsOptionsOf(flags);
-  const store = nats && (await import("../nats/index.ts")).natsStore(nats);
-  const runtime = await createRuntime({ agents, store, storePath: flags.store, workers });
+  const parts = nats && (await import("./nats-parts.ts")).natsParts(nats, agents, serving);
+  const runtime = await createRuntime({ agents, ...parts, storePath: flags.store, workers });
   try {
     return await work(runtime);
   } finally {

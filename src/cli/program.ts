@@ -57,7 +57,11 @@ export function createProgram(exit: (code: number) => void): Command {
     .option("--for <pending>", "which item --values, --result or --error answers (default: the only one of its kind)")
     .option("--answers <json>", "answers of any kind, by pending id");
 
-  agentCommand("worker <file>", "take runs of the file's agents until stopped", () => import("./commands/worker.ts"));
+  agentCommand(
+    "worker <file>",
+    "take runs of the file's agents until stopped",
+    () => import("./commands/worker.ts"),
+  ).option("--scope <scope>", "with --nats, a scope that remote callers may ask for; may be repeated", repeated);
 
   storeCommand("runs", "list stored runs, newest first", () => import("./commands/runs.ts"))
     .option("--status <status>", "only runs with this status, such as paused")

@@ -1,4 +1,5 @@
 import { TroupeError } from "../../../machines/error.ts";
+import type { Runtime } from "../../runtime.ts";
 import { loadAgents } from "../agent-file.ts";
 import { EXIT, exitCodeOfSignal } from "../exit.ts";
 import { onSignal } from "../interrupt.ts";
@@ -8,7 +9,13 @@ import { note, oneLine, print, toJson } from "../terminal.ts";
 /** An idle runtime lets its process end, so a timer holds it. */
 const HOLD_MS = 3_600_000;
 
-export async function main(file: string, flags: StoreFlags): Promise<number> {
+interface WorkerFlags extends StoreFlags {
+  readonly scope?: readonly string[];
+}
+
+export async function main(file: string, flags: WorkerFlags): Promise<number> {
+  if (flags.scope && flags.nats === undefined)
+    throw new TroupeError("INVALID_OPTION", "--scope is for remote callers, and goes with --nats URL.");
   const agents = await loadAgents(file);
   if (workersOf(flags) === 0)
     throw new TroupeError("INVALID_OPTION", "With 0 workers this would take no run. Pass --workers 1 or more.");
@@ -25,12 +32,13 @@ export async function main(file: string, flags: StoreFlags): Promise<number> {
   });
   setInterval(() => {}, HOLD_MS);
 
-  await withRuntime(flags, agents, async (runtime) => {
-    const names = agents.map(({ name }) => name);
+  const work = async (runtime: Runtime): Promise<void> => {
+    const names = agents.filter(({ kind }) => kind !== "remote").map(({ name }) => name);
     if (flags.json) print(toJson({ agents: names }));
     else note(`Ready for runs of ${oneLine(names.join(", "))}.`);
     await stopped;
     note(`Stopping: runs get ${runtime.settings.drainMs} ms to finish, and are then handed over.`, "yellow");
-  });
+  };
+  await withRuntime(flags, agents, work, { scopes: flags.scope });
   return EXIT.succeeded;
 }
