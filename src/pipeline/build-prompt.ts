@@ -1,3 +1,4 @@
+import { messagesOf } from "../memory/short-term/layers.ts";
 import type { ContentPart, Message } from "../models/model.ts";
 import { toText } from "../tools/result.ts";
 import { modelOf } from "./select-model.ts";
@@ -11,7 +12,7 @@ export const buildPrompt: AgentStep = {
     const format = formatInstruction(state);
     const system = own && format ? `${own}\n\n${format}` : own || format;
     const messages: Message[] = system ? [{ role: "system", content: system }] : [];
-    return { messages: messages.concat(requestOf(state)) };
+    return { messages: messages.concat(messagesOf(state), requestOf(state)) };
   },
 };
 

@@ -3,6 +3,7 @@ import type { Step } from "../../actors/step.ts";
 import type { Budget } from "../../actors/usage.ts";
 import type { RetryPolicy } from "../../machines/handlers.ts";
 import type { StepOptions } from "../creation.ts";
+import type { Layers } from "../memory/short-term/layers.ts";
 import type { FallbackChains } from "../models/fallback.ts";
 import type { Message, Model, ToolSpec } from "../models/model.ts";
 import type { ModelChoice } from "../models/resolve.ts";
@@ -75,7 +76,7 @@ export interface Beginning<Definition> extends RunInfo {
 }
 
 /** What the steps of one run build up. A step never changes it, but returns what it adds. */
-export interface PipelineState extends Beginning<AgentDefinition> {
+export interface PipelineState extends Beginning<AgentDefinition>, Layers {
   readonly model: Model | undefined;
   /** What the run is meant to do, in words, if a step has worked that out. Tools are picked for it too. */
   readonly intent: string | undefined;
