@@ -57,7 +57,7 @@ export interface AgentOptions<Input = unknown, Output = string> {
   readonly timeoutMs?: number;
   /** After this many calls the model must answer without tools. */
   readonly maxToolCalls?: number;
-  /** The most tokens that one request to the model may hold. */
+  /** The most tokens that one request to the model may hold. By default, two thirds of the model's window. */
   readonly contextBudget?: number;
   /** Changes to the pipeline, applied in order. */
   readonly steps?: readonly StepEdit[];

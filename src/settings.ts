@@ -18,6 +18,8 @@ const modelSettingsSchema = z
     maxConcurrent: count,
     /** Requests start evenly spaced, at no more than this rate. */
     requestsPerMinute: z.number().min(0.001),
+    /** The most tokens that the model can hold, in place of the price list's figure. */
+    contextWindow: count.min(2),
     /** In dollars for a million tokens, in place of the price list's. */
     prices: z.strictObject({ input: price, output: price, cachedInput: price.optional() }),
   })
@@ -62,6 +64,8 @@ const settingsSchema = z.strictObject({
   maxModelRetryDelayMs: durationMs.default(60_000),
   /** The longest that one request to any model may take. It is above the limit of `openai()`, which knows more. */
   modelTimeoutMs: durationMs.default(900_000),
+  /** The most tokens that a model is taken to hold when its window is not known. */
+  contextWindow: count.min(2).default(128_000),
   /** Limits and prices for single models, by id. */
   models: z.record(z.string(), modelSettingsSchema).default({}),
   /** Up to this many usable tools are offered whole. With more, a run gets the relevant ones and a search tool. */

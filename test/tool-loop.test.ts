@@ -103,13 +103,13 @@ describe("limits", () => {
     expect(results()).toEqual([expect.stringMatching(/timed out after 5 ms/)]);
   });
 
-  test("a request over contextBudget fails before it is sent", async () => {
+  test("a result that is too large for contextBudget is shortened", async () => {
     const { runtime, desk, model } = await calling([returning("big", "word ".repeat(2000))], [{ name: "big" }], {
       contextBudget: 500,
     });
 
-    expect((await runtime.run(desk, "Go")).error?.code).toBe("CONTEXT_BUDGET_EXCEEDED");
-    expect(model.requests).toHaveLength(1);
+    expect((await runtime.run(desk, "Go")).output).toBe("Done.");
+    expect(model.requests[1]?.messages.at(-1)?.content).toMatch(/characters left out/);
   });
 });
 

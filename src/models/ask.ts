@@ -4,7 +4,7 @@ import { TroupeError, toTroupeError } from "../../machines/error.ts";
 import type { Settings } from "../settings.ts";
 import { checkBudget } from "./budget.ts";
 import { type Lane, laneOf } from "./lane.ts";
-import type { Message, Model, ModelReply, ModelRequest, ToolCall } from "./model.ts";
+import type { Message, Model, ModelReply, ModelRequest, TokenUsage, ToolCall } from "./model.ts";
 import { costUsdOf } from "./prices.ts";
 import { Recovery } from "./recovery.ts";
 
@@ -32,6 +32,7 @@ export async function askModel(
   first: Model,
   request: ModelRequest,
   voice?: Voice,
+  onUsage?: (usage: TokenUsage) => void,
 ): Promise<Reply> {
   const { log, run } = context;
   context.throwIfStopped();
@@ -72,12 +73,9 @@ export async function askModel(
     const reply = toReply(raw, model, key);
     if (!streamed && reply.text) voice?.say(reply.text);
     log.debug({ runId: run.id, model: model.id, reply }, "model reply");
-    context.add({
-      type: "recorded",
-      key,
-      value: reply,
-      model: { id: model.id, ms: elapsedMs(startedAt), usage: usageOf(raw, model, lane) },
-    });
+    const usage = usageOf(raw, model, lane);
+    context.add({ type: "recorded", key, value: reply, model: { id: model.id, ms: elapsedMs(startedAt), usage } });
+    onUsage?.(usage);
     return reply;
   }
 }

@@ -1,5 +1,5 @@
 import { estimateTokenCount } from "tokenx";
-import type { ContentPart, Message, ToolSpec } from "./model.ts";
+import type { Message, ToolSpec } from "./model.ts";
 
 /** What providers add around each message. */
 const TOKENS_PER_MESSAGE = 4;
@@ -9,44 +9,55 @@ const TOKENS_PER_ATTACHMENT = 1000;
 const MOST_TOKENS_PER_CHAR = 2;
 
 const toolTexts = new WeakMap<readonly ToolSpec[], string>();
+const estimates = new WeakMap<Message | readonly ToolSpec[], number>();
 
-/** Measures a conversation that only grows, reading each message once, and only if it may be near the budget. */
-export class TokenMeter {
-  #seen = 0;
-  #tokens = 0;
-  #unread: string[] = [];
-  #unreadChars = 0;
+/** An estimate. Messages never change, so each is read once. */
+export function tokensOf(message: Message): number {
+  return remembered(message, () => measure(message, estimateTokenCount));
+}
 
-  constructor(tools: readonly ToolSpec[]) {
-    if (tools.length === 0) return;
-    const text = toolTexts.get(tools) ?? JSON.stringify(tools);
+export function tokensOfAll(messages: readonly Message[]): number {
+  return messages.reduce((sum, message) => sum + tokensOf(message), 0);
+}
+
+export function tokensOfTools(tools: readonly ToolSpec[]): number {
+  return remembered(tools, () => estimateTokenCount(textOfTools(tools)));
+}
+
+/** The most that the estimate can be, found without reading any text. */
+export function mostTokensOf(message: Message): number {
+  return measure(message, mostTokensIn);
+}
+
+export function mostTokensOfTools(tools: readonly ToolSpec[]): number {
+  return mostTokensIn(textOfTools(tools));
+}
+
+function mostTokensIn(text: string): number {
+  return text.length * MOST_TOKENS_PER_CHAR;
+}
+
+function measure(message: Message, count: (text: string) => number): number {
+  let tokens = TOKENS_PER_MESSAGE;
+  if (typeof message.content === "string") tokens += count(message.content);
+  else for (const part of message.content) tokens += part.type === "text" ? count(part.text) : TOKENS_PER_ATTACHMENT;
+  if (message.role === "assistant" && message.toolCalls)
+    for (const call of message.toolCalls) tokens += count(call.name) + count(call.arguments);
+  return tokens;
+}
+
+function textOfTools(tools: readonly ToolSpec[]): string {
+  if (tools.length === 0) return "";
+  let text = toolTexts.get(tools);
+  if (text === undefined) {
+    text = JSON.stringify(tools);
     toolTexts.set(tools, text);
-    this.#add(text);
   }
+  return text;
+}
 
-  tokensIfOver(messages: readonly Message[], budget: number): number | undefined {
-    for (const message of messages.slice(this.#seen)) {
-      this.#tokens += TOKENS_PER_MESSAGE;
-      if (typeof message.content === "string") this.#add(message.content);
-      else for (const part of message.content) this.#addPart(part);
-      if (message.role === "assistant")
-        for (const call of message.toolCalls ?? []) this.#add(call.name + call.arguments);
-    }
-    this.#seen = messages.length;
-    if (this.#tokens + this.#unreadChars * MOST_TOKENS_PER_CHAR <= budget) return undefined;
-
-    for (const text of this.#unread.splice(0)) this.#tokens += estimateTokenCount(text);
-    this.#unreadChars = 0;
-    return this.#tokens > budget ? this.#tokens : undefined;
-  }
-
-  #addPart(part: ContentPart): void {
-    if (part.type === "text") this.#add(part.text);
-    else this.#tokens += TOKENS_PER_ATTACHMENT;
-  }
-
-  #add(text: string): void {
-    this.#unread.push(text);
-    this.#unreadChars += text.length;
-  }
+function remembered(key: Message | readonly ToolSpec[], estimate: () => number): number {
+  const tokens = estimates.get(key) ?? estimate();
+  estimates.set(key, tokens);
+  return tokens;
 }

@@ -1,6 +1,7 @@
 import type { RunContext } from "../../actors/run-context.ts";
 import type { ErrorInfo } from "../../machines/error.ts";
-import { askModel, recordedReply, type Voice } from "../models/ask.ts";
+import { askerFor } from "../memory/short-term/fit.ts";
+import { recordedReply, type Voice } from "../models/ask.ts";
 import type { Message, Model } from "../models/model.ts";
 import { faultIn, toMessage } from "./execute.ts";
 import type { OutputFormat } from "./output-format.ts";
@@ -56,12 +57,12 @@ export async function askForValue<Value>(context: RunContext, request: ValueRequ
     if (!reply) {
       voice?.reset();
       const asked = {
-        messages: fit ? fit(messages, []) : messages,
+        messages,
         tools: [],
         outputSchema: format.strictSchema,
         stream: voice && context.hasReaders,
       };
-      reply = await askModel(context, key, model, asked, voice);
+      reply = await askerFor(fit)(context, key, model, asked, voice);
     }
     const error = faultIn({ ...reply, toolCalls: [] });
     if (error) return fail(error);

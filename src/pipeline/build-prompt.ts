@@ -12,7 +12,7 @@ export const buildPrompt: AgentStep = {
     const format = formatInstruction(state);
     const system = own && format ? `${own}\n\n${format}` : own || format;
     const messages: Message[] = system ? [{ role: "system", content: system }] : [];
-    return { messages: messages.concat(messagesOf(state), requestOf(state)) };
+    return { messages: messages.concat(messagesOf(state, []), requestOf(state)) };
   },
 };
 

@@ -3,7 +3,8 @@ import type { RunContext } from "../../actors/run-context.ts";
 import { WAITING } from "../../actors/waiting.ts";
 import { type ErrorInfo, messageOf } from "../../machines/error.ts";
 import { codec } from "../codec.ts";
-import { askModel, type Reply, recordedReply } from "../models/ask.ts";
+import { askerFor } from "../memory/short-term/fit.ts";
+import { type Reply, recordedReply } from "../models/ask.ts";
 import type { Message, ToolCall, ToolSpec } from "../models/model.ts";
 import { callTools, isHandoff } from "../tools/batch.ts";
 import type { Request } from "../tools/clearance.ts";
@@ -26,6 +27,7 @@ export const execute: AgentStep = {
   async run(state, context) {
     const { agent, settings, fit } = state;
     const model = modelOf(state);
+    const ask = askerFor(fit);
     const messages = [...state.messages];
     const voice = voiceOf(state, context);
     let callsLeft = agent.maxToolCalls ?? settings.maxToolCalls;
@@ -38,12 +40,12 @@ export const execute: AgentStep = {
       steersRead = readSteers(context, turn, steersRead, messages, reply === undefined);
       const tools =
         reply || callsLeft <= 0 ? NO_TOOLS : (state.offer?.forTurn(state.tools, context.run) ?? state.tools);
-      reply ??= await askModel(
+      reply ??= await ask(
         context,
         key,
         model,
         {
-          messages: fit ? fit(messages, tools).slice() : messages.slice(),
+          messages: messages.slice(),
           tools,
           outputSchema: agent.parserModel ? undefined : agent.outputFormat?.strictSchema,
           stream: voice && context.hasReaders,

@@ -1,28 +1,22 @@
-import { TroupeError } from "../../machines/error.ts";
-import { TokenMeter } from "../models/tokens.ts";
+import { Allowance } from "../memory/short-term/allowance.ts";
+import { Fit } from "../memory/short-term/fit.ts";
+import type { Message, Model } from "../models/model.ts";
+import { modelOf } from "./select-model.ts";
 import type { AgentStep, PipelineState } from "./state.ts";
 
 export const fitContext: AgentStep = {
   name: "fit_context",
   derived: true,
-  applies: ({ agent }) => agent.contextBudget !== undefined,
-  run: (state) => ({ fit: fitFor(state) }),
+  run: (state) => ({ fit: fitFor(state, modelOf(state)) }),
 };
 
-export function fitFor({ agent, tools }: PipelineState): PipelineState["fit"] {
-  const budget = agent.contextBudget;
-  if (budget === undefined) return undefined;
-  let measured = tools;
-  let meter = new TokenMeter(tools);
-  return (messages, offered) => {
-    if (offered !== measured) meter = new TokenMeter(offered);
-    measured = offered;
-    const tokens = meter.tokensIfOver(messages, budget);
-    if (tokens === undefined) return messages;
-    throw new TroupeError(
-      "CONTEXT_BUDGET_EXCEEDED",
-      `The request has about ${tokens} tokens, over the contextBudget of ${budget} of agent "${agent.name}". ` +
-        "Raise the budget, or lower the tools' maxResultChars.",
-    );
-  };
+export function fitFor(state: PipelineState, model: Model): Fit {
+  const { agent, settings } = state;
+  return new Fit(agent.name, new Allowance(agent.contextBudget, model.id, settings), () => earlierTurnsOf(state));
+}
+
+/** In a conversation that has been handed over, each message of the user's begins a turn, and the last is the current one. */
+function earlierTurnsOf({ options: { conversation = [] } }: PipelineState): Message[][] {
+  const starts = conversation.flatMap(({ role }, index) => (role === "user" ? [index] : []));
+  return starts.slice(1).map((end, index) => conversation.slice(starts[index], end));
 }

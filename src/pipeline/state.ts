@@ -3,6 +3,7 @@ import type { Step } from "../../actors/step.ts";
 import type { Budget } from "../../actors/usage.ts";
 import type { RetryPolicy } from "../../machines/handlers.ts";
 import type { StepOptions } from "../creation.ts";
+import type { Fit } from "../memory/short-term/fit.ts";
 import type { Layers } from "../memory/short-term/layers.ts";
 import type { FallbackChains } from "../models/fallback.ts";
 import type { Message, Model, ToolSpec } from "../models/model.ts";
@@ -89,7 +90,7 @@ export interface PipelineState extends Beginning<AgentDefinition>, Layers {
   /** The prompt, and after `execute` the whole conversation. */
   readonly messages: readonly Message[];
   /** Makes a conversation fit the model, before each call. */
-  readonly fit: ((messages: readonly Message[], tools: readonly ToolSpec[]) => readonly Message[]) | undefined;
+  readonly fit: Fit | undefined;
   readonly output: unknown;
   /** The record of the reply that gave `output`, if a model did. */
   readonly answerKey: string | undefined;

@@ -61,7 +61,7 @@ async function plan(planner: Planner, state: PipelineState, context: RunContext)
     ],
     format,
     maxRepairs,
-    fit: fitFor(state),
+    fit: fitFor(state, model),
     faultOf: (intent) => faultInPlan(intent, roster, maxTasks),
     giveUp: (fault) => ({
       code: "INVALID_PLAN",

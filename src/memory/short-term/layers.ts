@@ -5,7 +5,7 @@ export interface Passage {
   readonly text: string;
 }
 
-/** What a prompt holds besides the instructions and the current turn. */
+/** What other steps find out for a prompt. */
 export interface Layers {
   /** What is known of the user. */
   readonly profile?: string | undefined;
@@ -15,16 +15,44 @@ export interface Layers {
   readonly passages: readonly Passage[];
 }
 
+const TITLES = {
+  profile: "What is known of the user",
+  summary: "A summary of the earlier conversation",
+  recalled: "Memories that may bear on the next message",
+  passages: "Passages from the knowledge base that may bear on the next message",
+};
+
+export type LayerName = keyof typeof TITLES;
+
+/** Layers are known by their messages, not their places, because users' steps may add to a prompt or reorder it. */
+const layers = new WeakMap<Message, { readonly name: LayerName; readonly data: unknown }>();
+
 /** What changes least comes first, because a provider's cache matches only the start of a request. */
-export function messagesOf({ profile, recalled, passages }: Layers): Message[] {
-  const messages: Message[] = [];
-  if (profile) messages.push(asData("What is known of the user", profile));
-  if (recalled.length > 0) messages.push(asData("Memories that may bear on the next message", recalled));
-  if (passages.length > 0) {
-    const cited = passages.map(({ source, text }) => ({ source, text }));
-    messages.push(asData("Passages from the knowledge base that may bear on the next message", cited));
-  }
-  return messages;
+export function messagesOf({ profile, recalled, passages }: Layers, past: readonly Message[]): readonly Message[] {
+  if (!profile && recalled.length + passages.length === 0) return past;
+  const cited = passages.map(({ source, text }) => ({ source, text }));
+  return [
+    ...(profile ? [layer("profile", profile)] : []),
+    ...past,
+    ...(recalled.length > 0 ? [layer("recalled", recalled)] : []),
+    ...(cited.length > 0 ? [layer("passages", cited)] : []),
+  ];
+}
+
+export function layer(name: LayerName, data: unknown): Message {
+  const message = asData(TITLES[name], data);
+  layers.set(message, { name, data });
+  return message;
+}
+
+export function isLayer(message: Message, name: LayerName): boolean {
+  return layers.get(message)?.name === name;
+}
+
+/** A layer without its worst item, or nothing if that was all of it. */
+export function thinned(message: Message): Message | undefined {
+  const { name, data } = layers.get(message) ?? {};
+  return name && Array.isArray(data) && data.length > 1 ? layer(name, data.slice(0, -1)) : undefined;
 }
 
 /** Others wrote it, so it never has the system's role, and as JSON it cannot pass for the end of itself. */
