@@ -68,6 +68,7 @@ export type ErrorCode =
   | "MODEL_BAD_REQUEST"
   | "MODEL_BAD_RESPONSE"
   | "MODEL_REFUSED"
+  | "EMBEDDER_FAILED"
   | "MODEL_FAILED";
 
 /** An error as it is stored, shown on a run and sent between processes. */

@@ -13,6 +13,7 @@ import type { Transport } from "./executor/transport.ts";
 import { defaultLogger, shieldLogger } from "./logger.ts";
 import { isAgent, isRemote, programsOf, register } from "./registry.ts";
 import type { Runnable } from "./runnable.ts";
+import { Collections } from "./search/collections.ts";
 import { resolveSettings, type Settings } from "./settings.ts";
 import * as shapes from "./shapes.ts";
 import { sqliteStore } from "./stores/sqlite/store.ts";
@@ -49,6 +50,7 @@ export interface Parts {
   readonly router: Router;
   readonly local: LocalExecutor;
   readonly health: HealthMonitor;
+  readonly collections: Collections;
   /** Takes no more work, and lets runs go on for up to `drainMs`. */
   drain(drainMs: number): Promise<void>;
   close(): Promise<void>;
@@ -69,7 +71,6 @@ export async function assemble(options: RuntimeOptions): Promise<Parts> {
     throw new TroupeError("INVALID_OPTION", message);
   }
   const health = new HealthMonitor(all.filter(isAgent), settings, log);
-  const programs = programsOf(agents, settings, new ToolServices(health, settings));
 
   const owner = randomUUID();
   const wire = await transport?.connect({ settings, log }).catch((error) => {
@@ -84,6 +85,8 @@ export async function assemble(options: RuntimeOptions): Promise<Parts> {
     throw error;
   });
   log.info({ owner, settings, agents: [...agents.keys()] }, "runtime started");
+  const collections = new Collections(connection, settings, log);
+  const programs = programsOf(agents, settings, new ToolServices(health, settings, collections));
   const supervisor = new Supervisor({ owner, store: connection, programs, codec, log, limits: settings, inspect });
   const local = new LocalExecutor(supervisor, settings);
   const router = new Router(local, new Map(wire && remotes.map(({ name }) => [name, wire.reach(name)])));
@@ -100,6 +103,7 @@ export async function assemble(options: RuntimeOptions): Promise<Parts> {
     keepAlive.close();
     health.close();
     await Promise.allSettled([wire?.close(), ...holds.map((release) => release())]);
+    collections.close();
     await connection.close(effects.size > 0 ? Promise.allSettled(effects) : undefined);
   }
 
@@ -117,5 +121,5 @@ export async function assemble(options: RuntimeOptions): Promise<Parts> {
       .catch(() => {});
     throw error;
   }
-  return { settings, agents, supervisor, router, local, health, drain, close };
+  return { settings, agents, supervisor, router, local, health, collections, drain, close };
 }

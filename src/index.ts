@@ -40,6 +40,8 @@ export { type RemoteAgentOptions, remoteAgent } from "./remote-agent.ts";
 export type { ForkOptions, ListOptions, RunOptions } from "./run-options.ts";
 export type { Runnable } from "./runnable.ts";
 export { createRuntime, type RunHandle, type Runtime, type RuntimeOptions } from "./runtime.ts";
+export type { Embedder } from "./search/embedder.ts";
+export { type OpenAIEmbedderOptions, openaiEmbedder } from "./search/openai-embedder.ts";
 export type { Settings } from "./settings.ts";
 export { type MemoryStoreOptions, memoryStore } from "./stores/memory.ts";
 export { sqliteStore } from "./stores/sqlite/store.ts";

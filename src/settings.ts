@@ -78,6 +78,10 @@ const settingsSchema = z.strictObject({
   healthTimeoutMs: durationMs.default(3000),
   /** The most that cached tool results may come to. The least recently used make way. */
   toolCacheBytes: count.default(32 * 2 ** 20),
+  /** How many searchable collections, such as one user's memories, are kept in memory. */
+  maxCollections: count.default(256),
+  /** About the most memory that they may hold together. The one in use stays, whatever its size. */
+  collectionBytes: count.default(2 ** 30),
   /** The level of the default logger, which writes to standard error. */
   logLevel: z.enum(["debug", "info", "warn", "error", "silent"]).default("warn"),
 });

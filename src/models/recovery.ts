@@ -5,7 +5,7 @@ import type { Lane } from "./lane.ts";
 import type { Model } from "./model.ts";
 
 /** Failures that the same request may well not meet again. */
-const TRANSIENT: ReadonlySet<ErrorCode> = new Set([
+export const TRANSIENT: ReadonlySet<ErrorCode> = new Set([
   "MODEL_RATE_LIMIT",
   "MODEL_UNAVAILABLE",
   "MODEL_TIMEOUT",
@@ -63,7 +63,7 @@ export class Recovery {
 }
 
 /** Jitter keeps runs that failed together from coming back together. It never undercuts what the provider asked. */
-function backoffMs(attempt: number, retryAfterMs: number | undefined, lane: Lane): number {
+export function backoffMs(attempt: number, retryAfterMs: number | undefined, lane: Pick<Lane, "retryDelayMs" | "maxRetryDelayMs">): number {
   const { retryDelayMs, maxRetryDelayMs } = lane;
   const jitter = Math.random();
   const waitMs =

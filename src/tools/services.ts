@@ -1,3 +1,4 @@
+import type { Collections } from "../search/collections.ts";
 import type { Settings } from "../settings.ts";
 import { Catalog } from "./catalog.ts";
 import type { HealthMonitor } from "./health.ts";
@@ -8,10 +9,12 @@ import type { Toolbox } from "./toolbox.ts";
 export class ToolServices {
   readonly health: HealthMonitor;
   readonly results: ResultCache;
+  readonly collections: Collections;
   readonly #settings: Settings;
   readonly #catalogs = new WeakMap<object, Catalog>();
 
-  constructor(health: HealthMonitor, settings: Settings) {
+  constructor(health: HealthMonitor, settings: Settings, collections: Collections) {
+    this.collections = collections;
     this.health = health;
     this.results = new ResultCache(settings.toolCacheBytes);
     this.#settings = settings;

@@ -1,0 +1,60 @@
+// Times searches of large collections on SQLite: npx tsx scripts/bench-search.ts
+
+import { mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { assemble } from "../src/assemble.ts";
+import type { Embedder } from "../src/search/embedder.ts";
+
+const BATCH = 1000;
+const SEARCHES = 40;
+
+let seed = 1;
+function random(): number {
+  seed = (seed * 48_271) % 2_147_483_647;
+  return seed / 2_147_483_647;
+}
+
+/** Words are as unevenly common as in real text: the commonest is in most records. */
+const sentence = (words: number): string =>
+  Array.from({ length: words }, () => `w${Math.floor(30_000 ** random())}`).join(" ");
+
+const embedder: Embedder = {
+  id: "random",
+  embed: async (texts) => texts.map(() => Array.from({ length: 1536 }, () => random() - 0.5)),
+};
+
+async function timeMs(work: () => Promise<unknown>): Promise<number> {
+  const start = performance.now();
+  await work();
+  return performance.now() - start;
+}
+
+async function measure(size: number, queries: Record<string, () => string>, using?: Embedder): Promise<void> {
+  const folder = mkdtempSync(join(tmpdir(), "troupe-search-"));
+  const options = { storePath: join(folder, "runs.db") };
+  const address = { kind: "memory", userId: "user", key: [] } as const;
+  const writer = await assemble(options);
+  for (let at = 0; at < size; at += BATCH) {
+    const records = Array.from({ length: BATCH }, (_, n) => ({ id: `${at + n}`, text: sentence(15), data: null }));
+    await writer.collections.of(address).put(records, { embedder: using });
+  }
+  await writer.close();
+
+  const reader = await assemble(options);
+  const search = (query: string): Promise<unknown> =>
+    reader.collections.of(address).search(query, { limit: 6, embedder: using });
+  console.log(`${size} records, ${using ? "hybrid" : "text"}: first load ${(await timeMs(() => search("w9"))).toFixed(0)} ms`);
+  for (const [name, query] of Object.entries(queries)) {
+    const times: number[] = [];
+    for (let n = 0; n < SEARCHES; n++) times.push(await timeMs(() => search(query())));
+    times.sort((a, b) => a - b);
+    console.log(`  ${name}: median ${times[SEARCHES / 2]?.toFixed(1)} ms, p90 ${times[SEARCHES * 0.9]?.toFixed(1)} ms`);
+  }
+  await reader.close();
+  rmSync(folder, { recursive: true });
+}
+
+const usual = { "8 words": () => sentence(8) };
+await measure(100_000, { ...usual, "the commonest words": () => "w1 w2 w3", "5,000 words": () => sentence(5000) });
+await measure(10_000, usual, embedder);

@@ -1,0 +1,220 @@
+import type { Log } from "../../actors/log.ts";
+import { type LogAddress, SharedLog } from "../../actors/shared-log.ts";
+import type { StoreConnection } from "../../actors/store.ts";
+import { isTroupeError } from "../../machines/error.ts";
+import { codec } from "../codec.ts";
+import { type Embedder, embed, type Vector } from "./embedder.ts";
+import type { LocalIndex } from "./local-index.ts";
+import { floatsIn, type Put, type RecordEntry, Records } from "./records.ts";
+import { shortened } from "./words.ts";
+
+/** How many records that lack a vector are embedded and stored at once. A search waits for one such batch at most. */
+const EMBED_BATCH = 256;
+/** A log is written anew once it has more obsolete entries than this, and than live ones. */
+const MAX_OBSOLETE = 256;
+
+export interface SearchRecord<Data> {
+  readonly id: string;
+  readonly text: string;
+  readonly data: Data;
+}
+
+export interface Hit<Data> extends SearchRecord<Data> {
+  /** From its ranks, above 0 and at most 1. It orders one search's hits, and says nothing across searches. */
+  readonly score: number;
+  /** The cosine similarity to the query, if the search used an embedder. */
+  readonly similarity: number | undefined;
+}
+
+export interface Change<Data> {
+  readonly put?: readonly SearchRecord<Data>[];
+  readonly delete?: readonly string[];
+}
+
+/** The latest records. */
+export interface View<Data> {
+  readonly size: number;
+  get(id: string): SearchRecord<Data> | undefined;
+  /** Oldest first. */
+  all(): SearchRecord<Data>[];
+}
+
+export interface Embedding {
+  readonly embedder?: Embedder | undefined;
+  readonly signal?: AbortSignal | undefined;
+}
+
+export interface SearchOptions extends Embedding {
+  readonly limit: number;
+  /** Leaves words out, so that hits come in the order of `similarity`. With no working embedder there are none. */
+  readonly byMeaningOnly?: boolean;
+}
+
+/** Records that every process on a store shares, and can search. Each call first reads what the others have written. */
+export class Collection<Data> {
+  readonly #shared: SharedLog<RecordEntry, Records>;
+  readonly #kind: string;
+  readonly #log: Log;
+  #index: LocalIndex | undefined;
+
+  constructor(store: StoreConnection, address: LogAddress, log: Log) {
+    this.#shared = new SharedLog(store, address, () => new Records());
+    this.#kind = address.kind;
+    this.#log = log;
+  }
+
+  /** About how much memory it holds. */
+  get bytes(): number {
+    return this.#shared.state.bytes;
+  }
+
+  async get(id: string): Promise<SearchRecord<Data> | undefined> {
+    return viewOf<Data>(await this.#shared.refresh()).get(id);
+  }
+
+  /** Oldest first. */
+  async all(): Promise<SearchRecord<Data>[]> {
+    return viewOf<Data>(await this.#shared.refresh()).all();
+  }
+
+  /** Adds records, or replaces those with the same ids. */
+  put(records: readonly SearchRecord<Data>[], embedding?: Embedding): Promise<void> {
+    return this.change(() => ({ put: records }), embedding);
+  }
+
+  /** The text stays in the store's log for a while. To be rid of it, `erase`. */
+  delete(ids: readonly string[]): Promise<void> {
+    return this.change(() => ({ delete: ids }));
+  }
+
+  /** Deletes and then puts, atomically, what `decide` makes of the latest records. It may be called several times. */
+  async change(decide: (latest: View<Data>) => Change<Data>, { embedder, signal }: Embedding = {}): Promise<void> {
+    let vectors = new Map<string, Vector>();
+    if (embedder) {
+      // Readers wait while the log decides, so the embedder is asked beforehand. A search makes up for what this misses.
+      const { put = [] } = decide(viewOf(await this.#shared.refresh()));
+      vectors = await vectorsOf(put, embedder, signal);
+    }
+    await this.#write((records) => {
+      const { put = [], delete: ids = [] } = decide(viewOf(records));
+      const deleted = ids.filter((id) => records.byId.has(id)).map((id) => ({ type: "record.deleted" as const, id }));
+      const puts = put.map(({ id, text, data }): Put => {
+        const old = records.byId.get(id);
+        const kept = old?.text === text ? old.vectors : [];
+        const encoded = codec.encode(data, `The data of record "${id}"`);
+        return withVector({ type: "record.put", id, text, data: encoded, vectors: kept }, vectors.get(text));
+      });
+      return [...deleted, ...puts];
+    });
+  }
+
+  /** Writes the log anew without these records, or any deleted or replaced before. Gives those that it took out. */
+  async erase(predicate: (record: SearchRecord<Data>) => boolean): Promise<SearchRecord<Data>[]> {
+    let erased: SearchRecord<Data>[] = [];
+    await this.#shared.replace((records) => {
+      erased = viewOf<Data>(records).all().filter(predicate);
+      const ids = new Set(erased.map(({ id }) => id));
+      return [...records.byId.values()].filter(({ id }) => !ids.has(id));
+    });
+    this.release();
+    return erased;
+  }
+
+  /** Best first. If the embedder fails, or many records have none of its vectors yet, it warns and goes by text alone. */
+  async search(query: string, { limit, byMeaningOnly, embedder, signal }: SearchOptions): Promise<Hit<Data>[]> {
+    const text = shortened(query).trim();
+    const { byId } = await this.#shared.refresh();
+    if (this.#index?.records !== this.#shared.state) this.release();
+    if (byId.size === 0 || text === "") return [];
+    const vector = embedder && (await this.#vectorFor(text, embedder, signal));
+    const { LocalIndex } = await import("./local-index.ts");
+    if (this.#index?.records !== this.#shared.state) this.release();
+    this.#index ??= new LocalIndex(this.#shared.state);
+    return this.#index
+      .find(byMeaningOnly ? undefined : text, vector, limit)
+      .map(({ put, ...ranking }) => ({ ...recordOf<Data>(put), ...ranking }));
+  }
+
+  /** Gives every record a vector of this embedder's. */
+  async embedAll(embedder: Embedder, signal?: AbortSignal): Promise<void> {
+    const [first] = (await this.#shared.refresh()).byId.values();
+    const [sample] = await embed(embedder, first ? [first.text] : [], signal);
+    for (let before = Infinity; sample; ) {
+      const left = await this.#embedSome(sample.space, embedder, signal);
+      if (left === 0 || left >= before) return;
+      before = left;
+    }
+  }
+
+  /** Frees the index. The next search builds it again. */
+  release(): void {
+    this.#index?.close();
+    this.#index = undefined;
+  }
+
+  async #vectorFor(query: string, embedder: Embedder, signal: AbortSignal | undefined): Promise<Vector | undefined> {
+    const fields = { collection: this.#kind, embedder: embedder.id };
+    try {
+      const [vector] = (await embed(embedder, [query], signal)) as [Vector];
+      const left = await this.#embedSome(vector.space, embedder, signal);
+      if (left === 0) return vector;
+      this.#log.warn({ ...fields, left }, "searching by text alone until every record has a vector from this embedder");
+    } catch (error) {
+      if (signal?.aborted || !isTroupeError(error)) throw error;
+      // A provider's message may quote the text, so logs get only the code.
+      this.#log.warn({ ...fields, code: error.code }, "searching by text alone, since embedding failed");
+    }
+    return undefined;
+  }
+
+  /** Embeds one batch of the records that lack a vector, and says how many were left out. */
+  async #embedSome(space: string, embedder: Embedder, signal: AbortSignal | undefined): Promise<number> {
+    const lacking = this.#shared.state.lacking(space);
+    if (lacking.length === 0) return 0;
+    const batch = lacking.slice(0, EMBED_BATCH);
+    const vectors = await vectorsOf(batch, embedder, signal);
+    await this.#write(({ byId }) =>
+      batch.flatMap(({ id, text }) => {
+        // Meanwhile it may have been erased, changed or embedded by another.
+        const now = byId.get(id);
+        return now?.text === text && !floatsIn(now, space) ? [withVector(now, vectors.get(text))] : [];
+      }),
+    );
+    return lacking.length - batch.length;
+  }
+
+  async #write(decide: (records: Records) => RecordEntry[]): Promise<void> {
+    const { obsolete, byId } = await this.#shared.decide(decide);
+    if (obsolete > Math.max(MAX_OBSOLETE, byId.size)) await this.#shared.replace((latest) => [...latest.byId.values()]);
+  }
+}
+
+async function vectorsOf(
+  records: readonly { text: string }[],
+  embedder: Embedder,
+  signal: AbortSignal | undefined,
+): Promise<Map<string, Vector>> {
+  const texts = [...new Set(records.map(({ text }) => text))];
+  // Providers refuse an empty text, and a very long one.
+  const vectors = await embed(embedder, texts.map((text) => shortened(text) || " "), signal);
+  return new Map(texts.map((text, at) => [text, vectors[at] as Vector]));
+}
+
+function withVector(put: Put, vector: Vector | undefined): Put {
+  return vector ? { ...put, vectors: [...put.vectors.filter(({ space }) => space !== vector.space), vector] } : put;
+}
+
+function recordOf<Data>({ id, text, data }: Put): SearchRecord<Data> {
+  return { id, text, data: codec.decode(data) as Data };
+}
+
+function viewOf<Data>({ byId }: Records): View<Data> {
+  return {
+    size: byId.size,
+    get(id) {
+      const put = byId.get(id);
+      return put && recordOf(put);
+    },
+    all: () => Array.from(byId.values(), recordOf<Data>),
+  };
+}
