@@ -44,7 +44,9 @@ async function measure(size: number, queries: Record<string, () => string>, usin
   const reader = await assemble(options);
   const search = (query: string): Promise<unknown> =>
     reader.collections.of(address).search(query, { limit: 6, embedder: using });
-  console.log(`${size} records, ${using ? "hybrid" : "text"}: first load ${(await timeMs(() => search("w9"))).toFixed(0)} ms`);
+  console.log(
+    `${size} records, ${using ? "hybrid" : "text"}: first load ${(await timeMs(() => search("w9"))).toFixed(0)} ms`,
+  );
   for (const [name, query] of Object.entries(queries)) {
     const times: number[] = [];
     for (let n = 0; n < SEARCHES; n++) times.push(await timeMs(() => search(query())));

@@ -63,7 +63,11 @@ export class Recovery {
 }
 
 /** Jitter keeps runs that failed together from coming back together. It never undercuts what the provider asked. */
-export function backoffMs(attempt: number, retryAfterMs: number | undefined, lane: Pick<Lane, "retryDelayMs" | "maxRetryDelayMs">): number {
+export function backoffMs(
+  attempt: number,
+  retryAfterMs: number | undefined,
+  lane: Pick<Lane, "retryDelayMs" | "maxRetryDelayMs">,
+): number {
   const { retryDelayMs, maxRetryDelayMs } = lane;
   const jitter = Math.random();
   const waitMs =

@@ -196,7 +196,11 @@ async function vectorsOf(
 ): Promise<Map<string, Vector>> {
   const texts = [...new Set(records.map(({ text }) => text))];
   // Providers refuse an empty text, and a very long one.
-  const vectors = await embed(embedder, texts.map((text) => shortened(text) || " "), signal);
+  const vectors = await embed(
+    embedder,
+    texts.map((text) => shortened(text) || " "),
+    signal,
+  );
   return new Map(texts.map((text, at) => [text, vectors[at] as Vector]));
 }
 

@@ -39,7 +39,13 @@ export async function embed(
   }
   const dimensions = lists?.[0]?.length ?? 0;
   const isSound = (list: number[]): boolean => list?.length === dimensions && list.every(Number.isFinite);
-  if (!Array.isArray(lists) || lists.length !== texts.length || !dimensions || dimensions > MAX_DIMENSIONS || !lists.every(isSound)) {
+  if (
+    !Array.isArray(lists) ||
+    lists.length !== texts.length ||
+    !dimensions ||
+    dimensions > MAX_DIMENSIONS ||
+    !lists.every(isSound)
+  ) {
     const message = `${who} must give one list of numbers for each of its ${texts.length} texts, all of one length, from 1 to ${MAX_DIMENSIONS}.`;
     throw new TroupeError("EMBEDDER_FAILED", message);
   }

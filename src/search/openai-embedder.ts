@@ -63,7 +63,10 @@ export function openaiEmbedder(name: string, options: OpenAIEmbedderOptions = {}
       },
     });
     if (reply?.data.length !== input.length) {
-      throw endpoint.fail("MODEL_BAD_RESPONSE", `did not send ${input.length} embeddings. Check the base URL and the model's name.`);
+      throw endpoint.fail(
+        "MODEL_BAD_RESPONSE",
+        `did not send ${input.length} embeddings. Check the base URL and the model's name.`,
+      );
     }
     return reply.data.sort((a, b) => a.index - b.index).map(({ embedding }) => embedding);
   }

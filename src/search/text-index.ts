@@ -44,7 +44,8 @@ export class TextIndex {
     const { rare, common } = this.#wordsOf(query);
     const scores = new Map<number, number>();
     const score = (expression: string): void => {
-      for (const [row, value] of this.#best.all(expression, limit)) scores.set(row, Math.max(value, scores.get(row) ?? 0));
+      for (const [row, value] of this.#best.all(expression, limit))
+        scores.set(row, Math.max(value, scores.get(row) ?? 0));
     };
     if (rare.length > 0) score(rare.join(" OR "));
     if (rare.length > 0 && common.length > 0) score(`(${rare.join(" OR ")}) AND (${common.join(" OR ")})`);
