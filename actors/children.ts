@@ -28,9 +28,10 @@ export async function runChild(context: RunContext, key: string, request: ChildR
     context.add({ type: "child.started", child: key, id: childRunId(run, key), agent, takesOver, isRemote });
   }
   const child = run.family.children.get(key) as Child;
-  const { userId, scopes, priority = 0, metadata, watched } = run.created;
+  const { userId, sessionId, scopes, priority = 0, metadata, watched } = run.created;
   const inheritance = {
     userId,
+    sessionId,
     scopes,
     priority: priority + (request.priority ?? 0),
     metadata,

@@ -42,6 +42,9 @@ export interface Created {
   readonly input: Encoded;
   readonly source: Source;
   readonly userId?: string;
+  readonly sessionId?: string;
+  /** Absent for `queue`. */
+  readonly whenBusy?: "reject" | "interrupt";
   readonly scopes?: readonly string[];
   readonly priority?: number;
   readonly deadline?: number;
@@ -84,6 +87,9 @@ export interface Question {
   readonly path?: readonly string[];
 }
 
+/** New values by name. A name that comes alone has been deleted. */
+export type Changes = readonly (readonly [name: string, value?: Encoded])[];
+
 /** What a call came to. `value` is the result itself, where `content` is not all of it. */
 export interface CallResult {
   readonly content: string;
@@ -93,6 +99,9 @@ export interface CallResult {
   readonly value?: Encoded;
   /** The result is the run's answer. */
   readonly stops?: boolean;
+  /** What the call changed through its context. */
+  readonly state?: Changes;
+  readonly metadata?: Changes;
 }
 
 /** A request to a model that failed after `ms`, and is not the last try. */

@@ -31,6 +31,7 @@ export interface ChildRequest {
 
 export interface Inheritance {
   readonly userId: string | undefined;
+  readonly sessionId: string | undefined;
   readonly scopes: readonly string[] | undefined;
   readonly priority: number;
   readonly watched: boolean | undefined;

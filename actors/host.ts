@@ -5,6 +5,7 @@ import type { Journal } from "./journal.ts";
 import type { Log } from "./log.ts";
 import type { RunState } from "./run-state.ts";
 import type { Scheduler } from "./scheduler.ts";
+import type { Sessions } from "./sessions.ts";
 import type { StoreConnection } from "./store.ts";
 
 export type RunLimits = Readonly<
@@ -16,6 +17,7 @@ export interface Host {
   readonly owner: string;
   readonly store: StoreConnection;
   readonly scheduler: Scheduler;
+  readonly sessions: Sessions;
   readonly bus: EventBus;
   readonly codec: Codec;
   readonly log: Log;

@@ -10,6 +10,7 @@ import type { Host } from "./host.ts";
 import { type Journal, type JournalOwner, SUPERSEDED } from "./journal.ts";
 import { type Holder, RunContext } from "./run-context.ts";
 import { Seat } from "./seat.ts";
+import { takesTurns } from "./sessions.ts";
 import { noteSpending } from "./spending.ts";
 import type { Program } from "./step.ts";
 import { type Progress, StepRunner } from "./step-runner.ts";
@@ -81,7 +82,8 @@ export class RunActor implements Behaviour<Message>, JournalOwner, Holder {
   queue(): void {
     // A run that is taken over comes with what it has used elsewhere.
     noteSpending(this.journal.state, this.#host);
-    this.#seat.request((slot) => this.#start(slot), this.#arrival.isNew);
+    if (takesTurns(this.journal.state.created)) this.#awaitTurn().catch(ignore);
+    else this.#requestSeat();
   }
 
   /** Looks for what other processes have added. */
@@ -135,6 +137,22 @@ export class RunActor implements Behaviour<Message>, JournalOwner, Holder {
 
   broke(error: Error): void {
     this.#leave(error);
+  }
+
+  async #awaitTurn(): Promise<void> {
+    const { scheduler, sessions } = this.#host;
+    const count = this.#arrival.isNew ? 1 : 0;
+    scheduler.heldBack += count;
+    try {
+      this.context.session = await sessions.awaitTurn(this.journal, this.context);
+    } finally {
+      scheduler.heldBack -= count;
+    }
+    if (!this.context.isStopped) this.#requestSeat();
+  }
+
+  #requestSeat(): void {
+    this.#seat.request((slot) => this.#start(slot), this.#arrival.isNew);
   }
 
   #start(slot: Slot): void {

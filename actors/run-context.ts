@@ -8,6 +8,7 @@ import { type Journal, SUPERSEDED } from "./journal.ts";
 import type { Log } from "./log.ts";
 import type { RunState } from "./run-state.ts";
 import type { Seat } from "./seat.ts";
+import type { SessionLog } from "./session-state.ts";
 import { noteSpending } from "./spending.ts";
 import { TextBuffer } from "./text-buffer.ts";
 import { WAITING, type Waiting } from "./waiting.ts";
@@ -30,6 +31,10 @@ export class RunContext {
   readonly host: Host;
   /** Hears what the run is busy with, when there is an inspector to show it. */
   onActivity: ((activity: Activity) => void) | undefined;
+  /** The log of the session that the run holds, if it is a turn of one. */
+  session: SessionLog | undefined;
+  /** The calls that run side by side now. None of them sees what another changes. */
+  group: readonly { readonly id: string }[] | undefined;
   readonly clock = new WorkClock();
   readonly #journal: Journal;
   readonly #seat: Seat;

@@ -48,6 +48,7 @@ export class RunState {
   retryAt = 0;
   /** How many answers the run has been given. */
   news = 0;
+  pauses = 0;
   /** Recoveries since the run last got anything done. */
   recoveries = 0;
   /** Time spent RUNNING before the latest change of status. */
@@ -146,6 +147,7 @@ export class RunState {
     this.#ranMs = this.runningMs(entry.at);
     this.frameworkMs += entry.frameworkMs ?? 0;
     this.updatedAt = entry.at;
+    if (entry.type === "run.paused") this.pauses++;
     if ("output" in entry) this.output = entry.output;
     if (!("error" in entry)) return;
     this.error = entry.error;

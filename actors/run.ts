@@ -33,6 +33,7 @@ interface RunFacts {
   readonly input: unknown;
   readonly source: Source;
   readonly userId?: string;
+  readonly sessionId?: string;
   /** The `model` option, if the run was given one. */
   readonly model?: string;
   readonly metadata?: Readonly<Record<string, unknown>>;
@@ -87,6 +88,7 @@ export function toRun(state: RunState, codec: Codec): Run {
   if (state.output !== undefined) run.output = codec.decode(state.output);
   if (state.error) run.error = { ...state.error };
   if (created.userId !== undefined) run.userId = created.userId;
+  if (created.sessionId !== undefined) run.sessionId = created.sessionId;
   if (created.model !== undefined) run.model = created.model;
   if (created.metadata !== undefined) run.metadata = codec.decode(created.metadata);
   const intent = intentOf(state);

@@ -32,6 +32,8 @@ function inOrder(a: Ticket, b: Ticket): number {
 export class Scheduler implements Behaviour<Message> {
   readonly fault: (error: unknown) => void;
   onFreeSlot: (() => void) | undefined;
+  /** New runs that have yet to ask for a worker, because they wait for their sessions. */
+  heldBack = 0;
   readonly #limits: SchedulerLimits;
   readonly #actor: Address<Message>;
   readonly #queue = new TinyQueue<Ticket>([], inOrder);
@@ -62,7 +64,7 @@ export class Scheduler implements Behaviour<Message> {
   get isFull(): boolean {
     const { workers, slotsPerWorker, maxQueued } = this.#limits;
     if (workers === 0) return false;
-    return this.#queuedNew >= maxQueued + workers * slotsPerWorker - this.#running;
+    return this.#queuedNew + this.heldBack >= maxQueued + workers * slotsPerWorker - this.#running;
   }
 
   get freeSlots(): number {

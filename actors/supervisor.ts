@@ -8,14 +8,17 @@ import { expireWait, finishEnding } from "./ending.ts";
 import { type Codec, type Created, type Entry, stamp } from "./entries.ts";
 import type { Fact } from "./events.ts";
 import type { ChildExecutor } from "./executor.ts";
+import { followUntil } from "./follow-until.ts";
 import type { Host, RunLimits } from "./host.ts";
 import { Journal, type JournalHost, Superseded } from "./journal.ts";
 import { KeepAlive } from "./keep-alive.ts";
 import { type Log, logFact } from "./log.ts";
+import type { MailboxHost } from "./mailbox.ts";
 import { Rejections } from "./rejections.ts";
 import { type Arrival, RunActor } from "./run-actor.ts";
 import type { RunState } from "./run-state.ts";
 import { Scheduler, type SchedulerLimits } from "./scheduler.ts";
+import { Sessions, takesTurns } from "./sessions.ts";
 import { advance } from "./standing.ts";
 import type { Program } from "./step.ts";
 import type { StoreConnection } from "./store.ts";
@@ -28,6 +31,8 @@ export interface SupervisorOptions {
   readonly log: Log;
   readonly limits: SchedulerLimits & RunLimits;
   readonly inspect: Inspect | undefined;
+  /** What sessions need from above. */
+  readonly turns: Pick<MailboxHost, "contributionOf" | "cancel">;
 }
 
 /** How soon a run that a failed write has stopped is tried again. */
@@ -50,6 +55,7 @@ export class Supervisor implements Host, JournalHost {
   readonly effects = new Set<Promise<unknown>>();
   readonly keepAlive = new KeepAlive();
   readonly rejections: Rejections;
+  readonly sessions: Sessions;
   readonly #programs: ReadonlyMap<string, Program>;
   readonly #active = new Map<string, RunActor>();
   /** The latest work on each journal that has no actor here, so that this process never races itself. */
@@ -58,7 +64,7 @@ export class Supervisor implements Host, JournalHost {
   readonly #maxQueued: number;
   #closing = false;
 
-  constructor({ owner, store, programs, codec, log, limits, inspect }: SupervisorOptions) {
+  constructor({ owner, store, programs, codec, log, limits, inspect, turns }: SupervisorOptions) {
     this.owner = owner;
     this.store = store;
     this.codec = codec;
@@ -74,6 +80,14 @@ export class Supervisor implements Host, JournalHost {
       inspect && shieldInspector(inspect, (error) => log.warn({ error: messageOf(error) }, "the inspector threw"));
     const root = startActor({ receive() {}, fault }, { id: "supervisor", inspect: shielded });
     this.scheduler = new Scheduler(limits, root, fault);
+    this.sessions = new Sessions({
+      ...turns,
+      store,
+      log,
+      root,
+      stateOf: (id) => this.storedState(id),
+      when: (id, test, waiter) => followUntil({ store, journals: store, bus: this.bus }, id, test, waiter),
+    });
   }
 
   /** Takes over the runs that need an owner, now and from now on. */
@@ -97,6 +111,14 @@ export class Supervisor implements Host, JournalHost {
     return this.#active.get(id)?.journal.state;
   }
 
+  /** A run's state as the store bears it out, whoever owns it. */
+  storedState(id: string): Promise<RunState> {
+    return this.visit(id, async (journal) => {
+      await journal.sync();
+      return journal.state;
+    });
+  }
+
   runs(agent: string): boolean {
     return this.#programs.has(agent);
   }
@@ -115,9 +137,11 @@ export class Supervisor implements Host, JournalHost {
   /** Whether a new run would have to wait, with no room left to do so. */
   get isFull(): boolean {
     const { sharedQueue } = this.store;
-    return sharedQueue
-      ? this.scheduler.freeSlots <= sharedQueue.ahead && sharedQueue.holds(this.#maxQueued)
-      : this.scheduler.isFull;
+    const { scheduler } = this;
+    if (!sharedQueue) return scheduler.isFull;
+    // Runs that wait here for their sessions are not in the shared queue.
+    if (scheduler.heldBack > 0 && scheduler.isFull) return true;
+    return scheduler.freeSlots <= sharedQueue.ahead && sharedQueue.holds(this.#maxQueued);
   }
 
   /** Admits a new run or rejects it. The journal's first commit fails with Superseded if the id is taken. */
@@ -131,10 +155,12 @@ export class Supervisor implements Host, JournalHost {
     const turnedAway = refusal?.code === "QUEUE_FULL";
     const journal = Journal.create(id, created, turnedAway ? { store: this.rejections, tell: this.tell } : this);
     if (!refusal) for (const entry of inherited) journal.add(entry);
-    journal.add(stamp(onAdmission(refusal)));
+    // A turn stays PENDING until its session has said whether it may wait.
+    if (refusal || !takesTurns(created)) journal.add(stamp(onAdmission(refusal)));
     if (refusal) return journal;
     if (!this.#keeps(created)) {
       this.store.sharedQueue?.expect(id);
+      if (takesTurns(created)) this.sessions.enter(journal);
       return journal;
     }
     journal.add({ type: "run.claimed", owner: this.owner });
@@ -220,6 +246,7 @@ export class Supervisor implements Host, JournalHost {
   readonly tell = (fact: Fact, state: RunState, own: boolean): void => {
     this.bus.tell(fact, state, own);
     if (!own) return;
+    this.sessions.tell(fact, state);
     logFact(this.log, fact, state, this.codec);
     if (state.created.parent) tellAncestors(fact.entry, state, (id) => this.#active.get(id)?.context);
   };
@@ -242,6 +269,7 @@ export class Supervisor implements Host, JournalHost {
     this.scheduler.halt();
     this.store.hurry?.();
     await Promise.all(Array.from(this.#active.values(), (run) => run.handOver()));
+    await this.sessions.written();
   }
 
   forget(journal: Journal, error: Error | undefined): void {

@@ -31,6 +31,8 @@ export type ErrorCode =
   | "TRANSPORT_FAILED"
   // Why a run ended as it did.
   | "QUEUE_FULL"
+  | "SESSION_BUSY"
+  | "INTERRUPTED"
   | "INPUT_TOO_LARGE"
   | "DEADLINE_PASSED"
   | "CANCELLED"

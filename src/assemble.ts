@@ -1,6 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { z } from "zod";
 import type { Inspect } from "../actors/actor.ts";
+import { cancel } from "../actors/cancel.ts";
 import type { Log } from "../actors/log.ts";
 import type { Store, StoreConnection } from "../actors/store.ts";
 import { Supervisor } from "../actors/supervisor.ts";
@@ -14,6 +15,7 @@ import { defaultLogger, shieldLogger } from "./logger.ts";
 import { isAgent, isRemote, programsOf, register } from "./registry.ts";
 import type { Runnable } from "./runnable.ts";
 import { Collections } from "./search/collections.ts";
+import { contributionOf } from "./sessions/turn.ts";
 import { resolveSettings, type Settings } from "./settings.ts";
 import * as shapes from "./shapes.ts";
 import { sqliteStore } from "./stores/sqlite/store.ts";
@@ -87,7 +89,16 @@ export async function assemble(options: RuntimeOptions): Promise<Parts> {
   log.info({ owner, settings, agents: [...agents.keys()] }, "runtime started");
   const collections = new Collections(connection, settings, log);
   const programs = programsOf(agents, settings, new ToolServices(health, settings, collections));
-  const supervisor = new Supervisor({ owner, store: connection, programs, codec, log, limits: settings, inspect });
+  const supervisor: Supervisor = new Supervisor({
+    turns: { contributionOf, cancel: (id, reason) => cancel(supervisor, id, reason) },
+    owner,
+    store: connection,
+    programs,
+    codec,
+    log,
+    limits: settings,
+    inspect,
+  });
   const local = new LocalExecutor(supervisor, settings);
   const router = new Router(local, new Map(wire && remotes.map(({ name }) => [name, wire.reach(name)])));
   supervisor.executor = childCalls(router, supervisor);

@@ -45,6 +45,8 @@ export function toCreated(
   { maxInputBytes }: Settings,
 ): [Created, ErrorInfo | undefined] {
   if (given === undefined) throw new TroupeError("INVALID_OPTION", `A run of "${program.name}" needs an input.`);
+  if (options.whenBusy !== undefined && options.sessionId === undefined)
+    throw new TroupeError("INVALID_OPTION", "`whenBusy` is about a session. Give the run a `sessionId` too.");
   const { attachments, parent } = options;
   const stepOptions = attachments?.length ? { attachments } : options.stepOptions;
   const created: Created = {
@@ -57,6 +59,8 @@ export function toCreated(
     retries: options.retries,
     watched: options.reading !== undefined || options.watched || undefined,
     userId: options.userId,
+    sessionId: options.sessionId,
+    whenBusy: options.whenBusy === "queue" ? undefined : options.whenBusy,
     scopes: options.scopes,
     priority: options.priority,
     deadline: options.deadline?.getTime(),
@@ -94,6 +98,7 @@ export function checkSameRequest({ id, created: stored }: RunState, asked: Creat
   const same =
     stored.agent === asked.agent &&
     stored.userId === asked.userId &&
+    stored.sessionId === asked.sessionId &&
     stored.parent?.id === asked.parent?.id &&
     isDeepStrictEqual(stored.forkOf, asked.forkOf) &&
     // A parent that makes its request again after a crash means the same child, even if it now words it otherwise.
@@ -103,6 +108,6 @@ export function checkSameRequest({ id, created: stored }: RunState, asked: Creat
   if (same) return;
   throw new TroupeError(
     "ID_CONFLICT",
-    `Run "${id}" exists with another agent, user, input or attachments. Use a new id for a new request.`,
+    `Run "${id}" exists with another agent, user, session, input or attachments. Use a new id for a new request.`,
   );
 }

@@ -12,6 +12,10 @@ export interface RunOptions {
   /** The same id with the same agent, user, input and attachments joins that run, or else throws ID_CONFLICT. */
   readonly id?: string;
   readonly userId?: string;
+  /** Makes the run a turn of this user's session of that name. Without it, a run has no history. */
+  readonly sessionId?: string;
+  /** What to do if the session is in another turn: wait for it (the default), be REJECTED, or cancel it. */
+  readonly whenBusy?: "queue" | "reject" | "interrupt";
   /** What the run's tools may do. None by default. */
   readonly scopes?: readonly string[];
   /** Higher starts first. 0 by default. */
@@ -52,6 +56,8 @@ export const runId = identifier.refine(
 export const runOptionsSchema = z.strictObject({
   id: runId.optional(),
   userId: identifier.optional(),
+  sessionId: identifier.optional(),
+  whenBusy: z.enum(["queue", "reject", "interrupt"]).optional(),
   scopes: z.array(z.string()).optional(),
   priority: z.number().optional(),
   deadline: z.date().optional(),

@@ -27,6 +27,7 @@ import {
   steeringSchema,
 } from "./run-options.ts";
 import type { Runnable } from "./runnable.ts";
+import { SessionReader } from "./sessions/reader.ts";
 import type { Settings } from "./settings.ts";
 import * as shapes from "./shapes.ts";
 import type { Answers } from "./tools/answers.ts";
@@ -54,6 +55,8 @@ export async function createRuntime(options: RuntimeOptions = {}): Promise<Runti
 /** Every outcome is a `Run`. A caller's own mistake, or a store that fails, throws a `TroupeError`. */
 export class Runtime {
   readonly settings: Settings;
+  /** Reads the sessions in this runtime's store. */
+  readonly sessions: SessionReader;
   readonly #parts: Parts;
   readonly #router: Router;
   #closing: Promise<void> | undefined;
@@ -61,6 +64,7 @@ export class Runtime {
 
   constructor(parts: Parts) {
     this.settings = parts.settings;
+    this.sessions = new SessionReader(parts.supervisor.sessions, () => this.#checkOpen());
     this.#parts = parts;
     this.#router = parts.router;
   }

@@ -10,6 +10,7 @@ import { createdOf, type Journal, Superseded } from "../../actors/journal.ts";
 import { Readers } from "../../actors/readers.ts";
 import { type Run, toRun } from "../../actors/run.ts";
 import type { RunState } from "../../actors/run-state.ts";
+import { takesTurns } from "../../actors/sessions.ts";
 import { type Steering, steer } from "../../actors/steer.ts";
 import type { Supervisor } from "../../actors/supervisor.ts";
 import { overrideBudget, tighterBudget } from "../../actors/usage.ts";
@@ -68,6 +69,7 @@ export class LocalExecutor implements Executor {
       parent,
       scopes: maxScopes ? old.scopes?.filter((scope) => maxScopes.includes(scope)) : old.scopes,
       deadline: undefined,
+      whenBusy: undefined,
       timeoutMs: options.timeoutMs ?? old.timeoutMs,
       model: options.model ?? old.model,
       // A child's old budget was what the old parent had left.
@@ -116,7 +118,15 @@ export class LocalExecutor implements Executor {
         return this.#readers.settled(id);
       });
     }
-    const started = { id, stored, settled: settled.then((state) => toRun(state, codec)), events: reader?.queue };
+    const { sessions } = this.#supervisor;
+    // A caller who is told that a turn is stored may send the next from anywhere, so it must have its place by then.
+    const accepted = takesTurns(created) ? () => stored().then(async () => void (await sessions.entered(id))) : stored;
+    const started = {
+      id,
+      stored: accepted,
+      settled: settled.then((state) => toRun(state, codec)),
+      events: reader?.queue,
+    };
     return attend(this, started, request, reader?.follower, this.#supervisor.log);
   }
 
@@ -187,10 +197,7 @@ export class LocalExecutor implements Executor {
   }
 
   stateOf(id: string): Promise<RunState> {
-    return this.#supervisor.visit(id, async (journal) => {
-      await journal.sync();
-      return journal.state;
-    });
+    return this.#supervisor.storedState(id);
   }
 
   #begin(id: string, created: Created, refusal: ErrorInfo | undefined, request: Launch): Journal {

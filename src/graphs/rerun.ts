@@ -23,7 +23,15 @@ export function rerunOf(
   if (graph?.kind !== "graph")
     throw new TroupeError("UNKNOWN_AGENT", `Run "${id}" is not of a graph that this runtime has.`);
   const { only, entries } = inputsOf(origin, task, (graph as Graph).plan, repeatEffects);
-  const fresh = { at: Date.now(), parent: undefined, deadline: undefined, source, forkOf: { id } };
+  const fresh = {
+    at: Date.now(),
+    parent: undefined,
+    sessionId: undefined,
+    whenBusy: undefined,
+    deadline: undefined,
+    source,
+    forkOf: { id },
+  };
   return [{ ...created, ...fresh, options: codec.encode({ only }, "") }, entries];
 }
 

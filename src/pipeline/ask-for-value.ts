@@ -3,7 +3,8 @@ import type { ErrorInfo } from "../../machines/error.ts";
 import { askerFor } from "../memory/short-term/fit.ts";
 import { recordedReply, type Voice } from "../models/ask.ts";
 import type { Message, Model } from "../models/model.ts";
-import { faultIn, toMessage } from "./execute.ts";
+import { toMessage } from "./conversation.ts";
+import { faultIn } from "./execute.ts";
 import type { OutputFormat } from "./output-format.ts";
 import type { PipelineState } from "./state.ts";
 

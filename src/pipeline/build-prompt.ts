@@ -1,6 +1,7 @@
 import { messagesOf } from "../memory/short-term/layers.ts";
 import type { ContentPart, Message } from "../models/model.ts";
 import { toText } from "../tools/result.ts";
+import { contentOf } from "./conversation.ts";
 import { modelOf } from "./select-model.ts";
 import { type AgentStep, infoOf, type PipelineState } from "./state.ts";
 
@@ -21,9 +22,10 @@ export function instructionsOf(state: PipelineState): string | undefined | Promi
   return typeof instructions === "function" ? instructions(infoOf(state)) : instructions;
 }
 
-/** What the run was asked, as messages. */
+/** What the run was asked, as messages, after its session's earlier turns. */
 export function requestOf(state: PipelineState): readonly Message[] {
-  return state.options.conversation ?? [{ role: "user", content: userContent(state) }];
+  const asked: readonly Message[] = state.options.conversation ?? [{ role: "user", content: userContent(state) }];
+  return state.history.length > 0 ? state.history.flatMap(({ messages }) => messages).concat(asked) : asked;
 }
 
 /** With a parser model, the agent's own answers in prose. */
@@ -35,9 +37,5 @@ function formatInstruction(state: PipelineState): string | undefined {
 }
 
 export function userContent({ input, options: { attachments } }: PipelineState): string | ContentPart[] {
-  const { text } = toText(input);
-  if (!attachments) return text;
-  const parts = attachments.map((attachment): ContentPart => ({ type: "attachment", ...attachment }));
-  // Some providers refuse an empty text part.
-  return text ? [{ type: "text", text }, ...parts] : parts;
+  return contentOf(toText(input).text, attachments);
 }

@@ -1,13 +1,14 @@
 import { type CallResult, resultOf } from "../../actors/entries.ts";
 import type { RunContext } from "../../actors/run-context.ts";
 import { WAITING } from "../../actors/waiting.ts";
-import { type ErrorInfo, messageOf } from "../../machines/error.ts";
+import type { ErrorInfo } from "../../machines/error.ts";
 import { codec } from "../codec.ts";
 import { askerFor } from "../memory/short-term/fit.ts";
 import { type Reply, recordedReply } from "../models/ask.ts";
 import type { Message, ToolCall, ToolSpec } from "../models/model.ts";
 import { callTools, isHandoff } from "../tools/batch.ts";
 import type { Request } from "../tools/clearance.ts";
+import { addTurn, parseArguments, toMessage } from "./conversation.ts";
 import { modelOf } from "./select-model.ts";
 import type { AgentStep, PipelineState } from "./state.ts";
 import { voiceOf } from "./voice.ts";
@@ -109,43 +110,8 @@ function toRequest(
   const { name } = call;
   const tool = agent.toolbox.all.get(name) ?? offer?.builtIn(name);
   const refusal = barred ?? (tool && permits?.(tool) === false ? NOT_PERMITTED : undefined);
-  const json = call.arguments.trim() === "" ? "{}" : call.arguments;
-  try {
-    return { id, name, tool, json, args: JSON.parse(json), refusal };
-  } catch (error) {
-    // Arguments are never repaired. Providers refuse broken JSON in a history, so it holds an empty object instead.
-    return {
-      id,
-      name,
-      tool,
-      json: "{}",
-      args: {},
-      refusal: refusal ?? `The arguments are not valid JSON: ${messageOf(error)}`,
-    };
-  }
-}
-
-/** A reply and its results join the conversation together, so every call in it has exactly one result. */
-function addTurn(
-  messages: Message[],
-  reply: Reply,
-  requests: readonly Request[],
-  results: readonly CallResult[],
-): void {
-  const toolCalls = reply.toolCalls.map(({ id, name }, index) => ({
-    id,
-    name,
-    arguments: requests[index]?.json ?? "{}",
-  }));
-  messages.push(toMessage(reply, toolCalls));
-  for (const [index, { id, name }] of toolCalls.entries()) {
-    const { content, isError } = results[index] as CallResult;
-    messages.push(
-      isError
-        ? { role: "tool", toolCallId: id, name, content, isError }
-        : { role: "tool", toolCallId: id, name, content },
-    );
-  }
+  const { json, args, fault } = parseArguments(call);
+  return { id, name, tool, json, args, refusal: refusal ?? fault };
 }
 
 /** The conversation with the calls of this turn that have finished, so that whoever takes over does not repeat them. */
@@ -164,13 +130,6 @@ function soFar(
     addTurn(conversation, { ...reply, toolCalls: done(reply.toolCalls), opaque: undefined }, done(requests), results);
   for (const content of run.steers.slice(steersRead)) conversation.push({ role: "user", content });
   return conversation;
-}
-
-export function toMessage({ text, reasoning, opaque }: Reply, toolCalls?: readonly ToolCall[]): Message {
-  const message: Message = toolCalls
-    ? { role: "assistant", content: text, toolCalls }
-    : { role: "assistant", content: text };
-  return reasoning || opaque ? { ...message, reasoning, opaque } : message;
 }
 
 /**

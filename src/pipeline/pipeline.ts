@@ -1,5 +1,6 @@
 import { parseIntent } from "../planning/parse-intent.ts";
 import { executeWithPlan } from "../planning/run-plan.ts";
+import { loadHistory, openSession, save } from "../sessions/steps.ts";
 import { buildPrompt } from "./build-prompt.ts";
 import { applyEdits, type StepEdit } from "./custom.ts";
 import { fitContext } from "./fit-context.ts";
@@ -12,9 +13,11 @@ import type { AgentStep } from "./state.ts";
 
 /** The steps of every agent's run, plain or streamed, in order. */
 const STEPS: readonly AgentStep[] = [
+  openSession,
   resolveDependencies,
   preHooks,
   selectModel,
+  loadHistory,
   parseIntent,
   selectTools,
   buildPrompt,
@@ -22,6 +25,7 @@ const STEPS: readonly AgentStep[] = [
   executeWithPlan,
   parseOutput,
   postHooks,
+  save,
 ];
 
 export function pipelineFor(edits: readonly StepEdit[], what: string): readonly AgentStep[] {

@@ -1,5 +1,6 @@
 import type { Encoded } from "../../actors/entries.ts";
 import { isUnfinished, type RunState } from "../../actors/run-state.ts";
+import { takesTurns } from "../../actors/sessions.ts";
 import type { Program } from "../../actors/step.ts";
 import { type ErrorInfo, messageOf, TroupeError } from "../../machines/error.ts";
 import { codec } from "../codec.ts";
@@ -42,6 +43,9 @@ export function agentProgram(
         ...beginning(acting, settings, toolServices, run, isGuarded(acting)),
         answerKey: undefined,
         steersRead: undefined,
+        takesTurns: takesTurns(run.created),
+        session: undefined,
+        history: NONE,
         model: undefined,
         intent: undefined,
         tools: NONE,
@@ -94,6 +98,7 @@ export function beginning<Kind extends Definition>(
     runId: id,
     input: agent.inputSchema ? agent.inputSchema.parse(input) : input,
     userId: created.userId,
+    sessionId: created.sessionId,
     scopes: created.scopes?.slice() ?? NONE,
     metadata: (codec.decode(created.metadata) ?? {}) as RunInfo["metadata"],
     dependencies: NO_DEPENDENCIES,

@@ -1,4 +1,5 @@
 import type { z } from "zod";
+import type { SessionLog } from "../../actors/session-state.ts";
 import type { Step } from "../../actors/step.ts";
 import type { Budget } from "../../actors/usage.ts";
 import type { RetryPolicy } from "../../machines/handlers.ts";
@@ -9,6 +10,7 @@ import type { FallbackChains } from "../models/fallback.ts";
 import type { Message, Model, ToolSpec } from "../models/model.ts";
 import type { ModelChoice } from "../models/resolve.ts";
 import type { Planner } from "../planning/options.ts";
+import type { HistoryTurn } from "../sessions/turn.ts";
 import type { Settings } from "../settings.ts";
 import type { Offer } from "../tools/offer.ts";
 import type { ToolServices } from "../tools/services.ts";
@@ -21,6 +23,7 @@ export interface RunInfo {
   readonly runId: string;
   readonly input: unknown;
   readonly userId: string | undefined;
+  readonly sessionId: string | undefined;
   readonly scopes: readonly string[];
   readonly metadata: Readonly<Record<string, unknown>>;
   readonly dependencies: Readonly<Record<string, unknown>>;
@@ -78,6 +81,12 @@ export interface Beginning<Definition> extends RunInfo {
 
 /** What the steps of one run build up. A step never changes it, but returns what it adds. */
 export interface PipelineState extends Beginning<AgentDefinition>, Layers {
+  /** The run is a turn of a session. A child of one is not. */
+  readonly takesTurns: boolean;
+  /** The session's log, once it is open. */
+  readonly session: SessionLog | undefined;
+  /** The session's turns after its summary, oldest first, without this run's own. */
+  readonly history: readonly HistoryTurn[];
   readonly model: Model | undefined;
   /** What the run is meant to do, in words, if a step has worked that out. Tools are picked for it too. */
   readonly intent: string | undefined;
@@ -100,6 +109,6 @@ export interface PipelineState extends Beginning<AgentDefinition>, Layers {
 export type AgentStep = Step<PipelineState>;
 
 /** What users' functions are shown of a run. */
-export function infoOf({ runId, input, userId, scopes, metadata, dependencies }: RunInfo): RunInfo {
-  return { runId, input, userId, scopes, metadata, dependencies };
+export function infoOf({ runId, input, userId, sessionId, scopes, metadata, dependencies }: RunInfo): RunInfo {
+  return { runId, input, userId, sessionId, scopes, metadata, dependencies };
 }

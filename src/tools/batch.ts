@@ -14,6 +14,7 @@ export async function callTools(
 ): Promise<CallResult[] | Waiting> {
   // A handoff goes last, so that whoever takes over knows what the other calls did.
   for (const group of groupsOf(requests.toSorted((a, b) => Number(isHandoff(a)) - Number(isHandoff(b))))) {
+    context.group = group;
     const done = await together(
       context,
       group.map((request) => () => callTool(request, setting, context)),

@@ -1,4 +1,4 @@
-import type { Attempt } from "../../actors/attempt.ts";
+import type { Attempt, Trial } from "../../actors/attempt.ts";
 import type { CallResult } from "../../actors/entries.ts";
 import { type Action, type Finding, perform, toAttempt } from "../../actors/perform.ts";
 import { elapsedMs, type RunContext } from "../../actors/run-context.ts";
@@ -6,10 +6,15 @@ import { WAITING, type Waiting } from "../../actors/waiting.ts";
 import { messageOf } from "../../machines/error.ts";
 import { fromJson } from "../codec.ts";
 import { ask, type Cleared, clear, Refusal, type Request } from "./clearance.ts";
-import { type CallSetting, toolContext } from "./context.ts";
+import { allowChanges, type CallSetting, toolContext, withChanges } from "./context.ts";
 import { delegate } from "./delegate.ts";
 import { toErrorResult, toResult } from "./result.ts";
 import type { Tool, ToolContext } from "./tool.ts";
+
+/** The context of a call's latest attempt. Only its changes count. */
+interface Latest {
+  given: ToolContext | undefined;
+}
 
 /** The one way to a tool, for new, approved and recovered calls alike: check, run, normalise, journal. */
 export async function callTool(
@@ -26,7 +31,8 @@ export async function callTool(
   if (cleared === WAITING) return WAITING;
 
   const startedAt = performance.now();
-  let outcome = await outcomeOf(request, cleared, setting, context);
+  const latest: Latest = { given: undefined };
+  let outcome = await outcomeOf(request, cleared, setting, context, latest);
   if (outcome === WAITING) return WAITING;
   const ms = elapsedMs(startedAt);
   const reviewed = setting.agent.hooks?.afterTool || tool?.stopsRun;
@@ -38,10 +44,12 @@ export async function callTool(
   }
 
   const maxChars = tool?.maxResultChars ?? setting.settings.maxResultChars;
-  const result =
+  let result =
     outcome.type === "result"
       ? toResult(outcome.value, maxChars, stops)
       : toErrorResult(messageOf(outcome.error) + doubtAbout(id, context), maxChars);
+  if (latest.given && outcome.type === "result")
+    result = withChanges(result, latest.given, setting.settings.maxInputBytes);
   // A child's answer is text that the run's guards have yet to pass.
   const withheld = (tool?.delegate && setting.quiet) || undefined;
   context.add({ type: "call.finished", call: id, tool: name, ms, result, withheld });
@@ -53,6 +61,7 @@ function outcomeOf(
   cleared: Cleared | Refusal,
   setting: CallSetting,
   context: RunContext,
+  latest: Latest,
 ): Attempt | Waiting | Promise<Attempt | Waiting> {
   const { id, name, json } = request;
   const { toolTimeoutMs } = setting.settings;
@@ -86,6 +95,10 @@ function outcomeOf(
     ask(context, id, "external", cleared, { effect: tool.effect });
     return WAITING;
   }
+  const contextFor = (trial: Trial): ToolContext => {
+    latest.given = allowChanges(toolContext(setting, context, id, trial, userInput));
+    return latest.given;
+  };
   const action: Action = {
     call: id,
     name,
@@ -94,10 +107,10 @@ function outcomeOf(
     timeoutMs: tool.timeoutMs ?? toolTimeoutMs,
     retries: tool.retries ?? 0,
     execute(abortable) {
-      const given = toolContext(setting, context, id, abortable, userInput);
+      const given = contextFor(abortable);
       return tool.cache ? executeCached(cleared, tool.cache, setting, given) : execute(args, given);
     },
-    reconcile: reconcile && ((abortable) => reconcile(args, toolContext(setting, context, id, abortable, userInput))),
+    reconcile: reconcile && ((abortable) => reconcile(args, contextFor(abortable))),
   };
   return perform(context, action);
 }

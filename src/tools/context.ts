@@ -1,11 +1,14 @@
 import { createHash } from "node:crypto";
 import { LazySignal, Trial } from "../../actors/attempt.ts";
+import type { CallResult } from "../../actors/entries.ts";
 import { runNested } from "../../actors/nested.ts";
 import type { Run } from "../../actors/run.ts";
 import type { RunContext } from "../../actors/run-context.ts";
 import type { Seat } from "../../actors/seat.ts";
 import { TroupeError } from "../../machines/error.ts";
 import type { Message } from "../models/model.ts";
+import type { Shelf } from "../sessions/changes.ts";
+import { Draft } from "../sessions/draft.ts";
 import type { Settings } from "../settings.ts";
 import type { HealthMonitor } from "./health.ts";
 import type { ResultCache } from "./result-cache.ts";
@@ -28,28 +31,74 @@ export interface CallSetting {
   readonly dependencies: Readonly<Record<string, unknown>>;
 }
 
-/** The key is worked out only if it is read, by a getter that is shared as the signal's is. */
+/** The key and the copies are made only if they are read, by getters that are shared as the signal's is. */
 class LazyFields extends LazySignal {
   static readonly #KEY: PropertyDescriptor = {
     enumerable: true,
     // Hashed, so that it is safe in a header whatever id the caller chose for the run.
     get(this: LazyFields): string {
-      const firstRun = this.#run.calls.get(this.#call)?.firstRun ?? this.#run.id;
+      const { run } = this.#context;
+      const firstRun = run.calls.get(this.#call)?.firstRun ?? run.id;
       return createHash("sha256").update(`${this.#call}\n${firstRun}`).digest("hex").slice(0, 32);
     },
   };
 
+  static readonly #STATE: PropertyDescriptor = {
+    enumerable: true,
+    get(this: LazyFields): object {
+      return this.#open("state");
+    },
+  };
+  static readonly #METADATA: PropertyDescriptor = {
+    enumerable: true,
+    get(this: LazyFields): object {
+      return this.#open("metadata");
+    },
+  };
+
   declare readonly idempotencyKey: string;
-  readonly #run: RunContext["run"];
+  declare readonly state: Record<string, unknown>;
+  declare readonly metadata: Record<string, unknown>;
+  readonly #context: RunContext;
+  readonly #metadata: CallSetting["metadata"];
+  #drafts: Map<Shelf, Draft> | undefined;
+  #mayChange = false;
   readonly #call: string;
 
-  constructor(context: RunContext, call: string, abortable: { readonly signal: AbortSignal }) {
+  constructor(
+    context: RunContext,
+    call: string,
+    abortable: { readonly signal: AbortSignal },
+    metadata: CallSetting["metadata"],
+  ) {
     super(abortable);
-    this.#run = context.run;
     this.#call = call;
     Object.defineProperty(this, "idempotencyKey", LazyFields.#KEY);
+    this.#context = context;
+    this.#metadata = metadata;
+    Object.defineProperty(this, "state", LazyFields.#STATE);
+    Object.defineProperty(this, "metadata", LazyFields.#METADATA);
+  }
+
+  static allowChanges(given: ToolContext): ToolContext {
+    if (#mayChange in given) given.#mayChange = true;
+    return given;
+  }
+
+  static withChanges(result: CallResult, given: ToolContext, maxBytes: number): CallResult {
+    const drafts = #drafts in given ? given.#drafts : undefined;
+    return drafts ? [...drafts.values()].reduce((sum, draft) => draft.addTo(sum, maxBytes), result) : result;
+  }
+
+  #open(shelf: Shelf): object {
+    const draft = this.#drafts?.get(shelf) ?? new Draft(shelf, this.#metadata, this.#context);
+    this.#drafts = (this.#drafts ?? new Map()).set(shelf, draft);
+    // A change that nothing would store must fail, not vanish.
+    return this.#mayChange ? draft.values : Object.freeze(draft.values);
   }
 }
+
+export const { allowChanges, withChanges } = LazyFields;
 
 export function toolContext(
   { runId, userId, metadata, dependencies, quiet }: CallSetting,
@@ -62,7 +111,7 @@ export function toolContext(
   const fields: Omit<ToolContext<unknown>, keyof LazyFields> = {
     runId,
     userId,
-    metadata,
+    sessionId: context.run.created.sessionId,
     dependencies,
     userInput,
     async run<Output>(agent: { readonly name: string } | string, input: unknown) {
@@ -84,7 +133,7 @@ export function toolContext(
         context.emit({ ...progress, type: "tool.progress", callId: call, tool: state.tool });
     },
   };
-  return Object.assign(new LazyFields(context, call, abortable), fields);
+  return Object.assign(new LazyFields(context, call, abortable, metadata), fields);
 }
 
 /** What a guard may yet refuse must not get out through a child's text. */

@@ -20,7 +20,14 @@ export interface ToolContext<UserInput = unknown> {
   readonly idempotencyKey: string;
   readonly runId: string;
   readonly userId: string | undefined;
-  readonly metadata: Readonly<Record<string, unknown>>;
+  readonly sessionId: string | undefined;
+  /**
+   * The call's own copy of the session's state, or without a session the run's. What `execute` or `reconcile` changes
+   * in it is stored with the result, and dropped if the call throws. Hooks and graph tasks can only read it.
+   */
+  readonly state: Record<string, unknown>;
+  /** The run's `metadata` over the session's. It is changed as `state` is. */
+  readonly metadata: Record<string, unknown>;
   /** The agent's `dependencies`, resolved for this run. */
   readonly dependencies: Readonly<Record<string, unknown>>;
   /** What a person filled in, for a tool with `needsInput`. */

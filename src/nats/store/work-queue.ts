@@ -26,7 +26,7 @@ interface Lane {
 /** Work that has begun goes before new runs. Otherwise every waiting parent would free a slot for one more parent. */
 function bandOf({ priority = 0, isChild, status }: Label["summary"]): (typeof BANDS)[number] {
   if (priority !== 0) return priority > 0 ? "high" : "low";
-  return isChild || status !== "READY" ? "begun" : "normal";
+  return isChild || (status !== "READY" && status !== "PENDING") ? "begun" : "normal";
 }
 
 /** Wake-ups for runs that need a worker. They only say where to look: the claim on the journal decides who gets one. */

@@ -1,0 +1,108 @@
+import type { RunStatus } from "../machines/run.ts";
+import type { Changes, Encoded } from "./entries.ts";
+import type { SharedLog } from "./shared-log.ts";
+
+/** A run's place in a session's queue. A run that pauses gives it up, and queues again with the next `round`. */
+export interface Place {
+  readonly run: string;
+  readonly round: number;
+}
+
+/** What a run has added to its session by the time that it ends or pauses. Actors never look inside the messages. */
+export interface Contribution {
+  readonly agent: string;
+  readonly status: RunStatus;
+  readonly at: number;
+  /** How many of the messages that it gave when it last paused still stand. These follow them. */
+  readonly keep: number;
+  readonly messages: readonly unknown[];
+  readonly state?: Changes;
+  readonly metadata?: Changes;
+  /** The calls whose changes those are. */
+  readonly calls?: readonly string[];
+}
+
+export type SessionEntry =
+  | ({ readonly type: "turn.queued" } & Place)
+  | ({ readonly type: "turn.left"; readonly gave?: Contribution } & Place)
+  /** Stands for all turns before the one numbered `before`. They stay in the log. */
+  | { readonly type: "session.summarised"; readonly before: number; readonly summary: unknown };
+
+export interface Turn {
+  /** Rises through the session. A paused turn that goes on gets a new one, and so moves to the end. */
+  readonly number: number;
+  readonly run: string;
+  readonly agent: string;
+  readonly status: RunStatus;
+  readonly at: number;
+  readonly messages: readonly unknown[];
+  /** The calls whose changes to state and metadata the session has. */
+  readonly calls: readonly string[];
+}
+
+export type SessionLog = SharedLog<SessionEntry, SessionState>;
+
+/** The fold of a session's log. */
+export class SessionState {
+  /** The first holds the session. */
+  readonly queue: Place[] = [];
+  /** By number. There is a gap where a paused turn was before it went on. */
+  readonly turns: (Turn | undefined)[] = [];
+  readonly paused = new Map<string, Turn>();
+  readonly state = new Map<string, Encoded>();
+  readonly metadata = new Map<string, Encoded>();
+  /** The latest round that each run has had. */
+  readonly #rounds = new Map<string, number>();
+  summary: { readonly before: number; readonly summary: unknown } | undefined;
+
+  apply(entry: SessionEntry): void {
+    if (entry.type === "turn.queued") {
+      this.#rounds.set(entry.run, entry.round);
+      this.queue.push({ run: entry.run, round: entry.round });
+      return;
+    }
+    if (entry.type === "session.summarised") {
+      if (entry.before > (this.summary?.before ?? 0)) this.summary = entry;
+      return;
+    }
+    const index = this.indexOf(entry);
+    if (index >= 0) this.queue.splice(index, 1);
+    if (entry.gave) this.#addTurn(entry.run, entry.gave);
+  }
+
+  /** Whether the place has ever been taken. A process that is late to ask for it must not bring the turn in twice. */
+  hasGiven({ run, round }: Place): boolean {
+    return (this.#rounds.get(run) ?? -1) >= round;
+  }
+
+  indexOf({ run, round }: Place): number {
+    return this.queue.findIndex((place) => place.run === run && place.round === round);
+  }
+
+  #addTurn(run: string, { agent, status, at, keep, messages, state, metadata, calls = [] }: Contribution): void {
+    const earlier = this.paused.get(run);
+    const whole = earlier ? [...earlier.messages.slice(0, keep), ...messages] : messages;
+    const turn = {
+      number: this.turns.length,
+      run,
+      agent,
+      status,
+      at,
+      messages: whole,
+      calls: [...(earlier?.calls ?? []), ...calls],
+    };
+    if (earlier) this.turns[earlier.number] = undefined;
+    this.turns.push(turn);
+    if (status === "PAUSED") this.paused.set(run, turn);
+    else this.paused.delete(run);
+    applyChanges(this.state, state);
+    applyChanges(this.metadata, metadata);
+  }
+}
+
+export function applyChanges(values: Map<string, Encoded>, changes: Changes = []): void {
+  for (const [name, value] of changes) {
+    if (value === undefined) values.delete(name);
+    else values.set(name, value);
+  }
+}

@@ -1,0 +1,52 @@
+import type { CallResult } from "../../actors/entries.ts";
+import { messageOf } from "../../machines/error.ts";
+import type { Reply } from "../models/ask.ts";
+import type { Attachment } from "../models/attachment.ts";
+import type { ContentPart, Message, ToolCall } from "../models/model.ts";
+
+export function contentOf(text: string, attachments: readonly Attachment[] | undefined): string | ContentPart[] {
+  if (!attachments) return text;
+  const parts = attachments.map((attachment): ContentPart => ({ type: "attachment", ...attachment }));
+  // Some providers refuse an empty text part.
+  return text ? [{ type: "text", text }, ...parts] : parts;
+}
+
+export function parseArguments(call: ToolCall): { json: string; args: unknown; fault?: string } {
+  const json = call.arguments.trim() === "" ? "{}" : call.arguments;
+  try {
+    return { json, args: JSON.parse(json) };
+  } catch (error) {
+    // Arguments are never repaired. Providers refuse broken JSON in a history, so it holds an empty object instead.
+    return { json: "{}", args: {}, fault: `The arguments are not valid JSON: ${messageOf(error)}` };
+  }
+}
+
+/** A reply and its results join the conversation together, so every call in it has exactly one result. */
+export function addTurn(
+  messages: Message[],
+  reply: Reply,
+  requests: readonly { readonly json: string }[],
+  results: readonly CallResult[],
+): void {
+  const toolCalls = reply.toolCalls.map(({ id, name }, index) => ({
+    id,
+    name,
+    arguments: requests[index]?.json ?? "{}",
+  }));
+  messages.push(toMessage(reply, toolCalls));
+  for (const [index, { id, name }] of toolCalls.entries()) {
+    const { content, isError } = results[index] as CallResult;
+    messages.push(
+      isError
+        ? { role: "tool", toolCallId: id, name, content, isError }
+        : { role: "tool", toolCallId: id, name, content },
+    );
+  }
+}
+
+export function toMessage({ text, reasoning, opaque }: Reply, toolCalls?: readonly ToolCall[]): Message {
+  const message: Message = toolCalls
+    ? { role: "assistant", content: text, toolCalls }
+    : { role: "assistant", content: text };
+  return reasoning || opaque ? { ...message, reasoning, opaque } : message;
+}

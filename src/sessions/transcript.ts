@@ -1,0 +1,113 @@
+import type { CallResult } from "../../actors/entries.ts";
+import { intentOf } from "../../actors/intent.ts";
+import { toRun } from "../../actors/run.ts";
+import type { RunState } from "../../actors/run-state.ts";
+import { shapeOf } from "../../actors/task-view.ts";
+import { codec } from "../codec.ts";
+import { stepOptionsOf } from "../creation.ts";
+import type { Reply } from "../models/ask.ts";
+import type { Message } from "../models/model.ts";
+import { addTurn, contentOf, parseArguments } from "../pipeline/conversation.ts";
+import { toText } from "../tools/result.ts";
+
+/** The record of the input as the model saw it: its text, or `true` if that is the run's own input. */
+export const INPUT_KEY = "turn:input";
+/** The record of the text that stands for an answer which is not text. */
+export const ANSWER_KEY = "turn:answer";
+
+/** How many of its tasks the note on an unfinished graph or plan lists. */
+const MAX_TASKS_NAMED = 50;
+
+const NOT_RUN = "This call has not been run.";
+const UNKNOWN = "This call was interrupted, and its outcome is unknown: it may or may not have taken effect.";
+
+/** A settled run as later turns see it. It needs no agent's code, because any runtime may cancel a run. */
+export function transcriptOf(run: RunState): Message[] {
+  const input = inputOf(run);
+  if (input === undefined) return [];
+  const messages: Message[] = [{ role: "user", content: contentOf(input, stepOptionsOf(run.created).attachments) }];
+  const succeeded = run.standing.stage.name === "SUCCEEDED";
+  let steersRead = 0;
+  const addSteers = (total: number): void => {
+    for (const content of run.steers.slice(steersRead, total)) messages.push({ role: "user", content });
+    steersRead = total;
+  };
+
+  for (let turn = 1; ; turn++) {
+    addSteers((run.records.get(`steers:${turn}`) as number | undefined) ?? steersRead);
+    const reply = run.records.get(`reply:${turn}`) as Reply | undefined;
+    if (!reply) break;
+    const ids = reply.toolCalls.map((_, index) => `${turn}.${index + 1}`);
+    // A reply that led to no call is a draft of the answer, which no guard has passed.
+    const isDraft = ids.length === 0 || (succeeded && !ids.some((id) => run.calls.has(id)));
+    // The calls that a fork has inherited were made once, and are in its origin's turn.
+    if (isDraft || ids.every((id) => run.calls.get(id)?.firstRun !== undefined)) continue;
+    const requests = reply.toolCalls.map((call) => parseArguments(call));
+    addTurn(
+      messages,
+      reply,
+      requests,
+      ids.map((id) => resultFor(id, run)),
+    );
+  }
+
+  if (succeeded) addSteers(run.steers.length);
+  const content = succeeded ? answerOf(run) : noteOn(run);
+  // Some providers refuse an empty message.
+  messages.push({ role: "assistant", content: content || "[This turn ended with an empty answer.]" });
+  return messages;
+}
+
+export function givenInputOf({ created }: RunState): string {
+  return toText(codec.decode(created.input)).text;
+}
+
+/** An input that the guards have not passed is never shown to a model. A graph has no such guards. */
+function inputOf(run: RunState): string | undefined {
+  const recorded = run.records.get(INPUT_KEY) as string | true | undefined;
+  if (typeof recorded === "string") return recorded;
+  return recorded || (shapeOf(run) && !intentOf(run)) ? givenInputOf(run) : undefined;
+}
+
+function answerOf(run: RunState): string {
+  const output = codec.decode(run.output) ?? "";
+  if (typeof output === "string") return output;
+  return (run.records.get(ANSWER_KEY) as string | undefined) ?? toText(output).text;
+}
+
+function resultFor(id: string, run: RunState): CallResult {
+  const call = run.calls.get(id);
+  // Such a result is the answer, and only the guarded answer is kept.
+  if (call?.result) return call.result.stops ? { content: "The call finished, and ended the turn." } : call.result;
+  const hasEnded = run.standing.stage.final;
+  const asked = [...run.questions.values()].findLast((one) => one.call === id && !one.fromChild)?.question;
+  const hasChild = run.hasChildren && run.family.children.has(id);
+  if (hasChild && !hasEnded) return { content: "This call is waiting for a person. Do not make it again." };
+  if (hasChild)
+    return { content: "This call was interrupted. What it did before that has taken effect.", isError: true };
+  const mayHaveActed = call?.open ? call.open.effect !== "read" : asked?.kind === "external" && asked.effect !== "read";
+  if (hasEnded) {
+    const content = mayHaveActed ? UNKNOWN : call?.open ? "This call was interrupted, and changed nothing." : NOT_RUN;
+    return { content, isError: true };
+  }
+  if (asked?.kind === "external") return { content: "This call is waiting for its result. Do not make it again." };
+  const awaited = asked?.kind === "approval" || asked?.kind === "input" ? asked.kind : "a person";
+  return { content: `${mayHaveActed ? UNKNOWN : NOT_RUN} It is waiting for ${awaited}. Do not make it again.` };
+}
+
+/** It gives the error's code and not its message, which may quote what a guard refused. */
+function noteOn(run: RunState): string {
+  const { status, error, unknownEffects, tasks = [] } = toRun(run, codec);
+  const ending = status === "FAILED" ? "failed" : "was cancelled";
+  const parts = [
+    error ? `This turn ${ending} (${error.code}), with no answer.` : "This turn is paused, and has no answer yet.",
+  ];
+  if (tasks.length > 0) {
+    const names = new Map<string, string[]>();
+    for (const task of tasks.slice(0, MAX_TASKS_NAMED))
+      names.set(task.status, [...(names.get(task.status) ?? []), task.name]);
+    parts.push(`Its tasks: ${toText(names).text}${tasks.length > MAX_TASKS_NAMED ? ", and more" : ""}.`);
+  }
+  if (unknownEffects.length > 0) parts.push(`These may or may not have taken effect: ${toText(unknownEffects).text}.`);
+  return `[${parts.join(" ")}]`;
+}
