@@ -5,7 +5,6 @@ import { askAbout, canAsk } from "./ask.ts";
 import { exitCodeOfRun, exitCodeOfSignal } from "./exit.ts";
 import { interruption } from "./interrupt.ts";
 import { LiveView } from "./live-view.ts";
-import type { StoreFlags } from "./open.ts";
 import { type Place, reportInterruption, reportOutcome } from "./outcome.ts";
 import { note, oneLine, print, toJson } from "./terminal.ts";
 
@@ -13,14 +12,15 @@ import { note, oneLine, print, toJson } from "./terminal.ts";
 export async function attend(runtime: Runtime, place: Place, begin: () => Promise<Run>): Promise<number> {
   const { id, flags } = place;
   const view = new LiveView();
-  watch(runtime, id, flags, view);
+  const stopWatching = flags.json ? undefined : watch(runtime, id, view);
+  const over = new AbortController();
 
   const settle = async (): Promise<Run> => {
     const run = await begin();
     view.endLine();
     return canAsk() && !flags.json ? answerAtTerminal(runtime, run, view) : run;
   };
-  const ending = await Promise.race([interruption(runtime, () => view.endLine()), settle()]);
+  const ending = await Promise.race([interruption(runtime, () => view.endLine(), over.signal), settle()]);
 
   if (typeof ending === "string") {
     // Draining would let the run start its next tool after the user has said stop.
@@ -29,6 +29,8 @@ export async function attend(runtime: Runtime, place: Place, begin: () => Promis
     await reportInterruption(place);
     return exitCodeOfSignal(ending);
   }
+  stopWatching?.();
+  over.abort();
   if (flags.json) print(toJson(ending));
   else {
     view.finish(ending);
@@ -37,10 +39,9 @@ export async function attend(runtime: Runtime, place: Place, begin: () => Promis
   return exitCodeOfRun(ending);
 }
 
-function watch(runtime: Runtime, id: string, { json }: StoreFlags, view: LiveView): void {
-  if (json) return;
+function watch(runtime: Runtime, id: string, view: LiveView): () => void {
   const others = new Set<string>();
-  runtime.on((event) => {
+  return runtime.on((event) => {
     const root = event.rootId ?? event.runId;
     if (root === id) return view.show(event);
     if (event.runId === id) return view.show({ ...event, rootId: undefined });

@@ -3,21 +3,25 @@ import { note } from "./terminal.ts";
 
 const SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
 
-export function onSignal(listener: (signal: NodeJS.Signals) => void): void {
+/** Gives a way to stop listening. */
+export function onSignal(listener: (signal: NodeJS.Signals) => void): () => void {
   for (const signal of SIGNALS) process.on(signal, listener);
+  return () => {
+    for (const signal of SIGNALS) process.off(signal, listener);
+  };
 }
 
 /**
  * Resolves once a signal has come and no tool is under way, since a write that is cut off has an unknown outcome.
- * A second signal does not wait.
+ * A second signal does not wait. It listens until `over` aborts.
  */
-export function interruption(runtime: Runtime, beforeNotice: () => void): Promise<NodeJS.Signals> {
+export function interruption(runtime: Runtime, beforeNotice: () => void, over: AbortSignal): Promise<NodeJS.Signals> {
   return new Promise((resolve) => {
     const underWay = new Map<string, Set<string>>();
     let received: NodeJS.Signals | undefined;
     const isIdle = (): boolean => [...underWay.values()].every((calls) => calls.size === 0);
 
-    runtime.on((event) => {
+    const stopWatching = runtime.on((event) => {
       const { type, runId } = event;
       if (type === "tool.started") underWay.set(runId, (underWay.get(runId) ?? new Set<string>()).add(event.callId));
       else if (type === "tool.finished" || type === "tool.waiting") underWay.get(runId)?.delete(event.callId);
@@ -25,11 +29,13 @@ export function interruption(runtime: Runtime, beforeNotice: () => void): Promis
       // One commit may tell of a call's end and of the next one's start.
       if (received) setImmediate(() => received && isIdle() && resolve(received));
     });
-    onSignal((signal) => {
+    const stopListening = onSignal((signal) => {
       if (received || isIdle()) return resolve(signal);
       received = signal;
       beforeNotice();
       note("Stopping once the tools under way have finished. Press Ctrl-C again to stop now.", "yellow");
     });
+    over.addEventListener("abort", stopWatching);
+    over.addEventListener("abort", stopListening);
   });
 }

@@ -36,16 +36,21 @@ export function createProgram(exit: (code: number) => void): Command {
       "--workers <count>",
       "how many runs work here at once; 0 leaves them to other processes",
     );
+  const turnCommand: typeof command = (...declaration) =>
+    agentCommand(...declaration)
+      .option("--agent <name>", "which agent (default: the file's default export, or its only agent)")
+      .option("--model <provider/name>", "the model to use in place of the agent's")
+      .option("--user <id>", "the user that the run is for")
+      .option("--session <id>", "that user's session, to go on with or to begin")
+      .option("--scope <scope>", "grant a scope; may be repeated", repeated);
 
   command("demo", "watch a refund desk survive kill -9; needs no API key", () => import("./commands/demo.ts"));
 
-  agentCommand("run <file> [input]", "run an agent on an input, or on stdin", () => import("./commands/run.ts"))
-    .option("--agent <name>", "which agent (default: the file's default export, or its only agent)")
+  turnCommand("run <file> [input]", "run an agent on an input, or on stdin", () => import("./commands/run.ts"))
     .option("--id <id>", "the run's id; the same request again joins the run instead of repeating it")
-    .option("--model <provider/name>", "the model to use in place of the agent's")
-    .option("--user <id>", "the user that the run is for")
-    .option("--attach <file>", "attach a file or URL; may be repeated", repeated)
-    .option("--scope <scope>", "grant a scope; may be repeated", repeated);
+    .option("--attach <file>", "attach a file or URL; may be repeated", repeated);
+
+  turnCommand("chat <file>", "talk with an agent in a session, a line a turn", () => import("./commands/chat.ts"));
 
   agentCommand("resume <file> <id>", "continue a paused or interrupted run", () => import("./commands/resume.ts"))
     .option("--approve [pending...]", "approve these calls, or all that wait for approval")

@@ -1,4 +1,4 @@
-import type { CallResult } from "../../actors/entries.ts";
+import type { CallResult, PendingKind, Question } from "../../actors/entries.ts";
 import { intentOf } from "../../actors/intent.ts";
 import { toRun } from "../../actors/run.ts";
 import type { RunState } from "../../actors/run-state.ts";
@@ -20,6 +20,15 @@ const MAX_TASKS_NAMED = 50;
 
 const NOT_RUN = "This call has not been run.";
 const UNKNOWN = "This call was interrupted, and its outcome is unknown: it may or may not have taken effect.";
+const HANDED_OUT = "This call was handed to the caller, and has no result: it may or may not have taken effect.";
+const PART_DONE = "This call has not finished. What it has done so far has taken effect.";
+
+const AWAITED: Readonly<Record<PendingKind, string>> = {
+  approval: "approval",
+  input: "input",
+  external: "its result",
+  outcome_unknown: "a person",
+};
 
 /** A settled run as later turns see it. It needs no agent's code, because any runtime may cancel a run. */
 export function transcriptOf(run: RunState): Message[] {
@@ -79,20 +88,18 @@ function resultFor(id: string, run: RunState): CallResult {
   const call = run.calls.get(id);
   // Such a result is the answer, and only the guarded answer is kept.
   if (call?.result) return call.result.stops ? { content: "The call finished, and ended the turn." } : call.result;
-  const hasEnded = run.standing.stage.final;
   const asked = [...run.questions.values()].findLast((one) => one.call === id && !one.fromChild)?.question;
-  const hasChild = run.hasChildren && run.family.children.has(id);
-  if (hasChild && !hasEnded) return { content: "This call is waiting for a person. Do not make it again." };
-  if (hasChild)
-    return { content: "This call was interrupted. What it did before that has taken effect.", isError: true };
-  const mayHaveActed = call?.open ? call.open.effect !== "read" : asked?.kind === "external" && asked.effect !== "read";
-  if (hasEnded) {
-    const content = mayHaveActed ? UNKNOWN : call?.open ? "This call was interrupted, and changed nothing." : NOT_RUN;
-    return { content, isError: true };
-  }
-  if (asked?.kind === "external") return { content: "This call is waiting for its result. Do not make it again." };
-  const awaited = asked?.kind === "approval" || asked?.kind === "input" ? asked.kind : "a person";
-  return { content: `${mayHaveActed ? UNKNOWN : NOT_RUN} It is waiting for ${awaited}. Do not make it again.` };
+  const told = whatBecameOf(id, asked, run);
+  if (run.standing.stage.final) return { content: told, isError: true };
+  return { content: `${told} It is waiting for ${AWAITED[asked?.kind ?? "outcome_unknown"]}. Do not make it again.` };
+}
+
+function whatBecameOf(id: string, asked: Question | undefined, run: RunState): string {
+  const open = run.calls.get(id)?.open;
+  if (open && open.effect !== "read") return UNKNOWN;
+  if (asked?.kind === "external" && asked.effect !== "read") return HANDED_OUT;
+  if (run.hasChildren && (run.family.children.has(id) || run.family.madeBy(id).length > 0)) return PART_DONE;
+  return open ? "This call was interrupted, and changed nothing." : NOT_RUN;
 }
 
 /** It gives the error's code and not its message, which may quote what a guard refused. */

@@ -6,7 +6,7 @@ import { WAITING, type Waiting } from "../../actors/waiting.ts";
 import { messageOf } from "../../machines/error.ts";
 import { fromJson } from "../codec.ts";
 import { ask, type Cleared, clear, Refusal, type Request } from "./clearance.ts";
-import { allowChanges, type CallSetting, toolContext, withChanges } from "./context.ts";
+import { allowChanges, type CallSetting, hasReadState, toolContext, withChanges } from "./context.ts";
 import { delegate } from "./delegate.ts";
 import { toErrorResult, toResult } from "./result.ts";
 import type { Tool, ToolContext } from "./tool.ts";
@@ -131,7 +131,9 @@ async function executeCached(
     userInput,
     await cache.key?.(args, given),
   ];
-  return toolServices.results.through(identity, cache.ttlMs, () => tool.execute?.(args, given));
+  // State is one session's, and changes from call to call.
+  const mayKeep = (): boolean => !hasReadState(given);
+  return toolServices.results.through(identity, cache.ttlMs, () => tool.execute?.(args, given), mayKeep);
 }
 
 /** Shows the outcome to `afterTool` and `stopsRun`. The call has happened, so if they throw it still counts as done. */

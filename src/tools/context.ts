@@ -85,6 +85,10 @@ class LazyFields extends LazySignal {
     return given;
   }
 
+  static hasReadState(given: ToolContext): boolean {
+    return #drafts in given && given.#drafts?.has("state") === true;
+  }
+
   static withChanges(result: CallResult, given: ToolContext, maxBytes: number): CallResult {
     const drafts = #drafts in given ? given.#drafts : undefined;
     return drafts ? [...drafts.values()].reduce((sum, draft) => draft.addTo(sum, maxBytes), result) : result;
@@ -98,7 +102,7 @@ class LazyFields extends LazySignal {
   }
 }
 
-export const { allowChanges, withChanges } = LazyFields;
+export const { allowChanges, hasReadState, withChanges } = LazyFields;
 
 export function toolContext(
   { runId, userId, metadata, dependencies, quiet }: CallSetting,

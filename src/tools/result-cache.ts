@@ -16,8 +16,13 @@ export class ResultCache {
     this.#maxBytes = maxBytes;
   }
 
-  /** The result kept for `identity`, or else that of `execute`. What it throws is not kept. */
-  async through(identity: readonly unknown[], ttlMs: number, execute: () => unknown): Promise<unknown> {
+  /** The result kept for `identity`, or else that of `execute`. What it throws is not kept, nor is what `mayKeep` refuses. */
+  async through(
+    identity: readonly unknown[],
+    ttlMs: number,
+    execute: () => unknown,
+    mayKeep: () => boolean,
+  ): Promise<unknown> {
     this.#entries ??= import("lru-cache").then(({ LRUCache }) => new LRUCache({ maxSize: this.#maxBytes }));
     const entries = await this.#entries;
     const key = createHash("sha256")
@@ -27,7 +32,7 @@ export class ResultCache {
     if (hit) return codec.decode(hit.value);
 
     const result = await execute();
-    const value = tryToEncode(result);
+    const value = mayKeep() ? tryToEncode(result) : undefined;
     if (value !== undefined) entries.set(key, { value }, { ttl: ttlMs, size: ENTRY_BYTES + encodedBytes(value) });
     return result;
   }

@@ -5,15 +5,12 @@ import { loadAgent } from "../agent-file.ts";
 import { readAttachment } from "../attach.ts";
 import { attend } from "../attend.ts";
 import { readInput } from "../input.ts";
-import { checkModel, type StoreFlags, withRuntime } from "../open.ts";
+import { checkModel, withRuntime } from "../open.ts";
+import type { TurnFlags } from "./chat.ts";
 
-interface RunFlags extends StoreFlags {
-  readonly agent?: string;
+interface RunFlags extends TurnFlags {
   readonly attach?: readonly string[];
   readonly id?: string;
-  readonly model?: string;
-  readonly user?: string;
-  readonly scope?: readonly string[];
 }
 
 export async function main(file: string, given: string | undefined, flags: RunFlags): Promise<number> {
@@ -24,11 +21,11 @@ export async function main(file: string, given: string | undefined, flags: RunFl
   if (input.trim() === "")
     throw new TroupeError("INVALID_OPTION", "There is no input. Give it after the file's name, or pipe it in.");
 
-  const { id = newRunId(), user: userId, scope: scopes, model } = flags;
+  const { id = newRunId(), user: userId, session: sessionId, scope: scopes, model } = flags;
   checkModel(agent, model, flags);
   return withRuntime(flags, [agent], (runtime) =>
     attend(runtime, { file, id, flags }, () =>
-      runtime.run(agent, input, { id, userId, scopes, model, attachments, source: "cli" }),
+      runtime.run(agent, input, { id, userId, sessionId, scopes, model, attachments, source: "cli" }),
     ),
   );
 }

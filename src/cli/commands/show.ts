@@ -40,6 +40,7 @@ function printRun(run: Run, children: readonly string[]): void {
     Agent: run.agent,
     Parent: run.parentId && oneLine(run.parentId),
     User: run.userId,
+    Session: run.sessionId,
     Source: run.source,
     Created: run.createdAt,
     Updated: run.updatedAt,
