@@ -174,7 +174,7 @@ const REFUSALS: ReadonlySet<string> = new Set([
 ]);
 
 /** A store that fails has stopped the child, not ended it: the parent must not go on as if it had. */
-export async function untilStoreWorks(context: RunContext, join: () => Promise<Run>): Promise<Run> {
+export async function untilStoreWorks<Result>(context: RunContext, join: () => Promise<Result>): Promise<Result> {
   for (;;) {
     try {
       return await join();

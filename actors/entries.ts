@@ -49,6 +49,8 @@ export interface Created {
   readonly priority?: number;
   readonly deadline?: number;
   readonly parent?: Lineage;
+  /** For a follow-up: the run whose outcome it waits for. It is no child of that run, and outlives it. */
+  readonly follows?: string;
   /** In place of the agent's. */
   readonly retries?: number;
   readonly timeoutMs?: number;
@@ -151,10 +153,21 @@ export type TaskEntry =
       readonly ms: number;
     };
 
+/** It names the memory and leaves its text out, so that erasing it leaves nothing behind here. */
+export interface MemoryWrite {
+  readonly action: "added" | "merged" | "replaced" | "deleted";
+  readonly kind: "profile" | "memory" | "learning" | "culture";
+  readonly memoryId: string;
+  readonly agent: string;
+  readonly userId?: string;
+}
+
 /** What steps add as they work. None of these can change a run's status. */
 export type WorkEntry =
   | ChildEntry
   | TaskEntry
+  | ({ readonly type: "memory.written" } & MemoryWrite)
+  | { readonly type: "memory.failed"; readonly job: string; readonly error: ErrorInfo }
   | {
       readonly type: "recorded";
       readonly key: string;

@@ -1,7 +1,7 @@
 import type { ErrorInfo } from "../machines/error.ts";
 import { isSettled, type RunStatus, type Stage } from "../machines/run.ts";
 import type { TaskEnding } from "../machines/task.ts";
-import { type Codec, type Entry, resultOf } from "./entries.ts";
+import { type Codec, type Entry, type MemoryWrite, resultOf } from "./entries.ts";
 import { INTENT_KEY, type Intent } from "./intent.ts";
 import { type Pending, type Run, toPending, toRun } from "./run.ts";
 import type { Receipt, RunState } from "./run-state.ts";
@@ -30,6 +30,8 @@ type StoredEvent<Output> =
   | { readonly type: "run.steered"; readonly text: string }
   | { readonly type: "run.settled"; readonly run: Run<Output> }
   | { readonly type: "child.started"; readonly childId: string; readonly agent: string }
+  | ({ readonly type: "memory.written" } & MemoryWrite)
+  | { readonly type: "memory.failed"; readonly job: string; readonly error: ErrorInfo }
   | { readonly type: "task.started"; readonly task: string }
   | {
       readonly type: "task.finished";
@@ -126,6 +128,9 @@ function describe({ entry, before, after }: Fact, state: RunState, codec: Codec)
       return { type: "run.steered", text: entry.text };
     case "child.started":
       return { type: "child.started", childId: entry.id, agent: entry.agent };
+    case "memory.written":
+    case "memory.failed":
+      return structuredClone(entry);
     case "task.started":
       return { type: "task.started", task: entry.task };
     case "task.finished": {

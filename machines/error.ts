@@ -53,6 +53,7 @@ export type ErrorCode =
   | "INVALID_OUTPUT"
   | "INVALID_PLAN"
   | "TOOL_CALL_LIMIT"
+  | "MEMORY_FAILED"
   // Tools.
   | "TOOL_TIMEOUT"
   | "TOOL_UNHEALTHY"

@@ -2,6 +2,8 @@ import { z } from "zod";
 import type { Budget } from "../actors/usage.ts";
 import { TroupeError } from "../machines/error.ts";
 import { NO_RETRIES } from "../machines/handlers.ts";
+import { type MemoryOptions, memoryFor, memorySchema } from "./memory/long-term/options.ts";
+import { memoryTools } from "./memory/long-term/tools.ts";
 import { fallbackSchema, resolveFallback } from "./models/choice.ts";
 import type { Fallback } from "./models/fallback.ts";
 import { type ModelChoice, modelSchema, resolveModel } from "./models/resolve.ts";
@@ -36,6 +38,8 @@ export interface AgentOptions<Input = unknown, Output = string> {
   readonly handoffs?: Callees;
   /** Has a model split each request into sub-tasks first, which run as a graph of child runs. */
   readonly plan?: boolean | PlanOptions;
+  /** Remembers what users say, from one conversation to the next. */
+  readonly memory?: boolean | MemoryOptions;
   /** A run whose input does not match is REJECTED. */
   readonly inputSchema?: z.ZodType<unknown, Input>;
   /** Makes `output` a value of this schema. An answer that cannot be repaired fails the run with INVALID_OUTPUT. */
@@ -82,6 +86,7 @@ const optionsSchema = z.strictObject({
   agents: callees,
   handoffs: callees,
   plan: planSchema.optional(),
+  memory: memorySchema.optional(),
   inputSchema: shapes.zodSchema.optional(),
   outputSchema: shapes.zodSchema.optional(),
   parserModel: modelSchema.optional(),
@@ -115,8 +120,17 @@ export function agent<Input = unknown, Output = string>(options: AgentOptions<In
     exponentialBackoff = false,
     ...rest
   } = options;
+  const memory = memoryFor(options, what);
   const makeToolbox = (): Toolbox =>
-    new Toolbox([...tools, ...listOf(agents).map(subAgentTool), ...listOf(handoffs).map(handoffTool)], what);
+    new Toolbox(
+      [
+        ...tools,
+        ...(memory ? memoryTools(memory) : []),
+        ...listOf(agents).map(subAgentTool),
+        ...listOf(handoffs).map(handoffTool),
+      ],
+      what,
+    );
   // Callees that are given by a function may not be defined yet.
   let toolbox = typeof agents === "function" || typeof handoffs === "function" ? undefined : makeToolbox();
   return Object.freeze({
@@ -127,6 +141,7 @@ export function agent<Input = unknown, Output = string>(options: AgentOptions<In
     outputFormat: options.outputSchema && new OutputFormat(options.outputSchema, what),
     parserModel: options.parserModel === undefined ? undefined : resolveModel(options.parserModel),
     planner: plannerFor(plan),
+    memory,
     get toolbox() {
       toolbox ??= makeToolbox();
       return toolbox;

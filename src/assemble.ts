@@ -12,6 +12,7 @@ import { LocalExecutor } from "./executor/local.ts";
 import { Router } from "./executor/router.ts";
 import type { Transport } from "./executor/transport.ts";
 import { defaultLogger, shieldLogger } from "./logger.ts";
+import { MemoryService } from "./memory/long-term/service.ts";
 import { isAgent, isRemote, programsOf, register } from "./registry.ts";
 import type { Runnable } from "./runnable.ts";
 import { Collections } from "./search/collections.ts";
@@ -52,6 +53,7 @@ export interface Parts {
   readonly router: Router;
   readonly local: LocalExecutor;
   readonly health: HealthMonitor;
+  readonly memory: MemoryService;
   readonly collections: Collections;
   /** Takes no more work, and lets runs go on for up to `drainMs`. */
   drain(drainMs: number): Promise<void>;
@@ -88,7 +90,8 @@ export async function assemble(options: RuntimeOptions): Promise<Parts> {
   });
   log.info({ owner, settings, agents: [...agents.keys()] }, "runtime started");
   const collections = new Collections(connection, settings, log);
-  const programs = programsOf(agents, settings, new ToolServices(health, settings, collections));
+  const memory = new MemoryService(collections, all.filter(isAgent));
+  const programs = programsOf(agents, settings, new ToolServices(health, settings, collections, memory));
   const supervisor: Supervisor = new Supervisor({
     turns: { contributionOf, cancel: (id, reason) => cancel(supervisor, id, reason) },
     owner,
@@ -100,6 +103,7 @@ export async function assemble(options: RuntimeOptions): Promise<Parts> {
     inspect,
   });
   const local = new LocalExecutor(supervisor, settings);
+  memory.local = local;
   const router = new Router(local, new Map(wire && remotes.map(({ name }) => [name, wire.reach(name)])));
   supervisor.executor = childCalls(router, supervisor);
   const holds = all.filter(isAgent).flatMap(({ toolbox }) => toolbox.sources.map((source) => source.hold()));
@@ -132,5 +136,5 @@ export async function assemble(options: RuntimeOptions): Promise<Parts> {
       .catch(() => {});
     throw error;
   }
-  return { settings, agents, supervisor, router, local, health, collections, drain, close };
+  return { settings, agents, supervisor, router, local, health, memory, collections, drain, close };
 }

@@ -25,6 +25,7 @@ export interface StepOptions extends Pick<RunOptions, "attachments"> {
 /** What a parent adds to a request. */
 export interface ChildOptions {
   readonly parent?: Lineage;
+  readonly follows?: string;
   readonly retries?: number;
   readonly watched?: boolean;
   readonly stepOptions?: StepOptions;
@@ -56,6 +57,7 @@ export function toCreated(
     input: codec.encode(given, "The input"),
     source: parent ? "parent" : (options.source ?? "library"),
     parent,
+    follows: options.follows,
     retries: options.retries,
     watched: options.reading !== undefined || options.watched || undefined,
     userId: options.userId,

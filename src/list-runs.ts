@@ -1,8 +1,9 @@
 import type { Run } from "../actors/run.ts";
-import type { StoreConnection } from "../actors/store.ts";
+import type { RunQuery } from "../actors/store.ts";
 import type { Supervisor } from "../actors/supervisor.ts";
 import { isTroupeError, messageOf } from "../machines/error.ts";
 import type { Executor } from "./executor/executor.ts";
+import { agentFollowedBy } from "./memory/long-term/handover.ts";
 
 export interface RunPage {
   runs: Run[];
@@ -10,12 +11,22 @@ export interface RunPage {
   cursor?: string;
 }
 
-/** A page of this runtime's store. A run that cannot be read is logged and left out. */
-export async function listRuns(
-  query: Parameters<StoreConnection["list"]>[0],
-  { store, log }: Supervisor,
-  executor: Executor,
-): Promise<RunPage> {
+/** A page of this runtime's store. Follow-ups are in it only if they wait for a person, or are asked for by name. */
+export async function listRuns(query: RunQuery, supervisor: Supervisor, executor: Executor): Promise<RunPage> {
+  const isShown = ({ agent, status }: Run): boolean =>
+    query.agent !== undefined || status === "PAUSED" || agentFollowedBy(agent) === undefined;
+  const runs: Run[] = [];
+  for (let { cursor } = query; ; ) {
+    const page = await readPage({ ...query, cursor, limit: query.limit - runs.length }, supervisor, executor);
+    const shown = page.runs.filter(isShown);
+    runs.push(...shown);
+    if (page.cursor === undefined || shown.length === page.runs.length) return { ...page, runs };
+    cursor = page.cursor;
+  }
+}
+
+/** A run that cannot be read is logged and left out. */
+async function readPage(query: RunQuery, { store, log }: Supervisor, executor: Executor): Promise<RunPage> {
   const { ids, cursor } = await store.list(query);
   const read = (id: string): Promise<Run | undefined> =>
     executor.get(id).catch((error) => {

@@ -3,6 +3,7 @@ import { TroupeError } from "../machines/error.ts";
 import type { Agent } from "./agent.ts";
 import type { Graph } from "./graphs/graph.ts";
 import { graphProgram } from "./graphs/program.ts";
+import { followUpProgram } from "./memory/long-term/follow-up.ts";
 import { agentProgram } from "./pipeline/program.ts";
 import type { Runnable } from "./runnable.ts";
 import type { Settings } from "./settings.ts";
@@ -53,6 +54,8 @@ export function programsOf(
       ? agentProgram(runnable, settings, services)
       : graphProgram(runnable as Graph, settings, services);
     programs.set(name, program as unknown as Program);
+    const followUp = isAgent(runnable) && runnable.memory && followUpProgram(runnable, services.memory);
+    if (followUp) programs.set(followUp.name, followUp as unknown as Program);
   }
   return programs;
 }

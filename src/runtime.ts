@@ -9,6 +9,7 @@ import type { Router } from "./executor/router.ts";
 import { rerunOf } from "./graphs/rerun.ts";
 import { reportOnTask, type TaskReport } from "./graphs/slot.ts";
 import { listRuns, type RunPage } from "./list-runs.ts";
+import { MemoryApi } from "./memory/long-term/api.ts";
 import { nameOf } from "./registry.ts";
 import {
   answersSchema,
@@ -57,6 +58,8 @@ export class Runtime {
   readonly settings: Settings;
   /** Reads the sessions in this runtime's store. */
   readonly sessions: SessionReader;
+  /** What agents with `memory` remember. */
+  readonly memory: MemoryApi;
   readonly #parts: Parts;
   readonly #router: Router;
   #closing: Promise<void> | undefined;
@@ -65,6 +68,7 @@ export class Runtime {
   constructor(parts: Parts) {
     this.settings = parts.settings;
     this.sessions = new SessionReader(parts.supervisor.sessions, () => this.#checkOpen());
+    this.memory = new MemoryApi(parts.memory, parts.supervisor.bus, () => this.#checkOpen());
     this.#parts = parts;
     this.#router = parts.router;
   }

@@ -82,6 +82,8 @@ const settingsSchema = z.strictObject({
   maxCollections: count.default(256),
   /** About the most memory that they may hold together. The one in use stays, whatever its size. */
   collectionBytes: count.default(2 ** 30),
+  /** How long a finished answer waits for memory's extraction jobs. Those that take longer are given up. */
+  memoryWaitMs: durationMs.default(5000),
   /** The level of the default logger, which writes to standard error. */
   logLevel: z.enum(["debug", "info", "warn", "error", "silent"]).default("warn"),
 });

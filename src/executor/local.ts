@@ -260,7 +260,7 @@ export class LocalExecutor implements Executor {
   }
 }
 
-/** A child of a run that was admitted here is not turned away. Any caller could claim to have a parent elsewhere. */
-function isNewWork({ parent }: Created): boolean {
-  return !parent || parent.remoteId !== undefined;
+/** A child or follow-up of a run that was admitted here is not turned away. Any caller could claim to have a parent elsewhere. */
+function isNewWork({ parent, follows }: Created): boolean {
+  return parent ? parent.remoteId !== undefined : follows === undefined;
 }

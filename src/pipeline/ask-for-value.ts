@@ -24,6 +24,8 @@ export interface ValueRequest<Value> {
   faultOf?(value: Value): string | undefined;
   /** The error for a fault that is left after the last repair. */
   giveUp(fault: string): ErrorInfo;
+  /** The run goes on without the value, so replies that will not do stay in the journal and are not asked for again. */
+  readonly isOptional?: boolean;
   /** Without one, readers see none of the text. */
   readonly voice?: Voice | undefined;
   readonly fit?: PipelineState["fit"];
@@ -42,7 +44,7 @@ export async function askForValue<Value>(context: RunContext, request: ValueRequ
   const keys: string[] = [];
   const fail = (error: ErrorInfo): Valued<Value> => {
     voice?.reset();
-    for (const key of keys) context.add({ type: "discarded", key });
+    if (!request.isOptional) for (const key of keys) context.add({ type: "discarded", key });
     return { error };
   };
 

@@ -1,3 +1,4 @@
+import { joinBackground, loadMemory, startBackground } from "../memory/long-term/steps.ts";
 import { parseIntent } from "../planning/parse-intent.ts";
 import { executeWithPlan } from "../planning/run-plan.ts";
 import { loadHistory, openSession, save } from "../sessions/steps.ts";
@@ -18,13 +19,16 @@ const STEPS: readonly AgentStep[] = [
   preHooks,
   selectModel,
   loadHistory,
+  loadMemory,
   parseIntent,
   selectTools,
   buildPrompt,
   fitContext,
+  startBackground,
   executeWithPlan,
   parseOutput,
   postHooks,
+  joinBackground,
   save,
 ];
 

@@ -4,6 +4,7 @@ import type { Step } from "../../actors/step.ts";
 import type { Budget } from "../../actors/usage.ts";
 import type { RetryPolicy } from "../../machines/handlers.ts";
 import type { StepOptions } from "../creation.ts";
+import type { MemoryConfig } from "../memory/long-term/options.ts";
 import type { Fit } from "../memory/short-term/fit.ts";
 import type { Layers } from "../memory/short-term/layers.ts";
 import type { FallbackChains } from "../models/fallback.ts";
@@ -60,6 +61,7 @@ export interface AgentDefinition {
   readonly parserModel?: Model | undefined;
   readonly maxRepairs?: number;
   readonly planner?: Planner | undefined;
+  readonly memory?: MemoryConfig | undefined;
   readonly dependencies?: Dependencies;
   readonly hooks?: Hooks;
   readonly retry: RetryPolicy;

@@ -31,7 +31,11 @@ const FORMS: Readonly<Record<PendingKind, readonly [z.ZodType, string]>> = {
 };
 
 /** A wrong answer is refused before it is stored, so the question stays open for a right one. */
-export async function checkAnswer(question: Question, answer: unknown, tool: Tool | undefined): Promise<void> {
+export async function checkAnswer(
+  question: Question,
+  answer: unknown,
+  tool: Pick<Tool, "check" | "input"> | undefined,
+): Promise<void> {
   const refuse = (reason: string): TroupeError =>
     new TroupeError(
       "INVALID_ANSWER",

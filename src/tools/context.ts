@@ -6,6 +6,7 @@ import type { Run } from "../../actors/run.ts";
 import type { RunContext } from "../../actors/run-context.ts";
 import type { Seat } from "../../actors/seat.ts";
 import { TroupeError } from "../../machines/error.ts";
+import type { MemoryService } from "../memory/long-term/service.ts";
 import type { Message } from "../models/model.ts";
 import type { Shelf } from "../sessions/changes.ts";
 import { Draft } from "../sessions/draft.ts";
@@ -18,7 +19,11 @@ import type { ToolContext, ToolHooks } from "./tool.ts";
 export interface CallSetting {
   readonly agent: { readonly name: string; readonly hooks?: ToolHooks | undefined };
   readonly settings: Settings;
-  readonly toolServices: { readonly health: HealthMonitor; readonly results: ResultCache };
+  readonly toolServices: {
+    readonly health: HealthMonitor;
+    readonly results: ResultCache;
+    readonly memory: MemoryService;
+  };
   readonly runId: string;
   readonly input: unknown;
   /** A guard has yet to pass the run's answer, so neither it nor its children may show their text. */
@@ -60,24 +65,25 @@ class LazyFields extends LazySignal {
   declare readonly state: Record<string, unknown>;
   declare readonly metadata: Record<string, unknown>;
   readonly #context: RunContext;
-  readonly #metadata: CallSetting["metadata"];
+  readonly #setting: CallSetting;
   #drafts: Map<Shelf, Draft> | undefined;
   #mayChange = false;
   readonly #call: string;
 
-  constructor(
-    context: RunContext,
-    call: string,
-    abortable: { readonly signal: AbortSignal },
-    metadata: CallSetting["metadata"],
-  ) {
+  constructor(context: RunContext, call: string, abortable: { readonly signal: AbortSignal }, setting: CallSetting) {
     super(abortable);
     this.#call = call;
     Object.defineProperty(this, "idempotencyKey", LazyFields.#KEY);
     this.#context = context;
-    this.#metadata = metadata;
+    this.#setting = setting;
     Object.defineProperty(this, "state", LazyFields.#STATE);
     Object.defineProperty(this, "metadata", LazyFields.#METADATA);
+  }
+
+  /** For built-in tools: the run and the call behind a context. */
+  static callerOf(given: ToolContext): { context: RunContext; call: string; setting: CallSetting } {
+    const fields = given as unknown as LazyFields;
+    return { context: fields.#context, call: fields.#call, setting: fields.#setting };
   }
 
   static allowChanges(given: ToolContext): ToolContext {
@@ -95,23 +101,24 @@ class LazyFields extends LazySignal {
   }
 
   #open(shelf: Shelf): object {
-    const draft = this.#drafts?.get(shelf) ?? new Draft(shelf, this.#metadata, this.#context);
+    const draft = this.#drafts?.get(shelf) ?? new Draft(shelf, this.#setting.metadata, this.#context);
     this.#drafts = (this.#drafts ?? new Map()).set(shelf, draft);
     // A change that nothing would store must fail, not vanish.
     return this.#mayChange ? draft.values : Object.freeze(draft.values);
   }
 }
 
-export const { allowChanges, hasReadState, withChanges } = LazyFields;
+export const { allowChanges, callerOf, hasReadState, withChanges } = LazyFields;
 
 export function toolContext(
-  { runId, userId, metadata, dependencies, quiet }: CallSetting,
+  setting: CallSetting,
   context: RunContext,
   call: string,
   abortable: { readonly signal: AbortSignal },
   userInput: unknown,
   seat?: Seat,
 ): ToolContext<unknown> {
+  const { runId, userId, dependencies, quiet } = setting;
   const fields: Omit<ToolContext<unknown>, keyof LazyFields> = {
     runId,
     userId,
@@ -137,7 +144,7 @@ export function toolContext(
         context.emit({ ...progress, type: "tool.progress", callId: call, tool: state.tool });
     },
   };
-  return Object.assign(new LazyFields(context, call, abortable, metadata), fields);
+  return Object.assign(new LazyFields(context, call, abortable, setting), fields);
 }
 
 /** What a guard may yet refuse must not get out through a child's text. */

@@ -1,3 +1,4 @@
+import type { MemoryService } from "../memory/long-term/service.ts";
 import type { Collections } from "../search/collections.ts";
 import type { Settings } from "../settings.ts";
 import { Catalog } from "./catalog.ts";
@@ -10,10 +11,12 @@ export class ToolServices {
   readonly health: HealthMonitor;
   readonly results: ResultCache;
   readonly collections: Collections;
+  readonly memory: MemoryService;
   readonly #settings: Settings;
   readonly #catalogs = new WeakMap<object, Catalog>();
 
-  constructor(health: HealthMonitor, settings: Settings, collections: Collections) {
+  constructor(health: HealthMonitor, settings: Settings, collections: Collections, memory: MemoryService) {
+    this.memory = memory;
     this.collections = collections;
     this.health = health;
     this.results = new ResultCache(settings.toolCacheBytes);

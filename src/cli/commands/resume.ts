@@ -1,6 +1,7 @@
 import { z } from "zod";
 import type { Pending, Run } from "../../../actors/run.ts";
 import { TroupeError } from "../../../machines/error.ts";
+import { agentFollowedBy } from "../../memory/long-term/handover.ts";
 import type { Answer, Answers } from "../../tools/answers.ts";
 import { validate } from "../../validate.ts";
 import { loadAgent } from "../agent-file.ts";
@@ -25,7 +26,7 @@ interface ResumeFlags extends StoreFlags {
 export async function main(file: string, id: string, flags: ResumeFlags): Promise<number> {
   const run = await withStoredRun(flags, id, (runtime) => runtime.get(id));
   const answers = answersOf(flags, run);
-  const agent = await loadAgent(file, run.agent);
+  const agent = await loadAgent(file, agentFollowedBy(run.agent) ?? run.agent);
   checkModel(agent, run.model, flags);
   return withRuntime(flags, [agent], (runtime) =>
     attend(runtime, { file, id, flags }, () => runtime.resume(id, answers)),

@@ -1,0 +1,46 @@
+import type { RunContext } from "../../../actors/run-context.ts";
+import type { RunState } from "../../../actors/run-state.ts";
+import type { Candidate } from "./memory.ts";
+
+/** What the model asked for with its tools. Like all else, it is done only once the run has succeeded. */
+export type Wish = { readonly remember: Candidate } | { readonly forget: string };
+
+/** What a run leaves in its journal for its follow-up. */
+export interface Handover {
+  /** Of the follow-ups that a run has made, only the latest has any work. */
+  readonly followUp: string;
+  readonly said: readonly string[];
+  readonly answer: string | undefined;
+  readonly found: readonly Candidate[];
+  readonly wishes: readonly Wish[];
+}
+
+const HANDOVER_KEY = "memory:handover";
+const WISH_PREFIX = "memory:wish:";
+
+export function noteWish(context: RunContext, call: string, wish: Wish): void {
+  context.add({ type: "recorded", key: WISH_PREFIX + call, value: wish });
+}
+
+export function wishesOf({ records }: RunState): Wish[] {
+  return [...records].flatMap(([key, wish]) => (key.startsWith(WISH_PREFIX) ? (wish as Wish) : []));
+}
+
+export function handOver(context: RunContext, handover: Handover): void {
+  context.add({ type: "recorded", key: HANDOVER_KEY, value: handover });
+}
+
+export function handoverOf({ records }: RunState): Handover | undefined {
+  return records.get(HANDOVER_KEY) as Handover | undefined;
+}
+
+/** No agent's name can have a colon. */
+export function followUpName(agent: string): string {
+  return `${agent}:memory`;
+}
+
+/** The agent whose follow-up has this name, if it is a follow-up's. */
+export function agentFollowedBy(name: string): string | undefined {
+  const suffix = followUpName("");
+  return name.endsWith(suffix) ? name.slice(0, -suffix.length) : undefined;
+}

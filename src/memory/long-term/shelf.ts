@@ -1,0 +1,128 @@
+import type { MemoryWrite } from "../../../actors/entries.ts";
+import type { Collection, SearchRecord } from "../../search/collection.ts";
+import type { Collections } from "../../search/collections.ts";
+import { type Candidate, idOf, kindOf, type Memory, type MemoryKind, type Provenance } from "./memory.ts";
+import type { MemoryConfig } from "./options.ts";
+
+/** A memory to keep, and the ids of those that it corrects. */
+export interface Change {
+  readonly memory: Candidate;
+  readonly replaces: readonly string[];
+}
+
+type Data = Omit<Memory, "id" | "text">;
+
+/** Memories and learnings share a collection, so that one search ranks them together. */
+const PLACES = { profile: "profile", memory: "notes", learning: "notes", culture: "culture" } as const;
+
+type Place = (typeof PLACES)[MemoryKind];
+
+/** The profile is in every prompt, so only so many of its newest fields are. */
+const MAX_PROFILE_FIELDS = 30;
+
+/** All that one agent remembers for one user, with what its users share. It has no way to another user's. */
+export class Shelf {
+  readonly #collections: Collections;
+  readonly #agent: string;
+  readonly #config: MemoryConfig;
+  readonly #userId: string | undefined;
+
+  constructor(collections: Collections, agent: string, config: MemoryConfig, userId: string | undefined) {
+    this.#collections = collections;
+    this.#agent = agent;
+    this.#config = config;
+    this.#userId = userId;
+  }
+
+  has(kind: MemoryKind): boolean {
+    return this.#config.kinds.includes(kind) && (kind === "culture" || this.#userId !== undefined);
+  }
+
+  async get(id: string): Promise<Memory | undefined> {
+    const kind = kindOf(id);
+    const record = kind && (await this.#at(PLACES[kind])?.get(id));
+    return record && toMemory(record);
+  }
+
+  /** The user's own, or with no user the shared ones. Kinds that have been switched off since are among them. */
+  async list(): Promise<Memory[]> {
+    const places: Place[] = this.#userId === undefined ? ["culture"] : ["profile", "notes"];
+    const lists = await Promise.all(places.map((place) => this.#at(place)?.all() ?? []));
+    return lists.flat().map(toMemory);
+  }
+
+  async profile(): Promise<Memory[]> {
+    const records = this.has("profile") ? await this.#at("profile")?.all() : undefined;
+    const oldestFirst = (records ?? []).map(toMemory).sort((a, b) => a.at.localeCompare(b.at));
+    return oldestFirst.slice(-MAX_PROFILE_FIELDS);
+  }
+
+  /** Best first, from the user's memories and learnings and the agent's culture. */
+  async search(query: string, options: { limit?: number | undefined; signal?: AbortSignal }): Promise<Memory[]> {
+    const { embedder, topK, kinds } = this.#config;
+    const { limit = topK, signal } = options;
+    const places = new Set(kinds.flatMap((kind) => (kind === "profile" ? [] : PLACES[kind])));
+    const lists = await Promise.all(
+      Array.from(places, (place) => this.#at(place)?.search(query, { limit, embedder, signal }) ?? []),
+    );
+    const hits = lists.flat().filter(({ data }) => this.has(data.kind));
+    // A score comes from a rank, so the two lists take turns.
+    return hits
+      .sort((a, b) => b.score - a.score)
+      .slice(0, limit)
+      .map(toMemory);
+  }
+
+  /** Follow-ups may finish in any order, so what was said later is never overwritten by what was said before it. */
+  async keep({ memory: { text, ...memory }, replaces }: Change, from: Provenance): Promise<MemoryWrite[]> {
+    const id = idOf({ text, ...memory });
+    const place = PLACES[memory.kind];
+    const others = replaces.filter((other) => other !== id);
+    const isNewer = (record: { at: string } | undefined): boolean => record !== undefined && record.at > from.at;
+    const replaced = await Promise.all(others.map((other) => this.get(other)));
+    if (replaced.some(isNewer)) return [];
+
+    let writes: MemoryWrite[] = [];
+    await this.#at(place)?.change(
+      (latest) => {
+        const old = latest.get(id);
+        writes = [];
+        if (isNewer(old?.data)) return {};
+        const gone = others.filter((other) => latest.get(other));
+        const action = !old ? "added" : place === "profile" && old.text !== text ? "replaced" : "merged";
+        writes = [this.#told(action, id), ...gone.map((other) => this.#told("deleted", other))];
+        return { put: [{ id, text, data: { ...memory, ...from } }], delete: gone };
+      },
+      // The profile is never searched.
+      { embedder: place === "profile" ? undefined : this.#config.embedder },
+    );
+    // A field of the profile can correct a note, and a note a field.
+    const elsewhere = replaced.flatMap((old) => (old && PLACES[old.kind] !== place ? old.id : []));
+    return [...writes, ...(await this.erase(elsewhere))];
+  }
+
+  /** Leaves no trace of them in the store's log or the index. */
+  async erase(ids: readonly string[]): Promise<MemoryWrite[]> {
+    const places = new Set(ids.flatMap((id) => kindOf(id) ?? []).map((kind) => PLACES[kind]));
+    const erased = await Promise.all(
+      Array.from(places, (place) => this.#at(place)?.erase(({ id }) => ids.includes(id)) ?? []),
+    );
+    return erased.flat().map(({ id }) => this.#told("deleted", id));
+  }
+
+  #at(place: Place): Collection<Data> | undefined {
+    const userId = place === "culture" ? undefined : this.#userId;
+    if (place !== "culture" && userId === undefined) return undefined;
+    return this.#collections.of({ kind: "memory", userId, key: [this.#agent, place] });
+  }
+
+  #told(action: MemoryWrite["action"], memoryId: string): MemoryWrite {
+    const kind = kindOf(memoryId) as MemoryKind;
+    return { action, kind, memoryId, agent: this.#agent, ...(kind !== "culture" && { userId: this.#userId }) };
+  }
+}
+
+function toMemory({ id, text, data }: SearchRecord<Data>): Memory {
+  const given = Object.entries(data).filter(([, value]) => value !== undefined);
+  return { id, text, ...(Object.fromEntries(given) as Data) };
+}

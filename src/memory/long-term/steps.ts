@@ -1,0 +1,115 @@
+import { childRunId } from "../../../actors/children.ts";
+import type { RunContext } from "../../../actors/run-context.ts";
+import { TroupeError } from "../../../machines/error.ts";
+import { recordedReply } from "../../models/ask.ts";
+import { modelOf } from "../../pipeline/select-model.ts";
+import type { AgentStep, PipelineState } from "../../pipeline/state.ts";
+import { toText } from "../../tools/result.ts";
+import { reportFailure } from "./ask.ts";
+import { extract, foundBy, giveUp } from "./extraction.ts";
+import { handOver, wishesOf } from "./handover.ts";
+import { lineOf, type MemoryKind } from "./memory.ts";
+
+/** How much of a message memory reads, so that a pasted document is not paid for once more by each job. */
+const MAX_READ_CHARS = 8000;
+
+/** The jobs under way. They outlast a walk through the steps, which a retry or a steering message repeats. */
+const underWay = new WeakMap<RunContext, Promise<unknown>>();
+
+function clip(text: string): string {
+  return text.slice(0, MAX_READ_CHARS).toWellFormed();
+}
+
+function requestText({ input }: PipelineState): string {
+  return clip(toText(input).text);
+}
+
+/** With no user, there is only what all users share. */
+function kindsOf({ agent, userId }: PipelineState): readonly MemoryKind[] {
+  return agent.memory?.kinds.filter((kind) => userId !== undefined || kind === "culture") ?? [];
+}
+
+/** A sub-task has its parent's input, which the parent's jobs read. */
+function jobsOf(state: PipelineState): readonly MemoryKind[] {
+  return state.options.subTask ? [] : kindsOf(state);
+}
+
+function remembers(state: PipelineState): boolean {
+  return state.agent.memory !== undefined && kindsOf(state).length > 0;
+}
+
+/** Derived, so that no journal has a copy of what may later be erased. */
+export const loadMemory: AgentStep = {
+  name: "load_memory",
+  derived: true,
+  applies: remembers,
+  async run(state, context) {
+    const shelf = state.toolServices.memory.shelfOf(state.agent.name, state.userId);
+    try {
+      const [profile, recalled] = await Promise.all([
+        shelf.profile(),
+        shelf.search(requestText(state), { signal: context.signal }),
+      ]);
+      return { profile: profile.map(lineOf).join("\n") || undefined, recalled: recalled.map(lineOf) };
+    } catch (error) {
+      reportFailure(context, "recall", error);
+      return { note: "nothing could be recalled" };
+    }
+  },
+};
+
+export const startBackground: AgentStep = {
+  name: "start_background",
+  derived: true,
+  applies: (state) => remembers(state) && jobsOf(state).length > 0,
+  run(state, context) {
+    if (underWay.has(context)) return undefined;
+    const model = state.agent.memory?.model ?? modelOf(state);
+    const message = requestText(state);
+    const jobs = jobsOf(state)
+      .filter((kind) => !foundBy(kind, context))
+      .map((kind) =>
+        extract(context, model, kind, { message, profile: kind === "profile" ? state.profile : undefined }),
+      );
+    underWay.set(context, Promise.allSettled(jobs));
+    return undefined;
+  },
+};
+
+export const joinBackground: AgentStep = {
+  name: "join_background",
+  derived: true,
+  applies: remembers,
+  async run(state, context) {
+    const { run } = context;
+    await awaitJobs(state, context);
+    const found = jobsOf(state).flatMap((kind) => foundBy(kind, context) ?? []);
+    const wishes = wishesOf(run);
+    if (found.length + wishes.length === 0) return { note: "nothing to keep" };
+
+    // A follow-up ends if its run pauses, rather than wait for days. The answer that resumes the run makes a new id.
+    const followUp = childRunId(run, `memory:${run.news}`);
+    const answer = state.answerKey && recordedReply(context, state.answerKey)?.text;
+    const said = [requestText(state), ...run.steers.map(clip)];
+    handOver(context, { followUp, said, answer: answer && clip(answer), found, wishes });
+    // The follow-up is stored before the run's ending, so no run can succeed and be forgotten.
+    await context.commit();
+    await state.toolServices.memory.startFollowUp(followUp, context);
+    return undefined;
+  },
+};
+
+async function awaitJobs(state: PipelineState, context: RunContext): Promise<void> {
+  const jobs = underWay.get(context);
+  if (!jobs) return;
+  const { memoryWaitMs } = state.settings;
+  let timer: NodeJS.Timeout | undefined;
+  const timeUp = new Promise<true>((resolve) => {
+    timer = setTimeout(resolve, memoryWaitMs, true);
+  });
+  const isLate = (await Promise.race([jobs, timeUp])) === true;
+  clearTimeout(timer);
+  if (!isLate) return;
+  const message = `It was not done ${memoryWaitMs} ms after the answer. Use a faster memory.model, or raise memoryWaitMs.`;
+  for (const kind of jobsOf(state)) giveUp(context, kind, new TroupeError("MODEL_TIMEOUT", message));
+}
