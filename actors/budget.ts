@@ -15,7 +15,7 @@ export interface Account {
  * The budgets that bind a run: its own, and those of its ancestors in this process, which its siblings spend too.
  * An ancestor elsewhere binds it through the budget with which it was started.
  */
-export function accountsOf({ run, host }: RunContext): Account[] {
+export function accountsOf({ run, host }: Pick<RunContext, "run" | "host">): Account[] {
   const accounts: Account[] = [];
   for (
     let state: RunState | undefined = run;

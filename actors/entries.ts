@@ -92,6 +92,12 @@ export interface Question {
 /** New values by name. A name that comes alone has been deleted. */
 export type Changes = readonly (readonly [name: string, value?: Encoded])[];
 
+export interface ModelCall {
+  readonly id: string;
+  readonly ms: number;
+  readonly usage: Usage;
+}
+
 /** What a call came to. `value` is the result itself, where `content` is not all of it. */
 export interface CallResult {
   readonly content: string;
@@ -173,7 +179,7 @@ export type WorkEntry =
       readonly key: string;
       readonly value: unknown;
       /** Present when the value came from a model. */
-      readonly model?: { readonly id: string; readonly ms: number; readonly usage: Usage };
+      readonly model?: ModelCall;
     }
   | ({ readonly type: "model.retried"; readonly attempt: number; readonly delayMs: number } & ModelFailure)
   | ({ readonly type: "model.switched"; readonly to: string } & ModelFailure)

@@ -1,5 +1,5 @@
 import type { RunStatus } from "../machines/run.ts";
-import type { Changes, Encoded } from "./entries.ts";
+import type { Changes, Encoded, ModelCall } from "./entries.ts";
 import type { SharedLog } from "./shared-log.ts";
 
 /** A run's place in a session's queue. A run that pauses gives it up, and queues again with the next `round`. */
@@ -26,7 +26,11 @@ export type SessionEntry =
   | ({ readonly type: "turn.queued" } & Place)
   | ({ readonly type: "turn.left"; readonly gave?: Contribution } & Place)
   /** Stands for all turns before the one numbered `before`. They stay in the log. */
-  | { readonly type: "session.summarised"; readonly before: number; readonly summary: unknown };
+  | { readonly type: "session.summarised"; readonly before: number; readonly summary: unknown }
+  /** A model call that was made for the session between its turns. */
+  | { readonly type: "session.spent"; readonly call: ModelCall }
+  /** So many of those calls are now in some run's usage. */
+  | { readonly type: "session.charged"; readonly upTo: number };
 
 export interface Turn {
   /** Rises through the session. A paused turn that goes on gets a new one, and so moves to the end. */
@@ -54,6 +58,8 @@ export class SessionState {
   /** The latest round that each run has had. */
   readonly #rounds = new Map<string, number>();
   summary: { readonly before: number; readonly summary: unknown } | undefined;
+  readonly spent: ModelCall[] = [];
+  charged = 0;
 
   apply(entry: SessionEntry): void {
     if (entry.type === "turn.queued") {
@@ -63,6 +69,14 @@ export class SessionState {
     }
     if (entry.type === "session.summarised") {
       if (entry.before > (this.summary?.before ?? 0)) this.summary = entry;
+      return;
+    }
+    if (entry.type === "session.spent") {
+      this.spent.push(entry.call);
+      return;
+    }
+    if (entry.type === "session.charged") {
+      this.charged = Math.max(this.charged, entry.upTo);
       return;
     }
     const index = this.indexOf(entry);

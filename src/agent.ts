@@ -63,6 +63,10 @@ export interface AgentOptions<Input = unknown, Output = string> {
   readonly maxToolCalls?: number;
   /** The most tokens that one request to the model may hold. By default, two thirds of the model's window. */
   readonly contextBudget?: number;
+  /** Summarises a session's older turns. By default, the agent's own model does. */
+  readonly summaryModel?: ModelChoice;
+  /** Shows the model only so many of a session's latest turns, and writes no summaries. */
+  readonly maxHistoryTurns?: number;
   /** Changes to the pipeline, applied in order. */
   readonly steps?: readonly StepEdit[];
 }
@@ -99,6 +103,8 @@ const optionsSchema = z.strictObject({
   timeoutMs: shapes.durationMs.optional(),
   maxToolCalls: z.int().nonnegative().optional(),
   contextBudget: shapes.count.optional(),
+  summaryModel: modelSchema.optional(),
+  maxHistoryTurns: z.int().nonnegative().optional(),
   steps: z.array(stepEditSchema).optional(),
 });
 
@@ -108,6 +114,12 @@ export function agent<Input = unknown, Output = string>(options: AgentOptions<In
   validate(optionsSchema, options, "INVALID_DEFINITION", what);
   if (!options.outputSchema && (options.parserModel ?? options.maxRepairs) !== undefined) {
     throw new TroupeError("INVALID_DEFINITION", `${what}: parserModel and maxRepairs need an outputSchema.`);
+  }
+  if (options.summaryModel !== undefined && options.maxHistoryTurns !== undefined) {
+    throw new TroupeError(
+      "INVALID_DEFINITION",
+      `${what}: maxHistoryTurns writes no summaries. Remove it or summaryModel.`,
+    );
   }
   const {
     tools = [],
@@ -140,6 +152,7 @@ export function agent<Input = unknown, Output = string>(options: AgentOptions<In
     fallback: options.fallback && resolveFallback(options.fallback),
     outputFormat: options.outputSchema && new OutputFormat(options.outputSchema, what),
     parserModel: options.parserModel === undefined ? undefined : resolveModel(options.parserModel),
+    summaryModel: options.summaryModel === undefined ? undefined : resolveModel(options.summaryModel),
     planner: plannerFor(plan),
     memory,
     get toolbox() {

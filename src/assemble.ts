@@ -13,6 +13,7 @@ import { Router } from "./executor/router.ts";
 import type { Transport } from "./executor/transport.ts";
 import { defaultLogger, shieldLogger } from "./logger.ts";
 import { MemoryService } from "./memory/long-term/service.ts";
+import { summariserOf } from "./memory/short-term/summariser.ts";
 import { isAgent, isRemote, programsOf, register } from "./registry.ts";
 import type { Runnable } from "./runnable.ts";
 import { Collections } from "./search/collections.ts";
@@ -109,7 +110,9 @@ export async function assemble(options: RuntimeOptions): Promise<Parts> {
   const holds = all.filter(isAgent).flatMap(({ toolbox }) => toolbox.sources.map((source) => source.hold()));
 
   async function drain(drainMs: number): Promise<void> {
+    const until = performance.now() + drainMs;
     await Promise.all([wire?.stopServing(), supervisor.drain(drainMs)]);
+    await summariserOf(supervisor).drain(until - performance.now());
   }
 
   async function close(): Promise<void> {

@@ -3,6 +3,7 @@ import type { Usage } from "../../actors/usage.ts";
 import { TroupeError, toTroupeError } from "../../machines/error.ts";
 import type { Settings } from "../settings.ts";
 import { checkBudget } from "./budget.ts";
+import type { Asking } from "./errand.ts";
 import { type Lane, laneOf } from "./lane.ts";
 import type { Message, Model, ModelReply, ModelRequest, TokenUsage, ToolCall } from "./model.ts";
 import { costUsdOf } from "./prices.ts";
@@ -27,7 +28,7 @@ export function recordedReply(context: RunContext, key: string): Reply | undefin
  * fallbacks. It passes the text on to readers as it comes, and journals the reply and its cost under `key`.
  */
 export async function askModel(
-  context: RunContext,
+  context: Asking,
   key: string,
   first: Model,
   request: ModelRequest,

@@ -1,11 +1,11 @@
 import { type Account, accountsOf } from "../../actors/budget.ts";
-import type { RunContext } from "../../actors/run-context.ts";
 import { BUDGET_MEASURES } from "../../actors/usage.ts";
 import { TroupeError } from "../../machines/error.ts";
+import type { Asking } from "./errand.ts";
 import { hasPrice, type Prices } from "./prices.ts";
 
 /** Throws unless the run may make one more call to this model. A budget that cannot be measured allows none. */
-export function checkBudget(context: RunContext, modelId: string, prices: Prices | undefined): void {
+export function checkBudget(context: Asking, modelId: string, prices: Prices | undefined): void {
   if (context.run.created.budget)
     for (const account of accountsOf(context).reverse()) checkAccount(account, modelId, prices);
 }

@@ -1,4 +1,4 @@
-import type { RunContext } from "../../actors/run-context.ts";
+import type { Asking } from "./errand.ts";
 
 /** Lets requests through in the order in which they came: so many at once, and evenly spaced in time. */
 export class Limiter {
@@ -14,7 +14,7 @@ export class Limiter {
   }
 
   /** Gives the way to leave, which must be called once. Rejects if the run is stopped first, using up no turn. */
-  enter(context: RunContext): Promise<() => void> {
+  enter(context: Asking): Promise<() => void> {
     return new Promise((resolve, reject) => {
       const forget = context.onStop((reason) => {
         this.#waiting.delete(admit);

@@ -1,5 +1,5 @@
-import type { RunContext } from "../../actors/run-context.ts";
 import { type ErrorCode, TroupeError, toErrorInfo } from "../../machines/error.ts";
+import type { Asking } from "./errand.ts";
 import { fallbacksAfter } from "./fallback.ts";
 import type { Lane } from "./lane.ts";
 import type { Model } from "./model.ts";
@@ -14,14 +14,14 @@ export const TRANSIENT: ReadonlySet<ErrorCode> = new Set([
 
 /** Decides what follows each failure of one request: the same model again, another model, or giving up. */
 export class Recovery {
-  readonly #context: RunContext;
+  readonly #context: Asking;
   readonly #first: Model;
   /** The code with which each model was given up on. */
   readonly #failed = new Map<Model, string>();
   #model: Model;
   #attempt = 1;
 
-  constructor(context: RunContext, first: Model) {
+  constructor(context: Asking, first: Model) {
     this.#context = context;
     this.#first = first;
     this.#model = first;

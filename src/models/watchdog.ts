@@ -1,6 +1,6 @@
 import { Abortable, LazySignal } from "../../actors/attempt.ts";
-import type { RunContext } from "../../actors/run-context.ts";
 import { TroupeError } from "../../machines/error.ts";
+import type { Asking } from "./errand.ts";
 import type { Model, ModelContext, ModelReply, ModelRequest } from "./model.ts";
 
 interface Watched {
@@ -33,7 +33,7 @@ export class Watchdog {
    * aborted and left behind, since it may not listen. What it writes after that is dropped.
    */
   generate(
-    context: RunContext,
+    context: Asking,
     model: Model,
     request: ModelRequest,
     onEnd: (() => void) | undefined,

@@ -1,4 +1,4 @@
-import { messagesOf } from "../memory/short-term/layers.ts";
+import { layer, messagesOf } from "../memory/short-term/layers.ts";
 import type { ContentPart, Message } from "../models/model.ts";
 import { toText } from "../tools/result.ts";
 import { contentOf } from "./conversation.ts";
@@ -13,7 +13,7 @@ export const buildPrompt: AgentStep = {
     const format = formatInstruction(state);
     const system = own && format ? `${own}\n\n${format}` : own || format;
     const messages: Message[] = system ? [{ role: "system", content: system }] : [];
-    return { messages: messages.concat(messagesOf(state, []), requestOf(state)) };
+    return { messages: messages.concat(messagesOf(state, earlierOf(state)), askedOf(state)) };
   },
 };
 
@@ -24,8 +24,16 @@ export function instructionsOf(state: PipelineState): string | undefined | Promi
 
 /** What the run was asked, as messages, after its session's earlier turns. */
 export function requestOf(state: PipelineState): readonly Message[] {
-  const asked: readonly Message[] = state.options.conversation ?? [{ role: "user", content: userContent(state) }];
-  return state.history.length > 0 ? state.history.flatMap(({ messages }) => messages).concat(asked) : asked;
+  return [...earlierOf(state), ...askedOf(state)];
+}
+
+function earlierOf({ summary, history }: PipelineState): readonly Message[] {
+  const messages = history.flatMap((turn) => turn.messages);
+  return summary ? [layer("summary", summary.summary), ...messages] : messages;
+}
+
+function askedOf(state: PipelineState): readonly Message[] {
+  return state.options.conversation ?? [{ role: "user", content: userContent(state) }];
 }
 
 /** With a parser model, the agent's own answers in prose. */

@@ -1,22 +1,42 @@
-import { Allowance } from "../memory/short-term/allowance.ts";
+import type { SessionLog } from "../../actors/session-state.ts";
+import { Allowance, type Correction, forNextTurn } from "../memory/short-term/allowance.ts";
 import { Fit } from "../memory/short-term/fit.ts";
+import { summariseIfDue } from "../memory/short-term/plan-summary.ts";
 import type { Message, Model } from "../models/model.ts";
 import { modelOf } from "./select-model.ts";
 import type { AgentStep, PipelineState } from "./state.ts";
 
+/** What each session's latest turn in this process learned of its model, so that the next need not learn it again. */
+const corrections = new WeakMap<SessionLog, { readonly modelId: string; readonly correction: Correction }>();
+
 export const fitContext: AgentStep = {
   name: "fit_context",
   derived: true,
-  run: (state) => ({ fit: fitFor(state, modelOf(state)) }),
+  run(state, context) {
+    const { session, agent } = state;
+    const model = modelOf(state);
+    const fit = fitFor(state, model);
+    if (session) {
+      // Once the turn is over, so that a summary takes none of the model's limits from it.
+      context.onStop(() => {
+        corrections.set(session, { modelId: model.id, correction: forNextTurn(fit.allowance.correction) });
+        if (agent.maxHistoryTurns === undefined) summariseIfDue(state, model, fit.allowance, context);
+      });
+    }
+    return { fit };
+  },
 };
 
-export function fitFor(state: PipelineState, model: Model): Fit {
-  const { agent, settings } = state;
-  return new Fit(agent.name, new Allowance(agent.contextBudget, model.id, settings), () => earlierTurnsOf(state));
+export function fitFor(state: PipelineState, { id }: Model): Fit {
+  const { agent, settings, session } = state;
+  const known = session && corrections.get(session);
+  const correction = known?.modelId === id ? known.correction : undefined;
+  return new Fit(agent.name, new Allowance(agent.contextBudget, id, settings, correction), () => earlierTurnsOf(state));
 }
 
 /** In a conversation that has been handed over, each message of the user's begins a turn, and the last is the current one. */
-function earlierTurnsOf({ options: { conversation = [] } }: PipelineState): Message[][] {
+function earlierTurnsOf({ history, options: { conversation } }: PipelineState): (readonly Message[])[] {
+  if (!conversation) return history.map(({ messages }) => messages);
   const starts = conversation.flatMap(({ role }, index) => (role === "user" ? [index] : []));
   return starts.slice(1).map((end, index) => conversation.slice(starts[index], end));
 }

@@ -45,6 +45,7 @@ export function agentProgram(
         steersRead: undefined,
         takesTurns: takesTurns(run.created),
         session: undefined,
+        summary: undefined,
         history: NONE,
         model: undefined,
         intent: undefined,

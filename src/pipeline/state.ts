@@ -6,12 +6,12 @@ import type { RetryPolicy } from "../../machines/handlers.ts";
 import type { StepOptions } from "../creation.ts";
 import type { MemoryConfig } from "../memory/long-term/options.ts";
 import type { Fit } from "../memory/short-term/fit.ts";
+import type { Past } from "../memory/short-term/history.ts";
 import type { Layers } from "../memory/short-term/layers.ts";
 import type { FallbackChains } from "../models/fallback.ts";
 import type { Message, Model, ToolSpec } from "../models/model.ts";
 import type { ModelChoice } from "../models/resolve.ts";
 import type { Planner } from "../planning/options.ts";
-import type { HistoryTurn } from "../sessions/turn.ts";
 import type { Settings } from "../settings.ts";
 import type { Offer } from "../tools/offer.ts";
 import type { ToolServices } from "../tools/services.ts";
@@ -68,6 +68,8 @@ export interface AgentDefinition {
   readonly timeoutMs?: number;
   readonly maxToolCalls?: number;
   readonly contextBudget?: number;
+  readonly summaryModel?: Model | undefined;
+  readonly maxHistoryTurns?: number;
   readonly steps: readonly AgentStep[];
 }
 
@@ -82,13 +84,11 @@ export interface Beginning<Definition> extends RunInfo {
 }
 
 /** What the steps of one run build up. A step never changes it, but returns what it adds. */
-export interface PipelineState extends Beginning<AgentDefinition>, Layers {
+export interface PipelineState extends Beginning<AgentDefinition>, Layers, Past {
   /** The run is a turn of a session. A child of one is not. */
   readonly takesTurns: boolean;
   /** The session's log, once it is open. */
   readonly session: SessionLog | undefined;
-  /** The session's turns after its summary, oldest first, without this run's own. */
-  readonly history: readonly HistoryTurn[];
   readonly model: Model | undefined;
   /** What the run is meant to do, in words, if a step has worked that out. Tools are picked for it too. */
   readonly intent: string | undefined;

@@ -1,8 +1,10 @@
+import type { SessionLog } from "../../actors/session-state.ts";
+import { pastOf } from "../memory/short-term/history.ts";
+import { summariserOf } from "../memory/short-term/summariser.ts";
 import type { AgentStep } from "../pipeline/state.ts";
 import { toResult, toText } from "../tools/result.ts";
 import { decodeValues } from "./changes.ts";
 import { ANSWER_KEY, givenInputOf, INPUT_KEY } from "./transcript.ts";
-import { type HistoryTurn, openTurn } from "./turn.ts";
 
 /** The run holds its session by now: it waited for that before it took a worker. */
 export const openSession: AgentStep = {
@@ -20,19 +22,14 @@ export const loadHistory: AgentStep = {
   name: "load_history",
   derived: true,
   applies: ({ session }) => session !== undefined,
-  run({ session, input }, context) {
+  run({ agent, session, input }, context) {
     const { run } = context;
     if (!run.records.has(INPUT_KEY)) {
       const { text } = toText(input);
       context.add({ type: "recorded", key: INPUT_KEY, value: text === givenInputOf(run) || text });
     }
-    const history: HistoryTurn[] = [];
-    for (const turn of session?.state.turns.slice(session.state.summary?.before ?? 0) ?? []) {
-      // A fork tells its origin's turn again in its own way.
-      if (turn?.messages.length && turn.run !== run.id && turn.run !== run.created.forkOf?.id)
-        history.push(openTurn(turn));
-    }
-    return { history, note: `turns: ${history.length}` };
+    const past = pastOf((session as SessionLog).state, run, agent.maxHistoryTurns);
+    return { ...past, note: `turns: ${past.history.length}` };
   },
 };
 
@@ -45,7 +42,9 @@ export const save: AgentStep = {
   derived: true,
   always: true,
   applies: ({ session }) => session !== undefined,
-  run({ output, settings }, context) {
+  async run({ output, settings, session }, context) {
+    // Here, after the last model call, a summary's usage cannot take the turn over its budget.
+    await summariserOf(context.host).report(session as SessionLog, context);
     if (typeof output === "string" || output === undefined) return undefined;
     context.add({ type: "recorded", key: ANSWER_KEY, value: toResult(output, settings.maxResultChars, false).content });
     return undefined;

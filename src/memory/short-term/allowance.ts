@@ -10,6 +10,9 @@ const MAX_SCALE = 4;
 /** Smaller requests teach nothing: much of what is reported for them is the provider's own framing. */
 const LEARN_FROM_SHARE = 1 / 10;
 
+/** From half of a refused request, this takes seven turns to come back to it. */
+const CEILING_GROWTH = 1.1;
+
 /** What a provider's replies have shown about the estimates. */
 export interface Correction {
   /** Reported tokens for each estimated one. Never under 1, so that a wrong report cannot break the budget. */
@@ -18,7 +21,12 @@ export interface Correction {
   readonly ceiling?: number | undefined;
 }
 
-export const NO_CORRECTION: Correction = Object.freeze({ scale: 1 });
+const NO_CORRECTION: Correction = Object.freeze({ scale: 1 });
+
+/** An overflow may have had a cause that has passed, such as a large attachment, so a ceiling rises with each turn. */
+export function forNextTurn({ scale, ceiling }: Correction): Correction {
+  return { scale, ceiling: ceiling && Math.min(Math.ceil(ceiling * CEILING_GROWTH), Number.MAX_SAFE_INTEGER) };
+}
 
 /** How many tokens a request to one model may hold. */
 export class Allowance {

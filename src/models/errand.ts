@@ -1,0 +1,51 @@
+import { setTimeout } from "node:timers/promises";
+import type { WorkEntry } from "../../actors/entries.ts";
+import type { Host } from "../../actors/host.ts";
+import type { Log } from "../../actors/log.ts";
+import type { RunContext } from "../../actors/run-context.ts";
+import type { RunState } from "../../actors/run-state.ts";
+import { WorkClock } from "../../actors/work-clock.ts";
+
+/** As much of a run's context as asking a model takes. */
+export type Asking = Pick<
+  RunContext,
+  "run" | "host" | "log" | "clock" | "onActivity" | "add" | "sleep" | "onStop" | "isStopped" | "throwIfStopped"
+>;
+
+/** Asks models for a run that has left its worker. Nothing is journaled: `add` hears what would have been. */
+export class Errand implements Asking {
+  readonly run: RunState;
+  readonly host: Host;
+  readonly log: Log;
+  readonly clock = new WorkClock();
+  readonly onActivity = undefined;
+  readonly add: (entry: WorkEntry) => void;
+  readonly #signal: AbortSignal;
+
+  constructor({ run, host }: RunContext, signal: AbortSignal, add: (entry: WorkEntry) => void) {
+    this.run = run;
+    this.host = host;
+    this.log = host.log;
+    this.add = add;
+    this.#signal = signal;
+  }
+
+  get isStopped(): boolean {
+    return this.#signal.aborted;
+  }
+
+  throwIfStopped(): void {
+    this.#signal.throwIfAborted();
+  }
+
+  onStop(listener: (reason: Error) => void): () => void {
+    this.throwIfStopped();
+    const stop = (): void => listener(this.#signal.reason);
+    this.#signal.addEventListener("abort", stop);
+    return () => this.#signal.removeEventListener("abort", stop);
+  }
+
+  sleep(ms: number): Promise<void> {
+    return setTimeout(ms, undefined, { signal: this.#signal });
+  }
+}
