@@ -1,3 +1,4 @@
+import { execFileSync } from "node:child_process";
 import { agent, sqliteStore, TroupeError, tool } from "troupe";
 import { scriptedModel } from "troupe/testing";
 import { expect, test, vi } from "vitest";
@@ -47,9 +48,15 @@ test("long arguments stay JSON, and characters stay whole", async () => {
   }
 });
 
-test("an input that cannot fit fails before anything is sent", async () => {
+test.each([
+  ["words", words(500)],
+  ["white space", " ".repeat(100_000)],
+])("an input of %s that cannot fit fails before anything is sent", async (_, input) => {
   const { model, say } = await chatting(["Done."], { contextBudget: 200 });
-  expect((await say(words(500))).error).toMatchObject({ code: "CONTEXT_BUDGET_EXCEEDED", message: /of 200/ });
+  expect((await say(input)).error).toMatchObject({
+    code: "CONTEXT_BUDGET_EXCEEDED",
+    message: expect.stringMatching(/of 200/),
+  });
   expect(model.requests).toEqual([]);
 });
 
@@ -76,6 +83,21 @@ test.each([
   await (await chatting([], { model }, settings)).say("Go");
   expect(tokensIn(model.requests[1])).toBeLessThanOrEqual(budget);
   expect(tokensIn(model.requests[1])).toBeGreaterThan(budget * 0.8);
+});
+
+test("a small request does not load the price list", () => {
+  const script = `
+    import { createRequire } from "node:module";
+    import { agent, createRuntime, memoryStore } from "troupe";
+    import { scriptedModel } from "troupe/testing";
+    const desk = agent({ name: "desk", model: { ...scriptedModel(() => "Hi."), id: "openai/gpt-5" } });
+    const runtime = await createRuntime({ agents: [desk], store: memoryStore() });
+    for (const input of ["Hello", "word ".repeat(5000)]) {
+      await runtime.run(desk, input, { sessionId: "s" });
+      console.log(Object.keys(createRequire(import.meta.url).cache).some((path) => path.includes("genai-prices")));
+    }`;
+  const output = execFileSync(process.execPath, ["--input-type=module", "-e", script], { encoding: "utf8" });
+  expect(output).toBe("false\ntrue\n");
 });
 
 test("a provider that counts twice the estimate is kept within the budget, after a restart too", async () => {

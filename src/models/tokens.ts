@@ -7,13 +7,18 @@ const TOKENS_PER_MESSAGE = 4;
 const TOKENS_PER_ATTACHMENT = 1000;
 /** No estimate comes to more than this for one character, so text this far under a budget need not be read. */
 const MOST_TOKENS_PER_CHAR = 2;
+/** The estimator takes white space to be free, however much of it there is. */
+const MOST_CHARS_PER_TOKEN = 16;
+/** Reading megabytes would hold up every other run for seconds, so a longer text is judged by evenly spaced samples. */
+const SAMPLES = 128;
+const SAMPLE_CHARS = 4096;
 
 const toolTexts = new WeakMap<readonly ToolSpec[], string>();
 const estimates = new WeakMap<Message | readonly ToolSpec[], number>();
 
 /** An estimate. Messages never change, so each is read once. */
 export function tokensOf(message: Message): number {
-  return remembered(message, () => measure(message, estimateTokenCount));
+  return remembered(message, () => measure(message, tokensIn));
 }
 
 export function tokensOfAll(messages: readonly Message[]): number {
@@ -21,7 +26,7 @@ export function tokensOfAll(messages: readonly Message[]): number {
 }
 
 export function tokensOfTools(tools: readonly ToolSpec[]): number {
-  return remembered(tools, () => estimateTokenCount(textOfTools(tools)));
+  return remembered(tools, () => tokensIn(textOfTools(tools)));
 }
 
 /** The most that the estimate can be, found without reading any text. */
@@ -31,6 +36,18 @@ export function mostTokensOf(message: Message): number {
 
 export function mostTokensOfTools(tools: readonly ToolSpec[]): number {
   return mostTokensIn(textOfTools(tools));
+}
+
+function tokensIn(text: string): number {
+  return Math.max(sampledTokensIn(text), Math.floor(text.length / MOST_CHARS_PER_TOKEN));
+}
+
+function sampledTokensIn(text: string): number {
+  if (text.length <= SAMPLES * SAMPLE_CHARS) return estimateTokenCount(text);
+  const stride = text.length / SAMPLES;
+  let tokens = 0;
+  for (let n = 0; n < SAMPLES; n++) tokens += estimateTokenCount(text.slice(n * stride, n * stride + SAMPLE_CHARS));
+  return Math.ceil((tokens * stride) / SAMPLE_CHARS);
 }
 
 function mostTokensIn(text: string): number {

@@ -8,7 +8,8 @@ const FOUND_SHARE = 1 / 4;
 /** What is kept of a result that the model has already acted on. */
 const STUB_TOKENS = 60;
 
-const stubs = new WeakMap<Message, Message>();
+const stubOf = shortener(STUB_TOKENS);
+const leastOf = shortener(0);
 
 /**
  * Makes a conversation fit in `room` tokens, giving up what matters least first. What it gives is the smallest that
@@ -88,21 +89,24 @@ function shortenLoop(messages: readonly Message[], room: number): readonly Messa
   return excess <= 0 ? stubbed : shareOut(messages, room);
 }
 
-function stubOf(message: Message): Message {
-  const stub = stubs.get(message) ?? shorten(message, STUB_TOKENS);
-  stubs.set(message, stub);
-  return stub;
+/** Each request of a long loop shortens the same messages again. */
+function shortener(tokens: number): (message: Message) => Message {
+  const known = new WeakMap<Message, Message>();
+  return (message) => {
+    const shortened = known.get(message) ?? shorten(message, tokens);
+    known.set(message, shortened);
+    return shortened;
+  };
 }
 
 /** Gives each message an equal share of the room. The smallest go first, and leave what they do not need to the rest. */
 function shareOut(messages: readonly Message[], room: number): readonly Message[] {
   const bySize = messages.filter(canShorten).sort((a, b) => tokensOf(a) - tokensOf(b));
   // A reply with many calls has a size below which it cannot go, so that much is set aside for each message first.
-  const least = bySize.map((message) => shorten(message, 0));
-  let spare = room - tokensOfAll(messages) + tokensOfAll(bySize) - tokensOfAll(least);
+  let spare = room - tokensOfAll(messages) + tokensOfAll(bySize) - tokensOfAll(bySize.map(leastOf));
   const shortened = new Map<Message, Message>();
   for (const [index, message] of bySize.entries()) {
-    const floor = tokensOf(least[index] as Message);
+    const floor = tokensOf(leastOf(message));
     const next = shorten(message, floor + Math.max(Math.floor(spare / (bySize.length - index)), 0));
     spare -= tokensOf(next) - floor;
     shortened.set(message, next);

@@ -1,6 +1,9 @@
 import type { Message } from "../../models/model.ts";
 import { tokensOf } from "../../models/tokens.ts";
 
+/** More than any usual text has, so that the search for a length can go only down. */
+const FIRST_CHARS_PER_TOKEN = 8;
+
 /** The start and the end of a text, which is where its subject and its outcome tend to be, around a visible gap. */
 export function excerpt(text: string, chars: number): string {
   const gap = `[… ${text.length - chars} characters left out to fit the context …]`;
@@ -12,8 +15,7 @@ export function excerpt(text: string, chars: number): string {
 
 /** The message that `make` gives for about the most characters that stay within `tokens`, or else for none. */
 export function within(tokens: number, make: (chars: number) => Message): Message {
-  // More than any usual text has for each token.
-  for (let chars = Math.max(tokens, 0) * 8; ; ) {
+  for (let chars = Math.max(tokens, 0) * FIRST_CHARS_PER_TOKEN; ; ) {
     const message = make(chars);
     const size = tokensOf(message);
     if (size <= tokens || chars === 0) return message;
