@@ -224,6 +224,20 @@ test("the model remembers, searches and forgets with its tools", async () => {
   expect(await texts()).toEqual([]);
 });
 
+test.each([true, false])("what a sub-task remembers is kept only if the request succeeds (%s)", async (succeeds) => {
+  const tasks = [{ name: "note", instructions: "Note it", tools: ["remember"] }];
+  const plan = { model: scriptedModel([JSON.stringify({ goal: "Take notes", tasks })]) };
+  const script = ({ messages }) => {
+    if (messages.at(-1).content === "Note it")
+      return { toolCalls: [{ name: "remember", args: { text: "Likes tea" } }] };
+    return succeeds || messages.at(-1).role === "tool" ? "Done." : new Error("Down.");
+  };
+  const { runtime, say, texts } = await world({ script, options: { plan } });
+  await say("Hello");
+  expect(await texts()).toEqual(succeeds ? ["Likes tea"] : []);
+  expect((await runtime.list({ agent: "desk:memory" })).runs).toHaveLength(succeeds ? 1 : 0);
+});
+
 test("the tools are offered among any number of others, and only with memory on", async () => {
   const tools = Array.from({ length: 30 }, (_, n) => tool({ name: `t${n}`, execute: () => n }));
   const offered = async (options) => {

@@ -1,5 +1,6 @@
 import type { Run } from "../../actors/run.ts";
 import { isTroupeError } from "../../machines/error.ts";
+import { agentFollowedBy } from "../memory/long-term/handover.ts";
 import type { Runtime } from "../runtime.ts";
 import { askAbout, canAsk } from "./ask.ts";
 import { exitCodeOfRun, exitCodeOfSignal } from "./exit.ts";
@@ -45,7 +46,7 @@ function watch(runtime: Runtime, id: string, view: LiveView): () => void {
     const root = event.rootId ?? event.runId;
     if (root === id) return view.show(event);
     if (event.runId === id) return view.show({ ...event, rootId: undefined });
-    if (others.has(root)) return;
+    if (others.has(root) || agentFollowedBy(event.path[0] ?? "") !== undefined) return;
     others.add(root);
     view.endLine();
     note(`Also continuing run ${oneLine(root)}, which was left unfinished.`, "dim");

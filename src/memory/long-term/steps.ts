@@ -1,13 +1,14 @@
-import { childRunId } from "../../../actors/children.ts";
+import { childRunId, untilStoreWorks } from "../../../actors/children.ts";
 import type { RunContext } from "../../../actors/run-context.ts";
-import { TroupeError } from "../../../machines/error.ts";
+import { TroupeError, unless } from "../../../machines/error.ts";
+import { stepOptionsOf } from "../../creation.ts";
 import { recordedReply } from "../../models/ask.ts";
 import { modelOf } from "../../pipeline/select-model.ts";
 import type { AgentStep, PipelineState } from "../../pipeline/state.ts";
 import { toText } from "../../tools/result.ts";
 import { reportFailure } from "./ask.ts";
 import { extract, foundBy, giveUp } from "./extraction.ts";
-import { handOver, wishesOf } from "./handover.ts";
+import { handOver, type Wish, wishesOf } from "./handover.ts";
 import { lineOf, type MemoryKind } from "./memory.ts";
 
 /** How much of a message memory reads, so that a pasted document is not paid for once more by each job. */
@@ -29,13 +30,13 @@ function kindsOf({ agent, userId }: PipelineState): readonly MemoryKind[] {
   return agent.memory?.kinds.filter((kind) => userId !== undefined || kind === "culture") ?? [];
 }
 
-/** A sub-task has its parent's input, which the parent's jobs read. */
-function jobsOf(state: PipelineState): readonly MemoryKind[] {
-  return state.options.subTask ? [] : kindsOf(state);
-}
-
 function remembers(state: PipelineState): boolean {
   return state.agent.memory !== undefined && kindsOf(state).length > 0;
+}
+
+/** A sub-task leaves it to its parent, which has the same input and may yet fail. */
+function keeps(state: PipelineState): boolean {
+  return remembers(state) && !state.options.subTask;
 }
 
 /** Derived, so that no journal has a copy of what may later be erased. */
@@ -61,12 +62,12 @@ export const loadMemory: AgentStep = {
 export const startBackground: AgentStep = {
   name: "start_background",
   derived: true,
-  applies: (state) => remembers(state) && jobsOf(state).length > 0,
+  applies: keeps,
   run(state, context) {
     if (underWay.has(context)) return undefined;
     const model = state.agent.memory?.model ?? modelOf(state);
     const message = requestText(state);
-    const jobs = jobsOf(state)
+    const jobs = kindsOf(state)
       .filter((kind) => !foundBy(kind, context))
       .map((kind) =>
         extract(context, model, kind, { message, profile: kind === "profile" ? state.profile : undefined }),
@@ -79,12 +80,12 @@ export const startBackground: AgentStep = {
 export const joinBackground: AgentStep = {
   name: "join_background",
   derived: true,
-  applies: remembers,
+  applies: keeps,
   async run(state, context) {
     const { run } = context;
     await awaitJobs(state, context);
-    const found = jobsOf(state).flatMap((kind) => foundBy(kind, context) ?? []);
-    const wishes = wishesOf(run);
+    const found = kindsOf(state).flatMap((kind) => foundBy(kind, context) ?? []);
+    const wishes = [...(await wishesOfSubTasks(state, context)), ...wishesOf(run)];
     if (found.length + wishes.length === 0) return { note: "nothing to keep" };
 
     // A follow-up ends if its run pauses, rather than wait for days. The answer that resumes the run makes a new id.
@@ -99,6 +100,16 @@ export const joinBackground: AgentStep = {
   },
 };
 
+async function wishesOfSubTasks({ agent, toolServices }: PipelineState, context: RunContext): Promise<Wish[]> {
+  const own = [...context.run.family.children.values()].filter((child) => child.agent === agent.name);
+  const children = await untilStoreWorks(context, () =>
+    Promise.all(own.map(({ id }) => toolServices.memory.local.stateOf(id).catch(unless("UNKNOWN_RUN")))),
+  );
+  return children.flatMap((child) =>
+    child?.standing.stage.name === "SUCCEEDED" && stepOptionsOf(child.created).subTask ? wishesOf(child) : [],
+  );
+}
+
 async function awaitJobs(state: PipelineState, context: RunContext): Promise<void> {
   const jobs = underWay.get(context);
   if (!jobs) return;
@@ -111,5 +122,5 @@ async function awaitJobs(state: PipelineState, context: RunContext): Promise<voi
   clearTimeout(timer);
   if (!isLate) return;
   const message = `It was not done ${memoryWaitMs} ms after the answer. Use a faster memory.model, or raise memoryWaitMs.`;
-  for (const kind of jobsOf(state)) giveUp(context, kind, new TroupeError("MODEL_TIMEOUT", message));
+  for (const kind of kindsOf(state)) giveUp(context, kind, new TroupeError("MODEL_TIMEOUT", message));
 }
