@@ -44,6 +44,9 @@ export interface Turn {
   readonly calls: readonly string[];
 }
 
+/** Stands for the round of a run whose last turn is written. */
+const ENDED = Number.POSITIVE_INFINITY;
+
 export type SessionLog = SharedLog<SessionEntry, SessionState>;
 
 /** The fold of a session's log. */
@@ -55,7 +58,7 @@ export class SessionState {
   readonly paused = new Map<string, Turn>();
   readonly state = new Map<string, Encoded>();
   readonly metadata = new Map<string, Encoded>();
-  /** The latest round that each run has had. */
+  /** The latest round that each run has had, or ENDED. */
   readonly #rounds = new Map<string, number>();
   summary: { readonly before: number; readonly summary: unknown } | undefined;
   readonly spent: ModelCall[] = [];
@@ -63,7 +66,7 @@ export class SessionState {
 
   apply(entry: SessionEntry): void {
     if (entry.type === "turn.queued") {
-      this.#rounds.set(entry.run, entry.round);
+      if (!this.hasGiven(entry)) this.#rounds.set(entry.run, entry.round);
       this.queue.push({ run: entry.run, round: entry.round });
       return;
     }
@@ -81,7 +84,8 @@ export class SessionState {
     }
     const index = this.indexOf(entry);
     if (index >= 0) this.queue.splice(index, 1);
-    if (entry.gave) this.#addTurn(entry.run, entry.gave);
+    // An answered run may be cancelled, and its turn written, before it has taken its next place.
+    if (entry.gave && this.#rounds.get(entry.run) !== ENDED) this.#addTurn(entry.run, entry.gave);
   }
 
   /** Whether the place has ever been taken. A process that is late to ask for it must not bring the turn in twice. */
@@ -108,7 +112,10 @@ export class SessionState {
     if (earlier) this.turns[earlier.number] = undefined;
     this.turns.push(turn);
     if (status === "PAUSED") this.paused.set(run, turn);
-    else this.paused.delete(run);
+    else {
+      this.paused.delete(run);
+      this.#rounds.set(run, ENDED);
+    }
     applyChanges(this.state, state);
     applyChanges(this.metadata, metadata);
   }

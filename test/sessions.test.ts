@@ -255,7 +255,10 @@ test("any mix of turns, pauses, cancels and resumes leaves a valid history and c
       runs.map(({ id, status }) => id + status).sort(),
     );
   });
-  await fc.assert(property, { seed: 6, numRuns: 100 });
+  // The interrupt ends a run between its answer and its next place in the queue.
+  const resumed = { input: "gated:g next:n, gated:g", whenBusy: "queue", after: "resume" };
+  const examples = [[[resumed, resumed, { input: "hi", whenBusy: "interrupt", after: "nothing" }]]];
+  await fc.assert(property, { seed: 6, numRuns: 100, examples });
 });
 
 test("a remote agent keeps its callers' sessions", async () => {
