@@ -3,7 +3,7 @@ import type { EventBus, Subscriber } from "./bus.ts";
 import type { Entry } from "./entries.ts";
 import type { Fact, RunEvent } from "./events.ts";
 import { addressed } from "./events.ts";
-import { createdOf } from "./journal.ts";
+import { createdOf, PRUNED, prunedRun } from "./journal.ts";
 import { RunState } from "./run-state.ts";
 import type { Head, Relayed, StoreConnection } from "./store.ts";
 
@@ -109,6 +109,7 @@ export class Follower implements Subscriber {
       this.#behind = false;
       const { entries, head } = await this.#source.journals.read(this.#id, this.#read.head);
       if (this.#stopped) return;
+      if (entries[0]?.type === PRUNED.type) throw prunedRun(this.#id);
       for (const entry of entries.slice(this.#position - this.#read.position)) this.#fold(entry);
       this.#read = { head, position: this.#read.position + entries.length };
     }

@@ -3,13 +3,16 @@ import type { Created, Entry } from "./entries.ts";
 import type { Fact } from "./events.ts";
 import { RunState } from "./run-state.ts";
 import { advance, NEW_STANDING, type Standing } from "./standing.ts";
-import type { Head, Page, StoreConnection, Summary } from "./store.ts";
+import type { Head, Page, StoreConnection, Summary, Written } from "./store.ts";
 
 /** The run is no longer this journal's to write: another owner has it, or it has settled. */
 export class Superseded extends Error {}
 
 /** One will do: it is thrown to unwind, never to be read, and a stack trace is dear. */
 export const SUPERSEDED = new Superseded("This process no longer holds the run.");
+
+/** The one entry of a run that has been deleted. It keeps the id taken. */
+export const PRUNED: Written = { type: "run.pruned" };
 
 export interface JournalHost {
   readonly store: Pick<StoreConnection, "append" | "read">;
@@ -179,6 +182,7 @@ export class Journal {
     if (this.#broken) throw this.#broken;
     if (!this.exists) return;
     const { entries, head } = await this.guard(this.#host.store.read(this.state.id, this.#head));
+    if (entries[0]?.type === PRUNED.type) throw this.#break(this.#owner ? SUPERSEDED : prunedRun(this.state.id));
     if (this.#owner) {
       // This state may hold entries that will now never be stored, so such news is not folded into it.
       const { epoch, stage } = entries.reduce(advance, this.#stored);
@@ -246,7 +250,15 @@ export class Journal {
 export function createdOf(id: string, first: Entry | undefined): Created {
   if (!first) throw unknownRun(id);
   if (first.type === "run.created") return first;
+  if (first.type === PRUNED.type) throw prunedRun(id);
   throw new TroupeError("UNREADABLE_RUN", `Run "${id}" is damaged: its journal does not begin with its creation.`);
+}
+
+export function prunedRun(id: string): TroupeError {
+  return new TroupeError(
+    "RUN_PRUNED",
+    `Run "${id}" ended and has been deleted. Its id stays taken: use a new one for a new request.`,
+  );
 }
 
 function unknownRun(id: string): TroupeError {

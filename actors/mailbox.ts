@@ -70,7 +70,7 @@ export class Mailbox implements Behaviour<Message> {
       const { state } = this.log;
       // From the back, so that none of them gets to start.
       for (const ahead of state.queue.slice(0, Math.max(state.indexOf(place), 0)).reverse()) {
-        await this.#host.cancel(ahead.run, INTERRUPTED).catch(unless("UNKNOWN_RUN"));
+        await this.#host.cancel(ahead.run, INTERRUPTED).catch(unless("UNKNOWN_RUN", "RUN_PRUNED"));
       }
       return true;
     });
@@ -83,7 +83,9 @@ export class Mailbox implements Behaviour<Message> {
       const { state } = this.log;
       const ahead = state.queue[state.indexOf(place) - 1];
       if (!ahead || waiter.isStopped) return;
-      await this.#host.when(ahead.run, (other) => isOver(ahead, other), waiter).catch(unless("UNKNOWN_RUN"));
+      await this.#host
+        .when(ahead.run, (other) => isOver(ahead, other), waiter)
+        .catch(unless("UNKNOWN_RUN", "RUN_PRUNED"));
       if (waiter.isStopped) return;
       await this.#send("turn.settled", ahead.run, () =>
         this.log.decide((session) => (session.indexOf(ahead) < 0 ? [] : this.#leaving(session, ahead))),
@@ -150,7 +152,7 @@ export class Mailbox implements Behaviour<Message> {
 
   /** The entry with which a run leaves its place, if it is done with it. Round -1 stands for a paused turn. */
   async #leaving(session: SessionState, place: Place, known?: RunState): Promise<(SessionEntry & Place)[]> {
-    const run = known ?? (await this.#host.stateOf(place.run).catch(unless("UNKNOWN_RUN")));
+    const run = known ?? (await this.#host.stateOf(place.run).catch(unless("UNKNOWN_RUN", "RUN_PRUNED")));
     if (!run) return place.round < 0 ? [] : [{ type: "turn.left", ...place }];
     if (place.round < 0 ? !run.standing.stage.final : !isOver(place, run)) return [];
     return [{ type: "turn.left", ...place, gave: this.#host.contributionOf(run, session.paused.get(run.id)) }];

@@ -46,6 +46,8 @@ export class RunState {
   retries = 0;
   discards = 0;
   retryAt = 0;
+  /** It has started a call that is not a `read`. */
+  hasEffects = false;
   /** How many answers the run has been given. */
   news = 0;
   pauses = 0;
@@ -201,6 +203,7 @@ export class RunState {
         const call = this.#move(entry.call, entry.tool, entry.type);
         if (!call) break;
         call.attempts++;
+        if (entry.effect !== "read") this.hasEffects = true;
         if (entry.firstRun !== undefined) call.firstRun = entry.firstRun;
         call.open = { effect: entry.effect, args: entry.args, owner: this.standing.owner };
         break;

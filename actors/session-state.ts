@@ -25,6 +25,8 @@ export interface Contribution {
 export type SessionEntry =
   | ({ readonly type: "turn.queued" } & Place)
   | ({ readonly type: "turn.left"; readonly gave?: Contribution } & Place)
+  /** In place of a turn that has been deleted, so that later ones keep their numbers. */
+  | { readonly type: "turn.erased"; readonly state?: Changes; readonly metadata?: Changes }
   /** Stands for all turns before the one numbered `before`. They stay in the log. */
   | { readonly type: "session.summarised"; readonly before: number; readonly summary: unknown }
   /** A model call that was made for the session between its turns. */
@@ -68,6 +70,12 @@ export class SessionState {
     if (entry.type === "turn.queued") {
       if (!this.hasGiven(entry)) this.#rounds.set(entry.run, entry.round);
       this.queue.push({ run: entry.run, round: entry.round });
+      return;
+    }
+    if (entry.type === "turn.erased") {
+      this.turns.push(undefined);
+      applyChanges(this.state, entry.state);
+      applyChanges(this.metadata, entry.metadata);
       return;
     }
     if (entry.type === "session.summarised") {

@@ -99,6 +99,8 @@ export interface StoreConnection {
   ): Promise<Head | undefined>;
   /** The entries after `head`. */
   read<Item extends Written = Entry>(id: string, head: Head): Promise<Page<Item>>;
+  /** Clears what has been erased out of the files in which the store keeps earlier copies, if it has such files. */
+  scrub?(): Promise<void>;
   /** Newest first. */
   list(query: RunQuery): Promise<{ ids: string[]; cursor?: string }>;
   /** Calls back soon after another connection appends to the journal. */

@@ -235,7 +235,7 @@ export class Supervisor implements Host, JournalHost {
       await this.visit(id, (journal) => this.claim(journal, undefined, offered));
       return !this.#closing;
     } catch (error) {
-      if (isTroupeError(error) && error.code === "UNKNOWN_RUN") return true;
+      if (isTroupeError(error) && (error.code === "UNKNOWN_RUN" || error.code === "RUN_PRUNED")) return true;
       if (this.#closing) return false;
       this.log.warn({ runId: id, error: messageOf(error) }, "cannot continue a stored run");
       this.#takeLater(id, isTroupeError(error) && error.code !== "STORE_FAILED" ? SET_ASIDE_MS : STORE_RETRY_MS);

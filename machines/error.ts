@@ -6,6 +6,7 @@ export type ErrorCode =
   | "INVALID_ANSWER"
   | "UNKNOWN_AGENT"
   | "UNKNOWN_RUN"
+  | "RUN_PRUNED"
   | "UNKNOWN_TOOL"
   | "UNKNOWN_STEP"
   | "UNKNOWN_TASK"
@@ -118,9 +119,9 @@ export function toErrorInfo({ code, message }: ErrorInfo): ErrorInfo {
   return { code, message };
 }
 
-/** For `.catch`: gives nothing for an error with this code, and throws any other on. */
-export function unless(code: ErrorCode): (error: unknown) => undefined {
+/** For `.catch`: gives nothing for an error with one of these codes, and throws any other on. */
+export function unless(...codes: ErrorCode[]): (error: unknown) => undefined {
   return (error) => {
-    if (!isTroupeError(error) || error.code !== code) throw error;
+    if (!isTroupeError(error) || !codes.includes(error.code)) throw error;
   };
 }

@@ -2,6 +2,8 @@ import { z } from "zod";
 import type { Budget } from "../actors/usage.ts";
 import { TroupeError } from "../machines/error.ts";
 import { NO_RETRIES } from "../machines/handlers.ts";
+import { type CacheOptions, cachePolicyFor, cacheSchema } from "./cache/options.ts";
+import { withGuardedHits } from "./cache/steps.ts";
 import { type MemoryOptions, memoryFor, memorySchema } from "./memory/long-term/options.ts";
 import { memoryTools } from "./memory/long-term/tools.ts";
 import { fallbackSchema, resolveFallback } from "./models/choice.ts";
@@ -10,7 +12,7 @@ import { type ModelChoice, modelSchema, resolveModel } from "./models/resolve.ts
 import { type StepEdit, stepEditSchema } from "./pipeline/custom.ts";
 import { OutputFormat } from "./pipeline/output-format.ts";
 import { pipelineFor } from "./pipeline/pipeline.ts";
-import type { AgentDefinition, Dependencies, Hooks, Instructions, ModelChooser } from "./pipeline/state.ts";
+import type { AgentDefinition, Dependencies, Hooks, Instructions, ModelChooser, RunInfo } from "./pipeline/state.ts";
 import { type PlanOptions, plannerFor, planSchema } from "./planning/options.ts";
 import { type Callees, listOf, type Runnable } from "./runnable.ts";
 import * as shapes from "./shapes.ts";
@@ -40,6 +42,8 @@ export interface AgentOptions<Input = unknown, Output = string> {
   readonly plan?: boolean | PlanOptions;
   /** Remembers what users say, from one conversation to the next. */
   readonly memory?: boolean | MemoryOptions;
+  /** Reuses whole answers for the same user and request. */
+  readonly cache?: boolean | CacheOptions<RunInfo>;
   /** A run whose input does not match is REJECTED. */
   readonly inputSchema?: z.ZodType<unknown, Input>;
   /** Makes `output` a value of this schema. An answer that cannot be repaired fails the run with INVALID_OUTPUT. */
@@ -91,6 +95,7 @@ const optionsSchema = z.strictObject({
   handoffs: callees,
   plan: planSchema.optional(),
   memory: memorySchema.optional(),
+  cache: cacheSchema.optional(),
   inputSchema: shapes.zodSchema.optional(),
   outputSchema: shapes.zodSchema.optional(),
   parserModel: modelSchema.optional(),
@@ -155,12 +160,13 @@ export function agent<Input = unknown, Output = string>(options: AgentOptions<In
     summaryModel: options.summaryModel === undefined ? undefined : resolveModel(options.summaryModel),
     planner: plannerFor(plan),
     memory,
+    cache: cachePolicyFor(options.cache),
     get toolbox() {
       toolbox ??= makeToolbox();
       return toolbox;
     },
     callees: () => [...listOf(agents), ...listOf(handoffs)],
     retry: { retries, delayMs: retryDelayMs, exponential: exponentialBackoff },
-    steps: pipelineFor(steps, what),
+    steps: options.cache ? withGuardedHits(pipelineFor(steps, what)) : pipelineFor(steps, what),
   });
 }

@@ -11,6 +11,8 @@ import { childCalls } from "./executor/child-calls.ts";
 import { LocalExecutor } from "./executor/local.ts";
 import { Router } from "./executor/router.ts";
 import type { Transport } from "./executor/transport.ts";
+import { Forget } from "./forgetting/forget.ts";
+import { keepHouse } from "./forgetting/housekeeper.ts";
 import { defaultLogger, shieldLogger } from "./logger.ts";
 import { MemoryService } from "./memory/long-term/service.ts";
 import { summariserOf } from "./memory/short-term/summariser.ts";
@@ -55,6 +57,7 @@ export interface Parts {
   readonly local: LocalExecutor;
   readonly health: HealthMonitor;
   readonly memory: MemoryService;
+  readonly forget: Forget;
   readonly collections: Collections;
   /** Takes no more work, and lets runs go on for up to `drainMs`. */
   drain(drainMs: number): Promise<void>;
@@ -92,7 +95,8 @@ export async function assemble(options: RuntimeOptions): Promise<Parts> {
   log.info({ owner, settings, agents: [...agents.keys()] }, "runtime started");
   const collections = new Collections(connection, settings, log);
   const memory = new MemoryService(collections, all.filter(isAgent));
-  const programs = programsOf(agents, settings, new ToolServices(health, settings, collections, memory));
+  const toolServices = new ToolServices(health, settings, collections, memory);
+  const programs = programsOf(agents, settings, toolServices);
   const supervisor: Supervisor = new Supervisor({
     turns: { contributionOf, cancel: (id, reason) => cancel(supervisor, id, reason) },
     owner,
@@ -108,9 +112,15 @@ export async function assemble(options: RuntimeOptions): Promise<Parts> {
   const router = new Router(local, new Map(wire && remotes.map(({ name }) => [name, wire.reach(name)])));
   supervisor.executor = childCalls(router, supervisor);
   const holds = all.filter(isAgent).flatMap(({ toolbox }) => toolbox.sources.map((source) => source.hold()));
+  const forgetting = { supervisor, settings, collections, toolResults: toolServices.results };
+  // A runtime with no agents only looks on, and a dry run must not delete by the way.
+  const keepsHouse =
+    programs.size > 0 && (settings.retentionMs !== null || all.filter(isAgent).some(({ cache }) => cache));
+  const stopHousekeeping = keepsHouse ? keepHouse(forgetting) : undefined;
 
   async function drain(drainMs: number): Promise<void> {
     const until = performance.now() + drainMs;
+    stopHousekeeping?.();
     await Promise.all([wire?.stopServing(), supervisor.drain(drainMs)]);
     await summariserOf(supervisor).drain(until - performance.now());
   }
@@ -139,5 +149,17 @@ export async function assemble(options: RuntimeOptions): Promise<Parts> {
       .catch(() => {});
     throw error;
   }
-  return { settings, agents, supervisor, router, local, health, memory, collections, drain, close };
+  return {
+    settings,
+    agents,
+    supervisor,
+    router,
+    local,
+    health,
+    memory,
+    collections,
+    forget: new Forget(forgetting),
+    drain,
+    close,
+  };
 }

@@ -6,6 +6,8 @@ import { TroupeError } from "../machines/error.ts";
 import { assemble, type Parts, type RuntimeOptions } from "./assemble.ts";
 import type { Executor, RunRequest, Started } from "./executor/executor.ts";
 import type { Router } from "./executor/router.ts";
+import type { Forget, PruneOptions } from "./forgetting/forget.ts";
+import type { Forgotten } from "./forgetting/purge.ts";
 import { rerunOf } from "./graphs/rerun.ts";
 import { reportOnTask, type TaskReport } from "./graphs/slot.ts";
 import { listRuns, type RunPage } from "./list-runs.ts";
@@ -173,6 +175,18 @@ export class Runtime {
       this.#checkId(id),
       validate(eventOptionsSchema, options, "INVALID_OPTION", "events").after,
     );
+  }
+
+  /** Deletes a run, a session or everything about a user. */
+  get forget(): Pick<Forget, "run" | "session" | "user"> {
+    this.#checkOpen();
+    return this.#parts.forget;
+  }
+
+  /** Deletes the runs that ended more than `olderThanMs` ago. */
+  async prune(options?: PruneOptions): Promise<Forgotten> {
+    this.#checkOpen();
+    return this.#parts.forget.old(options);
   }
 
   /** What the latest checks say of each tool that has a `health` function. */

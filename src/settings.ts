@@ -84,6 +84,10 @@ const settingsSchema = z.strictObject({
   collectionBytes: count.default(2 ** 30),
   /** How long a finished answer waits for memory's extraction jobs. Those that take longer are given up. */
   memoryWaitMs: durationMs.default(5000),
+  /** How long a run is kept after it has ended. With null, for ever. */
+  retentionMs: count.nullable().default(null),
+  /** The time between rounds that delete runs past `retentionMs`, and cached answers that have expired. */
+  pruneIntervalMs: durationMs.default(3_600_000),
   /** The level of the default logger, which writes to standard error. */
   logLevel: z.enum(["debug", "info", "warn", "error", "silent"]).default("warn"),
 });

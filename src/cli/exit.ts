@@ -4,7 +4,7 @@ import type { Run } from "../../actors/run.ts";
 /** Scripts depend on these. docs/cli.md lists the same. */
 export const EXIT = { succeeded: 0, failed: 1, usage: 2, paused: 3 } as const;
 
-const CALLERS_MISTAKE = /^(INVALID_|UNKNOWN_|MISSING_API_KEY|ID_CONFLICT|ALREADY_ANSWERED|RUN_ENDED)/;
+const CALLERS_MISTAKE = /^(INVALID_|UNKNOWN_|MISSING_API_KEY|ID_CONFLICT|ALREADY_ANSWERED|RUN_ENDED|RUN_PRUNED)/;
 
 export function exitCodeOfRun({ status }: Run): number {
   if (status === "SUCCEEDED") return EXIT.succeeded;

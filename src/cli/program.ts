@@ -79,5 +79,12 @@ export function createProgram(exit: (code: number) => void): Command {
 
   storeCommand("cancel <id>", "cancel a run, whichever process has it", () => import("./commands/cancel.ts"));
 
+  storeCommand("prune", "delete old runs, or one run, a session or a user", () => import("./commands/prune.ts"))
+    .option("--older-than <age>", "runs that ended this long ago, such as 30d or 12h (default: retentionMs)")
+    .option("--run <id>", "this run, with its descendants")
+    .option("--session <id>", "this session, of the user in --user")
+    .option("--user <id>", "everything about this user")
+    .option("--dry-run", "say what would be deleted, and change nothing");
+
   return program;
 }

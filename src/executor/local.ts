@@ -148,7 +148,7 @@ export class LocalExecutor implements Executor {
     const { parent } = state.created;
     // A parent in another service learns of it when it next asks.
     if (parent && parent.remoteId === undefined)
-      await wakeParent(this.#supervisor, parent).catch(unless("UNKNOWN_RUN"));
+      await wakeParent(this.#supervisor, parent).catch(unless("UNKNOWN_RUN", "RUN_PRUNED"));
     return toRun(state, codec);
   }
 

@@ -85,6 +85,8 @@ export interface Model {
   readonly id: string;
   /** True if it holds its answer to a request's `outputSchema`, which can then be left out of the prompt. */
   readonly strictOutput?: boolean;
+  /** Changes when settings that shape its answers do. The cache tells models of one `id` apart by it. */
+  readonly version?: string;
   /** Throws if no request could succeed, as when there is no key. It sends nothing. */
   check?(): void;
   /** Makes one attempt, and throws a classified `TroupeError` that keeps the provider's message. */

@@ -14,7 +14,7 @@ const PARSER_INSTRUCTIONS = "Restate the user's text as data. Add nothing to it,
 export const parseOutput: AgentStep = {
   name: "parse_output",
   always: true,
-  applies: ({ agent }) => agent.outputFormat !== undefined,
+  applies: ({ agent, isCacheHit }) => agent.outputFormat !== undefined && !isCacheHit,
   async run(state, context) {
     const { output, answerKey } = state;
     const format = state.agent.outputFormat as OutputFormat;

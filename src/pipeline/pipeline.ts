@@ -1,3 +1,4 @@
+import { checkCache, storeCache } from "../cache/steps.ts";
 import { joinBackground, loadMemory, startBackground } from "../memory/long-term/steps.ts";
 import { parseIntent } from "../planning/parse-intent.ts";
 import { executeWithPlan } from "../planning/run-plan.ts";
@@ -20,6 +21,7 @@ const STEPS: readonly AgentStep[] = [
   selectModel,
   loadHistory,
   loadMemory,
+  checkCache,
   parseIntent,
   selectTools,
   buildPrompt,
@@ -28,6 +30,7 @@ const STEPS: readonly AgentStep[] = [
   executeWithPlan,
   parseOutput,
   postHooks,
+  storeCache,
   joinBackground,
   save,
 ];

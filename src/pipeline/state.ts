@@ -1,8 +1,10 @@
 import type { z } from "zod";
+import type { Encoded } from "../../actors/entries.ts";
 import type { SessionLog } from "../../actors/session-state.ts";
 import type { Step } from "../../actors/step.ts";
 import type { Budget } from "../../actors/usage.ts";
 import type { RetryPolicy } from "../../machines/handlers.ts";
+import type { CacheKey, CachePolicy } from "../cache/options.ts";
 import type { StepOptions } from "../creation.ts";
 import type { MemoryConfig } from "../memory/long-term/options.ts";
 import type { Fit } from "../memory/short-term/fit.ts";
@@ -62,6 +64,7 @@ export interface AgentDefinition {
   readonly maxRepairs?: number;
   readonly planner?: Planner | undefined;
   readonly memory?: MemoryConfig | undefined;
+  readonly cache?: CachePolicy | undefined;
   readonly dependencies?: Dependencies;
   readonly hooks?: Hooks;
   readonly retry: RetryPolicy;
@@ -106,6 +109,11 @@ export interface PipelineState extends Beginning<AgentDefinition>, Layers, Past 
   /** The record of the reply that gave `output`, if a model did. */
   readonly answerKey: string | undefined;
   readonly steersRead: number | undefined;
+  /** Under which the answer may be cached. */
+  readonly cacheKey?: CacheKey | undefined;
+  readonly isCacheHit?: boolean;
+  /** For the cache: the answer as it was before its guards. */
+  readonly unguarded?: Encoded;
 }
 
 export type AgentStep = Step<PipelineState>;

@@ -37,7 +37,7 @@ export interface HistoryPage {
   readonly cursor?: string;
 }
 
-const keySchema = z.strictObject({ userId: identifier.optional(), sessionId: identifier });
+export const keySchema = z.strictObject({ userId: identifier.optional(), sessionId: identifier });
 const pageSchema = listOptionsSchema.pick({ limit: true, cursor: true });
 
 /** `runtime.sessions`. What it gives is the caller's own copy. A session that was never used is empty. */

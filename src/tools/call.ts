@@ -122,18 +122,10 @@ async function executeCached(
   { agent, userId, scopes, toolServices }: CallSetting,
   given: ToolContext,
 ): Promise<unknown> {
-  const identity = [
-    agent.name,
-    tool.name,
-    userId,
-    scopes.toSorted(),
-    stored,
-    userInput,
-    await cache.key?.(args, given),
-  ];
+  const identity = [agent.name, tool.name, scopes.toSorted(), stored, userInput, await cache.key?.(args, given)];
   // State is one session's, and changes from call to call.
   const mayKeep = (): boolean => !hasReadState(given);
-  return toolServices.results.through(identity, cache.ttlMs, () => tool.execute?.(args, given), mayKeep);
+  return toolServices.results.through(userId, identity, cache.ttlMs, () => tool.execute?.(args, given), mayKeep);
 }
 
 /** Shows the outcome to `afterTool` and `stopsRun`. The call has happened, so if they throw it still counts as done. */

@@ -10,7 +10,7 @@ const ENTRY_BYTES = 256;
 /** One runtime's recent results of `read` tools. They are kept encoded, so no run can change another's. */
 export class ResultCache {
   readonly #maxBytes: number;
-  #entries: Promise<LRUCache<string, { readonly value: Encoded }>> | undefined;
+  #entries: Promise<LRUCache<string, { readonly value: Encoded; readonly userId: string | undefined }>> | undefined;
 
   constructor(maxBytes: number) {
     this.#maxBytes = maxBytes;
@@ -18,6 +18,7 @@ export class ResultCache {
 
   /** The result kept for `identity`, or else that of `execute`. What it throws is not kept, nor is what `mayKeep` refuses. */
   async through(
+    userId: string | undefined,
     identity: readonly unknown[],
     ttlMs: number,
     execute: () => unknown,
@@ -26,14 +27,21 @@ export class ResultCache {
     this.#entries ??= import("lru-cache").then(({ LRUCache }) => new LRUCache({ maxSize: this.#maxBytes }));
     const entries = await this.#entries;
     const key = createHash("sha256")
-      .update(JSON.stringify(codec.encode(identity, "The cache key")))
+      .update(JSON.stringify(codec.encode([userId, identity], "The cache key")))
       .digest("base64");
     const hit = entries.get(key);
     if (hit) return codec.decode(hit.value);
 
     const result = await execute();
     const value = mayKeep() ? tryToEncode(result) : undefined;
-    if (value !== undefined) entries.set(key, { value }, { ttl: ttlMs, size: ENTRY_BYTES + encodedBytes(value) });
+    if (value !== undefined)
+      entries.set(key, { value, userId }, { ttl: ttlMs, size: ENTRY_BYTES + encodedBytes(value) });
     return result;
+  }
+
+  async forget(userId: string): Promise<void> {
+    const entries = await this.#entries;
+    for (const [key, entry] of [...(entries?.entries() ?? [])]) if (entry.userId === userId) entries?.delete(key);
+    entries?.purgeStale();
   }
 }

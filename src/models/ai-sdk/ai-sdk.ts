@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { digestOf } from "../../digest.ts";
 import * as shapes from "../../shapes.ts";
 import { validate } from "../../validate.ts";
 import type { Model, ModelContext, ModelReply, ModelRequest } from "../model.ts";
@@ -37,5 +38,5 @@ export function aiSdkModel(model: AiSdkLanguageModel, options: AiSdkOptions = {}
     return send(request, context);
   }
 
-  return { id, strictOutput: checked.strictOutput, generate };
+  return { id, strictOutput: checked.strictOutput, version: digestOf(checked), generate };
 }

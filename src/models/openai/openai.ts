@@ -1,4 +1,5 @@
 import { TroupeError } from "../../../machines/error.ts";
+import { digestOf } from "../../digest.ts";
 import type { Model, ModelContext, ModelReply, ModelRequest } from "../model.ts";
 import { OPENAI, type Provider } from "../providers.ts";
 import { resolveEndpoint } from "./endpoint.ts";
@@ -35,6 +36,7 @@ export function compatibleModel(id: string, name: string, provider: Provider, op
   return {
     id,
     strictOutput: settings.strictOutput,
+    version: digestOf({ ...settings, apiKey: undefined, headers: undefined, fetch: undefined }),
     generate,
     check: () => void resolveEndpoint(id, provider, settings),
   };

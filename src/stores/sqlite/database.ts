@@ -51,6 +51,8 @@ export async function openDatabase(Driver: Driver, path: string): Promise<Databa
       db.pragma("synchronous = FULL");
       // On macOS a plain fsync leaves the data in the drive's cache.
       db.pragma("fullfsync = ON");
+      // What is deleted is overwritten, and not only marked as free.
+      db.pragma("secure_delete = ON");
       if (isNew) db.transaction(() => isEmpty(db, path) && db.exec(SCHEMA)).immediate();
     });
     return db;

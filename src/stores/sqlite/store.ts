@@ -146,6 +146,20 @@ class SqliteConnection implements StoreConnection {
     return { ids: page.map(({ id }) => id), cursor: rows.length > limit ? String(page.at(-1)?.key) : undefined };
   }
 
+  /** The write-ahead log holds earlier versions of pages until it is emptied. */
+  scrub(): Promise<void> {
+    return whenFree(() => {
+      const isBlocked = this.#db.pragma("wal_checkpoint(TRUNCATE)", { simple: true });
+      if (isBlocked) throw Object.assign(new Error("another process is using it"), { code: "SQLITE_BUSY" });
+    }).catch((error) => {
+      throw toTroupeError(
+        error,
+        "STORE_FAILED",
+        `Cannot empty ${this.#db.name}-wal, which may still hold what was deleted`,
+      );
+    });
+  }
+
   watch(id: string, listener: () => void): () => void {
     return this.#watchers.add(id, listener);
   }

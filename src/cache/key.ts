@@ -1,0 +1,92 @@
+import { codec } from "../codec.ts";
+import { digestOf } from "../digest.ts";
+import type { Graph } from "../graphs/graph.ts";
+import type { Model } from "../models/model.ts";
+import { instructionsOf } from "../pipeline/build-prompt.ts";
+import { modelOf } from "../pipeline/select-model.ts";
+import { type AgentDefinition, infoOf, type PipelineState } from "../pipeline/state.ts";
+import type { Runnable } from "../runnable.ts";
+import type { HistoryTurn } from "../sessions/turn.ts";
+import type { Tool } from "../tools/tool.ts";
+import type { CacheKey } from "./options.ts";
+
+/** By a toolbox's map, which is another once its tools have changed. */
+const toolDigests = new WeakMap<object, string>();
+const turnDigests = new WeakMap<HistoryTurn, string>();
+
+/** Everything known that the answer depends on. The user and the agent's name choose the shelf. */
+export async function keyOf(state: PipelineState): Promise<CacheKey> {
+  const { agent, scopes, metadata, options, session, history } = state;
+  const values = [metadata, options.attachments, options.conversation, await agent.cache?.key?.(infoOf(state))];
+  const context = [
+    scopes.toSorted(),
+    describeTeam(agent as AgentDefinition & Runnable),
+    await instructionsOf(state),
+    describeModel(modelOf(state)),
+    codec.encode(values, "The cache key"),
+    [...(session?.state.state ?? [])],
+    session?.state.summary?.summary,
+    history.map(digestOfTurn),
+    state.profile,
+    state.recalled,
+  ];
+  return { input: digestOf(codec.encode(state.input, "The input")), context: digestOf(context) };
+}
+
+function digestOfTurn(turn: HistoryTurn): string {
+  const digest = turnDigests.get(turn) ?? digestOf(turn.messages);
+  turnDigests.set(turn, digest);
+  return digest;
+}
+
+function describeTeam(leader: Runnable): unknown {
+  const team = new Set([leader]);
+  for (const member of team) for (const callee of member.callees()) team.add(callee);
+  return Array.from(team, describe);
+}
+
+function describe(runnable: Runnable): unknown {
+  const { kind, name, description } = runnable;
+  if (kind === "agent") return [name, describeAgent(runnable as Runnable & AgentDefinition)];
+  const graph = kind === "graph" ? (runnable as Graph) : undefined;
+  return [name, description, graph?.merge, graph && [...graph.plan.topology.tasks.values()]];
+}
+
+function describeAgent(agent: AgentDefinition): unknown {
+  const { model, fallback = {}, planner, hooks } = agent;
+  return [
+    agent.instructions,
+    typeof model === "function" ? model : describeModel(model),
+    Object.values(fallback).map((chain) => chain.map(describeModel)),
+    describeModel(agent.parserModel),
+    planner && { ...planner, model: describeModel(planner.model) },
+    describeTools(agent.toolbox.all),
+    agent.outputFormat?.instruction,
+    hooks,
+    agent.steps.map(({ name }) => name),
+    agent.maxToolCalls,
+    agent.contextBudget,
+  ];
+}
+
+function describeModel(model: Model | undefined): unknown {
+  return model && [model.id, model.version];
+}
+
+function describeTools(tools: ReadonlyMap<string, Tool>): string {
+  const digest =
+    toolDigests.get(tools) ??
+    digestOf(
+      Array.from(tools.values(), (tool) => [
+        tool.spec,
+        tool.effect,
+        tool.scopes,
+        tool.needsApproval,
+        tool.input?.schema,
+        tool.stopsRun,
+        tool.execute,
+      ]),
+    );
+  toolDigests.set(tools, digest);
+  return digest;
+}
