@@ -5,6 +5,7 @@ import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { z } from "zod";
 import { calling } from "./support/calls.ts";
 import { durableStores } from "./support/each-store.ts";
+import { clerk } from "./support/remembering.mjs";
 import { collect, gate, start, textOf } from "./support/world.ts";
 
 const receipt = (run, step) => run.steps.find(({ name }) => name === step);
@@ -188,4 +189,13 @@ test("by meaning only the input may differ, and a failing embedder costs only th
 
 test("a bad option is refused where the agent is defined", async () => {
   await expect(cached({ cache: { ttl: 5 } })).rejects.toMatchObject({ code: "INVALID_DEFINITION" });
+});
+
+test("a memory that is recalled is a part of the key", async () => {
+  const { ask, runtime } = await cached({ memory: { model: clerk() } });
+  const askAsUser = () => ask("hours", { userId: "a" });
+  await askAsUser();
+  expect(isHit(await askAsUser())).toBe(true);
+  await runtime.memory.add({ agent: "desk", userId: "a" }, { text: "Works night hours" });
+  expect(isHit(await askAsUser())).toBe(false);
 });

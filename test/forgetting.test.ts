@@ -3,7 +3,9 @@ import { agent, memoryStore, tool } from "troupe";
 import { scriptedModel } from "troupe/testing";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { agentFile, project } from "./support/cli.ts";
+import { chatting, readsOnce, summaryOf, textIn } from "./support/context.ts";
 import { durableStores } from "./support/each-store.ts";
+import { clerk as memoryClerk } from "./support/remembering.mjs";
 import { collect, start } from "./support/world.ts";
 
 const PRUNED = { code: "RUN_PRUNED" };
@@ -94,6 +96,29 @@ describe.each(durableStores())("on $name", ({ make }) => {
     expect(await said(key)).toEqual(["pay"]);
   });
 
+  test("memories go with their run, session or user, from every runtime's index, but not with age", async () => {
+    const { store, contents } = make();
+    const desk = agent({ name: "desk", model: scriptedModel(() => "Hi."), memory: { model: memoryClerk() } });
+    const [runtime, other] = [await start({ agents: [desk], store }), await start({ agents: [desk], store })];
+    for (const sweet of ["marzipan", "nougat", "toffee"]) {
+      await runtime.run(desk, `memory<Likes ${sweet}>`, { id: sweet[0], userId: "a", sessionId: sweet[0] });
+      await runtime.memory.settled(sweet[0]);
+    }
+    const found = async () =>
+      (await other.memory.search({ agent: "desk", userId: "a" }, "likes")).map(({ text }) => text).sort();
+    expect(await found()).toHaveLength(3);
+
+    await runtime.forget.run("m");
+    expect(await contents()).not.toContain("marzipan");
+    await runtime.prune({ olderThanMs: 0 });
+    expect(await found()).toEqual(["Likes nougat", "Likes toffee"]);
+    await runtime.forget.session({ userId: "a", sessionId: "n" });
+    expect(await found()).toEqual(["Likes toffee"]);
+    await runtime.forget.user("a");
+    expect(await found()).toEqual([]);
+    expect(await contents()).not.toMatch(/nougat|toffee/);
+  });
+
   test("a run stays until its fork has ended", async () => {
     const { runtime, ask } = await office({ store: make().store });
     const { id } = await ask("pay");
@@ -159,3 +184,19 @@ test("troupe prune has a dry run, and says what it kept", async () => {
     kept: [],
   });
 }, 60_000);
+
+test("a summary goes with a turn that it covers", async () => {
+  const summaryModel = scriptedModel((request) =>
+    summaryOf(textIn(request).includes("marzipan") ? "Likes marzipan." : "Little."),
+  );
+  const { model, runtime, say } = await chatting(readsOnce(60), { contextBudget: 1000, summaryModel });
+  const { id } = await say("I like marzipan.");
+  await vi.waitFor(async () => {
+    await say("More.");
+    expect(textIn(model.requests.at(-1))).toContain("Likes marzipan.");
+  }, 10_000);
+
+  await runtime.forget.run(id);
+  expect((await say("More.")).status).toBe("SUCCEEDED");
+  expect(textIn(model.requests.at(-1))).not.toContain("marzipan");
+});

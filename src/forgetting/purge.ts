@@ -21,6 +21,8 @@ export interface PurgeOptions {
   /** Whose runs they all are, if that is known. */
   readonly userId?: string | undefined;
   readonly dryRun?: boolean | undefined;
+  /** Erases whatever else comes from a tree, before the tree itself goes. */
+  alsoErase?(tree: readonly RunState[]): Promise<void>;
 }
 
 const TOMBSTONE: Summary = {
@@ -62,11 +64,11 @@ export class Purge {
     for (const { id } of trees.flat()) this.report.deleted.push(id);
   }
 
-  /** Its id, if the run has a parent that is still in this store. */
-  async parentOf({ created: { parent } }: RunState): Promise<string | undefined> {
-    if (!parent || parent.remoteId !== undefined) return undefined;
-    const [first] = (await this.#store.read(parent.id, 0)).entries;
-    return first?.type === "run.created" ? parent.id : undefined;
+  /** The run that this one is a child or a follow-up of, if that is still in this store. */
+  async parentOf({ created: { parent, follows } }: RunState): Promise<string | undefined> {
+    const id = parent && parent.remoteId === undefined ? parent.id : follows;
+    if (id === undefined) return undefined;
+    return (await this.#store.read(id, 0)).entries[0]?.type === "run.created" ? id : undefined;
   }
 
   /** One damaged journal must not keep all others from being deleted. */
@@ -94,6 +96,7 @@ export class Purge {
   async #erase(trees: readonly (readonly RunState[])[]): Promise<void> {
     const runs = trees.flat();
     const ids = new Set(runs.map(({ id }) => id));
+    for (const tree of trees) await this.#options.alsoErase?.(tree);
     const turns = runs.filter(({ created }) => takesTurns(created));
     const sessions = new Set(turns.map(({ created }) => logIdOf(sessionAddress(created as SessionKey))));
     await Promise.all(Array.from(sessions, (id) => eraseTurns(this.#store, addressOf(id), (run) => ids.has(run))));

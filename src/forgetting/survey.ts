@@ -1,6 +1,7 @@
 import type { RunState } from "../../actors/run-state.ts";
 import type { RunQuery, StoreConnection } from "../../actors/store.ts";
 import { unless } from "../../machines/error.ts";
+import { followUpIds } from "../memory/long-term/handover.ts";
 import { readRun } from "../read-run.ts";
 
 /** How many journals are read, and held in memory, at once. */
@@ -19,12 +20,13 @@ export async function* pagesOf(store: StoreConnection, query: Omit<RunQuery, "li
   } while (cursor !== undefined);
 }
 
-/** The run and its descendants in this store, parents first. */
+/** The run and its descendants in this store, memory's follow-ups among them, parents first. */
 export async function treeOf(store: StoreConnection, root: RunState): Promise<RunState[]> {
   const tree = [root];
   for (const run of tree) {
     const children = [...run.family.children.values()].filter(({ isRemote }) => !isRemote);
-    for (const child of await Promise.all(children.map(({ id }) => readRun(store, id)))) if (child) tree.push(child);
+    const ids = [...children.map(({ id }) => id), ...followUpIds(run)];
+    for (const child of await Promise.all(ids.map((id) => readRun(store, id)))) if (child) tree.push(child);
   }
   return tree;
 }

@@ -1,3 +1,4 @@
+import { childRunId } from "../../../actors/children.ts";
 import type { RunContext } from "../../../actors/run-context.ts";
 import type { RunState } from "../../../actors/run-state.ts";
 import type { Candidate } from "./memory.ts";
@@ -32,6 +33,16 @@ export function handOver(context: RunContext, handover: Handover): void {
 
 export function handoverOf({ records }: RunState): Handover | undefined {
   return records.get(HANDOVER_KEY) as Handover | undefined;
+}
+
+/** A follow-up ends if its run pauses, rather than wait for days. The answer that resumes the run makes a new id. */
+export function followUpId(run: RunState, news = run.news): string {
+  return childRunId(run, `memory:${news}`);
+}
+
+/** The ids of all the follow-ups that a run may have made. */
+export function followUpIds(run: RunState): string[] {
+  return handoverOf(run) ? Array.from({ length: run.news + 1 }, (_, news) => followUpId(run, news)) : [];
 }
 
 /** No agent's name can have a colon. */

@@ -1,4 +1,4 @@
-import { childRunId, untilStoreWorks } from "../../../actors/children.ts";
+import { untilStoreWorks } from "../../../actors/children.ts";
 import type { RunContext } from "../../../actors/run-context.ts";
 import { TroupeError, unless } from "../../../machines/error.ts";
 import { stepOptionsOf } from "../../creation.ts";
@@ -8,7 +8,7 @@ import type { AgentStep, PipelineState } from "../../pipeline/state.ts";
 import { toText } from "../../tools/result.ts";
 import { reportFailure } from "./ask.ts";
 import { extract, foundBy, giveUp } from "./extraction.ts";
-import { handOver, type Wish, wishesOf } from "./handover.ts";
+import { followUpId, handOver, type Wish, wishesOf } from "./handover.ts";
 import { lineOf, type MemoryKind } from "./memory.ts";
 
 /** How much of a message memory reads, so that a pasted document is not paid for once more by each job. */
@@ -88,8 +88,7 @@ export const joinBackground: AgentStep = {
     const wishes = [...(await wishesOfSubTasks(state, context)), ...wishesOf(run)];
     if (found.length + wishes.length === 0) return { note: "nothing to keep" };
 
-    // A follow-up ends if its run pauses, rather than wait for days. The answer that resumes the run makes a new id.
-    const followUp = childRunId(run, `memory:${run.news}`);
+    const followUp = followUpId(run);
     const answer = state.answerKey && recordedReply(context, state.answerKey)?.text;
     const said = [requestText(state), ...run.steers.map(clip)];
     handOver(context, { followUp, said, answer: answer && clip(answer), found, wishes });

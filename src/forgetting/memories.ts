@@ -1,0 +1,19 @@
+import { addressOf } from "../../actors/shared-log.ts";
+import type { StoreConnection } from "../../actors/store.ts";
+import type { Provenance } from "../memory/long-term/memory.ts";
+import type { Collections } from "../search/collections.ts";
+import { pagesOf } from "./survey.ts";
+
+/** Erases a user's memories by where they came from, whichever agent has them. */
+export async function eraseMemories(
+  store: StoreConnection,
+  collections: Collections,
+  userId: string | undefined,
+  goes: (from: Provenance) => boolean,
+): Promise<void> {
+  // With no user there are no personal memories, and the list would be everyone's.
+  if (userId === undefined) return;
+  for await (const ids of pagesOf(store, { kind: "memory", userId })) {
+    for (const id of ids) await collections.of<Provenance>(addressOf(id)).erase(({ data }) => goes(data));
+  }
+}
