@@ -5,7 +5,9 @@ import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { z } from "zod";
 import { calling } from "./support/calls.ts";
 import { durableStores } from "./support/each-store.ts";
+import { sharedNatsServer } from "./support/nats-server.ts";
 import { clerk } from "./support/remembering.mjs";
+import { asking, remote, startOn } from "./support/transport.ts";
 import { collect, gate, start, textOf } from "./support/world.ts";
 
 const receipt = (run, step) => run.steps.find(({ name }) => name === step);
@@ -198,4 +200,12 @@ test("a memory that is recalled is a part of the key", async () => {
   expect(isHit(await askAsUser())).toBe(true);
   await runtime.memory.add({ agent: "desk", userId: "a" }, { text: "Works night hours" });
   expect(isHit(await askAsUser())).toBe(false);
+});
+
+const place = sharedNatsServer();
+test("a run that has asked a remote agent is not cached", async () => {
+  const where = place();
+  await startOn(where, [helper("Help.")]);
+  const runtime = await startOn(where, [asking(remote("helper"), { cache: true })]);
+  expect(receipt(await runtime.run("desk", "Go"), "store_cache").note).toContain("is remote");
 });

@@ -110,6 +110,16 @@ export function storeContract(newStore: () => Store | Promise<Store>) {
     }
   });
 
+  test("a log that is replaced as soon as it begins is listed, once", async () => {
+    const { a, b } = await two();
+    const log = summary({ kind: "memory", userId: "u", agent: "", status: undefined, dueAt: undefined });
+    let head = await a.append("m", 0, [note(0)], log);
+    for (const n of [1, 2, 3]) {
+      head = await a.append("m", head, [note(n)], undefined, true);
+      expect((await b.list({ kind: "memory", userId: "u", limit: 10 })).ids).toEqual(["m"]);
+    }
+  });
+
   test("journals that are not runs are listed by their own kind and user", async () => {
     const { a, b } = await two();
     const log = (kind, userId) => summary({ kind, userId, agent: "", status: undefined, dueAt: undefined });

@@ -36,6 +36,8 @@ export function labelOf(header: MsgHdrs, seq: Head): Label {
 
 /** Whether the append changed its journal's summary, and whether it began the journal. */
 export function changeOf(header: MsgHdrs): "began" | "changed" | undefined {
+  // One that replaces the journal may have erased its beginning before that was indexed.
+  if (!header.has(BEFORE)) return "began";
   return header.has(SINCE) ? undefined : header.get(BEFORE) === "0" ? "began" : "changed";
 }
 

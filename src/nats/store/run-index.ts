@@ -62,6 +62,7 @@ export class RunIndex {
     );
     const { state } = await link.persist(() => link.manager.streams.info(link.layout.index));
     const found = new Map<string, number>();
+    const oldest = new Map<string, number>();
     let end = Math.min(Number(cursor ?? Number.POSITIVE_INFINITY), state.last_seq + 1);
 
     for (let width = (limit + 1) * 4; end > Math.max(state.first_seq, 1) && found.size <= limit; ) {
@@ -74,7 +75,13 @@ export class RunIndex {
       while (hints.length > 0 && found.size <= limit) {
         const some = hints.splice(found.size - limit - 1).reverse();
         const held = await Promise.all(some.map(([seq, hint]) => this.#holds(seq, hint, kind, status !== undefined)));
-        for (const [index, [seq, { id }]] of some.entries()) if (held[index] && !found.has(id)) found.set(id, seq);
+        for (const [index, [seq, { id }]] of some.entries()) {
+          if (!held[index]) continue;
+          if (!found.has(id)) found.set(id, seq);
+          // A log gets another hint each time it is replaced. The oldest stays, since no other listing can have passed it by.
+          if (kind !== "run" && oldest.has(id)) void this.remove(oldest.get(id) as number);
+          oldest.set(id, seq);
+        }
       }
       end = start;
       width *= 8;
