@@ -2,6 +2,7 @@ import type { ErrorInfo } from "../machines/error.ts";
 import type { Codec, PendingKind, Question, Source } from "./entries.ts";
 import { type Intent, intentOf } from "./intent.ts";
 import type { Receipt, RunState } from "./run-state.ts";
+import { type SourcedPassage, sourcesOf } from "./sources.ts";
 import { shapeOf, type TaskView, taskViews } from "./task-view.ts";
 import { NO_USAGE, type Usage } from "./usage.ts";
 
@@ -49,6 +50,8 @@ interface RunFacts {
   readonly timing: { readonly modelMs: number; readonly toolMs: number; readonly frameworkMs: number };
   /** For an agent that plans, once it has. */
   readonly intent?: Intent;
+  /** For an agent with `knowledge`: the passages that were retrieved, best first. */
+  readonly sources?: readonly SourcedPassage[];
   /** For a graph, or an agent that has made a plan. */
   readonly tasks?: readonly TaskView[];
   /** For a child run. */
@@ -93,6 +96,8 @@ export function toRun(state: RunState, codec: Codec): Run {
   if (created.metadata !== undefined) run.metadata = codec.decode(created.metadata);
   const intent = intentOf(state);
   if (intent) run.intent = structuredClone(intent);
+  const sources = sourcesOf(state, codec);
+  if (sources) run.sources = sources;
   const shape = shapeOf(state);
   if (shape) run.tasks = taskViews(state, shape);
   if (created.parent) run.parentId = created.parent.remoteId ?? created.parent.id;

@@ -18,6 +18,7 @@ export type ErrorCode =
   | "RUNTIME_CLOSED"
   | "UNSTORABLE_VALUE"
   | "FORK_REPEATS_EFFECTS"
+  | "UNREADABLE_DOCUMENT"
   // The store.
   | "STORE_FAILED"
   | "STORE_FORMAT"

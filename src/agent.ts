@@ -4,6 +4,7 @@ import { TroupeError } from "../machines/error.ts";
 import { NO_RETRIES } from "../machines/handlers.ts";
 import { type CacheOptions, cachePolicyFor, cacheSchema } from "./cache/options.ts";
 import { withGuardedHits } from "./cache/steps.ts";
+import { type KnowledgeOption, knowledgeFor, knowledgeSchema } from "./knowledge/options.ts";
 import { type MemoryOptions, memoryFor, memorySchema } from "./memory/long-term/options.ts";
 import { memoryTools } from "./memory/long-term/tools.ts";
 import { fallbackSchema, resolveFallback } from "./models/choice.ts";
@@ -40,6 +41,8 @@ export interface AgentOptions<Input = unknown, Output = string> {
   readonly handoffs?: Callees;
   /** Has a model split each request into sub-tasks first, which run as a graph of child runs. */
   readonly plan?: boolean | PlanOptions;
+  /** Knowledge bases and retrievers. Each run is given the passages that bear on its input. */
+  readonly knowledge?: KnowledgeOption;
   /** Remembers what users say, from one conversation to the next. */
   readonly memory?: boolean | MemoryOptions;
   /** Reuses whole answers for the same user and request. */
@@ -94,6 +97,7 @@ const optionsSchema = z.strictObject({
   agents: callees,
   handoffs: callees,
   plan: planSchema.optional(),
+  knowledge: knowledgeSchema.optional(),
   memory: memorySchema.optional(),
   cache: cacheSchema.optional(),
   inputSchema: shapes.zodSchema.optional(),
@@ -159,6 +163,7 @@ export function agent<Input = unknown, Output = string>(options: AgentOptions<In
     parserModel: options.parserModel === undefined ? undefined : resolveModel(options.parserModel),
     summaryModel: options.summaryModel === undefined ? undefined : resolveModel(options.summaryModel),
     planner: plannerFor(plan),
+    knowledge: knowledgeFor(options.knowledge),
     memory,
     cache: cachePolicyFor(options.cache),
     get toolbox() {

@@ -10,9 +10,11 @@ import type { Forget, PruneOptions } from "./forgetting/forget.ts";
 import type { Forgotten } from "./forgetting/purge.ts";
 import { rerunOf } from "./graphs/rerun.ts";
 import { reportOnTask, type TaskReport } from "./graphs/slot.ts";
+import { KnowledgeBase } from "./knowledge/knowledge-base.ts";
+import { type BaseOptions, baseNamed, basesOf } from "./knowledge/options.ts";
 import { listRuns, type RunPage } from "./list-runs.ts";
 import { MemoryApi } from "./memory/long-term/api.ts";
-import { nameOf } from "./registry.ts";
+import { isAgent, nameOf } from "./registry.ts";
 import {
   answersSchema,
   eventOptionsSchema,
@@ -187,6 +189,15 @@ export class Runtime {
   async prune(options?: PruneOptions): Promise<Forgotten> {
     this.#checkOpen();
     return this.#parts.forget.old(options);
+  }
+
+  /** A knowledge base, to add to and search. Given by name, it has the embedder that this runtime's agents give it. */
+  knowledge(base: string | BaseOptions): KnowledgeBase {
+    const known = basesOf([...this.#parts.agents.values()].filter(isAgent));
+    return new KnowledgeBase(typeof base === "string" ? baseNamed(base, known) : base, () => {
+      this.#checkOpen();
+      return this.#parts;
+    });
   }
 
   /** What the latest checks say of each tool that has a `health` function. */

@@ -82,6 +82,10 @@ const settingsSchema = z.strictObject({
   maxCollections: count.default(256),
   /** About the most memory that they may hold together. The one in use stays, whatever its size. */
   collectionBytes: count.default(2 ** 30),
+  /** The largest file that a knowledge base reads. */
+  maxDocumentBytes: count.default(64 * 2 ** 20),
+  /** The most text that one document may hold. All of its passages are stored in one write. */
+  maxDocumentChars: count.default(5_000_000),
   /** How long a finished answer waits for memory's extraction jobs. Those that take longer are given up. */
   memoryWaitMs: durationMs.default(5000),
   /** How long a run is kept after it has ended. With null, for ever. */

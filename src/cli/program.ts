@@ -68,6 +68,12 @@ export function createProgram(exit: (code: number) => void): Command {
     () => import("./commands/worker.ts"),
   ).option("--scope <scope>", "with --nats, a scope that remote callers may ask for; may be repeated", repeated);
 
+  storeCommand(
+    "ingest <file> <paths...>",
+    "add files and folders to the knowledge base of the file's agents",
+    () => import("./commands/ingest.ts"),
+  ).option("--base <name>", "which knowledge base (default: the only one)");
+
   storeCommand("runs", "list stored runs, newest first", () => import("./commands/runs.ts"))
     .option("--status <status>", "only runs with this status, such as paused")
     .option("--agent <name>", "only this agent's runs")

@@ -1,4 +1,5 @@
 import { checkCache, storeCache } from "../cache/steps.ts";
+import { retrieveKnowledge } from "../knowledge/retrieve-knowledge.ts";
 import { joinBackground, loadMemory, startBackground } from "../memory/long-term/steps.ts";
 import { parseIntent } from "../planning/parse-intent.ts";
 import { executeWithPlan } from "../planning/run-plan.ts";
@@ -24,6 +25,7 @@ const STEPS: readonly AgentStep[] = [
   checkCache,
   parseIntent,
   selectTools,
+  retrieveKnowledge,
   buildPrompt,
   fitContext,
   startBackground,

@@ -6,6 +6,7 @@ import type { Budget } from "../../actors/usage.ts";
 import type { RetryPolicy } from "../../machines/handlers.ts";
 import type { CacheKey, CachePolicy } from "../cache/options.ts";
 import type { StepOptions } from "../creation.ts";
+import type { BaseOptions, Retriever } from "../knowledge/options.ts";
 import type { MemoryConfig } from "../memory/long-term/options.ts";
 import type { Fit } from "../memory/short-term/fit.ts";
 import type { Past } from "../memory/short-term/history.ts";
@@ -63,6 +64,7 @@ export interface AgentDefinition {
   readonly parserModel?: Model | undefined;
   readonly maxRepairs?: number;
   readonly planner?: Planner | undefined;
+  readonly knowledge: readonly (BaseOptions | Retriever)[];
   readonly memory?: MemoryConfig | undefined;
   readonly cache?: CachePolicy | undefined;
   readonly dependencies?: Dependencies;

@@ -1,0 +1,56 @@
+import { createHash } from "node:crypto";
+import type { Embedding } from "../search/collection.ts";
+import type { Settings } from "../settings.ts";
+import { headingLine, type Origin, type Passages, passageId } from "./passages.ts";
+import { type Format, sectionsOf } from "./readers.ts";
+import { split } from "./split.ts";
+
+export interface Target extends Embedding {
+  readonly passages: Passages;
+  readonly settings: Settings;
+}
+
+export interface Contents {
+  readonly document: string;
+  readonly isFile: boolean;
+  readonly format: Format;
+  readonly bytes: Uint8Array;
+}
+
+export interface DocumentReport {
+  readonly document: string;
+  /** A file is `skipped` if it is empty, or is in a folder and of a kind that is not read. */
+  readonly status: "added" | "updated" | "unchanged" | "removed" | "skipped" | "failed";
+  /** Why it failed. What was stored of it before stays. */
+  readonly error?: { readonly code: string; readonly message: string };
+}
+
+/** Puts a document's passages in place of its old ones, in one write: a search sees either, never a mixture. */
+export async function storeDocument(
+  target: Target,
+  { document, isFile, format, bytes }: Contents,
+): Promise<DocumentReport> {
+  const { passages, settings } = target;
+  const hash = createHash("sha256").update(`${format} ${isFile} `).update(bytes).digest("base64url");
+  const old = await passages.get(passageId(document, 0));
+  if (old?.data.hash === hash) return { document, status: "unchanged" };
+
+  const sections = await sectionsOf(document, bytes, format, settings.maxDocumentChars);
+  const pieces = sections.flatMap((section) => split(section.text).map((text) => ({ ...section, text })));
+  const put = pieces.map(({ text, heading, page }, place) => ({
+    id: passageId(document, place),
+    text: headingLine(heading) + text,
+    data: { document, isFile, hash, count: pieces.length, heading, page },
+  }));
+  await passages.change((latest) => {
+    const length = latest.get(passageId(document, 0))?.data.count ?? 0;
+    return { put, delete: Array.from({ length }, (_, place) => passageId(document, place)).slice(put.length) };
+  }, target);
+  if (put.length === 0) return { document, status: old ? "removed" : "skipped" };
+  return { document, status: old ? "updated" : "added" };
+}
+
+export async function documentsIn(passages: Passages): Promise<Origin[]> {
+  const firsts = (await passages.all()).filter(({ id, data }) => id === passageId(data.document, 0));
+  return firsts.map(({ data }) => data);
+}
