@@ -49,6 +49,11 @@ export class SharedLog<Item extends Written, State extends Fold<Item>> {
     this.#summary = { kind, agent: "", userId, status: undefined, ended: false, owner: undefined, dueAt: undefined };
   }
 
+  /** As of the latest read or write. */
+  get head(): Head {
+    return this.#head;
+  }
+
   /** Folds in what has been appended since. */
   refresh(): Promise<State> {
     return this.#inTurn(() => this.#read());

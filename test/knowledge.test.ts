@@ -6,6 +6,7 @@ import { natsStore } from "troupe/nats";
 import { scriptedModel } from "troupe/testing";
 import { describe, expect, test, vi } from "vitest";
 import { z } from "zod";
+import { logIdOf } from "../actors/shared-log.ts";
 import { project } from "./support/cli.ts";
 import { sharedNatsServer } from "./support/nats-server.ts";
 import { pdfOf } from "./support/pdf.ts";
@@ -80,7 +81,7 @@ describe.each([
     expect(await a.remove("doc")).toBe(true);
     expect(await b.search("secret")).toEqual([]);
     const connection = await store.open({ owner: "reader", leaseMs: 5000, log: console });
-    const id = await vi.waitUntil(async () => (await connection.list({ kind: "knowledge", limit: 1 })).ids[0], 5000);
+    const id = logIdOf({ kind: "knowledge", userId: undefined, key: ["kb"] });
     const stored = JSON.stringify(await connection.read(id, 0));
     await connection.close();
     expect(stored).toContain("Stays.");
@@ -173,6 +174,20 @@ test("a run that resumes keeps the passages that its own retriever gave", async 
   expect(run.sources).toEqual([{ source: "tickets of u1", text: "About order 7" }]);
   expect(JSON.stringify(model.requests[1].messages)).toContain("About order 7");
   expect(retriever).toHaveBeenCalledTimes(1);
+});
+
+test("a cached answer is not given once the knowledge behind it has changed", async () => {
+  const model = scriptedModel(["Soon."]);
+  const desk = agent({ name: "desk", model, knowledge: "kb", cache: true });
+  const runtime = await start({ agents: [desk] });
+  for (const days of [5, 5, 1]) {
+    await runtime.knowledge("kb").addText("refunds", `Refunds take ${days} days.`);
+    await runtime.run(desk, "Refunds?");
+  }
+  expect(model.requests.map(({ messages }) => /\d days/.exec(JSON.stringify(messages))[0])).toEqual([
+    "5 days",
+    "1 days",
+  ]);
 });
 
 test("a retriever that gives something else fails the run, and says what is wanted", async () => {

@@ -1,6 +1,8 @@
 import { codec } from "../codec.ts";
 import { digestOf } from "../digest.ts";
 import type { Graph } from "../graphs/graph.ts";
+import { basesOf } from "../knowledge/options.ts";
+import { passagesOf } from "../knowledge/passages.ts";
 import type { Model } from "../models/model.ts";
 import { instructionsOf } from "../pipeline/build-prompt.ts";
 import { modelOf } from "../pipeline/select-model.ts";
@@ -18,9 +20,11 @@ const turnDigests = new WeakMap<HistoryTurn, string>();
 export async function keyOf(state: PipelineState): Promise<CacheKey> {
   const { agent, scopes, metadata, options, session, history } = state;
   const values = [metadata, options.attachments, options.conversation, await agent.cache?.key?.(infoOf(state))];
+  const team = teamOf(agent as AgentDefinition & Runnable);
+  const bases = basesOf(team.filter(({ kind }) => kind === "agent") as (Runnable & AgentDefinition)[]);
   const context = [
     scopes.toSorted(),
-    describeTeam(agent as AgentDefinition & Runnable),
+    team.map(describe),
     await instructionsOf(state),
     describeModel(modelOf(state)),
     codec.encode(values, "The cache key"),
@@ -29,6 +33,7 @@ export async function keyOf(state: PipelineState): Promise<CacheKey> {
     history.map(digestOfTurn),
     state.profile,
     state.recalled,
+    await Promise.all(bases.map((base) => passagesOf(state.toolServices.collections, base).version())),
   ];
   return { input: digestOf(codec.encode(state.input, "The input")), context: digestOf(context) };
 }
@@ -39,10 +44,10 @@ function digestOfTurn(turn: HistoryTurn): string {
   return digest;
 }
 
-function describeTeam(leader: Runnable): unknown {
+function teamOf(leader: Runnable): Runnable[] {
   const team = new Set([leader]);
   for (const member of team) for (const callee of member.callees()) team.add(callee);
-  return Array.from(team, describe);
+  return [...team];
 }
 
 function describe(runnable: Runnable): unknown {
@@ -66,6 +71,7 @@ function describeAgent(agent: AgentDefinition): unknown {
     agent.steps.map(({ name }) => name),
     agent.maxToolCalls,
     agent.contextBudget,
+    agent.knowledge.map((each) => (typeof each === "function" ? each : [each.name, each.embedder?.id, each.limit])),
   ];
 }
 

@@ -68,6 +68,12 @@ export class Collection<Data> {
     return this.#shared.state.bytes;
   }
 
+  /** The same in every process, and another after each write. */
+  async version(): Promise<number> {
+    await this.#shared.refresh();
+    return this.#shared.head;
+  }
+
   async get(id: string): Promise<SearchRecord<Data> | undefined> {
     return viewOf<Data>(await this.#shared.refresh()).get(id);
   }
