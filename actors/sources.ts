@@ -2,6 +2,7 @@ import type { Codec, Encoded } from "./entries.ts";
 import type { RunState } from "./run-state.ts";
 
 export const RETRIEVAL_STEP = "retrieve_knowledge";
+export const RETRIEVAL_RECORD = `step:${RETRIEVAL_STEP}`;
 
 /** A piece of knowledge, and where it is from. */
 export interface SourcedPassage {
@@ -14,6 +15,6 @@ export interface SourcedPassage {
 }
 
 export function sourcesOf({ records }: RunState, codec: Codec): readonly SourcedPassage[] | undefined {
-  const recorded = records.get(`step:${RETRIEVAL_STEP}`) as Encoded | undefined;
+  const recorded = records.get(RETRIEVAL_RECORD) as Encoded | undefined;
   return recorded && (codec.decode(recorded) as { passages?: SourcedPassage[] } | undefined)?.passages;
 }

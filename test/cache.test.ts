@@ -209,3 +209,11 @@ test("a run that has asked a remote agent is not cached", async () => {
   const runtime = await startOn(where, [asking(remote("helper"), { cache: true })]);
   expect(receipt(await runtime.run("desk", "Go"), "store_cache").note).toContain("is remote");
 });
+
+test("a hit lists the sources of its answer", async () => {
+  const sources = [{ source: "handbook", text: "Open at nine." }];
+  const { ask } = await cached({ knowledge: () => sources });
+  await ask();
+  const hit = await ask();
+  expect([isHit(hit), hit.sources]).toEqual([true, sources]);
+});

@@ -1,4 +1,5 @@
 import type { RunContext } from "../../actors/run-context.ts";
+import { RETRIEVAL_RECORD } from "../../actors/sources.ts";
 import { codec } from "../codec.ts";
 import type { PipelineState } from "../pipeline/state.ts";
 import type { CacheKey, CachePolicy } from "./options.ts";
@@ -14,6 +15,7 @@ export async function keep(state: PipelineState, { run, host }: RunContext): Pro
     type: "answer.cached",
     run: run.id,
     ...(state.cacheKey as CacheKey),
+    retrieved: run.records.get(RETRIEVAL_RECORD),
     expiresAt: Date.now() + ttlMs,
     output: state.unguarded === undefined ? codec.encode(state.output, "The run's output") : state.unguarded,
   };

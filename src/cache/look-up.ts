@@ -1,5 +1,6 @@
 import type { Encoded } from "../../actors/entries.ts";
 import type { RunContext } from "../../actors/run-context.ts";
+import { RETRIEVAL_RECORD } from "../../actors/sources.ts";
 import type { Additions } from "../../actors/step.ts";
 import type { StoreConnection } from "../../actors/store.ts";
 import { codec } from "../codec.ts";
@@ -53,17 +54,21 @@ async function find(key: CacheKey, state: PipelineState, context: RunContext): P
   const answers = await shelfAt(store, shelfAddress(state.userId, state.agent.name)).answers();
   const alike = answers.filter((answer) => answer.context === key.context);
   for (const answer of alike) {
-    if (answer.input === key.input && (await isGood(answer, store)))
-      return { ...key, hit: { run: answer.run, output: answer.output } };
+    if (answer.input === key.input && (await isGood(answer, store))) return { ...key, hit: take(answer, context) };
   }
 
   const { byMeaning } = state.agent.cache as CachePolicy;
   const vector = byMeaning && (await meaningOf(state, byMeaning.embedder, context));
   if (!vector) return key;
   for (const { answer, similarity } of nearest(alike, vector, byMeaning.threshold)) {
-    if (await isGood(answer, store)) return { ...key, hit: { run: answer.run, output: answer.output, similarity } };
+    if (await isGood(answer, store)) return { ...key, hit: { ...take(answer, context), similarity } };
   }
   return { ...key, vector };
+}
+
+function take({ run, output, retrieved }: CachedAnswer, context: RunContext): Hit {
+  if (retrieved !== undefined) context.add({ type: "recorded", key: RETRIEVAL_RECORD, value: retrieved });
+  return { run, output };
 }
 
 /** An answer is stored before its run ends, and the run may yet be cancelled or steered, or fail. */

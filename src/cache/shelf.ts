@@ -18,6 +18,8 @@ export interface CachedAnswer extends CacheKey {
   readonly run: string;
   readonly expiresAt: number;
   readonly output: Encoded;
+  /** The knowledge that it rests on, so that a hit lists the same sources. */
+  readonly retrieved: unknown;
 }
 
 class Answers {
