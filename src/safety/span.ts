@@ -1,0 +1,18 @@
+/** A part of a text, from `start` up to but not including `end`, in UTF-16 units as `slice` counts them. */
+export interface Span {
+  readonly start: number;
+  readonly end: number;
+  /** The kind of thing that it is, such as "EMAIL". Never the thing itself. */
+  readonly label: string;
+}
+
+/** Text that nothing still to come can change the verdict on, with the matches in it. */
+export interface Settled {
+  readonly text: string;
+  readonly spans: readonly Span[];
+}
+
+/** Reads one text piece by piece. It keeps back the text from where a match may still be forming. */
+export interface Scanner {
+  push(piece: string): Settled;
+}
