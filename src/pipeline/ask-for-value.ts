@@ -32,7 +32,8 @@ export interface ValueRequest<Value> {
 }
 
 export type Valued<Value> =
-  { readonly value: Value; readonly repairs: number; readonly error?: undefined } | { readonly error: ErrorInfo };
+  | { readonly value: Value; readonly text: string; readonly repairs: number; readonly error?: undefined }
+  | { readonly error: ErrorInfo };
 
 /**
  * Asks a model for a value of a schema, and sends one that will not do back with the reason. Replies that the journal
@@ -74,7 +75,7 @@ export async function askForValue<Value>(context: RunContext, request: ValueRequ
     fault = checked.fault;
     if (checked.fault === undefined) {
       fault = request.faultOf?.(checked.value);
-      if (fault === undefined) return { value: checked.value, repairs };
+      if (fault === undefined) return { value: checked.value, text: reply.text, repairs };
     }
     messages = [...messages, toMessage(reply)];
   }

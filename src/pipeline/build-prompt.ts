@@ -8,14 +8,16 @@ import { type AgentStep, infoOf, type PipelineState } from "./state.ts";
 export const buildPrompt: AgentStep = {
   name: "build_prompt",
   derived: true,
-  async run(state) {
-    const own = await instructionsOf(state);
-    const format = formatInstruction(state);
-    const system = own && format ? `${own}\n\n${format}` : own || format;
-    const messages: Message[] = system ? [{ role: "system", content: system }] : [];
-    return { messages: messages.concat(messagesOf(state, earlierOf(state)), askedOf(state)) };
-  },
+  run: async (state) => ({ messages: await promptOf(state) }),
 };
+
+export async function promptOf(state: PipelineState): Promise<readonly Message[]> {
+  const own = await instructionsOf(state);
+  const format = formatInstruction(state);
+  const system = own && format ? `${own}\n\n${format}` : own || format;
+  const messages: Message[] = system ? [{ role: "system", content: system }] : [];
+  return messages.concat(messagesOf(state, earlierOf(state)), askedOf(state));
+}
 
 export function instructionsOf(state: PipelineState): string | undefined | Promise<string> {
   const { instructions } = state.agent;

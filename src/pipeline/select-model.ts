@@ -32,3 +32,8 @@ export function modelOf({ agent, model }: PipelineState): Model {
     `The model of agent "${agent.name}" is a function, which only the select_model step calls. Keep that step.`,
   );
 }
+
+/** A feature's own model, with the agent's fallbacks, or else the run's. */
+export function modelFor(own: Model | undefined, state: PipelineState): Model {
+  return own ? withFallback(chosenModel(own), state.agent.fallback) : modelOf(state);
+}

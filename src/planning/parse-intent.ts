@@ -1,13 +1,11 @@
 import { INTENT_KEY, type Intent, intentOf } from "../../actors/intent.ts";
 import type { RunContext } from "../../actors/run-context.ts";
 import type { Additions } from "../../actors/step.ts";
-import { chosenModel } from "../models/choice.ts";
-import { withFallback } from "../models/fallback.ts";
 import type { Message } from "../models/model.ts";
 import { askForValue, MAX_REPAIRS } from "../pipeline/ask-for-value.ts";
 import { instructionsOf, requestOf } from "../pipeline/build-prompt.ts";
 import { fitFor } from "../pipeline/fit-context.ts";
-import { modelOf } from "../pipeline/select-model.ts";
+import { modelFor } from "../pipeline/select-model.ts";
 import type { AgentStep, PipelineState } from "../pipeline/state.ts";
 import { toText } from "../tools/result.ts";
 import { faultInPlan, intentFormat } from "./intent.ts";
@@ -37,7 +35,7 @@ async function plan(planner: Planner, state: PipelineState, context: RunContext)
   const catalog = toolServices.catalogOf(agent.toolbox);
   await catalog.preparing;
   const roster = new Roster(catalog, scopes);
-  const model = planner.model ? withFallback(chosenModel(planner.model), agent.fallback) : modelOf(state);
+  const model = modelFor(planner.model, state);
   const format = intentFormat();
   const instructions = await instructionsOf(state);
   const steers = [...context.run.steers];

@@ -1,0 +1,110 @@
+import type { RunContext } from "../../actors/run-context.ts";
+import type { ErrorInfo } from "../../machines/error.ts";
+import { askerFor } from "../memory/short-term/fit.ts";
+import { recordedReply } from "../models/ask.ts";
+import type { Message, Model } from "../models/model.ts";
+import { toText } from "../tools/result.ts";
+import { askForValue, MAX_REPAIRS } from "./ask-for-value.ts";
+import { promptOf } from "./build-prompt.ts";
+import { faultIn } from "./execute.ts";
+import { fitFor } from "./fit-context.ts";
+import { modelFor } from "./select-model.ts";
+import type { PipelineState } from "./state.ts";
+import { voiceOf } from "./voice.ts";
+
+const WRITE_AGAIN =
+  "Write your last answer again, in full, and follow this feedback. The user has seen neither, so mention neither. " +
+  "You have no tools now, and what you did with them stands.";
+
+const EMPTY: ErrorInfo = {
+  code: "MODEL_BAD_RESPONSE",
+  message: "Asked to write its answer again, the model gave none. Retry the run, or use another model.",
+};
+
+export interface Revision {
+  /** Tells this revision from the run's others, as in `reflect:2`. */
+  readonly name: string;
+  /** The answer as the model is to be shown it. */
+  readonly answer: unknown;
+  readonly feedback: string;
+  /** The run's own, by default. */
+  readonly model?: Model | undefined;
+  /** `parse_output` is still to come, so the new answer is wanted as text. */
+  readonly isDraft?: boolean;
+  /** The run goes on without it, so a reply that will not do stays in the journal and is not asked for again. */
+  readonly isOptional?: boolean;
+}
+
+export type Revised = { readonly output: unknown; readonly error?: undefined } | { readonly error: ErrorInfo };
+
+/** What was made of one answer does not hold for the next, which steering or a retry may bring. */
+export function keyForAnswer(name: string, { steersRead = 0 }: PipelineState, { run }: RunContext): string {
+  return `${name}@${steersRead}.${run.discards}`;
+}
+
+/**
+ * The one way to have an answer written again. The model is offered no tools, so no effect is repeated, and a reply
+ * that the journal holds is reused. A reply that will not do is returned as an error; a failed call throws.
+ */
+export async function revise(state: PipelineState, context: RunContext, revision: Revision): Promise<Revised> {
+  const { outputFormat, parserModel, maxRepairs = MAX_REPAIRS } = state.agent;
+  const { isDraft = false, isOptional = false } = revision;
+  const key = keyForAnswer(`revision:${revision.name}`, state, context);
+  const model = modelFor(revision.model, state);
+  // With a parser model, a draft is prose.
+  const format = isDraft && parserModel ? undefined : outputFormat;
+  const request = [WRITE_AGAIN, revision.feedback, format?.instruction].filter(Boolean).join("\n\n");
+  const messages: Message[] = [
+    ...(await leadUpTo(state)),
+    // Some providers refuse an empty message.
+    { role: "assistant", content: toText(revision.answer).text || "[An empty answer.]" },
+    { role: "user", content: request },
+  ];
+  const fit = state.fit || state.isCacheHit ? fitFor(state, model) : undefined;
+  const voice = voiceOf(state, context);
+
+  if (format) {
+    const giveUp = (fault: string): ErrorInfo => ({
+      code: "INVALID_OUTPUT",
+      message: `The revised answer does not match outputSchema: ${fault}. Raise maxRepairs, or use another model.`,
+    });
+    const asked = await askForValue(context, {
+      key,
+      model,
+      messages,
+      format,
+      maxRepairs,
+      giveUp,
+      isOptional,
+      voice,
+      fit,
+    });
+    return asked.error ? asked : { output: isDraft ? asked.text : asked.value };
+  }
+
+  let reply = recordedReply(context, key);
+  if (!reply) {
+    voice?.reset();
+    reply = await askerFor(fit)(
+      context,
+      key,
+      model,
+      { messages, tools: [], stream: voice && context.hasReaders },
+      voice,
+    );
+  }
+  // Text that comes with a call announces the call, and is no answer.
+  const isAnswer = reply.text.trim() !== "" && reply.toolCalls.length === 0;
+  const error = faultIn({ ...reply, toolCalls: [] }) ?? (isAnswer ? undefined : EMPTY);
+  if (!error) return { output: reply.text };
+  voice?.reset();
+  if (!isOptional) context.add({ type: "discarded", key });
+  return { error };
+}
+
+/** The conversation without its answer. A cache hit has built none. */
+export async function leadUpTo(state: PipelineState): Promise<readonly Message[]> {
+  const { messages, answerKey } = state;
+  if (messages.length === 0) return promptOf(state);
+  return answerKey && messages.at(-1)?.role === "assistant" ? messages.slice(0, -1) : messages;
+}
