@@ -1,11 +1,92 @@
-import type { Span } from "./span.ts";
+import { type Automaton, automatonOf } from "./automaton.ts";
+import { Frontier } from "./frontier.ts";
+import type { Scanner, Settled, Span } from "./span.ts";
 
-export function patternRule(given: RegExp, label: string): { find(text: string): Span[] } {
+/** How much of a match, from its start, is the real thing: 0 for none of it. */
+export type Confirm = (match: string) => number;
+
+/** The matches that start from `from` and before `before`. */
+type Search = (text: string, from: number, before: number) => Span[];
+
+export interface PatternRule {
+  find(text: string): Span[];
+  scan(): Scanner;
+}
+
+/** Every match counts, whatever the flags, except an empty one. */
+export function patternRule(given: RegExp, label: string, confirm: Confirm = (match) => match.length): PatternRule {
   const pattern = new RegExp(given.source, `${given.flags.replace(/[dgy]/g, "")}g`);
-  return {
-    find: (text) =>
-      [...text.matchAll(pattern)].flatMap(({ 0: match, index }) =>
-        match ? { start: index, end: index + match.length, label } : [],
-      ),
+  const isUnicode = /[uv]/.test(pattern.flags);
+  let followed: { readonly automaton: Automaton | undefined } | undefined;
+
+  const search: Search = (text, from, before) => {
+    const spans: Span[] = [];
+    for (let at = from; at < before; ) {
+      pattern.lastIndex = at;
+      const match = pattern.exec(text);
+      if (!match || match.index >= before) break;
+      const start = match.index;
+      const end = start + confirm(match[0]);
+      if (end > start) spans.push({ start, end, label });
+      at = Math.max(end, at + 1, start + (isUnicode && (text.codePointAt(start) ?? 0) > 0xffff ? 2 : 1));
+    }
+    return spans;
   };
+
+  return {
+    find: (text) => search(text, 0, text.length),
+    scan() {
+      followed ??= { automaton: automatonOf(pattern) };
+      return new PatternScanner(search, followed.automaton);
+    },
+  };
+}
+
+/** Without an automaton, it keeps everything back until the end. */
+class PatternScanner implements Scanner {
+  readonly #search: Search;
+  readonly #frontier: Frontier | undefined;
+  readonly #reachBack: number;
+  /** The end of what has been given out, for the pattern to look back at. */
+  #behind = "";
+  #held = "";
+  #givenOut = 0;
+  /** The first half of a character, whose second half is still to come. */
+  #half = "";
+
+  constructor(search: Search, automaton: Automaton | undefined) {
+    this.#search = search;
+    this.#frontier = automaton && new Frontier(automaton);
+    this.#reachBack = automaton?.reachBack ?? 0;
+  }
+
+  push(piece: string): Settled {
+    const text = this.#half + piece;
+    this.#half = /[\ud800-\udbff]/.test(text.slice(-1)) ? text.slice(-1) : "";
+    const whole = text.slice(0, text.length - this.#half.length);
+    this.#held += whole;
+    return this.#settle((this.#frontier?.advance(whole) ?? 0) - this.#givenOut);
+  }
+
+  end(): Settled {
+    this.#held += this.#half;
+    return this.#settle(this.#held.length);
+  }
+
+  /** Gives out `count` units of what is held, and the rest of a match that starts among them. */
+  #settle(count: number): Settled {
+    // What is held is not touched while it only grows, or a long match would take quadratic time.
+    if (count <= 0) return { text: "", spans: [] };
+    const text = this.#behind + this.#held;
+    const from = this.#behind.length;
+    const spans = this.#search(text, from, from + count);
+    const to = Math.max(from + count, spans.at(-1)?.end ?? 0);
+    this.#behind = text.slice(Math.max(0, to - this.#reachBack), to);
+    this.#held = text.slice(to);
+    this.#givenOut += to - from;
+    return {
+      text: text.slice(from, to),
+      spans: spans.map(({ start, end, label }) => ({ start: start - from, end: end - from, label })),
+    };
+  }
 }

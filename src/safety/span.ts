@@ -15,4 +15,6 @@ export interface Settled {
 /** Reads one text piece by piece. It keeps back the text from where a match may still be forming. */
 export interface Scanner {
   push(piece: string): Settled;
+  /** The text is whole: gives all that was kept back. */
+  end(): Settled;
 }
