@@ -52,6 +52,7 @@ export { type RemoteAgentOptions, remoteAgent } from "./remote-agent.ts";
 export type { ForkOptions, ListOptions, RunOptions } from "./run-options.ts";
 export type { Runnable } from "./runnable.ts";
 export { createRuntime, type RunHandle, type Runtime, type RuntimeOptions } from "./runtime.ts";
+export { rules } from "./safety/rules/rules.ts";
 export type { Embedder } from "./search/embedder.ts";
 export { type OpenAIEmbedderOptions, openaiEmbedder } from "./search/openai-embedder.ts";
 export type { HistoryOptions, HistoryPage, Session, SessionTurn } from "./sessions/reader.ts";

@@ -11,9 +11,13 @@ export interface PhoneOptions {
   readonly countries?: readonly string[];
 }
 
-// Within a row of numbers, only a group of three digits or more may begin one: each try costs a parse.
-const PHONE =
-  /(?<![A-Za-z\d+]|\d[.-])(?:\+\(?\d|\(\+?\d|(?<!\d\s)\d|\d(?=\d\d))(?:\)?[ \u00a0\u202f.\u2011\u2013-]?\(?\d){6,16}(?![A-Za-z\d])/;
+/** What the library's numbering plans have beyond their declared type. Both give the source of a pattern. */
+interface Plan {
+  nationalPrefixForParsing(): string | undefined;
+  nationalNumberPattern(): string;
+}
+
+const PHONE = /(?<![A-Za-z\d+]|\d[.-])\(?\+?\d(?:\)?[ \u00a0\u202f.\u2011\u2013-]?\(?\d){6,16}(?![A-Za-z\d])/;
 const MIN_DIGITS = 7;
 
 /** Numbers that are valid under their country's numbering plan. */
@@ -26,15 +30,20 @@ export function phone(options: PhoneOptions = {}): Rule {
   const schema = z.strictObject({ countries: z.array(country).default(["US"]) });
   const { countries } = validate(schema, options, "INVALID_DEFINITION", "rules.phone()");
 
-  const plans = countries.map((code) => {
-    const metadata = new library.Metadata();
+  const metadata = new library.Metadata();
+  const sourceOf = (code: CountryCode): string => {
     metadata.selectNumberingPlan(code);
-    return { code, shortest: Math.min(...(metadata.numberingPlan?.possibleLengths() ?? [])) };
-  });
-  const isValid = (number: string): boolean =>
-    number.length >= MIN_DIGITS &&
-    (number.startsWith("+")
-      ? library.isValidPhoneNumber(number)
-      : plans.some(({ code, shortest }) => number.length >= shortest && library.isValidPhoneNumber(number, code)));
-  return patternRule(PHONE, "PHONE", longestValid(isValid));
+    const plan = metadata.numberingPlan as unknown as Plan;
+    return `(?:${plan.nationalPrefixForParsing() || ""})?(?:${plan.nationalNumberPattern()})`;
+  };
+  const international = library
+    .getCountries()
+    .map((code) => `\\+${library.getCountryCallingCode(code)}${sourceOf(code)}`);
+  // One pattern made of the library's plans: its parser takes minutes over a megabyte of digits.
+  const valid = new RegExp(`^(?:${[...international, ...countries.map(sourceOf)].join("|")})$`);
+  return patternRule(
+    PHONE,
+    "PHONE",
+    longestValid((number) => number.length >= MIN_DIGITS && valid.test(number)),
+  );
 }
