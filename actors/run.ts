@@ -1,6 +1,7 @@
 import type { ErrorInfo } from "../machines/error.ts";
 import type { Codec, PendingKind, Question, Source } from "./entries.ts";
 import { type Intent, intentOf } from "./intent.ts";
+import { type Reports, reportsOf } from "./reports.ts";
 import type { Receipt, RunState } from "./run-state.ts";
 import { type SourcedPassage, sourcesOf } from "./sources.ts";
 import { shapeOf, type TaskView, taskViews } from "./task-view.ts";
@@ -28,7 +29,7 @@ export interface UnknownEffect {
   readonly args: unknown;
 }
 
-interface RunFacts {
+interface RunFacts extends Reports {
   readonly id: string;
   readonly agent: string;
   readonly input: unknown;
@@ -98,6 +99,8 @@ export function toRun(state: RunState, codec: Codec): Run {
   if (intent) run.intent = structuredClone(intent);
   const sources = sourcesOf(state, codec);
   if (sources) run.sources = sources;
+  const reports = reportsOf(state);
+  if (reports) Object.assign(run, structuredClone(reports));
   const shape = shapeOf(state);
   if (shape) run.tasks = taskViews(state, shape);
   if (created.parent) run.parentId = created.parent.remoteId ?? created.parent.id;

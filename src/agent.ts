@@ -2,6 +2,7 @@ import { z } from "zod";
 import type { Budget } from "../actors/usage.ts";
 import { TroupeError } from "../machines/error.ts";
 import { NO_RETRIES } from "../machines/handlers.ts";
+import { type AnswerOptions, answerSchemas, answersFor } from "./answers/options.ts";
 import { type CacheOptions, cachePolicyFor, cacheSchema } from "./cache/options.ts";
 import { withGuardedHits } from "./cache/steps.ts";
 import { type KnowledgeOption, knowledgeFor, knowledgeSchema } from "./knowledge/options.ts";
@@ -22,7 +23,7 @@ import type { Tool } from "./tools/tool.ts";
 import { Toolbox, type ToolSource } from "./tools/toolbox.ts";
 import { validate } from "./validate.ts";
 
-export interface AgentOptions<Input = unknown, Output = string> {
+export interface AgentOptions<Input = unknown, Output = string> extends AnswerOptions {
   /** Stored runs refer to the agent by this name. */
   readonly name: string;
   readonly description?: string;
@@ -97,6 +98,7 @@ const optionsSchema = z.strictObject({
   agents: callees,
   handoffs: callees,
   plan: planSchema.optional(),
+  ...answerSchemas,
   knowledge: knowledgeSchema.optional(),
   memory: memorySchema.optional(),
   cache: cacheSchema.optional(),
@@ -163,6 +165,7 @@ export function agent<Input = unknown, Output = string>(options: AgentOptions<In
     parserModel: options.parserModel === undefined ? undefined : resolveModel(options.parserModel),
     summaryModel: options.summaryModel === undefined ? undefined : resolveModel(options.summaryModel),
     planner: plannerFor(plan),
+    answers: answersFor(options),
     knowledge: knowledgeFor(options.knowledge),
     memory,
     cache: cachePolicyFor(options.cache),

@@ -1,5 +1,6 @@
 export type { RunEvent } from "../actors/events.ts";
 export type { Intent, SubTask } from "../actors/intent.ts";
+export type { Finding, Reasoning, Reflection, Scores, Verification } from "../actors/reports.ts";
 export type { Pending, Run, UnknownEffect } from "../actors/run.ts";
 export type { Receipt } from "../actors/run-state.ts";
 export type { SessionKey } from "../actors/sessions.ts";
@@ -12,6 +13,7 @@ export type { Effect } from "../machines/call.ts";
 export { type ErrorCode, type ErrorInfo, TroupeError } from "../machines/error.ts";
 export type { RunStatus } from "../machines/run.ts";
 export { type Agent, type AgentOptions, agent } from "./agent.ts";
+export type { ReasonOptions, ReflectOptions, VerifyOptions } from "./answers/options.ts";
 export type { CacheOptions } from "./cache/options.ts";
 export type { Transport } from "./executor/transport.ts";
 export type { ForgetOptions, PruneOptions } from "./forgetting/forget.ts";

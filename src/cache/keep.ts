@@ -1,3 +1,4 @@
+import { reportsOf } from "../../actors/reports.ts";
 import type { RunContext } from "../../actors/run-context.ts";
 import { RETRIEVAL_RECORD } from "../../actors/sources.ts";
 import { codec } from "../codec.ts";
@@ -16,6 +17,7 @@ export async function keep(state: PipelineState, { run, host }: RunContext): Pro
     run: run.id,
     ...(state.cacheKey as CacheKey),
     retrieved: run.records.get(RETRIEVAL_RECORD),
+    reports: reportsOf(run),
     expiresAt: Date.now() + ttlMs,
     output: state.unguarded === undefined ? codec.encode(state.output, "The run's output") : state.unguarded,
   };

@@ -65,6 +65,7 @@ function describeAgent(agent: AgentDefinition): unknown {
     Object.values(fallback).map((chain) => chain.map(describeModel)),
     describeModel(agent.parserModel),
     planner && { ...planner, model: describeModel(planner.model) },
+    Object.values(agent.answers ?? {}).map((each) => each && { ...each, model: describeModel(each.model) }),
     describeTools(agent.toolbox.all),
     agent.outputFormat?.instruction,
     hooks,

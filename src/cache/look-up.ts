@@ -1,4 +1,5 @@
 import type { Encoded } from "../../actors/entries.ts";
+import { REPORTS_RECORD } from "../../actors/reports.ts";
 import type { RunContext } from "../../actors/run-context.ts";
 import { RETRIEVAL_RECORD } from "../../actors/sources.ts";
 import type { Additions } from "../../actors/step.ts";
@@ -66,7 +67,8 @@ async function find(key: CacheKey, state: PipelineState, context: RunContext): P
   return { ...key, vector };
 }
 
-function take({ run, output, retrieved }: CachedAnswer, context: RunContext): Hit {
+function take({ run, output, retrieved, reports }: CachedAnswer, context: RunContext): Hit {
+  if (reports !== undefined) context.add({ type: "recorded", key: REPORTS_RECORD, value: reports });
   if (retrieved !== undefined) context.add({ type: "recorded", key: RETRIEVAL_RECORD, value: retrieved });
   return { run, output };
 }

@@ -1,10 +1,11 @@
+import { reportsOf } from "../../actors/reports.ts";
 import type { RunState } from "../../actors/run-state.ts";
 import type { StoreConnection } from "../../actors/store.ts";
 import { readRun } from "../read-run.ts";
 
 /** Why the run's answer cannot stand in for another run's, if it cannot. */
 export async function obstacleIn(run: RunState, store: StoreConnection): Promise<string | undefined> {
-  const own = ownObstacleIn(run);
+  const own = ownObstacleIn(run) ?? shortfallOf(run);
   if (own) return `"${run.created.agent}" ${own}`;
   for (const { id, agent, isRemote } of run.hasChildren ? run.family.children.values() : []) {
     if (isRemote) return `"${agent}" is remote, so what it did is not known`;
@@ -28,4 +29,12 @@ function ownObstacleIn({ steers, questions, hasEffects, calls }: RunState): stri
     if (result?.state ?? result?.metadata) return `changed its state or metadata in "${tool}"`;
   }
   return undefined;
+}
+
+/** Another run may do better. */
+function shortfallOf(run: RunState): string | undefined {
+  const { reflection, verification } = reportsOf(run) ?? {};
+  if (reflection && reflection.status !== "passed") return "gave an answer that did not pass its evaluator";
+  const isUnverified = verification?.status === "incomplete" || verification?.status === "unsupported";
+  return isUnverified ? "gave an answer that could not be verified" : undefined;
 }

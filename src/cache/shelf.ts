@@ -20,6 +20,8 @@ export interface CachedAnswer extends CacheKey {
   readonly output: Encoded;
   /** The knowledge that it rests on, so that a hit lists the same sources. */
   readonly retrieved: unknown;
+  /** How it was scored and checked. */
+  readonly reports?: unknown;
 }
 
 class Answers {

@@ -10,6 +10,10 @@ export type Checked<Value> = { readonly value: Value; readonly fault?: undefined
 /** Models that are not held to a schema often put their JSON in a Markdown code block. */
 const FENCED = /^```(?:json)?\r?\n(.*)```$/s;
 
+export function unfenced(text: string): string {
+  return FENCED.exec(text.trim())?.[1] ?? text;
+}
+
 /** A schema, such as an agent's `outputSchema`: how a model is told of it, and how an answer is held to it. */
 export class OutputFormat<Value = unknown> {
   /** The schema in words, for a prompt. */
@@ -40,7 +44,7 @@ export class OutputFormat<Value = unknown> {
   async read(text: string): Promise<Checked<Value>> {
     let value: unknown;
     try {
-      value = JSON.parse(FENCED.exec(text.trim())?.[1] ?? text);
+      value = JSON.parse(unfenced(text));
     } catch (error) {
       return { fault: `it is not JSON (${messageOf(error)})` };
     }

@@ -1,3 +1,4 @@
+import { reason, reflect, verify } from "../answers/steps.ts";
 import { checkCache, storeCache } from "../cache/steps.ts";
 import { retrieveKnowledge } from "../knowledge/retrieve-knowledge.ts";
 import { joinBackground, loadMemory, startBackground } from "../memory/long-term/steps.ts";
@@ -29,7 +30,10 @@ const STEPS: readonly AgentStep[] = [
   buildPrompt,
   fitContext,
   startBackground,
+  reason,
   executeWithPlan,
+  reflect,
+  verify,
   parseOutput,
   postHooks,
   storeCache,

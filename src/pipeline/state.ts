@@ -4,6 +4,7 @@ import type { SessionLog } from "../../actors/session-state.ts";
 import type { Step } from "../../actors/step.ts";
 import type { Budget } from "../../actors/usage.ts";
 import type { RetryPolicy } from "../../machines/handlers.ts";
+import type { AnswerConfig } from "../answers/options.ts";
 import type { CacheKey, CachePolicy } from "../cache/options.ts";
 import type { StepOptions } from "../creation.ts";
 import type { BaseOptions, Retriever } from "../knowledge/options.ts";
@@ -64,6 +65,7 @@ export interface AgentDefinition {
   readonly parserModel?: Model | undefined;
   readonly maxRepairs?: number;
   readonly planner?: Planner | undefined;
+  readonly answers?: AnswerConfig | undefined;
   readonly knowledge: readonly (BaseOptions | Retriever)[];
   readonly memory?: MemoryConfig | undefined;
   readonly cache?: CachePolicy | undefined;
@@ -110,6 +112,8 @@ export interface PipelineState extends Beginning<AgentDefinition>, Layers, Past 
   readonly output: unknown;
   /** The record of the reply that gave `output`, if a model did. */
   readonly answerKey: string | undefined;
+  /** That reply's text as `reflect` and `verify` left it, if they changed it. */
+  readonly revised?: string;
   readonly steersRead: number | undefined;
   /** Under which the answer may be cached. */
   readonly cacheKey?: CacheKey | undefined;

@@ -21,6 +21,7 @@ export function forSubTask(agent: AgentDefinition): AgentDefinition {
   return {
     ...agent,
     planner: undefined,
+    answers: undefined,
     cache: undefined,
     inputSchema: undefined,
     outputFormat: undefined,

@@ -89,7 +89,7 @@ export const joinBackground: AgentStep = {
     if (found.length + wishes.length === 0) return { note: "nothing to keep" };
 
     const followUp = followUpId(run);
-    const answer = state.answerKey && recordedReply(context, state.answerKey)?.text;
+    const answer = state.revised ?? (state.answerKey && recordedReply(context, state.answerKey)?.text);
     const said = [requestText(state), ...run.steers.map(clip)];
     handOver(context, { followUp, said, answer: answer && clip(answer), found, wishes });
     // The follow-up is stored before the run's ending, so no run can succeed and be forgotten.

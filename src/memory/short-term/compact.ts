@@ -26,6 +26,7 @@ export function compact(
   draft.drop(earlierTurns.slice(0, -1));
   draft.thin("passages");
   draft.thin("recalled");
+  draft.thin("reasoning");
   draft.drop(earlierTurns.slice(-1));
   for (const name of ["summary", "profile"] as const) {
     const shortened = shortenLoop(draft.messages, room);

@@ -19,6 +19,7 @@ const TITLES = {
   profile: "What is known of the user",
   summary: "A summary of the earlier conversation",
   recalled: "Memories that may bear on the next message",
+  reasoning: "Your own first thoughts on the next message, which may be wrong",
   passages: "Passages from the knowledge base that may bear on the next message",
 };
 
