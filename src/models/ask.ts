@@ -15,6 +15,8 @@ export type Reply = Omit<ModelReply, "usage">;
 /** Where a model's text goes as it is written. */
 export interface Voice {
   say(text: string): void;
+  /** A reply is over. It is not whole if it was cut off. */
+  end?(isWhole: boolean): void;
   /** Takes back all that has been said. */
   reset(): void;
 }
@@ -73,6 +75,7 @@ export async function askModel(
 
     const reply = toReply(raw, model, key);
     if (!streamed && reply.text) voice?.say(reply.text);
+    voice?.end?.(reply.finishReason !== "length" && reply.finishReason !== "content_filter");
     log.debug({ runId: run.id, model: model.id, reply }, "model reply");
     const usage = usageOf(raw, model, lane);
     context.add({ type: "recorded", key, value: reply, model: { id: model.id, ms: elapsedMs(startedAt), usage } });
