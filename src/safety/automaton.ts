@@ -27,10 +27,6 @@ class Unsure extends Error {}
 
 /** Gives nothing for a pattern whose reach cannot be told from its syntax. */
 export function automatonOf({ source, flags }: RegExp): Automaton | undefined {
-  const regexpp: typeof import("@eslint-community/regexpp") = createRequire(import.meta.url)(
-    "@eslint-community/regexpp",
-  );
-  const mode = { unicode: flags.includes("u"), unicodeSets: flags.includes("v") };
   const tests = new Map<string, RegExp>();
   let states = 0;
   let behind = 0;
@@ -80,11 +76,11 @@ export function automatonOf({ source, flags }: RegExp): Automaton | undefined {
   }
 
   try {
-    const tree = new regexpp.RegExpParser().parsePattern(source, 0, source.length, mode);
+    const tree = treeOf({ source, flags });
     const refuseIf = (isUnsure: unknown): void => {
       if (isUnsure) throw new Unsure();
     };
-    regexpp.visitRegExpAST(tree, {
+    regexpp().visitRegExpAST(tree, {
       onBackreferenceEnter: refuseIf,
       onModifiersEnter: refuseIf,
       onClassStringDisjunctionEnter: refuseIf,
@@ -93,11 +89,32 @@ export function automatonOf({ source, flags }: RegExp): Automaton | undefined {
     const first = either(tree.alternatives, undefined);
     if (behind > MAX_LOOKBEHIND) return undefined;
     // One more character for `^` and `\b`, and two units to a character.
-    return { first, reachBack: 2 * (behind + 1), isUnicode: mode.unicode || mode.unicodeSets };
+    return { first, reachBack: 2 * (behind + 1), isUnicode: /[uv]/.test(flags) };
   } catch {
     // Syntax that is newer than the parser is as unsure as any.
     return undefined;
   }
+}
+
+/** Whether a pattern is made of assertions alone, such as `/(?=.*a)(?=.*b)/`, so that all its matches are empty. */
+export function takesNothing(pattern: RegExp): boolean {
+  const isEmpty = (node: AST.Pattern | AST.Element): boolean =>
+    node.type === "Assertion" ||
+    ("alternatives" in node && node.alternatives.every(({ elements }) => elements.every(isEmpty)));
+  try {
+    return isEmpty(treeOf(pattern));
+  } catch {
+    return false;
+  }
+}
+
+function regexpp(): typeof import("@eslint-community/regexpp") {
+  return createRequire(import.meta.url)("@eslint-community/regexpp");
+}
+
+function treeOf({ source, flags }: Pick<RegExp, "source" | "flags">): AST.Pattern {
+  const mode = { unicode: flags.includes("u"), unicodeSets: flags.includes("v") };
+  return new (regexpp().RegExpParser)().parsePattern(source, 0, source.length, mode);
 }
 
 function fork(ways: (State | undefined)[]): State | undefined {

@@ -5,6 +5,7 @@ import { digestOf } from "../digest.ts";
 import type { Message, Model } from "../models/model.ts";
 import { askForValue, MAX_REPAIRS } from "../pipeline/ask-for-value.ts";
 import type { OutputFormat } from "../pipeline/output-format.ts";
+import { takesNothing } from "./automaton.ts";
 import { patternRule } from "./pattern.ts";
 import type { Scanner, Span } from "./span.ts";
 
@@ -39,10 +40,15 @@ export type RuleFunction = (text: string, context: RuleContext) => Finding | Pro
 /** Each way to give a rule. */
 export type RuleChoice = RegExp | RuleFunction | Rule;
 
-export const ruleSchema = z.custom<RuleChoice>(
-  (rule) => rule instanceof RegExp || typeof rule === "function" || typeof (rule as Rule)?.find === "function",
-  "must be a RegExp, a function or a built-in rule such as rules.email()",
-);
+export const ruleSchema = z
+  .custom<RuleChoice>(
+    (rule) => rule instanceof RegExp || typeof rule === "function" || typeof (rule as Rule)?.find === "function",
+    "must be a RegExp, a function or a built-in rule such as rules.email()",
+  )
+  .refine(
+    (rule) => !(rule instanceof RegExp && takesNothing(rule)),
+    "matches no characters, so it would find nothing. Add what it should cover, such as .+ after its lookaheads",
+  );
 
 /** `label` is for the matches that bring none of their own. */
 export function toRule(rule: RuleChoice, label: string): Rule {
