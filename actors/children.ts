@@ -5,10 +5,12 @@ import { budgetLeft } from "./budget.ts";
 import type { ChildEntry, Codec, Encoded, Question } from "./entries.ts";
 import type { ChildRef, ChildRequest } from "./executor.ts";
 import { type Child, childsId, parentsId } from "./family.ts";
+import { readRun } from "./read-run.ts";
 import { type Pending, type Run, rejectedRun } from "./run.ts";
 import type { RunContext } from "./run-context.ts";
 import type { RunState } from "./run-state.ts";
 import { WAITING, type Waiting } from "./waiting.ts";
+import { WITHHELD } from "./withheld.ts";
 
 /** How soon a parent goes back to a child that a failing store has stopped. */
 const REJOIN_MS = 1000;
@@ -85,7 +87,14 @@ export async function awaitChild(
   const { error } = settled;
   if (error && ENDS_THE_TREE.has(error.code))
     throw context.fail(new TroupeError(error.code as ErrorCode, error.message));
-  return settled.status === "PAUSED" ? WAITING : settled;
+  if (settled.status === "PAUSED") return WAITING;
+  if (settled.output !== WITHHELD || child.isRemote) return settled;
+  return { ...settled, output: await untilStoreWorks(context, () => outputOf(child, context)) } as Run;
+}
+
+/** From the child's journal, for one whose `Run` does not show it. */
+async function outputOf({ id }: Child, { host, codec }: RunContext): Promise<unknown> {
+  return codec.decode((await readRun(host.store, id))?.output);
 }
 
 export function refTo({ id, agent, key, isRemote }: Child, parent: RunState): ChildRef {

@@ -57,6 +57,8 @@ export interface Created {
   readonly partialOnTimeout?: boolean;
   /** Its caller means to read its text as it is written. */
   readonly watched?: boolean;
+  /** It is under policies, its own or an ancestor's, so what they have not passed is not shown. */
+  readonly guarded?: boolean;
   /** The name of a model to use in place of the agent's. */
   readonly model?: string;
   readonly budget?: Budget;
@@ -168,10 +170,23 @@ export interface MemoryWrite {
   readonly userId?: string;
 }
 
+export type PolicyPlace = "input" | "steering" | "answer" | "knowledge" | "memory" | "call" | "result" | "output";
+
+/** It counts the matches, and leaves their text out. */
+export interface PolicyMatch {
+  readonly type: "policy.matched";
+  readonly policy: string;
+  readonly action: string;
+  readonly place: PolicyPlace;
+  readonly tool?: string;
+  readonly count: number;
+}
+
 /** What steps add as they work. None of these can change a run's status. */
 export type WorkEntry =
   | ChildEntry
   | TaskEntry
+  | PolicyMatch
   | ({ readonly type: "memory.written" } & MemoryWrite)
   | { readonly type: "memory.failed"; readonly job: string; readonly error: ErrorInfo }
   | {
@@ -192,6 +207,8 @@ export type WorkEntry =
       readonly tool: string;
       readonly effect: Effect;
       readonly args: Encoded;
+      /** What events show in place of `args`. */
+      readonly shown?: Encoded;
       /** In a fork: the run that first started the call, whose idempotency key it keeps. */
       readonly firstRun?: string;
       /** The call is a graph's task, and ends with `task.finished`. */

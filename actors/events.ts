@@ -1,11 +1,12 @@
 import type { ErrorInfo } from "../machines/error.ts";
 import { isSettled, type RunStatus, type Stage } from "../machines/run.ts";
 import type { TaskEnding } from "../machines/task.ts";
-import { type Codec, type Entry, type MemoryWrite, resultOf } from "./entries.ts";
+import { type Codec, type Entry, type MemoryWrite, type PolicyMatch, resultOf } from "./entries.ts";
 import { INTENT_KEY, type Intent } from "./intent.ts";
 import { type Pending, type Run, toPending, toRun } from "./run.ts";
 import type { Receipt, RunState } from "./run-state.ts";
 import type { Usage } from "./usage.ts";
+import { isUnderPolicies, WITHHELD } from "./withheld.ts";
 
 export interface ToolProgress {
   readonly message?: string;
@@ -32,6 +33,7 @@ type StoredEvent<Output> =
   | { readonly type: "child.started"; readonly childId: string; readonly agent: string }
   | ({ readonly type: "memory.written" } & MemoryWrite)
   | { readonly type: "memory.failed"; readonly job: string; readonly error: ErrorInfo }
+  | PolicyMatch
   | { readonly type: "task.started"; readonly task: string }
   | {
       readonly type: "task.finished";
@@ -125,9 +127,10 @@ function describe({ entry, before, after }: Fact, state: RunState, codec: Codec)
     case "run.retried":
       return { type: "run.retried", error: { ...entry.error } };
     case "run.steered":
-      return { type: "run.steered", text: entry.text };
+      return { type: "run.steered", text: isUnderPolicies(state) ? WITHHELD : entry.text };
     case "child.started":
       return { type: "child.started", childId: entry.id, agent: entry.agent };
+    case "policy.matched":
     case "memory.written":
     case "memory.failed":
       return structuredClone(entry);
@@ -164,15 +167,20 @@ function describe({ entry, before, after }: Fact, state: RunState, codec: Codec)
       return {
         type: "tool.answered",
         pendingId: entry.id,
-        answer: codec.decode(entry.answer),
+        answer: isUnderPolicies(state) ? WITHHELD : codec.decode(entry.answer),
         ...(entry.by !== undefined && { by: entry.by }),
       };
     case "call.started":
       if (entry.isTask) return undefined;
-      return { type: "tool.started", callId: entry.call, tool: entry.tool, args: codec.decode(entry.args) };
+      return {
+        type: "tool.started",
+        callId: entry.call,
+        tool: entry.tool,
+        args: codec.decode(entry.shown ?? entry.args),
+      };
     case "call.finished": {
       const { isError = false } = entry.result;
-      const result = entry.withheld ? "(withheld)" : resultOf(entry.result, codec);
+      const result = entry.withheld ? WITHHELD : resultOf(entry.result, codec);
       return {
         type: "tool.finished",
         callId: entry.call,

@@ -1,6 +1,7 @@
 import type { Codec } from "./entries.ts";
 import { eventsOf, type Fact } from "./events.ts";
 import type { RunState } from "./run-state.ts";
+import { isUnderPolicies } from "./withheld.ts";
 
 export type LogLevel = "debug" | "info" | "warn" | "error";
 
@@ -21,10 +22,18 @@ export function logFact(log: Log, fact: Fact, state: RunState, codec: Codec): vo
         { ...run, source, userId, status: event.status, code: fact.after.final ? state.error?.code : undefined },
         type,
       );
-    } else if (event.type === "run.recovered" || event.type === "run.retried" || event.type === "model.finished") {
+    } else if (
+      event.type === "run.recovered" ||
+      event.type === "run.retried" ||
+      event.type === "model.finished" ||
+      event.type === "policy.matched"
+    ) {
       log.info({ ...run, ...details }, type);
     } else if (event.type === "tool.finished" && !log.isLevelEnabled("debug")) {
       log.info({ ...run, ...details, result: undefined }, type);
+    } else if (event.type === "tool.waiting" && isUnderPolicies(state)) {
+      // Whoever answers must see the real values. A log must not.
+      log.debug({ ...run, ...details, pending: { id: event.pending.id, kind: event.pending.kind } }, type);
     } else if (event.type !== "run.settled") {
       log.debug({ ...run, ...details }, type);
     }

@@ -7,6 +7,7 @@ import { awaitNested } from "./nested.ts";
 import type { RunContext } from "./run-context.ts";
 import { unknownOutcomeId } from "./run-state.ts";
 import { WAITING, type Waiting } from "./waiting.ts";
+import { shownMessage } from "./withheld.ts";
 
 /** What `reconcile` or a person says of a call whose outcome was not known. */
 export type Finding = { readonly result: unknown } | { readonly error: string } | { readonly retry: true };
@@ -18,6 +19,8 @@ export interface Action {
   readonly name: string;
   readonly effect: Effect;
   readonly args: Encoded;
+  /** What events show in place of `args`. */
+  readonly shown?: Encoded | undefined;
   readonly timeoutMs: number;
   readonly retries: number;
   /** What to show a person in place of `args`. It is made only if the outcome is unknown. */
@@ -54,8 +57,8 @@ export async function perform(context: RunContext, action: Action, task?: Perfor
 
   for (let retries = 0; ; retries++) {
     if (context.run.stopping || task?.unwanted) return WAITING;
-    const { call, name, effect, args, timeoutMs } = action;
-    context.add({ type: "call.started", call, tool: name, effect, args, isTask: task && true });
+    const { call, name, effect, args, shown, timeoutMs } = action;
+    context.add({ type: "call.started", call, tool: name, effect, args, shown, isTask: task && true });
     if (effect !== "read") await (effect === "write" ? context.commitUnderLease() : context.commit());
 
     const outcome = await attempt(context, name, timeoutMs, (trial) => {
@@ -121,7 +124,10 @@ async function reconcile(context: RunContext, action: Action, owner: string | un
   });
   if (outcome === WAITING) return undefined;
   if (outcome.type === "error") {
-    context.log.warn({ runId: context.run.id, tool: action.name, error: messageOf(outcome.error) }, "reconcile failed");
+    context.log.warn(
+      { runId: context.run.id, tool: action.name, error: shownMessage(context.run, outcome.error) },
+      "reconcile failed",
+    );
     return undefined;
   }
   const { value } = outcome;

@@ -6,6 +6,7 @@ import type { Receipt, RunState } from "./run-state.ts";
 import { type SourcedPassage, sourcesOf } from "./sources.ts";
 import { shapeOf, type TaskView, taskViews } from "./task-view.ts";
 import { NO_USAGE, type Usage } from "./usage.ts";
+import { isForParentOnly, shownInput, WITHHELD } from "./withheld.ts";
 
 /** Something that a run waits to be told. Pass its `id` to `resume`. */
 export interface Pending {
@@ -79,7 +80,7 @@ export function toRun(state: RunState, codec: Codec): Run {
     id: state.id,
     agent: created.agent,
     status: stage.name,
-    input: codec.decode(created.input),
+    input: codec.decode(shownInput(state)),
     source: created.source,
     createdAt: new Date(created.at).toISOString(),
     updatedAt: new Date(state.updatedAt).toISOString(),
@@ -89,7 +90,7 @@ export function toRun(state: RunState, codec: Codec): Run {
     steps: state.receipts.map((receipt) => ({ ...receipt })),
     timing: { modelMs: state.modelMs, toolMs: state.toolMs, frameworkMs: state.frameworkMs },
   };
-  if (state.output !== undefined) run.output = codec.decode(state.output);
+  if (state.output !== undefined) run.output = isForParentOnly(state) ? WITHHELD : codec.decode(state.output);
   if (state.error) run.error = { ...state.error };
   if (created.userId !== undefined) run.userId = created.userId;
   if (created.sessionId !== undefined) run.sessionId = created.sessionId;

@@ -8,6 +8,9 @@ export interface Place {
   readonly round: number;
 }
 
+/** A placeholder and its value. Actors never look inside. */
+export type VaultEntry = readonly [name: string, value: string];
+
 /** What a run has added to its session by the time that it ends or pauses. Actors never look inside the messages. */
 export interface Contribution {
   readonly agent: string;
@@ -20,6 +23,7 @@ export interface Contribution {
   readonly metadata?: Changes;
   /** The calls whose changes those are. */
   readonly calls?: readonly string[];
+  readonly vault?: readonly VaultEntry[];
 }
 
 export type SessionEntry =
@@ -60,6 +64,7 @@ export class SessionState {
   readonly paused = new Map<string, Turn>();
   readonly state = new Map<string, Encoded>();
   readonly metadata = new Map<string, Encoded>();
+  readonly vault = new Map<string, string>();
   /** The latest round that each run has had, or ENDED. */
   readonly #rounds = new Map<string, number>();
   summary: { readonly before: number; readonly summary: unknown } | undefined;
@@ -94,6 +99,7 @@ export class SessionState {
     if (index >= 0) this.queue.splice(index, 1);
     // An answered run may be cancelled, and its turn written, before it has taken its next place.
     if (entry.gave && this.#rounds.get(entry.run) !== ENDED) this.#addTurn(entry.run, entry.gave);
+    for (const [name, value] of entry.gave?.vault ?? []) if (!this.vault.has(name)) this.vault.set(name, value);
   }
 
   /** Whether the place has ever been taken. A process that is late to ask for it must not bring the turn in twice. */

@@ -1,7 +1,9 @@
+import { TroupeError } from "../machines/error.ts";
 import { runEnded } from "./answers.ts";
 import { refTo } from "./children.ts";
 import type { Entry } from "./entries.ts";
 import type { Supervisor } from "./supervisor.ts";
+import { isUnderPolicies } from "./withheld.ts";
 
 export type Steering = Extract<Entry, { type: "run.steered" }>;
 
@@ -19,6 +21,10 @@ export function steer(supervisor: Supervisor, id: string, message: Steering): Pr
     const { family, steeringKeys } = journal.state;
     const successor = family.children.get(family.successor ?? "");
     if (!successor || steeringKeys?.has(message.key ?? "")) return;
+    if (successor.isRemote && isUnderPolicies(journal.state)) {
+      const reason = `Run "${id}" has handed over to the remote agent "${successor.agent}", where its policies do not reach`;
+      throw new TroupeError("FORBIDDEN", `${reason}, so it can no longer be steered.`);
+    }
     // The child is made only once its parent's journal is stored.
     await journal.sync();
     await supervisor.executor.steer(refTo(successor, journal.state), message.text, message.key);

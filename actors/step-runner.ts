@@ -6,6 +6,7 @@ import { elapsedMs, type RunContext } from "./run-context.ts";
 import type { Additions, BaseState, Program, Step, StepResult } from "./step.ts";
 import { marksOf } from "./step-marks.ts";
 import { WAITING } from "./waiting.ts";
+import { isUnderPolicies, withoutQuotes } from "./withheld.ts";
 
 /** Nothing, for "on to the next step", or the end of the walk. */
 export type Progress = Outcome<Encoded> | undefined;
@@ -46,8 +47,8 @@ export class StepRunner {
     this.#context.throwIfStopped();
     const step = this.#program.steps[this.#index++];
     if (!step) {
-      this.#program.finish?.(this.#state, this.#context);
-      return { type: "done", output: this.#context.codec.encode(this.#state.output, "The run's output") };
+      const output = this.#program.finish ? this.#program.finish(this.#state, this.#context) : this.#state.output;
+      return { type: "done", output: this.#context.codec.encode(output, "The run's output") };
     }
 
     const { records } = this.#journal.state;
@@ -82,7 +83,8 @@ export class StepRunner {
       return { type: "waiting", expiresAt: this.#journal.state.firstToExpire()?.expiresAt };
     }
     if (result?.error) {
-      const { error, output } = result;
+      const { output } = result;
+      const error = isUnderPolicies(this.#journal.state) ? withoutQuotes(result.error) : result.error;
       this.#leaveReceipt(step, "FAILED", startedAt, error.message);
       const kept = output === undefined ? undefined : this.#context.codec.encode(output, "The run's output");
       return { type: "failed", error: toErrorInfo(error), output: kept };
@@ -98,10 +100,9 @@ export class StepRunner {
   #fail(step: Step<BaseState>, cause: unknown, startedAt: number | undefined): Progress {
     this.#context.throwIfStopped();
     const error = toTroupeError(cause, "STEP_FAILED", `Step "${step.name}" failed`);
-    this.#context.log.debug(
-      { runId: this.#context.run.id, step: step.name, stack: (cause as Error)?.stack },
-      "step threw",
-    );
+    const { run, log } = this.#context;
+    const stack = isUnderPolicies(run) ? undefined : (cause as Error)?.stack;
+    log.debug({ runId: run.id, step: step.name, stack }, "step threw");
     return this.#finish(step, { error }, startedAt);
   }
 

@@ -50,10 +50,12 @@ export interface Program<State extends BaseState = BaseState> {
   /** For runs that set none. */
   readonly budget?: Budget | undefined;
   readonly timeoutMs?: number | undefined;
+  /** Its runs are under policies. */
+  readonly guarded?: boolean;
   /** The reason to reject this input, if there is one. */
   refuse(input: unknown): ErrorInfo | undefined;
-  /** Called after the last step. */
-  finish?(state: State, context: RunContext): void;
+  /** Called after the last step. Gives the run's output, which without it is the state's. */
+  finish?(state: State, context: RunContext): unknown;
   /** The state before the first step. */
   begin(run: RunState): State;
   /** Throws, by name, if this code lacks something that the stored run needs. */

@@ -42,6 +42,8 @@ export type ErrorCode =
   | "WAIT_EXPIRED"
   | "RUN_TIMEOUT"
   | "HOOK_FAILED"
+  | "POLICY_BLOCKED"
+  | "POLICY_FAILED"
   | "DEPENDENCY_FAILED"
   | "CRASH_LOOP"
   | "DEPTH_LIMIT"

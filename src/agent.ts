@@ -17,6 +17,8 @@ import { pipelineFor } from "./pipeline/pipeline.ts";
 import type { AgentDefinition, Dependencies, Hooks, Instructions, ModelChooser, RunInfo } from "./pipeline/state.ts";
 import { type PlanOptions, plannerFor, planSchema } from "./planning/options.ts";
 import { type Callees, listOf, type Runnable } from "./runnable.ts";
+import { type PolicyLists, policiesFor, policiesSchema } from "./safety/policy.ts";
+import { checkPolicySteps } from "./safety/steps.ts";
 import * as shapes from "./shapes.ts";
 import { handoffTool, subAgentTool } from "./tools/delegate.ts";
 import type { Tool } from "./tools/tool.ts";
@@ -59,6 +61,8 @@ export interface AgentOptions<Input = unknown, Output = string> extends AnswerOp
   /** For tools, hooks and instructions. A function is a factory, called each time a run starts or resumes. */
   readonly dependencies?: Dependencies;
   readonly hooks?: Hooks<NoInfer<Input>, NoInfer<Output>>;
+  /** Rules for what may go into the model, out to the caller, and to and from tools. */
+  readonly policies?: PolicyLists;
   /** How often a run that fails is walked again from the top, keeping its finished calls. 0 by default. */
   readonly retries?: number;
   /** The wait before each such retry. 1,000 by default. */
@@ -108,6 +112,7 @@ const optionsSchema = z.strictObject({
   maxRepairs: z.int().nonnegative().optional(),
   dependencies: z.record(z.string(), z.unknown()).optional(),
   hooks: z.partialRecord(z.enum(["pre", "post", "beforeTool", "afterTool"]), z.array(shapes.fn).optional()).optional(),
+  policies: policiesSchema.optional(),
   retries: z.int().nonnegative().optional(),
   retryDelayMs: shapes.durationMs.or(z.literal(0)).optional(),
   exponentialBackoff: z.boolean().optional(),
@@ -144,6 +149,9 @@ export function agent<Input = unknown, Output = string>(options: AgentOptions<In
     ...rest
   } = options;
   const memory = memoryFor(options, what);
+  const policies = policiesFor(options.policies, what);
+  const pipeline = pipelineFor(steps, what);
+  checkPolicySteps(pipeline, policies, what);
   const makeToolbox = (): Toolbox =>
     new Toolbox(
       [
@@ -153,6 +161,7 @@ export function agent<Input = unknown, Output = string>(options: AgentOptions<In
         ...listOf(handoffs).map(handoffTool),
       ],
       what,
+      policies?.definition,
     );
   // Callees that are given by a function may not be defined yet.
   let toolbox = typeof agents === "function" || typeof handoffs === "function" ? undefined : makeToolbox();
@@ -168,6 +177,7 @@ export function agent<Input = unknown, Output = string>(options: AgentOptions<In
     answers: answersFor(options),
     knowledge: knowledgeFor(options.knowledge),
     memory,
+    policies,
     cache: cachePolicyFor(options.cache),
     get toolbox() {
       toolbox ??= makeToolbox();
@@ -175,6 +185,6 @@ export function agent<Input = unknown, Output = string>(options: AgentOptions<In
     },
     callees: () => [...listOf(agents), ...listOf(handoffs)],
     retry: { retries, delayMs: retryDelayMs, exponential: exponentialBackoff },
-    steps: options.cache ? withGuardedHits(pipelineFor(steps, what)) : pipelineFor(steps, what),
+    steps: options.cache ? withGuardedHits(pipeline) : pipeline,
   });
 }

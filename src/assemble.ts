@@ -78,6 +78,8 @@ export async function assemble(options: RuntimeOptions): Promise<Parts> {
     const message = `"${remotes[0].name}" is a remote agent. To reach it, give createRuntime a \`transport\`, such as natsTransport().`;
     throw new TroupeError("INVALID_OPTION", message);
   }
+  for (const { toolbox, policies } of all.filter(isAgent))
+    if (policies) await toolbox.screen(AbortSignal.timeout(settings.toolTimeoutMs), log);
   const health = new HealthMonitor(all.filter(isAgent), settings, log);
 
   const owner = randomUUID();

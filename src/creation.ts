@@ -5,10 +5,12 @@ import type { RunState } from "../actors/run-state.ts";
 import type { Program } from "../actors/step.ts";
 import type { OnlyTask } from "../actors/task-view.ts";
 import { overrideBudget, tighterBudget } from "../actors/usage.ts";
+import { withoutQuotes } from "../actors/withheld.ts";
 import { type ErrorInfo, TroupeError } from "../machines/error.ts";
 import { codec, encodedBytes } from "./codec.ts";
 import type { Message } from "./models/model.ts";
 import type { RunOptions } from "./run-options.ts";
+import type { Heritage } from "./safety/guard.ts";
 import type { Settings } from "./settings.ts";
 
 /** What a run keeps of its options for the steps alone: the actors never read it. */
@@ -17,6 +19,8 @@ export interface StepOptions extends Pick<RunOptions, "attachments"> {
   readonly quiet?: boolean;
   /** A conversation that has been handed over, to stand in place of the input. */
   readonly conversation?: readonly Message[];
+  /** An ancestor is under policies. */
+  readonly heritage?: Heritage;
   readonly only?: OnlyTask;
   /** The run is a part of its own agent's plan, and may call only these tools. */
   readonly subTask?: { readonly tools: readonly string[] };
@@ -60,6 +64,7 @@ export function toCreated(
     follows: options.follows,
     retries: options.retries,
     watched: options.reading !== undefined || options.watched || undefined,
+    guarded: program.guarded || options.stepOptions?.heritage !== undefined || undefined,
     userId: options.userId,
     sessionId: options.sessionId,
     whenBusy: options.whenBusy === "queue" ? undefined : options.whenBusy,
@@ -76,7 +81,10 @@ export function toCreated(
 
   const bytes = encodedBytes(created.input) + encodedBytes(created.metadata) + encodedBytes(created.options);
   // A sub-task has its parent's input, which has been through the schema already.
-  if (bytes <= maxInputBytes) return [created, options.stepOptions?.subTask ? undefined : program.refuse(given)];
+  if (bytes <= maxInputBytes) {
+    const refusal = options.stepOptions?.subTask ? undefined : program.refuse(given);
+    return [created, refusal && created.guarded ? withoutQuotes(refusal) : refusal];
+  }
   const digest = createHash("sha256")
     .update(JSON.stringify([created.input, created.options]))
     .digest("hex");

@@ -54,6 +54,7 @@ export { type RemoteAgentOptions, remoteAgent } from "./remote-agent.ts";
 export type { ForkOptions, ListOptions, RunOptions } from "./run-options.ts";
 export type { Runnable } from "./runnable.ts";
 export { createRuntime, type RunHandle, type Runtime, type RuntimeOptions } from "./runtime.ts";
+export { type Policy, type PolicyLists, type PolicyOptions, policy } from "./safety/policy.ts";
 export type { JudgeOptions } from "./safety/rules/judge.ts";
 export type { ModerationOptions } from "./safety/rules/moderation.ts";
 export type { PhoneOptions } from "./safety/rules/phone.ts";

@@ -54,6 +54,7 @@ export function programsOf(
       ? agentProgram(runnable, settings, services)
       : graphProgram(runnable as Graph, settings, services);
     programs.set(name, program as unknown as Program);
+    if (isAgent(runnable)) services.inputPolicies.set(name, runnable.policies?.input ?? []);
     const followUp = isAgent(runnable) && runnable.memory && followUpProgram(runnable, services.memory);
     if (followUp) programs.set(followUp.name, followUp as unknown as Program);
   }

@@ -9,6 +9,7 @@ import { type CachedAnswer, shelfAddress, shelfAt } from "./shelf.ts";
 
 /** Caches the run's answer, or gives the reason why not. */
 export async function keep(state: PipelineState, { run, host }: RunContext): Promise<string | undefined> {
+  if (state.guard?.vault.isEmpty === false) return "the run has placeholders, which stand for nothing in another";
   const obstacle = await obstacleIn(run, host.store);
   if (obstacle) return obstacle;
   const { ttlMs, maxBytes } = state.agent.cache as CachePolicy;

@@ -69,6 +69,7 @@ function describeAgent(agent: AgentDefinition): unknown {
     describeTools(agent.toolbox.all),
     agent.outputFormat?.instruction,
     hooks,
+    Object.values(agent.policies ?? {}).map((list) => list.map(({ name, action, version }) => [name, action, version])),
     agent.steps.map(({ name }) => name),
     agent.maxToolCalls,
     agent.contextBudget,

@@ -1,4 +1,5 @@
 import type { Encoded } from "../../actors/entries.ts";
+import { readRun } from "../../actors/read-run.ts";
 import { REPORTS_RECORD } from "../../actors/reports.ts";
 import type { RunContext } from "../../actors/run-context.ts";
 import { RETRIEVAL_RECORD } from "../../actors/sources.ts";
@@ -6,7 +7,6 @@ import type { Additions } from "../../actors/step.ts";
 import type { StoreConnection } from "../../actors/store.ts";
 import { codec } from "../codec.ts";
 import type { PipelineState } from "../pipeline/state.ts";
-import { readRun } from "../read-run.ts";
 import { keyOf } from "./key.ts";
 import { meaningOf, nearest } from "./meaning.ts";
 import type { CacheKey, CachePolicy } from "./options.ts";
@@ -32,6 +32,7 @@ export async function lookUp(state: PipelineState, context: RunContext): Promise
   if (run.steers.length > 0) return { note: "not used: the run was steered" };
   let finding = run.records.get(CACHE_RECORD) as Finding | undefined;
   if (finding?.hit) return answerWith(finding.hit);
+  if (state.guard?.vault.isEmpty === false) return { note: "not used: the run has placeholders" };
   if (run.created.forkOf) return { note: "not used: the run is a fork" };
 
   const key = await keyOf(state);

@@ -1,7 +1,7 @@
+import { readRun } from "../../actors/read-run.ts";
 import { reportsOf } from "../../actors/reports.ts";
 import type { RunState } from "../../actors/run-state.ts";
 import type { StoreConnection } from "../../actors/store.ts";
-import { readRun } from "../read-run.ts";
 
 /** Why the run's answer cannot stand in for another run's, if it cannot. */
 export async function obstacleIn(run: RunState, store: StoreConnection): Promise<string | undefined> {

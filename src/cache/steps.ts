@@ -43,7 +43,7 @@ function asGuard(step: AgentStep): AgentStep {
       if (!state.cacheKey || state.unguarded !== undefined) return step.run(state, context);
       const unguarded = codec.encode(state.output, "The run's output");
       const result = await step.run(state, context);
-      return result === WAITING ? result : { ...result, unguarded };
+      return result === WAITING ? result : { unguarded, ...result };
     },
   };
 }

@@ -2,6 +2,8 @@ import type { ChildExecutor, ChildRef } from "../../actors/executor.ts";
 import type { Supervisor } from "../../actors/supervisor.ts";
 import { TroupeError } from "../../machines/error.ts";
 import { codec } from "../codec.ts";
+import type { StepOptions } from "../creation.ts";
+import { Vault } from "../safety/vault.ts";
 import type { Executor } from "./executor.ts";
 import type { Router } from "./router.ts";
 
@@ -20,7 +22,11 @@ export function childCalls(router: Router, supervisor: Supervisor): ChildExecuto
     call(child, { options: stepOptions, takesOver: _, ...request }, { metadata: encoded, ...inherited }) {
       const { id, parent, isFirst } = child;
       const metadata = codec.decode(encoded) as Record<string, unknown> | undefined;
-      return homeOf(child).start({ ...request, ...inherited, id, parent, isFirst, stepOptions, metadata }).settled;
+      // The vault stays in this service, so a remote agent works with the placeholders.
+      const entries = child.isRemote ? (stepOptions as StepOptions | undefined)?.heritage?.vault : undefined;
+      const input = entries ? new Vault(entries, () => {}).mask(request.input) : request.input;
+      return homeOf(child).start({ ...request, ...inherited, input, id, parent, isFirst, stepOptions, metadata })
+        .settled;
     },
     async fork(child, origin, { budget, scopes = [] }) {
       const { id, parent, isFirst } = child;

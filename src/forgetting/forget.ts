@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { readRun } from "../../actors/read-run.ts";
 import type { RunState } from "../../actors/run-state.ts";
 import { type SessionKey, sessionAddress } from "../../actors/sessions.ts";
 import { addressOf, type LogAddress, SharedLog } from "../../actors/shared-log.ts";
@@ -7,7 +8,6 @@ import type { Supervisor } from "../../actors/supervisor.ts";
 import { TroupeError, unless } from "../../machines/error.ts";
 import { Shelf } from "../cache/shelf.ts";
 import type { Provenance } from "../memory/long-term/memory.ts";
-import { readRun } from "../read-run.ts";
 import { identifier, runId } from "../run-options.ts";
 import type { Collections } from "../search/collections.ts";
 import { keySchema } from "../sessions/reader.ts";

@@ -1,4 +1,5 @@
 import { PRUNED } from "../../actors/journal.ts";
+import { readRun } from "../../actors/read-run.ts";
 import type { RunState } from "../../actors/run-state.ts";
 import { type SessionKey, sessionAddress, takesTurns } from "../../actors/sessions.ts";
 import { addressOf, logIdOf } from "../../actors/shared-log.ts";
@@ -6,7 +7,6 @@ import type { StoreConnection, Summary } from "../../actors/store.ts";
 import type { Supervisor } from "../../actors/supervisor.ts";
 import { isTroupeError } from "../../machines/error.ts";
 import { CACHE_RECORD, shelfAddress, shelfAt } from "../cache/shelf.ts";
-import { readRun } from "../read-run.ts";
 import { forksUnderWay, treeOf } from "./survey.ts";
 import { eraseTurns, needs } from "./turns.ts";
 

@@ -1,8 +1,8 @@
+import { readRun } from "../../actors/read-run.ts";
 import type { RunState } from "../../actors/run-state.ts";
 import type { RunQuery, StoreConnection } from "../../actors/store.ts";
 import { unless } from "../../machines/error.ts";
 import { followUpIds } from "../memory/long-term/handover.ts";
-import { readRun } from "../read-run.ts";
 
 /** How many journals are read, and held in memory, at once. */
 const PAGE_SIZE = 100;

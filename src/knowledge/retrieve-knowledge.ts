@@ -15,11 +15,19 @@ const passagesSchema = z.array(
   }),
 );
 
+function mapPassage(passage: SourcedPassage, change: (text: string) => string): SourcedPassage {
+  const fields = Object.entries(passage).map(([name, value]) => [
+    name,
+    typeof value === "string" ? change(value) : value,
+  ]);
+  return Object.fromEntries(fields);
+}
+
 /** Recorded, so that a run which resumes goes on from the passages that it began with. */
 export const retrieveKnowledge: AgentStep = {
   name: RETRIEVAL_STEP,
   applies: ({ agent }) => agent.knowledge.length > 0,
-  async run({ agent, input, userId, scopes, dependencies, toolServices }, { signal }) {
+  async run({ agent, input, userId, scopes, dependencies, toolServices, guard }, { signal }) {
     const query = toText(input).text;
     const lists = await Promise.all(
       agent.knowledge.map(async (each): Promise<readonly SourcedPassage[]> => {
@@ -29,10 +37,11 @@ export const retrieveKnowledge: AgentStep = {
       }),
     );
     // A prompt that is too long loses passages from the end, so each list's best come first.
-    const passages = lists
+    const found = lists
       .flatMap((list) => list.map((passage, rank) => ({ passage, rank })))
       .sort((a, b) => a.rank - b.rank)
       .map(({ passage }) => passage);
+    const passages = guard ? await guard.sift(found, "knowledge", mapPassage) : found;
     return { passages, note: `${passages.length} found` };
   },
 };

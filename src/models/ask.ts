@@ -1,6 +1,8 @@
 import { elapsedMs, type RunContext } from "../../actors/run-context.ts";
 import type { Usage } from "../../actors/usage.ts";
+import { isUnderPolicies } from "../../actors/withheld.ts";
 import { TroupeError, toTroupeError } from "../../machines/error.ts";
+import { maskedRequest } from "../safety/requests.ts";
 import type { Settings } from "../settings.ts";
 import { checkBudget } from "./budget.ts";
 import type { Asking } from "./errand.ts";
@@ -17,6 +19,8 @@ export interface Voice {
   say(text: string): void;
   /** A reply is over. It is not whole if it was cut off. */
   end?(isWhole: boolean): void;
+  /** The reply is whole, so nothing need be held back any more. */
+  end?(): void;
   /** Takes back all that has been said. */
   reset(): void;
 }
@@ -33,19 +37,22 @@ export async function askModel(
   context: Asking,
   key: string,
   first: Model,
-  request: ModelRequest,
+  given: ModelRequest,
   voice?: Voice,
   onUsage?: (usage: TokenUsage) => void,
 ): Promise<Reply> {
   const { log, run } = context;
   context.throwIfStopped();
   context.onActivity?.("thinking");
+  const request = maskedRequest(run, given);
+  // A reply has yet to pass the policies, and so has what a judge is asked.
+  const logsText = log.isLevelEnabled("debug") && !isUnderPolicies(run);
   let recovery: Recovery | undefined;
 
   for (let model = first; ; ) {
     const lane = laneOf(context.host.settings as Settings, model.id);
     checkBudget(context, model.id, lane.prices);
-    if (log.isLevelEnabled("debug")) {
+    if (logsText) {
       const tools = request.tools.map(({ name }) => name);
       log.debug(
         { runId: run.id, model: model.id, messages: request.messages.map(withoutBytes), tools },
@@ -76,7 +83,8 @@ export async function askModel(
     const reply = toReply(raw, model, key);
     if (!streamed && reply.text) voice?.say(reply.text);
     voice?.end?.(reply.finishReason !== "length" && reply.finishReason !== "content_filter");
-    log.debug({ runId: run.id, model: model.id, reply }, "model reply");
+    voice?.end?.();
+    if (logsText) log.debug({ runId: run.id, model: model.id, reply }, "model reply");
     const usage = usageOf(raw, model, lane);
     context.add({ type: "recorded", key, value: reply, model: { id: model.id, ms: elapsedMs(startedAt), usage } });
     onUsage?.(usage);

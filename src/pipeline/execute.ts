@@ -6,6 +6,8 @@ import { codec } from "../codec.ts";
 import { askerFor } from "../memory/short-term/fit.ts";
 import { type Reply, recordedReply } from "../models/ask.ts";
 import type { Message, ToolCall, ToolSpec } from "../models/model.ts";
+import { passReply } from "../safety/calls.ts";
+import { steersOf } from "../safety/passed.ts";
 import { callTools, isHandoff } from "../tools/batch.ts";
 import type { Request } from "../tools/clearance.ts";
 import { addTurn, parseArguments, toMessage } from "./conversation.ts";
@@ -26,7 +28,7 @@ export const execute: AgentStep = {
   name: "execute",
   derived: true,
   async run(state, context) {
-    const { agent, settings, fit } = state;
+    const { agent, settings, fit, guard } = state;
     const model = modelOf(state);
     const ask = askerFor(fit);
     const messages = [...state.messages];
@@ -37,6 +39,7 @@ export const execute: AgentStep = {
 
     for (let turn = 1; ; turn++) {
       const key = `reply:${turn}`;
+      if (guard?.hasNewSteers) await guard.passSteers();
       let reply = recordedReply(context, key);
       steersRead = readSteers(context, turn, steersRead, messages, reply === undefined);
       const tools =
@@ -62,7 +65,7 @@ export const execute: AgentStep = {
         const error = faultIn(reply);
         if (error) {
           context.add({ type: "discarded", key });
-          return { error, output: (cutOffs > 0 && !state.quiet && reply.text) || undefined };
+          return { error, output: cutOffs > 0 ? partialOutput(reply, state) : undefined };
         }
         messages.push(toMessage(reply));
         if (steersRead === context.run.steers.length) {
@@ -73,6 +76,7 @@ export const execute: AgentStep = {
         continue;
       }
 
+      if (guard) reply = await passReply(guard, turn, reply);
       context.onActivity?.("acting");
       const requests = reply.toolCalls.map((call, index) => {
         const id = `${turn}.${index + 1}`;
@@ -93,6 +97,12 @@ export const execute: AgentStep = {
     }
   },
 };
+
+/** The cut may fall inside something that a rule would have found whole. */
+function partialOutput({ text }: Reply, { quiet, guard }: PipelineState): string | undefined {
+  if (quiet || guard?.guardsOutput || !text) return undefined;
+  return guard ? guard.vault.restore(text) : text;
+}
 
 const CUT_OFF =
   "Your reply was cut off at its length limit, so this call has not been run. Call again, with less text.";
@@ -128,7 +138,7 @@ function soFar(
   const conversation = [...messages];
   if (results.length > 0)
     addTurn(conversation, { ...reply, toolCalls: done(reply.toolCalls), opaque: undefined }, done(requests), results);
-  for (const content of run.steers.slice(steersRead)) conversation.push({ role: "user", content });
+  for (const content of steersOf(run).slice(steersRead)) conversation.push({ role: "user", content });
   return conversation;
 }
 
@@ -137,7 +147,8 @@ function soFar(
  * went is journaled, so that the conversation is the same when it is built again.
  */
 function readSteers(context: RunContext, turn: number, read: number, messages: Message[], isNewTurn: boolean): number {
-  const { steers, records } = context.run;
+  const { records } = context.run;
+  const steers = steersOf(context.run);
   if (read === steers.length) return read;
   const key = `steers:${turn}`;
   if (isNewTurn) context.add({ type: "recorded", key, value: steers.length });

@@ -16,8 +16,12 @@ export const postHooks: AgentStep = {
   name: "post_hooks",
   always: true,
   applies: ({ agent }) => agent.hooks?.post !== undefined,
-  run: async (state) => ({ output: await passThrough(state.agent.hooks?.post, "post", state.output, state) }),
+  run: async (state) => ({ output: await passPostHooks(state) }),
 };
+
+export function passPostHooks(state: PipelineState): Promise<unknown> {
+  return passThrough(state.agent.hooks?.post, "post", state.output, state);
+}
 
 async function passThrough(
   hooks: readonly Hook<unknown>[] = [],

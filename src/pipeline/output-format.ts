@@ -2,6 +2,7 @@ import type { z } from "zod";
 import { messageOf } from "../../machines/error.ts";
 import type { Model } from "../models/model.ts";
 import { type Strict, toStrict } from "../models/strict-schema.ts";
+import type { Vault } from "../safety/vault.ts";
 import { type JsonSchema, toJsonSchema } from "../tools/schema.ts";
 import { describeIssues } from "../validate.ts";
 
@@ -20,12 +21,24 @@ export class OutputFormat<Value = unknown> {
   readonly instruction: string;
   readonly #schema: z.ZodType<Value>;
   readonly #strict: Strict | undefined;
+  readonly #vault: Vault | undefined;
 
-  constructor(schema: z.ZodType<Value>, what: string) {
+  constructor(schema: z.ZodType<Value>, what: string, like?: { format: OutputFormat<Value>; vault: Vault }) {
+    this.#schema = schema;
+    this.#vault = like?.vault;
+    if (like) {
+      this.instruction = like.format.instruction;
+      this.#strict = like.format.#strict;
+      return;
+    }
     const json = toJsonSchema(schema, `${what}: outputSchema`);
     this.instruction = `Give your final answer as JSON that matches this JSON Schema, with no other text:\n${JSON.stringify(json)}`;
-    this.#schema = schema;
     this.#strict = toStrict(json);
+  }
+
+  /** For answers with placeholders: the schema checks the real values, which are then masked again. */
+  through(vault: Vault): OutputFormat<Value> {
+    return new OutputFormat(this.#schema, "", { format: this, vault });
   }
 
   get strictSchema(): JsonSchema | undefined {
@@ -37,8 +50,8 @@ export class OutputFormat<Value = unknown> {
   }
 
   async check(value: unknown): Promise<Checked<Value>> {
-    const { data, error } = await this.#schema.safeParseAsync(value);
-    return error ? { fault: describeIssues(error.issues) } : { value: data };
+    const { data, error } = await this.#schema.safeParseAsync(this.#vault?.restore(value) ?? value);
+    return error ? { fault: describeIssues(error.issues) } : { value: this.#vault?.mask(data) ?? data };
   }
 
   async read(text: string): Promise<Checked<Value>> {

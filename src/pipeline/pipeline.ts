@@ -4,6 +4,7 @@ import { retrieveKnowledge } from "../knowledge/retrieve-knowledge.ts";
 import { joinBackground, loadMemory, startBackground } from "../memory/long-term/steps.ts";
 import { parseIntent } from "../planning/parse-intent.ts";
 import { executeWithPlan } from "../planning/run-plan.ts";
+import { inputPolicy, outputPolicy } from "../safety/steps.ts";
 import { loadHistory, openSession, save } from "../sessions/steps.ts";
 import { buildPrompt } from "./build-prompt.ts";
 import { applyEdits, type StepEdit } from "./custom.ts";
@@ -20,6 +21,7 @@ const STEPS: readonly AgentStep[] = [
   openSession,
   resolveDependencies,
   preHooks,
+  inputPolicy,
   selectModel,
   loadHistory,
   loadMemory,
@@ -36,6 +38,7 @@ const STEPS: readonly AgentStep[] = [
   verify,
   parseOutput,
   postHooks,
+  outputPolicy,
   storeCache,
   joinBackground,
   save,

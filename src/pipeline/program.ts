@@ -2,6 +2,7 @@ import type { Encoded } from "../../actors/entries.ts";
 import { isUnfinished, type RunState } from "../../actors/run-state.ts";
 import { takesTurns } from "../../actors/sessions.ts";
 import type { Program } from "../../actors/step.ts";
+import { isUnderPolicies } from "../../actors/withheld.ts";
 import { type ErrorInfo, messageOf, TroupeError } from "../../machines/error.ts";
 import { codec } from "../codec.ts";
 import { stepOptionsOf } from "../creation.ts";
@@ -33,8 +34,11 @@ export function agentProgram(
     timeoutMs: agent.timeoutMs,
     budget: agent.budget,
     refuse: (input) => refusalOf(agent, input),
-    finish({ output, options }, context) {
+    guarded: agent.policies !== undefined,
+    finish({ output: masked, options, guard }, context) {
+      const output = guard ? guard.vault.restore(masked) : masked;
       if (!options.quiet) sayTheRest(output, context);
+      return output;
     },
     begin(run) {
       const subTask = run.created.parent && stepOptionsOf(run.created).subTask;
@@ -44,6 +48,8 @@ export function agentProgram(
         answerKey: undefined,
         steersRead: undefined,
         takesTurns: takesTurns(run.created),
+        isUnderPolicies: isUnderPolicies(run),
+        guard: undefined,
         session: undefined,
         summary: undefined,
         history: NONE,

@@ -16,6 +16,8 @@ import type { FallbackChains } from "../models/fallback.ts";
 import type { Message, Model, ToolSpec } from "../models/model.ts";
 import type { ModelChoice } from "../models/resolve.ts";
 import type { Planner } from "../planning/options.ts";
+import type { Guard } from "../safety/guard.ts";
+import type { Policies } from "../safety/policy.ts";
 import type { Settings } from "../settings.ts";
 import type { Offer } from "../tools/offer.ts";
 import type { ToolServices } from "../tools/services.ts";
@@ -71,6 +73,7 @@ export interface AgentDefinition {
   readonly cache?: CachePolicy | undefined;
   readonly dependencies?: Dependencies;
   readonly hooks?: Hooks;
+  readonly policies?: Policies | undefined;
   readonly retry: RetryPolicy;
   readonly timeoutMs?: number;
   readonly maxToolCalls?: number;
@@ -94,6 +97,9 @@ export interface Beginning<Definition> extends RunInfo {
 export interface PipelineState extends Beginning<AgentDefinition>, Layers, Past {
   /** The run is a turn of a session. A child of one is not. */
   readonly takesTurns: boolean;
+  readonly isUnderPolicies: boolean;
+  /** The run's policies and vault, from `input_policy` on, if it is under any. */
+  readonly guard: Guard | undefined;
   /** The session's log, once it is open. */
   readonly session: SessionLog | undefined;
   readonly model: Model | undefined;

@@ -7,6 +7,7 @@ import { instructionsOf, requestOf } from "../pipeline/build-prompt.ts";
 import { fitFor } from "../pipeline/fit-context.ts";
 import { modelFor } from "../pipeline/select-model.ts";
 import type { AgentStep, PipelineState } from "../pipeline/state.ts";
+import { steersOf } from "../safety/passed.ts";
 import { toText } from "../tools/result.ts";
 import { faultInPlan, intentFormat } from "./intent.ts";
 import type { Planner } from "./options.ts";
@@ -38,7 +39,8 @@ async function plan(planner: Planner, state: PipelineState, context: RunContext)
   const model = modelFor(planner.model, state);
   const format = intentFormat();
   const instructions = await instructionsOf(state);
-  const steers = [...context.run.steers];
+  await state.guard?.passSteers();
+  const steers = [...steersOf(context.run)];
   const texts = [toText(state.input).text, ...steers];
   const system = [
     rulesFor(maxTasks),

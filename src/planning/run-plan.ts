@@ -41,7 +41,12 @@ async function runPlan(intent: Intent, state: PipelineState, context: RunContext
   if (!run.records.has("reply:1")) {
     checkPlan(run, state.agent);
     if ((await runGraph(context, graphFor(intent, state), state)) === WAITING) return WAITING;
-    const tasks = intent.tasks.map((task) => reportOn(task, run, state));
+    await state.guard?.learnFromChildren();
+    // A sub-task is the agent's own work, so what is blocked there is blocked for the whole request.
+    const blocked = [...run.tasks.ended.values()].find(({ error }) => error?.code === "POLICY_BLOCKED");
+    if (state.guard && blocked) return { error: blocked.error };
+    const reports = intent.tasks.map((task) => reportOn(task, run, state));
+    const tasks = state.guard?.vault.mask(reports) ?? reports;
     context.add({ type: "recorded", key: REPORT_KEY, value: toText({ goal: intent.goal, tasks }).text });
   }
   const { all } = state.agent.toolbox;

@@ -20,6 +20,8 @@ export interface RuleQuestion<Value> {
 export interface RuleContext {
   /** Aborts when the run is stopped. */
   readonly signal: AbortSignal;
+  /** For a tool policy: the call that the text is from, or is the result of, with the real values in its arguments. */
+  readonly call?: { readonly tool: string; readonly args: unknown } | undefined;
   /** Asks a model for a value. The reply is journaled, and counts towards the run's usage and budget. */
   ask<Value>(question: RuleQuestion<Value>): Promise<Value>;
 }

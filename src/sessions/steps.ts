@@ -42,11 +42,13 @@ export const save: AgentStep = {
   derived: true,
   always: true,
   applies: ({ session }) => session !== undefined,
-  async run({ output, settings, session }, context) {
+  async run({ output, settings, session, guard }, context) {
     // Here, after the last model call, a summary's usage cannot take the turn over its budget.
     await summariserOf(context.host).report(session as SessionLog, context);
-    if (typeof output === "string" || output === undefined) return undefined;
-    context.add({ type: "recorded", key: ANSWER_KEY, value: toResult(output, settings.maxResultChars, false).content });
+    if (output === undefined || (typeof output === "string" && !guard)) return undefined;
+    const masked = guard ? guard.vault.mask(output) : output;
+    const value = typeof masked === "string" ? masked : toResult(masked, settings.maxResultChars, false).content;
+    context.add({ type: "recorded", key: ANSWER_KEY, value });
     return undefined;
   },
 };

@@ -3,16 +3,18 @@ import { intentOf } from "../../actors/intent.ts";
 import { toRun } from "../../actors/run.ts";
 import type { RunState } from "../../actors/run-state.ts";
 import { shapeOf } from "../../actors/task-view.ts";
+import { isUnderPolicies } from "../../actors/withheld.ts";
 import { codec } from "../codec.ts";
 import { stepOptionsOf } from "../creation.ts";
 import type { Reply } from "../models/ask.ts";
 import type { Message } from "../models/model.ts";
 import { addTurn, contentOf, parseArguments } from "../pipeline/conversation.ts";
+import { passedReply, steersOf } from "../safety/passed.ts";
 import { toText } from "../tools/result.ts";
 
 /** The record of the input as the model saw it: its text, or `true` if that is the run's own input. */
 export const INPUT_KEY = "turn:input";
-/** The record of the text that stands for an answer which is not text. */
+/** The record of the text that stands for an answer which is not text, or has had real values put back in. */
 export const ANSWER_KEY = "turn:answer";
 
 /** How many of its tasks the note on an unfinished graph or plan lists. */
@@ -38,14 +40,15 @@ export function transcriptOf(run: RunState): Message[] {
   const succeeded = run.standing.stage.name === "SUCCEEDED";
   let steersRead = 0;
   const addSteers = (total: number): void => {
-    for (const content of run.steers.slice(steersRead, total)) messages.push({ role: "user", content });
+    for (const content of steersOf(run).slice(steersRead, total)) messages.push({ role: "user", content });
     steersRead = total;
   };
 
   for (let turn = 1; ; turn++) {
     addSteers((run.records.get(`steers:${turn}`) as number | undefined) ?? steersRead);
-    const reply = run.records.get(`reply:${turn}`) as Reply | undefined;
-    if (!reply) break;
+    const written = run.records.get(`reply:${turn}`) as Reply | undefined;
+    if (!written) break;
+    const reply = passedReply(run, turn, written);
     const ids = reply.toolCalls.map((_, index) => `${turn}.${index + 1}`);
     // A reply that led to no call is a draft of the answer, which no guard has passed.
     const isDraft = ids.length === 0 || (succeeded && !ids.some((id) => run.calls.has(id)));
@@ -80,8 +83,8 @@ function inputOf(run: RunState): string | undefined {
 
 function answerOf(run: RunState): string {
   const output = codec.decode(run.output) ?? "";
-  if (typeof output === "string") return output;
-  return (run.records.get(ANSWER_KEY) as string | undefined) ?? toText(output).text;
+  if (typeof output === "string" && !isUnderPolicies(run)) return output;
+  return (run.records.get(ANSWER_KEY) as string | undefined) ?? (isUnderPolicies(run) ? "" : toText(output).text);
 }
 
 function resultFor(id: string, run: RunState): CallResult {
@@ -115,6 +118,8 @@ function noteOn(run: RunState): string {
       names.set(task.status, [...(names.get(task.status) ?? []), task.name]);
     parts.push(`Its tasks: ${toText(names).text}${tasks.length > MAX_TASKS_NAMED ? ", and more" : ""}.`);
   }
-  if (unknownEffects.length > 0) parts.push(`These may or may not have taken effect: ${toText(unknownEffects).text}.`);
+  // Their arguments have real values. The calls are in the turn, with placeholders.
+  const unknown = isUnderPolicies(run) ? unknownEffects.map(({ tool }) => tool) : unknownEffects;
+  if (unknown.length > 0) parts.push(`These may or may not have taken effect: ${toText(unknown).text}.`);
   return `[${parts.join(" ")}]`;
 }

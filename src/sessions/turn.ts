@@ -2,8 +2,10 @@ import { isDeepStrictEqual } from "node:util";
 import type { Changes, Encoded } from "../../actors/entries.ts";
 import type { RunState } from "../../actors/run-state.ts";
 import type { Contribution, Turn } from "../../actors/session-state.ts";
+import { isUnderPolicies } from "../../actors/withheld.ts";
 import { codec } from "../codec.ts";
 import type { Message } from "../models/model.ts";
+import { vaultEntriesOf } from "../safety/vault.ts";
 import { changesOf, encodeValues, isInSession } from "./changes.ts";
 import { transcriptOf } from "./transcript.ts";
 
@@ -53,6 +55,7 @@ export function contributionOf(run: RunState, earlier: Turn | undefined): Contri
     state: unlessEmpty(state),
     metadata: unlessEmpty([...given, ...metadata]),
     calls: unlessEmpty([...calls]),
+    vault: isUnderPolicies(run) ? unlessEmpty(vaultEntriesOf(run)) : undefined,
   };
 }
 

@@ -2,6 +2,7 @@ import { together } from "../../actors/branches.ts";
 import type { CallResult } from "../../actors/entries.ts";
 import type { RunContext } from "../../actors/run-context.ts";
 import { WAITING, type Waiting } from "../../actors/waiting.ts";
+import { throwIfHalted } from "../safety/calls.ts";
 import { callTool } from "./call.ts";
 import type { Request } from "./clearance.ts";
 import type { CallSetting } from "./context.ts";
@@ -19,6 +20,7 @@ export async function callTools(
       context,
       group.map((request) => () => callTool(request, setting, context)),
     );
+    if (setting.guard) throwIfHalted(context.run);
     if (done === WAITING) return WAITING;
   }
   return requests.map(({ id }) => context.run.calls.get(id)?.result as CallResult);

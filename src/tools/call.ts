@@ -3,8 +3,10 @@ import type { CallResult } from "../../actors/entries.ts";
 import { type Action, type Finding, perform, toAttempt } from "../../actors/perform.ts";
 import { elapsedMs, type RunContext } from "../../actors/run-context.ts";
 import { WAITING, type Waiting } from "../../actors/waiting.ts";
+import { isUnderPolicies, shownMessage } from "../../actors/withheld.ts";
 import { messageOf } from "../../machines/error.ts";
 import { fromJson } from "../codec.ts";
+import { passOutcome } from "../safety/calls.ts";
 import { ask, type Cleared, clear, Refusal, type Request } from "./clearance.ts";
 import { allowChanges, type CallSetting, hasReadState, toolContext, withChanges } from "./context.ts";
 import { delegate } from "./delegate.ts";
@@ -43,6 +45,8 @@ export async function callTool(
     [outcome, stops] = await review(id, call, outcome, setting, context);
   }
 
+  if (setting.guard) outcome = await passOutcome(setting.guard, request, outcome);
+
   const maxChars = tool?.maxResultChars ?? setting.settings.maxResultChars;
   let result =
     outcome.type === "result"
@@ -50,8 +54,9 @@ export async function callTool(
       : toErrorResult(messageOf(outcome.error) + doubtAbout(id, context), maxChars);
   if (latest.given && outcome.type === "result")
     result = withChanges(result, latest.given, setting.settings.maxInputBytes);
-  // A child's answer is text that the run's guards have yet to pass.
-  const withheld = (tool?.delegate && setting.quiet) || undefined;
+  // A child's answer, or a result that is the run's own, is text that the run's guards have yet to pass.
+  const isAnswer = tool?.delegate || (stops && isUnderPolicies(context.run));
+  const withheld = (isAnswer && (setting.quiet || setting.guard?.guardsOutput)) || undefined;
   context.add({ type: "call.finished", call: id, tool: name, ms, result, withheld });
   return result;
 }
@@ -88,8 +93,8 @@ function outcomeOf(
     });
   }
 
-  const { tool, args, stored, userInput } = cleared;
-  if (tool.delegate) return delegate(id, tool.delegate, { name, stored }, setting, context);
+  const { tool, args, stored, shown, userInput } = cleared;
+  if (tool.delegate) return delegate(id, tool.delegate, { name, stored, shown }, setting, context);
   const { execute, reconcile } = tool;
   if (!execute) {
     ask(context, id, "external", cleared, { effect: tool.effect });
@@ -104,6 +109,7 @@ function outcomeOf(
     name,
     effect: tool.effect,
     args: stored,
+    shown,
     timeoutMs: tool.timeoutMs ?? toolTimeoutMs,
     retries: tool.retries ?? 0,
     execute(abortable) {
@@ -153,11 +159,9 @@ async function review(
       outcome.type === "result" && Boolean(typeof stopsRun === "function" ? stopsRun(outcome.value) : stopsRun),
     ];
   } catch (error) {
-    const message = `A check on the result of "${tool.name}" threw: ${messageOf(error)}`;
-    context.log.warn(
-      { runId: setting.runId, tool: tool.name, error: messageOf(error) },
-      "tool result withheld: a check threw",
-    );
+    const shown = shownMessage(context.run, error);
+    const message = `A check on the result of "${tool.name}" threw: ${shown}`;
+    context.log.warn({ runId: setting.runId, tool: tool.name, error: shown }, "tool result withheld: a check threw");
     context.emit({ type: "run.warned", code: "HOOK_FAILED", message });
     const notice =
       first.type === "result"

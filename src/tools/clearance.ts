@@ -1,8 +1,10 @@
 import type { Encoded, PendingKind, Question } from "../../actors/entries.ts";
 import type { RunContext } from "../../actors/run-context.ts";
 import { WAITING, type Waiting } from "../../actors/waiting.ts";
+import { shownMessage } from "../../actors/withheld.ts";
 import { messageOf } from "../../machines/error.ts";
 import { codec, fromJson } from "../codec.ts";
+import { passAnswer } from "../safety/calls.ts";
 import { describeIssues } from "../validate.ts";
 import type { Approval } from "./answers.ts";
 import { type CallSetting, toolContext } from "./context.ts";
@@ -33,6 +35,8 @@ export interface Cleared {
   readonly tool: Tool;
   readonly args: unknown;
   readonly stored: Encoded;
+  /** The arguments with placeholders, where `stored` has real values. */
+  readonly shown?: Encoded | undefined;
   readonly userInput: unknown;
 }
 
@@ -60,11 +64,12 @@ export async function clear(
     return await passGates(request, tool, setting, context);
   } catch (error) {
     context.throwIfStopped();
-    context.log.warn({ runId, tool: name, error: messageOf(error) }, "tool call refused: a check threw");
+    const shown = shownMessage(context.run, error);
+    context.log.warn({ runId, tool: name, error: shown }, "tool call refused: a check threw");
     context.emit({
       type: "run.warned",
       code: "HOOK_FAILED",
-      message: `A check on "${name}" threw: ${messageOf(error)}`,
+      message: `A check on "${name}" threw: ${shown}`,
     });
     return new Refusal(`The call was refused, and has not been run: ${messageOf(error)}`);
   }
@@ -94,16 +99,25 @@ async function passGates(
     return new Refusal(`"${name}" is unavailable for now, so the call has not been run. It may be made again later.`);
   }
 
-  const edited = approval?.args !== undefined;
-  const checked = await tool.check(edited ? approval.args : request.args);
+  const { guard } = setting;
+  const edits = approval?.args;
+  const written =
+    edits === undefined ? request.args : guard ? await passAnswer(guard, `${id}:approval`, edits, name) : edits;
+  const real = guard && !tool.isMemory ? guard.vault.restore(written) : written;
+  const checked = await tool.check(real);
   if (checked.issues) return new Refusal(`Invalid arguments for "${name}": ${describeIssues(checked.issues)}.`);
-  const stored = edited ? codec.encode(approval.args, "The arguments") : fromJson(request.json);
-  let cleared: Cleared = { tool, args: checked.value, stored, userInput: undefined };
+  const store = (args: unknown): Encoded =>
+    args === request.args ? fromJson(request.json) : codec.encode(args, "The arguments");
+  const shown = real === written ? undefined : store(written);
+  let cleared: Cleared = { tool, args: checked.value, stored: store(real), shown, userInput: undefined };
 
+  let filledIn: unknown;
   if (tool.input) {
     const answer = ask(context, id, "input", cleared, { schema: tool.input.schema });
     if (answer === WAITING) return WAITING;
-    const values = await tool.input.check((answer as { values: unknown }).values);
+    const given = (answer as { values: unknown }).values;
+    filledIn = guard ? guard.vault.restore(await passAnswer(guard, `${id}:input`, given)) : given;
+    const values = await tool.input.check(filledIn);
     if (values.issues)
       return new Refusal(`The person's input no longer suits "${name}": ${describeIssues(values.issues)}.`);
     cleared = { ...cleared, userInput: values.value };
@@ -121,7 +135,7 @@ async function passGates(
       ? await needsApproval(cleared.args, toolContext(setting, context, id, context, cleared.userInput))
       : needsApproval);
   if (!needed) return cleared;
-  const userInput = tool.input && run.questions.get(`${id}:input`)?.answer;
+  const userInput = tool.input && codec.encode({ values: filledIn }, "The input");
   ask(context, id, "approval", cleared, { schema: tool.spec.inputSchema, given: userInput });
   return WAITING;
 }

@@ -1,6 +1,7 @@
 import { createHash } from "node:crypto";
 import { LazySignal, Trial } from "../../actors/attempt.ts";
 import type { CallResult } from "../../actors/entries.ts";
+import type { ToolProgress } from "../../actors/events.ts";
 import { runNested } from "../../actors/nested.ts";
 import type { Run } from "../../actors/run.ts";
 import type { RunContext } from "../../actors/run-context.ts";
@@ -8,6 +9,7 @@ import type { Seat } from "../../actors/seat.ts";
 import { TroupeError } from "../../machines/error.ts";
 import type { MemoryService } from "../memory/long-term/service.ts";
 import type { Message } from "../models/model.ts";
+import type { Guard, Heritage } from "../safety/guard.ts";
 import type { Shelf } from "../sessions/changes.ts";
 import { Draft } from "../sessions/draft.ts";
 import type { Settings } from "../settings.ts";
@@ -28,6 +30,8 @@ export interface CallSetting {
   readonly input: unknown;
   /** A guard has yet to pass the run's answer, so neither it nor its children may show their text. */
   readonly quiet: boolean;
+  readonly guard?: Guard | undefined;
+  readonly options: { readonly heritage?: Heritage };
   /** The conversation before the present turn, where there is one. */
   conversation?(): readonly Message[];
   readonly userId: string | undefined;
@@ -118,7 +122,7 @@ export function toolContext(
   userInput: unknown,
   seat?: Seat,
 ): ToolContext<unknown> {
-  const { runId, userId, dependencies, quiet } = setting;
+  const { runId, userId, dependencies, guard } = setting;
   const fields: Omit<ToolContext<unknown>, keyof LazyFields> = {
     runId,
     userId,
@@ -134,23 +138,37 @@ export function toolContext(
         context,
         call,
         abortable,
-        { agent: name, input, options: childOptions({ quiet }) },
+        { agent: name, input, options: childOptions(setting) },
         seat,
       ) as Promise<Run<Output>>;
     },
     progress(progress) {
       const state = context.run.calls.get(call);
       if (state?.stage.name === "running")
-        context.emit({ ...progress, type: "tool.progress", callId: call, tool: state.tool });
+        context.emit({
+          ...(guard ? shownProgress(progress, guard) : progress),
+          type: "tool.progress",
+          callId: call,
+          tool: state.tool,
+        });
     },
   };
   return Object.assign(new LazyFields(context, call, abortable, setting), fields);
 }
 
+/** Progress is told at once, with no time to ask a rule. */
+function shownProgress({ message, done, total }: ToolProgress, { policies, vault }: Guard): ToolProgress {
+  return { message: policies.result.length > 0 ? undefined : vault.mask(message), done, total };
+}
+
+/** Whether a guard has yet to pass what the run's children write. */
+export function silencesChildren({ quiet, guard }: CallSetting): boolean {
+  return quiet || Boolean(guard?.guardsOutput || guard?.policies.result.length);
+}
+
 /** What a guard may yet refuse must not get out through a child's text. */
-export function childOptions(
-  { quiet }: Pick<CallSetting, "quiet">,
-  conversation?: readonly Message[],
-): object | undefined {
-  return quiet || conversation ? { quiet, conversation } : undefined;
+export function childOptions(setting: CallSetting, conversation?: readonly Message[]): object | undefined {
+  const quiet = silencesChildren(setting);
+  const heritage = setting.guard?.heritage ?? setting.options.heritage;
+  return quiet || conversation || heritage ? { quiet, conversation, heritage } : undefined;
 }

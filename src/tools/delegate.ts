@@ -43,7 +43,7 @@ function delegating(options: Parameters<typeof tool<unknown>>[0], delegate: Dele
 export async function delegate(
   id: string,
   { agent, input: takes }: Delegation,
-  { name, stored }: { name: string; stored: Encoded },
+  { name, stored, shown }: { name: string; stored: Encoded; shown?: Encoded | undefined },
   setting: CallSetting,
   context: RunContext,
 ): Promise<Attempt | Waiting> {
@@ -52,11 +52,18 @@ export async function delegate(
     return { type: "error", error: "The run has its answer already, so the conversation has not been handed over." };
   }
   if (!context.run.calls.has(id))
-    context.add({ type: "call.started", call: id, tool: name, effect: "read", args: stored });
+    context.add({ type: "call.started", call: id, tool: name, effect: "read", args: stored, shown });
+  const { guard } = setting;
+  // Nothing may be awaited between this and the handover, or a steering message would be lost.
+  while (isHandoff && guard?.hasNewSteers) await guard.passSteers();
 
   // The child checks its input itself, so it gets it as the model wrote it.
   const args = codec.decode(stored) as { input?: unknown };
-  const input = isHandoff ? setting.input : takes === "args" ? args : args.input;
+  const input = isHandoff
+    ? (guard?.vault.restore(setting.input) ?? setting.input)
+    : takes === "args"
+      ? args
+      : args.input;
   const conversation = isHandoff
     ? setting.conversation?.().filter(({ role }: Message) => role !== "system")
     : undefined;

@@ -1,4 +1,5 @@
 import type { MemoryService } from "../memory/long-term/service.ts";
+import type { Policy } from "../safety/policy.ts";
 import type { Collections } from "../search/collections.ts";
 import type { Settings } from "../settings.ts";
 import { Catalog } from "./catalog.ts";
@@ -12,6 +13,8 @@ export class ToolServices {
   readonly results: ResultCache;
   readonly collections: Collections;
   readonly memory: MemoryService;
+  /** By agent, for children that are under an ancestor's. */
+  readonly inputPolicies = new Map<string, readonly Policy[]>();
   readonly #settings: Settings;
   readonly #catalogs = new WeakMap<object, Catalog>();
 

@@ -114,6 +114,8 @@ export interface Tool extends Omit<ToolOptions<unknown, unknown, unknown>, "inpu
   readonly spec: ToolSpec;
   check(args: unknown): MaybePromise<Checked>;
   readonly delegate?: Delegation;
+  /** It works on long-term memory, so placeholders in its arguments stay, and what it finds is input. */
+  readonly isMemory?: boolean;
   /** The form that a person fills in. */
   readonly input?: { readonly schema: JsonSchema; check(values: unknown): MaybePromise<Checked> } | undefined;
 }

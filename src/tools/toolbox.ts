@@ -1,4 +1,7 @@
+import type { Log } from "../../actors/log.ts";
 import { TroupeError } from "../../machines/error.ts";
+import type { Policy } from "../safety/policy.ts";
+import { Screen } from "../safety/screen.ts";
 import { hashedName } from "./names.ts";
 import type { Tool } from "./tool.ts";
 
@@ -20,7 +23,13 @@ export class Toolbox {
   #listed: (readonly Tool[])[] = [];
   #all: ReadonlyMap<string, Tool> = this.#own;
 
-  constructor(items: readonly (Tool | ToolSource)[], what: string) {
+  readonly #screen: Screen | undefined;
+  /** The tools that the screen admits, as of one `#all`. */
+  #admitted: { readonly of: object; readonly tools: ReadonlyMap<string, Tool> } | undefined;
+  #screened: object | undefined;
+
+  constructor(items: readonly (Tool | ToolSource)[], what: string, policies: readonly Policy[] = []) {
+    this.#screen = policies.length > 0 ? new Screen(policies, what) : undefined;
     this.sources = items.filter((item) => item.kind === "tool-source");
     const prefixes = this.sources.flatMap(({ prefix }) => prefix ?? []);
     const shared = prefixes.find((prefix, index) => prefixes.indexOf(prefix) < index);
@@ -39,6 +48,25 @@ export class Toolbox {
 
   /** The same map until a source changes, so what is worked out from it can be kept. */
   get all(): ReadonlyMap<string, Tool> {
+    const listed = this.#current();
+    const screen = this.#screen;
+    if (!screen) return listed;
+    if (this.#admitted?.of !== listed)
+      this.#admitted = { of: listed, tools: new Map([...listed].filter(([, tool]) => screen.admits(tool))) };
+    return this.#admitted.tools;
+  }
+
+  /** Has the tool policies read the definitions that are new. Until they have, those tools are not among `all`. */
+  async screen(signal: AbortSignal, log: Log): Promise<void> {
+    const listed = this.#current();
+    if (!this.#screen || this.#screened === listed) return;
+    const isComplete = await this.#screen.read(listed.values(), signal, log);
+    this.#admitted = undefined;
+    this.#screen.checkListed(this.#own.values());
+    if (isComplete) this.#screened = listed;
+  }
+
+  #current(): ReadonlyMap<string, Tool> {
     if (this.sources.every((source, index) => source.tools === this.#listed[index])) return this.#all;
     this.#listed = this.sources.map((source) => source.tools);
     const all = new Map(this.#own);

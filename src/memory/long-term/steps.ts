@@ -5,6 +5,7 @@ import { stepOptionsOf } from "../../creation.ts";
 import { recordedReply } from "../../models/ask.ts";
 import { modelOf } from "../../pipeline/select-model.ts";
 import type { AgentStep, PipelineState } from "../../pipeline/state.ts";
+import { steersOf } from "../../safety/passed.ts";
 import { toText } from "../../tools/result.ts";
 import { reportFailure } from "./ask.ts";
 import { extract, foundBy, giveUp } from "./extraction.ts";
@@ -51,7 +52,11 @@ export const loadMemory: AgentStep = {
         shelf.profile(),
         shelf.search(requestText(state), { signal: context.signal }),
       ]);
-      return { profile: profile.map(lineOf).join("\n") || undefined, recalled: recalled.map(lineOf) };
+      const pass = (lines: string[]): string[] | Promise<string[]> => state.guard?.sift(lines, "memory") ?? lines;
+      return {
+        profile: (await pass(profile.map(lineOf))).join("\n") || undefined,
+        recalled: await pass(recalled.map(lineOf)),
+      };
     } catch (error) {
       reportFailure(context, "recall", error);
       return { note: "nothing could be recalled" };
@@ -90,7 +95,7 @@ export const joinBackground: AgentStep = {
 
     const followUp = followUpId(run);
     const answer = state.revised ?? (state.answerKey && recordedReply(context, state.answerKey)?.text);
-    const said = [requestText(state), ...run.steers.map(clip)];
+    const said = [requestText(state), ...steersOf(run).map(clip)];
     handOver(context, { followUp, said, answer: answer && clip(answer), found, wishes });
     // The follow-up is stored before the run's ending, so no run can succeed and be forgotten.
     await context.commit();

@@ -62,5 +62,7 @@ export function memoryTools({ kinds }: MemoryConfig): Tool[] {
         return "It will be erased once this task is done.";
       },
     });
-  return [search, remember, forget].filter((each) => typeof each === "object");
+  return [search, remember, forget]
+    .filter((each) => typeof each === "object")
+    .map((each) => ({ ...each, isMemory: true }));
 }

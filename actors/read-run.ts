@@ -1,6 +1,6 @@
-import { Journal, PRUNED } from "../actors/journal.ts";
-import type { RunState } from "../actors/run-state.ts";
-import type { StoreConnection } from "../actors/store.ts";
+import { Journal, PRUNED } from "./journal.ts";
+import type { RunState } from "./run-state.ts";
+import type { StoreConnection } from "./store.ts";
 
 /** A run as the store has it now, or nothing if there is none or it has been deleted. */
 export async function readRun(store: StoreConnection, id: string): Promise<RunState | undefined> {
