@@ -14,6 +14,7 @@ export function settleOn(
     const voice = voiceOf(state, context);
     voice?.reset();
     voice?.say(answer);
+    voice?.end?.(true);
   }
   return answer === state.output ? {} : { output: answer, revised: answer };
 }

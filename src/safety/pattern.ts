@@ -1,6 +1,6 @@
 import { type Automaton, automatonOf } from "./automaton.ts";
 import { Frontier } from "./frontier.ts";
-import type { Scanner, Settled, Span } from "./span.ts";
+import { moved, type Scanner, type Settled, type Span } from "./span.ts";
 
 /** How much of a match, from its start, is the real thing: 0 for none of it. */
 export type Confirm = (match: string) => number;
@@ -84,9 +84,6 @@ class PatternScanner implements Scanner {
     this.#behind = text.slice(Math.max(0, to - this.#reachBack), to);
     this.#held = text.slice(to);
     this.#givenOut += to - from;
-    return {
-      text: text.slice(from, to),
-      spans: spans.map(({ start, end, label }) => ({ start: start - from, end: end - from, label })),
-    };
+    return { text: text.slice(from, to), spans: moved(spans, -from) };
   }
 }

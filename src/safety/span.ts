@@ -18,3 +18,7 @@ export interface Scanner {
   /** The text is whole: gives all that was kept back. */
   end(): Settled;
 }
+
+export function moved(spans: readonly Span[], by: number): Span[] {
+  return spans.map(({ start, end, label }) => ({ start: start + by, end: end + by, label }));
+}

@@ -31,13 +31,18 @@ export class StreamGuard implements Voice {
   end(isWhole: boolean): void {
     // What is held of a reply that was cut off may be most of a match.
     if (isWhole) this.#pass("", true);
-    this.#scanners = undefined;
-    this.#isBlocked = false;
+    this.#forget();
+    this.#voice.end?.(isWhole);
   }
 
   reset(): void {
-    this.end(false);
+    this.#forget();
     this.#voice.reset();
+  }
+
+  #forget(): void {
+    this.#scanners = undefined;
+    this.#isBlocked = false;
   }
 
   #pass(piece: string, isLast: boolean): void {
