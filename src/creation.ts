@@ -10,7 +10,7 @@ import { type ErrorInfo, TroupeError } from "../machines/error.ts";
 import { codec, encodedBytes } from "./codec.ts";
 import type { Message } from "./models/model.ts";
 import type { RunOptions } from "./run-options.ts";
-import type { Heritage } from "./safety/guard.ts";
+import type { Heritage } from "./safety/vault.ts";
 import type { Settings } from "./settings.ts";
 
 /** What a run keeps of its options for the steps alone: the actors never read it. */

@@ -7,7 +7,7 @@ import { askerFor } from "../memory/short-term/fit.ts";
 import { layer } from "../memory/short-term/layers.ts";
 import { recordedReply } from "../models/ask.ts";
 import type { Message, Model } from "../models/model.ts";
-import { faultIn } from "../pipeline/execute.ts";
+import { faultIn } from "../models/reply-fault.ts";
 import { fitFor } from "../pipeline/fit-context.ts";
 import { OutputFormat } from "../pipeline/output-format.ts";
 import { modelFor } from "../pipeline/select-model.ts";

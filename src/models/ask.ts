@@ -7,20 +7,15 @@ import type { Settings } from "../settings.ts";
 import { checkBudget } from "./budget.ts";
 import type { Asking } from "./errand.ts";
 import { type Lane, laneOf } from "./lane.ts";
-import type { Message, Model, ModelReply, ModelRequest, TokenUsage, ToolCall } from "./model.ts";
+import type { Message, Model, ModelReply, ModelRequest, Reply, TokenUsage, ToolCall } from "./model.ts";
 import { costUsdOf } from "./prices.ts";
 import { Recovery } from "./recovery.ts";
-
-/** A reply as the journal keeps it. */
-export type Reply = Omit<ModelReply, "usage">;
 
 /** Where a model's text goes as it is written. */
 export interface Voice {
   say(text: string): void;
   /** A reply is over. It is not whole if it was cut off. */
   end?(isWhole: boolean): void;
-  /** The reply is whole, so nothing need be held back any more. */
-  end?(): void;
   /** Takes back all that has been said. */
   reset(): void;
 }
@@ -83,7 +78,6 @@ export async function askModel(
     const reply = toReply(raw, model, key);
     if (!streamed && reply.text) voice?.say(reply.text);
     voice?.end?.(reply.finishReason !== "length" && reply.finishReason !== "content_filter");
-    voice?.end?.();
     if (logsText) log.debug({ runId: run.id, model: model.id, reply }, "model reply");
     const usage = usageOf(raw, model, lane);
     context.add({ type: "recorded", key, value: reply, model: { id: model.id, ms: elapsedMs(startedAt), usage } });

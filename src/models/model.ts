@@ -92,3 +92,6 @@ export interface Model {
   /** Makes one attempt, and throws a classified `TroupeError` that keeps the provider's message. */
   generate(request: ModelRequest, context: ModelContext): Promise<ModelReply>;
 }
+
+/** A reply as the journal keeps it. */
+export type Reply = Omit<ModelReply, "usage">;

@@ -1,12 +1,11 @@
 import type { RunContext } from "../../actors/run-context.ts";
 import type { ErrorInfo } from "../../machines/error.ts";
-import { askerFor } from "../memory/short-term/fit.ts";
+import { askerFor, type Fit } from "../memory/short-term/fit.ts";
 import { recordedReply, type Voice } from "../models/ask.ts";
 import type { Message, Model } from "../models/model.ts";
+import { faultIn } from "../models/reply-fault.ts";
 import { toMessage } from "./conversation.ts";
-import { faultIn } from "./execute.ts";
 import type { OutputFormat } from "./output-format.ts";
-import type { PipelineState } from "./state.ts";
 
 /** For agents that do not set `maxRepairs`. A model that is wrong three times seldom gets it right the fourth. */
 export const MAX_REPAIRS = 2;
@@ -28,7 +27,7 @@ export interface ValueRequest<Value> {
   readonly isOptional?: boolean;
   /** Without one, readers see none of the text. */
   readonly voice?: Voice | undefined;
-  readonly fit?: PipelineState["fit"];
+  readonly fit?: Fit | undefined;
 }
 
 export type Valued<Value> =

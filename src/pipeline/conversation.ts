@@ -1,8 +1,7 @@
 import type { CallResult } from "../../actors/entries.ts";
 import { messageOf } from "../../machines/error.ts";
-import type { Reply } from "../models/ask.ts";
 import type { Attachment } from "../models/attachment.ts";
-import type { ContentPart, Message, ToolCall } from "../models/model.ts";
+import type { ContentPart, Message, Reply, ToolCall } from "../models/model.ts";
 
 export function contentOf(text: string, attachments: readonly Attachment[] | undefined): string | ContentPart[] {
   if (!attachments) return text;

@@ -1,11 +1,11 @@
 import { type CallResult, resultOf } from "../../actors/entries.ts";
 import type { RunContext } from "../../actors/run-context.ts";
 import { WAITING } from "../../actors/waiting.ts";
-import type { ErrorInfo } from "../../machines/error.ts";
 import { codec } from "../codec.ts";
 import { askerFor } from "../memory/short-term/fit.ts";
-import { type Reply, recordedReply } from "../models/ask.ts";
-import type { Message, ToolCall, ToolSpec } from "../models/model.ts";
+import { recordedReply } from "../models/ask.ts";
+import type { Message, Reply, ToolCall, ToolSpec } from "../models/model.ts";
+import { faultIn } from "../models/reply-fault.ts";
 import { passReply } from "../safety/calls.ts";
 import { steersOf } from "../safety/passed.ts";
 import { callTools, isHandoff } from "../tools/batch.ts";
@@ -155,25 +155,4 @@ function readSteers(context: RunContext, turn: number, read: number, messages: M
   const total = (records.get(key) as number | undefined) ?? read;
   for (const content of steers.slice(read, total)) messages.push({ role: "user", content });
   return total;
-}
-
-/** Only a reply that the model finished is an answer. */
-export function faultIn({ text, refusal, finishReason, toolCalls }: Reply): ErrorInfo | undefined {
-  if (refusal || finishReason === "content_filter") {
-    return {
-      code: "MODEL_REFUSED",
-      message: `The model refused: ${refusal || "the provider's content filter stopped the reply."}`,
-    };
-  }
-  if (finishReason === "length") {
-    return {
-      code: "OUTPUT_CUT_OFF",
-      message: "The model's reply was cut off at its length limit. Raise the model's limit on output tokens.",
-    };
-  }
-  if (toolCalls.length === 0 || text) return undefined;
-  return {
-    code: "TOOL_CALL_LIMIT",
-    message: "The model went on calling tools after maxToolCalls, and gave no answer.",
-  };
 }

@@ -1,18 +1,29 @@
 import type { RunContext } from "../../actors/run-context.ts";
 import type { Voice } from "../models/ask.ts";
+import { filtersOf, streams } from "../safety/output-filters.ts";
 import { restoring } from "../safety/restoring-voice.ts";
+import { StreamGuard } from "../safety/stream-guard.ts";
 import type { AgentDefinition, PipelineState } from "./state.ts";
 
-/** Whether something may yet rewrite or refuse the answer, so that none of it can be shown before it is whole. */
+/** Whether something may yet rewrite or refuse the answer, so that no text can be shown as a model wrote it. */
 export function isGuarded(agent: AgentDefinition): boolean {
   return agent.hooks?.post !== undefined || Boolean(agent.policies?.output.length);
 }
 
 /** The way by which the model's text reaches the run's readers as it is written, if it may. */
-export function voiceOf({ quiet, guard, agent }: PipelineState, context: RunContext): Voice | undefined {
-  if (quiet) return undefined;
-  const voice: Voice = { say: (text) => context.emit({ type: "text.delta", text }), reset: () => context.resetText() };
-  return guard ? restoring(voice, guard.vault, agent.outputFormat !== undefined && !agent.parserModel) : voice;
+export function voiceOf(state: PipelineState, context: RunContext): Voice | undefined {
+  const { quiet, guard, agent } = state;
+  if (quiet && !(context.hasReaders && canGuardAsWritten(state))) return undefined;
+  const plain: Voice = { say: (text) => context.emit({ type: "text.delta", text }), reset: () => context.resetText() };
+  if (!guard) return plain;
+  const voice = restoring(plain, guard.vault, agent.outputFormat !== undefined && !agent.parserModel);
+  return quiet ? new StreamGuard(filtersOf(guard.policies.output, guard.vault), voice) : voice;
+}
+
+function canGuardAsWritten({ agent, options, guard }: PipelineState): boolean {
+  // Policies read the strings of a structured answer, which its JSON may spell in other ways.
+  if (options.quiet || agent.hooks?.post !== undefined || agent.outputFormat) return false;
+  return guard?.guardsOutput === true && guard.policies.output.every(streams);
 }
 
 /** Readers end up with the answer as it is stored, whether it was held back, rewritten or never streamed. */

@@ -2,11 +2,10 @@ import type { Attempt } from "../../actors/attempt.ts";
 import type { RunContext } from "../../actors/run-context.ts";
 import type { RunState } from "../../actors/run-state.ts";
 import { type ErrorCode, type ErrorInfo, messageOf, TroupeError, toErrorInfo } from "../../machines/error.ts";
-import type { Reply } from "../models/ask.ts";
-import type { ToolCall } from "../models/model.ts";
+import type { Reply, ToolCall } from "../models/model.ts";
 import { parseArguments } from "../pipeline/conversation.ts";
-import type { Request } from "../tools/clearance.ts";
 import { toText, tryToEncode } from "../tools/result.ts";
+import type { Tool } from "../tools/tool.ts";
 import { blockedBy } from "./apply.ts";
 import type { Guard } from "./guard.ts";
 import { replyKey } from "./passed.ts";
@@ -56,7 +55,11 @@ export function passAnswer(guard: Guard, question: string, given: unknown, edite
 }
 
 /** A call's result or error, as the policies leave it. The call has happened, so a block is journaled as its outcome. */
-export async function passOutcome(guard: Guard, { id, name, tool, args }: Request, outcome: Attempt): Promise<Attempt> {
+export async function passOutcome(
+  guard: Guard,
+  { id, name, tool, args }: { id: string; name: string; tool: Tool | undefined; args: unknown },
+  outcome: Attempt,
+): Promise<Attempt> {
   const { context, policies, vault } = guard;
   const given = outcome.type === "result" ? asShown(outcome.value) : messageOf(outcome.error);
   try {

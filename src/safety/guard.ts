@@ -3,20 +3,13 @@ import type { Encoded, PolicyPlace } from "../../actors/entries.ts";
 import { readRun } from "../../actors/read-run.ts";
 import type { RunContext } from "../../actors/run-context.ts";
 import type { RunState } from "../../actors/run-state.ts";
-import type { VaultEntry } from "../../actors/session-state.ts";
 import { codec } from "../codec.ts";
 import { applyPolicies, blockedBy, type Mapper, type Reading, type Verdict } from "./apply.ts";
 import { steerKey, steersOf } from "./passed.ts";
 import type { Policies, Policy } from "./policy.ts";
 import { mapTexts } from "./texts.ts";
+import type { Heritage } from "./vault.ts";
 import { VAULT_PREFIX, Vault, vaultEntriesOf } from "./vault.ts";
-
-/** What a run under policies gives its children. */
-export interface Heritage {
-  readonly vault: readonly VaultEntry[];
-  /** The ancestors whose input policies cover what people say to the child: steering, and answers to its pauses. */
-  readonly agents: readonly string[];
-}
 
 const NO_POLICIES: Policies = { input: [], output: [], definition: [], call: [], result: [] };
 

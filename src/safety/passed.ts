@@ -4,7 +4,7 @@ import type { Encoded } from "../../actors/entries.ts";
 import type { RunState } from "../../actors/run-state.ts";
 import { isUnderPolicies } from "../../actors/withheld.ts";
 import { codec } from "../codec.ts";
-import type { Reply } from "../models/ask.ts";
+import type { Reply } from "../models/model.ts";
 
 export function steerKey(index: number): string {
   return `policy:steer:${index}`;

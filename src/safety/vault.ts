@@ -170,3 +170,10 @@ export class Vault {
 function fold(text: string): string {
   return text.replace(/[A-Z]+/g, (capitals) => capitals.toLowerCase());
 }
+
+/** What a run under policies gives its children. */
+export interface Heritage {
+  readonly vault: readonly VaultEntry[];
+  /** The ancestors whose input policies cover what people say to the child: steering, and answers to its pauses. */
+  readonly agents: readonly string[];
+}

@@ -1,7 +1,7 @@
 import { elapsedMs, type RunContext } from "../../../actors/run-context.ts";
 import { TroupeError, toErrorInfo } from "../../../machines/error.ts";
-import { askModel, type Reply, type Voice } from "../../models/ask.ts";
-import type { Message, Model, ModelRequest, TokenUsage } from "../../models/model.ts";
+import { askModel, type Voice } from "../../models/ask.ts";
+import type { Message, Model, ModelRequest, Reply, TokenUsage } from "../../models/model.ts";
 import { mostTokensOf, mostTokensOfTools, tokensOfAll, tokensOfTools } from "../../models/tokens.ts";
 import type { Allowance, Correction } from "./allowance.ts";
 import { compact } from "./compact.ts";
