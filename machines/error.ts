@@ -17,6 +17,9 @@ export type ErrorCode =
   | "RUN_ENDED"
   | "RUNTIME_CLOSED"
   | "UNSTORABLE_VALUE"
+  | "UNAUTHENTICATED"
+  | "FORBIDDEN"
+  | "UNKNOWN_ROUTE"
   | "FORK_REPEATS_EFFECTS"
   | "UNREADABLE_DOCUMENT"
   // The store.

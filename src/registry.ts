@@ -1,3 +1,4 @@
+import { z } from "zod";
 import type { Program } from "../actors/step.ts";
 import { TroupeError } from "../machines/error.ts";
 import type { Agent } from "./agent.ts";
@@ -7,6 +8,7 @@ import { followUpProgram } from "./memory/long-term/follow-up.ts";
 import { agentProgram } from "./pipeline/program.ts";
 import type { Runnable } from "./runnable.ts";
 import type { Settings } from "./settings.ts";
+import type { JsonSchema } from "./tools/schema.ts";
 import type { ToolServices } from "./tools/services.ts";
 
 /** The given agents and graphs and all that they can call, by name. */
@@ -59,4 +61,21 @@ export function programsOf(
     if (followUp) programs.set(followUp.name, followUp as unknown as Program);
   }
   return programs;
+}
+
+/** What a caller needs to know to run an agent. */
+export interface AgentInfo {
+  readonly name: string;
+  readonly kind: Runnable["kind"];
+  readonly description?: string;
+  readonly inputSchema?: JsonSchema;
+}
+
+export function infoOn({ name, kind, description, inputSchema }: Runnable): AgentInfo {
+  return {
+    name,
+    kind,
+    description,
+    inputSchema: inputSchema && z.toJSONSchema(inputSchema, { io: "input", unrepresentable: "any" }),
+  };
 }

@@ -14,7 +14,8 @@ import { KnowledgeBase } from "./knowledge/knowledge-base.ts";
 import { type BaseOptions, baseNamed, basesOf } from "./knowledge/options.ts";
 import { listRuns, type RunPage } from "./list-runs.ts";
 import { MemoryApi } from "./memory/long-term/api.ts";
-import { isAgent, nameOf } from "./registry.ts";
+import type { Message } from "./models/model.ts";
+import { type AgentInfo, infoOn, isAgent, nameOf } from "./registry.ts";
 import {
   answersSchema,
   eventOptionsSchema,
@@ -33,6 +34,7 @@ import {
 } from "./run-options.ts";
 import type { Runnable } from "./runnable.ts";
 import { SessionReader } from "./sessions/reader.ts";
+import { givenInputOf, transcriptOf } from "./sessions/transcript.ts";
 import type { Settings } from "./settings.ts";
 import * as shapes from "./shapes.ts";
 import type { Answers } from "./tools/answers.ts";
@@ -198,6 +200,26 @@ export class Runtime {
       this.#checkOpen();
       return this.#parts;
     });
+  }
+
+  /** A run's conversation so far, as a session would keep it. */
+  async messages(id: string): Promise<Message[]> {
+    const state = await this.#parts.local.stateOf(this.#checkId(id));
+    const messages = transcriptOf(state, givenInputOf(state));
+    // The last is a note for later turns, unless it is the answer.
+    return state.standing.stage.name === "SUCCEEDED" ? messages : messages.slice(0, -1);
+  }
+
+  /** The agents that this runtime can run, sub-agents included. */
+  agents(): AgentInfo[] {
+    return Array.from(this.#parts.agents.values(), infoOn);
+  }
+
+  /** How many runs and tasks are at work in this process, how many could be, and how many wait. */
+  load(): { running: number; slots: number; queued: number } {
+    this.#checkOpen();
+    const { scheduler, store } = this.#parts.supervisor;
+    return { ...scheduler.load, queued: scheduler.load.queued + (store.sharedQueue?.ahead ?? 0) };
   }
 
   /** What the latest checks say of each tool that has a `health` function. */

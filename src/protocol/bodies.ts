@@ -1,5 +1,7 @@
+import { z } from "zod";
 import { messageOf, TroupeError } from "../../machines/error.ts";
 import { fromRichText, toRichText } from "../codec.ts";
+import * as shapes from "../shapes.ts";
 
 /** The rich form keeps all that a journal does. Only Troupe's own clients send it or are sent it. */
 export type Format = "json" | "rich";
@@ -8,6 +10,13 @@ export interface BodyLimits {
   readonly maxBodyBytes: number;
   readonly maxBodyDepth: number;
 }
+
+export const bodyLimitsSchema = z.object({
+  /** The most that a request may come to. It leaves room for `maxInputBytes` of attachments in base64. */
+  maxBodyBytes: shapes.count.default(64 * 2 ** 20),
+  /** How deeply a request's values may be nested. */
+  maxBodyDepth: shapes.count.max(1000).default(200),
+});
 
 const UTF8 = new TextDecoder("utf-8", { fatal: true });
 

@@ -32,8 +32,7 @@ const AWAITED: Readonly<Record<PendingKind, string>> = {
 };
 
 /** A settled run as later turns see it. It needs no agent's code, because any runtime may cancel a run. */
-export function transcriptOf(run: RunState): Message[] {
-  const input = inputOf(run);
+export function transcriptOf(run: RunState, input = inputOf(run)): Message[] {
   if (input === undefined) return [];
   const messages: Message[] = [{ role: "user", content: contentOf(input, stepOptionsOf(run.created).attachments) }];
   const succeeded = run.standing.stage.name === "SUCCEEDED";

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { bodyLimitsSchema } from "../../protocol/bodies.ts";
 import * as shapes from "../../shapes.ts";
 import { type NatsOptions, natsOptionsSchema } from "../connect.ts";
 
@@ -13,10 +14,7 @@ const limitsSchema = z.strictObject({
   retryDelayMs: shapes.durationMs.default(500),
   /** How long a call under way goes without any reply before it throws. A parent waits for its child without end. */
   giveUpMs: shapes.durationMs.default(60_000),
-  /** The most that a request may come to. It leaves room for `maxInputBytes` of attachments in base64. */
-  maxBodyBytes: shapes.count.default(64 * 2 ** 20),
-  /** How deeply a request's values may be nested. */
-  maxBodyDepth: shapes.count.max(1000).default(200),
+  ...bodyLimitsSchema.shape,
   /** How long a server keeps a large body or an event stream whose caller does not come back for more. */
   holdMs: shapes.durationMs.default(30_000),
   /** The most that those may come to. The least recently used make way, and their callers begin again. */

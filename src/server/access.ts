@@ -1,0 +1,152 @@
+import type { Source } from "../../actors/entries.ts";
+import type { Run } from "../../actors/run.ts";
+import { TroupeError } from "../../machines/error.ts";
+import type { ForkOptions, ListOptions, RunOptions } from "../run-options.ts";
+import type { Runtime } from "../runtime.ts";
+import type { Answers } from "../tools/answers.ts";
+
+/** Lets a user answer every kind of pause, and see what waits in others' runs. */
+export const APPROVE_SCOPE = "runs:approve";
+
+/** Who a request comes from. */
+export interface Principal {
+  readonly userId: string;
+  readonly scopes?: readonly string[];
+}
+
+/** The holder of the server's token, who may do everything. */
+export const OPERATOR = Symbol("operator");
+
+/** The runtime as one caller may use it. Every route goes through this, so each rule stands once. */
+export class Access {
+  readonly runtime: Runtime;
+  readonly #user: Principal | undefined;
+  readonly #source: Exclude<Source, "parent">;
+
+  constructor(runtime: Runtime, caller: Principal | typeof OPERATOR, source: Exclude<Source, "parent">) {
+    this.runtime = runtime;
+    this.#user = caller === OPERATOR ? undefined : caller;
+    this.#source = source;
+  }
+
+  get isOperator(): boolean {
+    return this.#user === undefined;
+  }
+
+  get mayApprove(): boolean {
+    return this.#user?.scopes?.includes(APPROVE_SCOPE) ?? this.isOperator;
+  }
+
+  /** The options with which this caller's run starts. A user's run has the user's scopes, or fewer if asked. */
+  optionsFor(asked: RunOptions): RunOptions {
+    const user = this.#user;
+    if (!user) return { ...asked, source: this.#source };
+    if ((asked.userId ?? user.userId) !== user.userId) throw forbidden("A run cannot be started for another user.");
+    const lacking = asked.scopes?.find((scope) => !user.scopes?.includes(scope));
+    if (lacking !== undefined) throw forbidden(`You do not have the scope "${lacking}".`);
+    return { ...asked, userId: user.userId, scopes: asked.scopes ?? user.scopes, source: this.#source };
+  }
+
+  /** A run that is the caller's own. Others' do not exist, as far as the caller can tell. */
+  async own(id: string): Promise<Run> {
+    const run = await this.runtime.get(id);
+    if (!this.#owns(run)) throw unknownRun(id);
+    return run;
+  }
+
+  async get(id: string): Promise<Run> {
+    const seen = this.#shown(await this.runtime.get(id));
+    if (!seen) throw unknownRun(id);
+    return seen;
+  }
+
+  async list(query: ListOptions): Promise<{ runs: Run[]; cursor?: string }> {
+    const user = this.#user;
+    const seesOthers = !user || (this.mayApprove && (query.status === "PAUSED" || query.status === "RUNNING"));
+    if (!seesOthers && (query.userId ?? user.userId) !== user.userId)
+      throw forbidden("You can list only your own runs.");
+    const page = await this.runtime.list(seesOthers ? query : { ...query, userId: user.userId });
+    return { ...page, runs: page.runs.flatMap((run) => this.#shown(run) ?? []) };
+  }
+
+  async resume(id: string, answers: Answers): Promise<Run> {
+    const run = await this.runtime.get(id);
+    if (!this.#owns(run) && !this.mayApprove) throw unknownRun(id);
+    // Judged by the answer, not by what is pending now: a question may come up between this look and the answer.
+    if (!this.mayApprove && Object.values(answers).some((answer) => !isInput(answer))) {
+      throw forbidden(`Answering anything but a request for input needs the scope "${APPROVE_SCOPE}".`);
+    }
+    if (!this.#owns(run) && Object.keys(answers).length === 0) throw unknownRun(id);
+    const resumed = await this.runtime.resume(id, answers, { by: this.#user?.userId ?? "operator" });
+    return this.#owns(resumed) ? resumed : waitingPart(resumed);
+  }
+
+  async fork(id: string, options: ForkOptions): Promise<Run> {
+    await this.#checkMayRepeat(id);
+    return this.runtime.fork(id, { ...options, source: this.#source });
+  }
+
+  async rerunTask(id: string, task: string, repeatEffects: boolean | undefined): Promise<Run> {
+    await this.#checkMayRepeat(id);
+    return this.runtime.rerunTask(id, task, { repeatEffects, source: this.#source });
+  }
+
+  /** A fork keeps the old run's scopes and approvals, and each fork can make the same new write. */
+  async #checkMayRepeat(id: string): Promise<void> {
+    await this.own(id);
+    if (!this.isOperator) throw forbidden("Only the holder of the server's token can fork a run.");
+  }
+
+  #owns(run: Run): boolean {
+    return !this.#user || run.userId === this.#user.userId;
+  }
+
+  #shown(run: Run): Run | undefined {
+    if (this.#owns(run)) return run;
+    return this.mayApprove && run.pending.length > 0 ? waitingPart(run) : undefined;
+  }
+}
+
+/** What an approver sees of another's run: what waits, and none of the conversation. */
+function waitingPart({
+  id,
+  agent,
+  status,
+  source,
+  userId,
+  createdAt,
+  updatedAt,
+  pending,
+  unknownEffects,
+  usage,
+  timing,
+  parentId,
+}: Run): Run {
+  return {
+    id,
+    agent,
+    status,
+    source,
+    userId,
+    createdAt,
+    updatedAt,
+    pending,
+    unknownEffects,
+    usage,
+    timing,
+    parentId,
+    steps: [],
+  } as unknown as Run;
+}
+
+function isInput(answer: unknown): boolean {
+  return typeof answer === "object" && answer !== null && Object.keys(answer).join() === "values";
+}
+
+function forbidden(message: string): TroupeError {
+  return new TroupeError("FORBIDDEN", message);
+}
+
+function unknownRun(id: string): TroupeError {
+  return new TroupeError("UNKNOWN_RUN", `There is no run "${id}" in this store.`);
+}

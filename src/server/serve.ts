@@ -1,0 +1,63 @@
+import { randomBytes } from "node:crypto";
+import { once } from "node:events";
+import type { Server as HttpServer } from "node:http";
+import type { AddressInfo } from "node:net";
+import { createAdaptorServer } from "@hono/node-server";
+import { z } from "zod";
+import { toTroupeError } from "../../machines/error.ts";
+import { bodyLimitsSchema } from "../protocol/bodies.ts";
+import type { Runtime } from "../runtime.ts";
+import * as shapes from "../shapes.ts";
+import { validate } from "../validate.ts";
+import { type AppOptions, createApp } from "./app.ts";
+
+export interface ServeOptions extends AppOptions {
+  /** A free one by default. */
+  readonly port?: number;
+  /** 127.0.0.1 by default. */
+  readonly host?: string;
+}
+
+export interface Server {
+  readonly url: string;
+  /** The one given, or else a new one. */
+  readonly token: string;
+  /** Drops open requests. Their runs go on, and the runtime stays open. */
+  close(): Promise<void>;
+}
+
+const LOOPBACK = ["127.0.0.1", "localhost", "[::1]"];
+
+const optionsSchema = z.strictObject({
+  ...bodyLimitsSchema.shape,
+  port: z.int().min(0).max(65_535).optional(),
+  host: z.string().min(1).optional(),
+  token: z.string().min(1).optional(),
+  authenticate: shapes.fn.optional(),
+  allowedHosts: z.array(z.string()).optional(),
+  allowedOrigins: z.array(z.string()).optional(),
+});
+
+/** Serves a runtime over HTTP, with Studio at `/`. */
+export async function serve(runtime: Runtime, options: ServeOptions = {}): Promise<Server> {
+  validate(optionsSchema, options, "INVALID_OPTION", "serve");
+  const { port = 0, host = "127.0.0.1", token = randomBytes(24).toString("base64url"), ...rest } = options;
+  const hostname = host.includes(":") ? `[${host}]` : host;
+  const allowedHosts = rest.allowedHosts ?? (LOOPBACK.includes(hostname) ? LOOPBACK : undefined);
+  const { fetch } = createApp(runtime, { ...rest, token, allowedHosts });
+  const server = createAdaptorServer({ fetch, overrideGlobalObjects: false }) as HttpServer;
+  await once(server.listen(port, host), "listening").catch((error) => {
+    throw toTroupeError(error, "INVALID_OPTION", `Cannot listen on ${hostname}:${port}`);
+  });
+
+  let closing: Promise<unknown> | undefined;
+  return {
+    url: `http://${hostname}:${(server.address() as AddressInfo).port}`,
+    token,
+    async close() {
+      closing ??= once(server.close(), "close");
+      server.closeAllConnections();
+      await closing;
+    },
+  };
+}

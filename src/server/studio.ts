@@ -1,0 +1,27 @@
+import { readFile } from "node:fs/promises";
+import { Hono } from "hono";
+
+const FILES = {
+  "/": ["index.html", "text/html"],
+  "/studio.js": ["studio.js", "text/javascript"],
+  "/studio.css": ["studio.css", "text/css"],
+};
+
+/** The page may load and call nothing but this server, and no other site may frame its buttons. */
+const POLICY = "default-src 'self'; img-src 'self' data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
+
+/** Studio's files hold no data, so they need no token. The page sends one with each call. */
+export function studio(): Hono {
+  const app = new Hono();
+  for (const [path, [file, type]] of Object.entries(FILES)) {
+    app.get(path, async () => {
+      const headers = {
+        "content-type": `${type}; charset=utf-8`,
+        "content-security-policy": POLICY,
+        "x-content-type-options": "nosniff",
+      };
+      return new Response(await readFile(new URL(`../../studio/${file}`, import.meta.url)), { headers });
+    });
+  }
+  return app;
+}

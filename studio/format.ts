@@ -1,0 +1,43 @@
+import type { Run } from "../actors/run.ts";
+
+export function textOf(value: unknown, indent?: number): string {
+  return typeof value === "string" ? value : (JSON.stringify(value, undefined, indent) ?? "");
+}
+
+export function duration(ms: number): string {
+  if (ms < 1000) return `${ms < 10 ? ms.toFixed(1) : Math.round(ms)} ms`;
+  return ms < 60_000 ? `${(ms / 1000).toFixed(1)} s` : `${Math.round(ms / 60_000)} min`;
+}
+
+const UNITS = [
+  ["day", 86_400],
+  ["hour", 3600],
+  ["minute", 60],
+] as const;
+const relative = new Intl.RelativeTimeFormat("en", { style: "short" });
+
+export function when(iso: string): string {
+  const seconds = (Date.parse(iso) - Date.now()) / 1000;
+  const [unit, size] = UNITS.find(([, length]) => Math.abs(seconds) >= length) ?? [];
+  return unit
+    ? relative.format(Math.trunc(seconds / (size ?? 1)), unit)
+    : seconds > 1
+      ? "in under a minute"
+      : "just now";
+}
+
+export function tokens({ usage }: Run): string {
+  return (usage.inputTokens + usage.outputTokens).toLocaleString("en");
+}
+
+export function cost({ usage: { costUsd } }: Run): string {
+  return costUsd === undefined ? "–" : `$${costUsd.toFixed(costUsd < 1 ? 4 : 2)}`;
+}
+
+export function isActive({ status }: Run): boolean {
+  return ["PENDING", "READY", "RUNNING", "PAUSED"].includes(status);
+}
+
+export function linkTo(id: string): string {
+  return `#/runs/${encodeURIComponent(id)}`;
+}

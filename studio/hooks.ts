@@ -1,0 +1,88 @@
+import { useEffect, useState } from "preact/hooks";
+import { type ApiError, get, readEvents } from "./api.ts";
+
+/** Runs change in other processes too, so views ask again rather than listen to this one. */
+const POLL_MS = 1000;
+
+export interface Loaded<Data> {
+  readonly data?: Data;
+  readonly error?: ApiError;
+  reload(): void;
+}
+
+/** Loads now, and again after each `everyMs` while the page is visible. `key` says when it is another thing. */
+export function useLoad<Data>(
+  key: string | undefined,
+  load: (key: string) => Promise<Data>,
+  everyMs = POLL_MS,
+): Loaded<Data> {
+  const [state, setState] = useState<{ key?: string; data?: Data; error?: ApiError }>({});
+  const [round, setRound] = useState(0);
+  useEffect(() => {
+    if (key === undefined) return;
+    let timer: number | undefined;
+    let isCurrent = true;
+    const ask = async (isFirst: boolean): Promise<void> => {
+      if (isFirst || !document.hidden) {
+        await load(key).then(
+          (data) => isCurrent && setState({ key, data }),
+          (error) => isCurrent && setState((old) => ({ key, data: old.key === key ? old.data : undefined, error })),
+        );
+      }
+      if (isCurrent && everyMs > 0) timer = window.setTimeout(ask, everyMs, false);
+    };
+    void ask(true);
+    return () => {
+      isCurrent = false;
+      clearTimeout(timer);
+    };
+  }, [key, round, everyMs]);
+  return { ...(state.key === key && state), reload: () => setRound((n) => n + 1) };
+}
+
+export function useGet<Data>(path: string | undefined, everyMs?: number): Loaded<Data> {
+  return useLoad<Data>(path, get, everyMs);
+}
+
+/** A button's work: whether it is under way, and what went wrong. */
+export function useAction(): { busy: boolean; error?: Error; act(work: () => Promise<unknown>): void } {
+  const [state, setState] = useState<{ busy: boolean; error?: Error }>({ busy: false });
+  const act = (work: () => Promise<unknown>): void => {
+    setState({ busy: true });
+    Promise.resolve()
+      .then(work)
+      .then(
+        () => setState({ busy: false }),
+        (error) => setState({ busy: false, error }),
+      );
+  };
+  return { ...state, act };
+}
+
+/** The text of the reply that a run's model is writing right now. */
+export function useLiveText(id: string | undefined, onChange: () => void): string {
+  const [text, setText] = useState("");
+  useEffect(() => {
+    setText("");
+    if (id === undefined) return;
+    const stop = new AbortController();
+    readEvents(id, stop.signal, (event) => {
+      if (event.runId !== id) return;
+      if (event.type === "text.delta") setText((old) => old + event.text);
+      if (event.type === "text.reset" || event.type === "tool.started") setText("");
+    }).then(onChange, () => {});
+    return () => stop.abort();
+  }, [id]);
+  return text;
+}
+
+export function useRoute(): { parts: string[]; query: URLSearchParams } {
+  const [hash, setHash] = useState(location.hash);
+  useEffect(() => {
+    const update = (): void => setHash(location.hash);
+    addEventListener("hashchange", update);
+    return () => removeEventListener("hashchange", update);
+  }, []);
+  const url = new URL(hash.slice(1) || "/", location.origin);
+  return { parts: url.pathname.split("/").filter(Boolean).map(decodeURIComponent), query: url.searchParams };
+}

@@ -1,0 +1,78 @@
+import type { ComponentChildren, JSX } from "preact";
+import { textOf } from "../format.ts";
+
+/** More than this of one value is shown only on request. */
+const MAX_SHOWN_CHARS = 2000;
+
+export function Status({ status }: { status: string }): JSX.Element {
+  return <span class={`status ${status.toLowerCase()}`}>{status.toLowerCase()}</span>;
+}
+
+export function Panel({
+  title,
+  aside,
+  children,
+}: {
+  title: string;
+  aside?: ComponentChildren;
+  children: ComponentChildren;
+}): JSX.Element {
+  return (
+    <section class="panel" aria-label={title}>
+      <header>
+        <h2>{title}</h2>
+        {aside}
+      </header>
+      {children}
+    </section>
+  );
+}
+
+export function Empty({ title, children }: { title: string; children?: ComponentChildren }): JSX.Element {
+  return (
+    <div class="empty">
+      <strong>{title}</strong>
+      <p>{children}</p>
+    </div>
+  );
+}
+
+export function Problem({ error }: { error: { message: string } | undefined }): JSX.Element | null {
+  return error ? (
+    <p class="problem" role="alert">
+      {error.message}
+    </p>
+  ) : null;
+}
+
+/** What users, models and tools wrote. It is only ever a text node. */
+export function Value({ value, code = typeof value !== "string" }: { value: unknown; code?: boolean }): JSX.Element {
+  const text = textOf(value, 2);
+  return (
+    <div class={code ? "value code" : "value"}>
+      {text.slice(0, MAX_SHOWN_CHARS)}
+      {text.length > MAX_SHOWN_CHARS && (
+        <details>
+          <summary>{(text.length - MAX_SHOWN_CHARS).toLocaleString("en")} more characters</summary>
+          {text.slice(MAX_SHOWN_CHARS)}
+        </details>
+      )}
+    </div>
+  );
+}
+
+export function Facts({ facts }: { facts: Record<string, ComponentChildren> }): JSX.Element {
+  return (
+    <dl class="facts">
+      {Object.entries(facts).map(
+        ([name, fact]) =>
+          fact !== undefined && (
+            <div key={name}>
+              <dt>{name}</dt>
+              <dd>{fact}</dd>
+            </div>
+          ),
+      )}
+    </dl>
+  );
+}

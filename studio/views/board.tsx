@@ -1,0 +1,180 @@
+import type { JSX } from "preact";
+import type { Run } from "../../actors/run.ts";
+import type { RunStatus } from "../../machines/run.ts";
+import { get, runPath } from "../api.ts";
+import { cost, linkTo, textOf, tokens, when } from "../format.ts";
+import { useGet, useLoad } from "../hooks.ts";
+import { Empty, Problem, Status } from "../parts/basics.tsx";
+
+const PAGE = 50;
+const TABS: readonly RunStatus[] = [
+  "RUNNING",
+  "PAUSED",
+  "READY",
+  "SUCCEEDED",
+  "FAILED",
+  "CANCELLED",
+  "REJECTED",
+  "TIMEOUT",
+];
+
+interface Page {
+  readonly runs: Run[];
+  readonly cursor?: string;
+}
+
+interface RuntimeStatus {
+  readonly load?: { queued: number; running: number; slots: number };
+  readonly tools?: { tool: string; status: string }[];
+}
+
+/** A search uses the store's indexes, and reads text only among the latest runs, so it is quick at any size. */
+async function findRuns(key: string): Promise<Page> {
+  const query = new URLSearchParams(key);
+  const search = query.get("q");
+  query.delete("q");
+  const list = (more: Record<string, string>): Promise<Page> =>
+    get(`runs?${new URLSearchParams({ ...Object.fromEntries(query), limit: `${PAGE}`, ...more })}`);
+  if (!search) return list({});
+  const [byId, byAgent, byUser, latest] = await Promise.all([
+    get<Run>(runPath(search)).catch(() => []),
+    list({ agent: search }),
+    list({ userId: search }),
+    list({ limit: "300" }),
+  ]);
+  const byText = latest.runs.filter((run) =>
+    textOf([run.id, run.agent, run.input, run.output]).toLowerCase().includes(search.toLowerCase()),
+  );
+  const found = new Map([byId, byAgent.runs, byUser.runs, byText].flat().map((run) => [run.id, run]));
+  return { runs: [...found.values()].sort((a, b) => b.createdAt.localeCompare(a.createdAt)).slice(0, PAGE) };
+}
+
+export function Board({ query }: { query: URLSearchParams }): JSX.Element {
+  const { data, error } = useLoad(query.toString(), findRuns);
+  const linkWith = (name: string, value: string | undefined): string => {
+    const next = new URLSearchParams(query);
+    next.delete("cursor");
+    if (value) next.set(name, value);
+    else next.delete(name);
+    return `#/?${next}`;
+  };
+  return (
+    <>
+      <header class="page">
+        <h1>Runs</h1>
+      </header>
+      <Load />
+      <div class="toolbar">
+        <nav aria-label="Status">
+          {[undefined, ...TABS].map((status) => (
+            <a
+              key={status}
+              href={linkWith("status", status)}
+              aria-current={status === (query.get("status") ?? undefined) ? "page" : undefined}
+            >
+              {status?.toLowerCase() ?? "all"}
+            </a>
+          ))}
+        </nav>
+        <input
+          type="search"
+          aria-label="Search"
+          placeholder="Id, agent, user or recent text"
+          defaultValue={query.get("q") ?? ""}
+          onInput={(event) => location.replace(linkWith("q", event.currentTarget.value.trim()))}
+        />
+      </div>
+      <Problem error={error} />
+      {data?.runs.length === 0 &&
+        (query.size > 0 ? (
+          <Empty title="No run matches">
+            <a href="#/">Show all runs</a>
+          </Empty>
+        ) : (
+          <Empty title="No runs yet">
+            <a href="#/chat">Try an agent</a>, or start one from your code.
+          </Empty>
+        ))}
+      {Boolean(data?.runs.length) && (
+        <table>
+          <thead>
+            <tr>
+              <th>Status</th>
+              <th>Agent</th>
+              <th>Input</th>
+              <th>User</th>
+              <th class="number">Tokens</th>
+              <th class="number">Cost</th>
+              <th class="number">Started</th>
+            </tr>
+          </thead>
+          <tbody>
+            {data?.runs.map((run) => (
+              <tr key={run.id}>
+                <td>
+                  <Status status={run.status} />
+                </td>
+                <td>
+                  <a href={linkTo(run.id)}>
+                    {run.parentId && (
+                      <span class="muted" title="A child run">
+                        ↳{" "}
+                      </span>
+                    )}
+                    {run.agent}
+                  </a>
+                </td>
+                <td class="fill">{textOf(run.input).slice(0, 200)}</td>
+                <td class="muted">{run.userId}</td>
+                <td class="number">{tokens(run)}</td>
+                <td class="number">{cost(run)}</td>
+                <td class="number muted" title={run.createdAt}>
+                  {when(run.createdAt)}
+                </td>
+              </tr>
+            ))}
+          </tbody>
+        </table>
+      )}
+      {data?.cursor && (
+        <p>
+          <a href={linkWith("cursor", data.cursor)}>Older runs</a>
+        </p>
+      )}
+    </>
+  );
+}
+
+function Load(): JSX.Element | null {
+  const { load, tools = [] } = useGet<RuntimeStatus>("status").data ?? {};
+  if (!load) return null;
+  const down = tools.filter(({ status }) => status === "unhealthy");
+  return (
+    <div class="tiles">
+      <div>
+        <span>Workers busy</span>
+        <strong>
+          {load.running} <small>of {load.slots}</small>
+        </strong>
+        <progress value={load.running} max={load.slots} />
+      </div>
+      <div>
+        <span>Queued</span>
+        <strong>{load.queued.toLocaleString("en")}</strong>
+      </div>
+      <div class={down.length > 0 ? "failed" : ""}>
+        <span>Healthy tools</span>
+        <strong>
+          {tools.length === 0 ? (
+            <small>none is checked</small>
+          ) : (
+            <>
+              {tools.length - down.length} <small>of {tools.length}</small>
+            </>
+          )}
+        </strong>
+        {down.length > 0 && <span>Withdrawn: {down.map(({ tool }) => tool).join(", ")}</span>}
+      </div>
+    </div>
+  );
+}

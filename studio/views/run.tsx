@@ -1,0 +1,97 @@
+import type { JSX } from "preact";
+import type { Run } from "../../actors/run.ts";
+import type { Message } from "../../src/models/model.ts";
+import { runPath } from "../api.ts";
+import { cost, duration, isActive, linkTo, tokens, when } from "../format.ts";
+import { useGet, useLiveText } from "../hooks.ts";
+import { Empty, Facts, Panel, Problem, Status, Value } from "../parts/basics.tsx";
+import { Children } from "../parts/children.tsx";
+import { Conversation } from "../parts/conversation.tsx";
+import { Lifecycle } from "../parts/lifecycle.tsx";
+import { PendingCard } from "../parts/pending.tsx";
+import { RunActions } from "../parts/run-actions.tsx";
+import { Steps } from "../parts/steps.tsx";
+import { Tasks } from "../parts/tasks.tsx";
+
+export function RunPage({ id }: { id: string }): JSX.Element {
+  const { data: run, error, reload } = useGet<Run>(runPath(id));
+  const said = useGet<{ messages: Message[] }>(run && runPath(id, "messages"), run && isActive(run) ? undefined : 0);
+  const liveText = useLiveText(run?.status === "RUNNING" ? id : undefined, reload);
+  if (!run)
+    return error ? <Empty title="This run cannot be shown">{error.message}</Empty> : <p class="muted">Loading…</p>;
+
+  const { timing, parentId, forkOf } = run;
+  return (
+    <>
+      <header class="page">
+        <div>
+          <h1>
+            {run.agent} <Status status={run.status} />
+          </h1>
+          <p class="muted">
+            <code>{run.id}</code> · started {when(run.createdAt)} from {run.source}
+            {parentId && (
+              <>
+                {" "}
+                · <a href={linkTo(parentId)}>parent run</a>
+              </>
+            )}
+            {forkOf && (
+              <>
+                {" "}
+                · <a href={linkTo(forkOf.id)}>forked from an earlier run</a>
+              </>
+            )}
+          </p>
+        </div>
+        <RunActions run={run} onChange={reload} />
+      </header>
+      <Problem error={error ?? (run.error && { message: `${run.error.code}: ${run.error.message}` })} />
+      <div class="columns">
+        <div>
+          {parentId
+            ? run.pending.length > 0 && (
+                <p class="muted">What this run waits for is answered on the run that started it.</p>
+              )
+            : run.pending.map((item) => <PendingCard key={item.id} run={run} item={item} onAnswered={reload} />)}
+          {run.unknownEffects.length > 0 && (
+            <Panel title="These calls may or may not have happened">
+              <Value value={run.unknownEffects} />
+            </Panel>
+          )}
+          {run.tasks && <Tasks run={run} tasks={run.tasks} />}
+          <Panel title="Conversation">
+            <Conversation messages={said.data?.messages ?? []} liveText={liveText} />
+          </Panel>
+          {run.children && (
+            <Panel title="Sub-agents">
+              <Children run={run} />
+            </Panel>
+          )}
+        </div>
+        <div>
+          <Panel title="Usage">
+            <Facts
+              facts={{
+                Tokens: tokens(run),
+                Cost: cost(run),
+                "Model calls": run.usage.modelCalls ?? 0,
+                Model: duration(timing.modelMs),
+                Tools: duration(timing.toolMs),
+                Framework: duration(timing.frameworkMs),
+                User: run.userId,
+                Session: run.sessionId,
+              }}
+            />
+          </Panel>
+          <Panel title="Lifecycle">
+            <Lifecycle status={run.status} />
+          </Panel>
+          <Panel title="Steps">
+            <Steps steps={run.steps} />
+          </Panel>
+        </div>
+      </div>
+    </>
+  );
+}
