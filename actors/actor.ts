@@ -22,7 +22,14 @@ export type Inspect = NonNullable<NonNullable<Parameters<typeof createActor>[1]>
 /** XState calls an inspector in the middle of a delivery, so one that threw would lose the message. */
 export function shieldInspector(inspect: Inspect, report: (error: unknown) => void): Inspect {
   const observer = toObserver(inspect);
-  return (event: InspectionEvent) => shield(() => observer.next?.(event), report);
+  return (event: InspectionEvent) => shield(() => observer.next?.(withoutFunctions(event)), report);
+}
+
+/** A message may carry the work that it asks for, which an inspector could neither copy nor show. */
+function withoutFunctions(inspected: InspectionEvent): InspectionEvent {
+  if (!("event" in inspected)) return inspected;
+  const fields = Object.entries(inspected.event).filter(([, value]) => typeof value !== "function");
+  return { ...inspected, event: Object.fromEntries(fields) as EventObject };
 }
 
 export interface Behaviour<Message> {

@@ -2,6 +2,7 @@ import { messageOf } from "../machines/error.ts";
 import type { Codec } from "./entries.ts";
 import { eventsOf, type Fact, type RunEvent } from "./events.ts";
 import type { Log } from "./log.ts";
+import type { Observer } from "./observer.ts";
 import type { RunState } from "./run-state.ts";
 import { shield } from "./shield.ts";
 
@@ -15,6 +16,7 @@ export interface Subscriber {
 
 /** Carries this process's events to whoever listens. Events are made only if someone does. */
 export class EventBus {
+  observer: Observer | undefined;
   readonly #listeners = new Set<Listener>();
   readonly #subscribers = new Map<string, Set<Subscriber>>();
   readonly #codec: Codec;
@@ -46,6 +48,7 @@ export class EventBus {
 
   /** Listeners hear only what this process wrote, so that across processes each event is heard once. */
   tell(fact: Fact, state: RunState, own: boolean): void {
+    if (own) this.observer?.stored(fact, state);
     const subscribers = this.#subscribers.get(state.id);
     if (subscribers) for (const subscriber of subscribers) subscriber.fact(fact);
     if (!own || this.#listeners.size === 0) return;

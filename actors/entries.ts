@@ -63,6 +63,8 @@ export interface Created {
   readonly model?: string;
   readonly budget?: Budget;
   readonly metadata?: Encoded;
+  /** The W3C trace context that its spans go under, in whichever process. */
+  readonly traceparent?: string;
   /** Options that only the steps read. */
   readonly options?: Encoded;
   /** The run whose work this one began with, up to the event `at`. */

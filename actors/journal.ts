@@ -1,4 +1,5 @@
 import { isTroupeError, messageOf, TroupeError } from "../machines/error.ts";
+import type { EventBus } from "./bus.ts";
 import type { Created, Entry } from "./entries.ts";
 import type { Fact } from "./events.ts";
 import { RunState } from "./run-state.ts";
@@ -18,6 +19,7 @@ export interface JournalHost {
   readonly store: Pick<StoreConnection, "append" | "read">;
   /** Hears each fact once it is in the store, in journal order. `own` is false for what others wrote. */
   tell(fact: Fact, state: RunState, own: boolean): void;
+  readonly bus?: EventBus;
 }
 
 /** What the owner of a run hears from its journal. */
@@ -101,6 +103,7 @@ export class Journal {
   add(entry: Entry): void {
     if (this.#broken) throw this.#broken;
     this.state.apply(entry);
+    this.#host.bus?.observer?.added(entry, this.state);
     this.#added++;
     if (this.#unsent.push(entry) === 1) commitSoon(this);
   }

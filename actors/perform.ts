@@ -63,7 +63,7 @@ export async function perform(context: RunContext, action: Action, task?: Perfor
 
     const outcome = await attempt(context, name, timeoutMs, (trial) => {
       if (task) task.attempt = trial;
-      return tracked(context, action, trial);
+      return context.observed(call, () => tracked(context, action, trial));
     });
     if (outcome === WAITING) context.leaveBehind(call);
     if (outcome === WAITING || outcome.type === "result") return outcome;

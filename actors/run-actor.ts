@@ -159,7 +159,7 @@ export class RunActor implements Behaviour<Message>, JournalOwner, Holder {
     const { state } = this.journal;
     const { mayExist, orphaned } = this.#arrival;
     this.context.clock.resume();
-    this.#actor = startActor(this, { id: state.id, parent: slot.worker });
+    this.#actor = startActor(this, { id: `${state.created.agent} ${state.id}`, parent: slot.worker });
     if (this.#host.inspected) this.#chart = new Chart(state.standing.stage, this.#actor, this.context);
 
     const transition = onDequeue(state.standing.stage, state.created.deadline, Date.now());

@@ -87,6 +87,12 @@ export class RunContext {
     return watched || partialOnTimeout || this.host.bus.isHeard(this.run.id);
   }
 
+  /** Does the work of the current step, or of a call, where an observer can tell whose it is. */
+  observed<Result>(call: string | undefined, work: () => Result): Result {
+    const { observer } = this.host.bus;
+    return observer ? observer.within(this.run, call, work) : work();
+  }
+
   add(entry: WorkEntry): void {
     this.throwIfStopped();
     this.#journal.add(entry);

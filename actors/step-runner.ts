@@ -68,7 +68,7 @@ export class StepRunner {
         this.#journal.add(marksOf(step.name).started);
         startedAt = performance.now();
       }
-      const result = step.run(this.#state, this.#context);
+      const result = this.#context.observed(undefined, () => step.run(this.#state, this.#context));
       if (!(result instanceof Promise)) return this.#finish(step, result, startedAt);
       return result.then((value) => this.#finish(step, value, startedAt)).catch((e) => this.#fail(step, e, startedAt));
     } catch (error) {

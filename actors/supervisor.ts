@@ -275,6 +275,7 @@ export class Supervisor implements Host, JournalHost {
   forget(journal: Journal, error: Error | undefined): void {
     const { id } = journal.state;
     if (this.#active.get(id)?.journal === journal) this.#active.delete(id);
+    this.bus.observer?.left(journal.state);
     this.keepAlive.release();
     // The store may still show this process as the owner, so nobody else will come for it.
     if (error && !(error instanceof Superseded)) this.#takeLater(id, STORE_RETRY_MS);

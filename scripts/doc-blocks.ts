@@ -1,14 +1,6 @@
 import { readdirSync, readFileSync } from "node:fs";
-import { callMachine, healthMachine, runMachine, taskMachine } from "troupe/machines";
-import type { AnyStateMachine } from "xstate";
-import { toMermaid } from "../src/diagram.ts";
+import { MACHINES, toMermaid } from "../src/diagram.ts";
 
-const MACHINES: Record<string, AnyStateMachine> = {
-  run: runMachine,
-  call: callMachine,
-  health: healthMachine,
-  task: taskMachine,
-};
 const MARKED_BLOCK = /^(<!-- (example|machine): (\S+) -->\n```\w*\n)[\s\S]*?^```$/gm;
 const REGION_MARK = /^\s*\/\/ #(end)?region\b/;
 
@@ -27,7 +19,7 @@ export function refreshed(page: string): string {
 
 function diagramOf(name: string): string {
   const machine = MACHINES[name];
-  if (!machine) throw new Error(`There is no machine "${name}". Add it to MACHINES in scripts/doc-blocks.ts.`);
+  if (!machine) throw new Error(`There is no machine "${name}". Add it to MACHINES in src/diagram.ts.`);
   return toMermaid(machine);
 }
 

@@ -23,6 +23,7 @@ import { contributionOf } from "./sessions/turn.ts";
 import { resolveSettings, type Settings } from "./settings.ts";
 import * as shapes from "./shapes.ts";
 import { sqliteStore } from "./stores/sqlite/store.ts";
+import { observe } from "./telemetry/observe.ts";
 import { HealthMonitor } from "./tools/health.ts";
 import { ToolServices } from "./tools/services.ts";
 import { validate } from "./validate.ts";
@@ -111,7 +112,12 @@ export async function assemble(options: RuntimeOptions): Promise<Parts> {
   });
   const local = new LocalExecutor(supervisor, settings);
   memory.local = local;
-  const router = new Router(local, new Map(wire && remotes.map(({ name }) => [name, wire.reach(name)])));
+  const router = new Router(
+    local,
+    new Map(wire && remotes.map(({ name }) => [name, wire.reach(name)])),
+    supervisor.bus,
+  );
+  const stopObserving = await observe(supervisor, settings);
   supervisor.executor = childCalls(router, supervisor);
   const holds = all.filter(isAgent).flatMap(({ toolbox }) => toolbox.sources.map((source) => source.hold()));
   const forgetting = { supervisor, settings, collections, toolResults: toolServices.results };
@@ -129,6 +135,7 @@ export async function assemble(options: RuntimeOptions): Promise<Parts> {
 
   async function close(): Promise<void> {
     const { effects, keepAlive } = supervisor;
+    stopObserving?.();
     local.close();
     keepAlive.close();
     health.close();

@@ -73,6 +73,7 @@ export function toCreated(
     deadline: options.deadline?.getTime(),
     timeoutMs: options.timeoutMs ?? program.timeoutMs,
     model: options.model,
+    traceparent: options.traceparent,
     budget: (mayRaiseBudget(options) ? overrideBudget : tighterBudget)(program.budget, options.budget),
     partialOnTimeout: options.partialOnTimeout,
     metadata: options.metadata && codec.encode(options.metadata, "The metadata"),

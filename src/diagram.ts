@@ -1,4 +1,12 @@
 import type { AnyStateMachine, AnyStateNode } from "xstate";
+import { callMachine, healthMachine, runMachine, taskMachine } from "../machines/index.ts";
+
+export const MACHINES: Readonly<Record<string, AnyStateMachine>> = {
+  run: runMachine,
+  call: callMachine,
+  health: healthMachine,
+  task: taskMachine,
+};
 
 /** A machine as the text of a Mermaid state diagram. */
 export function toMermaid(machine: AnyStateMachine): string {

@@ -7,6 +7,7 @@ import { type Attachment, attachmentSchema } from "./models/attachment.ts";
 import { modelNameSchema } from "./models/choice.ts";
 import type { OnPending } from "./on-pending.ts";
 import * as shapes from "./shapes.ts";
+import { traceparentSchema } from "./telemetry/traceparent.ts";
 
 export interface RunOptions {
   /** The same id with the same agent, user, input and attachments joins that run, or else throws ID_CONFLICT. */
@@ -37,6 +38,8 @@ export interface RunOptions {
   readonly metadata?: Readonly<Record<string, unknown>>;
   /** Aborting it cancels the run, until the run first ends or pauses. */
   readonly signal?: AbortSignal;
+  /** The W3C trace context that the run's spans go under. By default, the caller's active span. */
+  readonly traceparent?: string;
   /** The way by which the request came in. `"library"` by default. */
   readonly source?: Exclude<Source, "parent">;
 }
@@ -69,11 +72,15 @@ export const runOptionsSchema = z.strictObject({
   attachments: z.array(attachmentSchema).optional(),
   metadata: z.record(z.string(), z.unknown()).optional(),
   signal: shapes.having<AbortSignal>("aborted", "must be an AbortSignal").optional(),
+  traceparent: traceparentSchema.optional(),
   source: z.enum(["library", "cli", "nats", "http", "mcp"]).optional(),
 });
 
 export interface ForkOptions
-  extends Pick<RunOptions, "id" | "timeoutMs" | "model" | "budget" | "signal" | "onPending" | "source"> {
+  extends Pick<
+    RunOptions,
+    "id" | "timeoutMs" | "model" | "budget" | "signal" | "onPending" | "source" | "traceparent"
+  > {
   /** The id of the last event of the old run whose work the fork keeps. By default it keeps all. */
   readonly at?: number;
   /** Allows a fork that may do again what the old run did after that point. */
@@ -83,7 +90,16 @@ export interface ForkOptions
 }
 
 export const forkOptionsSchema = runOptionsSchema
-  .pick({ id: true, timeoutMs: true, model: true, budget: true, signal: true, onPending: true, source: true })
+  .pick({
+    id: true,
+    timeoutMs: true,
+    model: true,
+    budget: true,
+    signal: true,
+    onPending: true,
+    source: true,
+    traceparent: true,
+  })
   .extend({
     at: z.int().nonnegative().optional(),
     repeatEffects: z.boolean().optional(),

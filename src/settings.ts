@@ -92,6 +92,10 @@ const settingsSchema = z.strictObject({
   retentionMs: count.nullable().default(null),
   /** The time between rounds that delete runs past `retentionMs`, and cached answers that have expired. */
   pruneIntervalMs: durationMs.default(3_600_000),
+  /** Whether to report spans and metrics when an OpenTelemetry SDK is registered. */
+  telemetry: z.boolean().default(true),
+  /** Whether spans hold tools' arguments and results, and runs' answers. */
+  traceContent: z.boolean().default(false),
   /** The level of the default logger, which writes to standard error. */
   logLevel: z.enum(["debug", "info", "warn", "error", "silent"]).default("warn"),
 });

@@ -92,5 +92,11 @@ export function createProgram(exit: (code: number) => void): Command {
     .option("--user <id>", "everything about this user")
     .option("--dry-run", "say what would be deleted, and change nothing");
 
+  command(
+    "machines [name]",
+    "print the state machines as Mermaid: run, call, health or task",
+    () => import("./commands/machines.ts"),
+  ).option("--json", "print their XState definitions instead");
+
   return program;
 }

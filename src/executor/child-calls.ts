@@ -4,6 +4,7 @@ import { TroupeError } from "../../machines/error.ts";
 import { codec } from "../codec.ts";
 import type { StepOptions } from "../creation.ts";
 import { Vault } from "../safety/vault.ts";
+import { traced } from "../telemetry/observe.ts";
 import type { Executor } from "./executor.ts";
 import type { Router } from "./router.ts";
 
@@ -25,12 +26,21 @@ export function childCalls(router: Router, supervisor: Supervisor): ChildExecuto
       // The vault stays in this service, so a remote agent works with the placeholders.
       const entries = child.isRemote ? (stepOptions as StepOptions | undefined)?.heritage?.vault : undefined;
       const input = entries ? new Vault(entries, () => {}).mask(request.input) : request.input;
-      return homeOf(child).start({ ...request, ...inherited, input, id, parent, isFirst, stepOptions, metadata })
-        .settled;
+      const asked = { ...request, ...inherited, input, id, parent, isFirst, stepOptions, metadata };
+      return homeOf(child).start(traced(asked, supervisor.bus)).settled;
     },
     async fork(child, origin, { budget, scopes = [] }) {
       const { id, parent, isFirst } = child;
-      const request = { id, parent, isFirst, budget, maxScopes: scopes, repeatEffects: origin.repeatEffects };
+      const traceparent = supervisor.bus.observer?.traceparentFor(child);
+      const request = {
+        id,
+        parent,
+        isFirst,
+        traceparent,
+        budget,
+        maxScopes: scopes,
+        repeatEffects: origin.repeatEffects,
+      };
       return (await homeOf(child).fork(origin.id, request)).settled;
     },
     answer: (child, answers) => homeOf(child).answerChild(child, answers),

@@ -18,6 +18,7 @@ import { type ErrorInfo, TroupeError, unless } from "../../machines/error.ts";
 import { codec, encodedBytes } from "../codec.ts";
 import { checkSameRequest, mayRaiseBudget, newRunId, toCreated } from "../creation.ts";
 import type { Settings } from "../settings.ts";
+import { traced } from "../telemetry/observe.ts";
 import type { Answers } from "../tools/answers.ts";
 import { attend } from "./attend.ts";
 import type { Executor, ForkRequest, RunRequest, Started } from "./executor.ts";
@@ -68,6 +69,7 @@ export class LocalExecutor implements Executor {
       source: parent ? "parent" : (options.source ?? "library"),
       parent,
       scopes: maxScopes ? old.scopes?.filter((scope) => maxScopes.includes(scope)) : old.scopes,
+      traceparent: options.traceparent,
       deadline: undefined,
       whenBusy: undefined,
       timeoutMs: options.timeoutMs ?? old.timeoutMs,
@@ -90,7 +92,8 @@ export class LocalExecutor implements Executor {
     return steer(this.#supervisor, id, this.#steering(text, key));
   }
 
-  #launch(created: Created, refusal: ErrorInfo | undefined, request: Launch): Started {
+  #launch(asked: Created, refusal: ErrorInfo | undefined, request: Launch): Started {
+    const created = traced(asked, this.#supervisor.bus);
     const { onPending } = request;
     const id = request.id ?? newRunId();
     // The reader comes first, so that it misses nothing.

@@ -1,6 +1,8 @@
 import { LRUCache } from "lru-cache";
+import type { EventBus } from "../../actors/bus.ts";
 import { EventQueue } from "../../actors/event-queue.ts";
 import { unless } from "../../machines/error.ts";
+import { traced } from "../telemetry/observe.ts";
 import type { Executor, ForkRequest, RunRequest, Started } from "./executor.ts";
 
 /** How many remote runs' whereabouts are remembered. One that has been forgotten is looked for again. */
@@ -9,10 +11,12 @@ const MAX_REMEMBERED_RUNS = 10_000;
 /** The one way in. It hands each call to the executor that has the agent or the run. */
 export class Router {
   readonly #local: Executor;
+  readonly #bus: EventBus;
   readonly #remotes: ReadonlyMap<string, Executor>;
   readonly #homes: LRUCache<string, Executor> | undefined;
 
-  constructor(local: Executor, remotes: ReadonlyMap<string, Executor>) {
+  constructor(local: Executor, remotes: ReadonlyMap<string, Executor>, bus: EventBus) {
+    this.#bus = bus;
     this.#local = local;
     this.#remotes = remotes;
     if (remotes.size > 0) this.#homes = new LRUCache({ max: MAX_REMEMBERED_RUNS });
@@ -28,7 +32,7 @@ export class Router {
 
   start(request: RunRequest): Started {
     const executor = this.forAgent(request.agent);
-    return this.#remember(executor, executor.start(request));
+    return this.#remember(executor, executor.start(traced(request, this.#bus)));
   }
 
   fork(id: string, request: ForkRequest): Promise<Started> {

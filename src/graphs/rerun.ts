@@ -26,6 +26,7 @@ export function rerunOf(
   const fresh = {
     at: Date.now(),
     parent: undefined,
+    traceparent: undefined,
     sessionId: undefined,
     whenBusy: undefined,
     deadline: undefined,

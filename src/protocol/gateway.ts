@@ -19,6 +19,8 @@ export interface Caller {
   readonly agent: string;
   /** The most that its runs can be granted. */
   readonly scopes: readonly string[];
+  /** From the request's header. One in its body comes first. */
+  readonly traceparent?: string;
 }
 
 /** The run is stored, and had not settled in the time that the caller would wait. */
@@ -98,7 +100,10 @@ export class Gateway {
       await this.#reach(origin, caller);
       const maxScopes = caller.scopes.filter((scope) => scopes?.includes(scope) ?? true);
       const limits = { source: caller.source, maxScopes, parent: parent && lineageOf(parent) };
-      return settle(await this.#executor.fork(origin, { ...options, ...limits }), waitMs);
+      return settle(
+        await this.#executor.fork(origin, { traceparent: caller.traceparent, ...options, ...limits }),
+        waitMs,
+      );
     },
 
     events: async ({ id, after, follow, waitMs }, caller) => {
@@ -115,6 +120,7 @@ export class Gateway {
     const started = this.#executor.start({
       agent: caller.agent,
       source: caller.source,
+      traceparent: caller.traceparent,
       scopes: scopes?.filter((scope) => caller.scopes.includes(scope)),
       reading: stream ? "stream" : undefined,
       parent: parent && lineageOf(parent),

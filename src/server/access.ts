@@ -22,11 +22,19 @@ export class Access {
   readonly runtime: Runtime;
   readonly #user: Principal | undefined;
   readonly #source: Exclude<Source, "parent">;
+  /** From the request's header. One in its body comes first. */
+  readonly #traceparent: string | undefined;
 
-  constructor(runtime: Runtime, caller: Principal | typeof OPERATOR, source: Exclude<Source, "parent">) {
+  constructor(
+    runtime: Runtime,
+    caller: Principal | typeof OPERATOR,
+    source: Exclude<Source, "parent">,
+    traceparent?: string,
+  ) {
     this.runtime = runtime;
     this.#user = caller === OPERATOR ? undefined : caller;
     this.#source = source;
+    this.#traceparent = traceparent;
   }
 
   get isOperator(): boolean {
@@ -40,11 +48,17 @@ export class Access {
   /** The options with which this caller's run starts. A user's run has the user's scopes, or fewer if asked. */
   optionsFor(asked: RunOptions): RunOptions {
     const user = this.#user;
-    if (!user) return { ...asked, source: this.#source };
+    if (!user) return { traceparent: this.#traceparent, ...asked, source: this.#source };
     if ((asked.userId ?? user.userId) !== user.userId) throw forbidden("A run cannot be started for another user.");
     const lacking = asked.scopes?.find((scope) => !user.scopes?.includes(scope));
     if (lacking !== undefined) throw forbidden(`You do not have the scope "${lacking}".`);
-    return { ...asked, userId: user.userId, scopes: asked.scopes ?? user.scopes, source: this.#source };
+    return {
+      traceparent: this.#traceparent,
+      ...asked,
+      userId: user.userId,
+      scopes: asked.scopes ?? user.scopes,
+      source: this.#source,
+    };
   }
 
   /** A run that is the caller's own. Others' do not exist, as far as the caller can tell. */
@@ -83,7 +97,7 @@ export class Access {
 
   async fork(id: string, options: ForkOptions): Promise<Run> {
     await this.#checkMayRepeat(id);
-    return this.runtime.fork(id, { ...options, source: this.#source });
+    return this.runtime.fork(id, { traceparent: this.#traceparent, ...options, source: this.#source });
   }
 
   async rerunTask(id: string, task: string, repeatEffects: boolean | undefined): Promise<Run> {

@@ -6,6 +6,7 @@ import { defaultLogger } from "../logger.ts";
 import { type BodyLimits, bodyLimitsSchema, checkBodyBytes, readRequest } from "../protocol/bodies.ts";
 import { toErrorReply } from "../protocol/errors.ts";
 import type { Runtime } from "../runtime.ts";
+import { fromHeader } from "../telemetry/traceparent.ts";
 import { validate } from "../validate.ts";
 import { Access } from "./access.ts";
 import { checkHostAndOrigin, type GuardOptions, identify } from "./guard.ts";
@@ -50,7 +51,8 @@ export function createApp(runtime: Runtime, options: AppOptions): Hono {
 
   for (const { method, path, schema, handle } of RUN_ROUTES) {
     app.on(method, path, async (c) => {
-      const access = new Access(runtime, await identify(c.req.raw, options), "http");
+      const traceparent = fromHeader(c.req.header("traceparent"));
+      const access = new Access(runtime, await identify(c.req.raw, options), "http", traceparent);
       const input = validate(schema, await inputOf(c), "INVALID_REQUEST", "The request");
       const result = await handle({
         access,

@@ -5,6 +5,7 @@ import { checkBodyBytes, encodeLossless, type Format, readRequest, toJson } from
 import { toErrorReply } from "../../protocol/errors.ts";
 import type { Caller, Gateway, Reading } from "../../protocol/gateway.ts";
 import type { Operation } from "../../protocol/requests.ts";
+import { fromHeader } from "../../telemetry/traceparent.ts";
 import { validate } from "../../validate.ts";
 import type { Held } from "./held.ts";
 import type { TransportSettings } from "./options.ts";
@@ -55,7 +56,8 @@ export class Endpoint {
   async #handle(operation: Operation, body: Uint8Array, message: Msg): Promise<void> {
     const { gateway, settings, isClosing } = this.#site;
     if (isClosing) throw new TroupeError("RUNTIME_CLOSED", "This replica is closing. Send the request again.");
-    const outcome = await gateway.handle(operation, readRequest(body, formatOf(message), settings), this.#caller);
+    const caller = { ...this.#caller, traceparent: fromHeader(message.headers?.get("traceparent")) };
+    const outcome = await gateway.handle(operation, readRequest(body, formatOf(message), settings), caller);
     return "queue" in outcome ? this.#stream(outcome, message) : this.#reply(message, outcome);
   }
 
