@@ -1,4 +1,5 @@
 import type { Runtime } from "../runtime.ts";
+import { exitCodeOfSignal } from "./exit.ts";
 import { note } from "./terminal.ts";
 
 const SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
@@ -9,6 +10,18 @@ export function onSignal(listener: (signal: NodeJS.Signals) => void): () => void
   return () => {
     for (const signal of SIGNALS) process.off(signal, listener);
   };
+}
+
+/** Resolves at the first signal, and ends the process at the second. Runs start while a runtime opens, so call it first. */
+export function stopSignal(): Promise<void> {
+  return new Promise((stop) => {
+    let isStopping = false;
+    onSignal((signal) => {
+      if (isStopping) process.exit(exitCodeOfSignal(signal));
+      isStopping = true;
+      stop();
+    });
+  });
 }
 
 /**

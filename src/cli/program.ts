@@ -43,6 +43,13 @@ export function createProgram(exit: (code: number) => void): Command {
       .option("--user <id>", "the user that the run is for")
       .option("--session <id>", "that user's session, to go on with or to begin")
       .option("--scope <scope>", "grant a scope; may be repeated", repeated);
+  const serverCommand: typeof command = (...declaration) =>
+    agentCommand(...declaration)
+      .option("--port <port>", "the port to listen on; 0 picks a free one", "4747")
+      .option("--host <address>", "the address to listen on (default: 127.0.0.1)")
+      .option("--token <token>", "the operator's token (default: TROUPE_TOKEN, or else a new one)")
+      .option("--allow-host <name>", "a host name by which the server may be called; may be repeated", repeated)
+      .option("--allow-origin <origin>", "another site whose pages may call it; may be repeated", repeated);
 
   command("demo", "watch a refund desk survive kill -9; needs no API key", () => import("./commands/demo.ts"));
 
@@ -67,6 +74,8 @@ export function createProgram(exit: (code: number) => void): Command {
     "take runs of the file's agents until stopped",
     () => import("./commands/worker.ts"),
   ).option("--scope <scope>", "with --nats, a scope that remote callers may ask for; may be repeated", repeated);
+
+  serverCommand("serve <file>", "serve the file's agents over HTTP", () => import("./commands/serve.ts"));
 
   storeCommand(
     "ingest <file> <paths...>",

@@ -1,8 +1,8 @@
 import { TroupeError } from "../../../machines/error.ts";
 import type { Runtime } from "../../runtime.ts";
 import { loadAgents } from "../agent-file.ts";
-import { EXIT, exitCodeOfSignal } from "../exit.ts";
-import { onSignal } from "../interrupt.ts";
+import { EXIT } from "../exit.ts";
+import { stopSignal } from "../interrupt.ts";
 import { checkModel, type StoreFlags, withRuntime, workersOf } from "../open.ts";
 import { note, oneLine, print, toJson } from "../terminal.ts";
 
@@ -21,15 +21,7 @@ export async function main(file: string, flags: WorkerFlags): Promise<number> {
     throw new TroupeError("INVALID_OPTION", "With 0 workers this would take no run. Pass --workers 1 or more.");
   for (const agent of agents) checkModel(agent, undefined, flags);
 
-  // Runs start while the runtime opens, so a signal must be heard from before then.
-  const stopped = new Promise<void>((stop) => {
-    let isStopping = false;
-    onSignal((signal) => {
-      if (isStopping) process.exit(exitCodeOfSignal(signal));
-      isStopping = true;
-      stop();
-    });
-  });
+  const stopped = stopSignal();
   setInterval(() => {}, HOLD_MS);
 
   const work = async (runtime: Runtime): Promise<void> => {
