@@ -34,8 +34,10 @@ async function send(path: string, init: RequestInit): Promise<Response> {
       ? error
       : new ApiError({ code: "UNREACHABLE", message: "The server does not answer. Is it still running?" });
   });
-  if (!response.ok) throw new ApiError((await response.json()).error);
-  return response;
+  if (response.ok) return response;
+  // A proxy's error page is not JSON.
+  const body = await response.json().catch(() => undefined);
+  throw new ApiError(body?.error ?? { code: "UNREACHABLE", message: `The server answered with ${response.status}.` });
 }
 
 export async function get<Result>(path: string): Promise<Result> {

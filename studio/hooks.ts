@@ -1,8 +1,10 @@
 import { useEffect, useState } from "preact/hooks";
-import { type ApiError, get, readEvents } from "./api.ts";
+import type { Run } from "../actors/run.ts";
+import { type ApiError, get, readEvents, runPath } from "./api.ts";
+import { isActive } from "./format.ts";
 
 /** Runs change in other processes too, so views ask again rather than listen to this one. */
-const POLL_MS = 1000;
+export const POLL_MS = 1000;
 
 export interface Loaded<Data> {
   readonly data?: Data;
@@ -10,11 +12,15 @@ export interface Loaded<Data> {
   reload(): void;
 }
 
-/** Loads now, and again after each `everyMs` while the page is visible. `key` says when it is another thing. */
+/**
+ * Loads now, and again after each `everyMs` while the page is visible, until it is final. A failure is tried again.
+ * `key` says when it is another thing.
+ */
 export function useLoad<Data>(
   key: string | undefined,
   load: (key: string) => Promise<Data>,
   everyMs = POLL_MS,
+  isFinal: (data: Data) => boolean = () => everyMs === 0,
 ): Loaded<Data> {
   const [state, setState] = useState<{ key?: string; data?: Data; error?: ApiError }>({});
   const [round, setRound] = useState(0);
@@ -23,13 +29,17 @@ export function useLoad<Data>(
     let timer: number | undefined;
     let isCurrent = true;
     const ask = async (isFirst: boolean): Promise<void> => {
+      let isDone = false;
       if (isFirst || !document.hidden) {
         await load(key).then(
-          (data) => isCurrent && setState({ key, data }),
+          (data) => {
+            isDone = isFinal(data);
+            if (isCurrent) setState({ key, data });
+          },
           (error) => isCurrent && setState((old) => ({ key, data: old.key === key ? old.data : undefined, error })),
         );
       }
-      if (isCurrent && everyMs > 0) timer = window.setTimeout(ask, everyMs, false);
+      if (isCurrent && !isDone) timer = window.setTimeout(ask, everyMs || POLL_MS, false);
     };
     void ask(true);
     return () => {
@@ -44,8 +54,22 @@ export function useGet<Data>(path: string | undefined, everyMs?: number): Loaded
   return useLoad<Data>(path, get, everyMs);
 }
 
+/** A run, kept up to date until it has ended. */
+export function useRun(id: string): Loaded<Run> {
+  return useLoad<Run>(runPath(id), get, POLL_MS, (run) => !isActive(run));
+}
+
+/** What belongs to a run. The change of pace at the run's end reads it one last time. */
+export function usePartOf<Data>(run: Run, ...path: string[]): Loaded<Data> {
+  return useGet<Data>(runPath(run.id, ...path), isActive(run) ? POLL_MS : 0);
+}
+
 /** A button's work: whether it is under way, and what went wrong. */
-export function useAction(): { busy: boolean; error?: Error; act(work: () => Promise<unknown>): void } {
+export function useAction(): {
+  busy: boolean;
+  error?: Error & { code?: string };
+  act(work: () => Promise<unknown>): void;
+} {
   const [state, setState] = useState<{ busy: boolean; error?: Error }>({ busy: false });
   const act = (work: () => Promise<unknown>): void => {
     setState({ busy: true });
@@ -83,6 +107,11 @@ export function useRoute(): { parts: string[]; query: URLSearchParams } {
     addEventListener("hashchange", update);
     return () => removeEventListener("hashchange", update);
   }, []);
-  const url = new URL(hash.slice(1) || "/", location.origin);
-  return { parts: url.pathname.split("/").filter(Boolean).map(decodeURIComponent), query: url.searchParams };
+  const [path = "", query] = hash.slice(1).split("?");
+  try {
+    return { parts: path.split("/").filter(Boolean).map(decodeURIComponent), query: new URLSearchParams(query) };
+  } catch {
+    // A link that was cut in the middle of an escape names no page.
+    return { parts: [path], query: new URLSearchParams() };
+  }
 }

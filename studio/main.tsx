@@ -16,7 +16,12 @@ const PAGES = [
 ];
 
 function onKey(event: KeyboardEvent): void {
-  if (event.ctrlKey || event.metaKey || event.altKey || (event.target as Element).closest("input, textarea, select"))
+  if (
+    event.ctrlKey ||
+    event.metaKey ||
+    event.altKey ||
+    (event.target as Element).closest("input, textarea, select, dialog")
+  )
     return;
   const page = PAGES.find(({ key }) => key === event.key);
   if (page) location.hash = `#/${page.path}`;
@@ -29,7 +34,7 @@ function App(): JSX.Element {
     parts: [page = "", id],
     query,
   } = useRoute();
-  const waiting = useWaiting();
+  const waiting = useWaiting(page === "inbox");
   useEffect(() => {
     addEventListener("keydown", onKey);
     return () => removeEventListener("keydown", onKey);

@@ -51,7 +51,10 @@ export function createProgram(exit: (code: number) => void): Command {
       .option("--allow-host <name>", "a host name by which the server may be called; may be repeated", repeated)
       .option("--allow-origin <origin>", "another site whose pages may call it; may be repeated", repeated);
 
-  command("demo", "watch a refund desk survive kill -9; needs no API key", () => import("./commands/demo.ts"));
+  command("demo", "watch a refund desk survive kill -9; needs no API key", () => import("./commands/demo.ts")).option(
+    "--studio",
+    "open Studio on a small shop's runs instead",
+  );
 
   turnCommand("run <file> [input]", "run an agent on an input, or on stdin", () => import("./commands/run.ts"))
     .option("--id <id>", "the run's id; the same request again joins the run instead of repeating it")
@@ -76,6 +79,8 @@ export function createProgram(exit: (code: number) => void): Command {
   ).option("--scope <scope>", "with --nats, a scope that remote callers may ask for; may be repeated", repeated);
 
   serverCommand("serve <file>", "serve the file's agents over HTTP", () => import("./commands/serve.ts"));
+
+  serverCommand("dev <file>", "try and watch the file's agents in Studio", () => import("./commands/dev.ts"));
 
   storeCommand(
     "ingest <file> <paths...>",

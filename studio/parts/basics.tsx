@@ -45,20 +45,33 @@ export function Problem({ error }: { error: { message: string } | undefined }): 
   ) : null;
 }
 
+interface ValueProps {
+  readonly value: unknown;
+  readonly code?: boolean;
+  /** What a person must decide on is never cut. */
+  readonly whole?: boolean;
+}
+
 /** What users, models and tools wrote. It is only ever a text node. */
-export function Value({ value, code = typeof value !== "string" }: { value: unknown; code?: boolean }): JSX.Element {
-  const text = textOf(value, 2);
+export function Value({ value, code = typeof value !== "string", whole }: ValueProps): JSX.Element {
+  const text = code ? spellDirections(textOf(value, 2)) : textOf(value);
+  const end = whole ? text.length : MAX_SHOWN_CHARS;
   return (
     <div class={code ? "value code" : "value"}>
-      {text.slice(0, MAX_SHOWN_CHARS)}
-      {text.length > MAX_SHOWN_CHARS && (
+      {text.slice(0, end)}
+      {text.length > end && (
         <details>
-          <summary>{(text.length - MAX_SHOWN_CHARS).toLocaleString("en")} more characters</summary>
-          {text.slice(MAX_SHOWN_CHARS)}
+          <summary>{(text.length - end).toLocaleString("en")} more characters</summary>
+          {text.slice(end)}
         </details>
       )}
     </div>
   );
+}
+
+/** These invisible characters could show an amount's digits in another order. */
+function spellDirections(text: string): string {
+  return text.replace(/\p{Bidi_Control}/gu, (mark) => `\\u${mark.charCodeAt(0).toString(16).padStart(4, "0")}`);
 }
 
 export function Facts({ facts }: { facts: Record<string, ComponentChildren> }): JSX.Element {

@@ -1,9 +1,8 @@
 import type { JSX } from "preact";
 import { useState } from "preact/hooks";
 import type { Run } from "../../actors/run.ts";
-import { runPath } from "../api.ts";
-import { isActive, linkTo, tokens } from "../format.ts";
-import { useGet } from "../hooks.ts";
+import { linkTo, tokens } from "../format.ts";
+import { useRun } from "../hooks.ts";
 import { Status } from "./basics.tsx";
 
 /** How many children are read at a time. */
@@ -15,7 +14,7 @@ export function Children({ run }: { run: Run }): JSX.Element {
   return (
     <ul class="tree">
       {children.slice(0, shown).map(({ id, agent }) => (
-        <Child key={id} id={id} agent={agent} isLive={isActive(run)} />
+        <Child key={id} id={id} agent={agent} />
       ))}
       {children.length > shown && (
         <li>
@@ -28,8 +27,8 @@ export function Children({ run }: { run: Run }): JSX.Element {
   );
 }
 
-function Child({ id, agent, isLive }: { id: string; agent: string; isLive: boolean }): JSX.Element {
-  const { data: run } = useGet<Run>(runPath(id), isLive ? undefined : 0);
+function Child({ id, agent }: { id: string; agent: string }): JSX.Element {
+  const { data: run } = useRun(id);
   return (
     <li>
       <div>

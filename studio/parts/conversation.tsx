@@ -6,10 +6,12 @@ import { Value } from "./basics.tsx";
 /** How many of the latest messages are shown at first. */
 const PAGE = 200;
 
-export function Bubble({ who, value }: { who: "user" | "assistant"; value: unknown }): JSX.Element {
+const SPEAKERS = { user: "User", assistant: "Agent", output: "Output" };
+
+export function Bubble({ who, value }: { who: keyof typeof SPEAKERS; value: unknown }): JSX.Element {
   return (
     <div class={`message ${who}`}>
-      <span class="who">{who === "user" ? "User" : "Agent"}</span>
+      <span class="who">{SPEAKERS[who]}</span>
       <Value value={value} />
     </div>
   );

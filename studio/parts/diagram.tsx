@@ -1,4 +1,5 @@
 import type { JSX } from "preact";
+import { useEffect, useRef } from "preact/hooks";
 
 export interface Node {
   readonly id: string;
@@ -23,7 +24,7 @@ interface Props {
 }
 
 const HEIGHT = 28;
-const GAP = { x: 44, y: 14 };
+const GAP = { x: 32, y: 14 };
 
 /** Boxes on a grid, with arrows between them. The boxes are HTML, so that keys and screen readers reach them. */
 export function Diagram({ label, nodes, edges, width, selected, onSelect }: Props): JSX.Element {
@@ -34,6 +35,12 @@ export function Diagram({ label, nodes, edges, width, selected, onSelect }: Prop
   for (const { x, y } of places.values())
     size = { width: Math.max(size.width, x + width), height: Math.max(size.height, y + HEIGHT) };
 
+  const taken = new Set([...places.values()].map(({ x, y }) => `${x} ${y}`));
+  const frame = useRef<HTMLDivElement>(null);
+  useEffect(() => {
+    frame.current?.querySelector("[aria-pressed=true]")?.scrollIntoView({ block: "nearest", inline: "nearest" });
+  }, [selected]);
+
   const curve = ({ from, to }: Edge): string => {
     const [a, b] = [places.get(from), places.get(to)];
     if (!a || !b) return "";
@@ -42,10 +49,13 @@ export function Diagram({ label, nodes, edges, width, selected, onSelect }: Prop
         ? `M${a.x + width / 2 - 8},${a.y + HEIGHT}V${b.y}`
         : `M${a.x + width / 2 + 8},${a.y}V${b.y + HEIGHT}`;
     const [start, end] = [a.y + HEIGHT / 2, b.y + HEIGHT / 2];
-    return `M${a.x + width},${start}H${b.x - GAP.x}C${b.x - GAP.x / 2},${start} ${b.x - GAP.x / 2},${end} ${b.x - 8},${end}H${b.x}`;
+    // A long arrow changes rows late, unless that would take it behind the next box.
+    const bend = taken.has(`${a.x + width + GAP.x} ${a.y}`) ? a.x + width : b.x - GAP.x;
+    const middle = bend + GAP.x / 2;
+    return `M${a.x + width},${start}H${bend}C${middle},${start} ${middle},${end} ${bend + GAP.x - 6},${end}H${b.x}`;
   };
   return (
-    <div class="diagram">
+    <div class="diagram" ref={frame}>
       <div style={inPixels(size)}>
         <svg {...size} role="img" aria-label={label}>
           <marker id="arrow" viewBox="0 0 6 6" refX="6" refY="3" markerWidth="6" markerHeight="6" orient="auto">

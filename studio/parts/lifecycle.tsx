@@ -7,8 +7,8 @@ const PLACES: Record<RunStatus, [column: number, row: number]> = {
   READY: [1, 1],
   RUNNING: [2, 1],
   SUCCEEDED: [3, 1],
-  REJECTED: [1, 0],
-  TIMEOUT: [2, 0],
+  REJECTED: [0, 0],
+  TIMEOUT: [1, 0],
   FAILED: [3, 0],
   PAUSED: [2, 2],
   CANCELLED: [3, 3],
@@ -29,5 +29,5 @@ export function Lifecycle({ status }: { status: RunStatus }): JSX.Element {
     row: PLACES[id][1],
     kind: id === status ? `${id.toLowerCase()} current` : "other",
   }));
-  return <Diagram label={`The lifecycle of a run. This one is ${status}.`} nodes={nodes} edges={EDGES} width={72} />;
+  return <Diagram label={`The lifecycle of a run. This one is ${status}.`} nodes={nodes} edges={EDGES} width={81} />;
 }

@@ -5,7 +5,7 @@ import { post, runPath } from "../api.ts";
 import { linkTo, when } from "../format.ts";
 import { useAction } from "../hooks.ts";
 import { Problem, Value } from "./basics.tsx";
-import { Fields, readFields, type Schema } from "./schema-form.tsx";
+import { Fields, readFields, type Schema, type Values } from "./schema-form.tsx";
 
 const TITLES = {
   approval: "needs approval",
@@ -32,7 +32,8 @@ export function PendingCard({
 
   function answerOf(form: HTMLFormElement, choice: string): object {
     const note = String(new FormData(form).get(":note") ?? "");
-    if (choice === "approve") return editing ? { approve: true, args: readFields(form, schema) } : { approve: true };
+    if (choice === "approve")
+      return editing ? { approve: true, args: readFields(form, schema, item.args as Values) } : { approve: true };
     if (choice === "reject") return note ? { approve: false, reason: note } : { approve: false };
     if (choice === "values") return { values: readFields(form, schema) };
     if (choice === "retry") return { retry: true };
@@ -89,14 +90,14 @@ export function PendingCard({
         </p>
       )}
       {editing ? (
-        <Fields schema={schema} values={item.args as Record<string, unknown>} />
+        <Fields schema={schema} values={item.args as Values} />
       ) : (
-        JSON.stringify(item.args) !== "{}" && <Value value={item.args} />
+        JSON.stringify(item.args) !== "{}" && <Value value={item.args} code whole />
       )}
       {item.userInput !== undefined && (
         <>
           <span class="muted">Filled in by a person</span>
-          <Value value={item.userInput} />
+          <Value value={item.userInput} code whole />
         </>
       )}
       {item.kind === "input" ? (

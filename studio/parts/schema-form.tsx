@@ -4,25 +4,35 @@ export interface Schema {
   readonly type?: string;
   readonly description?: string;
   readonly default?: unknown;
+  readonly minLength?: number;
   readonly enum?: readonly unknown[];
   readonly properties?: Readonly<Record<string, Schema>>;
   readonly required?: readonly string[];
 }
 
-type Values = Readonly<Record<string, unknown>>;
+export type Values = Readonly<Record<string, unknown>>;
+
+/** The name of the one control that a schema without properties gets, such as a list's or a union's. */
+const WHOLE = "value";
+
+function asObject(schema: Schema): Schema {
+  return schema.properties ? schema : { properties: { [WHOLE]: schema }, required: [WHOLE] };
+}
 
 /** One control for each property of an object's JSON Schema. What has no plain control is written as JSON. */
 export function Fields({ schema, values = {} }: { schema: Schema; values?: Values }): JSX.Element {
+  const { properties = {}, required = [] } = asObject(schema);
   return (
     <>
-      {Object.entries(schema.properties ?? {}).map(([name, field]) => (
+      {Object.entries(properties).map(([name, field]) => (
         // biome-ignore lint/a11y/noLabelWithoutControl: `controlFor` gives the control.
         <label key={name} class="field">
           <span>
             {name}
+            {!required.includes(name) && <small>optional</small>}
             {field.description && <small>{field.description}</small>}
           </span>
-          {controlFor(name, field, values[name] ?? field.default, schema.required?.includes(name) ?? false)}
+          {controlFor(name, field, values[name] ?? field.default, required.includes(name))}
         </label>
       ))}
     </>
@@ -45,7 +55,14 @@ function controlFor(name: string, field: Schema, value: unknown, required: boole
     );
   }
   if (field.type === "string")
-    return <textarea name={name} required={required} rows={1} defaultValue={String(value ?? "")} />;
+    return (
+      <textarea
+        name={name}
+        required={required && Boolean(field.minLength)}
+        rows={1}
+        defaultValue={String(value ?? "")}
+      />
+    );
   if (field.type === "number" || field.type === "integer") {
     return (
       <input
@@ -60,20 +77,25 @@ function controlFor(name: string, field: Schema, value: unknown, required: boole
   return <textarea name={name} required={required} class="code" rows={3} placeholder="JSON" defaultValue={given} />;
 }
 
-export function readFields(form: HTMLFormElement, schema: Schema): Values {
+/** An empty control is left out, unless it is text that is required or that was empty in `original`. */
+export function readFields(form: HTMLFormElement, schema: Schema, original: Values = {}): unknown {
+  const { properties = {}, required = [] } = asObject(schema);
   const data = new FormData(form);
-  const values: [string, unknown][] = [];
-  for (const [name, field] of Object.entries(schema.properties ?? {})) {
+  const values = new Map(Object.entries(original));
+  for (const [name, field] of Object.entries(properties)) {
     const text = String(data.get(name) ?? "");
-    if (text === "") continue;
-    try {
-      values.push([
-        name,
-        field.type === "string" && !field.enum ? text : field.type === "number" ? Number(text) : JSON.parse(text),
-      ]);
-    } catch {
-      throw new Error(`"${name}" must be valid JSON.`);
-    }
+    const isText = field.type === "string" && !field.enum;
+    if (isText && (text !== "" || required.includes(name) || original[name] === "")) values.set(name, text);
+    else if (text === "") values.delete(name);
+    else values.set(name, field.type === "number" || field.type === "integer" ? Number(text) : readJson(name, text));
   }
-  return Object.fromEntries(values);
+  return schema.properties ? Object.fromEntries(values) : values.get(WHOLE);
+}
+
+function readJson(name: string, text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    throw new Error(`"${name}" must be valid JSON.`);
+  }
 }

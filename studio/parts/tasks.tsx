@@ -3,22 +3,18 @@ import { useState } from "preact/hooks";
 import type { Run } from "../../actors/run.ts";
 import type { TaskView } from "../../actors/task-view.ts";
 import type { TaskReport } from "../../src/graphs/slot.ts";
-import { post, runPath } from "../api.ts";
 import { duration, linkTo } from "../format.ts";
-import { useAction, useGet } from "../hooks.ts";
+import { usePartOf } from "../hooks.ts";
 import { Facts, Panel, Problem, Status, Value } from "./basics.tsx";
 import { Diagram, type Edge, type Node } from "./diagram.tsx";
+import { ActionButton } from "./run-actions.tsx";
 
 /** Each task stands one column after the last that it waits for. A layout library takes seconds on 1,000 tasks. */
 function layOut(tasks: readonly TaskView[]): { nodes: Node[]; edges: Edge[] } {
-  const edges = tasks.flatMap(({ name, after, afterAny }): Edge[] => {
-    const whole = /^(.*)\[\d+\]$/.exec(name)?.[1];
-    return [
-      ...after.map((from) => ({ from, to: name })),
-      ...afterAny.map((from) => ({ from, to: name, dashed: true })),
-      ...(whole ? [{ from: whole, to: name }] : []),
-    ];
-  });
+  const edges = tasks.flatMap(({ name, after, afterAny }): Edge[] => [
+    ...after.map((from) => ({ from, to: name })),
+    ...afterAny.map((from) => ({ from, to: name, dashed: true })),
+  ]);
   const next = new Map(tasks.map(({ name }) => [name, [] as string[]]));
   const waits = new Map<string, number>();
   for (const { from, to } of edges) {
@@ -34,7 +30,8 @@ function layOut(tasks: readonly TaskView[]): { nodes: Node[]; edges: Edge[] } {
   }
   const rows: number[] = [];
   const nodes = tasks.map(({ name, status }): Node => {
-    const column = columns.get(name) ?? 0;
+    // The items of a fan-out stand under their task.
+    const column = columns.get(name.replace(/\[\d+\]$/, "")) ?? 0;
     rows[column] = (rows[column] ?? -1) + 1;
     return { id: name, column, row: rows[column], kind: status };
   });
@@ -43,20 +40,38 @@ function layOut(tasks: readonly TaskView[]): { nodes: Node[]; edges: Edge[] } {
 
 export function Tasks({ run, tasks }: { run: Run; tasks: readonly TaskView[] }): JSX.Element {
   const [selected, select] = useState<string>();
-  const done = tasks.filter(({ status }) => status === "succeeded").length;
+  const statuses = [...new Set(tasks.map(({ status }) => status))].sort();
+  const named = (status: string): string[] => tasks.filter((task) => task.status === status).map(({ name }) => name);
   return (
     <Panel
       title="Tasks"
       aside={
-        <span class="muted">
-          {done} of {tasks.length} succeeded · dashed: waits for any one
-        </span>
+        <select
+          aria-label="Task"
+          value={selected ?? ""}
+          onChange={(event) => select(event.currentTarget.value || undefined)}
+        >
+          <option value="">Find a task</option>
+          {statuses.map((status) => (
+            <optgroup key={status} label={status}>
+              {named(status).map((name) => (
+                <option key={name} value={name}>
+                  {name}
+                </option>
+              ))}
+            </optgroup>
+          ))}
+        </select>
       }
     >
+      <p class="muted">
+        {statuses.map((status) => `${named(status).length} ${status}`).join(" · ")}
+        {tasks.some(({ afterAny }) => afterAny.length > 0) && " · a task with dashed arrows waits for any one of them"}
+      </p>
       <Diagram
         label="The tasks, and what each waits for"
         {...layOut(tasks)}
-        width={124}
+        width={140}
         selected={selected}
         onSelect={select}
       />
@@ -70,14 +85,11 @@ export function Tasks({ run, tasks }: { run: Run; tasks: readonly TaskView[] }):
 }
 
 function Slot({ run, name }: { run: Run; name: string }): JSX.Element {
-  const { data: slot, error } = useGet<TaskReport>(runPath(run.id, "tasks", name));
-  const again = useAction();
+  const { data: slot, error } = usePartOf<TaskReport>(run, "tasks", name);
   if (!slot) return <Problem error={error} />;
   const shown = (value: unknown): JSX.Element | undefined =>
     value === undefined ? undefined : <Value value={value} />;
-  const rerun = async (): Promise<void> => {
-    location.hash = linkTo((await post<Run>(runPath(run.id, "tasks", name, "rerun"))).id);
-  };
+  const help = "A new run does this one task again, with what it was given here.";
   return (
     <div class="slot">
       <header>
@@ -88,18 +100,16 @@ function Slot({ run, name }: { run: Run; name: string }): JSX.Element {
         {slot.runId ? (
           <a href={linkTo(slot.runId)}>Open its run</a>
         ) : (
-          <button type="button" disabled={again.busy} onClick={() => again.act(rerun)}>
-            Run again alone
-          </button>
+          <ActionButton run={run} action={{ verb: "Run again alone", help, path: ["tasks", name, "rerun"] }} />
         )}
       </header>
-      <Problem error={again.error ?? slot.error} />
+      <Problem error={slot.error} />
       <Facts
         facts={{
           Input: shown(slot.input),
           Item: shown(slot.item),
-          "Earlier results": shown(slot.results),
           Output: shown(slot.output),
+          "Earlier results": shown(slot.results),
         }}
       />
     </div>

@@ -1,4 +1,5 @@
 import type { JSX } from "preact";
+import { useEffect, useState } from "preact/hooks";
 import type { Run } from "../../actors/run.ts";
 import type { RunStatus } from "../../machines/run.ts";
 import { get, runPath } from "../api.ts";
@@ -7,6 +8,11 @@ import { useGet, useLoad } from "../hooks.ts";
 import { Empty, Problem, Status } from "../parts/basics.tsx";
 
 const PAGE = 50;
+/** How many of the latest runs a search reads the text of. */
+const SEARCHED_RUNS = 300;
+/** A search waits for this pause in typing, and is repeated at this pace. */
+const TYPING_MS = 200;
+const SEARCH_AGAIN_MS = 5000;
 const TABS: readonly RunStatus[] = [
   "RUNNING",
   "PAUSED",
@@ -40,7 +46,7 @@ async function findRuns(key: string): Promise<Page> {
     get<Run>(runPath(search)).catch(() => []),
     list({ agent: search }),
     list({ userId: search }),
-    list({ limit: "300" }),
+    list({ limit: `${SEARCHED_RUNS}` }),
   ]);
   const byText = latest.runs.filter((run) =>
     textOf([run.id, run.agent, run.input, run.output]).toLowerCase().includes(search.toLowerCase()),
@@ -50,7 +56,7 @@ async function findRuns(key: string): Promise<Page> {
 }
 
 export function Board({ query }: { query: URLSearchParams }): JSX.Element {
-  const { data, error } = useLoad(query.toString(), findRuns);
+  const { data, error } = useLoad(query.toString(), findRuns, query.has("q") ? SEARCH_AGAIN_MS : undefined);
   const linkWith = (name: string, value: string | undefined): string => {
     const next = new URLSearchParams(query);
     next.delete("cursor");
@@ -76,15 +82,10 @@ export function Board({ query }: { query: URLSearchParams }): JSX.Element {
             </a>
           ))}
         </nav>
-        <input
-          type="search"
-          aria-label="Search"
-          placeholder="Id, agent, user or recent text"
-          defaultValue={query.get("q") ?? ""}
-          onInput={(event) => location.replace(linkWith("q", event.currentTarget.value.trim()))}
-        />
+        <Search text={query.get("q") ?? ""} linkFor={(text) => linkWith("q", text)} />
       </div>
       <Problem error={error} />
+      {!data && !error && <p class="muted">Loading…</p>}
       {data?.runs.length === 0 &&
         (query.size > 0 ? (
           <Empty title="No run matches">
@@ -125,7 +126,7 @@ export function Board({ query }: { query: URLSearchParams }): JSX.Element {
                   </a>
                 </td>
                 <td class="fill">{textOf(run.input).slice(0, 200)}</td>
-                <td class="muted">{run.userId}</td>
+                <td class="muted user">{run.userId}</td>
                 <td class="number">{tokens(run)}</td>
                 <td class="number">{cost(run)}</td>
                 <td class="number muted" title={run.createdAt}>
@@ -142,6 +143,25 @@ export function Board({ query }: { query: URLSearchParams }): JSX.Element {
         </p>
       )}
     </>
+  );
+}
+
+function Search({ text, linkFor }: { text: string; linkFor(text: string): string }): JSX.Element {
+  const [typed, setTyped] = useState<string>();
+  useEffect(() => setTyped((draft) => (draft?.trim() === text ? draft : undefined)), [text]);
+  useEffect(() => {
+    if (typed === undefined) return;
+    const timer = setTimeout(() => location.replace(linkFor(typed.trim())), TYPING_MS);
+    return () => clearTimeout(timer);
+  }, [typed]);
+  return (
+    <input
+      type="search"
+      aria-label="Search"
+      placeholder="Id, agent, user or recent text"
+      value={typed ?? text}
+      onInput={(event) => setTyped(event.currentTarget.value)}
+    />
   );
 }
 

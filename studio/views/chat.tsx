@@ -2,9 +2,9 @@ import type { JSX } from "preact";
 import { useState } from "preact/hooks";
 import type { Run } from "../../actors/run.ts";
 import type { AgentInfo } from "../../src/registry.ts";
-import { post, runPath } from "../api.ts";
+import { post } from "../api.ts";
 import { isActive, linkTo } from "../format.ts";
-import { useAction, useGet, useLiveText } from "../hooks.ts";
+import { useAction, useGet, useLiveText, useRun } from "../hooks.ts";
 import { Empty, Problem, Status } from "../parts/basics.tsx";
 import { Bubble } from "../parts/conversation.tsx";
 import { PendingCard } from "../parts/pending.tsx";
@@ -37,10 +37,11 @@ function Session({ agent }: { agent: AgentInfo }): JSX.Element {
   const [sessionId] = useState(() => `studio-${crypto.getRandomValues(new Uint32Array(2)).join("")}`);
   const [turns, setTurns] = useState<string[]>([]);
   const { busy, error, act } = useAction();
-  const schema = agent.inputSchema as Schema | undefined;
+  const given = agent.inputSchema as Schema | undefined;
+  const schema = given?.type === "string" ? undefined : given;
 
   async function send(form: HTMLFormElement): Promise<void> {
-    const input = schema?.properties ? readFields(form, schema) : new FormData(form).get("message");
+    const input = schema ? readFields(form, schema) : new FormData(form).get("message");
     const { id } = await post<Run>("runs", { agent: agent.name, input, sessionId, wait: false });
     setTurns((earlier) => [...earlier, id]);
     form.reset();
@@ -59,14 +60,14 @@ function Session({ agent }: { agent: AgentInfo }): JSX.Element {
       )}
       <Problem error={error} />
       <form
-        class={schema?.properties ? "composer typed" : "composer"}
+        class={schema ? "composer typed" : "composer"}
         onSubmit={(event) => {
           event.preventDefault();
           const form = event.currentTarget;
           act(() => send(form));
         }}
       >
-        {schema?.properties ? (
+        {schema ? (
           <Fields schema={schema} />
         ) : (
           <input name="message" aria-label="Message" placeholder="Message" required autocomplete="off" />
@@ -80,11 +81,9 @@ function Session({ agent }: { agent: AgentInfo }): JSX.Element {
 }
 
 function Turn({ id }: { id: string }): JSX.Element | null {
-  const [isOver, setOver] = useState(false);
-  const { data: run, reload } = useGet<Run>(runPath(id), isOver ? 0 : undefined);
+  const { data: run, error, reload } = useRun(id);
   const liveText = useLiveText(run && isActive(run) && run.status !== "PAUSED" ? id : undefined, reload);
-  if (!run) return null;
-  if (!isActive(run) && !isOver) setOver(true);
+  if (!run) return <Problem error={error} />;
   return (
     <>
       <Bubble who="user" value={run.input} />
@@ -92,7 +91,7 @@ function Turn({ id }: { id: string }): JSX.Element | null {
         <PendingCard key={item.id} run={run} item={item} onAnswered={reload} />
       ))}
       {(run.output !== undefined || liveText) && <Bubble who="assistant" value={run.output ?? liveText} />}
-      <Problem error={run.error} />
+      <Problem error={error ?? run.error} />
       <p class="muted">
         <Status status={run.status} /> <a href={linkTo(id)}>Open run</a>
       </p>

@@ -1,24 +1,59 @@
 import type { JSX } from "preact";
+import { useState } from "preact/hooks";
 import type { Run } from "../../actors/run.ts";
 import { get } from "../api.ts";
-import { type Loaded, useLoad } from "../hooks.ts";
+import { type Loaded, POLL_MS, useLoad } from "../hooks.ts";
 import { Empty, Problem } from "../parts/basics.tsx";
 import { PendingCard } from "../parts/pending.tsx";
 
-export type Waiting = Loaded<{ runs: Run[]; more: boolean }>;
+/** How many more runs each "Show older" looks for. */
+const PAGE = 50;
+/** How many listed runs are looked through for each one wanted, since most may be children, or busy. */
+const LOOKS_PER_RUN = 20;
+/** How often the count is read while another page is open. */
+const COUNT_MS = 5000;
 
-/** A run that is still busy can have questions too. A child's are listed by its root. */
-export function useWaiting(): Waiting {
-  return useLoad("waiting", async () => {
-    const pages = await Promise.all(
-      ["PAUSED", "RUNNING"].map((status) => get<{ runs: Run[]; cursor?: string }>(`runs?status=${status}`)),
-    );
-    const runs = pages.flatMap((page) => page.runs).filter((run) => run.pending.length > 0 && !run.parentId);
-    return { runs: runs.sort((a, b) => a.createdAt.localeCompare(b.createdAt)), more: pages[0]?.cursor !== undefined };
-  });
+interface Found {
+  readonly runs: Run[];
+  readonly more: boolean;
 }
 
-export function Inbox({ waiting: { data, error, reload } }: { waiting: Waiting }): JSX.Element {
+export type Waiting = Loaded<Found> & { showOlder(): void };
+
+/** A child's questions are listed by its root. */
+async function findWaiting(status: string, wanted: number): Promise<Found> {
+  const runs: Run[] = [];
+  const query = new URLSearchParams({ status, limit: `${PAGE}` });
+  for (let looked = 0; runs.length < wanted && looked < wanted * LOOKS_PER_RUN; looked += PAGE) {
+    const page = await get<{ runs: Run[]; cursor?: string }>(`runs?${query}`);
+    runs.push(...page.runs.filter((run) => run.pending.length > 0 && !run.parentId));
+    if (page.cursor === undefined) return { runs, more: false };
+    query.set("cursor", page.cursor);
+  }
+  return { runs, more: true };
+}
+
+export function useWaiting(isOpen: boolean): Waiting {
+  const [wanted, setWanted] = useState(PAGE);
+  const load = async (): Promise<Found> => {
+    // A run that is still busy can have questions too.
+    const found = await Promise.all(["PAUSED", "RUNNING"].map((status) => findWaiting(status, isOpen ? wanted : PAGE)));
+    const runs = new Map(found.flatMap((some) => some.runs).map((run) => [run.id, run]));
+    return {
+      // Oldest first, so that a new card never moves a button that is about to be pressed.
+      runs: [...runs.values()].sort((a, b) => a.createdAt.localeCompare(b.createdAt)),
+      more: found.some(({ more }) => more),
+    };
+  };
+  const loaded = useLoad("waiting", load, isOpen ? POLL_MS : COUNT_MS);
+  const showOlder = (): void => {
+    setWanted(wanted + PAGE);
+    loaded.reload();
+  };
+  return { ...loaded, showOlder };
+}
+
+export function Inbox({ waiting: { data, error, reload, showOlder } }: { waiting: Waiting }): JSX.Element {
   return (
     <div class="narrow">
       <header class="page">
@@ -28,7 +63,12 @@ export function Inbox({ waiting: { data, error, reload } }: { waiting: Waiting }
         </div>
       </header>
       <Problem error={error} />
-      {data?.runs.length === 0 && (
+      {data?.more && (
+        <button type="button" onClick={showOlder}>
+          Show older
+        </button>
+      )}
+      {data?.runs.length === 0 && !data.more && (
         <Empty title="Nothing is waiting">
           Approvals, requests for input and calls with an unknown outcome appear here.
         </Empty>
@@ -38,7 +78,6 @@ export function Inbox({ waiting: { data, error, reload } }: { waiting: Waiting }
           <PendingCard key={`${run.id} ${item.id}`} run={run} item={item} onAnswered={reload} linked />
         )),
       )}
-      {data?.more && <p class="muted">Older ones appear as these are answered.</p>}
     </div>
   );
 }

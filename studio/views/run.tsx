@@ -1,12 +1,11 @@
 import type { JSX } from "preact";
 import type { Run } from "../../actors/run.ts";
 import type { Message } from "../../src/models/model.ts";
-import { runPath } from "../api.ts";
-import { cost, duration, isActive, linkTo, tokens, when } from "../format.ts";
-import { useGet, useLiveText } from "../hooks.ts";
+import { cost, duration, linkTo, tokens, when } from "../format.ts";
+import { useLiveText, usePartOf, useRun } from "../hooks.ts";
 import { Empty, Facts, Panel, Problem, Status, Value } from "../parts/basics.tsx";
 import { Children } from "../parts/children.tsx";
-import { Conversation } from "../parts/conversation.tsx";
+import { Bubble, Conversation } from "../parts/conversation.tsx";
 import { Lifecycle } from "../parts/lifecycle.tsx";
 import { PendingCard } from "../parts/pending.tsx";
 import { RunActions } from "../parts/run-actions.tsx";
@@ -14,11 +13,15 @@ import { Steps } from "../parts/steps.tsx";
 import { Tasks } from "../parts/tasks.tsx";
 
 export function RunPage({ id }: { id: string }): JSX.Element {
-  const { data: run, error, reload } = useGet<Run>(runPath(id));
-  const said = useGet<{ messages: Message[] }>(run && runPath(id, "messages"), run && isActive(run) ? undefined : 0);
-  const liveText = useLiveText(run?.status === "RUNNING" ? id : undefined, reload);
+  const { data: run, error, reload } = useRun(id);
   if (!run)
-    return error ? <Empty title="This run cannot be shown">{error.message}</Empty> : <p class="muted">Loading…</p>;
+    return error ? (
+      <Empty title="This run cannot be shown">
+        {error.message} <a href="#/">Go to the runs</a>
+      </Empty>
+    ) : (
+      <p class="muted">Loading…</p>
+    );
 
   const { timing, parentId, forkOf } = run;
   return (
@@ -60,9 +63,7 @@ export function RunPage({ id }: { id: string }): JSX.Element {
             </Panel>
           )}
           {run.tasks && <Tasks run={run} tasks={run.tasks} />}
-          <Panel title="Conversation">
-            <Conversation messages={said.data?.messages ?? []} liveText={liveText} />
-          </Panel>
+          <Said run={run} onChange={reload} />
           {run.children && (
             <Panel title="Sub-agents">
               <Children run={run} />
@@ -93,5 +94,20 @@ export function RunPage({ id }: { id: string }): JSX.Element {
         </div>
       </div>
     </>
+  );
+}
+
+/** A graph, or a run that ended before its prompt was built, has no messages. */
+function Said({ run, onChange }: { run: Run; onChange(): void }): JSX.Element {
+  const { data: { messages = [] } = {}, error } = usePartOf<{ messages: Message[] }>(run, "messages");
+  const liveText = useLiveText(run.status === "RUNNING" ? run.id : undefined, onChange);
+  const isOutputSaid = run.output === undefined || run.output === messages.at(-1)?.content;
+  return (
+    <Panel title="Conversation">
+      {error?.code !== "UNREACHABLE" && <Problem error={error} />}
+      {messages.length === 0 && <Bubble who="user" value={run.input} />}
+      <Conversation messages={messages} liveText={liveText} />
+      {!isOutputSaid && <Bubble who="output" value={run.output} />}
+    </Panel>
   );
 }

@@ -8,7 +8,8 @@ import { onSignal } from "../interrupt.ts";
 import { commandLine, nearPath } from "../shell.ts";
 import { print } from "../terminal.ts";
 
-export async function main(): Promise<number> {
+export async function main({ studio }: { readonly studio?: boolean }): Promise<number> {
+  if (studio) return (await import("../demo/studio.ts")).showScene();
   const folder = mkdtempSync(join(tmpdir(), "troupe-demo-"));
   const stop = new AbortController();
   onSignal((signal) => stop.abort(signal));

@@ -112,6 +112,9 @@ const report = graph({
   merge: ({ draft }) => draft,
 });
 
+/** Made-up prices, in dollars for a million tokens, so that runs have a cost to show. */
+export const SCENE_MODELS = { scripted: { prices: { input: 1.25, output: 10 } } };
+
 export const SCENE_AGENTS: readonly Runnable[] = [desk, report];
 
 export async function playScene(runtime: Runtime): Promise<void> {
