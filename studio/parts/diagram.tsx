@@ -49,10 +49,16 @@ export function Diagram({ label, nodes, edges, width, selected, onSelect }: Prop
         ? `M${a.x + width / 2 - 8},${a.y + HEIGHT}V${b.y}`
         : `M${a.x + width / 2 + 8},${a.y}V${b.y + HEIGHT}`;
     const [start, end] = [a.y + HEIGHT / 2, b.y + HEIGHT / 2];
-    // A long arrow changes rows late, unless that would take it behind the next box.
-    const bend = taken.has(`${a.x + width + GAP.x} ${a.y}`) ? a.x + width : b.x - GAP.x;
-    const middle = bend + GAP.x / 2;
-    return `M${a.x + width},${start}H${bend}C${middle},${start} ${middle},${end} ${bend + GAP.x - 6},${end}H${b.x}`;
+    const isClear = (y: number): boolean => {
+      for (let x = a.x + width + GAP.x; x < b.x; x += width + GAP.x) if (taken.has(`${x} ${y}`)) return false;
+      return true;
+    };
+    // An arrow that passed behind a box would seem to end there, so it takes a free row, or else a gap between rows.
+    const lane = isClear(a.y) ? start : isClear(b.y) ? end : b.y + HEIGHT + GAP.y / 2;
+    const bend = (x: number, y: number, nextY: number): string =>
+      `H${x}C${x + GAP.x / 2},${y} ${x + GAP.x / 2},${nextY} ${x + GAP.x - 6},${nextY}`;
+    const leaving = lane === start ? "" : bend(a.x + width, start, lane);
+    return `M${a.x + width},${start}${leaving}${bend(b.x - GAP.x, lane, end)}H${b.x}`;
   };
   return (
     <div class="diagram" ref={frame}>

@@ -46,7 +46,9 @@ export function PendingCard({
       type="button"
       class={kind}
       disabled={busy}
-      onClick={({ currentTarget: { form } }) => {
+      onClick={({ currentTarget: { form }, detail: clicks }) => {
+        // The second half of a double click may land on the next card, which has moved up.
+        if (clicks > 1) return;
         if (!form || (choice !== "reject" && !form.reportValidity())) return;
         act(() => post(runPath(run.id, "resume"), { answers: { [item.id]: answerOf(form, choice) } }).then(onAnswered));
       }}

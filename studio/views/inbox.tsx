@@ -40,7 +40,7 @@ export function useWaiting(isOpen: boolean): Waiting {
     const found = await Promise.all(["PAUSED", "RUNNING"].map((status) => findWaiting(status, isOpen ? wanted : PAGE)));
     const runs = new Map(found.flatMap((some) => some.runs).map((run) => [run.id, run]));
     return {
-      // Oldest first, so that a new card never moves a button that is about to be pressed.
+      // Oldest first, so that new cards are added below the one being read.
       runs: [...runs.values()].sort((a, b) => a.createdAt.localeCompare(b.createdAt)),
       more: found.some(({ more }) => more),
     };

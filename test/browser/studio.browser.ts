@@ -1,3 +1,4 @@
+import { once } from "node:events";
 import { readdirSync } from "node:fs";
 import { agent, createRuntime, graph, memoryStore, tool } from "troupe";
 import { serve } from "troupe/server";
@@ -108,7 +109,7 @@ test("a form sends required text that is empty, and leaves out what is optional"
   await vi.waitFor(() => expect(execute).toHaveReturnedWith({ floor: "", boxes: 2, heavy: false }));
 });
 
-test("the inbox reaches the oldest question, behind pages of newer runs and their children", async () => {
+test("the inbox reaches the oldest question behind pages of newer ones, and a double click answers only that", async () => {
   const desk = calling({ needsApproval: true });
   const boss = graph({ name: "boss", tasks: { ask: { agent: desk } } });
   const { page, runtime, go, press, sees } = await studioOn(boss, desk);
@@ -118,6 +119,14 @@ test("the inbox reaches the oldest question, behind pages of newer runs and thei
   await press("Show older");
   await sees("the-first");
   expect(await page.locator("form.pending").count()).toBe(81);
+
+  // A double click whose second half comes when the next card has taken the place of the first.
+  await page.getByRole("button", { name: "Approve" }).first().click();
+  await page.getByText("the-first").waitFor({ state: "detached" });
+  await page.mouse.down({ clickCount: 2 });
+  await page.mouse.up({ clickCount: 2 });
+  await page.waitForTimeout(500);
+  expect(await page.locator("form.pending").count()).toBe(80);
 });
 
 test("a paused run is steered and cancelled", async () => {
@@ -158,4 +167,24 @@ test("broken links and a missing token say what is wrong", async () => {
   await stranger.page.getByLabel("Token").fill(server.token);
   await stranger.press("Open");
   await stranger.sees("No runs yet");
+});
+
+test("a task's state and a model's words are shown while they are under way", async () => {
+  const stop = new AbortController();
+  const model = scriptedModel(async (_, { onText }) => {
+    const words = setInterval(onText, 50, "word ");
+    await once(stop.signal, "abort");
+    clearInterval(words);
+    return { text: "All said.", deltas: [] };
+  });
+  const report = graph({ name: "report", tasks: { draft: { agent: agent({ name: "writer", model }) } } });
+  const { page, runtime, go, sees } = await studioOn(report);
+  await go(`runs/${(await runtime.spawn(report, "Go")).id}`);
+  await page.locator("button.node.running").click();
+  await page.getByRole("link", { name: "Open its run" }).click();
+  await sees("word word");
+  stop.abort();
+  await sees("All said.");
+  await page.getByRole("link", { name: "parent run" }).click();
+  await page.locator("button.node.succeeded").waitFor();
 });
