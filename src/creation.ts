@@ -9,7 +9,8 @@ import { withoutQuotes } from "../actors/withheld.ts";
 import { type ErrorInfo, TroupeError } from "../machines/error.ts";
 import { codec, encodedBytes } from "./codec.ts";
 import type { Message } from "./models/model.ts";
-import type { RunOptions } from "./run-options.ts";
+import { contentOf } from "./pipeline/conversation.ts";
+import type { EarlierMessage, RunOptions } from "./run-options.ts";
 import type { Heritage } from "./safety/vault.ts";
 import type { Settings } from "./settings.ts";
 
@@ -21,6 +22,8 @@ export interface StepOptions extends Pick<RunOptions, "attachments"> {
   readonly conversation?: readonly Message[];
   /** An ancestor is under policies. */
   readonly heritage?: Heritage;
+  /** The conversation is the caller's `history`, so the input follows it. */
+  readonly inputFollows?: boolean;
   readonly only?: OnlyTask;
   /** The run is a part of its own agent's plan, and may call only these tools. */
   readonly subTask?: { readonly tools: readonly string[] };
@@ -52,8 +55,9 @@ export function toCreated(
   if (given === undefined) throw new TroupeError("INVALID_OPTION", `A run of "${program.name}" needs an input.`);
   if (options.whenBusy !== undefined && options.sessionId === undefined)
     throw new TroupeError("INVALID_OPTION", "`whenBusy` is about a session. Give the run a `sessionId` too.");
-  const { attachments, parent } = options;
-  const stepOptions = attachments?.length ? { attachments } : options.stepOptions;
+  const { attachments, history, parent } = options;
+  const own = attachments?.length ? { attachments } : options.stepOptions;
+  const stepOptions = history?.length ? { ...own, conversation: history.map(toMessage), inputFollows: true } : own;
   const created: Created = {
     type: "run.created",
     at: Date.now(),
@@ -96,6 +100,11 @@ export function toCreated(
   ];
 }
 
+function toMessage({ role, content, attachments }: EarlierMessage): Message {
+  if (role === "assistant") return { role, content };
+  return { role, content: contentOf(content, attachments?.length ? attachments : undefined) };
+}
+
 /** A parent, or a caller from outside, can only lower the limits that an agent has. */
 export function mayRaiseBudget({ parent, source = "library" }: RunOptions & ChildOptions): boolean {
   return !parent && (source === "library" || source === "cli");
@@ -115,6 +124,7 @@ export function checkSameRequest({ id, created: stored }: RunState, asked: Creat
     // A parent that makes its request again after a crash means the same child, even if it now words it otherwise.
     (asked.parent !== undefined ||
       (isDeepStrictEqual(codec.decode(stored.input), codec.decode(asked.input)) &&
+        isDeepStrictEqual(stepOptionsOf(stored).conversation, stepOptionsOf(asked).conversation) &&
         isDeepStrictEqual(stepOptionsOf(stored).attachments, stepOptionsOf(asked).attachments)));
   if (same) return;
   throw new TroupeError(

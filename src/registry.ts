@@ -69,13 +69,17 @@ export interface AgentInfo {
   readonly kind: Runnable["kind"];
   readonly description?: string;
   readonly inputSchema?: JsonSchema;
+  /** It has an `outputSchema`, so its model's text is only a draft of its output. */
+  readonly structured?: boolean;
 }
 
-export function infoOn({ name, kind, description, inputSchema }: Runnable): AgentInfo {
+export function infoOn(runnable: Runnable): AgentInfo {
+  const { name, kind, description, inputSchema } = runnable;
   return {
     name,
     kind,
     description,
     inputSchema: inputSchema && z.toJSONSchema(inputSchema, { io: "input", unrepresentable: "any" }),
+    ...(isAgent(runnable) && runnable.outputFormat && { structured: true }),
   };
 }

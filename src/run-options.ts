@@ -9,6 +9,20 @@ import type { OnPending } from "./on-pending.ts";
 import * as shapes from "./shapes.ts";
 import { traceparentSchema } from "./telemetry/traceparent.ts";
 
+/** Something said before the input, in a conversation that the caller keeps. */
+export interface EarlierMessage {
+  readonly role: "user" | "assistant";
+  readonly content: string;
+  /** Only a user's are read. */
+  readonly attachments?: readonly Attachment[];
+}
+
+export const earlierMessageSchema = z.strictObject({
+  role: z.enum(["user", "assistant"]),
+  content: z.string(),
+  attachments: z.array(attachmentSchema).optional(),
+});
+
 export interface RunOptions {
   /** The same id with the same agent, user, input and attachments joins that run, or else throws ID_CONFLICT. */
   readonly id?: string;
@@ -35,6 +49,8 @@ export interface RunOptions {
   readonly onPending?: OnPending;
   /** Images and files for the model to read with the input. */
   readonly attachments?: readonly Attachment[];
+  /** What was said before the input. It passes the input policies, as the input does. */
+  readonly history?: readonly EarlierMessage[];
   readonly metadata?: Readonly<Record<string, unknown>>;
   /** Aborting it cancels the run, until the run first ends or pauses. */
   readonly signal?: AbortSignal;
@@ -70,6 +86,7 @@ export const runOptionsSchema = z.strictObject({
   budget: shapes.budget.optional(),
   onPending: shapes.fn.transform((fn) => fn as OnPending).optional(),
   attachments: z.array(attachmentSchema).optional(),
+  history: z.array(earlierMessageSchema).optional(),
   metadata: z.record(z.string(), z.unknown()).optional(),
   signal: shapes.having<AbortSignal>("aborted", "must be an AbortSignal").optional(),
   traceparent: traceparentSchema.optional(),

@@ -237,3 +237,11 @@ describe.each(Object.entries(SETTINGS))("a %s agent", (_, setUp) => {
     expect((await collect(runtime.stream("echo", big))).at(-1).run.output === big).toBe(true);
   });
 });
+
+test("a caller's history reaches a remote agent, streamed or not", async () => {
+  const model = scriptedModel(({ messages }) => messages.map(({ content }) => content).join());
+  const { runtime } = await SETTINGS.remote(agent({ name: "parrot", model }));
+  const history = [{ role: "user", content: "One" }];
+  expect((await runtime.run("parrot", "Two", { history })).output).toBe("One,Two");
+  expect(textOf(await collect(runtime.stream("parrot", "Two", { history })))).toBe("One,Two");
+});

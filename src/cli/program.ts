@@ -82,6 +82,10 @@ export function createProgram(exit: (code: number) => void): Command {
 
   serverCommand("dev <file>", "try and watch the file's agents in Studio", () => import("./commands/dev.ts"));
 
+  agentCommand("mcp <file>", "serve the file's agents as MCP tools on stdio", () => import("./commands/mcp.ts"))
+    .option("--user <id>", "the user that the runs are for")
+    .option("--scope <scope>", "grant a scope; may be repeated", repeated);
+
   storeCommand(
     "ingest <file> <paths...>",
     "add files and folders to the knowledge base of the file's agents",

@@ -35,7 +35,9 @@ function earlierOf({ summary, history }: PipelineState): readonly Message[] {
 }
 
 function askedOf(state: PipelineState): readonly Message[] {
-  return state.options.conversation ?? [{ role: "user", content: userContent(state) }];
+  const { conversation, inputFollows } = state.options;
+  if (conversation && !inputFollows) return conversation;
+  return [...(conversation ?? []), { role: "user", content: userContent(state) }];
 }
 
 /** With a parser model, the agent's own answers in prose. */

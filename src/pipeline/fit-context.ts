@@ -35,8 +35,9 @@ export function fitFor(state: PipelineState, { id }: Model): Fit {
 }
 
 /** In a conversation that has been handed over, each message of the user's begins a turn, and the last is the current one. */
-function earlierTurnsOf({ history, options: { conversation } }: PipelineState): (readonly Message[])[] {
+function earlierTurnsOf({ history, options: { conversation, inputFollows } }: PipelineState): (readonly Message[])[] {
   if (!conversation) return history.map(({ messages }) => messages);
-  const starts = conversation.flatMap(({ role }, index) => (role === "user" ? [index] : []));
+  const starts = conversation.flatMap(({ role }, index) => (role === "user" || index === 0 ? [index] : []));
+  if (inputFollows) starts.push(conversation.length);
   return starts.slice(1).map((end, index) => conversation.slice(starts[index], end));
 }

@@ -1,4 +1,6 @@
 import { messageOf, TroupeError } from "../../machines/error.ts";
+import type { Message } from "../models/model.ts";
+import { toText } from "../tools/result.ts";
 import { type AgentStep, type Hook, infoOf, type PipelineState } from "./state.ts";
 
 export const preHooks: AgentStep = {
@@ -6,10 +8,32 @@ export const preHooks: AgentStep = {
   applies: ({ agent }) => agent.hooks?.pre !== undefined,
   async run(state) {
     const input = await passThrough(state.agent.hooks?.pre, "pre", state.input, state);
+    const { options } = state;
+    // Hooks for a structured input would not know what to do with text.
+    if (options.inputFollows && typeof state.input === "string")
+      return { input, options: { ...options, conversation: await passHistory(state) } };
     // The input is in the journal already.
     return input === state.input && typeof input === "string" ? undefined : { input };
   },
 };
+
+/** The caller keeps the history, so it could put there what the hooks would refuse as an input. */
+async function passHistory(state: PipelineState): Promise<Message[]> {
+  const pass = async (text: string): Promise<string> =>
+    toText(await passThrough(state.agent.hooks?.pre, "pre", text, state)).text;
+  const passed: Message[] = [];
+  for (const message of state.options.conversation ?? []) {
+    if (message.role !== "user") passed.push(message);
+    else if (typeof message.content === "string") passed.push({ role: "user", content: await pass(message.content) });
+    else {
+      const parts = message.content.map(async (part) =>
+        part.type === "text" ? { ...part, text: await pass(part.text) } : part,
+      );
+      passed.push({ role: "user", content: await Promise.all(parts) });
+    }
+  }
+  return passed;
+}
 
 /** An agent with post hooks streams nothing until they have passed the whole answer. */
 export const postHooks: AgentStep = {

@@ -2,6 +2,7 @@ import { z } from "zod";
 import { attachmentSchema } from "../models/attachment.ts";
 import {
   answersSchema,
+  earlierMessageSchema,
   forkOptionsSchema,
   identifier,
   runId,
@@ -66,7 +67,7 @@ const message = z.discriminatedUnion("role", [
   }),
 ]);
 
-const run = runOptionsSchema.omit(LOCAL).extend({
+const run = runOptionsSchema.omit({ ...LOCAL, history: true }).extend({
   input: z.unknown().refine((input) => input !== undefined, "is required"),
   deadline: date.optional(),
   attachments: z.array(attachment).optional(),
@@ -86,7 +87,10 @@ const run = runOptionsSchema.omit(LOCAL).extend({
 export const REQUESTS = {
   run,
   /** Apart from `run`, because the model reads the conversation in place of the input that the agent has checked. */
-  handoff: run.extend({ conversation: z.array(message) }),
+  handoff: run.extend({
+    conversation: z.array(message),
+    history: z.array(earlierMessageSchema.extend({ attachments: z.array(attachment).optional() })).optional(),
+  }),
   wait: z.strictObject({ id: runId, waitMs }),
   get: z.strictObject({ id: runId }),
   resume: z.strictObject({

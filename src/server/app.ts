@@ -10,6 +10,9 @@ import { fromHeader } from "../telemetry/traceparent.ts";
 import { validate } from "../validate.ts";
 import { Access } from "./access.ts";
 import { checkHostAndOrigin, type GuardOptions, identify } from "./guard.ts";
+import { MCP_ROUTES } from "./mcp.ts";
+import { refusal } from "./openai/replies.ts";
+import { isOpenAiPath, OPENAI_ROUTES } from "./openai/routes.ts";
 import { errorReply, json } from "./replies.ts";
 import { type Call, RUN_ROUTES } from "./routes.ts";
 import { studio } from "./studio.ts";
@@ -32,7 +35,7 @@ export function createApp(runtime: Runtime, options: AppOptions): Hono {
     onError: (c) => checkBodyBytes(Number(c.req.header("content-length") ?? limits.maxBodyBytes + 1), limits) as never,
   });
 
-  app.onError((error) => errorReply(toErrorReply(error, log).error));
+  app.onError((error, c) => (isOpenAiPath(c.req.path) ? refusal : errorReply)(toErrorReply(error, log).error));
   app.notFound((c) => errorReply({ code: "UNKNOWN_ROUTE", message: `There is no ${c.req.method} ${c.req.path}.` }));
   app.use((c, next) => {
     checkHostAndOrigin(c.req.raw, options);
@@ -49,7 +52,7 @@ export function createApp(runtime: Runtime, options: AppOptions): Hono {
     return body.length === 0 ? {} : readRequest(body, "json", limits);
   }
 
-  for (const { method, path, schema, handle } of RUN_ROUTES) {
+  for (const { method, path, schema, handle } of [...RUN_ROUTES, ...OPENAI_ROUTES, ...MCP_ROUTES]) {
     app.on(method, path, async (c) => {
       const traceparent = fromHeader(c.req.header("traceparent"));
       const access = new Access(runtime, await identify(c.req.raw, options), "http", traceparent);

@@ -14,13 +14,20 @@ import { type CallSetting, childOptions } from "./context.ts";
 import { toText } from "./result.ts";
 import { type Delegation, type Tool, tool } from "./tool.ts";
 
+/** What an agent with no `inputSchema` takes when it is a tool. */
+export const TEXT_INPUT = z.string().describe("The request, with all that the agent needs to know.");
+
+export function descriptionOf({ name, description }: Pick<Runnable, "name" | "description">): string {
+  return description ?? `Ask the agent "${name}".`;
+}
+
 /** A sub-agent as the model sees it: a tool of its name, which takes its `inputSchema` or one string. */
 export function subAgentTool({ name, description, inputSchema }: Runnable): Tool {
   const isObject = inputSchema?.def.type === "object";
   const wrapped = z.object({
-    input: inputSchema ?? z.string().describe("The request, with all that the agent needs to know."),
+    input: inputSchema ?? TEXT_INPUT,
   });
-  const about = description ?? `Ask the agent "${name}".`;
+  const about = descriptionOf({ name, description });
   return delegating(
     { name, description: about, inputSchema: isObject ? inputSchema : wrapped },
     { agent: name, input: isObject ? "args" : "input" },
@@ -97,7 +104,7 @@ function relayText(id: string, agent: string, context: RunContext): () => unknow
   return () => branch.level()?.then(() => branch.stop());
 }
 
-function describeFailure({ agent, status, error, unknownEffects }: Run): string {
+export function describeFailure({ agent, status, error, unknownEffects }: Run): string {
   const ended = `"${agent}" ended as ${status} (${error?.code}): ${error?.message}`;
   if (status === "REJECTED") return ended;
   const unknown =

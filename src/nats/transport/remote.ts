@@ -32,18 +32,21 @@ export class RemoteExecutor implements Executor {
   }
 
   start(request: RunRequest): Started {
-    const { agent, reading, stepOptions, onPending, signal, source: _, isFirst, ...options } = request;
+    const { agent, reading, stepOptions, onPending, signal, source: _, isFirst, history, ...options } = request;
     if (options.input === undefined) throw new TroupeError("INVALID_OPTION", `A run of "${agent}" needs an input.`);
     const id = options.id ?? newRunId();
-    const { quiet, conversation } = stepOptions ?? {};
-    const body = { ...options, id, ...(reading && { watched: true }), ...(quiet && { quiet }) };
+    const quiet = stepOptions?.quiet;
+    // Both put words before the model that are not the input, so both need the `handoff` subject.
+    const said = history?.length
+      ? { conversation: [], history }
+      : stepOptions?.conversation && { conversation: stepOptions.conversation };
+    const operation = said ? "handoff" : "run";
+    const body = { ...options, ...said, id, ...(reading && { watched: true }), ...(quiet && { quiet }) };
     if (signal?.aborted) return this.#startCancelled(id, request);
-    if (reading === "stream") return this.#stream(id, body, request);
+    if (reading === "stream") return this.#stream(id, operation, body, request);
     // Whoever is to have a handle, or may cancel, must hear as soon as the run is stored.
     const isPrompt = reading === "maybe" || signal !== undefined;
-    const started = conversation
-      ? this.#begin("handoff", { ...body, conversation }, isFirst, isPrompt)
-      : this.#begin("run", body, isFirst, isPrompt);
+    const started = this.#begin(operation, body, isFirst, isPrompt);
     return attend(this, started, { onPending, signal }, undefined, this.#line.log);
   }
 
@@ -113,18 +116,18 @@ export class RemoteExecutor implements Executor {
     return { id, stored: () => first.then(() => {}), settled };
   }
 
-  #stream(id: string, body: Beginning, request: RunRequest): Started {
+  #stream(id: string, operation: "run" | "handoff", body: Beginning, request: RunRequest): Started {
     const events = new EventQueue();
     const call: Call = { isUnderWay: false };
     const { onPending, signal } = request;
     const options = onPending
       ? { follow: true, call: { isUnderWay: true } }
-      : { start: ["run", { ...body, stream: true }] as const, call };
+      : { start: [operation, { ...body, stream: true }] as const, call };
     const feed = new Feed(id, this.#line, events, options);
     events.onReturn = () => feed.stop();
     const stored = (): Promise<void> => feed.opened.then(() => {});
     const started = onPending
-      ? this.#begin("run", body, undefined, true)
+      ? this.#begin(operation, body, undefined, true)
       : { id, stored, settled: stored().then(() => this.wait(id)) };
     // The id may be another user's, whose events this caller must not see.
     if (onPending) events.withholdUntil(started.stored());

@@ -1,0 +1,65 @@
+import { z } from "zod";
+import { messageOf, TroupeError } from "../../../machines/error.ts";
+import type { Attachment } from "../../models/attachment.ts";
+import type { AgentInfo } from "../../registry.ts";
+import type { EarlierMessage, RunOptions } from "../../run-options.ts";
+import { validate } from "../../validate.ts";
+
+const part = z.discriminatedUnion("type", [
+  z.object({ type: z.literal("text"), text: z.string() }),
+  z.object({ type: z.literal("refusal"), refusal: z.string() }),
+  z.object({ type: z.literal("image_url"), image_url: z.object({ url: z.string() }) }),
+]);
+
+const message = z.object({
+  role: z.enum(["user", "assistant", "system", "developer", "tool", "function"]),
+  content: z.union([z.string(), z.array(part)], "must be text, or a list of text and image_url parts").nullish(),
+});
+
+/** Other parameters are dropped: the agent has its own model, settings and tools. */
+export const completionSchema = z.object({
+  model: z.string(),
+  messages: z.array(message).min(1),
+  stream: z.boolean().nullish(),
+  stream_options: z.object({ include_usage: z.boolean().nullish() }).nullish(),
+});
+
+type Given = z.output<typeof message>;
+
+/** Instructions and tool results are the agent's own, so only what the user and the assistant said is kept. */
+export function toRunRequest(messages: readonly Given[], agent: AgentInfo): { input: unknown } & RunOptions {
+  const said = messages.flatMap(({ role, content }) =>
+    role === "user" || role === "assistant" ? [{ role, ...read(content ?? "") }] : [],
+  );
+  const last = said.pop();
+  if (last?.role !== "user") throw new TroupeError("INVALID_REQUEST", "`messages` must end with a user's message.");
+  const history = said.filter(({ content, attachments }) => content || attachments);
+  return { input: inputFor(agent, last.content), attachments: last.attachments, history };
+}
+
+function read(content: NonNullable<Given["content"]>): Omit<EarlierMessage, "role"> {
+  if (typeof content === "string") return { content };
+  const texts = content.flatMap((one) => (one.type === "text" ? [one.text] : []));
+  const images = content.flatMap((one) => (one.type === "image_url" ? [toAttachment(one.image_url.url)] : []));
+  return { content: texts.join("\n"), ...(images.length > 0 && { attachments: images }) };
+}
+
+function toAttachment(url: string): Attachment {
+  // The provider fetches a URL and learns the real type. All that matters here is that it is an image.
+  if (!url.startsWith("data:")) return { url, mediaType: "image/jpeg" };
+  const [head, mediaType] = /^data:(image\/[\w.+-]+);base64,/.exec(url) ?? [];
+  if (!head || !mediaType)
+    throw new TroupeError("INVALID_REQUEST", 'An image\'s data URL must begin like "data:image/png;base64,".');
+  const base64 = validate(z.base64(), url.slice(head.length), "INVALID_REQUEST", "An image's data");
+  return { mediaType, data: Buffer.from(base64, "base64") };
+}
+
+function inputFor({ name, inputSchema }: AgentInfo, text: string): unknown {
+  if ((inputSchema?.type ?? "string") === "string") return text;
+  try {
+    return JSON.parse(text);
+  } catch (cause) {
+    const advice = `"${name}" has an inputSchema, so the last message must be JSON: ${messageOf(cause)}`;
+    throw new TroupeError("INVALID_REQUEST", advice, { cause });
+  }
+}

@@ -1,0 +1,46 @@
+import { z } from "zod";
+import { TroupeError } from "../../../machines/error.ts";
+import { newRunId } from "../../creation.ts";
+import { eventStream } from "../replies.ts";
+import { type Call, type Route, route } from "../routes.ts";
+import { completionOf } from "./replies.ts";
+import { completionSchema, toRunRequest } from "./request.ts";
+import { chunksOf } from "./stream.ts";
+
+export const OPENAI_ROUTES: readonly Route[] = [
+  route("GET /v1/models", "Lists the agents as OpenAI models.", z.looseObject({}), ({ access }) => ({
+    object: "list",
+    data: access.runtime.agents().map(({ name }) => ({ id: name, object: "model", created: 0, owned_by: "troupe" })),
+  })),
+  route(
+    "POST /v1/chat/completions",
+    "Runs the agent named in `model`, as OpenAI's API does.",
+    completionSchema,
+    complete,
+  ),
+];
+
+/** Errors on these paths take OpenAI's shape. The app may be mounted under a prefix. */
+export function isOpenAiPath(path: string): boolean {
+  return OPENAI_ROUTES.some((one) => path.endsWith(one.path));
+}
+
+async function complete({ access, input: body, headers }: Call<z.output<typeof completionSchema>>): Promise<Response> {
+  const { model } = body;
+  const agent = access.runtime.agents().find(({ name }) => name === model);
+  if (!agent) throw new TroupeError("UNKNOWN_AGENT", `There is no model "${model}". GET /v1/models lists them.`);
+  const { input, ...asked } = toRunRequest(body.messages, agent);
+  const allowed = access.optionsFor({ ...asked, id: headers.get("idempotency-key") ?? undefined });
+  const id = allowed.id ?? newRunId();
+  const options = { ...allowed, id };
+  if (!body.stream) return completionOf(await access.runtime.run(model, input, options));
+
+  const events = access.runtime.stream(model, input, options);
+  // A request that cannot start gets its status code, so the reply waits for the first event.
+  const first = await events.next();
+  if (first.value?.type === "run.settled") return completionOf(first.value.run);
+  const includeUsage = body.stream_options?.include_usage ?? false;
+  // Output that may be sent back for repair is not shown before it has passed.
+  const isLive = agent.kind === "agent" && !agent.structured;
+  return eventStream(chunksOf(events, { id, model, isLive, includeUsage }), () => void events.return?.());
+}
