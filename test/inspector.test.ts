@@ -1,12 +1,14 @@
+import { cpSync, mkdirSync, readdirSync, symlinkSync } from "node:fs";
+import { join, resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { createInspector } from "@statelyai/inspect";
 import { agent, graph, tool } from "troupe";
 import { scriptedModel } from "troupe/testing";
 import { expect, test } from "vitest";
 import { createMachine } from "xstate";
-import { project } from "./support/cli.ts";
+import { agentFile, project } from "./support/cli.ts";
 import { approve } from "./support/transport.ts";
-import { start } from "./support/world.ts";
+import { scratchFolder, start } from "./support/world.ts";
 
 test("Stately's inspector sees named actors and steps of agents, graphs and sessions, and no content", async () => {
   const sent = [];
@@ -46,4 +48,35 @@ test("troupe machines prints Mermaid, or JSON that XState can load", async () =>
   expect(all.stdout.match(/^stateDiagram-v2$/gm)).toHaveLength(4);
   expect(Object.keys(createMachine(JSON.parse(json.stdout)).states)).toContain("PAUSED");
   expect(unknown.stderr).toContain("Choose one of run, call, health, task");
+});
+
+test("troupe dev --inspect relays events on loopback to whoever has its link, and says who hosts the page", async () => {
+  const dev = project({ "desk.ts": agentFile('["Hi."]') }).begin("dev", "desk.ts", "--inspect", "--port", "0");
+  let said = "";
+  dev.child.stderr.on("data", (text) => (said += text));
+  await dev.shows("hosted by Stately");
+  const url = new URL(/Inspector: (\S+)/.exec(said)[1]);
+  expect(url.hostname).toBe("127.0.0.1");
+  expect(await (await fetch(url)).text()).toContain("<iframe");
+  expect((await fetch(`${url.origin}/events`)).status).toBe(404);
+
+  let relayed = "";
+  for await (const text of (await fetch(`${url}/events`)).body.pipeThrough(new TextDecoderStream())) {
+    relayed += text;
+    if (relayed.includes('"name":"scheduler"')) break;
+  }
+  expect(relayed).toContain('"name":"supervisor"');
+  dev.child.kill("SIGTERM");
+  expect(await dev.ended).toMatchObject({ code: 0 });
+});
+
+test("troupe dev --inspect says what to install when the package is missing", async () => {
+  const copy = scratchFolder();
+  for (const name of ["dist", "package.json"]) cpSync(name, join(copy, name), { recursive: true });
+  mkdirSync(join(copy, "node_modules"));
+  for (const name of readdirSync("node_modules").filter((name) => name !== "@statelyai"))
+    symlinkSync(resolve("node_modules", name), join(copy, "node_modules", name));
+  const line = `"${process.execPath}" "${copy}/dist/src/cli/main.js" dev desk.ts --inspect --port 0`;
+  const { stderr } = await project({ "desk.ts": agentFile('["Hi."]') }).shell(line);
+  expect(stderr).toContain("npm install -D @statelyai/inspect");
 });

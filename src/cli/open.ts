@@ -1,4 +1,5 @@
 import { existsSync } from "node:fs";
+import type { Inspect } from "../../actors/actor.ts";
 import { TroupeError } from "../../machines/error.ts";
 import { chosenModel } from "../models/choice.ts";
 import { isAgent, register } from "../registry.ts";
@@ -11,6 +12,8 @@ import { checkNatsFlags, type NatsFlags, natsOptionsOf, shownServers } from "./n
 export interface StoreFlags extends NatsFlags {
   readonly workers?: string;
   readonly json?: boolean;
+  /** What `--inspect` has started. */
+  readonly inspector?: Inspect;
 }
 
 /** A run that reaches a model with no key fails for good, so that is found out before any run is touched. */
@@ -40,7 +43,7 @@ export async function withRuntime<Result>(
   const workers = workersOf(flags);
   const nats = await natsOptionsOf(flags);
   const parts = nats && (await import("./nats-parts.ts")).natsParts(nats, agents, serving);
-  const runtime = await createRuntime({ agents, ...parts, storePath: flags.store, workers });
+  const runtime = await createRuntime({ agents, ...parts, storePath: flags.store, workers, inspect: flags.inspector });
   try {
     return await work(runtime);
   } finally {

@@ -80,7 +80,10 @@ export function createProgram(exit: (code: number) => void): Command {
 
   serverCommand("serve <file>", "serve the file's agents over HTTP", () => import("./commands/serve.ts"));
 
-  serverCommand("dev <file>", "try and watch the file's agents in Studio", () => import("./commands/dev.ts"));
+  serverCommand("dev <file>", "try and watch the file's agents in Studio", () => import("./commands/dev.ts")).option(
+    "--inspect",
+    "also print a link to the Stately inspector, a page hosted by Stately",
+  );
 
   agentCommand("mcp <file>", "serve the file's agents as MCP tools on stdio", () => import("./commands/mcp.ts"))
     .option("--user <id>", "the user that the runs are for")
