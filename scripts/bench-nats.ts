@@ -6,10 +6,10 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { setTimeout as sleep } from "node:timers/promises";
-import { agent, createRuntime, type Model, type Runtime, type RuntimeOptions, tool } from "troupe";
+import { agent, createRuntime, type Runtime, type RuntimeOptions } from "troupe";
 import { natsStore } from "troupe/nats";
-import { z } from "zod";
 import { natsServerBinary } from "./nats-binary.ts";
+import { done, toolLoop } from "./tool-loop.ts";
 
 const AT_ONCE = 100;
 const ROUNDS = 5;
@@ -19,24 +19,7 @@ const MODEL_MS = 200;
 const SLOTS = 10;
 const QUEUED_RUNS = 450;
 
-const done = { text: "Done.", toolCalls: [], finishReason: "stop" } as const;
-const tools = Array.from({ length: 10 }, (_, n) =>
-  tool({
-    name: `add_${n}`,
-    description: "Adds one to a number.",
-    inputSchema: z.object({ n: z.number(), note: z.string() }),
-    execute: async (args) => `${args.n + 1} ok`,
-  }),
-);
-const fourCalls: Model["generate"] = async ({ messages }) => {
-  const turn = (messages.length - 1) / 2;
-  const call = { id: `c${turn}`, name: `add_${turn}`, arguments: `{"n":${turn},"note":"x"}` };
-  return turn === 4 ? done : { text: "", toolCalls: [call], finishReason: "tool_calls" };
-};
-const agents = [
-  agent({ name: "tools", tools, model: { id: "instant", generate: fourCalls } }),
-  agent({ name: "slow", model: { id: "slow", generate: () => sleep(MODEL_MS, done) } }),
-];
+const agents = [toolLoop, agent({ name: "slow", model: { id: "slow", generate: () => sleep(MODEL_MS, done) } })];
 
 function open(servers: string, namespace: string, options: RuntimeOptions = {}): Promise<Runtime> {
   return createRuntime({ agents, store: natsStore({ servers, namespace }), ...options });

@@ -16,7 +16,7 @@ import { keepHouse } from "./forgetting/housekeeper.ts";
 import { defaultLogger, shieldLogger } from "./logger.ts";
 import { MemoryService } from "./memory/long-term/service.ts";
 import { summariserOf } from "./memory/short-term/summariser.ts";
-import { isAgent, isRemote, programsOf, register } from "./registry.ts";
+import { type AgentInfo, infoOn, isAgent, isRemote, programsOf, register } from "./registry.ts";
 import type { Runnable } from "./runnable.ts";
 import { Collections } from "./search/collections.ts";
 import { contributionOf } from "./sessions/turn.ts";
@@ -60,6 +60,7 @@ export interface Parts {
   readonly memory: MemoryService;
   readonly forget: Forget;
   readonly collections: Collections;
+  describeAgents(): readonly AgentInfo[];
   /** Takes no more work, and lets runs go on for up to `drainMs`. */
   drain(drainMs: number): Promise<void>;
   close(): Promise<void>;
@@ -126,6 +127,18 @@ export async function assemble(options: RuntimeOptions): Promise<Parts> {
     programs.size > 0 && (settings.retentionMs !== null || all.filter(isAgent).some(({ cache }) => cache));
   const stopHousekeeping = keepsHouse ? keepHouse(forgetting) : undefined;
 
+  let described: readonly AgentInfo[] | undefined;
+  function describeAgents(): readonly AgentInfo[] {
+    described ??= all.map((one) =>
+      infoOn(
+        one,
+        listed.some(({ name }) => name === one.name),
+        programs.get(one.name),
+      ),
+    );
+    return described;
+  }
+
   async function drain(drainMs: number): Promise<void> {
     const until = performance.now() + drainMs;
     stopHousekeeping?.();
@@ -168,6 +181,7 @@ export async function assemble(options: RuntimeOptions): Promise<Parts> {
     memory,
     collections,
     forget: new Forget(forgetting),
+    describeAgents,
     drain,
     close,
   };

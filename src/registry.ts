@@ -71,9 +71,12 @@ export interface AgentInfo {
   readonly inputSchema?: JsonSchema;
   /** It has an `outputSchema`, so its model's text is only a draft of its output. */
   readonly structured?: boolean;
+  /** False for one that the runtime has only because another calls it. */
+  readonly listed: boolean;
+  readonly timeoutMs?: number;
 }
 
-export function infoOn(runnable: Runnable): AgentInfo {
+export function infoOn(runnable: Runnable, listed: boolean, program?: Program): AgentInfo {
   const { name, kind, description, inputSchema } = runnable;
   return {
     name,
@@ -81,5 +84,7 @@ export function infoOn(runnable: Runnable): AgentInfo {
     description,
     inputSchema: inputSchema && z.toJSONSchema(inputSchema, { io: "input", unrepresentable: "any" }),
     ...(isAgent(runnable) && runnable.outputFormat && { structured: true }),
+    listed,
+    timeoutMs: program?.timeoutMs,
   };
 }

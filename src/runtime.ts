@@ -15,7 +15,7 @@ import { type BaseOptions, baseNamed, basesOf } from "./knowledge/options.ts";
 import { listRuns, type RunPage } from "./list-runs.ts";
 import { MemoryApi } from "./memory/long-term/api.ts";
 import type { Message } from "./models/model.ts";
-import { type AgentInfo, infoOn, isAgent, nameOf } from "./registry.ts";
+import { type AgentInfo, isAgent, nameOf } from "./registry.ts";
 import {
   answersSchema,
   eventOptionsSchema,
@@ -34,7 +34,7 @@ import {
 } from "./run-options.ts";
 import type { Runnable } from "./runnable.ts";
 import { SessionReader } from "./sessions/reader.ts";
-import { givenInputOf, transcriptOf } from "./sessions/transcript.ts";
+import { conversationOf } from "./sessions/transcript.ts";
 import type { Settings } from "./settings.ts";
 import * as shapes from "./shapes.ts";
 import type { Answers } from "./tools/answers.ts";
@@ -204,15 +204,12 @@ export class Runtime {
 
   /** A run's conversation so far, as a session would keep it. */
   async messages(id: string): Promise<Message[]> {
-    const state = await this.#parts.local.stateOf(this.#checkId(id));
-    const messages = transcriptOf(state, givenInputOf(state));
-    // The last is a note for later turns, unless it is the answer.
-    return state.standing.stage.name === "SUCCEEDED" ? messages : messages.slice(0, -1);
+    return conversationOf(await this.#parts.local.stateOf(this.#checkId(id)));
   }
 
   /** The agents that this runtime can run, sub-agents included. */
-  agents(): AgentInfo[] {
-    return Array.from(this.#parts.agents.values(), infoOn);
+  agents(): readonly AgentInfo[] {
+    return this.#parts.describeAgents();
   }
 
   /** How many runs and tasks are at work in this process, how many could be, and how many wait. */

@@ -29,7 +29,7 @@ const { version } = createRequire(import.meta.url)("troupe/package.json") as { v
 export interface Offer {
   readonly runtime: Runtime;
   readonly agents: readonly AgentInfo[];
-  readonly options: RunOptions;
+  optionsFor(agent: string): RunOptions;
   whereToAnswer(run: Run): string;
 }
 
@@ -84,12 +84,12 @@ function inputFor(agent: AgentInfo, args: Record<string, unknown>): unknown {
 }
 
 async function call(
-  { runtime, options, whereToAnswer }: Offer,
+  { runtime, optionsFor, whereToAnswer }: Offer,
   agent: AgentInfo,
   args: Record<string, unknown>,
   report: (message: string) => Promise<void>,
 ): Promise<CallToolResult> {
-  const handle = await runtime.spawn(agent.name, inputFor(agent, args), { ...options, source: "mcp" });
+  const handle = await runtime.spawn(agent.name, inputFor(agent, args), { ...optionsFor(agent.name), source: "mcp" });
   for await (const event of handle.events()) {
     const message = progressOf(event);
     if (message) await report(message);

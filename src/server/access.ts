@@ -1,12 +1,16 @@
 import type { Source } from "../../actors/entries.ts";
 import type { Run } from "../../actors/run.ts";
 import { TroupeError } from "../../machines/error.ts";
+import type { AgentInfo } from "../registry.ts";
 import type { ForkOptions, ListOptions, RunOptions } from "../run-options.ts";
 import type { Runtime } from "../runtime.ts";
 import type { Answers } from "../tools/answers.ts";
 
 /** Lets a user answer every kind of pause, and see what waits in others' runs. */
 export const APPROVE_SCOPE = "runs:approve";
+
+/** How the runtime's own ids begin. A child's can be worked out from its parent's, so a user could take it first. */
+const OWN_ID_PREFIX = "run_";
 
 /** Who a request comes from. */
 export interface Principal {
@@ -45,20 +49,20 @@ export class Access {
     return this.#user?.scopes?.includes(APPROVE_SCOPE) ?? this.isOperator;
   }
 
-  /** The options with which this caller's run starts. A user's run has the user's scopes, or fewer if asked. */
-  optionsFor(asked: RunOptions): RunOptions {
+  /** The agents that this caller may start. To start a sub-agent would get round its parent's approvals and policies. */
+  agents(): readonly AgentInfo[] {
+    return this.runtime.agents().filter(({ listed }) => listed || this.isOperator);
+  }
+
+  /** The options with which this caller's run of an agent starts. A user's has the user's scopes, or fewer if asked. */
+  optionsFor(agent: string, asked: RunOptions): RunOptions {
+    const info = this.agents().find(({ name }) => name === agent);
+    if (!info) throw new TroupeError("UNKNOWN_AGENT", `There is no agent "${agent}". GET /v1/agents lists them.`);
     const user = this.#user;
-    if (!user) return { traceparent: this.#traceparent, ...asked, source: this.#source };
-    if ((asked.userId ?? user.userId) !== user.userId) throw forbidden("A run cannot be started for another user.");
-    const lacking = asked.scopes?.find((scope) => !user.scopes?.includes(scope));
-    if (lacking !== undefined) throw forbidden(`You do not have the scope "${lacking}".`);
-    return {
-      traceparent: this.#traceparent,
-      ...asked,
-      userId: user.userId,
-      scopes: asked.scopes ?? user.scopes,
-      source: this.#source,
-    };
+    const options = { traceparent: this.#traceparent, ...asked, source: this.#source };
+    if (!user) return options;
+    checkUserMayAsk(user, info, asked);
+    return { ...options, userId: user.userId, scopes: asked.scopes ?? user.scopes };
   }
 
   /** A run that is the caller's own. Others' do not exist, as far as the caller can tell. */
@@ -95,6 +99,14 @@ export class Access {
     return this.#owns(resumed) ? resumed : waitingPart(resumed);
   }
 
+  async steer(id: string, text: string): Promise<Run> {
+    const { parentId } = await this.own(id);
+    if (parentId !== undefined && !this.isOperator)
+      throw forbidden(`Run "${id}" takes its orders from run "${parentId}". Steer that one.`);
+    await this.runtime.steer(id, text);
+    return this.runtime.get(id);
+  }
+
   async fork(id: string, options: ForkOptions): Promise<Run> {
     await this.#checkMayRepeat(id);
     return this.runtime.fork(id, { traceparent: this.#traceparent, ...options, source: this.#source });
@@ -121,36 +133,26 @@ export class Access {
   }
 }
 
+/** The runtime itself keeps a caller from outside from raising a budget. */
+function checkUserMayAsk(user: Principal, agent: AgentInfo, asked: RunOptions): void {
+  if ((asked.userId ?? user.userId) !== user.userId) throw forbidden("A run cannot be started for another user.");
+  const lacking = asked.scopes?.find((scope) => !user.scopes?.includes(scope));
+  if (lacking !== undefined) throw forbidden(`You do not have the scope "${lacking}".`);
+  if (asked.id?.startsWith(OWN_ID_PREFIX))
+    throw forbidden(`Ids that begin with "${OWN_ID_PREFIX}" are the runtime's own. Choose another.`);
+  if (asked.model !== undefined) throw forbidden("Only the operator can choose a run's model. Leave `model` out.");
+  if ((asked.priority ?? 0) > 0) throw forbidden("Only the operator can set a priority above 0.");
+  if (asked.timeoutMs === undefined) return;
+  if (agent.kind === "remote") throw forbidden("Only the operator can set the timeoutMs of a remote agent.");
+  if (asked.timeoutMs > (agent.timeoutMs ?? Number.POSITIVE_INFINITY))
+    throw forbidden(`Only the operator can set a timeoutMs above the agent's ${agent.timeoutMs}.`);
+}
+
 /** What an approver sees of another's run: what waits, and none of the conversation. */
-function waitingPart({
-  id,
-  agent,
-  status,
-  source,
-  userId,
-  createdAt,
-  updatedAt,
-  pending,
-  unknownEffects,
-  usage,
-  timing,
-  parentId,
-}: Run): Run {
-  return {
-    id,
-    agent,
-    status,
-    source,
-    userId,
-    createdAt,
-    updatedAt,
-    pending,
-    unknownEffects,
-    usage,
-    timing,
-    parentId,
-    steps: [],
-  } as unknown as Run;
+function waitingPart(run: Run): Run {
+  const { id, agent, status, source, userId, parentId, createdAt, updatedAt, pending, usage, timing } = run;
+  const facts = { id, agent, status, source, userId, parentId, createdAt, updatedAt, pending, usage, timing };
+  return { ...facts, unknownEffects: [], steps: [] } as unknown as Run;
 }
 
 function isInput(answer: unknown): boolean {

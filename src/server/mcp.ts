@@ -8,8 +8,8 @@ export const MCP_ROUTES: readonly Route[] = [
     const { answerOverHttp } = await import("../mcp/server.ts");
     const offer = {
       runtime: access.runtime,
-      agents: access.runtime.agents(),
-      options: access.optionsFor({}),
+      agents: access.agents(),
+      optionsFor: (agent: string) => access.optionsFor(agent, {}),
       whereToAnswer,
     };
     return answerOverHttp(offer, headers, input);

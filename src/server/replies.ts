@@ -1,3 +1,4 @@
+import type { UnderlyingSource } from "node:stream/web";
 import type { RunEvent } from "../../actors/events.ts";
 import type { ErrorCode, ErrorInfo } from "../../machines/error.ts";
 import { toJson } from "../protocol/bodies.ts";
@@ -23,12 +24,15 @@ const STATUSES: Partial<Record<ErrorCode, number>> = {
   GRAPH_CHANGED: 409,
   RUN_PRUNED: 410,
   BODY_TOO_LARGE: 413,
+  AGENT_UNREACHABLE: 502,
   STORE_FAILED: 503,
   RUNTIME_CLOSED: 503,
 };
 
 /** Proxies close a connection that says nothing for long. */
 const KEEP_ALIVE_MS = 15_000;
+
+const COMMENT = ":\n\n";
 
 export function json(value: unknown, status = 200): Response {
   return new Response(toJson(value), {
@@ -51,23 +55,22 @@ export function toFrame(event: RunEvent): string {
 export function eventStream(frames: AsyncIterator<string>, onDrop: () => void): Response {
   const encoder = new TextEncoder();
   let keepAlive: NodeJS.Timeout | undefined;
-  const body = new ReadableStream<Uint8Array>({
-    start(controller) {
-      const beat = (): void => void ((controller.desiredSize ?? 0) > 0 && controller.enqueue(encoder.encode(":\n\n")));
-      keepAlive = setInterval(beat, KEEP_ALIVE_MS).unref();
-      beat();
-    },
+  const source: UnderlyingSource<Uint8Array> = {
+    // Sent at once, so that the client has the headers while the run is silent.
+    start: (controller) => controller.enqueue(encoder.encode(COMMENT)),
     async pull(controller) {
-      const { done, value } = await frames.next();
-      if (!done) return controller.enqueue(encoder.encode(value));
-      clearInterval(keepAlive);
-      controller.close();
+      const beat = (): void => void (controller.desiredSize === 0 && controller.enqueue(encoder.encode(COMMENT)));
+      keepAlive = setInterval(beat, KEEP_ALIVE_MS).unref();
+      const { done, value } = await frames.next().finally(() => clearInterval(keepAlive));
+      if (done) controller.close();
+      else controller.enqueue(encoder.encode(value));
     },
     cancel() {
       clearInterval(keepAlive);
       onDrop();
     },
-  });
+  };
+  const body = new ReadableStream(source, { highWaterMark: 0 });
   return new Response(body, {
     headers: { "content-type": "text/event-stream", "cache-control": "no-store", "x-accel-buffering": "no" },
   });

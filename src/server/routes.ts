@@ -4,9 +4,12 @@ import { toErrorInfo, toTroupeError } from "../../machines/error.ts";
 import { RUN_STATUSES } from "../../machines/run.ts";
 import { toJson } from "../protocol/bodies.ts";
 import { REQUESTS } from "../protocol/requests.ts";
+import { eventOptionsSchema } from "../run-options.ts";
 import type { Answers } from "../tools/answers.ts";
+import { validate } from "../validate.ts";
 import type { Access } from "./access.ts";
-import { eventStream, json, toFrame } from "./replies.ts";
+import { eventStream, toFrame } from "./replies.ts";
+import { runShape } from "./shapes.ts";
 
 export interface Call<Input> {
   readonly access: Access;
@@ -22,6 +25,8 @@ export interface Route<Schema extends z.ZodType = z.ZodType> {
   readonly path: string;
   readonly summary: string;
   readonly schema: Schema;
+  /** The shape of a JSON reply, or the media type of another, for the OpenAPI document. */
+  readonly reply?: z.ZodType | string;
   /** Anything but a Response is sent as JSON. */
   handle(call: Call<z.output<Schema>>): unknown;
 }
@@ -31,9 +36,10 @@ export function route<Schema extends z.ZodType>(
   summary: string,
   schema: Schema,
   handle: Route<Schema>["handle"],
+  reply?: Route["reply"],
 ): Route {
   const [method, path] = line.split(" ") as [Route["method"], string];
-  return { method, path, summary, schema, handle };
+  return { method, path, summary, schema, handle, reply };
 }
 
 const nothing = z.strictObject({});
@@ -56,44 +62,71 @@ export const RUN_ROUTES: readonly Route[] = [
     start,
     async ({ access, input }) => {
       const { agent, input: given, wait, ...asked } = input;
-      const options = access.optionsFor(asked);
+      const options = access.optionsFor(agent, asked);
       if (wait) return access.runtime.run(agent, given, options);
       return access.runtime.get((await access.runtime.spawn(agent, given, options)).id);
     },
+    runShape,
   ),
-  route("GET /v1/runs", "Lists runs, newest first.", listing, ({ access, input }) => access.list(input)),
-  route("GET /v1/runs/:id", "Gives a run as it is now.", nothing, ({ access, params }) => access.get(params.id)),
+  route(
+    "GET /v1/runs",
+    "Lists runs, newest first.",
+    listing,
+    ({ access, input }) => access.list(input),
+    z.object({ runs: z.array(runShape), cursor: z.string().optional() }),
+  ),
+  route(
+    "GET /v1/runs/:id",
+    "Gives a run as it is now.",
+    nothing,
+    ({ access, params }) => access.get(params.id),
+    runShape,
+  ),
   route(
     "GET /v1/runs/:id/events",
     "Streams a run's events, from `Last-Event-ID` on, up to its latest `run.settled`.",
-    z.strictObject({ after: z.string().optional() }),
+    eventOptionsSchema,
     async ({ access, params, input, headers }) => {
+      const last = headers.get("last-event-id");
+      const from = last ? validate(eventOptionsSchema, { after: last }, "INVALID_REQUEST", "Last-Event-ID") : input;
       await access.own(params.id);
-      const after = headers.get("last-event-id") ?? input.after;
-      const events = access.runtime.events(params.id, { after: after as number | undefined });
-      return eventStream(framesOf(events), () => void events.return?.());
+      // Opened by the first read, because a reply to HEAD or to a client that has gone is neither read nor cancelled.
+      let events: AsyncIterableIterator<RunEvent> | undefined;
+      const open = (): AsyncIterable<RunEvent> => {
+        events = access.runtime.events(params.id, from);
+        return events;
+      };
+      return eventStream(framesOf(open), () => void events?.return?.());
     },
+    "text/event-stream",
   ),
   route(
     "POST /v1/runs/:id/resume",
     "Answers pending items, and gives the run once it ends or pauses again.",
     REQUESTS.resume.pick({ answers: true }),
     ({ access, params, input }) => access.resume(params.id, input.answers as Answers),
+    runShape,
   ),
-  route("POST /v1/runs/:id/cancel", "Cancels a run.", nothing, async ({ access, params }) =>
-    access.runtime.cancel((await access.own(params.id)).id),
+  route(
+    "POST /v1/runs/:id/cancel",
+    "Cancels a run.",
+    nothing,
+    async ({ access, params }) => access.runtime.cancel((await access.own(params.id)).id),
+    runShape,
   ),
   route(
     "POST /v1/runs/:id/steer",
     "Stores a message for the run's model.",
     REQUESTS.steer.pick({ text: true }),
-    async ({ access, params, input }) => {
-      await access.runtime.steer((await access.own(params.id)).id, input.text);
-      return access.own(params.id);
-    },
+    ({ access, params, input }) => access.steer(params.id, input.text),
+    runShape,
   ),
-  route("POST /v1/runs/:id/fork", "Starts a new run with the work of this one.", fork, ({ access, params, input }) =>
-    access.fork(params.id, input),
+  route(
+    "POST /v1/runs/:id/fork",
+    "Starts a new run with the work of this one.",
+    fork,
+    ({ access, params, input }) => access.fork(params.id, input),
+    runShape,
   ),
   route("GET /v1/runs/:id/messages", "Gives a run's conversation.", nothing, async ({ access, params }) => ({
     messages: await access.runtime.messages((await access.own(params.id)).id),
@@ -109,22 +142,23 @@ export const RUN_ROUTES: readonly Route[] = [
     "Runs one task again, alone.",
     fork.pick({ repeatEffects: true }),
     ({ access, params, input }) => access.rerunTask(params.id, params.task, input.repeatEffects),
+    runShape,
   ),
   route("GET /v1/agents", "Lists the agents that can be run.", nothing, ({ access }) => ({
-    agents: access.runtime.agents(),
+    agents: access.agents(),
   })),
   route(
     "GET /v1/status",
     "Gives this runtime's load and its tools' health, to the holder of the token.",
     nothing,
-    ({ access }) => json(access.isOperator ? { load: access.runtime.load(), tools: access.runtime.toolHealth() } : {}),
+    ({ access }) => (access.isOperator ? { load: access.runtime.load(), tools: access.runtime.toolHealth() } : {}),
   ),
 ];
 
 /** A stream that cannot go on says why, so that the client always gets a last event. */
-async function* framesOf(events: AsyncIterable<RunEvent>): AsyncGenerator<string> {
+async function* framesOf(open: () => AsyncIterable<RunEvent>): AsyncGenerator<string> {
   try {
-    for await (const event of events) yield toFrame(event);
+    for await (const event of open()) yield toFrame(event);
   } catch (error) {
     yield `event: error\ndata: ${toJson({ error: toErrorInfo(toTroupeError(error, "TRANSPORT_FAILED", "The stream failed")) })}\n\n`;
   }

@@ -5,9 +5,7 @@ import type { AddressInfo } from "node:net";
 import { createAdaptorServer } from "@hono/node-server";
 import { z } from "zod";
 import { toTroupeError } from "../../machines/error.ts";
-import { bodyLimitsSchema } from "../protocol/bodies.ts";
 import type { Runtime } from "../runtime.ts";
-import * as shapes from "../shapes.ts";
 import { validate } from "../validate.ts";
 import { type AppOptions, createApp } from "./app.ts";
 
@@ -28,22 +26,15 @@ export interface Server {
 
 const LOOPBACK = ["127.0.0.1", "localhost", "[::1]"];
 
-const optionsSchema = z.strictObject({
-  ...bodyLimitsSchema.shape,
-  port: z.int().min(0).max(65_535).optional(),
-  host: z.string().min(1).optional(),
-  token: z.string().min(1).optional(),
-  authenticate: shapes.fn.optional(),
-  allowedHosts: z.array(z.string()).optional(),
-  allowedOrigins: z.array(z.string()).optional(),
-});
+const addressSchema = z.object({ port: z.int().min(0).max(65_535).optional(), host: z.string().min(1).optional() });
 
 /** Serves a runtime over HTTP, with Studio at `/`. */
 export async function serve(runtime: Runtime, options: ServeOptions = {}): Promise<Server> {
-  validate(optionsSchema, options, "INVALID_OPTION", "serve");
+  validate(addressSchema, options, "INVALID_OPTION", "serve");
   const { port = 0, host = "127.0.0.1", token = randomBytes(24).toString("base64url"), ...rest } = options;
   const hostname = host.includes(":") ? `[${host}]` : host;
-  const allowedHosts = rest.allowedHosts ?? (LOOPBACK.includes(hostname) ? LOOPBACK : undefined);
+  const checksHost = rest.allowedHosts !== undefined || LOOPBACK.includes(hostname) || hostname.startsWith("127.");
+  const allowedHosts = checksHost ? LOOPBACK.concat(hostname, rest.allowedHosts ?? []) : undefined;
   const { fetch } = createApp(runtime, { ...rest, token, allowedHosts });
   const server = createAdaptorServer({ fetch, overrideGlobalObjects: false }) as HttpServer;
   await once(server.listen(port, host), "listening").catch((error) => {

@@ -3,6 +3,7 @@ import { Hono } from "hono";
 
 const FILES = {
   "/": ["index.html", "text/html"],
+  "/studio": ["index.html", "text/html"],
   "/studio.js": ["studio.js", "text/javascript"],
   "/studio.css": ["studio.css", "text/css"],
 };
@@ -14,7 +15,9 @@ const POLICY = "default-src 'self'; img-src 'self' data:; base-uri 'none'; form-
 export function studio(): Hono {
   const app = new Hono();
   for (const [path, [file, type]] of Object.entries(FILES)) {
-    app.get(path, async () => {
+    app.get(path, async (c) => {
+      // Under a prefix, the page's relative links need an address that is inside it.
+      if (path === "/" && !c.req.path.endsWith("/")) return c.redirect(`./${c.req.path.split("/").at(-1)}/studio`);
       const headers = {
         "content-type": `${type}; charset=utf-8`,
         "content-security-policy": POLICY,

@@ -68,6 +68,13 @@ export function transcriptOf(run: RunState, input = inputOf(run)): Message[] {
   return messages;
 }
 
+/** A run's conversation so far, for a person. Its input is the one that the Run shows, and not the one given. */
+export function conversationOf(run: RunState): Message[] {
+  const messages = transcriptOf(run, inputOf(run) ?? toText(toRun(run, codec).input).text);
+  // The last is a note for later turns, unless it is the answer.
+  return run.standing.stage.name === "SUCCEEDED" ? messages : messages.slice(0, -1);
+}
+
 export function givenInputOf({ created }: RunState): string {
   return toText(codec.decode(created.input)).text;
 }

@@ -57,7 +57,10 @@ async function serve(file: string, flags: McpFlags, channel: Socket): Promise<nu
     `by a person at a terminal in ${process.cwd()} with \`${commandLine("resume", [file, id], storeOptions(flags))}\``;
 
   await withRuntime(flags, agents, async (runtime) => {
-    await serveOverStream({ runtime, agents: agents.map(infoOn), options, whereToAnswer }, channel);
+    await serveOverStream(
+      { runtime, agents: agents.map((agent) => infoOn(agent, true)), optionsFor: () => options, whereToAnswer },
+      channel,
+    );
     await stopped;
   });
   await finished(channel.end(), { readable: false }).catch(() => {});

@@ -10,7 +10,7 @@ import { chunksOf } from "./stream.ts";
 export const OPENAI_ROUTES: readonly Route[] = [
   route("GET /v1/models", "Lists the agents as OpenAI models.", z.looseObject({}), ({ access }) => ({
     object: "list",
-    data: access.runtime.agents().map(({ name }) => ({ id: name, object: "model", created: 0, owned_by: "troupe" })),
+    data: access.agents().map(({ name }) => ({ id: name, object: "model", created: 0, owned_by: "troupe" })),
   })),
   route(
     "POST /v1/chat/completions",
@@ -27,10 +27,10 @@ export function isOpenAiPath(path: string): boolean {
 
 async function complete({ access, input: body, headers }: Call<z.output<typeof completionSchema>>): Promise<Response> {
   const { model } = body;
-  const agent = access.runtime.agents().find(({ name }) => name === model);
+  const agent = access.agents().find(({ name }) => name === model);
   if (!agent) throw new TroupeError("UNKNOWN_AGENT", `There is no model "${model}". GET /v1/models lists them.`);
   const { input, ...asked } = toRunRequest(body.messages, agent);
-  const allowed = access.optionsFor({ ...asked, id: headers.get("idempotency-key") ?? undefined });
+  const allowed = access.optionsFor(model, { ...asked, id: headers.get("idempotency-key") ?? undefined });
   const id = allowed.id ?? newRunId();
   const options = { ...allowed, id };
   if (!body.stream) return completionOf(await access.runtime.run(model, input, options));
