@@ -83,6 +83,21 @@ test("a policy blocks a card number in an earlier message", async () => {
   expect(model.requests).toEqual([]);
 });
 
+test("a signed-in user chats as themselves, and is offered no sub-agent", async () => {
+  const clerk = agent({ name: "clerk", model: scriptedModel(["Private."]) });
+  const runtime = await createRuntime({ agents: [desk(["Hello."], { agents: [clerk] })], store: memoryStore() });
+  const server = await serve(runtime, { authenticate: () => ({ userId: "u1" }) });
+  onTestFinished(() => server.close().then(() => runtime.close()));
+  const { chat } = new OpenAI({ baseURL: `${server.url}/v1`, apiKey: "theirs" });
+  const client = await connected(new StreamableHTTPClientTransport(new URL(`${server.url}/mcp`)));
+
+  const { id } = await chat.completions.create({ model: "desk", messages: [user("Hi")], user: "u2" });
+
+  expect((await runtime.get(id)).userId).toBe("u1");
+  await expect(chat.completions.create({ model: "clerk", messages: [user("Hi")] })).rejects.toThrow("404");
+  await expect(client.callTool({ name: "clerk", arguments: { input: "Hi" } })).rejects.toThrow("no tool");
+});
+
 test("bad requests get OpenAI's errors", async () => {
   const { ask } = await served(desk(["Hello."]));
   await expect(ask({ model: "gpt" })).rejects.toMatchObject({ status: 404, code: "UNKNOWN_AGENT" });
