@@ -8,7 +8,7 @@ import { createInterface } from "node:readline";
 import { setTimeout as sleep } from "node:timers/promises";
 import { agent, createRuntime, type Runtime, type RuntimeOptions } from "troupe";
 import { natsStore } from "troupe/nats";
-import { natsServerBinary } from "./nats-binary.ts";
+import { natsServerBinary } from "../../scripts/nats-binary.ts";
 import { done, toolLoop } from "./tool-loop.ts";
 
 const AT_ONCE = 100;

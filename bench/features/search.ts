@@ -1,10 +1,10 @@
-// Times searches of large collections on SQLite: npx tsx scripts/bench-search.ts
+// Times searches of large collections on SQLite: npx tsx bench/features/search.ts
 
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { assemble } from "../src/assemble.ts";
-import type { Embedder } from "../src/search/embedder.ts";
+import { assemble } from "../../src/assemble.ts";
+import type { Embedder } from "../../src/search/embedder.ts";
 
 const BATCH = 1000;
 const SEARCHES = 40;

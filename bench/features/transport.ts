@@ -5,7 +5,7 @@ import { createInterface } from "node:readline";
 import { connect } from "nats";
 import { agent, createRuntime, type Model, memoryStore, remoteAgent } from "troupe";
 import { natsTransport } from "troupe/nats";
-import { natsServerBinary } from "./nats-binary.ts";
+import { natsServerBinary } from "../../scripts/nats-binary.ts";
 
 const ROUNDS = 9;
 const CALLS_PER_ROUND = 500;
