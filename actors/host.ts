@@ -1,3 +1,4 @@
+import type { Effect } from "../machines/call.ts";
 import type { EventBus } from "./bus.ts";
 import type { Codec } from "./entries.ts";
 import type { ChildExecutor } from "./executor.ts";
@@ -11,6 +12,16 @@ import type { StoreConnection } from "./store.ts";
 export type RunLimits = Readonly<
   Record<"maxRecoveries" | "maxDepth" | "maxChildren" | "maxRecursiveRuns" | "maxTasks", number>
 >;
+
+export interface EffectAttempt {
+  readonly runId: string;
+  readonly call: string;
+  readonly name: string;
+  readonly effect: Effect;
+}
+
+/** Stands round each write and idempotent call, so that a test can stop the process just before or after one. */
+export type EffectProbe = (attempt: EffectAttempt, execute: () => unknown) => unknown;
 
 /** What all the runs of one runtime share. */
 export interface Host {
@@ -27,6 +38,7 @@ export interface Host {
   readonly settings: RunLimits;
   /** Effects that are under way in this process, whether or not their runs still are. */
   readonly effects: Set<Promise<unknown>>;
+  readonly probe?: EffectProbe | undefined;
   /** The state of a run that this process owns. */
   stateOf(id: string): RunState | undefined;
   /** The run has left its actor: with no error if it settled. */

@@ -80,10 +80,13 @@ export async function perform(context: RunContext, action: Action, task?: Perfor
 }
 
 /** A runtime that has closed is not `gone` while one of its effects is still under way. */
-function tracked({ host }: RunContext, action: Action, trial: Trial): unknown {
+function tracked({ host, run }: RunContext, action: Action, trial: Trial): unknown {
   if (action.effect === "read") return action.execute(trial);
+  const { call, name, effect } = action;
   // Query builders give thenables, not promises.
-  const result = Promise.resolve(action.execute(trial));
+  const result = Promise.resolve(
+    host.probe ? host.probe({ runId: run.id, call, name, effect }, () => action.execute(trial)) : action.execute(trial),
+  );
   const forget = (): boolean => host.effects.delete(result);
   host.effects.add(result);
   result.then(forget, forget);

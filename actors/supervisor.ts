@@ -9,7 +9,7 @@ import { type Codec, type Created, type Entry, stamp } from "./entries.ts";
 import type { Fact } from "./events.ts";
 import type { ChildExecutor } from "./executor.ts";
 import { followUntil } from "./follow-until.ts";
-import type { Host, RunLimits } from "./host.ts";
+import type { EffectProbe, Host, RunLimits } from "./host.ts";
 import { Journal, type JournalHost, Superseded } from "./journal.ts";
 import { KeepAlive } from "./keep-alive.ts";
 import { type Log, logFact } from "./log.ts";
@@ -52,6 +52,7 @@ export class Supervisor implements Host, JournalHost {
   readonly settings: RunLimits;
   /** Set before any run starts: the executor is itself made from the supervisor. */
   executor!: ChildExecutor;
+  probe: EffectProbe | undefined;
   readonly effects = new Set<Promise<unknown>>();
   readonly keepAlive = new KeepAlive();
   readonly rejections: Rejections;

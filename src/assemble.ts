@@ -2,6 +2,7 @@ import { randomUUID } from "node:crypto";
 import { z } from "zod";
 import type { Inspect } from "../actors/actor.ts";
 import { cancel } from "../actors/cancel.ts";
+import type { EffectProbe } from "../actors/host.ts";
 import type { Log } from "../actors/log.ts";
 import type { Store, StoreConnection } from "../actors/store.ts";
 import { Supervisor } from "../actors/supervisor.ts";
@@ -67,7 +68,7 @@ export interface Parts {
 }
 
 /** Makes a runtime's parts and starts them. If one cannot start, it closes the others again. */
-export async function assemble(options: RuntimeOptions): Promise<Parts> {
+export async function assemble(options: RuntimeOptions, probe?: EffectProbe): Promise<Parts> {
   const { agents: listed = [], store, transport, logger, inspect, ...overrides } = options;
   validate(partsSchema, { agents: listed, store, transport, logger, inspect }, "INVALID_OPTION", "createRuntime");
   const settings = resolveSettings(overrides);
@@ -119,6 +120,7 @@ export async function assemble(options: RuntimeOptions): Promise<Parts> {
     supervisor.bus,
   );
   const stopObserving = await observe(supervisor, settings);
+  supervisor.probe = probe;
   supervisor.executor = childCalls(router, supervisor);
   const holds = all.filter(isAgent).flatMap(({ toolbox }) => toolbox.sources.map((source) => source.hold()));
   const forgetting = { supervisor, settings, collections, toolResults: toolServices.results };

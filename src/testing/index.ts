@@ -1,4 +1,11 @@
 export {
+  type CrashFinding,
+  type CrashReport,
+  type CrashSubject,
+  type CrashTestOptions,
+  crashTest,
+} from "./crash-test.ts";
+export {
   type ScriptedModel,
   type ScriptedReply,
   type ScriptedToolCall,

@@ -1,0 +1,143 @@
+// Several runtimes on one store, which die, freeze and fail to write.
+import { memoryStore, type Runnable, type Store, type StoreConnection } from "troupe";
+import { Mortal } from "../../dist/src/testing/mortal.js";
+import { type Dice, sleep } from "./dice.ts";
+
+const LEASE_MS = 300;
+
+export interface Append {
+  readonly id: string;
+  readonly writer: string;
+  // biome-ignore lint/suspicious/noExplicitAny: the checks read entries as they are stored.
+  readonly entries: readonly any[];
+}
+
+export class Cluster {
+  /** Every append that was stored, in order. */
+  readonly appends: Append[] = [];
+  /** Each effect that was made, with how many appends there had been by then. */
+  readonly effects: { runId: string; call: string; effect: string; owner: string; at: number; isOver: boolean }[] = [];
+  readonly mortals: Mortal[] = [];
+  readonly store = memoryStore();
+  faultsLeft: number;
+  readonly #dice: Dice;
+  readonly #agents: Runnable[];
+  readonly #leases = new Map<string, { until: number; thawed?: Promise<void> }>();
+  readonly #takers = new Set<(id: string) => unknown>();
+
+  constructor(dice: Dice, agents: Runnable[]) {
+    this.#dice = dice;
+    this.#agents = agents;
+    this.faultsLeft = dice.between(0, 4);
+  }
+
+  async start(place: number) {
+    const dice = this.#dice;
+    let owner = "";
+    const store: Store = {
+      open: async (options) => {
+        owner = options.owner;
+        return this.#unreliable(await this.store.open(options), owner);
+      },
+    };
+    const options = {
+      agents: this.#agents,
+      store,
+      workers: dice.pick([1, 2, 50]),
+      maxRecoveries: 10,
+      logLevel: "silent",
+    } as const;
+    const mortal = await Mortal.start(options, {
+      diesAt: () => this.#strikes(0.02),
+      witness: (attempt, outcome) => {
+        const effect = { ...attempt, owner, at: this.appends.length, isOver: false };
+        this.effects.push(effect);
+        void outcome.then(() => Object.assign(effect, { isOver: true }));
+      },
+    });
+    this.mortals[place] = mortal;
+    void mortal.dead.then(() => sleep(dice.between(0, 200))).then(() => this.start(place));
+  }
+
+  /** Asks any runtime, and asks again if that one dies or fails, as a client would. */
+  async ask<Result>(call: (runtime: Mortal["runtime"]) => Promise<Result>): Promise<Result> {
+    for (;;) {
+      const mortal = this.#dice.pick(this.mortals);
+      try {
+        return await call(mortal.runtime);
+      } catch (error) {
+        if (!["STORE_FAILED", "RUNTIME_CLOSED"].includes(error.code)) throw error;
+        await sleep(50);
+      }
+    }
+  }
+
+  #strikes(odds: number) {
+    return this.faultsLeft > 0 && this.#dice.chance(odds) && this.faultsLeft-- > 0;
+  }
+
+  /** The owner stops in the middle of an append, for longer than its lease. Others are offered its runs meanwhile. */
+  #freeze(owner: string) {
+    const lease = { until: Date.now() + LEASE_MS, thawed: sleep(LEASE_MS * 3) };
+    this.#leases.set(owner, lease);
+    void sleep(LEASE_MS + 1).then(() => {
+      const owned = new Set(
+        this.appends
+          .filter(({ writer, entries }) => writer === owner && entries.some(({ type }) => type === "run.claimed"))
+          .map(({ id }) => id),
+      );
+      for (const id of owned) for (const take of this.#takers) take(id);
+    });
+    void lease.thawed.then(() => sleep(20)).then(() => this.#leases.delete(owner));
+  }
+
+  #unreliable(inner: StoreConnection, owner: string): StoreConnection {
+    const dice = this.#dice;
+    const leases = this.#leases;
+    const awake = () => leases.get(owner)?.thawed;
+    let take: (id: string) => unknown;
+    return {
+      append: async (id, head, entries, ...more) => {
+        await (awake() ?? dice.pause());
+        if (this.#strikes(0.01)) throw new Error("The disk is full");
+        const next = await inner.append(id, head, entries, ...more);
+        if (next !== undefined) this.appends.push({ id, writer: owner, entries: [...entries] });
+        if (this.#strikes(0.01)) throw new Error("The answer was lost");
+        if (!leases.has(owner) && this.#strikes(0.015)) this.#freeze(owner);
+        await awake();
+        return next;
+      },
+      read: async (id, head) => {
+        await awake();
+        const page = await inner.read(id, head);
+        await dice.pause();
+        return page;
+      },
+      list: (query) => inner.list(query),
+      // Notices may come twice.
+      watch: (id, listener) => inner.watch(id, () => dice.times(1, 2, listener)),
+      offerWork: (taker) => {
+        take = (id) => taker.take(id);
+        this.#takers.add(take);
+        return inner.offerWork(taker);
+      },
+      presenceOf: async (other) => {
+        const presence = await inner.presenceOf(other);
+        return presence === "live" && other !== owner && (leases.get(other)?.until ?? Infinity) < Date.now()
+          ? "silent"
+          : presence;
+      },
+      get leasedUntil() {
+        return leases.get(owner)?.until ?? Date.now() + LEASE_MS;
+      },
+      renewLease: async () => {
+        await awake();
+        leases.delete(owner);
+      },
+      close: (effects) => {
+        this.#takers.delete(take);
+        return inner.close(effects);
+      },
+    } as StoreConnection;
+  }
+}
