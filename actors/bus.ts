@@ -12,6 +12,8 @@ export type Listener = (event: RunEvent) => unknown;
 export interface Subscriber {
   fact(fact: Fact): void;
   live(event: RunEvent): void;
+  /** The store may hold facts of this process that it has not been told. */
+  doubt?(): void;
 }
 
 /** Carries this process's events to whoever listens. Events are made only if someone does. */
@@ -53,6 +55,10 @@ export class EventBus {
     if (subscribers) for (const subscriber of subscribers) subscriber.fact(fact);
     if (!own || this.#listeners.size === 0) return;
     for (const event of eventsOf(fact, state, this.#codec)) this.#broadcast(event);
+  }
+
+  doubt(runId: string): void {
+    for (const subscriber of this.#subscribers.get(runId) ?? []) subscriber.doubt?.();
   }
 
   live(event: RunEvent): void {

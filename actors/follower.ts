@@ -79,6 +79,11 @@ export class Follower implements Subscriber {
     if (!this.#reading) this.#sink.live?.(event);
   }
 
+  /** A run that has never been stored is not missed: whoever starts it is told why. */
+  doubt(): void {
+    if (this.#state || this.#reading || this.patient) void this.catchUp();
+  }
+
   /** Never rejects: a failure goes to the sink. */
   async catchUp(): Promise<void> {
     if (this.#stopped) return;

@@ -20,6 +20,8 @@ export interface JournalHost {
   /** Hears each fact once it is in the store, in journal order. `own` is false for what others wrote. */
   tell(fact: Fact, state: RunState, own: boolean): void;
   readonly bus?: EventBus;
+  /** An append that failed may have been stored all the same, and then its facts are never told. */
+  doubt?(id: string): void;
 }
 
 /** What the owner of a run hears from its journal. */
@@ -143,6 +145,7 @@ export class Journal {
   /** If this use of the store fails, the run stops as it does when an append fails. */
   guard<Result>(operation: Promise<Result>): Promise<Result> {
     return operation.catch((cause) => {
+      this.#host.doubt?.(this.state.id);
       throw this.#break(this.#storeFailure(cause));
     });
   }

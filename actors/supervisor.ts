@@ -244,6 +244,10 @@ export class Supervisor implements Host, JournalHost {
     }
   }
 
+  doubt(id: string): void {
+    this.bus.doubt(id);
+  }
+
   readonly tell = (fact: Fact, state: RunState, own: boolean): void => {
     this.bus.tell(fact, state, own);
     if (!own) return;
