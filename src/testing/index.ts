@@ -5,6 +5,7 @@ export {
   type CrashTestOptions,
   crashTest,
 } from "./crash-test.ts";
+export { type RecordingOptions, recordedModel } from "./recorded-model.ts";
 export {
   type ScriptedModel,
   type ScriptedReply,
