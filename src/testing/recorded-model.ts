@@ -6,6 +6,7 @@ import { messageOf, TroupeError } from "../../machines/error.ts";
 import type { Model, ModelReply, ModelRequest } from "../models/model.ts";
 import { resolveModel } from "../models/resolve.ts";
 import { toJson } from "../protocol/bodies.ts";
+import * as shapes from "../shapes.ts";
 import { validate } from "../validate.ts";
 
 export interface RecordingOptions {
@@ -19,7 +20,7 @@ export interface RecordingOptions {
 /** By a hash of the request. `after` is the end of its last message, for whoever reads the file. */
 const fileSchema = z.record(
   z.string(),
-  z.object({ after: z.string(), reply: z.looseObject({ text: z.string(), toolCalls: z.array(z.unknown()) }) }),
+  z.object({ after: z.string(), reply: shapes.having<ModelReply>("toolCalls", "must be a reply") }),
 );
 type Recordings = z.output<typeof fileSchema>;
 
@@ -36,7 +37,7 @@ export function recordedModel(given: string | Model, path: string, options: Reco
     async generate(request, context) {
       const key = keyOf(model, request);
       const after = toJson(request.messages.at(-1)?.content ?? "").slice(-EXCERPT_CHARS);
-      const known = read(path)[key]?.reply as ModelReply | undefined;
+      const known = read(path)[key]?.reply;
       if (known) return known;
       if (!record) {
         const advice = "The prompt, the tools or a result may have changed. Run again with TROUPE_RECORD=1 and a key.";
@@ -44,7 +45,7 @@ export function recordedModel(given: string | Model, path: string, options: Reco
       }
       const reply = await model.generate(request, context);
       // Read again: another request may have been recorded meanwhile.
-      write(path, { ...read(path), [key]: { after, reply: { ...reply, toolCalls: [...reply.toolCalls] } } });
+      write(path, { ...read(path), [key]: { after, reply } });
       return reply;
     },
   };
