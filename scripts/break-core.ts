@@ -8,7 +8,7 @@ const BREAKS: [fault: string, file: string, sound: RegExp, broken: string][] = [
   ["a stale owner goes on writing", "journal", /epoch !== this\.#ownEpoch \|\| /, ""],
   ["an owner does not check its lease before a write", "run-context", /Date\.now\(\) >= leasedUntil/, "false"],
   ["a second, different answer is accepted", "answers", /!isDeepStrictEqual\(/, "false && isDeepStrictEqual("],
-  ["a turn does not wait for its session", "admission", /await [^;]*turnOf\([^;]*;/, ";"],
+  ["a turn does not wait for its session", "sessions", /await [^;]*turnOf\([^;]*;/, ";"],
 ];
 
 for (const [fault, name, sound, broken] of BREAKS) {
