@@ -56,6 +56,8 @@ export function createProgram(exit: (code: number) => void): Command {
     "open Studio on a small shop's runs instead",
   );
 
+  command("init [folder]", "write a first agent file", () => import("./commands/init.ts"));
+
   turnCommand("run <file> [input]", "run an agent on an input, or on stdin", () => import("./commands/run.ts"))
     .option("--id <id>", "the run's id; the same request again joins the run instead of repeating it")
     .option("--attach <file>", "attach a file or URL; may be repeated", repeated);

@@ -1,0 +1,44 @@
+// The soak's agent. The ledger is a file of its own, with one line for each payment, appended by whoever pays.
+import { appendFileSync, readFileSync } from "node:fs";
+import { agent, type Model, sqliteStore, tool } from "troupe";
+import { natsStore } from "troupe/nats";
+import { z } from "zod";
+
+export interface Place {
+  readonly folder: string;
+  readonly nats?: string;
+}
+
+export const storeOf = ({ folder, nats }: Place) =>
+  nats ? natsStore({ servers: nats }) : sqliteStore(`${folder}/runs.db`);
+
+export const paymentsIn = ({ folder }: Place) => readFileSync(`${folder}/ledger`, "utf8").split("\n").filter(Boolean);
+
+const model: Model = {
+  id: "soak",
+  async generate({ messages }) {
+    const order = String(messages[0].content);
+    const name = ["look_up", order.startsWith("held") ? "pay_approved" : "pay"][(messages.length - 1) / 2];
+    if (!name) return { text: "Paid.", toolCalls: [], finishReason: "stop" };
+    return {
+      text: "",
+      toolCalls: [{ id: name, name, arguments: JSON.stringify({ order }) }],
+      finishReason: "tool_calls",
+    };
+  },
+};
+
+export function deskAt({ folder }: Place) {
+  const inputSchema = z.object({ order: z.string() });
+  const execute = async ({ order }) => {
+    appendFileSync(`${folder}/ledger`, `${order}\n`);
+    await new Promise(setImmediate);
+    return "paid";
+  };
+  const tools = [
+    tool({ name: "look_up", inputSchema, effect: "read", execute: () => "found" }),
+    tool({ name: "pay", inputSchema, execute }),
+    tool({ name: "pay_approved", inputSchema, needsApproval: true, execute }),
+  ];
+  return agent({ name: "desk", model, tools });
+}

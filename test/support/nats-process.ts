@@ -1,0 +1,51 @@
+import { type ChildProcess, spawn } from "node:child_process";
+import { once } from "node:events";
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { type AddressInfo, createServer } from "node:net";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { natsServerBinary } from "../../scripts/nats-binary.ts";
+
+export async function freePort() {
+  const server = createServer().listen(0, "127.0.0.1");
+  await once(server, "listening");
+  const { port } = server.address() as AddressInfo;
+  await once(server.close(), "close");
+  return port;
+}
+
+/** A real nats-server with JetStream, on a free port, that keeps its data across restarts. */
+export async function natsServer(moreConfig = "") {
+  const folder = mkdtempSync(join(tmpdir(), "troupe-nats-"));
+  const port = await freePort();
+  const config = join(folder, "nats.conf");
+  writeFileSync(config, `listen: 127.0.0.1:${port}\njetstream { store_dir: "${folder}" }\n${moreConfig}`);
+  let child: ChildProcess | undefined;
+
+  async function start() {
+    const started = spawn(natsServerBinary(), ["--config", config], { stdio: ["ignore", "ignore", "pipe"] });
+    child = started;
+    let log = "";
+    await new Promise<void>((resolve, reject) => {
+      started.stderr.on("data", (text) => {
+        log = (log + text).slice(-10_000);
+        if (log.includes("Server is ready")) resolve();
+      });
+      started.once("exit", () => reject(new Error(`nats-server did not start:\n${log}`)));
+    });
+  }
+  async function kill() {
+    if (child?.kill("SIGKILL")) await once(child, "exit");
+    child = undefined;
+  }
+  await start();
+  return {
+    url: `nats://127.0.0.1:${port}`,
+    port,
+    start,
+    kill,
+    freeze: () => child?.kill("SIGSTOP"),
+    thaw: () => child?.kill("SIGCONT"),
+    remove: () => kill().then(() => rmSync(folder, { recursive: true, force: true })),
+  };
+}
