@@ -2,6 +2,7 @@ import { type Entry, FORMAT_VERSION } from "../../actors/entries.ts";
 import { marksOf } from "../../actors/step-marks.ts";
 import type { Written } from "../../actors/store.ts";
 import { messageOf, TroupeError } from "../../machines/error.ts";
+import { isWhole } from "./entry-shapes.ts";
 
 /** One append as every store writes it. A skipped step, the commonest entry, is only its name. */
 export function toText(entries: readonly Written[]): string {
@@ -15,8 +16,8 @@ export function fromText<Item extends Written>(id: string, text: string): Item[]
     const items: unknown = JSON.parse(text);
     const toEntry = (item: Item | string): Written => (typeof item === "string" ? marksOf(item).skipped : item);
     const entries = Array.isArray(items) ? items.map(toEntry) : undefined;
-    if (entries?.every((entry) => typeof entry?.type === "string")) return entries as Item[];
-    throw new Error("it is not a list of entries");
+    if (entries?.every(isWhole)) return entries as Item[];
+    throw new Error("it is not a list of whole entries");
   } catch (cause) {
     const message = `Run "${id}" is damaged: part of its journal is not in format version ${FORMAT_VERSION} (${messageOf(cause)}).`;
     throw new TroupeError("UNREADABLE_RUN", message, { cause });
