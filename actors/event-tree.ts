@@ -78,11 +78,11 @@ export class EventTree implements FollowerSink, Branch {
     this.#push(event);
   }
 
-  caughtUp(state: RunState): void {
+  caughtUp(state: RunState, hasMissedText: boolean): void {
     this.#openBranches(false);
     const actor = this.#source.actorOf(state.id);
     const text = actor?.context.text;
-    if (!text || isSettled(state.standing.stage)) return;
+    if (!hasMissedText || !text || isSettled(state.standing.stage)) return;
     this.#muted++;
     actor.journal.afterStored(() => {
       this.#muted--;

@@ -1,7 +1,7 @@
 import { isSettled } from "../machines/run.ts";
 import type { EventBus, Subscriber } from "./bus.ts";
 import type { Entry } from "./entries.ts";
-import type { Fact, RunEvent } from "./events.ts";
+import type { Fact, LiveEvent, RunEvent } from "./events.ts";
 import { addressed } from "./events.ts";
 import { createdOf, PRUNED, prunedRun } from "./journal.ts";
 import { RunState } from "./run-state.ts";
@@ -15,10 +15,10 @@ export interface FollowerSource {
 
 export interface FollowerSink {
   fact?(fact: Fact, state: RunState): void;
-  /** Live events are passed on only while the follower is level with the journal. */
+  /** Live events are passed on in their places among the facts. */
   live?(event: RunEvent): void;
-  /** It has read its way to the end of the journal, and may have missed live events meanwhile. */
-  caughtUp?(state: RunState): void;
+  /** It has read its way to the end of the journal. */
+  caughtUp?(state: RunState, hasMissedText: boolean): void;
   settled(state: RunState): void;
   failed(error: unknown): void;
 }
@@ -40,8 +40,12 @@ export class Follower implements Subscriber {
   /** How far the store has been read. The bus may have brought the follower further. */
   #read: { head: Head; position: number } = { head: 0, position: 0 };
   #reading: Promise<void> | undefined;
-  /** Live events from another process that belong after entries which have not been read yet. */
+  /** Live events that belong after entries which have not been read yet. */
   #early: Relayed[] = [];
+  /** The latest entry that this process has told of. */
+  #told = 0;
+  /** In its first reading it drops live events, and the sink catches up on the text in one piece. */
+  #isJoining = false;
   #behind = false;
   #stopped = false;
 
@@ -66,6 +70,7 @@ export class Follower implements Subscriber {
   }
 
   fact({ entry, position }: Fact): void {
+    this.#told = Math.max(this.#told, position);
     if (position <= this.#position) return;
     if (this.#reading || position > this.#position + 1) return void this.catchUp();
     try {
@@ -77,6 +82,7 @@ export class Follower implements Subscriber {
 
   live(event: RunEvent): void {
     if (!this.#reading) this.#sink.live?.(event);
+    else if (!this.#isJoining) this.#hear({ position: this.#told, event: event as LiveEvent });
   }
 
   /** A run that has never been stored is not missed: whoever starts it is told why. */
@@ -110,6 +116,7 @@ export class Follower implements Subscriber {
   }
 
   async #readAll(): Promise<void> {
+    this.#isJoining = this.#state === undefined;
     while (this.#behind) {
       this.#behind = false;
       const { entries, head } = await this.#source.journals.read(this.#id, this.#read.head);
@@ -121,7 +128,7 @@ export class Follower implements Subscriber {
     this.#reading = undefined;
     if (!this.#state && this.patient) return;
     const state = this.#state ?? new RunState(this.#id, createdOf(this.#id, undefined));
-    this.#sink.caughtUp?.(state);
+    this.#sink.caughtUp?.(state, this.#isJoining);
     this.#endIfSettled(state);
   }
 

@@ -146,3 +146,25 @@ test("list filters and pages, newest first, and shows each run's source", async 
   await runtime.run(greeter, "Newer");
   expect(await runtime.list({ limit: 2, cursor })).toEqual({ runs: [await runtime.get("b"), await runtime.get("a")] });
 });
+
+test("another runtime's writes to the same file never make a stream take its text back", async () => {
+  const path = scratchStorePath();
+  const { writer, begun, finish } = slowWriter();
+  const runtime = await start({ agents: [writer], store: sqliteStore(path) });
+  const events = collect(runtime.stream(writer, "Go", { id: "r" }));
+  await begun;
+  const other = await start({ store: sqliteStore(path) });
+  const told = gate();
+  void (async () => {
+    for await (const { type } of runtime.events("r")) if (type === "run.steered") told.open();
+  })();
+  await other.steer("r", "Go on");
+  await told.opened;
+  await runtime.cancel("r");
+  finish();
+
+  expect((await events).filter(({ type }) => type.startsWith("text."))).toMatchObject([
+    { text: "One " },
+    { text: "two " },
+  ]);
+});
