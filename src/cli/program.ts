@@ -1,5 +1,5 @@
-import { createRequire } from "node:module";
 import { Command } from "commander";
+import { manifest } from "../manifest.ts";
 
 interface CommandModule {
   /** Takes the command's arguments and then its options, and gives the exit code. */
@@ -12,7 +12,7 @@ function repeated(one: string, all: string[] = []): string[] {
 
 /** Declares every command. A command's code loads only when it is the one chosen. */
 export function createProgram(exit: (code: number) => void): Command {
-  const { version, description } = createRequire(import.meta.url)("../../../package.json");
+  const { version, description } = manifest;
   const program = new Command("troupe").description(description).version(version).exitOverride();
   program.showHelpAfterError("Add --help to see how it is used.");
 

@@ -1,4 +1,3 @@
-import { createRequire } from "node:module";
 import type { Duplex } from "node:stream";
 import { Server } from "@modelcontextprotocol/sdk/server/index.js";
 import { StdioServerTransport } from "@modelcontextprotocol/sdk/server/stdio.js";
@@ -15,6 +14,7 @@ import { z } from "zod";
 import type { RunEvent } from "../../actors/events.ts";
 import type { Run } from "../../actors/run.ts";
 import { defaultLogger } from "../logger.ts";
+import { manifest } from "../manifest.ts";
 import { toErrorReply } from "../protocol/errors.ts";
 import { inWords } from "../protocol/in-words.ts";
 import type { AgentInfo } from "../registry.ts";
@@ -22,8 +22,6 @@ import type { RunOptions } from "../run-options.ts";
 import type { Runtime } from "../runtime.ts";
 import { describeFailure, descriptionOf, TEXT_INPUT } from "../tools/delegate.ts";
 import { validate } from "../validate.ts";
-
-const { version } = createRequire(import.meta.url)("troupe/package.json") as { version: string };
 
 /** What one client may call. There is no tool that answers a pause: the client's model must not approve. */
 export interface Offer {
@@ -46,7 +44,7 @@ export function serveOverStream(offer: Offer, stream: Duplex): Promise<void> {
 }
 
 function serverFor(offer: Offer): Server {
-  const server = new Server({ name: "troupe", version }, { capabilities: { tools: {} } });
+  const server = new Server({ name: "troupe", version: manifest.version }, { capabilities: { tools: {} } });
   server.setRequestHandler(ListToolsRequestSchema, () => ({ tools: offer.agents.map(toTool) }));
   server.setRequestHandler(CallToolRequestSchema, async ({ params }, { sendNotification }) => {
     const agent = offer.agents.find(({ name }) => name === params.name);

@@ -1,16 +1,14 @@
-import { createRequire } from "node:module";
 import { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import type { RequestOptions } from "@modelcontextprotocol/sdk/shared/protocol.js";
 import { type CallToolRequest, ToolListChangedNotificationSchema } from "@modelcontextprotocol/sdk/types.js";
 import { z } from "zod";
 import { messageOf } from "../../machines/error.ts";
+import { manifest } from "../manifest.ts";
 import { HttpLink } from "./http.ts";
 import { Disconnected, type Link } from "./link.ts";
 import type { Config } from "./options.ts";
 import { type Reply, replySchema } from "./reply.ts";
 import { stdioLink } from "./stdio.ts";
-
-const { version } = createRequire(import.meta.url)("troupe/package.json") as { version: string };
 
 /** Tools are read one by one later, so that a malformed one does not cost the others. */
 const pageSchema = z.object({ tools: z.array(z.unknown()), nextCursor: z.string().nullish() });
@@ -25,7 +23,7 @@ export class Session {
   readonly #config: Config;
   readonly #listener: Listener;
   readonly #link: Link;
-  readonly #client = new Client({ name: "troupe", version });
+  readonly #client = new Client({ name: "troupe", version: manifest.version });
   readonly #calls = new Set<Promise<unknown>>();
   #listing: Promise<unknown> = Promise.resolve();
   #relistQueued = false;

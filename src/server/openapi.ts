@@ -1,5 +1,5 @@
-import { createRequire } from "node:module";
 import { z } from "zod";
+import { manifest } from "../manifest.ts";
 import type { Route } from "./routes.ts";
 import { errorShape, runShape } from "./shapes.ts";
 
@@ -19,7 +19,7 @@ export function openApiDocument(routes: readonly Route[]): object {
   }
   return {
     openapi: "3.1.0",
-    info: { title: "Troupe", version: createRequire(import.meta.url)("../../../package.json").version },
+    info: { title: "Troupe", version: manifest.version },
     // Relative to the document, so it is right under any prefix.
     servers: [{ url: "." }],
     security: [{ bearer: [] }],
