@@ -2,9 +2,16 @@ import TinyQueue from "tinyqueue";
 import { TroupeError } from "../machines/error.ts";
 import { type Consequence, Gates, type Topology } from "../machines/gates.ts";
 import { type Address, type Behaviour, startActor, stopActor } from "./actor.ts";
-import { CANCELLED, failed, failureOfItem, GraphTask, type TaskOutcome, type TaskPlan } from "./graph-task.ts";
+import {
+  CANCELLED,
+  failed,
+  failureOfItem,
+  GraphTask,
+  type TaskOutcome,
+  type TaskPlan,
+  type Turn,
+} from "./graph-task.ts";
 import { elapsedMs, type RunContext } from "./run-context.ts";
-import { itemsKey } from "./task-results.ts";
 import { SHAPE_KEY, toShape } from "./task-view.ts";
 import { WAITING, type Waiting } from "./waiting.ts";
 
@@ -19,9 +26,6 @@ export interface GraphPlan<Setting = unknown> {
  * more begin, so that a wide graph does not hold all its tasks' calls in memory at once.
  */
 const STARTS_PER_TICK = 1000;
-
-/** What a turn of a task comes to: its end, a pause, or the items that it fans out over. */
-type Turn = TaskOutcome | Waiting | GraphTask[];
 
 type Message = {
   readonly type: "graph.started" | "graph.answered" | "graph.continued" | "task.settled";
@@ -178,7 +182,7 @@ class GraphActor implements Behaviour<Message> {
       if (this.#over || task.unwanted) return task.seat?.leave();
       task.move("task.started");
       task.startedAt = performance.now();
-      this.#await(task, this.#run(task));
+      this.#await(task, task.takeTurn(this.#context, this.#gates, this.#setting));
     });
   }
 
@@ -192,33 +196,6 @@ class GraphActor implements Behaviour<Message> {
       seat?.leave();
     };
     work.then(settle, (error) => settle(failed(error)));
-  }
-
-  async #run(task: GraphTask): Promise<Turn> {
-    const context = this.#context;
-    const { id, inputs, plan, whole } = task;
-    if (context.run.stopping) return WAITING;
-    if (!context.run.tasks.hasStarted(id)) {
-      if (!whole && plan.when && !(await plan.when(inputs, context))) return { status: "skipped" };
-      context.add({ type: "task.started", task: id, winner: whole ? undefined : this.#gates.winnerFor(id) });
-    }
-    return plan.each && !whole ? this.#fanOut(task) : await task.work(context, this.#setting);
-  }
-
-  /** The list is journaled, so that the same items are there after a crash. */
-  async #fanOut(task: GraphTask): Promise<GraphTask[]> {
-    const context = this.#context;
-    const { id, inputs, plan } = task;
-    if (!context.run.records.has(itemsKey(id))) {
-      const list = await plan.each?.(inputs, context);
-      const { maxTasks } = context.host.settings;
-      if (!Array.isArray(list)) throw new Error("Its `each` must give an array.");
-      if (list.length > maxTasks)
-        throw new TroupeError("FAN_OUT_LIMIT", `It has ${list.length} items, over the maxTasks of ${maxTasks}.`);
-      const value = Array.from(list, (item, index) => context.codec.encode(item, `Item ${index}`));
-      context.add({ type: "recorded", key: itemsKey(id), value });
-    }
-    return task.itemsIn(context.run);
   }
 
   #settled(task: GraphTask, turn: Turn, news: number): void {

@@ -1,6 +1,6 @@
 import type { Effect } from "../machines/call.ts";
 import { type ErrorInfo, isTroupeError, messageOf, TroupeError } from "../machines/error.ts";
-import type { Edges } from "../machines/gates.ts";
+import type { Edges, Gates } from "../machines/gates.ts";
 import { initialTaskStage, type TaskEnding, type TaskStage, type TaskTransition } from "../machines/task.ts";
 import type { Trial } from "./attempt.ts";
 import { refTo, reportOn, runChild, untilStoreWorks } from "./children.ts";
@@ -41,6 +41,9 @@ export interface TaskOutcome {
   readonly error?: ErrorInfo;
   readonly hasRun?: boolean;
 }
+
+/** What a turn of a task comes to: its end, a pause, or the items that it fans out over. */
+export type Turn = TaskOutcome | Waiting | GraphTask[];
 
 export const CANCELLED: TaskOutcome = { status: "cancelled" };
 
@@ -98,7 +101,32 @@ export class GraphTask {
     );
   }
 
-  async work(context: RunContext, setting: unknown): Promise<TaskOutcome | Waiting> {
+  async takeTurn(context: RunContext, gates: Gates, setting: unknown): Promise<Turn> {
+    const { id, inputs, plan, whole } = this;
+    if (context.run.stopping) return WAITING;
+    if (!context.run.tasks.hasStarted(id)) {
+      if (!whole && plan.when && !(await plan.when(inputs, context))) return { status: "skipped" };
+      context.add({ type: "task.started", task: id, winner: whole ? undefined : gates.winnerFor(id) });
+    }
+    return plan.each && !whole ? this.#fanOut(context) : await this.#work(context, setting);
+  }
+
+  /** The list is journaled, so that the same items are there after a crash. */
+  async #fanOut(context: RunContext): Promise<GraphTask[]> {
+    const { id, inputs, plan } = this;
+    if (!context.run.records.has(itemsKey(id))) {
+      const list = await plan.each?.(inputs, context);
+      const { maxTasks } = context.host.settings;
+      if (!Array.isArray(list)) throw new Error("Its `each` must give an array.");
+      if (list.length > maxTasks)
+        throw new TroupeError("FAN_OUT_LIMIT", `It has ${list.length} items, over the maxTasks of ${maxTasks}.`);
+      const value = Array.from(list, (item, index) => context.codec.encode(item, `Item ${index}`));
+      context.add({ type: "recorded", key: itemsKey(id), value });
+    }
+    return this.itemsIn(context.run);
+  }
+
+  async #work(context: RunContext, setting: unknown): Promise<TaskOutcome | Waiting> {
     const { work } = this.plan;
     if ("request" in work) {
       const request = await work.request(this.inputs, context, setting);
