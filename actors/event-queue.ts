@@ -2,7 +2,7 @@ import type { RunEvent } from "./events.ts";
 import { TextBuffer } from "./text-buffer.ts";
 
 /** A reader gets each text delta separately until it is this many events behind. */
-export const MAX_READER_LAG = 10_000;
+const MAX_READER_LAG = 10_000;
 
 type Waiter = { resolve(result: IteratorResult<RunEvent>): void; reject(error: unknown): void };
 

@@ -267,7 +267,7 @@ export function prunedRun(id: string): TroupeError {
   );
 }
 
-function unknownRun(id: string): TroupeError {
+export function unknownRun(id: string): TroupeError {
   return new TroupeError("UNKNOWN_RUN", `There is no run "${id}" in this store.`);
 }
 

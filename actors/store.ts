@@ -56,6 +56,12 @@ export interface RunQuery {
   readonly cursor?: string;
 }
 
+export interface IdPage {
+  readonly ids: string[];
+  /** Absent on the last page. */
+  readonly cursor?: string;
+}
+
 /** `silent`: its lease has run out, but it may only be frozen. `gone`: it can never do anything again. */
 export type Presence = "live" | "silent" | "gone";
 
@@ -102,7 +108,7 @@ export interface StoreConnection {
   /** Clears what has been erased out of the files in which the store keeps earlier copies, if it has such files. */
   scrub?(): Promise<void>;
   /** Newest first. */
-  list(query: RunQuery): Promise<{ ids: string[]; cursor?: string }>;
+  list(query: RunQuery): Promise<IdPage>;
   /** Calls back soon after another connection appends to the journal. */
   watch(id: string, listener: () => void, onRelayed?: (relayed: Relayed) => void): () => void;
   /** Passes a live event on to other connections' watchers, on a store that can. A child names its `root` run. */

@@ -4,7 +4,7 @@ import { messageOf, TroupeError } from "../machines/error.ts";
 import { count, durationMs } from "./shapes.ts";
 import { validate } from "./validate.ts";
 
-export const CONFIG_FILE = "troupe.config.json";
+const CONFIG_FILE = "troupe.config.json";
 
 const price = z.number().nonnegative();
 

@@ -1,4 +1,5 @@
 import type { Source } from "../../actors/entries.ts";
+import { unknownRun } from "../../actors/journal.ts";
 import type { Run } from "../../actors/run.ts";
 import { TroupeError } from "../../machines/error.ts";
 import type { AgentInfo } from "../registry.ts";
@@ -7,7 +8,7 @@ import type { Runtime } from "../runtime.ts";
 import type { Answers } from "../tools/answers.ts";
 
 /** Lets a user answer every kind of pause, and see what waits in others' runs. */
-export const APPROVE_SCOPE = "runs:approve";
+const APPROVE_SCOPE = "runs:approve";
 
 /** How the runtime's own ids begin. A child's can be worked out from its parent's, so a user could take it first. */
 const OWN_ID_PREFIX = "run_";
@@ -161,8 +162,4 @@ function isInput(answer: unknown): boolean {
 
 function forbidden(message: string): TroupeError {
   return new TroupeError("FORBIDDEN", message);
-}
-
-function unknownRun(id: string): TroupeError {
-  return new TroupeError("UNKNOWN_RUN", `There is no run "${id}" in this store.`);
 }

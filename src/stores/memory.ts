@@ -2,6 +2,7 @@ import { z } from "zod";
 import type { Entry } from "../../actors/entries.ts";
 import type {
   Head,
+  IdPage,
   Page,
   Presence,
   RunQuery,
@@ -147,14 +148,7 @@ class MemoryConnection implements StoreConnection {
     };
   }
 
-  async list({
-    kind = "run",
-    status,
-    agent,
-    userId,
-    limit,
-    cursor,
-  }: RunQuery): Promise<{ ids: string[]; cursor?: string }> {
+  async list({ kind = "run", status, agent, userId, limit, cursor }: RunQuery): Promise<IdPage> {
     const before = Number(cursor ?? Number.POSITIVE_INFINITY);
     const matches = [...this.#journals.all.values()].filter(
       ({ serial, summary }) =>

@@ -163,7 +163,7 @@ function shownProgress({ message, done, total }: ToolProgress, { policies, vault
 }
 
 /** Whether a guard has yet to pass what the run's children write. */
-export function silencesChildren({ quiet, guard }: CallSetting): boolean {
+function silencesChildren({ quiet, guard }: CallSetting): boolean {
   return quiet || Boolean(guard?.guardsOutput || guard?.policies.result.length);
 }
 

@@ -1,5 +1,5 @@
 import { AckPolicy, DeliverPolicy, nanos } from "nats";
-import type { Head, RunQuery } from "../../../actors/store.ts";
+import type { Head, IdPage, RunQuery } from "../../../actors/store.ts";
 import { tokenOf } from "../connect.ts";
 import type { Journals, Label } from "./journals.ts";
 import type { Link } from "./link.ts";
@@ -45,14 +45,7 @@ export class RunIndex {
   }
 
   /** A stream can only be read forwards, so this reads windows of it, further and further back. */
-  async list({
-    kind = "run",
-    status,
-    agent,
-    userId,
-    limit,
-    cursor,
-  }: RunQuery): Promise<{ ids: string[]; cursor?: string }> {
+  async list({ kind = "run", status, agent, userId, limit, cursor }: RunQuery): Promise<IdPage> {
     const link = this.#link;
     const filter = this.#subjectOf(
       kind,

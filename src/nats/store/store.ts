@@ -1,6 +1,7 @@
 import type { Entry } from "../../../actors/entries.ts";
 import type {
   Head,
+  IdPage,
   Page,
   Presence,
   Relayed,
@@ -125,7 +126,7 @@ class NatsStoreConnection implements StoreConnection {
     return this.#journals.read<Item>(id, head).catch(unreadable);
   }
 
-  async list(query: RunQuery): Promise<{ ids: string[]; cursor?: string }> {
+  async list(query: RunQuery): Promise<IdPage> {
     await this.#keeper.level().catch(unreadable);
     return this.#index.list(query).catch(unreadable);
   }

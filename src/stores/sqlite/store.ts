@@ -3,6 +3,7 @@ import type { Statement } from "better-sqlite3";
 import type { Entry } from "../../../actors/entries.ts";
 import type {
   Head,
+  IdPage,
   Page,
   Presence,
   RunQuery,
@@ -119,14 +120,7 @@ class SqliteConnection implements StoreConnection {
     return { entries: rows.flatMap(([, text]) => fromText<Item>(id, text)), head: rows.at(-1)?.[0] ?? head };
   }
 
-  async list({
-    kind = "run",
-    status,
-    agent,
-    userId,
-    limit,
-    cursor,
-  }: RunQuery): Promise<{ ids: string[]; cursor?: string }> {
+  async list({ kind = "run", status, agent, userId, limit, cursor }: RunQuery): Promise<IdPage> {
     const filters = Object.entries({
       // The plus keeps SQLite from choosing the index on kind when there is a narrower one.
       [(status ?? agent ?? userId) === undefined ? "kind = ?" : "+kind = ?"]: kind,
