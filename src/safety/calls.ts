@@ -1,14 +1,16 @@
 import type { Attempt } from "../../actors/attempt.ts";
 import type { RunContext } from "../../actors/run-context.ts";
 import type { RunState } from "../../actors/run-state.ts";
+import { WITHHELD } from "../../actors/withheld.ts";
 import { type ErrorCode, type ErrorInfo, messageOf, TroupeError, toErrorInfo } from "../../machines/error.ts";
 import type { Reply, ToolCall } from "../models/model.ts";
 import { parseArguments } from "../pipeline/conversation.ts";
-import { toText, tryToEncode } from "../tools/result.ts";
+import type { Settings } from "../settings.ts";
+import { toResult, toText, tryToEncode } from "../tools/result.ts";
 import type { Tool } from "../tools/tool.ts";
 import { blockedBy } from "./apply.ts";
 import type { Guard } from "./guard.ts";
-import { replyKey } from "./passed.ts";
+import { childAnswerKey, replyKey } from "./passed.ts";
 import { mapTexts } from "./texts.ts";
 
 /** The record of the error that ends the run once the calls under way have finished. */
@@ -68,6 +70,7 @@ export async function passOutcome(
     if (tool?.isMemory && Array.isArray(value)) value = await guard.sift(value, "memory", mapMemory);
     if (isFromPerson(id, outcome, context.run)) value = await guard.pass(value, guard.laterInput, "answer");
     value = await guard.pass(value, policies.result, "result", { call: { tool: name, args: vault.restore(args) } });
+    if (guard.guardsOutput && tool?.delegate && !tool.stopsRun) await passForHistory(guard, id, value);
     if (value === given) return outcome;
     return outcome.type === "result" ? { type: "result", value } : { type: "error", error: value };
   } catch (error) {
@@ -75,6 +78,15 @@ export async function passOutcome(
     const notice = outcome.type === "result" ? "finished, so do not repeat it, but its result" : "gave an error, which";
     return { type: "result", value: `The call ${notice} is withheld.` };
   }
+}
+
+/** The model may work with what its child wrote, but people read the history. */
+async function passForHistory(guard: Guard, call: string, answer: unknown): Promise<void> {
+  const verdict = await guard.read(answer, guard.policies.output, "output");
+  if (!verdict.stoppedBy && verdict.passed === answer) return;
+  const { maxResultChars } = guard.context.host.settings as Settings;
+  const { content } = toResult(verdict.stoppedBy ? WITHHELD : verdict.passed, maxResultChars, false);
+  guard.context.add({ type: "recorded", key: childAnswerKey(call), value: content });
 }
 
 function mapMemory(memory: { text: string }, change: (text: string) => string): { text: string } {

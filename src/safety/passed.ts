@@ -14,6 +14,11 @@ export function replyKey(turn: number): string {
   return `policy:reply:${turn}`;
 }
 
+/** The record of a child's answer as history keeps it, where the output policies have changed it. */
+export function childAnswerKey(call: string): string {
+  return `policy:child:${call}`;
+}
+
 /** The steering messages that a model may read. */
 export function steersOf(run: RunState): readonly string[] {
   if (run.steers.length === 0 || !isUnderPolicies(run)) return run.steers;

@@ -8,7 +8,7 @@ import { codec } from "../codec.ts";
 import { stepOptionsOf } from "../creation.ts";
 import type { Message, Reply } from "../models/model.ts";
 import { addTurn, contentOf, parseArguments } from "../pipeline/conversation.ts";
-import { passedReply, steersOf } from "../safety/passed.ts";
+import { childAnswerKey, passedReply, steersOf } from "../safety/passed.ts";
 import { toText } from "../tools/result.ts";
 
 /** The record of the input as the model saw it: its text, or `true` if that is the run's own input. */
@@ -94,6 +94,8 @@ function answerOf(run: RunState): string {
 
 function resultFor(id: string, run: RunState): CallResult {
   const call = run.calls.get(id);
+  const content = run.records.get(childAnswerKey(id)) as string | undefined;
+  if (call?.result && content !== undefined) return { content, isError: call.result.isError };
   // Such a result is the answer, and only the guarded answer is kept.
   if (call?.result) return call.result.stops ? { content: "The call finished, and ended the turn." } : call.result;
   const asked = [...run.questions.values()].findLast((one) => one.call === id && !one.fromChild)?.question;

@@ -94,7 +94,9 @@ export const joinBackground: AgentStep = {
     if (found.length + wishes.length === 0) return { note: "nothing to keep" };
 
     const followUp = followUpId(run);
-    const answer = state.revised ?? (state.answerKey && recordedReply(context, state.answerKey)?.text);
+    const written = state.revised ?? (state.answerKey && recordedReply(context, state.answerKey)?.text);
+    // What the model wrote has not passed the policies.
+    const answer = written && state.guard ? toText(state.output).text : written;
     const said = [requestText(state), ...steersOf(run).map(clip)];
     handOver(context, { followUp, said, answer: answer && clip(answer), found, wishes });
     // The follow-up is stored before the run's ending, so no run can succeed and be forgotten.
