@@ -176,7 +176,6 @@ export type PolicyPlace = "input" | "steering" | "answer" | "knowledge" | "memor
 
 /** It counts the matches, and leaves their text out. */
 export interface PolicyMatch {
-  readonly type: "policy.matched";
   readonly policy: string;
   readonly action: string;
   readonly place: PolicyPlace;
@@ -188,7 +187,7 @@ export interface PolicyMatch {
 export type WorkEntry =
   | ChildEntry
   | TaskEntry
-  | PolicyMatch
+  | ({ readonly type: "policy.matched" } & PolicyMatch)
   | ({ readonly type: "memory.written" } & MemoryWrite)
   | { readonly type: "memory.failed"; readonly job: string; readonly error: ErrorInfo }
   | {

@@ -33,7 +33,7 @@ type StoredEvent<Output> =
   | { readonly type: "child.started"; readonly childId: string; readonly agent: string }
   | ({ readonly type: "memory.written" } & MemoryWrite)
   | { readonly type: "memory.failed"; readonly job: string; readonly error: ErrorInfo }
-  | PolicyMatch
+  | ({ readonly type: "policy.matched" } & PolicyMatch)
   | { readonly type: "task.started"; readonly task: string }
   | {
       readonly type: "task.finished";
