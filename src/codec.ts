@@ -5,6 +5,9 @@ import { messageOf, TroupeError } from "../machines/error.ts";
 /** Values that JSON holds exactly stand for themselves. Others are text, in JSON or in devalue's richer form. */
 type Form = string | number | boolean | null | { readonly json: string } | { readonly devalue: string };
 
+/** Comparing, copying and decoding all recurse. A much deeper value can be written, and then overflows their stack. */
+const MAX_NESTING = 1000;
+
 // A Buffer is often a window on a shared pool, and devalue would write the whole pool.
 const REDUCERS = {
   Buffer: (value: unknown) => Buffer.isBuffer(value) && [value.toString("base64")],
@@ -24,17 +27,10 @@ export const codec: Codec = {
       value === null ||
       (Number.isFinite(value) && !Object.is(value, -0));
     if (isPlain) return value as unknown as Encoded;
-    try {
-      return { devalue: stringify(value, REDUCERS) } as unknown as Encoded;
-    } catch (cause) {
-      const path = (cause as { path?: string }).path;
-      throw new TroupeError(
-        "UNSTORABLE_VALUE",
-        `${what} cannot be stored${path ? ` at ${path}` : ""} (${messageOf(cause)}). ` +
-          "Use plain objects, arrays, primitives, dates, maps, sets or bytes.",
-        { cause },
-      );
-    }
+    const devalue = toRichText(value, what);
+    // Each level takes several characters, so a short text needs no second walk.
+    if (devalue.length > MAX_NESTING && isDeeperThan(MAX_NESTING, value, new Set())) throw tooDeep(what);
+    return { devalue } as unknown as Encoded;
   },
 
   decode(encoded) {
@@ -49,9 +45,32 @@ export const codec: Codec = {
   },
 };
 
-/** An object in the codec's own form, as text to send to another process. */
-export function toRichText(value: object, what: string): string {
-  return (codec.encode(value, what) as unknown as { devalue: string }).devalue;
+function isDeeperThan(levels: number, value: unknown, seen: Set<object>): boolean {
+  if (typeof value !== "object" || value === null || ArrayBuffer.isView(value) || seen.has(value)) return false;
+  if (levels === 0) return true;
+  seen.add(value);
+  const items = value instanceof Map || value instanceof Set ? [...value] : Object.values(value);
+  return items.some((item) => isDeeperThan(levels - 1, item, seen));
+}
+
+function tooDeep(what: string): TroupeError {
+  return new TroupeError("UNSTORABLE_VALUE", `${what} is nested more than ${MAX_NESTING} levels deep. Flatten it.`);
+}
+
+/** A value in the codec's own form, as text to store or to send to another process. */
+export function toRichText(value: unknown, what: string): string {
+  try {
+    return stringify(value, REDUCERS);
+  } catch (cause) {
+    if (cause instanceof RangeError && isDeeperThan(MAX_NESTING, value, new Set())) throw tooDeep(what);
+    const path = (cause as { path?: string }).path;
+    throw new TroupeError(
+      "UNSTORABLE_VALUE",
+      `${what} cannot be stored${path ? ` at ${path}` : ""} (${messageOf(cause)}). ` +
+        "Use plain objects, arrays, primitives, dates, maps, sets or bytes.",
+      { cause },
+    );
+  }
 }
 
 export function fromRichText(text: string): unknown {
