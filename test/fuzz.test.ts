@@ -1,10 +1,14 @@
 // Whatever arrives from outside or from the disk gives a result or a TroupeError, and harms nothing else.
 import Database from "better-sqlite3";
+import { stringify } from "devalue";
 import fc from "fast-check";
+import { headers } from "nats";
 import { agent, openai, sqliteStore, tool } from "troupe";
 import { createApp } from "troupe/server";
 import { scriptedModel } from "troupe/testing";
 import { expect, test } from "vitest";
+import { sharedNatsServer } from "./support/nats-server.ts";
+import { plainClient, startOn } from "./support/transport.ts";
 import { scratchStorePath, start } from "./support/world.ts";
 
 const RUNS = { seed: Number(process.env.FUZZ_SEED ?? 1), numRuns: Number(process.env.FUZZ_RUNS ?? 300) };
@@ -110,6 +114,69 @@ test("a damaged HTTP body is never the server's fault", async () => {
     }),
     RUNS,
   );
+});
+
+const newPlace = sharedNatsServer();
+
+test("a damaged NATS request gets a reply, and the service goes on", async () => {
+  const place = newPlace();
+  const runtime = await startOn(place, [desk], { pollMs: 10 });
+  const { connection, ask } = await plainClient(place);
+  const parent = { id: "p", key: "k", root: "p", path: ["shop"] };
+  const run = {
+    input: { a: 1 },
+    userId: "u",
+    deadline: "2999-01-01T00:00:00Z",
+    metadata: { a: 1 },
+    budget: { modelCalls: 5 },
+    attachments: [{ mediaType: "image/png", data: "AAAA" }],
+    stream: false,
+  };
+  const conversation = [
+    { role: "user", content: [{ type: "text", text: "Hi" }] },
+    { role: "assistant", content: "", toolCalls: [{ id: "c", name: "pay", arguments: "{}" }] },
+    { role: "tool", toolCallId: "c", name: "pay", content: "paid" },
+  ];
+  // "ID" stands for a paused run of the request's own.
+  const samples = {
+    run: { ...run, sessionId: "s", parent },
+    handoff: { ...run, conversation },
+    wait: { id: "ID" },
+    get: { id: "ID" },
+    resume: { id: "ID", answers: { "1.1:approval": { approve: true, args: {} } }, by: "u" },
+    cancel: { id: "ID", gently: true },
+    steer: { id: "ID", text: "Hi", key: "k" },
+    fork: { origin: "ID", at: 4, steer: "Hi", repeatEffects: false },
+    events: { id: "ID", after: 1 },
+  };
+  const request = fc.oneof(
+    ...Object.entries(samples).map(([operation, sample]) =>
+      fc.tuple(
+        fc.constant(operation),
+        fc.oneof(
+          { weight: 6, arbitrary: fc.tuple(fc.constant("json"), mutantOf(sample)) },
+          { weight: 3, arbitrary: fc.tuple(fc.constant("rich"), mutantOf(JSON.parse(stringify(sample)))) },
+          { weight: 1, arbitrary: fc.tuple(fc.constantFrom("json", "rich"), fc.uint8Array()) },
+        ),
+      ),
+    ),
+  );
+
+  await fc.assert(
+    fc.asyncProperty(request, async ([operation, [format, body]]) => {
+      const { id } = await runtime.run(desk, "Go");
+      const marks = headers();
+      if (format === "rich") marks.set("Troupe-Format", format);
+      const data = body instanceof Uint8Array ? body : JSON.stringify(body).replace('"ID"', `"${id}"`);
+      const subject = `troupe.${place.namespace}.agents.desk.${operation}`;
+      const reply = (await connection.request(subject, data, { headers: marks, timeout: 5000 })).string();
+      expect(reply).toMatch(/"(id|error)":/);
+      // These are the codes of faults that nobody foresaw.
+      expect(reply).not.toMatch(/"(TRANSPORT_FAILED|STEP_FAILED|STORE_FAILED)"/);
+    }),
+    RUNS,
+  );
+  expect((await ask("desk.run", { input: "Go" })).status).toBe("PAUSED");
 });
 
 test("a damaged plan fails its own run by name, or is carried out", async () => {
