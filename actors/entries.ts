@@ -239,6 +239,8 @@ export type OwnerEntry =
   /** Begins a new epoch: whoever owned the run before may write no more. */
   | { readonly type: "run.claimed"; readonly owner: string }
   | { readonly type: "run.released" }
+  /** An owner whose lease had lapsed is still there. It changes nothing, but any claim that has not seen it fails. */
+  | { readonly type: "run.confirmed" }
   /** A worker is about to go on with a run whose last owner vanished. */
   | { readonly type: "run.recovered" }
   | { readonly type: "run.retried"; readonly error: ErrorInfo; readonly retryAt: number };

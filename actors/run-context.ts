@@ -154,7 +154,9 @@ export class RunContext {
     while (Date.now() >= leasedUntil) {
       await this.#journal.guard(store.renewLease());
       leasedUntil = store.leasedUntil;
-      await this.#journal.refresh();
+      // An append, not a read: a claim that was decided on while the lease had lapsed may still be on its way.
+      this.#journal.add({ type: "run.confirmed" });
+      await this.#journal.commit();
     }
     this.throwIfStopped();
   }
