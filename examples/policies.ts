@@ -5,36 +5,38 @@ import { z } from "zod";
 const sendReceipt = tool({
   name: "send_receipt",
   inputSchema: z.object({ to: z.email() }),
-  execute: ({ to }) => console.log(`The tool got ${to}`),
+  execute: ({ to }) => `Sent to ${to}.`,
 });
 
 const model = scriptedModel(({ messages }) => {
-  const to = /\[EMAIL_\w+\]/.exec(String(messages[0]?.content))?.[0];
-  if (messages.length > 1) return `Sent to ${to}.`;
-  console.log(`The model read: ${messages[0]?.content}`);
-  return { toolCalls: [{ name: "send_receipt", args: { to } }] };
+  const last = messages.at(-1);
+  const text = String(last?.content);
+  if (last?.role === "tool") return text;
+  return { toolCalls: [{ name: "send_receipt", args: { to: /\[EMAIL_\w+\]/.exec(text)?.[0] } }] };
 });
 
 // #region policies
+const emails = policy({ name: "emails", rule: rules.email(), action: "anonymize" });
+const cards = policy({ name: "cards", rule: rules.card(), action: "redact" });
+const secrets = policy({ name: "secrets", rule: rules.secrets(), action: "block" });
+const promises = policy({
+  name: "promises",
+  rule: rules.words(["guarantee"]),
+  action: "feedback",
+  message: "Promise nothing.",
+});
+
 const desk = agent({
   name: "desk",
   model,
   tools: [sendReceipt],
-  policies: {
-    input: [
-      policy({ name: "pin", rule: /PIN \d{4}/, action: "redact" }),
-      policy({ name: "email", rule: rules.email(), action: "anonymize" }),
-    ],
-    tools: [policy({ name: "sql", rule: /drop table/i, action: "block" })],
-    output: [policy({ name: "promises", rule: /guarantee/i, action: "feedback", message: "Promise nothing." })],
-  },
+  policies: { input: [emails, cards], tools: [cards, secrets], output: [secrets, promises] },
 });
 const runtime = await createRuntime({ agents: [desk], store: memoryStore() });
 
-const run = await runtime.run(desk, "Send my receipt to buyer@example.com. PIN 1234.");
-// The model read: Send my receipt to [EMAIL_…]. [REDACTED].
-// The tool got buyer@example.com
-console.log(run.output); // Sent to buyer@example.com.
+const run = await runtime.run(desk, "I paid with 4242 4242 4242 4242. Mail the receipt to ada@example.com");
+console.log(run.input); // I paid with [REDACTED]. Mail the receipt to [EMAIL_…]
+console.log(run.output); // Sent to ada@example.com.
 // #endregion
 
 await runtime.close();
