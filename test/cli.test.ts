@@ -20,6 +20,31 @@ test("the demo kills a desk, pays once and leaves nothing behind", async () => {
   expect([...readdirSync(TMPDIR), ...readdirSync(cwd)]).toEqual(["node_modules"]);
 });
 
+test("init writes a desk that runs without a key, and is approved by the command it printed", async () => {
+  const { troupe, shell, cwd } = project();
+  expect(await troupe("init")).toMatchObject({ code: 0, stdout: expect.stringContaining("troupe run agents.ts") });
+  expect(readFileSync(join(cwd, ".gitignore"), "utf8")).toBe("node_modules\n.troupe\n");
+
+  const paused = await troupe("run", "agents.ts", "Refund order 7");
+  expect(paused).toMatchObject({ code: 3, stderr: expect.stringContaining("[desk › payments] refund") });
+  const done = await shell(offered(paused.stderr, "To approve"));
+  expect(done).toMatchObject({ code: 0, stdout: "Payments has dealt with order 7.\n" });
+});
+
+test("init keeps what a project has, and keeps the store out of its repository", async () => {
+  const { troupe, cwd, has } = project({ ".gitignore": "dist" });
+  await troupe("init");
+  expect(readFileSync(join(cwd, ".gitignore"), "utf8")).toBe("dist\n.troupe\n");
+
+  writeFileSync(join(cwd, "agents.ts"), "mine");
+  expect(await troupe("init")).toMatchObject({ code: 2, stderr: expect.stringContaining("exists already") });
+  expect(await troupe("init", "agents.ts")).toMatchObject({ code: 2, stderr: expect.stringContaining("is a file") });
+  expect(readFileSync(join(cwd, "agents.ts"), "utf8")).toBe("mine");
+
+  await troupe("init", "apps/desk");
+  expect(has("apps/desk/agents.ts")).toBe(true);
+});
+
 test("the example desk pauses, refuses to go on without a key, and is finished by the command it printed", async () => {
   const { baseURL } = await mockOpenAI([
     { toolCalls: [{ name: "refund", args: { order: "7", cents: 4200 } }] },

@@ -80,7 +80,10 @@ export interface ToolOptions<Args, Result, UserInput = undefined> {
   readonly needsApproval?: boolean | ((args: Args, context: ToolContext<UserInput>) => MaybePromise<boolean>);
   /** All must be among the run's `scopes`. */
   readonly scopes?: readonly string[];
-  /** The result becomes the run's answer, and the model is not asked again. */
+  /**
+   * The result becomes the run's answer, and the model is not asked again.
+   * Write a function after `execute`: TypeScript infers the result's type from top to bottom.
+   */
   readonly stopsRun?: boolean | ((result: Result) => boolean);
   readonly timeoutMs?: number;
   /** Runs alone: after the calls before it in the model's turn, and before those after it. */
