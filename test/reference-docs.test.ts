@@ -28,6 +28,19 @@ test("docs/settings.md gives every setting with its default, and every run optio
   expect(rows.filter((row) => !page.includes(row))).toEqual([]);
 });
 
+test("docs/agents.md explains every option of an agent, and no other", () => {
+  const options = [
+    ["src/agent.ts", "AgentOptions"],
+    ["src/answers/options.ts", "AnswerOptions"],
+  ].flatMap(([path, name]) =>
+    read(path)
+      .split(`interface ${name}`)[1]
+      .split("\n}")[0]
+      .match(/(?<=^ {2}readonly )\w+/gm),
+  );
+  expect(namesIn("docs/agents.md", /(?<=^\| `)\w+/gm)).toEqual(options.sort());
+});
+
 test("the README lists every page", () => {
   const pages = readdirSync("docs").filter((name) => name.endsWith(".md"));
   expect(pages.filter((name) => !read("README.md").includes(`(docs/${name})`))).toEqual([]);
