@@ -9,6 +9,7 @@ export type Confirm = (match: string) => number;
 type Search = (text: string, from: number, before: number) => Span[];
 
 export interface PatternRule {
+  readonly version: string;
   find(text: string): Span[];
   scan(): Scanner;
 }
@@ -34,6 +35,7 @@ export function patternRule(given: RegExp, label: string, confirm: Confirm = (ma
   };
 
   return {
+    version: `${label}:${pattern}`,
     find: (text) => search(text, 0, text.length),
     scan() {
       followed ??= { automaton: automatonOf(pattern) };

@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { TroupeError } from "../../machines/error.ts";
+import { digestOf } from "../digest.ts";
 import * as shapes from "../shapes.ts";
 import { validate } from "../validate.ts";
 import { type Rule, type RuleChoice, ruleSchema, toRule } from "./rule.ts";
@@ -87,7 +88,7 @@ export function policy(options: PolicyOptions): Policy {
     replacement: replacement ?? "[REDACTED]",
     maxRevisions: maxRevisions ?? MAX_REVISIONS,
     asksElsewhere,
-    version: JSON.stringify([String(options.rule), replacement]),
+    version: digestOf([rule.version ?? rule.find, replacement, message]),
   });
 }
 

@@ -28,6 +28,8 @@ export interface RuleContext {
 
 /** Finds what a policy acts on. It may be asked about the same text more than once. */
 export interface Rule {
+  /** For cache keys: it changes when what the rule finds does. Without one, the source of `find` counts. */
+  readonly version?: string;
   /** The matches, in order and without overlaps. A verdict on the whole text is a span over all of it. */
   find(text: string, context: RuleContext): readonly Span[] | Promise<readonly Span[]>;
   /** Finds the same matches in a text that arrives in pieces. A rule that needs the whole text has none. */
@@ -57,6 +59,7 @@ export function toRule(rule: RuleChoice, label: string): Rule {
   if (rule instanceof RegExp) return patternRule(rule, label);
   if (typeof rule !== "function") return rule;
   return {
+    version: String(rule),
     find(text, context) {
       const found = rule(text, context);
       const read = (finding: Finding): Span[] => toSpans(finding, text, label);

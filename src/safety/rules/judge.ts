@@ -24,6 +24,7 @@ export function judge(options: JudgeOptions): Rule {
   const format = new OutputFormat(z.object({ forbidden: z.boolean() }), "rules.judge()");
   const system = `${INSTRUCTIONS}\n\nForbidden: ${checked.forbids}\n\n${format.instruction}`;
   return {
+    version: JSON.stringify([model.id, model.version, checked.forbids]),
     async find(text, context) {
       if (text === "") return [];
       const { forbidden } = await context.ask({

@@ -29,6 +29,7 @@ export function moderation(options: ModerationOptions = {}): Rule {
   );
   const post = serviceOf(`openai/${model}`, "/moderations", connection);
   return {
+    version: JSON.stringify([model, categories]),
     async find(text, { signal }) {
       if (text === "") return [];
       const isFlagged = await post({ model, input: text }, signal, (payload, refuse) => {

@@ -41,9 +41,10 @@ export function phone(options: PhoneOptions = {}): Rule {
     .map((code) => `\\+${library.getCountryCallingCode(code)}${sourceOf(code)}`);
   // One pattern made of the library's plans: its parser takes minutes over a megabyte of digits.
   const valid = new RegExp(`^(?:${[...international, ...countries.map(sourceOf)].join("|")})$`);
-  return patternRule(
+  const rule = patternRule(
     PHONE,
     "PHONE",
     longestValid((number) => number.length >= MIN_DIGITS && valid.test(number)),
   );
+  return { ...rule, version: `${rule.version}:${countries}` };
 }
