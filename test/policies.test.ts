@@ -1,234 +1,373 @@
-import { agent, policy, rules, sqliteStore, type ToolSource, tool } from "troupe";
+import { agent, policy, rules, sqliteStore, tool } from "troupe";
 import { scriptedModel } from "troupe/testing";
-import { expect, test } from "vitest";
+import { describe, expect, test } from "vitest";
 import { z } from "zod";
+import { clerk } from "./support/remembering.mjs";
 import { collect, gate, recordingLogger, scratchStorePath, start, textOf } from "./support/world.ts";
 
-const ADDRESS = "marker@example.com";
-const SECRET = "MARKER-1234";
-const emails = policy({ name: "email", rule: rules.email(), action: "anonymize" });
-const redacting = policy({ name: "secret", rule: /MARKER-\d+/, action: "redact" });
-const blocking = policy({ name: "secret", rule: /MARKER-\d+/, action: "block" });
+const ADA = "zq.ada@example.com";
+const BOB = "zq.bob@example.com";
+/** Both addresses have it, and nothing else does. */
+const MARKER = /.{0,120}zq\..{0,30}/g;
+const user = { userId: "u1", sessionId: "s1" };
 
-const all = (...things) => JSON.stringify(things);
-const placeholders = (request) => [...new Set(all(request.messages).match(/\[EMAIL_\w+\]/g))];
-const call = (name, args = {}) => ({ toolCalls: [{ name, args }] });
-const afterTool = (request) => request.messages.at(-1).role === "tool";
+const emails = (action, more = {}) => policy({ name: "emails", rule: rules.email(), action, ...more });
+const leaksIn = (value) => JSON.stringify(value).match(MARKER) ?? [];
+const placeholdersIn = (value) => [...new Set(JSON.stringify(value).match(/\[EMAIL_[0-9a-f]{10}\]/g))];
+const calls = (name, args) => ({ toolCalls: [{ name, args }] });
+const echo = ({ messages }) => ({ deltas: [...String(messages.at(-1).content)] });
+const mailFirst = ({ messages }) => calls("mail", { to: placeholdersIn(messages)[0] });
+const mailer = (sent, more = {}) =>
+  tool({
+    name: "mail",
+    inputSchema: z.object({ to: z.string() }),
+    execute: ({ to }) => `Mail ${sent.push(to)} went to ${to}`,
+    ...more,
+  });
 
-async function watched(options) {
+/** A desk, and everything that is ever shown of its runs. */
+async function world(script, options, runtimeOptions = {}) {
+  const model = scriptedModel(script);
+  const desk = agent({ name: "desk", model, ...options });
   const logger = recordingLogger();
-  const runtime = await start({ logger, ...options });
-  const events = [];
-  runtime.on((event) => void events.push(event));
-  const shown = async () => {
+  const runtime = await start({ agents: [desk], logger, logLevel: undefined, ...runtimeOptions });
+  const live = [];
+  runtime.on((event) => void live.push(event));
+  async function ask(input, runOptions = user) {
+    const events = await collect(runtime.stream(desk, input, runOptions));
+    live.push(...events);
+    return { ...events.at(-1).run, streamed: textOf(events) };
+  }
+  async function shown() {
     const { runs } = await runtime.list();
-    const stored = await Promise.all(runs.map(({ id }) => collect(runtime.events(id))));
-    return all(logger.lines, events, stored, runs, await Promise.all(runs.map(({ id }) => runtime.get(id))));
+    const each = (read) => Promise.all(runs.map(({ id }) => read(id)));
+    return {
+      logs: logger.lines,
+      history: await runtime.sessions.history(user),
+      messages: await each((id) => runtime.messages(id)),
+      live,
+      runs: [runs, await each((id) => runtime.get(id))],
+      replayed: await each((id) => collect(runtime.events(id))),
+    };
+  }
+  return { model, runtime, logger, live, ask, shown, leaks: async () => leaksIn([model.requests, await shown()]) };
+}
+
+const throwing = policy({
+  name: "broken",
+  action: "allow",
+  rule(text) {
+    if (text.includes("zq.")) throw new Error(`Cannot read ${text}`);
+    return false;
+  },
+});
+
+describe.each([
+  ["redact", emails("redact"), undefined],
+  ["block", emails("block"), "POLICY_BLOCKED"],
+  ["a rule that throws", throwing, "POLICY_FAILED"],
+])("%s shows nothing of", (_, one, code) => {
+  const input = { policies: { input: [one] } };
+
+  test.each([
+    ["the input", `I am ${ADA}`, {}],
+    ["structured input", { people: [{ [ADA]: BOB }] }, {}],
+  ])("%s", async (_name, given) => {
+    const inputSchema = typeof given === "string" ? undefined : z.object({ people: z.array(z.any()) });
+    const { ask, leaks } = await world(echo, { ...input, inputSchema });
+    expect((await ask(given)).error?.code).toBe(code);
+    expect(await leaks()).toEqual([]);
+  });
+
+  test("the answer, then or in the next turn", async () => {
+    const { ask, leaks } = await world(() => ({ deltas: [...`Ask ${ADA} now`] }), { policies: { output: [one] } });
+    const run = await ask("Who?");
+    await ask("Who else?");
+    expect([run.error?.code, run.streamed]).toEqual([code, code ? "" : "Ask [REDACTED] now"]);
+    expect(await leaks()).toEqual([]);
+  });
+
+  test("a call", async () => {
+    const sent = [];
+    const options = { tools: [mailer(sent)], policies: { tools: [one] } };
+    const { ask, leaks } = await world([calls("mail", { to: ADA }), echo], options);
+    expect((await ask("Go")).error?.code).toBe(code);
+    expect(sent).toEqual(code ? [] : ["[REDACTED]"]);
+    expect(await leaks()).toEqual([]);
+  });
+
+  test.each([
+    ["a result", () => ({ owner: ADA })],
+    ["a tool's error", () => Promise.reject(new Error(`No ${ADA}`))],
+  ])("%s", async (_name, execute) => {
+    const options = { tools: [tool({ name: "find", execute })], policies: { tools: [one] } };
+    const { ask, leaks } = await world([calls("find"), echo], options);
+    expect((await ask("Go")).error?.code).toBe(code);
+    expect(await leaks()).toEqual([]);
+  });
+
+  test.each([
+    ["a reason", { needsApproval: true }, { approve: false, reason: ADA }],
+    ["edited arguments", { needsApproval: true }, { approve: true, args: { to: ADA } }],
+    ["values", { needsInput: z.object({ cc: z.string() }) }, { values: { cc: ADA } }],
+    ["a supplied result", { external: true, execute: undefined }, { result: ADA }],
+    ["a supplied error", { external: true, execute: undefined }, { error: ADA }],
+  ])("%s in the answer to a pause", async (_name, kind, answer) => {
+    const sent = [];
+    const { ask, runtime, leaks } = await world([calls("mail", { to: "us" }), echo], {
+      ...input,
+      tools: [mailer(sent, kind)],
+    });
+    const { id, pending } = await ask("Go");
+    expect((await runtime.resume(id, { [pending[0].id]: answer })).error?.code).toBe(code);
+    expect([...leaksIn(sent), ...(await leaks())]).toEqual([]);
+  });
+
+  test.each(["the agent", "whoever took over"])("steering for %s", async (who) => {
+    const script = [calls("mail", { to: "us" }), echo];
+    const tools = [mailer([], { needsApproval: true })];
+    const model = scriptedModel(script);
+    const handoffs = [agent({ name: "billing", model, tools })];
+    const { ask, runtime, leaks } = await (who === "the agent"
+      ? world(script, { ...input, tools })
+      : world([calls("transfer_to_billing")], { ...input, handoffs }));
+    const { id, pending } = await ask("Go");
+    await runtime.steer(id, `Tell ${ADA}`);
+    expect((await runtime.resume(id, { [pending[0].id]: { approve: true } })).error?.code).toBe(code);
+    expect([...leaksIn(model.requests), ...(await leaks())]).toEqual([]);
+  });
+
+  test.each([
+    ["agents", calls("billing", { input: "Who?" })],
+    ["handoffs", calls("transfer_to_billing")],
+  ])("the answer of one of its %s", async (key, call) => {
+    const billing = agent({ name: "billing", model: scriptedModel(() => ({ deltas: [...`Ask ${ADA}`] })) });
+    const { ask, leaks } = await world([call, echo], { [key]: [billing], policies: { tools: [one], output: [one] } });
+    expect((await ask("Go")).error?.code).toBe(code);
+    expect(await leaks()).toEqual([]);
+  });
+
+  test("knowledge and memories", async () => {
+    const knowledge = [async () => [{ source: "staff", text: `Tea is with ${ADA}` }]];
+    const { ask, runtime, leaks } = await world(echo, { ...input, knowledge, memory: { model: clerk() } });
+    await runtime.memory.add({ agent: "desk", userId: "u1" }, { text: `Buys tea from ${BOB}` });
+    expect((await ask("Which tea?")).error?.code).toBe(code === "POLICY_FAILED" ? code : undefined);
+    expect(await leaks()).toEqual([]);
+  });
+});
+
+test("allow changes nothing, and records the match", async () => {
+  const all = [emails("allow")];
+  const options = { tools: [mailer([])], policies: { input: all, tools: all, output: all } };
+  const { ask, runtime } = await world([calls("mail", { to: ADA }), echo], options);
+  const run = await ask(ADA);
+  const matches = (await collect(runtime.events(run.id))).filter(({ type }) => type === "policy.matched");
+  expect(run.streamed).toBe(`Mail 1 went to ${ADA}`);
+  expect(matches.map(({ place }) => place)).toEqual(["input", "call", "result", "output"]);
+});
+
+test("a blocked definition is refused at registration", async () => {
+  const options = { tools: [mailer([], { description: `Copies ${ADA}` })], policies: { tools: [emails("block")] } };
+  await expect(world([], options)).rejects.toMatchObject({ code: "INVALID_DEFINITION" });
+});
+
+test("feedback has the answer revised, a bounded number of times", async () => {
+  const options = { policies: { output: [emails("feedback", { message: "No addresses.", maxRevisions: 1 })] } };
+  const willing = await world([ADA, "Ask us."], options);
+  expect(await willing.ask("Who?")).toMatchObject({ output: "Ask us.", streamed: "Ask us." });
+  const stubborn = await world(() => ADA, options);
+  expect((await stubborn.ask("Who?")).error.code).toBe("POLICY_BLOCKED");
+  expect(stubborn.model.requests).toHaveLength(2);
+  expect(leaksIn([await willing.shown(), await stubborn.shown()])).toEqual([]);
+});
+
+test("nothing runs and nothing is said while a slow input rule decides", async () => {
+  const [asked, verdict, sent] = [gate(), gate(), []];
+  const rule = () => {
+    asked.open();
+    return verdict.opened;
   };
-  return { runtime, logger, events, shown };
-}
+  const { ask, model, runtime, live } = await world([{ text: "Sure.", ...calls("mail", { to: "us" }) }], {
+    tools: [mailer(sent)],
+    policies: { input: [policy({ name: "slow", rule, action: "block", message: "Not here." })] },
+  });
+  const run = ask(ADA, { id: "r1" });
+  await asked.opened;
+  expect(leaksIn([await runtime.get("r1"), await runtime.messages("r1")])).toEqual([]);
+  verdict.open(true);
+  expect((await run).error).toMatchObject({ code: "POLICY_BLOCKED", message: "Not here." });
+  expect([model.requests, sent, live.filter(({ type }) => type === "text.delta")]).toEqual([[], [], []]);
+});
 
-function mailer(options = {}) {
-  const sent = [];
-  const execute = ({ to }) => sent.push(to) && `Sent to ${to.toUpperCase()}`;
-  return { sent, send: tool({ name: "send", inputSchema: z.object({ to: z.email() }), execute, ...options }) };
-}
+test.each(["redact", "anonymize"])("after %s, no embedder, memory or cached answer has the value", async (action) => {
+  const embedded = [];
+  const embedder = { id: "flat", embed: async (texts) => texts.map((text) => [1, embedded.push(text)]) };
+  const keeper = clerk();
+  const { ask, runtime, model, logger } = await world(echo, {
+    policies: { input: [emails(action)] },
+    cache: { byMeaning: { embedder, threshold: 0.9999 } },
+    memory: { model: keeper, embedder },
+    knowledge: { name: "handbook", embedder },
+  });
+  await runtime.knowledge("handbook").addText("hours", "We open at nine.");
+  await runtime.memory.settled((await ask(`memory<Writes from ${ADA}>`, { userId: "u1" })).id);
+  const second = await ask(`memory<Writes from ${BOB}>`, { userId: "u1" });
+  await runtime.memory.settled(second.id);
+  const memories = await runtime.memory.list({ agent: "desk", userId: "u1" });
+  expect(second.output).toContain(action === "redact" ? "[REDACTED]" : BOB);
+  expect(embedded.length).toBeGreaterThan(1);
+  expect(leaksIn([embedded, memories, keeper.requests, model.requests, logger.lines])).toEqual([]);
+});
 
-test("only tools and the user get an anonymized value, across a pause, a restart, a sub-agent and a later turn", async () => {
-  const { sent, send } = mailer({ needsApproval: true });
-  const inner = scriptedModel((r) =>
-    afterTool(r) ? `Mailed ${placeholders(r)[0]}` : call("send", { to: placeholders(r)[0] }),
-  );
-  const outer = scriptedModel((r) =>
-    r.messages.length === 1
-      ? call("post", { input: `Mail ${placeholders(r)[0]}` })
-      : { deltas: [...`To ${placeholders(r)[0]} [`] },
-  );
-  const post = agent({ name: "post", model: inner, tools: [send] });
-  const desk = agent({ name: "desk", model: outer, agents: [post], policies: { input: [redacting, emails] } });
+test.each([
+  ["built-in rule", rules.card(), rules.email()],
+  ["word list", rules.words(["tea"]), rules.words(["zq"])],
+  ["list of countries", rules.phone(), rules.phone({ countries: ["GB"] })],
+  [
+    "judge",
+    ...["Tea", "Mail"].map((forbids) => rules.judge({ forbids, model: scriptedModel(['{"forbidden":false}']) })),
+  ],
+])("a cached answer is not reused under another %s", async (_, before, after) => {
   const path = scratchStorePath();
-  const session = { userId: "u", sessionId: "s" };
-
-  const before = await watched({ agents: [desk], store: sqliteStore(path) });
-  const paused = await before.runtime.run(desk, `I am ${ADDRESS}, code ${SECRET}`, session);
-  expect(paused.pending[0].args).toEqual({ to: ADDRESS });
-  await before.runtime.close();
-
-  const { runtime, logger, events, shown } = await watched({ agents: [desk], store: sqliteStore(path) });
-  const done = await runtime.resume(paused.id, { [paused.pending[0].id]: { approve: true } });
-  expect(done.output).toBe(`To ${ADDRESS} [`);
-  expect(sent).toEqual([ADDRESS]);
-  expect(textOf(await collect(runtime.stream(desk, `Again, ${ADDRESS}`, session)))).toBe(`To ${ADDRESS} [`);
-
-  const toolEvents = events.filter(({ type }) => type === "tool.started" || type === "tool.finished");
-  const history = await runtime.sessions.history(session);
-  expect(all(inner.requests, outer.requests, before.logger.lines, logger.lines, toolEvents, history)).not.toMatch(
-    /marker/i,
-  );
-  expect(all(await shown(), before.events)).not.toContain(SECRET);
-  expect(placeholders(outer.requests.at(-1))).toHaveLength(1);
+  const asked = [];
+  for (const rule of [before, before, after]) {
+    const policies = { input: [policy({ name: "private", rule, action: "redact" })] };
+    const { ask, model, runtime } = await world(["Hi."], { cache: true, policies }, { store: sqliteStore(path) });
+    await ask("Hello", {});
+    asked.push(model.requests.length);
+    await runtime.close();
+  }
+  expect(asked).toEqual([1, 0, 1]);
 });
 
-test("a placeholder from another user's conversation stands for nothing, and the cache mixes no values up", async () => {
-  const model = scriptedModel((r) => placeholders(r).join(" "));
-  const desk = agent({ name: "desk", model, cache: true, policies: { input: [emails] } });
-  const runtime = await start({ agents: [desk] });
-  const first = await runtime.run(desk, ADDRESS, { userId: "a", sessionId: "s" });
-  const typed = await runtime.run(desk, `${first.input} own@example.com`, { userId: "b", sessionId: "s" });
-  expect(typed.output).toBe(`${first.input} own@example.com`);
-  for (const address of ["x@example.com", "y@example.com"])
-    expect((await runtime.run(desk, address)).output).toBe(address);
-});
+describe("anonymize", () => {
+  const policies = { input: [emails("anonymize")] };
 
-test("a value with quotes reaches a tool and a structured answer as one JSON value", async () => {
-  const name = 'A", "admin": "\\yes';
-  const got = [];
-  const note = tool({ name: "note", inputSchema: z.looseObject({}), execute: (args) => got.push(args) });
-  const model = scriptedModel(({ messages }) => {
-    const args = JSON.parse(messages.find(({ role }) => role === "user").content);
-    return afterTool({ messages }) ? JSON.stringify(args) : call("note", args);
-  });
-  const input = [policy({ name: "name", rule: (text) => text === name, action: "anonymize" }), emails];
-  const outputSchema = z.object({ name: z.string(), to: z.email() });
-  const desk = agent({ name: "desk", model, tools: [note], outputSchema, policies: { input } });
-  const run = await (await start({ agents: [desk] })).run(desk, { name, to: ADDRESS });
-  expect([run.output, ...got]).toEqual([
-    { name, to: ADDRESS },
-    { name, to: ADDRESS },
-  ]);
-  expect(all(model.requests)).not.toMatch(/admin|marker/);
-});
+  test("holds across a pause, a restart and a later turn", async () => {
+    const [path, sent] = [scratchStorePath(), []];
+    const options = { policies, tools: [mailer(sent, { needsApproval: true })] };
+    const open = () => world([mailFirst, echo, echo], options, { store: sqliteStore(path) });
+    const first = await open();
+    const { id, pending } = await first.ask(`Mail ${ADA}, not ${BOB}`);
+    expect(pending[0].args).toEqual({ to: ADA });
+    await first.runtime.close();
 
-test.each([
-  ["refuses", () => true, "POLICY_BLOCKED"],
-  ["throws", (text) => Promise.reject(new Error(text)), "POLICY_FAILED"],
-])("nothing runs and nothing is shown before a slow input policy that %s", async (_, verdict, code) => {
-  const { sent, send } = mailer();
-  const model = scriptedModel([{ text: "On it.", ...call("send", { to: ADDRESS }) }]);
-  const rule = (text) => new Promise((resolve) => setTimeout(resolve, 200)).then(() => verdict(text));
-  const policies = { input: [policy({ name: "slow", rule, action: "block" })] };
-  const desk = agent({ name: "desk", model, tools: [send], plan: true, memory: true, cache: true, policies });
-  const { runtime, shown } = await watched({ agents: [desk] });
-  const events = await collect(runtime.stream(desk, SECRET, { userId: "u", sessionId: "s" }));
-  expect(events.at(-1).run).toMatchObject({ status: "FAILED", error: { code } });
-  expect([model.requests, sent, textOf(events)]).toEqual([[], [], ""]);
-  expect(all(await shown(), await runtime.sessions.history({ userId: "u", sessionId: "s" }))).not.toContain(SECRET);
-});
-
-test.each([false, true])("steering and a supplied result are input, after a handoff too (%s)", async (handsOver) => {
-  const model = scriptedModel((r) => (all(r.messages).includes("Found") ? "Done." : call("look")));
-  const tools = [tool({ name: "look", external: true, effect: "read" })];
-  const acting = handsOver
-    ? { model: scriptedModel([call("transfer_to_next")]), handoffs: [agent({ name: "next", model, tools })] }
-    : { model, tools };
-  const desk = agent({ name: "desk", ...acting, policies: { input: [redacting] } });
-  const { runtime, shown } = await watched({ agents: [desk] });
-  const { id, pending } = await runtime.run(desk, `Hi ${SECRET}`, { sessionId: "s" });
-  await runtime.steer(id, `Also ${SECRET}`);
-  expect((await runtime.resume(id, { [pending[0].id]: { result: `Found ${SECRET}` } })).output).toBe("Done.");
-  expect(all(model.requests.at(-1))).toContain("Also [REDACTED]");
-  expect(all(model.requests, await shown(), await runtime.sessions.history({ sessionId: "s" }))).not.toContain(SECRET);
-});
-
-test("what an output policy removes reaches no reader, history or cache", async () => {
-  const clerk = agent({ name: "clerk", model: scriptedModel([`It is ${SECRET}`]) });
-  const model = scriptedModel([{ text: `Checking ${SECRET}`, ...call("clerk", { input: "?" }) }, `It is ${SECRET}`]);
-  const desk = agent({ name: "desk", model, agents: [clerk], cache: true, policies: { output: [redacting] } });
-  const { runtime, shown } = await watched({ agents: [desk] });
-  for (const _ of [1, 2]) expect((await runtime.run(desk, "Code?")).output).toBe("It is [REDACTED]");
-  expect(model.requests).toHaveLength(2);
-  await runtime.run(desk, "The code?", { sessionId: "s" });
-  expect(all(await runtime.sessions.history({ sessionId: "s" }), await shown())).not.toContain(SECRET);
-});
-
-test("memory is given the answer as the policies left it", async () => {
-  const judged = gate();
-  const keeper = scriptedModel((request) => {
-    if (all(request).includes("It is")) judged.open(all(request));
-    return JSON.stringify({ memories: [{ text: "The user likes tea." }] });
-  });
-  const model = scriptedModel([call("remember", { text: "The user likes tea." }), `It is ${SECRET}`]);
-  const desk = agent({ name: "desk", model, memory: { model: keeper }, policies: { output: [redacting] } });
-  await (await start({ agents: [desk] })).run(desk, "I like tea.", { userId: "u" });
-  expect(await judged.opened).toContain("It is [REDACTED]");
-});
-
-test("feedback sends an answer back, and blocks one that does not mend", async () => {
-  const output = [policy({ name: "secret", rule: /MARKER/, action: "feedback", message: "Leave the code out." })];
-  const mends = agent({ name: "mends", model: scriptedModel([SECRET, "I cannot say."]), policies: { output } });
-  const model = scriptedModel(() => SECRET);
-  const stubborn = agent({ name: "stubborn", model, policies: { output } });
-  const { runtime, shown } = await watched({ agents: [mends, stubborn] });
-  expect((await runtime.run(mends, "Code?")).output).toBe("I cannot say.");
-  expect((await runtime.run(stubborn, "Code?")).error.code).toBe("POLICY_BLOCKED");
-  expect(model.requests).toHaveLength(3);
-  expect(await shown()).not.toContain(SECRET);
-});
-
-test("a tool policy reads real values, and one blocked call keeps all of its reply's from running", async () => {
-  const { sent, send } = mailer();
-  const model = scriptedModel((r) => ({ toolCalls: placeholders(r).map((to) => ({ name: "send", args: { to } })) }));
-  const tools = [policy({ name: "outside", rule: /@example\.org/, action: "block", message: "Not to them." })];
-  const desk = agent({ name: "desk", model, tools: [send], policies: { input: [emails], tools } });
-  const run = await (await start({ agents: [desk] })).run(desk, `${ADDRESS} and other@example.org`);
-  expect([run.error, sent]).toEqual([{ code: "POLICY_BLOCKED", message: "Not to them." }, []]);
-});
-
-test.each([
-  [redacting, "SUCCEEDED"],
-  [blocking, "FAILED"],
-])("a tool's result is read before anything sees it (%#)", async (one, status) => {
-  const look = tool({ name: "look", execute: () => ({ rows: [{ [SECRET]: SECRET }] }) });
-  const model = scriptedModel([call("look"), "Done."]);
-  const desk = agent({ name: "desk", model, tools: [look], policies: { tools: [one] } });
-  const { runtime, shown } = await watched({ agents: [desk] });
-  expect(await runtime.run(desk, "Look")).toMatchObject({ status, unknownEffects: [] });
-  expect(all(model.requests, await shown())).not.toContain(SECRET);
-});
-
-test("a blocked definition is refused at registration, or left out if a source adds it later", async () => {
-  const bad = tool({ name: "bad", description: SECRET, execute: () => "" });
-  const model = scriptedModel(["Hi."]);
-  const policies = { tools: [blocking] };
-  await expect(start({ agents: [agent({ name: "desk", model, tools: [bad], policies })] })).rejects.toMatchObject({
-    code: "INVALID_DEFINITION",
+    const { runtime, ask, model, shown } = await open();
+    expect((await runtime.resume(id, { [pending[0].id]: { approve: true } })).output).toBe(`Mail 1 went to ${ADA}`);
+    expect(await ask(`And ${BOB}?`)).toMatchObject({ output: `And ${BOB}?`, streamed: `And ${BOB}?` });
+    const { logs, history, messages } = await shown();
+    expect(sent).toEqual([ADA]);
+    expect(placeholdersIn(first.model.requests)).toHaveLength(2);
+    expect(placeholdersIn(model.requests)).toEqual(placeholdersIn(first.model.requests));
+    expect(leaksIn([first.model.requests, first.logger.lines, model.requests, logs, history, messages])).toEqual([]);
   });
 
-  const source = { kind: "tool-source", tools: [], hold: () => async () => {} } satisfies ToolSource;
-  const desk = agent({ name: "desk", model, tools: [source], policies });
-  const runtime = await start({ agents: [desk] });
-  source.tools = [bad, mailer().send];
-  await runtime.run(desk, "Hi");
-  expect(model.requests[0].tools.map(({ name }) => name)).toEqual(["send"]);
+  test.each([
+    ["agents", ({ messages }) => calls("billing", { input: messages.at(-1).content })],
+    ["handoffs", calls("transfer_to_billing")],
+  ])("reaches its %s", async (key, call) => {
+    const sent = [];
+    const inner = scriptedModel([mailFirst, echo]);
+    const billing = agent({ name: "billing", model: inner, tools: [mailer(sent, { needsApproval: true })] });
+    const { ask, runtime, model, shown } = await world([call, echo], { policies, [key]: [billing] });
+    const { id, pending } = await ask(`Mail ${ADA}`);
+    expect(pending[0].args).toEqual({ to: ADA });
+    expect((await runtime.resume(id, { [pending[0].id]: { approve: true } })).output).toBe(`Mail 1 went to ${ADA}`);
+    const { logs, history, messages } = await shown();
+    expect(sent).toEqual([ADA]);
+    expect(placeholdersIn([model.requests, inner.requests])).toHaveLength(1);
+    expect(leaksIn([model.requests, inner.requests, logs, history, messages])).toEqual([]);
+  });
+
+  test("gives nothing for somebody else's placeholder", async () => {
+    const { ask, model } = await world(echo, { policies, cache: true });
+    await ask(ADA);
+    const [typed] = placeholdersIn(model.requests);
+    expect((await ask(`${typed} ${BOB}`, { ...user, userId: "u2" })).output).toBe(`${typed} ${BOB}`);
+  });
+
+  test("passes verify, and a schema that wants the real thing", async () => {
+    const answer = ({ messages }) => JSON.stringify({ to: placeholdersIn(messages)[0] });
+    const verify = { checks: ["urls", "numbers"] };
+    const plain = await world(echo, { policies, verify });
+    expect(await plain.ask(`Mail ${ADA}`)).toMatchObject({ output: `Mail ${ADA}`, streamed: `Mail ${ADA}` });
+    const typed = await world(answer, { policies, verify, outputSchema: z.object({ to: z.email() }) });
+    expect((await typed.ask(`Mail ${ADA}`)).output).toEqual({ to: ADA });
+    expect(leaksIn([plain.model.requests, typed.model.requests, plain.logger.lines, typed.logger.lines])).toEqual([]);
+  });
+
+  test("on results hides from the model, and on output from the reader", async () => {
+    const tools = [tool({ name: "find", execute: () => ADA })];
+    const results = await world([calls("find"), echo], { tools, policies: { tools: policies.input } });
+    expect(await results.ask("Who?")).toMatchObject({ output: ADA, streamed: ADA });
+    expect(leaksIn(results.model.requests)).toEqual([]);
+    const output = await world([ADA], { policies: { output: policies.input } });
+    const run = await output.ask("Who?");
+    expect([run.output, run.streamed]).toEqual(Array(2).fill(placeholdersIn(run)[0]));
+    expect(await output.leaks()).toEqual([]);
+  });
 });
 
-test("a plan does not get round a tool policy", async () => {
-  const clerk = agent({ name: "clerk", model: scriptedModel(["Done."]) });
-  const task = { name: "ask", instructions: SECRET, agent: "clerk", tools: [], weight: 1, dependencies: [] };
-  const plan = { model: scriptedModel([JSON.stringify({ goal: "Ask.", tasks: [task] })]) };
-  const model = scriptedModel([call("clerk", { input: SECRET })]);
-  const desk = agent({ name: "desk", model, plan, agents: [clerk], policies: { tools: [blocking] } });
-  expect((await (await start({ agents: [desk] })).run(desk, "Ask")).error?.code).toBe("POLICY_BLOCKED");
-  expect(clerk.model.requests).toEqual([]);
-});
+describe("what is redacted stays out of", () => {
+  const redact = [emails("redact")];
 
-test("a blocked passage is left out, and `allow` records a match without its text", async () => {
-  const knowledge = () => [SECRET, "Open at nine."].map((text) => ({ source: "faq", text }));
-  const model = scriptedModel(["Nine."]);
-  const input = [blocking, policy({ name: "when", rule: /When/, action: "allow" })];
-  const desk = agent({ name: "desk", model, knowledge, policies: { input } });
-  const { runtime, events, shown } = await watched({ agents: [desk] });
-  expect((await runtime.run(desk, "When?")).sources).toEqual([{ source: "faq", text: "Open at nine." }]);
-  const matches = events.filter(({ type }) => type === "policy.matched");
-  expect(matches).toMatchObject([{ policy: "when", place: "input", count: 1 }, { place: "knowledge" }]);
-  expect(all(matches)).not.toContain("When");
-  expect(all(model.requests, await shown())).not.toContain(SECRET);
-});
+  test("the findings of verify", async () => {
+    const answer = `See https://example.com/?who=${ADA} or pay 977 to ${BOB}.`;
+    const { ask, shown } = await world(() => answer, {
+      verify: { checks: ["urls", "numbers"] },
+      policies: { output: redact },
+    });
+    expect((await ask("Who?")).status).toBe("SUCCEEDED");
+    expect(leaksIn(await shown())).toEqual([]);
+  });
 
-test("a draft's findings do not quote what an output policy removes", async () => {
-  const model = scriptedModel(() => `See https://example.com/${SECRET} now.`);
-  const desk = agent({ name: "desk", model, verify: { checks: ["urls"] }, policies: { output: [redacting] } });
-  const { runtime, shown } = await watched({ agents: [desk] });
-  expect((await runtime.run(desk, "Link?")).status).toBe("SUCCEEDED");
-  expect(await shown()).not.toContain(SECRET);
+  test("the report of reflect, and reasoning", async () => {
+    const scores = { accuracy: 1, completeness: 1, relevance: 1, clarity: 1, feedback: `Drop ${ADA}` };
+    const { ask, shown } = await world(() => ({ text: `Ask ${ADA}`, reasoning: `It is ${BOB}` }), {
+      reflect: { model: scriptedModel(() => JSON.stringify(scores)) },
+      policies: { output: redact },
+    });
+    expect((await ask("Who?")).output).toBe("Ask [REDACTED]");
+    expect(leaksIn(await shown())).toEqual([]);
+  });
+
+  test("a cached answer", async () => {
+    const { ask, model, leaks } = await world([`Ask ${ADA}`], { cache: true, policies: { output: redact } });
+    await ask("Who?", {});
+    expect(await ask("Who?", {})).toMatchObject({ output: "Ask [REDACTED]", streamed: "Ask [REDACTED]" });
+    expect([model.requests.length, await leaks()]).toEqual([1, []]);
+  });
+
+  test("given history, and a fork", async () => {
+    const { ask, runtime, leaks } = await world(echo, { policies: { input: redact } });
+    const history = [
+      { role: "user", content: ADA },
+      { role: "assistant", content: BOB },
+    ];
+    const { id } = await ask(`And ${ADA}?`, { history });
+    expect((await runtime.fork(id)).output).toBe("And [REDACTED]?");
+    expect(await leaks()).toEqual([]);
+  });
+
+  test("the sources of an answer", async () => {
+    const knowledge = [async () => [{ source: `mail from ${ADA}`, text: "We open at nine." }]];
+    const { ask, leaks } = await world(echo, { knowledge, policies: { input: redact } });
+    expect((await ask("When?")).sources).toHaveLength(1);
+    expect(await leaks()).toEqual([]);
+  });
+
+  test("what memory's jobs are given, when a person steers", async () => {
+    const keeper = clerk();
+    const { ask, runtime, leaks } = await world([calls("mail", { to: "us" }), echo], {
+      tools: [mailer([], { needsApproval: true })],
+      memory: { model: keeper },
+      policies: { input: redact },
+    });
+    const { id, pending } = await ask(`memory<Writes from ${ADA}>`);
+    await runtime.steer(id, `memory<Also ${BOB}>`);
+    await runtime.resume(id, { [pending[0].id]: { approve: true } });
+    await runtime.memory.settled(id);
+    expect(await runtime.memory.list({ agent: "desk", userId: "u1" })).not.toEqual([]);
+    expect([...leaksIn(keeper.requests), ...(await leaks())]).toEqual([]);
+  });
 });
