@@ -35,6 +35,7 @@ export class Scheduler implements Behaviour<Message> {
   /** New runs that have yet to ask for a worker, because they wait for their sessions. */
   heldBack = 0;
   readonly #limits: SchedulerLimits;
+  readonly #inspected: boolean;
   readonly #actor: Address<Message>;
   readonly #queue = new TinyQueue<Ticket>([], inOrder);
   /** Suspects whose turn came while another was running. */
@@ -49,7 +50,8 @@ export class Scheduler implements Behaviour<Message> {
   #suspectRunning = false;
   #halted = false;
 
-  constructor(limits: SchedulerLimits, parent: Parent, fault: (error: unknown) => void) {
+  constructor(limits: SchedulerLimits, parent: Parent, inspected: boolean, fault: (error: unknown) => void) {
+ this.#inspected = inspected;
     this.fault = fault;
     this.#limits = limits;
     this.#free = Array.from({ length: limits.slotsPerWorker }, () => []);
@@ -118,7 +120,10 @@ export class Scheduler implements Behaviour<Message> {
 
   #leastLoaded(): Worker | undefined {
     if (!this.#free[0]?.length && this.#hired < this.#limits.workers) {
-      return new Worker(`worker-${++this.#hired}`, this.#actor, this.fault);
+      const worker = new Worker(this.#actor, this.fault);
+this.#hired++;
+if (this.#inspected) worker.showAs(`worker-${this.#hired}`);
+return worker;
     }
     return this.#free.find((workers) => workers.length > 0)?.pop();
   }

@@ -80,7 +80,7 @@ export class Supervisor implements Host, JournalHost {
     const shielded =
       inspect && shieldInspector(inspect, (error) => log.warn({ error: messageOf(error) }, "the inspector threw"));
     const root = startActor({ receive() {}, fault }, { id: "supervisor", inspect: shielded });
-    this.scheduler = new Scheduler(limits, root, fault);
+    this.scheduler = new Scheduler(limits, root, this.inspected, fault);
     this.sessions = new Sessions({
       ...turns,
       store,

@@ -1,4 +1,4 @@
-import { type Address, type Behaviour, type Parent, startActor } from "./actor.ts";
+import { type Address, type Parent, startActor } from "./actor.ts";
 
 /** A place on a worker, held by one piece of work. */
 export class Slot {
@@ -36,34 +36,33 @@ export interface Job {
   start(slot: Slot): void;
 }
 
-type Message = { readonly type: "work"; readonly id: string; start(): void };
+type Message = { readonly type: "work"; readonly id: string };
 
-/** Starts the jobs that it is given, each in a slot of its own. */
-export class Worker implements Behaviour<Message> {
+/** Starts the jobs that it is given, each in a slot of its own. It is an actor only for an inspector to draw. */
+export class Worker {
   /** How many of its slots are taken. */
   load = 0;
-  readonly fault: (error: unknown) => void;
-  readonly #actor: Address<Message>;
+  readonly #scheduler: Parent;
+  readonly #fault: (error: unknown) => void;
+  #actor: Address<Message> | undefined;
 
-  constructor(id: string, parent: Parent, fault: (error: unknown) => void) {
-    this.fault = fault;
-    this.#actor = startActor(this, { id, parent });
+  constructor(scheduler: Parent, fault: (error: unknown) => void) {
+    this.#scheduler = scheduler;
+    this.#fault = fault;
+  }
+
+  showAs(id: string): void {
+    this.#actor = startActor<Message>({ receive() {}, fault: this.#fault }, { id, parent: this.#scheduler });
   }
 
   assign(job: Job, onRelease: () => void): void {
-    const slot = new Slot(this.#actor, onRelease);
-    const start = (): void => {
-      try {
-        job.start(slot);
-      } catch (error) {
-        slot.release();
-        throw error;
-      }
-    };
-    this.#actor.send({ type: "work", id: job.id, start });
-  }
-
-  receive(message: Message): void {
-    message.start();
+    const slot = new Slot(this.#actor ?? this.#scheduler, onRelease);
+    this.#actor?.send({ type: "work", id: job.id });
+    try {
+      job.start(slot);
+    } catch (error) {
+      slot.release();
+      this.#fault(error);
+    }
   }
 }
