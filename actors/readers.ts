@@ -22,14 +22,16 @@ export class Readers implements TreeSource {
 
   /** The run's state once it has ended or paused. A run that moves to another owner is followed there. */
   settled(id: string): Promise<RunState> {
-    const follow = (): Promise<RunState> =>
-      new Promise((settled, failed) => this.follow(id, { settled, failed }).catchUp());
     const actor = this.#supervisor.actorOf(id);
-    if (!actor) return follow();
+    if (!actor) return this.#followToEnd(id);
     return actor.left.then((reason) => {
       if (!reason) return actor.journal.state;
-      return reason instanceof Superseded ? follow() : Promise.reject(reason);
+      return reason instanceof Superseded ? this.#followToEnd(id) : Promise.reject(reason);
     });
+  }
+
+  #followToEnd(id: string): Promise<RunState> {
+    return new Promise((settled, failed) => this.follow(id, { settled, failed }).catchUp());
   }
 
   /** The run's events, and its children's. Nothing is read from the store until `follower.catchUp()`. */

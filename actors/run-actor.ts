@@ -100,7 +100,16 @@ export class RunActor implements Behaviour<Message>, JournalOwner, Holder {
   receive(): void {
     const progress = this.#runner?.step();
     if (!(progress instanceof Promise)) return this.#proceed(progress);
-    progress.then((outcome) => this.#proceed(outcome)).catch((error) => this.fault(error));
+    progress.then(
+      (outcome) => {
+        try {
+          this.#proceed(outcome);
+        } catch (error) {
+          this.fault(error);
+        }
+      },
+      (error) => this.fault(error),
+    );
   }
 
   /** Work that was stopped unwinds by throwing, and needs no second ending. Anything else fails this run alone. */

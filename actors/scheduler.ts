@@ -51,7 +51,7 @@ export class Scheduler implements Behaviour<Message> {
   #halted = false;
 
   constructor(limits: SchedulerLimits, parent: Parent, inspected: boolean, fault: (error: unknown) => void) {
- this.#inspected = inspected;
+    this.#inspected = inspected;
     this.fault = fault;
     this.#limits = limits;
     this.#free = Array.from({ length: limits.slotsPerWorker }, () => []);
@@ -121,9 +121,9 @@ export class Scheduler implements Behaviour<Message> {
   #leastLoaded(): Worker | undefined {
     if (!this.#free[0]?.length && this.#hired < this.#limits.workers) {
       const worker = new Worker(this.#actor, this.fault);
-this.#hired++;
-if (this.#inspected) worker.showAs(`worker-${this.#hired}`);
-return worker;
+      this.#hired++;
+      if (this.#inspected) worker.showAs(`worker-${this.#hired}`);
+      return worker;
     }
     return this.#free.find((workers) => workers.length > 0)?.pop();
   }

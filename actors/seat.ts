@@ -17,15 +17,17 @@ export class Seat {
   }
 
   request(start: (slot: Slot) => void, isNew = false): void {
-    this.#ticket = this.#scheduler.enqueue({
+    const ticket = this.#scheduler.enqueue({
       isNew,
       start: (slot) => {
+        this.#ticket = undefined;
         this.#slot = slot;
         start(slot);
       },
       // Last: V8 is slow to add fields to a copy that a spread has begun.
       ...this.job,
     });
+    if (ticket.job) this.#ticket = ticket;
   }
 
   /**

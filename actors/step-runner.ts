@@ -70,7 +70,17 @@ export class StepRunner {
       }
       const result = this.#context.observed(undefined, () => step.run(this.#state, this.#context));
       if (!(result instanceof Promise)) return this.#finish(step, result, startedAt);
-      return result.then((value) => this.#finish(step, value, startedAt)).catch((e) => this.#fail(step, e, startedAt));
+      // One `then`, since a run holds it for as long as the step waits.
+      return result.then(
+        (value) => {
+          try {
+            return this.#finish(step, value, startedAt);
+          } catch (error) {
+            return this.#fail(step, error, startedAt);
+          }
+        },
+        (error) => this.#fail(step, error, startedAt),
+      );
     } catch (error) {
       return this.#fail(step, error, startedAt);
     }

@@ -80,12 +80,17 @@ export class Runtime {
   }
 
   /** Gives the run once it ends or pauses. */
-  async run<Input, Output>(
+  run<Input, Output>(
     agent: Runnable<Input, Output> | string,
     input: NoInfer<Input>,
     options?: RunOptions,
   ): Promise<Run<Output>> {
-    return this.#start(agent, input, options).settled as Promise<Run<Output>>;
+    // Not `async`, which would cost each waiting run a second promise and all that ties it to the first.
+    try {
+      return this.#start(agent, input, options).settled as Promise<Run<Output>>;
+    } catch (error) {
+      return Promise.reject(error);
+    }
   }
 
   /** Resolves once the run is stored: from then on it survives this process. */

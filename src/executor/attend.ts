@@ -13,6 +13,8 @@ interface Reader {
   fail(error: unknown): void;
 }
 
+function ignore(): void {}
+
 /** Sees to the options that stay in the caller's process, wherever the run is. */
 export function attend(
   executor: Executor,
@@ -26,10 +28,10 @@ export function attend(
   if (onPending) {
     const resume = (answers: Answers): Promise<Run> => executor.answer(id, answers).then(() => executor.wait(id));
     settled = settled.then((first) => answerPauses(first, onPending, resume));
-    settled.then(() => reader?.stopAtPauses()).catch(() => {});
+    settled.then(() => reader?.stopAtPauses()).catch(ignore);
   }
   // A caller who never asks for the result has no use for its failure either.
-  settled.catch((error) => reader?.fail(error));
+  settled.catch(reader ? (error) => reader.fail(error) : ignore);
 
   const cancelRun = (): void => {
     // Until it is stored, the id may yet turn out to be someone else's. The caller hears of that from `settled`.

@@ -127,7 +127,7 @@ export class LocalExecutor implements Executor {
     const started = {
       id,
       stored: accepted,
-      settled: settled.then((state) => toRun(state, codec)),
+      settled: settled.then(shown),
       events: reader?.queue,
     };
     return attend(this, started, request, reader?.follower, this.#supervisor.log);
@@ -139,11 +139,11 @@ export class LocalExecutor implements Executor {
   }
 
   async wait(id: string): Promise<Run> {
-    return toRun(await this.#readers.settled(id), codec);
+    return shown(await this.#readers.settled(id));
   }
 
   async get(id: string): Promise<Run> {
-    return toRun(await this.stateOf(id), codec);
+    return shown(await this.stateOf(id));
   }
 
   async cancel(id: string): Promise<Run> {
@@ -152,7 +152,7 @@ export class LocalExecutor implements Executor {
     // A parent in another service learns of it when it next asks.
     if (parent && parent.remoteId === undefined)
       await wakeParent(this.#supervisor, parent).catch(unless("UNKNOWN_RUN", "RUN_PRUNED"));
-    return toRun(state, codec);
+    return shown(state);
   }
 
   answerChild({ id, parent }: ChildRef, answers: EncodedAnswers): Promise<void> {
@@ -166,7 +166,7 @@ export class LocalExecutor implements Executor {
   async cancelChild({ id, agent, parent }: ChildRef, gently: boolean): Promise<Run> {
     for (;;) {
       const state = await cancel(this.#supervisor, id, PARENT_STOPPED, gently).catch(unless("UNKNOWN_RUN"));
-      if (state?.standing.stage.final) return toRun(state, codec);
+      if (state?.standing.stage.final) return shown(state);
       if (state) await this.#readers.settled(id);
       else {
         // Its parent may be about to make it. With the id taken, it cannot.
@@ -261,6 +261,10 @@ export class LocalExecutor implements Executor {
     if (encodedBytes(encoded) <= this.#settings.maxInputBytes) return encoded;
     throw new TroupeError("INVALID_ANSWER", `${what} is over the maxInputBytes of ${this.#settings.maxInputBytes}.`);
   }
+}
+
+function shown(state: RunState): Run {
+  return toRun(state, codec);
 }
 
 /** A child or follow-up of a run that was admitted here is not turned away. Any caller could claim to have a parent elsewhere. */

@@ -28,14 +28,19 @@ export const fitContext: AgentStep = {
 };
 
 export function fitFor(state: PipelineState, { id }: Model): Fit {
-  const { agent, settings, session } = state;
+  const { agent, settings, session, history, options } = state;
   const known = session && corrections.get(session);
   const correction = known?.modelId === id ? known.correction : undefined;
-  return new Fit(agent.name, new Allowance(agent.contextBudget, id, settings, correction), () => earlierTurnsOf(state));
+  const allowance = new Allowance(agent.contextBudget, id, settings, correction);
+  // It lasts as long as the run, so it must not hold on to this copy of the state.
+  return new Fit(agent.name, allowance, () => earlierTurnsOf(history, options));
 }
 
 /** In a conversation that has been handed over, each message of the user's begins a turn, and the last is the current one. */
-function earlierTurnsOf({ history, options: { conversation, inputFollows } }: PipelineState): (readonly Message[])[] {
+function earlierTurnsOf(
+  history: PipelineState["history"],
+  { conversation, inputFollows }: PipelineState["options"],
+): (readonly Message[])[] {
   if (!conversation) return history.map(({ messages }) => messages);
   const starts = conversation.flatMap(({ role }, index) => (role === "user" || index === 0 ? [index] : []));
   if (inputFollows) starts.push(conversation.length);

@@ -10,11 +10,27 @@ export function isGuarded(agent: AgentDefinition): boolean {
   return agent.hooks?.post !== undefined || Boolean(agent.policies?.output.length);
 }
 
+class PlainVoice implements Voice {
+  readonly #context: RunContext;
+
+  constructor(context: RunContext) {
+    this.#context = context;
+  }
+
+  say(text: string): void {
+    this.#context.emit({ type: "text.delta", text });
+  }
+
+  reset(): void {
+    this.#context.resetText();
+  }
+}
+
 /** The way by which the model's text reaches the run's readers as it is written, if it may. */
 export function voiceOf(state: PipelineState, context: RunContext): Voice | undefined {
   const { quiet, guard, agent } = state;
   if (quiet && !(context.hasReaders && canGuardAsWritten(state))) return undefined;
-  const plain: Voice = { say: (text) => context.emit({ type: "text.delta", text }), reset: () => context.resetText() };
+  const plain = new PlainVoice(context);
   if (!guard) return plain;
   const voice = restoring(plain, guard.vault, agent.outputFormat !== undefined && !agent.parserModel);
   return quiet ? new StreamGuard(filtersOf(guard.policies.output, guard.vault), voice) : voice;

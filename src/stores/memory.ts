@@ -82,7 +82,9 @@ class Journals {
       kept.erased = head;
       kept.entries = [];
     }
-    for (const entry of entries) kept.entries.push(entry);
+    // An array that is pushed to takes room to spare, and a run's first append is often its only one for a long while.
+    if (kept.entries.length === 0) kept.entries = entries.slice();
+    else for (const entry of entries) kept.entries.push(entry);
     if (summary) {
       kept.summary = summary;
       if (summary.dueAt === undefined) this.due.delete(kept);

@@ -21,34 +21,35 @@ export class Fit {
   }
 
   /** `askModel`, with a request that has been made to fit. One that the provider finds too long goes once more, smaller. */
-  async ask(context: RunContext, key: string, model: Model, whole: ModelRequest, voice?: Voice): Promise<Reply> {
+  ask(context: RunContext, key: string, model: Model, whole: ModelRequest, voice?: Voice): Promise<Reply> {
     const { allowance } = this;
-    const correctionKey = `correction:${model.id}`;
     // It is journaled so that a resumed run, which does not ask again, sends what this one would have.
-    allowance.correction = (context.run.records.get(correctionKey) as Correction | undefined) ?? allowance.correction;
-    const keepCorrection = (): void =>
-      context.add({ type: "recorded", key: correctionKey, value: allowance.correction });
+    const kept = context.run.records.get(correctionKey(model)) as Correction | undefined;
+    allowance.correction = kept ?? allowance.correction;
     let request = this.#fit(whole);
     const learn = ({ inputTokens }: TokenUsage): void => {
-      if (allowance.learn(inputTokens, () => sizeOf(request))) keepCorrection();
+      if (allowance.learn(inputTokens, () => sizeOf(request))) this.#keepCorrection(context, model);
     };
 
     const startedAt = performance.now();
-    try {
-      return await askModel(context, key, model, request, voice, learn);
-    } catch (error) {
+    // Not awaited: every run that waits for a model would hold this function's frame.
+    return askModel(context, key, model, request, voice, learn).catch((error) => {
       if (!(error instanceof TroupeError) || error.code !== "MODEL_CONTEXT_OVERFLOW") throw error;
       const least = sizeOf(this.#compact(whole, 0));
       if (least >= sizeOf(request)) throw error;
       // Half of all that can be given up.
       allowance.correction = { ...allowance.correction, ceiling: Math.floor((least + sizeOf(request)) / 2) };
-      keepCorrection();
+      this.#keepCorrection(context, model);
       const failure = { model: model.id, error: toErrorInfo(error), ms: elapsedMs(startedAt) };
       context.add({ type: "model.retried", ...failure, attempt: 1, delayMs: 0 });
       voice?.reset();
       request = this.#fit(whole);
       return askModel(context, key, model, request, voice, learn);
-    }
+    });
+  }
+
+  #keepCorrection(context: RunContext, model: Model): void {
+    context.add({ type: "recorded", key: correctionKey(model), value: this.allowance.correction });
   }
 
   #fit(whole: ModelRequest): ModelRequest {
@@ -81,4 +82,8 @@ export function askerFor(fit: Fit | undefined): Fit["ask"] {
 
 function sizeOf({ messages, tools }: ModelRequest): number {
   return tokensOfAll(messages) + tokensOfTools(tools);
+}
+
+function correctionKey({ id }: Model): string {
+  return `correction:${id}`;
 }
