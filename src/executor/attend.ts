@@ -30,19 +30,23 @@ export function attend(
     settled = settled.then((first) => answerPauses(first, onPending, resume));
     settled.then(() => reader?.stopAtPauses()).catch(ignore);
   }
+  if (signal) {
+    let cancelled: Promise<Run | undefined> | undefined;
+    const cancelRun = (): void => {
+      // Until it is stored, the id may yet turn out to be someone else's. The caller hears of that from `settled`.
+      cancelled = stored()
+        .then(() => executor.cancel(id))
+        .catch((error) => void log.debug({ runId: id, error: messageOf(error) }, "cannot cancel"));
+    };
+    if (signal.aborted) cancelRun();
+    else {
+      const forget = onAbort(signal, cancelRun);
+      settled.then(forget, forget);
+    }
+    // A pause may be stored just ahead of the cancel. The caller must not be told to answer such a run.
+    settled = settled.then(async (run) => (run.status === "PAUSED" && (await cancelled)) || run);
+  }
   // A caller who never asks for the result has no use for its failure either.
   settled.catch(reader ? (error) => reader.fail(error) : ignore);
-
-  const cancelRun = (): void => {
-    // Until it is stored, the id may yet turn out to be someone else's. The caller hears of that from `settled`.
-    stored()
-      .then(() => executor.cancel(id))
-      .catch((error) => log.debug({ runId: id, error: messageOf(error) }, "cannot cancel"));
-  };
-  if (signal?.aborted) cancelRun();
-  else if (signal) {
-    const forget = onAbort(signal, cancelRun);
-    settled.then(forget, forget);
-  }
   return { id, stored, settled, events };
 }
