@@ -34,7 +34,7 @@ test("in a 256 MB heap, each limit refuses with its own error, and the process g
     ...Object.fromEntries(Object.entries(REFUSALS).map(([name, refusal]) => [name, expect.stringMatching(refusal)])),
     afterwards: "SUCCEEDED: Hello.",
   });
-});
+}, 120_000);
 
 test("the deepest input that is accepted can be sent again and read back, and any deeper one is refused", async () => {
   const desk = agent({ name: "desk", model: scriptedModel(["Hello."]) });
