@@ -1,3 +1,4 @@
+import { setImmediate } from "node:timers/promises";
 import type { Log } from "../../actors/log.ts";
 import { type LogAddress, SharedLog } from "../../actors/shared-log.ts";
 import type { StoreConnection } from "../../actors/store.ts";
@@ -134,11 +135,15 @@ export class Collection<Data> {
     if (byId.size === 0 || text === "") return [];
     const vector = embedder && (await this.#vectorFor(text, embedder, signal));
     const { LocalIndex } = await import("./local-index.ts");
-    if (this.#index?.records !== this.#shared.state) this.release();
-    this.#index ??= new LocalIndex(this.#shared.state);
-    return this.#index
-      .find(byMeaningOnly ? undefined : text, vector, limit)
-      .map(({ put, ...ranking }) => ({ ...recordOf<Data>(put), ...ranking }));
+    // Between two slices the log may be written anew, or the index released.
+    for (; ; await setImmediate()) {
+      if (this.#index?.records !== this.#shared.state) this.release();
+      this.#index ??= new LocalIndex(this.#shared.state);
+      if (!this.#index.catchUp()) continue;
+      return this.#index
+        .find(byMeaningOnly ? undefined : text, vector, limit)
+        .map(({ put, ...ranking }) => ({ ...recordOf<Data>(put), ...ranking }));
+    }
   }
 
   /** Gives every record a vector of this embedder's. */

@@ -9,6 +9,8 @@ import { cosine, VectorIndex } from "./vector-index.ts";
 const FUSION_RANK = 60;
 /** How many candidates each kind of search gives to the fusion, at least. */
 const MIN_CANDIDATES = 20;
+/** How long indexing may hold the event loop at a time. */
+const SLICE_MS = 10;
 
 export interface Ranked {
   readonly put: Put;
@@ -33,8 +35,14 @@ export class LocalIndex {
     records.changed = this.#changed;
   }
 
+  /** Indexes changed records for a short while, and says whether that was all of them. */
+  catchUp(): boolean {
+    if (this.#changed.size > 0) this.#db.transaction(() => this.#indexUntil(performance.now() + SLICE_MS))();
+    return this.#changed.size === 0;
+  }
+
+  /** Only for an index that has just caught up. */
   find(text: string | undefined, vector: Vector | undefined, limit: number): Ranked[] {
-    if (this.#changed.size > 0) this.#db.transaction(() => this.#catchUp())();
     const candidates = Math.max(limit, MIN_CANDIDATES);
     const rankings: number[][] = [];
     if (text !== undefined) rankings.push(this.#texts.find(text, candidates));
@@ -61,14 +69,15 @@ export class LocalIndex {
     this.#db.close();
   }
 
-  #catchUp(): void {
+  #indexUntil(time: number): void {
     for (const id of this.#changed) {
       const row = this.#rows.get(id);
       if (row !== undefined) this.#remove(row, this.#puts.get(row) as Put);
       const put = this.records.byId.get(id);
       if (put) this.#add(++this.#lastRow, put);
+      this.#changed.delete(id);
+      if (performance.now() > time) return;
     }
-    this.#changed.clear();
   }
 
   #add(row: number, put: Put): void {
