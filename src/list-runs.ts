@@ -1,3 +1,4 @@
+import { setImmediate } from "node:timers/promises";
 import type { Run } from "../actors/run.ts";
 import type { RunQuery } from "../actors/store.ts";
 import type { Supervisor } from "../actors/supervisor.ts";
@@ -34,8 +35,14 @@ async function readPage(query: RunQuery, { store, log }: Supervisor, executor: E
       log.warn({ runId: id, error: messageOf(error) }, "a listed run cannot be read");
       return undefined;
     });
+  // A read folds a whole journal, so each begins in a turn of the event loop of its own.
+  let turn = Promise.resolve();
+  const reads = ids.map((id) => {
+    turn = turn.then(() => setImmediate());
+    return turn.then(() => read(id));
+  });
   // A run may have moved on since the index was read.
-  const runs = (await Promise.all(ids.map(read))).filter(
+  const runs = (await Promise.all(reads)).filter(
     (run): run is Run => !!run && run.status === (query.status ?? run.status),
   );
   return cursor === undefined ? { runs } : { runs, cursor };
