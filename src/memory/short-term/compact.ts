@@ -10,6 +10,7 @@ const STUB_TOKENS = 60;
 
 const stubOf = shortener(STUB_TOKENS);
 const leastOf = shortener(0);
+const shareOf = shortener();
 
 /**
  * Makes a conversation fit in `room` tokens, giving up what matters least first. What it gives is the smallest that
@@ -91,11 +92,13 @@ function shortenLoop(messages: readonly Message[], room: number): readonly Messa
 }
 
 /** Each request of a long loop shortens the same messages again. */
-function shortener(tokens: number): (message: Message) => Message {
-  const known = new WeakMap<Message, Message>();
-  return (message) => {
-    const shortened = known.get(message) ?? shorten(message, tokens);
-    known.set(message, shortened);
+function shortener(usualTokens = 0): (message: Message, tokens?: number) => Message {
+  const known = new WeakMap<Message, { readonly tokens: number; readonly shortened: Message }>();
+  return (message, tokens = usualTokens) => {
+    const last = known.get(message);
+    if (last?.tokens === tokens) return last.shortened;
+    const shortened = shorten(message, tokens);
+    known.set(message, { tokens, shortened });
     return shortened;
   };
 }
@@ -104,11 +107,12 @@ function shortener(tokens: number): (message: Message) => Message {
 function shareOut(messages: readonly Message[], room: number): readonly Message[] {
   const bySize = messages.filter(canShorten).sort((a, b) => tokensOf(a) - tokensOf(b));
   // A reply with many calls has a size below which it cannot go, so that much is set aside for each message first.
-  let spare = room - tokensOfAll(messages) + tokensOfAll(bySize) - tokensOfAll(bySize.map(leastOf));
+  let spare =
+    room - tokensOfAll(messages) + tokensOfAll(bySize) - tokensOfAll(bySize.map((message) => leastOf(message)));
   const shortened = new Map<Message, Message>();
   for (const [index, message] of bySize.entries()) {
     const floor = tokensOf(leastOf(message));
-    const next = shorten(message, floor + Math.max(Math.floor(spare / (bySize.length - index)), 0));
+    const next = shareOf(message, floor + Math.max(Math.floor(spare / (bySize.length - index)), 0));
     spare -= tokensOf(next) - floor;
     shortened.set(message, next);
   }
