@@ -7,6 +7,10 @@ import { canShorten, shorten } from "./shorten.ts";
 const FOUND_SHARE = 1 / 4;
 /** What is kept of a result that the model has already acted on. */
 const STUB_TOKENS = 60;
+/** Shares come in steps of this many tokens, so that most are the same in the next request and need no new cut. */
+const SHARE_STEP = 16;
+/** This many of the largest messages get exact shares, and so use what the steps leave over. */
+const EXACT_SHARES = 16;
 
 const stubOf = shortener(STUB_TOKENS);
 const leastOf = shortener(0);
@@ -112,7 +116,9 @@ function shareOut(messages: readonly Message[], room: number): readonly Message[
   const shortened = new Map<Message, Message>();
   for (const [index, message] of bySize.entries()) {
     const floor = tokensOf(leastOf(message));
-    const next = shareOf(message, floor + Math.max(Math.floor(spare / (bySize.length - index)), 0));
+    const left = bySize.length - index;
+    const step = left > EXACT_SHARES ? SHARE_STEP : 1;
+    const next = shareOf(message, floor + Math.max(Math.floor(spare / left / step) * step, 0));
     spare -= tokensOf(next) - floor;
     shortened.set(message, next);
   }
