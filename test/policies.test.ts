@@ -1,4 +1,4 @@
-import { agent, policy, rules, sqliteStore, tool } from "troupe";
+import { agent, graph, policy, rules, sqliteStore, tool } from "troupe";
 import { scriptedModel } from "troupe/testing";
 import { describe, expect, test } from "vitest";
 import { z } from "zod";
@@ -370,4 +370,70 @@ describe("what is redacted stays out of", () => {
     expect(await runtime.memory.list({ agent: "desk", userId: "u1" })).not.toEqual([]);
     expect([...leaksIn(keeper.requests), ...(await leaks())]).toEqual([]);
   });
+});
+
+test("output policies read placeholders, so an anonymized value reaches the user past them", async () => {
+  const { ask } = await world(echo, { policies: { input: [emails("anonymize")], output: [emails("block")] } });
+  expect(await ask(`I am ${ADA}`)).toMatchObject({ output: `I am ${ADA}`, streamed: `I am ${ADA}` });
+});
+
+test("a placeholder does not carry its value past a policy on calls", async () => {
+  const sent = [];
+  const policies = { input: [emails("anonymize")], tools: [emails("block")] };
+  const { ask } = await world([mailFirst, echo], { tools: [mailer(sent)], policies });
+  expect([(await ask(ADA)).error.code, sent]).toEqual(["POLICY_BLOCKED", []]);
+});
+
+test.each([
+  ["redact", []],
+  ["anonymize", [ADA]],
+])("after %s, a session's later agent without policies reads no value", async (action, restored) => {
+  const model = scriptedModel(({ messages }) => String(messages.find(({ role }) => role === "user").content));
+  const plain = agent({ name: "plain", model });
+  const desk = agent({ name: "desk", model, policies: { input: [emails(action)] } });
+  const runtime = await start({ agents: [desk, plain] });
+  await runtime.run(desk, ADA, user);
+  expect(leaksIn((await runtime.run(plain, "Again", user)).output)).toHaveLength(restored.length);
+  expect(leaksIn(model.requests)).toEqual([]);
+});
+
+test("a guarded agent in a graph shows its model no value", async () => {
+  const model = scriptedModel(echo);
+  const desk = agent({ name: "desk", model, policies: { input: [emails("redact")] } });
+  const flow = graph({ name: "flow", tasks: { answer: { agent: desk } } });
+  const runtime = await start({ agents: [flow, desk] });
+  const run = await runtime.run(flow, ADA);
+  expect([run.status, run.input, leaksIn([model.requests, run.output])]).toEqual(["SUCCEEDED", ADA, []]);
+});
+
+test("a tool's progress and a schema's complaint are masked", async () => {
+  const tools = [
+    mailer([], {
+      execute: ({ to }, { progress }) => progress({ message: `Mailing ${to}` }),
+      inputSchema: z.object({
+        to: z.string(),
+        cc: z
+          .string()
+          .refine(() => false, { error: ({ input }) => `No ${input}` })
+          .optional(),
+      }),
+    }),
+  ];
+  const withCopy = ({ messages }) => calls("mail", { to: "us", cc: placeholdersIn(messages)[0] });
+  const policies = { input: [emails("anonymize")] };
+  const { ask, model, live, logger } = await world([withCopy, mailFirst, "Done."], { tools, policies });
+  await ask(ADA);
+  expect(live.map(({ type }) => type)).toContain("tool.progress");
+  expect(leaksIn([model.requests, logger.lines, live.filter(({ type }) => type !== "run.settled")])).toEqual([]);
+});
+
+test("forgetting a run takes its anonymized values out of the session", async () => {
+  let placeholder = "";
+  const { ask, runtime, model } = await world(() => placeholder || "Hi.", {
+    policies: { input: [emails("anonymize")] },
+  });
+  const { id } = await ask(ADA);
+  [placeholder] = placeholdersIn(model.requests);
+  await runtime.forget.run(id);
+  expect((await ask("Who?")).output).toBe(placeholder);
 });
