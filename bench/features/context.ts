@@ -2,7 +2,7 @@
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { agent, createRuntime, type Model, memoryStore, type Store, sqliteStore } from "troupe";
+import { agent, createRuntime, type Model, memoryStore, type Store, sqliteStore } from "../../dist/src/index.js";
 
 const SESSIONS = 7;
 /** A figure covers the turns this far either side of its own, so that it includes a turn that begins a summary. */

@@ -1,7 +1,7 @@
 // What a run costs over HTTP, against the same run in process. Build first.
 import { Agent, request } from "node:http";
-import { createRuntime, memoryStore, type Run } from "troupe";
-import { serve } from "troupe/server";
+import { createRuntime, memoryStore, type Run } from "../../dist/src/index.js";
+import { serve } from "../../dist/src/server/index.js";
 import { toolLoop } from "./tool-loop.ts";
 
 const ROUNDS = 15;

@@ -6,8 +6,8 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { setTimeout as sleep } from "node:timers/promises";
-import { agent, createRuntime, type Runtime, type RuntimeOptions } from "troupe";
-import { natsStore } from "troupe/nats";
+import { agent, createRuntime, type Runtime, type RuntimeOptions } from "../../dist/src/index.js";
+import { natsStore } from "../../dist/src/nats/index.js";
 import { natsServerBinary } from "../../scripts/nats-binary.ts";
 import { done, toolLoop } from "./tool-loop.ts";
 

@@ -1,5 +1,5 @@
-import { agent, type Model, tool } from "troupe";
 import { z } from "zod";
+import { agent, type Model, tool } from "../../dist/src/index.js";
 
 export const done = { text: "Done.", toolCalls: [], finishReason: "stop" } as const;
 const tools = Array.from({ length: 10 }, (_, n) =>

@@ -1,6 +1,7 @@
 // What a run costs with 1,000 tools, against 10. Build first.
-import { agent, createRuntime, type Model, memoryStore, tool } from "troupe";
+
 import { z } from "zod";
+import { agent, createRuntime, type Model, memoryStore, tool } from "../../dist/src/index.js";
 
 const ROUNDS = 21;
 const RUNS_PER_ROUND = 300;

@@ -3,8 +3,8 @@ import { fork, spawn } from "node:child_process";
 import { once } from "node:events";
 import { createInterface } from "node:readline";
 import { connect } from "nats";
-import { agent, createRuntime, type Model, memoryStore, remoteAgent } from "troupe";
-import { natsTransport } from "troupe/nats";
+import { agent, createRuntime, type Model, memoryStore, remoteAgent } from "../../dist/src/index.js";
+import { natsTransport } from "../../dist/src/nats/index.js";
 import { natsServerBinary } from "../../scripts/nats-binary.ts";
 
 const ROUNDS = 9;
