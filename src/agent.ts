@@ -91,6 +91,11 @@ export interface Agent<Input = unknown, Output = unknown>
 
 const callees = z.union([z.array(shapes.runnable), shapes.fn], "must list agents or graphs").optional();
 
+const toolOrSource = z.custom<Tool | ToolSource>(
+  (value) => ["tool", "tool-source"].includes((value as Tool | undefined)?.kind ?? ""),
+  "must be made by tool(), or by mcp() and awaited. List an agent or a graph under `agents`",
+);
+
 const optionsSchema = z.strictObject({
   name: shapes.name,
   description: z.string().optional(),
@@ -98,7 +103,7 @@ const optionsSchema = z.strictObject({
   fallback: fallbackSchema.optional(),
   budget: shapes.budget.optional(),
   instructions: z.string().or(shapes.fn).optional(),
-  tools: z.array(shapes.having("kind", "must be made by tool(), or by mcp() and awaited")).optional(),
+  tools: z.array(toolOrSource).optional(),
   agents: callees,
   handoffs: callees,
   plan: planSchema.optional(),

@@ -1,4 +1,4 @@
-import { agent, sqliteStore, tool } from "troupe";
+import { agent, graph, remoteAgent, sqliteStore, tool } from "troupe";
 import { scriptedModel } from "troupe/testing";
 import { expect, test } from "vitest";
 import { z } from "zod";
@@ -7,6 +7,14 @@ import { eventually } from "./support/ledger-world.ts";
 import { approving, caller, calls, chain } from "./support/tree.mjs";
 import { hanging, noting, statuses } from "./support/tree-world.ts";
 import { collect, gate, scratchStorePath, start, textOf } from "./support/world.ts";
+
+test.each([
+  agent({ name: "billing", model: scriptedModel([]) }),
+  graph({ name: "report", tasks: { sales: { execute: () => 1 } } }),
+  remoteAgent({ name: "far", description: "Elsewhere." }),
+])("listing $name under tools is refused, with the option to use", (callee) => {
+  expect(() => agent({ name: "desk", model: scriptedModel([]), tools: [callee] })).toThrow(/tools\.0.*under `agents`/);
+});
 
 test("sub-agents called in one turn work at the same time, each in a run of its own", async () => {
   const met = [gate(), gate()];
