@@ -265,3 +265,10 @@ test("troupe serve, told to stop, still answers a request that is under way", as
   expect(await (await reply).json()).toMatchObject({ output: "Paid." });
   expect(await ended).toMatchObject({ code: 0, stdout: expect.not.stringContaining("sesame") });
 });
+
+test("a runtime that was not awaited is refused by name", async () => {
+  await expect(serve(Promise.resolve({}))).rejects.toMatchObject({
+    code: "INVALID_OPTION",
+    message: expect.stringContaining("createRuntime(), and awaited"),
+  });
+});

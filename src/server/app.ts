@@ -32,10 +32,13 @@ const optionsSchema = z.strictObject({
   allowedOrigins: z.array(z.string()).optional(),
 });
 
+const runtimeSchema = shapes.having("settings", "must be made by createRuntime(), and awaited");
+
 const ROUTES = [...RUN_ROUTES, ...OPENAI_ROUTES, ...MCP_ROUTES];
 
 /** The whole server as a Hono app, to mount in your own. It needs a `token`, an `authenticate` function or both. */
 export function createApp(runtime: Runtime, options: AppOptions): Hono {
+  validate(runtimeSchema, runtime, "INVALID_OPTION", "The server's runtime");
   const limits = validate(optionsSchema, options, "INVALID_OPTION", "The server's options");
   if (!options.token && !options.authenticate) {
     throw new TroupeError(
