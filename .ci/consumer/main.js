@@ -28,12 +28,6 @@ const run = await after.resume(id, { [pending[0].id]: { approve: true } });
 await after.close();
 if (run.status !== "SUCCEEDED" || paidCents !== 700) throw new Error(`Paid ${paidCents}: ${JSON.stringify(run)}`);
 
-// PDF.js is an optional peer, which is missing here.
-const reader = await start();
-const report = JSON.stringify(await reader.knowledge("handbook").add("terms.pdf"));
-await reader.close();
-if (!report.includes("npm install pdfjs-dist")) throw new Error(`Without PDF.js: ${report}`);
-
 // The openai package is loaded by the first request, so only a request shows that it was installed.
 const fetch = async () => Response.json({ choices: [{ message: { content: "Hello." } }] });
 const { text } = await openai("canned", { baseURL: "http://127.0.0.1/v1", fetch }).generate(

@@ -91,10 +91,7 @@ async function readMarkdown(whole: string): Promise<Section[]> {
 }
 
 async function readPdf(document: string, bytes: Uint8Array, checkLength: (chars: number) => void): Promise<Section[]> {
-  const { getDocument } = await import("pdfjs-dist/legacy/build/pdf.mjs").catch((cause) => {
-    const why = `needs the package pdfjs-dist (${messageOf(cause)}). Install it: npm install pdfjs-dist@5.6`;
-    throw unreadable(document, why, cause);
-  });
+  const { getDocument } = await import("pdfjs-dist/legacy/build/pdf.mjs");
   const home = dirname(createRequire(import.meta.url).resolve("pdfjs-dist/package.json"));
   const refuse = (cause: unknown): never => {
     throw (cause as Error)?.name === "PasswordException"
