@@ -1,13 +1,13 @@
 import type { Effect } from "../machines/call.ts";
-import type { EventBus } from "./bus.ts";
-import type { Codec } from "./entries.ts";
-import type { ChildExecutor } from "./executor.ts";
-import type { Journal } from "./journal.ts";
-import type { Log } from "./log.ts";
-import type { RunState } from "./run-state.ts";
-import type { Scheduler } from "./scheduler.ts";
-import type { Sessions } from "./sessions.ts";
-import type { StoreConnection } from "./store.ts";
+import type { ChildExecutor } from "./children/executor.ts";
+import type { EventBus } from "./events/bus.ts";
+import type { Log } from "./events/log.ts";
+import type { Codec } from "./journal/entries.ts";
+import type { Journal } from "./journal/journal.ts";
+import type { StoreConnection } from "./journal/store.ts";
+import type { Scheduler } from "./scheduling/scheduler.ts";
+import type { Sessions } from "./sessions/sessions.ts";
+import type { RunState } from "./state/run-state.ts";
 
 export type RunLimits = Readonly<
   Record<"maxRecoveries" | "maxDepth" | "maxChildren" | "maxRecursiveRuns" | "maxTasks", number>

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { Budget } from "../actors/usage.ts";
+import type { Budget } from "../actors/state/usage.ts";
 import { TroupeError } from "../machines/error.ts";
 import { NO_RETRIES } from "../machines/handlers.ts";
 import { type AnswerOptions, answerSchemas, answersFor } from "./answers/options.ts";

@@ -1,10 +1,10 @@
 import { randomUUID } from "node:crypto";
 import { z } from "zod";
 import type { Inspect } from "../actors/actor.ts";
-import { cancel } from "../actors/cancel.ts";
+import type { Log } from "../actors/events/log.ts";
 import type { EffectProbe } from "../actors/host.ts";
-import type { Log } from "../actors/log.ts";
-import type { Store, StoreConnection } from "../actors/store.ts";
+import type { Store, StoreConnection } from "../actors/journal/store.ts";
+import { cancel } from "../actors/run/cancel.ts";
 import { Supervisor } from "../actors/supervisor.ts";
 import { TroupeError } from "../machines/error.ts";
 import { codec } from "./codec.ts";

@@ -1,11 +1,11 @@
 import { createHash, randomUUID } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
-import type { Created, Lineage } from "../actors/entries.ts";
-import type { RunState } from "../actors/run-state.ts";
-import type { Program } from "../actors/step.ts";
-import type { OnlyTask } from "../actors/task-view.ts";
-import { overrideBudget, tighterBudget } from "../actors/usage.ts";
-import { withoutQuotes } from "../actors/withheld.ts";
+import type { OnlyTask } from "../actors/graphs/task-view.ts";
+import type { Created, Lineage } from "../actors/journal/entries.ts";
+import type { Program } from "../actors/run/step.ts";
+import type { RunState } from "../actors/state/run-state.ts";
+import { overrideBudget, tighterBudget } from "../actors/state/usage.ts";
+import { withoutQuotes } from "../actors/state/withheld.ts";
 import { type ErrorInfo, TroupeError } from "../machines/error.ts";
 import { codec, encodedBytes } from "./codec.ts";
 import type { Message } from "./models/model.ts";

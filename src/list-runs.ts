@@ -1,6 +1,6 @@
 import { setImmediate } from "node:timers/promises";
-import type { Run } from "../actors/run.ts";
-import type { RunQuery } from "../actors/store.ts";
+import type { RunQuery } from "../actors/journal/store.ts";
+import type { Run } from "../actors/state/run.ts";
 import type { Supervisor } from "../actors/supervisor.ts";
 import { isTroupeError, messageOf } from "../machines/error.ts";
 import type { Executor } from "./executor/executor.ts";

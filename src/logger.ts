@@ -1,5 +1,5 @@
 import { createRequire } from "node:module";
-import type { Log, LogLevel } from "../actors/log.ts";
+import type { Log, LogLevel } from "../actors/events/log.ts";
 import { shield } from "../actors/shield.ts";
 import type { Settings } from "./settings.ts";
 

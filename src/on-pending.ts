@@ -1,4 +1,4 @@
-import type { Pending, Run } from "../actors/run.ts";
+import type { Pending, Run } from "../actors/state/run.ts";
 import { messageOf, TroupeError } from "../machines/error.ts";
 import type { Answer, Answers } from "./tools/answers.ts";
 

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { Program } from "../actors/step.ts";
+import type { Program } from "../actors/run/step.ts";
 import { TroupeError } from "../machines/error.ts";
 import type { Agent } from "./agent.ts";
 import type { Graph } from "./graphs/graph.ts";

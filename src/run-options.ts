@@ -1,7 +1,7 @@
 import { z } from "zod";
-import type { Source } from "../actors/entries.ts";
-import { RESERVED_PREFIX } from "../actors/shared-log.ts";
-import type { Budget } from "../actors/usage.ts";
+import type { Source } from "../actors/journal/entries.ts";
+import { RESERVED_PREFIX } from "../actors/journal/shared-log.ts";
+import type { Budget } from "../actors/state/usage.ts";
 import { RUN_STATUSES, type RunStatus } from "../machines/run.ts";
 import { type Attachment, attachmentSchema } from "./models/attachment.ts";
 import { modelNameSchema } from "./models/choice.ts";

@@ -1,7 +1,7 @@
 import { z } from "zod";
-import type { Listener } from "../actors/bus.ts";
-import type { RunEvent } from "../actors/events.ts";
-import type { Run } from "../actors/run.ts";
+import type { Listener } from "../actors/events/bus.ts";
+import type { RunEvent } from "../actors/events/events.ts";
+import type { Run } from "../actors/state/run.ts";
 import { TroupeError } from "../machines/error.ts";
 import { assemble, type Parts, type RuntimeOptions } from "./assemble.ts";
 import type { Executor, RunRequest, Started } from "./executor/executor.ts";

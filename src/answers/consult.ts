@@ -1,4 +1,4 @@
-import type { RunContext } from "../../actors/run-context.ts";
+import type { RunContext } from "../../actors/run/run-context.ts";
 import { type ErrorInfo, toErrorInfo, toTroupeError } from "../../machines/error.ts";
 import { asData, isLayer } from "../memory/short-term/layers.ts";
 import type { Message, Model } from "../models/model.ts";

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { CheckName } from "../../actors/reports.ts";
+import type { CheckName } from "../../actors/state/reports.ts";
 import type { Model } from "../models/model.ts";
 import { type ModelChoice, modelSchema, resolveModel } from "../models/resolve.ts";
 import * as shapes from "../shapes.ts";

@@ -1,7 +1,7 @@
 import { z } from "zod";
-import type { Reasoning } from "../../actors/reports.ts";
-import type { RunContext } from "../../actors/run-context.ts";
-import type { Additions } from "../../actors/step.ts";
+import type { RunContext } from "../../actors/run/run-context.ts";
+import type { Additions } from "../../actors/run/step.ts";
+import type { Reasoning } from "../../actors/state/reports.ts";
 import type { ErrorInfo } from "../../machines/error.ts";
 import { askerFor } from "../memory/short-term/fit.ts";
 import { layer } from "../memory/short-term/layers.ts";

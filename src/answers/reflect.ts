@@ -1,7 +1,7 @@
 import { z } from "zod";
-import type { Reflection, Scores } from "../../actors/reports.ts";
-import type { RunContext } from "../../actors/run-context.ts";
-import type { Additions } from "../../actors/step.ts";
+import type { RunContext } from "../../actors/run/run-context.ts";
+import type { Additions } from "../../actors/run/step.ts";
+import type { Reflection, Scores } from "../../actors/state/reports.ts";
 import type { ErrorInfo } from "../../machines/error.ts";
 import { asData } from "../memory/short-term/layers.ts";
 import { OutputFormat } from "../pipeline/output-format.ts";

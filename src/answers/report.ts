@@ -1,5 +1,5 @@
-import { REPORTS_RECORD, type Reports, reportsOf } from "../../actors/reports.ts";
-import type { RunContext } from "../../actors/run-context.ts";
+import type { RunContext } from "../../actors/run/run-context.ts";
+import { REPORTS_RECORD, type Reports, reportsOf } from "../../actors/state/reports.ts";
 import type { PipelineState } from "../pipeline/state.ts";
 import { isGuarded } from "../pipeline/voice.ts";
 

@@ -1,5 +1,5 @@
-import type { RunContext } from "../../actors/run-context.ts";
-import type { Additions } from "../../actors/step.ts";
+import type { RunContext } from "../../actors/run/run-context.ts";
+import type { Additions } from "../../actors/run/step.ts";
 import type { PipelineState } from "../pipeline/state.ts";
 import { voiceOf } from "../pipeline/voice.ts";
 

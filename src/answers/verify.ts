@@ -1,6 +1,6 @@
-import type { CheckName, Finding, Verification } from "../../actors/reports.ts";
-import type { RunContext } from "../../actors/run-context.ts";
-import type { Additions } from "../../actors/step.ts";
+import type { RunContext } from "../../actors/run/run-context.ts";
+import type { Additions } from "../../actors/run/step.ts";
+import type { CheckName, Finding, Verification } from "../../actors/state/reports.ts";
 import { TroupeError } from "../../machines/error.ts";
 import { unfenced } from "../pipeline/output-format.ts";
 import { keyForAnswer, revise } from "../pipeline/revise.ts";

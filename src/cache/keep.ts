@@ -1,6 +1,6 @@
-import { reportsOf } from "../../actors/reports.ts";
-import type { RunContext } from "../../actors/run-context.ts";
-import { RETRIEVAL_RECORD } from "../../actors/sources.ts";
+import type { RunContext } from "../../actors/run/run-context.ts";
+import { reportsOf } from "../../actors/state/reports.ts";
+import { RETRIEVAL_RECORD } from "../../actors/state/sources.ts";
 import { codec } from "../codec.ts";
 import type { PipelineState } from "../pipeline/state.ts";
 import type { CacheKey, CachePolicy } from "./options.ts";

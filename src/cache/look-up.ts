@@ -1,10 +1,10 @@
-import type { Encoded } from "../../actors/entries.ts";
-import { readRun } from "../../actors/read-run.ts";
-import { REPORTS_RECORD } from "../../actors/reports.ts";
-import type { RunContext } from "../../actors/run-context.ts";
-import { RETRIEVAL_RECORD } from "../../actors/sources.ts";
-import type { Additions } from "../../actors/step.ts";
-import type { StoreConnection } from "../../actors/store.ts";
+import type { Encoded } from "../../actors/journal/entries.ts";
+import { readRun } from "../../actors/journal/read-run.ts";
+import type { StoreConnection } from "../../actors/journal/store.ts";
+import type { RunContext } from "../../actors/run/run-context.ts";
+import type { Additions } from "../../actors/run/step.ts";
+import { REPORTS_RECORD } from "../../actors/state/reports.ts";
+import { RETRIEVAL_RECORD } from "../../actors/state/sources.ts";
 import { codec } from "../codec.ts";
 import type { PipelineState } from "../pipeline/state.ts";
 import { keyOf } from "./key.ts";

@@ -1,4 +1,4 @@
-import type { RunContext } from "../../actors/run-context.ts";
+import type { RunContext } from "../../actors/run/run-context.ts";
 import { isTroupeError } from "../../machines/error.ts";
 import type { PipelineState } from "../pipeline/state.ts";
 import { type Embedder, embed, type Vector } from "../search/embedder.ts";

@@ -1,7 +1,7 @@
-import { readRun } from "../../actors/read-run.ts";
-import { reportsOf } from "../../actors/reports.ts";
-import type { RunState } from "../../actors/run-state.ts";
-import type { StoreConnection } from "../../actors/store.ts";
+import { readRun } from "../../actors/journal/read-run.ts";
+import type { StoreConnection } from "../../actors/journal/store.ts";
+import { reportsOf } from "../../actors/state/reports.ts";
+import type { RunState } from "../../actors/state/run-state.ts";
 
 /** Why the run's answer cannot stand in for another run's, if it cannot. */
 export async function obstacleIn(run: RunState, store: StoreConnection): Promise<string | undefined> {

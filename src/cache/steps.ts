@@ -1,4 +1,4 @@
-import { WAITING } from "../../actors/waiting.ts";
+import { WAITING } from "../../actors/run/waiting.ts";
 import { toTroupeError } from "../../machines/error.ts";
 import { codec } from "../codec.ts";
 import type { AgentStep } from "../pipeline/state.ts";

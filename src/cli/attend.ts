@@ -1,4 +1,4 @@
-import type { Run } from "../../actors/run.ts";
+import type { Run } from "../../actors/state/run.ts";
 import { isTroupeError } from "../../machines/error.ts";
 import { agentFollowedBy } from "../memory/long-term/handover.ts";
 import type { Runtime } from "../runtime.ts";

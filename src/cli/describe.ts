@@ -1,5 +1,5 @@
-import type { RunEvent } from "../../actors/events.ts";
-import type { Pending, Run, UnknownEffect } from "../../actors/run.ts";
+import type { RunEvent } from "../../actors/events/events.ts";
+import type { Pending, Run, UnknownEffect } from "../../actors/state/run.ts";
 import { fieldsOf } from "./form.ts";
 import { oneLine, toJson } from "./terminal.ts";
 

@@ -1,4 +1,4 @@
-import type { Pending } from "../../actors/run.ts";
+import type { Pending } from "../../actors/state/run.ts";
 import { oneLine, toJson } from "./terminal.ts";
 
 interface Property {

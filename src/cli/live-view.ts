@@ -1,5 +1,5 @@
-import type { RunEvent } from "../../actors/events.ts";
-import type { Run } from "../../actors/run.ts";
+import type { RunEvent } from "../../actors/events/events.ts";
+import type { Run } from "../../actors/state/run.ts";
 import { describeProgress, textOf } from "./describe.ts";
 import { inert, note } from "./terminal.ts";
 

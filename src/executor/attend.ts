@@ -1,5 +1,5 @@
-import type { Log } from "../../actors/log.ts";
-import type { Run } from "../../actors/run.ts";
+import type { Log } from "../../actors/events/log.ts";
+import type { Run } from "../../actors/state/run.ts";
 import { messageOf } from "../../machines/error.ts";
 import { onAbort } from "../on-abort.ts";
 import { answerPauses } from "../on-pending.ts";

@@ -1,4 +1,4 @@
-import type { ChildExecutor, ChildRef } from "../../actors/executor.ts";
+import type { ChildExecutor, ChildRef } from "../../actors/children/executor.ts";
 import type { Supervisor } from "../../actors/supervisor.ts";
 import { TroupeError } from "../../machines/error.ts";
 import { codec } from "../codec.ts";

@@ -1,9 +1,9 @@
-import type { EncodedAnswers } from "../../actors/answers.ts";
-import type { Branch, EventSink } from "../../actors/branch.ts";
-import type { Lineage } from "../../actors/entries.ts";
-import type { EventQueue } from "../../actors/event-queue.ts";
-import type { ChildRef } from "../../actors/executor.ts";
-import type { Run } from "../../actors/run.ts";
+import type { ChildRef } from "../../actors/children/executor.ts";
+import type { Branch, EventSink } from "../../actors/events/branch.ts";
+import type { EventQueue } from "../../actors/events/event-queue.ts";
+import type { Lineage } from "../../actors/journal/entries.ts";
+import type { EncodedAnswers } from "../../actors/run/answers.ts";
+import type { Run } from "../../actors/state/run.ts";
 import type { ChildOptions } from "../creation.ts";
 import type { ForkOptions, RunOptions } from "../run-options.ts";
 import type { Answers } from "../tools/answers.ts";

@@ -1,6 +1,6 @@
 import { LRUCache } from "lru-cache";
-import type { EventBus } from "../../actors/bus.ts";
-import { EventQueue } from "../../actors/event-queue.ts";
+import type { EventBus } from "../../actors/events/bus.ts";
+import { EventQueue } from "../../actors/events/event-queue.ts";
 import { unless } from "../../machines/error.ts";
 import { traced } from "../telemetry/observe.ts";
 import type { Executor, ForkRequest, RunRequest, Started } from "./executor.ts";

@@ -1,4 +1,4 @@
-import type { Log } from "../../actors/log.ts";
+import type { Log } from "../../actors/events/log.ts";
 import type { Runnable } from "../runnable.ts";
 import type { Settings } from "../settings.ts";
 import type { Executor } from "./executor.ts";

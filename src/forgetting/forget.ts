@@ -1,9 +1,9 @@
 import { z } from "zod";
-import { readRun } from "../../actors/read-run.ts";
-import type { RunState } from "../../actors/run-state.ts";
-import { type SessionKey, sessionAddress } from "../../actors/sessions.ts";
-import { addressOf, type LogAddress, SharedLog } from "../../actors/shared-log.ts";
-import type { StoreConnection } from "../../actors/store.ts";
+import { readRun } from "../../actors/journal/read-run.ts";
+import { addressOf, type LogAddress, SharedLog } from "../../actors/journal/shared-log.ts";
+import type { StoreConnection } from "../../actors/journal/store.ts";
+import { type SessionKey, sessionAddress } from "../../actors/sessions/sessions.ts";
+import type { RunState } from "../../actors/state/run-state.ts";
 import type { Supervisor } from "../../actors/supervisor.ts";
 import { TroupeError, unless } from "../../machines/error.ts";
 import { Shelf } from "../cache/shelf.ts";

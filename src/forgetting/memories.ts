@@ -1,5 +1,5 @@
-import { addressOf } from "../../actors/shared-log.ts";
-import type { StoreConnection } from "../../actors/store.ts";
+import { addressOf } from "../../actors/journal/shared-log.ts";
+import type { StoreConnection } from "../../actors/journal/store.ts";
 import type { Provenance } from "../memory/long-term/memory.ts";
 import type { Collections } from "../search/collections.ts";
 import { pagesOf } from "./survey.ts";

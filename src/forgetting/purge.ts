@@ -1,9 +1,9 @@
-import { PRUNED } from "../../actors/journal.ts";
-import { readRun } from "../../actors/read-run.ts";
-import type { RunState } from "../../actors/run-state.ts";
-import { type SessionKey, sessionAddress, takesTurns } from "../../actors/sessions.ts";
-import { addressOf, logIdOf } from "../../actors/shared-log.ts";
-import type { StoreConnection, Summary } from "../../actors/store.ts";
+import { PRUNED } from "../../actors/journal/journal.ts";
+import { readRun } from "../../actors/journal/read-run.ts";
+import { addressOf, logIdOf } from "../../actors/journal/shared-log.ts";
+import type { StoreConnection, Summary } from "../../actors/journal/store.ts";
+import { type SessionKey, sessionAddress, takesTurns } from "../../actors/sessions/sessions.ts";
+import type { RunState } from "../../actors/state/run-state.ts";
 import type { Supervisor } from "../../actors/supervisor.ts";
 import { isTroupeError } from "../../machines/error.ts";
 import { CACHE_RECORD, shelfAddress, shelfAt } from "../cache/shelf.ts";

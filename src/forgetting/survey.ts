@@ -1,6 +1,6 @@
-import { readRun } from "../../actors/read-run.ts";
-import type { RunState } from "../../actors/run-state.ts";
-import type { RunQuery, StoreConnection } from "../../actors/store.ts";
+import { readRun } from "../../actors/journal/read-run.ts";
+import type { RunQuery, StoreConnection } from "../../actors/journal/store.ts";
+import type { RunState } from "../../actors/state/run-state.ts";
 import { unless } from "../../machines/error.ts";
 import { followUpIds } from "../memory/long-term/handover.ts";
 

@@ -1,7 +1,7 @@
-import type { Changes, Encoded } from "../../actors/entries.ts";
-import { type SessionEntry, SessionState } from "../../actors/session-state.ts";
-import { type LogAddress, SharedLog } from "../../actors/shared-log.ts";
-import type { StoreConnection } from "../../actors/store.ts";
+import type { Changes, Encoded } from "../../actors/journal/entries.ts";
+import { type LogAddress, SharedLog } from "../../actors/journal/shared-log.ts";
+import type { StoreConnection } from "../../actors/journal/store.ts";
+import { type SessionEntry, SessionState } from "../../actors/sessions/session-state.ts";
 
 /** A session's log as it was written, beside its fold. */
 class Transcript {

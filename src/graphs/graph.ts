@@ -1,6 +1,6 @@
 import { z } from "zod";
-import type { GraphPlan } from "../../actors/graph-actor.ts";
-import type { Budget } from "../../actors/usage.ts";
+import type { GraphPlan } from "../../actors/graphs/graph-actor.ts";
+import type { Budget } from "../../actors/state/usage.ts";
 import { Topology } from "../../machines/gates.ts";
 import type { Dependencies } from "../pipeline/state.ts";
 import type { Runnable } from "../runnable.ts";

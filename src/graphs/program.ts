@@ -1,7 +1,7 @@
-import { type GraphPlan, runGraph } from "../../actors/graph-actor.ts";
-import type { RunState } from "../../actors/run-state.ts";
-import type { Program, Step } from "../../actors/step.ts";
-import { shapeOf, type TaskShape } from "../../actors/task-view.ts";
+import { type GraphPlan, runGraph } from "../../actors/graphs/graph-actor.ts";
+import { shapeOf, type TaskShape } from "../../actors/graphs/task-view.ts";
+import type { Program, Step } from "../../actors/run/step.ts";
+import type { RunState } from "../../actors/state/run-state.ts";
 import { TroupeError } from "../../machines/error.ts";
 import { NO_RETRIES } from "../../machines/handlers.ts";
 import { codec } from "../codec.ts";

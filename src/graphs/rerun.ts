@@ -1,8 +1,8 @@
-import type { Created, Entry } from "../../actors/entries.ts";
-import type { GraphPlan } from "../../actors/graph-actor.ts";
-import type { RunState } from "../../actors/run-state.ts";
-import { itemId, itemsKey } from "../../actors/task-results.ts";
-import type { OnlyTask } from "../../actors/task-view.ts";
+import type { GraphPlan } from "../../actors/graphs/graph-actor.ts";
+import { itemId, itemsKey } from "../../actors/graphs/task-results.ts";
+import type { OnlyTask } from "../../actors/graphs/task-view.ts";
+import type { Created, Entry } from "../../actors/journal/entries.ts";
+import type { RunState } from "../../actors/state/run-state.ts";
 import { TroupeError } from "../../machines/error.ts";
 import { Topology } from "../../machines/gates.ts";
 import { codec } from "../codec.ts";

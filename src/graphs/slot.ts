@@ -1,9 +1,9 @@
 import type { z } from "zod";
-import type { Encoded } from "../../actors/entries.ts";
-import type { TaskInputs } from "../../actors/graph-task.ts";
-import type { RunState } from "../../actors/run-state.ts";
-import { itemsKey } from "../../actors/task-results.ts";
-import { shapeOf, type TaskView, taskViews } from "../../actors/task-view.ts";
+import type { TaskInputs } from "../../actors/graphs/graph-task.ts";
+import { itemsKey } from "../../actors/graphs/task-results.ts";
+import { shapeOf, type TaskView, taskViews } from "../../actors/graphs/task-view.ts";
+import type { Encoded } from "../../actors/journal/entries.ts";
+import type { RunState } from "../../actors/state/run-state.ts";
 import { TroupeError } from "../../machines/error.ts";
 import { codec } from "../codec.ts";
 

@@ -1,6 +1,6 @@
 import { z } from "zod";
-import type { TaskInputs, TaskPlan } from "../../actors/graph-task.ts";
-import type { RunContext } from "../../actors/run-context.ts";
+import type { TaskInputs, TaskPlan } from "../../actors/graphs/graph-task.ts";
+import type { RunContext } from "../../actors/run/run-context.ts";
 import type { Effect } from "../../machines/call.ts";
 import { TroupeError } from "../../machines/error.ts";
 import { codec, fromJson } from "../codec.ts";

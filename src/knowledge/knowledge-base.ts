@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { SourcedPassage } from "../../actors/sources.ts";
+import type { SourcedPassage } from "../../actors/state/sources.ts";
 import type { Collections } from "../search/collections.ts";
 import type { Settings } from "../settings.ts";
 import * as shapes from "../shapes.ts";

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { SourcedPassage } from "../../actors/sources.ts";
+import type { SourcedPassage } from "../../actors/state/sources.ts";
 import { type Embedder, embedderSchema } from "../search/embedder.ts";
 import * as shapes from "../shapes.ts";
 

@@ -1,4 +1,4 @@
-import type { SourcedPassage } from "../../actors/sources.ts";
+import type { SourcedPassage } from "../../actors/state/sources.ts";
 import type { Collection } from "../search/collection.ts";
 import type { Collections } from "../search/collections.ts";
 import { type BaseOptions, DEFAULT_PASSAGES } from "./options.ts";

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { RETRIEVAL_STEP, type SourcedPassage } from "../../actors/sources.ts";
+import { RETRIEVAL_STEP, type SourcedPassage } from "../../actors/state/sources.ts";
 import type { AgentStep } from "../pipeline/state.ts";
 import { toText } from "../tools/result.ts";
 import { validate } from "../validate.ts";

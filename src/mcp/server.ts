@@ -11,8 +11,8 @@ import {
   type Tool,
 } from "@modelcontextprotocol/sdk/types.js";
 import { z } from "zod";
-import type { RunEvent } from "../../actors/events.ts";
-import type { Run } from "../../actors/run.ts";
+import type { RunEvent } from "../../actors/events/events.ts";
+import type { Run } from "../../actors/state/run.ts";
 import { defaultLogger } from "../logger.ts";
 import { manifest } from "../manifest.ts";
 import { toErrorReply } from "../protocol/errors.ts";

@@ -1,6 +1,6 @@
-import { elapsedMs, type RunContext } from "../../actors/run-context.ts";
-import type { Usage } from "../../actors/usage.ts";
-import { isUnderPolicies } from "../../actors/withheld.ts";
+import { elapsedMs, type RunContext } from "../../actors/run/run-context.ts";
+import type { Usage } from "../../actors/state/usage.ts";
+import { isUnderPolicies } from "../../actors/state/withheld.ts";
 import { TroupeError, toTroupeError } from "../../machines/error.ts";
 import { maskedRequest } from "../safety/requests.ts";
 import type { Settings } from "../settings.ts";

@@ -1,10 +1,10 @@
 import { setTimeout } from "node:timers/promises";
-import type { WorkEntry } from "../../actors/entries.ts";
+import type { Log } from "../../actors/events/log.ts";
 import type { Host } from "../../actors/host.ts";
-import type { Log } from "../../actors/log.ts";
-import type { RunContext } from "../../actors/run-context.ts";
-import type { RunState } from "../../actors/run-state.ts";
-import { WorkClock } from "../../actors/work-clock.ts";
+import type { WorkEntry } from "../../actors/journal/entries.ts";
+import type { RunContext } from "../../actors/run/run-context.ts";
+import { WorkClock } from "../../actors/run/work-clock.ts";
+import type { RunState } from "../../actors/state/run-state.ts";
 
 /** As much of a run's context as asking a model takes. */
 export type Asking = Pick<

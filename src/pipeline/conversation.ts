@@ -1,4 +1,4 @@
-import type { CallResult } from "../../actors/entries.ts";
+import type { CallResult } from "../../actors/journal/entries.ts";
 import { messageOf } from "../../machines/error.ts";
 import type { Attachment } from "../models/attachment.ts";
 import type { ContentPart, Message, Reply, ToolCall } from "../models/model.ts";

@@ -1,7 +1,7 @@
 import { z } from "zod";
-import type { RunContext } from "../../actors/run-context.ts";
-import type { Step } from "../../actors/step.ts";
-import { WAITING, type Waiting } from "../../actors/waiting.ts";
+import type { RunContext } from "../../actors/run/run-context.ts";
+import type { Step } from "../../actors/run/step.ts";
+import { WAITING, type Waiting } from "../../actors/run/waiting.ts";
 import type { ErrorCode } from "../../machines/error.ts";
 import { TroupeError } from "../../machines/error.ts";
 import { codec } from "../codec.ts";

@@ -1,7 +1,7 @@
 import { setImmediate } from "node:timers/promises";
-import { type CallResult, resultOf } from "../../actors/entries.ts";
-import type { RunContext } from "../../actors/run-context.ts";
-import { WAITING } from "../../actors/waiting.ts";
+import { type CallResult, resultOf } from "../../actors/journal/entries.ts";
+import type { RunContext } from "../../actors/run/run-context.ts";
+import { WAITING } from "../../actors/run/waiting.ts";
 import { codec } from "../codec.ts";
 import { askerFor } from "../memory/short-term/fit.ts";
 import { recordedReply } from "../models/ask.ts";

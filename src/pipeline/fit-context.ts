@@ -1,4 +1,4 @@
-import type { SessionLog } from "../../actors/session-state.ts";
+import type { SessionLog } from "../../actors/sessions/session-state.ts";
 import { Allowance, type Correction, forNextTurn } from "../memory/short-term/allowance.ts";
 import { Fit } from "../memory/short-term/fit.ts";
 import { summariseIfDue } from "../memory/short-term/plan-summary.ts";

@@ -1,8 +1,8 @@
-import type { Encoded } from "../../actors/entries.ts";
-import { isUnfinished, type RunState } from "../../actors/run-state.ts";
-import { takesTurns } from "../../actors/sessions.ts";
-import type { Program } from "../../actors/step.ts";
-import { isUnderPolicies } from "../../actors/withheld.ts";
+import type { Encoded } from "../../actors/journal/entries.ts";
+import type { Program } from "../../actors/run/step.ts";
+import { takesTurns } from "../../actors/sessions/sessions.ts";
+import { isUnfinished, type RunState } from "../../actors/state/run-state.ts";
+import { isUnderPolicies } from "../../actors/state/withheld.ts";
 import { type ErrorInfo, messageOf, TroupeError } from "../../machines/error.ts";
 import { codec } from "../codec.ts";
 import { stepOptionsOf } from "../creation.ts";

@@ -1,4 +1,4 @@
-import type { RunContext } from "../../actors/run-context.ts";
+import type { RunContext } from "../../actors/run/run-context.ts";
 import type { ErrorInfo } from "../../machines/error.ts";
 import { askerFor } from "../memory/short-term/fit.ts";
 import { recordedReply } from "../models/ask.ts";

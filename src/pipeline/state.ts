@@ -1,8 +1,8 @@
 import type { z } from "zod";
-import type { Encoded } from "../../actors/entries.ts";
-import type { SessionLog } from "../../actors/session-state.ts";
-import type { Step } from "../../actors/step.ts";
-import type { Budget } from "../../actors/usage.ts";
+import type { Encoded } from "../../actors/journal/entries.ts";
+import type { Step } from "../../actors/run/step.ts";
+import type { SessionLog } from "../../actors/sessions/session-state.ts";
+import type { Budget } from "../../actors/state/usage.ts";
 import type { RetryPolicy } from "../../machines/handlers.ts";
 import type { AnswerConfig } from "../answers/options.ts";
 import type { CacheKey, CachePolicy } from "../cache/options.ts";

@@ -1,4 +1,4 @@
-import type { RunContext } from "../../actors/run-context.ts";
+import type { RunContext } from "../../actors/run/run-context.ts";
 import type { Voice } from "../models/ask.ts";
 import { filtersOf, streams } from "../safety/output-filters.ts";
 import { restoring } from "../safety/restoring-voice.ts";

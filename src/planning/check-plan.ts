@@ -1,5 +1,5 @@
-import { intentOf } from "../../actors/intent.ts";
-import type { RunState } from "../../actors/run-state.ts";
+import { intentOf } from "../../actors/state/intent.ts";
+import type { RunState } from "../../actors/state/run-state.ts";
 import { TroupeError } from "../../machines/error.ts";
 import { stepOptionsOf } from "../creation.ts";
 import type { AgentDefinition } from "../pipeline/state.ts";

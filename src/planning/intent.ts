@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { Intent, SubTask } from "../../actors/intent.ts";
+import type { Intent, SubTask } from "../../actors/state/intent.ts";
 import { messageOf } from "../../machines/error.ts";
 import { type Edges, Topology } from "../../machines/gates.ts";
 import { OutputFormat } from "../pipeline/output-format.ts";

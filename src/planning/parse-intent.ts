@@ -1,6 +1,6 @@
-import { INTENT_KEY, type Intent, intentOf } from "../../actors/intent.ts";
-import type { RunContext } from "../../actors/run-context.ts";
-import type { Additions } from "../../actors/step.ts";
+import type { RunContext } from "../../actors/run/run-context.ts";
+import type { Additions } from "../../actors/run/step.ts";
+import { INTENT_KEY, type Intent, intentOf } from "../../actors/state/intent.ts";
 import type { Message } from "../models/model.ts";
 import { askForValue, MAX_REPAIRS } from "../pipeline/ask-for-value.ts";
 import { instructionsOf, requestOf } from "../pipeline/build-prompt.ts";

@@ -1,10 +1,10 @@
-import { type GraphPlan, runGraph } from "../../actors/graph-actor.ts";
-import type { TaskPlan } from "../../actors/graph-task.ts";
-import { type Intent, intentOf, type SubTask } from "../../actors/intent.ts";
-import type { RunContext } from "../../actors/run-context.ts";
-import type { RunState } from "../../actors/run-state.ts";
-import type { StepResult } from "../../actors/step.ts";
-import { WAITING } from "../../actors/waiting.ts";
+import { type GraphPlan, runGraph } from "../../actors/graphs/graph-actor.ts";
+import type { TaskPlan } from "../../actors/graphs/graph-task.ts";
+import type { RunContext } from "../../actors/run/run-context.ts";
+import type { StepResult } from "../../actors/run/step.ts";
+import { WAITING } from "../../actors/run/waiting.ts";
+import { type Intent, intentOf, type SubTask } from "../../actors/state/intent.ts";
+import type { RunState } from "../../actors/state/run-state.ts";
 import { Topology } from "../../machines/gates.ts";
 import { codec } from "../codec.ts";
 import { execute } from "../pipeline/execute.ts";

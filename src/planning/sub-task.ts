@@ -1,8 +1,8 @@
-import type { ChildRequest } from "../../actors/executor.ts";
-import type { TaskInputs } from "../../actors/graph-task.ts";
-import type { SubTask } from "../../actors/intent.ts";
-import type { RunContext } from "../../actors/run-context.ts";
-import type { RunState } from "../../actors/run-state.ts";
+import type { ChildRequest } from "../../actors/children/executor.ts";
+import type { TaskInputs } from "../../actors/graphs/graph-task.ts";
+import type { RunContext } from "../../actors/run/run-context.ts";
+import type { SubTask } from "../../actors/state/intent.ts";
+import type { RunState } from "../../actors/state/run-state.ts";
 import { codec } from "../codec.ts";
 import type { StepOptions } from "../creation.ts";
 import { userContent } from "../pipeline/build-prompt.ts";

@@ -1,8 +1,8 @@
-import type { Lineage, Source } from "../../actors/entries.ts";
-import { EventQueue } from "../../actors/event-queue.ts";
-import type { RunEvent } from "../../actors/events.ts";
-import type { Run } from "../../actors/run.ts";
-import { RESERVED_PREFIX } from "../../actors/shared-log.ts";
+import { EventQueue } from "../../actors/events/event-queue.ts";
+import type { RunEvent } from "../../actors/events/events.ts";
+import type { Lineage, Source } from "../../actors/journal/entries.ts";
+import { RESERVED_PREFIX } from "../../actors/journal/shared-log.ts";
+import type { Run } from "../../actors/state/run.ts";
 import { TroupeError, unless } from "../../machines/error.ts";
 import { codec } from "../codec.ts";
 import type { Executor, Started } from "../executor/executor.ts";

@@ -1,4 +1,4 @@
-import type { Pending, Run } from "../../actors/run.ts";
+import type { Pending, Run } from "../../actors/state/run.ts";
 import { toText } from "../tools/result.ts";
 
 const AWAITED: Readonly<Record<Pending["kind"], string>> = {

@@ -1,5 +1,5 @@
-import type { PolicyPlace } from "../../actors/entries.ts";
-import type { RunContext } from "../../actors/run-context.ts";
+import type { PolicyPlace } from "../../actors/journal/entries.ts";
+import type { RunContext } from "../../actors/run/run-context.ts";
 import { isTroupeError, TroupeError } from "../../machines/error.ts";
 import type { Policy } from "./policy.ts";
 import { type RuleContext, ruleContextOf, type Span } from "./rule.ts";

@@ -1,7 +1,7 @@
-import type { Attempt } from "../../actors/attempt.ts";
-import type { RunContext } from "../../actors/run-context.ts";
-import type { RunState } from "../../actors/run-state.ts";
-import { WITHHELD } from "../../actors/withheld.ts";
+import type { Attempt } from "../../actors/calls/attempt.ts";
+import type { RunContext } from "../../actors/run/run-context.ts";
+import type { RunState } from "../../actors/state/run-state.ts";
+import { WITHHELD } from "../../actors/state/withheld.ts";
 import { type ErrorCode, type ErrorInfo, messageOf, TroupeError, toErrorInfo } from "../../machines/error.ts";
 import type { Reply, ToolCall } from "../models/model.ts";
 import { parseArguments } from "../pipeline/conversation.ts";

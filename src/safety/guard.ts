@@ -1,8 +1,8 @@
-import { untilStoreWorks } from "../../actors/children.ts";
-import type { Encoded, PolicyPlace } from "../../actors/entries.ts";
-import { readRun } from "../../actors/read-run.ts";
-import type { RunContext } from "../../actors/run-context.ts";
-import type { RunState } from "../../actors/run-state.ts";
+import { untilStoreWorks } from "../../actors/children/children.ts";
+import type { Encoded, PolicyPlace } from "../../actors/journal/entries.ts";
+import { readRun } from "../../actors/journal/read-run.ts";
+import type { RunContext } from "../../actors/run/run-context.ts";
+import type { RunState } from "../../actors/state/run-state.ts";
 import { codec } from "../codec.ts";
 import { applyPolicies, blockedBy, type Mapper, type Reading, type Verdict } from "./apply.ts";
 import { steerKey, steersOf } from "./passed.ts";

@@ -1,8 +1,8 @@
 // What a run's policies have passed, as its journal has it. None of this needs the agent's code.
 
-import type { Encoded } from "../../actors/entries.ts";
-import type { RunState } from "../../actors/run-state.ts";
-import { isUnderPolicies } from "../../actors/withheld.ts";
+import type { Encoded } from "../../actors/journal/entries.ts";
+import type { RunState } from "../../actors/state/run-state.ts";
+import { isUnderPolicies } from "../../actors/state/withheld.ts";
 import { codec } from "../codec.ts";
 import type { Reply } from "../models/model.ts";
 

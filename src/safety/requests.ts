@@ -1,4 +1,4 @@
-import type { RunState } from "../../actors/run-state.ts";
+import type { RunState } from "../../actors/state/run-state.ts";
 import type { ModelRequest } from "../models/model.ts";
 import { mapMessages } from "./texts.ts";
 import type { Vault } from "./vault.ts";

@@ -1,6 +1,6 @@
-import type { RunContext } from "../../actors/run-context.ts";
-import type { Additions } from "../../actors/step.ts";
-import { PASSED_INPUT_KEY } from "../../actors/withheld.ts";
+import type { RunContext } from "../../actors/run/run-context.ts";
+import type { Additions } from "../../actors/run/step.ts";
+import { PASSED_INPUT_KEY } from "../../actors/state/withheld.ts";
 import { TroupeError } from "../../machines/error.ts";
 import { codec } from "../codec.ts";
 import type { Message } from "../models/model.ts";

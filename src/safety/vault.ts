@@ -1,6 +1,6 @@
 import { createHmac, randomBytes } from "node:crypto";
-import type { RunState } from "../../actors/run-state.ts";
-import type { VaultEntry } from "../../actors/session-state.ts";
+import type { VaultEntry } from "../../actors/sessions/session-state.ts";
+import type { RunState } from "../../actors/state/run-state.ts";
 import { mapTexts } from "./texts.ts";
 
 export const VAULT_PREFIX = "vault:";

@@ -1,7 +1,7 @@
 import { setImmediate } from "node:timers/promises";
-import type { Log } from "../../actors/log.ts";
-import { type LogAddress, SharedLog } from "../../actors/shared-log.ts";
-import type { StoreConnection } from "../../actors/store.ts";
+import type { Log } from "../../actors/events/log.ts";
+import { type LogAddress, SharedLog } from "../../actors/journal/shared-log.ts";
+import type { StoreConnection } from "../../actors/journal/store.ts";
 import { isTroupeError } from "../../machines/error.ts";
 import { codec } from "../codec.ts";
 import { type Embedder, embed, type Vector } from "./embedder.ts";

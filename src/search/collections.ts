@@ -1,6 +1,6 @@
-import type { Log } from "../../actors/log.ts";
-import { type LogAddress, logIdOf } from "../../actors/shared-log.ts";
-import type { StoreConnection } from "../../actors/store.ts";
+import type { Log } from "../../actors/events/log.ts";
+import { type LogAddress, logIdOf } from "../../actors/journal/shared-log.ts";
+import type { StoreConnection } from "../../actors/journal/store.ts";
 import type { Settings } from "../settings.ts";
 import { Collection } from "./collection.ts";
 

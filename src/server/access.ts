@@ -1,6 +1,6 @@
-import type { Source } from "../../actors/entries.ts";
-import { unknownRun } from "../../actors/journal.ts";
-import type { Run } from "../../actors/run.ts";
+import type { Source } from "../../actors/journal/entries.ts";
+import { unknownRun } from "../../actors/journal/journal.ts";
+import type { Run } from "../../actors/state/run.ts";
 import { TroupeError } from "../../machines/error.ts";
 import type { AgentInfo } from "../registry.ts";
 import type { ForkOptions, ListOptions, RunOptions } from "../run-options.ts";

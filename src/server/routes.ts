@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { RunEvent } from "../../actors/events.ts";
+import type { RunEvent } from "../../actors/events/events.ts";
 import { toErrorInfo, toTroupeError } from "../../machines/error.ts";
 import { RUN_STATUSES } from "../../machines/run.ts";
 import { toJson } from "../protocol/bodies.ts";

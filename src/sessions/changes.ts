@@ -1,5 +1,5 @@
-import type { Changes, Encoded } from "../../actors/entries.ts";
-import type { RunState } from "../../actors/run-state.ts";
+import type { Changes, Encoded } from "../../actors/journal/entries.ts";
+import type { RunState } from "../../actors/state/run-state.ts";
 import { codec } from "../codec.ts";
 
 export type Shelf = "state" | "metadata";

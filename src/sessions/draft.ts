@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
-import type { CallResult, Changes, Encoded } from "../../actors/entries.ts";
-import type { RunContext } from "../../actors/run-context.ts";
-import { applyChanges } from "../../actors/session-state.ts";
+import type { CallResult, Changes, Encoded } from "../../actors/journal/entries.ts";
+import type { RunContext } from "../../actors/run/run-context.ts";
+import { applyChanges } from "../../actors/sessions/session-state.ts";
 import { messageOf } from "../../machines/error.ts";
 import { codec, encodedBytes } from "../codec.ts";
 import { changesOf, decodeValues, encodeValues, isInSession, type Shelf } from "./changes.ts";

@@ -1,6 +1,6 @@
 import { z } from "zod";
-import type { SessionState } from "../../actors/session-state.ts";
-import type { SessionKey, Sessions } from "../../actors/sessions.ts";
+import type { SessionState } from "../../actors/sessions/session-state.ts";
+import type { SessionKey, Sessions } from "../../actors/sessions/sessions.ts";
 import type { RunStatus } from "../../machines/run.ts";
 import type { Message } from "../models/model.ts";
 import { identifier, listOptionsSchema } from "../run-options.ts";

@@ -1,4 +1,4 @@
-import type { SessionLog } from "../../actors/session-state.ts";
+import type { SessionLog } from "../../actors/sessions/session-state.ts";
 import { pastOf } from "../memory/short-term/history.ts";
 import { summariserOf } from "../memory/short-term/summariser.ts";
 import type { AgentStep } from "../pipeline/state.ts";

@@ -1,9 +1,9 @@
-import type { CallResult, PendingKind, Question } from "../../actors/entries.ts";
-import { intentOf } from "../../actors/intent.ts";
-import { toRun } from "../../actors/run.ts";
-import type { RunState } from "../../actors/run-state.ts";
-import { shapeOf } from "../../actors/task-view.ts";
-import { isUnderPolicies } from "../../actors/withheld.ts";
+import { shapeOf } from "../../actors/graphs/task-view.ts";
+import type { CallResult, PendingKind, Question } from "../../actors/journal/entries.ts";
+import { intentOf } from "../../actors/state/intent.ts";
+import { toRun } from "../../actors/state/run.ts";
+import type { RunState } from "../../actors/state/run-state.ts";
+import { isUnderPolicies } from "../../actors/state/withheld.ts";
 import { codec } from "../codec.ts";
 import { stepOptionsOf } from "../creation.ts";
 import type { Message, Reply } from "../models/model.ts";

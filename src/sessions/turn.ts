@@ -1,8 +1,8 @@
 import { isDeepStrictEqual } from "node:util";
-import type { Changes, Encoded } from "../../actors/entries.ts";
-import type { RunState } from "../../actors/run-state.ts";
-import type { Contribution, Turn } from "../../actors/session-state.ts";
-import { isUnderPolicies } from "../../actors/withheld.ts";
+import type { Changes, Encoded } from "../../actors/journal/entries.ts";
+import type { Contribution, Turn } from "../../actors/sessions/session-state.ts";
+import type { RunState } from "../../actors/state/run-state.ts";
+import { isUnderPolicies } from "../../actors/state/withheld.ts";
 import { codec } from "../codec.ts";
 import type { Message } from "../models/model.ts";
 import { vaultEntriesOf } from "../safety/vault.ts";

@@ -1,6 +1,6 @@
-import { type Entry, FORMAT_VERSION } from "../../actors/entries.ts";
-import { marksOf } from "../../actors/step-marks.ts";
-import type { Written } from "../../actors/store.ts";
+import { type Entry, FORMAT_VERSION } from "../../actors/journal/entries.ts";
+import { marksOf } from "../../actors/journal/step-marks.ts";
+import type { Written } from "../../actors/journal/store.ts";
 import { messageOf, TroupeError } from "../../machines/error.ts";
 import { isWhole } from "./entry-shapes.ts";
 

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { Entry } from "../../actors/entries.ts";
+import type { Entry } from "../../actors/journal/entries.ts";
 import type {
   Head,
   IdPage,
@@ -12,7 +12,7 @@ import type {
   Summary,
   Taker,
   Written,
-} from "../../actors/store.ts";
+} from "../../actors/journal/store.ts";
 import * as shapes from "../shapes.ts";
 import { validate } from "../validate.ts";
 import { Sweep } from "./sweep.ts";

@@ -1,5 +1,5 @@
-import type { Log } from "../../actors/log.ts";
-import type { Taker } from "../../actors/store.ts";
+import type { Log } from "../../actors/events/log.ts";
+import type { Taker } from "../../actors/journal/store.ts";
 import { messageOf } from "../../machines/error.ts";
 
 /** How often a store is searched for runs that need an owner. */

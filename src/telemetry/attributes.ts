@@ -1,11 +1,11 @@
 // Troupe's facts under the names of the GenAI semantic conventions.
 
 import type { Attributes } from "@opentelemetry/api";
-import type { Entry } from "../../actors/entries.ts";
-import { eventsOf } from "../../actors/events.ts";
-import { toRun } from "../../actors/run.ts";
-import type { RunState } from "../../actors/run-state.ts";
-import type { Usage } from "../../actors/usage.ts";
+import { eventsOf } from "../../actors/events/events.ts";
+import type { Entry } from "../../actors/journal/entries.ts";
+import { toRun } from "../../actors/state/run.ts";
+import type { RunState } from "../../actors/state/run-state.ts";
+import type { Usage } from "../../actors/state/usage.ts";
 import { codec } from "../codec.ts";
 import { stepOptionsOf } from "../creation.ts";
 import { toJson } from "../protocol/bodies.ts";

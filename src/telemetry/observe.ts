@@ -1,5 +1,5 @@
-import type { EventBus } from "../../actors/bus.ts";
-import type { Traceable } from "../../actors/observer.ts";
+import type { EventBus } from "../../actors/events/bus.ts";
+import type { Traceable } from "../../actors/events/observer.ts";
 import type { Supervisor } from "../../actors/supervisor.ts";
 import { messageOf } from "../../machines/error.ts";
 import type { Settings } from "../settings.ts";

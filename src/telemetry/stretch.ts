@@ -8,9 +8,9 @@ import {
   type Tracer,
   trace,
 } from "@opentelemetry/api";
-import type { Entry } from "../../actors/entries.ts";
-import type { RunState } from "../../actors/run-state.ts";
-import type { Usage } from "../../actors/usage.ts";
+import type { Entry } from "../../actors/journal/entries.ts";
+import type { RunState } from "../../actors/state/run-state.ts";
+import type { Usage } from "../../actors/state/usage.ts";
 import { ofAnswer, ofModel, ofRun, ofTool, ofToolContent, ofUsage } from "./attributes.ts";
 import type { Instruments } from "./instruments.ts";
 import { toSpanContext } from "./traceparent.ts";

@@ -1,9 +1,9 @@
 import { context, metrics, SpanKind, trace } from "@opentelemetry/api";
-import type { Entry } from "../../actors/entries.ts";
-import type { Fact } from "../../actors/events.ts";
-import type { Log } from "../../actors/log.ts";
-import type { Observer, Traceable } from "../../actors/observer.ts";
-import type { RunState } from "../../actors/run-state.ts";
+import type { Fact } from "../../actors/events/events.ts";
+import type { Log } from "../../actors/events/log.ts";
+import type { Observer, Traceable } from "../../actors/events/observer.ts";
+import type { Entry } from "../../actors/journal/entries.ts";
+import type { RunState } from "../../actors/state/run-state.ts";
 import type { Supervisor } from "../../actors/supervisor.ts";
 import { messageOf } from "../../machines/error.ts";
 import { isSettled } from "../../machines/run.ts";

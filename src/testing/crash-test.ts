@@ -1,6 +1,6 @@
 import { inspect, isDeepStrictEqual } from "node:util";
 import type { EffectAttempt } from "../../actors/host.ts";
-import type { Pending, Run } from "../../actors/run.ts";
+import type { Pending, Run } from "../../actors/state/run.ts";
 import { messageOf, TroupeError } from "../../machines/error.ts";
 import type { OnPending } from "../on-pending.ts";
 import type { RunOptions } from "../run-options.ts";

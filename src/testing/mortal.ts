@@ -1,5 +1,5 @@
 import type { EffectAttempt, EffectProbe } from "../../actors/host.ts";
-import type { Store, StoreConnection } from "../../actors/store.ts";
+import type { Store, StoreConnection } from "../../actors/journal/store.ts";
 import { assemble, type RuntimeOptions } from "../assemble.ts";
 import { Runtime } from "../runtime.ts";
 

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { PendingKind, Question } from "../../actors/entries.ts";
+import type { PendingKind, Question } from "../../actors/journal/entries.ts";
 import { TroupeError } from "../../machines/error.ts";
 import { describeIssues } from "../validate.ts";
 import type { Tool } from "./tool.ts";

@@ -1,7 +1,7 @@
-import { together } from "../../actors/branches.ts";
-import type { CallResult } from "../../actors/entries.ts";
-import type { RunContext } from "../../actors/run-context.ts";
-import { WAITING, type Waiting } from "../../actors/waiting.ts";
+import { together } from "../../actors/calls/together.ts";
+import type { CallResult } from "../../actors/journal/entries.ts";
+import type { RunContext } from "../../actors/run/run-context.ts";
+import { WAITING, type Waiting } from "../../actors/run/waiting.ts";
 import { throwIfHalted } from "../safety/calls.ts";
 import { callTool } from "./call.ts";
 import type { Request } from "./clearance.ts";

@@ -1,9 +1,9 @@
-import type { Attempt, Trial } from "../../actors/attempt.ts";
-import type { CallResult } from "../../actors/entries.ts";
-import { type Action, type Finding, perform, toAttempt } from "../../actors/perform.ts";
-import { elapsedMs, type RunContext } from "../../actors/run-context.ts";
-import { WAITING, type Waiting } from "../../actors/waiting.ts";
-import { isUnderPolicies, shownMessage } from "../../actors/withheld.ts";
+import type { Attempt, Trial } from "../../actors/calls/attempt.ts";
+import { type Action, type Finding, perform, toAttempt } from "../../actors/calls/perform.ts";
+import type { CallResult } from "../../actors/journal/entries.ts";
+import { elapsedMs, type RunContext } from "../../actors/run/run-context.ts";
+import { WAITING, type Waiting } from "../../actors/run/waiting.ts";
+import { isUnderPolicies, shownMessage } from "../../actors/state/withheld.ts";
 import { messageOf } from "../../machines/error.ts";
 import { fromJson } from "../codec.ts";
 import { passOutcome } from "../safety/calls.ts";

@@ -1,7 +1,7 @@
-import type { Encoded, PendingKind, Question } from "../../actors/entries.ts";
-import type { RunContext } from "../../actors/run-context.ts";
-import { WAITING, type Waiting } from "../../actors/waiting.ts";
-import { shownMessage } from "../../actors/withheld.ts";
+import type { Encoded, PendingKind, Question } from "../../actors/journal/entries.ts";
+import type { RunContext } from "../../actors/run/run-context.ts";
+import { WAITING, type Waiting } from "../../actors/run/waiting.ts";
+import { shownMessage } from "../../actors/state/withheld.ts";
 import { messageOf } from "../../machines/error.ts";
 import { codec, fromJson } from "../codec.ts";
 import { passAnswer } from "../safety/calls.ts";

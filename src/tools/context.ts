@@ -1,11 +1,11 @@
 import { createHash } from "node:crypto";
-import { LazySignal, Trial } from "../../actors/attempt.ts";
-import type { CallResult } from "../../actors/entries.ts";
-import type { ToolProgress } from "../../actors/events.ts";
-import { runNested } from "../../actors/nested.ts";
-import type { Run } from "../../actors/run.ts";
-import type { RunContext } from "../../actors/run-context.ts";
-import type { Seat } from "../../actors/seat.ts";
+import { LazySignal, Trial } from "../../actors/calls/attempt.ts";
+import { runNested } from "../../actors/calls/nested.ts";
+import type { ToolProgress } from "../../actors/events/events.ts";
+import type { CallResult } from "../../actors/journal/entries.ts";
+import type { RunContext } from "../../actors/run/run-context.ts";
+import type { Seat } from "../../actors/scheduling/seat.ts";
+import type { Run } from "../../actors/state/run.ts";
 import { TroupeError } from "../../machines/error.ts";
 import type { MemoryService } from "../memory/long-term/service.ts";
 import type { Message } from "../models/model.ts";

@@ -1,11 +1,11 @@
 import { z } from "zod";
-import type { Attempt } from "../../actors/attempt.ts";
-import { childRunId, runChild } from "../../actors/children.ts";
-import type { Encoded } from "../../actors/entries.ts";
-import type { RunEvent } from "../../actors/events.ts";
-import type { Run } from "../../actors/run.ts";
-import type { RunContext } from "../../actors/run-context.ts";
-import { WAITING, type Waiting } from "../../actors/waiting.ts";
+import type { Attempt } from "../../actors/calls/attempt.ts";
+import { childRunId, runChild } from "../../actors/children/children.ts";
+import type { RunEvent } from "../../actors/events/events.ts";
+import type { Encoded } from "../../actors/journal/entries.ts";
+import type { RunContext } from "../../actors/run/run-context.ts";
+import { WAITING, type Waiting } from "../../actors/run/waiting.ts";
+import type { Run } from "../../actors/state/run.ts";
 import { type ErrorCode, TroupeError } from "../../machines/error.ts";
 import { codec } from "../codec.ts";
 import type { Message } from "../models/model.ts";

@@ -1,4 +1,4 @@
-import type { Log } from "../../actors/log.ts";
+import type { Log } from "../../actors/events/log.ts";
 import type { HealthStage, HealthStatus } from "../../machines/health.ts";
 import type { Settings } from "../settings.ts";
 import { HealthWatch } from "./health-watch.ts";

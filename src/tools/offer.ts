@@ -1,4 +1,4 @@
-import type { RunState } from "../../actors/run-state.ts";
+import type { RunState } from "../../actors/state/run-state.ts";
 import type { ToolSpec } from "../models/model.ts";
 import type { Settings } from "../settings.ts";
 import type { Catalog, Shelf } from "./catalog.ts";

@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
 import type { LRUCache } from "lru-cache";
-import type { Encoded } from "../../actors/entries.ts";
+import type { Encoded } from "../../actors/journal/entries.ts";
 import { codec, encodedBytes } from "../codec.ts";
 import { tryToEncode } from "./result.ts";
 

@@ -1,4 +1,4 @@
-import type { CallResult, Encoded } from "../../actors/entries.ts";
+import type { CallResult, Encoded } from "../../actors/journal/entries.ts";
 import { messageOf } from "../../machines/error.ts";
 import { codec } from "../codec.ts";
 

@@ -1,6 +1,6 @@
 import { z } from "zod";
-import type { ToolProgress } from "../../actors/events.ts";
-import type { Run } from "../../actors/run.ts";
+import type { ToolProgress } from "../../actors/events/events.ts";
+import type { Run } from "../../actors/state/run.ts";
 import type { Effect } from "../../machines/call.ts";
 import { TroupeError } from "../../machines/error.ts";
 import type { ToolSpec } from "../models/model.ts";

@@ -1,4 +1,4 @@
-import type { Log } from "../../actors/log.ts";
+import type { Log } from "../../actors/events/log.ts";
 import { TroupeError } from "../../machines/error.ts";
 import type { Policy } from "../safety/policy.ts";
 import { Screen } from "../safety/screen.ts";

@@ -1,7 +1,7 @@
 import type { JSX } from "preact";
 import { useState } from "preact/hooks";
-import type { Run } from "../../actors/run.ts";
-import type { TaskView } from "../../actors/task-view.ts";
+import type { TaskView } from "../../actors/graphs/task-view.ts";
+import type { Run } from "../../actors/state/run.ts";
 import type { TaskReport } from "../../src/graphs/slot.ts";
 import { duration, linkTo } from "../format.ts";
 import { usePartOf } from "../hooks.ts";

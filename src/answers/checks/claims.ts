@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { RunContext } from "../../../actors/run-context.ts";
+import type { RunContext } from "../../../actors/run/run-context.ts";
 import { asData } from "../../memory/short-term/layers.ts";
 import { OutputFormat } from "../../pipeline/output-format.ts";
 import type { PipelineState } from "../../pipeline/state.ts";

@@ -2,7 +2,7 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { Socket } from "node:net";
 import { finished } from "node:stream/promises";
-import type { Run } from "../../../actors/run.ts";
+import type { Run } from "../../../actors/state/run.ts";
 import { TroupeError } from "../../../machines/error.ts";
 import { infoOn } from "../../registry.ts";
 import { loadAgents } from "../agent-file.ts";

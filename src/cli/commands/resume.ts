@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { Pending, Run } from "../../../actors/run.ts";
+import type { Pending, Run } from "../../../actors/state/run.ts";
 import { TroupeError } from "../../../machines/error.ts";
 import { agentFollowedBy } from "../../memory/long-term/handover.ts";
 import type { Answer, Answers } from "../../tools/answers.ts";

@@ -1,4 +1,4 @@
-import type { Run } from "../../../actors/run.ts";
+import type { Run } from "../../../actors/state/run.ts";
 import type { RunStatus } from "../../../machines/run.ts";
 import { listOptionsSchema } from "../../run-options.ts";
 import { validate } from "../../validate.ts";

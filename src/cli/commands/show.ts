@@ -1,5 +1,5 @@
-import type { Run } from "../../../actors/run.ts";
-import type { TaskView } from "../../../actors/task-view.ts";
+import type { TaskView } from "../../../actors/graphs/task-view.ts";
+import type { Run } from "../../../actors/state/run.ts";
 import { unless } from "../../../machines/error.ts";
 import type { Runtime } from "../../runtime.ts";
 import { describePending, describeUnknownEffects, textOf } from "../describe.ts";

@@ -1,7 +1,7 @@
 import { z } from "zod";
-import type { EventBus } from "../../../actors/bus.ts";
-import type { MemoryWrite } from "../../../actors/entries.ts";
-import type { Run } from "../../../actors/run.ts";
+import type { EventBus } from "../../../actors/events/bus.ts";
+import type { MemoryWrite } from "../../../actors/journal/entries.ts";
+import type { Run } from "../../../actors/state/run.ts";
 import { TroupeError } from "../../../machines/error.ts";
 import { identifier, runId } from "../../run-options.ts";
 import * as shapes from "../../shapes.ts";

@@ -1,9 +1,9 @@
 import { z } from "zod";
-import { untilStoreWorks } from "../../../actors/children.ts";
-import type { MemoryWrite } from "../../../actors/entries.ts";
-import type { RunContext } from "../../../actors/run-context.ts";
-import type { BaseState, Program, Step } from "../../../actors/step.ts";
-import { WAITING } from "../../../actors/waiting.ts";
+import { untilStoreWorks } from "../../../actors/children/children.ts";
+import type { MemoryWrite } from "../../../actors/journal/entries.ts";
+import type { RunContext } from "../../../actors/run/run-context.ts";
+import type { BaseState, Program, Step } from "../../../actors/run/step.ts";
+import { WAITING } from "../../../actors/run/waiting.ts";
 import { unless } from "../../../machines/error.ts";
 import { codec } from "../../codec.ts";
 import { chosenModel } from "../../models/choice.ts";

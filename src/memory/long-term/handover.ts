@@ -1,6 +1,6 @@
-import { childRunId } from "../../../actors/children.ts";
-import type { RunContext } from "../../../actors/run-context.ts";
-import type { RunState } from "../../../actors/run-state.ts";
+import { childRunId } from "../../../actors/children/children.ts";
+import type { RunContext } from "../../../actors/run/run-context.ts";
+import type { RunState } from "../../../actors/state/run-state.ts";
 import type { Candidate } from "./memory.ts";
 
 /** What the model asked for with its tools. Like all else, it is done only once the run has succeeded. */

@@ -1,5 +1,5 @@
-import { untilStoreWorks } from "../../../actors/children.ts";
-import type { RunContext } from "../../../actors/run-context.ts";
+import { untilStoreWorks } from "../../../actors/children/children.ts";
+import type { RunContext } from "../../../actors/run/run-context.ts";
 import { TroupeError } from "../../../machines/error.ts";
 import type { LocalExecutor } from "../../executor/local.ts";
 import type { Collections } from "../../search/collections.ts";

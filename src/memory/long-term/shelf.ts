@@ -1,4 +1,4 @@
-import type { MemoryWrite } from "../../../actors/entries.ts";
+import type { MemoryWrite } from "../../../actors/journal/entries.ts";
 import type { Collection, SearchRecord } from "../../search/collection.ts";
 import type { Collections } from "../../search/collections.ts";
 import { type Candidate, idOf, kindOf, type Memory, type MemoryKind, type Provenance } from "./memory.ts";

@@ -1,5 +1,5 @@
-import { untilStoreWorks } from "../../../actors/children.ts";
-import type { RunContext } from "../../../actors/run-context.ts";
+import { untilStoreWorks } from "../../../actors/children/children.ts";
+import type { RunContext } from "../../../actors/run/run-context.ts";
 import { TroupeError, unless } from "../../../machines/error.ts";
 import { stepOptionsOf } from "../../creation.ts";
 import { recordedReply } from "../../models/ask.ts";

@@ -1,5 +1,5 @@
-import type { RunState } from "../../../actors/run-state.ts";
-import type { SessionState } from "../../../actors/session-state.ts";
+import type { SessionState } from "../../../actors/sessions/session-state.ts";
+import type { RunState } from "../../../actors/state/run-state.ts";
 import { type HistoryTurn, openTurn } from "../../sessions/turn.ts";
 
 /** What a run is shown of its session. */

@@ -1,5 +1,5 @@
-import type { RunContext } from "../../../actors/run-context.ts";
-import type { SessionLog } from "../../../actors/session-state.ts";
+import type { RunContext } from "../../../actors/run/run-context.ts";
+import type { SessionLog } from "../../../actors/sessions/session-state.ts";
 import type { Model } from "../../models/model.ts";
 import { mostTokensOf, mostTokensOfTools, tokensOfAll, tokensOfTools } from "../../models/tokens.ts";
 import type { PipelineState } from "../../pipeline/state.ts";

@@ -1,8 +1,8 @@
 import { setMaxListeners } from "node:events";
-import type { ModelCall } from "../../../actors/entries.ts";
 import type { Host } from "../../../actors/host.ts";
-import type { RunContext } from "../../../actors/run-context.ts";
-import type { SessionEntry, SessionLog, SessionState } from "../../../actors/session-state.ts";
+import type { ModelCall } from "../../../actors/journal/entries.ts";
+import type { RunContext } from "../../../actors/run/run-context.ts";
+import type { SessionEntry, SessionLog, SessionState } from "../../../actors/sessions/session-state.ts";
 import { type ErrorInfo, messageOf, toErrorInfo, toTroupeError } from "../../../machines/error.ts";
 import { Errand } from "../../models/errand.ts";
 import type { Model } from "../../models/model.ts";

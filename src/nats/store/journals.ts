@@ -1,6 +1,6 @@
 import { LRUCache } from "lru-cache";
 import { headers, type MsgHdrs, type StoredMsg } from "nats";
-import type { Head, Page, Summary, Written } from "../../../actors/store.ts";
+import type { Head, Page, Summary, Written } from "../../../actors/journal/store.ts";
 import { TroupeError } from "../../../machines/error.ts";
 import { fromText, toText } from "../../stores/entries-text.ts";
 import { tokenOf } from "../connect.ts";

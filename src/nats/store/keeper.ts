@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { LRUCache } from "lru-cache";
 import type { JsMsg } from "nats";
-import type { Head } from "../../../actors/store.ts";
+import type { Head } from "../../../actors/journal/store.ts";
 import { Chore } from "./chore.ts";
 import { changeOf, type Journals, type Label, labelOf } from "./journals.ts";
 import type { Leases } from "./leases.ts";

@@ -1,6 +1,6 @@
 import { readFileSync, readlinkSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Presence } from "../../../actors/store.ts";
+import type { Presence } from "../../../actors/journal/store.ts";
 import { tokenOf } from "../connect.ts";
 import { Chore } from "./chore.ts";
 import type { Link } from "./link.ts";

@@ -13,8 +13,8 @@ import {
   type StoredMsg,
 } from "nats";
 import { toJsMsg } from "nats/lib/jetstream/jsmsg.js";
-import type { Log } from "../../../actors/log.ts";
-import type { StoreOptions } from "../../../actors/store.ts";
+import type { Log } from "../../../actors/events/log.ts";
+import type { StoreOptions } from "../../../actors/journal/store.ts";
 import { isTroupeError, messageOf } from "../../../machines/error.ts";
 import type { Layout } from "./layout.ts";
 

@@ -1,5 +1,5 @@
 import { AckPolicy, DeliverPolicy, nanos } from "nats";
-import type { Head, IdPage, RunQuery } from "../../../actors/store.ts";
+import type { Head, IdPage, RunQuery } from "../../../actors/journal/store.ts";
 import { tokenOf } from "../connect.ts";
 import type { Journals, Label } from "./journals.ts";
 import type { Link } from "./link.ts";

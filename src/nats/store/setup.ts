@@ -1,5 +1,5 @@
 import { AckPolicy, type ConsumerConfig, nanos, RetentionPolicy, type StreamConfig } from "nats";
-import { FORMAT_VERSION } from "../../../actors/entries.ts";
+import { FORMAT_VERSION } from "../../../actors/journal/entries.ts";
 import { TroupeError } from "../../../machines/error.ts";
 import { apiCode, type Link, staleAnswer } from "./link.ts";
 

@@ -1,4 +1,4 @@
-import type { Entry } from "../../../actors/entries.ts";
+import type { Entry } from "../../../actors/journal/entries.ts";
 import type {
   Head,
   IdPage,
@@ -12,7 +12,7 @@ import type {
   Summary,
   Taker,
   Written,
-} from "../../../actors/store.ts";
+} from "../../../actors/journal/store.ts";
 import { toTroupeError } from "../../../machines/error.ts";
 import * as shapes from "../../shapes.ts";
 import { validate } from "../../validate.ts";

@@ -1,5 +1,5 @@
 import { Empty, type Msg, type NatsConnection } from "nats";
-import type { Log } from "../../../actors/log.ts";
+import type { Log } from "../../../actors/events/log.ts";
 import { messageOf, TroupeError } from "../../../machines/error.ts";
 import { checkBodyBytes, encodeLossless, type Format, readRequest, toJson } from "../../protocol/bodies.ts";
 import { toErrorReply } from "../../protocol/errors.ts";

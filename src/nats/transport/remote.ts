@@ -1,9 +1,9 @@
 import { randomUUID } from "node:crypto";
-import type { EncodedAnswers } from "../../../actors/answers.ts";
-import type { Branch, EventSink } from "../../../actors/branch.ts";
-import { EventQueue } from "../../../actors/event-queue.ts";
-import type { ChildRef } from "../../../actors/executor.ts";
-import { type Run, rejectedRun } from "../../../actors/run.ts";
+import type { ChildRef } from "../../../actors/children/executor.ts";
+import type { Branch, EventSink } from "../../../actors/events/branch.ts";
+import { EventQueue } from "../../../actors/events/event-queue.ts";
+import type { EncodedAnswers } from "../../../actors/run/answers.ts";
+import { type Run, rejectedRun } from "../../../actors/state/run.ts";
 import { isTroupeError, TroupeError } from "../../../machines/error.ts";
 import { codec } from "../../codec.ts";
 import { newRunId } from "../../creation.ts";

@@ -1,7 +1,7 @@
 import { setMaxListeners } from "node:events";
 import { setImmediate } from "node:timers/promises";
 import type { NatsConnection, Service } from "nats";
-import type { Log } from "../../../actors/log.ts";
+import type { Log } from "../../../actors/events/log.ts";
 import { messageOf, TroupeError } from "../../../machines/error.ts";
 import type { Executor } from "../../executor/executor.ts";
 import type { Transport, TransportConnection } from "../../executor/transport.ts";

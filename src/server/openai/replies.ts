@@ -1,4 +1,4 @@
-import type { Run } from "../../../actors/run.ts";
+import type { Run } from "../../../actors/state/run.ts";
 import type { ErrorInfo } from "../../../machines/error.ts";
 import { inWords } from "../../protocol/in-words.ts";
 import { describeFailure } from "../../tools/delegate.ts";

@@ -1,5 +1,5 @@
-import type { RunEvent } from "../../../actors/events.ts";
-import type { Run } from "../../../actors/run.ts";
+import type { RunEvent } from "../../../actors/events/events.ts";
+import type { Run } from "../../../actors/state/run.ts";
 import { type ErrorInfo, TroupeError, toErrorInfo, toTroupeError } from "../../../machines/error.ts";
 import { toJson } from "../../protocol/bodies.ts";
 import { answerOf, errorBody, extraOf, failureOf, statusOf, usageOf } from "./replies.ts";

@@ -1,4 +1,4 @@
-import type { Head, Summary, Written } from "../../../actors/store.ts";
+import type { Head, Summary, Written } from "../../../actors/journal/store.ts";
 import { toText } from "../entries-text.ts";
 import { type Database, whenFree } from "./database.ts";
 

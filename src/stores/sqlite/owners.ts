@@ -1,7 +1,7 @@
 import { existsSync, mkdirSync, realpathSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import type { Statement } from "better-sqlite3";
-import type { Presence, StoreOptions } from "../../../actors/store.ts";
+import type { Presence, StoreOptions } from "../../../actors/journal/store.ts";
 import { messageOf } from "../../../machines/error.ts";
 import { type Database, type Driver, isBusy, whenFree } from "./database.ts";
 

@@ -1,6 +1,6 @@
 import { resolve } from "node:path";
 import type { Statement } from "better-sqlite3";
-import type { Entry } from "../../../actors/entries.ts";
+import type { Entry } from "../../../actors/journal/entries.ts";
 import type {
   Head,
   IdPage,
@@ -13,7 +13,7 @@ import type {
   Summary,
   Taker,
   Written,
-} from "../../../actors/store.ts";
+} from "../../../actors/journal/store.ts";
 import { TroupeError, toTroupeError } from "../../../machines/error.ts";
 import { fromText } from "../entries-text.ts";
 import { Sweep } from "../sweep.ts";

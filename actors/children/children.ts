@@ -1,0 +1,195 @@
+import { createHash } from "node:crypto";
+import { type ErrorCode, isTroupeError, TroupeError, unless } from "../../machines/error.ts";
+import type { ChildEntry, Codec, Encoded, Question } from "../journal/entries.ts";
+import { readRun } from "../journal/read-run.ts";
+import { budgetLeft } from "../run/budget.ts";
+import type { RunContext } from "../run/run-context.ts";
+import { WAITING, type Waiting } from "../run/waiting.ts";
+import { type Pending, type Run, rejectedRun } from "../state/run.ts";
+import type { RunState } from "../state/run-state.ts";
+import { WITHHELD } from "../state/withheld.ts";
+import { checkLimits, ENDS_THE_TREE } from "./ancestors.ts";
+import type { ChildRef, ChildRequest } from "./executor.ts";
+import { type Child, childsId, parentsId } from "./family.ts";
+
+/** How soon a parent goes back to a child that a failing store has stopped. */
+const REJOIN_MS = 1000;
+
+/**
+ * Makes a child run, or joins the one that this place in the run has made before, and waits for it with the worker
+ * given back. If the child pauses, its questions become the parent's.
+ */
+export async function runChild(context: RunContext, key: string, request: ChildRequest): Promise<Run | Waiting> {
+  const { run, host } = context;
+  let isFirst = !run.family.children.has(key);
+  if (isFirst) {
+    if (run.stopping) return WAITING;
+    const { agent, takesOver } = request;
+    checkLimits(context, agent);
+    const isRemote = host.executor.isRemote(agent) || undefined;
+    context.add({ type: "child.started", child: key, id: childRunId(run, key), agent, takesOver, isRemote });
+  }
+  const child = run.family.children.get(key) as Child;
+  const { userId, sessionId, scopes, priority = 0, metadata, watched } = run.created;
+  const inheritance = {
+    userId,
+    sessionId,
+    scopes,
+    priority: priority + (request.priority ?? 0),
+    metadata,
+    watched,
+    budget: budgetLeft(context),
+  };
+  const { origin } = child;
+  return awaitChild(context, child, async (known) => {
+    const ref = isFirst ? { isFirst, ...known } : known;
+    isFirst = false;
+    // An origin that was turned away, or never made, has no work to begin with.
+    const forked =
+      origin &&
+      (await host.executor.fork(ref, origin, inheritance).catch(unless("RUN_ENDED")).catch(unless("UNKNOWN_RUN")));
+    return forked ?? host.executor.call(ref, request, inheritance);
+  });
+}
+
+export function childRunId(parent: RunState, key: string): string {
+  return `run_${createHash("sha256").update(`${key}\n${parent.id}`).digest("hex").slice(0, 28)}`;
+}
+
+/** Passes on the answers that the parent holds for a child, and journals what the child comes to. */
+export async function awaitChild(
+  context: RunContext,
+  child: Child,
+  start?: (ref: ChildRef) => Promise<Run>,
+): Promise<Run | Waiting> {
+  const { executor } = context.host;
+  const ref = refTo(child, context.run);
+  if (child.refusal) return rejectedRun(child.id, child.agent, child.refusal);
+  if (child.status === "paused" && answersFor(child, context.run).size === 0) return WAITING;
+  // A child must be in its parent's journal before it exists, or a cancel could not find it.
+  await context.commit();
+  context.onActivity?.("delegating");
+
+  const refused = new Set<string>();
+  const passOn = (): Promise<void> => passAnswers(context, child, ref, refused);
+  const join = async (): Promise<Run> => {
+    await passOn();
+    return start && child.status === "working" ? start(ref) : executor.wait(ref);
+  };
+  // A child that is still busy can have questions, and so answers. What fails here is tried again by the next `join`.
+  const stopListening = context.onNews(() => passOn().catch(() => {}));
+  const report = async (): Promise<Run> => {
+    const settled = await untilStoreWorks(context, join).finally(stopListening);
+    if (child.status !== "ended") context.add(reportOn(child, settled, context.codec, refused));
+    return settled;
+  };
+  const settled = await context.idle(report());
+  const { error } = settled;
+  if (error && ENDS_THE_TREE.has(error.code))
+    throw context.fail(new TroupeError(error.code as ErrorCode, error.message));
+  if (settled.status === "PAUSED") return WAITING;
+  if (settled.output !== WITHHELD || child.isRemote) return settled;
+  return { ...settled, output: await untilStoreWorks(context, () => outputOf(child, context)) } as Run;
+}
+
+/** From the child's journal, for one whose `Run` does not show it. */
+async function outputOf({ id }: Child, { host, codec }: RunContext): Promise<unknown> {
+  return codec.decode((await readRun(host.store, id))?.output);
+}
+
+export function refTo({ id, agent, key, isRemote }: Child, parent: RunState): ChildRef {
+  return {
+    id,
+    agent,
+    isRemote,
+    parent: { id: parent.id, key, root: parent.created.parent?.root ?? parent.id, path: parent.path },
+  };
+}
+
+/** What a parent journals of a child that has ended or paused. `reopened` questions were given an answer that it refused. */
+export function reportOn(child: Child, settled: Run, codec: Codec, reopened?: ReadonlySet<string>): ChildEntry {
+  const { own, ...usage } = settled.usage;
+  const { key } = child;
+  if (settled.status !== "PAUSED") {
+    const effects = settled.unknownEffects.map(({ tool, args }) => ({
+      tool,
+      args: codec.encode(args, "The arguments"),
+    }));
+    return {
+      type: "child.ended",
+      child: key,
+      status: settled.status,
+      refusal: child.isRemote && settled.status === "REJECTED" ? settled.error : undefined,
+      usage,
+      unknownEffects: effects.length > 0 ? effects : undefined,
+    };
+  }
+  const open = new Map(settled.pending.map((pending) => [parentsId(key, pending.id), pending]));
+  const questions = [...open]
+    .filter(([id]) => !child.asked.has(id) || reopened?.has(id))
+    .map(([id, pending]) => toQuestion(id, pending, codec));
+  return {
+    type: "child.asked",
+    child: key,
+    questions,
+    closed: [...child.asked].filter((id) => !open.has(id)),
+    paused: { usage },
+  };
+}
+
+function toQuestion(id: string, { args, userInput, expiresAt, ...pending }: Pending, codec: Codec): Question {
+  return {
+    ...pending,
+    id,
+    args: codec.encode(args, "The arguments"),
+    given: userInput === undefined ? undefined : codec.encode({ values: userInput }, "The input"),
+    expiresAt: expiresAt === undefined ? undefined : Date.parse(expiresAt),
+  };
+}
+
+function answersFor({ key, asked }: Child, { questions }: RunState): Map<string, Encoded> {
+  const answers = new Map<string, Encoded>();
+  for (const id of asked) {
+    const answer = questions.get(id)?.answer;
+    if (answer !== undefined) answers.set(childsId(key, id), answer);
+  }
+  return answers;
+}
+
+async function passAnswers(context: RunContext, child: Child, ref: ChildRef, refused: Set<string>): Promise<void> {
+  const answers = answersFor(child, context.run);
+  if (answers.size === 0) return;
+  try {
+    await context.host.executor.answer(ref, answers);
+  } catch (error) {
+    if (!isTroupeError(error) || !REFUSALS.has(error.code)) throw error;
+    // What the child still waits for is asked again.
+    for (const id of answers.keys()) refused.add(parentsId(child.key, id));
+    context.emit({ type: "run.warned", code: error.code, message: error.message });
+  }
+}
+
+const REFUSALS: ReadonlySet<string> = new Set([
+  "INVALID_ANSWER",
+  "ALREADY_ANSWERED",
+  "UNKNOWN_PENDING",
+  "RUN_ENDED",
+  "UNKNOWN_TOOL",
+  "UNKNOWN_STEP",
+  "GRAPH_CHANGED",
+  "FORBIDDEN",
+  "INVALID_REQUEST",
+  "BODY_TOO_LARGE",
+]);
+
+/** A store that fails has stopped the child, not ended it: the parent must not go on as if it had. */
+export async function untilStoreWorks<Result>(context: RunContext, join: () => Promise<Result>): Promise<Result> {
+  for (;;) {
+    try {
+      return await join();
+    } catch (error) {
+      if (!isTroupeError(error) || error.code !== "STORE_FAILED") throw error;
+      await context.sleep(REJOIN_MS);
+    }
+  }
+}

@@ -1,0 +1,133 @@
+import type { ErrorInfo } from "../../machines/error.ts";
+import type { ChildEntry, Encoded, Question } from "../journal/entries.ts";
+import { addUsage, NO_USAGE, type Usage } from "../state/usage.ts";
+
+export interface Asked {
+  readonly question: Question;
+  /** The call that asks, or for a child's question the child's key. */
+  readonly call: string;
+  readonly fromChild?: boolean;
+  answer?: Encoded;
+}
+
+/** In a fork: the old run's child, whose work the new one begins with. */
+export interface Origin {
+  readonly id: string;
+  readonly repeatEffects: boolean;
+}
+
+/** What a parent's journal says of one child run. */
+export interface Child {
+  readonly key: string;
+  readonly id: string;
+  readonly agent: string;
+  readonly origin: Origin | undefined;
+  readonly isRemote: boolean | undefined;
+  refusal?: ErrorInfo | undefined;
+  status: "working" | "paused" | "ended";
+  usage: Usage;
+  /** The ids under which the parent holds the child's open questions, answered or not. */
+  readonly asked: Set<string>;
+  unknownEffects: readonly { readonly tool: string; readonly args: Encoded }[];
+}
+
+/** The fold of a run's entries about its children. Their questions stand among the run's own. */
+export class Family {
+  readonly children = new Map<string, Child>();
+  /** By key: children of the run that this one is a fork of, which had not finished. */
+  readonly origins = new Map<string, Origin>();
+  /** The key of the child to which the run has been handed over. */
+  successor: string | undefined;
+  readonly #questions: Map<string, Asked>;
+
+  constructor(questions: Map<string, Asked>) {
+    this.#questions = questions;
+  }
+
+  get usage(): Usage {
+    let sum = NO_USAGE;
+    for (const { usage } of this.children.values()) sum = addUsage(sum, usage);
+    return sum;
+  }
+
+  unfinished(): Child[] {
+    return [...this.children.values()].filter(({ status }) => status !== "ended");
+  }
+
+  /** The run that a call or task is, or those that its function has started. */
+  madeBy(call: string): Child[] {
+    const own = this.children.get(call);
+    if (own) return [own];
+    const nested: Child[] = [];
+    for (;;) {
+      const child = this.children.get(nestedKey(call, nested.length + 1));
+      if (!child) return nested;
+      nested.push(child);
+    }
+  }
+
+  apply(entry: ChildEntry): void {
+    const { child: key } = entry;
+    if (entry.type === "child.inherited")
+      return void this.origins.set(key, { id: entry.origin, repeatEffects: entry.repeatEffects });
+    if (entry.type === "child.started") {
+      const { id, agent, isRemote } = entry;
+      if (entry.takesOver) this.successor = key;
+      const origin = this.origins.get(key);
+      return void this.children.set(key, {
+        key,
+        id,
+        agent,
+        origin,
+        isRemote,
+        status: "working",
+        usage: NO_USAGE,
+        asked: new Set(),
+        unknownEffects: [],
+      });
+    }
+    const child = this.children.get(key);
+    if (!child || child.status === "ended") return;
+    if (entry.type === "child.asked") {
+      this.#close(child, entry.closed ?? []);
+      for (const question of entry.questions) {
+        child.asked.add(question.id);
+        this.#questions.set(question.id, { question, call: key, fromChild: true });
+      }
+      if (entry.paused) child.status = "paused";
+      child.usage = entry.paused?.usage ?? child.usage;
+      return;
+    }
+    if (entry.type === "child.woken") {
+      child.status = "working";
+      return this.#close(child, entry.closed);
+    }
+    this.#close(child, [...child.asked]);
+    child.status = "ended";
+    child.usage = entry.usage;
+    child.refusal = entry.refusal;
+    child.unknownEffects = entry.unknownEffects ?? [];
+  }
+
+  /** An answered question is kept, so that the same answer given again joins the first. */
+  #close(child: Child, ids: readonly string[]): void {
+    for (const id of ids) {
+      child.asked.delete(id);
+      if (this.#questions.get(id)?.answer === undefined) this.#questions.delete(id);
+    }
+  }
+}
+
+/** A child that a user's function makes is known by its call and its place among that call's children. */
+export function nestedKey(call: string, place: number): string {
+  return `${call}#${place}`;
+}
+
+/** The id under which a parent holds its child's question, and the way back. */
+export function parentsId(key: string, id: string): string {
+  return `${key}/${id}`;
+}
+
+export function childsId(key: string, id: string): string {
+  return id.slice(key.length + 1);
+}

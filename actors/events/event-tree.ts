@@ -1,0 +1,160 @@
+import { isSettled } from "../../machines/run.ts";
+import type { Child } from "../children/family.ts";
+import type { Codec } from "../journal/entries.ts";
+import type { RunActor } from "../run/run-actor.ts";
+import type { RunState } from "../state/run-state.ts";
+import type { Branch, EventSink } from "./branch.ts";
+import { addressed, eventsOf, type Fact, positionOf, type RunEvent } from "./events.ts";
+import type { Follower, FollowerSink } from "./follower.ts";
+
+export interface TreeSource {
+  readonly codec: Codec;
+  follow(id: string, sink: FollowerSink): Follower;
+  actorOf(id: string): RunActor | undefined;
+  /** A child that `isNew` does not exist yet, and will be heard from its first entry. */
+  branch(child: Child, isNew: boolean, sink: EventSink): Branch;
+}
+
+export interface TreeOptions {
+  /** Only events after the one with this id. Children that had not ended by then are told from their start. */
+  readonly after?: number | undefined;
+  /** A pause is not told as the end until `follower.stopAtPauses()`. */
+  readonly throughPauses?: boolean;
+}
+
+/** Tells a run's events, with those of its children among them. Nothing is read until `follower.catchUp()`. */
+export class EventTree implements FollowerSink, Branch {
+  readonly follower: Follower;
+  readonly #source: TreeSource;
+  readonly #sink: EventSink;
+  readonly #after: number;
+  readonly #branches = new Map<string, Branch>();
+  /** Children met while passing over old entries. They may yet turn out to have ended among those. */
+  readonly #unopened = new Set<Child>();
+  /** The run's own events wait here while a child that came before them is being read. */
+  #turn: Promise<void> | undefined;
+  #state: RunState | undefined;
+  #pause: RunEvent | undefined;
+  /** Whether the reader may be holding text, from this connection or from an earlier one. */
+  #hasText: boolean;
+  /** Text that is still on its way is part of the text so far, and must not be told twice. */
+  #muted = 0;
+
+  constructor(id: string, source: TreeSource, sink: EventSink, { after = 0, throughPauses = false }: TreeOptions) {
+    this.#source = source;
+    this.#sink = sink;
+    this.#after = after;
+    this.#hasText = after > 0;
+    this.follower = source.follow(id, this);
+    this.follower.throughPauses = throughPauses;
+  }
+
+  fact(fact: Fact, state: RunState): void {
+    const { entry } = fact;
+    const child = "child" in entry ? state.family.children.get(entry.child) : undefined;
+    this.#state = state;
+    if (child && entry.type === "child.started") this.#unopened.add(child);
+    if (fact.position < positionOf(this.#after)) {
+      if (child && entry.type === "child.ended") this.#unopened.delete(child);
+      return;
+    }
+    if (child && entry.type !== "child.started") {
+      this.#openBranches();
+      const branch = this.#branches.get(child.key);
+      if (entry.type !== "child.asked" || entry.paused) this.#inTurn(() => branch?.level());
+      if (entry.type === "child.ended") this.#inTurn(() => this.#closeBranch(child.key));
+    }
+    this.#pause = undefined;
+    for (const event of eventsOf(fact, state, this.#source.codec)) {
+      if (this.follower.throughPauses && event.type === "run.settled" && !fact.after.final) this.#pause = event;
+      else if ((event.id ?? 0) > this.#after) this.#push(event);
+    }
+    this.#openBranches();
+  }
+
+  live(event: RunEvent): void {
+    if (this.#muted > 0) return;
+    this.#hasText = true;
+    this.#push(event);
+  }
+
+  caughtUp(state: RunState, hasMissedText: boolean): void {
+    this.#openBranches(false);
+    const actor = this.#source.actorOf(state.id);
+    const text = actor?.context.text;
+    if (!hasMissedText || !text || isSettled(state.standing.stage)) return;
+    this.#muted++;
+    actor.journal.afterStored(() => {
+      this.#muted--;
+      if (this.#hasText) this.#push(addressed({ type: "text.reset" }, state));
+      this.#push(addressed({ type: "text.delta", text }, state));
+      this.#hasText = true;
+    });
+  }
+
+  settled(): void {
+    if (this.#pause) this.#push(this.#pause);
+    this.#inTurn(() => {
+      this.stop();
+      this.#sink.end();
+    });
+  }
+
+  failed(error: unknown): void {
+    this.stop();
+    this.#sink.end({ error });
+  }
+
+  level(): Promise<void> | undefined {
+    if (this.#state?.standing.stage.final) return this.#turn;
+    return this.follower.catchUp().then(() => this.#turn);
+  }
+
+  stop(): void {
+    this.follower.stop();
+    for (const key of this.#branches.keys()) this.#closeBranch(key);
+  }
+
+  #openBranches(areNew = !this.follower.isReading): void {
+    for (const child of this.#unopened) {
+      const early: RunEvent[] = [];
+      let push = (event: RunEvent): void => void early.push(event);
+      const sink: EventSink = { push: (event) => event.type !== "run.settled" && push(asChilds(event)), end() {} };
+      this.#branches.set(child.key, this.#source.branch(child, areNew, sink));
+      // None of its events may come before the one that tells of its start.
+      this.#inTurn(() => {
+        push = (event) => this.#sink.push(event);
+        early.splice(0).forEach(push);
+      });
+    }
+    this.#unopened.clear();
+  }
+
+  #closeBranch(key: string): void {
+    this.#branches.get(key)?.stop();
+    this.#branches.delete(key);
+  }
+
+  #push(event: RunEvent): void {
+    if (this.#turn) this.#inTurn(() => this.#sink.push(event));
+    else this.#sink.push(event);
+  }
+
+  #inTurn(work: () => Promise<void> | undefined | ReturnType<EventSink["push"]>): void {
+    const done = this.#turn ? this.#turn.then(work) : work();
+    if (!done) return;
+    const turn: Promise<void> = done
+      .catch((error) => this.failed(error))
+      .then(() => {
+        if (this.#turn === turn) this.#turn = undefined;
+      });
+    this.#turn = turn;
+  }
+}
+
+/** `id` is a place in the run that is being read, so a child's event carries its own under another name. */
+function asChilds(event: RunEvent): RunEvent {
+  if (event.id === undefined) return event;
+  const { id, ...rest } = event;
+  return { ...rest, ownId: id } as RunEvent;
+}

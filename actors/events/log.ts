@@ -1,0 +1,41 @@
+import type { Codec } from "../journal/entries.ts";
+import type { RunState } from "../state/run-state.ts";
+import { isUnderPolicies } from "../state/withheld.ts";
+import { eventsOf, type Fact } from "./events.ts";
+
+export type LogLevel = "debug" | "info" | "warn" | "error";
+
+/** The part of a pino logger that Troupe uses. */
+export type Log = Record<LogLevel, (fields: object, message: string) => void> & {
+  isLevelEnabled(level: LogLevel): boolean;
+};
+
+/** A run's whole chain is logged from its facts. What users, models and tools wrote appears only at debug. */
+export function logFact(log: Log, fact: Fact, state: RunState, codec: Codec): void {
+  if (!log.isLevelEnabled("info")) return;
+  const { agent, source, userId } = state.created;
+  const run = { runId: state.id, agent };
+  for (const event of eventsOf(fact, state, codec)) {
+    const { type, runId, path, id, ...details } = event;
+    if (event.type === "run.status") {
+      log.info(
+        { ...run, source, userId, status: event.status, code: fact.after.final ? state.error?.code : undefined },
+        type,
+      );
+    } else if (
+      event.type === "run.recovered" ||
+      event.type === "run.retried" ||
+      event.type === "model.finished" ||
+      event.type === "policy.matched"
+    ) {
+      log.info({ ...run, ...details }, type);
+    } else if (event.type === "tool.finished" && !log.isLevelEnabled("debug")) {
+      log.info({ ...run, ...details, result: undefined }, type);
+    } else if (event.type === "tool.waiting" && isUnderPolicies(state)) {
+      // Whoever answers must see the real values. A log must not.
+      log.debug({ ...run, ...details, pending: { id: event.pending.id, kind: event.pending.kind } }, type);
+    } else if (event.type !== "run.settled") {
+      log.debug({ ...run, ...details }, type);
+    }
+  }
+}

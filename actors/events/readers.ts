@@ -1,0 +1,83 @@
+import { TroupeError } from "../../machines/error.ts";
+import type { Child } from "../children/family.ts";
+import type { Codec } from "../journal/entries.ts";
+import { Superseded } from "../journal/journal.ts";
+import type { RunActor } from "../run/run-actor.ts";
+import type { RunState } from "../state/run-state.ts";
+import type { Supervisor } from "../supervisor.ts";
+import type { Branch, EventSink } from "./branch.ts";
+import { EventQueue } from "./event-queue.ts";
+import { EventTree, type TreeOptions, type TreeSource } from "./event-tree.ts";
+import { Follower, type FollowerSink } from "./follower.ts";
+
+/** Serves those who wait for a run or read its events, whichever process is running it. */
+export class Readers implements TreeSource {
+  readonly #supervisor: Supervisor;
+  readonly #followers = new Set<Follower>();
+  #closed = false;
+
+  constructor(supervisor: Supervisor) {
+    this.#supervisor = supervisor;
+  }
+
+  /** The run's state once it has ended or paused. A run that moves to another owner is followed there. */
+  settled(id: string): Promise<RunState> {
+    const actor = this.#supervisor.actorOf(id);
+    if (!actor) return this.#followToEnd(id);
+    return actor.left.then((reason) => {
+      if (!reason) return actor.journal.state;
+      return reason instanceof Superseded ? this.#followToEnd(id) : Promise.reject(reason);
+    });
+  }
+
+  #followToEnd(id: string): Promise<RunState> {
+    return new Promise((settled, failed) => this.follow(id, { settled, failed }).catchUp());
+  }
+
+  /** The run's events, and its children's. Nothing is read from the store until `follower.catchUp()`. */
+  events(id: string, options: TreeOptions, queue = new EventQueue()): { queue: EventQueue; follower: Follower } {
+    const tree = new EventTree(id, this, queue, options);
+    queue.onReturn = () => tree.stop();
+    return { queue, follower: tree.follower };
+  }
+
+  branch({ id, agent = "", isRemote }: Pick<Child, "id"> & Partial<Child>, isNew: boolean, sink: EventSink): Branch {
+    if (isRemote) return this.#supervisor.executor.branch({ id, agent }, sink);
+    const tree = new EventTree(id, this, sink, { throughPauses: true });
+    tree.follower.patient = true;
+    if (!isNew) void tree.follower.catchUp();
+    return tree;
+  }
+
+  get codec(): Codec {
+    return this.#supervisor.codec;
+  }
+
+  actorOf(id: string): RunActor | undefined {
+    return this.#supervisor.actorOf(id);
+  }
+
+  close(): void {
+    this.#closed = true;
+    for (const follower of this.#followers) follower.fail(closedBefore(follower.id));
+  }
+
+  follow(id: string, sink: FollowerSink): Follower {
+    if (this.#closed) throw closedBefore(id);
+    const { store, rejections, bus, keepAlive } = this.#supervisor;
+    const follower = new Follower(id, { store, journals: rejections, bus }, sink, () => {
+      this.#followers.delete(follower);
+      keepAlive.release();
+    });
+    this.#followers.add(follower);
+    keepAlive.hold();
+    return follower;
+  }
+}
+
+function closedBefore(id: string): TroupeError {
+  return new TroupeError(
+    "RUNTIME_CLOSED",
+    `This runtime closed before run "${id}" settled. The run is stored: wait for it on another runtime.`,
+  );
+}

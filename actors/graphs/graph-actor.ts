@@ -1,0 +1,297 @@
+import TinyQueue from "tinyqueue";
+import { TroupeError } from "../../machines/error.ts";
+import { type Consequence, Gates, type Topology } from "../../machines/gates.ts";
+import { type Address, type Behaviour, startActor, stopActor } from "../actor.ts";
+import { elapsedMs, type RunContext } from "../run/run-context.ts";
+import { WAITING, type Waiting } from "../run/waiting.ts";
+import {
+  CANCELLED,
+  failed,
+  failureOfItem,
+  GraphTask,
+  type TaskOutcome,
+  type TaskPlan,
+  type Turn,
+} from "./graph-task.ts";
+import { SHAPE_KEY, toShape } from "./task-view.ts";
+
+export interface GraphPlan<Setting = unknown> {
+  readonly topology: Topology<TaskPlan<Setting>>;
+  /** The most tasks that may be under way at once. */
+  readonly concurrency: number;
+}
+
+/**
+ * After this many starts a graph lets the event loop turn. Other runs get their share, and quick tasks end before
+ * more begin, so that a wide graph does not hold all its tasks' calls in memory at once.
+ */
+const STARTS_PER_TICK = 1000;
+
+type Message = {
+  readonly type: "graph.started" | "graph.answered" | "graph.continued" | "task.settled";
+  readonly task?: string;
+  act(): void;
+};
+
+/**
+ * Runs a graph within a run, with the run's worker given back. It resolves once every task has ended, or with
+ * WAITING once none can advance, and throws TASK_FAILED. The results are in the run's state.
+ */
+export function runGraph<Setting>(
+  context: RunContext,
+  plan: GraphPlan<Setting>,
+  setting: Setting,
+): Promise<Waiting | undefined> {
+  if (!context.run.records.has(SHAPE_KEY))
+    context.add({ type: "recorded", key: SHAPE_KEY, value: toShape(plan.topology.tasks) });
+  context.onActivity?.("delegating");
+  return context.idle(
+    new Promise((resolve, reject) => new GraphActor(context, plan, setting, resolve, reject).start()),
+  );
+}
+
+/** Starts each task the moment that its own gate opens. Tasks that the journal has as ended are not run again. */
+class GraphActor implements Behaviour<Message> {
+  readonly #context: RunContext;
+  readonly #plan: GraphPlan;
+  readonly #setting: unknown;
+  readonly #gates: Gates;
+  readonly #actor: Address<Message>;
+  /** A task is here only from when it is first needed until it ends. */
+  readonly #tasks = new Map<string, GraphTask>();
+  readonly #ready = new TinyQueue<GraphTask>([], (a, b) => b.priority - a.priority || a.arrival - b.arrival);
+  /** Tasks that are queued for a worker or under way. */
+  readonly #busy = new Set<GraphTask>();
+  readonly #paused = new Set<GraphTask>();
+  readonly #consequences: Consequence[] = [];
+  readonly #subscriptions: (() => void)[];
+  readonly #resolve: (result: Waiting | undefined) => void;
+  readonly #reject: (error: unknown) => void;
+  #arrivals = 0;
+  #startsLeft = STARTS_PER_TICK;
+  #windingDown = false;
+  #over = false;
+
+  constructor(
+    context: RunContext,
+    plan: GraphPlan,
+    setting: unknown,
+    resolve: (result: Waiting | undefined) => void,
+    reject: (error: unknown) => void,
+  ) {
+    this.#context = context;
+    this.#plan = plan;
+    this.#setting = setting;
+    this.#gates = new Gates(plan.topology);
+    this.#resolve = resolve;
+    this.#reject = reject;
+    this.#subscriptions = [
+      context.onStop((reason) => this.fault(reason)),
+      context.onNews(() => this.#actor.send({ type: "graph.answered", act: () => this.#wakePaused() })),
+    ];
+    this.#actor = startActor(this, { id: "graph", parent: context.actor });
+  }
+
+  start(): void {
+    this.#actor.send({ type: "graph.started", act: () => this.#replay() });
+  }
+
+  receive({ act }: Message): void {
+    if (this.#over) return;
+    act();
+    if (this.#context.run.stopping) this.#windDown();
+    // A list, not recursion: a chain of skipped tasks can be as long as the graph.
+    for (const consequence of this.#consequences) this.#follow(consequence);
+    this.#consequences.length = 0;
+    this.#dispatchReady();
+    if (this.#busy.size + this.#ready.length === 0 && this.#end())
+      this.#resolve(this.#paused.size > 0 ? WAITING : undefined);
+  }
+
+  fault(error: unknown): void {
+    if (this.#end()) this.#reject(error);
+  }
+
+  /** Ended tasks pass through the gates in the order in which they ended, so every gate has the same winner again. */
+  #replay(): void {
+    this.#expect(this.#gates.start());
+    for (const [id, { status }] of this.#context.run.tasks.ended) {
+      if (this.#plan.topology.tasks.has(id)) this.#expect(this.#gates.end(id, status));
+    }
+  }
+
+  /** Nothing, once the task has ended. */
+  #task(id: string): GraphTask | undefined {
+    const plan = this.#plan.topology.tasks.get(id);
+    if (!plan || this.#context.run.tasks.ended.has(id)) return undefined;
+    const task = this.#tasks.get(id) ?? new GraphTask(plan, { id, from: plan.after });
+    this.#tasks.set(id, task);
+    return task;
+  }
+
+  #expect(consequences: readonly Consequence[]): void {
+    for (const consequence of consequences) this.#consequences.push(consequence);
+  }
+
+  #follow({ type, task: id }: Consequence): void {
+    if (type === "fail_graph") {
+      if (this.#windingDown) return;
+      const { code, message } = this.#context.run.tasks.ended.get(id)?.error ?? {};
+      throw new TroupeError(
+        "TASK_FAILED",
+        `Task "${id}" failed${code === "TASK_FAILED" ? "" : ` with ${code}`}: ${message}`,
+      );
+    }
+    const task = this.#task(id);
+    if (!task) return;
+    if (type === "drop") return this.#drop(task);
+    if (type === "skip") return this.#finish(task, { status: "skipped" });
+    if (type === "fail") {
+      const reasons = task.plan.afterAny.map(
+        (name) => `${name}: ${this.#context.run.tasks.ended.get(name)?.error?.message ?? "skipped"}`,
+      );
+      return this.#finish(task, failed(`None of the tasks that it waits for succeeded (${reasons.join("; ")}).`));
+    }
+    const winner = this.#gates.winnerFor(id);
+    if (winner !== undefined) task.inputs = { id, from: [...task.plan.after, winner] };
+    this.#queue(task, "task.opened");
+  }
+
+  #queue(task: GraphTask, transition: "task.opened" | "task.woken"): void {
+    if (!task.move(transition)) return;
+    task.arrival = this.#arrivals++;
+    this.#ready.push(task);
+  }
+
+  #dispatchReady(): void {
+    // Journaling a task's end can stop the run, if it was waiting for that write.
+    while (!this.#over && this.#ready.length > 0 && this.#busy.size < this.#plan.concurrency && this.#startsLeft > 0) {
+      this.#dispatch(this.#ready.pop() as GraphTask);
+      if (--this.#startsLeft > 0) continue;
+      setImmediate(() => {
+        if (!this.#over) this.#actor.send({ type: "graph.continued", act: () => (this.#startsLeft = STARTS_PER_TICK) });
+      });
+    }
+  }
+
+  #dispatch(task: GraphTask): void {
+    if (task.unwanted) return;
+    this.#busy.add(task);
+    task.whenSeated(this.#context, () => {
+      // A worker that had been assigned to it may come after it is dropped.
+      if (this.#over || task.unwanted) return task.seat?.leave();
+      task.move("task.started");
+      task.startedAt = performance.now();
+      this.#await(task, task.takeTurn(this.#context, this.#gates, this.#setting));
+    });
+  }
+
+  /** The worker is freed only after the tasks that follow are queued, so that they compete for it by priority. */
+  #await(task: GraphTask, work: Promise<Turn>): void {
+    const { news } = this.#context.run;
+    const { seat } = task;
+    const settle = (turn: Turn): void => {
+      if (!this.#over)
+        this.#actor.send({ type: "task.settled", task: task.id, act: () => this.#settled(task, turn, news) });
+      seat?.leave();
+    };
+    work.then(settle, (error) => settle(failed(error)));
+  }
+
+  #settled(task: GraphTask, turn: Turn, news: number): void {
+    this.#busy.delete(task);
+    task.seat = undefined;
+    if (Array.isArray(turn)) return this.#openItems(task, turn);
+    if (turn !== WAITING) return task.unwanted ? this.#finishUnwanted(task, turn) : this.#finish(task, turn);
+    if (task.unwanted) return this.#finishUnwanted(task, CANCELLED);
+    task.move("task.paused");
+    this.#paused.add(task);
+    if (this.#context.run.news !== news) this.#wake(task);
+  }
+
+  #openItems(whole: GraphTask, items: GraphTask[]): void {
+    const { ended } = this.#context.run.tasks;
+    whole.items = items.filter(({ id }) => !ended.has(id));
+    whole.failure = items.map(({ id }) => failureOfItem(id, ended.get(id))).find(Boolean);
+    whole.itemsLeft = whole.items.length;
+    if (whole.itemsLeft === 0) return this.#finishWhole(whole);
+    for (const item of whole.items) {
+      if (whole.unwanted || whole.failure) this.#drop(item);
+      else this.#queue(item, "task.opened");
+    }
+  }
+
+  #finish(task: GraphTask, outcome: TaskOutcome): void {
+    if (!task.move(`task.${outcome.status}`)) return;
+    const { status, value, error, hasRun } = outcome;
+    const ms = task.startedAt && elapsedMs(task.startedAt);
+    this.#context.add({ type: "task.finished", task: task.id, ms, status, value, error, hasRun });
+    this.#tasks.delete(task.id);
+    const { whole } = task;
+    if (!whole) return this.#expect(this.#gates.end(task.id, outcome.status));
+
+    if (outcome.error && !whole.failure) {
+      whole.failure = failureOfItem(task.id, outcome);
+      for (const item of whole.items ?? []) this.#drop(item);
+    }
+    if (--whole.itemsLeft === 0) this.#finishWhole(whole);
+  }
+
+  #finishWhole(whole: GraphTask): void {
+    this.#finish(
+      whole,
+      whole.unwanted ? CANCELLED : whole.failure ? { status: "failed", error: whole.failure } : { status: "succeeded" },
+    );
+  }
+
+  #drop(task: GraphTask): void {
+    if (task.stage.final || task.unwanted) return;
+    task.unwanted = true;
+    if (task.items) return task.items.forEach((item) => void this.#drop(item));
+    if (task.stage.name === "running") return void task.interrupt(this.#context).catch((error) => this.fault(error));
+
+    task.seat?.leave();
+    this.#paused.delete(task);
+    this.#busy.delete(task);
+    // An earlier walk may have left items paused or under way.
+    const items = task.itemsIn(this.#context.run);
+    if (items.length > 0) this.#openItems(task, items);
+    else this.#finishUnwanted(task, CANCELLED);
+  }
+
+  /** It ends only after its children. The run's own ending would stop them too, but in the middle of a write. */
+  #finishUnwanted(task: GraphTask, outcome: TaskOutcome): void {
+    if (task.liveChildren(this.#context.run).length === 0) return this.#finish(task, outcome);
+    this.#busy.add(task);
+    task.stopChildren(this.#context).then(
+      () => this.#await(task, Promise.resolve(outcome)),
+      (error) => this.fault(error),
+    );
+  }
+
+  /** The run is a loser in another graph. Its writes may finish, and nothing else goes on, or fails it meanwhile. */
+  #windDown(): void {
+    if (this.#windingDown) return;
+    this.#windingDown = true;
+    for (const task of this.#plan.topology.tasks.keys()) this.#follow({ type: "drop", task });
+  }
+
+  #wakePaused(): void {
+    for (const task of this.#paused) this.#wake(task);
+  }
+
+  #wake(task: GraphTask): void {
+    this.#paused.delete(task);
+    this.#queue(task, "task.woken");
+  }
+
+  /** Says whether this is the first time. */
+  #end(): boolean {
+    if (this.#over) return false;
+    this.#over = true;
+    for (const unsubscribe of this.#subscriptions) unsubscribe();
+    for (const task of this.#busy) task.seat?.leave();
+    stopActor(this.#actor);
+    return true;
+  }
+}

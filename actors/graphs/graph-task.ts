@@ -1,0 +1,192 @@
+import type { Effect } from "../../machines/call.ts";
+import { type ErrorInfo, isTroupeError, messageOf, TroupeError } from "../../machines/error.ts";
+import type { Edges, Gates } from "../../machines/gates.ts";
+import { initialTaskStage, type TaskEnding, type TaskStage, type TaskTransition } from "../../machines/task.ts";
+import type { Trial } from "../calls/attempt.ts";
+import { type Action, perform } from "../calls/perform.ts";
+import { refTo, reportOn, runChild, untilStoreWorks } from "../children/children.ts";
+import type { ChildRequest } from "../children/executor.ts";
+import type { Child } from "../children/family.ts";
+import type { Encoded } from "../journal/entries.ts";
+import type { RunContext } from "../run/run-context.ts";
+import { WAITING, type Waiting } from "../run/waiting.ts";
+import { Seat } from "../scheduling/seat.ts";
+import type { RunState } from "../state/run-state.ts";
+import { itemId, itemsKey } from "./task-results.ts";
+
+/** What a task is given, as the journal has it. Each task decodes its own copy, so none can change another's. */
+export interface TaskInputs {
+  /** The task's name, with the item's place for one of a fan-out: `resize[3]`. */
+  readonly id: string;
+  /** The tasks whose results it may read. */
+  readonly from: readonly string[];
+  readonly item?: { readonly index: number; readonly value: Encoded } | undefined;
+}
+
+/** A task as the graph actor runs it. `Setting` is what its work needs to know of the run, which the actor only passes on. */
+export interface TaskPlan<Setting = unknown> extends Edges {
+  /** Says what it runs. A stored run refuses a graph in which this has changed. */
+  readonly kind: string;
+  readonly priority: number;
+  when?: ((inputs: TaskInputs, context: RunContext) => unknown) | undefined;
+  each?: ((inputs: TaskInputs, context: RunContext) => unknown) | undefined;
+  readonly work:
+    | { readonly effect: Effect; action(inputs: TaskInputs, context: RunContext, setting: Setting, seat: Seat): Action }
+    | { request(inputs: TaskInputs, context: RunContext, setting: Setting): ChildRequest | Promise<ChildRequest> };
+}
+
+export interface TaskOutcome {
+  readonly status: TaskEnding;
+  readonly value?: Encoded;
+  readonly error?: ErrorInfo;
+  readonly hasRun?: boolean;
+}
+
+/** What a turn of a task comes to: its end, a pause, or the items that it fans out over. */
+export type Turn = TaskOutcome | Waiting | GraphTask[];
+
+export const CANCELLED: TaskOutcome = { status: "cancelled" };
+
+/** One task in one run of a graph, or one item of a task that fans out. */
+export class GraphTask {
+  readonly plan: TaskPlan;
+  readonly id: string;
+  inputs: TaskInputs;
+  stage: TaskStage = initialTaskStage;
+  /** For an item: the task that it is of. */
+  readonly whole: GraphTask | undefined;
+  /** For a task that has fanned out: its items, and how many of them have yet to end. */
+  items: GraphTask[] | undefined;
+  itemsLeft = 0;
+  /** The first of its items to fail. */
+  failure: ErrorInfo | undefined;
+  /** Nothing needs its result any more. */
+  unwanted = false;
+  readonly priority: number;
+  /** Its place among the ready tasks of the same priority. */
+  arrival = 0;
+  startedAt = 0;
+  seat: Seat | undefined;
+  /** The latest run of its function. */
+  attempt: Trial | undefined;
+
+  constructor(plan: TaskPlan, inputs: TaskInputs, whole?: GraphTask) {
+    this.plan = plan;
+    this.id = inputs.id;
+    this.priority = plan.priority;
+    this.inputs = inputs;
+    this.whole = whole;
+  }
+
+  /** Says whether the task's machine allows the move. */
+  move(transition: TaskTransition): boolean {
+    const next = this.stage.after(transition);
+    if (next) this.stage = next;
+    return next !== undefined;
+  }
+
+  /** A function needs a worker. A child run queues for its own. */
+  whenSeated(context: RunContext, start: () => void): void {
+    if ("request" in this.plan.work) return start();
+    this.seat = new Seat(context.host.scheduler, context.jobFor(this.id, this.priority));
+    this.seat.request(start);
+  }
+
+  /** The items that the journal has for a task that fans out. */
+  itemsIn({ records }: RunState): GraphTask[] {
+    const { id, from } = this.inputs;
+    const items = (records.get(itemsKey(id)) ?? []) as Encoded[];
+    return items.map(
+      (value, index) => new GraphTask(this.plan, { id: itemId(id, index), from, item: { index, value } }, this),
+    );
+  }
+
+  async takeTurn(context: RunContext, gates: Gates, setting: unknown): Promise<Turn> {
+    const { id, inputs, plan, whole } = this;
+    if (context.run.stopping) return WAITING;
+    if (!context.run.tasks.hasStarted(id)) {
+      if (!whole && plan.when && !(await plan.when(inputs, context))) return { status: "skipped" };
+      context.add({ type: "task.started", task: id, winner: whole ? undefined : gates.winnerFor(id) });
+    }
+    return plan.each && !whole ? this.#fanOut(context) : await this.#work(context, setting);
+  }
+
+  /** The list is journaled, so that the same items are there after a crash. */
+  async #fanOut(context: RunContext): Promise<GraphTask[]> {
+    const { id, inputs, plan } = this;
+    if (!context.run.records.has(itemsKey(id))) {
+      const list = await plan.each?.(inputs, context);
+      const { maxTasks } = context.host.settings;
+      if (!Array.isArray(list)) throw new Error("Its `each` must give an array.");
+      if (list.length > maxTasks)
+        throw new TroupeError("FAN_OUT_LIMIT", `It has ${list.length} items, over the maxTasks of ${maxTasks}.`);
+      const value = Array.from(list, (item, index) => context.codec.encode(item, `Item ${index}`));
+      context.add({ type: "recorded", key: itemsKey(id), value });
+    }
+    return this.itemsIn(context.run);
+  }
+
+  async #work(context: RunContext, setting: unknown): Promise<TaskOutcome | Waiting> {
+    const { work } = this.plan;
+    if ("request" in work) {
+      const request = await work.request(this.inputs, context, setting);
+      if (this.unwanted) return CANCELLED;
+      const child = await runChild(context, this.id, request).catch((error): Waiting => {
+        // A cancel that overtakes the child's start takes its id.
+        if (this.unwanted) return WAITING;
+        throw error;
+      });
+      if (child === WAITING) return WAITING;
+      if (child.status === "SUCCEEDED") return this.#succeeded(child.output, context);
+      return this.unwanted && child.status === "CANCELLED" ? CANCELLED : { status: "failed", error: child.error };
+    }
+    const action = work.action(this.inputs, context, setting, this.seat as Seat);
+    const outcome = await perform(context, action, this);
+    this.attempt = undefined;
+    if (outcome === WAITING) return WAITING;
+    if (outcome.type === "result") return this.#succeeded(outcome.value, context);
+    // A write that has failed did not happen, whereas one that is cancelled may have.
+    return this.unwanted && work.effect !== "write" ? CANCELLED : failed(outcome.error);
+  }
+
+  /** Stops what can be stopped without harm: a read at once, a child after its writes, and a write not at all. */
+  async interrupt(context: RunContext): Promise<void> {
+    const { work } = this.plan;
+    if ("effect" in work && work.effect !== "read") return;
+    this.attempt?.abort(new TroupeError("CANCELLED", "The task is no longer needed."));
+    await this.stopChildren(context);
+  }
+
+  liveChildren(run: RunState): Child[] {
+    return run.family.madeBy(this.id).filter(({ status }) => status !== "ended");
+  }
+
+  /** Each first finishes the writes that it has under way. */
+  async stopChildren(context: RunContext): Promise<void> {
+    const stop = async (child: Child): Promise<void> => {
+      await context.commit();
+      const ended = await untilStoreWorks(context, () => context.host.executor.cancel(refTo(child, context.run), true));
+      if (child.status !== "ended") context.add(reportOn(child, ended, context.codec));
+    };
+    await Promise.all(this.liveChildren(context.run).map(stop));
+  }
+
+  #succeeded(result: unknown, { codec }: RunContext): TaskOutcome {
+    try {
+      return { status: "succeeded", value: codec.encode(result, `Task "${this.id}" has run, but its result`) };
+    } catch (error) {
+      return { ...failed(error), hasRun: true };
+    }
+  }
+}
+
+export function failureOfItem(id: string, outcome: TaskOutcome | undefined): ErrorInfo | undefined {
+  return outcome?.error && { ...outcome.error, message: `${id}: ${outcome.error.message}` };
+}
+
+export function failed(error: unknown): TaskOutcome {
+  return {
+    status: "failed",
+    error: { code: isTroupeError(error) ? error.code : "TASK_FAILED", message: messageOf(error) },
+  };
+}

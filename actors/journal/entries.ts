@@ -1,0 +1,274 @@
+// What a journal holds. Entries are plain JSON, never change once made, and are the stored format:
+// a change here needs a new FORMAT_VERSION and a migration.
+
+import type { Effect } from "../../machines/call.ts";
+import type { ErrorInfo } from "../../machines/error.ts";
+import type { Ending, RunStatus, Transition } from "../../machines/run.ts";
+import type { TaskEnding } from "../../machines/task.ts";
+import type { Budget, Usage } from "../state/usage.ts";
+
+export const FORMAT_VERSION = 1;
+
+declare const encoded: unique symbol;
+/** A user's value as the codec wrote it. Actors carry these and never look inside. */
+export type Encoded = { readonly [encoded]: true };
+
+export interface Codec {
+  /** Throws UNSTORABLE_VALUE, naming `what` and the path within it. */
+  encode(value: unknown, what: string): Encoded;
+  decode(value: Encoded | undefined): unknown;
+}
+
+export type Source = "library" | "cli" | "parent" | "nats" | "http" | "mcp";
+
+/** Where a child run stands in its tree. */
+export interface Lineage {
+  /** The parent's id. For a parent in another service, one that no run here can have, so that it leads to none. */
+  readonly id: string;
+  /** For a parent in another service: its id there, by its own word. */
+  readonly remoteId?: string;
+  /** The place in the parent that made the child. */
+  readonly key: string;
+  readonly root: string;
+  /** Agent names, from the root down to the parent. */
+  readonly path: readonly string[];
+}
+
+/** Everything that a run was asked to do. Times are milliseconds since the epoch. */
+export interface Created {
+  readonly type: "run.created";
+  readonly at: number;
+  readonly agent: string;
+  readonly input: Encoded;
+  readonly source: Source;
+  readonly userId?: string;
+  readonly sessionId?: string;
+  /** Absent for `queue`. */
+  readonly whenBusy?: "reject" | "interrupt";
+  readonly scopes?: readonly string[];
+  readonly priority?: number;
+  readonly deadline?: number;
+  readonly parent?: Lineage;
+  /** For a follow-up: the run whose outcome it waits for. It is no child of that run, and outlives it. */
+  readonly follows?: string;
+  /** In place of the agent's. */
+  readonly retries?: number;
+  readonly timeoutMs?: number;
+  readonly partialOnTimeout?: boolean;
+  /** Its caller means to read its text as it is written. */
+  readonly watched?: boolean;
+  /** It is under policies, its own or an ancestor's, so what they have not passed is not shown. */
+  readonly guarded?: boolean;
+  /** The name of a model to use in place of the agent's. */
+  readonly model?: string;
+  readonly budget?: Budget;
+  readonly metadata?: Encoded;
+  /** The W3C trace context that its spans go under, in whichever process. */
+  readonly traceparent?: string;
+  /** Options that only the steps read. */
+  readonly options?: Encoded;
+  /** The run whose work this one began with, up to the event `at`. */
+  readonly forkOf?: { readonly id: string; readonly at?: number };
+}
+
+export type StepStatus = "RUNNING" | "SUCCEEDED" | "SKIPPED" | "PAUSED" | "FAILED" | "CANCELLED";
+
+export type PendingKind = "approval" | "input" | "external" | "outcome_unknown";
+
+/** Something that a run needs to be told before it can go on. */
+export interface Question {
+  readonly id: string;
+  readonly kind: PendingKind;
+  readonly tool: string;
+  readonly args: Encoded;
+  readonly schema?: object;
+  /** Why it is asked, where the kind does not say. */
+  readonly reason?: string;
+  /** For an approval: the answer that a person gave to the same call's request for input. */
+  readonly given?: Encoded;
+  /** For an external call: what the caller may have done, once it has been handed out. */
+  readonly effect?: Effect;
+  readonly expiresAt?: number;
+  /** For a question that comes from further down the tree. */
+  readonly path?: readonly string[];
+}
+
+/** New values by name. A name that comes alone has been deleted. */
+export type Changes = readonly (readonly [name: string, value?: Encoded])[];
+
+export interface ModelCall {
+  readonly id: string;
+  readonly ms: number;
+  readonly usage: Usage;
+}
+
+/** What a call came to. `value` is the result itself, where `content` is not all of it. */
+export interface CallResult {
+  readonly content: string;
+  readonly isError?: boolean;
+  /** `content` is the result's JSON, whole. */
+  readonly isJson?: boolean;
+  readonly value?: Encoded;
+  /** The result is the run's answer. */
+  readonly stops?: boolean;
+  /** What the call changed through its context. */
+  readonly state?: Changes;
+  readonly metadata?: Changes;
+}
+
+/** A request to a model that failed after `ms`, and is not the last try. */
+interface ModelFailure {
+  readonly model: string;
+  readonly error: ErrorInfo;
+  readonly ms: number;
+}
+export type ChildEntry = { readonly child: string } & (
+  | {
+      readonly type: "child.started";
+      readonly id: string;
+      readonly agent: string;
+      readonly takesOver?: boolean;
+      readonly isRemote?: boolean;
+    }
+  /** In a fork: the child for this place is itself to be a fork, of the run `origin`. */
+  | { readonly type: "child.inherited"; readonly origin: string; readonly repeatEffects: boolean }
+  | {
+      readonly type: "child.asked";
+      readonly questions: readonly Question[];
+      /** Questions that the child no longer asks. */
+      readonly closed?: readonly string[];
+      readonly paused?: { readonly usage: Usage };
+    }
+  /** News: the child has changed while it was paused. */
+  | { readonly type: "child.woken"; readonly closed: readonly string[] }
+  | {
+      readonly type: "child.ended";
+      readonly status: RunStatus;
+      /** Why a remote child was turned away. Its service may have no record of that. */
+      readonly refusal?: ErrorInfo;
+      readonly usage: Usage;
+      readonly unknownEffects?: readonly { readonly tool: string; readonly args: Encoded }[];
+    }
+);
+
+export type TaskEntry =
+  | { readonly type: "task.started"; readonly task: string; readonly winner?: string }
+  | {
+      readonly type: "task.finished";
+      readonly task: string;
+      readonly status: TaskEnding;
+      readonly hasRun?: boolean;
+      readonly value?: Encoded;
+      readonly error?: ErrorInfo;
+      readonly ms: number;
+    };
+
+/** It names the memory and leaves its text out, so that erasing it leaves nothing behind here. */
+export interface MemoryWrite {
+  readonly action: "added" | "merged" | "replaced" | "deleted";
+  readonly kind: "profile" | "memory" | "learning" | "culture";
+  readonly memoryId: string;
+  readonly agent: string;
+  readonly userId?: string;
+}
+
+export type PolicyPlace = "input" | "steering" | "answer" | "knowledge" | "memory" | "call" | "result" | "output";
+
+/** It counts the matches, and leaves their text out. */
+export interface PolicyMatch {
+  readonly policy: string;
+  readonly action: string;
+  readonly place: PolicyPlace;
+  readonly tool?: string;
+  readonly count: number;
+}
+
+/** What steps add as they work. None of these can change a run's status. */
+export type WorkEntry =
+  | ChildEntry
+  | TaskEntry
+  | ({ readonly type: "policy.matched" } & PolicyMatch)
+  | ({ readonly type: "memory.written" } & MemoryWrite)
+  | { readonly type: "memory.failed"; readonly job: string; readonly error: ErrorInfo }
+  | {
+      readonly type: "recorded";
+      readonly key: string;
+      readonly value: unknown;
+      /** Present when the value came from a model. */
+      readonly model?: ModelCall;
+    }
+  | ({ readonly type: "model.retried"; readonly attempt: number; readonly delayMs: number } & ModelFailure)
+  | ({ readonly type: "model.switched"; readonly to: string } & ModelFailure)
+  /** The record is what made the run fail, so a retry or a fork must not reuse it. */
+  | { readonly type: "discarded"; readonly key: string }
+  | { readonly type: "call.waiting" | "call.lost"; readonly call: string; readonly question: Question }
+  | {
+      readonly type: "call.started";
+      readonly call: string;
+      readonly tool: string;
+      readonly effect: Effect;
+      readonly args: Encoded;
+      /** What events show in place of `args`. */
+      readonly shown?: Encoded;
+      /** In a fork: the run that first started the call, whose idempotency key it keeps. */
+      readonly firstRun?: string;
+      /** The call is a graph's task, and ends with `task.finished`. */
+      readonly isTask?: boolean;
+    }
+  | {
+      readonly type: "call.finished";
+      readonly call: string;
+      readonly tool: string;
+      readonly ms?: number;
+      readonly result: CallResult;
+      /** Events leave the result out. */
+      readonly withheld?: boolean;
+    };
+
+export type StepEntry =
+  | { readonly type: "step.started" | "step.skipped"; readonly step: string }
+  | {
+      readonly type: "step.finished";
+      readonly step: string;
+      readonly status: StepStatus;
+      readonly ms: number;
+      readonly note?: string;
+    };
+
+export type OwnerEntry =
+  /** Begins a new epoch: whoever owned the run before may write no more. */
+  | { readonly type: "run.claimed"; readonly owner: string }
+  | { readonly type: "run.released" }
+  /** An owner whose lease had lapsed is still there. It changes nothing, but any claim that has not seen it fails. */
+  | { readonly type: "run.confirmed" }
+  /** A worker is about to go on with a run whose last owner vanished. */
+  | { readonly type: "run.recovered" }
+  | { readonly type: "run.retried"; readonly error: ErrorInfo; readonly retryAt: number };
+
+/** What anyone may append, owner or not. */
+export type NewsEntry =
+  | {
+      readonly type: "call.answered";
+      readonly id: string;
+      readonly answer: Encoded;
+      readonly at: number;
+      readonly by?: string;
+    }
+  /** `key` tells a message that is sent again from a new one. */
+  | { readonly type: "run.steered"; readonly text: string; readonly key?: string }
+  /** The run is to end so, once its children have. `gently`: and once its writes under way have. */
+  | { readonly type: "run.stopping"; readonly ending: Ending<Encoded>; readonly gently: boolean };
+
+/** `frameworkMs` is the owner's own time since it took the run. */
+export type TransitionEntry = Transition<Encoded> & { readonly at: number; readonly frameworkMs?: number };
+
+export type Entry = Created | TransitionEntry | OwnerEntry | StepEntry | WorkEntry | NewsEntry;
+
+export function stamp(transition: Transition<Encoded>, frameworkMs?: number): TransitionEntry {
+  return { at: Date.now(), frameworkMs, ...transition };
+}
+
+export function resultOf({ content, isJson, value }: CallResult, codec: Codec): unknown {
+  if (value !== undefined) return codec.decode(value);
+  return isJson ? JSON.parse(content) : content;
+}

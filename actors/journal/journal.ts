@@ -1,0 +1,288 @@
+import { isTroupeError, messageOf, TroupeError } from "../../machines/error.ts";
+import type { EventBus } from "../events/bus.ts";
+import type { Fact } from "../events/events.ts";
+import { RunState } from "../state/run-state.ts";
+import type { Created, Entry } from "./entries.ts";
+import { advance, NEW_STANDING, type Standing } from "./standing.ts";
+import type { Head, Page, StoreConnection, Summary, Written } from "./store.ts";
+
+/** The run is no longer this journal's to write: another owner has it, or it has settled. */
+export class Superseded extends Error {}
+
+/** One will do: it is thrown to unwind, never to be read, and a stack trace is dear. */
+export const SUPERSEDED = new Superseded("This process no longer holds the run.");
+
+/** The one entry of a run that has been deleted. It keeps the id taken. */
+export const PRUNED: Written = { type: "run.pruned" };
+
+export interface JournalHost {
+  readonly store: Pick<StoreConnection, "append" | "read">;
+  /** Hears each fact once it is in the store, in journal order. `own` is false for what others wrote. */
+  tell(fact: Fact, state: RunState, own: boolean): void;
+  readonly bus?: EventBus;
+  /** An append that failed may have been stored all the same, and then its facts are never told. */
+  doubt?(id: string): void;
+}
+
+/** What the owner of a run hears from its journal. */
+export interface JournalOwner {
+  /** Entries that it did not `add` itself have been folded in. */
+  changed(): void;
+  /** Nothing more can be written: `error` is a Superseded, or says why the store failed. */
+  broke(error: Error): void;
+}
+
+const NOTHING: readonly Entry[] = [];
+
+/**
+ * One run's journal, as this process knows it. There are two ways to write. The owner `add`s: the entry is folded in
+ * at once and stored soon after. Anyone may `decide`: the entries are worked out from the latest state, and folded in
+ * only once stored. When another writer got there first, its news is folded in and the write is tried again.
+ */
+export class Journal {
+  readonly state: RunState;
+  readonly #host: JournalHost;
+  #head: Head = 0;
+  #position = 0;
+  /** The standing by stored entries alone. The state's runs ahead of it. */
+  #stored: Standing = NEW_STANDING;
+  #unsent: Entry[] = [];
+  #added = 0;
+  #told = 0;
+  /** Callbacks from `afterStored`, each with the count of added entries that it waits for. */
+  #held: [added: number, callback: () => void][] = [];
+  #turn: Promise<unknown> | undefined;
+  #nextCommit: Promise<void> | undefined;
+  #owner: JournalOwner | undefined;
+  #ownEpoch = 0;
+  #broken: Error | undefined;
+
+  private constructor(id: string, created: Created, host: JournalHost) {
+    this.state = new RunState(id, created);
+    this.#host = host;
+  }
+
+  static create(id: string, created: Created, host: JournalHost): Journal {
+    const journal = new Journal(id, created, host);
+    journal.add(created);
+    return journal;
+  }
+
+  static from(id: string, { entries, head }: Page, host: JournalHost): Journal {
+    const journal = new Journal(id, createdOf(id, entries[0]), host);
+    try {
+      for (const entry of entries) journal.state.apply(entry);
+    } catch (cause) {
+      throw new TroupeError("UNREADABLE_RUN", `Run "${id}" is damaged: an entry is incomplete.`, { cause });
+    }
+    journal.#head = head;
+    journal.#position = entries.length;
+    journal.#stored = journal.state.standing;
+    return journal;
+  }
+
+  /** Whether the run has reached the store at all. */
+  get exists(): boolean {
+    return this.#head !== 0;
+  }
+
+  /** How many stored entries have been told. */
+  get position(): number {
+    return this.#position;
+  }
+
+  /** What `position` will be once all that has been added is stored, unless another writer comes between. */
+  get positionAhead(): number {
+    return this.#position + this.#added - this.#told;
+  }
+
+  /** From now on, a later claim or an ending breaks this journal. */
+  own(owner: JournalOwner): void {
+    this.#owner = owner;
+    this.#ownEpoch = this.state.standing.epoch;
+  }
+
+  add(entry: Entry): void {
+    if (this.#broken) throw this.#broken;
+    this.state.apply(entry);
+    this.#host.bus?.observer?.added(entry, this.state);
+    this.#added++;
+    if (this.#unsent.push(entry) === 1) commitSoon(this);
+  }
+
+  /** Resolves once everything added so far is stored. Callers who ask at the same time share one append. */
+  commit(): Promise<void> {
+    this.#nextCommit ??= this.#inTurn(() => {
+      this.#nextCommit = undefined;
+      return this.#write();
+    });
+    return this.#nextCommit;
+  }
+
+  /** `decide` is called again after each conflict, so it must only read. If it throws, nothing is written. */
+  decide(decide: (state: RunState) => readonly Entry[]): Promise<void> {
+    return this.#inTurn(() => this.#write(decide));
+  }
+
+  /** Folds in what others have written. */
+  refresh(): Promise<void> {
+    return this.#inTurn(() => this.#readNews());
+  }
+
+  /** Makes the state one that the store bears out. An owner's may be ahead of it, or may have been superseded. */
+  async sync(): Promise<void> {
+    if (!this.#owner) return;
+    await this.commit();
+    await this.refresh();
+  }
+
+  /** Calls back once everything added so far has been told, which keeps live events in order with stored ones. */
+  afterStored(callback: () => void): void {
+    if (this.#told === this.#added) callback();
+    else this.#held.push([this.#added, callback]);
+  }
+
+  /** If this use of the store fails, the run stops as it does when an append fails. */
+  guard<Result>(operation: Promise<Result>): Promise<Result> {
+    return operation.catch((cause) => {
+      this.#host.doubt?.(this.state.id);
+      throw this.#break(this.#storeFailure(cause));
+    });
+  }
+
+  #inTurn(work: () => Promise<void>): Promise<void> {
+    const done = (this.#turn ?? Promise.resolve()).then(work, work);
+    this.#turn = done;
+    return done;
+  }
+
+  async #write(decide?: (state: RunState) => readonly Entry[]): Promise<void> {
+    for (;;) {
+      if (this.#broken) throw this.#broken;
+      const decided = decide?.(this.state) ?? NOTHING;
+      const added = this.#unsent;
+      const batch = decided.length ? added.concat(decided) : added;
+      if (batch.length === 0) return;
+      this.#unsent = [];
+      uncommitted.delete(this);
+
+      const head = await this.guard(
+        this.#host.store.append(this.state.id, this.#head, batch, this.#summaryAfter(batch)),
+      );
+      if (head !== undefined) {
+        this.#head = head;
+        for (const entry of added) this.#tellAdded(entry);
+        return this.#foldStored(decided, true);
+      }
+      if (!this.exists) throw this.#break(SUPERSEDED);
+      this.#unsent = added.concat(this.#unsent);
+      commitSoon(this);
+      const refusedAt = this.#head;
+      await this.#readNews();
+      // A conflict with nothing new to read would be tried again for ever.
+      if (this.#head === refusedAt) throw this.#break(unknownRun(this.state.id));
+    }
+  }
+
+  async #readNews(): Promise<void> {
+    if (this.#broken) throw this.#broken;
+    if (!this.exists) return;
+    const { entries, head } = await this.guard(this.#host.store.read(this.state.id, this.#head));
+    if (entries[0]?.type === PRUNED.type) throw this.#break(this.#owner ? SUPERSEDED : prunedRun(this.state.id));
+    if (this.#owner) {
+      // This state may hold entries that will now never be stored, so such news is not folded into it.
+      const { epoch, stage } = entries.reduce(advance, this.#stored);
+      if (epoch !== this.#ownEpoch || stage.final) throw this.#break(SUPERSEDED);
+    }
+    this.#head = head;
+    this.#foldStored(entries, false);
+  }
+
+  #foldStored(entries: readonly Entry[], own: boolean): void {
+    if (entries.length === 0) return;
+    for (const entry of entries) {
+      this.state.apply(entry);
+      this.#tell(entry, own);
+    }
+    if (!this.#owner) return;
+    if (this.#stored.owner === undefined) this.#broken = SUPERSEDED;
+    this.#owner.changed();
+  }
+
+  #tellAdded(entry: Entry): void {
+    this.#tell(entry, true);
+    this.#told++;
+    if (this.#held[0]?.[0] !== this.#told) return;
+    const later = this.#held.findIndex(([added]) => added > this.#told);
+    for (const [, callback] of this.#held.splice(0, later < 0 ? this.#held.length : later)) callback();
+  }
+
+  #tell(entry: Entry, own: boolean): void {
+    const before = this.#stored.stage;
+    this.#stored = advance(this.#stored, entry);
+    this.#host.tell({ entry, position: ++this.#position, before, after: this.#stored.stage }, this.state, own);
+  }
+
+  #summaryAfter(batch: readonly Entry[]): Summary | undefined {
+    const standing = batch.reduce(advance, this.#stored);
+    if (standing === this.#stored && this.exists) return undefined;
+    const { stage, owner, dueAt } = standing;
+    const { agent, userId, priority, parent } = this.state.created;
+    const isChild = parent !== undefined;
+    return { kind: "run", agent, userId, priority, isChild, status: stage.name, ended: stage.final, owner, dueAt };
+  }
+
+  #break(error: Error): Error {
+    if (!this.#broken) {
+      this.#broken = error;
+      this.#owner?.broke(error);
+    }
+    return this.#broken;
+  }
+
+  #storeFailure(cause: unknown): TroupeError {
+    if (isTroupeError(cause)) return cause;
+    const { id } = this.state;
+    const consequence = !this.exists
+      ? `Run "${id}" was not accepted, unless the store kept it and failed to say so: try again with that id.`
+      : this.#owner
+        ? `Run "${id}" has stopped before its next effect, and goes on by itself once the store works: ` +
+          "wait for it rather than starting another."
+        : `The change to run "${id}" is not confirmed: make it again once the store works.`;
+    return new TroupeError("STORE_FAILED", `The store failed: ${messageOf(cause)}. ${consequence}`, { cause });
+  }
+}
+
+export function createdOf(id: string, first: Entry | undefined): Created {
+  if (!first) throw unknownRun(id);
+  if (first.type === "run.created") return first;
+  if (first.type === PRUNED.type) throw prunedRun(id);
+  throw new TroupeError("UNREADABLE_RUN", `Run "${id}" is damaged: its journal does not begin with its creation.`);
+}
+
+export function prunedRun(id: string): TroupeError {
+  return new TroupeError(
+    "RUN_PRUNED",
+    `Run "${id}" ended and has been deleted. Its id stays taken: use a new one for a new request.`,
+  );
+}
+
+export function unknownRun(id: string): TroupeError {
+  return new TroupeError("UNKNOWN_RUN", `There is no run "${id}" in this store.`);
+}
+
+const uncommitted = new Set<Journal>();
+let commitScheduled = false;
+
+/** Entries that nobody waits for go to the store as soon as the work in hand lets go of the event loop. */
+function commitSoon(journal: Journal): void {
+  uncommitted.add(journal);
+  if (commitScheduled) return;
+  commitScheduled = true;
+  setImmediate(() => {
+    commitScheduled = false;
+    // A journal that cannot commit has told its owner already.
+    for (const waiting of uncommitted) waiting.commit().catch(() => {});
+    uncommitted.clear();
+  });
+}

@@ -1,0 +1,127 @@
+import type { RunStatus } from "../../machines/run.ts";
+import type { LiveEvent } from "../events/events.ts";
+import type { Log } from "../events/log.ts";
+import type { Entry } from "./entries.ts";
+
+/** Where runs are kept. Each runtime opens a connection of its own. */
+export interface Store {
+  open(options: StoreOptions): Promise<StoreConnection>;
+}
+
+export interface StoreOptions {
+  /** The name under which this connection owns runs. No other connection ever has it. */
+  readonly owner: string;
+  readonly leaseMs: number;
+  readonly log: Log;
+}
+
+/** A store's own mark for the end of a journal. It rises with each append, and is 0 for an empty journal. */
+export type Head = number;
+
+/** Any entry of any journal: plain JSON. */
+export interface Written {
+  readonly type: string;
+}
+
+/** `pruned` is all that is left of a run that has been deleted. */
+export type JournalKind = "run" | "pruned" | "session" | "memory" | "knowledge" | "cache";
+
+export interface Page<Item extends Written = Entry> {
+  readonly entries: readonly Item[];
+  readonly head: Head;
+}
+
+/** What a store indexes about a run. It follows from the journal, which is the truth. */
+export interface Summary {
+  readonly kind: JournalKind;
+  readonly agent: string;
+  readonly userId: string | undefined;
+  readonly status: RunStatus | undefined;
+  readonly priority?: number | undefined;
+  /** Whether a parent waits for it. */
+  readonly isChild?: boolean;
+  readonly ended: boolean;
+  readonly owner: string | undefined;
+  /** From when the run needs an owner, if it ever will. */
+  readonly dueAt: number | undefined;
+}
+
+export interface RunQuery {
+  /** `run` by default. */
+  readonly kind?: JournalKind;
+  readonly status?: RunStatus;
+  readonly agent?: string;
+  readonly userId?: string;
+  readonly limit: number;
+  readonly cursor?: string;
+}
+
+export interface IdPage {
+  readonly ids: string[];
+  /** Absent on the last page. */
+  readonly cursor?: string;
+}
+
+/** `silent`: its lease has run out, but it may only be frozen. `gone`: it can never do anything again. */
+export type Presence = "live" | "silent" | "gone";
+
+export interface Taker {
+  readonly agents: readonly string[];
+  /** Called with a run of one of those agents that seems to need an owner. Says whether the run is now seen to. Never rejects. */
+  take(id: string): Promise<boolean>;
+  /** How many more runs it could start right now. */
+  freeSlots(): number;
+  onFreeSlot(listener: () => void): void;
+}
+
+/** A queue from which every worker on the store takes. Runs wait there, rather than with the process that has them. */
+export interface SharedQueue {
+  /** About how many of those that wait are for this runtime's agents. A new run must not take their slots. */
+  readonly ahead: number;
+  /** Whether about `count` runs are waiting in all, or more. */
+  holds(count: number): boolean;
+  /** Counts a run that is about to be stored with no owner. */
+  expect(id: string): void;
+}
+
+/** A live event on its way to readers in other processes. It belongs after the entry at `position`. */
+export interface Relayed {
+  readonly position: number;
+  readonly event: LiveEvent;
+}
+
+export interface StoreConnection {
+  /**
+   * The one atomic operation: stores all of the entries if the journal still ends at `head`, and gives its new head.
+   * Otherwise it stores none and gives nothing. `summary` comes with the first append and whenever it changes.
+   * With `replaces`, all earlier entries are erased in the same step, and the head still rises.
+   */
+  append(
+    id: string,
+    head: Head,
+    entries: readonly Written[],
+    summary?: Summary,
+    replaces?: boolean,
+  ): Promise<Head | undefined>;
+  /** The entries after `head`. */
+  read<Item extends Written = Entry>(id: string, head: Head): Promise<Page<Item>>;
+  /** Clears what has been erased out of the files in which the store keeps earlier copies, if it has such files. */
+  scrub?(): Promise<void>;
+  /** Newest first. */
+  list(query: RunQuery): Promise<IdPage>;
+  /** Calls back soon after another connection appends to the journal. */
+  watch(id: string, listener: () => void, onRelayed?: (relayed: Relayed) => void): () => void;
+  /** Passes a live event on to other connections' watchers, on a store that can. A child names its `root` run. */
+  relay?(id: string, relayed: Relayed, root?: string): void;
+  readonly sharedQueue?: SharedQueue;
+  /** Offers due runs that have no live owner, until the connection closes. Resolves after the first round. */
+  offerWork(taker: Taker): Promise<void>;
+  presenceOf(owner: string): Promise<Presence>;
+  /** The time until which this connection's lease is sure to be in force. */
+  readonly leasedUntil: number;
+  renewLease(): Promise<void>;
+  /** The runtime is about to close: from now on, an outage is not waited out. */
+  hurry?(): void;
+  /** Gives up the lease at once. Others see this owner as `gone` only once `effects`, if given, has settled. */
+  close(effects?: Promise<unknown>): Promise<void>;
+}

@@ -1,0 +1,100 @@
+import { isDeepStrictEqual } from "node:util";
+import { TroupeError } from "../../machines/error.ts";
+import { onAnswer } from "../../machines/handlers.ts";
+import { type Asked, childsId } from "../children/family.ts";
+import { type Codec, type Encoded, type Entry, stamp } from "../journal/entries.ts";
+import type { RunState } from "../state/run-state.ts";
+import type { Supervisor } from "../supervisor.ts";
+
+export type EncodedAnswers = ReadonlyMap<string, Encoded>;
+
+/** Who gives answers: someone by name, where that is known, or the parent that passes them on. */
+interface Answerer {
+  readonly by?: string | undefined;
+  readonly parentId?: string;
+}
+
+/**
+ * Stores all of the answers or none, and wakes the run. They are weighed against the journal in the same conditional
+ * append that stores them, which is why of two racing answers one counts. A tree has one place for that: its root.
+ */
+export function answer(
+  supervisor: Supervisor,
+  id: string,
+  answers: EncodedAnswers,
+  { by, parentId }: Answerer,
+): Promise<void> {
+  return supervisor.visit(id, async (journal) => {
+    await journal.sync();
+    const { parent } = journal.state.created;
+    if (parent && parent.id !== parentId && answers.size > 0) {
+      throw new TroupeError(
+        "INVALID_ANSWER",
+        `Run "${id}" is a child. Answer its root, "${parent.root}", which lists what it waits for.`,
+      );
+    }
+    await check(supervisor, journal.state, answers);
+    await supervisor.claim(journal, (latest) => {
+      const at = Date.now();
+      const entries = newAnswers(latest, answers, supervisor.codec).map(
+        ([{ question }, given]): Entry => ({ type: "call.answered", id: question.id, answer: given, at, by }),
+      );
+      const wake = entries.length > 0 && onAnswer(latest.standing.stage);
+      return wake ? [...entries, stamp(wake)] : entries;
+    });
+  });
+}
+
+/** An answer for a child is put to the child's own code, where that is here, before the parent stores it. */
+async function check(supervisor: Supervisor, state: RunState, answers: EncodedAnswers): Promise<void> {
+  const fresh = newAnswers(state, answers, supervisor.codec);
+  if (fresh.length === 0) return;
+  const program = supervisor.programFor(state.created.agent, state.id);
+  program.check(state);
+  for (const [asked, given] of fresh) {
+    await program.checkAnswer(asked, given);
+    const child = asked.fromChild && state.family.children.get(asked.call);
+    if (!child) continue;
+    supervisor.executor.check(child.agent);
+    if (!supervisor.runs(child.agent)) continue;
+    const passedOn = new Map([[childsId(child.key, asked.question.id), given]]);
+    // A child that is over has no say. The answer wakes its parent, which then finds that out.
+    await supervisor.visit(child.id, async ({ state }) => state.isOver || check(supervisor, state, passedOn));
+  }
+}
+
+/** Leaves out answers that the run has been given already. */
+function newAnswers(state: RunState, answers: EncodedAnswers, codec: Codec): [Asked, Encoded][] {
+  const fresh: [Asked, Encoded][] = [];
+  for (const [id, given] of answers) {
+    const asked = state.questions.get(id);
+    if (!asked) throw unknownPending(state, id);
+    if (asked.answer === undefined) {
+      if (state.isOver) throw runEnded(state, "it takes no more answers");
+      fresh.push([asked, given]);
+    } else if (!isDeepStrictEqual(codec.decode(asked.answer), codec.decode(given))) {
+      throw new TroupeError(
+        "ALREADY_ANSWERED",
+        `"${id}" of run "${state.id}" has been answered differently already. Get the run to see how it went on.`,
+      );
+    }
+  }
+  return fresh;
+}
+
+export function runEnded(state: RunState, consequence: string): TroupeError {
+  if (!state.standing.stage.final) return new TroupeError("RUN_ENDED", `Run "${state.id}" is ending: ${consequence}.`);
+  return new TroupeError(
+    "RUN_ENDED",
+    `Run "${state.id}" has ended as ${state.standing.stage.name}${state.error ? ` (${state.error.code})` : ""}: ${consequence}.`,
+  );
+}
+
+function unknownPending(state: RunState, id: string): TroupeError {
+  const ids =
+    state
+      .open()
+      .map(({ question }) => `"${question.id}"`)
+      .join(", ") || "nothing";
+  return new TroupeError("UNKNOWN_PENDING", `Run "${state.id}" has no pending item "${id}". It waits on ${ids}.`);
+}

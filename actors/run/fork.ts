@@ -1,0 +1,98 @@
+import { TroupeError } from "../../machines/error.ts";
+import { isSettled } from "../../machines/run.ts";
+import type { Entry } from "../journal/entries.ts";
+import { createdOf } from "../journal/journal.ts";
+import { RunState } from "../state/run-state.ts";
+
+/**
+ * The entries with which a fork of a run begins: the work of its first `length` entries. A call that had started by
+ * then comes with whatever became of it. One that had not comes without its approval, which was for the old run.
+ */
+export function inheritedEntries(
+  id: string,
+  journal: readonly Entry[],
+  length: number,
+  repeatEffects: boolean,
+): Entry[] {
+  const origin = new RunState(id, createdOf(id, journal[0]));
+  const begun = new Set<string>();
+  for (const [index, entry] of journal.entries()) {
+    origin.apply(entry);
+    if (index < length && (entry.type === "call.started" || entry.type === "call.finished")) begun.add(entry.call);
+  }
+  // An external call starts when it is handed out. Without an answer it has nothing to come with.
+  for (const entry of journal.slice(0, length)) {
+    if (entry.type !== "call.waiting" || entry.question.kind !== "external") continue;
+    if (origin.questions.get(entry.question.id)?.answer !== undefined) begun.add(entry.call);
+  }
+  // A task that failed did nothing, and is run again.
+  const failedTasks = new Set(
+    [...origin.tasks.ended].filter(([, { status }]) => status === "failed").map(([task]) => task),
+  );
+  if (!repeatEffects) checkNothingRepeats(origin, journal, begun, length);
+  for (const task of failedTasks) begun.delete(task);
+  const early = new Set(journal.slice(0, length).flatMap((entry) => (entry.type === "task.started" ? entry.task : [])));
+
+  return journal.flatMap((entry, index): Entry[] => {
+    switch (entry.type) {
+      case "recorded":
+        // What the old run's model calls cost is not the fork's usage.
+        return index < length ? [{ type: "recorded", key: entry.key, value: entry.value }] : [];
+      case "discarded":
+      case "run.steered":
+        return index < length ? [entry] : [];
+      case "call.started":
+        return begun.has(entry.call) ? [{ ...entry, firstRun: entry.firstRun ?? id }] : [];
+      case "call.waiting":
+      case "call.finished":
+        return begun.has(entry.call) ? [entry] : [];
+      case "call.answered":
+        return begun.has(origin.questions.get(entry.id)?.call ?? "") ? [entry] : [];
+      case "task.started":
+        return index < length && !failedTasks.has(entry.task) ? [entry] : [];
+      case "task.finished":
+        if (entry.status === "failed" || entry.status === "cancelled") return [];
+        // A task that fans out has no value of its own, and is over only if its items are.
+        return index < length || (early.has(entry.task) && entry.value !== undefined) ? [entry] : [];
+      case "child.started":
+        // The child may have done things too, so the fork's is a fork of it.
+        return index < length ? [{ type: "child.inherited", child: entry.child, origin: entry.id, repeatEffects }] : [];
+      case "child.inherited":
+        return [{ ...entry, repeatEffects }];
+      default:
+        return [];
+    }
+  });
+}
+
+function checkNothingRepeats(
+  origin: RunState,
+  journal: readonly Entry[],
+  begun: ReadonlySet<string>,
+  length: number,
+): void {
+  const refuse = (reason: string): TroupeError =>
+    new TroupeError("FORK_REPEATS_EFFECTS", `Run "${origin.id}" ${reason}, or pass repeatEffects: true.`);
+  if (!isSettled(origin.standing.stage))
+    throw refuse("is still going, so it and a fork could both do the same thing. Wait for it");
+  for (const { call, question, fromChild, answer } of origin.questions.values()) {
+    if (question.kind !== "external" || question.effect === "read") continue;
+    if (begun.has(call) && (!fromChild || answer !== undefined)) continue;
+    throw refuse(`handed "${question.tool}" to its caller, and a fork would do so again. Fork from after its result`);
+  }
+  for (const entry of journal) {
+    if (entry.type !== "call.started" || entry.effect === "read") continue;
+    if (origin.tasks.ended.get(entry.call)?.hasRun)
+      throw refuse(
+        `ran "${entry.call}" but could not store its result, and a fork would run it again. Start a new run`,
+      );
+  }
+  for (const entry of journal.slice(length)) {
+    if (entry.type === "child.started")
+      throw refuse(
+        `started "${entry.agent}" after that point, and a fork could repeat what that did. Fork from a later point`,
+      );
+    if (entry.type !== "call.started" || entry.effect === "read" || begun.has(entry.call)) continue;
+    throw refuse(`called "${entry.tool}" after that point, and a fork could do so again. Fork from a later point`);
+  }
+}

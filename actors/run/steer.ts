@@ -1,0 +1,32 @@
+import { TroupeError } from "../../machines/error.ts";
+import { refTo } from "../children/children.ts";
+import type { Entry } from "../journal/entries.ts";
+import { isUnderPolicies } from "../state/withheld.ts";
+import type { Supervisor } from "../supervisor.ts";
+import { runEnded } from "./answers.ts";
+
+export type Steering = Extract<Entry, { type: "run.steered" }>;
+
+/**
+ * Stores a message for the run to read before it next asks its model. It does not wake a paused run. After a handoff
+ * the run's own model reads nothing more, so the message goes to whoever took over.
+ */
+export function steer(supervisor: Supervisor, id: string, message: Steering): Promise<void> {
+  return supervisor.visit(id, async (journal) => {
+    await journal.decide((state) => {
+      if (message.key !== undefined && state.steeringKeys?.has(message.key)) return [];
+      if (state.isOver) throw runEnded(state, "it can no longer be steered");
+      return state.family.successor === undefined ? [message] : [];
+    });
+    const { family, steeringKeys } = journal.state;
+    const successor = family.children.get(family.successor ?? "");
+    if (!successor || steeringKeys?.has(message.key ?? "")) return;
+    if (successor.isRemote && isUnderPolicies(journal.state)) {
+      const reason = `Run "${id}" has handed over to the remote agent "${successor.agent}", where its policies do not reach`;
+      throw new TroupeError("FORBIDDEN", `${reason}, so it can no longer be steered.`);
+    }
+    // The child is made only once its parent's journal is stored.
+    await journal.sync();
+    await supervisor.executor.steer(refTo(successor, journal.state), message.text, message.key);
+  });
+}

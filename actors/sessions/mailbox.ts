@@ -1,0 +1,165 @@
+import { type ErrorInfo, messageOf, unless } from "../../machines/error.ts";
+import { type Address, type Behaviour, type Parent, startActor, stopActor } from "../actor.ts";
+import type { Log } from "../events/log.ts";
+import { type LogAddress, SharedLog } from "../journal/shared-log.ts";
+import type { StoreConnection } from "../journal/store.ts";
+import type { RunState } from "../state/run-state.ts";
+import {
+  type Contribution,
+  type Place,
+  type SessionEntry,
+  type SessionLog,
+  SessionState,
+  type Turn,
+} from "./session-state.ts";
+
+export interface Waiter {
+  readonly isStopped: boolean;
+  onStop(listener: () => void): () => void;
+}
+
+/** What a mailbox needs of the runs that use it, wherever they are. */
+export interface MailboxHost {
+  readonly store: StoreConnection;
+  readonly log: Log;
+  readonly root: Parent;
+  /** Throws UNKNOWN_RUN if there is none. */
+  stateOf(run: string): Promise<RunState>;
+  /** Resolves when the test holds for the run, or when the waiter stops. */
+  when(run: string, test: (state: RunState) => boolean, waiter: Waiter): Promise<void>;
+  cancel(run: string, reason: ErrorInfo): Promise<unknown>;
+  /** What a run has added to its session, beyond its `earlier` turn if it has paused before. */
+  contributionOf(run: RunState, earlier: Turn | undefined): Contribution | undefined;
+}
+
+type Message = { readonly type: "turn.asked" | "turn.settled"; readonly run: string; act(): void };
+
+const INTERRUPTED: ErrorInfo = { code: "INTERRUPTED", message: "A later message to its session interrupted it." };
+
+/**
+ * One session's mailbox. The order of turns is the order in its log, so every process agrees on it. A session has no
+ * lease of its own: it is held by a run, and whoever finds that run settled writes its turn and moves the queue on.
+ */
+export class Mailbox implements Behaviour<Message> {
+  readonly log: SessionLog;
+  readonly #host: MailboxHost;
+  #actor: Address<Message> | undefined;
+  #busy = 0;
+
+  constructor(address: LogAddress, host: MailboxHost) {
+    this.log = new SharedLog(host.store, address, () => new SessionState());
+    this.#host = host;
+  }
+
+  /** Takes a place in the queue, after `store` has stored the run. Says no if the run would rather not wait. */
+  join(run: RunState, store: () => Promise<void> | undefined): Promise<boolean> {
+    const place = { run: run.id, round: run.pauses };
+    const mode = run.pauses === 0 ? run.created.whenBusy : undefined;
+    return this.#send("turn.asked", run.id, async () => {
+      let joined = true;
+      await this.log.decide(async (session) => {
+        await store();
+        joined = true;
+        if (session.hasGiven(place)) return [];
+        const left = await this.#catchUp(session, session.summary?.before ?? 0, run);
+        joined =
+          mode !== "reject" || session.queue.length === left.filter((entry) => session.indexOf(entry) >= 0).length;
+        return joined ? [...left, { type: "turn.queued", ...place }] : left;
+      });
+      if (mode !== "interrupt") return joined;
+      const { state } = this.log;
+      // From the back, so that none of them gets to start.
+      for (const ahead of state.queue.slice(0, Math.max(state.indexOf(place), 0)).reverse()) {
+        await this.#host.cancel(ahead.run, INTERRUPTED).catch(unless("UNKNOWN_RUN", "RUN_PRUNED"));
+      }
+      return true;
+    });
+  }
+
+  /** Resolves once the run holds the session, or has stopped waiting for it. */
+  async turnOf(run: RunState, waiter: Waiter): Promise<void> {
+    const place = { run: run.id, round: run.pauses };
+    for (;;) {
+      const { state } = this.log;
+      const ahead = state.queue[state.indexOf(place) - 1];
+      if (!ahead || waiter.isStopped) return;
+      await this.#host
+        .when(ahead.run, (other) => isOver(ahead, other), waiter)
+        .catch(unless("UNKNOWN_RUN", "RUN_PRUNED"));
+      if (waiter.isStopped) return;
+      await this.#send("turn.settled", ahead.run, () =>
+        this.log.decide((session) => (session.indexOf(ahead) < 0 ? [] : this.#leaving(session, ahead))),
+      );
+    }
+  }
+
+  /** Writes the turn of a run that has just ended or paused here. If this fails, the next to come does it. */
+  settled(run: RunState): Promise<unknown> {
+    const write = (session: SessionState): Promise<SessionEntry[]> | [] => {
+      const isPaused = session.paused.has(run.id);
+      const place = session.queue.find((queued) => queued.run === run.id) ?? (isPaused && { run: run.id, round: -1 });
+      return place ? this.#leaving(session, place, run) : [];
+    };
+    return this.#send("turn.settled", run.id, () => this.log.decide(write)).catch((error) => this.fault(error));
+  }
+
+  /** The session, with the turns of all runs that have settled. */
+  current(): Promise<SessionState> {
+    return this.log.decide((session) => this.#catchUp(session, 0));
+  }
+
+  receive({ act }: Message): void {
+    act();
+  }
+
+  fault(error: unknown): void {
+    this.#host.log.warn({ error: messageOf(error) }, "a session's turn could not be written yet");
+  }
+
+  /** A session that is not in use has no actor. */
+  async #send<Result>(type: Message["type"], run: string, work: () => Promise<Result>): Promise<Result> {
+    this.#actor ??= startActor(this, { id: "session", parent: this.#host.root });
+    this.#busy++;
+    try {
+      return await new Promise((resolve) => this.#actor?.send({ type, run, act: () => resolve(work()) }));
+    } finally {
+      if (--this.#busy === 0) {
+        stopActor(this.#actor);
+        this.#actor = undefined;
+      }
+    }
+  }
+
+  /**
+   * What a crash may have left unwritten: turns at the front of the queue that are over, and paused ones that have
+   * ended, from the turn numbered `from` on.
+   */
+  async #catchUp(session: SessionState, from: number, known?: RunState): Promise<(SessionEntry & Place)[]> {
+    const entries: (SessionEntry & Place)[] = [];
+    let isHeld = false;
+    for (const place of session.queue) {
+      if (isHeld && place.run !== known?.id) continue;
+      const left = await this.#leaving(session, place, place.run === known?.id ? known : undefined);
+      isHeld ||= left.length === 0;
+      entries.push(...left);
+    }
+    for (const { run, number } of session.paused.values()) {
+      if (number >= from && run !== known?.id && !session.queue.some((place) => place.run === run))
+        entries.push(...(await this.#leaving(session, { run, round: -1 })));
+    }
+    return entries;
+  }
+
+  /** The entry with which a run leaves its place, if it is done with it. Round -1 stands for a paused turn. */
+  async #leaving(session: SessionState, place: Place, known?: RunState): Promise<(SessionEntry & Place)[]> {
+    const run = known ?? (await this.#host.stateOf(place.run).catch(unless("UNKNOWN_RUN", "RUN_PRUNED")));
+    if (!run) return place.round < 0 ? [] : [{ type: "turn.left", ...place }];
+    if (place.round < 0 ? !run.standing.stage.final : !isOver(place, run)) return [];
+    return [{ type: "turn.left", ...place, gave: this.#host.contributionOf(run, session.paused.get(run.id)) }];
+  }
+}
+
+/** A run that is seen paused in the same round has been answered since, and is about to use the place. */
+function isOver({ round }: Place, run: RunState): boolean {
+  return run.pauses > round || run.standing.stage.final;
+}

@@ -1,0 +1,304 @@
+import { type CallStage, type CallTransition, type Effect, initialCallStage } from "../../machines/call.ts";
+import type { ErrorInfo } from "../../machines/error.ts";
+import { type Asked, Family } from "../children/family.ts";
+import { TaskResults } from "../graphs/task-results.ts";
+import type { CallResult, Created, Encoded, Entry, Question, StepStatus, TransitionEntry } from "../journal/entries.ts";
+import { advance, NEW_STANDING, type Standing } from "../journal/standing.ts";
+import { marksOf } from "../journal/step-marks.ts";
+import { addUsage, NO_USAGE, type Usage } from "./usage.ts";
+
+export interface Receipt {
+  readonly name: string;
+  readonly status: StepStatus;
+  readonly durationMs: number;
+  readonly note?: string;
+}
+
+export interface Call {
+  readonly tool: string;
+  stage: CallStage;
+  attempts: number;
+  firstRun?: string;
+  /** The latest attempt, until its outcome is known. */
+  open: { readonly effect: Effect; readonly args: Encoded; readonly owner: string | undefined } | undefined;
+  result: CallResult | undefined;
+}
+
+const NOTHING: ReadonlyMap<string, never> = new Map<string, never>();
+
+/** The fold of a run's journal. Only `apply` changes it. */
+export class RunState {
+  readonly id: string;
+  readonly created: Created;
+  standing: Standing = NEW_STANDING;
+  updatedAt: number;
+  output: Encoded | undefined;
+  error: ErrorInfo | undefined;
+  /** One for each step, in the order in which they began. */
+  readonly receipts: Receipt[] = [];
+  usage: Usage = NO_USAGE;
+  modelMs = 0;
+  toolMs = 0;
+  frameworkMs = 0;
+  readonly steers: string[] = [];
+  steeringKeys: Set<string> | undefined;
+  /** Walks that failed and were made again, and when the latest of them may begin. */
+  retries = 0;
+  discards = 0;
+  retryAt = 0;
+  /** It has started a call that is not a `read`. */
+  hasEffects = false;
+  /** How many answers the run has been given. */
+  news = 0;
+  pauses = 0;
+  /** Recoveries since the run last got anything done. */
+  recoveries = 0;
+  /** Time spent RUNNING before the latest change of status. */
+  #ranMs = 0;
+  stopping: Extract<Entry, { type: "run.stopping" }> | undefined;
+  // Made on first use: a run that waits for its first reply has nothing in any of them.
+  #records: Map<string, unknown> | undefined;
+  #calls: Map<string, Call> | undefined;
+  #questions: Map<string, Asked> | undefined;
+  #family: Family | undefined;
+  #tasks: TaskResults | undefined;
+
+  constructor(id: string, created: Created) {
+    this.id = id;
+    this.created = created;
+    this.updatedAt = created.at;
+  }
+
+  apply(entry: Entry): void {
+    const before = this.standing;
+    if (before.stage.final) return;
+    const standing = advance(before, entry);
+    if (standing.stage !== before.stage) this.#moved(entry as TransitionEntry);
+    else this.#note(entry);
+    this.standing = standing;
+  }
+
+  /** Agent names, from the root down to this run's. */
+  get path(): string[] {
+    const { parent, agent } = this.created;
+    return parent ? [...parent.path, agent] : [agent];
+  }
+
+  get records(): ReadonlyMap<string, unknown> {
+    return this.#records ?? NOTHING;
+  }
+
+  get calls(): ReadonlyMap<string, Call> {
+    return this.#calls ?? NOTHING;
+  }
+
+  get questions(): ReadonlyMap<string, Asked> {
+    return this.#questions ?? NOTHING;
+  }
+
+  get family(): Family {
+    this.#questions ??= new Map();
+    this.#family ??= new Family(this.#questions);
+    return this.#family;
+  }
+
+  get tasks(): TaskResults {
+    this.#tasks ??= new TaskResults();
+    return this.#tasks;
+  }
+
+  get hasChildren(): boolean {
+    return Boolean(this.#family?.children.size);
+  }
+
+  /** It has ended, or will without doing anything more. */
+  get isOver(): boolean {
+    return this.standing.stage.final || this.stopping !== undefined;
+  }
+
+  /** Its own and its children's, as far as they have ended or paused. */
+  get totalUsage(): Usage {
+    return this.hasChildren ? addUsage(this.usage, this.family.usage) : this.usage;
+  }
+
+  receiptOf(step: string): Receipt | undefined {
+    return this.receipts.find(({ name }) => name === step);
+  }
+
+  runningMs(now: number): number {
+    return this.#ranMs + (this.standing.stage.name === "RUNNING" ? now - this.updatedAt : 0);
+  }
+
+  /** The questions that have no answer yet. */
+  open(): Asked[] {
+    return this.questions.size === 0 || this.isOver
+      ? []
+      : [...this.questions.values()].filter(({ answer }) => answer === undefined);
+  }
+
+  /** The open question that expires first, if any does. Only a root keeps the time: it may hold an answer that was in time. */
+  firstToExpire(): (Question & { expiresAt: number }) | undefined {
+    if (this.created.parent) return undefined;
+    const timed = this.open().flatMap(({ question }) =>
+      question.expiresAt === undefined ? [] : [{ ...question, expiresAt: question.expiresAt }],
+    );
+    return timed.sort((a, b) => a.expiresAt - b.expiresAt)[0];
+  }
+
+  #moved(entry: TransitionEntry): void {
+    this.#ranMs = this.runningMs(entry.at);
+    this.frameworkMs += entry.frameworkMs ?? 0;
+    this.updatedAt = entry.at;
+    if (entry.type === "run.paused") this.pauses++;
+    if ("output" in entry) this.output = entry.output;
+    if (!("error" in entry)) return;
+    this.error = entry.error;
+    const status = entry.type === "run.failed" ? "FAILED" : "CANCELLED";
+    for (const receipt of this.receipts) {
+      if (isUnfinished(receipt)) this.#file({ ...receipt, status });
+    }
+  }
+
+  #note(entry: Entry): void {
+    switch (entry.type) {
+      case "step.skipped":
+        this.#file(marksOf(entry.step).skippedReceipt);
+        break;
+      case "step.started":
+        this.#file({ name: entry.step, status: "RUNNING", durationMs: this.#spentIn(entry.step) });
+        break;
+      case "step.finished": {
+        const receipt = { name: entry.step, status: entry.status, durationMs: this.#spentIn(entry.step) + entry.ms };
+        this.#file(entry.note === undefined ? receipt : { ...receipt, note: entry.note });
+        break;
+      }
+      case "recorded":
+        this.#records ??= new Map();
+        this.#records.set(entry.key, entry.value);
+        this.recoveries = 0;
+        if (!entry.model) break;
+        this.usage = addUsage(this.usage, entry.model.usage);
+        this.modelMs += entry.model.ms;
+        break;
+      case "model.retried":
+      case "model.switched":
+        this.modelMs += entry.ms;
+        break;
+      case "call.waiting":
+      case "call.lost":
+        if (!this.#move(entry.call, entry.question.tool, entry.type)) break;
+        this.#questions ??= new Map();
+        this.#questions.set(entry.question.id, { question: entry.question, call: entry.call });
+        this.recoveries = 0;
+        break;
+      case "call.answered": {
+        const asked = this.questions.get(entry.id);
+        if (!asked || asked.answer !== undefined) break;
+        asked.answer = entry.answer;
+        if (!asked.fromChild) this.#move(asked.call, asked.question.tool, entry.type);
+        this.news++;
+        break;
+      }
+      case "call.started": {
+        const call = this.#move(entry.call, entry.tool, entry.type);
+        if (!call) break;
+        call.attempts++;
+        if (entry.effect !== "read") this.hasEffects = true;
+        if (entry.firstRun !== undefined) call.firstRun = entry.firstRun;
+        call.open = { effect: entry.effect, args: entry.args, owner: this.standing.owner };
+        break;
+      }
+      case "call.finished": {
+        const call = this.#move(entry.call, entry.tool, entry.type);
+        if (!call) break;
+        call.open = undefined;
+        call.result = entry.result;
+        this.toolMs += entry.ms ?? 0;
+        this.recoveries = 0;
+        break;
+      }
+      case "child.started":
+      case "child.inherited":
+      case "child.asked":
+      case "child.woken":
+      case "child.ended":
+        this.family.apply(entry);
+        if (entry.type === "child.woken") this.news++;
+        if (entry.type === "child.ended") this.recoveries = 0;
+        break;
+      case "task.started":
+        this.tasks.apply(entry);
+        break;
+      case "task.finished":
+        this.tasks.apply(entry);
+        this.#closeTask(entry.task, entry.status === "cancelled");
+        this.recoveries = 0;
+        break;
+      case "run.stopping":
+        this.stopping = entry;
+        break;
+      case "discarded":
+        this.#records?.delete(entry.key);
+        this.discards++;
+        break;
+      case "run.steered":
+        this.steers.push(entry.text);
+        if (entry.key !== undefined) this.steeringKeys = (this.steeringKeys ?? new Set()).add(entry.key);
+        break;
+      case "run.retried":
+        this.retries++;
+        this.retryAt = entry.retryAt;
+        this.receipts.length = 0;
+        break;
+      case "run.recovered":
+        this.recoveries++;
+        break;
+    }
+  }
+
+  /** A task that is cancelled with its outcome unknown takes its question with it, and stays an unknown effect. */
+  #closeTask(task: string, cancelled: boolean): void {
+    const call = this.calls.get(task);
+    if (!call) return;
+    if (call.stage.name === "unknown") this.#questions?.delete(unknownOutcomeId(task, call.attempts));
+    this.#move(task, call.tool, "call.finished");
+    if (cancelled) return;
+    call.open = undefined;
+    // The result is among the tasks'. All that can still be asked of the call is the idempotency key that it inherited.
+    if (call.firstRun === undefined) this.#calls?.delete(task);
+  }
+
+  #file(receipt: Receipt): void {
+    const place = this.receipts.findIndex(({ name }) => name === receipt.name);
+    this.receipts[place < 0 ? this.receipts.length : place] = receipt;
+  }
+
+  #spentIn(step: string): number {
+    return this.receiptOf(step)?.durationMs ?? 0;
+  }
+
+  /** Gives nothing back if the call's machine does not allow the move. */
+  #move(id: string, tool: string, transition: CallTransition): Call | undefined {
+    const call = this.calls.get(id) ?? {
+      tool,
+      stage: initialCallStage,
+      attempts: 0,
+      open: undefined,
+      result: undefined,
+    };
+    const stage = call.stage.after(transition);
+    if (!stage) return undefined;
+    call.stage = stage;
+    this.#calls ??= new Map();
+    this.#calls.set(id, call);
+    return call;
+  }
+}
+
+export function isUnfinished({ status }: Receipt): boolean {
+  return status === "RUNNING" || status === "PAUSED";
+}
+
+export function unknownOutcomeId(call: string, attempt: number): string {
+  return `${call}:unknown-${attempt}`;
+}

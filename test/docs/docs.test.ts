@@ -1,0 +1,45 @@
+import { execFile } from "node:child_process";
+import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { dirname, resolve } from "node:path";
+import { promisify } from "node:util";
+import { describe, expect, test } from "vitest";
+import { listPages, refreshed } from "../../scripts/doc-blocks.ts";
+import { scratchFolder } from "../support/world.ts";
+
+const read = (path: string) => readFileSync(path, "utf8");
+const proseOf = (page: string) => page.replace(/^(`{3,})[\s\S]*?^\1$/gm, "");
+const anchorsOf = (page: string) =>
+  [...proseOf(page).matchAll(/^#+ (.*)/gm)].map(([, title]) =>
+    title
+      .toLowerCase()
+      .replace(/[^\w -]/g, "")
+      .replaceAll(" ", "-"),
+  );
+
+describe.each(listPages())("%s", (path) => {
+  test("shows its examples and diagrams as they are now (else: npm run docs)", () => {
+    expect(read(path)).toBe(refreshed(read(path)));
+  });
+
+  test("takes all of its TypeScript from examples/", () => {
+    expect(
+      read(path).match(/(?<!<!-- example: examples\/\S+ -->\n)^```(ts|typescript|js|javascript)\n.*/gm),
+    ).toBeNull();
+  });
+
+  test("has no broken links", () => {
+    const links = [...proseOf(read(path)).matchAll(/\]\((?!\w+:)([^)#]*)#?([^)]*)\)/g)];
+    const broken = links.filter(([, file, anchor]) => {
+      const target = file ? resolve(dirname(path), file) : path;
+      return !existsSync(target) || (anchor && !anchorsOf(read(target)).includes(anchor));
+    });
+    expect(broken.map(([link]) => link)).toEqual([]);
+  });
+});
+
+test.each(readdirSync("examples").filter((name) => name.endsWith(".ts")))("examples/%s runs", async (name) => {
+  const args = ["--import", import.meta.resolve("tsx"), resolve("examples", name)];
+  // An example must not reach a real provider, whatever this machine's environment holds.
+  const env = { ...process.env, OPENAI_API_KEY: "", OPENAI_BASE_URL: "http://127.0.0.1:1/v1" };
+  await expect(promisify(execFile)(process.execPath, args, { cwd: scratchFolder(), env })).resolves.toBeDefined();
+});
