@@ -105,6 +105,8 @@ export function useRoute(): { parts: string[]; query: URLSearchParams } {
   useEffect(() => {
     const update = (): void => setHash(location.hash);
     addEventListener("hashchange", update);
+    // An effect starts after the first paint, and the address may have changed before that.
+    update();
     return () => removeEventListener("hashchange", update);
   }, []);
   const [path = "", query] = hash.slice(1).split("?");
