@@ -54,7 +54,11 @@ function describe(runnable: Runnable): unknown {
   const { kind, name, description } = runnable;
   if (kind === "agent") return [name, describeAgent(runnable as Runnable & AgentDefinition)];
   const graph = kind === "graph" ? (runnable as Graph) : undefined;
-  return [name, description, graph?.merge, graph && [...graph.plan.topology.tasks.values()]];
+  const tasks = Object.entries(graph?.tasks ?? {}).map(([key, task]) => [
+    key,
+    { ...task, agent: task.agent?.name, graph: task.graph?.name },
+  ]);
+  return [name, description, graph?.merge, tasks];
 }
 
 function describeAgent(agent: AgentDefinition): unknown {

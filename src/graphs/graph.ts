@@ -1,7 +1,7 @@
 import { z } from "zod";
 import type { GraphPlan } from "../../actors/graphs/graph-actor.ts";
 import type { Budget } from "../../actors/state/usage.ts";
-import { Topology } from "../../machines/gates.ts";
+import { Topology } from "../../machines/topology.ts";
 import type { Dependencies } from "../pipeline/state.ts";
 import type { Runnable } from "../runnable.ts";
 import * as shapes from "../shapes.ts";
@@ -47,6 +47,8 @@ export interface Graph<Input = unknown, Output = unknown>
     Pick<GraphOptions<unknown, Record<string, unknown>, unknown>, "merge" | "dependencies" | "timeoutMs" | "budget"> {
   readonly kind: "graph";
   readonly plan: GraphPlan;
+  /** As they were defined. */
+  readonly tasks: Readonly<Record<string, Task>>;
 }
 
 const optionsSchema = z.strictObject({
@@ -76,6 +78,7 @@ export function graph<const Tasks, Input = Untyped, Output = ResultsOf<Tasks>, N
   return Object.freeze({
     ...rest,
     kind: "graph",
+    tasks,
     plan: { topology: new Topology(plans, what), concurrency },
     callees: () => Object.values(tasks).flatMap((task) => task.agent ?? task.graph ?? []),
   });

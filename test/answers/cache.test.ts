@@ -100,6 +100,12 @@ test.each([
   ["a tool's description", (n) => ({ tools: [look({ description: `v${n}` })] })],
   ["a sub-agent's instructions", (n) => ({ agents: [helper(`Rule ${n}`)] })],
   ["a graph's tasks", (n) => ({ agents: [graph({ name: "g", tasks: { [`t${n}`]: { execute: () => 1 } } })] })],
+  ...["execute", "when", "each"].map((part) => [
+    `a graph task's ${part}`,
+    (n) => ({
+      agents: [graph({ name: "g", tasks: { t: { execute: () => 1, [part]: [() => [1], () => [2]][n - 1] } } })],
+    }),
+  ]),
   ["the output schema", (n) => ({ model: scriptedModel(["{}"]), outputSchema: z.object({ [n]: z.int().optional() }) })],
   ["the model's settings", (n) => ({ model: tuned(n) })],
   ["the agent's own key", (n) => ({ cache: { key: () => n } })],
