@@ -1,18 +1,11 @@
-import TinyQueue from "tinyqueue";
-import { TroupeError } from "../../machines/error.ts";
-import { type Consequence, Gates, type Topology } from "../../machines/gates.ts";
+import { type Consequence, Gates } from "../../machines/gates.ts";
+import type { Node, Topology } from "../../machines/topology.ts";
 import { type Address, type Behaviour, startActor, stopActor } from "../actor.ts";
 import { elapsedMs, type RunContext } from "../run/run-context.ts";
 import { WAITING, type Waiting } from "../run/waiting.ts";
-import {
-  CANCELLED,
-  failed,
-  failureOfItem,
-  GraphTask,
-  type TaskOutcome,
-  type TaskPlan,
-  type Turn,
-} from "./graph-task.ts";
+import { GraphTask, type TaskPlan, type Turn } from "./graph-task.ts";
+import { CANCELLED, failed, failureOfGraph, failureOfItem, failureOfRace, type TaskOutcome } from "./outcomes.ts";
+import { ReadyTasks } from "./ready-tasks.ts";
 import { SHAPE_KEY, toShape } from "./task-view.ts";
 
 export interface GraphPlan<Setting = unknown> {
@@ -28,9 +21,9 @@ export interface GraphPlan<Setting = unknown> {
 const STARTS_PER_TICK = 1000;
 
 type Message = {
-  readonly type: "graph.started" | "graph.answered" | "graph.continued" | "task.settled";
+  readonly type: "graph.started" | "graph.answered" | "graph.continued" | "task.seated" | "task.settled";
   readonly task?: string;
-  act(): void;
+  act?(): void;
 };
 
 /**
@@ -55,19 +48,18 @@ class GraphActor implements Behaviour<Message> {
   readonly #context: RunContext;
   readonly #plan: GraphPlan;
   readonly #setting: unknown;
-  readonly #gates: Gates;
+  readonly #gates: Gates<TaskPlan>;
   readonly #actor: Address<Message>;
-  /** A task is here only from when it is first needed until it ends. */
-  readonly #tasks = new Map<string, GraphTask>();
-  readonly #ready = new TinyQueue<GraphTask>([], (a, b) => b.priority - a.priority || a.arrival - b.arrival);
+  /** By place. A task is here only from when it is first needed until it ends. */
+  readonly #tasks: (GraphTask | undefined)[];
+  readonly #ready = new ReadyTasks();
   /** Tasks that are queued for a worker or under way. */
   readonly #busy = new Set<GraphTask>();
   readonly #paused = new Set<GraphTask>();
-  readonly #consequences: Consequence[] = [];
+  readonly #consequences: Consequence<TaskPlan>[] = [];
   readonly #subscriptions: (() => void)[];
   readonly #resolve: (result: Waiting | undefined) => void;
   readonly #reject: (error: unknown) => void;
-  #arrivals = 0;
   #startsLeft = STARTS_PER_TICK;
   #windingDown = false;
   #over = false;
@@ -82,7 +74,8 @@ class GraphActor implements Behaviour<Message> {
     this.#context = context;
     this.#plan = plan;
     this.#setting = setting;
-    this.#gates = new Gates(plan.topology);
+    this.#gates = new Gates(plan.topology.nodes.size);
+    this.#tasks = new Array(plan.topology.nodes.size);
     this.#resolve = resolve;
     this.#reject = reject;
     this.#subscriptions = [
@@ -98,13 +91,13 @@ class GraphActor implements Behaviour<Message> {
 
   receive({ act }: Message): void {
     if (this.#over) return;
-    act();
+    act?.();
     if (this.#context.run.stopping) this.#windDown();
     // A list, not recursion: a chain of skipped tasks can be as long as the graph.
     for (const consequence of this.#consequences) this.#follow(consequence);
     this.#consequences.length = 0;
     this.#dispatchReady();
-    if (this.#busy.size + this.#ready.length === 0 && this.#end())
+    if (this.#busy.size === 0 && this.#ready.isEmpty && this.#end())
       this.#resolve(this.#paused.size > 0 ? WAITING : undefined);
   }
 
@@ -114,59 +107,58 @@ class GraphActor implements Behaviour<Message> {
 
   /** Ended tasks pass through the gates in the order in which they ended, so every gate has the same winner again. */
   #replay(): void {
-    this.#expect(this.#gates.start());
+    const { roots, nodes } = this.#plan.topology;
+    for (const node of roots) this.#consequences.push({ type: "open", node });
     for (const [id, { status }] of this.#context.run.tasks.ended) {
-      if (this.#plan.topology.tasks.has(id)) this.#expect(this.#gates.end(id, status));
+      const node = nodes.get(id);
+      if (node) this.#expect(this.#gates.end(node, status));
     }
   }
 
   /** Nothing, once the task has ended. */
-  #task(id: string): GraphTask | undefined {
-    const plan = this.#plan.topology.tasks.get(id);
-    if (!plan || this.#context.run.tasks.ended.has(id)) return undefined;
-    const task = this.#tasks.get(id) ?? new GraphTask(plan, { id, from: plan.after });
-    this.#tasks.set(id, task);
-    return task;
+  #task(node: Node<TaskPlan>): GraphTask | undefined {
+    if (this.#gates.hasEnded(node)) return undefined;
+    this.#tasks[node.place] ??= new GraphTask(node, { id: node.task.name, from: node.task.after });
+    return this.#tasks[node.place];
   }
 
-  #expect(consequences: readonly Consequence[]): void {
+  #expect(consequences: readonly Consequence<TaskPlan>[]): void {
     for (const consequence of consequences) this.#consequences.push(consequence);
   }
 
-  #follow({ type, task: id }: Consequence): void {
+  #follow({ type, node }: Consequence<TaskPlan>): void {
+    const { ended } = this.#context.run.tasks;
+    if (type === "open") return this.#ready.add(node, node.task.priority);
     if (type === "fail_graph") {
       if (this.#windingDown) return;
-      const { code, message } = this.#context.run.tasks.ended.get(id)?.error ?? {};
-      throw new TroupeError(
-        "TASK_FAILED",
-        `Task "${id}" failed${code === "TASK_FAILED" ? "" : ` with ${code}`}: ${message}`,
-      );
+      throw failureOfGraph(node.task.name, ended.get(node.task.name));
     }
-    const task = this.#task(id);
+    const task = this.#task(node);
     if (!task) return;
-    if (type === "drop") return this.#drop(task);
-    if (type === "skip") return this.#finish(task, { status: "skipped" });
-    if (type === "fail") {
-      const reasons = task.plan.afterAny.map(
-        (name) => `${name}: ${this.#context.run.tasks.ended.get(name)?.error?.message ?? "skipped"}`,
-      );
-      return this.#finish(task, failed(`None of the tasks that it waits for succeeded (${reasons.join("; ")}).`));
-    }
-    const winner = this.#gates.winnerFor(id);
-    if (winner !== undefined) task.inputs = { id, from: [...task.plan.after, winner] };
-    this.#queue(task, "task.opened");
+    if (type === "drop") this.#drop(task);
+    else this.#finish(task, type === "skip" ? { status: "skipped" } : failureOfRace(task.plan.afterAny, ended));
+  }
+
+  #opened(node: Node<TaskPlan>): GraphTask | undefined {
+    const task = this.#task(node);
+    if (!task?.move("task.opened")) return undefined;
+    const winner = this.#gates.winnerFor(node);
+    if (winner !== undefined) task.inputs = { id: task.id, from: [...task.plan.after, winner] };
+    return task;
   }
 
   #queue(task: GraphTask, transition: "task.opened" | "task.woken"): void {
-    if (!task.move(transition)) return;
-    task.arrival = this.#arrivals++;
-    this.#ready.push(task);
+    if (task.move(transition)) this.#ready.add(task, task.plan.priority);
   }
 
   #dispatchReady(): void {
     // Journaling a task's end can stop the run, if it was waiting for that write.
-    while (!this.#over && this.#ready.length > 0 && this.#busy.size < this.#plan.concurrency && this.#startsLeft > 0) {
-      this.#dispatch(this.#ready.pop() as GraphTask);
+    while (!this.#over && this.#busy.size < this.#plan.concurrency && this.#startsLeft > 0) {
+      const next = this.#ready.take();
+      if (!next) return;
+      const task = next instanceof GraphTask ? next : this.#opened(next);
+      if (!task || task.unwanted) continue;
+      this.#dispatch(task);
       if (--this.#startsLeft > 0) continue;
       setImmediate(() => {
         if (!this.#over) this.#actor.send({ type: "graph.continued", act: () => (this.#startsLeft = STARTS_PER_TICK) });
@@ -175,15 +167,18 @@ class GraphActor implements Behaviour<Message> {
   }
 
   #dispatch(task: GraphTask): void {
-    if (task.unwanted) return;
     this.#busy.add(task);
+    let hasWaited = false;
     task.whenSeated(this.#context, () => {
       // A worker that had been assigned to it may come after it is dropped.
       if (this.#over || task.unwanted) return task.seat?.leave();
       task.move("task.started");
       task.startedAt = performance.now();
-      this.#await(task, task.takeTurn(this.#context, this.#gates, this.#setting));
+      this.#await(task, task.takeTurn(this.#context, this.#gates.winnerFor(task.node), this.#setting));
+      if (hasWaited && !this.#over && !this.#ready.isEmpty) this.#actor.send({ type: "task.seated", task: task.id });
     });
+    hasWaited = task.isWaiting;
+    if (hasWaited) this.#ready.holdBehind(task);
   }
 
   /** The worker is freed only after the tasks that follow are queued, so that they compete for it by priority. */
@@ -226,9 +221,11 @@ class GraphActor implements Behaviour<Message> {
     const { status, value, error, hasRun } = outcome;
     const ms = task.startedAt && elapsedMs(task.startedAt);
     this.#context.add({ type: "task.finished", task: task.id, ms, status, value, error, hasRun });
-    this.#tasks.delete(task.id);
-    const { whole } = task;
-    if (!whole) return this.#expect(this.#gates.end(task.id, outcome.status));
+    const { whole, node } = task;
+    if (!whole) {
+      this.#tasks[node.place] = undefined;
+      return this.#expect(this.#gates.end(node, status));
+    }
 
     if (outcome.error && !whole.failure) {
       whole.failure = failureOfItem(task.id, outcome);
@@ -273,7 +270,7 @@ class GraphActor implements Behaviour<Message> {
   #windDown(): void {
     if (this.#windingDown) return;
     this.#windingDown = true;
-    for (const task of this.#plan.topology.tasks.keys()) this.#follow({ type: "drop", task });
+    for (const node of this.#plan.topology.nodes.values()) this.#follow({ type: "drop", node });
   }
 
   #wakePaused(): void {

@@ -1,7 +1,7 @@
 import type { Effect } from "../../machines/call.ts";
-import { type ErrorInfo, isTroupeError, messageOf, TroupeError } from "../../machines/error.ts";
-import type { Edges, Gates } from "../../machines/gates.ts";
-import { initialTaskStage, type TaskEnding, type TaskStage, type TaskTransition } from "../../machines/task.ts";
+import { type ErrorInfo, TroupeError } from "../../machines/error.ts";
+import { initialTaskStage, type TaskStage, type TaskTransition } from "../../machines/task.ts";
+import type { Edges, Node } from "../../machines/topology.ts";
 import type { Trial } from "../calls/attempt.ts";
 import { type Action, perform } from "../calls/perform.ts";
 import { refTo, reportOn, runChild, untilStoreWorks } from "../children/children.ts";
@@ -12,6 +12,7 @@ import type { RunContext } from "../run/run-context.ts";
 import { WAITING, type Waiting } from "../run/waiting.ts";
 import { Seat } from "../scheduling/seat.ts";
 import type { RunState } from "../state/run-state.ts";
+import { CANCELLED, failed, type TaskOutcome } from "./outcomes.ts";
 import { itemId, itemsKey } from "./task-results.ts";
 
 /** What a task is given, as the journal has it. Each task decodes its own copy, so none can change another's. */
@@ -35,20 +36,12 @@ export interface TaskPlan<Setting = unknown> extends Edges {
     | { request(inputs: TaskInputs, context: RunContext, setting: Setting): ChildRequest | Promise<ChildRequest> };
 }
 
-export interface TaskOutcome {
-  readonly status: TaskEnding;
-  readonly value?: Encoded;
-  readonly error?: ErrorInfo;
-  readonly hasRun?: boolean;
-}
-
 /** What a turn of a task comes to: its end, a pause, or the items that it fans out over. */
 export type Turn = TaskOutcome | Waiting | GraphTask[];
 
-export const CANCELLED: TaskOutcome = { status: "cancelled" };
-
 /** One task in one run of a graph, or one item of a task that fans out. */
 export class GraphTask {
+  readonly node: Node<TaskPlan>;
   readonly plan: TaskPlan;
   readonly id: string;
   inputs: TaskInputs;
@@ -62,20 +55,22 @@ export class GraphTask {
   failure: ErrorInfo | undefined;
   /** Nothing needs its result any more. */
   unwanted = false;
-  readonly priority: number;
-  /** Its place among the ready tasks of the same priority. */
-  arrival = 0;
   startedAt = 0;
   seat: Seat | undefined;
   /** The latest run of its function. */
   attempt: Trial | undefined;
 
-  constructor(plan: TaskPlan, inputs: TaskInputs, whole?: GraphTask) {
-    this.plan = plan;
+  constructor(node: Node<TaskPlan>, inputs: TaskInputs, whole?: GraphTask) {
+    this.node = node;
+    this.plan = node.task;
     this.id = inputs.id;
-    this.priority = plan.priority;
     this.inputs = inputs;
     this.whole = whole;
+  }
+
+  /** It has asked for a worker, and has yet to get one. */
+  get isWaiting(): boolean {
+    return this.seat !== undefined && this.stage.name === "ready" && !this.unwanted;
   }
 
   /** Says whether the task's machine allows the move. */
@@ -88,7 +83,7 @@ export class GraphTask {
   /** A function needs a worker. A child run queues for its own. */
   whenSeated(context: RunContext, start: () => void): void {
     if ("request" in this.plan.work) return start();
-    this.seat = new Seat(context.host.scheduler, context.jobFor(this.id, this.priority));
+    this.seat = new Seat(context.host.scheduler, context.jobFor(this.id, this.plan.priority));
     this.seat.request(start);
   }
 
@@ -97,16 +92,16 @@ export class GraphTask {
     const { id, from } = this.inputs;
     const items = (records.get(itemsKey(id)) ?? []) as Encoded[];
     return items.map(
-      (value, index) => new GraphTask(this.plan, { id: itemId(id, index), from, item: { index, value } }, this),
+      (value, index) => new GraphTask(this.node, { id: itemId(id, index), from, item: { index, value } }, this),
     );
   }
 
-  async takeTurn(context: RunContext, gates: Gates, setting: unknown): Promise<Turn> {
+  async takeTurn(context: RunContext, winner: string | undefined, setting: unknown): Promise<Turn> {
     const { id, inputs, plan, whole } = this;
     if (context.run.stopping) return WAITING;
     if (!context.run.tasks.hasStarted(id)) {
       if (!whole && plan.when && !(await plan.when(inputs, context))) return { status: "skipped" };
-      context.add({ type: "task.started", task: id, winner: whole ? undefined : gates.winnerFor(id) });
+      context.add({ type: "task.started", task: id, winner: whole ? undefined : winner });
     }
     return plan.each && !whole ? this.#fanOut(context) : await this.#work(context, setting);
   }
@@ -178,15 +173,4 @@ export class GraphTask {
       return { ...failed(error), hasRun: true };
     }
   }
-}
-
-export function failureOfItem(id: string, outcome: TaskOutcome | undefined): ErrorInfo | undefined {
-  return outcome?.error && { ...outcome.error, message: `${id}: ${outcome.error.message}` };
-}
-
-export function failed(error: unknown): TaskOutcome {
-  return {
-    status: "failed",
-    error: { code: isTroupeError(error) ? error.code : "TASK_FAILED", message: messageOf(error) },
-  };
 }

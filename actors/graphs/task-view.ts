@@ -1,6 +1,6 @@
 import type { ErrorInfo } from "../../machines/error.ts";
-import type { Edges } from "../../machines/gates.ts";
 import type { TaskStatus } from "../../machines/task.ts";
+import type { Edges } from "../../machines/topology.ts";
 import type { RunState } from "../state/run-state.ts";
 import { itemId, itemsKey } from "./task-results.ts";
 

@@ -4,7 +4,7 @@ import type { OnlyTask } from "../../actors/graphs/task-view.ts";
 import type { Created, Entry } from "../../actors/journal/entries.ts";
 import type { RunState } from "../../actors/state/run-state.ts";
 import { TroupeError } from "../../machines/error.ts";
-import { Topology } from "../../machines/gates.ts";
+import { Topology } from "../../machines/topology.ts";
 import { codec } from "../codec.ts";
 import type { RerunOptions } from "../run-options.ts";
 import type { Runnable } from "../runnable.ts";

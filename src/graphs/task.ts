@@ -1,14 +1,12 @@
 import { z } from "zod";
 import type { TaskInputs, TaskPlan } from "../../actors/graphs/graph-task.ts";
 import type { RunContext } from "../../actors/run/run-context.ts";
-import type { Effect } from "../../machines/call.ts";
 import { TroupeError } from "../../machines/error.ts";
-import { codec, fromJson } from "../codec.ts";
 import type { Runnable } from "../runnable.ts";
 import * as shapes from "../shapes.ts";
-import { type CallSetting, childOptions, toolContext } from "../tools/context.ts";
-import type { Reconciled, ToolContext } from "../tools/tool.ts";
+import { type CallSetting, childOptions } from "../tools/context.ts";
 import { validate } from "../validate.ts";
+import { FunctionWork, type TaskFunctions } from "./function-work.ts";
 import { Slot, type TaskSlot } from "./slot.ts";
 
 interface AnyTask<Input, Name extends string> {
@@ -29,11 +27,7 @@ interface AnyTask<Input, Name extends string> {
   readonly retries?: number;
 }
 
-interface FunctionTask<Input, Name extends string> extends AnyTask<Input, Name> {
-  execute(slot: TaskSlot<Input, Name>, context: ToolContext): unknown;
-  /** As for a tool: `write` by default. */
-  readonly effect?: Effect;
-  reconcile?(slot: TaskSlot<Input, Name>, context: ToolContext): Reconciled;
+interface FunctionTask<Input, Name extends string> extends AnyTask<Input, Name>, TaskFunctions<Input, Name> {
   readonly agent?: never;
   readonly graph?: never;
 }
@@ -71,6 +65,8 @@ const childTaskSchema = z.strictObject({
 /** Brackets mark items, and the others have places in ids. */
 const NAME = /^[^[\]#/:]{1,256}$/;
 
+const NO_NAMES: readonly string[] = Object.freeze([]);
+
 export function toTaskPlan(
   name: string,
   task: Task,
@@ -86,70 +82,43 @@ export function toTaskPlan(
     throw new TroupeError("INVALID_DEFINITION", `${what}: give it an \`agent\` or a \`graph\`, not both.`);
   validate(callee ? childTaskSchema : functionTaskSchema, task, "INVALID_DEFINITION", what);
 
-  const { after = [], afterAny = [], optional = false, priority = 0, when, each, timeoutMs, retries } = task;
-  const slot = (inputs: TaskInputs, context: RunContext): TaskSlot => new Slot(inputs, context.run, inputSchema);
-  const plan = {
+  const { after = NO_NAMES, afterAny = NO_NAMES, optional = false, priority = 0, when, each } = task;
+  return {
     name,
     kind: `${callee ? `run ${callee.name}` : "function"}${each ? " for each" : ""}`,
     after,
     afterAny,
     optional,
     priority,
-    when: when && ((inputs: TaskInputs, context: RunContext) => when(slot(inputs, context))),
-    each: each && ((inputs: TaskInputs, context: RunContext) => each(slot(inputs, context))),
-  };
-
-  if (callee) {
-    const { input = (given) => (each ? given.item : given.input) } = task as ChildTask<unknown, string>;
-    return {
-      ...plan,
-      work: {
-        async request(inputs, context, setting) {
-          return {
-            agent: callee.name,
-            input: await input(slot(inputs, context)),
-            priority,
-            timeoutMs,
-            retries,
-            options: childOptions(setting),
-          };
-        },
-      },
-    };
-  }
-
-  const { execute, reconcile, effect = "write" } = task as FunctionTask<unknown, string>;
-  if (retries && effect === "write") {
-    throw new TroupeError(
-      "INVALID_DEFINITION",
-      `${what}: a write is never retried. Mark it "read" or "idempotent" if it is, or drop \`retries\`.`,
-    );
-  }
-  return {
-    ...plan,
-    work: {
-      effect,
-      action: (inputs, context, setting, seat) => ({
-        call: inputs.id,
-        name: inputs.id,
-        effect,
-        args: inputs.item?.value ?? NO_ARGS,
-        describe() {
-          const { input, results, item } = new Slot(inputs, context.run);
-          return codec.encode(each ? { input, results, item } : { input, results }, "The task's inputs");
-        },
-        timeoutMs: timeoutMs ?? setting.settings.toolTimeoutMs,
-        retries: retries ?? 0,
-        execute: (attempt) =>
-          execute(slot(inputs, context), toolContext(setting, context, inputs.id, attempt, undefined, seat)),
-        reconcile:
-          reconcile &&
-          ((attempt) =>
-            reconcile(slot(inputs, context), toolContext(setting, context, inputs.id, attempt, undefined, seat))),
-      }),
-    },
+    when: when && withSlot(when, inputSchema),
+    each: each && withSlot(each, inputSchema),
+    work: callee
+      ? childWork(task as ChildTask<unknown, string>, callee, inputSchema)
+      : new FunctionWork(task as FunctionTask<unknown, string>, inputSchema, what),
   };
 }
 
-/** A task's inputs are in the journal already, and `runtime.inspectTask` shows them. */
-const NO_ARGS = fromJson("{}");
+function withSlot(
+  use: (slot: TaskSlot) => unknown,
+  inputSchema: z.ZodType | undefined,
+): (inputs: TaskInputs, context: RunContext) => unknown {
+  return (inputs, context) => use(new Slot(inputs, context.run, inputSchema));
+}
+
+function childWork(
+  { each, input, priority = 0, timeoutMs, retries }: ChildTask<unknown, string>,
+  callee: Runnable,
+  inputSchema: z.ZodType | undefined,
+): TaskPlan<CallSetting>["work"] {
+  const inputOf = withSlot(input ?? ((slot) => (each ? slot.item : slot.input)), inputSchema);
+  return {
+    request: async (inputs, context, setting) => ({
+      agent: callee.name,
+      input: await inputOf(inputs, context),
+      priority,
+      timeoutMs,
+      retries,
+      options: childOptions(setting),
+    }),
+  };
+}

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import type { Intent, SubTask } from "../../actors/state/intent.ts";
 import { messageOf } from "../../machines/error.ts";
-import { type Edges, Topology } from "../../machines/gates.ts";
+import { type Edges, Topology } from "../../machines/topology.ts";
 import { OutputFormat } from "../pipeline/output-format.ts";
 import * as shapes from "../shapes.ts";
 import { describeIssues } from "../validate.ts";

@@ -5,7 +5,7 @@ import type { StepResult } from "../../actors/run/step.ts";
 import { WAITING } from "../../actors/run/waiting.ts";
 import { type Intent, intentOf, type SubTask } from "../../actors/state/intent.ts";
 import type { RunState } from "../../actors/state/run-state.ts";
-import { Topology } from "../../machines/gates.ts";
+import { Topology } from "../../machines/topology.ts";
 import { codec } from "../codec.ts";
 import { execute } from "../pipeline/execute.ts";
 import type { AgentStep, PipelineState } from "../pipeline/state.ts";

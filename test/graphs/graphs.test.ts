@@ -66,6 +66,32 @@ test.each([
   expect(order).toEqual(["high", "next", "plain", "low"]);
 });
 
+test("urgent tasks that open late all pass those that already wait for a worker", async () => {
+  const [order, slow] = [[], held()];
+  const task = (name, priority, after = []) => [name, { priority, after, execute: () => order.push(name) }];
+  const tasks = [task("first", 9), task("a", 0), task("b", 0), task("x", 5, ["first"]), task("y", 5, ["first"])];
+  const runtime = await open(
+    { ...Object.fromEntries(tasks), slow: { priority: 9, execute: slow.execute } },
+    {},
+    { workers: 2 },
+  );
+  await runtime.spawn("g", "", { id });
+  await untilTask(runtime, id, "b", "succeeded");
+  expect(order).toEqual(["first", "x", "y", "a", "b"]);
+});
+
+test("a wide graph takes up every worker that other runs give back", async () => {
+  const [other, tasks] = [held(), Array.from({ length: 6 }, () => held())];
+  const wide = graph({ name: "g", tasks: { ...tasks.map(({ execute }) => ({ execute })) } });
+  const runtime = await start({ agents: [wide, clerk({ pay: other.execute })], workers: 5 });
+  await Promise.all([1, 2, 3, 4].map(() => runtime.spawn("clerk", "")));
+  await runtime.spawn("g", "", { id });
+  await tasks[0].began;
+  other.finish();
+  await tasks[4].began;
+  expect(Object.values(statusesOf(await runtime.get(id)))).toEqual([...Array(5).fill("running"), "blocked"]);
+});
+
 test("a task cannot change what a sibling sees", async () => {
   const spoil = ({ input, results }) => input.list.push("x") + results.base.push("x");
   const runtime = await open({
