@@ -9,6 +9,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { agent, createRuntime, type Runtime, type RuntimeOptions } from "../../dist/src/index.js";
 import { natsStore } from "../../dist/src/nats/index.js";
 import { natsServerBinary } from "../../scripts/nats-binary.ts";
+import { inTurn, median, timeMs } from "./measure.ts";
 import { done, toolLoop } from "./tool-loop.ts";
 
 const AT_ONCE = 100;
@@ -25,17 +26,7 @@ function open(servers: string, namespace: string, options: RuntimeOptions = {}):
   return createRuntime({ agents, store: natsStore({ servers, namespace }), ...options });
 }
 
-async function timeMs(work: () => Promise<unknown>): Promise<number> {
-  const startedAt = performance.now();
-  await work();
-  return performance.now() - startedAt;
-}
-
-async function median(measure: () => Promise<number>): Promise<number> {
-  const figures: number[] = [];
-  while (figures.length < ROUNDS) figures.push(await measure());
-  return figures.sort((a, b) => a - b)[ROUNDS >> 1] ?? 0;
-}
+const typical = async (measure: () => Promise<number>): Promise<number> => median(await inTurn(ROUNDS, measure));
 
 async function runsPerSecond(runtime: Runtime, name: string, count: number): Promise<number> {
   let left = count;
@@ -50,7 +41,7 @@ async function runsPerSecond(runtime: Runtime, name: string, count: number): Pro
 
 async function throughput(servers: string): Promise<void> {
   const runtime = await open(servers, "throughput");
-  const rate = await median(() => runsPerSecond(runtime, "tools", RUNS_PER_ROUND));
+  const rate = await typical(() => runsPerSecond(runtime, "tools", RUNS_PER_ROUND));
   const listMs = await timeMs(() => runtime.list({ limit: 20 }));
   console.log(`${rate.toFixed(0)} runs a second, and ${listMs.toFixed(0)} ms for a list right after them`);
   await runtime.close();
@@ -70,7 +61,7 @@ async function history(servers: string): Promise<void> {
   for (const [index, count] of HISTORIES.entries()) {
     await runsPerSecond(runtime, "tools", count - (HISTORIES[index - 1] ?? 0));
     const row = [String(count)];
-    for (const work of Object.values(measures)) row.push((await median(() => timeMs(work))).toFixed(1));
+    for (const work of Object.values(measures)) row.push((await typical(() => timeMs(work))).toFixed(1));
     console.log(`| ${row.join(" | ")} |`);
   }
   await runtime.close();

@@ -1,72 +1,24 @@
 // Every feature at a usual size and ten times that, on SQLite. Build first. An argument picks cases by name.
 import { execFile } from "node:child_process";
-import { mkdtempSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { monitorEventLoopDelay } from "node:perf_hooks";
 import { setTimeout as sleep } from "node:timers/promises";
 import { promisify } from "node:util";
-import { z } from "zod";
 import * as troupe from "../../dist/src/index.js";
 import { natsTransport } from "../../dist/src/nats/index.js";
 import { serve } from "../../dist/src/server/index.js";
 import { natsServer } from "../../test/support/nats-process.ts";
+import { type Agent, desk, model, prose, sound, tool } from "./desk.ts";
+import { inTurn, median, timeMs, times, withFile } from "./measure.ts";
 
 type Job = () => Promise<unknown>;
 /** The usual size, and how to set up the job that is timed. */
 type Case = [usual: number, prepare: (size: number) => Promise<Job>];
-type Agent = ReturnType<typeof troupe.agent>;
+
+const ROUNDS = 5;
 
 let file = "";
 const cleanUps: (() => unknown)[] = [];
-const times = <Item>(count: number, make: (n: number) => Item): Item[] =>
-  Array.from({ length: count }, (_, n) => make(n));
-const prose = (words: number, seed = 0): string => times(words, (n) => `w${((n + seed * 31) * 7919) % 5003}`).join(" ");
-
-async function inTurn(count: number, step: (n: number) => Promise<unknown>): Promise<void> {
-  for (let n = 0; n < count; n++) await step(n);
-}
-
-/** A job that fails is quick, and must not pass for fast. */
-function sound(run: troupe.Run, status = "SUCCEEDED"): troupe.Run {
-  if (run.status !== status) throw new Error(`Expected ${status}, got ${run.status}: ${run.error?.message}`);
-  return run;
-}
-
-/** Calls the tool or agent that `pick` names `width` times in each of `turns` turns, and then answers. */
-function model(turns = 0, width = 1, pick = (_turn: number): string => "look"): troupe.Model {
-  return {
-    id: "instant",
-    async generate({ messages }) {
-      const last = messages.at(-1);
-      const turn = last?.role === "tool" ? Number.parseInt(last.toolCallId, 10) + 1 : 0;
-      if (turn >= turns) return { text: "Done.", toolCalls: [], finishReason: "stop" };
-      const toolCalls = times(width, (n) => ({
-        id: `${turn}_${n}`,
-        name: pick(turn),
-        arguments: `{"input":"${turn} ${n}"}`,
-      }));
-      return { text: "", toolCalls, finishReason: "tool_calls" };
-    },
-  };
-}
-
-function tool(name: string, result = "Found.", needsApproval = false): troupe.Tool {
-  const inputSchema = z.object({ input: z.string() });
-  return troupe.tool({
-    name,
-    description: `Finds ${name}.`,
-    inputSchema,
-    effect: "read",
-    needsApproval,
-    execute: () => result,
-  });
-}
-
-function desk(options: Partial<troupe.AgentOptions> = {}): Agent {
-  const tools = [tool("look"), tool("pay", "Paid.", true)];
-  return troupe.agent({ name: "desk", description: "Helps.", model: model(), tools, maxToolCalls: 1e6, ...options });
-}
 
 async function open(agent: Agent, options: troupe.RuntimeOptions = {}): Promise<troupe.Runtime> {
   const runtime = await troupe.createRuntime({ agents: [agent], store: troupe.sqliteStore(file), ...options });
@@ -294,24 +246,22 @@ const cases: Record<string, Case> = {
 
 /** The job's milliseconds, and the longest that it kept the event loop from turning. */
 async function measure([, prepare]: Case, size: number): Promise<{ ms: number; stall: number }> {
-  const folder = mkdtempSync(join(tmpdir(), "troupe-wide-"));
-  file = join(folder, "runs.db");
-  try {
-    const job = await prepare(size);
-    const delay = monitorEventLoopDelay({ resolution: 1 });
-    delay.enable();
-    // A stall is seen only between two ticks of the monitor.
-    await sleep(5);
-    const began = performance.now();
-    await job();
-    const ms = performance.now() - began;
-    await sleep(5);
-    delay.disable();
-    return { ms, stall: delay.max / 1e6 };
-  } finally {
-    for (const cleanUp of cleanUps.splice(0).reverse()) await cleanUp();
-    rmSync(folder, { recursive: true });
-  }
+  return withFile(async (path) => {
+    file = path;
+    try {
+      const job = await prepare(size);
+      const delay = monitorEventLoopDelay({ resolution: 1 });
+      delay.enable();
+      // A stall is seen only between two ticks of the monitor.
+      await sleep(5);
+      const ms = await timeMs(job);
+      await sleep(5);
+      delay.disable();
+      return { ms, stall: delay.max / 1e6 };
+    } finally {
+      for (const cleanUp of cleanUps.splice(0).reverse()) await cleanUp();
+    }
+  });
 }
 
 const filter = new RegExp(process.argv[2] ?? "", "i");
@@ -320,10 +270,10 @@ console.log("| --- | --: | --: | --: | --: | --: | --: |");
 for (const [name, each] of Object.entries(cases).filter(([name]) => filter.test(name))) {
   const [size] = each;
   // Unmeasured, so that the usual size does not pay for loading and compiling.
-  await measure(each, size);
-  const [usual, large] = [await measure(each, size), await measure(each, size * 10)];
-  const figures = [usual.ms, large.ms, large.ms / usual.ms, usual.stall, large.stall].map((figure) =>
-    figure.toFixed(1),
-  );
-  console.log(`| ${[name, size.toLocaleString("en"), ...figures].join(" | ")} |`);
+  await inTurn(3, () => measure(each, size));
+  const rounds = await inTurn(ROUNDS, async () => [await measure(each, size), await measure(each, size * 10)] as const);
+  const [usual, large] = ([0, 1] as const).map((at) => median(rounds.map((round) => round[at].ms))) as [number, number];
+  const stalls = ([0, 1] as const).map((at) => median(rounds.map((round) => round[at].stall)).toFixed(0));
+  const figures = [usual, large, large / usual].map((figure) => figure.toFixed(1));
+  console.log(`| ${[name, size.toLocaleString("en"), ...figures, ...stalls].join(" | ")} |`);
 }
