@@ -2,8 +2,9 @@
 export class Watchers {
   readonly #listeners = new Map<string, (() => void)[]>();
 
-  get isEmpty(): boolean {
-    return this.#listeners.size === 0;
+  /** How many journals are watched. */
+  get size(): number {
+    return this.#listeners.size;
   }
 
   add(id: string, listener: () => void): () => void {

@@ -1,48 +1,33 @@
 import type { Head, Summary, Written } from "../../../actors/journal/store.ts";
+import { paced } from "../../../actors/scheduling/pace.ts";
 import { toText } from "../entries-text.ts";
-import { type Database, whenFree } from "./database.ts";
+import type { Changes } from "./changes.ts";
+import { whenFree } from "./database.ts";
+import type { Writer } from "./writer.ts";
+import type { Append } from "./writes.ts";
 
-interface Append {
-  readonly id: string;
-  readonly head: Head;
-  readonly text: string;
-  readonly summary: Summary | undefined;
-  readonly replaces: boolean;
+/** What a row costs to write beyond its text, in characters of text. */
+const ROW_SIZE = 1000;
+
+interface Waiting {
+  readonly append: Append;
   resolve(head: Head | undefined): void;
   reject(error: unknown): void;
 }
 
-/** Group commit: all the appends of one turn of the event loop share a transaction, and so one fsync. */
+/**
+ * Group commit: the appends of one turn of the event loop, or all that come during the commit before, share a
+ * transaction, and so one fsync.
+ */
 export class Appender {
-  readonly #commit: (group: readonly Append[]) => (Head | undefined)[];
-  #waiting: Append[] = [];
+  readonly #writer: Writer;
+  readonly #changes: Changes;
+  #waiting: Waiting[] = [];
   #flushed: Promise<void> | undefined;
 
-  constructor(db: Database) {
-    const end = db.prepare("SELECT key, (SELECT max(head) FROM commits WHERE run = key) FROM runs WHERE id = ?").raw();
-    const create = db.prepare(
-      "INSERT INTO runs (id, kind, agent, user_id, status, owner, due_at) VALUES (?, ?, ?, ?, ?, ?, ?)",
-    );
-    const update = db.prepare("UPDATE runs SET status = ?, owner = ?, due_at = ? WHERE key = ?");
-    const relabel = db.prepare("UPDATE runs SET kind = ?, agent = ?, user_id = ? WHERE key = ?");
-    const erase = db.prepare("DELETE FROM commits WHERE run = ? AND head < ?");
-    const insert = db.prepare("INSERT INTO commits (run, entries) VALUES (?, ?)");
-
-    const write = ({ id, head, text, summary, replaces }: Append): Head | undefined => {
-      let [key, last] = (end.get(id) as [number | bigint, Head] | undefined) ?? [undefined, 0];
-      if (last !== head) return undefined;
-      if (summary) {
-        const { kind, agent, userId = null, status = null, owner = null, dueAt = null } = summary;
-        if (key === undefined) key = create.run(id, kind, agent, userId, status, owner, dueAt).lastInsertRowid;
-        else update.run(status, owner, dueAt, key);
-        if (replaces) relabel.run(kind, agent, userId, key);
-      }
-      // In this order, so that no head is ever used twice.
-      const next = Number(insert.run(key, text).lastInsertRowid);
-      if (replaces) erase.run(key, next);
-      return next;
-    };
-    this.#commit = db.transaction((group: readonly Append[]) => group.map(write)).immediate;
+  constructor(writer: Writer, changes: Changes) {
+    this.#writer = writer;
+    this.#changes = changes;
   }
 
   append(
@@ -53,8 +38,8 @@ export class Appender {
     replaces: boolean,
   ): Promise<Head | undefined> {
     return new Promise((resolve, reject) => {
-      this.#waiting.push({ id, head, text: toText(entries), summary, replaces, resolve, reject });
-      this.#flushed ??= new Promise((done) => setImmediate(() => done(this.#flush())));
+      this.#waiting.push({ append: { id, head, text: toText(entries), summary, replaces }, resolve, reject });
+      this.#flushed ??= this.#flush();
     });
   }
 
@@ -64,22 +49,29 @@ export class Appender {
   }
 
   async #flush(): Promise<void> {
-    const group = this.#waiting;
-    this.#waiting = [];
+    while (this.#waiting.length > 0) {
+      await new Promise(setImmediate);
+      const group = this.#waiting;
+      this.#waiting = [];
+      await this.#write(group);
+    }
     this.#flushed = undefined;
-    await this.#write(group);
   }
 
-  async #write(group: readonly Append[]): Promise<void> {
+  async #write(group: readonly Waiting[]): Promise<void> {
+    const appends = group.map(({ append }) => append);
+    const size = appends.reduce((sum, { text }) => sum + text.length + ROW_SIZE, 0);
     try {
-      const heads = await whenFree(() => this.#commit(group));
-      for (const [index, { resolve }] of group.entries()) resolve(heads[index]);
+      const heads = await whenFree(() => this.#writer.write("commit", appends, size));
+      const made = heads.filter((head) => head !== undefined);
+      if (made.length > 0) this.#changes.written(made[0] as Head, made.at(-1) as Head);
+      void paced(group.entries(), ([index, { resolve }]) => resolve(heads[index]));
     } catch (error) {
       // One append that is too large for the disk, or for a quota, must not fail its neighbours.
       const tooLarge = ["SQLITE_FULL", "SQLITE_TOOBIG", "SQLITE_IOERR_WRITE"].includes(
         (error as { code: string }).code,
       );
-      if (tooLarge && group.length > 1) await Promise.all(group.map((append) => this.#write([append])));
+      if (tooLarge && group.length > 1) await Promise.all(group.map((one) => this.#write([one])));
       else for (const { reject } of group) reject(error);
     }
   }

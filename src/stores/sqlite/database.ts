@@ -11,7 +11,7 @@ export type Database = Sqlite.Database;
 /** "Trou": marks the file as ours, so that another program's database is never written to. */
 const APPLICATION_ID = 0x54726f75;
 
-/** SQLite waits for a lock by blocking the whole process, so it may do so only this long at a time. */
+/** SQLite waits for a lock by blocking its thread, so it may do so only this long at a time. */
 const BLOCK_MS = 10;
 /** How long another process may hold the write lock before a write here fails. */
 const MAX_BUSY_MS = 30_000;
@@ -48,11 +48,7 @@ export async function openDatabase(Driver: Driver, path: string): Promise<Databa
     await whenFree(() => {
       const isNew = db.transaction(() => isEmpty(db, path))();
       db.pragma("journal_mode = WAL");
-      db.pragma("synchronous = FULL");
-      // On macOS a plain fsync leaves the data in the drive's cache.
-      db.pragma("fullfsync = ON");
-      // What is deleted is overwritten, and not only marked as free.
-      db.pragma("secure_delete = ON");
+      makeDurable(db);
       if (isNew) db.transaction(() => isEmpty(db, path) && db.exec(SCHEMA)).immediate();
     });
     return db;
@@ -61,6 +57,19 @@ export async function openDatabase(Driver: Driver, path: string): Promise<Databa
     if ((error as { code?: unknown }).code !== "SQLITE_NOTADB") throw error;
     throw new TroupeError("STORE_FORMAT", `${path} is not a database. Give Troupe a file of its own.`);
   }
+}
+
+/** A second connection to a store that is open. */
+export function reopenDatabase(Driver: Driver, path: string): Database {
+  return new Driver(path, { timeout: BLOCK_MS, fileMustExist: true });
+}
+
+export function makeDurable(db: Database): void {
+  db.pragma("synchronous = FULL");
+  // On macOS a plain fsync leaves the data in the drive's cache.
+  db.pragma("fullfsync = ON");
+  // What is deleted is overwritten, and not only marked as free.
+  db.pragma("secure_delete = ON");
 }
 
 function isEmpty(db: Database, path: string): boolean {
@@ -82,10 +91,10 @@ export function isBusy(error: unknown): boolean {
 }
 
 /** Does `work`, waiting without blocking for as long as another process has the database locked. */
-export async function whenFree<Result>(work: () => Result): Promise<Result> {
+export async function whenFree<Result>(work: () => Result | Promise<Result>): Promise<Result> {
   for (let since: number | undefined; ; await sleep(1 + Math.random() * 4)) {
     try {
-      return work();
+      return await work();
     } catch (error) {
       since ??= performance.now();
       if (!isBusy(error) || performance.now() - since > MAX_BUSY_MS) throw error;

@@ -4,6 +4,7 @@ import type { Statement } from "better-sqlite3";
 import type { Presence, StoreOptions } from "../../../actors/journal/store.ts";
 import { messageOf } from "../../../machines/error.ts";
 import { type Database, type Driver, isBusy, whenFree } from "./database.ts";
+import type { Writer } from "./writer.ts";
 
 /**
  * Says who is alive. Each owner keeps a lease in the database, and a lock on a file of its own beside it. The system
@@ -12,22 +13,23 @@ import { type Database, type Driver, isBusy, whenFree } from "./database.ts";
  */
 export class Owners {
   leasedUntil = 0;
+  #hasLeft = false;
   readonly #Driver: Driver;
   readonly #folder: string;
   readonly #options: StoreOptions;
+  readonly #writer: Writer;
   readonly #lock: Database;
   readonly #heartbeat: NodeJS.Timeout;
-  readonly #sql: Record<"renew" | "until" | "all" | "drop", Statement>;
+  readonly #sql: Record<"until" | "all", Statement>;
 
-  constructor(Driver: Driver, db: Database, options: StoreOptions) {
+  constructor(Driver: Driver, db: Database, writer: Writer, options: StoreOptions) {
     this.#Driver = Driver;
+    this.#writer = writer;
     this.#options = options;
     this.#folder = `${realpathSync(db.name)}-owners`;
     this.#sql = {
-      renew: db.prepare("INSERT OR REPLACE INTO leases VALUES (?, ?)"),
       until: db.prepare("SELECT until FROM leases WHERE owner = ?").pluck(),
       all: db.prepare("SELECT owner FROM leases").pluck(),
-      drop: db.prepare("DELETE FROM leases WHERE owner = ?"),
     };
     mkdirSync(this.#folder, { recursive: true });
     this.#lock = new Driver(this.#fileOf(options.owner));
@@ -39,11 +41,9 @@ export class Owners {
   }
 
   renew(): Promise<void> {
-    return whenFree(() => {
-      if (!this.#sql.renew.database.open) return;
-      const until = Date.now() + this.#options.leaseMs;
-      this.#sql.renew.run(this.#options.owner, until);
-      this.leasedUntil = until;
+    const { owner, leaseMs } = this.#options;
+    return whenFree(async () => {
+      if (!this.#hasLeft) this.leasedUntil = await this.#writer.write("renewLease", { owner, leaseMs });
     });
   }
 
@@ -54,15 +54,16 @@ export class Owners {
   }
 
   /** Clears away what owners that died have left behind. */
-  forgetTheDead(): void {
+  async forgetTheDead(): Promise<void> {
     for (const owner of this.#sql.all.all() as string[]) {
       if (this.presenceOf(owner) !== "gone") continue;
       rmSync(this.#fileOf(owner), { force: true });
-      this.#sql.drop.run(owner);
+      await this.#writer.write("dropLease", owner);
     }
   }
 
   async leave(effects: Promise<unknown> | undefined): Promise<void> {
+    this.#hasLeft = true;
     clearInterval(this.#heartbeat);
     const unlock = (): void => {
       this.#lock.close();
@@ -71,7 +72,7 @@ export class Owners {
     if (effects) effects.then(unlock).catch(() => {});
     else unlock();
     // If this fails the lease runs out by itself.
-    await whenFree(() => this.#sql.drop.run(this.#options.owner)).catch(() => {});
+    await whenFree(() => this.#writer.write("dropLease", this.#options.owner)).catch(() => {});
   }
 
   #isLocked(owner: string): boolean {

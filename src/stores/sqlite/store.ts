@@ -14,16 +14,15 @@ import type {
   Taker,
   Written,
 } from "../../../actors/journal/store.ts";
+import { paced } from "../../../actors/scheduling/pace.ts";
 import { TroupeError, toTroupeError } from "../../../machines/error.ts";
 import { fromText } from "../entries-text.ts";
 import { Sweep } from "../sweep.ts";
-import { Watchers } from "../watchers.ts";
 import { Appender } from "./appender.ts";
+import { Changes } from "./changes.ts";
 import { type Database, type Driver, openDatabase, whenFree } from "./database.ts";
 import { Owners } from "./owners.ts";
-
-/** How often a connection looks for what other processes have appended. */
-const POLL_MS = 20;
+import { Writer } from "./writer.ts";
 
 /** Keeps runs in a SQLite file, with an fsync for each commit. Any number of processes on one host may share it. */
 export function sqliteStore(path: string): Store {
@@ -48,45 +47,50 @@ export function sqliteStore(path: string): Store {
 
 /** A failure, as on a full disk, leaves no file open and no lease being renewed. */
 async function connect(Driver: Driver, db: Database, options: StoreOptions): Promise<StoreConnection> {
-  let joined: Owners | undefined;
+  const undo: (() => unknown)[] = [() => db.close()];
   try {
-    const owners = await whenFree(() => new Owners(Driver, db, options));
-    joined = owners;
+    const changes = await whenFree(() => new Changes(db));
+    undo.push(() => changes.stop());
+    const writer = await whenFree(() => new Writer(db, options.log, () => changes.watchers.size > 1));
+    undo.push(() => writer.close());
+    const owners = await whenFree(() => new Owners(Driver, db, writer, options));
+    undo.push(() => owners.leave(undefined));
     await owners.renew();
     await whenFree(() => owners.forgetTheDead());
-    return await whenFree(() => new SqliteConnection(db, owners, options));
+    return await whenFree(() => new SqliteConnection({ db, changes, writer, owners }, options));
   } catch (error) {
-    await joined?.leave(undefined);
-    db.close();
+    for (const step of undo.reverse()) await step();
     throw error;
   }
 }
 
+interface Parts {
+  readonly db: Database;
+  readonly changes: Changes;
+  readonly writer: Writer;
+  readonly owners: Owners;
+}
+
 class SqliteConnection implements StoreConnection {
   readonly #db: Database;
+  readonly #changes: Changes;
+  readonly #writer: Writer;
   readonly #owners: Owners;
   readonly #appender: Appender;
-  readonly #watchers = new Watchers();
   readonly #sweep: Sweep;
-  readonly #poller: NodeJS.Timeout;
-  readonly #sql: Record<"read" | "version" | "latest" | "changed" | "nextOwner" | "due", Statement>;
-  /** The file's version and latest commit when it was last polled. */
-  #seen: { version: unknown; head: unknown };
+  readonly #sql: Record<"read" | "nextOwner" | "due", Statement>;
 
-  constructor(db: Database, owners: Owners, { log }: StoreOptions) {
+  constructor({ db, changes, writer, owners }: Parts, { log }: StoreOptions) {
     this.#db = db;
+    this.#changes = changes;
+    this.#writer = writer;
     this.#owners = owners;
-    this.#appender = new Appender(db);
+    this.#appender = new Appender(writer, changes);
     this.#sweep = new Sweep(log);
     this.#sql = {
       read: db
         .prepare("SELECT head, entries FROM runs JOIN commits ON run = key WHERE id = ? AND head > ? ORDER BY head")
         .raw(),
-      version: db.prepare("PRAGMA data_version").pluck(),
-      latest: db.prepare("SELECT coalesce(max(head), 0) FROM commits").pluck(),
-      changed: db
-        .prepare("SELECT id FROM runs WHERE key IN (SELECT run FROM commits NOT INDEXED WHERE head > ?)")
-        .pluck(),
       nextOwner: db
         .prepare("SELECT min(owner) FROM runs INDEXED BY runs_due WHERE due_at IS NOT NULL AND owner > ?")
         .pluck(),
@@ -97,8 +101,6 @@ class SqliteConnection implements StoreConnection {
         )
         .pluck(),
     };
-    this.#seen = { version: this.#sql.version.get(), head: this.#sql.latest.get() };
-    this.#poller = setInterval(() => this.#poll(), POLL_MS).unref();
   }
 
   get leasedUntil(): number {
@@ -117,7 +119,9 @@ class SqliteConnection implements StoreConnection {
 
   async read<Item extends Written = Entry>(id: string, head: Head): Promise<Page<Item>> {
     const rows = await this.#query(() => this.#sql.read.all(id, head) as [Head, string][]);
-    return { entries: rows.flatMap(([, text]) => fromText<Item>(id, text)), head: rows.at(-1)?.[0] ?? head };
+    const appends: Item[][] = [];
+    await paced(rows, ([, text]) => appends.push(fromText<Item>(id, text)));
+    return { entries: appends.flat(), head: rows.at(-1)?.[0] ?? head };
   }
 
   async list({ kind = "run", status, agent, userId, limit, cursor }: RunQuery): Promise<IdPage> {
@@ -142,10 +146,7 @@ class SqliteConnection implements StoreConnection {
 
   /** The write-ahead log holds earlier versions of pages until it is emptied. */
   scrub(): Promise<void> {
-    return whenFree(() => {
-      const isBlocked = this.#db.pragma("wal_checkpoint(TRUNCATE)", { simple: true });
-      if (isBlocked) throw Object.assign(new Error("another process is using it"), { code: "SQLITE_BUSY" });
-    }).catch((error) => {
+    return whenFree(() => this.#writer.write("emptyLog", null, Number.POSITIVE_INFINITY)).catch((error) => {
       throw toTroupeError(
         error,
         "STORE_FAILED",
@@ -155,7 +156,7 @@ class SqliteConnection implements StoreConnection {
   }
 
   watch(id: string, listener: () => void): () => void {
-    return this.#watchers.add(id, listener);
+    return this.#changes.watchers.add(id, listener);
   }
 
   offerWork(taker: Taker): Promise<void> {
@@ -183,9 +184,10 @@ class SqliteConnection implements StoreConnection {
 
   async close(effects?: Promise<unknown>): Promise<void> {
     this.#sweep.stop();
-    clearInterval(this.#poller);
+    this.#changes.stop();
     await this.#appender.flushed();
     await this.#owners.leave(effects);
+    await this.#writer.close();
     this.#db.close();
   }
 
@@ -193,20 +195,5 @@ class SqliteConnection implements StoreConnection {
     return whenFree(work).catch((error) => {
       throw toTroupeError(error, "STORE_FAILED", `Cannot read the store at ${this.#db.name}`);
     });
-  }
-
-  /** `data_version` changes only when another connection commits, so a process that is alone reads nothing more. */
-  #poll(): void {
-    try {
-      // In this order, a commit that falls between the two is after `head`, and is found next time at the latest.
-      const head = this.#sql.latest.get();
-      const version = this.#sql.version.get();
-      const changed =
-        version !== this.#seen.version && !this.#watchers.isEmpty ? this.#sql.changed.all(this.#seen.head) : [];
-      this.#seen = { version, head };
-      for (const id of changed) this.#watchers.notify(id as string);
-    } catch {
-      // Nothing is marked as seen, so the next poll finds the same. A store that stays broken fails its next write.
-    }
   }
 }

@@ -1,0 +1,85 @@
+import type { Head, Summary } from "../../../actors/journal/store.ts";
+import type { Database } from "./database.ts";
+
+export interface Append {
+  readonly id: string;
+  readonly head: Head;
+  readonly text: string;
+  readonly summary: Summary | undefined;
+  readonly replaces: boolean;
+}
+
+/** All that changes an open store. Each blocks until it is on the disk, and takes and gives only plain data. */
+export interface Writes {
+  /** One transaction. Gives each append's new head, or nothing for one that came too late. */
+  commit(group: readonly Append[]): (Head | undefined)[];
+  /** Gives the time until which it now holds. */
+  renewLease(lease: { owner: string; leaseMs: number }): number;
+  dropLease(owner: string): void;
+  emptyLog(_: null): void;
+}
+
+export function prepareWrites(db: Database): Writes {
+  const end = db.prepare("SELECT key, (SELECT max(head) FROM commits WHERE run = key) FROM runs WHERE id = ?").raw();
+  const create = db.prepare(
+    "INSERT INTO runs (id, kind, agent, user_id, status, owner, due_at) VALUES (?, ?, ?, ?, ?, ?, ?)",
+  );
+  const update = db.prepare("UPDATE runs SET status = ?, owner = ?, due_at = ? WHERE key = ?");
+  const relabel = db.prepare("UPDATE runs SET kind = ?, agent = ?, user_id = ? WHERE key = ?");
+  const erase = db.prepare("DELETE FROM commits WHERE run = ? AND head < ?");
+  const insert = db.prepare("INSERT INTO commits (run, entries) VALUES (?, ?)");
+  const renew = db.prepare("INSERT OR REPLACE INTO leases VALUES (?, ?)");
+  const drop = db.prepare("DELETE FROM leases WHERE owner = ?");
+
+  const write = ({ id, head, text, summary, replaces }: Append): Head | undefined => {
+    let [key, last] = (end.get(id) as [number | bigint, Head] | undefined) ?? [undefined, 0];
+    if (last !== head) return undefined;
+    if (summary) {
+      const { kind, agent, userId = null, status = null, owner = null, dueAt = null } = summary;
+      if (key === undefined) key = create.run(id, kind, agent, userId, status, owner, dueAt).lastInsertRowid;
+      else update.run(status, owner, dueAt, key);
+      if (replaces) relabel.run(kind, agent, userId, key);
+    }
+    // In this order, so that no head is ever used twice.
+    const next = Number(insert.run(key, text).lastInsertRowid);
+    if (replaces) erase.run(key, next);
+    return next;
+  };
+
+  return {
+    commit: db.transaction((group: readonly Append[]) => group.map(write)).immediate,
+    renewLease({ owner, leaseMs }) {
+      const until = Date.now() + leaseMs;
+      renew.run(owner, until);
+      return until;
+    },
+    dropLease: (owner) => void drop.run(owner),
+    emptyLog() {
+      const isBlocked = db.pragma("wal_checkpoint(TRUNCATE)", { simple: true });
+      if (isBlocked) throw Object.assign(new Error("another process is using it"), { code: "SQLITE_BUSY" });
+    },
+  };
+}
+
+export interface Write {
+  readonly name: keyof Writes;
+  readonly argument: unknown;
+}
+
+/** How a write went, in a form that can pass between threads. */
+export interface Outcome {
+  readonly result?: unknown;
+  readonly error?: { readonly code: unknown; readonly message: string };
+  readonly ms: number;
+}
+
+export function perform(writes: Writes, { name, argument }: Write): Outcome {
+  const began = performance.now();
+  try {
+    const result = writes[name](argument as never);
+    return { result, ms: performance.now() - began };
+  } catch (error) {
+    const { code, message } = error as NodeJS.ErrnoException;
+    return { error: { code, message }, ms: performance.now() - began };
+  }
+}
