@@ -1,5 +1,6 @@
 import type { RunContext } from "../run/run-context.ts";
 import { WAITING, type Waiting } from "../run/waiting.ts";
+import { paced } from "../scheduling/pace.ts";
 
 /**
  * Runs branches side by side, and gives their results in order. A branch that is waiting is run again whenever an
@@ -12,26 +13,31 @@ export function together<Result>(
   return new Promise((resolve, reject) => {
     const results: Result[] = [];
     let waiting: number[] = [];
-    let busy = 0;
+    let busy = branches.length;
 
     const start = (index: number): void => {
       const news = context.run.news;
-      busy++;
       branches[index]?.().then((result) => {
-        busy--;
         if (result !== WAITING) results[index] = result;
-        else if (context.run.news !== news) start(index);
+        else if (context.run.news !== news) return start(index);
         else waiting.push(index);
-        if (busy > 0) return;
+        if (--busy > 0) return;
         stopListening();
         resolve(waiting.length > 0 ? WAITING : results);
       }, reject);
     };
+    const startAll = (indexes: Iterable<number>): void => {
+      paced(indexes, (index) => {
+        context.throwIfStopped();
+        start(index);
+      }).catch(reject);
+    };
     const stopListening = context.onNews(() => {
       const woken = waiting;
       waiting = [];
-      woken.forEach(start);
+      busy += woken.length;
+      startAll(woken);
     });
-    for (let index = 0; index < branches.length; index++) start(index);
+    startAll(branches.keys());
   });
 }

@@ -3,6 +3,7 @@ import type { Node, Topology } from "../../machines/topology.ts";
 import { type Address, type Behaviour, startActor, stopActor } from "../actor.ts";
 import { elapsedMs, type RunContext } from "../run/run-context.ts";
 import { WAITING, type Waiting } from "../run/waiting.ts";
+import { breatherAfter } from "../scheduling/pace.ts";
 import { GraphTask, type TaskPlan, type Turn } from "./graph-task.ts";
 import { CANCELLED, failed, failureOfGraph, failureOfItem, failureOfRace, type TaskOutcome } from "./outcomes.ts";
 import { ReadyTasks } from "./ready-tasks.ts";
@@ -13,12 +14,6 @@ export interface GraphPlan<Setting = unknown> {
   /** The most tasks that may be under way at once. */
   readonly concurrency: number;
 }
-
-/**
- * After this many starts a graph lets the event loop turn. Other runs get their share, and quick tasks end before
- * more begin, so that a wide graph does not hold all its tasks' calls in memory at once.
- */
-const STARTS_PER_TICK = 1000;
 
 type Message = {
   readonly type: "graph.started" | "graph.answered" | "graph.continued" | "task.seated" | "task.settled";
@@ -60,7 +55,8 @@ class GraphActor implements Behaviour<Message> {
   readonly #subscriptions: (() => void)[];
   readonly #resolve: (result: Waiting | undefined) => void;
   readonly #reject: (error: unknown) => void;
-  #startsLeft = STARTS_PER_TICK;
+  #starts = 0;
+  #isResting = false;
   #windingDown = false;
   #over = false;
 
@@ -153,17 +149,22 @@ class GraphActor implements Behaviour<Message> {
 
   #dispatchReady(): void {
     // Journaling a task's end can stop the run, if it was waiting for that write.
-    while (!this.#over && this.#busy.size < this.#plan.concurrency && this.#startsLeft > 0) {
+    while (!this.#over && !this.#isResting && this.#busy.size < this.#plan.concurrency) {
       const next = this.#ready.take();
       if (!next) return;
       const task = next instanceof GraphTask ? next : this.#opened(next);
-      if (!task || task.unwanted) continue;
-      this.#dispatch(task);
-      if (--this.#startsLeft > 0) continue;
-      setImmediate(() => {
-        if (!this.#over) this.#actor.send({ type: "graph.continued", act: () => (this.#startsLeft = STARTS_PER_TICK) });
-      });
+      if (task && !task.unwanted) this.#dispatch(task);
+      this.#restIfDue();
     }
+  }
+
+  /** Quick tasks end before more begin, so a wide graph does not hold all its tasks' calls in memory at once. */
+  #restIfDue(): void {
+    const pause = breatherAfter(++this.#starts);
+    this.#isResting = pause !== undefined;
+    void pause?.then(() => {
+      if (!this.#over) this.#actor.send({ type: "graph.continued", act: () => (this.#isResting = false) });
+    });
   }
 
   #dispatch(task: GraphTask): void {

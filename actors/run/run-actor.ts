@@ -6,6 +6,7 @@ import { type Address, type Behaviour, type Parent, startActor, stopActor } from
 import type { Host } from "../host.ts";
 import { type Encoded, type Entry, stamp } from "../journal/entries.ts";
 import { type Journal, type JournalOwner, SUPERSEDED } from "../journal/journal.ts";
+import { breather } from "../scheduling/pace.ts";
 import { Seat } from "../scheduling/seat.ts";
 import type { Slot } from "../scheduling/worker.ts";
 import { takesTurns } from "../sessions/sessions.ts";
@@ -203,6 +204,12 @@ export class RunActor implements Behaviour<Message>, JournalOwner, Holder {
   }
 
   #walk(): void {
+    const pause = breather();
+    if (pause) void pause.then(() => this.#beginWalk());
+    else this.#beginWalk();
+  }
+
+  #beginWalk(): void {
     if (this.context.isStopped) return;
     if (this.journal.state.stopping) return this.quiet();
     const delayMs = this.journal.state.retryAt - Date.now();

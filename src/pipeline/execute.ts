@@ -1,7 +1,7 @@
-import { setImmediate } from "node:timers/promises";
 import { type CallResult, resultOf } from "../../actors/journal/entries.ts";
 import type { RunContext } from "../../actors/run/run-context.ts";
 import { WAITING } from "../../actors/run/waiting.ts";
+import { breather } from "../../actors/scheduling/pace.ts";
 import { codec } from "../codec.ts";
 import { askerFor } from "../memory/short-term/fit.ts";
 import { recordedReply } from "../models/ask.ts";
@@ -18,10 +18,6 @@ import { voiceOf } from "./voice.ts";
 
 /** How many replies in a row may be cut off in the middle of their calls before the run gives up. */
 const MAX_CUT_OFFS = 3;
-/** A model and tools that never wait would hold the event loop, and every timer and stream with it, for the whole run. */
-const MAX_BUSY_MS = 20;
-/** Letting go of the event loop starts a commit, which a short run is spared. */
-const TURNS_PER_LOOK = 8;
 
 const NO_TOOLS: readonly ToolSpec[] = [];
 
@@ -42,13 +38,10 @@ export const execute: AgentStep = {
     let cutOffs = 0;
     let steersRead = 0;
 
-    let busySince = performance.now();
     for (let turn = 1; ; turn++) {
       const key = `reply:${turn}`;
-      if (turn % TURNS_PER_LOOK === 0 && performance.now() - busySince > MAX_BUSY_MS) {
-        await setImmediate();
-        busySince = performance.now();
-      }
+      const pause = turn > 1 && breather();
+      if (pause) await pause;
       if (guard?.hasNewSteers) await guard.passSteers();
       let reply = recordedReply(context, key);
       steersRead = readSteers(context, turn, steersRead, messages, reply === undefined);

@@ -1,5 +1,6 @@
 import type { Log } from "../../actors/events/log.ts";
 import type { Taker } from "../../actors/journal/store.ts";
+import { paced } from "../../actors/scheduling/pace.ts";
 import { messageOf } from "../../machines/error.ts";
 
 /** How often a store is searched for runs that need an owner. */
@@ -24,7 +25,9 @@ export class Sweep {
       const ids = findDue(taker.agents);
       this.#failing = false;
       for (let start = 0; start < ids.length && !this.#stopped; start += SWEEP_BATCH) {
-        await Promise.all(ids.slice(start, start + SWEEP_BATCH).map(taker.take));
+        const taken: Promise<boolean>[] = [];
+        await paced(ids.slice(start, start + SWEEP_BATCH), (id) => taken.push(taker.take(id)));
+        await Promise.all(taken);
       }
     } catch (error) {
       if (!this.#failing) this.#log.error({ error: messageOf(error) }, "cannot search the store for runs to recover");

@@ -77,7 +77,10 @@ export async function simulate(seed: number) {
       if (runtime.load().running > 0) fault("10: a worker is held with no run at work");
   }
 
-  vi.useFakeTimers({ now: 1e12, toFake: ["Date", "setTimeout", "clearTimeout", "setInterval", "clearInterval"] });
+  vi.useFakeTimers({
+    now: 1e12,
+    toFake: ["Date", "performance", "setTimeout", "clearTimeout", "setInterval", "clearInterval"],
+  });
   let isOver = false;
   play()
     .catch((error) => fault(`a caller got ${error.stack}`))

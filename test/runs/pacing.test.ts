@@ -1,0 +1,63 @@
+import { agent, graph, tool } from "troupe";
+import { scriptedModel } from "troupe/testing";
+import { expect, test } from "vitest";
+import { z } from "zod";
+import { start } from "../support/world.ts";
+
+const COUNT = 300;
+const numbers = Array.from({ length: COUNT }, (_, n) => n);
+const call = (n) => ({ name: "work", args: { n } });
+
+/** An agent with one tool, which does the work. */
+const working = (work, script, effect = "read") =>
+  agent({
+    name: "it",
+    model: scriptedModel(script),
+    maxToolCalls: COUNT,
+    tools: [
+      tool({
+        name: "work",
+        description: "Works.",
+        inputSchema: z.object({ n: z.int() }),
+        effect,
+        execute: ({ n }) => work(n),
+      }),
+    ],
+  });
+const answering = (work) =>
+  agent({ name: "it", model: scriptedModel(({ messages }) => `${work(Number(messages[0].content))}`) });
+const once = (runtime) => runtime.run("it", "");
+
+test.each([
+  ["runs started at once", answering, (runtime) => Promise.all(numbers.map((n) => runtime.run("it", `${n}`)))],
+  [
+    "runs started one after another",
+    answering,
+    async (runtime) => {
+      for (const n of numbers) await runtime.run("it", `${n}`);
+    },
+  ],
+  ["turns of a loop", (work) => working(work, [...numbers.map((n) => ({ toolCalls: [call(n)] })), "Done."]), once],
+  ["reads in one turn", (work) => working(work, [{ toolCalls: numbers.map(call) }, "Done."]), once],
+  ["writes in one turn", (work) => working(work, [{ toolCalls: numbers.map(call) }, "Done."], "write"), once],
+  [
+    "a graph's tasks",
+    (work) => graph({ name: "it", tasks: { all: { each: () => numbers, execute: ({ item }) => work(item) } } }),
+    once,
+  ],
+])("%s that never wait let timers run, and keep their order", async (_, make, go) => {
+  const done = [];
+  const work = (n) => {
+    for (const until = performance.now() + 0.5; performance.now() < until; );
+    return done.push(n);
+  };
+  const runtime = await start({ agents: [make(work)] });
+  const doneAtTicks = [0];
+  const timer = setInterval(() => doneAtTicks.push(done.length), 1);
+  await go(runtime);
+  clearInterval(timer);
+
+  expect(done).toEqual(numbers);
+  const stretches = [...doneAtTicks.slice(1), COUNT].map((count, index) => count - doneAtTicks[index]);
+  expect(Math.max(...stretches)).toBeLessThan(COUNT / 2);
+});
