@@ -31,6 +31,8 @@ export function vaultEntriesOf({ records }: RunState): VaultEntry[] {
  * on it, nobody can guess one, and one that strays into another conversation stands for nothing there.
  */
 export class Vault {
+  /** In the order in which they were learned. */
+  readonly foldedValues: string[] = [];
   readonly #values = new Map<string, string>();
   readonly #placeholders = new Map<string, string>();
   /** By a value's folded text. */
@@ -143,6 +145,7 @@ export class Vault {
     this.#values.set(name, value);
     if (!this.#placeholders.has(value)) this.#placeholders.set(value, name);
     const folded = fold(value);
+    this.foldedValues.push(folded);
     this.#labels.set(folded, name.slice(1, name.lastIndexOf("_")));
     const lengths = new Set(this.#lengths.get(folded.charAt(0))).add(folded.length);
     this.#lengths.set(
@@ -167,7 +170,7 @@ export class Vault {
 }
 
 /** Only A to Z, because other letters may change their length with their case. */
-function fold(text: string): string {
+export function fold(text: string): string {
   return text.replace(/[A-Z]+/g, (capitals) => capitals.toLowerCase());
 }
 

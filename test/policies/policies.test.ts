@@ -243,6 +243,17 @@ test.each([
 describe("anonymize", () => {
   const policies = { input: [emails("anonymize")] };
 
+  test.each([1, 50])("masks a value in what was sent before, once a result with %i values shows it", async (count) => {
+    const others = Array.from({ length: count - 1 }, (_, n) => `other${n}@example.com`);
+    const found = [ADA, [...others, BOB.toUpperCase()].join(" ")];
+    const find = tool({ name: "find", inputSchema: z.object({}), effect: "read", execute: () => found.shift() });
+    const options = { instructions: `Copy to ${BOB}.`, tools: [find], policies: { tools: [emails("anonymize")] } };
+    const { ask, model } = await world([calls("find", {}), calls("find", {}), "Done."], options);
+    await ask("Go");
+    const instructions = model.requests.map(({ messages }) => messages[0].content);
+    expect(instructions).toEqual([`Copy to ${BOB}.`, `Copy to ${BOB}.`, expect.stringMatching(/^Copy to \[EMAIL_/)]);
+  });
+
   test("holds across a pause, a restart and a later turn", async () => {
     const [path, sent] = [scratchStorePath(), []];
     const options = { policies, tools: [mailer(sent, { needsApproval: true })] };
