@@ -78,9 +78,18 @@ const cases: Record<string, Case> = {
   ],
   "tool loop: turns": [100, (size) => oneRun({ model: model(size) })],
   "tool loop in memory: turns": [200, (size) => oneRun({ model: model(size) }, { store: troupe.memoryStore() })],
-  "tool loop at a tight budget: turns": [
+  "tool loop over its contextBudget: turns": [
+    100,
+    (size) => oneRun({ model: model(size), tools: [tool("look", prose(1000))], contextBudget: 50_000 }),
+  ],
+  "tool loop with an anonymizing policy: turns": [
     50,
-    (size) => oneRun({ model: model(size), tools: [tool("look", prose(300))], contextBudget: 20_000 }),
+    (size) => {
+      const execute = ({ input }: { input: string }): string =>
+        `${prose(100)} u${Number.parseInt(input, 10)}@example.com`;
+      const mail = [troupe.policy({ name: "mail", rule: troupe.rules.email(), action: "anonymize" })];
+      return oneRun({ model: model(size), tools: [tool("look", "", { execute })], policies: { tools: mail } });
+    },
   ],
   "tool result: words": [100_000, (size) => oneRun({ model: model(3), tools: [tool("look", prose(size))] })],
   "tools offered": [200, (size) => oneRun({ tools: times(size, (n) => tool(`find_${n}`)) })],

@@ -1,6 +1,6 @@
 import type { RunContext } from "../../actors/run/run-context.ts";
 import { type ErrorInfo, toErrorInfo, toTroupeError } from "../../machines/error.ts";
-import { asData, isLayer } from "../memory/short-term/layers.ts";
+import { asData, layerOf } from "../memory/short-term/layers.ts";
 import type { Message, Model } from "../models/model.ts";
 import { askForValue, MAX_REPAIRS, type Valued, type ValueRequest } from "../pipeline/ask-for-value.ts";
 import { fitFor } from "../pipeline/fit-context.ts";
@@ -40,7 +40,7 @@ export async function consult<Value>(
 /** The conversation under other rules. The agent's own are shown, but are not for this model to follow. */
 export async function forOnlooker(rules: string, state: PipelineState): Promise<Message[]> {
   const shown = (await leadUpTo(state))
-    .filter((message) => !isLayer(message, "reasoning"))
+    .filter((message) => layerOf(message) !== "reasoning")
     .map((message) => (message.role === "system" ? asData("The agent's instructions", message.content) : message));
   return [{ role: "system", content: rules }, ...shown];
 }

@@ -1,4 +1,4 @@
-import { isLayer } from "../memory/short-term/layers.ts";
+import { layerOf } from "../memory/short-term/layers.ts";
 import type { Message } from "../models/model.ts";
 
 /** JSON inside JSON, as when a plan's report quotes a tool's result, is opened this many times. */
@@ -9,7 +9,7 @@ const JSON_VALUE = /"[^"\\]*(?:\\.[^"\\]*)*"|[^\s,:[\]{}"]+/g;
 /** All that the run was told. What its own model wrote, reasoning included, proves nothing. */
 export function evidenceIn(messages: readonly Message[]): string {
   return messages
-    .filter((message) => message.role !== "assistant" && !isLayer(message, "reasoning"))
+    .filter((message) => message.role !== "assistant" && layerOf(message) !== "reasoning")
     .flatMap(({ content }) =>
       typeof content === "string" ? content : content.flatMap((part) => (part.type === "text" ? part.text : [])),
     )

@@ -74,7 +74,10 @@ function textOfTools(tools: readonly ToolSpec[]): string {
 }
 
 function remembered(key: Message | readonly ToolSpec[], estimate: () => number): number {
-  const tokens = estimates.get(key) ?? estimate();
-  estimates.set(key, tokens);
+  let tokens = estimates.get(key);
+  if (tokens === undefined) {
+    tokens = estimate();
+    estimates.set(key, tokens);
+  }
   return tokens;
 }

@@ -1,4 +1,5 @@
 import { execFileSync } from "node:child_process";
+import fc from "fast-check";
 import { agent, sqliteStore, TroupeError, tool } from "troupe";
 import { scriptedModel } from "troupe/testing";
 import { expect, test, vi } from "vitest";
@@ -34,6 +35,45 @@ test("a long tool loop keeps every call, and its latest result whole", async () 
   expect(results).toHaveLength(20);
   expect(results[0].content).toMatch(/left out/);
   expect(results[19].content).toBe(words(500));
+});
+
+test("a loop whose calls nearly fill the budget still reads its latest result, and changes little else", async () => {
+  const { model, say } = await chatting(reading(90, 200), { contextBudget: 4000 });
+
+  expect((await say("Go")).output).toBe("Done.");
+  const [before, last] = model.requests.slice(-2).map(({ messages }) => messages.map(({ content }) => content));
+  expect(last.at(-1)).toBe(words(200));
+  expect(before.filter((content, place) => content !== last[place]).length).toBeLessThan(5);
+});
+
+test("any loop keeps within its budget and keeps every call, and is cut the same after a pause", async () => {
+  const rounds = fc.array(fc.array(fc.integer({ min: 0, max: 900 }), { minLength: 1, maxLength: 3 }), {
+    maxLength: 12,
+  });
+  const property = fc.asyncProperty(rounds, fc.integer({ min: 1500, max: 5000 }), async (sizes, contextBudget) => {
+    const callsOf = (round, turn) => round.map((size, n) => ({ id: `${turn}_${n}`, name: "read", args: { size } }));
+    const script = [...sizes.map((round, turn) => ({ toolCalls: callsOf(round, turn) })), "Done."];
+    const requestsOf = async (needsApproval) => {
+      const tools = [
+        tool({
+          name: "read",
+          inputSchema: z.object({ size: z.int() }),
+          needsApproval,
+          execute: ({ size }) => words(size),
+        }),
+      ];
+      const { model, say } = await chatting(script, { contextBudget, tools, instructions: "Read." });
+      expect((await say("Go", { sessionId: undefined, onPending: () => ({ approve: true }) })).output).toBe("Done.");
+      return model.requests;
+    };
+
+    const requests = await requestsOf(false);
+    expect(Math.max(...requests.map(tokensIn))).toBeLessThanOrEqual(contextBudget);
+    const ids = requests.at(-1).messages.flatMap(({ toolCallId }) => toolCallId ?? []);
+    expect(ids).toEqual(sizes.flatMap(callsOf).map(({ id }) => id));
+    expect((await requestsOf(true)).map(textIn)).toEqual(requests.map(textIn));
+  });
+  await fc.assert(property, { seed: 9, numRuns: 40 });
 });
 
 test("long arguments stay JSON, and characters stay whole", async () => {
@@ -88,7 +128,8 @@ test.each([
 test("a small request does not load the price list", () => {
   const script = `
     import { createRequire } from "node:module";
-    import { agent, createRuntime, memoryStore } from "troupe";
+    import fc from "fast-check";
+import { agent, createRuntime, memoryStore } from "troupe";
     import { scriptedModel } from "troupe/testing";
     const desk = agent({ name: "desk", model: { ...scriptedModel(() => "Hi."), id: "openai/gpt-5" } });
     const runtime = await createRuntime({ agents: [desk], store: memoryStore() });

@@ -1,126 +1,106 @@
 import type { Message } from "../../models/model.ts";
 import { tokensOf, tokensOfAll } from "../../models/tokens.ts";
-import { isLayer, type LayerName, thinned } from "./layers.ts";
-import { canShorten, shorten } from "./shorten.ts";
+import { type LayerName, layerOf, thinned } from "./layers.ts";
+import { Loop, type Sized } from "./loop.ts";
 
 /** Memories, and passages too, give way before any turn does if they take more than this share of the room. */
 const FOUND_SHARE = 1 / 4;
-/** What is kept of a result that the model has already acted on. */
-const STUB_TOKENS = 60;
-/** Shares come in steps of this many tokens, so that most are the same in the next request and need no new cut. */
-const SHARE_STEP = 16;
-/** This many of the largest messages get exact shares, and so use what the steps leave over. */
-const EXACT_SHARES = 16;
 
-const stubOf = shortener(STUB_TOKENS);
-const leastOf = shortener(0);
-const shareOf = shortener();
+/** Makes one growing conversation fit. It asks no model: the same messages and room always give the same request. */
+export class Compactor {
+  readonly #earlierTurns: readonly (readonly Message[])[];
+  readonly #earlier: ReadonlySet<Message>;
+  /** Layers and earlier turns, which may be left out, each with how many messages of the loop come before it. */
+  readonly #extras: [message: Message, place: number][] = [];
+  readonly #loop = new Loop();
+  #extraTokens = 0;
+  #count = 0;
 
-/**
- * Makes a conversation fit in `room` tokens, giving up what matters least first. What it gives is the smallest that
- * it can make if that is still too large. It asks no model: the same arguments always give the same messages.
- */
-export function compact(
-  messages: readonly Message[],
-  earlierTurns: readonly (readonly Message[])[],
-  room: number,
-): readonly Message[] {
-  const draft = new Draft(messages, room);
-  draft.thin("passages", room * FOUND_SHARE);
-  draft.thin("recalled", room * FOUND_SHARE);
-  draft.drop(earlierTurns.slice(0, -1));
-  draft.thin("passages");
-  draft.thin("recalled");
-  draft.thin("reasoning");
-  draft.drop(earlierTurns.slice(-1));
-  for (const name of ["summary", "profile"] as const) {
-    const shortened = shortenLoop(draft.messages, room);
-    if (tokensOfAll(shortened) <= room) return shortened;
-    draft.thin(name);
+  constructor(earlierTurns: readonly (readonly Message[])[]) {
+    this.#earlierTurns = earlierTurns;
+    this.#earlier = new Set(earlierTurns.flat());
   }
-  return shortenLoop(draft.messages, room);
+
+  /** Of the whole conversation. */
+  get tokens(): number {
+    return this.#extraTokens + this.#loop.tokens;
+  }
+
+  /** Takes in the messages that it has not seen. */
+  follow(messages: readonly Message[]): this {
+    for (; this.#count < messages.length; this.#count++) {
+      const message = messages[this.#count] as Message;
+      if (this.#earlier.has(message) || layerOf(message)) {
+        this.#extras.push([message, this.#count - this.#extras.length]);
+        this.#extraTokens += tokensOf(message);
+      } else this.#loop.add(message);
+    }
+    return this;
+  }
+
+  /** Gives up what matters least first. What it gives is the smallest that it can make if that is still too large. */
+  fit(room: number): Sized {
+    const draft = new Draft(
+      this.#extras.map(([message]) => message),
+      room - this.#loop.tokens,
+    );
+    draft.thin("passages", room * FOUND_SHARE);
+    draft.thin("recalled", room * FOUND_SHARE);
+    draft.drop(this.#earlierTurns.slice(0, -1));
+    draft.thin("passages");
+    draft.thin("recalled");
+    draft.thin("reasoning");
+    draft.drop(this.#earlierTurns.slice(-1));
+    for (const name of ["summary", "profile"] as const) if (!this.#loop.canFit(room - draft.tokens)) draft.thin(name);
+
+    const loop = this.#loop.fit(room - draft.tokens);
+    const head: Message[] = [];
+    let placed = 0;
+    for (const [original, place] of this.#extras) {
+      while (placed < place) head.push(loop.messages[placed++] as Message);
+      const kept = draft.kept.get(original);
+      if (kept) head.push(kept);
+    }
+    return { messages: head.concat(loop.messages.slice(placed)), tokens: draft.tokens + loop.tokens };
+  }
 }
 
-/** A request from which things are taken for as long as it is too large. */
+/** Messages from which things are taken for as long as they are too large. */
 class Draft {
-  readonly #kept: Map<Message, Message | undefined>;
+  /** What is left of each. */
+  readonly kept: Map<Message, Message | undefined>;
+  tokens: number;
   readonly #original: readonly Message[];
-  #excess: number;
+  readonly #room: number;
 
   constructor(messages: readonly Message[], room: number) {
+    this.kept = new Map(messages.map((message) => [message, message]));
+    this.tokens = tokensOfAll(messages);
     this.#original = messages;
-    this.#kept = new Map(messages.map((message) => [message, message]));
-    this.#excess = tokensOfAll(messages) - room;
-  }
-
-  get messages(): Message[] {
-    return this.#original.flatMap((message) => this.#kept.get(message) ?? []);
+    this.#room = room;
   }
 
   /** Whole turns only, so that no call is parted from its result. */
   drop(turns: readonly (readonly Message[])[]): void {
     for (const turn of turns) {
-      if (this.#excess <= 0) return;
+      if (this.tokens <= this.#room) return;
       for (const message of turn) this.#replace(message, undefined);
     }
   }
 
   thin(name: LayerName, downToTokens = 0): void {
-    const original = this.#original.find((message) => isLayer(message, name));
+    const original = this.#original.find((message) => layerOf(message) === name);
     if (!original) return;
-    for (let now = this.#kept.get(original); now && this.#excess > 0 && tokensOf(now) > downToTokens; ) {
+    for (let now = this.kept.get(original); now && this.tokens > this.#room && tokensOf(now) > downToTokens; ) {
       now = thinned(now);
       this.#replace(original, now);
     }
   }
 
   #replace(original: Message, next: Message | undefined): void {
-    const now = this.#kept.get(original);
+    const now = this.kept.get(original);
     if (!now) return;
-    this.#excess += (next ? tokensOf(next) : 0) - tokensOf(now);
-    this.#kept.set(original, next);
+    this.tokens += (next ? tokensOf(next) : 0) - tokensOf(now);
+    this.kept.set(original, next);
   }
-}
-
-/** No call of the current turn is ever left out: a model that cannot see that it has paid a refund pays it again. */
-function shortenLoop(messages: readonly Message[], room: number): readonly Message[] {
-  const latestRound = messages.findLastIndex(({ role }) => role === "assistant");
-  let excess = tokensOfAll(messages) - room;
-  const stubbed = messages.map((message, index) => {
-    if (excess <= 0 || index >= latestRound || !canShorten(message)) return message;
-    const stub = stubOf(message);
-    excess -= tokensOf(message) - tokensOf(stub);
-    return stub;
-  });
-  return excess <= 0 ? stubbed : shareOut(messages, room);
-}
-
-/** Each request of a long loop shortens the same messages again. */
-function shortener(usualTokens = 0): (message: Message, tokens?: number) => Message {
-  const known = new WeakMap<Message, { readonly tokens: number; readonly shortened: Message }>();
-  return (message, tokens = usualTokens) => {
-    const last = known.get(message);
-    if (last?.tokens === tokens) return last.shortened;
-    const shortened = shorten(message, tokens);
-    known.set(message, { tokens, shortened });
-    return shortened;
-  };
-}
-
-/** Gives each message an equal share of the room. The smallest go first, and leave what they do not need to the rest. */
-function shareOut(messages: readonly Message[], room: number): readonly Message[] {
-  const bySize = messages.filter(canShorten).sort((a, b) => tokensOf(a) - tokensOf(b));
-  // A reply with many calls has a size below which it cannot go, so that much is set aside for each message first.
-  let spare =
-    room - tokensOfAll(messages) + tokensOfAll(bySize) - tokensOfAll(bySize.map((message) => leastOf(message)));
-  const shortened = new Map<Message, Message>();
-  for (const [index, message] of bySize.entries()) {
-    const floor = tokensOf(leastOf(message));
-    const left = bySize.length - index;
-    const step = left > EXACT_SHARES ? SHARE_STEP : 1;
-    const next = shareOf(message, floor + Math.max(Math.floor(spare / left / step) * step, 0));
-    spare -= tokensOf(next) - floor;
-    shortened.set(message, next);
-  }
-  return messages.map((message) => shortened.get(message) ?? message);
 }

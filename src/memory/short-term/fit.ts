@@ -2,17 +2,26 @@ import { elapsedMs, type RunContext } from "../../../actors/run/run-context.ts";
 import { TroupeError, toErrorInfo } from "../../../machines/error.ts";
 import { askModel, type Voice } from "../../models/ask.ts";
 import type { Message, Model, ModelRequest, Reply, TokenUsage } from "../../models/model.ts";
-import { mostTokensOf, mostTokensOfTools, tokensOfAll, tokensOfTools } from "../../models/tokens.ts";
+import { mostTokensOf, mostTokensOfTools, tokensOfTools } from "../../models/tokens.ts";
 import type { Allowance, Correction } from "./allowance.ts";
-import { compact } from "./compact.ts";
+import { Compactor } from "./compact.ts";
 
-/** Keeps one conversation's requests to one model within the budget. The conversation only ever grows. */
+interface Fitted {
+  readonly request: ModelRequest;
+  /** Known for a request that has been cut. */
+  readonly tokens?: number;
+}
+
+/** Keeps one conversation's requests to one model within the budget. Each costs only what it adds to the last. */
 export class Fit {
   readonly allowance: Allowance;
   readonly #agent: string;
   readonly #earlierTurns: () => readonly (readonly Message[])[];
   #seen = 0;
+  #last: Message | undefined;
   #mostTokens = 0;
+  /** Made once a request may be too large. */
+  #compactor: Compactor | undefined;
 
   constructor(agent: string, allowance: Allowance, earlierTurns: () => readonly (readonly Message[])[]) {
     this.#agent = agent;
@@ -26,25 +35,25 @@ export class Fit {
     // It is journaled so that a resumed run, which does not ask again, sends what this one would have.
     const kept = context.run.records.get(correctionKey(model)) as Correction | undefined;
     allowance.correction = kept ?? allowance.correction;
-    let request = this.#fit(whole);
+    let fitted = this.#fit(whole);
     const learn = ({ inputTokens }: TokenUsage): void => {
-      if (allowance.learn(inputTokens, () => sizeOf(request))) this.#keepCorrection(context, model);
+      if (allowance.learn(inputTokens, () => this.#sizeOf(fitted))) this.#keepCorrection(context, model);
     };
 
     const startedAt = performance.now();
     // Not awaited: every run that waits for a model would hold this function's frame.
-    return askModel(context, key, model, request, voice, learn).catch((error) => {
+    return askModel(context, key, model, fitted.request, voice, learn).catch((error) => {
       if (!(error instanceof TroupeError) || error.code !== "MODEL_CONTEXT_OVERFLOW") throw error;
-      const least = sizeOf(this.#compact(whole, 0));
-      if (least >= sizeOf(request)) throw error;
+      const [least, sent] = [this.#compact(whole, 0).tokens, this.#sizeOf(fitted)];
+      if (least >= sent) throw error;
       // Half of all that can be given up.
-      allowance.correction = { ...allowance.correction, ceiling: Math.floor((least + sizeOf(request)) / 2) };
+      allowance.correction = { ...allowance.correction, ceiling: Math.floor((least + sent) / 2) };
       this.#keepCorrection(context, model);
       const failure = { model: model.id, error: toErrorInfo(error), ms: elapsedMs(startedAt) };
       context.add({ type: "model.retried", ...failure, attempt: 1, delayMs: 0 });
       voice?.reset();
-      request = this.#fit(whole);
-      return askModel(context, key, model, request, voice, learn);
+      fitted = this.#fit(whole);
+      return askModel(context, key, model, fitted.request, voice, learn);
     });
   }
 
@@ -52,16 +61,15 @@ export class Fit {
     context.add({ type: "recorded", key: correctionKey(model), value: this.allowance.correction });
   }
 
-  #fit(whole: ModelRequest): ModelRequest {
+  #fit(whole: ModelRequest): Fitted {
     const { allowance } = this;
-    const { messages, tools } = whole;
-    while (this.#seen < messages.length) this.#mostTokens += mostTokensOf(messages[this.#seen++] as Message);
-    if (allowance.surelyHolds(this.#mostTokens + mostTokensOfTools(tools)) || allowance.holds(sizeOf(whole)))
-      return whole;
+    this.#follow(whole.messages);
+    if (allowance.surelyHolds(this.#mostTokens + mostTokensOfTools(whole.tools))) return { request: whole };
+    if (allowance.holds(this.#sizeOf({ request: whole }))) return { request: whole };
 
-    const request = this.#compact(whole, allowance.room);
-    const tokens = Math.ceil(sizeOf(request) * allowance.correction.scale);
-    if (tokens <= allowance.budget) return request;
+    const fitted = this.#compact(whole, allowance.room);
+    const tokens = Math.ceil(fitted.tokens * allowance.correction.scale);
+    if (tokens <= allowance.budget) return fitted;
     if (allowance.isGuess) return this.#compact(whole, allowance.correction.ceiling ?? Infinity);
     throw new TroupeError(
       "CONTEXT_BUDGET_EXCEEDED",
@@ -70,18 +78,33 @@ export class Fit {
     );
   }
 
-  #compact(whole: ModelRequest, room: number): ModelRequest {
-    return { ...whole, messages: compact(whole.messages, this.#earlierTurns(), room - tokensOfTools(whole.tools)) };
+  #follow(messages: readonly Message[]): void {
+    // A repair asks again from an earlier point.
+    if (this.#seen > 0 && messages[this.#seen - 1] !== this.#last)
+      [this.#seen, this.#mostTokens, this.#compactor] = [0, 0, undefined];
+    while (this.#seen < messages.length) this.#mostTokens += mostTokensOf(messages[this.#seen++] as Message);
+    this.#last = messages.at(-1);
+  }
+
+  #sizeOf({ request, tokens }: Fitted): number {
+    return tokens ?? this.#compactorFor(request).tokens + tokensOfTools(request.tools);
+  }
+
+  #compact(whole: ModelRequest, room: number): Required<Fitted> {
+    const forTools = tokensOfTools(whole.tools);
+    const { messages, tokens } = this.#compactorFor(whole).fit(room - forTools);
+    return { request: { ...whole, messages }, tokens: tokens + forTools };
+  }
+
+  #compactorFor({ messages }: ModelRequest): Compactor {
+    this.#compactor ??= new Compactor(this.#earlierTurns());
+    return this.#compactor.follow(messages);
   }
 }
 
 /** An agent whose `fit_context` step has been removed sends its requests as they are. */
 export function askerFor(fit: Fit | undefined): Fit["ask"] {
   return fit ? fit.ask.bind(fit) : askModel;
-}
-
-function sizeOf({ messages, tools }: ModelRequest): number {
-  return tokensOfAll(messages) + tokensOfTools(tools);
 }
 
 function correctionKey({ id }: Model): string {

@@ -46,8 +46,8 @@ export function layer(name: LayerName, data: unknown): Message {
   return message;
 }
 
-export function isLayer(message: Message, name: LayerName): boolean {
-  return layers.get(message)?.name === name;
+export function layerOf(message: Message): LayerName | undefined {
+  return layers.get(message)?.name;
 }
 
 /** A layer without its worst item, or nothing if that was all of it. */
