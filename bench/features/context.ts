@@ -1,8 +1,6 @@
 /** What a turn costs early and late in a session, at a fixed budget. Run `npm run build` first. */
-import { mkdtempSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
 import { agent, createRuntime, type Model, memoryStore, type Store, sqliteStore } from "../../dist/src/index.js";
+import { median, withFile } from "./measure.ts";
 
 const SESSIONS = 7;
 /** A figure covers the turns this far either side of its own, so that it includes a turn that begins a summary. */
@@ -40,17 +38,15 @@ async function measure(store: Store): Promise<number[]> {
   await runtime.close();
   return MARKS.map((mark) => {
     const means = sessions.map((times) => times.slice(mark - SPAN, mark + SPAN).reduce((a, b) => a + b) / (2 * SPAN));
-    return means.sort((a, b) => a - b)[Math.floor(SESSIONS / 2)] as number;
+    return median(means);
   });
 }
 
-const folder = mkdtempSync(join(tmpdir(), "troupe-bench-"));
-const stores = { memory: memoryStore(), SQLite: sqliteStore(join(folder, "runs.db")) };
+const stores = { memory: () => memoryStore(), SQLite: sqliteStore };
 console.log(`| Store | ${MARKS.map((mark) => `Turn ${mark}`).join(" | ")} | Last against first |`);
-for (const [name, store] of Object.entries(stores)) {
-  const times = await measure(store);
+for (const [name, open] of Object.entries(stores)) {
+  const times = await withFile((file) => measure(open(file)));
   const ratio = (times.at(-1) as number) / (times[0] as number);
   console.log(`| ${name} | ${times.map((ms) => ms.toFixed(2)).join(" | ")} | ${ratio.toFixed(2)}x |`);
   if (ratio > 2) process.exitCode = 1;
 }
-rmSync(folder, { recursive: true });

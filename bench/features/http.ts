@@ -2,6 +2,7 @@
 import { Agent, request } from "node:http";
 import { createRuntime, memoryStore, type Run } from "../../dist/src/index.js";
 import { serve } from "../../dist/src/server/index.js";
+import { median } from "./measure.ts";
 import { toolLoop } from "./tool-loop.ts";
 
 const ROUNDS = 15;
@@ -45,7 +46,7 @@ for (let round = 0; round < ROUNDS; round++) {
 await server.close();
 await runtime.close();
 
-const [local = 0, http = 0] = times.map((all) => all.sort((a, b) => a - b)[ROUNDS >> 1]);
+const [local = 0, http = 0] = times.map((all) => median(all));
 console.log(
   `in process ${local.toFixed(2)} ms, over HTTP ${http.toFixed(2)} ms, extra ${(http - local).toFixed(2)} ms`,
 );

@@ -1,14 +1,10 @@
 // natsStore on a server of its own. Build first, and name any of: throughput, history, workers.
-import { fork, spawn } from "node:child_process";
+import { fork } from "node:child_process";
 import { once } from "node:events";
-import { mkdtempSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
-import { createInterface } from "node:readline";
 import { setTimeout as sleep } from "node:timers/promises";
 import { agent, createRuntime, type Runtime, type RuntimeOptions } from "../../dist/src/index.js";
 import { natsStore } from "../../dist/src/nats/index.js";
-import { natsServerBinary } from "../../scripts/nats-binary.ts";
+import { natsServer } from "../../test/support/nats-process.ts";
 import { inTurn, median, timeMs } from "./measure.ts";
 import { done, toolLoop } from "./tool-loop.ts";
 
@@ -86,18 +82,8 @@ async function workers(servers: string): Promise<void> {
 }
 
 async function withServer(work: (servers: string) => Promise<void>): Promise<void> {
-  const folder = mkdtempSync(join(tmpdir(), "troupe-bench-"));
-  const server = spawn(natsServerBinary(), ["-js", "-sd", folder, "-a", "127.0.0.1", "-p", "-1"]);
-  try {
-    for await (const line of createInterface(server.stderr)) {
-      const [, address] = /client connections on (\S+)/.exec(line) ?? [];
-      if (address) return await work(address);
-    }
-    throw new Error("nats-server did not start.");
-  } finally {
-    if (server.kill("SIGKILL")) await once(server, "exit");
-    rmSync(folder, { recursive: true, force: true });
-  }
+  const server = await natsServer();
+  await work(server.url).finally(server.remove);
 }
 
 const words = process.argv.slice(2);

@@ -2,6 +2,7 @@
 
 import { z } from "zod";
 import { agent, createRuntime, type Model, memoryStore, tool } from "../../dist/src/index.js";
+import { median } from "./measure.ts";
 
 const ROUNDS = 21;
 const RUNS_PER_ROUND = 300;
@@ -59,7 +60,7 @@ for (const [label, inputOf] of Object.entries(INPUTS)) {
       times.push((performance.now() - startedAt) / RUNS_PER_ROUND);
     }
   }
-  const [few = 0, many = 0] = subjects.map(({ times }) => times.sort((a, b) => a - b)[ROUNDS >> 1]);
+  const [few = 0, many = 0] = subjects.map(({ times }) => median(times));
   console.log(`| ${label} | ${few.toFixed(3)} | ${many.toFixed(3)} | ${(many / few).toFixed(2)} |`);
   for (const { close } of subjects) await close();
 }

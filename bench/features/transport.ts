@@ -1,4 +1,5 @@
 // What a remote call costs, against a bare NATS request plus the same run made locally. Build first.
+
 import { fork, spawn } from "node:child_process";
 import { once } from "node:events";
 import { createInterface } from "node:readline";
@@ -6,6 +7,7 @@ import { connect } from "nats";
 import { agent, createRuntime, type Model, memoryStore, remoteAgent } from "../../dist/src/index.js";
 import { natsTransport } from "../../dist/src/nats/index.js";
 import { natsServerBinary } from "../../scripts/nats-binary.ts";
+import { median } from "./measure.ts";
 
 const ROUNDS = 9;
 const CALLS_PER_ROUND = 500;
@@ -35,7 +37,7 @@ async function measure(servers: string): Promise<void> {
       times[index]?.push((performance.now() - began) / CALLS_PER_ROUND);
     }
   }
-  const [request = 0, local = 0, remote = 0] = times.map((all) => all.sort((a, b) => a - b)[ROUNDS >> 1]);
+  const [request = 0, local = 0, remote = 0] = times.map((all) => median(all));
   console.log(
     `bare request ${request.toFixed(3)} ms, local run ${local.toFixed(3)} ms, remote run ${remote.toFixed(3)} ms`,
   );

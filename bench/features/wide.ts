@@ -6,8 +6,8 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { promisify } from "node:util";
 import * as troupe from "../../dist/src/index.js";
 import { natsTransport } from "../../dist/src/nats/index.js";
-import { serve } from "../../dist/src/server/index.js";
 import { natsServer } from "../../test/support/nats-process.ts";
+import { type Client, clientOf } from "./client.ts";
 import { type Agent, desk, model, prose, sound, tool } from "./desk.ts";
 import { inTurn, median, timeMs, times, withFile } from "./measure.ts";
 
@@ -43,21 +43,10 @@ async function withRuns(count: number, turns = 0): Promise<troupe.Runtime> {
 const approve = (runtime: troupe.Runtime, { id, pending }: troupe.Run): Promise<troupe.Run> =>
   runtime.resume(id, Object.fromEntries(pending.map((item) => [item.id, { approve: true }])));
 
-async function overHttp(runtime: troupe.Runtime): Promise<(path: string, body?: object) => Promise<string>> {
-  const server = await serve(runtime, { port: 0 });
-  cleanUps.push(() => server.close());
-  const accept = "application/json, text/event-stream";
-  const headers = { authorization: `Bearer ${server.token}`, "content-type": "application/json", accept };
-  return async (path, body) => {
-    const reply = await fetch(new URL(path, server.url), {
-      headers,
-      method: body ? "POST" : "GET",
-      body: JSON.stringify(body),
-    });
-    const text = await reply.text();
-    if (!reply.ok || /"FAILED"|"isError":true/.test(text)) throw new Error(`${path}: ${text.slice(0, 500)}`);
-    return text;
-  };
+async function overHttp(runtime: troupe.Runtime): Promise<Client["ask"]> {
+  const { ask, close } = await clientOf(runtime);
+  cleanUps.push(close);
+  return ask;
 }
 
 const cli = (...args: string[]): Promise<unknown> =>

@@ -1,4 +1,5 @@
 import { randomUUID } from "node:crypto";
+import { setTimeout as sleep } from "node:timers/promises";
 import { agent, type Store, tool } from "troupe";
 import { scriptedModel } from "troupe/testing";
 import { expect, onTestFinished, test } from "vitest";
@@ -87,6 +88,21 @@ export function storeContract(newStore: () => Store | Promise<Store>) {
       expect(await b.list({ status: "READY", agent: "desk", limit: 1 })).toEqual({ ids: ["3"] });
       expect(await b.list({ status: "PAUSED", limit: 9 })).toEqual({ ids: ["1"] });
     });
+  });
+
+  // Asked for the last message of a subject whose last has been deleted, nats-server 2.9 says that there is none.
+  test("a paused run stays listed when one that paused later moves on", async () => {
+    const { a } = await two();
+    const paused = async () => (await a.list({ status: "PAUSED", limit: 9 })).ids;
+    await a.append("older", 0, [note(1)], summary({ status: "PAUSED", dueAt: undefined }));
+    await expect.poll(paused, { timeout: 10_000 }).toEqual(["older"]);
+    const head = await a.append("later", 0, [note(1)], summary({ status: "PAUSED", dueAt: undefined }));
+    await expect.poll(paused, { timeout: 10_000 }).toEqual(["later", "older"]);
+    await a.append("later", head, [note(2)], summary({ status: "SUCCEEDED", ended: true, dueAt: undefined }));
+
+    await expect.poll(paused, { timeout: 10_000 }).toEqual(["older"]);
+    await sleep(100);
+    expect(await paused()).toEqual(["older"]);
   });
 
   test("an append that replaces erases what came before, and the index follows", async () => {
