@@ -1,5 +1,5 @@
-import http, { type IncomingMessage } from "node:http";
-import https from "node:https";
+import type { IncomingMessage } from "node:http";
+import { urlToHttpOptions } from "node:url";
 
 /** The part of `RequestInit` that this folder sends. */
 export interface LightRequest {
@@ -16,19 +16,25 @@ export interface LightResponse {
   readonly body: AsyncIterable<Uint8Array> | null;
 }
 
+export type LightFetch = (request: LightRequest) => Promise<LightResponse>;
+
 /**
- * A `fetch` without Web Streams, which cost more than the rest of a model call together.
+ * A `fetch` for one address, without Web Streams, which cost more than the rest of a model call together.
  * It uses Node's global agents, which keep connections alive and carry the process's proxy settings.
  */
-export function lightFetch(url: string, { method, headers, body, signal }: LightRequest): Promise<LightResponse> {
-  return new Promise((resolve, reject) => {
-    const request = (url.startsWith("https:") ? https : http).request(url, { method, headers }, (message) => {
-      resolve(toResponse(message));
+export function lightFetchOf(url: string): LightFetch {
+  const target = { ...urlToHttpOptions(new URL(url)) };
+  // An import would read each of the module's exports, and so load all of Node's own fetch for its WebSocket.
+  const client = process.getBuiltinModule(
+    target.protocol === "https:" ? "node:https" : "node:http",
+  ) as typeof import("node:http");
+  return ({ method, headers, body, signal }) =>
+    new Promise((resolve, reject) => {
+      const request = client.request({ method, headers, ...target }, (message) => resolve(toResponse(message)));
+      // Each request has a signal of its own, so the listener goes when the request does.
+      signal.addEventListener("abort", () => request.destroy(new Error("The request was aborted")));
+      request.on("error", reject).end(body);
     });
-    // Each request has a signal of its own, so the listener goes when the request does.
-    signal.addEventListener("abort", () => request.destroy(new Error("The request was aborted")));
-    request.on("error", reject).end(body);
-  });
 }
 
 function toResponse(message: IncomingMessage): LightResponse {

@@ -5,7 +5,7 @@ import { createParser } from "eventsource-parser";
 import { isTroupeError, messageOf, type TroupeError } from "../../../machines/error.ts";
 import { Attempt } from "../attempt.ts";
 import type { Endpoint } from "./endpoint.ts";
-import { type LightResponse, lightFetch } from "./light-fetch.ts";
+import { type LightFetch, type LightRequest, type LightResponse, lightFetchOf } from "./light-fetch.ts";
 import type { OpenAISettings } from "./options.ts";
 import { providerError } from "./provider-error.ts";
 import { isJSON } from "./tool-call-joiner.ts";
@@ -35,14 +35,16 @@ export interface Exchange {
  * The openai package's client is not used: it is slow to load, and works out the URL and headers anew for each request.
  */
 export class Transport {
-  readonly #url: string;
+  readonly #fetch: LightFetch;
   readonly #headers: Readonly<Record<string, string>>;
   readonly #endpoint: Endpoint;
   readonly #settings: OpenAISettings;
 
   constructor(path: string, endpoint: Endpoint, settings: OpenAISettings) {
     const query = stringify(endpoint.query);
-    this.#url = `${endpoint.baseURL.replace(/\/$/, "")}${path}${query && `?${query}`}`;
+    const url = `${endpoint.baseURL.replace(/\/$/, "")}${path}${query && `?${query}`}`;
+    const fetch = settings.fetch as ((url: string, request: LightRequest) => Promise<LightResponse>) | undefined;
+    this.#fetch = fetch ? (request) => fetch(url, request) : lightFetchOf(url);
     this.#headers = { ...HEADERS, ...endpoint.headers };
     this.#endpoint = endpoint;
     this.#settings = settings;
@@ -72,10 +74,9 @@ export class Transport {
   }
 
   async #post(body: string, signal: AbortSignal): Promise<LightResponse> {
-    const fetch = (this.#settings.fetch as typeof lightFetch | undefined) ?? lightFetch;
     try {
       // A copy, since a user's `fetch` may add to the headers.
-      return await fetch(this.#url, { method: "POST", headers: { ...this.#headers }, body, signal });
+      return await this.#fetch({ method: "POST", headers: { ...this.#headers }, body, signal });
     } catch (error) {
       throw this.#connectionError("could not be reached", error);
     }
