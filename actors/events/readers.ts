@@ -20,13 +20,13 @@ export class Readers implements TreeSource {
     this.#supervisor = supervisor;
   }
 
-  /** The run's state once it has ended or paused. A run that moves to another owner is followed there. */
-  settled(id: string): Promise<RunState> {
+  /** What `show` makes of the run once it has ended or paused. A run that moves to another owner is followed there. */
+  settled<Shown>(id: string, show: (state: RunState) => Shown): Promise<Shown> {
     const actor = this.#supervisor.actorOf(id);
-    if (!actor) return this.#followToEnd(id);
+    if (!actor) return this.#followToEnd(id).then(show);
     return actor.left.then((reason) => {
-      if (!reason) return actor.journal.state;
-      return reason instanceof Superseded ? this.#followToEnd(id) : Promise.reject(reason);
+      if (!reason) return show(actor.journal.state);
+      return reason instanceof Superseded ? this.#followToEnd(id).then(show) : Promise.reject(reason);
     });
   }
 

@@ -3,7 +3,7 @@ import type { RunContext } from "../../actors/run/run-context.ts";
 import type { Additions } from "../../actors/run/step.ts";
 import type { Reasoning } from "../../actors/state/reports.ts";
 import type { ErrorInfo } from "../../machines/error.ts";
-import { askerFor } from "../memory/short-term/fit.ts";
+import { askWithin } from "../memory/short-term/fit.ts";
 import { layer } from "../memory/short-term/layers.ts";
 import { recordedReply } from "../models/ask.ts";
 import type { Message, Model } from "../models/model.ts";
@@ -63,8 +63,8 @@ async function thinkingOf(
   context: RunContext,
 ): Promise<Thought> {
   const key = "reason:thinking";
-  const ask = askerFor(state.fit && fitFor(state, model));
-  const reply = recordedReply(context, key) ?? (await ask(context, key, model, { messages, tools: [] }));
+  const fit = state.fit && fitFor(state, model);
+  const reply = recordedReply(context, key) ?? (await askWithin(fit, context, key, model, { messages, tools: [] }));
   const error = faultIn({ ...reply, toolCalls: [] });
   if (error) return { error };
   const steps = [reply.reasoning ?? "", reply.text].filter((text) => text.trim());

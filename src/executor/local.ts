@@ -101,14 +101,14 @@ export class LocalExecutor implements Executor {
       request.reading === "stream" ? this.#readers.events(id, { throughPauses: onPending !== undefined }) : undefined;
 
     let stored: () => Promise<void>;
-    let settled: Promise<RunState>;
+    let settled: Promise<Run>;
     if (request.id === undefined) {
       const journal = this.#begin(id, created, refusal, request);
       // A journal that has been superseded had been stored by then.
       stored = () => journal.commit().catch((error) => (journal.exists ? undefined : Promise.reject(error)));
-      if (this.#supervisor.actorOf(id)) settled = this.#readers.settled(id);
-      else
-        settled = stored().then(() => (journal.state.standing.stage.final ? journal.state : this.#readers.settled(id)));
+      settled = this.#supervisor.actorOf(id)
+        ? this.wait(id)
+        : stored().then(() => (journal.state.standing.stage.final ? shown(journal.state) : this.wait(id)));
     } else {
       const joined = this.#beginOrJoin(id, created, refusal, request);
       stored = () => joined.then(() => {});
@@ -116,9 +116,9 @@ export class LocalExecutor implements Executor {
       reader?.queue.withholdUntil(joined);
       settled = joined.then((begun) => {
         // Only the latest rejections can be read back, and a flood may have pushed this one out.
-        if (begun?.state.error?.code === "QUEUE_FULL") return begun.state;
+        if (begun?.state.error?.code === "QUEUE_FULL") return shown(begun.state);
         if (!begun) reader?.follower.catchUp();
-        return this.#readers.settled(id);
+        return this.wait(id);
       });
     }
     const { sessions } = this.#supervisor;
@@ -127,7 +127,7 @@ export class LocalExecutor implements Executor {
     const started = {
       id,
       stored: accepted,
-      settled: settled.then(shown),
+      settled,
       events: reader?.queue,
     };
     return attend(this, started, request, reader?.follower, this.#supervisor.log);
@@ -138,8 +138,8 @@ export class LocalExecutor implements Executor {
     await answer(this.#supervisor, id, encoded, { by });
   }
 
-  async wait(id: string): Promise<Run> {
-    return shown(await this.#readers.settled(id));
+  wait(id: string): Promise<Run> {
+    return this.#readers.settled(id, shown);
   }
 
   async get(id: string): Promise<Run> {
@@ -167,7 +167,7 @@ export class LocalExecutor implements Executor {
     for (;;) {
       const state = await cancel(this.#supervisor, id, PARENT_STOPPED, gently).catch(unless("UNKNOWN_RUN"));
       if (state?.standing.stage.final) return shown(state);
-      if (state) await this.#readers.settled(id);
+      if (state) await this.wait(id);
       else {
         // Its parent may be about to make it. With the id taken, it cannot.
         const created: Created = {

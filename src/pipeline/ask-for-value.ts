@@ -1,6 +1,6 @@
 import type { RunContext } from "../../actors/run/run-context.ts";
 import type { ErrorInfo } from "../../machines/error.ts";
-import { askerFor, type Fit } from "../memory/short-term/fit.ts";
+import { askWithin, type Fit } from "../memory/short-term/fit.ts";
 import { recordedReply, type Voice } from "../models/ask.ts";
 import type { Message, Model } from "../models/model.ts";
 import { faultIn } from "../models/reply-fault.ts";
@@ -65,7 +65,7 @@ export async function askForValue<Value>(context: RunContext, request: ValueRequ
         outputSchema: format.strictSchema,
         stream: voice && context.hasReaders,
       };
-      reply = await askerFor(fit)(context, key, model, asked, voice);
+      reply = await askWithin(fit, context, key, model, asked, voice);
     }
     const error = faultIn({ ...reply, toolCalls: [] });
     if (error) return fail(error);

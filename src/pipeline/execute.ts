@@ -3,7 +3,7 @@ import type { RunContext } from "../../actors/run/run-context.ts";
 import { WAITING } from "../../actors/run/waiting.ts";
 import { breather } from "../../actors/scheduling/pace.ts";
 import { codec } from "../codec.ts";
-import { askerFor } from "../memory/short-term/fit.ts";
+import { askWithin } from "../memory/short-term/fit.ts";
 import { recordedReply } from "../models/ask.ts";
 import type { Message, Reply, ToolCall, ToolSpec } from "../models/model.ts";
 import { faultIn } from "../models/reply-fault.ts";
@@ -31,7 +31,6 @@ export const execute: AgentStep = {
   async run(state, context) {
     const { agent, settings, fit, guard } = state;
     const model = modelOf(state);
-    const ask = askerFor(fit);
     const messages = [...state.messages];
     const voice = voiceOf(state, context);
     let callsLeft = agent.maxToolCalls ?? settings.maxToolCalls;
@@ -47,7 +46,8 @@ export const execute: AgentStep = {
       steersRead = readSteers(context, turn, steersRead, messages, reply === undefined);
       const tools =
         reply || callsLeft <= 0 ? NO_TOOLS : (state.offer?.forTurn(state.tools, context.run) ?? state.tools);
-      reply ??= await ask(
+      reply ??= await askWithin(
+        fit,
         context,
         key,
         model,

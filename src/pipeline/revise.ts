@@ -1,6 +1,6 @@
 import type { RunContext } from "../../actors/run/run-context.ts";
 import type { ErrorInfo } from "../../machines/error.ts";
-import { askerFor } from "../memory/short-term/fit.ts";
+import { askWithin } from "../memory/short-term/fit.ts";
 import { recordedReply } from "../models/ask.ts";
 import type { Message, Model } from "../models/model.ts";
 import { faultIn } from "../models/reply-fault.ts";
@@ -85,7 +85,8 @@ export async function revise(state: PipelineState, context: RunContext, revision
   let reply = recordedReply(context, key);
   if (!reply) {
     voice?.reset();
-    reply = await askerFor(fit)(
+    reply = await askWithin(
+      fit,
       context,
       key,
       model,

@@ -36,6 +36,8 @@ export function memoryStore(options: MemoryStoreOptions = {}): Store {
   return { open: async (storeOptions) => new MemoryConnection(journals, storeOptions) };
 }
 
+const SHORT_JOURNAL = 64;
+
 interface Kept {
   readonly id: string;
   readonly serial: number;
@@ -82,8 +84,8 @@ class Journals {
       kept.erased = head;
       kept.entries = [];
     }
-    // An array that is pushed to takes room to spare, and a run's first append is often its only one for a long while.
-    if (kept.entries.length === 0) kept.entries = entries.slice();
+    // An array that is pushed to takes room to spare, and most journals stay short.
+    if (kept.entries.length < SHORT_JOURNAL) kept.entries = kept.entries.concat(entries);
     else for (const entry of entries) kept.entries.push(entry);
     if (summary) {
       kept.summary = summary;

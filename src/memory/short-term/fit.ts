@@ -103,8 +103,8 @@ export class Fit {
 }
 
 /** An agent whose `fit_context` step has been removed sends its requests as they are. */
-export function askerFor(fit: Fit | undefined): Fit["ask"] {
-  return fit ? fit.ask.bind(fit) : askModel;
+export function askWithin(fit: Fit | undefined, ...request: Parameters<Fit["ask"]>): Promise<Reply> {
+  return fit ? fit.ask(...request) : askModel(...request);
 }
 
 function correctionKey({ id }: Model): string {
