@@ -42,6 +42,8 @@ export class RunState {
   frameworkMs = 0;
   readonly steers: string[] = [];
   steeringKeys: Set<string> | undefined;
+  /** The calls that have changed `state` or `metadata`, in the order in which they finished. */
+  changingCalls: string[] | undefined;
   /** Walks that failed and were made again, and when the latest of them may begin. */
   retries = 0;
   discards = 0;
@@ -213,6 +215,10 @@ export class RunState {
         if (!call) break;
         call.open = undefined;
         call.result = entry.result;
+        if (entry.result.state || entry.result.metadata) {
+          this.changingCalls ??= [];
+          this.changingCalls.push(entry.call);
+        }
         this.toolMs += entry.ms ?? 0;
         this.recoveries = 0;
         break;

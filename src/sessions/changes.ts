@@ -10,14 +10,55 @@ export interface Change {
   readonly change: Changes[number];
 }
 
-/** What a run's finished calls have changed, merged in call order, however they finished. */
-export function changesOf(run: RunState, shelf: Shelf, leftOut: readonly { readonly id: string }[] = []): Change[] {
-  const calls = [...run.calls].filter(([id, { result }]) => result?.[shelf] && !leftOut.some((one) => one.id === id));
-  const latest = new Map<string, Change>();
-  for (const [call, { result }] of calls.sort(([a], [b]) => inCallOrder(a, b))) {
-    for (const change of result?.[shelf] ?? []) latest.set(change[0], { call, change });
+type Group = readonly { readonly id: string }[];
+
+/** What a run's finished calls have changed, merged in call order, however they finished. It takes in each call once. */
+class Merge {
+  readonly latest = new Map<string, Change>();
+  readonly #merged = new Set<string>();
+  #group: Group | undefined;
+  #leftOut = new Set<string>();
+  readonly #heldBack: string[] = [];
+  #seen = 0;
+
+  /** A walk that begins again may come back to a group that has been merged. */
+  canLeaveOut(group: Group | undefined): boolean {
+    return group === this.#group || !group?.some(({ id }) => this.#merged.has(id));
   }
-  return [...latest.values()];
+
+  catchUp(run: RunState, changing: readonly string[], shelf: Shelf, group: Group | undefined): void {
+    let fresh = changing.slice(this.#seen);
+    this.#seen = changing.length;
+    if (group !== this.#group) {
+      this.#group = group;
+      this.#leftOut = new Set(group?.map(({ id }) => id));
+      fresh = fresh.concat(this.#heldBack.splice(0));
+    }
+    for (const call of fresh.sort(inCallOrder)) {
+      if (this.#leftOut.has(call)) this.#heldBack.push(call);
+      else this.#add(call, run.calls.get(call)?.result?.[shelf]);
+    }
+  }
+
+  #add(call: string, changes: Changes = []): void {
+    this.#merged.add(call);
+    for (const change of changes) {
+      const before = this.latest.get(change[0]);
+      if (!before || inCallOrder(before.call, call) < 0) this.latest.set(change[0], { call, change });
+    }
+  }
+}
+
+const merges: Record<Shelf, WeakMap<RunState, Merge>> = { state: new WeakMap(), metadata: new WeakMap() };
+
+/** The last word on each name, from all the run's finished calls but those of `group`. */
+export function changesOf(run: RunState, shelf: Shelf, group?: Group): Change[] {
+  if (!run.changingCalls) return [];
+  const known = merges[shelf].get(run);
+  const merge = known?.canLeaveOut(group) ? known : new Merge();
+  merges[shelf].set(run, merge);
+  merge.catchUp(run, run.changingCalls, shelf, group);
+  return [...merge.latest.values()];
 }
 
 /** A session has a call's changes once the run has paused after it, or if the call is a fork's origin's. */
