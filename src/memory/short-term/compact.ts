@@ -39,7 +39,7 @@ export class Compactor {
   }
 
   /** Gives up what matters least first. What it gives is the smallest that it can make if that is still too large. */
-  fit(room: number): Sized {
+  fit(room: number): { readonly tokens: number; messages(): Message[] } {
     const draft = new Draft(
       this.#extras.map(([message]) => message),
       room - this.#loop.tokens,
@@ -54,14 +54,28 @@ export class Compactor {
     for (const name of ["summary", "profile"] as const) if (!this.#loop.canFit(room - draft.tokens)) draft.thin(name);
 
     const loop = this.#loop.fit(room - draft.tokens);
-    const head: Message[] = [];
-    let placed = 0;
-    for (const [original, place] of this.#extras) {
-      while (placed < place) head.push(loop.messages[placed++] as Message);
-      const kept = draft.kept.get(original);
-      if (kept) head.push(kept);
+    return { tokens: draft.tokens + loop.tokens, messages: () => this.#weave(loop, draft) };
+  }
+
+  /** Puts what is left of the extras back in their places. */
+  #weave({ parts }: Sized, { kept }: Draft): Message[] {
+    const messages = new Array<Message>(this.#count);
+    let [length, placed, extras] = [0, 0, 0];
+    const addExtras = (): void => {
+      for (let extra = this.#extras[extras]; extra?.[1] === placed; extra = this.#extras[++extras]) {
+        const message = kept.get(extra[0]);
+        if (message) messages[length++] = message;
+      }
+    };
+    for (const [list, from, to] of parts) {
+      for (let index = from; index < to; index++, placed++) {
+        if (extras < this.#extras.length) addExtras();
+        messages[length++] = list[index] as Message;
+      }
     }
-    return { messages: head.concat(loop.messages.slice(placed)), tokens: draft.tokens + loop.tokens };
+    addExtras();
+    messages.length = length;
+    return messages;
   }
 }
 

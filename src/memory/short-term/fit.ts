@@ -67,10 +67,11 @@ export class Fit {
     if (allowance.surelyHolds(this.#mostTokens + mostTokensOfTools(whole.tools))) return { request: whole };
     if (allowance.holds(this.#sizeOf({ request: whole }))) return { request: whole };
 
-    const fitted = this.#compact(whole, allowance.room);
-    const tokens = Math.ceil(fitted.tokens * allowance.correction.scale);
-    if (tokens <= allowance.budget) return fitted;
-    if (allowance.isGuess) return this.#compact(whole, allowance.correction.ceiling ?? Infinity);
+    const cut = this.#compact(whole, allowance.room);
+    const tokens = Math.ceil(cut.tokens * allowance.correction.scale);
+    if (tokens <= allowance.budget) return cut.make();
+    const { ceiling } = allowance.correction;
+    if (allowance.isGuess) return ceiling === undefined ? { request: whole } : this.#compact(whole, ceiling).make();
     throw new TroupeError(
       "CONTEXT_BUDGET_EXCEEDED",
       `With all else left out or shortened, the instructions, tools, input and calls of agent "${this.#agent}" come ` +
@@ -90,10 +91,11 @@ export class Fit {
     return tokens ?? this.#compactorFor(request).tokens + tokensOfTools(request.tools);
   }
 
-  #compact(whole: ModelRequest, room: number): Required<Fitted> {
+  #compact(whole: ModelRequest, room: number): { readonly tokens: number; make(): Fitted } {
     const forTools = tokensOfTools(whole.tools);
-    const { messages, tokens } = this.#compactorFor(whole).fit(room - forTools);
-    return { request: { ...whole, messages }, tokens: tokens + forTools };
+    const cut = this.#compactorFor(whole).fit(room - forTools);
+    const tokens = cut.tokens + forTools;
+    return { tokens, make: () => ({ request: { ...whole, messages: cut.messages() }, tokens }) };
   }
 
   #compactorFor({ messages }: ModelRequest): Compactor {

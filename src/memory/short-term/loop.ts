@@ -5,8 +5,9 @@ import { canShorten, shorten } from "./shorten.ts";
 /** What is kept of a result that the model has already acted on. */
 const STUB_TOKENS = 60;
 
+/** Stretches of other lists. Nothing is copied until the request is made. */
 export interface Sized {
-  readonly messages: readonly Message[];
+  readonly parts: readonly (readonly [messages: readonly Message[], from: number, to: number])[];
   /** An estimate. */
   readonly tokens: number;
 }
@@ -35,7 +36,7 @@ class Level {
   }
 
   slice(from: number, to: number): Sized {
-    return { tokens: this.tokens(from, to), messages: this.#messages.slice(from, to) };
+    return { tokens: this.tokens(from, to), parts: [[this.#messages, from, to]] };
   }
 }
 
@@ -99,7 +100,7 @@ export class Loop {
   #shareOut(room: number): Sized {
     // A reply with many calls has a size below which it cannot go, so that much is set aside for each message first.
     const least = this.#least.slice(this.#latest, this.#messages.length);
-    const messages = [...least.messages];
+    const messages = least.parts.flatMap(([list, from, to]) => list.slice(from, to));
     const bySize = [...this.#messages.slice(this.#latest).entries()]
       .filter(([, message]) => canShorten(message))
       .sort(([, a], [, b]) => tokensOf(a) - tokensOf(b));
@@ -110,10 +111,10 @@ export class Loop {
       spare -= tokensOf(next) - floor;
       messages[place] = next;
     }
-    return { messages, tokens: room - spare };
+    return { parts: [[messages, 0, messages.length]], tokens: room - spare };
   }
 }
 
 function joined(first: Sized, second: Sized): Sized {
-  return { messages: first.messages.concat(second.messages), tokens: first.tokens + second.tokens };
+  return { parts: first.parts.concat(second.parts), tokens: first.tokens + second.tokens };
 }
