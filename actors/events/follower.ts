@@ -2,6 +2,7 @@ import { isSettled } from "../../machines/run.ts";
 import type { Entry } from "../journal/entries.ts";
 import { createdOf, PRUNED, prunedRun } from "../journal/journal.ts";
 import type { Head, Relayed, StoreConnection } from "../journal/store.ts";
+import { paced } from "../scheduling/pace.ts";
 import { RunState } from "../state/run-state.ts";
 import type { EventBus, Subscriber } from "./bus.ts";
 import type { Fact, LiveEvent, RunEvent } from "./events.ts";
@@ -122,7 +123,8 @@ export class Follower implements Subscriber {
       const { entries, head } = await this.#source.journals.read(this.#id, this.#read.head);
       if (this.#stopped) return;
       if (entries[0]?.type === PRUNED.type) throw prunedRun(this.#id);
-      for (const entry of entries.slice(this.#position - this.#read.position)) this.#fold(entry);
+      await paced(entries.slice(this.#position - this.#read.position), (entry) => this.#stopped || this.#fold(entry));
+      if (this.#stopped) return;
       this.#read = { head, position: this.#read.position + entries.length };
     }
     this.#reading = undefined;
