@@ -3,8 +3,6 @@ import { z } from "zod";
 import * as troupe from "../../dist/src/index.js";
 import { times } from "./measure.ts";
 
-export type Agent = ReturnType<typeof troupe.agent>;
-
 export const prose = (words: number, seed = 0): string =>
   times(words, (n) => `w${((n + seed * 31) * 7919) % 5003}`).join(" ");
 
@@ -44,7 +42,22 @@ export function tool(name: string, result = "Found.", options = {}): troupe.Tool
   });
 }
 
-export function desk(options: Partial<troupe.AgentOptions> = {}): Agent {
+export function desk(options: Partial<troupe.AgentOptions> = {}): troupe.Runnable {
   const tools = [tool("look"), tool("pay", "Paid.", { needsApproval: true })];
   return troupe.agent({ name: "desk", description: "Helps.", model: model(), tools, maxToolCalls: 1e6, ...options });
+}
+
+/** Writes so many deltas, a hundred at a time. Every fiftieth is an order's id. */
+export function talker(count: number): troupe.Model {
+  const deltas = times(count, (n) => (n % 50 ? `word${n} ` : "ORD-123456 "));
+  return {
+    id: "talks",
+    async generate(_, { onText }) {
+      for (const [n, delta] of deltas.entries()) {
+        onText(delta);
+        if (n % 100 === 0) await new Promise(setImmediate);
+      }
+      return { text: deltas.join(""), toolCalls: [], finishReason: "stop" };
+    },
+  };
 }

@@ -1,0 +1,104 @@
+import { execFile } from "node:child_process";
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { promisify } from "node:util";
+import * as troupe from "../../../dist/src/index.js";
+import { natsTransport } from "../../../dist/src/nats/index.js";
+import { natsServer } from "../../../test/support/nats-process.ts";
+import { desk, model, prose, sound, talker } from "../desk.ts";
+import { inTurn, times } from "../measure.ts";
+import { type Cases, readAll, type World } from "./world.ts";
+
+const HANDBOOK = join(import.meta.dirname, "handbook.ts");
+const MAIN = join(import.meta.dirname, "../../../dist/src/cli/main.js");
+
+const cli = ({ flags }: World, ...args: string[]): Promise<unknown> =>
+  promisify(execFile)(process.execPath, [MAIN, ...args, ...flags], { maxBuffer: 2 ** 30 });
+
+/** A runtime that reaches the agent in another, over the NATS transport. */
+async function callerOf(agent: troupe.Runnable, world: World): Promise<troupe.Runtime> {
+  const server = await natsServer();
+  world.afterwards(server.remove);
+  await world.open(agent, { transport: natsTransport({ servers: server.url }) });
+  const transport = natsTransport({ servers: server.url });
+  return world.open(troupe.remoteAgent({ name: "desk" }), { store: troupe.memoryStore(), transport });
+}
+
+export const interfaces: Cases = {
+  "HTTP run: words": [
+    20_000,
+    async (size, world) => {
+      const [ask, input] = [await world.overHttp(await world.open(desk())), prose(size)];
+      return () => ask("/v1/runs", { agent: "desk", input });
+    },
+  ],
+  "HTTP list: among runs": [
+    1000,
+    async (size, world) => {
+      const ask = await world.overHttp(await world.withRuns(size));
+      return () => inTurn(10, () => ask("/v1/runs"));
+    },
+  ],
+  "HTTP get and events: turns": [
+    100,
+    async (size, world) => {
+      const ask = await world.overHttp(await world.withRuns(1, size));
+      return () => Promise.all([ask("/v1/runs/r0"), ask("/v1/runs/r0/events")]);
+    },
+  ],
+  "HTTP stream: deltas": [
+    2000,
+    async (size, world) => {
+      const ask = await world.overHttp(await world.open(desk({ model: talker(size) })));
+      return () =>
+        ask("/v1/chat/completions", { model: "desk", stream: true, messages: [{ role: "user", content: "Hi" }] });
+    },
+  ],
+  "HTTP chat: earlier messages": [
+    200,
+    async (size, world) => {
+      const ask = await world.overHttp(await world.open(desk()));
+      const messages = times(size + 1, (n) => ({ role: n % 2 ? "assistant" : "user", content: prose(50, n) }));
+      return () => ask("/v1/chat/completions", { model: "desk", messages });
+    },
+  ],
+  "MCP call: words": [
+    20_000,
+    async (size, world) => {
+      const ask = await world.overHttp(await world.open(desk()));
+      const params = { name: "desk", arguments: { input: prose(size) } };
+      return () => ask("/mcp", { jsonrpc: "2.0", id: 1, method: "tools/call", params });
+    },
+  ],
+  "remote agent: runs at once": [
+    50,
+    async (size, world) => {
+      const caller = await callerOf(desk({ model: model(4) }), world);
+      return () => Promise.all(times(size, async () => sound(await caller.run("desk", "Hi"))));
+    },
+  ],
+  "remote agent: words": [
+    100_000,
+    async (size, world) => {
+      const [caller, input] = [await callerOf(desk(), world), prose(size)];
+      return async () => sound(await caller.run("desk", input));
+    },
+  ],
+  "remote agent: deltas": [
+    2000,
+    async (size, world) => {
+      const caller = await callerOf(desk({ model: talker(size) }), world);
+      return () => readAll(caller.stream("desk", "Hi"));
+    },
+  ],
+  "CLI runs: among runs": [1000, (size, world) => world.withRuns(size).then(() => () => cli(world, "runs"))],
+  "CLI show: turns": [100, (size, world) => world.withRuns(1, size).then(() => () => cli(world, "show", "r0"))],
+  "CLI ingest: documents": [
+    20,
+    async (size, world) => {
+      const files = times(size, (n) => join(world.folder, `${n}.md`));
+      for (const [n, file] of files.entries()) writeFileSync(file, prose(500, n));
+      return () => cli(world, "ingest", HANDBOOK, ...files);
+    },
+  ],
+};
