@@ -1,10 +1,11 @@
 import { LRUCache } from "lru-cache";
 import { headers, type MsgHdrs, type StoredMsg } from "nats";
 import type { Head, Page, Summary, Written } from "../../../actors/journal/store.ts";
-import { TroupeError } from "../../../machines/error.ts";
+import { messageOf, TroupeError } from "../../../machines/error.ts";
 import { fromText, toText } from "../../stores/entries-text.ts";
 import { tokenOf } from "../connect.ts";
 import { apiCode, type Link, staleAnswer } from "./link.ts";
+import { readRange } from "./range.ts";
 
 /** Names the append, and begins with its writer. */
 export const APPEND = "Troupe-Append";
@@ -21,6 +22,10 @@ const WRONG_LAST_SEQUENCE = 10071;
 /** What a message must leave free for its headers. */
 const HEADER_ROOM = 16 * 1024;
 const MAX_LABELS_KEPT = 10_000;
+/** So many appends are asked for one by one. For a longer journal it pays to set up a consumer. */
+const SHORT_READ = 12;
+
+type Stored = Pick<StoredMsg, "seq" | "header" | "string" | "json">;
 
 /** What a journal's latest summary says, and since which append. */
 export interface Label {
@@ -124,18 +129,19 @@ export class Journals {
   }
 
   #last(id: string): Promise<StoredMsg | undefined> {
-    const { journals, prefix } = this.#link.layout;
-    return this.#link.get(journals, { last_by_subj: `${prefix}.journal.${tokenOf(id)}` });
+    return this.#link.get(this.#link.layout.journals, { last_by_subj: this.#subjectOf(id) });
   }
 
-  async #messagesAfter(id: string, head: Head): Promise<StoredMsg[]> {
+  async #messagesAfter(id: string, head: Head): Promise<Stored[]> {
     const last = await this.#last(id);
-    const messages: StoredMsg[] = [];
-    for (let message = last; message && message.seq > head; ) {
+    const messages: Stored[] = [];
+    let fetched: Map<Head, Stored> | undefined;
+    for (let message: Stored | undefined = last; message && message.seq > head; ) {
       messages.push(message);
       const seq = Number(message.header.get(BEFORE));
       if (seq <= head) break;
-      message = await this.#link.get(this.#link.layout.journals, { seq });
+      if (messages.length === SHORT_READ) fetched = await this.#fetch(id, head, seq);
+      message = fetched?.get(seq) ?? (await this.#link.get(this.#link.layout.journals, { seq }));
       if (message) continue;
       // Unless the journal has been replaced meanwhile.
       if ((await this.#last(id))?.seq === last?.seq) throw damaged(id, seq);
@@ -143,6 +149,25 @@ export class Journals {
     }
     if (last) this.#keepLabel(id, last);
     return messages.reverse();
+  }
+
+  /** Only a short cut. A consumer may be on a server that is behind, so what it lacks is still asked of the leader. */
+  async #fetch(id: string, after: Head, last: Head): Promise<Map<Head, Stored>> {
+    const link = this.#link;
+    const range = { stream: link.layout.journals, filter: this.#subjectOf(id), start: after + 1, end: last + 1 };
+    const messages = await readRange(link, range).catch((error) => {
+      link.log.debug({ runId: id, error: messageOf(error) }, "cannot read a journal in bulk");
+    });
+    const fetched = new Map<Head, Stored>();
+    for (const message of messages ?? []) {
+      const { seq, headers: header } = message;
+      if (header) fetched.set(seq, { seq, header, string: () => message.string(), json: () => message.json() });
+    }
+    return fetched;
+  }
+
+  #subjectOf(id: string): string {
+    return `${this.#link.layout.prefix}.journal.${tokenOf(id)}`;
   }
 
   async #labelAt(id: string, head: Head): Promise<{ label: string; since: string } | undefined> {
@@ -154,7 +179,7 @@ export class Journals {
     return kept?.head === head ? kept : undefined;
   }
 
-  #keepLabel(id: string, { seq, header }: StoredMsg): void {
+  #keepLabel(id: string, { seq, header }: Stored): void {
     if (seq > (this.#labels.get(id)?.head ?? 0))
       this.#labels.set(id, { head: seq, label: header.get(LABEL), since: header.get(SINCE) || String(seq) });
   }
@@ -173,7 +198,7 @@ export class Journals {
     return parts;
   }
 
-  async #readParts(id: string, message: StoredMsg): Promise<string> {
+  async #readParts(id: string, message: Stored): Promise<string> {
     const parts: Uint8Array[] = [];
     for (const seq of message.json<number[]>()) {
       const part = await this.#link.get(this.#link.layout.journals, { seq });

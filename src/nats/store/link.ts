@@ -15,6 +15,7 @@ import {
 import { toJsMsg } from "nats/lib/jetstream/jsmsg.js";
 import type { Log } from "../../../actors/events/log.ts";
 import type { StoreOptions } from "../../../actors/journal/store.ts";
+import { breather } from "../../../actors/scheduling/pace.ts";
 import { isTroupeError, messageOf } from "../../../machines/error.ts";
 import type { Layout } from "./layout.ts";
 
@@ -81,6 +82,8 @@ export class Link {
   /** Makes a request again until it is answered, or the outage has gone on too long. */
   async persist<Result>(request: (isRepeat: boolean) => Promise<Result>): Promise<Result> {
     for (let since: number | undefined; ; await sleep(RETRY_DELAY_MS * (1 + Math.random()))) {
+      const pause = breather();
+      if (pause) await pause;
       try {
         this.#checkUp();
         return await request(since !== undefined);
@@ -111,7 +114,7 @@ export class Link {
    * The client's `fetch` stops at the first message with none behind it, and drops any that the server then adds:
    * nobody would see those until their acknowledgement was overdue.
    */
-  async pull(stream: string, consumer: string, most: number): Promise<JsMsg[]> {
+  async pull(stream: string, consumer: string, most: number, maxBytes?: number): Promise<JsMsg[]> {
     this.#checkUp();
     const messages: JsMsg[] = [];
     const reply = createInbox((this.nats as { options?: ConnectionOptions }).options?.inboxPrefix);
@@ -119,7 +122,7 @@ export class Link {
     const timer = setTimeout(() => inbox.unsubscribe(), REQUEST_TIMEOUT_MS);
     let status: number | undefined;
     try {
-      const request = JSON.stringify({ batch: most, no_wait: true });
+      const request = JSON.stringify({ batch: most, max_bytes: maxBytes, no_wait: true });
       this.nats.publish(`$JS.API.CONSUMER.MSG.NEXT.${stream}.${consumer}`, request, { reply });
       for await (const message of inbox) {
         status = message.headers?.code;

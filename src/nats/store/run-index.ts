@@ -1,8 +1,8 @@
-import { AckPolicy, DeliverPolicy, nanos } from "nats";
 import type { Head, IdPage, RunQuery } from "../../../actors/journal/store.ts";
 import { tokenOf } from "../connect.ts";
 import type { Journals, Label } from "./journals.ts";
 import type { Link } from "./link.ts";
+import { readRange } from "./range.ts";
 
 interface Hint {
   readonly id: string;
@@ -13,7 +13,6 @@ interface Hint {
 const EVERY = "all";
 /** The most hints that are read at once. */
 const MAX_WINDOW = 4000;
-const READER_IDLE_MS = 10_000;
 
 /**
  * Lists of journals, as a stream of hints. Workers add hints in any order and more than once, so each is checked
@@ -92,29 +91,8 @@ export class RunIndex {
 
   /** The hints from `start` up to `end`, or nothing if they are too many. */
   async #window(filter: string, start: number, end: number): Promise<[number, Hint][] | undefined> {
-    const link = this.#link;
-    const { index } = link.layout;
-    const { name } = await link.manager.consumers.add(index, {
-      filter_subject: filter,
-      deliver_policy: DeliverPolicy.StartSequence,
-      opt_start_seq: start,
-      ack_policy: AckPolicy.None,
-      inactive_threshold: nanos(READER_IDLE_MS),
-      mem_storage: true,
-      num_replicas: 1,
-    });
-    try {
-      const hints: [number, Hint][] = [];
-      for (let most = 128; hints.length <= MAX_WINDOW; most *= 2) {
-        const messages = await link.pull(index, name, Math.min(most, end - start));
-        for (const message of messages) if (message.seq < end) hints.push([message.seq, message.json()]);
-        const last = messages.at(-1);
-        if (!last || last.seq >= end - 1 || last.info.pending === 0) return hints;
-      }
-      return undefined;
-    } finally {
-      link.manager.consumers.delete(index, name).catch(() => {});
-    }
+    const messages = await readRange(this.#link, { stream: this.#link.layout.index, filter, start, end }, MAX_WINDOW);
+    return messages?.map((message) => [message.seq, message.json()]);
   }
 
   #subjectOf(...tokens: string[]): string {

@@ -1,0 +1,43 @@
+import { AckPolicy, DeliverPolicy, type JsMsg, nanos } from "nats";
+import type { Link } from "./link.ts";
+
+const READER_IDLE_MS = 10_000;
+/** The most that one pull asks for. A server drops a client that it has 64 MB waiting for. */
+const PULL_BYTES = 16 * 2 ** 20;
+
+export interface Range {
+  readonly stream: string;
+  readonly filter: string;
+  readonly start: number;
+  /** The first sequence number that is not wanted. */
+  readonly end: number;
+}
+
+/** A stream's messages in a few large pulls, through a consumer of its own. Nothing, if they are more than `limit`. */
+export async function readRange(
+  link: Link,
+  { stream, filter, start, end }: Range,
+  limit = Number.POSITIVE_INFINITY,
+): Promise<JsMsg[] | undefined> {
+  const { name } = await link.manager.consumers.add(stream, {
+    filter_subject: filter,
+    deliver_policy: DeliverPolicy.StartSequence,
+    opt_start_seq: start,
+    ack_policy: AckPolicy.None,
+    inactive_threshold: nanos(READER_IDLE_MS),
+    mem_storage: true,
+    num_replicas: 1,
+  });
+  try {
+    const found: JsMsg[] = [];
+    for (let most = 128; found.length <= limit; most *= 2) {
+      const messages = await link.pull(stream, name, Math.min(most, end - start), PULL_BYTES);
+      for (const message of messages) if (message.seq < end) found.push(message);
+      const last = messages.at(-1);
+      if (!last || last.seq >= end - 1 || last.info.pending === 0) return found;
+    }
+    return undefined;
+  } finally {
+    link.manager.consumers.delete(stream, name).catch(() => {});
+  }
+}
