@@ -68,6 +68,19 @@ test("a runtime that never stops writing still hears of a cancel from elsewhere"
   expect((await runtime.get(id)).status).toBe("CANCELLED");
 });
 
+test("runs stay in the file that was opened when a link to its folder is moved", async () => {
+  const [first, second] = [scratchFolder(), scratchFolder()];
+  const link = join(scratchFolder(), "current");
+  await start({ store: sqliteStore(join(second, "runs.db")) });
+  symlinkSync(first, link);
+  const runtime = await start({ agents: [desk], store: sqliteStore(join(link, "runs.db")) });
+  rmSync(link);
+  symlinkSync(second, link);
+
+  const { id } = await runtime.run(desk, "x".repeat(300_000));
+  expect((await runtime.get(id)).output).toBe("Done.");
+});
+
 test("a script that never closes its runtime ends by itself", async () => {
   expect(await startProcess(BUSY_PROCESS, { file: scratchStorePath() }).exited).toBe(0);
 });

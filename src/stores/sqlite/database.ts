@@ -1,4 +1,4 @@
-import { mkdirSync } from "node:fs";
+import { mkdirSync, realpathSync, statSync } from "node:fs";
 import { dirname } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import type Sqlite from "better-sqlite3";
@@ -59,9 +59,23 @@ export async function openDatabase(Driver: Driver, path: string): Promise<Databa
   }
 }
 
+/** Which file a store has open, whatever its path comes to lead to. */
+export interface StoreFile {
+  readonly path: string;
+  readonly inode: bigint;
+}
+
+export function fileOf(db: Database): StoreFile {
+  const path = realpathSync(db.name);
+  return { path, inode: statSync(path, { bigint: true }).ino };
+}
+
 /** A second connection to a store that is open. */
-export function reopenDatabase(Driver: Driver, path: string): Database {
-  return new Driver(path, { timeout: BLOCK_MS, fileMustExist: true });
+export function reopenDatabase(Driver: Driver, { path, inode }: StoreFile): Database {
+  const db = new Driver(path, { timeout: BLOCK_MS, fileMustExist: true });
+  if (fileOf(db).inode === inode) return db;
+  db.close();
+  throw new Error(`${path} has been replaced since the store was opened`);
 }
 
 export function makeDurable(db: Database): void {

@@ -1,9 +1,9 @@
-import { existsSync, mkdirSync, realpathSync, rmSync } from "node:fs";
+import { existsSync, mkdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import type { Statement } from "better-sqlite3";
 import type { Presence, StoreOptions } from "../../../actors/journal/store.ts";
 import { messageOf } from "../../../machines/error.ts";
-import { type Database, type Driver, isBusy, whenFree } from "./database.ts";
+import { type Database, type Driver, fileOf, isBusy, whenFree } from "./database.ts";
 import type { Writer } from "./writer.ts";
 
 /**
@@ -26,7 +26,7 @@ export class Owners {
     this.#Driver = Driver;
     this.#writer = writer;
     this.#options = options;
-    this.#folder = `${realpathSync(db.name)}-owners`;
+    this.#folder = `${fileOf(db).path}-owners`;
     this.#sql = {
       until: db.prepare("SELECT until FROM leases WHERE owner = ?").pluck(),
       all: db.prepare("SELECT owner FROM leases").pluck(),

@@ -7,9 +7,9 @@ import type { ThreadData } from "./thread.ts";
 import { perform, prepareWrites, type Write } from "./writes.ts";
 
 const port = parentPort as MessagePort;
-const { path, guard: shared } = workerData as ThreadData;
+const { file, guard: shared } = workerData as ThreadData;
 const guard = new ExitGuard(shared);
-const db = guard.around(() => reopenDatabase(Driver, path));
+const db = guard.around(() => reopenDatabase(Driver, file));
 await whenFree(() => guard.around(() => makeDurable(db)));
 const writes = await whenFree(() => guard.around(() => prepareWrites(db)));
 port.on("message", (write: Write) => port.postMessage(guard.around(() => perform(writes, write))));

@@ -1,10 +1,11 @@
 import { once } from "node:events";
 import { Worker } from "node:worker_threads";
+import type { StoreFile } from "./database.ts";
 import { ExitGuard } from "./exit-guard.ts";
 import type { Outcome, Write } from "./writes.ts";
 
 export interface ThreadData {
-  readonly path: string;
+  readonly file: StoreFile;
   readonly guard: Int32Array;
 }
 
@@ -15,9 +16,9 @@ export class WriterThread {
   #asked: { resolve(outcome: Outcome): void; reject(error: unknown): void } | undefined;
 
   /** `onLost` hears if it dies later. */
-  static async start(path: string, onLost: (error: unknown) => void): Promise<WriterThread> {
+  static async start(file: StoreFile, onLost: (error: unknown) => void): Promise<WriterThread> {
     const guard = new ExitGuard();
-    const workerData: ThreadData = { path, guard: guard.shared };
+    const workerData: ThreadData = { file, guard: guard.shared };
     // With the program's own flags, whatever it preloads would be started a second time.
     const worker = new Worker(new URL("./thread-main.js", import.meta.url), {
       workerData,

@@ -1,6 +1,6 @@
 import type { Log } from "../../../actors/events/log.ts";
 import { messageOf } from "../../../machines/error.ts";
-import type { Database } from "./database.ts";
+import { type Database, fileOf, type StoreFile } from "./database.ts";
 import type { WriterThread } from "./thread.ts";
 import { perform, prepareWrites, type Write, type Writes } from "./writes.ts";
 
@@ -17,7 +17,7 @@ const WEIGHT = 1 / 8;
  * more than the write. So a script with one run never starts the thread.
  */
 export class Writer {
-  readonly #path: string;
+  readonly #file: StoreFile;
   readonly #writes: Writes;
   readonly #log: Log;
   readonly #hasOtherWork: () => boolean;
@@ -27,7 +27,7 @@ export class Writer {
   #usualMs = 0;
 
   constructor(db: Database, log: Log, hasOtherWork: () => boolean) {
-    this.#path = db.name;
+    this.#file = fileOf(db);
     this.#writes = prepareWrites(db);
     this.#log = log;
     this.#hasOtherWork = hasOtherWork;
@@ -75,7 +75,7 @@ export class Writer {
       this.#log.warn({ error: messageOf(error) }, "no thread for SQLite's commits, so they hold up the event loop");
     try {
       const { WriterThread } = await import("./thread.ts");
-      this.#thread = await WriterThread.start(this.#path, lost);
+      this.#thread = await WriterThread.start(this.#file, lost);
     } catch (error) {
       lost(error);
     }
