@@ -14,6 +14,11 @@ export function together<Result>(
     const results: Result[] = [];
     let waiting: number[] = [];
     let busy = branches.length;
+    let hasFailed = false;
+    const fail = (error: unknown): void => {
+      hasFailed = true;
+      reject(error);
+    };
 
     const start = (index: number): void => {
       const news = context.run.news;
@@ -24,13 +29,13 @@ export function together<Result>(
         if (--busy > 0) return;
         stopListening();
         resolve(waiting.length > 0 ? WAITING : results);
-      }, reject);
+      }, fail);
     };
     const startAll = (indexes: Iterable<number>): void => {
       paced(indexes, (index) => {
         context.throwIfStopped();
-        start(index);
-      }).catch(reject);
+        if (!hasFailed) start(index);
+      }).catch(fail);
     };
     const stopListening = context.onNews(() => {
       const woken = waiting;

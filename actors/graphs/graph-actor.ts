@@ -3,7 +3,7 @@ import type { Node, Topology } from "../../machines/topology.ts";
 import { type Address, type Behaviour, startActor, stopActor } from "../actor.ts";
 import { elapsedMs, type RunContext } from "../run/run-context.ts";
 import { WAITING, type Waiting } from "../run/waiting.ts";
-import { breatherAfter } from "../scheduling/pace.ts";
+import { breather, paced } from "../scheduling/pace.ts";
 import { GraphTask, type TaskPlan, type Turn } from "./graph-task.ts";
 import { CANCELLED, failed, failureOfGraph, failureOfItem, failureOfRace, type TaskOutcome } from "./outcomes.ts";
 import { ReadyTasks } from "./ready-tasks.ts";
@@ -16,7 +16,7 @@ export interface GraphPlan<Setting = unknown> {
 }
 
 type Message = {
-  readonly type: "graph.started" | "graph.answered" | "graph.continued" | "task.seated" | "task.settled";
+  readonly type: "graph.started" | "graph.answered" | "task.seated" | "task.settled";
   readonly task?: string;
   act?(): void;
 };
@@ -50,13 +50,13 @@ class GraphActor implements Behaviour<Message> {
   readonly #ready = new ReadyTasks();
   /** Tasks that are queued for a worker or under way. */
   readonly #busy = new Set<GraphTask>();
+  /** Those of them that have a worker, and have yet to begin. */
+  readonly #seated: GraphTask[] = [];
   readonly #paused = new Set<GraphTask>();
   readonly #consequences: Consequence<TaskPlan>[] = [];
   readonly #subscriptions: (() => void)[];
   readonly #resolve: (result: Waiting | undefined) => void;
   readonly #reject: (error: unknown) => void;
-  #starts = 0;
-  #isResting = false;
   #windingDown = false;
   #over = false;
 
@@ -149,22 +149,12 @@ class GraphActor implements Behaviour<Message> {
 
   #dispatchReady(): void {
     // Journaling a task's end can stop the run, if it was waiting for that write.
-    while (!this.#over && !this.#isResting && this.#busy.size < this.#plan.concurrency) {
+    while (!this.#over && this.#busy.size < this.#plan.concurrency) {
       const next = this.#ready.take();
       if (!next) return;
       const task = next instanceof GraphTask ? next : this.#opened(next);
       if (task && !task.unwanted) this.#dispatch(task);
-      this.#restIfDue();
     }
-  }
-
-  /** Quick tasks end before more begin, so a wide graph does not hold all its tasks' calls in memory at once. */
-  #restIfDue(): void {
-    const pause = breatherAfter(++this.#starts);
-    this.#isResting = pause !== undefined;
-    void pause?.then(() => {
-      if (!this.#over) this.#actor.send({ type: "graph.continued", act: () => (this.#isResting = false) });
-    });
   }
 
   #dispatch(task: GraphTask): void {
@@ -174,12 +164,29 @@ class GraphActor implements Behaviour<Message> {
       // A worker that had been assigned to it may come after it is dropped.
       if (this.#over || task.unwanted) return task.seat?.leave();
       task.move("task.started");
-      task.startedAt = performance.now();
-      this.#await(task, task.takeTurn(this.#context, this.#gates.winnerFor(task.node), this.#setting));
+      if (this.#seated.push(task) === 1) void this.#beginSeated();
       if (hasWaited && !this.#over && !this.#ready.isEmpty) this.#actor.send({ type: "task.seated", task: task.id });
     });
     hasWaited = task.isWaiting;
     if (hasWaited) this.#ready.holdBehind(task);
+  }
+
+  /** Tasks wait for the event loop with their workers in hand, which would otherwise go to less urgent work. */
+  async #beginSeated(): Promise<void> {
+    const seated = this.#seated;
+    while (seated.length > 0) {
+      const pause = breather();
+      if (pause) await pause;
+      const batch = seated.slice();
+      await paced(batch, (task) => this.#await(task, this.#takeTurn(task)));
+      seated.splice(0, batch.length);
+    }
+  }
+
+  #takeTurn(task: GraphTask): Promise<Turn> {
+    if (this.#over || task.unwanted) return Promise.resolve(WAITING);
+    task.startedAt = performance.now();
+    return task.takeTurn(this.#context, this.#gates.winnerFor(task.node), this.#setting);
   }
 
   /** The worker is freed only after the tasks that follow are queued, so that they compete for it by priority. */

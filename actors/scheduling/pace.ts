@@ -1,13 +1,15 @@
 // All runs in a process share one event loop with its streams, timers and sockets. Work that never has to wait, or that
 // arrives all at once, is cut into slices here so that those get their turn. No step overtakes another.
 
-// Not the global, which a test's fake clock may replace and then take away with a call still pending.
-import { setImmediate } from "node:timers";
+// Users' fake clocks leave this alone. With `setImmediate` or `nextTick`, one could hang every run in the process.
+import { scheduler } from "node:timers/promises";
 
 /** How long runs may hold the event loop at a time. */
 const SLICE_MS = 3;
 /** How many steps may begin together. The clock shows all that they cost only once their promises have run. */
 const MAX_STEPS = 64;
+/** About how long a chain of promises one step is. */
+const LINKS_PER_STEP = 24;
 
 /** Nothing between slices. */
 let sliceEnds: number | undefined;
@@ -20,17 +22,12 @@ export function breather(): Promise<void> | undefined {
   return isReleasing || isSpent() || ++steps > MAX_STEPS ? queueUp() : undefined;
 }
 
-/** The same for a loop that has begun `count` small pieces of work. It queues only between batches of them. */
-export function breatherAfter(count: number): Promise<void> | undefined {
-  return count > 0 && (count % MAX_STEPS === 0 || isSpent()) ? queueUp() : undefined;
-}
-
-/** Calls `begin` for each item in order: the first at once, and the others as there is time. */
+/** Calls `begin` for each item in order: the first at once, and the others in batches as there is time. */
 export async function paced<Item>(items: Iterable<Item>, begin: (item: Item) => void): Promise<void> {
   let count = 0;
   for (const item of items) {
-    const pause = breatherAfter(count++);
-    if (pause) await pause;
+    if (count > 0 && (count % MAX_STEPS === 0 || isSpent())) await queueUp();
+    count++;
     begin(item);
   }
 }
@@ -40,7 +37,7 @@ function isSpent(): boolean {
   if (sliceEnds !== undefined) return performance.now() > sliceEnds;
   sliceEnds = performance.now() + SLICE_MS;
   steps = 0;
-  setImmediate(endSlice);
+  void scheduler.yield().then(endSlice);
   return false;
 }
 
@@ -56,12 +53,12 @@ function queueUp(): Promise<void> {
 async function release(): Promise<void> {
   isReleasing = true;
   do {
-    await promisesSettled();
+    await letStepsRun();
     const round = waiting;
     waiting = [];
     for (const [index, goOn] of round.entries()) {
-      if (index > 0 && index % MAX_STEPS === 0) await promisesSettled();
-      if (isSpent()) await new Promise(setImmediate);
+      if (index > 0 && index % MAX_STEPS === 0) await letStepsRun();
+      if (isSpent()) await scheduler.yield();
       steps = 0;
       goOn();
       // Lets it take its step, so that the clock shows that.
@@ -71,8 +68,6 @@ async function release(): Promise<void> {
   isReleasing = false;
 }
 
-/** Node runs a tick that is asked for from a promise's callback only once no such callback is left. */
-async function promisesSettled(): Promise<void> {
-  await undefined;
-  await new Promise(process.nextTick);
+async function letStepsRun(): Promise<void> {
+  for (let link = 0; link < LINKS_PER_STEP; link++) await undefined;
 }
