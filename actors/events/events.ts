@@ -3,8 +3,9 @@ import { isSettled, type RunStatus, type Stage } from "../../machines/run.ts";
 import type { TaskEnding } from "../../machines/task.ts";
 import { type Codec, type Entry, type MemoryWrite, type PolicyMatch, resultOf } from "../journal/entries.ts";
 import { INTENT_KEY, type Intent } from "../state/intent.ts";
+import type { Receipt } from "../state/receipts.ts";
 import { type Pending, type Run, toPending, toRun } from "../state/run.ts";
-import type { Receipt, RunState } from "../state/run-state.ts";
+import type { RunState } from "../state/run-state.ts";
 import type { Usage } from "../state/usage.ts";
 import { isUnderPolicies, WITHHELD } from "../state/withheld.ts";
 

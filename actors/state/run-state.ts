@@ -2,17 +2,10 @@ import { type CallStage, type CallTransition, type Effect, initialCallStage } fr
 import type { ErrorInfo } from "../../machines/error.ts";
 import { type Asked, Family } from "../children/family.ts";
 import { TaskResults } from "../graphs/task-results.ts";
-import type { CallResult, Created, Encoded, Entry, Question, StepStatus, TransitionEntry } from "../journal/entries.ts";
+import type { CallResult, Created, Encoded, Entry, Question, TransitionEntry } from "../journal/entries.ts";
 import { advance, NEW_STANDING, type Standing } from "../journal/standing.ts";
-import { marksOf } from "../journal/step-marks.ts";
+import { closeReceipts, fileReceipt, type Receipt } from "./receipts.ts";
 import { addUsage, NO_USAGE, type Usage } from "./usage.ts";
-
-export interface Receipt {
-  readonly name: string;
-  readonly status: StepStatus;
-  readonly durationMs: number;
-  readonly note?: string;
-}
 
 export interface Call {
   readonly tool: string;
@@ -155,25 +148,16 @@ export class RunState {
     if ("output" in entry) this.output = entry.output;
     if (!("error" in entry)) return;
     this.error = entry.error;
-    const status = entry.type === "run.failed" ? "FAILED" : "CANCELLED";
-    for (const receipt of this.receipts) {
-      if (isUnfinished(receipt)) this.#file({ ...receipt, status });
-    }
+    closeReceipts(this.receipts, entry.type === "run.failed" ? "FAILED" : "CANCELLED");
   }
 
   #note(entry: Entry): void {
     switch (entry.type) {
       case "step.skipped":
-        this.#file(marksOf(entry.step).skippedReceipt);
-        break;
       case "step.started":
-        this.#file({ name: entry.step, status: "RUNNING", durationMs: this.#spentIn(entry.step) });
+      case "step.finished":
+        fileReceipt(this.receipts, entry);
         break;
-      case "step.finished": {
-        const receipt = { name: entry.step, status: entry.status, durationMs: this.#spentIn(entry.step) + entry.ms };
-        this.#file(entry.note === undefined ? receipt : { ...receipt, note: entry.note });
-        break;
-      }
       case "recorded":
         this.#records ??= new Map();
         this.#records.set(entry.key, entry.value);
@@ -274,15 +258,6 @@ export class RunState {
     if (call.firstRun === undefined) this.#calls?.delete(task);
   }
 
-  #file(receipt: Receipt): void {
-    const place = this.receipts.findIndex(({ name }) => name === receipt.name);
-    this.receipts[place < 0 ? this.receipts.length : place] = receipt;
-  }
-
-  #spentIn(step: string): number {
-    return this.receiptOf(step)?.durationMs ?? 0;
-  }
-
   /** Gives nothing back if the call's machine does not allow the move. */
   #move(id: string, tool: string, transition: CallTransition): Call | undefined {
     const call = this.calls.get(id) ?? {
@@ -299,10 +274,6 @@ export class RunState {
     this.#calls.set(id, call);
     return call;
   }
-}
-
-export function isUnfinished({ status }: Receipt): boolean {
-  return status === "RUNNING" || status === "PAUSED";
 }
 
 export function unknownOutcomeId(call: string, attempt: number): string {

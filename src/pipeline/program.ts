@@ -1,7 +1,8 @@
 import type { Encoded } from "../../actors/journal/entries.ts";
 import type { Program } from "../../actors/run/step.ts";
 import { takesTurns } from "../../actors/sessions/sessions.ts";
-import { isUnfinished, type RunState } from "../../actors/state/run-state.ts";
+import { isUnfinished } from "../../actors/state/receipts.ts";
+import type { RunState } from "../../actors/state/run-state.ts";
 import { isUnderPolicies } from "../../actors/state/withheld.ts";
 import { type ErrorInfo, messageOf, TroupeError } from "../../machines/error.ts";
 import { codec } from "../codec.ts";
