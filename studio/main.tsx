@@ -1,5 +1,4 @@
 import { type JSX, render } from "preact";
-import { useEffect } from "preact/hooks";
 import { takeTokenFromLink } from "./api.ts";
 import { useRoute } from "./hooks.ts";
 import { Empty } from "./parts/basics.tsx";
@@ -35,10 +34,6 @@ function App(): JSX.Element {
     query,
   } = useRoute();
   const waiting = useWaiting(page === "inbox");
-  useEffect(() => {
-    addEventListener("keydown", onKey);
-    return () => removeEventListener("keydown", onKey);
-  }, []);
   if (waiting.error?.code === "UNAUTHENTICATED") return <SignIn onToken={waiting.reload} />;
 
   const count = waiting.data?.runs.reduce((sum, run) => sum + run.pending.length, 0) ?? 0;
@@ -88,4 +83,5 @@ function App(): JSX.Element {
 
 takeTokenFromLink();
 addEventListener("hashchange", takeTokenFromLink);
+addEventListener("keydown", onKey);
 render(<App />, document.body);

@@ -188,3 +188,19 @@ test("a task's state and a model's words are shown while they are under way", as
   await page.getByRole("link", { name: "parent run" }).click();
   await page.locator("button.node.succeeded").waitFor();
 });
+
+test("a key that is pressed the moment the page is drawn is followed", async () => {
+  const { page, sees } = await studioOn(calling({}));
+  await sees("No runs yet");
+  await page.addInitScript(() => {
+    const observer = new MutationObserver(() => {
+      if (!document.querySelector("header.top")) return;
+      observer.disconnect();
+      document.body.dispatchEvent(new KeyboardEvent("keydown", { key: "c", bubbles: true }));
+    });
+    observer.observe(document, { childList: true, subtree: true });
+  });
+  await page.reload();
+  await page.getByLabel("Message").waitFor();
+  expect(page.url()).toMatch(/#\/chat$/);
+});
