@@ -5,9 +5,8 @@ import { SqliteStorage } from "@earendil-works/pi-durable/storage/sqlite";
 import { openNodeSqliteDatabase } from "@earendil-works/pi-durable/storage/sqlite/node";
 import { createAssistantMessageEventStream, getCurrentSystemMessage } from "pi-ai-of-durable";
 import { createModels, createProvider } from "pi-ai-of-durable/models";
+import { assistantMessage, modelAt, seenIn } from "./pi-model.mjs";
 
-const cost = { input: 0, output: 0, cacheRead: 0, cacheWrite: 0 };
-const usage = { ...cost, input: 1, output: 1, totalTokens: 2, cost: { ...cost, total: 0 } };
 const parameters = {
   type: "object",
   properties: { n: { type: "number" }, note: { type: "string" } },
@@ -16,24 +15,10 @@ const parameters = {
 
 const fake =
   (model) =>
-  ({ api, provider, id }, { messages }) => {
-    const results = messages.filter((m) => m.role === "toolResult");
-    const tools = getCurrentSystemMessage(messages).toolsAdded?.length ?? 0;
+  (target, { messages }) => {
     const stream = createAssistantMessageEventStream();
-    model({ results: results.length, last: results.at(-1)?.content[0].text, tools }).then(({ call, text }) => {
-      const block = call
-        ? { type: "toolCall", id: call.id, name: call.name, arguments: call.args }
-        : { type: "text", text };
-      const message = {
-        role: "assistant",
-        content: [block],
-        api,
-        provider,
-        model: id,
-        usage,
-        stopReason: call ? "toolUse" : "stop",
-        timestamp: Date.now(),
-      };
+    model(seenIn(messages, getCurrentSystemMessage(messages))).then((reply) => {
+      const message = assistantMessage(target, reply);
       stream.push({ type: "start", partial: message });
       stream.push({ type: "done", reason: message.stopReason, message });
     });
@@ -48,20 +33,7 @@ export async function agent({ system, tools, model, baseURL, dir }) {
       id: "mock",
       auth: { apiKey: { name: "mock", resolve: async () => ({ auth: { apiKey: "none" } }) } },
       api: { stream: streamSimple, streamSimple },
-      models: [
-        {
-          id: "mock",
-          name: "mock",
-          api: "openai-completions",
-          provider: "mock",
-          baseUrl: baseURL,
-          reasoning: false,
-          input: ["text"],
-          cost,
-          contextWindow: 1e6,
-          maxTokens: 4096,
-        },
-      ],
+      models: [modelAt(baseURL)],
     }),
   );
   const registry = createRegistry();

@@ -2,40 +2,21 @@
 import { Agent } from "@earendil-works/pi-agent-core";
 import { createAssistantMessageEventStream, getCurrentSystemMessage } from "@earendil-works/pi-ai";
 import { num, obj, str } from "@earendil-works/pi-schema";
-
-const cost = { input: 0, output: 0, cacheRead: 0, cacheWrite: 0 };
-const usage = { ...cost, input: 1, output: 1, totalTokens: 2, cost: { ...cost, total: 0 } };
+import { assistantMessage, modelAt, seenIn } from "./pi-model.mjs";
 
 const fake =
   (model) =>
-  async ({ api, provider, id }, { messages }) => {
-    const results = messages.filter((m) => m.role === "toolResult");
-    const tools = getCurrentSystemMessage(messages).toolsAdded?.length ?? 0;
-    const {
-      call,
-      text,
-      deltas = [text],
-    } = await model({ results: results.length, last: results.at(-1)?.content[0].text, tools });
-    const block = call
-      ? { type: "toolCall", id: call.id, name: call.name, arguments: call.args }
-      : { type: "text", text };
-    const partial = {
-      role: "assistant",
-      content: [block],
-      api,
-      provider,
-      model: id,
-      usage,
-      stopReason: call ? "toolUse" : "stop",
-      timestamp: Date.now(),
-    };
+  async (target, { messages }) => {
+    const reply = await model(seenIn(messages, getCurrentSystemMessage(messages)));
+    const { call, text, deltas = [text] } = reply;
+    const partial = assistantMessage(target, reply);
     const stream = createAssistantMessageEventStream();
     stream.push({ type: "start", partial });
     stream.push({ type: call ? "toolcall_start" : "text_start", contentIndex: 0, partial });
     if (!call) for (const delta of deltas) stream.push({ type: "text_delta", contentIndex: 0, delta, partial });
     stream.push(
       call
-        ? { type: "toolcall_end", contentIndex: 0, toolCall: block, partial }
+        ? { type: "toolcall_end", contentIndex: 0, toolCall: partial.content[0], partial }
         : { type: "text_end", contentIndex: 0, content: text, partial },
     );
     stream.push({ type: "done", reason: partial.stopReason, message: partial });
@@ -48,18 +29,7 @@ export async function agent({ system, tools, model, baseURL }) {
     getApiKey: () => "none",
     initialState: {
       systemPrompt: system,
-      model: {
-        id: "mock",
-        name: "mock",
-        api: "openai-completions",
-        provider: "mock",
-        baseUrl: baseURL,
-        reasoning: false,
-        input: ["text"],
-        cost,
-        contextWindow: 1e6,
-        maxTokens: 4096,
-      },
+      model: modelAt(baseURL),
       tools: tools.map(({ name, description, execute }) => ({
         name,
         description,

@@ -1,14 +1,17 @@
 import { execFile } from "node:child_process";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 import * as troupe from "../../../dist/src/index.js";
+import { mcp } from "../../../dist/src/mcp/index.js";
 import { natsTransport } from "../../../dist/src/nats/index.js";
 import { natsServer } from "../../../test/support/nats-process.ts";
 import { desk, model, prose, sound, talker } from "../desk.ts";
 import { inTurn, times } from "../measure.ts";
 import { type Cases, readAll, type World } from "./world.ts";
 
+const FILE_SERVER = fileURLToPath(import.meta.resolve("@modelcontextprotocol/server-filesystem/dist/index.js"));
 const HANDBOOK = join(import.meta.dirname, "handbook.ts");
 const MAIN = join(import.meta.dirname, "../../../dist/src/cli/main.js");
 
@@ -68,6 +71,15 @@ export const interfaces: Cases = {
       const ask = await world.overHttp(await world.open(desk()));
       const params = { name: "desk", arguments: { input: prose(size) } };
       return () => ask("/mcp", { jsonrpc: "2.0", id: 1, method: "tools/call", params });
+    },
+  ],
+  "MCP server's tool: calls in one turn": [
+    50,
+    async (size, world) => {
+      const files = await mcp({ name: "files", command: process.execPath, args: [FILE_SERVER, world.folder] });
+      world.afterwards(() => files.close());
+      const name = "files_list_allowed_directories";
+      return world.oneRun({ model: model(1, size, () => name), tools: [files] });
     },
   ],
   "remote agent: runs at once": [

@@ -45,6 +45,18 @@ export const trees: Cases = {
       return async () => sound(await runtime.cancel(id), "CANCELLED");
     },
   ],
+  "planner: sub-tasks": [
+    10,
+    (size, world) => {
+      const tasks = times(size, (n) => ({ name: `t${n}`, instructions: `Do part ${n}.`, agent: "child" }));
+      const text = JSON.stringify({ goal: "All parts", tasks });
+      const planner: troupe.Model = {
+        id: "plans",
+        generate: async () => ({ text, toolCalls: [], finishReason: "stop" }),
+      };
+      return world.oneRun({ plan: { model: planner, maxTasks: size }, agents: [desk({ name: "child" })] });
+    },
+  ],
   "graph: agent tasks": [
     100,
     async (size, world) => {
