@@ -1,10 +1,11 @@
 import { once } from "node:events";
 import { createServer } from "node:http";
+import { createServer as createSecureServer } from "node:https";
 import { json } from "node:stream/consumers";
 import { onTestFinished } from "vitest";
 
 /**
- * A Chat Completions server on loopback, closed when the test ends.
+ * A Chat Completions server on loopback, closed when the test ends. With a key and certificate, it speaks HTTPS.
  *
  * `replies` is a list, played in order with the last one repeated, or a single reply. A reply is
  *   "text" or { text, toolCalls: [{ name, args, id }] }   plain or streamed, as the request asks
@@ -12,11 +13,12 @@ import { onTestFinished } from "vitest";
  *   { chunks, end }      exactly these events, then "done" (default), "close", "reset" or "hang"
  *   (body, response) => reply                             or nothing, to answer by hand or never
  */
-export async function mockOpenAI(replies) {
+export async function mockOpenAI(replies, tls?) {
   const script = [replies].flat();
   const mock = { baseURL: "", requests: [], connections: 0 };
 
-  const server = createServer(async (request, response) => {
+  const create = tls ? (handle) => createSecureServer(tls, handle) : createServer;
+  const server = create(async (request, response) => {
     const body = await json(request);
     const turn = mock.requests.push({ url: request.url, headers: request.headers, body });
     const scripted = script[Math.min(turn, script.length) - 1];
@@ -29,7 +31,7 @@ export async function mockOpenAI(replies) {
   await once(server.listen(0, "127.0.0.1"), "listening");
   onTestFinished(() => server.close().closeAllConnections());
 
-  mock.baseURL = `http://127.0.0.1:${server.address().port}/v1`;
+  mock.baseURL = `${tls ? "https" : "http"}://127.0.0.1:${server.address().port}/v1`;
   return mock;
 }
 

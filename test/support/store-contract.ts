@@ -74,6 +74,20 @@ export function storeContract(newStore: () => Store | Promise<Store>) {
     }
   });
 
+  test("a long journal of large and small appends is read whole, from any head", async () => {
+    const { a, b } = await two();
+    const entries = Array.from({ length: 300 }, (_, n) =>
+      note(`${n}`.padEnd(n < 25 ? 900_000 : n === 40 ? 2_500_000 : 0)),
+    );
+    const heads = [0];
+    for (const [n, entry] of entries.entries()) {
+      heads.push(await a.append("long", heads[n], [entry], n === 0 ? summary() : undefined));
+      if (n % 100 === 0) await a.append(`other${n}`, 0, [note("other")], summary());
+    }
+    for (const from of [0, 30, 287, 288, 299])
+      expect(await b.read("long", heads[from])).toEqual({ entries: entries.slice(from), head: heads[300] });
+  });
+
   test("lists come newest first, in pages, by the latest summary", async () => {
     const { a, b } = await two();
     const head = await a.append("1", 0, [note(1)], summary());
