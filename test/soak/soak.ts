@@ -75,11 +75,12 @@ async function killWorkers() {
     workers[index] = await hire();
   }
 
+  const runsPerKill = Math.ceil(runs / kills);
   let ledger = { paid: new Set<string>(), at: 0 };
   await inLanes(runs, async (index) => {
     // Runs wait for the kill before, so that all the kills fall among them.
-    if (index % (runs / kills) === runs / kills / 2) killing = killing.then(kill);
-    if (index % (runs / kills) === 0 || index > (tally.workerKills + 1) * (runs / kills)) await killing;
+    if (index % runsPerKill === runsPerKill >> 1) killing = killing.then(kill);
+    if (index % runsPerKill === 0 || index > (tally.workerKills + 1) * runsPerKill) await killing;
     const order = `o${index}`;
     const stuck = setTimeout(() => assert.fail(`${order} is stuck`), STUCK_MS);
     let run = await client.run(desk, order, { id: order });
@@ -97,6 +98,7 @@ async function killWorkers() {
   await client.close();
   for (const worker of workers) worker.kill("SIGKILL");
 
+  assert.ok(tally.workerKills > 0, "no worker was killed");
   const payments = paymentsIn(place);
   assert.equal(new Set(payments).size, runs, "every order is paid");
   assert.equal(payments.length, runs, "none is paid twice");
