@@ -29,11 +29,13 @@ export async function runNested(
 }
 
 /** Sees through the unfinished children of a call that was left behind, before the call itself is taken up again. */
-export async function awaitNested(context: RunContext, call: string): Promise<Waiting | undefined> {
+export async function awaitNested(context: RunContext, call: string, seat?: Seat): Promise<Waiting | undefined> {
   const waits = context.run.family
     .madeBy(call)
     .filter(({ status }) => status !== "ended")
     // A crash may have come between the entry that tells of a child and the child itself.
     .map((child) => awaitChild(context, child).catch(unless("UNKNOWN_RUN")));
-  return (await Promise.all(waits)).includes(WAITING) ? WAITING : undefined;
+  if (waits.length === 0) return undefined;
+  const all = Promise.all(waits);
+  return (await (seat ? seat.freeWhile(all) : all)).includes(WAITING) ? WAITING : undefined;
 }

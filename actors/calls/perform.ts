@@ -3,6 +3,7 @@ import { messageOf } from "../../machines/error.ts";
 import type { Encoded } from "../journal/entries.ts";
 import type { RunContext } from "../run/run-context.ts";
 import { WAITING, type Waiting } from "../run/waiting.ts";
+import type { Seat } from "../scheduling/seat.ts";
 import { unknownOutcomeId } from "../state/run-state.ts";
 import { shownMessage } from "../state/withheld.ts";
 import { type Attempt, attempt, type Trial } from "./attempt.ts";
@@ -33,6 +34,7 @@ export interface Action {
 interface Performer {
   /** Once it is, no further attempt is made. */
   readonly unwanted: boolean;
+  readonly seat: Seat | undefined;
   attempt: Trial | undefined;
 }
 
@@ -47,7 +49,7 @@ const MAX_RETRY_DELAY_MS = 10_000;
 export async function perform(context: RunContext, action: Action, task?: Performer): Promise<Attempt | Waiting> {
   const known = context.run.calls.get(action.call);
   if (known?.open) {
-    if (context.run.hasChildren && (await awaitNested(context, action.call))) return WAITING;
+    if (context.run.hasChildren && (await awaitNested(context, action.call, task?.seat))) return WAITING;
     const wasWrite = known.open.effect === "write" || action.effect === "write";
     if (wasWrite || known.stage.name !== "running") {
       const outcome = await findOut(context, action, "The run was interrupted before the call gave a result.");

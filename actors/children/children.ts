@@ -5,6 +5,8 @@ import { readRun } from "../journal/read-run.ts";
 import { budgetLeft } from "../run/budget.ts";
 import type { RunContext } from "../run/run-context.ts";
 import { WAITING, type Waiting } from "../run/waiting.ts";
+import { breather } from "../scheduling/pace.ts";
+import type { Seat } from "../scheduling/seat.ts";
 import { type Pending, type Run, rejectedRun } from "../state/run.ts";
 import type { RunState } from "../state/run-state.ts";
 import { WITHHELD } from "../state/withheld.ts";
@@ -17,9 +19,14 @@ const REJOIN_MS = 1000;
 
 /**
  * Makes a child run, or joins the one that this place in the run has made before, and waits for it with the worker
- * given back. If the child pauses, its questions become the parent's.
+ * given back. If the child pauses, its questions become the parent's. A `seat` is passed on for it to take.
  */
-export async function runChild(context: RunContext, key: string, request: ChildRequest): Promise<Run | Waiting> {
+export async function runChild(
+  context: RunContext,
+  key: string,
+  request: ChildRequest,
+  seat?: Seat,
+): Promise<Run | Waiting> {
   const { run, host } = context;
   let isFirst = !run.family.children.has(key);
   if (isFirst) {
@@ -41,15 +48,20 @@ export async function runChild(context: RunContext, key: string, request: ChildR
     budget: budgetLeft(context),
   };
   const { origin } = child;
-  return awaitChild(context, child, async (known) => {
-    const ref = isFirst ? { isFirst, ...known } : known;
-    isFirst = false;
-    // An origin that was turned away, or never made, has no work to begin with.
-    const forked =
-      origin &&
-      (await host.executor.fork(ref, origin, inheritance).catch(unless("RUN_ENDED")).catch(unless("UNKNOWN_RUN")));
-    return forked ?? host.executor.call(ref, request, inheritance);
-  });
+  return awaitChild(
+    context,
+    child,
+    async (known) => {
+      const ref = isFirst ? { isFirst, ...known } : known;
+      isFirst = false;
+      // An origin that was turned away, or never made, has no work to begin with.
+      const forked =
+        origin &&
+        (await host.executor.fork(ref, origin, inheritance).catch(unless("RUN_ENDED")).catch(unless("UNKNOWN_RUN")));
+      return forked ?? host.executor.call(ref, request, inheritance);
+    },
+    seat,
+  );
 }
 
 export function childRunId(parent: RunState, key: string): string {
@@ -61,6 +73,7 @@ export async function awaitChild(
   context: RunContext,
   child: Child,
   start?: (ref: ChildRef) => Promise<Run>,
+  seat?: Seat,
 ): Promise<Run | Waiting> {
   const { executor } = context.host;
   const ref = refTo(child, context.run);
@@ -68,6 +81,11 @@ export async function awaitChild(
   if (child.status === "paused" && answersFor(child, context.run).size === 0) return WAITING;
   // A child must be in its parent's journal before it exists, or a cancel could not find it.
   await context.commit();
+  // Thousands of children may have waited for the same commit.
+  const pause = breather();
+  if (pause) await pause;
+  context.throwIfStopped();
+  seat?.passOn();
   context.onActivity?.("delegating");
 
   const refused = new Set<string>();

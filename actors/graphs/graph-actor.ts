@@ -1,7 +1,7 @@
 import { type Consequence, Gates } from "../../machines/gates.ts";
 import type { Node, Topology } from "../../machines/topology.ts";
 import { type Address, type Behaviour, startActor, stopActor } from "../actor.ts";
-import { elapsedMs, type RunContext } from "../run/run-context.ts";
+import type { RunContext } from "../run/run-context.ts";
 import { WAITING, type Waiting } from "../run/waiting.ts";
 import { breather, paced } from "../scheduling/pace.ts";
 import { GraphTask, type TaskPlan, type Turn } from "./graph-task.ts";
@@ -194,11 +194,19 @@ class GraphActor implements Behaviour<Message> {
     const { news } = this.#context.run;
     const { seat } = task;
     const settle = (turn: Turn): void => {
-      if (!this.#over)
-        this.#actor.send({ type: "task.settled", task: task.id, act: () => this.#settled(task, turn, news) });
-      seat?.leave();
+      if (this.#over) this.#keepLate(task, turn);
+      else this.#actor.send({ type: "task.settled", task: task.id, act: () => this.#settled(task, turn, news) });
+      // The run itself needs a worker next.
+      if (this.#over) seat?.passOn();
+      else seat?.leave();
     };
     work.then(settle, (error) => settle(failed(error)));
+  }
+
+  /** The graph has failed. Until its run has stopped too, a result that comes in is not left unknown. */
+  #keepLate(task: GraphTask, turn: Turn): void {
+    if (this.#context.isStopped || turn === WAITING || Array.isArray(turn)) return;
+    if (turn.status === "succeeded") task.end(this.#context, turn);
   }
 
   #settled(task: GraphTask, turn: Turn, news: number): void {
@@ -225,14 +233,11 @@ class GraphActor implements Behaviour<Message> {
   }
 
   #finish(task: GraphTask, outcome: TaskOutcome): void {
-    if (!task.move(`task.${outcome.status}`)) return;
-    const { status, value, error, hasRun } = outcome;
-    const ms = task.startedAt && elapsedMs(task.startedAt);
-    this.#context.add({ type: "task.finished", task: task.id, ms, status, value, error, hasRun });
+    if (!task.end(this.#context, outcome)) return;
     const { whole, node } = task;
     if (!whole) {
       this.#tasks[node.place] = undefined;
-      return this.#expect(this.#gates.end(node, status));
+      return this.#expect(this.#gates.end(node, outcome.status));
     }
 
     if (outcome.error && !whole.failure) {

@@ -8,7 +8,7 @@ import { refTo, reportOn, runChild, untilStoreWorks } from "../children/children
 import type { ChildRequest } from "../children/executor.ts";
 import type { Child } from "../children/family.ts";
 import type { Encoded } from "../journal/entries.ts";
-import type { RunContext } from "../run/run-context.ts";
+import { elapsedMs, type RunContext } from "../run/run-context.ts";
 import { WAITING, type Waiting } from "../run/waiting.ts";
 import { Seat } from "../scheduling/seat.ts";
 import type { RunState } from "../state/run-state.ts";
@@ -80,9 +80,17 @@ export class GraphTask {
     return next !== undefined;
   }
 
-  /** A function needs a worker. A child run queues for its own. */
+  /** Journals the outcome, and says whether the task's machine allowed it. */
+  end(context: RunContext, { status, value, error, hasRun }: TaskOutcome): boolean {
+    if (!this.move(`task.${status}`)) return false;
+    const ms = this.startedAt && elapsedMs(this.startedAt);
+    context.add({ type: "task.finished", task: this.id, ms, status, value, error, hasRun });
+    return true;
+  }
+
+  /** A child run takes its turn like a function. Where workers share a queue it waits there, for any of them. */
   whenSeated(context: RunContext, start: () => void): void {
-    if ("request" in this.plan.work) return start();
+    if ("request" in this.plan.work && context.host.store.sharedQueue) return start();
     this.seat = new Seat(context.host.scheduler, context.jobFor(this.id, this.plan.priority));
     this.seat.request(start);
   }
@@ -126,7 +134,7 @@ export class GraphTask {
     if ("request" in work) {
       const request = await work.request(this.inputs, context, setting);
       if (this.unwanted) return CANCELLED;
-      const child = await runChild(context, this.id, request).catch((error): Waiting => {
+      const child = await runChild(context, this.id, request, this.seat).catch((error): Waiting => {
         // A cancel that overtakes the child's start takes its id.
         if (this.unwanted) return WAITING;
         throw error;

@@ -268,7 +268,8 @@ export class RunActor implements Behaviour<Message>, JournalOwner, Holder {
     this.#runner = undefined;
     clearTimeout(this.#timeLimit);
     this.context.stop(reason);
-    this.#seat.leave();
+    if (this.journal.state.created.parent) this.#seat.passOn();
+    else this.#seat.leave();
   }
 
   #leave(error: Error | undefined): void {

@@ -7,7 +7,6 @@ import { TextBuffer } from "../events/text-buffer.ts";
 import type { Host } from "../host.ts";
 import type { Codec, Question, WorkEntry } from "../journal/entries.ts";
 import { type Journal, SUPERSEDED } from "../journal/journal.ts";
-import { breather } from "../scheduling/pace.ts";
 import type { Seat } from "../scheduling/seat.ts";
 import type { Job } from "../scheduling/worker.ts";
 import type { SessionLog } from "../sessions/session-state.ts";
@@ -141,9 +140,6 @@ export class RunContext {
   /** Resolves once all that has been added is stored. */
   async commit(): Promise<void> {
     await this.#journal.commit();
-    // Thousands of calls may have waited for the same commit.
-    const pause = breather();
-    if (pause) await pause;
     this.throwIfStopped();
   }
 
@@ -154,7 +150,7 @@ export class RunContext {
   async commitUnderLease(): Promise<void> {
     const { store } = this.host;
     let leasedUntil = store.leasedUntil;
-    await this.commit();
+    await this.#journal.commit();
     while (Date.now() >= leasedUntil) {
       await this.#journal.guard(store.renewLease());
       leasedUntil = store.leasedUntil;

@@ -1,7 +1,6 @@
 // All runs in a process share one event loop with its streams, timers and sockets. Work that never has to wait, or that
 // arrives all at once, is cut into slices here so that those get their turn. No step overtakes another.
 
-// Users' fake clocks leave this alone. With `setImmediate` or `nextTick`, one could hang every run in the process.
 import { scheduler } from "node:timers/promises";
 
 /** How long runs may hold the event loop at a time. */
@@ -32,12 +31,17 @@ export async function paced<Item>(items: Iterable<Item>, begin: (item: Item) => 
   }
 }
 
+/** Users' fake clocks leave this alone. With `setImmediate` or `nextTick`, one could hang every run in the process. */
+export function nextTurn(): Promise<void> {
+  return scheduler.yield();
+}
+
 /** The first to ask begins a slice, which lasts at most until the event loop has turned. */
 function isSpent(): boolean {
   if (sliceEnds !== undefined) return performance.now() > sliceEnds;
   sliceEnds = performance.now() + SLICE_MS;
   steps = 0;
-  void scheduler.yield().then(endSlice);
+  void nextTurn().then(endSlice);
   return false;
 }
 
@@ -58,7 +62,7 @@ async function release(): Promise<void> {
     waiting = [];
     for (const [index, goOn] of round.entries()) {
       if (index > 0 && index % MAX_STEPS === 0) await letStepsRun();
-      if (isSpent()) await scheduler.yield();
+      if (isSpent()) await nextTurn();
       steps = 0;
       goOn();
       // Lets it take its step, so that the clock shows that.

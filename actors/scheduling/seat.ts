@@ -1,3 +1,4 @@
+import { nextTurn } from "./pace.ts";
 import type { Scheduler, Ticket } from "./scheduler.ts";
 import type { Job, Slot } from "./worker.ts";
 
@@ -51,6 +52,15 @@ export class Seat {
   leave(): void {
     this.#left = true;
     this.#vacate();
+  }
+
+  /** Keeps the worker for a moment, so that the work which this has set off can compete for it by priority. */
+  passOn(): void {
+    const slot = this.#slot;
+    if (!slot || this.#scheduler.load.queued === 0) return this.leave();
+    this.#slot = undefined;
+    this.leave();
+    void nextTurn().then(() => slot.release());
   }
 
   #vacate(): void {

@@ -1,10 +1,10 @@
-import { agent, graph, memoryStore } from "troupe";
+import { agent, graph, memoryStore, sqliteStore } from "troupe";
 import { scriptedModel } from "troupe/testing";
 import { expect, test, vi } from "vitest";
 import { resultsSeenBy } from "../support/calls.ts";
 import { clerk, fail, hangUp, held, statusesOf, untilTask } from "../support/graphs.ts";
 import { eventually } from "../support/ledger-world.ts";
-import { start } from "../support/world.ts";
+import { scratchStorePath, start } from "../support/world.ts";
 
 const id = "it";
 const one = { execute: () => 1 };
@@ -78,6 +78,46 @@ test("urgent tasks that open late all pass those that already wait for a worker"
   await runtime.spawn("g", "", { id });
   await untilTask(runtime, id, "b", "succeeded");
   expect(order).toEqual(["first", "x", "y", "a", "b"]);
+});
+
+test("agent tasks and functions take their turns by priority, and so does the run that goes on after them", async () => {
+  const order = [];
+  const noting = (name) =>
+    agent({ name, model: scriptedModel(({ messages }) => `${order.push(messages[0].content)}`) });
+  const [helper, other] = [noting("helper"), noting("other")];
+  const asking = (name, priority, after = []) => [name, { priority, after, agent: helper, input: () => name }];
+  const tasks = Object.fromEntries([asking("x", 1), asking("a", 9), asking("b", 9, ["a"]), asking("y", 1)]);
+  tasks.between = { priority: 5, execute: () => order.push("between") };
+  const urgent = graph({ name: "g", tasks, merge: () => order.push("merge") });
+  const runtime = await start({ agents: [urgent, other], workers: 1, store: sqliteStore(scratchStorePath()) });
+  await Promise.all([runtime.run(urgent, ""), runtime.run(other, "later", { priority: -1 })]);
+  expect(order).toEqual(["a", "b", "between", "x", "y", "merge", "later"]);
+});
+
+test("tasks whose functions wait for paused children go on, with fewer workers than there are tasks", async () => {
+  const pay = vi.fn(() => "paid");
+  const child = clerk({ pay }, { needsApproval: true });
+  const all = {
+    effect: "read",
+    each: () => [1, 2, 3],
+    execute: async (_, { run }) => (await run(child, "Pay")).output,
+  };
+  const runtime = await start({ agents: [graph({ name: "g", tasks: { all } }), child], workers: 1 });
+  const { pending } = await runtime.run("g", "", { id });
+  const { output } = await runtime.resume(id, Object.fromEntries(pending.map((item) => [item.id, { approve: true }])));
+  expect(output).toEqual({ all: ["Done.", "Done.", "Done."] });
+  expect(pay).toHaveBeenCalledTimes(3);
+});
+
+test("when one of many quick writes fails, none of the others is left unknown or made twice by a fork", async () => {
+  const paid = [];
+  let isDown = true;
+  const pay = (n) => [`pay${n}`, { execute: () => (n === 3 && isDown ? fail() : paid.push(n)) }];
+  const runtime = await open(Object.fromEntries(Array.from({ length: 200 }, (_, n) => pay(n))));
+  expect(await runtime.run("g", "", { id })).toMatchObject({ status: "FAILED", unknownEffects: [] });
+  isDown = false;
+  expect((await runtime.fork(id)).status).toBe("SUCCEEDED");
+  expect([paid.length, new Set(paid).size]).toEqual([200, 200]);
 });
 
 test("a wide graph takes up every worker that other runs give back", async () => {

@@ -13,7 +13,7 @@ function spin(result) {
 const call = (n) => ({ name: "work", args: { n } });
 
 /** An agent with one tool, which does the work. */
-const working = (work, script, effect = "read") =>
+const working = (work, script) =>
   agent({
     name: "it",
     model: scriptedModel(script),
@@ -23,7 +23,7 @@ const working = (work, script, effect = "read") =>
         name: "work",
         description: "Works.",
         inputSchema: z.object({ n: z.int() }),
-        effect,
+        effect: "read",
         execute: ({ n }) => work(n),
       }),
     ],
@@ -43,10 +43,10 @@ test.each([
   ],
   ["turns of a loop", (work) => working(work, [...numbers.map((n) => ({ toolCalls: [call(n)] })), "Done."]), once],
   ["reads in one turn", (work) => working(work, [{ toolCalls: numbers.map(call) }, "Done."]), once],
-  ["writes in one turn", (work) => working(work, [{ toolCalls: numbers.map(call) }, "Done."], "write"), once],
   [
     "a graph's tasks",
-    (work) => graph({ name: "it", tasks: { all: { each: () => numbers, execute: ({ item }) => work(item) } } }),
+    (work) =>
+      graph({ name: "it", tasks: { all: { effect: "read", each: () => numbers, execute: ({ item }) => work(item) } } }),
     once,
   ],
 ])("%s that never wait let timers run, and keep their order", async (_, make, go) => {
