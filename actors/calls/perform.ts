@@ -36,6 +36,9 @@ interface Performer {
   readonly unwanted: boolean;
   readonly seat: Seat | undefined;
   attempt: Trial | undefined;
+  /** Its first attempt is only waiting for its start to be stored. If the task ends meanwhile, it is never made. */
+  mayWithdraw: boolean;
+  readonly stage: { readonly final: boolean };
 }
 
 /** The wait before a call's first retry. It doubles each time, up to the cap. */
@@ -61,7 +64,10 @@ export async function perform(context: RunContext, action: Action, task?: Perfor
     if (context.run.stopping || task?.unwanted) return WAITING;
     const { call, name, effect, args, shown, timeoutMs } = action;
     context.add({ type: "call.started", call, tool: name, effect, args, shown, isTask: task && true });
+    if (task) task.mayWithdraw = effect !== "read" && retries === 0 && !known;
     if (effect !== "read") await (effect === "write" ? context.commitUnderLease() : context.commit());
+    if (task?.stage.final) return WAITING;
+    if (task) task.mayWithdraw = false;
 
     const outcome = await attempt(context, name, timeoutMs, (trial) => {
       if (task) task.attempt = trial;

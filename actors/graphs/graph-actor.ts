@@ -5,7 +5,15 @@ import type { RunContext } from "../run/run-context.ts";
 import { WAITING, type Waiting } from "../run/waiting.ts";
 import { breather, paced } from "../scheduling/pace.ts";
 import { GraphTask, type TaskPlan, type Turn } from "./graph-task.ts";
-import { CANCELLED, failed, failureOfGraph, failureOfItem, failureOfRace, type TaskOutcome } from "./outcomes.ts";
+import {
+  CANCELLED,
+  failed,
+  failureOfGraph,
+  failureOfItem,
+  failureOfRace,
+  type TaskOutcome,
+  WITHDRAWN,
+} from "./outcomes.ts";
 import { ReadyTasks } from "./ready-tasks.ts";
 import { SHAPE_KEY, toShape } from "./task-view.ts";
 
@@ -127,6 +135,7 @@ class GraphActor implements Behaviour<Message> {
     if (type === "open") return this.#ready.add(node, node.task.priority);
     if (type === "fail_graph") {
       if (this.#windingDown) return;
+      for (const task of this.#busy) if (task.mayWithdraw) task.end(this.#context, WITHDRAWN);
       throw failureOfGraph(node.task.name, ended.get(node.task.name));
     }
     const task = this.#task(node);

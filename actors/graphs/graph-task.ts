@@ -59,6 +59,7 @@ export class GraphTask {
   seat: Seat | undefined;
   /** The latest run of its function. */
   attempt: Trial | undefined;
+  mayWithdraw = false;
 
   constructor(node: Node<TaskPlan>, inputs: TaskInputs, whole?: GraphTask) {
     this.node = node;

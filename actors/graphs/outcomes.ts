@@ -10,6 +10,7 @@ export interface TaskOutcome {
 }
 
 export const CANCELLED: TaskOutcome = { status: "cancelled" };
+export const WITHDRAWN: TaskOutcome = { status: "cancelled", hasRun: false };
 
 export function failureOfItem(id: string, outcome: TaskOutcome | undefined): ErrorInfo | undefined {
   return outcome?.error && { ...outcome.error, message: `${id}: ${outcome.error.message}` };

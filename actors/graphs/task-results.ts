@@ -15,7 +15,7 @@ export interface EndedTask {
   readonly status: TaskEnding;
   readonly value?: Encoded;
   readonly error?: ErrorInfo;
-  /** It failed only because its result could not be stored. */
+  /** True if it failed only because its result could not be stored. False if it was cancelled before its effect. */
   readonly hasRun?: boolean;
   readonly ms: number;
 }

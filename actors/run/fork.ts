@@ -25,9 +25,11 @@ export function inheritedEntries(
     if (entry.type !== "call.waiting" || entry.question.kind !== "external") continue;
     if (origin.questions.get(entry.question.id)?.answer !== undefined) begun.add(entry.call);
   }
-  // A task that failed did nothing, and is run again.
+  // A task that failed or was withdrawn did nothing, and is run again.
   const failedTasks = new Set(
-    [...origin.tasks.ended].filter(([, { status }]) => status === "failed").map(([task]) => task),
+    [...origin.tasks.ended]
+      .filter(([, { status, hasRun }]) => status === "failed" || hasRun === false)
+      .map(([task]) => task),
   );
   if (!repeatEffects) checkNothingRepeats(origin, journal, begun, length);
   for (const task of failedTasks) begun.delete(task);

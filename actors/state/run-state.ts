@@ -221,7 +221,7 @@ export class RunState {
         break;
       case "task.finished":
         this.tasks.apply(entry);
-        this.#closeTask(entry.task, entry.status === "cancelled");
+        this.#closeTask(entry.task, entry.status === "cancelled" && entry.hasRun !== false);
         this.recoveries = 0;
         break;
       case "run.stopping":
@@ -247,12 +247,12 @@ export class RunState {
   }
 
   /** A task that is cancelled with its outcome unknown takes its question with it, and stays an unknown effect. */
-  #closeTask(task: string, cancelled: boolean): void {
+  #closeTask(task: string, isCutOff: boolean): void {
     const call = this.calls.get(task);
     if (!call) return;
     if (call.stage.name === "unknown") this.#questions?.delete(unknownOutcomeId(task, call.attempts));
     this.#move(task, call.tool, "call.finished");
-    if (cancelled) return;
+    if (isCutOff) return;
     call.open = undefined;
     // The result is among the tasks'. All that can still be asked of the call is the idempotency key that it inherited.
     if (call.firstRun === undefined) this.#calls?.delete(task);

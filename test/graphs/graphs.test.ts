@@ -109,16 +109,23 @@ test("tasks whose functions wait for paused children go on, with fewer workers t
   expect(pay).toHaveBeenCalledTimes(3);
 });
 
-test("when one of many quick writes fails, none of the others is left unknown or made twice by a fork", async () => {
-  const paid = [];
-  let isDown = true;
-  const pay = (n) => [`pay${n}`, { execute: () => (n === 3 && isDown ? fail() : paid.push(n)) }];
-  const runtime = await open(Object.fromEntries(Array.from({ length: 200 }, (_, n) => pay(n))));
-  expect(await runtime.run("g", "", { id })).toMatchObject({ status: "FAILED", unknownEffects: [] });
-  isDown = false;
-  expect((await runtime.fork(id)).status).toBe("SUCCEEDED");
-  expect([paid.length, new Set(paid).size]).toEqual([200, 200]);
-});
+test.each([200, 600])(
+  "when one of %i quick writes fails, no other is left unknown or made twice by a fork",
+  async (count) => {
+    const paid = [];
+    let isDown = true;
+    const pay = (n) => [`pay${n}`, { execute: () => (n === 3 && isDown ? fail() : paid.push(n)) }];
+    const runtime = await open(
+      Object.fromEntries(Array.from({ length: count }, (_, n) => pay(n))),
+      {},
+      { store: sqliteStore(scratchStorePath()) },
+    );
+    expect(await runtime.run("g", "", { id })).toMatchObject({ status: "FAILED", unknownEffects: [] });
+    isDown = false;
+    expect((await runtime.fork(id)).status).toBe("SUCCEEDED");
+    expect([paid.length, new Set(paid).size]).toEqual([count, count]);
+  },
+);
 
 test("a wide graph takes up every worker that other runs give back", async () => {
   const [other, tasks] = [held(), Array.from({ length: 6 }, () => held())];
