@@ -3,7 +3,7 @@ import type { Node, Topology } from "../../machines/topology.ts";
 import { type Address, type Behaviour, startActor, stopActor } from "../actor.ts";
 import type { RunContext } from "../run/run-context.ts";
 import { WAITING, type Waiting } from "../run/waiting.ts";
-import { breather, paced } from "../scheduling/pace.ts";
+import { Dispatcher } from "./dispatcher.ts";
 import { GraphTask, type TaskPlan, type Turn } from "./graph-task.ts";
 import {
   CANCELLED,
@@ -14,7 +14,6 @@ import {
   type TaskOutcome,
   WITHDRAWN,
 } from "./outcomes.ts";
-import { ReadyTasks } from "./ready-tasks.ts";
 import { SHAPE_KEY, toShape } from "./task-view.ts";
 
 export interface GraphPlan<Setting = unknown> {
@@ -55,11 +54,7 @@ class GraphActor implements Behaviour<Message> {
   readonly #actor: Address<Message>;
   /** By place. A task is here only from when it is first needed until it ends. */
   readonly #tasks: (GraphTask | undefined)[];
-  readonly #ready = new ReadyTasks();
-  /** Tasks that are queued for a worker or under way. */
-  readonly #busy = new Set<GraphTask>();
-  /** Those of them that have a worker, and have yet to begin. */
-  readonly #seated: GraphTask[] = [];
+  readonly #dispatcher: Dispatcher;
   readonly #paused = new Set<GraphTask>();
   readonly #consequences: Consequence<TaskPlan>[] = [];
   readonly #subscriptions: (() => void)[];
@@ -80,6 +75,11 @@ class GraphActor implements Behaviour<Message> {
     this.#setting = setting;
     this.#gates = new Gates(plan.topology.nodes.size);
     this.#tasks = new Array(plan.topology.nodes.size);
+    this.#dispatcher = new Dispatcher(context, plan.concurrency, {
+      open: (node) => this.#opened(node),
+      begin: (task) => this.#begin(task),
+      seated: ({ id }) => this.#actor.send({ type: "task.seated", task: id }),
+    });
     this.#resolve = resolve;
     this.#reject = reject;
     this.#subscriptions = [
@@ -100,9 +100,8 @@ class GraphActor implements Behaviour<Message> {
     // A list, not recursion: a chain of skipped tasks can be as long as the graph.
     for (const consequence of this.#consequences) this.#follow(consequence);
     this.#consequences.length = 0;
-    this.#dispatchReady();
-    if (this.#busy.size === 0 && this.#ready.isEmpty && this.#end())
-      this.#resolve(this.#paused.size > 0 ? WAITING : undefined);
+    this.#dispatcher.dispatch();
+    if (this.#dispatcher.isIdle && this.#end()) this.#resolve(this.#paused.size > 0 ? WAITING : undefined);
   }
 
   fault(error: unknown): void {
@@ -132,10 +131,10 @@ class GraphActor implements Behaviour<Message> {
 
   #follow({ type, node }: Consequence<TaskPlan>): void {
     const { ended } = this.#context.run.tasks;
-    if (type === "open") return this.#ready.add(node, node.task.priority);
+    if (type === "open") return this.#dispatcher.ready.add(node, node.task.priority);
     if (type === "fail_graph") {
       if (this.#windingDown) return;
-      for (const task of this.#busy) if (task.mayWithdraw) task.end(this.#context, WITHDRAWN);
+      for (const task of this.#dispatcher.busy) if (task.mayWithdraw) task.end(this.#context, WITHDRAWN);
       throw failureOfGraph(node.task.name, ended.get(node.task.name));
     }
     const task = this.#task(node);
@@ -153,49 +152,13 @@ class GraphActor implements Behaviour<Message> {
   }
 
   #queue(task: GraphTask, transition: "task.opened" | "task.woken"): void {
-    if (task.move(transition)) this.#ready.add(task, task.plan.priority);
+    if (task.move(transition)) this.#dispatcher.ready.add(task, task.plan.priority);
   }
 
-  #dispatchReady(): void {
-    // Journaling a task's end can stop the run, if it was waiting for that write.
-    while (!this.#over && this.#busy.size < this.#plan.concurrency) {
-      const next = this.#ready.take();
-      if (!next) return;
-      const task = next instanceof GraphTask ? next : this.#opened(next);
-      if (task && !task.unwanted) this.#dispatch(task);
-    }
-  }
-
-  #dispatch(task: GraphTask): void {
-    this.#busy.add(task);
-    let hasWaited = false;
-    task.whenSeated(this.#context, () => {
-      // A worker that had been assigned to it may come after it is dropped.
-      if (this.#over || task.unwanted) return task.seat?.leave();
-      task.move("task.started");
-      if (this.#seated.push(task) === 1) void this.#beginSeated();
-      if (hasWaited && !this.#over && !this.#ready.isEmpty) this.#actor.send({ type: "task.seated", task: task.id });
-    });
-    hasWaited = task.isWaiting;
-    if (hasWaited) this.#ready.holdBehind(task);
-  }
-
-  /** Tasks wait for the event loop with their workers in hand, which would otherwise go to less urgent work. */
-  async #beginSeated(): Promise<void> {
-    const seated = this.#seated;
-    while (seated.length > 0) {
-      const pause = breather();
-      if (pause) await pause;
-      const batch = seated.slice();
-      await paced(batch, (task) => this.#await(task, this.#takeTurn(task)));
-      seated.splice(0, batch.length);
-    }
-  }
-
-  #takeTurn(task: GraphTask): Promise<Turn> {
-    if (this.#over || task.unwanted) return Promise.resolve(WAITING);
+  #begin(task: GraphTask): void {
+    if (task.unwanted) return this.#await(task, Promise.resolve(WAITING));
     task.startedAt = performance.now();
-    return task.takeTurn(this.#context, this.#gates.winnerFor(task.node), this.#setting);
+    this.#await(task, task.takeTurn(this.#context, this.#gates.winnerFor(task.node), this.#setting));
   }
 
   /** The worker is freed only after the tasks that follow are queued, so that they compete for it by priority. */
@@ -219,7 +182,7 @@ class GraphActor implements Behaviour<Message> {
   }
 
   #settled(task: GraphTask, turn: Turn, news: number): void {
-    this.#busy.delete(task);
+    this.#dispatcher.busy.delete(task);
     task.seat = undefined;
     if (Array.isArray(turn)) return this.#openItems(task, turn);
     if (turn !== WAITING) return task.unwanted ? this.#finishUnwanted(task, turn) : this.#finish(task, turn);
@@ -271,7 +234,7 @@ class GraphActor implements Behaviour<Message> {
 
     task.seat?.leave();
     this.#paused.delete(task);
-    this.#busy.delete(task);
+    this.#dispatcher.busy.delete(task);
     // An earlier walk may have left items paused or under way.
     const items = task.itemsIn(this.#context.run);
     if (items.length > 0) this.#openItems(task, items);
@@ -281,7 +244,7 @@ class GraphActor implements Behaviour<Message> {
   /** It ends only after its children. The run's own ending would stop them too, but in the middle of a write. */
   #finishUnwanted(task: GraphTask, outcome: TaskOutcome): void {
     if (task.liveChildren(this.#context.run).length === 0) return this.#finish(task, outcome);
-    this.#busy.add(task);
+    this.#dispatcher.busy.add(task);
     task.stopChildren(this.#context).then(
       () => this.#await(task, Promise.resolve(outcome)),
       (error) => this.fault(error),
@@ -309,7 +272,7 @@ class GraphActor implements Behaviour<Message> {
     if (this.#over) return false;
     this.#over = true;
     for (const unsubscribe of this.#subscriptions) unsubscribe();
-    for (const task of this.#busy) task.seat?.leave();
+    this.#dispatcher.stop();
     stopActor(this.#actor);
     return true;
   }
