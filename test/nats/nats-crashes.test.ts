@@ -96,6 +96,31 @@ test("a queued run whose wake-up is lost is woken again", async () => {
   expect(await handle.result()).toMatchObject({ output: "refund done" });
 });
 
+test.each(["has passed its wake-up by", "is gone"])("a queued run starts although its consumer %s", async (fault) => {
+  const options = newNamespace();
+  const world = natsWorld(options, 300);
+  const client = await world.here({ workers: 0 });
+  const nats = await connect({ servers: options.servers });
+  onTestFinished(() => nats.close());
+  const { consumers } = await nats.jetstreamManager();
+  const [stream, name] = [`TROUPE_${options.namespace}_WORK`, "normal_desk"];
+  if (fault === "is gone") await world.here().then(() => consumers.delete(stream, name));
+  const handle = await client.spawn("desk", "refund");
+  if (fault !== "is gone") {
+    const filter_subject = `troupe.${options.namespace}.store.work.normal.desk`;
+    await consumers.add(stream, {
+      durable_name: name,
+      filter_subject,
+      ack_policy: "explicit",
+      ack_wait: 1e7,
+      max_deliver: 1,
+    });
+    await (await nats.jetstream().consumers.get(stream, name)).next();
+    await world.here();
+  }
+  expect(await handle.result()).toMatchObject({ output: "refund done" });
+});
+
 test("a stopping worker hands over without waiting for its lease", async () => {
   const world = natsWorld(newNamespace(), 600_000);
   const stopping = await world.here({ faults: { slow: "hold before" } });

@@ -3,8 +3,8 @@ import type { SharedQueue, Taker } from "../../../actors/journal/store.ts";
 import { Backlog } from "./backlog.ts";
 import { Chore } from "./chore.ts";
 import type { Label } from "./journals.ts";
+import { LaneConsumer } from "./lane-consumer.ts";
 import type { Link } from "./link.ts";
-import { ensureConsumer } from "./setup.ts";
 
 /** Across workers a priority counts only as above zero, zero or below. */
 const BANDS = ["high", "begun", "normal", "low"] as const;
@@ -16,7 +16,7 @@ const DECLINED_MS = 1000;
 /** One agent's runs in one band. */
 interface Lane {
   readonly band: string;
-  readonly consumer: string;
+  readonly consumer: LaneConsumer;
   /** How many to pull next, or 0 while it seems empty. */
   pull: number;
   /** How many the last pull left behind, and the bells since. Other workers may have taken some. */
@@ -79,12 +79,9 @@ export class WorkQueue implements SharedQueue {
     const lanes = this.#lanes;
     for (const band of BANDS)
       for (const agent of taker.agents)
-        lanes.set(`${band}.${agent}`, { band, consumer: `${band}_${agent}`, pull: 1, waiting: 0 });
-    await Promise.all(
-      [...lanes].map(([name, { consumer }]) =>
-        ensureConsumer(link, work, consumer, { filter_subject: `${prefix}.work.${name}` }),
-      ),
-    );
+        lanes.set(`${band}.${agent}`, { band, consumer: new LaneConsumer(link, band, agent), pull: 1, waiting: 0 });
+    const consumers = Array.from(lanes.values(), ({ consumer }) => consumer);
+    await Promise.all(consumers.map((consumer) => consumer.ensure()));
 
     const take = async (message: JsMsg): Promise<void> => {
       this.#taking++;
@@ -107,7 +104,7 @@ export class WorkQueue implements SharedQueue {
       // A bell that rings from here on counts.
       lane.pull = 0;
       const known = lane.waiting;
-      const messages = await link.pull(work, lane.consumer, asked);
+      const messages = await link.pull(work, lane.consumer.name, asked);
       const left = messages.at(-1)?.info.pending ?? 0;
       lane.waiting += left - known;
       if (left > 0) lane.pull = Math.min(asked * 2, MAX_PULL);
@@ -123,6 +120,9 @@ export class WorkQueue implements SharedQueue {
     this.#chores.push(
       pulling,
       new Chore(link, Math.min(link.checkMs / 2, DECLINED_MS), async () => lanes.forEach(ring)),
+      new Chore(link, link.checkMs, () =>
+        Promise.all(consumers.map((one) => one.mendIfStuck(this.#backlog.storedOn(one.subject)))),
+      ),
     );
     link.nats.subscribe(`${prefix}.bell.>`, {
       callback(error, bell) {
