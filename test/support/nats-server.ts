@@ -35,5 +35,10 @@ export async function natsCluster() {
   }
   const leaderOf = (stream: string) =>
     vi.waitUntil(async () => nodes[(await streamInfo(stream).catch(() => {}))?.cluster?.leader], { timeout: 30_000 });
+  // A server is ready before it has joined the others.
+  const nats = await connect({ servers });
+  const { streams } = await nats.jetstreamManager({ checkAPI: false, timeout: 1000 });
+  await vi.waitFor(() => streams.add({ name: "JOINED", num_replicas: 3 }), { timeout: 60_000, interval: 200 });
+  await nats.close();
   return { nodes, servers, streamInfo, leaderOf };
 }

@@ -12,7 +12,6 @@ export class Backlog {
   readonly #counting: Chore;
   /** Since when each run has been on its way to the queue. */
   readonly #expected = new Map<string, number>();
-  #bySubject: Readonly<Record<string, number>> = {};
   #queued = 0;
   #countedAt = 0;
   #nearLimitAt = 0;
@@ -29,11 +28,6 @@ export class Backlog {
 
   get isEmpty(): boolean {
     return this.#queued <= 0;
-  }
-
-  /** By the server's last count. */
-  storedOn(subject: string): number {
-    return this.#bySubject[subject] ?? 0;
   }
 
   holds(count: number): boolean {
@@ -66,7 +60,6 @@ export class Backlog {
     for (const [id, since] of this.#expected) if (now - since > EXPECTED_MS) this.#expected.delete(id);
     const before = this.#queued;
     const { state } = await manager.streams.info(layout.work, { subjects_filter: `${layout.prefix}.work.>` });
-    this.#bySubject = state.subjects ?? {};
-    this.#queued += Object.values(this.#bySubject).reduce((sum, count) => sum + count, 0) - before;
+    this.#queued += Object.values(state.subjects ?? {}).reduce((sum, count) => sum + count, 0) - before;
   }
 }

@@ -143,8 +143,9 @@ export class Keeper {
     if (waitMs > 0) return reminder.nak(Math.min(waitMs + 1, PAUSED_CHECK_MS));
     // A worker that read from a server that was behind may have used up the wake-up without taking the run.
     const checks = reminder.info.redeliveryCount;
+    if (checks > 1) queue.stillWaits(label);
     if (dueAt !== 0 || (checks > 1 && (queue.isEmpty || checks % REWAKE_CHECKS === 0))) await this.#wakeAgain(label);
-    reminder.nak(Math.min(checkMs * 3 * checks, QUEUED_CHECK_MS));
+    reminder.nak(Math.min(checkMs * 3 * Math.min(checks, 4), QUEUED_CHECK_MS));
   }
 
   /** Less and less often, so that the queue does not fill with wake-ups while no worker has the run's agent. */

@@ -11,10 +11,6 @@ const NOT_FOUND: ReadonlySet<unknown> = new Set([10059, 10014]);
 /** How many refusals to make something are put down to another worker's making it. */
 const MAX_REFUSALS = 5;
 
-export function isNotFound(error: unknown): boolean {
-  return NOT_FOUND.has(apiCode(error));
-}
-
 /** Makes the streams that are missing. One that exists is left as its operator has set it up. */
 export async function ensureStreams(link: Link, replicas: number): Promise<void> {
   const { prefix, journals, index, work, leases } = link.layout;
@@ -77,7 +73,7 @@ function findOrMake<Info>(link: Link, find: () => Promise<Info>, make: () => Pro
     try {
       return await find();
     } catch (error) {
-      if (!isNotFound(error)) throw error;
+      if (!NOT_FOUND.has(apiCode(error))) throw error;
     }
     return make().catch((error) => Promise.reject(++refusals > MAX_REFUSALS ? error : staleAnswer()));
   });

@@ -3,8 +3,8 @@ import type { SharedQueue, Taker } from "../../../actors/journal/store.ts";
 import { Backlog } from "./backlog.ts";
 import { Chore } from "./chore.ts";
 import type { Label } from "./journals.ts";
-import { LaneConsumer } from "./lane-consumer.ts";
-import type { Link } from "./link.ts";
+import { type Link, REQUEST_TIMEOUT_MS } from "./link.ts";
+import { ensureConsumer } from "./setup.ts";
 
 /** Across workers a priority counts only as above zero, zero or below. */
 const BANDS = ["high", "begun", "normal", "low"] as const;
@@ -16,11 +16,13 @@ const DECLINED_MS = 1000;
 /** One agent's runs in one band. */
 interface Lane {
   readonly band: string;
-  readonly consumer: LaneConsumer;
+  readonly consumer: string;
   /** How many to pull next, or 0 while it seems empty. */
   pull: number;
   /** How many the last pull left behind, and the bells since. Other workers may have taken some. */
   waiting: number;
+  /** When the latest pull ended, if it brought nothing. */
+  dryAt: number | undefined;
 }
 
 /** Work that has begun goes before new runs. Otherwise every waiting parent would free a slot for one more parent. */
@@ -35,6 +37,8 @@ export class WorkQueue implements SharedQueue {
   readonly #backlog: Backlog;
   readonly #chores: Chore[] = [];
   readonly #lanes = new Map<string, Lane>();
+  /** By id, the lanes of runs that have been waiting although those bring nothing. */
+  readonly #strays = new Map<string, Lane>();
   /** Runs that have been pulled and have no slot yet. */
   #taking = 0;
 
@@ -68,6 +72,15 @@ export class WorkQueue implements SharedQueue {
     this.#backlog.arrived(id);
   }
 
+  /**
+   * Hears of a run that is still waiting. If its lane has just brought nothing, this worker takes it without a wake-up:
+   * after a crash of all of a cluster's servers, a consumer may skip messages, or never answer again.
+   */
+  stillWaits({ id, summary }: Label): void {
+    const lane = this.#lanes.get(`${bandOf(summary)}.${summary.agent}`);
+    if (lane && this.#isDry(lane)) this.#strays.set(id, lane);
+  }
+
   count(): Promise<void> {
     return this.#backlog.count();
   }
@@ -79,15 +92,15 @@ export class WorkQueue implements SharedQueue {
     const lanes = this.#lanes;
     for (const band of BANDS)
       for (const agent of taker.agents)
-        lanes.set(`${band}.${agent}`, { band, consumer: new LaneConsumer(link, band, agent), pull: 1, waiting: 0 });
-    const consumers = Array.from(lanes.values(), ({ consumer }) => consumer);
-    await Promise.all(consumers.map((consumer) => consumer.ensure()));
+        lanes.set(`${band}.${agent}`, { band, consumer: `${band}_${agent}`, pull: 1, waiting: 0, dryAt: undefined });
+    await Promise.all(
+      [...lanes].map(([name, { consumer }]) =>
+        ensureConsumer(link, work, consumer, { filter_subject: `${prefix}.work.${name}` }),
+      ),
+    );
 
     const take = async (message: JsMsg): Promise<void> => {
-      this.#taking++;
-      const isSeenTo = await taker.take(message.json());
-      this.#taking--;
-      if (isSeenTo) message.ack();
+      if (await this.#take(taker, message.json())) message.ack();
       else message.nak(link.closing ? 0 : DECLINED_MS);
       void pulling.now();
     };
@@ -104,7 +117,11 @@ export class WorkQueue implements SharedQueue {
       // A bell that rings from here on counts.
       lane.pull = 0;
       const known = lane.waiting;
-      const messages = await link.pull(work, lane.consumer.name, asked);
+      const messages = await link.pull(work, lane.consumer, asked).catch((error): JsMsg[] => {
+        link.shrug(error);
+        return [];
+      });
+      lane.dryAt = messages.length === 0 ? performance.now() : undefined;
       const left = messages.at(-1)?.info.pending ?? 0;
       lane.waiting += left - known;
       if (left > 0) lane.pull = Math.min(asked * 2, MAX_PULL);
@@ -116,13 +133,13 @@ export class WorkQueue implements SharedQueue {
       void pulling.now();
     };
 
+    const straying = new Chore(link, link.checkMs, () => this.#takeStrays(taker));
+
     // Bells can be lost, and a wake-up that is offered again rings none.
     this.#chores.push(
       pulling,
+      straying,
       new Chore(link, Math.min(link.checkMs / 2, DECLINED_MS), async () => lanes.forEach(ring)),
-      new Chore(link, link.checkMs, () =>
-        Promise.all(consumers.map((one) => one.mendIfStuck(this.#backlog.storedOn(one.subject)))),
-      ),
     );
     link.nats.subscribe(`${prefix}.bell.>`, {
       callback(error, bell) {
@@ -132,11 +149,37 @@ export class WorkQueue implements SharedQueue {
         ring(lane);
       },
     });
-    taker.onFreeSlot(() => void pulling.now());
+    taker.onFreeSlot(() => {
+      void pulling.now();
+      if (this.#strays.size > 0) void straying.now();
+    });
     await pulling.now();
   }
 
   async stop(): Promise<void> {
     await Promise.all([this.#backlog, ...this.#chores].map((chore) => chore.stop()));
+  }
+
+  async #take(taker: Taker, id: string): Promise<boolean> {
+    this.#taking++;
+    const isSeenTo = await taker.take(id);
+    this.#taking--;
+    return isSeenTo;
+  }
+
+  /** Says whether it took any. */
+  async #takeStrays(taker: Taker): Promise<boolean> {
+    const taken: Promise<boolean>[] = [];
+    for (const [id, lane] of this.#strays) {
+      if (taker.freeSlots() <= this.#taking) break;
+      this.#strays.delete(id);
+      if (this.#isDry(lane)) taken.push(this.#take(taker, id));
+    }
+    return (await Promise.all(taken)).length > 0;
+  }
+
+  /** A lane is pulled only when those above it seem empty, so a run from a dry one passes nobody over. */
+  #isDry({ dryAt }: Lane): boolean {
+    return dryAt !== undefined && performance.now() - dryAt < this.#link.checkMs + REQUEST_TIMEOUT_MS;
   }
 }
