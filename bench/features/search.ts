@@ -1,10 +1,10 @@
-// Times searches of large collections on SQLite: npx tsx bench/features/search.ts
+// Times searches of large collections on SQLite. Build first.
 
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { assemble } from "../../src/assemble.ts";
-import type { Embedder } from "../../src/search/embedder.ts";
+import { assemble } from "../../dist/src/assemble.js";
+import type { Embedder } from "../../dist/src/search/embedder.js";
 
 const BATCH = 1000;
 const SEARCHES = 40;

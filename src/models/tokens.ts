@@ -13,8 +13,8 @@ const MOST_CHARS_PER_TOKEN = 16;
 const SAMPLES = 128;
 const SAMPLE_CHARS = 4096;
 
-const toolTexts = new WeakMap<readonly ToolSpec[], string>();
-const estimates = new WeakMap<Message | readonly ToolSpec[], number>();
+const toolTexts = new WeakMap<ToolSpec, string>();
+const estimates = new WeakMap<Message | ToolSpec, number>();
 
 /** An estimate. Messages never change, so each is read once. */
 export function tokensOf(message: Message): number {
@@ -25,8 +25,9 @@ export function tokensOfAll(messages: readonly Message[]): number {
   return messages.reduce((sum, message) => sum + tokensOf(message), 0);
 }
 
+/** Tool by tool, since each run may be offered another choice of the same ones. */
 export function tokensOfTools(tools: readonly ToolSpec[]): number {
-  return remembered(tools, () => tokensIn(textOfTools(tools)));
+  return tools.reduce((sum, tool) => sum + remembered(tool, () => tokensIn(textOf(tool))), 0);
 }
 
 /** The most that the estimate can be, found without reading any text. */
@@ -35,7 +36,7 @@ export function mostTokensOf(message: Message): number {
 }
 
 export function mostTokensOfTools(tools: readonly ToolSpec[]): number {
-  return mostTokensIn(textOfTools(tools));
+  return tools.reduce((sum, tool) => sum + mostTokensIn(textOf(tool)), 0);
 }
 
 function tokensIn(text: string): number {
@@ -63,17 +64,16 @@ function measure(message: Message, count: (text: string) => number): number {
   return tokens;
 }
 
-function textOfTools(tools: readonly ToolSpec[]): string {
-  if (tools.length === 0) return "";
-  let text = toolTexts.get(tools);
+function textOf(tool: ToolSpec): string {
+  let text = toolTexts.get(tool);
   if (text === undefined) {
-    text = JSON.stringify(tools);
-    toolTexts.set(tools, text);
+    text = JSON.stringify([tool]);
+    toolTexts.set(tool, text);
   }
   return text;
 }
 
-function remembered(key: Message | readonly ToolSpec[], estimate: () => number): number {
+function remembered(key: Message | ToolSpec, estimate: () => number): number {
   let tokens = estimates.get(key);
   if (tokens === undefined) {
     tokens = estimate();
