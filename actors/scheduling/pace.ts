@@ -54,21 +54,22 @@ function queueUp(): Promise<void> {
   return new Promise((resolve) => waiting.push(resolve));
 }
 
+/** Cheap steps go on in growing batches, so that what they send shares a write to the socket. Dear ones go singly. */
 async function release(): Promise<void> {
   isReleasing = true;
-  do {
-    await letStepsRun();
+  await letStepsRun();
+  for (let size = 1; waiting.length > 0; ) {
     const round = waiting;
     waiting = [];
-    for (const [index, goOn] of round.entries()) {
-      if (index > 0 && index % MAX_STEPS === 0) await letStepsRun();
+    for (let next = 0; next < round.length; ) {
       if (isSpent()) await nextTurn();
+      const began = performance.now();
       steps = 0;
-      goOn();
-      // Lets it take its step, so that the clock shows that.
-      await undefined;
+      for (const end = Math.min(next + size, round.length); next < end; ) round[next++]?.();
+      await letStepsRun();
+      size = performance.now() - began < SLICE_MS / 2 ? Math.min(size * 2, MAX_STEPS) : Math.ceil(size / 2);
     }
-  } while (waiting.length > 0);
+  }
   isReleasing = false;
 }
 

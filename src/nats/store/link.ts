@@ -22,6 +22,8 @@ import type { Layout } from "./layout.ts";
 /** How long one request may go unanswered before it is made again. */
 export const REQUEST_TIMEOUT_MS = 2000;
 const RETRY_DELAY_MS = 100;
+/** With so many requests under way, more are sent only as the event loop has time. */
+const FLOOD = 256;
 const NO_MESSAGE = 10037;
 /** How a pull ends when the consumer has no messages, or none that others have not asked for. */
 const NOTHING_MORE: ReadonlySet<unknown> = new Set([404, 408]);
@@ -60,6 +62,7 @@ export class Link {
   /** Called when the connection is back. What was published meanwhile has been missed. */
   onReconnect: (() => void) | undefined;
   #isDown = false;
+  #underWay = 0;
 
   constructor(
     nats: NatsConnection,
@@ -82,14 +85,17 @@ export class Link {
   /** Makes a request again until it is answered, or the outage has gone on too long. */
   async persist<Result>(request: (isRepeat: boolean) => Promise<Result>): Promise<Result> {
     for (let since: number | undefined; ; await sleep(RETRY_DELAY_MS * (1 + Math.random()))) {
-      const pause = breather();
+      const pause = this.#underWay >= FLOOD && breather();
       if (pause) await pause;
+      this.#underWay++;
       try {
         this.#checkUp();
         return await request(since !== undefined);
       } catch (error) {
         since ??= Date.now();
         if (!isPassing(error) || this.closing || Date.now() - since >= this.outageMs) throw error;
+      } finally {
+        this.#underWay--;
       }
     }
   }
