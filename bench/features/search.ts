@@ -1,10 +1,8 @@
 // Times searches of large collections on SQLite. Build first.
 
-import { mkdtempSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
 import { assemble } from "../../dist/src/assemble.js";
 import type { Embedder } from "../../dist/src/search/embedder.js";
+import { timeMs, withFile } from "./measure.ts";
 
 const BATCH = 1000;
 const SEARCHES = 40;
@@ -24,15 +22,13 @@ const embedder: Embedder = {
   embed: async (texts) => texts.map(() => Array.from({ length: 1536 }, () => random() - 0.5)),
 };
 
-async function timeMs(work: () => Promise<unknown>): Promise<number> {
-  const start = performance.now();
-  await work();
-  return performance.now() - start;
-}
-
-async function measure(size: number, queries: Record<string, () => string>, using?: Embedder): Promise<void> {
-  const folder = mkdtempSync(join(tmpdir(), "troupe-search-"));
-  const options = { storePath: join(folder, "runs.db") };
+async function measure(
+  storePath: string,
+  size: number,
+  queries: Record<string, () => string>,
+  using?: Embedder,
+): Promise<void> {
+  const options = { storePath };
   const address = { kind: "memory", userId: "user", key: [] } as const;
   const writer = await assemble(options);
   for (let at = 0; at < size; at += BATCH) {
@@ -54,9 +50,10 @@ async function measure(size: number, queries: Record<string, () => string>, usin
     console.log(`  ${name}: median ${times[SEARCHES / 2]?.toFixed(1)} ms, p90 ${times[SEARCHES * 0.9]?.toFixed(1)} ms`);
   }
   await reader.close();
-  rmSync(folder, { recursive: true });
 }
 
 const usual = { "8 words": () => sentence(8) };
-await measure(100_000, { ...usual, "the commonest words": () => "w1 w2 w3", "5,000 words": () => sentence(5000) });
-await measure(10_000, usual, embedder);
+await withFile((file) =>
+  measure(file, 100_000, { ...usual, "the commonest words": () => "w1 w2 w3", "5,000 words": () => sentence(5000) }),
+);
+await withFile((file) => measure(file, 10_000, usual, embedder));

@@ -1,12 +1,11 @@
 // What a remote call costs, against a bare NATS request plus the same run made locally. Build first.
 
-import { fork, spawn } from "node:child_process";
+import { fork } from "node:child_process";
 import { once } from "node:events";
-import { createInterface } from "node:readline";
 import { connect } from "nats";
 import { agent, createRuntime, type Model, memoryStore, remoteAgent } from "../../dist/src/index.js";
 import { natsTransport } from "../../dist/src/nats/index.js";
-import { natsServerBinary } from "../../scripts/nats-binary.ts";
+import { natsServer } from "../../test/support/nats-process.ts";
 import { median } from "./measure.ts";
 
 const ROUNDS = 9;
@@ -46,16 +45,14 @@ async function measure(servers: string): Promise<void> {
 }
 
 async function main(): Promise<void> {
-  const server = spawn(natsServerBinary(), ["--addr", "127.0.0.1", "--port", "-1"]);
-  process.once("exit", () => server.kill());
-  for await (const line of createInterface(server.stderr)) {
-    const servers = /client connections on (\S+)/.exec(line)?.[1];
-    if (!servers) continue;
-    const service = fork(import.meta.filename, [servers]);
-    process.once("exit", () => service.kill());
+  const server = await natsServer();
+  const service = fork(import.meta.filename, [server.url]);
+  try {
     await once(service, "message");
-    await measure(servers);
-    process.exit();
+    await measure(server.url);
+  } finally {
+    service.kill();
+    await server.remove();
   }
 }
 
