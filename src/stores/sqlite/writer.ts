@@ -12,9 +12,9 @@ const SMALL_SIZE = 250_000;
 const WEIGHT = 1 / 8;
 
 /**
- * Makes a connection's writes, one at a time, on a thread of their own so that no stream waits for the disk. The one
- * exception is a small write to a quick disk with no other run at work: there the way to the thread and back costs
- * more than the write. So a script with one run never starts the thread.
+ * Makes a connection's writes, one at a time, on a thread of their own so that the event loop need not wait for the
+ * disk. A small write to a quick disk is made on the loop while the thread starts, and when no other run is at work:
+ * there the way to the thread and back costs more than the write.
  */
 export class Writer {
   readonly #file: StoreFile;
