@@ -1,6 +1,6 @@
-import { createRequire } from "node:module";
 import type { Log, LogLevel } from "../actors/events/log.ts";
 import { shield } from "../actors/shield.ts";
+import libraries from "./libraries.cts";
 import type { Settings } from "./settings.ts";
 
 const RANKS: Readonly<Record<Settings["logLevel"], number>> = { debug: 0, info: 1, warn: 2, error: 3, silent: 4 };
@@ -35,6 +35,5 @@ function atEachLevel(at: (level: LogLevel) => Log[LogLevel], isLevelEnabled: Log
 }
 
 function createPino(level: string): Log {
-  const pino: typeof import("pino").pino = createRequire(import.meta.url)("pino");
-  return pino({ name: "troupe", level }, process.stderr);
+  return libraries.pino()({ name: "troupe", level }, process.stderr);
 }

@@ -1,6 +1,4 @@
-import { createRequire } from "node:module";
+import libraries from "./libraries.cts";
 
-/** This package's package.json. It is found by name, so it does not matter where the build puts this file. */
-export const manifest: { readonly version: string; readonly description: string } = createRequire(import.meta.url)(
-  "troupe/package.json",
-);
+/** This package's package.json. */
+export const manifest = libraries.manifest();

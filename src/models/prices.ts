@@ -1,5 +1,5 @@
-import { createRequire } from "node:module";
 import type { PriceCalculation } from "@pydantic/genai-prices";
+import libraries from "../libraries.cts";
 import type { Settings } from "../settings.ts";
 import type { TokenUsage } from "./model.ts";
 
@@ -39,13 +39,13 @@ function lookUp(modelId: string, usage: TokenUsage): PriceCalculation | undefine
   const match = MAY_BE_LISTED.exec(modelId);
   if (!match) return undefined;
   const [, openai, providerId = openai, name = ""] = match;
-  priceList ??= createRequire(import.meta.url)("@pydantic/genai-prices");
+  priceList ??= libraries.prices();
   const tokens = {
     input_tokens: usage.inputTokens,
     cache_read_tokens: cachedTokensOf(usage),
     output_tokens: usage.outputTokens,
   };
-  return priceList?.calcPrice(tokens, name, { providerId }) ?? undefined;
+  return priceList.calcPrice(tokens, name, { providerId }) ?? undefined;
 }
 
 /** The price list throws on a part that is larger than its whole, which must not cost a run its reply. */

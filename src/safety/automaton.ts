@@ -1,5 +1,5 @@
-import { createRequire } from "node:module";
 import type { AST } from "@eslint-community/regexpp";
+import libraries from "../libraries.cts";
 
 /** A repeat of more than this is followed as if it had no upper bound, which holds more back and never less. */
 const MAX_COUNTED_REPEATS = 32;
@@ -80,7 +80,7 @@ export function automatonOf({ source, flags }: RegExp): Automaton | undefined {
     const refuseIf = (isUnsure: unknown): void => {
       if (isUnsure) throw new Unsure();
     };
-    regexpp().visitRegExpAST(tree, {
+    libraries.regexpp().visitRegExpAST(tree, {
       onBackreferenceEnter: refuseIf,
       onModifiersEnter: refuseIf,
       onClassStringDisjunctionEnter: refuseIf,
@@ -108,13 +108,9 @@ export function takesNothing(pattern: RegExp): boolean {
   }
 }
 
-function regexpp(): typeof import("@eslint-community/regexpp") {
-  return createRequire(import.meta.url)("@eslint-community/regexpp");
-}
-
 function treeOf({ source, flags }: Pick<RegExp, "source" | "flags">): AST.Pattern {
   const mode = { unicode: flags.includes("u"), unicodeSets: flags.includes("v") };
-  return new (regexpp().RegExpParser)().parsePattern(source, 0, source.length, mode);
+  return new (libraries.regexpp().RegExpParser)().parsePattern(source, 0, source.length, mode);
 }
 
 function fork(ways: (State | undefined)[]): State | undefined {

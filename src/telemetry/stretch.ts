@@ -1,19 +1,13 @@
-import {
-  type Attributes,
-  type Context,
-  ROOT_CONTEXT,
-  type Span,
-  SpanKind,
-  SpanStatusCode,
-  type Tracer,
-  trace,
-} from "@opentelemetry/api";
+import type { Attributes, Context, Span, Tracer } from "@opentelemetry/api";
 import type { Entry } from "../../actors/journal/entries.ts";
 import type { RunState } from "../../actors/state/run-state.ts";
 import type { Usage } from "../../actors/state/usage.ts";
+import libraries from "../libraries.cts";
 import { ofAnswer, ofModel, ofRun, ofTool, ofToolContent, ofUsage } from "./attributes.ts";
 import type { Instruments } from "./instruments.ts";
 import { toSpanContext } from "./traceparent.ts";
+
+const { ROOT_CONTEXT, SpanKind, SpanStatusCode, trace } = libraries.openTelemetry();
 
 export interface Outlets {
   readonly tracer: Tracer;

@@ -1,4 +1,3 @@
-import { context, metrics, SpanKind, trace } from "@opentelemetry/api";
 import type { Fact } from "../../actors/events/events.ts";
 import type { Log } from "../../actors/events/log.ts";
 import type { Observer, Traceable } from "../../actors/events/observer.ts";
@@ -7,10 +6,13 @@ import type { RunState } from "../../actors/state/run-state.ts";
 import type { Supervisor } from "../../actors/supervisor.ts";
 import { messageOf } from "../../machines/error.ts";
 import { isSettled } from "../../machines/run.ts";
+import libraries from "../libraries.cts";
 import type { Settings } from "../settings.ts";
 import { Instruments } from "./instruments.ts";
 import { type Outlets, Stretch } from "./stretch.ts";
 import { toTraceparent } from "./traceparent.ts";
+
+const { context, metrics, SpanKind, trace } = libraries.openTelemetry();
 
 const SCOPE = "troupe";
 

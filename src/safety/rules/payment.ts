@@ -1,4 +1,4 @@
-import { createRequire } from "node:module";
+import libraries from "../../libraries.cts";
 import { patternRule } from "../pattern.ts";
 import type { Rule } from "../rule.ts";
 import { longestValid } from "./longest.ts";
@@ -19,7 +19,7 @@ export function card(): Rule {
 
 /** IBANs of their country's length and format, with a right checksum. */
 export function iban(): Rule {
-  const { countrySpecs, isValidIBAN }: typeof import("ibantools") = createRequire(import.meta.url)("ibantools");
+  const { countrySpecs, isValidIBAN } = libraries.iban();
   const isValid = (compact: string): boolean =>
     countrySpecs[compact.slice(0, 2).toUpperCase()]?.chars === compact.length && isValidIBAN(compact.toUpperCase());
   return patternRule(IBAN, "IBAN", longestValid(isValid));
