@@ -3,6 +3,8 @@ export interface Usage {
   readonly outputTokens: number;
   /** The part of `inputTokens` that providers read from their caches. */
   readonly cachedInputTokens?: number;
+  /** The part of `inputTokens` that providers wrote to their caches. */
+  readonly cacheWriteTokens?: number;
   /** The part of `outputTokens` that was reasoning. */
   readonly reasoningTokens?: number;
   /** Absent until a call with a known price is made. */

@@ -125,7 +125,8 @@ function usageOf({ usage }: ModelReply, { id }: Model, { prices }: Lane): Usage 
     return { inputTokens: 0, outputTokens: 0, modelCalls: 1, unreportedCalls: 1 };
   }
   const costUsd = costUsdOf(id, usage, prices);
-  return costUsd === undefined ? { ...usage, modelCalls: 1 } : { ...usage, modelCalls: 1, costUsd };
+  const { billing: _, ...tokens } = usage;
+  return costUsd === undefined ? { ...tokens, modelCalls: 1 } : { ...tokens, modelCalls: 1, costUsd };
 }
 
 function isCount(tokens: number): boolean {

@@ -59,6 +59,8 @@ export interface ModelRequest {
 export interface ModelContext {
   readonly signal: AbortSignal;
   onText(delta: string): void;
+  /** Takes reasoning as it is written. A runtime always gives it. */
+  onReasoning?(delta: string): void;
 }
 
 export interface TokenUsage {
@@ -66,8 +68,22 @@ export interface TokenUsage {
   readonly outputTokens: number;
   /** The part of `inputTokens` that the provider read from its cache. */
   readonly cachedInputTokens?: number;
+  /** The part of `inputTokens` that the provider wrote to its cache. */
+  readonly cacheWriteTokens?: number;
   /** The part of `outputTokens` that was reasoning. */
   readonly reasoningTokens?: number;
+  readonly billing?: Billing;
+}
+
+/** What a call's price depends on, beside its tokens. */
+export interface Billing {
+  /** What the provider says that it charged. */
+  readonly costUsd?: number;
+  /** Such as "flex" or "priority". */
+  readonly serviceTier?: string;
+  /** The part of `cacheWriteTokens` that is kept for an hour. */
+  readonly hourCacheWriteTokens?: number;
+  readonly webSearches?: number;
 }
 
 export interface ModelReply {

@@ -6,12 +6,20 @@ import type { TokenUsage } from "./model.ts";
 /** In dollars for a million tokens. */
 export type Prices = NonNullable<Settings["models"][string]["prices"]>;
 
-/**
- * The ids that the price list may know. It takes tens of milliseconds to load, which no other id pays for. Any
- * compatible server's models are "openai/…" too, so there the name must be of one of OpenAI's own families.
- */
-const MAY_BE_LISTED =
-  /^(?:(openai)(?=[\w.]*\/(?:ft:)?(?:gpt-|chatgpt-|o\d|codex-|computer-use))|(azure|anthropic|gemini|google|openrouter|groq|deepseek|mistral|xai|cerebras|cohere|fireworks|perplexity|together))(?:\.[\w.-]+)?\/(.+)$/;
+/** The providers in the price list, by their names here and in the AI SDK. */
+const LISTED = new Map([
+  ..."openai azure anthropic google openrouter groq deepseek mistral baseten cerebras cohere fireworks minimax moonshotai perplexity together"
+    .split(" ")
+    .map((name) => [name, name] as const),
+  ...Object.entries({ gemini: "google", vertex: "google", xai: "x-ai", togetherai: "together" }),
+  ...Object.entries({ bedrock: "aws", "amazon-bedrock": "aws" }),
+]);
+
+/** Vercel's gateway charges the list price of the provider that it names next. */
+const MODEL_ID = /^(?:gateway\/(?=[\w-]+\/))?([\w-]+)[\w.-]*\/(.+)$/;
+
+/** Any compatible server's models are "openai/…" too. */
+const OPENAIS_OWN = /^(?:ft:)?(?:gpt-|chatgpt-|o\d|codex-|computer-use)/;
 
 const NO_TOKENS: TokenUsage = { inputTokens: 0, outputTokens: 0 };
 
@@ -19,10 +27,11 @@ let priceList: typeof import("@pydantic/genai-prices") | undefined;
 
 /** Nothing if the model has no known price: unknown is not free. */
 export function costUsdOf(modelId: string, usage: TokenUsage, prices: Prices | undefined): number | undefined {
-  if (!prices) return lookUp(modelId, usage)?.total_price;
+  if (!prices) return usage.billing?.costUsd ?? lookUp(modelId, usage)?.total_price;
   const { input, output, cachedInput = input } = prices;
-  const cached = cachedTokensOf(usage);
-  return ((usage.inputTokens - cached) * input + cached * cachedInput + usage.outputTokens * output) / 1e6;
+  const { read, written } = cachedTokensOf(usage);
+  const inputCost = (usage.inputTokens - read - written) * input + read * cachedInput + written * input;
+  return (inputCost + usage.outputTokens * output) / 1e6;
 }
 
 export function hasPrice(modelId: string, prices: Prices | undefined): boolean {
@@ -36,19 +45,34 @@ export function contextWindowOf(modelId: string): number | undefined {
 
 /** Reads only the data that the package ships with. Its updater, which would fetch more, is never called. */
 function lookUp(modelId: string, usage: TokenUsage): PriceCalculation | undefined {
-  const match = MAY_BE_LISTED.exec(modelId);
-  if (!match) return undefined;
-  const [, openai, providerId = openai, name = ""] = match;
+  const [, provider = "", name = ""] = MODEL_ID.exec(modelId) ?? [];
+  const providerId = LISTED.get(provider);
+  // The list takes tens of milliseconds to load, which a model that cannot be in it does not pay for.
+  if (!providerId || (providerId === "openai" && !OPENAIS_OWN.test(name))) return undefined;
   priceList ??= libraries.prices();
-  const tokens = {
+  const { serviceTier, hourCacheWriteTokens, webSearches } = usage.billing ?? {};
+  const { read, written } = cachedTokensOf(usage);
+  const units = {
     input_tokens: usage.inputTokens,
-    cache_read_tokens: cachedTokensOf(usage),
+    cache_read_tokens: read,
+    cache_write_tokens: written,
+    cache_write_1h_tokens: partOf(written, hourCacheWriteTokens),
     output_tokens: usage.outputTokens,
+    web_searches: webSearches ?? 0,
   };
-  return priceList.calcPrice(tokens, name, { providerId }) ?? undefined;
+  const priceContext = serviceTier ? { service_tier: serviceTier } : undefined;
+  return priceList?.calcPrice(units, name, { providerId, priceContext }) ?? undefined;
+}
+
+function cachedTokensOf({ inputTokens, cachedInputTokens, cacheWriteTokens }: TokenUsage): {
+  read: number;
+  written: number;
+} {
+  const read = partOf(inputTokens, cachedInputTokens);
+  return { read, written: partOf(inputTokens - read, cacheWriteTokens) };
 }
 
 /** The price list throws on a part that is larger than its whole, which must not cost a run its reply. */
-function cachedTokensOf({ inputTokens, cachedInputTokens = 0 }: TokenUsage): number {
-  return cachedInputTokens > 0 ? Math.min(cachedInputTokens, inputTokens) : 0;
+function partOf(whole: number, part = 0): number {
+  return part > 0 ? Math.min(part, whole) : 0;
 }

@@ -27,17 +27,23 @@ export interface Part {
   readonly usage?: FlatUsage | NestedUsage;
 }
 
+export interface StreamResult {
+  readonly stream: ReadableStream<Part>;
+  readonly response?: { readonly headers?: Readonly<Record<string, string>> };
+}
+
 /** Version 2. */
 export interface FlatUsage {
   readonly inputTokens?: number;
   readonly outputTokens?: number;
+  readonly totalTokens?: number;
   readonly cachedInputTokens?: number;
   readonly reasoningTokens?: number;
 }
 
 /** From version 3 on. */
 export interface NestedUsage {
-  readonly inputTokens: { readonly total?: number; readonly cacheRead?: number };
+  readonly inputTokens: { readonly total?: number; readonly cacheRead?: number; readonly cacheWrite?: number };
   readonly outputTokens: { readonly total?: number; readonly reasoning?: number };
 }
 

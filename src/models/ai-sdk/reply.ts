@@ -1,8 +1,9 @@
-import type { Message, ModelContext, ModelReply, TokenUsage } from "../model.ts";
+import type { Message, ModelContext, ModelReply } from "../model.ts";
 import { type Sender, unfinished } from "../openai/provider-error.ts";
 import { ToolCallJoiner } from "../openai/tool-call-joiner.ts";
 import { joined } from "./prompt.ts";
-import type { Block, FlatUsage, NestedUsage, Part } from "./protocol.ts";
+import type { Block, Part } from "./protocol.ts";
+import { usageOf } from "./usage.ts";
 
 /** Builds one reply from an AI SDK model's parts. */
 export class AiSdkReply {
@@ -11,14 +12,37 @@ export class AiSdkReply {
   readonly #joiner = new ToolCallJoiner();
   readonly #blocks: Block[] = [];
   readonly #open = new Map<string, Block>();
+  readonly #provider: string;
+  /** One for each request: a turn that was paused takes several. */
+  readonly #finishes: Part[] = [];
   #last: Part | undefined;
+  #awaitsProvider = false;
 
-  constructor(sender: Sender, context: ModelContext) {
+  constructor(sender: Sender, context: ModelContext, provider: string) {
+    this.#provider = provider;
     this.#sender = sender;
     this.#context = context;
   }
 
+  /** Whether the provider has stopped in the middle of its own tools, to go on when it is sent the turn so far. */
+  get isPaused(): boolean {
+    const reason = this.#last?.finishReason;
+    // Version 2 has no raw reason, and calls a pause "stop".
+    return typeof reason === "object" ? reason.raw === "pause_turn" : reason === "stop" && this.#awaitsProvider;
+  }
+
+  /** The turn so far. The parts that follow are added to it. */
+  resume(history: readonly Message[]): Message {
+    const { text, opaque } = this.finish(history);
+    this.#finishes.push(this.#last as Part);
+    this.#last = undefined;
+    return { role: "assistant", content: text, opaque };
+  }
+
   add(part: Part): void {
+    if (/^(tool-call|tool-result|text|text-delta)$/.test(part.type)) {
+      this.#awaitsProvider = part.type === "tool-call" && part.providerExecuted === true;
+    }
     const [kind, stage] = part.type.split("-");
     if (kind === "finish") this.#last = part;
     else if (part.type === "tool-call" && !part.providerExecuted) {
@@ -34,11 +58,12 @@ export class AiSdkReply {
       block.text += text;
       block.providerOptions = part.providerMetadata ?? block.providerOptions;
       if (kind === "text" && text) this.#context.onText(text);
+      else if (text) this.#context.onReasoning?.(text);
     }
   }
 
   finish(history: readonly Message[]): ModelReply {
-    const { finishReason = "unknown", usage: reported } = this.#last ?? {};
+    const finishReason = this.#last?.finishReason ?? "unknown";
     const reason = typeof finishReason === "string" ? finishReason : finishReason.unified;
     // Providers close a stream that ended early with a finish of their own making, which has no raw reason.
     const isMadeUp = reason === "other" && typeof finishReason === "object" && !finishReason.raw;
@@ -48,7 +73,7 @@ export class AiSdkReply {
     const toolCalls = this.#joiner.finish(history);
     const blocks = this.#blocks.filter((block) => block.text !== "" || block.providerOptions);
     const reasoning = joined(blocks, "reasoning");
-    const usage = reported && toTokenUsage(reported);
+    const usage = usageOf([...this.#finishes, this.#last as Part], this.#provider);
     const whole = toolCalls.length > 0 ? "tool_calls" : "stop";
     const hasEcho = blocks.some(({ type, providerOptions }) => type === "reasoning" || providerOptions);
     return {
@@ -60,25 +85,4 @@ export class AiSdkReply {
       ...(hasEcho && { opaque: { provider: this.#sender.maker, data: blocks } }),
     };
   }
-}
-
-function toTokenUsage(usage: FlatUsage | NestedUsage): TokenUsage | undefined {
-  const { inputTokens, outputTokens, cachedInputTokens, reasoningTokens } =
-    typeof usage.inputTokens === "object" ? flatten(usage as NestedUsage) : (usage as FlatUsage);
-  if (inputTokens === undefined || outputTokens === undefined) return undefined;
-  return {
-    inputTokens,
-    outputTokens,
-    ...(cachedInputTokens ? { cachedInputTokens } : undefined),
-    ...(reasoningTokens ? { reasoningTokens } : undefined),
-  };
-}
-
-function flatten({ inputTokens: input, outputTokens: output }: NestedUsage): FlatUsage {
-  return {
-    inputTokens: input.total,
-    outputTokens: output.total,
-    cachedInputTokens: input.cacheRead,
-    reasoningTokens: output.reasoning,
-  };
 }

@@ -13,6 +13,8 @@ export interface BodyFormat {
   readonly historyField: string;
   /** The fields, in place of any in `fields`, that hold the answer to a schema. Absent if the server cannot. */
   readonly withOutput: ((schema: JsonSchema) => object) | undefined;
+  /** Puts a history in an order that the server takes. */
+  arrange?(messages: readonly Message[]): readonly Message[];
   toTool(tool: ToolSpec): object;
   /** At least one. */
   toItems(message: Message): readonly object[];
@@ -31,7 +33,7 @@ export function bodyEncoder(format: BodyFormat): (request: ModelRequest, stream:
   return ({ messages, tools, outputSchema }, stream) => {
     const head = outputSchema ? encodeOutput(outputSchema) : common;
     const offer = tools.length > 0 ? `,${encodeTools(tools)}${withTools && `,${withTools}`}` : "";
-    const history = messages.map(encodeMessage).join();
+    const history = (format.arrange?.(messages) ?? messages).map(encodeMessage).join();
     return `{${head},"${format.historyField}":[${history}]${offer}${stream ? `,${withStream}` : ""}}`;
   };
 }

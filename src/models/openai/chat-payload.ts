@@ -1,9 +1,10 @@
 import { z } from "zod";
+import { usagePayload } from "./usage.ts";
 
 // The union of what compatible servers send. Any of them may leave out, or null, nearly anything.
 
 export const text = z.string().nullish();
-export const count = z.number().nonnegative().nullish();
+const count = z.number().nonnegative().nullish();
 
 const toolCallFragment = z.object({
   index: count,
@@ -31,14 +32,6 @@ const delta = z.object({
   tool_calls: z.array(toolCallFragment).nullish(),
 });
 
-const usage = z.object({
-  prompt_tokens: count,
-  completion_tokens: count,
-  total_tokens: count,
-  prompt_tokens_details: z.object({ cached_tokens: count }).nullish(),
-  completion_tokens_details: z.object({ reasoning_tokens: count }).nullish(),
-});
-
 const choice = z.object({
   delta: delta.nullish(),
   message: delta.nullish(),
@@ -47,9 +40,12 @@ const choice = z.object({
 });
 
 /** A plain reply or one chunk of a stream: they differ only in saying `message` or `delta`. */
-export const chatPayload = z.object({ choices: z.array(choice).nullish(), usage: usage.nullish() });
+export const chatPayload = z.object({
+  choices: z.array(choice).nullish(),
+  usage: usagePayload.nullish(),
+  service_tier: text,
+});
 
 export type Delta = z.output<typeof delta>;
 export type ReasoningDetail = z.output<typeof reasoningDetail>;
 export type ToolCallFragment = z.output<typeof toolCallFragment>;
-export type Usage = z.output<typeof usage>;

@@ -1,9 +1,10 @@
 import { describeIssues } from "../../validate.ts";
 import type { Message, ModelContext, ModelReply, TokenUsage } from "../model.ts";
-import { chatPayload, type Delta, type ReasoningDetail, type Usage } from "./chat-payload.ts";
+import { chatPayload, type Delta, type ReasoningDetail } from "./chat-payload.ts";
 import type { Endpoint } from "./endpoint.ts";
 import { badResponse, providerError, unfinished } from "./provider-error.ts";
 import { type JoinedCall, ToolCallJoiner } from "./tool-call-joiner.ts";
+import { toTokenUsage } from "./usage.ts";
 
 /** What DeepSeek, OpenRouter and Gemini want back with a turn that called tools, and refuse to go on without. */
 export interface Echo {
@@ -32,16 +33,17 @@ export class ChatReply {
     this.#context = context;
   }
 
-  add(payload: unknown): undefined {
+  add(payload: unknown, isEvent: boolean): undefined {
     const { data, error } = chatPayload.safeParse(payload);
     if (error)
       throw badResponse(this.#endpoint, `something that is not a chat completion: ${describeIssues(error.issues)}`);
-    if (data.usage) this.#usage = toTokenUsage(data.usage) ?? this.#usage;
+    if (data.usage) this.#usage = toTokenUsage(data.usage, data.service_tier) ?? this.#usage;
     const choice = data.choices?.[0];
     if (!choice) return;
     if (choice.error) throw providerError(this.#endpoint, choice.error);
 
-    const delta = choice.delta ?? choice.message;
+    // Perplexity sends both: an empty delta in a plain reply, and the message so far in a stream.
+    const delta = isEvent ? (choice.delta ?? choice.message) : (choice.message ?? choice.delta);
     // A later "stop" must not hide that the reply was cut off.
     if (choice.finish_reason && ["", "stop"].includes(this.#finishReason)) this.#finishReason = choice.finish_reason;
     if (!delta) return;
@@ -49,7 +51,7 @@ export class ChatReply {
     this.#addContent(delta);
     this.#addEcho(delta);
     for (const [index, fragment] of (delta.tool_calls ?? []).entries()) {
-      this.#joiner.add(choice.delta ? fragment : { ...fragment, index });
+      this.#joiner.add(delta === choice.delta ? fragment : { ...fragment, index });
     }
   }
 
@@ -80,14 +82,20 @@ export class ChatReply {
 
   #addContent({ content, refusal, reasoning, reasoning_content }: Delta): void {
     // Some servers fill both with the same text.
-    this.#reasoning += reasoning_content || reasoning || "";
+    this.#addReasoning(reasoning_content || reasoning);
     this.#refusal += refusal ?? "";
     for (const { text, thinking } of Array.isArray(content) ? content : [{ text: content }]) {
-      this.#reasoning += Array.isArray(thinking) ? thinking.map((part) => part.text).join("") : (thinking ?? "");
+      this.#addReasoning(Array.isArray(thinking) ? thinking.map((part) => part.text).join("") : thinking);
       if (!text) continue;
       this.#text += text;
       this.#context.onText(text);
     }
+  }
+
+  #addReasoning(text: string | null | undefined): void {
+    if (!text) return;
+    this.#reasoning += text;
+    this.#context.onReasoning?.(text);
   }
 
   #addEcho({ reasoning_content, reasoning_details, extra_content }: Delta): void {
@@ -117,19 +125,4 @@ function toFinishReason(reported: string, hasCalls: boolean): ModelReply["finish
   if (CUT_OFF.includes(reported)) return "length";
   if (reported === "content_filter") return reported;
   return hasCalls ? "tool_calls" : "stop";
-}
-
-export function toTokenUsage(usage: Usage): TokenUsage | undefined {
-  const { prompt_tokens: inputTokens, completion_tokens, total_tokens } = usage;
-  if (inputTokens == null || completion_tokens == null) return undefined;
-  // Gemini and xAI count reasoning in the total alone, and bill it as output.
-  const outputTokens = Math.max(completion_tokens, (total_tokens ?? 0) - inputTokens);
-  const cachedInputTokens = usage.prompt_tokens_details?.cached_tokens;
-  const reasoningTokens = usage.completion_tokens_details?.reasoning_tokens || outputTokens - completion_tokens;
-  return {
-    inputTokens,
-    outputTokens,
-    ...(cachedInputTokens ? { cachedInputTokens } : undefined),
-    ...(reasoningTokens ? { reasoningTokens } : undefined),
-  };
 }

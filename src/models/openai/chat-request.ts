@@ -7,6 +7,14 @@ import type { Echo } from "./chat-reply.ts";
 import type { Endpoint } from "./endpoint.ts";
 import type { OpenAISettings } from "./options.ts";
 
+/** What Gemini takes in place of its signature, on a call that it did not make. */
+const UNSIGNED = { google: { thought_signature: "skip_thought_signature_validator" } };
+
+/** Stands for reasoning that another model did, or that is no longer kept. It may not be empty. */
+const NO_REASONING = { reasoning_content: " " };
+
+const ACKNOWLEDGEMENT: Message = { role: "assistant", content: "I have the results." };
+
 export function chatFormat(model: string, endpoint: Endpoint, settings: OpenAISettings): BodyFormat {
   const {
     tool_choice,
@@ -23,7 +31,7 @@ export function chatFormat(model: string, endpoint: Endpoint, settings: OpenAISe
       reasoning_effort: settings.reasoningEffort,
       frequency_penalty: settings.frequencyPenalty,
       presence_penalty: settings.presencePenalty,
-      seed: settings.seed,
+      [settings.seedField]: settings.seed,
       stop: settings.stop,
       ...extra,
     },
@@ -35,9 +43,19 @@ export function chatFormat(model: string, endpoint: Endpoint, settings: OpenAISe
           response_format: { type: "json_schema", json_schema: { name: "output", strict: true, schema } },
         })
       : undefined,
+    ...(settings.strictRoles && { arrange: withStrictRoles }),
     toTool: (tool): OpenAI.ChatCompletionFunctionTool => ({ type: "function", function: toFunction(tool) }),
     toItems: (message) => [toChatMessage(message, endpoint, settings)],
   };
+}
+
+/** Mistral refuses an assistant message with nothing in it, and a user's straight after a tool's result. */
+function withStrictRoles(messages: readonly Message[]): Message[] {
+  return messages
+    .filter((message) => message.role !== "assistant" || message.content || message.toolCalls?.length)
+    .flatMap((message, at, all) =>
+      message.role === "user" && all[at - 1]?.role === "tool" ? [ACKNOWLEDGEMENT, message] : message,
+    );
 }
 
 function toChatMessage(message: Message, endpoint: Endpoint, settings: OpenAISettings): object {
@@ -45,9 +63,12 @@ function toChatMessage(message: Message, endpoint: Endpoint, settings: OpenAISet
   const toId = (id: string): string => (settings.shortCallIds ? shortId(id) : id);
   if (typeof content !== "string") return { role, content: content.map((part) => toPart(part, endpoint, settings)) };
   if (role === "tool") return { role, tool_call_id: toId(message.toolCallId), content };
-  if (role !== "assistant" || !message.toolCalls?.length) return { role, content };
+  if (role !== "assistant") return { role, content };
+  const filler = settings.echoReasoning === "always" ? NO_REASONING : undefined;
+  if (!message.toolCalls?.length) return { role, content, ...filler };
 
   const echo = message.opaque?.provider === endpoint.maker ? (message.opaque.data as Echo) : undefined;
+  const unsigned = settings.thoughtSignatures && !echo?.calls.length ? UNSIGNED : undefined;
   return {
     role,
     content: content || null,
@@ -55,9 +76,10 @@ function toChatMessage(message: Message, endpoint: Endpoint, settings: OpenAISet
       id: toId(call.id),
       type: "function",
       function: { name: call.name, arguments: validArguments(call) },
-      extra_content: echo?.calls.find(({ id }) => id === call.id)?.extra_content,
+      extra_content: echo?.calls.find(({ id }) => id === call.id)?.extra_content ?? unsigned,
     })),
     ...echo?.message,
+    ...(!echo?.message.reasoning_content && filler),
     ...(!settings.echoReasoning && { reasoning_content: undefined, reasoning_details: undefined }),
   };
 }

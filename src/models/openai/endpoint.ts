@@ -7,6 +7,9 @@ import { headerValue, httpURL, type OpenAISettings } from "./options.ts";
 /** Anything shorter is a placeholder such as "none", and hiding it would garble messages. */
 const MIN_SECRET_CHARS = 8;
 
+/** From GPT-5.4 on, Chat takes no tools while the model reasons. */
+const NEEDS_RESPONSES = /^azure\/gpt-(5[.-]([4-9]|\d\d)\b|[6-9])/;
+
 /** Where one model's requests go, and with what credentials. */
 export interface Endpoint {
   /** Without its query, so it is safe to show. */
@@ -55,7 +58,8 @@ export function resolveEndpoint(modelId: string, provider: Provider, settings: O
   const fail: Endpoint["fail"] = (code, what, options) =>
     new TroupeError(code, `Model "${modelId}" at ${baseURL} ${redact(what)}`, options);
 
-  const api = settings.api ?? (provider === OPENAI && !given ? "responses" : "chat");
+  const prefersResponses = provider === OPENAI ? isHome : NEEDS_RESPONSES.test(modelId);
+  const api = settings.api ?? (prefersResponses ? "responses" : "chat");
   // Encrypted reasoning is of use only to the model that wrote it.
   const maker = api === "chat" ? baseURL : `${baseURL} ${modelId}`;
   return { baseURL, api, maker, query, headers, keyAdvice, hasKey, fail, redact };

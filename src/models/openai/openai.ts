@@ -25,10 +25,9 @@ export function compatibleModel(id: string, name: string, provider: Provider, op
 
   async function generate(request: ModelRequest, context: ModelContext): Promise<ModelReply> {
     if (!send) {
-      const endpoint = resolveEndpoint(id, provider, settings);
       // An agent on another kind of model need not load HTTP or the wire formats.
       const { connect } = await import("./connect.ts");
-      send ??= connect(name, endpoint, settings);
+      send ??= connect(name, settings, (each) => resolveEndpoint(id, provider, each));
     }
     return send(request, context);
   }

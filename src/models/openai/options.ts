@@ -8,7 +8,7 @@ export interface OpenAIOptions {
   readonly baseURL?: string;
   /** Default: `OPENAI_API_KEY`, unless `baseURL` names a server that is not OpenAI's. */
   readonly apiKey?: string;
-  /** Default: `"responses"` for OpenAI itself, and `"chat"` with any base URL or a setting that only Chat has. */
+  /** Default: `"responses"` for OpenAI itself and for a server that asks for it, and otherwise `"chat"`. */
   readonly api?: "chat" | "responses";
   /** Forces streaming on or off on the wire. Default: on while someone reads the run's text. */
   readonly stream?: boolean;
@@ -43,8 +43,17 @@ export interface OpenAIOptions {
   readonly strictOutput?: boolean;
   /** Chat's name for `maxOutputTokens`. Default: `"max_completion_tokens"`. */
   readonly maxTokensField?: "max_completion_tokens" | "max_tokens";
-  /** Whether Chat sends a turn's reasoning back with its tool calls, if this server made it. Default: true. */
-  readonly echoReasoning?: boolean;
+  /** Chat's name for `seed`. Default: `"seed"`. */
+  readonly seedField?: "seed" | "random_seed";
+  /**
+   * Whether Chat sends a turn's reasoning back with its tool calls, if this server made it. With `"always"`, every
+   * other assistant message has a blank `reasoning_content`. Default: true.
+   */
+  readonly echoReasoning?: boolean | "always";
+  /** Makes Chat mark tool calls that have no signature of Gemini's as another model's. Default: false. */
+  readonly thoughtSignatures?: boolean;
+  /** Makes Chat put an assistant message between a tool's result and a user's message. Default: false. */
+  readonly strictRoles?: boolean;
   /** Makes Chat send tool call ids of nine letters and digits. Default: false. */
   readonly shortCallIds?: boolean;
   /** False makes Chat refuse attachments other than images, for a server that would ignore them. Default: true. */
@@ -92,7 +101,10 @@ export const optionsSchema = z.strictObject({
     .optional(),
   strictOutput: z.boolean().default(true),
   maxTokensField: z.enum(["max_completion_tokens", "max_tokens"]).default("max_completion_tokens"),
-  echoReasoning: z.boolean().default(true),
+  seedField: z.enum(["seed", "random_seed"]).default("seed"),
+  echoReasoning: z.literal([true, false, "always"]).default(true),
+  thoughtSignatures: z.boolean().default(false),
+  strictRoles: z.boolean().default(false),
   shortCallIds: z.boolean().default(false),
   acceptsFiles: z.boolean().default(true),
 });

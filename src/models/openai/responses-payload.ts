@@ -1,5 +1,6 @@
 import { z } from "zod";
-import { count, text } from "./chat-payload.ts";
+import { text } from "./chat-payload.ts";
+import { usagePayload } from "./usage.ts";
 
 // Items are loose, because they go back to the provider with every field that it gave them.
 
@@ -20,15 +21,8 @@ export const responseBody = z.object({
   error: z.unknown().optional(),
   incomplete_details: z.object({ reason: text }).nullish(),
   output: z.array(item).nullish(),
-  usage: z
-    .object({
-      input_tokens: count,
-      output_tokens: count,
-      total_tokens: count,
-      input_tokens_details: z.object({ cached_tokens: count }).nullish(),
-      output_tokens_details: z.object({ reasoning_tokens: count }).nullish(),
-    })
-    .nullish(),
+  usage: usagePayload.nullish(),
+  service_tier: text,
 });
 
 export const textDelta = z.object({ delta: z.string() });

@@ -1,7 +1,6 @@
 import type { z } from "zod";
 import { describeIssues } from "../../validate.ts";
 import type { Message, ModelContext, ModelReply } from "../model.ts";
-import { toTokenUsage } from "./chat-reply.ts";
 import type { Endpoint } from "./endpoint.ts";
 import { badResponse, providerError, unfinished } from "./provider-error.ts";
 import {
@@ -14,6 +13,7 @@ import {
   textOf,
 } from "./responses-payload.ts";
 import { ToolCallJoiner } from "./tool-call-joiner.ts";
+import { toTokenUsage } from "./usage.ts";
 
 /** Builds one reply of the Responses API. Deltas are only for readers: the reply is made of whole items. */
 export class ResponsesReply {
@@ -21,6 +21,7 @@ export class ResponsesReply {
   readonly #context: ModelContext;
   readonly #done: OutputItem[] = [];
   #said = "";
+  #hasReasoned = false;
   #response: ResponseBody | undefined;
 
   constructor(endpoint: Endpoint, context: ModelContext) {
@@ -37,6 +38,13 @@ export class ResponsesReply {
         break;
       case "response.output_text.delta":
         this.#say(this.#read(textDelta, payload).delta);
+        break;
+      case "response.reasoning_text.delta":
+      case "response.reasoning_summary_text.delta":
+        this.#reason(this.#read(textDelta, payload).delta);
+        break;
+      case "response.reasoning_summary_part.added":
+        if (this.#hasReasoned) this.#reason("\n\n");
         break;
       case "response.output_item.done":
         this.#done.push(this.#read(itemDone, payload).item);
@@ -55,6 +63,8 @@ export class ResponsesReply {
   /** Only the last event shows that a stream is whole, whatever the transport saw. */
   finish(_isWhole: boolean, history: readonly Message[]): ModelReply {
     const { status, items, usage, cutBy } = this.#outcome();
+    const reasoning = reasoningOf(items);
+    if (!this.#hasReasoned) this.#reason(reasoning);
     const text = textOf(items);
     if (text.startsWith(this.#said)) this.#say(text.slice(this.#said.length));
 
@@ -66,7 +76,6 @@ export class ResponsesReply {
     }
     const toolCalls = joiner.finish(history);
     const isCut = status === "incomplete" || items.some((item) => item.status === "incomplete");
-    const reasoning = reasoningOf(items);
     const refusal = textOf(items, "refusal");
     // Reasoning that nothing follows is refused when it is sent back.
     const echo = items.slice(0, items.findLastIndex(({ type }) => type !== "reasoning") + 1);
@@ -85,7 +94,7 @@ export class ResponsesReply {
 
   #outcome(): { status: string; items: OutputItem[]; usage: ModelReply["usage"]; cutBy: string | null | undefined } {
     if (!this.#response) throw unfinished(this.#endpoint);
-    const { error, output, usage, incomplete_details } = this.#response;
+    const { error, output, usage, service_tier, incomplete_details } = this.#response;
     const status = this.#response.status ?? "completed";
     if (error) throw providerError(this.#endpoint, error);
     if (status !== "completed" && status !== "incomplete") throw unfinished(this.#endpoint, status);
@@ -97,19 +106,19 @@ export class ResponsesReply {
       status,
       items,
       cutBy: incomplete_details?.reason,
-      usage: toTokenUsage({
-        prompt_tokens: usage?.input_tokens,
-        completion_tokens: usage?.output_tokens,
-        total_tokens: usage?.total_tokens,
-        prompt_tokens_details: usage?.input_tokens_details,
-        completion_tokens_details: usage?.output_tokens_details,
-      }),
+      usage: usage ? toTokenUsage(usage, service_tier) : undefined,
     };
   }
 
   #say(text: string): void {
     this.#said += text;
     if (text) this.#context.onText(text);
+  }
+
+  #reason(text: string): void {
+    if (!text) return;
+    this.#hasReasoned = true;
+    this.#context.onReasoning?.(text);
   }
 
   #read<Schema extends z.ZodType>(schema: Schema, payload: unknown): z.output<Schema> {

@@ -6,6 +6,9 @@ import type { Endpoint } from "./endpoint.ts";
 import type { OpenAISettings } from "./options.ts";
 import { type OutputItem, textOf } from "./responses-payload.ts";
 
+/** These refuse to be asked for their reasoning. */
+const NEVER_REASONS = /^(ft:)?gpt-[34]/;
+
 export function responsesFormat(model: string, endpoint: Endpoint, settings: OpenAISettings): BodyFormat {
   const {
     tool_choice,
@@ -19,7 +22,7 @@ export function responsesFormat(model: string, endpoint: Endpoint, settings: Ope
       model,
       // The journal is the only record of a run, so the provider keeps nothing and hands its reasoning over.
       store: false,
-      include: ["reasoning.encrypted_content"],
+      include: NEVER_REASONS.test(model) ? undefined : ["reasoning.encrypted_content"],
       temperature: settings.temperature,
       top_p: settings.topP,
       max_output_tokens: settings.maxOutputTokens,

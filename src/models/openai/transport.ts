@@ -27,7 +27,7 @@ export interface Exchange {
   readonly stream: boolean;
   readonly signal: AbortSignal;
   /** Takes each event of a stream, or the whole of a plain reply. It gives true for a last event, or throws. */
-  onPayload(payload: unknown): boolean | undefined;
+  onPayload(payload: unknown, isEvent: boolean): boolean | undefined;
 }
 
 /**
@@ -64,7 +64,7 @@ export class Transport {
       }
       let whole = "";
       for await (const piece of text) whole += piece;
-      onPayload(this.#parse(whole));
+      onPayload(this.#parse(whole), false);
       return true;
     } catch (error) {
       throw attempt.signal.aborted ? attempt.signal.reason : error;
@@ -112,7 +112,7 @@ export class Transport {
         attempt.signal.throwIfAborted();
         if (grace || data === "") return;
         if (event === "error") throw providerError(this.#endpoint, this.#parse(data));
-        const isLast = data.startsWith("[DONE]") || onPayload(this.#parse(data));
+        const isLast = data.startsWith("[DONE]") || onPayload(this.#parse(data), true);
         if (isLast) grace = setTimeout(() => attempt.abort(), CLOSE_GRACE_MS);
       },
     });
