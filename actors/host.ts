@@ -10,7 +10,17 @@ import type { Sessions } from "./sessions/sessions.ts";
 import type { RunState } from "./state/run-state.ts";
 
 export type RunLimits = Readonly<
-  Record<"maxRecoveries" | "maxDepth" | "maxChildren" | "maxRecursiveRuns" | "maxTasks", number>
+  Record<
+    | "leaseMs"
+    | "maxRecoveries"
+    | "maxRunBytes"
+    | "maxInputBytes"
+    | "maxDepth"
+    | "maxChildren"
+    | "maxRecursiveRuns"
+    | "maxTasks",
+    number
+  >
 >;
 
 export interface EffectAttempt {

@@ -35,10 +35,12 @@ export interface SupervisorOptions {
   readonly turns: Pick<MailboxHost, "contributionOf" | "cancel">;
 }
 
-/** How soon a run that a failed write has stopped is tried again. */
+/** How soon a run that a failed write has stopped is tried again. It doubles with each recovery that gets nowhere. */
 const STORE_RETRY_MS = 1000;
 /** How long a run that this code cannot continue is left alone. Another process may be able to. */
 const SET_ASIDE_MS = 60_000;
+/** A silent owner is given 16 leases at most. */
+const MAX_DOUBLINGS = 4;
 
 /** The root actor. It decides which runs this process owns, and gives each an actor for as long as it does. */
 export class Supervisor implements Host, JournalHost {
@@ -64,6 +66,8 @@ export class Supervisor implements Host, JournalHost {
   readonly #setAside = new Set<string>();
   readonly #maxQueued: number;
   #closing = false;
+  /** The time for draining is up: only writes under way go on. */
+  #isLeaving = false;
 
   constructor({ owner, store, programs, codec, log, limits, inspect, turns }: SupervisorOptions) {
     this.owner = owner;
@@ -201,9 +205,10 @@ export class Supervisor implements Host, JournalHost {
 
     const { position } = journal;
     const { owner } = standing;
-    const orphaned = owner !== undefined && owner !== this.owner && (await this.store.presenceOf(owner)) !== "live";
+    // A run that names this process and has no actor here was stopped by a failed write.
+    const orphaned = owner !== undefined && (owner === this.owner || (await this.#isAbandoned(journal.state, owner)));
     if (journal.state.stopping) {
-      if (owner === undefined || owner === this.owner || orphaned) await finishEnding(journal, this);
+      if (owner === undefined || orphaned) await finishEnding(journal, this);
       return journal.decide(news);
     }
     let claimed = false;
@@ -234,7 +239,7 @@ export class Supervisor implements Host, JournalHost {
     if (this.#closing || this.#setAside.has(id)) return false;
     try {
       await this.visit(id, (journal) => this.claim(journal, undefined, offered));
-      return !this.#closing;
+      return !this.#closing && !this.#setAside.has(id);
     } catch (error) {
       if (isTroupeError(error) && (error.code === "UNKNOWN_RUN" || error.code === "RUN_PRUNED")) return true;
       if (this.#closing) return false;
@@ -256,21 +261,24 @@ export class Supervisor implements Host, JournalHost {
     if (state.created.parent) tellAncestors(fact.entry, state, (id) => this.#active.get(id)?.context);
   };
 
-  /** Lets owned runs go on for up to `drainMs`, then hands over those that are left. */
-  async drain(drainMs: number): Promise<void> {
+  /**
+   * Lets owned runs go on for up to `drainMs`, then hands over those that are left. A write that is cut off has an
+   * unknown outcome, so one that is under way may go on until `timeoutMs` have passed in all.
+   */
+  async drain(drainMs: number, timeoutMs: number): Promise<void> {
     this.#closing = true;
-    let timer: NodeJS.Timeout | undefined;
-    const timeUp = new Promise<true>((resolve) => {
-      timer = setTimeout(resolve, drainMs, true);
-    });
-    while (this.#active.size + this.#visits.size > 0) {
-      const work = Promise.allSettled([
-        ...this.#visits.values(),
-        ...Array.from(this.#active.values(), (run) => run.left),
-      ]);
-      if ((await Promise.race([work, timeUp])) === true) break;
-    }
-    clearTimeout(timer);
+    await finishWithin(drainMs, () => [
+      ...this.#visits.values(),
+      ...Array.from(this.#active.values(), (run) => run.left),
+    ]);
+    this.#isLeaving = true;
+    const leaving = [...this.#active.values()].filter((run) => !this.#servesWrite(run.journal.state));
+    // All of them first, or one might start a call on the worker that another has just left.
+    for (const { context } of leaving) context.isLeaving = true;
+    for (const run of leaving.toReversed()) run.handOverSoon();
+    const writing = (): Promise<unknown>[] =>
+      leaving.filter(({ context }) => !context.isStopped).map((run) => run.left);
+    if (timeoutMs > drainMs) await finishWithin(timeoutMs - drainMs, writing);
     this.scheduler.halt();
     this.store.hurry?.();
     await Promise.all(Array.from(this.#active.values(), (run) => run.handOver()));
@@ -279,11 +287,32 @@ export class Supervisor implements Host, JournalHost {
 
   forget(journal: Journal, error: Error | undefined): void {
     const { id } = journal.state;
-    if (this.#active.get(id)?.journal === journal) this.#active.delete(id);
+    const actor = this.#active.get(id);
+    if (actor?.journal === journal) this.#active.delete(id);
     this.bus.observer?.left(journal.state);
     this.keepAlive.release();
     // The store may still show this process as the owner, so nobody else will come for it.
-    if (error && !(error instanceof Superseded)) this.#takeLater(id, STORE_RETRY_MS);
+    if (error && !(error instanceof Superseded))
+      this.#takeLater(id, Math.min(STORE_RETRY_MS * 2 ** (actor?.recoveries ?? 0), SET_ASIDE_MS));
+  }
+
+  /**
+   * A silent owner may only be held up by a tool that blocks its event loop, as the next owner would be. So each
+   * recovery that gets nowhere doubles the time that the owner is given, and the run is looked at again meanwhile.
+   */
+  async #isAbandoned({ id, recoveries, recoveredAt }: RunState, owner: string): Promise<boolean> {
+    const presence = await this.store.presenceOf(owner);
+    if (presence !== "silent" || recoveries === 0) return presence !== "live";
+    const { leaseMs } = this.settings;
+    const leftMs = recoveredAt + leaseMs * 2 ** Math.min(recoveries, MAX_DOUBLINGS) - Date.now();
+    if (leftMs > 0) this.#takeLater(id, Math.min(leftMs, leaseMs));
+    return leftMs <= 0;
+  }
+
+  /** Whether a write under way here, at any height above the run, cannot finish without it. */
+  #servesWrite({ id, created: { parent } }: RunState): boolean {
+    const above = parent && this.#active.get(parent.id)?.context;
+    return above !== undefined && (above.isWritingThrough(id) || this.#servesWrite(above.run));
   }
 
   /**
@@ -306,7 +335,8 @@ export class Supervisor implements Host, JournalHost {
     );
     this.#active.set(id, actor);
     this.keepAlive.hold();
-    actor.queue();
+    if (this.#isLeaving && !this.#servesWrite(journal.state)) actor.handOverSoon();
+    else actor.queue();
     return actor;
   }
 
@@ -318,4 +348,15 @@ export class Supervisor implements Host, JournalHost {
       void this.take(id);
     }, delayMs).unref();
   }
+}
+
+/** Waits until there is no work left, or the time is up. */
+async function finishWithin(ms: number, workLeft: () => readonly Promise<unknown>[]): Promise<void> {
+  let timer: NodeJS.Timeout | undefined;
+  const timeUp = new Promise<true>((resolve) => {
+    timer = setTimeout(resolve, ms, true);
+  });
+  for (let work = workLeft(); work.length > 0; work = workLeft())
+    if ((await Promise.race([Promise.allSettled(work), timeUp])) === true) break;
+  clearTimeout(timer);
 }

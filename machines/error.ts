@@ -49,6 +49,7 @@ export type ErrorCode =
   | "POLICY_FAILED"
   | "DEPENDENCY_FAILED"
   | "CRASH_LOOP"
+  | "RUN_TOO_LARGE"
   | "DEPTH_LIMIT"
   | "FAN_OUT_LIMIT"
   | "TASK_FAILED"

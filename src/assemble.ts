@@ -62,7 +62,7 @@ export interface Parts {
   readonly forget: Forget;
   readonly collections: Collections;
   describeAgents(): readonly AgentInfo[];
-  /** Takes no more work, and lets runs go on for up to `drainMs`. */
+  /** Takes no more work, and lets runs go on for up to `drainMs`, and their writes for longer. With 0 it waits for nothing. */
   drain(drainMs: number): Promise<void>;
   close(): Promise<void>;
 }
@@ -144,7 +144,7 @@ export async function assemble(options: RuntimeOptions, probe?: EffectProbe): Pr
   async function drain(drainMs: number): Promise<void> {
     const until = performance.now() + drainMs;
     stopHousekeeping?.();
-    await Promise.all([wire?.stopServing(), supervisor.drain(drainMs)]);
+    await Promise.all([wire?.stopServing(), supervisor.drain(drainMs, drainMs === 0 ? 0 : settings.closeTimeoutMs)]);
     await summariserOf(supervisor).drain(until - performance.now());
   }
 

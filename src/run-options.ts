@@ -145,6 +145,13 @@ export const answersSchema = z.record(z.string(), z.unknown());
 
 export const steeringSchema = z.string().min(1);
 
+export interface SteerOptions {
+  /** A message with the key of an earlier one to the same run is dropped, so it is safe to send again. */
+  readonly key?: string;
+}
+
+export const steerOptionsSchema = z.strictObject({ key: identifier.optional() });
+
 export interface ListOptions {
   readonly status?: RunStatus;
   readonly agent?: string;

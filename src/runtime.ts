@@ -30,7 +30,9 @@ import {
   resumeOptionsSchema,
   runId,
   runOptionsSchema,
+  type SteerOptions,
   steeringSchema,
+  steerOptionsSchema,
 } from "./run-options.ts";
 import type { Runnable } from "./runnable.ts";
 import { SessionReader } from "./sessions/reader.ts";
@@ -48,7 +50,7 @@ export interface RunHandle<Output = unknown> {
   /** The run, once it ends or pauses. */
   result(): Promise<Run<Output>>;
   events(options?: { after?: number }): AsyncIterableIterator<RunEvent<Output>>;
-  steer(text: string): Promise<void>;
+  steer(text: string, options?: SteerOptions): Promise<void>;
   cancel(): Promise<Run<Output>>;
 }
 
@@ -106,7 +108,7 @@ export class Runtime {
       // A run that paused may have been resumed since.
       result: async () => ((await settled).status === "PAUSED" && !this.#closed ? this.wait(id) : settled),
       events: (from) => this.events(id, from),
-      steer: (text) => this.steer(id, text),
+      steer: (text, given) => this.steer(id, text, given),
       cancel: () => this.cancel(id),
     };
     return handle as RunHandle<Output>;
@@ -145,9 +147,10 @@ export class Runtime {
   }
 
   /** Stores a message that the model reads after its current tool calls. Throws RUN_ENDED if it comes too late. */
-  async steer(id: string, text: string): Promise<void> {
+  async steer(id: string, text: string, options: SteerOptions = {}): Promise<void> {
     validate(steeringSchema, text, "INVALID_OPTION", "The steering message");
-    return this.#with(id, (executor) => executor.steer(id, text));
+    const { key } = validate(steerOptionsSchema, options, "INVALID_OPTION", "steer");
+    return this.#with(id, (executor) => executor.steer(id, text, key));
   }
 
   /** Starts a new run with the work of an old one up to some point, and gives it once it ends or pauses. */
@@ -236,7 +239,10 @@ export class Runtime {
     return this.#parts.supervisor.bus.on(listener);
   }
 
-  /** Lets runs go on for up to `drainMs`, hands the rest over to other runtimes, and closes the store and the transport. */
+  /**
+   * Lets runs go on for up to `drainMs`, and writes under way for up to `closeTimeoutMs`. Hands the rest over to other
+   * runtimes, and closes the store and the transport. With a `drainMs` of 0 it waits for nothing.
+   */
   close(options: { drainMs?: number } = {}): Promise<void> {
     const { drainMs = this.settings.drainMs } = validate(closeOptionsSchema, options, "INVALID_OPTION", "close");
     this.#closing ??= this.#close(drainMs);

@@ -36,8 +36,10 @@ const settingsSchema = z.strictObject({
   maxQueued: z.int().nonnegative().default(100_000),
   /** How long an owner may be silent before its runs move on. A dead one on the same host is noticed at once. */
   leaseMs: durationMs.min(20).default(15_000),
-  /** How long `close()` lets runs go on before it hands them over. */
+  /** How long `close()` lets runs go on before it hands them over. With 0 it waits for nothing, not even for writes. */
   drainMs: durationMs.or(z.literal(0)).default(5000),
+  /** How long in all `close()` lets writes under way go on. It is below the 30 s after which Kubernetes kills a pod. */
+  closeTimeoutMs: durationMs.default(25_000),
   /** How often a run is recovered without making progress before it fails with CRASH_LOOP. */
   maxRecoveries: count.default(4),
   /** How many levels of children a run may have below it. */
@@ -48,8 +50,10 @@ const settingsSchema = z.strictObject({
   maxRecursiveRuns: count.default(200),
   /** How many tasks a graph may have, and how many items one task may fan out over. */
   maxTasks: count.default(100_000),
-  /** The most that a run's input and metadata, or one answer, may come to. */
+  /** The most that a run's input and metadata, or one answer, or all its steering messages, may come to. */
   maxInputBytes: count.default(32 * 2 ** 20),
+  /** About the most that one run may store. A sixth of the heap applies instead if that is less. */
+  maxRunBytes: count.default(256 * 2 ** 20),
   /** For agents that do not set `maxToolCalls`. */
   maxToolCalls: z.int().nonnegative().default(100),
   /** For tools that do not set `timeoutMs`. */

@@ -62,6 +62,7 @@ export async function perform(context: RunContext, action: Action, task?: Perfor
 
   for (let retries = 0; ; retries++) {
     if (context.run.stopping || task?.unwanted) return WAITING;
+    if (context.isLeaving) return context.leaveToNextOwner(action.call);
     const { call, name, effect, args, shown, timeoutMs } = action;
     context.add({ type: "call.started", call, tool: name, effect, args, shown, isTask: task && true });
     if (task) task.mayWithdraw = effect !== "read" && retries === 0 && !known;

@@ -1,7 +1,7 @@
 import { TroupeError } from "../../machines/error.ts";
 import type { Entry, Question } from "../journal/entries.ts";
 import type { RunContext } from "../run/run-context.ts";
-import type { RunState } from "../state/run-state.ts";
+import { PROGRESS_KEY, type RunState } from "../state/run-state.ts";
 import { parentsId } from "./family.ts";
 
 /** Limits on the tree as a whole. A model that was merely told of one would call again, at every level. */
@@ -44,7 +44,8 @@ export function tellAncestors(entry: Entry, child: RunState, contextOf: (id: str
   if (entry.type !== "recorded" && entry.type !== "call.finished" && entry.type !== "task.finished") return;
   // A run that only waits would otherwise be taken for a crash loop, however far its children had got.
   for (let above: RunContext | undefined = parent; above; above = parentOf(above.run)) {
-    if (above.run.recoveries > 0 && !above.isStopped) above.add({ type: "recorded", key: "progress", value: child.id });
+    if (above.run.recoveries > 0 && !above.isStopped)
+      above.add({ type: "recorded", key: PROGRESS_KEY, value: child.id });
   }
 }
 

@@ -12,7 +12,7 @@ import type { RunState } from "../state/run-state.ts";
 import { WITHHELD } from "../state/withheld.ts";
 import { checkLimits, ENDS_THE_TREE } from "./ancestors.ts";
 import type { ChildRef, ChildRequest } from "./executor.ts";
-import { type Child, childsId, parentsId } from "./family.ts";
+import { type Child, childsId, parentsId, rootsPrefix } from "./family.ts";
 
 /** How soon a parent goes back to a child that a failing store has stopped. */
 const REJOIN_MS = 1000;
@@ -116,11 +116,18 @@ async function outputOf({ id }: Child, { host, codec }: RunContext): Promise<unk
 }
 
 export function refTo({ id, agent, key, isRemote }: Child, parent: RunState): ChildRef {
+  const prefix = isRemote ? "" : rootsPrefix(parent.created);
   return {
     id,
     agent,
     isRemote,
-    parent: { id: parent.id, key, root: parent.created.parent?.root ?? parent.id, path: parent.path },
+    parent: {
+      id: parent.id,
+      key,
+      root: parent.created.parent?.root ?? parent.id,
+      path: parent.path,
+      ...(prefix && { prefix }),
+    },
   };
 }
 

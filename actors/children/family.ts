@@ -1,5 +1,5 @@
 import type { ErrorInfo } from "../../machines/error.ts";
-import type { ChildEntry, Encoded, Question } from "../journal/entries.ts";
+import type { ChildEntry, Created, Encoded, Question } from "../journal/entries.ts";
 import { addUsage, NO_USAGE, type Usage } from "../state/usage.ts";
 
 export interface Asked {
@@ -126,6 +126,11 @@ export function nestedKey(call: string, place: number): string {
 /** The id under which a parent holds its child's question, and the way back. */
 export function parentsId(key: string, id: string): string {
   return `${key}/${id}`;
+}
+
+/** What the root puts before the ids of a run's questions. A tree that began in another service has its root here. */
+export function rootsPrefix({ parent }: Created): string {
+  return parent && parent.remoteId === undefined ? (parent.prefix ?? "") + parentsId(parent.key, "") : "";
 }
 
 export function childsId(key: string, id: string): string {

@@ -1,5 +1,5 @@
 import { isSettled } from "../../machines/run.ts";
-import type { Child } from "../children/family.ts";
+import { type Child, parentsId, rootsPrefix } from "../children/family.ts";
 import type { Codec } from "../journal/entries.ts";
 import type { RunActor } from "../run/run-actor.ts";
 import type { RunState } from "../state/run-state.ts";
@@ -31,6 +31,10 @@ export class EventTree implements FollowerSink, Branch {
   readonly #branches = new Map<string, Branch>();
   /** Children met while passing over old entries. They may yet turn out to have ended among those. */
   readonly #unopened = new Set<Child>();
+  /** The ids of the descendants' questions that a root has stored. Only these can be answered. */
+  readonly #answerable = new Set<string>();
+  /** `tool.waiting` events whose questions are still on their way up to this root, by the questions' ids. */
+  readonly #rising = new Map<string, RunEvent>();
   /** The run's own events wait here while a child that came before them is being read. */
   #turn: Promise<void> | undefined;
   #state: RunState | undefined;
@@ -54,12 +58,13 @@ export class EventTree implements FollowerSink, Branch {
     const child = "child" in entry ? state.family.children.get(entry.child) : undefined;
     this.#state = state;
     if (child && entry.type === "child.started") this.#unopened.add(child);
+    if (entry.type === "child.asked") for (const { id } of entry.questions) this.#arrived(id);
     if (fact.position < positionOf(this.#after)) {
       if (child && entry.type === "child.ended") this.#unopened.delete(child);
       return;
     }
     if (child && entry.type !== "child.started") {
-      this.#openBranches();
+      this.#openBranches(state);
       const branch = this.#branches.get(child.key);
       if (entry.type !== "child.asked" || entry.paused) this.#inTurn(() => branch?.level());
       if (entry.type === "child.ended") this.#inTurn(() => this.#closeBranch(child.key));
@@ -69,7 +74,7 @@ export class EventTree implements FollowerSink, Branch {
       if (this.follower.throughPauses && event.type === "run.settled" && !fact.after.final) this.#pause = event;
       else if ((event.id ?? 0) > this.#after) this.#push(event);
     }
-    this.#openBranches();
+    this.#openBranches(state);
   }
 
   live(event: RunEvent): void {
@@ -79,7 +84,7 @@ export class EventTree implements FollowerSink, Branch {
   }
 
   caughtUp(state: RunState, hasMissedText: boolean): void {
-    this.#openBranches(false);
+    this.#openBranches(state, false);
     const actor = this.#source.actorOf(state.id);
     const text = actor?.context.text;
     if (!hasMissedText || !text || isSettled(state.standing.stage)) return;
@@ -115,12 +120,25 @@ export class EventTree implements FollowerSink, Branch {
     for (const key of this.#branches.keys()) this.#closeBranch(key);
   }
 
-  #openBranches(areNew = !this.follower.isReading): void {
+  #arrived(question: string): void {
+    this.#answerable.add(question);
+    const event = this.#rising.get(question);
+    this.#rising.delete(question);
+    if (event) this.#push(event);
+  }
+
+  #openBranches(state: RunState, areNew = !this.follower.isReading): void {
+    const prefix = rootsPrefix(state.created);
     for (const child of this.#unopened) {
       const early: RunEvent[] = [];
       let push = (event: RunEvent): void => void early.push(event);
-      const sink: EventSink = { push: (event) => event.type !== "run.settled" && push(asChilds(event)), end() {} };
-      this.#branches.set(child.key, this.#source.branch(child, areNew, sink));
+      const hear = (told: RunEvent): void => {
+        if (told.type === "run.settled") return;
+        const event = asChilds(child.isRemote ? withPrefix(told, prefix + parentsId(child.key, "")) : told);
+        if (event.type !== "tool.waiting" || prefix !== "" || this.#answerable.has(event.pending.id)) push(event);
+        else this.#rising.set(event.pending.id, event);
+      };
+      this.#branches.set(child.key, this.#source.branch(child, areNew, { push: hear, end() {} }));
       // None of its events may come before the one that tells of its start.
       this.#inTurn(() => {
         push = (event) => this.#sink.push(event);
@@ -150,6 +168,13 @@ export class EventTree implements FollowerSink, Branch {
       });
     this.#turn = turn;
   }
+}
+
+/** Another service does not know under which ids the root holds its questions. */
+function withPrefix(event: RunEvent, prefix: string): RunEvent {
+  if (event.type === "tool.answered") return { ...event, pendingId: prefix + event.pendingId };
+  if (event.type === "tool.waiting") return { ...event, pending: { ...event.pending, id: prefix + event.pending.id } };
+  return event;
 }
 
 /** `id` is a place in the run that is being read, so a child's event carries its own under another name. */

@@ -1,6 +1,7 @@
 import type { ErrorInfo } from "../../machines/error.ts";
 import { isSettled, type RunStatus, type Stage } from "../../machines/run.ts";
 import type { TaskEnding } from "../../machines/task.ts";
+import { rootsPrefix } from "../children/family.ts";
 import { type Codec, type Entry, type MemoryWrite, type PolicyMatch, resultOf } from "../journal/entries.ts";
 import { INTENT_KEY, type Intent } from "../state/intent.ts";
 import type { Receipt } from "../state/receipts.ts";
@@ -161,13 +162,17 @@ function describe({ entry, before, after }: Fact, state: RunState, codec: Codec)
     }
     case "call.waiting":
     case "call.lost": {
-      const pending = toPending(entry.question, state, codec);
+      const pending = toPending(
+        { ...entry.question, id: rootsPrefix(state.created) + entry.question.id },
+        state,
+        codec,
+      );
       return { type: "tool.waiting", callId: entry.call, tool: pending.tool, pending };
     }
     case "call.answered":
       return {
         type: "tool.answered",
-        pendingId: entry.id,
+        pendingId: rootsPrefix(state.created) + entry.id,
         answer: isUnderPolicies(state) ? WITHHELD : codec.decode(entry.answer),
         ...(entry.by !== undefined && { by: entry.by }),
       };

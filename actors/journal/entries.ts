@@ -29,6 +29,8 @@ export interface Lineage {
   readonly remoteId?: string;
   /** The place in the parent that made the child. */
   readonly key: string;
+  /** What the root puts before the ids of the parent's questions. Absent where that is nothing. */
+  readonly prefix?: string;
   readonly root: string;
   /** Agent names, from the root down to the parent. */
   readonly path: readonly string[];
@@ -241,8 +243,8 @@ export type OwnerEntry =
   | { readonly type: "run.released" }
   /** An owner whose lease had lapsed is still there. It changes nothing, but any claim that has not seen it fails. */
   | { readonly type: "run.confirmed" }
-  /** A worker is about to go on with a run whose last owner vanished. */
-  | { readonly type: "run.recovered" }
+  /** A worker is about to go on with a run whose last owner vanished, or could not store its work. */
+  | { readonly type: "run.recovered"; readonly at?: number }
   | { readonly type: "run.retried"; readonly error: ErrorInfo; readonly retryAt: number };
 
 /** What anyone may append, owner or not. */

@@ -1,6 +1,7 @@
 import { isTroupeError, messageOf, TroupeError } from "../../machines/error.ts";
 import type { EventBus } from "../events/bus.ts";
 import type { Fact } from "../events/events.ts";
+import { nextTurn } from "../scheduling/pace.ts";
 import { RunState } from "../state/run-state.ts";
 import type { Created, Entry } from "./entries.ts";
 import { advance, NEW_STANDING, type Standing } from "./standing.ts";
@@ -279,7 +280,7 @@ function commitSoon(journal: Journal): void {
   uncommitted.add(journal);
   if (commitScheduled) return;
   commitScheduled = true;
-  setImmediate(() => {
+  void nextTurn().then(() => {
     commitScheduled = false;
     // A journal that cannot commit has told its owner already.
     for (const waiting of uncommitted) waiting.commit().catch(() => {});

@@ -24,7 +24,7 @@ export interface Arrival {
   readonly isNew?: boolean;
   /** Another process may have taken this id, so nothing starts until the run is stored. */
   readonly mayExist?: boolean;
-  /** Its last owner vanished in the middle of it. */
+  /** Its last owner vanished in the middle of it, or could not store its work. */
   readonly orphaned?: boolean;
   /** A child takes its parent's place in the queue. */
   readonly place?: { readonly seniority: number; readonly deadline: number } | undefined;
@@ -42,6 +42,8 @@ export class RunActor implements Behaviour<Message>, JournalOwner, Holder {
   readonly context: RunContext;
   /** Resolves when the run has left this actor: with nothing if it settled here, otherwise with the reason. */
   readonly left: Promise<Error | undefined>;
+  /** How often the run had been recovered without progress when it came here. */
+  readonly recoveries: number;
   readonly #program: Program;
   readonly #host: Host;
   readonly #arrival: Arrival;
@@ -57,6 +59,7 @@ export class RunActor implements Behaviour<Message>, JournalOwner, Holder {
   constructor(journal: Journal, program: Program, host: Host, arrival: Arrival) {
     const { id, created, recoveries } = journal.state;
     this.journal = journal;
+    this.recoveries = recoveries;
     this.#program = program;
     this.#host = host;
     this.#arrival = arrival;
@@ -90,6 +93,12 @@ export class RunActor implements Behaviour<Message>, JournalOwner, Holder {
   /** Looks for what other processes have added. */
   refresh(): void {
     this.journal.refresh().catch(ignore);
+  }
+
+  /** Starts no more calls, and gives the run up once its writes under way have their outcomes. */
+  handOverSoon(): void {
+    this.context.isLeaving = true;
+    if (!this.context.isWriting) void this.handOver();
   }
 
   /** Stops the work and gives the run up, for another runtime to take at once. */
@@ -134,9 +143,10 @@ export class RunActor implements Behaviour<Message>, JournalOwner, Holder {
     this.#leave(undefined);
   }
 
-  /** Sees through the ending of a run that is stopping. */
+  /** Sees through the ending of a run that is stopping, or the handover of one that is leaving. */
   quiet(): void {
     const ending = this.journal.state.stopping?.ending;
+    if (!ending && this.context.isLeaving) return void this.handOver();
     if (!ending || this.#isEnding) return;
     this.#isEnding = true;
     this.#stopWork(
@@ -183,7 +193,7 @@ export class RunActor implements Behaviour<Message>, JournalOwner, Holder {
     if (!this.#startTimeLimit()) return;
 
     // The count must be on disk before the work that may kill the process begins.
-    if (orphaned) this.journal.add({ type: "run.recovered" });
+    if (orphaned) this.journal.add({ type: "run.recovered", at: Date.now() });
     if (orphaned || mayExist) this.journal.commit().then(() => this.#walk(), ignore);
     else this.#walk();
   }
@@ -290,7 +300,7 @@ export class RunActor implements Behaviour<Message>, JournalOwner, Holder {
 function crashLoop(recoveries: number): TroupeError {
   return new TroupeError(
     "CRASH_LOOP",
-    `The process died ${recoveries + 1} times in a row while working on this run, with no progress in between. ` +
-      "One of its tools or steps probably kills it.",
+    `This run was cut off ${recoveries + 1} times in a row, with no progress in between. One of its tools or steps ` +
+      "kills its process or blocks it for far longer than leaseMs, or the store cannot take what it gives.",
   );
 }

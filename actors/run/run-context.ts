@@ -7,6 +7,7 @@ import { TextBuffer } from "../events/text-buffer.ts";
 import type { Host } from "../host.ts";
 import type { Codec, Question, WorkEntry } from "../journal/entries.ts";
 import { type Journal, SUPERSEDED } from "../journal/journal.ts";
+import { sizeError } from "../journal/size.ts";
 import type { Seat } from "../scheduling/seat.ts";
 import type { Job } from "../scheduling/worker.ts";
 import type { SessionLog } from "../sessions/session-state.ts";
@@ -35,6 +36,8 @@ export class RunContext {
   session: SessionLog | undefined;
   /** The calls that run side by side now. None of them sees what another changes. */
   group: readonly { readonly id: string }[] | undefined;
+  /** The run is handed over as soon as its writes under way have their outcomes. No call may start meanwhile. */
+  isLeaving = false;
   readonly clock = new WorkClock();
   readonly #journal: Journal;
   readonly #seat: Seat;
@@ -96,6 +99,11 @@ export class RunContext {
   add(entry: WorkEntry): void {
     this.throwIfStopped();
     this.#journal.add(entry);
+    // The entry is kept, as it may be a write's result. A call that has started gets its outcome first.
+    const tooLarge =
+      entry.type !== "call.started" &&
+      sizeError(this.run.bytes, this.host.settings.maxRunBytes, "The run is too large");
+    if (tooLarge) this.fail(tooLarge);
     if (entry.type === "recorded" && entry.model) noteSpending(this.run, this.host);
     else if (entry.type === "child.asked" || entry.type === "child.ended")
       noteSpending(this.run, this.host, entry.child);
@@ -109,9 +117,20 @@ export class RunContext {
     return Boolean(this.#writes?.size);
   }
 
+  /** Whether a write under way has started this child, and so cannot finish without it. */
+  isWritingThrough(childId: string): boolean {
+    return [...(this.#writes ?? [])].some((call) => this.run.family.madeBy(call).some(({ id }) => id === childId));
+  }
+
+  /** In place of an attempt at a call, while the run is leaving. Rejects once it has left. */
+  leaveToNextOwner(call: string): Promise<never> {
+    this.leaveBehind(call);
+    return new Promise((_, reject) => this.onStop(reject));
+  }
+
   /** Nothing here waits for the call any more. */
   leaveBehind(call: string): void {
-    if (this.#writes?.delete(call) && this.run.stopping && !this.isWriting) this.#holder.quiet();
+    if (this.#writes?.delete(call) && !this.isWriting) this.#holder.quiet();
   }
 
   /** Fails the run at once, whatever its other branches are doing. Gives the error back, for the caller to throw. */

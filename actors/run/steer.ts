@@ -1,6 +1,9 @@
 import { TroupeError } from "../../machines/error.ts";
 import { refTo } from "../children/children.ts";
+import type { RunLimits } from "../host.ts";
 import type { Entry } from "../journal/entries.ts";
+import { bytesOf, sizeError } from "../journal/size.ts";
+import type { RunState } from "../state/run-state.ts";
 import { isUnderPolicies } from "../state/withheld.ts";
 import type { Supervisor } from "../supervisor.ts";
 import { runEnded } from "./answers.ts";
@@ -16,7 +19,9 @@ export function steer(supervisor: Supervisor, id: string, message: Steering): Pr
     await journal.decide((state) => {
       if (message.key !== undefined && state.steeringKeys?.has(message.key)) return [];
       if (state.isOver) throw runEnded(state, "it can no longer be steered");
-      return state.family.successor === undefined ? [message] : [];
+      if (state.family.successor !== undefined) return [];
+      checkRoom(state, message, supervisor.settings);
+      return [message];
     });
     const { family, steeringKeys } = journal.state;
     const successor = family.children.get(family.successor ?? "");
@@ -29,4 +34,15 @@ export function steer(supervisor: Supervisor, id: string, message: Steering): Pr
     await journal.sync();
     await supervisor.executor.steer(refTo(successor, journal.state), message.text, message.key);
   });
+}
+
+function checkRoom(state: RunState, message: Steering, { maxInputBytes, maxRunBytes }: RunLimits): void {
+  const refusal = `Run "${state.id}" has no room for this message`;
+  const said = state.steers.reduce((sum, text) => sum + Buffer.byteLength(text), Buffer.byteLength(message.text));
+  if (said > maxInputBytes) {
+    const reason = `its steering messages would come to more than the maxInputBytes of ${maxInputBytes}`;
+    throw new TroupeError("RUN_TOO_LARGE", `${refusal}: ${reason}. Start a new run, or raise that.`);
+  }
+  const tooLarge = sizeError(state.bytes + bytesOf(message), maxRunBytes, refusal);
+  if (tooLarge) throw tooLarge;
 }

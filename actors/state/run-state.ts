@@ -3,6 +3,7 @@ import type { ErrorInfo } from "../../machines/error.ts";
 import { type Asked, Family } from "../children/family.ts";
 import { TaskResults } from "../graphs/task-results.ts";
 import type { CallResult, Created, Encoded, Entry, Question, TransitionEntry } from "../journal/entries.ts";
+import { bytesOf } from "../journal/size.ts";
 import { advance, NEW_STANDING, type Standing } from "../journal/standing.ts";
 import { closeReceipts, fileReceipt, type Receipt } from "./receipts.ts";
 import { addUsage, NO_USAGE, type Usage } from "./usage.ts";
@@ -16,6 +17,9 @@ export interface Call {
   open: { readonly effect: Effect; readonly args: Encoded; readonly owner: string | undefined } | undefined;
   result: CallResult | undefined;
 }
+
+/** The record that a parent writes again whenever a descendant gets something done. */
+export const PROGRESS_KEY = "progress";
 
 const NOTHING: ReadonlyMap<string, never> = new Map<string, never>();
 
@@ -48,6 +52,9 @@ export class RunState {
   pauses = 0;
   /** Recoveries since the run last got anything done. */
   recoveries = 0;
+  recoveredAt = 0;
+  /** About how large its journal is. */
+  bytes = 0;
   /** Time spent RUNNING before the latest change of status. */
   #ranMs = 0;
   stopping: Extract<Entry, { type: "run.stopping" }> | undefined;
@@ -67,6 +74,7 @@ export class RunState {
   apply(entry: Entry): void {
     const before = this.standing;
     if (before.stage.final) return;
+    if (entry.type !== "step.skipped") this.bytes += bytesOf(entry);
     const standing = advance(before, entry);
     if (standing.stage !== before.stage) this.#moved(entry as TransitionEntry);
     else this.#note(entry);
@@ -160,8 +168,9 @@ export class RunState {
         break;
       case "recorded":
         this.#records ??= new Map();
+        // What every walk records anew is no progress.
+        if (!this.#records.has(entry.key) || entry.key === PROGRESS_KEY) this.recoveries = 0;
         this.#records.set(entry.key, entry.value);
-        this.recoveries = 0;
         if (!entry.model) break;
         this.usage = addUsage(this.usage, entry.model.usage);
         this.modelMs += entry.model.ms;
@@ -242,6 +251,7 @@ export class RunState {
         break;
       case "run.recovered":
         this.recoveries++;
+        this.recoveredAt = entry.at ?? 0;
         break;
     }
   }
