@@ -1,4 +1,3 @@
-import { z } from "zod";
 import type { Program } from "../actors/run/step.ts";
 import { TroupeError } from "../machines/error.ts";
 import type { Agent } from "./agent.ts";
@@ -8,7 +7,7 @@ import { followUpProgram } from "./memory/long-term/follow-up.ts";
 import { agentProgram } from "./pipeline/program.ts";
 import type { Runnable } from "./runnable.ts";
 import type { Settings } from "./settings.ts";
-import type { JsonSchema } from "./tools/schema.ts";
+import { type JsonSchema, toJsonSchema } from "./tools/schema.ts";
 import type { ToolServices } from "./tools/services.ts";
 
 /** The given agents and graphs and all that they can call, by name. */
@@ -82,7 +81,7 @@ export function infoOn(runnable: Runnable, listed: boolean, program?: Program): 
     name,
     kind,
     description,
-    inputSchema: inputSchema && z.toJSONSchema(inputSchema, { io: "input", unrepresentable: "any" }),
+    inputSchema: inputSchema && toJsonSchema(inputSchema),
     ...(isAgent(runnable) && runnable.outputFormat && { structured: true }),
     listed,
     timeoutMs: program?.timeoutMs,

@@ -6,6 +6,7 @@ import type { Encoded } from "../../actors/journal/entries.ts";
 import type { RunState } from "../../actors/state/run-state.ts";
 import { TroupeError } from "../../machines/error.ts";
 import { codec } from "../codec.ts";
+import { lenient } from "../tools/schema.ts";
 
 // biome-ignore lint/suspicious/noExplicitAny: TypeScript cannot infer one task's result inside its siblings, or an input with no schema.
 export type Untyped = any;
@@ -29,7 +30,7 @@ export class Slot implements TaskSlot {
     get(this: Slot): unknown {
       if (this.#input !== undefined) return this.#input;
       const input = codec.decode(this.#run.created.input);
-      this.#input = this.#inputSchema ? this.#inputSchema.parse(input) : input;
+      this.#input = this.#inputSchema ? lenient(this.#inputSchema).parse(input) : input;
       return this.#input;
     },
   };

@@ -1,10 +1,11 @@
 import { z } from "zod";
 import type { Effect } from "../../machines/call.ts";
 import { onAbort } from "../on-abort.ts";
+import { checkerFor, standardised } from "../tools/json-check.ts";
+import { toParameters } from "../tools/json-schema.ts";
 import { prefixedName } from "../tools/names.ts";
 import type { Tool, ToolContext } from "../tools/tool.ts";
 import type { Connection } from "./connection.ts";
-import { checkerFor } from "./json-schema.ts";
 import type { Config, McpToolOptions } from "./options.ts";
 import { valueOfReply } from "./reply.ts";
 
@@ -32,7 +33,6 @@ export function toTool(listed: ListedTool, config: Config, connection: Connectio
   const given = Object.fromEntries(Object.entries(own).filter(([, value]) => value !== undefined));
   const { idleTimeoutMs, ...options }: McpToolOptions = { ...config.defaults, ...given };
   const name = prefixedName(prefixOf(config), listed.name);
-  const { $schema, ...inputSchema } = listed.inputSchema;
   const description = listed.description ?? listed.title ?? "";
   const checkOutput = listed.outputSchema ? checkerFor(listed.outputSchema) : undefined;
 
@@ -64,8 +64,7 @@ export function toTool(listed: ListedTool, config: Config, connection: Connectio
     description,
     effect: options.effect ?? (config.trusted ? hintedEffect(listed) : "write"),
     scopes: [...new Set([...(config.defaults.scopes ?? []), ...(own.scopes ?? [])])],
-    // Providers refuse an object schema without `properties`.
-    spec: { name, description, inputSchema: { properties: {}, ...inputSchema } },
+    spec: { name, description, inputSchema: toParameters(standardised(listed.inputSchema)) },
     check: checkerFor(listed.inputSchema),
     execute,
   });

@@ -2,6 +2,7 @@ import type { CallResult } from "../../actors/journal/entries.ts";
 import { messageOf } from "../../machines/error.ts";
 import type { Attachment } from "../models/attachment.ts";
 import type { ContentPart, Message, Reply, ToolCall } from "../models/model.ts";
+import { faultInNumbers } from "../tools/schema.ts";
 
 export function contentOf(text: string, attachments: readonly Attachment[] | undefined): string | ContentPart[] {
   if (!attachments) return text;
@@ -13,7 +14,10 @@ export function contentOf(text: string, attachments: readonly Attachment[] | und
 export function parseArguments(call: ToolCall): { json: string; args: unknown; fault?: string } {
   const json = call.arguments.trim() === "" ? "{}" : call.arguments;
   try {
-    return { json, args: JSON.parse(json) };
+    const args: unknown = JSON.parse(json);
+    const fault = faultInNumbers(json);
+    // The history would show the number rounded, for the model to copy.
+    return fault ? { json: "{}", args: {}, fault: `The call has not been run: ${fault}.` } : { json, args };
   } catch (error) {
     // Arguments are never repaired. Providers refuse broken JSON in a history, so it holds an empty object instead.
     return { json: "{}", args: {}, fault: `The arguments are not valid JSON: ${messageOf(error)}` };

@@ -1,9 +1,9 @@
 import type { z } from "zod";
 import { messageOf } from "../../machines/error.ts";
 import type { Model } from "../models/model.ts";
-import { type Strict, toStrict } from "../models/strict-schema.ts";
+import { toStrict } from "../models/strict-schema.ts";
 import type { Vault } from "../safety/vault.ts";
-import { type JsonSchema, toJsonSchema } from "../tools/schema.ts";
+import { faultInNumbers, type JsonSchema, lenient, toJsonSchema } from "../tools/schema.ts";
 import { describeIssues } from "../validate.ts";
 
 export type Checked<Value> = { readonly value: Value; readonly fault?: undefined } | { readonly fault: string };
@@ -20,7 +20,7 @@ export class OutputFormat<Value = unknown> {
   /** The schema in words, for a prompt. */
   readonly instruction: string;
   readonly #schema: z.ZodType<Value>;
-  readonly #strict: Strict | undefined;
+  readonly #strict: JsonSchema | undefined;
   readonly #vault: Vault | undefined;
 
   constructor(schema: z.ZodType<Value>, what: string, like?: { format: OutputFormat<Value>; vault: Vault }) {
@@ -42,7 +42,7 @@ export class OutputFormat<Value = unknown> {
   }
 
   get strictSchema(): JsonSchema | undefined {
-    return this.#strict?.schema;
+    return this.#strict;
   }
 
   isEnforcedBy(model: Model): boolean {
@@ -50,7 +50,7 @@ export class OutputFormat<Value = unknown> {
   }
 
   async check(value: unknown): Promise<Checked<Value>> {
-    const { data, error } = await this.#schema.safeParseAsync(this.#vault?.restore(value) ?? value);
+    const { data, error } = await lenient(this.#schema).safeParseAsync(this.#vault?.restore(value) ?? value);
     return error ? { fault: describeIssues(error.issues) } : { value: this.#vault?.mask(data) ?? data };
   }
 
@@ -61,7 +61,7 @@ export class OutputFormat<Value = unknown> {
     } catch (error) {
       return { fault: `it is not JSON (${messageOf(error)})` };
     }
-    this.#strict?.dropNulls?.(value);
-    return this.check(value);
+    const fault = faultInNumbers(text);
+    return fault ? { fault } : this.check(value);
   }
 }

@@ -12,6 +12,7 @@ import { forSubTask } from "../planning/sub-task.ts";
 import type { Runnable } from "../runnable.ts";
 import type { Settings } from "../settings.ts";
 import { checkAnswer } from "../tools/answers.ts";
+import { lenient } from "../tools/schema.ts";
 import { searchToolName } from "../tools/search-tool.ts";
 import type { ToolServices } from "../tools/services.ts";
 import { describeIssues } from "../validate.ts";
@@ -84,7 +85,7 @@ export function agentProgram(
 type Definition = Pick<Runnable, "name" | "inputSchema">;
 
 export function refusalOf({ name, inputSchema }: Definition, input: unknown): ErrorInfo | undefined {
-  const issues = inputSchema?.safeParse(input).error?.issues;
+  const issues = inputSchema && lenient(inputSchema).safeParse(input).error?.issues;
   return issues && { code: "INVALID_INPUT", message: `The input does not suit "${name}": ${describeIssues(issues)}.` };
 }
 
@@ -104,7 +105,7 @@ export function beginning<Kind extends Definition>(
     options,
     quiet: guarded || options.quiet === true,
     runId: id,
-    input: agent.inputSchema ? agent.inputSchema.parse(input) : input,
+    input: agent.inputSchema ? lenient(agent.inputSchema).parse(input) : input,
     userId: created.userId,
     sessionId: created.sessionId,
     scopes: created.scopes?.slice() ?? NONE,

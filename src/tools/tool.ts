@@ -7,7 +7,8 @@ import type { ToolSpec } from "../models/model.ts";
 import type { Runnable } from "../runnable.ts";
 import * as shapes from "../shapes.ts";
 import { type Issue, validate } from "../validate.ts";
-import { type JsonSchema, toJsonSchema } from "./schema.ts";
+import { toParameters } from "./json-schema.ts";
+import { type JsonSchema, lenient, toJsonSchema } from "./schema.ts";
 
 type MaybePromise<Value> = Value | Promise<Value>;
 
@@ -171,7 +172,7 @@ export function tool<Args = Record<string, never>, Result = unknown, UserInput =
 
   const objectSchema = (schema: z.ZodType, option: string): JsonSchema => {
     const json = toJsonSchema(schema, what);
-    if (json.type === "object" || json.anyOf || json.allOf) return { type: "object", ...json };
+    if (json.type === "object" || json.anyOf || json.allOf || json.$ref) return { type: "object", ...json };
     throw refuse(`${option} must describe an object, such as z.object({ … })`);
   };
   return Object.freeze({
@@ -181,9 +182,13 @@ export function tool<Args = Record<string, never>, Result = unknown, UserInput =
     spec: {
       name: rest.name,
       description: rest.description ?? "",
-      inputSchema: objectSchema(inputSchema, "inputSchema"),
+      inputSchema: toParameters(objectSchema(inputSchema, "inputSchema")),
     },
-    check: inputSchema["~standard"].validate,
-    input: needsInput && { schema: objectSchema(needsInput, "needsInput"), check: needsInput["~standard"].validate },
+    check: checkerOf(inputSchema),
+    input: needsInput && { schema: objectSchema(needsInput, "needsInput"), check: checkerOf(needsInput) },
   });
+}
+
+function checkerOf(schema: z.ZodType): Tool["check"] {
+  return (value) => lenient(schema)["~standard"].validate(value);
 }

@@ -94,7 +94,7 @@ test.each([
 });
 
 test("a schema that JSON cannot satisfy, or a parser with no schema, is refused at definition", () => {
-  expect(() => deskOn("openai/m", { outputSchema: z.object({ when: z.date() }) })).toThrow("when is a date");
+  expect(() => deskOn("openai/m", { outputSchema: z.object({ when: z.set(z.string()) }) })).toThrow("when is a set");
   expect(() => deskOn("openai/m", { outputSchema: undefined, parserModel: "openai/m" })).toThrow(
     "need an outputSchema",
   );

@@ -254,7 +254,7 @@ test.each([
   [{ name: "has space" }, /name: must be 1 to 64/],
   [{ needsAproval: true }, /needsAproval/],
   [{ inputSchema: z.string() }, /must describe an object/],
-  [{ inputSchema: z.object({ order: z.object({ at: z.date() }) }) }, /order\.at is a date/],
+  [{ inputSchema: z.object({ order: z.object({ at: z.symbol() }) }) }, /order\.at is a symbol/],
   [{ timeoutMs: 2 ** 31 }, /timeoutMs/],
 ])("a tool defined with %o is refused by name", (options, message) => {
   expect(() => tool({ name: "t", execute() {}, ...options })).toThrow(message);
