@@ -117,8 +117,10 @@ export class Feed implements Branch {
     const { runId, path, rootId, type } = event;
     const place = event.id ?? ("ownId" in event ? event.ownId : undefined);
     if (place !== undefined) {
-      if (place <= (this.#told.get(runId) ?? 0)) return;
-      this.#told.set(runId, place);
+      // A child's question is told once the root has it, which may be after the child's later events.
+      const key = type === "tool.waiting" ? `${place} ${runId}` : runId;
+      if (place <= (this.#told.get(key) ?? 0)) return;
+      this.#told.set(key, place);
     }
     // After a lost place, the first delta is all the text so far.
     if (type === "text.delta" && this.#hasOldText.get(runId))
