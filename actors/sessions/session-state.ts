@@ -19,6 +19,8 @@ export interface Contribution {
   /** How many of the messages that it gave when it last paused still stand. These follow them. */
   readonly keep: number;
   readonly messages: readonly unknown[];
+  /** What its model was shown beside them. */
+  readonly shown?: unknown;
   readonly state?: Changes;
   readonly metadata?: Changes;
   /** The calls whose changes those are. */
@@ -46,6 +48,7 @@ export interface Turn {
   readonly status: RunStatus;
   readonly at: number;
   readonly messages: readonly unknown[];
+  readonly shown?: unknown;
   /** The calls whose changes to state and metadata the session has. */
   readonly calls: readonly string[];
 }
@@ -111,7 +114,7 @@ export class SessionState {
     return this.queue.findIndex((place) => place.run === run && place.round === round);
   }
 
-  #addTurn(run: string, { agent, status, at, keep, messages, state, metadata, calls = [] }: Contribution): void {
+  #addTurn(run: string, { agent, status, at, keep, messages, shown, state, metadata, calls = [] }: Contribution): void {
     const earlier = this.paused.get(run);
     const whole = earlier ? [...earlier.messages.slice(0, keep), ...messages] : messages;
     const turn = {
@@ -121,6 +124,7 @@ export class SessionState {
       status,
       at,
       messages: whole,
+      shown,
       calls: [...(earlier?.calls ?? []), ...calls],
     };
     if (earlier) this.turns[earlier.number] = undefined;

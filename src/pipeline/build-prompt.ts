@@ -1,5 +1,11 @@
-import { layer, messagesOf } from "../memory/short-term/layers.ts";
+import { digestOf } from "../digest.ts";
+import { basesOf } from "../knowledge/options.ts";
+import { passagesOf } from "../knowledge/passages.ts";
+import { Allowance } from "../memory/short-term/allowance.ts";
+import { hasLayers, layer } from "../memory/short-term/layers.ts";
+import { aroundPast, placeLayers, type Shown } from "../memory/short-term/placement.ts";
 import type { ContentPart, Message } from "../models/model.ts";
+import { SHOWN_KEY } from "../sessions/transcript.ts";
 import { toText } from "../tools/result.ts";
 import { contentOf } from "./conversation.ts";
 import { modelOf } from "./select-model.ts";
@@ -8,15 +14,44 @@ import { type AgentStep, infoOf, type PipelineState } from "./state.ts";
 export const buildPrompt: AgentStep = {
   name: "build_prompt",
   derived: true,
-  run: async (state) => ({ messages: await promptOf(state) }),
+  async run(state, context) {
+    const { messages, shown } = await promptOf(state, context.run.created.at);
+    if (shown && !context.run.records.has(SHOWN_KEY)) context.add({ type: "recorded", key: SHOWN_KEY, value: shown });
+    return { messages };
+  },
 };
 
-export async function promptOf(state: PipelineState): Promise<readonly Message[]> {
+interface Prompt {
+  readonly messages: readonly Message[];
+  readonly shown?: Shown | undefined;
+}
+
+export async function promptOf(state: PipelineState, startedAt = Date.now()): Promise<Prompt> {
+  const { agent, settings, history, options } = state;
   const own = await instructionsOf(state);
   const format = formatInstruction(state);
   const system = own && format ? `${own}\n\n${format}` : own || format;
-  const messages: Message[] = system ? [{ role: "system", content: system }] : [];
-  return messages.concat(messagesOf(state, earlierOf(state)), askedOf(state));
+  const start: Message[] = system ? [{ role: "system", content: system }] : [];
+  const asked = askedOf(state);
+  if (!keepsLayers(state)) {
+    const told = options.inputFollows ? asked.slice(0, -1) : [];
+    return { messages: start.concat(aroundPast(state, earlierOf(state).concat(told)), asked.slice(told.length)) };
+  }
+  const allowance = new Allowance(agent.contextBudget, modelOf(state).id, settings);
+  const { messages, shown } = placeLayers(state, { history, basis: await basisOf(state), startedAt, allowance });
+  return { messages: start.concat(summaryOf(state), messages, asked), shown };
+}
+
+/** With `maxHistoryTurns` the start of a request moves with each turn, so keeping them would save nothing. */
+function keepsLayers(state: PipelineState): boolean {
+  if (!state.session || state.options.conversation || state.agent.maxHistoryTurns !== undefined) return false;
+  return hasLayers(state) || state.history.some(({ shown }) => shown);
+}
+
+/** A new summary has cost the cache already, so old passages go with it. */
+async function basisOf({ agent, scopes, summary, toolServices }: PipelineState): Promise<string> {
+  const versions = basesOf([agent]).map((base) => passagesOf(toolServices.collections, base).version());
+  return digestOf([agent.name, scopes.toSorted(), summary?.before, await Promise.all(versions)]);
 }
 
 export function instructionsOf(state: PipelineState): string | undefined | Promise<string> {
@@ -29,9 +64,12 @@ export function requestOf(state: PipelineState): readonly Message[] {
   return [...earlierOf(state), ...askedOf(state)];
 }
 
-function earlierOf({ summary, history }: PipelineState): readonly Message[] {
-  const messages = history.flatMap((turn) => turn.messages);
-  return summary ? [layer("summary", summary.summary), ...messages] : messages;
+function earlierOf(state: PipelineState): readonly Message[] {
+  return summaryOf(state).concat(state.history.flatMap((turn) => turn.messages));
+}
+
+function summaryOf({ summary }: PipelineState): Message[] {
+  return summary ? [layer("summary", summary.summary)] : [];
 }
 
 function askedOf(state: PipelineState): readonly Message[] {

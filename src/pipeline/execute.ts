@@ -21,6 +21,12 @@ const MAX_CUT_OFFS = 3;
 
 const NO_TOOLS: readonly ToolSpec[] = [];
 
+/** A model whose tools just vanish writes calls as text, or claims to have made them. Later turns are not shown this. */
+const NO_CALLS_LEFT: Message = {
+  role: "user",
+  content: "The limit on tool calls has been reached. Answer with what you have, and say what is left undone.",
+};
+
 /**
  * The model and its tools, turn by turn. Replies and results that the journal holds are reused, so after a pause or a
  * crash the loop builds the same conversation again and goes on from where it ends.
@@ -52,7 +58,8 @@ export const execute: AgentStep = {
         key,
         model,
         {
-          messages: messages.slice(),
+          messages:
+            callsLeft <= 0 && messages.at(-1)?.role === "tool" ? [...messages, NO_CALLS_LEFT] : messages.slice(),
           tools,
           outputSchema: agent.parserModel ? undefined : agent.outputFormat?.strictSchema,
           stream: voice && context.hasReaders,

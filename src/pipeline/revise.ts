@@ -106,6 +106,6 @@ export async function revise(state: PipelineState, context: RunContext, revision
 /** The conversation without its answer. A cache hit has built none. */
 export async function leadUpTo(state: PipelineState): Promise<readonly Message[]> {
   const { messages, answerKey } = state;
-  if (messages.length === 0) return promptOf(state);
+  if (messages.length === 0) return (await promptOf(state)).messages;
   return answerKey && messages.at(-1)?.role === "assistant" ? messages.slice(0, -1) : messages;
 }

@@ -15,6 +15,8 @@ import { toText } from "../tools/result.ts";
 export const INPUT_KEY = "turn:input";
 /** The record of the text that stands for an answer which is not text, or has had real values put back in. */
 export const ANSWER_KEY = "turn:answer";
+/** The record of the memories and passages that the turn adds to its session's requests. */
+export const SHOWN_KEY = "turn:shown";
 
 /** How many of its tasks the note on an unfinished graph or plan lists. */
 const MAX_TASKS_NAMED = 50;

@@ -7,7 +7,7 @@ import { codec } from "../codec.ts";
 import type { Message } from "../models/model.ts";
 import { vaultEntriesOf } from "../safety/vault.ts";
 import { changesOf, encodeValues, isInSession } from "./changes.ts";
-import { transcriptOf } from "./transcript.ts";
+import { SHOWN_KEY, transcriptOf } from "./transcript.ts";
 
 /** An earlier turn, ready for a prompt. It is the same object each time, so what is worked out from it can be cached. */
 export interface HistoryTurn extends Omit<Turn, "messages" | "calls"> {
@@ -52,6 +52,7 @@ export function contributionOf(run: RunState, earlier: Turn | undefined): Contri
     at: run.updatedAt,
     keep,
     messages: messages.slice(keep),
+    shown: run.records.get(SHOWN_KEY),
     state: unlessEmpty(state),
     metadata: unlessEmpty([...given, ...metadata]),
     calls: unlessEmpty([...calls]),

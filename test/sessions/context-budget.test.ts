@@ -37,13 +37,11 @@ test("a long tool loop keeps every call, and its latest result whole", async () 
   expect(results[19].content).toBe(words(500));
 });
 
-test("a loop whose calls nearly fill the budget still reads its latest result, and changes little else", async () => {
+test("a loop whose calls nearly fill the budget still reads its latest result", async () => {
   const { model, say } = await chatting(reading(90, 200), { contextBudget: 4000 });
 
   expect((await say("Go")).output).toBe("Done.");
-  const [before, last] = model.requests.slice(-2).map(({ messages }) => messages.map(({ content }) => content));
-  expect(last.at(-1)).toBe(words(200));
-  expect(before.filter((content, place) => content !== last[place]).length).toBeLessThan(5);
+  expect(model.requests.at(-1).messages.at(-1).content).toBe(words(200));
 });
 
 test("any loop keeps within its budget and keeps every call, and is cut the same after a pause", async () => {

@@ -35,3 +35,9 @@ export async function chatting(script, options = {}, runtimeOptions = {}) {
   const say = (text, more = {}) => runtime.run(desk, text, { sessionId: "s", userId: "u", ...more });
   return { model, desk, runtime, say };
 }
+
+/** The share of the requests that begin with the whole of the one before, as a provider's cache needs. */
+export function shareExtending(requests) {
+  const texts = requests.map(({ tools, messages }) => JSON.stringify([tools, ...messages]).slice(0, -1));
+  return texts.filter((text, index) => index > 0 && text.startsWith(texts[index - 1])).length / (texts.length - 1);
+}

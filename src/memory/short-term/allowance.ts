@@ -9,6 +9,8 @@ const FITS_ANY_MODEL = 4000;
 const MAX_SCALE = 4;
 /** Smaller requests teach nothing: much of what is reported for them is the provider's own framing. */
 const LEARN_FROM_SHARE = 1 / 10;
+/** Another scale moves what is cut, which costs the provider's cache, so it is lowered only when it is well too high. */
+const LOWER_AT_SHARE = 0.8;
 
 /** From half of a refused request, this takes seven turns to come back to it. */
 const CEILING_GROWTH = 1.1;
@@ -74,7 +76,7 @@ export class Allowance {
     if (reported < this.#leastBudget * LEARN_FROM_SHARE || reported < this.budget * LEARN_FROM_SHARE) return false;
     // In steps, so that it is seldom journaled.
     const scale = Math.min(Math.max(Math.ceil((reported / estimate()) * 20) / 20, 1), MAX_SCALE);
-    if (scale === this.correction.scale) return false;
+    if (scale <= this.correction.scale && scale > this.correction.scale * LOWER_AT_SHARE) return false;
     this.correction = { ...this.correction, scale };
     return true;
   }

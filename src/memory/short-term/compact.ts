@@ -4,7 +4,11 @@ import { type LayerName, layerOf, thinned } from "./layers.ts";
 import { Loop, type Sized } from "./loop.ts";
 
 /** Memories, and passages too, give way before any turn does if they take more than this share of the room. */
-const FOUND_SHARE = 1 / 4;
+export const FOUND_SHARE = 1 / 4;
+/** Each change to a request's start costs the provider's cache, so old turns go by this share of the room at a time. */
+const TURNS_STEP = 1 / 2;
+/** What bears on the current turn makes way for its loop by this share at a time. */
+const LOOP_STEP = 1 / 4;
 
 /** Makes one growing conversation fit. It asks no model: the same messages and room always give the same request. */
 export class Compactor {
@@ -14,6 +18,7 @@ export class Compactor {
   readonly #extras: [message: Message, place: number][] = [];
   readonly #loop = new Loop();
   #extraTokens = 0;
+  #systemTokens = 0;
   #count = 0;
 
   constructor(earlierTurns: readonly (readonly Message[])[]) {
@@ -34,24 +39,27 @@ export class Compactor {
         this.#extras.push([message, this.#count - this.#extras.length]);
         this.#extraTokens += tokensOf(message);
       } else this.#loop.add(message);
+      if (message.role === "system") this.#systemTokens += tokensOf(message);
     }
     return this;
   }
 
   /** Gives up what matters least first. What it gives is the smallest that it can make if that is still too large. */
   fit(room: number): { readonly tokens: number; messages(): Message[] } {
-    const draft = new Draft(
-      this.#extras.map(([message]) => message),
-      room - this.#loop.tokens,
-    );
-    draft.thin("passages", room * FOUND_SHARE);
-    draft.thin("recalled", room * FOUND_SHARE);
-    draft.drop(this.#earlierTurns.slice(0, -1));
-    draft.thin("passages");
-    draft.thin("recalled");
-    draft.thin("reasoning");
-    draft.drop(this.#earlierTurns.slice(-1));
-    for (const name of ["summary", "profile"] as const) if (!this.#loop.canFit(room - draft.tokens)) draft.thin(name);
+    const draft = new Draft(this.#extras.map(([message]) => message));
+    const { tokens, promptTokens } = this.#loop;
+    const forExtras = room - promptTokens - roundUp(tokens - promptTokens, (room - promptTokens) * LOOP_STEP);
+    draft.thin("passages", forExtras, room * FOUND_SHARE);
+    draft.thin("recalled", forExtras, room * FOUND_SHARE);
+    // The step leaves the input out, so that it is the same in the session's next turn.
+    const step = (room - this.#systemTokens) * TURNS_STEP;
+    draft.drop(this.#earlierTurns.slice(0, -1), roundUp(draft.tokens + tokens - room, step));
+    if (draft.tokens + tokens > room) {
+      for (const name of ["passages", "recalled", "reasoning"] as const) draft.thin(name, forExtras);
+      draft.drop(this.#earlierTurns.slice(-1), draft.tokens + tokens - room);
+    }
+    for (const name of ["summary", "profile"] as const)
+      if (!this.#loop.canFit(room - draft.tokens)) draft.thin(name, 0);
 
     const loop = this.#loop.fit(room - draft.tokens);
     return { tokens: draft.tokens + loop.tokens, messages: () => this.#weave(loop, draft) };
@@ -79,35 +87,39 @@ export class Compactor {
   }
 }
 
+function roundUp(tokens: number, step: number): number {
+  return step > 0 ? Math.ceil(tokens / step) * step : tokens;
+}
+
 /** Messages from which things are taken for as long as they are too large. */
 class Draft {
   /** What is left of each. */
   readonly kept: Map<Message, Message | undefined>;
   tokens: number;
-  readonly #original: readonly Message[];
-  readonly #room: number;
 
-  constructor(messages: readonly Message[], room: number) {
+  constructor(messages: readonly Message[]) {
     this.kept = new Map(messages.map((message) => [message, message]));
     this.tokens = tokensOfAll(messages);
-    this.#original = messages;
-    this.#room = room;
   }
 
-  /** Whole turns only, so that no call is parted from its result. */
-  drop(turns: readonly (readonly Message[])[]): void {
+  /** At least so many tokens, in whole turns, so that no call is parted from its result. */
+  drop(turns: readonly (readonly Message[])[], tokens: number): void {
+    const room = this.tokens - tokens;
     for (const turn of turns) {
-      if (this.tokens <= this.#room) return;
+      if (this.tokens <= room) return;
       for (const message of turn) this.#replace(message, undefined);
     }
   }
 
-  thin(name: LayerName, downToTokens = 0): void {
-    const original = this.#original.find((message) => layerOf(message) === name);
-    if (!original) return;
-    for (let now = this.kept.get(original); now && this.tokens > this.#room && tokensOf(now) > downToTokens; ) {
-      now = thinned(now);
-      this.#replace(original, now);
+  /** Thins the layers of one name, the oldest first, until all is within `room` or they are down to `leastTokens`. */
+  thin(name: LayerName, room: number, leastTokens = 0): void {
+    const layers = [...this.kept.keys()].filter((message) => layerOf(message) === name);
+    const others = this.tokens - tokensOfAll(layers.flatMap((original) => this.kept.get(original) ?? []));
+    for (const original of layers) {
+      for (let now = this.kept.get(original); now && this.tokens > Math.max(room, others + leastTokens); ) {
+        now = thinned(now);
+        this.#replace(original, now);
+      }
     }
   }
 

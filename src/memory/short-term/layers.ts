@@ -28,16 +28,8 @@ export type LayerName = keyof typeof TITLES;
 /** Layers are known by their messages, not their places, because users' steps may add to a prompt or reorder it. */
 const layers = new WeakMap<Message, { readonly name: LayerName; readonly data: unknown }>();
 
-/** What changes least comes first, because a provider's cache matches only the start of a request. */
-export function messagesOf({ profile, recalled, passages }: Layers, past: readonly Message[]): readonly Message[] {
-  if (!profile && recalled.length + passages.length === 0) return past;
-  const cited = passages.map(({ source, text }) => ({ source, text }));
-  return [
-    ...(profile ? [layer("profile", profile)] : []),
-    ...past,
-    ...(recalled.length > 0 ? [layer("recalled", recalled)] : []),
-    ...(cited.length > 0 ? [layer("passages", cited)] : []),
-  ];
+export function hasLayers({ profile, recalled, passages }: Layers): boolean {
+  return Boolean(profile) || recalled.length + passages.length > 0;
 }
 
 export function layer(name: LayerName, data: unknown): Message {

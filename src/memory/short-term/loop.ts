@@ -4,6 +4,19 @@ import { canShorten, shorten } from "./shorten.ts";
 
 /** What is kept of a result that the model has already acted on. */
 const STUB_TOKENS = 60;
+/** Each cut costs the provider's cache, so one clears room for this many more rounds like the latest. */
+const ROUNDS_PER_CUT = 16;
+/** Yet earlier rounds keep between these shares of the room that is not needed to keep each call. */
+const LEAST_KEPT = 1 / 10;
+const MOST_KEPT = 1 / 2;
+
+/** Messages before `least` are as short as they can be, and the others before `stubs` are stubs. */
+interface Cut {
+  readonly least: number;
+  readonly stubs: number;
+}
+
+const NO_CUT: Cut = { least: 0, stubs: 0 };
 
 /** Stretches of other lists. Nothing is copied until the request is made. */
 export interface Sized {
@@ -49,16 +62,23 @@ export class Loop {
   readonly #whole = new Level(this.#messages, Number.POSITIVE_INFINITY);
   readonly #stubs = new Level(this.#messages, STUB_TOKENS);
   readonly #least = new Level(this.#messages, 0);
-  /** Where the latest reply and its results begin. */
-  #latest = 0;
+  /** Where each reply and its results begin. */
+  readonly #rounds = [0];
+  /** The cut that stood when so many rounds were over. */
+  #past = { room: 0, rounds: 0, cut: NO_CUT };
 
   add(message: Message): void {
-    if (message.role === "assistant") this.#latest = this.#messages.length;
+    if (message.role === "assistant") this.#rounds.push(this.#messages.length);
     this.#messages.push(message);
   }
 
   get tokens(): number {
     return this.#whole.tokens(0, this.#messages.length);
+  }
+
+  /** The part that was there before the model's first reply. */
+  get promptTokens(): number {
+    return this.#whole.tokens(0, this.#rounds[1] ?? this.#messages.length);
   }
 
   canFit(room: number): boolean {
@@ -67,41 +87,45 @@ export class Loop {
 
   /** The messages within `room`, or else as small as they can be. */
   fit(room: number): Sized {
-    const [latest, end] = [this.#latest, this.#messages.length];
-    const wanted = this.#whole.tokens(latest, end);
-    const stubsWillDo = this.tokens <= room || this.#stubs.tokens(0, latest) + wanted <= room;
-    const earlier = this.#cutEarlier(room - (stubsWillDo ? wanted : Math.min(wanted, this.#shareOfLatest(room))));
+    const [latest, end] = [this.#rounds.at(-1) as number, this.#messages.length];
+    const earlier = this.#sized(this.#advance(this.#cutSoFar(room), latest, end, room), latest);
     const left = room - earlier.tokens;
-    const round = wanted <= left ? this.#whole.slice(latest, end) : this.#shareOut(left);
-    return joined(earlier, round);
+    const round = this.#whole.slice(latest, end);
+    return joined(earlier, round.tokens <= left ? round : this.#shareOut(latest, left));
   }
 
-  /** The model has yet to read the latest round, so it gets half of all the room that is not needed to keep each call. */
-  #shareOfLatest(room: number): number {
-    const end = this.#messages.length;
-    return this.#least.tokens(this.#latest, end) + Math.max(room - this.#least.tokens(0, end), 0) / 2;
+  /** Goes through the rounds as they came, so that a run which resumes elsewhere cuts where this one did. */
+  #cutSoFar(room: number): Cut {
+    let { rounds, cut } = this.#past.room === room ? this.#past : { rounds: 0, cut: NO_CUT };
+    for (; rounds + 1 < this.#rounds.length; rounds++)
+      cut = this.#advance(cut, this.#rounds[rounds] as number, this.#rounds[rounds + 1] as number, room);
+    this.#past = { room, rounds, cut };
+    return cut;
   }
 
-  /** Cuts the oldest first and as few as will do, so most of a request is as it was in the last, and stays cached. */
-  #cutEarlier(room: number): Sized {
-    const end = this.#latest;
-    if (this.#whole.tokens(0, end) <= room) return this.#whole.slice(0, end);
-    const [cut, kept] = this.#stubs.tokens(0, end) <= room ? [this.#stubs, this.#whole] : [this.#least, this.#stubs];
-    let [low, high] = [0, end];
-    while (low < high) {
-      const middle = (low + high) >> 1;
-      if (cut.tokens(0, middle) + kept.tokens(middle, end) <= room) high = middle;
-      else low = middle + 1;
-    }
-    return joined(cut.slice(0, low), kept.slice(low, end));
+  /** Leaves the cut where it is for as long as the next round fits, so that a request begins as the last one did. */
+  #advance(cut: Cut, latest: number, end: number, room: number): Cut {
+    if (this.#sized(cut, end).tokens <= room) return cut;
+    const wanted = this.#whole.tokens(latest, end);
+    const spare = Math.max(room - this.#least.tokens(0, end), 0);
+    const kept = Math.min(Math.max(spare - wanted * ROUNDS_PER_CUT, spare * LEAST_KEPT), spare * MOST_KEPT);
+    const target = this.#least.tokens(0, latest) + kept;
+    const fits = (next: Cut): boolean => this.#sized(next, latest).tokens <= target;
+    // The oldest go first.
+    const stubs = firstThat(cut.stubs, latest, (place) => fits({ least: cut.least, stubs: place }));
+    return { least: firstThat(cut.least, stubs, (place) => fits({ least: place, stubs })), stubs };
+  }
+
+  #sized({ least, stubs }: Cut, end: number): Sized {
+    return joined(joined(this.#least.slice(0, least), this.#stubs.slice(least, stubs)), this.#whole.slice(stubs, end));
   }
 
   /** Gives each message of the latest round an equal share. The smallest go first, and leave the rest what they spare. */
-  #shareOut(room: number): Sized {
+  #shareOut(latest: number, room: number): Sized {
     // A reply with many calls has a size below which it cannot go, so that much is set aside for each message first.
-    const least = this.#least.slice(this.#latest, this.#messages.length);
+    const least = this.#least.slice(latest, this.#messages.length);
     const messages = least.parts.flatMap(([list, from, to]) => list.slice(from, to));
-    const bySize = [...this.#messages.slice(this.#latest).entries()]
+    const bySize = [...this.#messages.slice(latest).entries()]
       .filter(([, message]) => canShorten(message))
       .sort(([, a], [, b]) => tokensOf(a) - tokensOf(b));
     let spare = room - least.tokens;
@@ -117,4 +141,11 @@ export class Loop {
 
 function joined(first: Sized, second: Sized): Sized {
   return { parts: first.parts.concat(second.parts), tokens: first.tokens + second.tokens };
+}
+
+/** The first place from `low` that passes, or else `high`. Every place after one that passes must pass too. */
+function firstThat(low: number, high: number, passes: (place: number) => boolean): number {
+  if (low >= high) return high;
+  const middle = (low + high) >> 1;
+  return passes(middle) ? firstThat(low, middle, passes) : firstThat(middle + 1, high, passes);
 }

@@ -10,8 +10,8 @@ import { summariserOf } from "./summariser.ts";
 
 /** A summary is begun once history takes this share of what the instructions and tools leave of the budget. */
 const BEGIN_AT_SHARE = 1 / 2;
-/** The latest turns, up to this share, stay as they are. */
-const KEEP_SHARE = 1 / 4;
+/** The latest turns, up to this share, stay as they are. Each summary costs the provider's cache, so it is small. */
+const KEEP_SHARE = 1 / 8;
 
 /** Begins a summary of the older turns if one is due, and does not wait for it. */
 export function summariseIfDue(state: PipelineState, model: Model, allowance: Allowance, context: RunContext): void {
