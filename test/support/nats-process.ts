@@ -39,14 +39,15 @@ export async function natsServer(moreConfig = "") {
       started.once("exit", () => reject(new Error(`nats-server did not start:\n${log}`)));
     });
   }
-  async function kill() {
-    if (child?.kill("SIGKILL")) await once(child, "exit");
+  async function kill(signal: NodeJS.Signals = "SIGKILL") {
+    if (child?.kill(signal)) await once(child, "exit");
     child = undefined;
   }
   await start();
   return {
     url: `nats://127.0.0.1:${port}`,
     port,
+    folder,
     start,
     kill,
     freeze: () => child?.kill("SIGSTOP"),
