@@ -7,7 +7,7 @@ import type { Ending, RunStatus, Transition } from "../../machines/run.ts";
 import type { TaskEnding } from "../../machines/task.ts";
 import type { Budget, Usage } from "../state/usage.ts";
 
-export const FORMAT_VERSION = 1;
+export const FORMAT_VERSION = 2;
 
 declare const encoded: unique symbol;
 /** A user's value as the codec wrote it. Actors carry these and never look inside. */

@@ -13,6 +13,8 @@ export interface StoreOptions {
   readonly owner: string;
   readonly leaseMs: number;
   readonly log: Log;
+  /** It is opened only to be looked at, so a store of an older format is not migrated. */
+  readonly readsOnly?: boolean;
 }
 
 /** A store's own mark for the end of a journal. It rises with each append, and is 0 for an empty journal. */
@@ -51,7 +53,8 @@ export interface RunQuery {
   readonly kind?: JournalKind;
   readonly status?: RunStatus;
   readonly agent?: string;
-  readonly userId?: string;
+  /** `null` for those of no user. */
+  readonly userId?: string | null;
   readonly limit: number;
   readonly cursor?: string;
 }
@@ -107,7 +110,7 @@ export interface StoreConnection {
   read<Item extends Written = Entry>(id: string, head: Head): Promise<Page<Item>>;
   /** Clears what has been erased out of the files in which the store keeps earlier copies, if it has such files. */
   scrub?(): Promise<void>;
-  /** Newest first. */
+  /** Newest first. It shows every append that was made before the call. */
   list(query: RunQuery): Promise<IdPage>;
   /** Calls back soon after another connection appends to the journal. */
   watch(id: string, listener: () => void, onRelayed?: (relayed: Relayed) => void): () => void;

@@ -1,11 +1,13 @@
 import { existsSync } from "node:fs";
 import type { Inspect } from "../../actors/actor.ts";
+import type { Store } from "../../actors/journal/store.ts";
 import { TroupeError } from "../../machines/error.ts";
 import { chosenModel } from "../models/choice.ts";
 import { isAgent, register } from "../registry.ts";
 import type { Runnable } from "../runnable.ts";
 import { createRuntime, type Runtime } from "../runtime.ts";
 import { resolveSettings } from "../settings.ts";
+import { sqliteStore } from "../stores/sqlite/store.ts";
 import { checkNatsFlags, type NatsFlags, natsOptionsOf, shownServers } from "./nats-flags.ts";
 
 /** The options of every command that opens a runtime. */
@@ -14,6 +16,8 @@ export interface StoreFlags extends NatsFlags {
   readonly json?: boolean;
   /** What `--inspect` has started. */
   readonly inspector?: Inspect;
+  /** Set by a command that changes nothing, and so must not migrate a store of an older format. */
+  readonly readsOnly?: boolean;
 }
 
 /** A run that reaches a model with no key fails for good, so that is found out before any run is touched. */
@@ -43,7 +47,10 @@ export async function withRuntime<Result>(
   const workers = workersOf(flags);
   const nats = await natsOptionsOf(flags);
   const parts = nats && (await import("./nats-parts.ts")).natsParts(nats, agents, serving);
-  const runtime = await createRuntime({ agents, ...parts, storePath: flags.store, workers, inspect: flags.inspector });
+  const { store: storePath, inspector: inspect, readsOnly } = flags;
+  const given = parts?.store ?? sqliteStore(resolveSettings({ storePath }).storePath);
+  const store: Store = { open: (options) => given.open({ ...options, readsOnly }) };
+  const runtime = await createRuntime({ agents, ...parts, store, storePath, workers, inspect });
   try {
     return await work(runtime);
   } finally {
@@ -51,7 +58,7 @@ export async function withRuntime<Result>(
   }
 }
 
-/** Opens the store to work on one stored run, without taking it over or creating a store. */
+/** Opens the store to work on one stored run, without taking it over or creating a store. It only reads, unless `flags` says otherwise. */
 export function withStoredRun<Result>(
   flags: StoreFlags,
   id: string,
@@ -59,7 +66,7 @@ export function withStoredRun<Result>(
 ): Promise<Result> {
   const absence = storeAbsence(flags);
   if (absence) throw new TroupeError("UNKNOWN_RUN", `There is no run "${id}". ${absence}`);
-  return withRuntime(flags, [], work);
+  return withRuntime({ readsOnly: true, ...flags }, [], work);
 }
 
 /** What to tell the user if the store does not exist. */

@@ -160,7 +160,7 @@ class MemoryConnection implements StoreConnection {
         summary.kind === kind &&
         summary.status === (status ?? summary.status) &&
         summary.agent === (agent ?? summary.agent) &&
-        summary.userId === (userId ?? summary.userId),
+        (userId === undefined || userId === (summary.userId ?? null)),
     );
     const page = matches.slice(-limit).reverse();
     return { ids: page.map(({ id }) => id), cursor: matches.length > limit ? String(page.at(-1)?.serial) : undefined };

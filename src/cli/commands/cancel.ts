@@ -4,7 +4,7 @@ import { type StoreFlags, withStoredRun } from "../open.ts";
 import { oneLine, print, toJson } from "../terminal.ts";
 
 export async function main(id: string, flags: StoreFlags): Promise<number> {
-  const run = await withStoredRun(flags, id, (runtime) => runtime.cancel(id));
+  const run = await withStoredRun({ ...flags, readsOnly: false }, id, (runtime) => runtime.cancel(id));
   const isCancelled = run.status === "CANCELLED";
   if (flags.json) print(toJson(run));
   else {

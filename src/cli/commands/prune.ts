@@ -25,7 +25,7 @@ export async function main(flags: PruneFlags): Promise<number> {
   const absence = storeAbsence(flags);
   if (absence) throw new TroupeError("INVALID_OPTION", absence);
 
-  const report = await withRuntime(flags, [], (runtime: Runtime) => {
+  const report = await withRuntime({ ...flags, readsOnly: dryRun }, [], (runtime: Runtime) => {
     if (run !== undefined) return runtime.forget.run(run, { dryRun });
     if (session !== undefined) return runtime.forget.session({ userId: user, sessionId: session }, { dryRun });
     if (user !== undefined) return runtime.forget.user(user, { dryRun });

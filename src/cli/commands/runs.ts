@@ -26,7 +26,7 @@ export async function main(flags: RunsFlags): Promise<number> {
   const absence = storeAbsence(flags);
   const page: { runs: Run[]; cursor?: string } = absence
     ? { runs: [] }
-    : await withRuntime(flags, [], (runtime) => runtime.list(query));
+    : await withRuntime({ ...flags, readsOnly: true }, [], (runtime) => runtime.list(query));
 
   if (flags.json) print(toJson(page));
   else if (page.runs.length > 0) printTable(page.runs);

@@ -1,19 +1,20 @@
-import { readFileSync, readlinkSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
+import { FORMAT_VERSION } from "../../../actors/journal/entries.ts";
 import type { Presence } from "../../../actors/journal/store.ts";
+import { fateOf, type ProcessMark, thisProcess } from "../../stores/processes.ts";
 import { tokenOf } from "../connect.ts";
 import { Chore } from "./chore.ts";
 import type { Link } from "./link.ts";
+import { readRange } from "./range.ts";
 
 /** How long a closed runtime keeps its connection, to say that its last effects are over. */
 const LINGER_MS = 2000;
 
-interface Lease {
+interface Lease extends ProcessMark {
   readonly until: number;
   readonly gone?: boolean;
-  readonly pid: number;
-  /** Processes that have the same one can see each other. */
-  readonly pidSpace: string | undefined;
+  /** The version of the format that its owner writes. 0.1.0 gives none. */
+  readonly format?: number;
 }
 
 /**
@@ -24,7 +25,6 @@ export class Leases {
   leasedUntil = 0;
   readonly #link: Link;
   readonly #lengthMs: number;
-  readonly #pidSpace = pidSpace();
   readonly #heartbeat: Chore;
   /** Since when this owner's own lease has been unbroken. */
   #heldSince = 0;
@@ -52,7 +52,7 @@ export class Leases {
     if (owner === link.owner || (this.#liveUntil.get(owner) ?? 0) > Date.now()) return "live";
     this.#liveUntil.delete(owner);
     const lease = (await link.get(link.layout.leases, { last_by_subj: this.#subjectOf(owner) }))?.json<Lease>();
-    if (lease?.gone || (lease?.pidSpace && lease.pidSpace === this.#pidSpace && isDead(lease.pid))) return "gone";
+    if (lease && isGone(lease)) return "gone";
     const now = Date.now();
     if (lease && lease.until > now) {
       this.#liveUntil.set(owner, Math.min(lease.until, now + link.checkMs / 10));
@@ -73,7 +73,7 @@ export class Leases {
   }
 
   #write(lease: Pick<Lease, "until" | "gone">): Promise<unknown> {
-    const body: Lease = { ...lease, pid: process.pid, pidSpace: this.#pidSpace };
+    const body: Lease = { ...lease, ...thisProcess(), format: FORMAT_VERSION };
     return this.#link.client.publish(this.#subjectOf(this.#link.owner), JSON.stringify(body));
   }
 
@@ -82,20 +82,19 @@ export class Leases {
   }
 }
 
-/** Only Linux says. Elsewhere an owner that has died is never known to be more than silent. */
-function pidSpace(): string | undefined {
-  try {
-    return readFileSync("/proc/sys/kernel/random/boot_id", "utf8").trim() + readlinkSync("/proc/self/ns/pid");
-  } catch {
-    return undefined;
-  }
+/** How many runtimes that write an older format have a lease in force. */
+export async function countOlderRuntimes(link: Link): Promise<number> {
+  const { leases: stream, prefix } = link.layout;
+  // With no end, since a lease that is renewed meanwhile moves there.
+  const all = { stream, filter: `${prefix}.lease.*`, start: 1, end: Number.POSITIVE_INFINITY };
+  const began = Date.now();
+  const messages = (await link.persist(() => readRange(link, all))) ?? [];
+  const latest = new Map(messages.map((message) => [message.subject, message.json<Lease>()]));
+  const isAtWork = (lease: Lease): boolean => lease.format !== FORMAT_VERSION && lease.until > began && !isGone(lease);
+  return [...latest.values()].filter(isAtWork).length;
 }
 
-function isDead(pid: number): boolean {
-  try {
-    process.kill(pid, 0);
-    return false;
-  } catch (error) {
-    return (error as NodeJS.ErrnoException).code === "ESRCH";
-  }
+/** Only Linux says whether a process is on this machine. Elsewhere one that has died is never more than silent. */
+function isGone(lease: Lease): boolean {
+  return lease.gone === true || (lease.pidSpace !== undefined && fateOf(lease) === "dead");
 }

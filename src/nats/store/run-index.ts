@@ -14,6 +14,10 @@ const EVERY = "all";
 /** The most hints that are read at once. */
 const MAX_WINDOW = 4000;
 
+function userToken(userId: string | null | undefined): string {
+  return typeof userId === "string" ? tokenOf(userId) : "none";
+}
+
 /**
  * Lists of journals, as a stream of hints. Workers add hints in any order and more than once, so each is checked
  * against its journal before it is believed.
@@ -29,12 +33,7 @@ export class RunIndex {
 
   /** Gives the hint's sequence number. */
   add({ id, since, summary }: Label, list: string = EVERY): Promise<number> {
-    const subject = this.#subjectOf(
-      summary.kind,
-      list,
-      tokenOf(summary.agent),
-      summary.userId === undefined ? "none" : tokenOf(summary.userId),
-    );
+    const subject = this.#subjectOf(summary.kind, list, tokenOf(summary.agent), userToken(summary.userId));
     return this.#link.publish(subject, { id, since } satisfies Hint, `${list}:${since}`);
   }
 
@@ -50,7 +49,7 @@ export class RunIndex {
       kind,
       status ?? EVERY,
       agent === undefined ? "*" : tokenOf(agent),
-      userId === undefined ? "*" : tokenOf(userId),
+      userId === undefined ? "*" : userToken(userId),
     );
     const { state } = await link.persist(() => link.manager.streams.info(link.layout.index));
     const found = new Map<string, number>();

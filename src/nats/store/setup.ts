@@ -1,18 +1,17 @@
 import { AckPolicy, type ConsumerConfig, nanos, RetentionPolicy, type StreamConfig } from "nats";
-import { FORMAT_VERSION } from "../../../actors/journal/entries.ts";
-import { TroupeError } from "../../../machines/error.ts";
 import { apiCode, type Link, staleAnswer } from "./link.ts";
+import { checkFormat, DESCRIPTION } from "./migrate.ts";
 
 /** How long the record of an owner that has stopped is kept. */
 const LEASE_RECORD_MS = 30 * 86_400_000;
-const DESCRIPTION = `Troupe, format version ${FORMAT_VERSION}`;
 /** No such stream, and no such consumer. */
 const NOT_FOUND: ReadonlySet<unknown> = new Set([10059, 10014]);
 /** How many refusals to make something are put down to another worker's making it. */
 const MAX_REFUSALS = 5;
 
-/** Makes the streams that are missing. One that exists is left as its operator has set it up. */
-export async function ensureStreams(link: Link, replicas: number): Promise<void> {
+/** Makes the streams that are missing. One that exists is left as its operator has set it up. Gives those of an older format. */
+export async function ensureStreams(link: Link, replicas: number): Promise<StreamConfig[]> {
+  const older: StreamConfig[] = [];
   const { prefix, journals, index, work, leases } = link.layout;
   const ensure = async (config: Partial<StreamConfig> & { name: string }): Promise<void> => {
     const { config: found } = await findOrMake(
@@ -20,11 +19,8 @@ export async function ensureStreams(link: Link, replicas: number): Promise<void>
       () => link.manager.streams.info(config.name),
       () => link.manager.streams.add({ ...config, description: DESCRIPTION, num_replicas: replicas }),
     );
-    if (found.description === DESCRIPTION) return;
-    throw new TroupeError(
-      "STORE_FORMAT",
-      `The stream ${config.name} is marked "${found.description ?? ""}", and this Troupe reads "${DESCRIPTION}".`,
-    );
+    checkFormat(found);
+    if (found.description !== DESCRIPTION) older.push(found);
   };
 
   // First and alone, so that a store of another format is refused untouched.
@@ -44,6 +40,7 @@ export async function ensureStreams(link: Link, replicas: number): Promise<void>
     }),
     ensure({ name: leases, subjects: [`${prefix}.lease.*`], max_msgs_per_subject: 1, max_age: nanos(LEASE_RECORD_MS) }),
   ]);
+  return older;
 }
 
 /** A durable consumer that all workers share. What one takes and does not acknowledge goes to another. */

@@ -15,6 +15,7 @@ import type {
 } from "../../../actors/journal/store.ts";
 import { toTroupeError } from "../../../machines/error.ts";
 import * as shapes from "../../shapes.ts";
+import { notMigrated } from "../../stores/formats.ts";
 import { validate } from "../../validate.ts";
 import { connectTo, type NatsOptions, natsOptionsSchema } from "../connect.ts";
 import { Changes } from "./changes.ts";
@@ -23,6 +24,7 @@ import { Keeper, needsWorker } from "./keeper.ts";
 import { layoutOf } from "./layout.ts";
 import { Leases } from "./leases.ts";
 import { Link, REQUEST_TIMEOUT_MS } from "./link.ts";
+import { migrate } from "./migrate.ts";
 import { Relay } from "./relay.ts";
 import { RunIndex } from "./run-index.ts";
 import { ensureStreams } from "./setup.ts";
@@ -58,8 +60,10 @@ export function natsStore(given: NatsStoreOptions = {}): Store {
       let connection: NatsStoreConnection | undefined;
       try {
         if (!nats.info?.jetstream && !nats.info?.cluster) throw new Error("the server has no JetStream");
-        await ensureStreams(link, options.replicas ?? (nats.info?.cluster ? 3 : 1));
-        connection = new NatsStoreConnection(link);
+        const older = await ensureStreams(link, options.replicas ?? (nats.info?.cluster ? 3 : 1));
+        const staysOlder = older.length > 0 && storeOptions.readsOnly === true;
+        if (older.length > 0 && !staysOlder) await migrate(link, older);
+        connection = new NatsStoreConnection(link, staysOlder);
         return await connection.start();
       } catch (error) {
         await (connection ?? nats).close();
@@ -71,6 +75,8 @@ export function natsStore(given: NatsStoreOptions = {}): Store {
 
 class NatsStoreConnection implements StoreConnection {
   readonly #link: Link;
+  /** It has an older format, and is only read. */
+  readonly #isOlder: boolean;
   readonly #journals: Journals;
   readonly #leases: Leases;
   readonly #index: RunIndex;
@@ -79,8 +85,9 @@ class NatsStoreConnection implements StoreConnection {
   readonly #relay: Relay;
   readonly #keeper: Keeper;
 
-  constructor(link: Link) {
+  constructor(link: Link, isOlder: boolean) {
     this.#link = link;
+    this.#isOlder = isOlder;
     this.#journals = new Journals(link);
     this.#leases = new Leases(link);
     this.#index = new RunIndex(link, this.#journals);
@@ -115,6 +122,7 @@ class NatsStoreConnection implements StoreConnection {
     summary?: Summary,
     replaces = false,
   ): Promise<Head | undefined> {
+    if (this.#isOlder) throw notMigrated();
     const since = await this.#journals.append(id, head, entries, summary, replaces);
     // The keeper would do the same a little later, and does if this process dies first.
     if (since && summary && needsWorker({ id, summary, since }))

@@ -4,6 +4,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type Sqlite from "better-sqlite3";
 import { FORMAT_VERSION } from "../../../actors/journal/entries.ts";
 import { TroupeError } from "../../../machines/error.ts";
+import { isKnownFormat } from "../formats.ts";
 
 export type Driver = typeof Sqlite;
 export type Database = Sqlite.Database;
@@ -35,7 +36,7 @@ const SCHEMA = `
   CREATE INDEX runs_due ON runs (owner, due_at) WHERE due_at IS NOT NULL;
   CREATE TABLE commits (head INTEGER PRIMARY KEY, run INTEGER NOT NULL, entries TEXT NOT NULL);
   CREATE INDEX commits_by_run ON commits (run);
-  CREATE TABLE leases (owner TEXT PRIMARY KEY, until INTEGER NOT NULL) WITHOUT ROWID;
+  CREATE TABLE leases (owner TEXT PRIMARY KEY, until INTEGER NOT NULL, holder TEXT) WITHOUT ROWID;
   PRAGMA application_id = ${APPLICATION_ID};
   PRAGMA user_version = ${FORMAT_VERSION};
 `;
@@ -78,6 +79,36 @@ export function reopenDatabase(Driver: Driver, { path, inode }: StoreFile): Data
   throw new Error(`${path} has been replaced since the store was opened`);
 }
 
+/**
+ * Gives a check that the store's file and its write-ahead log are still where a restart would look for them. SQLite
+ * itself goes on writing to files that have been deleted.
+ */
+export function watchFiles({ path }: StoreFile): () => void {
+  const inodeOf = (file: string): bigint | undefined => statSync(file, { bigint: true, throwIfNoEntry: false })?.ino;
+  const files = [path, `${path}-wal`].map((file) => ({ file, inode: inodeOf(file) }));
+  return () => {
+    for (const { file, inode } of files) {
+      if (inodeOf(file) === inode) continue;
+      const message = `${file} has been deleted, moved or replaced, so nothing more can be stored. Restart this process.`;
+      throw new TroupeError("STORE_FAILED", message);
+    }
+  };
+}
+
+/**
+ * The last connection to close deletes the write-ahead log, and SQLite knows the last by locks, which a process drops
+ * by copying the store's files. A connection that cannot write deletes nothing, so here one of those closes last.
+ */
+export function closeKeepingLog(Driver: Driver, db: Database): void {
+  const reader = new Driver(db.name, { readonly: true, timeout: BLOCK_MS });
+  try {
+    formatOf(reader);
+    db.close();
+  } finally {
+    reader.close();
+  }
+}
+
 export function makeDurable(db: Database): void {
   db.pragma("synchronous = FULL");
   // On macOS a plain fsync leaves the data in the drive's cache.
@@ -92,12 +123,16 @@ function isEmpty(db: Database, path: string): boolean {
   if (application !== APPLICATION_ID) {
     throw new TroupeError("STORE_FORMAT", `${path} is another program's database. Give Troupe a file of its own.`);
   }
-  const version = db.pragma("user_version", { simple: true });
-  if (version === FORMAT_VERSION) return false;
+  const version = formatOf(db);
+  if (isKnownFormat(version)) return false;
   throw new TroupeError(
     "STORE_FORMAT",
-    `${path} has format version ${version}, and this Troupe reads version ${FORMAT_VERSION}. Upgrade Troupe to open it.`,
+    `${path} has format version ${version}, and this Troupe reads up to version ${FORMAT_VERSION}. Upgrade Troupe to open it.`,
   );
+}
+
+export function formatOf(db: Database): number {
+  return db.pragma("user_version", { simple: true }) as number;
 }
 
 export function isBusy(error: unknown): boolean {

@@ -1,97 +1,107 @@
-import { existsSync, mkdirSync, rmSync } from "node:fs";
-import { join } from "node:path";
 import type { Statement } from "better-sqlite3";
 import type { Presence, StoreOptions } from "../../../actors/journal/store.ts";
 import { messageOf } from "../../../machines/error.ts";
-import { type Database, type Driver, fileOf, isBusy, whenFree } from "./database.ts";
+import { fateOf, thisProcess } from "../processes.ts";
+import { type Database, whenFree } from "./database.ts";
+import { type Holder, isInForce, type LeaseRow, steadyNow } from "./lease.ts";
+import type { Lock, LockFiles } from "./lock-files.ts";
 import type { Writer } from "./writer.ts";
 
 /**
- * Says who is alive. Each owner keeps a lease in the database, and a lock on a file of its own beside it. The system
- * frees that lock the moment the process dies, so a death is seen at once, whatever has become of its process id.
- * The lease is for an owner that is alive but frozen.
+ * Says who is alive. Each owner keeps a lease in the database, and a lock beside it. The lock shows a death at once.
+ * The lease is for an owner that is alive but frozen, and names its process, since a live one can lose its lock.
  */
 export class Owners {
   leasedUntil = 0;
-  #hasLeft = false;
-  readonly #Driver: Driver;
-  readonly #folder: string;
+  readonly #locks: LockFiles;
   readonly #options: StoreOptions;
   readonly #writer: Writer;
-  readonly #lock: Database;
-  readonly #heartbeat: NodeJS.Timeout;
-  readonly #sql: Record<"until" | "all", Statement>;
+  readonly #renewEveryMs: number;
+  readonly #sql: Record<"lease" | "all", Statement>;
+  #held: { readonly lock: Lock; readonly heartbeat: NodeJS.Timeout } | undefined;
+  #renewedAt = Number.POSITIVE_INFINITY;
+  #graceUntil = 0;
 
-  constructor(Driver: Driver, db: Database, writer: Writer, options: StoreOptions) {
-    this.#Driver = Driver;
+  constructor(db: Database, locks: LockFiles, writer: Writer, options: StoreOptions) {
+    this.#locks = locks;
     this.#writer = writer;
     this.#options = options;
-    this.#folder = `${fileOf(db).path}-owners`;
+    this.#renewEveryMs = options.leaseMs / 3;
     this.#sql = {
-      until: db.prepare("SELECT until FROM leases WHERE owner = ?").pluck(),
+      lease: db.prepare("SELECT * FROM leases WHERE owner = ?"),
       all: db.prepare("SELECT owner FROM leases").pluck(),
     };
-    mkdirSync(this.#folder, { recursive: true });
-    this.#lock = new Driver(this.#fileOf(options.owner));
-    this.#lock.exec("PRAGMA journal_mode = MEMORY; BEGIN EXCLUSIVE");
+  }
 
+  /** Takes a lease, and clears away what owners that died have left behind. */
+  async join(): Promise<void> {
+    const { owner, log } = this.#options;
     const beat = (): Promise<void> =>
-      this.renew().catch((error) => options.log.warn({ error: messageOf(error) }, "cannot renew the lease"));
-    this.#heartbeat = setInterval(beat, options.leaseMs / 3).unref();
+      this.renew()
+        .then(() => this.#held?.lock.renew())
+        .catch((error) => log.warn({ error: messageOf(error) }, "cannot renew the lease"));
+    this.#held = { lock: this.#locks.lock(owner), heartbeat: setInterval(beat, this.#renewEveryMs).unref() };
+    await this.renew();
+    await whenFree(async () => {
+      for (const other of this.#sql.all.all() as string[]) {
+        if (this.presenceOf(other) !== "gone") continue;
+        this.#locks.remove(other);
+        await this.#writer.write("dropLease", other);
+      }
+    });
   }
 
   renew(): Promise<void> {
-    const { owner, leaseMs } = this.#options;
     return whenFree(async () => {
-      if (!this.#hasLeft) this.leasedUntil = await this.#writer.write("renewLease", { owner, leaseMs });
+      if (!this.#held) return;
+      this.leasedUntil = await this.#writeLease(this.#options.leaseMs);
+      if (this.#isStalled()) this.#graceUntil = steadyNow() + this.#renewEveryMs;
+      this.#renewedAt = steadyNow();
     });
   }
 
   presenceOf(owner: string): Presence {
     if (owner === this.#options.owner) return "live";
-    if (!this.#isLocked(owner)) return "gone";
-    return ((this.#sql.until.get(owner) as number | undefined) ?? 0) > Date.now() ? "live" : "silent";
-  }
-
-  /** Clears away what owners that died have left behind. */
-  async forgetTheDead(): Promise<void> {
-    for (const owner of this.#sql.all.all() as string[]) {
-      if (this.presenceOf(owner) !== "gone") continue;
-      rmSync(this.#fileOf(owner), { force: true });
-      await this.#writer.write("dropLease", owner);
-    }
+    const isLocked = this.#locks.isLocked(owner);
+    const { until = 0, holder: text } = (this.#sql.lease.get(owner) as LeaseRow | undefined) ?? {};
+    const holder = text ? (JSON.parse(text) as Holder) : undefined;
+    // An owner that has closed removes its file when its last effect is over.
+    const hasLeft = !isLocked && (!holder || (until === 0 && !this.#locks.has(owner)));
+    const fate = isLocked ? "alive" : holder && fateOf(holder);
+    if (hasLeft || fate === "dead") return "gone";
+    const hasGrace = until !== 0 && (this.#isStalled() || steadyNow() < this.#graceUntil);
+    if (hasGrace || isInForce(until, holder)) return "live";
+    // One whose process cannot be seen would have taken its lock again at its next renewal.
+    return fate === "alive" ? "silent" : "gone";
   }
 
   async leave(effects: Promise<unknown> | undefined): Promise<void> {
-    this.#hasLeft = true;
-    clearInterval(this.#heartbeat);
-    const unlock = (): void => {
-      this.#lock.close();
-      rmSync(this.#fileOf(this.#options.owner), { force: true });
-    };
-    if (effects) effects.then(unlock).catch(() => {});
-    else unlock();
+    if (!this.#held) return;
+    const { lock, heartbeat } = this.#held;
+    this.#held = undefined;
+    clearInterval(heartbeat);
+    if (effects) effects.then(lock.release).catch(() => {});
+    else lock.release();
+    const giveUp = (): Promise<unknown> =>
+      effects ? this.#writeLease(0) : this.#writer.write("dropLease", this.#options.owner);
     // If this fails the lease runs out by itself.
-    await whenFree(() => this.#writer.write("dropLease", this.#options.owner)).catch(() => {});
+    await whenFree(giveUp).catch(() => {});
   }
 
-  #isLocked(owner: string): boolean {
-    const file = this.#fileOf(owner);
-    let probe: Database | undefined;
-    try {
-      if (!existsSync(file)) return false;
-      probe = new this.#Driver(file, { readonly: true, timeout: 0 });
-      probe.pragma("schema_version");
-      return false;
-    } catch (error) {
-      // A file that cannot be probed proves nothing, unless it has gone meanwhile.
-      return isBusy(error) || existsSync(file);
-    } finally {
-      probe?.close();
-    }
+  /** Whether others are still using the store. */
+  get hasCompany(): boolean {
+    return (this.#sql.all.all() as string[]).some((owner) => owner !== this.#options.owner);
   }
 
-  #fileOf(owner: string): string {
-    return join(this.#folder, encodeURIComponent(owner).replaceAll(".", "%2E"));
+  /**
+   * Whether this owner has missed a renewal. What held it up, such as a paused machine or a process frozen inside a
+   * commit, may have held up the others too, so they get time to renew.
+   */
+  #isStalled(): boolean {
+    return steadyNow() - this.#renewedAt > 2 * this.#renewEveryMs;
+  }
+
+  #writeLease(leaseMs: number): Promise<number> {
+    return this.#writer.write("renewLease", { owner: this.#options.owner, leaseMs, process: thisProcess() });
   }
 }

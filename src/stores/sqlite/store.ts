@@ -1,6 +1,6 @@
 import { resolve } from "node:path";
 import type { Statement } from "better-sqlite3";
-import type { Entry } from "../../../actors/journal/entries.ts";
+import { type Entry, FORMAT_VERSION } from "../../../actors/journal/entries.ts";
 import type {
   Head,
   IdPage,
@@ -17,10 +17,13 @@ import type {
 import { paced } from "../../../actors/scheduling/pace.ts";
 import { TroupeError, toTroupeError } from "../../../machines/error.ts";
 import { fromText } from "../entries-text.ts";
+import { notMigrated } from "../formats.ts";
 import { Sweep } from "../sweep.ts";
 import { Appender } from "./appender.ts";
 import { Changes } from "./changes.ts";
-import { type Database, type Driver, openDatabase, whenFree } from "./database.ts";
+import { closeKeepingLog, type Database, type Driver, formatOf, openDatabase, whenFree } from "./database.ts";
+import { LockFiles } from "./lock-files.ts";
+import { migrate } from "./migrate.ts";
 import { Owners } from "./owners.ts";
 import { Writer } from "./writer.ts";
 
@@ -49,15 +52,18 @@ export function sqliteStore(path: string): Store {
 async function connect(Driver: Driver, db: Database, options: StoreOptions): Promise<StoreConnection> {
   const undo: (() => unknown)[] = [() => db.close()];
   try {
+    const locks = new LockFiles(Driver, db);
+    if (!options.readsOnly) await whenFree(() => migrate(db, locks));
+    const isOlder = (await whenFree(() => formatOf(db))) < FORMAT_VERSION;
     const changes = await whenFree(() => new Changes(db));
     undo.push(() => changes.stop());
     const writer = await whenFree(() => new Writer(db, options.log, () => changes.watchers.size > 1));
     undo.push(() => writer.close());
-    const owners = await whenFree(() => new Owners(Driver, db, writer, options));
+    const owners = await whenFree(() => new Owners(db, locks, writer, options));
     undo.push(() => owners.leave(undefined));
-    await owners.renew();
-    await whenFree(() => owners.forgetTheDead());
-    return await whenFree(() => new SqliteConnection({ db, changes, writer, owners }, options));
+    // In a store of an older format, a lease would pass for one of the older version, and hold up the migration.
+    if (!isOlder) await owners.join();
+    return await whenFree(() => new SqliteConnection({ Driver, db, isOlder, changes, writer, owners }, options));
   } catch (error) {
     for (const step of undo.reverse()) await step();
     throw error;
@@ -65,14 +71,19 @@ async function connect(Driver: Driver, db: Database, options: StoreOptions): Pro
 }
 
 interface Parts {
+  readonly Driver: Driver;
   readonly db: Database;
+  /** It has an older format, and is only read. */
+  readonly isOlder: boolean;
   readonly changes: Changes;
   readonly writer: Writer;
   readonly owners: Owners;
 }
 
 class SqliteConnection implements StoreConnection {
+  readonly #Driver: Driver;
   readonly #db: Database;
+  readonly #isOlder: boolean;
   readonly #changes: Changes;
   readonly #writer: Writer;
   readonly #owners: Owners;
@@ -80,8 +91,10 @@ class SqliteConnection implements StoreConnection {
   readonly #sweep: Sweep;
   readonly #sql: Record<"read" | "nextOwner" | "due", Statement>;
 
-  constructor({ db, changes, writer, owners }: Parts, { log }: StoreOptions) {
+  constructor({ Driver, db, isOlder, changes, writer, owners }: Parts, { log }: StoreOptions) {
+    this.#Driver = Driver;
     this.#db = db;
+    this.#isOlder = isOlder;
     this.#changes = changes;
     this.#writer = writer;
     this.#owners = owners;
@@ -114,6 +127,7 @@ class SqliteConnection implements StoreConnection {
     summary?: Summary,
     replaces = false,
   ): Promise<Head | undefined> {
+    if (this.#isOlder) return Promise.reject(notMigrated());
     return this.#appender.append(id, head, entries, summary, replaces);
   }
 
@@ -127,10 +141,10 @@ class SqliteConnection implements StoreConnection {
   async list({ kind = "run", status, agent, userId, limit, cursor }: RunQuery): Promise<IdPage> {
     const filters = Object.entries({
       // The plus keeps SQLite from choosing the index on kind when there is a narrower one.
-      [(status ?? agent ?? userId) === undefined ? "kind = ?" : "+kind = ?"]: kind,
+      [(status ?? agent ?? userId ?? undefined) === undefined ? "kind = ?" : "+kind = ?"]: kind,
       "status = ?": status,
       "agent = ?": agent,
-      "user_id = ?": userId,
+      [userId === null ? "user_id IS ?" : "user_id = ?"]: userId,
       "key < ?": cursor,
     }).filter(([, value]) => value !== undefined);
     const where = filters.map(([condition]) => condition).join(" AND ");
@@ -188,6 +202,9 @@ class SqliteConnection implements StoreConnection {
     await this.#appender.flushed();
     await this.#owners.leave(effects);
     await this.#writer.close();
+    await whenFree(() => this.#owners.hasCompany && closeKeepingLog(this.#Driver, this.#db)).catch(() => {
+      // The store's files have gone or cannot be read, so there is no log to keep.
+    });
     this.#db.close();
   }
 

@@ -1,6 +1,6 @@
 import type { Log } from "../../../actors/events/log.ts";
 import { messageOf } from "../../../machines/error.ts";
-import { type Database, fileOf, type StoreFile } from "./database.ts";
+import { type Database, fileOf, type StoreFile, watchFiles } from "./database.ts";
 import type { WriterThread } from "./thread.ts";
 import { perform, prepareWrites, type Write, type Writes } from "./writes.ts";
 
@@ -18,6 +18,7 @@ const WEIGHT = 1 / 8;
  */
 export class Writer {
   readonly #file: StoreFile;
+  readonly #checkFiles: () => void;
   readonly #writes: Writes;
   readonly #log: Log;
   readonly #hasOtherWork: () => boolean;
@@ -29,6 +30,7 @@ export class Writer {
   constructor(db: Database, log: Log, hasOtherWork: () => boolean) {
     this.#file = fileOf(db);
     this.#writes = prepareWrites(db);
+    this.#checkFiles = watchFiles(this.#file);
     this.#log = log;
     this.#hasOtherWork = hasOtherWork;
   }
@@ -65,6 +67,7 @@ export class Writer {
     const thread = wantsThread && this.#thread?.isUp ? this.#thread : undefined;
     const { result, error, ms } = thread ? await thread.perform(write) : perform(this.#writes, write);
     if (size <= SMALL_SIZE) this.#usualMs += (ms - this.#usualMs) * WEIGHT;
+    this.#checkFiles();
     if (error) throw Object.assign(new Error(error.message), error);
     return result;
   }

@@ -1,5 +1,7 @@
 import type { Head, Summary } from "../../../actors/journal/store.ts";
+import type { ProcessMark } from "../processes.ts";
 import type { Database } from "./database.ts";
+import { type Holder, steadyNow } from "./lease.ts";
 
 export interface Append {
   readonly id: string;
@@ -13,8 +15,8 @@ export interface Append {
 export interface Writes {
   /** One transaction. Gives each append's new head, or nothing for one that came too late. */
   commit(group: readonly Append[]): (Head | undefined)[];
-  /** Gives the time until which it now holds. */
-  renewLease(lease: { owner: string; leaseMs: number }): number;
+  /** Gives the time until which it now holds. With a length of 0, it ends the lease and keeps its row. */
+  renewLease(lease: { owner: string; leaseMs: number; process: ProcessMark }): number;
   dropLease(owner: string): void;
   emptyLog(_: null): void;
 }
@@ -28,7 +30,6 @@ export function prepareWrites(db: Database): Writes {
   const relabel = db.prepare("UPDATE runs SET kind = ?, agent = ?, user_id = ? WHERE key = ?");
   const erase = db.prepare("DELETE FROM commits WHERE run = ? AND head < ?");
   const insert = db.prepare("INSERT INTO commits (run, entries) VALUES (?, ?)");
-  const renew = db.prepare("INSERT OR REPLACE INTO leases VALUES (?, ?)");
   const drop = db.prepare("DELETE FROM leases WHERE owner = ?");
 
   const write = ({ id, head, text, summary, replaces }: Append): Head | undefined => {
@@ -48,9 +49,11 @@ export function prepareWrites(db: Database): Writes {
 
   return {
     commit: db.transaction((group: readonly Append[]) => group.map(write)).immediate,
-    renewLease({ owner, leaseMs }) {
-      const until = Date.now() + leaseMs;
-      renew.run(owner, until);
+    renewLease({ owner, leaseMs, process }) {
+      const until = leaseMs && Date.now() + leaseMs;
+      const holder: Holder = { ...process, renewedAt: steadyNow(), leaseMs };
+      // Prepared only here, because a store of format 1 that is opened for reading lacks the last column.
+      db.prepare("INSERT OR REPLACE INTO leases VALUES (?, ?, ?)").run(owner, until, JSON.stringify(holder));
       return until;
     },
     dropLease: (owner) => void drop.run(owner),
