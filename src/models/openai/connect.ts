@@ -60,7 +60,8 @@ function senderOf(name: string, endpoint: Endpoint, settings: OpenAISettings): M
   const encode = bodyEncoder(format(name, endpoint, settings));
 
   return async (request, context) => {
-    const stream = settings.stream ?? request.stream ?? false;
+    // A user's client has Node's fetch, which waits only five minutes for a reply to begin.
+    const stream = settings.stream ?? Boolean(request.stream || settings.client);
     const reply = new Reply(endpoint, context);
     const isWhole = await transport.send({
       body: encode(request, stream),

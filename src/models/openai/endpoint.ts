@@ -31,27 +31,27 @@ export interface Endpoint {
 
 export function resolveEndpoint(modelId: string, provider: Provider, settings: OpenAISettings): Endpoint {
   const { baseURLVariable, keyVariable } = provider;
-  const given = settings.baseURL ?? readVariable(baseURLVariable, httpURL);
-  const address = given ?? provider.baseURL;
+  const { client } = settings;
+  const address = client?.baseURL ?? settings.baseURL ?? readVariable(baseURLVariable, httpURL) ?? provider.baseURL;
   if (!address) throw new TroupeError("INVALID_OPTION", `Model "${modelId}" has no base URL. Set ${baseURLVariable}.`);
   const url = new URL(address);
   const isHome = provider.baseURL !== undefined && isWithin(url, new URL(provider.baseURL));
   // The environment's key belongs to the environment's server, or to the provider: never to one named in code.
-  const usesEnvironment = settings.baseURL === undefined || isHome;
+  const usesEnvironment = !client && (settings.baseURL === undefined || isHome);
   const headers = headersFor(provider, settings, usesEnvironment);
 
-  const hasKey = ["authorization", "api-key", "x-api-key"].some((name) => name in headers);
+  const hasKey = client !== undefined || ["authorization", "api-key", "x-api-key"].some((name) => name in headers);
   const keyAdvice =
     keyVariable && usesEnvironment && !settings.apiKey
       ? `Set ${keyVariable} to a valid key, or pass apiKey in the model's options.`
-      : "Pass a valid apiKey in the model's options.";
+      : `Pass a valid apiKey in the ${client ? "client" : "model"}'s options.`;
   if (isHome && keyVariable && !hasKey) {
     throw new TroupeError("MISSING_API_KEY", `Model "${modelId}" has no API key. ${keyAdvice}`);
   }
 
   const baseURL = url.origin + url.pathname;
   const query = Object.fromEntries(url.searchParams);
-  const secrets = [...Object.values(headers), ...Object.values(query)]
+  const secrets = [client?.apiKey ?? "", ...Object.values(headers), ...Object.values(query)]
     .flatMap((value) => value.split(" "))
     .filter((word) => word.length >= MIN_SECRET_CHARS);
   const redact = (text: string): string => secrets.reduce((rest, word) => rest.replaceAll(word, "[redacted]"), text);

@@ -35,7 +35,13 @@ export function compatibleModel(id: string, name: string, provider: Provider, op
   return {
     id,
     strictOutput: settings.strictOutput,
-    version: digestOf({ ...settings, apiKey: undefined, headers: undefined, fetch: undefined }),
+    version: digestOf({
+      ...settings,
+      apiKey: undefined,
+      headers: undefined,
+      fetch: undefined,
+      client: settings.client?.baseURL,
+    }),
     generate,
     check: () => void resolveEndpoint(id, provider, settings),
   };

@@ -1,20 +1,29 @@
 import { z } from "zod";
 import { TroupeError } from "../../../machines/error.ts";
-import { count, durationMs, fn } from "../../shapes.ts";
+import { count, durationMs, fn, having } from "../../shapes.ts";
 import { describeIssues } from "../../validate.ts";
 
+/** An `OpenAI` or `AzureOpenAI` client, of any recent version of the openai package. */
+export interface OpenAIClient {
+  readonly baseURL: string;
+  readonly apiKey: string | null;
+  post(path: string, options: never): { asResponse(): Promise<Response> };
+}
+
 export interface OpenAIOptions {
+  /** Sends the requests, to its own address and with its own credentials. Its retries are not used. */
+  readonly client?: OpenAIClient;
   /** Any server that speaks the protocol. Default: `OPENAI_BASE_URL`, or OpenAI itself. */
   readonly baseURL?: string;
   /** Default: `OPENAI_API_KEY`, unless `baseURL` names a server that is not OpenAI's. */
   readonly apiKey?: string;
   /** Default: `"responses"` for OpenAI itself and for a server that asks for it, and otherwise `"chat"`. */
   readonly api?: "chat" | "responses";
-  /** Forces streaming on or off on the wire. Default: on while someone reads the run's text. */
+  /** Forces streaming on or off on the wire. Default: on while someone reads the run's text, and with a `client`. */
   readonly stream?: boolean;
   /** Sent with every request, and kept out of errors as the key is. */
   readonly headers?: Readonly<Record<string, string>>;
-  /** Replaces the built-in HTTP client, for a proxy or mutual TLS. It must honour `init.signal`. */
+  /** Replaces the built-in HTTP client, as for mutual TLS. It must honour `init.signal`. */
   readonly fetch?: (url: string, init: RequestInit) => Promise<Response>;
 
   /** The longest that one request may take, to the end of its reply. Default: 10 minutes. */
@@ -63,6 +72,8 @@ export interface OpenAIOptions {
 /** Fields of the body that the run decides. */
 const RESERVED_FIELDS = ["model", "messages", "input", "tools", "stream", "n"];
 
+const SET_BY_CLIENT = ["baseURL", "apiKey", "fetch"] as const;
+
 const CHAT_ONLY = ["frequencyPenalty", "presencePenalty", "seed", "stop"] as const;
 
 /** Checked here because the error that `Headers` throws would quote the value. */
@@ -77,6 +88,7 @@ export const httpURL = z.string().refine((text) => {
 }, "must be an http or https URL with no user name or password");
 
 export const optionsSchema = z.strictObject({
+  client: having<OpenAIClient>("post", "must be an OpenAI or AzureOpenAI client").optional(),
   baseURL: httpURL.optional(),
   apiKey: headerValue.optional(),
   api: z.enum(["chat", "responses"]).optional(),
@@ -120,6 +132,8 @@ export function readOptions(modelId: string, options: OpenAIOptions, defaults?: 
       : "";
     throw refuse(`${describeIssues(error.issues)}.${hint}`);
   }
+  const clash = data.client && SET_BY_CLIENT.find((name) => data[name] !== undefined);
+  if (clash) throw refuse(`${clash} cannot be used with client. Give it to the client instead.`);
   const chatOnly = CHAT_ONLY.find((name) => data[name] !== undefined);
   if (!chatOnly) return data;
   if (data.api === "responses") throw refuse(`the Responses API has no ${chatOnly}. Remove it, or use api: "chat".`);

@@ -4,11 +4,12 @@ import { isTroupeError } from "../../../machines/error.ts";
 import { durationMs } from "../../shapes.ts";
 import { OPENAI } from "../providers.ts";
 import { backoffMs, TRANSIENT } from "../recovery.ts";
-import { resolveEndpoint } from "./endpoint.ts";
+import { type Endpoint, resolveEndpoint } from "./endpoint.ts";
 import { type OpenAIOptions, readOptions } from "./options.ts";
+import type { Transport } from "./transport.ts";
 
 /** How to reach an endpoint that answers in one piece, such as embeddings or moderation. */
-export interface ServiceOptions extends Pick<OpenAIOptions, "baseURL" | "apiKey" | "headers" | "fetch"> {
+export interface ServiceOptions extends Pick<OpenAIOptions, "client" | "baseURL" | "apiKey" | "headers" | "fetch"> {
   /** The longest that one request may take. Default: 1 minute. */
   readonly timeoutMs?: number;
   /** How often a request that fails for a passing reason is sent again. Default: 3. */
@@ -18,6 +19,7 @@ export interface ServiceOptions extends Pick<OpenAIOptions, "baseURL" | "apiKey"
 }
 
 export const serviceShape = {
+  client: z.custom<OpenAIOptions["client"]>().optional(),
   baseURL: z.string().optional(),
   apiKey: z.string().optional(),
   headers: z.custom<OpenAIOptions["headers"]>().optional(),
@@ -39,11 +41,15 @@ export function serviceOf(id: string, path: string, options: z.output<z.ZodObjec
   const { retries, retryDelayMs, ...connection } = options;
   const settings = readOptions(id, connection as OpenAIOptions);
 
+  let endpoint: Endpoint | undefined;
+  let transport: Transport | undefined;
+
   const postOnce: Post = async (body, signal, read) => {
-    const endpoint = resolveEndpoint(id, OPENAI, settings);
-    const { Transport } = await import("./transport.ts");
+    endpoint ??= resolveEndpoint(id, OPENAI, settings);
+    const { fail } = endpoint;
+    transport ??= new (await import("./transport.ts")).Transport(path, endpoint, settings);
     let reply: unknown;
-    await new Transport(path, endpoint, settings).send({
+    await transport.send({
       body: JSON.stringify(body),
       stream: false,
       signal,
@@ -52,7 +58,7 @@ export function serviceOf(id: string, path: string, options: z.output<z.ZodObjec
         return true;
       },
     });
-    return read(reply, (fault) => endpoint.fail("MODEL_BAD_RESPONSE", fault));
+    return read(reply, (fault) => fail("MODEL_BAD_RESPONSE", fault));
   };
 
   return async (body, signal, read) => {

@@ -1,25 +1,19 @@
-import { stringify } from "node:querystring";
 import { StringDecoder } from "node:string_decoder";
 import { inspect } from "node:util";
 import { createParser } from "eventsource-parser";
-import { isTroupeError, messageOf, type TroupeError } from "../../../machines/error.ts";
+import type { APIError } from "openai";
+import { messageOf, type TroupeError } from "../../../machines/error.ts";
 import { Attempt } from "../attempt.ts";
+import { Client } from "./client.ts";
 import type { Endpoint } from "./endpoint.ts";
-import { type LightFetch, type LightRequest, type LightResponse, lightFetchOf } from "./light-fetch.ts";
-import type { OpenAISettings } from "./options.ts";
+import type { OpenAIClient, OpenAIOptions, OpenAISettings } from "./options.ts";
 import { providerError } from "./provider-error.ts";
-import { isJSON } from "./tool-call-joiner.ts";
 
 /** How long a server has to end its response after its last event. Waiting for that lets the connection be reused. */
 const CLOSE_GRACE_MS = 250;
 
 /** How much of an unreadable reply an error quotes. */
 const MAX_QUOTED_CHARS = 200;
-
-/** How much of an error's body is read. */
-const MAX_ERROR_CHARS = 64 * 1024;
-
-const HEADERS = { accept: "application/json", "content-type": "application/json", "user-agent": "troupe" };
 
 export interface Exchange {
   /** JSON. */
@@ -30,22 +24,16 @@ export interface Exchange {
   onPayload(payload: unknown, isEvent: boolean): boolean | undefined;
 }
 
-/**
- * Carries requests and their replies within the model's limits. It knows nothing of what they mean.
- * The openai package's client is not used: it is slow to load, and works out the URL and headers anew for each request.
- */
+/** Carries requests and their replies within the model's limits. It knows nothing of what they mean. */
 export class Transport {
-  readonly #fetch: LightFetch;
-  readonly #headers: Readonly<Record<string, string>>;
+  readonly #path: string;
+  readonly #client: OpenAIClient;
   readonly #endpoint: Endpoint;
   readonly #settings: OpenAISettings;
 
   constructor(path: string, endpoint: Endpoint, settings: OpenAISettings) {
-    const query = stringify(endpoint.query);
-    const url = `${endpoint.baseURL.replace(/\/$/, "")}${path}${query && `?${query}`}`;
-    const fetch = settings.fetch as ((url: string, request: LightRequest) => Promise<LightResponse>) | undefined;
-    this.#fetch = fetch ? (request) => fetch(url, request) : lightFetchOf(url);
-    this.#headers = { ...HEADERS, ...endpoint.headers };
+    this.#path = path;
+    this.#client = settings.client ?? new Client(endpoint, settings.fetch as OpenAIOptions["fetch"]);
     this.#endpoint = endpoint;
     this.#settings = settings;
   }
@@ -56,14 +44,14 @@ export class Transport {
 
     try {
       const response = await this.#post(body, attempt.signal);
-      const text = this.#readText(response, attempt);
-      if (response.status >= 300) throw await this.#refusal(response, text);
       // Some servers answer a request for a stream with plain JSON, above all when it is an error.
       if (stream && !/json|html/.test(response.headers.get("content-type") ?? "")) {
-        return await this.#readEvents(text, attempt, onPayload);
+        return await this.#readEvents(response, attempt, onPayload);
       }
       let whole = "";
-      for await (const piece of text) whole += piece;
+      await this.#readText(response, attempt, (piece) => {
+        whole += piece;
+      });
       onPayload(this.#parse(whole), false);
       return true;
     } catch (error) {
@@ -73,39 +61,46 @@ export class Transport {
     }
   }
 
-  async #post(body: string, signal: AbortSignal): Promise<LightResponse> {
+  /** The client's own readers are not used: they take a stream that was cut short for a whole one. */
+  async #post(json: string, signal: AbortSignal): Promise<Response> {
+    const { client, headers } = this.#settings;
+    // An Azure client reads the deployment's name from the body.
+    const options = client
+      ? { body: JSON.parse(json), headers, signal, maxRetries: 0 }
+      : { body: json, signal, maxRetries: 0 };
     try {
-      // A copy, since a user's `fetch` may add to the headers.
-      return await this.#fetch({ method: "POST", headers: { ...this.#headers }, body, signal });
-    } catch (error) {
-      throw this.#connectionError("could not be reached", error);
+      return await this.#client.post(this.#path, options as never).asResponse();
+    } catch (thrown) {
+      // By its fields, since a user's client may come from another copy of the package.
+      const { status, error, message, headers, cause = thrown } = thrown as APIError;
+      if (status) throw providerError(this.#endpoint, error ?? message, status, headers);
+      throw this.#connectionError("could not be reached", cause);
     }
   }
 
-  async *#readText({ body }: LightResponse, attempt: Attempt): AsyncGenerator<string> {
+  async #readText({ body }: Response, attempt: Attempt, onPiece: (text: string) => void): Promise<void> {
     const { maxResponseBytes } = this.#settings;
     const decoder = new StringDecoder();
     let bytes = 0;
+    let isWaiting = true;
     try {
       for await (const chunk of body ?? []) {
+        isWaiting = false;
         attempt.heard();
         bytes += chunk.length;
         if (bytes > maxResponseBytes) {
           const what = `sent more than ${maxResponseBytes} bytes. Set its maxOutputTokens, or raise maxResponseBytes.`;
           throw this.#endpoint.fail("MODEL_BAD_RESPONSE", what);
         }
-        yield decoder.write(chunk);
+        onPiece(decoder.write(chunk));
+        isWaiting = true;
       }
     } catch (error) {
-      throw isTroupeError(error) ? error : this.#connectionError("broke off its reply", error);
+      throw isWaiting ? this.#connectionError("broke off its reply", error) : error;
     }
   }
 
-  async #readEvents(
-    text: AsyncIterable<string>,
-    attempt: AbortController,
-    onPayload: Exchange["onPayload"],
-  ): Promise<boolean> {
+  async #readEvents(response: Response, attempt: Attempt, onPayload: Exchange["onPayload"]): Promise<boolean> {
     let grace: NodeJS.Timeout | undefined;
     const parser = createParser({
       onEvent: ({ event, data }) => {
@@ -117,7 +112,7 @@ export class Transport {
       },
     });
     try {
-      for await (const piece of text) parser.feed(piece);
+      await this.#readText(response, attempt, parser.feed);
     } catch (error) {
       // After its last event the reply is whole, whatever becomes of the connection.
       if (!grace) throw error;
@@ -137,19 +132,6 @@ export class Transport {
     }
     if (payload?.error || payload?.type === "error") throw providerError(this.#endpoint, payload);
     return payload;
-  }
-
-  async #refusal({ status, headers }: LightResponse, text: AsyncIterable<string>): Promise<TroupeError> {
-    let said = "";
-    try {
-      for await (const piece of text) {
-        said += piece;
-        if (said.length > MAX_ERROR_CHARS) break;
-      }
-    } catch {
-      // The status says what kind of error it is, however little of the body comes.
-    }
-    return providerError(this.#endpoint, isJSON(said) ? JSON.parse(said) : said, status, headers);
   }
 
   #connectionError(what: string, error: unknown): TroupeError {
