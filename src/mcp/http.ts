@@ -1,99 +1,138 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { SSEClientTransport, SseError } from "@modelcontextprotocol/sdk/client/sse.js";
 import { StreamableHTTPClientTransport, StreamableHTTPError } from "@modelcontextprotocol/sdk/client/streamableHttp.js";
-import { ErrorCode, type JSONRPCMessage, type RequestId } from "@modelcontextprotocol/sdk/types.js";
-import { createParser } from "eventsource-parser";
-import { onAbort } from "../on-abort.ts";
-import { Disconnected, type Link, pollOnce } from "./link.ts";
-import type { HttpConfig } from "./options.ts";
+import type { Transport } from "@modelcontextprotocol/sdk/shared/transport.js";
+import { isInitializeRequest, isJSONRPCRequest, type JSONRPCMessage } from "@modelcontextprotocol/sdk/types.js";
+import { messageOf } from "../../machines/error.ts";
+import { Disconnected, type Link, NotTaken } from "./link.ts";
+import { type HttpConfig, headersFor } from "./options.ts";
+import { watchfulFetch } from "./watchful-fetch.ts";
 
 /** The protocol says 404 for a session that the server does not know. Many servers say 400. */
 const SESSION_GONE: ReadonlySet<unknown> = new Set([400, 404]);
 
-export class HttpLink extends StreamableHTTPClientTransport implements Link {
-  readonly #graceMs: number;
+/** What a server on the older HTTP+SSE transport answers when a handshake is posted to its stream. */
+const NOT_STREAMABLE: ReadonlySet<unknown> = new Set([400, 404, 405]);
+
+/** A request that is being sent. `status` is absent until it leaves, and 0 while it is out. */
+interface Outgoing {
+  status?: number;
+}
+
+/** Streamable HTTP, or else the older HTTP+SSE. */
+export class HttpLink implements Link {
+  onclose?: () => void;
+  onmessage?: (message: JSONRPCMessage) => void;
+  readonly #config: HttpConfig;
+  readonly #url: URL;
+  readonly #watchfulFetch = watchfulFetch();
+  /** By id. One that is cancelled is taken out. */
+  readonly #outgoing = new Map<unknown, Outgoing>();
+  /** The requests that were last refused with 401. */
+  readonly #unauthorized = new Set<unknown>();
+  #transport: StreamableHTTPClientTransport | SSEClientTransport;
   #closing: Promise<void> | undefined;
 
-  constructor({ url, headers, closeGraceMs }: HttpConfig) {
-    super(new URL(url), { requestInit: { headers }, fetch: watchfulFetch() });
-    this.#graceMs = closeGraceMs;
+  constructor(config: HttpConfig) {
+    this.#config = config;
+    this.#url = new URL(config.url);
+    this.#transport = this.#make(StreamableHTTPClientTransport);
   }
 
-  override async send(...args: Parameters<StreamableHTTPClientTransport["send"]>): Promise<void> {
+  start(): Promise<void> {
+    return this.#transport.start();
+  }
+
+  setProtocolVersion(version: string): void {
+    this.#transport.setProtocolVersion(version);
+  }
+
+  async send(message: JSONRPCMessage): Promise<void> {
+    if (!isJSONRPCRequest(message)) {
+      if ("method" in message && message.method === "notifications/cancelled")
+        this.#outgoing.delete(message.params?.requestId);
+      return this.#transport.send(message);
+    }
+    const request: Outgoing = {};
+    this.#outgoing.set(message.id, request);
     try {
-      await super.send(...args);
+      await this.#transport.send(message).catch((error) => {
+        if (NOT_STREAMABLE.has(request.status) && isInitializeRequest(message)) return this.#fallBack(message, error);
+        // The SDK gives up at a 401 that comes just after another request has renewed the token.
+        const mayBeStale = this.#config.authProvider && error instanceof StreamableHTTPError && error.code === 401;
+        return mayBeStale ? this.#transport.send(message) : Promise.reject(error);
+      });
     } catch (error) {
-      const gone = this.sessionId && error instanceof StreamableHTTPError && SESSION_GONE.has(error.code);
-      throw gone ? new Disconnected(error.message) : error;
+      throw this.#explain(error, request, isInitializeRequest(message));
+    } finally {
+      this.#outgoing.delete(message.id);
     }
   }
 
-  override close(): Promise<void> {
+  close(): Promise<void> {
     this.#closing ??= this.#close();
     return this.#closing;
   }
 
   async #close(): Promise<void> {
-    // Ending the session is a courtesy, which a server that is down or slow goes without.
-    const timer = setTimeout(() => void super.close(), this.#graceMs);
-    await this.terminateSession().catch(() => {});
-    clearTimeout(timer);
-    await super.close();
-  }
-}
-
-/** The SDK notices neither that a request's stream has broken, nor that a cancelled request still holds its socket. */
-function watchfulFetch(): (url: string | URL, init?: RequestInit) => Promise<Response> {
-  const underWay = new Map<unknown, AbortController>();
-  return async (url, init) => {
-    if (typeof init?.body !== "string" || !init.signal) return fetch(url, init);
-    const { id, method, params } = JSON.parse(init.body);
-    if (method === "notifications/cancelled")
-      return fetch(url, init).finally(() => underWay.get(params.requestId)?.abort());
-    if (id === undefined || method === undefined) return fetch(url, init);
-
-    init.signal.throwIfAborted();
-    const controller = new AbortController();
-    const unlisten = onAbort(init.signal, () => controller.abort());
-    underWay.set(id, controller);
-    const forget = (): void => {
-      unlisten();
-      underWay.delete(id);
-    };
-    let streaming = false;
-    try {
-      // A request written to a kept socket that the server has closed would count as possibly done. This lets fetch
-      // hear of such a close first.
-      await pollOnce();
-      const response = await fetch(url, { ...init, signal: controller.signal });
-      if (!response.body) return response;
-      // Read here, while it can still be aborted.
-      if (!response.ok || !response.headers.get("content-type")?.startsWith("text/event-stream"))
-        return new Response(await response.arrayBuffer(), response);
-      streaming = true;
-      return new Response(endingInAnswer(response.body, id, forget), response);
-    } finally {
-      if (!streaming) forget();
+    const transport = this.#transport;
+    if (transport instanceof StreamableHTTPClientTransport) {
+      // Ending the session is a courtesy, which a server that is down or slow goes without.
+      const grace = Promise.race([transport.terminateSession(), sleep(this.#config.closeGraceMs, 0, { ref: false })]);
+      await grace.catch(() => {});
     }
-  };
-}
+    await transport.close();
+    this.onclose?.();
+  }
 
-/** Ends the stream with an error for request `id`, which the SDK ignores if the request has had its answer. */
-function endingInAnswer(body: ReadableStream<Uint8Array>, id: RequestId, onEnd: () => void): ReadableStream {
-  const error = { code: ErrorCode.ConnectionClosed, message: "The stream ended without a result" };
-  const answer: JSONRPCMessage = { jsonrpc: "2.0", id, error };
-  // A server that numbers its events may hang up on purpose. The SDK then asks it for the rest.
-  let resumable = false;
-  const parser = createParser({ onEvent: (event) => (resumable ||= Boolean(event.id)) });
-  const reader = body.pipeThrough(new TextDecoderStream()).getReader();
-  return new ReadableStream<string>({
-    async pull(stream) {
-      const { value } = await reader.read().catch(() => ({ value: undefined }));
-      if (value !== undefined) {
-        parser.feed(value);
-        return stream.enqueue(value);
-      }
-      onEnd();
-      if (!resumable) stream.enqueue(`\n\ndata: ${JSON.stringify(answer)}\n\n`);
-      stream.close();
-    },
-  }).pipeThrough(new TextEncoderStream());
+  #make<Made extends Transport>(Kind: new (url: URL, options: object) => Made): Made {
+    const transport = new Kind(this.#url, { authProvider: this.#config.authProvider, fetch: this.#fetch });
+    transport.onmessage = (message) => this.onmessage?.(message);
+    return transport;
+  }
+
+  /** If there is no stream either, the first refusal is the one that says what is wrong. */
+  async #fallBack(handshake: JSONRPCMessage, refusal: unknown): Promise<void> {
+    if (this.#closing) throw refusal;
+    const older = this.#make(SSEClientTransport);
+    this.#transport = older;
+    await older.start().catch((error) => {
+      throw error instanceof SseError && error.code !== 401 && error.code !== 403 ? refusal : error;
+    });
+    // The stream is the session. Left alone, it would reopen as a new one that has had no handshake.
+    older.onerror = (error) => {
+      if (error instanceof SseError) queueMicrotask(() => void this.close());
+    };
+    await older.send(handshake);
+  }
+
+  #explain(error: unknown, { status }: Outgoing, isHandshake: boolean): unknown {
+    const hasSession = this.#transport instanceof SSEClientTransport || this.#transport.sessionId;
+    if (hasSession && !isHandshake && SESSION_GONE.has(status)) return new Disconnected(messageOf(error));
+    const wasRefused = status === undefined || Math.floor(status / 100) === 4;
+    return wasRefused && !(error instanceof StreamableHTTPError) ? new NotTaken(error) : error;
+  }
+
+  /** The SDK asks the authorization server through this too, and that is not given our headers. */
+  readonly #fetch = async (url: string | URL, init: RequestInit = {}): Promise<Response> => {
+    const headers = new Headers(init.headers);
+    if (new URL(url).origin === this.#url.origin)
+      for (const [name, value] of Object.entries(await headersFor(this.#config))) headers.set(name, value);
+    const isMessage = typeof init.body === "string" && headers.get("content-type") === "application/json";
+    const { id, method } = isMessage ? JSON.parse(init.body as string) : ({} as Record<string, unknown>);
+    const request: Outgoing | undefined = method === undefined || id === undefined ? {} : this.#outgoing.get(id);
+    if (!request) throw new Error("The request was cancelled while it waited for its credentials");
+
+    request.status = 0;
+    const isStreamable = isMessage && this.#transport instanceof StreamableHTTPClientTransport;
+    const response = await (isStreamable ? this.#watchfulFetch : fetch)(url, { ...init, headers });
+    request.status = response.status;
+    // On HTTP+SSE, the SDK would fetch new tokens for ever.
+    if (this.#transport instanceof SSEClientTransport) {
+      const key = `${url} ${init.body}`;
+      if (this.#unauthorized.delete(key) && response.status === 401) throw new Error("HTTP 401, with a new token too");
+      if (response.status === 401) this.#unauthorized.add(key);
+    }
+    return response;
+  };
 }

@@ -1,4 +1,5 @@
 import type { Transport } from "@modelcontextprotocol/sdk/shared/transport.js";
+import { messageOf } from "../../machines/error.ts";
 
 /** The way to one server. */
 export interface Link extends Transport {
@@ -10,6 +11,13 @@ export interface Link extends Transport {
 export class Disconnected extends Error {
   constructor(message = "the connection has ended") {
     super(message);
+  }
+}
+
+/** The request never left, as when there is no token for it, or it was turned away. */
+export class NotTaken extends Error {
+  constructor(cause: unknown) {
+    super(messageOf(cause), { cause });
   }
 }
 

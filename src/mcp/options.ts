@@ -1,3 +1,4 @@
+import type { OAuthClientProvider } from "@modelcontextprotocol/sdk/client/auth.js";
 import { z } from "zod";
 import * as shapes from "../shapes.ts";
 import { type ToolOptions, toolOptionsSchema } from "../tools/tool.ts";
@@ -53,9 +54,14 @@ interface StdioOptions extends CommonOptions {
   readonly url?: never;
 }
 
+type HeaderValues = Readonly<Record<string, string>>;
+
 interface HttpOptions extends CommonOptions {
   readonly url: string | URL;
-  readonly headers?: Readonly<Record<string, string>>;
+  /** A function is called for each request, so it can give a token that expires. */
+  readonly headers?: HeaderValues | (() => HeaderValues | Promise<HeaderValues>);
+  /** One of the MCP SDK's OAuth providers, or your own. */
+  readonly authProvider?: OAuthClientProvider;
   readonly command?: never;
 }
 
@@ -85,15 +91,26 @@ const stdioSchema = commonSchema.extend({
   maxMessageBytes: shapes.count.default(32 * 2 ** 20),
 });
 
-// Checked here, because fetch's own errors would quote the password or the header's value.
+// Checked here, as the URL is, because fetch's own errors would quote the header's value or the password.
+const headersSchema = z.record(
+  z.string().regex(/^[\w!#$%&'*+.^`|~-]+$/),
+  z.string().regex(/^[\t -~]*$/, "must be one line of ASCII"),
+);
+
 const httpSchema = commonSchema.extend({
   url: z.coerce
     .string()
     .pipe(z.url({ protocol: /^https?$/, error: "must be an http or https URL", abort: true }))
     .refine((url) => !new URL(url).username && !new URL(url).password, "put credentials in `headers`"),
   headers: z
-    .record(z.string().regex(/^[\w!#$%&'*+.^`|~-]+$/), z.string().regex(/^[\t -~]*$/, "must be one line of ASCII"))
+    .union([z.custom<() => unknown>((value) => typeof value === "function", { abort: true }), headersSchema])
     .default({}),
+  authProvider: z
+    .custom<OAuthClientProvider>(
+      (value) => typeof Object(value).tokens === "function",
+      "must be an OAuthClientProvider",
+    )
+    .optional(),
 });
 
 export type StdioConfig = z.output<typeof stdioSchema>;
@@ -115,4 +132,9 @@ export function resolveOptions(options: McpOptions): Config {
     defaults: gatesSchema.strip().parse(options) as McpToolOptions,
     warn: options.onWarning ?? ((message) => process.emitWarning(message, "TroupeWarning")),
   };
+}
+
+export async function headersFor({ headers }: HttpConfig): Promise<HeaderValues> {
+  if (typeof headers !== "function") return headers;
+  return validate(headersSchema, await headers(), "INVALID_DEFINITION", "What `headers` gave");
 }

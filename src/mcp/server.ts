@@ -15,12 +15,14 @@ import type { RunEvent } from "../../actors/events/events.ts";
 import type { Run } from "../../actors/state/run.ts";
 import { defaultLogger } from "../logger.ts";
 import { manifest } from "../manifest.ts";
+import { toJson } from "../protocol/bodies.ts";
 import { toErrorReply } from "../protocol/errors.ts";
 import { inWords } from "../protocol/in-words.ts";
 import type { AgentInfo } from "../registry.ts";
 import type { RunOptions } from "../run-options.ts";
 import type { Runtime } from "../runtime.ts";
 import { describeFailure, descriptionOf, TEXT_INPUT } from "../tools/delegate.ts";
+import { isPlainObject } from "../tools/json-schema.ts";
 import { validate } from "../validate.ts";
 
 /** What one client may call. There is no tool that answers a pause: the client's model must not approve. */
@@ -95,7 +97,15 @@ async function call(
   const run = await handle.result();
   const text = run.error ? describeFailure(run) : inWords(run, whereToAnswer(run));
   const _meta = { "troupe/run": { id: run.id, status: run.status } };
-  return { content: [{ type: "text", text }], isError: run.error !== undefined, _meta };
+  const structuredContent = structureOf(run, agent);
+  return { content: [{ type: "text", text }], structuredContent, isError: run.error !== undefined, _meta };
+}
+
+/** It must be an object. No `outputSchema` is listed for it, since clients would then refuse the news of a pause. */
+function structureOf({ status, output }: Run, { structured }: AgentInfo): Record<string, unknown> | undefined {
+  if (status !== "SUCCEEDED" || !(structured || typeof output === "object")) return undefined;
+  const value: unknown = JSON.parse(toJson(output ?? null));
+  return isPlainObject(value) ? value : { result: value };
 }
 
 function progressOf(event: RunEvent): string | undefined {

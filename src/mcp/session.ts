@@ -1,8 +1,13 @@
 import { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import type { RequestOptions } from "@modelcontextprotocol/sdk/shared/protocol.js";
-import { type CallToolRequest, ToolListChangedNotificationSchema } from "@modelcontextprotocol/sdk/types.js";
+import {
+  type CallToolRequest,
+  LATEST_PROTOCOL_VERSION,
+  type McpError,
+  ToolListChangedNotificationSchema,
+} from "@modelcontextprotocol/sdk/types.js";
 import { z } from "zod";
-import { messageOf } from "../../machines/error.ts";
+import { messageOf, TroupeError } from "../../machines/error.ts";
 import { manifest } from "../manifest.ts";
 import { HttpLink } from "./http.ts";
 import { Disconnected, type Link } from "./link.ts";
@@ -12,6 +17,9 @@ import { stdioLink } from "./stdio.ts";
 
 /** Tools are read one by one later, so that a malformed one does not cost the others. */
 const pageSchema = z.object({ tools: z.array(z.unknown()), nextCursor: z.string().nullish() });
+
+/** After this, a server is asked for its tools instead. */
+const PING_TIMEOUT_MS = 500;
 
 interface Listener {
   onTools(listed: readonly unknown[]): void;
@@ -27,6 +35,7 @@ export class Session {
   readonly #calls = new Set<Promise<unknown>>();
   #listing: Promise<unknown> = Promise.resolve();
   #relistQueued = false;
+  #onCall: (() => void) | undefined;
   #opened = false;
   #ended = false;
 
@@ -64,11 +73,23 @@ export class Session {
     if (this.#ended) throw new Disconnected();
     const call = this.#client.request({ method: "tools/call", params }, replySchema, options);
     this.#calls.add(call);
+    this.#onCall?.();
     try {
       return await call;
     } finally {
       this.#calls.delete(call);
     }
+  }
+
+  /** Throws unless the server is there. One that is at work on a call may have no time for a ping. */
+  async ping(signal: AbortSignal): Promise<void> {
+    if (this.#ended) throw new Disconnected();
+    if (this.#calls.size > 0) return;
+    // Hand-written servers often know no ping, but every one has listed its tools.
+    const pinging = this.#client
+      .request({ method: "ping" }, z.unknown(), { timeout: PING_TIMEOUT_MS })
+      .catch(() => this.#client.request({ method: "tools/list" }, z.unknown(), { signal }));
+    await Promise.race([pinging, new Promise<void>((resolve) => (this.#onCall = resolve))]);
   }
 
   /** Closes once its calls are over. Cut off, those that the server is about to refuse would count as possibly done. */
@@ -90,7 +111,7 @@ export class Session {
       const timer = setTimeout(reject, timeout, new Error(`no handshake within connectTimeoutMs (${timeout})`));
       this.#client
         .connect(this.#link, { timeout })
-        .then(resolve, reject)
+        .then(resolve, (error) => reject(revisionFault(error, this.#config.what) ?? error))
         .finally(() => clearTimeout(timer));
     });
   }
@@ -113,15 +134,32 @@ export class Session {
   async #list(): Promise<void> {
     const { maxPages, connectTimeoutMs: timeout } = this.#config;
     const pages: unknown[][] = [];
+    const cursors = new Set<string>();
     let cursor: string | undefined;
     let more = Boolean(this.#client.getServerCapabilities()?.tools);
     while (more) {
       if (pages.length === maxPages) throw new Error(`its list of tools goes on past maxPages (${maxPages})`);
       const page = await this.#client.request({ method: "tools/list", params: { cursor } }, pageSchema, { timeout });
       pages.push(page.tools);
-      cursor = page.nextCursor ?? undefined;
-      more = Boolean(cursor);
+      cursor = page.nextCursor ?? "";
+      // Some servers give the last page's cursor again, in place of none.
+      more = cursor !== "" && !cursors.has(cursor);
+      cursors.add(cursor);
     }
     if (!this.#ended) this.#listener.onTools(pages.flat());
   }
+}
+
+/** From revision 2026-07-28 on there is no handshake, and servers refuse one in several ways. */
+function revisionFault(cause: unknown, what: string): TroupeError | undefined {
+  const text = `${messageOf(cause)} ${JSON.stringify((cause as McpError).data)}`;
+  const newer = new Set(text.match(/\b20\d\d-\d\d-\d\d\b/g)?.filter((date) => date > LATEST_PROTOCOL_VERSION));
+  const isNamed = newer.size > 0 && /protocol.?version|revision|supported/i.test(text);
+  // Unsupported protocol version, and method not found.
+  if (!isNamed && !/-32022|-32601/.test(text)) return undefined;
+  const finding = isNamed
+    ? `speaks only a newer revision of the protocol (${[...newer].join(", ")})`
+    : "refuses the handshake, as servers do that speak only a newer revision of the protocol";
+  const advice = `Troupe speaks ${LATEST_PROTOCOL_VERSION} and earlier: have the server accept one of those too`;
+  return new TroupeError("MCP_UNAVAILABLE", `${what} ${finding}. ${advice}.`, { cause });
 }

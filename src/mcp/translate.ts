@@ -66,6 +66,7 @@ export function toTool(listed: ListedTool, config: Config, connection: Connectio
     scopes: [...new Set([...(config.defaults.scopes ?? []), ...(own.scopes ?? [])])],
     spec: { name, description, inputSchema: toParameters(standardised(listed.inputSchema)) },
     check: checkerFor(listed.inputSchema),
+    health: connection.check,
     execute,
   });
 }

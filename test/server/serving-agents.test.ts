@@ -177,6 +177,14 @@ test("MCP tools take `input` or the agent's schema, and report progress", async 
   await expect(call("nobody", {})).rejects.toThrow('no tool "nobody"');
 });
 
+test("a typed agent's answer is structured content too", async () => {
+  const typed = (name, json, outputSchema) => agent({ name, model: scriptedModel([json]), outputSchema });
+  const count = typed("count", '{"n":"7"}', z.object({ n: z.bigint() }));
+  const client = await (await served(desk(["Hello."]), count, typed("list", "[1]", z.array(z.int())))).mcp();
+  const structure = async (name) => (await client.callTool({ name, arguments: { input: "Hi" } })).structuredContent;
+  expect(await Promise.all(["count", "list", "desk"].map(structure))).toEqual([{ n: "7" }, { result: [1] }, undefined]);
+});
+
 test("troupe mcp keeps standard output for the protocol, however the file prints", async () => {
   const { cwd } = project({
     "desk.ts": `import { writeSync } from "node:fs";

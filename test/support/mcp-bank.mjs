@@ -16,7 +16,7 @@ export function bank(state, record) {
     const page = state.tools.slice(from, from + 2).map((tool) => (tool.name ? tool : { name: tool }));
     return {
       tools: page.map((tool) => ({ inputSchema: { type: "object" }, ...tool })),
-      nextCursor: state.endless || from + 2 < state.tools.length ? String(from + 2) : undefined,
+      nextCursor: state.endless || from + 2 < state.tools.length ? String(from + 2) : state.lastCursor,
     };
   });
   server.setRequestHandler(CallToolRequestSchema, async ({ params }, { signal, sendNotification }) => {
