@@ -6,7 +6,9 @@ import { messageOf, TroupeError } from "../machines/error.ts";
 type Form = string | number | boolean | null | { readonly json: string } | { readonly devalue: string };
 
 /** Comparing, copying and decoding all recurse. A much deeper value can be written, and then overflows their stack. */
-const MAX_NESTING = 1000;
+export const MAX_NESTING = 1000;
+/** Where JSON for display is cut. It has room for any encoded value within a run, but what `fromJson` took may be deeper. */
+export const MAX_WRITTEN_DEPTH = MAX_NESTING + 20;
 
 // A Buffer is often a window on a shared pool, and devalue would write the whole pool.
 const REDUCERS = {
@@ -28,8 +30,7 @@ export const codec: Codec = {
       (Number.isFinite(value) && !Object.is(value, -0));
     if (isPlain) return value as unknown as Encoded;
     const devalue = toRichText(value, what);
-    // Each level takes several characters, so a short text needs no second walk.
-    if (devalue.length > MAX_NESTING && isDeeperThan(MAX_NESTING, value, new Set())) throw tooDeep(what);
+    if (isTooDeep(value, devalue)) throw tooDeep(what);
     return { devalue } as unknown as Encoded;
   },
 
@@ -44,6 +45,11 @@ export const codec: Codec = {
     }
   },
 };
+
+/** `text` is the value written out. Each level takes several characters, so a short one saves the walk. */
+export function isTooDeep(value: unknown, text: string): boolean {
+  return text.length > MAX_NESTING && isDeeperThan(MAX_NESTING, value, new Set());
+}
 
 function isDeeperThan(levels: number, value: unknown, seen: Set<object>): boolean {
   if (typeof value !== "object" || value === null || ArrayBuffer.isView(value) || seen.has(value)) return false;

@@ -51,7 +51,7 @@ export type { CustomStep, StepContext, StepEdit } from "./pipeline/custom.ts";
 export type { Hooks, PipelineState, RunInfo } from "./pipeline/state.ts";
 export type { PlanOptions } from "./planning/options.ts";
 export { type RemoteAgentOptions, remoteAgent } from "./remote-agent.ts";
-export type { ForkOptions, ListOptions, RunOptions } from "./run-options.ts";
+export type { ForkOptions, ListOptions, RunOptions, SteerOptions } from "./run-options.ts";
 export type { Runnable } from "./runnable.ts";
 export { createRuntime, type RunHandle, type Runtime, type RuntimeOptions } from "./runtime.ts";
 export { type Policy, type PolicyLists, type PolicyOptions, policy } from "./safety/policy.ts";

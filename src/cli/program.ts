@@ -106,6 +106,11 @@ export function createProgram(exit: (code: number) => void): Command {
 
   storeCommand("show <id>", "show a run and what it waits for", () => import("./commands/show.ts"));
 
+  storeCommand("steer <id> <text>", "store a message for a run's model", () => import("./commands/steer.ts")).option(
+    "--key <key>",
+    "the message's key; the same key again is dropped",
+  );
+
   storeCommand("cancel <id>", "cancel a run, whichever process has it", () => import("./commands/cancel.ts"));
 
   storeCommand("prune", "delete old runs, or one run, a session or a user", () => import("./commands/prune.ts"))

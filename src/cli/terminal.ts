@@ -1,4 +1,5 @@
 import { inspect, styleText } from "node:util";
+import { MAX_WRITTEN_DEPTH } from "../codec.ts";
 
 export type Style = Parameters<typeof styleText>[0];
 
@@ -31,6 +32,7 @@ export function toJson(value: unknown): string {
     if (item instanceof Map || item instanceof Set) return inspect(item, { depth: null, maxArrayLength: null });
     ancestors.length = ancestors.indexOf(this) + 1;
     if (ancestors.includes(item)) return "[Circular]";
+    if (ancestors.length > MAX_WRITTEN_DEPTH) return "[too deep]";
     ancestors.push(item);
     return item;
   }

@@ -1,5 +1,6 @@
 import type { CallResult } from "../../actors/journal/entries.ts";
 import { messageOf } from "../../machines/error.ts";
+import { isTooDeep, MAX_NESTING } from "../codec.ts";
 import type { Attachment } from "../models/attachment.ts";
 import type { ContentPart, Message, Reply, ToolCall } from "../models/model.ts";
 import { faultInNumbers } from "../tools/schema.ts";
@@ -15,7 +16,9 @@ export function parseArguments(call: ToolCall): { json: string; args: unknown; f
   const json = call.arguments.trim() === "" ? "{}" : call.arguments;
   try {
     const args: unknown = JSON.parse(json);
-    const fault = faultInNumbers(json);
+    const fault = isTooDeep(args, json)
+      ? `its arguments are nested more than ${MAX_NESTING} levels deep`
+      : faultInNumbers(json);
     // The history would show the number rounded, for the model to copy.
     return fault ? { json: "{}", args: {}, fault: `The call has not been run: ${fault}.` } : { json, args };
   } catch (error) {

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { messageOf, TroupeError } from "../../machines/error.ts";
-import { fromRichText, toRichText } from "../codec.ts";
+import { fromRichText, MAX_WRITTEN_DEPTH, toRichText } from "../codec.ts";
 import * as shapes from "../shapes.ts";
 
 /** The rich form keeps all that a journal does. Only Troupe's own clients send it or are sent it. */
@@ -90,7 +90,7 @@ export function weigh(root: unknown, maxDepth = Number.POSITIVE_INFINITY): numbe
   return visit(root, 1);
 }
 
-/** JSON for anything that a journal can hold: big integers as digits, bytes as base64, and cycles cut. */
+/** JSON for anything that a journal can hold: big integers as digits, bytes as base64, and cycles and extreme depths cut. */
 export function toJson(root: unknown): string {
   /** The way down to the value in hand: each object, and what stands for it. */
   const above: { readonly original: unknown; readonly written: unknown }[] = [];
@@ -101,6 +101,7 @@ export function toJson(root: unknown): string {
     const original = this[key];
     while (above.length > 0 && above.at(-1)?.written !== this) above.pop();
     if (above.some((step) => step.original === original)) return "[circular]";
+    if (above.length > MAX_WRITTEN_DEPTH) return "[too deep]";
     const written = plainFormOf(original) ?? item;
     above.push({ original, written });
     return written;

@@ -100,12 +100,15 @@ export class Access {
     return this.#owns(resumed) ? resumed : waitingPart(resumed);
   }
 
-  async steer(id: string, text: string): Promise<Run> {
-    const { parentId } = await this.own(id);
-    if (parentId !== undefined && !this.isOperator)
-      throw forbidden(`Run "${id}" takes its orders from run "${parentId}". Steer that one.`);
-    await this.runtime.steer(id, text);
+  async steer(id: string, text: string, key: string | undefined): Promise<Run> {
+    await this.#checkMayControl(id, "Steer");
+    await this.runtime.steer(id, text, { key });
     return this.runtime.get(id);
+  }
+
+  async cancel(id: string): Promise<Run> {
+    await this.#checkMayControl(id, "Cancel");
+    return this.runtime.cancel(id);
   }
 
   async fork(id: string, options: ForkOptions): Promise<Run> {
@@ -116,6 +119,13 @@ export class Access {
   async rerunTask(id: string, task: string, repeatEffects: boolean | undefined): Promise<Run> {
     await this.#checkMayRepeat(id);
     return this.runtime.rerunTask(id, task, { repeatEffects, source: this.#source });
+  }
+
+  /** A child may be a check on its user, and its parent would go on without it. */
+  async #checkMayControl(id: string, verb: string): Promise<void> {
+    const { parentId } = await this.own(id);
+    if (parentId !== undefined && !this.isOperator)
+      throw forbidden(`Run "${id}" takes its orders from run "${parentId}". ${verb} that one.`);
   }
 
   /** A fork keeps the old run's scopes and approvals, and each fork can make the same new write. */

@@ -111,14 +111,14 @@ export const RUN_ROUTES: readonly Route[] = [
     "POST /v1/runs/:id/cancel",
     "Cancels a run.",
     nothing,
-    async ({ access, params }) => access.runtime.cancel((await access.own(params.id)).id),
+    ({ access, params }) => access.cancel(params.id),
     runShape,
   ),
   route(
     "POST /v1/runs/:id/steer",
-    "Stores a message for the run's model.",
-    REQUESTS.steer.pick({ text: true }),
-    ({ access, params, input }) => access.steer(params.id, input.text),
+    "Stores a message for the run's model. One with the `key` of an earlier one is dropped.",
+    REQUESTS.steer.pick({ text: true, key: true }),
+    ({ access, params, input }) => access.steer(params.id, input.text, input.key),
     runShape,
   ),
   route(

@@ -173,11 +173,15 @@ test("Ctrl-C lets the payment under way finish, does not wait for the model, and
   expect(ledger().map(({ cents }) => cents)).toEqual([1, 2]);
 });
 
-test("a paused run is cancelled without its agent file", async () => {
+test("a paused run is steered and cancelled without its agent file", async () => {
   const { troupe } = project({ "a.ts": agentFile("[paying(1)]", APPROVAL) });
   await troupe("run", "a.ts", "Pay", "--id", "r");
+  const steer = () => troupe("steer", "r", "Hurry.", "--key", "m1");
+  expect(await steer()).toMatchObject({ code: 0, stdout: "Run r has the message.\n" });
   expect(await troupe("cancel", "r")).toMatchObject({ code: 0, stdout: "Run r is cancelled.\n" });
   expect((await troupe("show", "r")).stdout).toContain("CANCELLED");
+  // A new message would come too late, but this one has been stored.
+  expect((await steer()).code).toBe(0);
 });
 
 test("at a terminal, a made-up prompt approves nothing, and a wrong edit is asked for again", async () => {

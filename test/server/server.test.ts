@@ -79,7 +79,7 @@ test("a user may ask for less than the agent allows, but not for another model o
   expect((await ann.run({ agent: "desk", budget: { modelCalls: 9 } })).body.error.code).toBe("BUDGET_EXCEEDED");
 });
 
-test("a user cannot start or steer a sub-agent, and nobody can start a memory agent", async () => {
+test("a user cannot start, steer or cancel a sub-agent, and nobody can start a memory agent", async () => {
   const { desk } = refunds();
   const front = agent({ name: "front", agents: [desk], model: calling("desk", { input: "Pay" }) });
   const { ann, operator } = await served([front, greeter({ memory: true })]);
@@ -98,6 +98,8 @@ test("a user cannot start or steer a sub-agent, and nobody can start a memory ag
     expect(await who.run({ agent: "greeter:memory" })).toMatchObject(refusal(404, "UNKNOWN_AGENT"));
   const [child] = (await ann.run()).body.children;
   expect(await ann.post(`/v1/runs/${child.id}/steer`, { text: "Pay more" })).toMatchObject(refusal(403, "FORBIDDEN"));
+  expect(await ann.post(`/v1/runs/${child.id}/cancel`)).toMatchObject(refusal(403, "FORBIDDEN"));
+  expect((await operator.post(`/v1/runs/${child.id}/cancel`)).body.status).toBe("CANCELLED");
 });
 
 test.each(["redact", "anonymize", "block"])(

@@ -10,8 +10,8 @@ const USERS = {
 };
 
 /** A server on loopback. A user's token is their name. */
-export async function served(agents, options = {}) {
-  const runtime = await start({ agents });
+export async function served(agents, options = {}, settings = {}) {
+  const runtime = await start({ agents, ...settings });
   const authenticate = (request) => USERS[request.headers.get("authorization")?.slice("Bearer ".length)];
   const server = await serve(runtime, { authenticate, ...options });
   onTestFinished(() => server.close());

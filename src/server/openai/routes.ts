@@ -5,6 +5,7 @@ import { eventStream } from "../replies.ts";
 import { type Call, type Route, route } from "../routes.ts";
 import { completionOf } from "./replies.ts";
 import { completionSchema, toRunRequest } from "./request.ts";
+import { idForRequest } from "./resends.ts";
 import { chunksOf } from "./stream.ts";
 
 export const OPENAI_ROUTES: readonly Route[] = [
@@ -31,7 +32,11 @@ async function complete({ access, input: body, headers }: Call<z.output<typeof c
   if (!agent) throw new TroupeError("UNKNOWN_AGENT", `There is no model "${model}". GET /v1/models lists them.`);
   const { input, ...asked } = toRunRequest(body.messages, agent);
   const allowed = access.optionsFor(model, { ...asked, id: headers.get("idempotency-key") ?? undefined });
-  const id = allowed.id ?? newRunId();
+  // OpenAI's clients count their tries, and send no key unless they are given one.
+  const tries = headers.get("x-stainless-retry-count");
+  const request = [allowed.userId, allowed.scopes, body];
+  const id =
+    allowed.id ?? (tries === null ? newRunId() : await idForRequest(access.runtime, request, Number(tries) > 0));
   const options = { ...allowed, id };
   if (!body.stream) return completionOf(await access.runtime.run(model, input, options));
 
