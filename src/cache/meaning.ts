@@ -2,7 +2,7 @@ import type { RunContext } from "../../actors/run/run-context.ts";
 import { isTroupeError } from "../../machines/error.ts";
 import type { PipelineState } from "../pipeline/state.ts";
 import { type Embedder, embed, type Vector } from "../search/embedder.ts";
-import { shortened } from "../search/words.ts";
+import { shortened } from "../search/query.ts";
 import type { CachedAnswer } from "./shelf.ts";
 
 /** Only a text that an embedder takes whole has one: the rest of it, or a field of an object, could change the answer. */

@@ -6,8 +6,8 @@ import { isTroupeError } from "../../machines/error.ts";
 import { codec } from "../codec.ts";
 import { type Embedder, embed, type Vector } from "./embedder.ts";
 import type { LocalIndex } from "./local-index.ts";
+import { byPriority, type Query, shortened } from "./query.ts";
 import { floatsIn, type Put, type RecordEntry, Records } from "./records.ts";
-import { shortened } from "./words.ts";
 
 /** How many records that lack a vector are embedded and stored at once. A search waits for one such batch at most. */
 const EMBED_BATCH = 256;
@@ -18,13 +18,6 @@ export interface SearchRecord<Data> {
   readonly id: string;
   readonly text: string;
   readonly data: Data;
-}
-
-export interface Hit<Data> extends SearchRecord<Data> {
-  /** From its ranks, above 0 and at most 1. It orders one search's hits, and says nothing across searches. */
-  readonly score: number;
-  /** The cosine similarity to the query, if the search used an embedder. */
-  readonly similarity: number | undefined;
 }
 
 export interface Change<Data> {
@@ -47,8 +40,6 @@ export interface Embedding {
 
 export interface SearchOptions extends Embedding {
   readonly limit: number;
-  /** Leaves words out, so that hits come in the order of `similarity`. With no working embedder there are none. */
-  readonly byMeaningOnly?: boolean;
 }
 
 /** Records that every process on a store shares, and can search. Each call first reads what the others have written. */
@@ -127,22 +118,29 @@ export class Collection<Data> {
     return erased;
   }
 
-  /** Best first. If the embedder fails, or many records have none of its vectors yet, it warns and goes by text alone. */
-  async search(query: string, { limit, byMeaningOnly, embedder, signal }: SearchOptions): Promise<Hit<Data>[]> {
-    const text = shortened(query).trim();
+  /**
+   * Best first. Of several queries, each gets as many places as all those after it. If the embedder fails, or many
+   * records have none of its vectors yet, it warns and goes by text alone.
+   */
+  async search(query: Query, { limit, embedder, signal }: SearchOptions): Promise<SearchRecord<Data>[]> {
+    const texts = [query].flat().flatMap((text) => shortened(text).trim() || []);
     const { byId } = await this.#shared.refresh();
     if (this.#index?.records !== this.#shared.state) this.release();
-    if (byId.size === 0 || text === "") return [];
-    const vector = embedder && (await this.#vectorFor(text, embedder, signal));
+    if (byId.size === 0 || texts.length === 0) return [];
+    const vectors = embedder ? await this.#vectorsFor(texts, embedder, signal) : [];
     const { LocalIndex } = await import("./local-index.ts");
+    const vectorSearch = vectors[0] && (await import("./vector-index.ts"));
     // Between two slices the log may be written anew, or the index released.
     for (; ; await setImmediate()) {
       if (this.#index?.records !== this.#shared.state) this.release();
       this.#index ??= new LocalIndex(this.#shared.state);
-      if (!this.#index.catchUp()) continue;
-      return this.#index
-        .find(byMeaningOnly ? undefined : text, vector, limit)
-        .map(({ put, ...ranking }) => ({ ...recordOf<Data>(put), ...ranking }));
+      const index = this.#index;
+      if (vectorSearch) index.addSpace(vectors[0] as Vector, vectorSearch.VectorIndex);
+      if (!index.catchUp()) continue;
+      const rankings = texts.map((text, at) => index.find(text, vectors[at], limit));
+      return byPriority(rankings)
+        .slice(0, limit)
+        .map(recordOf<Data>);
     }
   }
 
@@ -163,19 +161,19 @@ export class Collection<Data> {
     this.#index = undefined;
   }
 
-  async #vectorFor(query: string, embedder: Embedder, signal: AbortSignal | undefined): Promise<Vector | undefined> {
+  async #vectorsFor(queries: string[], embedder: Embedder, signal: AbortSignal | undefined): Promise<Vector[]> {
     const fields = { collection: this.#kind, embedder: embedder.id };
     try {
-      const [vector] = (await embed(embedder, [query], signal)) as [Vector];
-      const left = await this.#embedSome(vector.space, embedder, signal);
-      if (left === 0) return vector;
+      const vectors = await embed(embedder, queries, signal);
+      const left = await this.#embedSome((vectors[0] as Vector).space, embedder, signal);
+      if (left === 0) return vectors;
       this.#log.warn({ ...fields, left }, "searching by text alone until every record has a vector from this embedder");
     } catch (error) {
       if (signal?.aborted || !isTroupeError(error)) throw error;
       // A provider's message may quote the text, so logs get only the code.
       this.#log.warn({ ...fields, code: error.code }, "searching by text alone, since embedding failed");
     }
-    return undefined;
+    return [];
   }
 
   /** Embeds one batch of the records that lack a vector, and says how many were left out. */

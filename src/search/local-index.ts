@@ -1,9 +1,7 @@
-import Sqlite from "better-sqlite3";
-import { load as loadVectorSearch } from "sqlite-vec";
 import type { Vector } from "./embedder.ts";
 import { floatsIn, type Put, type Records } from "./records.ts";
 import { TextIndex } from "./text-index.ts";
-import { cosine, VectorIndex } from "./vector-index.ts";
+import type { VectorIndex } from "./vector-index.ts";
 
 /** Reciprocal rank fusion's usual constant: the higher, the less a first place counts over a second. */
 const FUSION_RANK = 60;
@@ -11,23 +9,18 @@ const FUSION_RANK = 60;
 const MIN_CANDIDATES = 20;
 /** How long indexing may hold the event loop at a time. */
 const SLICE_MS = 10;
-
-export interface Ranked {
-  readonly put: Put;
-  readonly score: number;
-  readonly similarity: number | undefined;
-}
+/** How many vectors are indexed between two looks at the clock. */
+const VECTOR_BATCH = 128;
 
 /** One process's index of a collection, in memory. It is derived, and catches up with the records at each search. */
 export class LocalIndex {
   readonly records: Records;
-  readonly #db = new Sqlite(":memory:");
-  readonly #texts = new TextIndex(this.#db);
+  readonly #texts = new TextIndex();
   readonly #spaces = new Map<string, VectorIndex>();
   readonly #rows = new Map<string, number>();
-  readonly #puts = new Map<number, Put>();
+  /** By row. The gaps are bounded, since a log with many obsolete entries is written anew and gets a new index. */
+  readonly #puts: (Put | undefined)[] = [];
   readonly #changed: Set<string>;
-  #lastRow = 0;
 
   constructor(records: Records) {
     this.records = records;
@@ -35,77 +28,61 @@ export class LocalIndex {
     records.changed = this.#changed;
   }
 
-  /** Indexes changed records for a short while, and says whether that was all of them. */
-  catchUp(): boolean {
-    if (this.#changed.size > 0) this.#db.transaction(() => this.#indexUntil(performance.now() + SLICE_MS))();
-    return this.#changed.size === 0;
+  /** Has the vectors of this one's space indexed from now on. The caller loads the class, which needs native code. */
+  addSpace({ space, floats }: Vector, Index: typeof VectorIndex): void {
+    if (!this.#spaces.has(space)) this.#spaces.set(space, new Index(floats));
   }
 
-  /** Only for an index that has just caught up. */
-  find(text: string | undefined, vector: Vector | undefined, limit: number): Ranked[] {
-    const candidates = Math.max(limit, MIN_CANDIDATES);
-    const rankings: number[][] = [];
-    if (text !== undefined) rankings.push(this.#texts.find(text, candidates));
-    if (vector) rankings.push(this.#indexOf(vector).find(vector.floats, candidates));
-
-    const scores = new Map<number, number>();
-    for (const rows of rankings) {
-      for (const [rank, row] of rows.entries()) {
-        scores.set(row, (scores.get(row) ?? 0) + FUSION_RANK / (FUSION_RANK + rank) / rankings.length);
+  /** Indexes changed records for a short while, and says whether that was all of them. */
+  catchUp(): boolean {
+    const until = performance.now() + SLICE_MS;
+    for (const id of this.#changed) {
+      if (performance.now() > until) return false;
+      this.#update(id);
+    }
+    for (const [space, index] of this.#spaces) {
+      while (index.rows < this.#puts.length) {
+        if (performance.now() > until) return false;
+        index.append(this.#puts.slice(index.rows, index.rows + VECTOR_BATCH).map((put) => put && floatsIn(put, space)));
       }
     }
-    return [...scores]
-      .sort((a, b) => b[1] - a[1])
-      .slice(0, limit)
-      .map(([row, score]) => {
-        const put = this.#puts.get(row) as Put;
-        const floats = vector && floatsIn(put, vector.space);
-        return { put, score, similarity: vector && floats ? cosine(floats, vector.floats) : undefined };
-      });
+    return true;
+  }
+
+  /** Best first. Only for an index that has just caught up. */
+  find(text: string, vector: Vector | undefined, limit: number): Put[] {
+    const candidates = Math.max(limit, MIN_CANDIDATES);
+    const byMeaning = vector && this.#spaces.get(vector.space)?.find(vector.floats, candidates);
+    const rows = byMeaning ? fused([this.#texts.find(text, candidates), byMeaning]) : this.#texts.find(text, limit);
+    return rows.slice(0, limit).map((row) => this.#puts[row] as Put);
   }
 
   close(): void {
     this.records.changed = undefined;
-    this.#db.close();
+    for (const index of this.#spaces.values()) index.close();
   }
 
-  #indexUntil(time: number): void {
-    for (const id of this.#changed) {
-      const row = this.#rows.get(id);
-      if (row !== undefined) this.#remove(row, this.#puts.get(row) as Put);
-      const put = this.records.byId.get(id);
-      if (put) this.#add(++this.#lastRow, put);
-      this.#changed.delete(id);
-      if (performance.now() > time) return;
+  #update(id: string): void {
+    this.#changed.delete(id);
+    const old = this.#rows.get(id);
+    if (old !== undefined) {
+      this.#rows.delete(id);
+      this.#puts[old] = undefined;
+      this.#texts.remove(old);
+      for (const index of this.#spaces.values()) index.remove(old);
     }
+    const put = this.records.byId.get(id);
+    if (!put) return;
+    const row = this.#texts.add(put.text);
+    this.#rows.set(id, row);
+    this.#puts[row] = put;
   }
+}
 
-  #add(row: number, put: Put): void {
-    this.#rows.set(put.id, row);
-    this.#puts.set(row, put);
-    this.#texts.add(row, put.text);
-    for (const { space, floats } of put.vectors) this.#spaces.get(space)?.add(row, floats);
+function fused(rankings: readonly (readonly number[])[]): number[] {
+  const scores = new Map<number, number>();
+  for (const rows of rankings) {
+    for (const [rank, row] of rows.entries()) scores.set(row, (scores.get(row) ?? 0) + 1 / (FUSION_RANK + rank));
   }
-
-  #remove(row: number, { id, vectors }: Put): void {
-    this.#rows.delete(id);
-    this.#puts.delete(row);
-    this.#texts.remove(row);
-    for (const { space } of vectors) this.#spaces.get(space)?.remove(row);
-  }
-
-  #indexOf({ space, floats: sample }: Vector): VectorIndex {
-    const known = this.#spaces.get(space);
-    if (known) return known;
-    if (this.#spaces.size === 0) loadVectorSearch(this.#db);
-    const index = new VectorIndex(this.#db, `vectors${this.#spaces.size}`, sample);
-    this.#db.transaction(() => {
-      for (const [row, put] of this.#puts) {
-        const floats = floatsIn(put, space);
-        if (floats) index.add(row, floats);
-      }
-    })();
-    this.#spaces.set(space, index);
-    return index;
-  }
+  return [...scores].sort((a, b) => b[1] - a[1]).map(([row]) => row);
 }

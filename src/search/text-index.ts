@@ -1,83 +1,95 @@
-import type { Database, Statement } from "better-sqlite3";
-import { queryWords, spaced } from "./words.ts";
+import { queryTermsOf, termsOf } from "./words.ts";
 
-/** How many matches one expression scores at most. Past that, the newest are taken. */
-const MAX_SCORED = 2000;
-/** BM25 reads every match of each word, so common words are used only until they come to this many. */
-const MAX_COMMON_MATCHES = 40_000;
-/** How many of a query's words are used: the rarest. */
-const MAX_WORDS = 32;
+/** BM25's usual constants: how soon a term's repeats stop counting, and how much a text's length counts against it. */
+const K1 = 1.2;
+const B = 0.75;
 
-/** Ranks rows by BM25, in a time that hardly depends on how long the query is or how common its words are. */
+/** A posting is one small integer: a row, and in its low bits how often the row has the term. */
+const COUNT_BITS = 6;
+const MAX_COUNT = 2 ** COUNT_BITS - 1;
+
+/** The length of a row that has been removed. Its postings are dropped when their term is next looked for. */
+const REMOVED = -1;
+
+/**
+ * Ranks texts by BM25, scoring every match. A library's search, which makes an object or a row for each match, holds
+ * the event loop dozens of times as long over a word that most texts have.
+ */
 export class TextIndex {
-  readonly #insert: Statement<[bigint, string]>;
-  readonly #delete: Statement<[bigint]>;
-  readonly #count: Statement<[string], number>;
-  readonly #best: Statement<[string, number], [number, number]>;
-  /** Counting a common word is slow, and it stays common. */
-  readonly #common = new Map<string, number>();
+  /** By term, in the order of their rows. */
+  readonly #postings = new Map<string, number[]>();
+  /** By row. */
+  readonly #lengths: number[] = [];
+  #size = 0;
+  #totalLength = 0;
+  #scores = new Float64Array(0);
 
-  constructor(db: Database) {
-    db.exec(`CREATE VIRTUAL TABLE texts USING fts5(text, content='', contentless_delete=1,
-      tokenize="porter unicode61 remove_diacritics 2 categories 'L* N* M*'")`);
-    this.#insert = db.prepare("INSERT INTO texts (rowid, text) VALUES (?, ?)");
-    this.#delete = db.prepare("DELETE FROM texts WHERE rowid = ?");
-    this.#count = db.prepare<[string], number>("SELECT count(*) FROM texts WHERE texts MATCH ?").pluck();
-    this.#best = db
-      .prepare<[string, number], [number, number]>(
-        `SELECT * FROM (SELECT rowid AS row, -bm25(texts) AS score FROM texts WHERE texts MATCH ?
-           ORDER BY rowid DESC LIMIT ${MAX_SCORED}) ORDER BY score DESC, row DESC LIMIT ?`,
-      )
-      .raw();
-  }
-
-  add(row: number, text: string): void {
-    this.#insert.run(BigInt(row), spaced(text));
+  /** Gives the text's row. Rows count up from 0, and none is used again. */
+  add(text: string): number {
+    const row = this.#lengths.length;
+    const terms = termsOf(text);
+    for (const term of terms) {
+      const postings = this.#postings.get(term);
+      const last = postings?.[postings.length - 1] as number;
+      if (!postings) this.#postings.set(term, [(row << COUNT_BITS) + 1]);
+      else if (last >>> COUNT_BITS !== row) postings.push((row << COUNT_BITS) + 1);
+      else if ((last & MAX_COUNT) < MAX_COUNT) postings[postings.length - 1] = last + 1;
+    }
+    this.#lengths.push(terms.length);
+    this.#size++;
+    this.#totalLength += terms.length;
+    return row;
   }
 
   remove(row: number): void {
-    this.#delete.run(BigInt(row));
+    this.#size--;
+    this.#totalLength -= this.#lengths[row] as number;
+    this.#lengths[row] = REMOVED;
   }
 
-  /** Rows that share a word with the query, best first. */
-  find(query: string, limit: number): number[] {
-    const { rare, common } = this.#wordsOf(query);
-    const scores = new Map<number, number>();
-    const score = (expression: string): void => {
-      for (const [row, value] of this.#best.all(expression, limit))
-        scores.set(row, Math.max(value, scores.get(row) ?? 0));
-    };
-    if (rare.length > 0) score(rare.join(" OR "));
-    if (rare.length > 0 && common.length > 0) score(`(${rare.join(" OR ")}) AND (${common.join(" OR ")})`);
-    if (common.length > 1) score(common.join(" AND "));
-    if (common.length > 0 && scores.size < limit) score(common.join(" OR "));
-    return [...scores]
-      .sort((a, b) => b[1] - a[1])
-      .slice(0, limit)
-      .map(([row]) => row);
-  }
-
-  /** Every match of the rare words can be scored. */
-  #wordsOf(query: string): { rare: string[]; common: string[] } {
-    const counted = queryWords(query)
-      .map((word) => `"${word}"`)
-      .map((word) => ({ word, matches: this.#matchesOf(word) }))
-      .filter(({ matches }) => matches > 0)
-      .sort((a, b) => a.matches - b.matches);
-    const rare: string[] = [];
-    const common: string[] = [];
-    let total = 0;
-    for (const [rank, { word, matches }] of counted.slice(0, MAX_WORDS).entries()) {
-      total += matches;
-      if (total <= MAX_SCORED) rare.push(word);
-      else if (total <= MAX_COMMON_MATCHES || rank === 0) common.push(word);
+  /** The eligible rows that share a term with the query, best first. Of equals, the latest comes first. */
+  find(query: string, limit: number, isEligible?: (row: number) => boolean): number[] {
+    const matches = Array.from(queryTermsOf(query), (term) => this.#livePostings(term)).filter(({ length }) => length);
+    if (matches.length === 0) return [];
+    const scores = this.#score(matches);
+    const best: number[] = [];
+    let toBeat = 0;
+    for (let row = this.#lengths.length - 1; row >= 0; row--) {
+      const score = scores[row] as number;
+      if (score <= toBeat || isEligible?.(row) === false) continue;
+      let rank = Math.min(best.length, limit - 1);
+      for (; rank > 0 && (scores[best[rank - 1] as number] as number) < score; rank--)
+        best[rank] = best[rank - 1] as number;
+      best[rank] = row;
+      if (best.length === limit) toBeat = scores[best[limit - 1] as number] as number;
     }
-    return { rare, common };
+    return best;
   }
 
-  #matchesOf(word: string): number {
-    const matches = this.#common.get(word) ?? this.#count.get(word) ?? 0;
-    if (matches > MAX_SCORED) this.#common.set(word, matches);
-    return matches;
+  #livePostings(term: string): readonly number[] {
+    const postings = this.#postings.get(term) ?? [];
+    const isRemoved = (posting: number): boolean => this.#lengths[posting >>> COUNT_BITS] === REMOVED;
+    if (this.#size === this.#lengths.length || !postings.some(isRemoved)) return postings;
+    const live = postings.filter((posting) => !isRemoved(posting));
+    if (live.length > 0) this.#postings.set(term, live);
+    else this.#postings.delete(term);
+    return live;
+  }
+
+  /** By row. The next search uses the same array. */
+  #score(matches: readonly (readonly number[])[]): Float64Array {
+    const lengths = this.#lengths;
+    if (this.#scores.length < lengths.length) this.#scores = new Float64Array(2 * lengths.length);
+    const scores = this.#scores.fill(0, 0, lengths.length);
+    const perLength = (K1 * B * this.#size) / this.#totalLength;
+    for (const postings of matches) {
+      const rarity = Math.log(1 + (this.#size - postings.length + 0.5) / (postings.length + 0.5));
+      for (const posting of postings) {
+        const row = posting >>> COUNT_BITS;
+        const count = posting & MAX_COUNT;
+        (scores[row] as number) += (rarity * count) / (count + K1 * (1 - B) + perLength * (lengths[row] as number));
+      }
+    }
+    return scores;
   }
 }

@@ -1,35 +1,126 @@
-const UNSPACED =
-  "\\p{scx=Han}\\p{scx=Hiragana}\\p{scx=Katakana}\\p{sc=Hangul}\\p{sc=Thai}\\p{sc=Lao}\\p{sc=Khmer}\\p{sc=Myanmar}";
-const UNSPACED_RUN = new RegExp(`(?:(?=[\\p{L}\\p{M}])[${UNSPACED}])+`, "gu");
-const WORD = /[\p{L}\p{N}\p{M}]+/gu;
+import { stemmer } from "stemmer";
 
-/** Of a longer query only this much is read, half from each end, which is where people put what they want. */
-const MAX_QUERY_CHARS = 2000;
+const UNSPACED = String.raw`\p{scx=Han}\p{scx=Hiragana}\p{scx=Katakana}\p{sc=Hangul}\p{sc=Thai}\p{sc=Lao}\p{sc=Khmer}\p{sc=Myanmar}`;
+const UNSPACED_RUN = new RegExp(String.raw`((?:(?=[\p{L}\p{M}])[${UNSPACED}])+)`, "u");
+
+/** A symbol is a word of its own, since "㎏" holds letters and "™" must not join the name before it. */
+const WORD = /[\p{L}\p{N}\p{M}\p{Default_Ignorable_Code_Point}]+|\p{So}/gu;
+const LETTERS = /[\p{L}\p{N}\p{M}]+/gu;
+
+/** Where a word may also be read as two: at an invisible character, a letter-like apostrophe or a footnote's number. */
+const SEAM = /[\p{Default_Ignorable_Code_Point}ʻʼ]+|(?<!\p{No})(?=\p{No})/u;
+
+/** Marks that writers often leave out. Indic and Thai vowels and the voicing of kana are spelling, and stay. */
+const ACCENTS = new RegExp(
+  [
+    String.raw`(?![\u3099\u309a])(?=\p{M})[\p{sc=Inherited}\p{sc=Cyrillic}\p{sc=Hebrew}\p{sc=Arabic}\p{sc=Syriac}]`,
+    String.raw`[\u093c\u09bc\u0a3c\u0abc\u0b3c\u0cbc]`, // the nukta of each Indic script
+    String.raw`\u0640`, // the stroke that stretches an Arabic word
+  ].join("|"),
+  "gu",
+);
+
+/** Letters that Unicode does not take apart, under what people type for them. */
+const PLAIN_LETTERS = new Map(
+  Object.entries({
+    ae: "æ",
+    b: "ƀɓ",
+    d: "đðɖɗ",
+    e: "ǝəɛ",
+    f: "ƒ",
+    g: "ǥ",
+    h: "ħ",
+    i: "ɨ",
+    k: "ƙ",
+    l: "ł",
+    n: "ŋɲ",
+    o: "øɔ",
+    oe: "œ",
+    t: "ŧ",
+    th: "þ",
+    u: "ʉ",
+    y: "ƴ",
+    σ: "ς",
+    г: "ґ",
+    "\u0627": "\u0671", // alef, for alef wasla
+    "\u0643": "\u06a9", // Arabic kaf, for the Persian
+    "\u0647": "\u0629\u06c1\u06d5", // heh, for teh marbuta and the Urdu and Persian forms
+    "\u064a": "\u0649\u06cc", // yeh, for those without dots
+    "\u0902": "\u0901", // anusvara, for candrabindu
+  }).flatMap(([plain, letters]) => Array.from(letters, (letter) => [letter, plain] as const)),
+);
+
+const DIGIT = /\p{Nd}/u;
+const KATAKANA = /[ァ-ヶ]/;
+const KATAKANA_TO_HIRAGANA = -0x60;
 
 /** In a small collection these are rare enough to look telling, and they are not. */
 const FILLERS = new Set(
   `a an the and or but if of to in on at by for from with about as is are was were be been am do does did have has had
   i me my we our you your he she his her it its they their this that these those there what which who when where why how
-  can could should would s t please 的 了 是 吗 呢 我 你 の は を が に`.split(/\s+/),
+  can could should would s t please`.split(/\s+/),
 );
+const FILLER_CHARACTERS = new Set("的了是吗呢我你のはをがに");
+
+/** Most words come again and again, and working out their terms is most of the cost of indexing. */
+const known = new Map<string, readonly string[]>();
+const MAX_KNOWN_WORDS = 50_000;
+/** A longer one is most likely a sentence without spaces. */
+const MAX_KNOWN_CHARS = 32;
+
+/** What a text is indexed under: its words, without case, accents or English endings. */
+export function termsOf(text: string): string[] {
+  return termsOfWords(text.match(WORD) ?? []);
+}
+
+/** The terms worth looking for. Fillers are known by their spelling, so that "thé" is not taken for "the". */
+export function queryTermsOf(query: string): Set<string> {
+  const words = [...new Set(query.match(WORD))];
+  const telling = termsOfWords(words.filter((word) => !FILLERS.has(word.toLowerCase()))).filter(
+    (term) => !FILLER_CHARACTERS.has(term),
+  );
+  return new Set(telling.length > 0 ? telling : termsOfWords(words));
+}
+
+function termsOfWords(words: readonly string[]): string[] {
+  const terms: string[] = [];
+  for (const word of words) for (const term of known.get(word) ?? learn(word)) terms.push(term);
+  return terms;
+}
+
+function learn(piece: string): readonly string[] {
+  // A piece of a string keeps the whole of it alive, and that may be megabytes.
+  const word = Buffer.from(piece).toString();
+  const parts = word.split(SEAM);
+  const readings = parts.length > 1 ? [parts.join(""), ...parts] : parts;
+  const terms = readings
+    .flatMap((reading) => folded(reading).match(LETTERS) ?? [])
+    .flatMap((letters) => letters.split(UNSPACED_RUN).flatMap((run, at) => (at % 2 ? withPairs(run) : stemmer(run))))
+    .filter((term) => term !== "");
+  if (known.size >= MAX_KNOWN_WORDS) known.clear();
+  if (word.length <= MAX_KNOWN_CHARS) known.set(word, terms);
+  return terms;
+}
+
+function folded(word: string): string {
+  const bare = word.normalize("NFKD").replace(ACCENTS, "");
+  // By way of capitals, "ß" becomes "ss" and the Turkish "ı" becomes "i".
+  const small = bare.toLowerCase().toUpperCase().toLowerCase();
+  return small.replace(/\P{ASCII}/gu, plainFormOf).normalize("NFC");
+}
+
+function plainFormOf(character: string): string {
+  const code = character.codePointAt(0) as number;
+  if (KATAKANA.test(character)) return String.fromCodePoint(code + KATAKANA_TO_HIRAGANA);
+  if (!DIGIT.test(character)) return PLAIN_LETTERS.get(character) ?? character;
+  // Unicode keeps each script's digits in a row, from zero to nine.
+  let zero = code;
+  while (DIGIT.test(String.fromCodePoint(zero - 1))) zero--;
+  return String((code - zero) % 10);
+}
 
 /** Text without spaces is read as its characters and their pairs, which needs no dictionary. */
-export function spaced(text: string): string {
-  return text.normalize("NFKC").replace(UNSPACED_RUN, (run) => {
-    const characters = [...run];
-    return ` ${characters.map((each, at) => (at === 0 ? each : `${characters[at - 1]}${each} ${each}`)).join(" ")} `;
-  });
-}
-
-export function shortened(query: string): string {
-  if (query.length <= MAX_QUERY_CHARS) return query;
-  const half = MAX_QUERY_CHARS / 2;
-  return `${query.slice(0, half)} ${query.slice(-half)}`.replace(/\p{Surrogate}/gu, "");
-}
-
-/** The distinct words worth looking for. They are letters and digits only, so none can be taken for query syntax. */
-export function queryWords(query: string): string[] {
-  const words = [...new Set(spaced(query).match(WORD))];
-  const telling = words.filter((word) => !FILLERS.has(word.toLowerCase()));
-  return telling.length > 0 ? telling : words;
+function withPairs(run: string): string[] {
+  const characters = [...run];
+  return characters.concat(characters.slice(1).map((each, at) => characters[at] + each));
 }

@@ -23,6 +23,7 @@ async function filled(options = {}, embedder?) {
     th: "ฉันชอบกินข้าวผัด",
     hi: "मुझे चाय पसंद है",
     fr: "Le café est fermé.",
+    tea: "Un thé vert.",
   };
   for (const [name, text] of Object.entries(documents)) await base.addText(name, text);
   return { runtime, base };
@@ -37,10 +38,93 @@ test.each([
   ["ข้าวผัด", "th"],
   ["चाय", "hi"],
   ["CAFE", "fr"],
+  ["du thé", "tea"],
   ['text: "refund* NOT (NEAR', "en"],
   [`${"filler ".repeat(100_000)}refund`, "en"],
 ])("with no embedder, query %# finds its document first", async (query, document) => {
   expect((await found((await filled()).base, query))[0]).toBe(document);
+});
+
+test.each([
+  ["Straße", "STRASSE"],
+  ["IŞIK İzmir", "ışık"],
+  ["İzmir", "izmir"],
+  ["Wrocław", "WROCLAW"],
+  ["Tromsø", "tromso"],
+  ["Đường", "duong"],
+  ["cœur", "coeur"],
+  ["re\u0301sume\u0301", "résumé"],
+  ["Οδός", "ΟΔΟΣ"],
+  ["Ёлка", "елка"],
+  ["за\u0301мок", "замок"],
+  ["ᲡᲐᲥᲐᲠᲗᲕᲔᲚᲝ", "საქართველო"],
+  ["שָׁלוֹם", "שלום"],
+  ["كِتَاب", "کتاب"],
+  ["أسعـــار", "اسعار"],
+  ["مدرسة", "مدرسه"],
+  ["کتاب\u200cها", "کتابها"],
+  ["٢٠٢٧", "2027"],
+  ["४२", "۴۲"],
+  ["ज़रूरी", "जरूरी"],
+  ["ﾘﾝｺﾞ", "りんご"],
+  ["guar\u00adan\u200btee", "guarantee"],
+  ["ﬁnance", "Finance"],
+  ["CO₂", "co2"],
+  ["Acme™", "acme"],
+  ["warranty¹", "warranty"],
+  ["㎏", "kg"],
+])("%s and %s find each other", async (one, other) => {
+  const base = (await start({})).knowledge("kb");
+  for (const [name, text] of Object.entries({ one, other, third: "Something else." })) await base.addText(name, text);
+  for (const query of [one, other]) expect((await found(base, query)).sort()).toEqual(["one", "other"]);
+});
+
+test.each([
+  ["कम", "काम"],
+  ["か", "が"],
+  ["밤", "방"],
+])("spelling still counts: %s is not found by %s", async (text, query) => {
+  const base = (await start({})).knowledge("kb");
+  await base.addText("word", text);
+  expect(await found(base, query)).toEqual([]);
+});
+
+test("any word is found in capitals, in small letters and with its accents apart", async () => {
+  const base = (await start({})).knowledge("kb");
+  const letter = fc.integer({ min: 0x41, max: 0x58f }).map(String.fromCodePoint);
+  const word = fc.string({ unit: letter.filter((each) => /[\p{Lu}\p{Ll}]/u.test(each)), minLength: 1 });
+  const property = fc.asyncProperty(word, async (text) => {
+    await base.addText("word", text);
+    for (const query of [text.toUpperCase(), text.toLowerCase(), text.normalize("NFD")])
+      expect(await found(base, query)).toEqual(["word"]);
+  });
+  await fc.assert(property, { seed: 6 });
+});
+
+test("the best passage is found however old it is, and however common its words are", async () => {
+  const base = (await start({})).knowledge("kb");
+  const others = ["A refund was made for some order.", "Another order came under a policy."];
+  await base.addText(
+    "book",
+    chapters(6000, (at) => (at === 0 ? "Refund policy: refund." : others[at % 2])),
+  );
+  for (const query of ["refund", "refund policy", "refund policy order"])
+    expect((await base.search(query))[0].text).toBe("Refund policy: refund.");
+});
+
+test("an index that has followed changes ranks as a new one does", async () => {
+  const runtime = await start({});
+  const text = fc.array(fc.constantFrom("tea", "milk", "jam", "rye"), { minLength: 1 }).map((all) => all.join(" "));
+  let count = 0;
+  const property = fc.asyncProperty(fc.array(fc.tuple(fc.nat(4), text)), text, async (changes, query) => {
+    const [followed, fresh] = [runtime.knowledge(`a${++count}`), runtime.knowledge(`b${count}`)];
+    for (const [name, text] of changes) {
+      for (const base of [followed, fresh]) await base.addText(`${name}`, `${text}${" x".repeat(name * 11)}`);
+      await followed.search(text);
+    }
+    expect(await found(followed, query)).toEqual(await found(fresh, query));
+  });
+  await fc.assert(property, { seed: 6, numRuns: 30 });
 });
 
 test("no query is taken for syntax", async () => {

@@ -30,6 +30,8 @@ test.each([
   ["an acronym", "as a pdf", "getPDFInvoice"],
   ["Chinese", "请问北京明天的天气怎么样？", "tq"],
   ["Russian", "Какой курс?", "kv"],
+  ["capitals and accents", "КУ\u0301РС", "kv"],
+  ["a name in small letters", "getpdfinvoice", "getPDFInvoice"],
   ["an object", { topic: "refunds" }, "refund_order"],
   ["the end of megabytes", `${"lorem ipsum ".repeat(400_000)}refund`, "refund_order"],
 ])("the relevant tool is picked from %s", async (_, input, expected) => {

@@ -1,6 +1,7 @@
 import type { MemoryWrite } from "../../../actors/journal/entries.ts";
 import type { Collection, SearchRecord } from "../../search/collection.ts";
 import type { Collections } from "../../search/collections.ts";
+import { inTurns, type Query } from "../../search/query.ts";
 import { type Candidate, idOf, kindOf, type Memory, type MemoryKind, type Provenance } from "./memory.ts";
 import type { MemoryConfig } from "./options.ts";
 
@@ -58,17 +59,15 @@ export class Shelf {
   }
 
   /** Best first, from the user's memories and learnings and the agent's culture. */
-  async search(query: string, options: { limit?: number | undefined; signal?: AbortSignal }): Promise<Memory[]> {
+  async search(query: Query, options: { limit?: number | undefined; signal?: AbortSignal }): Promise<Memory[]> {
     const { embedder, topK, kinds } = this.#config;
     const { limit = topK, signal } = options;
     const places = new Set(kinds.flatMap((kind) => (kind === "profile" ? [] : PLACES[kind])));
     const lists = await Promise.all(
       Array.from(places, (place) => this.#at(place)?.search(query, { limit, embedder, signal }) ?? []),
     );
-    const hits = lists.flat().filter(({ data }) => this.has(data.kind));
-    // A score comes from a rank, so the two lists take turns.
-    return hits
-      .sort((a, b) => b.score - a.score)
+    return inTurns(lists)
+      .filter(({ data }) => this.has(data.kind))
       .slice(0, limit)
       .map(toMemory);
   }
