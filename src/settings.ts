@@ -21,7 +21,12 @@ const modelSettingsSchema = z
     /** The most tokens that the model can hold, in place of the price list's figure. */
     contextWindow: count.min(2),
     /** In dollars for a million tokens, in place of the price list's. */
-    prices: z.strictObject({ input: price, output: price, cachedInput: price.optional() }),
+    prices: z.strictObject({
+      input: price,
+      output: price,
+      cachedInput: price.optional(),
+      cacheWrite: price.optional(),
+    }),
   })
   .partial();
 

@@ -28,9 +28,9 @@ let priceList: typeof import("@pydantic/genai-prices") | undefined;
 /** Nothing if the model has no known price: unknown is not free. */
 export function costUsdOf(modelId: string, usage: TokenUsage, prices: Prices | undefined): number | undefined {
   if (!prices) return usage.billing?.costUsd ?? lookUp(modelId, usage)?.total_price;
-  const { input, output, cachedInput = input } = prices;
+  const { input, output, cachedInput = input, cacheWrite = input } = prices;
   const { read, written } = cachedTokensOf(usage);
-  const inputCost = (usage.inputTokens - read - written) * input + read * cachedInput + written * input;
+  const inputCost = (usage.inputTokens - read - written) * input + read * cachedInput + written * cacheWrite;
   return (inputCost + usage.outputTokens * output) / 1e6;
 }
 
