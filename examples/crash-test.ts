@@ -18,5 +18,5 @@ console.log(findings[0]?.crash); // after the idempotent call "refund"
 // #endregion
 
 // #region record
-export const desk = agent({ name: "desk", model: recordedModel("openai/gpt-5", "test/replies/desk.json") });
+export const desk = agent({ name: "desk", model: recordedModel("openai/gpt-6.1-sol", "test/replies/desk.json") });
 // #endregion

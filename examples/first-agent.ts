@@ -13,7 +13,7 @@ const findOrder = tool({
 const script = [{ toolCalls: [{ name: "find_order", args: { order: "7" } }] }, "Order 7 has shipped."];
 const desk = agent({
   name: "desk",
-  model: process.env.OPENAI_API_KEY ? "openai/gpt-5" : scriptedModel(script),
+  model: process.env.OPENAI_API_KEY ? "openai/gpt-6.1-sol" : scriptedModel(script),
   instructions: "Answer questions about orders.",
   tools: [findOrder],
 });

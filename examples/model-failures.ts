@@ -12,8 +12,8 @@ const lookUp = tool({ name: "look_up", effect: "read", execute: () => "shipped" 
 // #region agent
 const desk = agent({
   name: "desk",
-  model: ({ metadata }) => (metadata.plan === "pro" ? "openai/gpt-5" : primary),
-  fallback: { contextOverflow: ["openai/gpt-4.1"], other: [spare] },
+  model: ({ metadata }) => (metadata.plan === "pro" ? "openai/gpt-6.1-sol" : primary),
+  fallback: { contextOverflow: ["openai/gpt-6-luna"], other: [spare] },
   budget: { costUsd: 0.5, modelCalls: 20 },
   tools: [lookUp],
 });
@@ -24,7 +24,7 @@ const runtime = await createRuntime({
   agents: [desk],
   store: memoryStore(),
   models: {
-    "openai/gpt-5": { maxConcurrent: 20, requestsPerMinute: 500 },
+    "openai/gpt-6.1-sol": { maxConcurrent: 20, requestsPerMinute: 500 },
     [primary.id]: { prices: { input: 1, output: 4 } },
     [spare.id]: { prices: { input: 2, cachedInput: 0.2, output: 8 } },
   },

@@ -57,7 +57,7 @@ const refund = tool({
 
 export default agent({
   name: "refund_desk",
-  model: `openai/${process.env.MODEL ?? "gpt-5"}`,
+  model: `openai/${process.env.MODEL ?? "gpt-6.1-sol"}`,
   instructions:
     "You work at a shop's refund desk. Look the order up, then refund what is left of it unless the customer asks " +
     "for less. Staff approve each refund, so do not ask for confirmation. Answer in a sentence or two.",

@@ -9,7 +9,7 @@ const refund = tool({
   needsApproval: true,
   execute: ({ order }) => `Paid order ${order} back.`,
 });
-// A script needs no API key. For a real model, write model: "openai/gpt-5".
+// A script needs no API key. For a real model, write model: "openai/gpt-6.1-sol".
 const model = scriptedModel([{ toolCalls: [{ name: "refund", args: { order: "7" } }] }, "Refunded."]);
 const desk = agent({ name: "desk", model, tools: [refund] });
 

@@ -5,7 +5,7 @@ import { z } from "zod";
 /** A real model if there is a key, and otherwise a script, so that this runs as it is. */
 const modelOr = (...script: ScriptedReply[]) =>
   process.env.OPENAI_API_KEY
-    ? "openai/gpt-5"
+    ? "openai/gpt-6.1-sol"
     : scriptedModel(({ messages }) => script[messages.at(-1)?.role === "user" ? 0 : 1] ?? "Done.");
 
 const refund = tool({

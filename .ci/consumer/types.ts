@@ -33,7 +33,7 @@ const refund = tool({
   needsApproval: true,
   execute: ({ order, cents }, { idempotencyKey }) => payments.refund(order, cents, idempotencyKey),
 });
-const desk = agent({ name: "desk", model: "openai/gpt-5", instructions: "…", tools: [refund] });
+const desk = agent({ name: "desk", model: "openai/gpt-6.1-sol", instructions: "…", tools: [refund] });
 
 const runtime = await createRuntime({ agents: [desk] });
 const run = await runtime.run(desk, "Refund order 7");

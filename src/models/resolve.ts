@@ -8,7 +8,7 @@ import { compatibleModel } from "./openai/openai.ts";
 import type { OpenAIOptions } from "./openai/options.ts";
 import { providerNamed } from "./providers.ts";
 
-/** Each way to name a model: a string such as `"openai/gpt-5"`, a `Model`, or an AI SDK language model. */
+/** Each way to name a model: a `"provider/name"` string, a `Model`, or an AI SDK language model. */
 export type ModelChoice = string | Model | AiSdkLanguageModel;
 
 export const modelSchema = z.union(

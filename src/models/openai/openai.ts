@@ -13,7 +13,7 @@ import { type OpenAIOptions, readOptions } from "./options.ts";
  */
 export function openai(name: string, options: OpenAIOptions = {}): Model {
   if (typeof name !== "string" || name.trim() === "") {
-    throw new TroupeError("INVALID_DEFINITION", 'openai() needs the name of a model first, as in openai("gpt-5").');
+    throw new TroupeError("INVALID_DEFINITION", "openai() needs the name of a model first, as in openai(NAME).");
   }
   return compatibleModel(`openai/${name}`, name, OPENAI, options);
 }
