@@ -2,8 +2,18 @@ import { type Automaton, automatonOf } from "./automaton.ts";
 import { Frontier } from "./frontier.ts";
 import { moved, type Scanner, type Settled, type Span } from "./span.ts";
 
+/** How much of the text before a match its confirmation sees, in UTF-16 units. */
+const CONTEXT_CHARS = 48;
+
+export interface Candidate {
+  readonly value: string;
+  readonly before: string;
+  /** What a lookahead has put in the group `after`. A stream waits for no more than the pattern reads. */
+  readonly after: string;
+}
+
 /** How much of a match, from its start, is the real thing: 0 for none of it. */
-export type Confirm = (match: string) => number;
+export type Confirm = (candidate: Candidate) => number;
 
 /** The matches that start from `from` and before `before`. */
 type Search = (text: string, from: number, before: number) => Span[];
@@ -15,7 +25,7 @@ export interface PatternRule {
 }
 
 /** Every match counts, whatever the flags, except an empty one. */
-export function patternRule(given: RegExp, label: string, confirm: Confirm = (match) => match.length): PatternRule {
+export function patternRule(given: RegExp, label: string, confirm?: Confirm): PatternRule {
   const pattern = new RegExp(given.source, `${given.flags.replace(/[dgy]/g, "")}g`);
   const isUnicode = /[uv]/.test(pattern.flags);
   let followed: { readonly automaton: Automaton | undefined } | undefined;
@@ -27,7 +37,7 @@ export function patternRule(given: RegExp, label: string, confirm: Confirm = (ma
       const match = pattern.exec(text);
       if (!match || match.index >= before) break;
       const start = match.index;
-      const end = start + confirm(match[0]);
+      const end = start + (confirm ? confirm(candidateOf(match)) : match[0].length);
       if (end > start) spans.push({ start, end, label });
       at = Math.max(end, at + 1, start + (isUnicode && (text.codePointAt(start) ?? 0) > 0xffff ? 2 : 1));
     }
@@ -44,6 +54,15 @@ export function patternRule(given: RegExp, label: string, confirm: Confirm = (ma
   };
 }
 
+function candidateOf({ 0: value, input, index, groups }: RegExpExecArray): Candidate {
+  return { value, before: input.slice(Math.max(0, index - CONTEXT_CHARS), index), after: groups?.after ?? "" };
+}
+
+/** The first half of a character, if the text ends before its second. */
+export function halfAtEnd(text: string): string {
+  return /[\ud800-\udbff]/.test(text.slice(-1)) ? text.slice(-1) : "";
+}
+
 /** Without an automaton, it keeps everything back until the end. */
 class PatternScanner implements Scanner {
   readonly #search: Search;
@@ -53,18 +72,17 @@ class PatternScanner implements Scanner {
   #behind = "";
   #held = "";
   #givenOut = 0;
-  /** The first half of a character, whose second half is still to come. */
   #half = "";
 
   constructor(search: Search, automaton: Automaton | undefined) {
     this.#search = search;
     this.#frontier = automaton && new Frontier(automaton);
-    this.#reachBack = automaton?.reachBack ?? 0;
+    this.#reachBack = Math.max(automaton?.reachBack ?? 0, CONTEXT_CHARS);
   }
 
   push(piece: string): Settled {
     const text = this.#half + piece;
-    this.#half = /[\ud800-\udbff]/.test(text.slice(-1)) ? text.slice(-1) : "";
+    this.#half = halfAtEnd(text);
     const whole = text.slice(0, text.length - this.#half.length);
     this.#held += whole;
     return this.#settle((this.#frontier?.advance(whole) ?? 0) - this.#givenOut);

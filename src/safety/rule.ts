@@ -7,7 +7,7 @@ import { askForValue, MAX_REPAIRS } from "../pipeline/ask-for-value.ts";
 import type { OutputFormat } from "../pipeline/output-format.ts";
 import { takesNothing } from "./automaton.ts";
 import { patternRule } from "./pattern.ts";
-import type { Scanner, Span } from "./span.ts";
+import { merged, type Scanner, type Span } from "./span.ts";
 
 export type { Scanner, Span };
 
@@ -114,17 +114,6 @@ function occurrences(part: string, text: string, label: string): Span[] {
   // The rule found something, and nothing would be removed.
   if (spans.length === 0) throw unusable("gave a string that is not in the text");
   return spans;
-}
-
-/** Spans that overlap become one, with the label of the first. */
-function merged(spans: Span[]): Span[] {
-  const apart: Span[] = [];
-  for (const span of spans.sort((a, b) => a.start - b.start || b.end - a.end)) {
-    const last = apart.at(-1);
-    if (!last || last.end <= span.start) apart.push(span);
-    else if (last.end < span.end) apart[apart.length - 1] = { ...last, end: span.end };
-  }
-  return apart;
 }
 
 /** Never quotes the value, which may be just what the policy is there to remove. */

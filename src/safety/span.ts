@@ -22,3 +22,14 @@ export interface Scanner {
 export function moved(spans: readonly Span[], by: number): Span[] {
   return spans.map(({ start, end, label }) => ({ start: start + by, end: end + by, label }));
 }
+
+/** Spans that overlap become one, with the label of the first. */
+export function merged(spans: Span[]): Span[] {
+  const apart: Span[] = [];
+  for (const span of spans.sort((a, b) => a.start - b.start || b.end - a.end)) {
+    const last = apart.at(-1);
+    if (!last || last.end <= span.start) apart.push(span);
+    else if (last.end < span.end) apart[apart.length - 1] = { ...last, end: span.end };
+  }
+  return apart;
+}

@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { rules } from "troupe";
 import { describe, expect, test } from "vitest";
-import { toRule } from "../../src/safety/rule.ts";
+import { toRule } from "../../dist/src/safety/rule.js";
 import { mockOpenAI } from "../support/mock-openai.ts";
 import { samples } from "../support/rule-samples.ts";
 
@@ -12,6 +12,8 @@ const marked = ({ text, spans }) =>
     text,
   );
 const mark = (rule, text) => marked({ text, spans: rule.find(text, context) });
+
+const cut = (text, size) => text.match(new RegExp(`.{1,${size}}`, "gs")) ?? [];
 
 function scanned(rule, pieces) {
   const scanner = rule.scan();
@@ -25,6 +27,71 @@ describe.each(samples)("rules.$name()", ({ rule, found, left }) => {
     for (const value of left) expect(mark(rule, `Use ${value} now`)).toBe(`Use ${value} now`);
   });
 
+  test("sees through other forms of characters and invisible ones, whole and in pieces", () => {
+    const wide = (character) => String.fromCharCode(character.charCodeAt(0) + 0xfee0);
+    const digits = (zero) => (character) => character.replace(/\d/, (digit) => String.fromCodePoint(zero + +digit));
+    const form = fc.constantFrom(
+      (character) => character,
+      (character) => character.replace(/[!-~]/, wide).replace(" ", "\u3000"),
+      (character) => character.replace(" ", "\u00a0").replace("-", "\u2011"),
+      ...[0x660, 0x966, 0x1d7ce].map(digits),
+    );
+    const gap = fc.constantFrom("", "", "\u200b", "\u00ad", "\u2060\u200e", "\ufeff", "\u{e0041}");
+    const disguise = fc.infiniteStream(fc.tuple(gap, form));
+    const property = fc.property(
+      fc.constantFrom(...found),
+      disguise,
+      fc.integer({ min: 1, max: 9 }),
+      (value, ways, size) => {
+        const written = Array.from(value, (character, at) => {
+          const [gap, form] = ways.next().value;
+          return (at > 0 ? gap : "") + form(character);
+        }).join("");
+        const text = `ﬁne\u00ad ${written}, ok`;
+        expect(mark(rule, text)).toBe(`ﬁne\u00ad «${written}», ok`);
+        expect(scanned(rule, cut(text, size)).join("")).toBe(mark(rule, text));
+      },
+    );
+    fc.assert(property, { seed: 16, numRuns: 200 });
+  });
+
+  test("finds a value that only an invisible character parts from its neighbours", () => {
+    const [value] = found;
+    expect(mark(rule, `see\u200b${value}\u200bnow`).match(/«.*»/)[0]).toContain(value);
+  });
+
+  test("gets through long runs of invisible and full-width characters, whole and in pieces", () => {
+    const text = `${["\u200b", "４\u200b", "eyJ\u200b"].map((unit) => unit.repeat(2 ** 14)).join("")}, ${found[0]}`;
+    expect(scanned(rule, cut(text, 3)).join("")).toBe(mark(rule, text));
+  });
+
+  test("finds the same in pieces as in the whole, whatever is around a value", () => {
+    const around = [
+      "Call ",
+      "order ",
+      " fax",
+      "$",
+      " ",
+      "-",
+      ".",
+      "(",
+      ")",
+      "\n",
+      "\u200b",
+      "😀",
+      "ﬃ",
+      "７",
+      "12",
+      "09:30",
+    ];
+    const part = fc.constantFrom(...found, ...left, ...around, ...around, "2026-03-14", "5550142", "4155550142");
+    const text = fc.array(part, { maxLength: 14, size: "max" }).map((parts) => parts.join(""));
+    const property = fc.property(text, fc.integer({ min: 1, max: 9 }), (text, size) => {
+      expect(scanned(rule, cut(text, size)).join("")).toBe(mark(rule, text));
+    });
+    fc.assert(property, { seed: 16, numRuns: 500 });
+  });
+
   test("gets through a megabyte of near misses", () => {
     const units = ["a", "a.", "a@a-", "4", "4111 ", "+1 234567 ", "DE89 ", "1:", "eyJ-", "://a:", "blue  "];
     const text = units.map((unit) => unit.repeat(2 ** 20 / unit.length)).join("\n");
@@ -32,8 +99,76 @@ describe.each(samples)("rules.$name()", ({ rule, found, left }) => {
   }, 60_000);
 });
 
-test("a card is found next to other numbers", () => {
-  expect(mark(rules.card(), "7 4111 1111 1111 1111 123")).toBe("7 «4111 1111 1111 1111» 123");
+describe("phone numbers and cards among other numbers", () => {
+  const [phone, card] = [rules.phone(), rules.card()];
+  const european = rules.phone({ countries: ["DE", "FR", "GB", "IT"] });
+  const unmarked = (text) => text.replace(/[«»]/g, "");
+
+  test.each([
+    "Ordered 2026-03-14 09:30. Call «212-555-0147».",
+    "«212-555-0147» 2026-03-14, 09:30 «212.555.0147» 24 hours",
+    "ada,«4155550142»,30",
+    "(«415-555-0142»), «(415)555-0142x12», «415 - 555 - 0142» or «415/555-0142 ext. 7»",
+    "To order: «800-555-0142»",
+    "«001-415-555-0142», «0044 20 7946 0958», «(+44) 20 7946 0958», «+1.4155550142», «+800 1234 5678»",
+    "«020 7946 0958», «01.99.00.12.34», «(02) 5550 1234», «030/23125123»",
+    "Phone: «555-0142», call me back on «612 34 56 78» 09:30, «91 234 567» (mobile)",
+    '{"phoneNumber": "«21234567»", "orderId": 4155550142}',
+    "电话：«１３８００１３８０００»。ＴＥＬ«０３ー１２３４ー５６７８»",
+    "Call about order 4155550142, invoice no. 2125550147, ORD-4155550142 or #4155550142.",
+    "$4155550142, 4155550142 EUR, 2 125 550 147, 2.125.550.147, 41555501.42, +1 200 000",
+    "40.71277612, -122.41941551, 203.120.113.45, 10.0.19045.3803, 2026031409",
+    "Call 2026-03-14, call 1999-2004, SSN 460-55-0142, ZIP 94105-0142, ISBN 0-306-40615-2",
+    "4111 1111 1111 1111, NL91 ABNA 0417 1643 00, 415-555-0142-7788, Nature (2019) 123-145",
+  ])("phone: %s", (expected) => {
+    expect(mark(phone, unmarked(expected))).toBe(expected);
+  });
+
+  test("countries narrow what is found without a word for it", () => {
+    const expected = "020 7946 0958, 415-555-0142, tel. «020 7946 0958»";
+    expect(mark(rules.phone({ countries: [] }), unmarked(expected))).toBe(expected);
+  });
+
+  test.each([
+    "7 «4111 1111 1111 1111» 123",
+    "ada,«4111111111111111»,12/27 and «4111111111111111» 12/27 «4111111111111111» $50",
+    "«3782 822463 10005», «4111.1111.1111.1111», «4111 - 1111 - 1111 - 1111», «2223003122003222»²",
+    "The card for this order: «4111111111111111»",
+    "Order 4111111111111111, $4111111111111111, 4111111111111111.50, 41111111.11111111",
+    "41111111-1111-1111-8abc-0123456789ab, 4111 11 111 11 11 111",
+  ])("card: %s", (expected) => {
+    expect(mark(card, unmarked(expected))).toBe(expected);
+  });
+
+  test("no row of dates, times, amounts, versions and ids has one, and none hides one", () => {
+    const date = fc.date({ min: new Date("1990-01-01"), max: new Date("2040-01-01"), noInvalidDate: true });
+    const locale = fc.constantFrom("en-US", "en-GB", "de-DE", "sv-SE", "nl-NL", "ja-JP");
+    const other = fc.oneof(
+      date.map((day) => day.toISOString()),
+      date.map((day) => day.toISOString().slice(0, 10)),
+      date.map((day) => day.toISOString().slice(0, 10).replaceAll("-", "")),
+      fc.tuple(date, locale).map(([day, name]) => day.toLocaleString(name, { timeZone: "UTC" })),
+      fc.tuple(date, locale).map(([day, name]) => day.toLocaleDateString(name, { timeZone: "UTC" })),
+      fc.integer({ min: 0, max: 1e13 }).map((cents) => (cents / 100).toFixed(2)),
+      fc.array(fc.nat(255), { minLength: 3, maxLength: 4 }).map((parts) => `v${parts.join(".")}`),
+      fc.ipV4(),
+      fc.uuid(),
+    );
+    const property = fc.property(other, other, fc.constantFrom(" ", " - ", ", ", "\t"), (first, second, gap) => {
+      for (const rule of [phone, european, card]) expect(rule.find(first + gap + second)).toEqual([]);
+      for (const [rule, value] of [
+        [phone, "212-555-0147"],
+        [card, "4111 1111 1111 1111"],
+      ])
+        expect(mark(rule, [first, value, second].join(gap))).toBe([first, `«${value}»`, second].join(gap));
+    });
+    fc.assert(property, { seed: 16, numRuns: 3000 });
+  });
+});
+
+test("a version is no IP address, and a soft hyphen ends no word", () => {
+  expect(mark(rules.ip(), "version 1.2.3.4 at 1.2.3.4")).toBe("version 1.2.3.4 at «1.2.3.4»");
+  expect(mark(rules.words(["blue", "fine"]), "blue\u00adberry ﬁne")).toBe("blue\u00adberry «ﬁne»");
 });
 
 test("a rule's mistaken options are refused when it is made", () => {
@@ -114,8 +249,7 @@ describe("a RegExp as a rule", () => {
     const text = fc.array(units, { maxLength: 12, size: "max" }).map((each) => each.join(""));
     const property = fc.property(source, flags, text, fc.integer({ min: 1, max: 4 }), (source, flags, text, size) => {
       const rule = toRule(new RegExp(source, flags), "X");
-      const pieces = text.match(new RegExp(`.{1,${size}}`, "gs")) ?? [];
-      expect(scanned(rule, pieces).join("")).toBe(mark(rule, text));
+      expect(scanned(rule, cut(text, size)).join("")).toBe(mark(rule, text));
     });
     fc.assert(property, { seed: 33, numRuns: 5000 });
   }, 60_000);

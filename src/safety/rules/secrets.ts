@@ -1,5 +1,6 @@
 import { patternRule } from "../pattern.ts";
 import type { Rule } from "../rule.ts";
+import { asSeen } from "./as-seen.ts";
 
 /** Each is tried only at the start of a word, so that no run of characters is read again and again. */
 const TOKENS = [
@@ -25,5 +26,5 @@ const IN_CONTEXT = [
 /** Keys and tokens that show what they are by their form. */
 export function secrets(): Rule {
   const anyOf = (patterns: readonly RegExp[]): string => patterns.map(({ source }) => source).join("|");
-  return patternRule(new RegExp(String.raw`(?<![\w-])(?:${anyOf(TOKENS)})|${anyOf(IN_CONTEXT)}`), "SECRET");
+  return asSeen(patternRule(new RegExp(String.raw`(?<![\w-])(?:${anyOf(TOKENS)})|${anyOf(IN_CONTEXT)}`), "SECRET"));
 }

@@ -1,7 +1,9 @@
 import { z } from "zod";
+import { Folder, fold } from "../../fold.ts";
 import { validate } from "../../validate.ts";
 import { patternRule } from "../pattern.ts";
 import type { Rule } from "../rule.ts";
+import { asSeen } from "./as-seen.ts";
 
 export interface WordsOptions {
   /** Default: false. */
@@ -29,7 +31,7 @@ export function words(list: readonly string[], options: WordsOptions = {}): Rule
   const phrases = validate(listSchema, list, "INVALID_DEFINITION", "rules.words() needs a list of words");
   const { caseSensitive, wholeWords } = validate(optionsSchema, options, "INVALID_DEFINITION", "rules.words()");
   const root: Trie = new Map();
-  for (const phrase of phrases.flatMap((each) => [each, each.normalize("NFC"), each.normalize("NFD")])) {
+  for (const phrase of new Set(phrases.flatMap(formsOf))) {
     let node = root;
     for (const character of [...phrase.replace(/\s+/g, " "), ""]) {
       const lower = character.toLowerCase();
@@ -39,7 +41,14 @@ export function words(list: readonly string[], options: WordsOptions = {}): Rule
     }
   }
   const source = wholeWords ? `(?<!${WORD_CHARACTER})${sourceOf(root)}(?!${WORD_CHARACTER})` : sourceOf(root);
-  return patternRule(new RegExp(source, caseSensitive ? "u" : "iu"), "WORD");
+  return asSeen(patternRule(new RegExp(source, caseSensitive ? "u" : "iu"), "WORD"));
+}
+
+/** As it may stand in either reading of a text, with its accents joined to their letters or not. */
+function formsOf(phrase: string): string[] {
+  return [fold(phrase).trim(), new Folder({ keepsInvisible: true }).fold(phrase)]
+    .filter((form) => form !== "")
+    .flatMap((form) => [form, form.normalize("NFC"), form.normalize("NFD")]);
 }
 
 function sourceOf(node: Trie): string {
