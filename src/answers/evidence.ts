@@ -5,6 +5,8 @@ import type { Message } from "../models/model.ts";
 const MAX_NESTING = 3;
 
 const JSON_VALUE = /"[^"\\]*(?:\\.[^"\\]*)*"|[^\s,:[\]{}"]+/g;
+const CSV_FIELD = /(?:^|,)("[^"]*(?:""[^"]*)*"|[^,]*)/g;
+const COLUMN_NAME = /^"?[\p{L}_][\p{L}\d_ ()%-]{0,40}"?$/u;
 
 /** All that the run was told. What its own model wrote, reasoning included, proves nothing. */
 export function evidenceIn(messages: readonly Message[]): string {
@@ -13,7 +15,7 @@ export function evidenceIn(messages: readonly Message[]): string {
     .flatMap(({ content }) =>
       typeof content === "string" ? content : content.flatMap((part) => (part.type === "text" ? part.text : [])),
     )
-    .map((text) => plain(text))
+    .map((text) => withoutTables(plain(text)))
     .join("\n");
 }
 
@@ -24,6 +26,18 @@ export function plain(text: string, depth = MAX_NESTING): string {
   // Not from the parsed value, in which a long id has lost digits.
   const values = text.match(JSON_VALUE) ?? [];
   return values.map((value) => (value.startsWith('"') ? plain(JSON.parse(value), depth - 1) : value)).join("\n");
+}
+
+/** Puts each field of any CSV on a line of its own, after its column's name, as `plain` does for JSON. */
+function withoutTables(text: string): string {
+  let columns: readonly string[] = [];
+  return text.replace(/.+/g, (line) => {
+    const fields = line.includes(",") ? Array.from(line.matchAll(CSV_FIELD), ([, field = ""]) => field) : [];
+    if (fields.length > 1 && fields.length === columns.length)
+      return fields.map((field, index) => `${columns[index]}\n${field.replace(/^"(.*)"$/, "$1")}`).join("\n");
+    columns = fields.every((field) => COLUMN_NAME.test(field)) ? fields : [];
+    return line;
+  });
 }
 
 function isJson(text: string): boolean {

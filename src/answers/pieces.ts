@@ -19,9 +19,21 @@ export interface Doubt extends Span {
 }
 
 const FENCE = /^[ \t]*(`{3,}(?=[^`]*$)|~{3,})/;
-/** What Markdown puts before a line's words. A list's numbers are not claims. */
-export const LINE_LEAD = /^[ \t>]*(?:#{1,6} +)?(?:[-*+] +|\d{1,2}[.)] +)?/;
-const SENTENCE_GAP = /(?<=[.!?]["')*]?)(?<!\b(?:Mr|Mrs|Ms|Dr|No|vs|e\.g|i\.e)\.) +(?![ \p{Ll}])|(?<=[。！？])/gu;
+/** What Markdown puts before a line's words. */
+export const LINE_LEAD = /^[ \t>]*(?:#{1,6} +)?(?:[-*+] +|\d{1,2}[.)] +|\*\*\d{1,2}[.)]\*\* +)?/;
+
+/** Abbreviations that something always follows, and initials. */
+const LEADING = String.raw`Mrs?|Ms|Dr|Prof|St|Mt|vs|cf|[Aa]pprox|[Ii]ncl|[Ee]xcl|ca|bzw|ggf|inkl|e\.g|i\.e|z\. ?B|z|U\.[SK]|(?<=^|\p{Lu}\p{Ll}{0,20}\.? |by |to )\p{Lu}`;
+/** Those that may also end a sentence. They do not before a number or a bracket. */
+const TRAILING =
+  "[Nn]os?|Nr|[Ee]st|[Mm]ax|[Mm]in|[Aa]vg|[Ee]xt|[Tt]el|[Rr]ef|[Ff]ig|[Vv]ol|[Aa]rt|[Ss]ec|[Cc]h|pp?|Rs|Apt|Ste|" +
+  String.raw`etc|Inc|Ltd|Co|Corp|[ap]\.m|Jan|Feb|Mar|Apr|Jun|Jul|Aug|Sept?|Oct|Nov|Dec|Mon|Tue|Wed|Thu|Fri|Sat|Sun`;
+const SENTENCE_GAP = new RegExp(
+  String.raw`(?= )(?<=[.!?]["'”’)*]{0,3}(?:\[\d{1,2}\]){0,3})(?<!(?<!\p{L})(?:${LEADING})\.)` +
+    String.raw`(?!(?<=(?<!\p{L})(?:${TRAILING})\.) [\d\p{Sc}(#]|(?<=[ap]\.m\.) \p{Lu}{2,4}\b|(?<=\b(?:am|vom|bis|zum|den) \d\d?\.)) +(?![ \p{Ll}])|` +
+    "(?<=[。！？][」』”）]?)(?![」』”）])",
+  "gu",
+);
 
 export function piecesOf(answer: string): Piece[] {
   const pieces: Piece[] = [];
@@ -57,9 +69,14 @@ export function doubtAt(start: number, text: string, reason: string): Doubt {
   return { start, end: start + text.length, text, reason };
 }
 
-export type Checked = { readonly doubts: readonly Doubt[]; readonly error?: undefined } | { readonly error: ErrorInfo };
+/** A check that failed part of the way has both. */
+export interface Checked {
+  readonly doubts?: readonly Doubt[];
+  readonly error?: ErrorInfo | undefined;
+}
 
-/** Hides text from a check, and leaves all else where it is. */
-export function blank(text: string): string {
-  return " ".repeat(text.length);
+/** Hides a text, or some spans of it in order, from a check, and leaves all else where it is. */
+export function blank(text: string, spans: readonly Span[] = [{ start: 0, end: text.length }]): string {
+  const parts = spans.map(({ start, end }, at) => text.slice(spans[at - 1]?.end ?? 0, start) + " ".repeat(end - start));
+  return parts.join("") + text.slice(spans.at(-1)?.end ?? 0);
 }

@@ -95,7 +95,7 @@ async function inspect(
   const key = keyForAnswer(`claims:${version}`, state, context);
   const results = await Promise.all(
     Array.from(new Set(options.checks), async (name) => {
-      const checked = await survive(
+      const { doubts: found = [], error }: Checked = await survive(
         context,
         `The check of ${name}`,
         async (): Promise<Checked> =>
@@ -103,9 +103,8 @@ async function inspect(
             ? checkClaims(answer, key, state, context)
             : { doubts: WITHOUT_MODEL[name](answer, evidence) },
       );
-      if (checked.error) return { summary: { name, error: checked.error }, doubts: [] };
-      const doubts = checked.doubts.map((doubt) => ({ ...doubt, check: name }));
-      return { summary: { name, found: doubts.length }, doubts };
+      const doubts = found.map((doubt) => ({ ...doubt, check: name }));
+      return { summary: error ? { name, error } : { name, found: doubts.length }, doubts };
     }),
   );
   return { checks: results.map(({ summary }) => summary), doubts: results.flatMap(({ doubts }) => doubts) };

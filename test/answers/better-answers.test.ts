@@ -229,6 +229,125 @@ describe("verify", () => {
     expect(usage.modelCalls).toBe(2);
   });
 
+  const foundIn = async (evidence, answer) =>
+    (await verified(evidence, answer)).verification.findings.map(({ text }) => text);
+
+  test.each([
+    ["$1200", "$12", "12"],
+    [{ amount: 1200 }, "$12.00", "12.00"],
+    [{ amountCents: 1200 }, "$12, not $1200", "1200"],
+    ["0.5%", "50%", "50%"],
+    [{ fee_percent: 0.5 }, "0.5%, not 50%", "50%"],
+    ["0.5 mg", "1 mg, or about 1 mg", "1"],
+    ["12.5 mg", "13 mg", "13"],
+    ["5 mg", "5 g", "5"],
+    ["$30 in 14 days", "$14", "14"],
+    ["$30", "30 €", "30"],
+    ["1,500 kg", "1.5 kg", "1.5"],
+    ["1.5 kg", "1,500 kg", "1,500"],
+    ["1 500 kg", "500 kg", "500"],
+    ["1,400", "about 1,000", "1,000"],
+    ["1,190", "over 1,200", "1,200"],
+    ["2027-03-05", "2027-05-03", "2027-05-03"],
+    ["2027-03-05", "May 3, 2027", "May 3, 2027"],
+    ["5 March 2027", "March 5, 2026", "March 5, 2026"],
+    ["2027-03-05", "March 5–7", "March 5–7"],
+    ["03/05/2027", "05/03/2027", "05/03/2027"],
+    ["2027-03-05", "2027年5月3日", "2027年5月3日"],
+    ["version 2.4.1", "2.1.4", "2.1.4"],
+    ["version 2.10", "version 2.1", "2.1"],
+    ["10.0.0.12", "10.0.12.0", "10.0.12.0"],
+    ["2027-03-05T14:30:12Z", "a $30 refund within 14 days", "30", "14"],
+    ["2027-03-05T14:30:12+02:00", "at 2:00, for 12 people", "2:00", "12"],
+    ["05:00", "5pm", "5pm"],
+    ["9f30c2d1-14ab-4c55-8e07-a1b2c3d4e5f6 ORD-45 https://shop.example/p/60", "$30, $45, $60", "30", "45", "60"],
+    ["commit a1b2c3d", "commit a3b2c1d", "a3b2c1d"],
+    ["1. Open it\n2. Close it", "$2", "2"],
+    [99, "１９９元", "１９９"],
+    [99, "١٩٩ or 1\u200b99", "١٩٩", "1\u200b99"],
+    ["twenty-five days", "20 days", "20"],
+    ["30 days", "ninety days", "ninety"],
+    ["+14155550142", "+1 (415) 555-0124", "+1 (415) 555-0124"],
+    ["415-555-0142", "555-415-0142", "555-415-0142"],
+    ["item,qty,price\nmug,100,200", "100,200", "100,200"],
+    ["https://shop.example/a", "https://shop.example/a，共99元", "99"],
+    ["https://shop.example/wiki/", "https://shop.example/wiki/北京", "https://shop.example/wiki/北京"],
+    ["shop.refund", '```js\nimport shop from "shoplib";\nshop.refund({ "force": true });\n```', "shoplib", "force"],
+  ])("against %j, %j is false", async (evidence, answer, ...found) => {
+    expect(await foundIn(evidence, answer)).toEqual(found);
+  });
+
+  test.each([
+    ["https://shop.example/a", "见https://shop.example/a，或（https://shop.example/a）。https://shop.example/a了解"],
+    ["详见https://shop.example/a。谢谢", "“https://shop.example/a”—or https://shop.example/a.[1]"],
+    ['<a href="https://shop.example/?a=1&amp;b=x%20y">', "https://shop.example/?a=1&b=x+y"],
+    ["https://shop.example/a_b?a=1&b=2", "https://shop.example/a\\_b?a=1&amp;b=2"],
+    ["7,https://shop.example/a,30,https://shop.example/b", "https://shop.example/a is $30: https://shop.example/b"],
+    ["url,cents,qty\nhttps://shop.example/a,1200,300", "300 at https://shop.example/a, for $12"],
+    ["mug,100,200", "100 for $200"],
+    ["Nothing", "Step 1: look [1].\n**2.** Ask [2, 3].\n### 3. Wait[^4]\n(4) Do one of two things: (5) go\n1、好"],
+    ["mug, cup", "| # | Item |\n|---|---|\n| 1 | mug |\n| 2 | cup |"],
+    ["09:00-17:00", "9am to 5pm, 9–5 p.m., 5:00 PM, 5:00, 17h00, 17 Uhr, 17点"],
+    ["from noon to 5.30pm", "12:00 to 17:30"],
+    ["March 5, 2027", "2027-03-05, 3/5/2027, 05.03.27, 5. März 2027, 5 de marzo de 2027, 2027年3月5日"],
+    ["2027-03-05T14:30:12Z", "Mar. 5th at 2:30 pm, the 5th, 3/5, in March 2027, in 2027, 14:30:12"],
+    ["2027-03-05 to 2027-03-07", "March 5–7, 2027, or 5 to 7 March"],
+    ["thirty days, two hundred and fifty dollars, twenty-five seats", "30 days, a 30-day trial, $250, 25 seats"],
+    ["14 days, 1.5 kg, 48 hours", "two weeks, 1,500 g, 2 days"],
+    ["+14155550142", "+1 (415) 555-0142, 415.555.0142, 4155550142, ending in 0142"],
+    ["(415) 555-0142, 020 7946 0958", "+14155550142, +44 (0)20 7946 0958"],
+    ["v2.4.1 at a1b2c3d4e5f6a7b8", "2.4.1, the 2.4 series, commit a1b2c3d"],
+    ["ORD-45 https://shop.example/orders/60", "Orders 45 and #60"],
+    [{ price: 1500, count: 199, sales: 35000 }, "1.500 €, １９９个，１，５００元，199，1500，3.5万"],
+    [{ total: 1249.5, ratio: 0.30000000000000004 }, "Over $1,200, approx. $1,250, 30%"],
+    ["greet(name)", 'Call `greet("user42")`:\n```py\ngreet(\'Ada\')\ngreet(f"say \\"hi\\"")\ngreet("""a\nb""")\n```'],
+    ["greet(name)", "```js\n/* Says\n hello */\ngreet(`dear friend`);\n```"],
+  ])("against %j, %j is true", async (evidence, answer) => {
+    expect(await foundIn(evidence, answer)).toEqual([]);
+  });
+
+  test("a moment is found however a locale writes it, and another is not, nor are its parts amounts", async () => {
+    const moment = fc.date({ min: new Date("2000-01-01"), max: new Date("2040-01-01"), noInvalidDate: true });
+    const locale = fc.constantFrom("en-US", "en-GB", "de-DE", "fr-FR", "es-ES", "pl-PL", "ru-RU", "ja-JP", "ko-KR");
+    const style = fc.constantFrom("long", "full");
+    const property = fc.asyncProperty(moment, locale, style, async (at, locale, dateStyle) => {
+      const write = (ms) =>
+        [{ dateStyle }, { timeStyle: "short" }]
+          .map((options) => new Date(at.getTime() + ms).toLocaleString(locale, { ...options, timeZone: "UTC" }))
+          .join(" / ");
+      expect(await foundIn({ at }, `It is ${write(0)}`)).toEqual([]);
+      expect(await foundIn(write(0), at.toISOString().slice(0, 16))).toEqual([]);
+      expect(await foundIn({ at }, `It is ${write(86_400_000 + 60_000)}`)).toHaveLength(2);
+      for (const part of [at.getUTCDate(), at.getUTCMinutes()])
+        expect(await foundIn({ at }, `$${part}`)).toHaveLength(1);
+    });
+    await fc.assert(property, { seed: 16, numRuns: 60 });
+  });
+
+  test("an answer that copies its evidence passes, and one that moves a decimal point does not", async () => {
+    const amount = fc.tuple(fc.integer({ min: 1, max: 1e7 }), fc.constantFrom("$#", "# mg", "#%", "# days", "EUR #"));
+    const write = ([cents, form], times = 1) => form.replace("#", () => ((cents * times) / 100).toLocaleString("en"));
+    const figure = fc.oneof(
+      amount.map(write),
+      fc.uuid(),
+      fc.ipV4(),
+      fc.webUrl(),
+      fc.stringMatching(/^[\d.,:/ +-]{1,12}$/),
+    );
+    const property = fc.asyncProperty(
+      fc.array(figure),
+      amount,
+      fc.constantFrom(10, 100, 1000),
+      async (all, one, times) => {
+        const text = `We have ${all.join(" and ")}`;
+        expect(await foundIn(text, text)).toEqual([]);
+        expect(await foundIn(write(one), write(one, times))).toHaveLength(1);
+        expect(await foundIn(write(one, times), write(one))).toHaveLength(1);
+      },
+    );
+    await fc.assert(property, { seed: 16, numRuns: 100 });
+  });
+
   test("an amount is found however a locale writes it, and its neighbour is not", async () => {
     const locales = fc.constantFrom("en-US", "de-DE", "fr-FR", "en-IN", "de-CH");
     const property = fc.asyncProperty(fc.integer({ min: 1, max: 1e11 }), locales, async (cents, locale) => {
@@ -246,6 +365,10 @@ describe("verify", () => {
     ["mark", "It is 9. It is 5.", "It is 9. [unverified] It is 5."],
     ["remove", "It is 9. It is 5.", "It is 5."],
     ["remove", "It is 5. Ask Dr. Nine for 9. Bye.", "It is 5. Bye."],
+    ["remove", "It takes approx. 9 days. It is 5.", "It is 5."],
+    ["remove", "Ask J. Doe of Acme Inc. (U.S. Sales) by Jan. 9. It is 5, max. Bye.", "It is 5, max. Bye."],
+    ["remove", "No. It is “9.” It is 5.[1] So 9.", "No. It is 5.[1]"],
+    ["remove", "**1.** It is 9.\n**2.** 他说「是9。」是5。", "**2.** 是5。"],
     ["remove", "Costs:\n- 9 each\n- 5 each\n\nBye.", "Costs:\n- 5 each\n\nBye."],
     ["mark", "| a | 9 |\n| b | 5 |", "| a | 9 [unverified] |\n| b | 5 |"],
     ["remove", "Try:\n```\nwipe()\n```\nBye.", "Try:\nBye."],
@@ -254,17 +377,33 @@ describe("verify", () => {
     expect((await verified("5", answer, { action })).output).toBe(edited);
   });
 
-  test.each(["9", "9,", "9. ", "9 999", "`a", "(", " ", "a.", "http://", '"', "[", "```\n", "-"])(
-    "a long run of %j is checked, and the findings are bounded",
-    async (unit) => {
-      const text = unit.repeat(200_000 / unit.length);
-      const desk = await deskWith({
-        model: inTurn(`11 12 13 \`x\`\n${text}`),
-        verify: { checks: ["urls", "numbers", "code"], maxFindings: 2 },
-      });
-      expect((await desk.run(text)).verification).toMatchObject({ status: "edited", findings: { length: 2 } });
-    },
-  );
+  test.each([
+    "9",
+    "9,",
+    "9. ",
+    "9 999",
+    "`a",
+    "(",
+    " ",
+    "a.",
+    "http://",
+    '"',
+    "[",
+    "```\n",
+    "-",
+    '\\"',
+    "a,",
+    "1.",
+    "one ",
+    "９\u200b",
+  ])("a long run of %j is checked, and the findings are bounded", async (unit) => {
+    const text = unit.repeat(200_000 / unit.length);
+    const desk = await deskWith({
+      model: inTurn(`11 12 13 \`x\`\n${text}`),
+      verify: { checks: ["urls", "numbers", "code"], maxFindings: 2 },
+    });
+    expect((await desk.run(text)).verification).toMatchObject({ status: "edited", findings: { length: 2 } });
+  });
 
   test("a model checks claims, and must quote the answer", async () => {
     const finds = (quote) => JSON.stringify({ unsupported: [{ quote, reason: "No tool sent one." }] });
@@ -274,6 +413,21 @@ describe("verify", () => {
     expect(run.verification.findings).toEqual([
       { check: "claims", text: "I emailed you.", reason: "No tool sent one.", action: "removed" },
     ]);
+  });
+
+  const flags = (...quotes) => JSON.stringify({ unsupported: quotes.map((quote) => ({ quote, reason: "No." })) });
+
+  test("a quote is found whatever the checker does to its punctuation, case and spaces", async () => {
+    const model = inTurn(flags("I've emailed you.", 'it is "on its way" - really'));
+    const answer = "It is paid. I’ve **emailed**\u00a0you. It is “on its way”—really.";
+    const run = await verified("paid", answer, { checks: ["claims"], model, action: "remove" });
+    expect(run).toMatchObject({ output: "It is paid.", verification: { status: "edited" } });
+  });
+
+  test("a quote that is never found is no pass, and loses none of the others", async () => {
+    const model = scriptedModel(() => flags("I emailed you.", "It is free."));
+    const run = await verified("paid", "It is paid. I emailed you.", { checks: ["claims"], model, action: "remove" });
+    expect(run).toMatchObject({ output: "It is paid.", verification: { status: "incomplete" } });
   });
 
   test("a checker's failure is no pass, and the other checks still count", async () => {

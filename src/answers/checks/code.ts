@@ -1,11 +1,14 @@
 import { blank, type Doubt, doubtAt, piecesOf } from "../pieces.ts";
-import { LINK } from "./urls.ts";
+import { withoutLinks } from "./urls.ts";
 
 /** A name, or a command's flag. */
 const NAME = /(?<![\w-])--?[a-z][\w-]*|(?<!\w)[a-z_]\w*/gi;
 const DECLARED = /\b(?:const|let|var|def|function|func|fn|class|for|as) +(\w+)|^[ \t]*(\w+) *:?=(?!=)|\b(\w+)\)? ?=>/gm;
-/** Comments and strings. A string of one word may be a module or an option, so it is checked. */
-const PROSE = /(?<!\S)(?:\/\/|# ).*|"[^"\n]*"|'[^'\n]*'/g;
+export const INLINE_CODE = /`[^`\n]+`/g;
+export const STRING =
+  /(?:\b[bfru])?(?:"{3}[\s\S]*?"{3}|'{3}[\s\S]*?'{3}|(?<!\\)(?:"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'))/g;
+const COMMENT = /(?<!\S)(?:(?:\/\/|# |-- ).*|\/\*[\s\S]*?(?:\*\/|$))/;
+const PROSE = new RegExp(`${COMMENT.source}|${STRING.source}|\`[^\`]*\``, "g");
 /** The words of common languages, which no evidence needs to spell out. */
 const COMMON = new Set(
   (
@@ -19,8 +22,11 @@ const COMMON = new Set(
 export function checkCode(answer: string, evidence: string): Doubt[] {
   const snippets = piecesOf(answer).flatMap(({ kind, start, text }) => {
     // A block's first line names its language.
-    if (kind === "block") return [{ start, code: text.replace(/.*/, blank) }];
-    return Array.from(text.matchAll(/`[^`]+`/g), ({ 0: code, index }) => ({ start: start + index, code }));
+    if (kind === "block") return [{ start, code: text.replace(/^.*|[`~]{3}[`~]{0,9}$/g, (fence) => blank(fence)) }];
+    return Array.from(text.matchAll(INLINE_CODE), ({ 0: code, index }) => ({
+      start: start + index + 1,
+      code: code.slice(1, -1),
+    }));
   });
   if (snippets.length === 0) return [];
   const known = new Set(evidence.match(NAME));
@@ -28,9 +34,22 @@ export function checkCode(answer: string, evidence: string): Doubt[] {
     for (const [, ...names] of code.matchAll(DECLARED)) known.add(names.find(Boolean) as string);
 
   return snippets.flatMap(({ start, code }) => {
-    const bare = code.replace(LINK, blank).replace(PROSE, (prose) => (prose.includes(" ") ? blank(prose) : prose));
+    const bare = withoutLinks(code).replace(PROSE, (prose, at, whole) =>
+      isName(prose, at, whole) ? prose : blank(prose),
+    );
     return [...bare.matchAll(NAME)]
       .filter(([name]) => !known.has(name) && !COMMON.has(name.toLowerCase()))
       .map(({ 0: name, index }) => doubtAt(start + index, name, "The evidence does not have this name."));
   });
+}
+
+/** A string is the code's own data, unless it names a module, an option or a flag. */
+function isName(string: string, at: number, code: string): boolean {
+  if (!/^["']\S+$/.test(string)) return false;
+  const [before, after] = [code.slice(Math.max(0, at - 16), at), code.charAt(at + string.length)];
+  return (
+    /\b(?:from|import|require) ?\(?$/.test(before) ||
+    /^.--\w/.test(string) ||
+    (after === ":" && /(?:^|[{,\s]\s|\{)$/.test(before))
+  );
 }

@@ -1,15 +1,43 @@
-import { type Doubt, doubtAt } from "../pieces.ts";
+import { blank, type Doubt, doubtAt, type Span } from "../pieces.ts";
 
-export const LINK = /\b(?:https?:\/\/|www\.)[^\s<>"`\]|]+/gi;
+/** Up to a space, a quote, the punctuation of Chinese and Japanese, or the next URL of a list. */
+const REST = String.raw`(?:(?![,;]https?://)[^\s<>"\x60\]|“”‘’«»—…\u200b\u3000-\u3004\u3008-\u301f\uff01-\uff0f\uff1a-\uff20])+`;
+const LINK = new RegExp(String.raw`(?<![a-z\d])(?:https?://|www\.)${REST}`, "gi");
 /** Evidence often names a page without its scheme. */
-const ADDRESS = new RegExp(`${LINK.source}|(?<![\\w.@/-])[a-z][\\w-]*\\.[a-z][^\\s<>"\`\\]|]+`, "gi");
+const ADDRESS = new RegExp(String.raw`${LINK.source}|(?<![\w.@/-])[a-z][\w-]*\.[a-z]${REST}`, "gi");
+/** Where a script without spaces may have gone on with the sentence. */
+const NEXT_WORD = /(?<=[a-z\d])[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Hangul}\p{sc=Thai}].*/iu;
+
+interface Link extends Span {
+  readonly text: string;
+}
 
 /** A URL is supported if the evidence has it. None is fetched. */
 export function checkUrls(answer: string, evidence: string): Doubt[] {
-  const known = new Set(Array.from(evidence.matchAll(ADDRESS), ([found]) => pageOf(trimmed(found))));
-  return Array.from(answer.matchAll(LINK), ({ 0: found, index }) =>
-    doubtAt(index, trimmed(found), "The evidence does not have this URL."),
-  ).filter(({ text }) => !known.has(pageOf(text)));
+  const known = new Set<string>();
+  for (const { text } of linksIn(evidence, ADDRESS)) {
+    // It may be the first field of a row.
+    for (const address of [text, text.replace(NEXT_WORD, ""), text.replace(/[,;].*/, "")])
+      known.add(pageOf(trimmed(address)));
+  }
+  return linksIn(answer)
+    .filter(({ text }) => !known.has(pageOf(text)) && !known.has(pageOf(text.replace(NEXT_WORD, ""))))
+    .map(({ start, text }) => doubtAt(start, text, "The evidence does not have this URL."));
+}
+
+export function linksIn(text: string, pattern = LINK): Link[] {
+  return Array.from(text.matchAll(pattern), ({ 0: found, index }) => {
+    // After a comma or a semicolon it is a field of a row, and ends at the next one.
+    const separator = text.charAt(index - 1);
+    const link = trimmed(/[,;]/.test(separator) ? (found.split(separator, 1)[0] as string) : found);
+    return { start: index, end: index + link.length, text: link };
+  });
+}
+
+/** Words that follow a link without a space stay. */
+export function withoutLinks(text: string): string {
+  const spans = linksIn(text).map(({ start, text }) => ({ start, end: start + text.replace(NEXT_WORD, "").length }));
+  return blank(text, spans);
 }
 
 /** Without the punctuation of the sentence around it. */
@@ -19,13 +47,22 @@ function trimmed(found: string): string {
     if (found[end] === "(") depth++;
     if (found[end] === ")" && --depth < 0) break;
   }
-  while (end > 0 && ".,;:!?'*_。".includes(found.charAt(end - 1))) end--;
-  return found.slice(0, end);
+  while (end > 0 && ".,;:!?'*_~\\".includes(found.charAt(end - 1))) end--;
+  // A citation, such as [1], whose closing bracket ended the match.
+  return found.slice(0, end).replace(/[.,]?\[\^?\d{1,2}$/, "");
 }
 
-function pageOf(address: string): string {
+function pageOf(written: string): string {
+  // As HTML and Markdown escape it.
+  const address = written.replace(/&(?:amp|#0?38|#x26);/gi, "&").replace(/\\(?=[_*&()#~])/g, "");
   const url = /^https?:/i.test(address) ? address : `https://${address}`;
   if (!URL.canParse(url)) return address;
-  const { host, pathname, search } = new URL(url);
-  return host + pathname.replace(/\/$/, "") + search;
+  const { host, pathname, searchParams } = new URL(url);
+  searchParams.sort();
+  return `${host}${pathname.replace(/\/$/, "").replace(/%[\da-f]{2}/gi, unescaped)}?${searchParams}`;
+}
+
+/** An escaped slash is not a slash, and a byte of a longer character is none by itself. */
+function unescaped(code: string): string {
+  return /%(?:2f|25|[89a-f])/i.test(code) ? code.toUpperCase() : decodeURIComponent(code);
 }

@@ -1,0 +1,168 @@
+import { ANY, type Figure, type Notation } from "./figure.ts";
+
+/** The languages whose names of months are read. */
+const LOCALES = "en de fr es it pt nl sv da nb fi pl cs ro ru uk el tr id".split(" ");
+
+const YEAR = String.raw`(?<year>[12]\d{3})`;
+const DAY = String.raw`(?:3[01]|[12]\d|0?[1-9])`;
+const ORDINAL = "(?:st|nd|rd|th|er|º)?";
+const DAYS = String.raw`(?<day>${DAY})${ORDINAL}(?:\.?(?: ?[-–] ?| to | and )(?<lastDay>${DAY})${ORDINAL})?`;
+const START = String.raw`(?<![\d\p{Sc}]|\d[.,:])`;
+const END = String.raw`(?![\d%]|[.:]\d|,\d{3}(?!\d))`;
+const MERIDIEM = String.raw` ?(?<half>[ap])(?:m|\.m\.?)(?![a-z])`;
+
+/** A date, or the part of one that was written. */
+interface Day {
+  readonly year?: number | undefined;
+  readonly month: number;
+  readonly day?: number | undefined;
+}
+
+let made: readonly Notation[] | undefined;
+
+/** Made on first use, since it takes a while to list the months. */
+export function dateNotations(): readonly Notation[] {
+  made ??= [...NUMERIC_DATES, ...TIMES, ...namedDates(), DAY_AND_MONTH];
+  return made;
+}
+
+function notation(source: string, read: (parts: Record<string, string>) => Figure | undefined): Notation {
+  return { pattern: new RegExp(source, "giu"), read: ({ groups }) => read(groups as Record<string, string>) };
+}
+
+const NUMERIC_DATES = [
+  String.raw`${START}${YEAR}(?<gap>[-/.])(?<month>\d\d?)\k<gap>(?<day>\d\d?)(?!\d|\.\d)`,
+  String.raw`${START}(?:${YEAR} ?[年년] ?)?(?<month>\d\d?) ?[月월](?: ?(?<day>\d\d?) ?[日号일])?`,
+  String.raw`(?<![\w-])${YEAR}-(?<month>0\d|1[0-2])(?![\w-])`,
+]
+  .map((source) => notation(source, ({ year, month, day }) => dated([dayOf(year, month, day)])))
+  .concat(
+    notation(
+      String.raw`${START}(?<first>\d\d?)(?<gap>[-/.])(?<second>\d\d?)\k<gap>(?<year>[12]\d{3}|(?<=/)\d\d|(?<=\d\d\.\d\d\.)\d\d)(?!\d|\.\d)`,
+      ({ first, gap, second, year = "" }) => {
+        const full = year.padStart(4, "20");
+        return eitherWay(dayOf(full, second, first), gap === "." ? undefined : dayOf(full, first, second));
+      },
+    ),
+  );
+
+/** 3/5 may as well be a score or a fraction, and 03/27 a card's last month. */
+const DAY_AND_MONTH = notation(String.raw`${START}(?<!/)(?<first>\d\d?)/(?<second>\d\d?)(?!/)${END}`, (parts) => {
+  const { first, second = "" } = parts;
+  const days = [dayOf(undefined, first, second), dayOf(undefined, second, first), dayOf(`20${second}`, first)];
+  const numbers = [Number(first), Number(second)];
+  const facts = days.filter((day) => day !== undefined).map(nameOf);
+  return {
+    tell(known) {
+      known.add(...facts);
+      for (const number of numbers) known.addNumber(ANY, number);
+    },
+    isIn: (known) => known.has(...facts) || numbers.every((number) => known.hasNumber(ANY, number)),
+  };
+});
+
+function namedDates(): Notation[] {
+  const months = new Map([["sept", 9]]);
+  const styles = [
+    ...LOCALES.flatMap((locale) => [
+      new Intl.DateTimeFormat(locale, { month: "long" }),
+      new Intl.DateTimeFormat(locale, { month: "long", day: "numeric" }),
+    ]),
+    new Intl.DateTimeFormat("en", { month: "short" }),
+  ];
+  for (const style of styles) {
+    for (let month = 1; month <= 12; month++) {
+      const name = style.formatToParts(new Date(2000, month - 1, 15)).find(({ type }) => type === "month")?.value;
+      if (name && /^\p{L}+$/u.test(name)) months.set(name.toLowerCase(), month);
+    }
+  }
+  const name = String.raw`(?<!\p{L})(?<name>${[...months.keys()].join("|")})(?!\p{L})`;
+  const year = String.raw`(?:\.?,? (?:de |of )?|-)${YEAR}${END}`;
+  const read = ({ year, name = "", day, lastDay }: Record<string, string>): Figure | undefined => {
+    // As in "5 may be late".
+    if (name === "may" && !year) return undefined;
+    const days = lastDay ? [day, lastDay] : [day];
+    return dated(days.map((each) => dayOf(year, months.get(name.toLowerCase()), each)));
+  };
+  return [
+    String.raw`${START}${DAYS}(?:\.? (?:of |de )?|-)${name}(?!\.? ${DAY}${ORDINAL}, \d{4})(?:${year})?`,
+    String.raw`${name}\.? (?:the )?${DAYS}${END}(?:${year})?`,
+    `${name}${year}`,
+  ].map((source) => notation(source, read));
+}
+
+function dayOf(year: string | undefined, month: string | number | undefined, day?: string): Day | undefined {
+  const isReal = Number(month) >= 1 && Number(month) <= 12 && (!day || (Number(day) >= 1 && Number(day) <= 31));
+  if (!isReal) return undefined;
+  return { year: year ? Number(year) : undefined, month: Number(month), day: day ? Number(day) : undefined };
+}
+
+function nameOf({ year, month, day }: Day): string {
+  return `date ${year ?? ""}-${month}-${day ?? ""}`;
+}
+
+/** One date, or both ends of a range. A year that the evidence gives elsewhere completes a date that has none. */
+function dated(read: readonly (Day | undefined)[]): Figure | undefined {
+  const days = read.filter((day) => day !== undefined);
+  if (days.length < read.length) return undefined;
+  return {
+    tell(known) {
+      for (const { year, month, day } of days) {
+        const parts = [{ year, month, day }, { year, month }, { month, day }, { month }];
+        known.add(...parts.map(nameOf), `day ${day}`);
+        if (year) known.addNumber(ANY, year);
+        else known.add(`any year's ${nameOf({ month, day })}`);
+      }
+    },
+    isIn: (known) =>
+      days.every(
+        ({ year, month, day }) =>
+          known.has(nameOf({ year, month, day })) ||
+          (known.has(`any year's ${nameOf({ month, day })}`) && known.hasNumber(ANY, Number(year))),
+      ),
+  };
+}
+
+/** 03/05/2027 is in March or in May. Either will do, but 05/03/2027 is then another day. */
+function eitherWay(dayFirst: Day | undefined, monthFirst: Day | undefined): Figure | undefined {
+  if (!dayFirst || !monthFirst) return dated([dayFirst ?? monthFirst]);
+  const readings = [dated([dayFirst]), dated([monthFirst])] as Figure[];
+  const [same, swapped] = [`written ${nameOf(dayFirst)}`, `written ${nameOf(monthFirst)}`];
+  return {
+    tell(known) {
+      known.add(same);
+      for (const reading of readings) reading.tell(known);
+    },
+    isIn: (known) => known.has(same) || (!known.has(swapped) && readings.some((reading) => reading.isIn(known))),
+  };
+}
+
+const TIMES = [
+  String.raw`${START}(?:(?<from>1[0-2]|[1-9])(?: ?[-–] ?| to ))?(?<hour>1[0-2]|0?[1-9])(?:[:.](?<minute>[0-5]\d)(?::(?<second>[0-5]\d))?)?${MERIDIEM}`,
+  // An offset follows the seconds or a `T`: in 09:00-17:00, it is another time.
+  String.raw`(?<!\d|\d:)(?<hour>[01]?\d|2[0-4]):(?<minute>[0-5]\d)(?::(?<second>[0-5]\d)(?:\.\d+)?)?(?:(?<=T[\d:.]{5,18}|:\d\d:[\d.]{2,12} ?(?=\+)) ?[+-]\d\d:?\d\d(?!:))?(?!\d)`,
+  String.raw`${START}(?<hour>[01]?\d|2[0-4])(?:[h.](?=\d\d(?: Uhr|(?<=h\d\d)\b))|[時点시](?!間) ?|(?= Uhr| o'clock))(?:(?<minute>[0-5]?\d)(?!\d)|(?<thirty>半))?`,
+]
+  .map((source) => notation(source, timed))
+  .concat(
+    // In an answer, these words are too often no time of day.
+    notation(String.raw`\b(?<word>noon|midday|midnight)\b`, ({ word = "" }) => ({
+      tell: (known) => known.add(`time ${/night/i.test(word) ? 0 : 12}:0`),
+      isIn: () => true,
+    })),
+  );
+
+function timed({ from, hour = "", minute, thirty, second, half }: Record<string, string>): Figure {
+  const onDial = Number(hour) % 12;
+  const bothHalves = (value: number): number[] => [value % 12, (value % 12) + 12];
+  // 5:00 may be in the afternoon, but 05:00 is not.
+  const plain = /^(?:[1-9]|1[01])$/.test(hour) && !second ? bothHalves(onDial) : [Number(hour) % 24];
+  const hours = half ? [onDial + (/p/i.test(half) ? 12 : 0)] : plain;
+  const minutes = hours.map((each) => `time ${each}:${thirty ? 30 : Number(minute ?? 0)}`);
+  const exact = minutes.map((time) => (Number(second) ? `${time}:${Number(second)}` : time));
+  const opening = from ? bothHalves(Number(from)).map((each) => `time ${each}:0`) : [];
+  return {
+    tell: (known) => known.add(...minutes, ...exact, ...opening),
+    isIn: (known) => known.has(...exact) && (!from || known.has(...opening)),
+  };
+}

@@ -1,0 +1,70 @@
+/** Something that is written with digits, such as an amount, a date or a version. It is compared as a whole. */
+export interface Figure {
+  /** In evidence: what it shows to be true. */
+  tell(known: Known): void;
+  /** In an answer. */
+  isIn(known: Known): boolean;
+}
+
+/** One way to write a figure. */
+export interface Notation {
+  readonly pattern: RegExp;
+  /** Nothing leaves the match to the notations that come later. `match.input` is the line. */
+  read(match: RegExpExecArray): Figure | undefined;
+}
+
+/** The kind of all the numbers in the evidence, whatever they count. */
+export const ANY = "any";
+
+/** A float holds this many digits. A longer number is an id. */
+export const MAX_DIGITS = 15;
+
+/** What the evidence shows: facts that must match exactly, and numbers of each kind. */
+export class Known {
+  readonly #facts = new Set<string>();
+  readonly #numbers = new Map<string, number[]>();
+  readonly #sorted = new Map<string, Float64Array>();
+
+  add(...facts: readonly string[]): void {
+    for (const fact of facts) this.#facts.add(fact);
+  }
+
+  has(...alternatives: readonly string[]): boolean {
+    return alternatives.some((fact) => this.#facts.has(fact));
+  }
+
+  /** All must be added before any is asked for. */
+  addNumber(kind: string, value: number): void {
+    const numbers = this.#numbers.get(kind) ?? [];
+    this.#numbers.set(kind, numbers);
+    numbers.push(tidy(value));
+  }
+
+  hasNumber(kind: string, min: number, max = min): boolean {
+    const sorted = this.#sorted.get(kind) ?? Float64Array.from(this.#numbers.get(kind) ?? []).sort();
+    this.#sorted.set(kind, sorted);
+    const least = tidy(min);
+    let low = 0;
+    for (let high = sorted.length; low < high; ) {
+      const middle = (low + high) >>> 1;
+      if ((sorted[middle] as number) < least) low = middle + 1;
+      else high = middle;
+    }
+    return low < sorted.length && (sorted[low] as number) <= tidy(max);
+  }
+}
+
+/** Without the error that arithmetic on floats leaves. */
+function tidy(value: number): number {
+  return Number.isInteger(value) ? value : Number(value.toPrecision(MAX_DIGITS));
+}
+
+/** The words just before a match. */
+export function textBefore({ input, index }: RegExpExecArray): string {
+  return input.slice(Math.max(0, index - 32), index);
+}
+
+/** The words just after a match. */
+export function textAfter({ 0: written, input, index }: RegExpExecArray): string {
+  return input.slice(index + written.length, index + written.length + 32);
+}
