@@ -1,8 +1,6 @@
 import { isUtf8 } from "node:buffer";
 import { readFileSync, realpathSync, statSync } from "node:fs";
-import { register } from "node:module";
 import { basename } from "node:path";
-import { pathToFileURL } from "node:url";
 import { messageOf, TroupeError } from "../../machines/error.ts";
 import { isRunnable, type Runnable } from "../runnable.ts";
 
@@ -13,7 +11,7 @@ const EXAMPLE = "export default agent({ name, model })";
  * export, or else the only agent.
  */
 export async function loadAgent(file: string, name?: string): Promise<Runnable> {
-  const exported = await importFile(file);
+  const exported = await exportsOf(file);
   const agents = agentsIn(exported, file);
   if (name === undefined && isRunnable(exported.default)) return exported.default;
 
@@ -27,7 +25,7 @@ export async function loadAgent(file: string, name?: string): Promise<Runnable> 
 
 /** Every agent and graph that a file exports. */
 export async function loadAgents(file: string): Promise<Runnable[]> {
-  return agentsIn(await importFile(file), file);
+  return agentsIn(await exportsOf(file), file);
 }
 
 function agentsIn(exported: Record<string, unknown>, file: string): Runnable[] {
@@ -36,19 +34,16 @@ function agentsIn(exported: Record<string, unknown>, file: string): Runnable[] {
   throw new TroupeError("INVALID_DEFINITION", `${file} exports no agent. Add one, as in: ${EXAMPLE}`);
 }
 
-async function importFile(file: string): Promise<Record<string, unknown>> {
+async function exportsOf(file: string): Promise<Record<string, unknown>> {
   if (!statSync(file, { throwIfNoEntry: false })?.isFile())
     throw new TroupeError("INVALID_OPTION", `There is no file ${file}. Name a file that exports an agent.`);
   try {
     // Node would put replacement characters into the agent's instructions without a word.
     if (!isUtf8(readFileSync(file))) throw new Error("It is not UTF-8 text. Save it as UTF-8.");
-    const url = pathToFileURL(realpathSync(file)).href;
-    (await import("tsx/esm/api")).register();
-    register("./module-hooks.js", import.meta.url, { data: url });
-    process.setSourceMapsEnabled(true);
-    return await import(url);
+    const { importFile } = await import("./import-file.ts");
+    return await importFile(realpathSync(file));
   } catch (cause) {
-    const message = `Cannot load ${file}${lineOf(cause, file)}: ${messageOf(cause)}${adviceOn(cause)}`;
+    const message = `Cannot load ${file}${lineOf(cause, file)}: ${messageOf(cause).split("\nRequire stack:")[0]}${adviceOn(cause)}`;
     throw new TroupeError("INVALID_DEFINITION", message, { cause });
   }
 }
@@ -63,6 +58,6 @@ function lineOf(error: unknown, file: string): string {
 }
 
 function adviceOn(error: unknown): string {
-  const [, missing] = /^Cannot find package '([^']+)'/.exec(messageOf(error)) ?? [];
+  const [, missing] = /^Cannot find (?:package|module) '((?:@[\w.-]+\/)?\w[\w.-]*)['/]/.exec(messageOf(error)) ?? [];
   return missing ? `\nInstall "${missing}" in the project that holds the file.` : "";
 }

@@ -1,5 +1,6 @@
 #!/usr/bin/env node
 import { Console } from "node:console";
+import { statSync } from "node:fs";
 import { CommanderError } from "commander";
 import { isTroupeError, messageOf } from "../../machines/error.ts";
 import { EXIT, exitCodeOfError } from "./exit.ts";
@@ -23,6 +24,8 @@ function report(error: unknown): number {
 }
 
 const exitCode = await new Promise<number>((exit, fail) => {
+  // A folder of that name is usually Python's. Variables that are set already win.
+  if (statSync(".env", { throwIfNoEntry: false })?.isDirectory() === false) process.loadEnvFile();
   createProgram(exit).parseAsync().catch(fail);
 }).catch(report);
 

@@ -1,18 +1,52 @@
-import type { InitializeHook, ResolveHook } from "node:module";
+// These run beneath tsx's own hooks, which take a file's format and source from here.
+import { readFile } from "node:fs/promises";
+import type { InitializeHook, LoadHook, ResolveHook } from "node:module";
+import { fileURLToPath } from "node:url";
+import { type MessagePort, receiveMessageOnPort } from "node:worker_threads";
 
-let agentFile: string;
+/** From this message on, the agent file and the user's TypeScript are ES modules, which may use top-level await. */
+export interface UseModules {
+  readonly agentFile: string;
+  /** The names that each file exports, by URL, if it has run as CommonJS already. */
+  readonly required: ReadonlyMap<string, readonly string[]>;
+}
 
-export const initialize: InitializeHook<string> = (url) => {
-  agentFile = url;
+let port: MessagePort;
+let useModules: UseModules | undefined;
+
+/** tsx knows a file's language by a lower-case extension, so it is shown `DESK.TS` as `DESK.ts`. */
+const realUrls = new Map<string, string>();
+
+export const initialize: InitializeHook<MessagePort> = (given) => {
+  port = given;
 };
 
-/**
- * Makes an agent file, and the user's TypeScript that it imports, ES modules whatever package.json says.
- * As CommonJS they could not use top-level await.
- */
+function isMadeModule(url: string): boolean {
+  useModules ??= receiveMessageOnPort(port)?.message;
+  if (!useModules) return false;
+  return url === useModules.agentFile || (/\.tsx?$/.test(url) && !url.includes("/node_modules/"));
+}
+
 export const resolve: ResolveHook = async (specifier, context, next) => {
   const resolved = await next(specifier, context);
-  const { url } = resolved;
-  const isModule = url === agentFile ? /\.[jt]sx?$/.test(url) : /\.tsx?$/.test(url) && !url.includes("/node_modules/");
-  return isModule ? { ...resolved, format: "module" } : resolved;
+  const url = resolved.url.replace(/\.m?[jt]sx?$/i, (extension) => extension.toLowerCase());
+  if (url !== resolved.url) realUrls.set(url, resolved.url);
+  return realUrls.has(url) || isMadeModule(url) ? { ...resolved, url, format: "module" } : resolved;
 };
+
+export const load: LoadHook = async (url, context, next) => {
+  const real = realUrls.get(url);
+  const names = isMadeModule(url) && useModules?.required.get(url);
+  const source = real ? await readFile(new URL(real)) : names && passOn(url, names);
+  return source ? { format: "module", source, shortCircuit: true } : next(url, context);
+};
+
+/** A module with the exports of a file that has run, and must not run again. */
+function passOn(url: string, names: readonly string[]): string {
+  const quoted = names.map((name) => JSON.stringify(name));
+  return [
+    'import { createRequire } from "node:module";',
+    `const all = createRequire(import.meta.url)(${JSON.stringify(fileURLToPath(url))});`,
+    ...quoted.map((name, at) => `const _${at} = all[${name}]; export { _${at} as ${name} };`),
+  ].join("\n");
+}

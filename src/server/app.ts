@@ -1,3 +1,4 @@
+import type { IncomingMessage } from "node:http";
 import { type Context, Hono, type MiddlewareHandler } from "hono";
 import { cors } from "hono/cors";
 import { z } from "zod";
@@ -20,6 +21,9 @@ import { type Call, RUN_ROUTES } from "./routes.ts";
 import { studio } from "./studio.ts";
 
 export interface AppOptions extends GuardOptions, Partial<BodyLimits> {}
+
+/** Node's request, with what middleware such as `express.json()` leaves on it. */
+type HostRequest = IncomingMessage & { readonly rawBody?: unknown; readonly body?: unknown };
 
 const optionsSchema = z.strictObject({
   ...bodyLimitsSchema.shape,
@@ -83,7 +87,9 @@ async function inputOf(c: Context, limits: BodyLimits): Promise<unknown> {
 }
 
 /** Counting a body as it streams is slow, so that is kept for one that does not state its length. */
-async function bodyOf({ req }: Context, limits: BodyLimits): Promise<Uint8Array> {
+async function bodyOf({ req, env }: Context, limits: BodyLimits): Promise<Uint8Array> {
+  const incoming: HostRequest | undefined = env?.incoming;
+  if (incoming?.readableDidRead && !req.raw.bodyUsed) return bodyReadByHost(incoming);
   const length = req.header("content-length");
   // A host app's middleware may have read the body, and then Hono has kept it.
   if (length !== undefined || req.raw.bodyUsed) {
@@ -98,4 +104,16 @@ async function bodyOf({ req }: Context, limits: BodyLimits): Promise<Uint8Array>
     chunks.push(chunk);
   }
   return Buffer.concat(chunks);
+}
+
+function bodyReadByHost({ rawBody, body, headers }: HostRequest): Uint8Array {
+  const kept = rawBody ?? body;
+  if (kept instanceof Uint8Array) return kept;
+  if (typeof kept === "string") return Buffer.from(kept);
+  if (kept !== undefined && headers["content-type"]?.includes("json")) return Buffer.from(JSON.stringify(kept));
+  throw new TroupeError(
+    "INVALID_REQUEST",
+    "Other middleware has read the request's body, and kept no JSON. " +
+      "Send it as application/json, or mount Troupe before that middleware.",
+  );
 }

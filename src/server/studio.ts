@@ -1,5 +1,5 @@
 import { readFile } from "node:fs/promises";
-import { Hono } from "hono";
+import { type Context, Hono } from "hono";
 
 const FILES = {
   "/": ["index.html", "text/html"],
@@ -17,7 +17,8 @@ export function studio(): Hono {
   for (const [path, [file, type]] of Object.entries(FILES)) {
     app.get(path, async (c) => {
       // Under a prefix, the page's relative links need an address that is inside it.
-      if (path === "/" && !c.req.path.endsWith("/")) return c.redirect(`./${c.req.path.split("/").at(-1)}/studio`);
+      const last = askedPath(c).split("/").at(-1);
+      if (path === "/" && last) return c.redirect(`./${last}/studio`);
       const headers = {
         "content-type": `${type}; charset=utf-8`,
         "content-security-policy": POLICY,
@@ -27,4 +28,9 @@ export function studio(): Hono {
     });
   }
   return app;
+}
+
+/** Express takes its prefix off the URL, and keeps the whole as `originalUrl`. */
+function askedPath({ req, env }: Context): string {
+  return env?.incoming?.originalUrl?.split("?")[0] ?? req.path;
 }

@@ -1,7 +1,7 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { existsSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
-import { join, resolve } from "node:path";
+import { dirname, join, resolve } from "node:path";
 import { expect, onTestFinished, vi } from "vitest";
 import { scratchFolder } from "./world.ts";
 
@@ -13,7 +13,10 @@ export function project(files: Record<string, string | Buffer> = {}, variables: 
   mkdirSync(join(cwd, "node_modules"));
   symlinkSync(resolve("."), join(cwd, "node_modules/troupe"));
   symlinkSync(resolve("node_modules/zod"), join(cwd, "node_modules/zod"));
-  for (const [name, text] of Object.entries(files)) writeFileSync(join(cwd, name), text);
+  for (const [name, text] of Object.entries(files)) {
+    mkdirSync(dirname(join(cwd, name)), { recursive: true });
+    writeFileSync(join(cwd, name), text);
+  }
   const env = { PATH: process.env.PATH, ...variables };
 
   function launch(command: string, args: string[], extra = {}) {
