@@ -20,6 +20,7 @@ import { type Callees, listOf, type Runnable } from "./runnable.ts";
 import { type PolicyLists, policiesFor, policiesSchema } from "./safety/policy.ts";
 import { checkPolicySteps } from "./safety/steps.ts";
 import * as shapes from "./shapes.ts";
+import { type AiSdkTools, isAiSdkTools } from "./tools/ai-sdk.ts";
 import { handoffTool, subAgentTool } from "./tools/delegate.ts";
 import type { Tool } from "./tools/tool.ts";
 import { Toolbox, type ToolSource } from "./tools/toolbox.ts";
@@ -37,7 +38,8 @@ export interface AgentOptions<Input = unknown, Output = string> extends AnswerOp
   readonly budget?: Budget;
   /** A function is called again each time the run resumes. */
   readonly instructions?: Instructions;
-  readonly tools?: readonly (Tool | ToolSource)[];
+  /** Tools, MCP servers, and objects of AI SDK tools by name. */
+  readonly tools?: readonly (Tool | ToolSource | AiSdkTools)[];
   /** Agents and graphs that the model may call as tools. Each call is a child run. */
   readonly agents?: Callees;
   /** Agents to which the model may hand the conversation over. Their answer is then the run's. */
@@ -92,8 +94,8 @@ export interface Agent<Input = unknown, Output = unknown>
 const callees = z.union([z.array(shapes.runnable), shapes.fn], "must list agents or graphs").optional();
 
 const toolOrSource = z.custom<Tool | ToolSource>(
-  (value) => ["tool", "tool-source"].includes((value as Tool | undefined)?.kind ?? ""),
-  "must be made by tool(), or by mcp() and awaited. List an agent or a graph under `agents`",
+  (value) => ["tool", "tool-source"].includes((value as Tool | undefined)?.kind ?? "") || isAiSdkTools(value),
+  "must be made by tool(), or by mcp() and awaited, or be an object of AI SDK tools by name. List an agent or a graph under `agents`",
 );
 
 const optionsSchema = z.strictObject({
@@ -166,7 +168,7 @@ export function agent<Input = unknown, Output = string>(options: AgentOptions<In
         ...listOf(handoffs).map(handoffTool),
       ],
       what,
-      policies?.definition,
+      policies,
     );
   // Callees that are given by a function may not be defined yet.
   let toolbox = typeof agents === "function" || typeof handoffs === "function" ? undefined : makeToolbox();

@@ -32,6 +32,7 @@ export { type AiSdkOptions, aiSdkModel } from "./models/ai-sdk/ai-sdk.ts";
 export type { Attachment } from "./models/attachment.ts";
 export type { Fallback } from "./models/fallback.ts";
 export type {
+  CitedSource,
   ContentPart,
   Message,
   Model,
@@ -66,6 +67,7 @@ export type { HistoryOptions, HistoryPage, Session, SessionTurn } from "./sessio
 export type { Settings } from "./settings.ts";
 export { type MemoryStoreOptions, memoryStore } from "./stores/memory.ts";
 export { sqliteStore } from "./stores/sqlite/store.ts";
+export type { AiSdkTools } from "./tools/ai-sdk.ts";
 export type { Answer, Answers } from "./tools/answers.ts";
 export type { ToolHealth } from "./tools/health.ts";
 export { type Tool, type ToolContext, type ToolOptions, tool } from "./tools/tool.ts";

@@ -1,5 +1,6 @@
 import type { Codec, Encoded } from "../journal/entries.ts";
 import type { RunState } from "./run-state.ts";
+import { isUnderPolicies } from "./withheld.ts";
 
 export const RETRIEVAL_STEP = "retrieve_knowledge";
 export const RETRIEVAL_RECORD = `step:${RETRIEVAL_STEP}`;
@@ -12,9 +13,33 @@ export interface SourcedPassage {
   readonly document?: string | undefined;
   readonly heading?: string | undefined;
   readonly page?: number | undefined;
+  /** For what a provider's own tool has found. Its `text` is often empty. */
+  readonly url?: string | undefined;
+  readonly title?: string | undefined;
 }
 
-export function sourcesOf({ records }: RunState, codec: Codec): readonly SourcedPassage[] | undefined {
-  const recorded = records.get(RETRIEVAL_RECORD) as Encoded | undefined;
-  return recorded && (codec.decode(recorded) as { passages?: SourcedPassage[] } | undefined)?.passages;
+export function passedSourcesKey(turn: number): string {
+  return `policy:sources:${turn}`;
+}
+
+export function sourcesOf(state: RunState, codec: Codec): readonly SourcedPassage[] | undefined {
+  const recorded = state.records.get(RETRIEVAL_RECORD) as Encoded | undefined;
+  const retrieved = recorded && (codec.decode(recorded) as { passages?: SourcedPassage[] } | undefined)?.passages;
+  const found = foundByProvider(state, codec);
+  return found.length > 0 ? [...(retrieved ?? []), ...found] : retrieved;
+}
+
+/** Each once, though providers repeat a source whenever they cite it. */
+function foundByProvider(state: RunState, codec: Codec): SourcedPassage[] {
+  const found = new Map<string, SourcedPassage>();
+  for (let turn = 1; state.records.has(`reply:${turn}`); turn++) {
+    let { sources } = state.records.get(`reply:${turn}`) as { sources?: SourcedPassage[] };
+    if (sources && isUnderPolicies(state))
+      sources = codec.decode(state.records.get(passedSourcesKey(turn)) as Encoded | undefined) as typeof sources;
+    for (const one of sources ?? []) {
+      const key = `${one.source}\n${one.text}`;
+      found.set(key, { ...one, ...found.get(key) });
+    }
+  }
+  return [...found.values()];
 }

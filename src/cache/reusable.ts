@@ -2,6 +2,7 @@ import { readRun } from "../../actors/journal/read-run.ts";
 import type { StoreConnection } from "../../actors/journal/store.ts";
 import { reportsOf } from "../../actors/state/reports.ts";
 import type { RunState } from "../../actors/state/run-state.ts";
+import type { Reply } from "../models/model.ts";
 
 /** Why the run's answer cannot stand in for another run's, if it cannot. */
 export async function obstacleIn(run: RunState, store: StoreConnection): Promise<string | undefined> {
@@ -20,10 +21,14 @@ export function hasSucceeded(run: RunState | undefined): run is RunState {
   return run?.standing.stage.name === "SUCCEEDED";
 }
 
-function ownObstacleIn({ steers, questions, hasEffects, calls }: RunState): string | undefined {
+function ownObstacleIn({ steers, questions, hasEffects, calls, records }: RunState): string | undefined {
   if (steers.length > 0) return "was steered";
   if (questions.size > 0) return "paused";
   if (hasEffects) return "called a tool that is not a read";
+  for (let turn = 1; records.has(`reply:${turn}`); turn++) {
+    const { opaque, sources } = records.get(`reply:${turn}`) as Reply;
+    if (opaque?.toolChars || sources) return "used a provider's own tool";
+  }
   for (const { tool, result } of calls.values()) {
     if (result?.isError) return `got an error from "${tool}"`;
     if (result?.state ?? result?.metadata) return `changed its state or metadata in "${tool}"`;

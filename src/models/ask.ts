@@ -10,6 +10,7 @@ import { type Lane, laneOf } from "./lane.ts";
 import type { Message, Model, ModelReply, ModelRequest, Reply, TokenUsage, ToolCall } from "./model.ts";
 import { costUsdOf } from "./prices.ts";
 import { Recovery } from "./recovery.ts";
+import { hasFiles, withoutRefusedFiles } from "./result-files.ts";
 
 /** Where a model's text goes as it is written. */
 export interface Voice {
@@ -39,12 +40,13 @@ export async function askModel(
   const { log, run } = context;
   context.throwIfStopped();
   context.onActivity?.("thinking");
-  const request = maskedRequest(run, given);
+  const whole = maskedRequest(run, given);
   // A reply has yet to pass the policies, and so has what a judge is asked.
   const logsText = log.isLevelEnabled("debug") && !isUnderPolicies(run);
   let recovery: Recovery | undefined;
 
   for (let model = first; ; ) {
+    const request = withoutRefusedFiles(recovery?.request ?? whole, model);
     const lane = laneOf(context.host.settings as Settings, model.id);
     checkBudget(context, model.id, lane.prices);
     if (logsText) {
@@ -66,7 +68,7 @@ export async function askModel(
       });
     } catch (cause) {
       context.throwIfStopped();
-      recovery ??= new Recovery(context, first);
+      recovery ??= new Recovery(context, first, whole);
       const error = toTroupeError(cause, "MODEL_FAILED", `Model "${model.id}" failed`);
       const next = recovery.after(error, lane, elapsedMs(startedAt));
       if (streamed) voice?.reset();
@@ -88,16 +90,15 @@ export async function askModel(
 
 /** A logger would spell an attachment out byte by byte. */
 function withoutBytes(message: Message): object {
-  if (typeof message.content === "string") return message;
-  const content = message.content.map((part) =>
-    part.type === "attachment" && part.data ? { ...part, data: `[${part.data.length} bytes]` } : part,
-  );
-  return { ...message, content };
+  const sized = (part: object): object =>
+    "data" in part && part.data instanceof Uint8Array ? { ...part, data: `[${part.data.length} bytes]` } : part;
+  if (hasFiles(message)) return { ...message, attachments: message.attachments.map(sized) };
+  return typeof message.content === "string" ? message : { ...message, content: message.content.map(sized) };
 }
 
 /** Users write their own models, so a reply is checked and copied before it is trusted. */
 function toReply(raw: ModelReply, model: Model, key: string): Reply {
-  const { text = "", toolCalls = [], finishReason, reasoning, refusal, opaque } = raw ?? {};
+  const { text = "", toolCalls = [], finishReason, reasoning, refusal, opaque, sources } = raw ?? {};
   const isCall = (call: ToolCall): boolean => typeof call?.name === "string" && typeof call.arguments === "string";
   if (!raw || typeof text !== "string" || !Array.isArray(toolCalls) || !toolCalls.every(isCall)) {
     const expected = "{ text: string, toolCalls: { id, name, arguments: string }[], finishReason }";
@@ -116,6 +117,7 @@ function toReply(raw: ModelReply, model: Model, key: string): Reply {
     reasoning,
     refusal,
     opaque: opaque && JSON.parse(JSON.stringify(opaque)),
+    ...(sources?.length && { sources: JSON.parse(JSON.stringify(sources)) }),
   };
 }
 

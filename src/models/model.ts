@@ -18,25 +18,41 @@ export interface AssistantMessage {
   readonly opaque?: Opaque;
 }
 
+export interface ToolMessage {
+  readonly role: "tool";
+  readonly toolCallId: string;
+  readonly name: string;
+  readonly content: string;
+  readonly isError?: boolean;
+  /** The images and documents in the result. */
+  readonly attachments?: readonly Attachment[];
+}
+
 /** One format for every provider. A message never changes once it is in a request. */
 export type Message =
   | { readonly role: "system"; readonly content: string }
   /** `content` is a string unless the message has attachments. */
   | { readonly role: "user"; readonly content: string | readonly ContentPart[] }
   | AssistantMessage
-  | {
-      readonly role: "tool";
-      readonly toolCallId: string;
-      readonly name: string;
-      readonly content: string;
-      readonly isError?: boolean;
-    };
+  | ToolMessage;
 
 /** Fields that a provider wants back unchanged, such as signatures. They are stored with the reply as JSON. */
 export interface Opaque {
   /** Who made them. No other provider is sent them. */
   readonly provider: string;
   readonly data: unknown;
+  /** Present if the provider has run tools of its own: the size of their calls and results, which `data` holds. */
+  readonly toolChars?: number;
+}
+
+/** A page or a file that a provider's own tool has found. */
+export interface CitedSource {
+  /** Its URL, or else its name. */
+  readonly source: string;
+  /** Empty, unless the provider gives a passage. */
+  readonly text: string;
+  readonly url?: string;
+  readonly title?: string;
 }
 
 export interface ToolSpec {
@@ -44,6 +60,14 @@ export interface ToolSpec {
   readonly description: string;
   /** A JSON Schema. */
   readonly inputSchema: Readonly<Record<string, unknown>>;
+  /** For a tool that a provider defines, such as "openai.web_search". It may run the tool too, within a request. */
+  readonly provider?: {
+    readonly id: string;
+    readonly args: Readonly<Record<string, unknown>>;
+    readonly runsIt: boolean;
+  };
+  /** An AI SDK tool's own. */
+  readonly providerOptions?: object;
 }
 
 export interface ModelRequest {
@@ -94,6 +118,7 @@ export interface ModelReply {
   readonly usage?: TokenUsage;
   readonly reasoning?: string;
   readonly refusal?: string;
+  readonly sources?: readonly CitedSource[];
   readonly opaque?: Opaque;
 }
 

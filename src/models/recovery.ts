@@ -2,7 +2,8 @@ import { type ErrorCode, TroupeError, toErrorInfo } from "../../machines/error.t
 import type { Asking } from "./errand.ts";
 import { fallbacksAfter } from "./fallback.ts";
 import type { Lane } from "./lane.ts";
-import type { Model } from "./model.ts";
+import type { Model, ModelRequest } from "./model.ts";
+import { giveUpFiles } from "./result-files.ts";
 
 /** Failures that the same request may well not meet again. */
 export const TRANSIENT: ReadonlySet<ErrorCode> = new Set([
@@ -14,6 +15,9 @@ export const TRANSIENT: ReadonlySet<ErrorCode> = new Set([
 
 /** Decides what follows each failure of one request: the same model again, another model, or giving up. */
 export class Recovery {
+  /** What the next attempt asks. */
+  request: ModelRequest;
+  readonly #whole: ModelRequest;
   readonly #context: Asking;
   readonly #first: Model;
   /** The code with which each model was given up on. */
@@ -21,7 +25,9 @@ export class Recovery {
   #model: Model;
   #attempt = 1;
 
-  constructor(context: Asking, first: Model) {
+  constructor(context: Asking, first: Model, request: ModelRequest) {
+    this.request = request;
+    this.#whole = request;
     this.#context = context;
     this.#first = first;
     this.#model = first;
@@ -37,6 +43,12 @@ export class Recovery {
     const fallback = fallbacksAfter(this.#first, error.code).find((each) => each !== failed && !this.#failed.has(each));
     const isBackTooLate = fallback !== undefined && (error.retryAfterMs ?? 0) > lane.maxRetryDelayMs;
 
+    if (giveUpFiles(this.request, failed, error) || this.#giveUpProviderTools(error)) {
+      context.add({ type: "model.retried", ...failure, attempt: this.#attempt, delayMs: 0 });
+      context.log.warn(fields, "a model request was refused, and goes again without files or a provider's tools");
+      return { model: failed, delayMs: 0 };
+    }
+
     if (TRANSIENT.has(error.code) && this.#attempt <= lane.retries && !isBackTooLate) {
       const attempt = this.#attempt++;
       const delayMs = backoffMs(attempt, error.retryAfterMs, lane);
@@ -51,7 +63,17 @@ export class Recovery {
     this.#failed.set(failed, error.code);
     this.#model = fallback;
     this.#attempt = 1;
+    this.request = this.#whole;
     return { model: fallback, delayMs: 0 };
+  }
+
+  /** A fallback may lack the first model's own tools, and an answer without them is better than none. */
+  #giveUpProviderTools({ code }: TroupeError): boolean {
+    const tools = this.request.tools.filter(({ provider }) => !provider?.runsIt);
+    if (this.#model === this.#first || code !== "MODEL_BAD_REQUEST" || tools.length === this.request.tools.length)
+      return false;
+    this.request = { ...this.request, tools };
+    return true;
   }
 
   #withHistory(error: TroupeError): TroupeError {

@@ -5,6 +5,8 @@ import type { Message, ToolSpec } from "./model.ts";
 const TOKENS_PER_MESSAGE = 4;
 /** About what one image or page costs. Its size in bytes says little of that. */
 const TOKENS_PER_ATTACHMENT = 1000;
+/** For the results of a provider's own tools, which come encrypted, so that reading them would tell nothing. */
+const CHARS_PER_TOOL_TOKEN = 5;
 /** No estimate comes to more than this for one character, so text this far under a budget need not be read. */
 const MOST_TOKENS_PER_CHAR = 2;
 /** The estimator takes white space to be free, however much of it there is. */
@@ -61,6 +63,8 @@ function measure(message: Message, count: (text: string) => number): number {
   else for (const part of message.content) tokens += part.type === "text" ? count(part.text) : TOKENS_PER_ATTACHMENT;
   if (message.role === "assistant" && message.toolCalls)
     for (const call of message.toolCalls) tokens += count(call.name) + count(call.arguments);
+  if (message.role === "assistant") tokens += Math.ceil((message.opaque?.toolChars ?? 0) / CHARS_PER_TOOL_TOKEN);
+  if (message.role === "tool") tokens += (message.attachments?.length ?? 0) * TOKENS_PER_ATTACHMENT;
   return tokens;
 }
 

@@ -3,6 +3,7 @@ import { messageOf } from "../../machines/error.ts";
 import { isTooDeep, MAX_NESTING } from "../codec.ts";
 import type { Attachment } from "../models/attachment.ts";
 import type { ContentPart, Message, Reply, ToolCall } from "../models/model.ts";
+import { attachmentsOf } from "../tools/result.ts";
 import { faultInNumbers } from "../tools/schema.ts";
 
 export function contentOf(text: string, attachments: readonly Attachment[] | undefined): string | ContentPart[] {
@@ -41,12 +42,10 @@ export function addTurn(
   }));
   messages.push(toMessage(reply, toolCalls));
   for (const [index, { id, name }] of toolCalls.entries()) {
-    const { content, isError } = results[index] as CallResult;
-    messages.push(
-      isError
-        ? { role: "tool", toolCallId: id, name, content, isError }
-        : { role: "tool", toolCallId: id, name, content },
-    );
+    const result = results[index] as CallResult;
+    const message: Message = { role: "tool", toolCallId: id, name, content: result.content };
+    const attachments = attachmentsOf(result);
+    messages.push(result.isError ? { ...message, isError: true } : attachments ? { ...message, attachments } : message);
   }
 }
 

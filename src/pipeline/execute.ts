@@ -7,7 +7,7 @@ import { askWithin } from "../memory/short-term/fit.ts";
 import { recordedReply } from "../models/ask.ts";
 import type { Message, Reply, ToolCall, ToolSpec } from "../models/model.ts";
 import { faultIn } from "../models/reply-fault.ts";
-import { passReply } from "../safety/calls.ts";
+import { passReply, passSources } from "../safety/calls.ts";
 import { steersOf } from "../safety/passed.ts";
 import { callTools, isHandoff } from "../tools/batch.ts";
 import type { Request } from "../tools/clearance.ts";
@@ -67,6 +67,7 @@ export const execute: AgentStep = {
         voice,
       );
 
+      if (guard && reply.sources) await passSources(guard, turn, reply);
       cutOffs = reply.finishReason === "length" ? cutOffs + 1 : 0;
       const refused = reply.refusal || reply.finishReason === "content_filter";
       // Calls that were begun under a higher limit are still seen through.

@@ -9,7 +9,7 @@ import { userContent } from "../pipeline/build-prompt.ts";
 import type { AgentDefinition, PipelineState } from "../pipeline/state.ts";
 import { steersOf } from "../safety/passed.ts";
 import { childOptions } from "../tools/context.ts";
-import { toResult } from "../tools/result.ts";
+import { toShortText } from "../tools/result.ts";
 import { PLANNED_STEERS_KEY } from "./parse-intent.ts";
 
 /** Weights order a plan's tasks by fractions of a priority, so that no model can put its work before a more urgent run. */
@@ -95,5 +95,5 @@ function briefFor({ instructions }: SubTask, from: readonly string[], run: RunSt
 /** What a task gave, as a model may read it. */
 export function resultText(task: string, run: RunState, { settings, guard }: PipelineState): string {
   const result = run.tasks.resultOf(task, codec);
-  return toResult(guard ? guard.vault.mask(result) : result, settings.maxResultChars, false).content;
+  return toShortText(guard ? guard.vault.mask(result) : result, settings.maxResultChars);
 }

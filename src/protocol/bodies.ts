@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { messageOf, TroupeError } from "../../machines/error.ts";
+import { withBareBytes } from "../binary.ts";
 import { fromRichText, MAX_WRITTEN_DEPTH, toRichText } from "../codec.ts";
 import * as shapes from "../shapes.ts";
 
@@ -94,18 +95,22 @@ export function weigh(root: unknown, maxDepth = Number.POSITIVE_INFINITY): numbe
 export function toJson(root: unknown): string {
   /** The way down to the value in hand: each object, and what stands for it. */
   const above: { readonly original: unknown; readonly written: unknown }[] = [];
-  // `this[key]` is the value before its own toJSON, which would spell out a Buffer byte by byte.
-  return JSON.stringify(root, function replace(this: Record<string, unknown>, key, item: unknown): unknown {
-    if (typeof item === "bigint") return item.toString();
-    if (typeof item !== "object" || item === null) return item;
-    const original = this[key];
-    while (above.length > 0 && above.at(-1)?.written !== this) above.pop();
-    if (above.some((step) => step.original === original)) return "[circular]";
-    if (above.length > MAX_WRITTEN_DEPTH) return "[too deep]";
-    const written = plainFormOf(original) ?? item;
-    above.push({ original, written });
-    return written;
-  });
+  // `this[key]` is the value before its own toJSON.
+  return JSON.stringify(
+    withBareBytes([root])[0],
+    function replace(this: Record<string, unknown>, key, item: unknown): unknown {
+      if (typeof item === "bigint") return item.toString();
+      if (typeof item !== "object" || item === null) return item;
+      const original = this[key];
+      while (above.length > 0 && above.at(-1)?.written !== this) above.pop();
+      if (above.some((step) => step.original === original)) return "[circular]";
+      if (above.length > MAX_WRITTEN_DEPTH) return "[too deep]";
+      const plain = plainFormOf(original) ?? item;
+      const written = typeof plain === "object" ? withBareBytes(plain) : plain;
+      above.push({ original, written });
+      return written;
+    },
+  );
 }
 
 function plainFormOf(value: unknown): unknown {

@@ -1,12 +1,13 @@
 import type { Attempt } from "../../actors/calls/attempt.ts";
 import type { RunContext } from "../../actors/run/run-context.ts";
 import type { RunState } from "../../actors/state/run-state.ts";
+import { passedSourcesKey } from "../../actors/state/sources.ts";
 import { WITHHELD } from "../../actors/state/withheld.ts";
 import { type ErrorCode, type ErrorInfo, messageOf, TroupeError, toErrorInfo } from "../../machines/error.ts";
 import type { Reply, ToolCall } from "../models/model.ts";
 import { parseArguments } from "../pipeline/conversation.ts";
 import type { Settings } from "../settings.ts";
-import { toResult, toText, tryToEncode } from "../tools/result.ts";
+import { asShown, toShortText } from "../tools/result.ts";
 import type { Tool } from "../tools/tool.ts";
 import { blockedBy } from "./apply.ts";
 import type { Guard } from "./guard.ts";
@@ -32,6 +33,14 @@ export async function passReply(guard: Guard, turn: number, reply: Reply): Promi
     return { text: said.stoppedBy ? "" : said.passed, toolCalls };
   });
   return { ...reply, ...passed };
+}
+
+/** What a provider's own tools have found goes to the caller, so a source that the output policies stop is left out. */
+export function passSources(guard: Guard, turn: number, { sources = [] }: Reply): Promise<unknown> {
+  return guard.once(passedSourcesKey(turn), async () => {
+    const verdicts = await Promise.all(sources.map((source) => guard.read(source, guard.policies.output, "output")));
+    return verdicts.flatMap((verdict) => (verdict.stoppedBy ? [] : [verdict.passed]));
+  });
 }
 
 /** Rules read what the tool would get, or a placeholder would carry anything past them. */
@@ -85,19 +94,12 @@ async function passForHistory(guard: Guard, call: string, answer: unknown): Prom
   const verdict = await guard.read(answer, guard.policies.output, "output");
   if (!verdict.stoppedBy && verdict.passed === answer) return;
   const { maxResultChars } = guard.context.host.settings as Settings;
-  const { content } = toResult(verdict.stoppedBy ? WITHHELD : verdict.passed, maxResultChars, false);
+  const content = toShortText(verdict.stoppedBy ? WITHHELD : verdict.passed, maxResultChars);
   guard.context.add({ type: "recorded", key: childAnswerKey(call), value: content });
 }
 
 function mapMemory(memory: { text: string }, change: (text: string) => string): { text: string } {
   return { ...memory, text: mapTexts(memory.text, change) };
-}
-
-/** What a class instance shows is its JSON, not its fields. */
-function asShown(value: unknown): unknown {
-  if (typeof value !== "object" || tryToEncode(value) !== undefined) return value;
-  const { text, isJson } = toText(value);
-  return isJson ? JSON.parse(text) : text;
 }
 
 /** A supplied result is a person's words, and so may be the error of a call that somebody has answered about. */

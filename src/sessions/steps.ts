@@ -2,7 +2,7 @@ import type { SessionLog } from "../../actors/sessions/session-state.ts";
 import { pastOf } from "../memory/short-term/history.ts";
 import { summariserOf } from "../memory/short-term/summariser.ts";
 import type { AgentStep } from "../pipeline/state.ts";
-import { toResult, toText } from "../tools/result.ts";
+import { toShortText, toText } from "../tools/result.ts";
 import { decodeValues } from "./changes.ts";
 import { ANSWER_KEY, givenInputOf, INPUT_KEY } from "./transcript.ts";
 
@@ -47,7 +47,7 @@ export const save: AgentStep = {
     await summariserOf(context.host).report(session as SessionLog, context);
     if (output === undefined || (typeof output === "string" && !guard)) return undefined;
     const masked = guard ? guard.vault.mask(output) : output;
-    const value = typeof masked === "string" ? masked : toResult(masked, settings.maxResultChars, false).content;
+    const value = typeof masked === "string" ? masked : toShortText(masked, settings.maxResultChars);
     context.add({ type: "recorded", key: ANSWER_KEY, value });
     return undefined;
   },

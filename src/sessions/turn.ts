@@ -5,6 +5,7 @@ import type { RunState } from "../../actors/state/run-state.ts";
 import { isUnderPolicies } from "../../actors/state/withheld.ts";
 import { codec } from "../codec.ts";
 import type { Message } from "../models/model.ts";
+import { hasFiles } from "../models/result-files.ts";
 import { vaultEntriesOf } from "../safety/vault.ts";
 import { changesOf, encodeValues, isInSession } from "./changes.ts";
 import { SHOWN_KEY, transcriptOf } from "./transcript.ts";
@@ -62,7 +63,7 @@ export function contributionOf(run: RunState, earlier: Turn | undefined): Contri
 
 /** Through JSON, so that it compares equal to itself once read back. */
 function toStored(message: Message): StoredMessage {
-  return typeof message.content === "string"
+  return typeof message.content === "string" && !hasFiles(message)
     ? JSON.parse(JSON.stringify(message))
     : { encoded: codec.encode(message, "The input") };
 }

@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import type { LRUCache } from "lru-cache";
 import type { Encoded } from "../../actors/journal/entries.ts";
 import { codec, encodedBytes } from "../codec.ts";
-import { tryToEncode } from "./result.ts";
+import { toText, tryToEncode } from "./result.ts";
 
 /** What an entry costs beside its value, so that small results cannot grow the cache without bound. */
 const ENTRY_BYTES = 256;
@@ -33,7 +33,7 @@ export class ResultCache {
     if (hit) return codec.decode(hit.value);
 
     const result = await execute();
-    const value = mayKeep() ? tryToEncode(result) : undefined;
+    const value = mayKeep() && (toText(result).bytes ?? 0) <= this.#maxBytes ? tryToEncode(result) : undefined;
     if (value !== undefined)
       entries.set(key, { value, userId }, { ttl: ttlMs, size: ENTRY_BYTES + encodedBytes(value) });
     return result;

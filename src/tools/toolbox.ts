@@ -2,6 +2,7 @@ import type { Log } from "../../actors/events/log.ts";
 import { TroupeError } from "../../machines/error.ts";
 import type { Policy } from "../safety/policy.ts";
 import { Screen } from "../safety/screen.ts";
+import { type AiSdkTools, fromAiSdk, isAiSdkTools } from "./ai-sdk.ts";
 import { hashedName } from "./names.ts";
 import type { Tool } from "./tool.ts";
 
@@ -16,6 +17,8 @@ export interface ToolSource {
   hold(): () => Promise<void>;
 }
 
+type ToolPolicies = Readonly<Record<"definition" | "call" | "result", readonly Policy[]>>;
+
 /** An agent's tools by name, kept level with its sources. */
 export class Toolbox {
   readonly sources: readonly ToolSource[];
@@ -28,8 +31,9 @@ export class Toolbox {
   #admitted: { readonly of: object; readonly tools: ReadonlyMap<string, Tool> } | undefined;
   #screened: object | undefined;
 
-  constructor(items: readonly (Tool | ToolSource)[], what: string, policies: readonly Policy[] = []) {
-    this.#screen = policies.length > 0 ? new Screen(policies, what) : undefined;
+  constructor(listed: readonly (Tool | ToolSource | AiSdkTools)[], what: string, policies?: ToolPolicies) {
+    const items = listed.flatMap((item) => (isAiSdkTools(item) ? fromAiSdk(item) : item));
+    this.#screen = policies?.definition.length ? new Screen(policies.definition, what) : undefined;
     this.sources = items.filter((item) => item.kind === "tool-source");
     const prefixes = this.sources.flatMap(({ prefix }) => prefix ?? []);
     const shared = prefixes.find((prefix, index) => prefixes.indexOf(prefix) < index);
@@ -42,6 +46,10 @@ export class Toolbox {
       if (names.has(tool.name))
         throw new TroupeError("INVALID_DEFINITION", `${what} has two tools named "${tool.name}".`);
       names.add(tool.name);
+      if (tool.spec.provider?.runsIt && (policies?.call.length || policies?.result.length)) {
+        const fault = `its tool policies cannot read the calls and results of "${tool.name}", which a provider runs`;
+        throw new TroupeError("INVALID_DEFINITION", `${what}: ${fault}. Give that tool to a sub-agent.`);
+      }
     }
     for (const item of items) if (item.kind === "tool") this.#own.set(item.name, item);
   }

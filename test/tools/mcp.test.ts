@@ -13,7 +13,7 @@ const reference = (name, ...args) => ({
 const text = (text) => [{ type: "text", text }];
 
 describe("reference servers", () => {
-  test("every kind of content reaches the model as text, with no base64", async () => {
+  test("every kind of content reaches the model, with no base64 in its text", async () => {
     const include = [
       "echo",
       "get-env",
@@ -23,15 +23,16 @@ describe("reference servers", () => {
       "get-structured-content",
     ];
     const source = await connect({ name: "all", ...reference("everything", "stdio"), include, env: { GIVEN: "yes" } });
-    const { call } = await deskWith(source);
+    const { call, model } = await deskWith(source);
 
     expect(source.tools).toHaveLength(include.length);
     expect(await call("all_echo", { message: "héllo" })).toBe("Echo: héllo");
     expect(await call("all_echo", { message: 7 })).toMatch(/Invalid arguments.*message: .*string/);
     expect(await call("all_get-tiny-image")).toMatch(/"image\/png","data":"\[\d+ bytes of binary data\]"/);
+    expect(model.requests.at(-1).messages.at(-1).attachments).toMatchObject([{ mediaType: "image/png" }]);
     expect(await call("all_get-resource-links", { count: 1 })).toContain('"uri":"demo://');
     expect(await call("all_get-resource-reference", { resourceType: "Text" })).toContain("plaintext resource");
-    expect(await call("all_get-resource-reference", { resourceType: "Blob" })).toContain("bytes of binary data");
+    expect(await call("all_get-resource-reference", { resourceType: "Blob" })).toContain("base64 blob");
     expect(JSON.parse(await call("all_get-structured-content", { location: "Chicago" }))).toHaveProperty("humidity");
     const env = JSON.parse(await call("all_get-env"));
     expect([env.GIVEN, env.VITEST]).toEqual(["yes", undefined]);

@@ -1,8 +1,12 @@
 import type { Message } from "../../models/model.ts";
+import { hasFiles, withoutFiles } from "../../models/result-files.ts";
 import { tokensOf } from "../../models/tokens.ts";
 
 /** More than any usual text has, so that the search for a length can go only down. */
 const FIRST_CHARS_PER_TOKEN = 8;
+
+/** A result that must be cut to less text than this gives up its files. */
+const CHARS_BESIDE_FILES = 1000;
 
 /** The start and the end of a text, which is where its subject and its outcome tend to be, around a visible gap. */
 export function excerpt(text: string, chars: number): string {
@@ -36,11 +40,16 @@ export function shorten(message: Message, tokens: number): Message {
 }
 
 function cut(message: Message, chars: number): Message {
-  if (message.role === "tool") return { ...message, content: excerpt(message.content, chars) };
+  if (message.role === "tool") {
+    const shorter = { ...message, content: excerpt(message.content, chars) };
+    return hasFiles(shorter) && chars < CHARS_BESIDE_FILES ? withoutFiles(shorter, "the context is full") : shorter;
+  }
   if (message.role !== "assistant") return message;
   const toolCalls = message.toolCalls?.map((call) => {
     const shortened = excerpt(call.arguments, chars);
     return shortened === call.arguments ? call : { ...call, arguments: JSON.stringify({ shortened }) };
   });
-  return { ...message, content: excerpt(message.content, chars), ...(toolCalls && { toolCalls }) };
+  // The results of a provider's own tools are signed, so they go back whole or not at all.
+  const opaque = message.opaque?.toolChars ? { opaque: undefined } : undefined;
+  return { ...message, content: excerpt(message.content, chars), ...(toolCalls && { toolCalls }), ...opaque };
 }

@@ -4,7 +4,7 @@ import { separatingReasoning } from "../inline-reasoning.ts";
 import type { Model, ModelRequest } from "../model.ts";
 import { providerError, type Sender } from "../openai/provider-error.ts";
 import { isJSON } from "../openai/tool-call-joiner.ts";
-import { toPrompt } from "./prompt.ts";
+import { toPrompt, toTool } from "./prompt.ts";
 import type { AiSdkLanguageModel, Part, StreamResult } from "./protocol.ts";
 import { AiSdkReply } from "./reply.ts";
 
@@ -14,7 +14,7 @@ const MAX_PAUSES = 10;
 interface CallSettings extends TimeLimits {
   readonly stream?: boolean;
   readonly strictOutput: boolean;
-  readonly settings?: object;
+  readonly settings?: { readonly tools?: unknown };
 }
 
 /** Speaks to one AI SDK model. */
@@ -63,10 +63,11 @@ export function connect(
   }
 
   function callOf({ messages, tools, outputSchema }: ModelRequest): object {
+    const offered = tools.map((tool) => toTool(tool, model.specificationVersion));
     return {
       ...settings,
       prompt: toPrompt(messages, sender.maker, model.specificationVersion),
-      ...(tools.length > 0 && { tools: tools.map((tool) => ({ type: "function", ...tool })) }),
+      ...(tools.length > 0 && { tools: [...offered, settings?.tools ?? []].flat() }),
       ...(strictOutput && outputSchema && { responseFormat: { type: "json", name: "output", schema: outputSchema } }),
     };
   }

@@ -21,6 +21,14 @@ export interface Part {
   readonly toolName?: string;
   readonly input?: string;
   readonly providerExecuted?: boolean;
+  /** Of a tool that the provider has run. A preliminary one is followed by another. */
+  readonly result?: unknown;
+  readonly isError?: boolean;
+  readonly preliminary?: boolean;
+  /** Of a source. */
+  readonly url?: string;
+  readonly title?: string;
+  readonly filename?: string;
   readonly providerMetadata?: Metadata;
   readonly error?: unknown;
   readonly finishReason?: string | { readonly unified: string; readonly raw?: string };
@@ -49,7 +57,9 @@ export interface NestedUsage {
 
 /** A piece of a reply, with what its provider wants back beside it. */
 export interface Block {
-  readonly type: "text" | "reasoning" | "tool-call";
+  readonly type: "text" | "reasoning" | "tool-call" | "tool-result";
   text?: string;
+  /** Present on the calls and results of the provider's own tools, which are whole parts of a prompt. */
+  readonly toolCallId?: string;
   providerOptions?: Metadata;
 }

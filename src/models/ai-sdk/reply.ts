@@ -1,4 +1,5 @@
-import type { Message, ModelContext, ModelReply } from "../model.ts";
+import type { CitedSource, Message, ModelContext, ModelReply } from "../model.ts";
+import { validArguments } from "../openai/body.ts";
 import { type Sender, unfinished } from "../openai/provider-error.ts";
 import { ToolCallJoiner } from "../openai/tool-call-joiner.ts";
 import { joined } from "./prompt.ts";
@@ -11,6 +12,7 @@ export class AiSdkReply {
   readonly #context: ModelContext;
   readonly #joiner = new ToolCallJoiner();
   readonly #blocks: Block[] = [];
+  readonly #sources: CitedSource[] = [];
   readonly #open = new Map<string, Block>();
   readonly #provider: string;
   /** One for each request: a turn that was paused takes several. */
@@ -49,6 +51,12 @@ export class AiSdkReply {
       const { toolCallId: id, toolName: name, input, providerMetadata } = part;
       this.#joiner.add({ index: this.#blocks.length, id, function: { name, arguments: input } });
       this.#blocks.push({ type: "tool-call", providerOptions: providerMetadata });
+    } else if (part.type === "tool-call" || part.type === "tool-result") {
+      if (!part.preliminary) this.#blocks.push(toProviderBlock(part));
+    } else if (kind === "source") {
+      const { url, title, filename } = part;
+      const source = url ?? filename ?? title;
+      if (source) this.#sources.push({ source, text: "", ...(url && { url }), ...(title && { title }) });
     } else if ((kind === "text" || kind === "reasoning") && stage !== "file") {
       const key = `${kind}:${part.id}`;
       const block: Block = (stage && stage !== "start" && this.#open.get(key)) || { type: kind, text: "" };
@@ -75,14 +83,25 @@ export class AiSdkReply {
     const reasoning = joined(blocks, "reasoning");
     const usage = usageOf([...this.#finishes, this.#last as Part], this.#provider);
     const whole = toolCalls.length > 0 ? "tool_calls" : "stop";
-    const hasEcho = blocks.some(({ type, providerOptions }) => type === "reasoning" || providerOptions);
+    const ran = blocks.filter(({ toolCallId }) => toolCallId);
+    const toolChars = ran.length > 0 ? { toolChars: JSON.stringify(ran).length } : undefined;
+    const hasEcho = toolChars || blocks.some(({ type, providerOptions }) => type === "reasoning" || providerOptions);
     return {
       text: joined(blocks, "text"),
       toolCalls,
       finishReason: reason === "length" ? reason : reason === "content-filter" ? "content_filter" : whole,
       ...(usage && { usage }),
       ...(reasoning && { reasoning }),
-      ...(hasEcho && { opaque: { provider: this.#sender.maker, data: blocks } }),
+      ...(this.#sources.length > 0 && { sources: this.#sources }),
+      ...(hasEcho && { opaque: { provider: this.#sender.maker, data: blocks, ...toolChars } }),
     };
   }
+}
+
+/** A call or a result of the provider's own tool, as a prompt holds it. */
+function toProviderBlock({ type, toolCallId, toolName, input = "", result, isError, providerMetadata }: Part): Block {
+  const common = { toolCallId, toolName, providerOptions: providerMetadata };
+  const call = { providerExecuted: true, input: JSON.parse(validArguments({ arguments: input })) };
+  const output = { type: isError ? "error-json" : typeof result === "string" ? "text" : "json", value: result };
+  return type === "tool-call" ? { type, ...common, ...call } : { type: "tool-result", ...common, ...{ output } };
 }

@@ -61,7 +61,7 @@ export function toFunction({ name, description, inputSchema }: ToolSpec): OpenAI
 }
 
 /** Servers that parse the history refuse all of it over one call that the model wrote badly. */
-export function validArguments({ arguments: text }: ToolCall): string {
+export function validArguments({ arguments: text }: Pick<ToolCall, "arguments">): string {
   if (text.trim() === "") return "{}";
   return isJSON(text) ? text : JSON.stringify({ invalid_json: text });
 }

@@ -2,9 +2,11 @@ import { createHash } from "node:crypto";
 import type { OpenAI } from "openai";
 import { fileNameOf, isImage, urlOf } from "../attachment.ts";
 import type { ContentPart, Message } from "../model.ts";
+import { withFilesAfterResults } from "../result-files.ts";
 import { type BodyFormat, toFunction, validArguments } from "./body.ts";
 import type { Echo } from "./chat-reply.ts";
 import type { Endpoint } from "./endpoint.ts";
+import { cannotRun } from "./hosted-tools.ts";
 import type { OpenAISettings } from "./options.ts";
 
 /** What Gemini takes in place of its signature, on a call that it did not make. */
@@ -43,8 +45,13 @@ export function chatFormat(model: string, endpoint: Endpoint, settings: OpenAISe
           response_format: { type: "json_schema", json_schema: { name: "output", strict: true, schema } },
         })
       : undefined,
-    ...(settings.strictRoles && { arrange: withStrictRoles }),
-    toTool: (tool): OpenAI.ChatCompletionFunctionTool => ({ type: "function", function: toFunction(tool) }),
+    arrange: settings.strictRoles
+      ? (messages) => withStrictRoles(withFilesAfterResults(messages))
+      : withFilesAfterResults,
+    toTool(tool): OpenAI.ChatCompletionFunctionTool {
+      if (tool.provider?.runsIt) throw cannotRun(tool, endpoint);
+      return { type: "function", function: toFunction(tool) };
+    },
     toItems: (message) => [toChatMessage(message, endpoint, settings)],
   };
 }

@@ -2,6 +2,7 @@ import type { z } from "zod";
 import { describeIssues } from "../../validate.ts";
 import type { Message, ModelContext, ModelReply } from "../model.ts";
 import type { Endpoint } from "./endpoint.ts";
+import { isHostedCall, sourcesIn } from "./hosted-tools.ts";
 import { badResponse, providerError, unfinished } from "./provider-error.ts";
 import {
   itemDone,
@@ -80,6 +81,9 @@ export class ResponsesReply {
     // Reasoning that nothing follows is refused when it is sent back.
     const echo = items.slice(0, items.findLastIndex(({ type }) => type !== "reasoning") + 1);
     const hasEcho = echo.some(({ type, phase }) => type !== "message" || phase);
+    const hosted = items.filter(isHostedCall);
+    const toolChars = hosted.length > 0 ? { toolChars: JSON.stringify(hosted).length } : undefined;
+    const sources = sourcesIn(items);
     return {
       text,
       toolCalls,
@@ -88,7 +92,8 @@ export class ResponsesReply {
       ...(usage && { usage }),
       ...(reasoning && { reasoning }),
       ...(refusal && { refusal }),
-      ...(hasEcho && { opaque: { provider: this.#endpoint.maker, data: echo } }),
+      ...(sources.length > 0 && { sources }),
+      ...(hasEcho && { opaque: { provider: this.#endpoint.maker, data: echo, ...toolChars } }),
     };
   }
 

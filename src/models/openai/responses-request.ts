@@ -3,6 +3,7 @@ import { fileNameOf, isImage, urlOf } from "../attachment.ts";
 import type { AssistantMessage, ContentPart, Message, ToolCall } from "../model.ts";
 import { type BodyFormat, toFunction, validArguments } from "./body.ts";
 import type { Endpoint } from "./endpoint.ts";
+import { toHostedTool } from "./hosted-tools.ts";
 import type { OpenAISettings } from "./options.ts";
 import { type OutputItem, textOf } from "./responses-payload.ts";
 
@@ -37,14 +38,19 @@ export function responsesFormat(model: string, endpoint: Endpoint, settings: Ope
           text: { ...(extra.text as object), format: { type: "json_schema", name: "output", strict: true, schema } },
         })
       : undefined,
-    toTool: (tool) => ({ type: "function", ...toFunction(tool) }),
+    toTool: (tool) =>
+      tool.provider?.runsIt ? toHostedTool(tool, endpoint) : { type: "function", ...toFunction(tool) },
     toItems: (message) => toItems(message, endpoint.maker),
   };
 }
 
 function toItems(message: Message, maker: string): readonly object[] {
   const { role, content } = message;
-  if (role === "tool") return [{ type: "function_call_output", call_id: message.toolCallId, output: content }];
+  if (role === "tool") {
+    const files = message.attachments?.map((file) => toPart({ type: "attachment", ...file }));
+    const output = files ? [toPart({ type: "text", text: content }), ...files] : content;
+    return [{ type: "function_call_output", call_id: message.toolCallId, output }];
+  }
   if (role !== "assistant") return [{ role, content: typeof content === "string" ? content : content.map(toPart) }];
   const calls = (message.toolCalls ?? []).map(toCallItem);
   return replay(message, calls, maker) ?? (content || calls.length === 0 ? [{ role, content }, ...calls] : calls);
