@@ -152,6 +152,13 @@ describe("two processes", () => {
     expect(world.ledger("refund")).toHaveLength(1);
   });
 
+  test("a read that blocks its worker for longer than the lease is not taken for a crash loop", async () => {
+    const world = ledgerWorld();
+    await Promise.all([1, 2].map(() => world.elsewhere({ leaseMs: 400, faults: { lookup: "block after" } })));
+    const run = await (await world.here({ workers: 0 })).run("desk", "lookup");
+    expect(run.output).toBe("lookup done");
+  });
+
   test("reconcile's retry is not followed while a frozen owner may yet write", async () => {
     const world = ledgerWorld();
     const frozen = await world.elsewhere({ leaseMs: 300, faults: { reconciled: "hold before" } });

@@ -4,6 +4,8 @@ import { setImmediate as nextTurn } from "node:timers/promises";
 import { agent, tool } from "troupe";
 import { scriptedModel } from "troupe/testing";
 
+const BLOCK_MS = 900;
+
 /** What every process's desk has done in `folder`: tool calls, and requests to the "model". */
 export function readLedger(folder, name) {
   const lines = readFileSync(join(folder, "ledger"), { encoding: "utf8", flag: "a+" }).split("\n").slice(0, -1);
@@ -15,7 +17,7 @@ export function readLedger(folder, name) {
  * at once, then a third. Its answer is their results.
  *
  * `faults` says by tool what happens around the effect: "die before", "die after", "hold before" or "hold after".
- * A held call goes on at `release()`.
+ * A held call goes on at `release()`. "block before" and "block after" stop the event loop for BLOCK_MS.
  */
 export function ledgerDesk(folder, faults = {}) {
   const write = (line) => appendFileSync(join(folder, "ledger"), `${JSON.stringify(line)}\n`);
@@ -29,6 +31,7 @@ export function ledgerDesk(folder, faults = {}) {
       await nextTurn();
       process.kill(process.pid, "SIGKILL");
     }
+    if (faults[name] === `block ${when}`) Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, BLOCK_MS);
     if (faults[name] !== `hold ${when}`) return;
     write({ name: "held" });
     await released;
