@@ -4,6 +4,7 @@ import type { Run } from "../../actors/state/run.ts";
 import { TroupeError } from "../../machines/error.ts";
 import type { AgentInfo } from "../registry.ts";
 import type { ForkOptions, ListOptions, RunOptions } from "../run-options.ts";
+import type { Runnable } from "../runnable.ts";
 import type { Runtime } from "../runtime.ts";
 import type { Answers } from "../tools/answers.ts";
 
@@ -22,9 +23,26 @@ export interface Principal {
 /** The holder of the server's token, who may do everything. */
 export const OPERATOR = Symbol("operator");
 
+/**
+ * The agents that users may start. A runtime also lists those that its tools call, and to start one of these would get
+ * round the approvals and policies above it.
+ */
+export function agentsForUsers(runtime: Runtime, chosen: readonly (Runnable | string)[] | undefined): AgentInfo[] {
+  const all = runtime.agents();
+  if (!chosen) return all.slice(0, 1);
+  const names = new Set(chosen.map((agent) => (typeof agent === "string" ? agent : agent.name)));
+  for (const name of names) {
+    if (all.some((agent) => agent.name === name)) continue;
+    const message = `The server's \`agents\` has "${name}", and its runtime does not. List it in createRuntime's \`agents\` too.`;
+    throw new TroupeError("INVALID_OPTION", message);
+  }
+  return all.filter(({ name }) => names.has(name));
+}
+
 /** The runtime as one caller may use it. Every route goes through this, so each rule stands once. */
 export class Access {
   readonly runtime: Runtime;
+  readonly #offered: readonly AgentInfo[];
   readonly #user: Principal | undefined;
   readonly #source: Exclude<Source, "parent">;
   /** From the request's header. One in its body comes first. */
@@ -32,11 +50,13 @@ export class Access {
 
   constructor(
     runtime: Runtime,
+    offered: readonly AgentInfo[],
     caller: Principal | typeof OPERATOR,
     source: Exclude<Source, "parent">,
     traceparent?: string,
   ) {
     this.runtime = runtime;
+    this.#offered = offered;
     this.#user = caller === OPERATOR ? undefined : caller;
     this.#source = source;
     this.#traceparent = traceparent;
@@ -50,9 +70,9 @@ export class Access {
     return this.#user?.scopes?.includes(APPROVE_SCOPE) ?? this.isOperator;
   }
 
-  /** The agents that this caller may start. To start a sub-agent would get round its parent's approvals and policies. */
+  /** The agents that this caller may start. */
   agents(): readonly AgentInfo[] {
-    return this.runtime.agents().filter(({ listed }) => listed || this.isOperator);
+    return this.isOperator ? this.runtime.agents() : this.#offered;
   }
 
   /** The options with which this caller's run of an agent starts. A user's has the user's scopes, or fewer if asked. */

@@ -6,11 +6,12 @@ import { TroupeError } from "../../machines/error.ts";
 import { defaultLogger } from "../logger.ts";
 import { type BodyLimits, bodyLimitsSchema, checkBodyBytes, readRequest } from "../protocol/bodies.ts";
 import { toErrorReply } from "../protocol/errors.ts";
+import type { Runnable } from "../runnable.ts";
 import type { Runtime } from "../runtime.ts";
 import * as shapes from "../shapes.ts";
 import { fromHeader } from "../telemetry/traceparent.ts";
 import { validate } from "../validate.ts";
-import { Access } from "./access.ts";
+import { Access, agentsForUsers } from "./access.ts";
 import { checkHostAndOrigin, type GuardOptions, identify } from "./guard.ts";
 import { MCP_ROUTES } from "./mcp.ts";
 import { refusal } from "./openai/replies.ts";
@@ -20,7 +21,10 @@ import { errorReply, json } from "./replies.ts";
 import { type Call, RUN_ROUTES } from "./routes.ts";
 import { studio } from "./studio.ts";
 
-export interface AppOptions extends GuardOptions, Partial<BodyLimits> {}
+export interface AppOptions extends GuardOptions, Partial<BodyLimits> {
+  /** The agents that users may start, or their names. By default, the first that the runtime lists. */
+  readonly agents?: readonly (Runnable | string)[];
+}
 
 /** Node's request, with what middleware such as `express.json()` leaves on it. */
 type HostRequest = IncomingMessage & { readonly rawBody?: unknown; readonly body?: unknown };
@@ -32,6 +36,7 @@ const optionsSchema = z.strictObject({
     .regex(/^[!-~]+$/, "must be printable ASCII, without spaces")
     .optional(),
   authenticate: shapes.fn.optional(),
+  agents: z.array(z.union([z.string(), shapes.runnable], "must be an agent or its name")).optional(),
   allowedHosts: z.array(z.string()).optional(),
   allowedOrigins: z.array(z.string()).optional(),
 });
@@ -50,6 +55,7 @@ export function createApp(runtime: Runtime, options: AppOptions): Hono {
       "createApp needs a `token` or an `authenticate` function: nothing is served to everyone.",
     );
   }
+  const offered = agentsForUsers(runtime, options.agents);
   const log = defaultLogger(runtime.settings.logLevel);
   const app = new Hono();
   app.onError((error, c) => (isOpenAiPath(c.req.path) ? refusal : errorReply)(toErrorReply(error, log).error));
@@ -70,7 +76,7 @@ export function createApp(runtime: Runtime, options: AppOptions): Hono {
   for (const { method, path, schema, handle } of ROUTES) {
     app.on(method, path, async (c) => {
       const traceparent = fromHeader(c.req.header("traceparent"));
-      const access = new Access(runtime, await identify(c.req.raw, options), "http", traceparent);
+      const access = new Access(runtime, offered, await identify(c.req.raw, options), "http", traceparent);
       const input = validate(schema, await inputOf(c, limits), "INVALID_REQUEST", "The request");
       const params = c.req.param() as Call<unknown>["params"];
       const result = await handle({ access, input, params, headers: c.req.raw.headers });

@@ -71,7 +71,7 @@ test.each([
 
 test("a user may ask for less than the agent allows, but not for another model or a larger budget", async () => {
   const { desk } = payDesk(calling("pay", { order: "7" }), { budget: { modelCalls: 1 } });
-  const { ann } = await served([greeter({ timeoutMs: 60_000 }), desk]);
+  const { ann } = await served([greeter({ timeoutMs: 60_000 }), desk], { agents: ["greeter", desk] });
   expect((await ann.run({ timeoutMs: 50_000, priority: -1, scopes: [] })).body.status).toBe("SUCCEEDED");
   vi.stubEnv("OPENAI_BASE_URL", "http://127.0.0.1:1");
   onTestFinished(() => void vi.unstubAllEnvs());
@@ -79,10 +79,23 @@ test("a user may ask for less than the agent allows, but not for another model o
   expect((await ann.run({ agent: "desk", budget: { modelCalls: 9 } })).body.error.code).toBe("BUDGET_EXCEEDED");
 });
 
+test("users may start only the first agent by default, and only those in `agents` if it is given", async () => {
+  const agents = [greeter(), refunds().desk];
+  const { ann, operator, runtime } = await served(agents);
+  expect((await ann.run()).body.status).toBe("SUCCEEDED");
+  expect(await ann.run({ agent: "desk" })).toMatchObject(refusal(404, "UNKNOWN_AGENT"));
+  expect((await operator.run({ agent: "desk" })).body.status).toBe("PAUSED");
+
+  const { bob } = await served(agents, { agents: ["desk"] });
+  expect((await bob.get("/v1/models")).body.data).toMatchObject([{ id: "desk" }]);
+  expect(await bob.run()).toMatchObject(refusal(404, "UNKNOWN_AGENT"));
+  expect(() => createApp(runtime, { token: "t", agents: ["dusk"] })).toThrow(/"dusk", and its runtime does not/);
+});
+
 test("a user cannot start, steer or cancel a sub-agent, and nobody can start a memory agent", async () => {
   const { desk } = refunds();
   const front = agent({ name: "front", agents: [desk], model: calling("desk", { input: "Pay" }) });
-  const { ann, operator } = await served([front, greeter({ memory: true })]);
+  const { ann, operator } = await served([front, greeter({ memory: true })], { agents: [front, "greeter"] });
   expect((await ann.get("/v1/agents")).body.agents.map(({ name }) => name)).toEqual(["front", "greeter"]);
   expect(await ann.run({ agent: "desk" })).toMatchObject(refusal(404, "UNKNOWN_AGENT"));
   const chat = await ann.post("/v1/chat/completions", { model: "desk", messages: [{ role: "user", content: "Pay" }] });
