@@ -158,12 +158,11 @@ function soFar(
  * went is journaled, so that the conversation is the same when it is built again.
  */
 function readSteers(context: RunContext, turn: number, read: number, messages: Message[], isNewTurn: boolean): number {
-  const { records } = context.run;
   const steers = steersOf(context.run);
   if (read === steers.length) return read;
   const key = `steers:${turn}`;
   if (isNewTurn) context.add({ type: "recorded", key, value: steers.length });
-  const total = (records.get(key) as number | undefined) ?? read;
+  const total = (context.run.records.get(key) as number | undefined) ?? read;
   for (const content of steers.slice(read, total)) messages.push({ role: "user", content });
   return total;
 }
