@@ -26,8 +26,8 @@ const COMPACT_DATE = new RegExp(
 const CURRENCY = String.raw`\p{Sc}|\b(?:usd|eur|gbp|jpy|cny|inr|chf|cad|aud|krw|idr|vnd)\b`;
 const ID_WORDS =
   "id|uuid|order|invoice|ticket|tracking|reference|ref|serial|sku|isbn|ean|imei|transaction|booking|confirmation|" +
-  "version|build|timestamp|amount|total|balance|price";
-const LINKING = String.raw`(?:[\s"':=#.*]+(?:number|no|nr|code|is|was|of)\b){0,3}[\s"':=#.*-]*$`;
+  "account|licen[cs]e|passport|policy|version|build|timestamp|amount|total|balance|price";
+const LINKING = String.raw`(?:[\s"':=#.*]+(?:number|no|nr|code|is|was|of)\b){0,3}[\s"':=#.*/-]*$`;
 const NAMED_BEFORE = new RegExp(String.raw`\b(?:${ID_WORDS})s?${LINKING}|(?:${CURRENCY}) ?-?$`, "u");
 const UNIT_AFTER = new RegExp(
   String.raw`^ ?(?:%|[元円원]|(?:${CURRENCY})(?! ?\d)|(?:dollars|euros|bytes|ms|seconds|km|kg)\b)`,

@@ -6,14 +6,16 @@ import { type Prefix, prefixesOf } from "./groups.ts";
 import { isCalledOtherwise, overlapsOtherValue, WITH_AFTER } from "./lookalikes.ts";
 
 const GAP = "(?: ?[-–] ?| {1,2})";
-const CARD = String.raw`(?<![A-Za-z\d]|\d\.)[2-6]\d{3}(?:(?:${GAP}|\.)?\d){9,15}(?![A-Za-z\d])${WITH_AFTER}`;
+const CARD = String.raw`(?<![A-Za-z\d]|\d\.)[1-6]\d{3}(?:(?:${GAP}|\.)?\d){8,15}(?![A-Za-z\d])${WITH_AFTER}`;
 /** The first digits and lengths that card networks use. None begins as this century's years do. */
 const ISSUED = /^(?:2[1-7]\d{13,}|3\d{13,}|[4-6]\d{12,})$/;
-const CARD_WORD = /card|visa|amex|\bcc\b|\bpa(?:y|n\b)/i;
+/** Maestro's shortest and JCB's oldest, which count only after a word for a card. */
+const SELDOM_ISSUED = /^(?:[56]\d{11}|1800\d{11})$/;
+const CARD_WORD = /card|account|visa|amex|\bcc\b|\bpa(?:y|n\b)/i;
 
 const IBAN = new RegExp(String.raw`(?<![a-z\d])[a-z]{2}\d{2}(?:${GAP}?[a-z\d]){11,30}(?![a-z\d])`, "i");
 
-/** Payment card numbers of 13 to 19 digits that pass the Luhn check. */
+/** Payment card numbers of 12 to 19 digits that pass the Luhn check. */
 export function card(): Rule {
   return asSeen(patternRule(new RegExp(CARD), "CARD", longest(isCard)));
 }
@@ -33,7 +35,8 @@ function longest(isValid: (prefix: Prefix) => boolean): Confirm {
 /** One in ten numbers passes the Luhn check, so it must also be written as a card is. */
 function isCard(prefix: Prefix): boolean {
   const { value, groups, compact, before } = prefix;
-  if (!ISSUED.test(compact) || !passesLuhn(compact) || overlapsOtherValue(prefix)) return false;
+  const isIssued = ISSUED.test(compact) || (SELDOM_ISSUED.test(compact) && CARD_WORD.test(before));
+  if (!isIssued || !passesLuhn(compact) || overlapsOtherValue(prefix)) return false;
   if (groups.length === 1) return CARD_WORD.test(before) || !isCalledOtherwise(prefix);
   if (value.includes(".")) return /^\d{4}(?:\.\d{3,6}){2,4}$/.test(value);
   // In groups of other sizes, it is more likely a row of numbers.

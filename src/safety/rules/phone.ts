@@ -52,7 +52,9 @@ const NEVER_A_PHONE =
 
 const PHONE_WORDS =
   String.raw`(?:tele|cell)?phoned?|t[eé]l|t[eé]l[eé](?:f|ph)on\p{L}*|ph|mob|mobile?|m[oó]vil|cell|celular|handy|fax|` +
-  "landline|hotline|whats ?app|sms|(?:call|dial|ring|text|contact|reach)(?:ed|ing)?|messages?|" +
+  "landline|hotline|whats ?app|sms|call|dial|contact(?=:| (?:number|no))|" +
+  // These come before other numbers too, as in "reached 1000000".
+  "(?:call|dial|ring|text|contact|reach|answer|messag)(?:e|e?s|ed|ing)? (?:me|us|him|her|them|you|at|on|to)|" +
   "(?:my|his|her|your|our|their|home|work|office) (?:new )?number|тел|телефон[ау]?";
 const LINKING_WORDS = "me|us|him|her|them|you|my|our|the|this|at|on|to|is|was|back|directly|please|now|numbers?|no|nr";
 const CALLED_BEFORE = new RegExp(
