@@ -1,8 +1,9 @@
 import { Folder } from "../../fold.ts";
 import { dateNotations } from "../figures/dates.ts";
-import { ANY, type Figure, Known } from "../figures/figure.ts";
-import { GROUPED_DIGITS, MARKER, TOKEN, VERSION } from "../figures/ids.ts";
-import { quantityNotations } from "../figures/quantities.ts";
+import { FRACTION, IN_DIGITS } from "../figures/digits.ts";
+import { type Figure, Known, type Notation } from "../figures/figure.ts";
+import { GROUPED_DIGITS, ID, MARKER, TOKEN, VERSION } from "../figures/ids.ts";
+import { IN_WORDS } from "../figures/words.ts";
 import { blank, type Doubt, doubtAt, piecesOf, type Span } from "../pieces.ts";
 import { INLINE_CODE, STRING } from "./code.ts";
 import { linksIn, withoutLinks } from "./urls.ts";
@@ -12,17 +13,20 @@ const COUNTED_TABLE = /^\| *(?:#|no\.?|step|rank) *\|.*(?:\r?\n\|.*)+/gim;
 
 /** A number, date, time, version or id is supported if the evidence has the same one, in any notation. */
 export function checkNumbers(answer: string, evidence: string): Doubt[] {
+  const wholes = [TOKEN, ...dateNotations(), MARKER, GROUPED_DIGITS, VERSION];
+  const all = [...wholes, FRACTION, IN_DIGITS, IN_WORDS];
   const known = new Known();
-  readFigures(withoutLinks(evidence), (figure) => figure.tell(known));
-  for (const { text } of linksIn(evidence)) {
-    for (const [digits] of text.matchAll(/\d+/g)) known.addNumber(ANY, Number(digits));
-    // A link may name an order, a version or a day, but it gives no amount.
-    readFigures(text.replace(/(?<=[^\w.-])(?<!\d\/)(?=\d+(?![\w.-]|\/\d))/g, "#"), (figure) => figure.tell(known));
-  }
+  const tell = (figure: Figure): void => figure.tell(known);
+  readFigures(withoutLinks(evidence), all, tell);
+  // A link may name an order, a version or a day, but it gives no amount.
+  const links = linksIn(evidence)
+    .map(({ text }) => text)
+    .join("\n");
+  readFigures(links, [...wholes, ID], tell);
 
   const folder = new Folder();
   const unsupported: Span[] = [];
-  readFigures(proseOf(answer), (figure, span) => figure.isIn(known) || unsupported.push(span), folder);
+  readFigures(proseOf(answer), all, (figure, span) => figure.isIn(known) || unsupported.push(span), folder);
   return unsupported
     .sort((a, b) => a.start - b.start)
     .map((span) => folder.originOf(span))
@@ -37,9 +41,13 @@ function proseOf(answer: string): string {
 }
 
 /** The notations take their turns at each line, and what one has read is hidden from the rest. */
-function readFigures(text: string, found: (figure: Figure, span: Span) => void, folder = new Folder()): void {
-  let label = "";
-  const notations = [TOKEN, ...dateNotations(), MARKER, GROUPED_DIGITS, VERSION, ...quantityNotations(() => label)];
+function readFigures(
+  text: string,
+  notations: readonly Notation[],
+  found: (figure: Figure, span: Span) => void,
+  folder = new Folder(),
+): void {
+  let lineBefore = "";
   // Chinese parts a list with a full-width comma. It marks thousands only among full-width digits.
   const folded = folder.fold(text.replace(/(?<![０-９])，|，(?![０-９]{3})/g, "、"));
   for (const { 0: line, index } of folded.matchAll(/.+/g)) {
@@ -48,7 +56,7 @@ function readFigures(text: string, found: (figure: Figure, span: Span) => void, 
       const spans: Span[] = [];
       // Not `matchAll`, which copies the pattern for each line.
       for (let match = pattern.exec(unread); match; match = pattern.exec(unread)) {
-        const figure = read(match);
+        const figure = read(match, lineBefore);
         if (!figure) continue;
         const end = match.index + match[0].length;
         spans.push({ start: match.index, end });
@@ -56,6 +64,6 @@ function readFigures(text: string, found: (figure: Figure, span: Span) => void, 
       }
       unread = blank(unread, spans);
     }
-    label = line;
+    lineBefore = line;
   }
 }

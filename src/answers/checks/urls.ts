@@ -6,7 +6,7 @@ const LINK = new RegExp(String.raw`(?<![a-z\d])(?:https?://|www\.)${REST}`, "gi"
 /** Evidence often names a page without its scheme. */
 const ADDRESS = new RegExp(String.raw`${LINK.source}|(?<![\w.@/-])[a-z][\w-]*\.[a-z]${REST}`, "gi");
 /** Where a script without spaces may have gone on with the sentence. */
-const NEXT_WORD = /(?<=[a-z\d])[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Hangul}\p{sc=Thai}].*/iu;
+const NEXT_WORD = /(?<=[a-z\d])[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Hangul}\p{sc=Thai}]/iu;
 
 interface Link extends Span {
   readonly text: string;
@@ -15,13 +15,13 @@ interface Link extends Span {
 /** A URL is supported if the evidence has it. None is fetched. */
 export function checkUrls(answer: string, evidence: string): Doubt[] {
   const known = new Set<string>();
-  for (const { text } of linksIn(evidence, ADDRESS)) {
+  for (const { start, text } of linksIn(evidence, ADDRESS)) {
+    known.add(pageOf(text)).add(pageOf(withoutNextWords(text)));
     // It may be the first field of a row.
-    for (const address of [text, text.replace(NEXT_WORD, ""), text.replace(/[,;].*/, "")])
-      known.add(pageOf(trimmed(address)));
+    if (start === 0 || evidence[start - 1] === "\n") known.add(pageOf(text.replace(/[,;].*/, "")));
   }
   return linksIn(answer)
-    .filter(({ text }) => !known.has(pageOf(text)) && !known.has(pageOf(text.replace(NEXT_WORD, ""))))
+    .filter(({ text }) => !known.has(pageOf(text)) && !known.has(pageOf(withoutNextWords(text))))
     .map(({ start, text }) => doubtAt(start, text, "The evidence does not have this URL."));
 }
 
@@ -36,8 +36,14 @@ export function linksIn(text: string, pattern = LINK): Link[] {
 
 /** Words that follow a link without a space stay. */
 export function withoutLinks(text: string): string {
-  const spans = linksIn(text).map(({ start, text }) => ({ start, end: start + text.replace(NEXT_WORD, "").length }));
+  const spans = linksIn(text).map(({ start, text }) => ({ start, end: start + withoutNextWords(text).length }));
   return blank(text, spans);
+}
+
+function withoutNextWords(link: string): string {
+  const lastPart = link.lastIndexOf("/") + 1;
+  const at = link.slice(lastPart).search(NEXT_WORD);
+  return at < 0 ? link : link.slice(0, lastPart + at);
 }
 
 /** Without the punctuation of the sentence around it. */

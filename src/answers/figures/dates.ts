@@ -1,4 +1,5 @@
-import { ANY, type Figure, type Notation } from "./figure.ts";
+import { ANY, BARE, type Figure, type Notation, notation, START, textBefore } from "./figure.ts";
+import { TIMES } from "./times.ts";
 
 /** The languages whose names of months are read. */
 const LOCALES = "en de fr es it pt nl sv da nb fi pl cs ro ru uk el tr id".split(" ");
@@ -7,9 +8,9 @@ const YEAR = String.raw`(?<year>[12]\d{3})`;
 const DAY = String.raw`(?:3[01]|[12]\d|0?[1-9])`;
 const ORDINAL = "(?:st|nd|rd|th|er|º)?";
 const DAYS = String.raw`(?<day>${DAY})${ORDINAL}(?:\.?(?: ?[-–] ?| to | and )(?<lastDay>${DAY})${ORDINAL})?`;
-const START = String.raw`(?<![\d\p{Sc}]|\d[.,:])`;
 const END = String.raw`(?![\d%]|[.:]\d|,\d{3}(?!\d))`;
-const MERIDIEM = String.raw` ?(?<half>[ap])(?:m|\.m\.?)(?![a-z])`;
+const WEEKDAYS = ["Sun", "Mon", "Tue", "Wed", "Thu", "Fri", "Sat"];
+const WEEKDAY = new RegExp(String.raw`\b(${WEEKDAYS.join("|")})(?:(?:s|nes|rs|ur)?day|\.)?,? (?:the )?$`);
 
 /** A date, or the part of one that was written. */
 interface Day {
@@ -22,12 +23,8 @@ let made: readonly Notation[] | undefined;
 
 /** Made on first use, since it takes a while to list the months. */
 export function dateNotations(): readonly Notation[] {
-  made ??= [...NUMERIC_DATES, ...TIMES, ...namedDates(), DAY_AND_MONTH];
+  made ??= [...NUMERIC_DATES, COMPACT_DATE, ...TIMES, ...namedDates(), DAY_AND_MONTH];
   return made;
-}
-
-function notation(source: string, read: (parts: Record<string, string>) => Figure | undefined): Notation {
-  return { pattern: new RegExp(source, "giu"), read: ({ groups }) => read(groups as Record<string, string>) };
 }
 
 const NUMERIC_DATES = [
@@ -46,18 +43,39 @@ const NUMERIC_DATES = [
     ),
   );
 
+/** 20270305 may as well be an id or an amount. */
+const COMPACT_DATE = notation(
+  String.raw`${START}(?<year>20\d\d)(?<month>\d\d)(?<day>\d\d)${END}`,
+  (parts, [digits]) => {
+    const date = dated([dayOf(parts.year, parts.month, parts.day)]);
+    return (
+      date && {
+        tell(known) {
+          date.tell(known);
+          known.add(`digits ${digits}`);
+          for (const kind of [ANY, BARE]) known.addNumber(kind, Number(digits));
+        },
+        isIn: (known) => date.isIn(known) || known.has(`digits ${digits}`) || known.hasNumber(ANY, Number(digits)),
+      }
+    );
+  },
+);
+
 /** 3/5 may as well be a score or a fraction, and 03/27 a card's last month. */
 const DAY_AND_MONTH = notation(String.raw`${START}(?<!/)(?<first>\d\d?)/(?<second>\d\d?)(?!/)${END}`, (parts) => {
   const { first, second = "" } = parts;
   const days = [dayOf(undefined, first, second), dayOf(undefined, second, first), dayOf(`20${second}`, first)];
   const numbers = [Number(first), Number(second)];
+  const [same, swapped] = [`written ${numbers.join("/")}`, `written ${Number(second)}/${Number(first)}`];
   const facts = days.filter((day) => day !== undefined).map(nameOf);
   return {
     tell(known) {
-      known.add(...facts);
+      known.add(same, ...facts);
       for (const number of numbers) known.addNumber(ANY, number);
     },
-    isIn: (known) => known.has(...facts) || numbers.every((number) => known.hasNumber(ANY, number)),
+    isIn: (known) =>
+      known.has(same) ||
+      (!known.has(swapped) && (known.has(...facts) || numbers.every((number) => known.hasNumber(ANY, number)))),
   };
 });
 
@@ -78,11 +96,18 @@ function namedDates(): Notation[] {
   }
   const name = String.raw`(?<!\p{L})(?<name>${[...months.keys()].join("|")})(?!\p{L})`;
   const year = String.raw`(?:\.?,? (?:de |of )?|-)${YEAR}${END}`;
-  const read = ({ year, name = "", day, lastDay }: Record<string, string>): Figure | undefined => {
+  const read = (
+    { year, name = "", day, lastDay }: Record<string, string>,
+    match: RegExpExecArray,
+  ): Figure | undefined => {
     // As in "5 may be late".
     if (name === "may" && !year) return undefined;
     const days = lastDay ? [day, lastDay] : [day];
-    return dated(days.map((each) => dayOf(year, months.get(name.toLowerCase()), each)));
+    const [, weekday] = WEEKDAY.exec(textBefore(match)) ?? [];
+    return dated(
+      days.map((each) => dayOf(year, months.get(name.toLowerCase()), each)),
+      day && weekday,
+    );
   };
   return [
     String.raw`${START}${DAYS}(?:\.? (?:of |de )?|-)${name}(?!\.? ${DAY}${ORDINAL}, \d{4})(?:${year})?`,
@@ -102,25 +127,33 @@ function nameOf({ year, month, day }: Day): string {
 }
 
 /** One date, or both ends of a range. A year that the evidence gives elsewhere completes a date that has none. */
-function dated(read: readonly (Day | undefined)[]): Figure | undefined {
+function dated(read: readonly (Day | undefined)[], weekday?: string): Figure | undefined {
   const days = read.filter((day) => day !== undefined);
-  if (days.length < read.length) return undefined;
+  const [first] = days;
+  if (!first || days.length < read.length) return undefined;
+  const onWeekday = (name: string | undefined, { month, day }: Day): string => `${name} ${nameOf({ month, day })}`;
   return {
     tell(known) {
-      for (const { year, month, day } of days) {
-        const parts = [{ year, month, day }, { year, month }, { month, day }, { month }];
-        known.add(...parts.map(nameOf), `day ${day}`);
+      if (weekday) known.add(onWeekday(weekday, first));
+      for (const date of days) {
+        const { year, month, day } = date;
+        known.add(...[date, { year, month }, { month, day }, { month }].map(nameOf), `day ${day}`);
+        known.add(year ? onWeekday(weekdayOf(date), date) : `any year's ${nameOf(date)}`);
         if (year) known.addNumber(ANY, year);
-        else known.add(`any year's ${nameOf({ month, day })}`);
       }
     },
-    isIn: (known) =>
-      days.every(
-        ({ year, month, day }) =>
-          known.has(nameOf({ year, month, day })) ||
-          (known.has(`any year's ${nameOf({ month, day })}`) && known.hasNumber(ANY, Number(year))),
-      ),
+    isIn(known) {
+      const isDated = ({ year, month, day }: Day): boolean =>
+        known.has(nameOf({ year, month, day })) ||
+        (known.has(`any year's ${nameOf({ month, day })}`) && known.hasNumber(ANY, Number(year)));
+      const told = WEEKDAYS.filter((name) => known.has(onWeekday(name, first)));
+      return days.every(isDated) && (!weekday || told.length === 0 || told.includes(weekday));
+    },
   };
+}
+
+function weekdayOf({ year = 0, month, day }: Day): string | undefined {
+  return WEEKDAYS[new Date(Date.UTC(year, month - 1, day)).getUTCDay()];
 }
 
 /** 03/05/2027 is in March or in May. Either will do, but 05/03/2027 is then another day. */
@@ -134,35 +167,5 @@ function eitherWay(dayFirst: Day | undefined, monthFirst: Day | undefined): Figu
       for (const reading of readings) reading.tell(known);
     },
     isIn: (known) => known.has(same) || (!known.has(swapped) && readings.some((reading) => reading.isIn(known))),
-  };
-}
-
-const TIMES = [
-  String.raw`${START}(?:(?<from>1[0-2]|[1-9])(?: ?[-–] ?| to ))?(?<hour>1[0-2]|0?[1-9])(?:[:.](?<minute>[0-5]\d)(?::(?<second>[0-5]\d))?)?${MERIDIEM}`,
-  // An offset follows the seconds or a `T`: in 09:00-17:00, it is another time.
-  String.raw`(?<!\d|\d:)(?<hour>[01]?\d|2[0-4]):(?<minute>[0-5]\d)(?::(?<second>[0-5]\d)(?:\.\d+)?)?(?:(?<=T[\d:.]{5,18}|:\d\d:[\d.]{2,12} ?(?=\+)) ?[+-]\d\d:?\d\d(?!:))?(?!\d)`,
-  String.raw`${START}(?<hour>[01]?\d|2[0-4])(?:[h.](?=\d\d(?: Uhr|(?<=h\d\d)\b))|[時点시](?!間) ?|(?= Uhr| o'clock))(?:(?<minute>[0-5]?\d)(?!\d)|(?<thirty>半))?`,
-]
-  .map((source) => notation(source, timed))
-  .concat(
-    // In an answer, these words are too often no time of day.
-    notation(String.raw`\b(?<word>noon|midday|midnight)\b`, ({ word = "" }) => ({
-      tell: (known) => known.add(`time ${/night/i.test(word) ? 0 : 12}:0`),
-      isIn: () => true,
-    })),
-  );
-
-function timed({ from, hour = "", minute, thirty, second, half }: Record<string, string>): Figure {
-  const onDial = Number(hour) % 12;
-  const bothHalves = (value: number): number[] => [value % 12, (value % 12) + 12];
-  // 5:00 may be in the afternoon, but 05:00 is not.
-  const plain = /^(?:[1-9]|1[01])$/.test(hour) && !second ? bothHalves(onDial) : [Number(hour) % 24];
-  const hours = half ? [onDial + (/p/i.test(half) ? 12 : 0)] : plain;
-  const minutes = hours.map((each) => `time ${each}:${thirty ? 30 : Number(minute ?? 0)}`);
-  const exact = minutes.map((time) => (Number(second) ? `${time}:${Number(second)}` : time));
-  const opening = from ? bothHalves(Number(from)).map((each) => `time ${each}:0`) : [];
-  return {
-    tell: (known) => known.add(...minutes, ...exact, ...opening),
-    isIn: (known) => known.has(...exact) && (!from || known.has(...opening)),
   };
 }

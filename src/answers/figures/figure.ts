@@ -10,11 +10,14 @@ export interface Figure {
 export interface Notation {
   readonly pattern: RegExp;
   /** Nothing leaves the match to the notations that come later. `match.input` is the line. */
-  read(match: RegExpExecArray): Figure | undefined;
+  read(match: RegExpExecArray, lineBefore: string): Figure | undefined;
 }
 
 /** The kind of all the numbers in the evidence, whatever they count. */
 export const ANY = "any";
+
+/** The kind of the numbers that have no unit, and so may have any. */
+export const BARE = "bare";
 
 /** A float holds this many digits. A longer number is an id. */
 export const MAX_DIGITS = 15;
@@ -67,4 +70,15 @@ export function textBefore({ input, index }: RegExpExecArray): string {
 /** The words just after a match. */
 export function textAfter({ 0: written, input, index }: RegExpExecArray): string {
   return input.slice(index + written.length, index + written.length + 32);
+}
+
+/** Before a figure that is not the end of an amount or of another figure. */
+export const START = String.raw`(?<![\d\p{Sc}]|\d[.,:])`;
+
+/** For a pattern whose parts are named groups. */
+export function notation(
+  source: string,
+  read: (parts: Record<string, string>, match: RegExpExecArray) => Figure | undefined,
+): Notation {
+  return { pattern: new RegExp(source, "giu"), read: (match) => read(match.groups as Record<string, string>, match) };
 }

@@ -54,6 +54,18 @@ export function digitsOnly(digits: string, hasCountryCode = false): Figure {
   };
 }
 
+/** Digits that are known to count nothing. */
+export const ID: Notation = {
+  pattern: /\d+/g,
+  read: ([digits]) => ({
+    tell(known) {
+      known.add(`digits ${digits}`);
+      known.addNumber(ANY, Number(digits));
+    },
+    isIn: (known) => known.has(`digits ${digits}`),
+  }),
+};
+
 /** A version, an IP address or a section's number. 2.10 is not 2.1. */
 export const VERSION: Notation = {
   pattern: /(?<!\d[.,]?)\d+(?:\.\d+)+/g,
@@ -77,7 +89,7 @@ export const VERSION: Notation = {
 export const MARKER: Notation = {
   pattern: new RegExp(
     [
-      String.raw`^[ \t>]*(?:[-*+] +)?(?:#{1,6} +)?[*_]{0,2}(?:\(?\d{1,2}[.)](?=[*_]{0,2}(?: |$)|\p{L})|\d{1,2}、)`,
+      String.raw`^[ \t>]*(?:[-*+] +)?(?:#{1,6} +)?[*_]{0,2}(?:\(?\d{1,2}[.)](?=[*_]{2}$|[*_]{0,2} |\p{L})|\d{1,2}、)`,
       String.raw`^#{1,6} +\d{1,2}(?:\.\d{1,2})+\.? `,
       String.raw`\b(?:step|option|tip|method|reason|example|question|schritt|paso) #?\d{1,2}(?![\w%]|[.,]\d)`,
       String.raw`第\d{1,2}步|(?:步骤|ステップ) ?\d{1,2}(?!\d)`,

@@ -51,8 +51,11 @@ const UNITS = new Map<string, Unit>(
 );
 
 const NAME = [...UNITS.keys()].join("|").replace("$", "\\$");
-// A currency that digits follow is theirs, as in "2 $30 vouchers".
-const AFTER = new RegExp(String.raw`^[ -]?(?!(?:\p{Sc}|usd|eur|gbp) ?\d)(${NAME})(?!(?<=[a-z])\p{sc=Latin})`, "iu");
+// A range has its unit at its end. A currency that digits follow is theirs, as in "2 $30 vouchers".
+const AFTER = new RegExp(
+  String.raw`^(?:(?: ?[-–] ?| to )[\d.,]{1,12})?[ -]?(?!(?:\p{Sc}|usd|eur|gbp) ?\d)(${NAME})(?!(?<=[a-z])\p{sc=Latin})`,
+  "iu",
+);
 const BEFORE = /(?:([$€£¥₹])|\b(usd|cad|aud|eur|gbp|jpy|cny|rmb|inr|chf)) ?-?$/i;
 /** The name of a field or a column. Only these units, since `price_per_kg` counts no kilograms. */
 const LABEL =

@@ -1,0 +1,94 @@
+import { ANY, type Figure, MAX_DIGITS, type Notation, textAfter, textBefore } from "./figure.ts";
+import { digitsOnly } from "./ids.ts";
+import { measured, type Quantity, SCALES, signMatters } from "./quantity.ts";
+import { unitAround } from "./units.ts";
+
+const SCALE = [
+  String.raw` ?(?:[Hh]undred|[Tt]housand|lakh|crore|(?:[Mm]|[Bb]|[Tt]r)illion)\b`,
+  " ?[千万亿億](?![克米])",
+  String.raw`(?<![A-Za-z]\d)(?:[kKMB]|bn|(?<=\p{Sc}[\d.]{1,6})m|e[+-]\d\d?)\b`,
+].join("|");
+
+/** 1,234.5 or 12,34,567, and 1.234,5. */
+const DECIMAL_POINT = /^(\d*|[1-9]\d{0,2}(?:(?:,\d{2})*,\d{3}|(?:[,' ]\d{3})+))(?:\.(\d+))?$/;
+const DECIMAL_COMMA = /^(\d+|[1-9]\d{0,2}(?:[. ]\d{3})+)(?:,(\d+))?$/;
+
+/** Signs of a text in which 1.500 is not one and a half. */
+const EUROPEAN = /\d,\d\d?(?![\d,])|\b(?:der|das|und|ist|wir|sie|für|el|los|las|una|il|het|een|uma)\b/i;
+
+export const IN_DIGITS: Notation = {
+  pattern: new RegExp(String.raw`((?:(?<![\p{L}\d.])\.)?\d+(?:[.,']\d+| \d{3}(?!\d))*)(?:(${SCALE})| ?(%))?`, "gu"),
+  read(match, lineBefore) {
+    const [, written = "", scale, percent] = match;
+    const after = textAfter(match);
+    // A value of JSON or CSV has its line to itself, after its name.
+    const before = textBefore(match).replace(/^-?$/, (sign) => `${lineBefore.slice(-32)}\n${sign}`);
+    const unit = percent ? unitAround("", percent) : unitAround(before, after);
+    const size = scale ? (SCALES[scale.trim().toLowerCase()] ?? Number(`1${scale}`)) : 1;
+    const read = (text: string, notations: readonly RegExp[]): Figure | undefined => {
+      const [, whole, fraction = ""] = notations.map((notation) => notation.exec(text)).find(Boolean) ?? [];
+      if (whole === undefined) return undefined;
+      const digits = whole.replace(/\D/g, "");
+      if (digits.length > MAX_DIGITS) return digitsOnly(digits + fraction);
+      const value = Number(`${digits}.${fraction}0`) * size;
+      const quantity = { value, step: size / 10 ** fraction.length, isScaled: size !== 1, unit, before, after };
+      return quantity.isScaled || signMatters(quantity) ? measured(quantity) : inItsPlace(text, quantity);
+    };
+
+    // In a row of CSV, a comma parts two numbers.
+    const isInRow = !unit && written.includes(",") && (/[^\s\d],$/.test(before) || /^,[^\s\d]/.test(after));
+    // JSON is never European, whatever the value before it says.
+    const isEuropean =
+      written.includes(".") && (/^ ?(?:€|Euro)/.test(after) || EUROPEAN.test(`${textBefore(match)} ${after}`));
+    const notations = isEuropean ? [DECIMAL_COMMA, DECIMAL_POINT] : [DECIMAL_POINT, DECIMAL_COMMA];
+    const whole = isInRow ? undefined : read(written, notations);
+    if (whole && (unit || !/^\d+(?: \d+)+$/.test(written))) return whole;
+
+    // It is, or may be, a list.
+    const parts = written.split(/[ ,']/).map((part) => read(part, [DECIMAL_POINT]) ?? digitsOnly(part));
+    return {
+      tell(known) {
+        whole?.tell(known);
+        for (const part of parts) part.tell(known);
+      },
+      isIn: (known) => whole?.isIn(known) || parts.every((part) => part.isIn(known)),
+    };
+  },
+};
+
+/** Such as 1½. */
+export const FRACTION: Notation = {
+  pattern: /(?:(?<![\d.,])(\d{1,3}) ?)?([¼-¾⅐-⅞])/g,
+  read(match) {
+    const [, whole = 0, fraction = ""] = match;
+    const [above, below] = fraction.normalize("NFKC").split("⁄");
+    const [before, after] = [textBefore(match), textAfter(match)];
+    const value = Number(whole) + Number(above) / Number(below);
+    return measured({ value, step: 0.01, unit: unitAround(before, after), before, after });
+  },
+};
+
+/** Digits that count nothing may be part of a name, a day of the month, a version or a phone number. */
+function inItsPlace(written: string, quantity: Quantity): Figure {
+  const { unit, before, after } = quantity;
+  const amount = measured(quantity);
+  // The same digits and marks are the same number, however the text around them suggests that they be read.
+  const copy = `written ${written}${unit ? ` ${unit.kinds} ${unit.size}` : ""}`;
+  const [, name] = (!unit && /(?<![\dA-Za-z])([A-Za-z]+[-_]?|#)$/.exec(before)) || [];
+  const isDay = /^(?:st|nd|rd|th|日|号)/.test(after);
+  return {
+    tell(known) {
+      known.add(copy, `digits ${written}`);
+      if (!name) return amount.tell(known);
+      known.add(`name ${name}`, `name ${name}${written}`);
+      known.addNumber(ANY, quantity.value);
+    },
+    isIn(known) {
+      // B2B needs no support, but Q4 does where the evidence speaks of Q3.
+      if (name && written.length === 1 && /[a-z]$/i.test(name))
+        return known.has(`name ${name}${written}`) || !known.has(`name ${name}`) || amount.isIn(known);
+      const isDayKnown = isDay && known.has(`day ${quantity.value}`);
+      return isDayKnown || known.has(copy) || (!unit && known.has(`digits ${written}`)) || amount.isIn(known);
+    },
+  };
+}
