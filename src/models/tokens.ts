@@ -1,5 +1,5 @@
-import { estimateTokenCount } from "tokenx";
 import type { Message, ToolSpec } from "./model.ts";
+import { estimateTokens, MOST_TOKENS_PER_CHAR } from "./text-tokens.ts";
 
 /** What providers add around each message. */
 const TOKENS_PER_MESSAGE = 4;
@@ -7,8 +7,6 @@ const TOKENS_PER_MESSAGE = 4;
 const TOKENS_PER_ATTACHMENT = 1000;
 /** For the results of a provider's own tools, which come encrypted, so that reading them would tell nothing. */
 const CHARS_PER_TOOL_TOKEN = 5;
-/** No estimate comes to more than this for one character, so text this far under a budget need not be read. */
-const MOST_TOKENS_PER_CHAR = 2;
 /** The estimator takes white space to be free, however much of it there is. */
 const MOST_CHARS_PER_TOKEN = 16;
 /** Reading megabytes would hold up every other run for seconds, so a longer text is judged by evenly spaced samples. */
@@ -46,10 +44,10 @@ function tokensIn(text: string): number {
 }
 
 function sampledTokensIn(text: string): number {
-  if (text.length <= SAMPLES * SAMPLE_CHARS) return estimateTokenCount(text);
+  if (text.length <= SAMPLES * SAMPLE_CHARS) return estimateTokens(text);
   const stride = text.length / SAMPLES;
   let tokens = 0;
-  for (let n = 0; n < SAMPLES; n++) tokens += estimateTokenCount(text.slice(n * stride, n * stride + SAMPLE_CHARS));
+  for (let n = 0; n < SAMPLES; n++) tokens += estimateTokens(text.slice(n * stride, n * stride + SAMPLE_CHARS));
   return Math.ceil((tokens * stride) / SAMPLE_CHARS);
 }
 
