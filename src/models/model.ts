@@ -32,7 +32,12 @@ export interface ToolMessage {
 export type Message =
   | { readonly role: "system"; readonly content: string }
   /** `content` is a string unless the message has attachments. */
-  | { readonly role: "user"; readonly content: string | readonly ContentPart[] }
+  | {
+      readonly role: "user";
+      readonly content: string | readonly ContentPart[];
+      /** The next turn's requests may differ from here on, so what comes before is worth caching by itself. */
+      readonly mayChange?: boolean;
+    }
   | AssistantMessage
   | ToolMessage;
 
@@ -41,6 +46,8 @@ export interface Opaque {
   /** Who made them. No other provider is sent them. */
   readonly provider: string;
   readonly data: unknown;
+  /** A digest of the request that they answered, if the provider takes them back only after that. */
+  readonly prefix?: string;
   /** Present if the provider has run tools of its own: the size of their calls and results, which `data` holds. */
   readonly toolChars?: number;
 }

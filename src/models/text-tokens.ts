@@ -35,7 +35,9 @@ const SCRIPTS: readonly (readonly [from: number, tokens: number])[] = [
   [0xa00, 0.62], // Gurmukhi
   [0xa80, 0.43], // Gujarati
   [0xb00, 1.15], // Odia
-  [0xb80, 0.5], // Tamil to Malayalam
+  [0xb80, 0.38], // Tamil
+  [0xc00, 0.5], // Telugu, Kannada
+  [0xd00, 0.42], // Malayalam
   [0xd80, 0.63], // Sinhala
   [0xe00, 0.45], // Thai
   [0xe80, 1.9], // Lao, Tibetan
@@ -76,7 +78,8 @@ function weigh(text: string): number {
     else if (kind === "small" || kind === "capital") tokens += weighLetter(char, kind, last, lastKind);
     // A word takes in the space before it, and a sign the line's end after it. A number does neither.
     else if (kind === "digit") tokens += Number(repeats % DIGITS_PER_TOKEN === 0) + Number(last === " ");
-    else if (kind === "space") tokens += Number(repeats === 1 || (repeats === 0 && char !== " " && lastKind !== "sign"));
+    else if (kind === "space")
+      tokens += Number(repeats === 1 || (repeats === 0 && char !== " " && lastKind !== "sign"));
     else if (repeats === 0) tokens += FIRST_SIGN;
     else if (repeats > 1 && char !== last) tokens += FURTHER_SIGN;
     last = char;

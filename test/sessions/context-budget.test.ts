@@ -2,7 +2,7 @@ import { execFileSync } from "node:child_process";
 import fc from "fast-check";
 import { agent, sqliteStore, TroupeError, tool } from "troupe";
 import { scriptedModel } from "troupe/testing";
-import { expect, test, vi } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { z } from "zod";
 import { chatting, read, readsOnce, textIn, tokensIn, words } from "../support/context.ts";
 import { scratchStorePath, start } from "../support/world.ts";
@@ -184,4 +184,29 @@ test("an agent with a smaller budget drops the older turns of a conversation tha
   await say(words(500));
   expect((await say("Over to you")).output).toBe("Mine.");
   expect(textIn(model.requests[0])).toBe("Over to you");
+});
+
+test.each([
+  ["by default", "ollama/qwen3", {}, undefined, 2730],
+  ["by its variable", "ollama/qwen3", {}, "12000", 8000],
+  ["by the setting for unknown models", "ollama/qwen3", { contextWindow: 9000 }, undefined, 6000],
+  ["by the model's setting", "ollama/qwen3", { models: { "ollama/qwen3": { contextWindow: 9000 } } }, "12000", 6000],
+  ["in its cloud", "ollama/gpt-oss:120b-cloud", {}, undefined, 16_000],
+])("Ollama is sent what it holds %s", async (_, id, settings, variable, budget) => {
+  vi.stubEnv("OLLAMA_CONTEXT_LENGTH", variable);
+  onTestFinished(() => void vi.unstubAllEnvs());
+  const model = { ...scriptedModel(readsOnce(15_000)), id };
+  await (await chatting([], { model }, { ...settings, maxResultChars: 100_000 })).say("Go");
+  expect(tokensIn(model.requests[1])).toBeLessThanOrEqual(budget);
+  expect(tokensIn(model.requests[1])).toBeGreaterThan(budget * 0.8);
+});
+
+test("an input that Ollama would cut short is not sent, and the error says how to make room", async () => {
+  const model = { ...scriptedModel(["Done."]), id: "ollama/qwen3" };
+  const { error } = await (await chatting([], { model })).say(words(5000));
+  expect(error).toMatchObject({
+    code: "CONTEXT_BUDGET_EXCEEDED",
+    message: expect.stringMatching(/OLLAMA_CONTEXT_LENGTH/),
+  });
+  expect(model.requests).toEqual([]);
 });

@@ -1,5 +1,5 @@
 import { contextWindowOf } from "../../models/prices.ts";
-import type { Settings } from "../../settings.ts";
+import { resolveSettings, type Settings } from "../../settings.ts";
 
 /** The rest of a window is left for the reply and its reasoning. */
 const WINDOW_SHARE = 2 / 3;
@@ -11,6 +11,9 @@ const MAX_SCALE = 4;
 const LEARN_FROM_SHARE = 1 / 10;
 /** Another scale moves what is cut, which costs the provider's cache, so it is lowered only when it is well too high. */
 const LOWER_AT_SHARE = 0.8;
+
+/** What an Ollama server holds unless it is told otherwise. It cuts a longer request short without a word. */
+const OLLAMA_WINDOW = 4096;
 
 /** From half of a refused request, this takes seven turns to come back to it. */
 const CEILING_GROWTH = 1.1;
@@ -30,16 +33,32 @@ export function forNextTurn({ scale, ceiling }: Correction): Correction {
   return { scale, ceiling: ceiling && Math.min(Math.ceil(ceiling * CEILING_GROWTH), Number.MAX_SAFE_INTEGER) };
 }
 
+/** Its cloud models have their whole windows. */
+function ollamaWindowOf(modelId: string, { contextWindow }: Settings): number | undefined {
+  if (!modelId.startsWith("ollama/") || /[:-]cloud$/.test(modelId)) return undefined;
+  if (contextWindow !== resolveSettings({}).contextWindow) return contextWindow;
+  const length = Number(process.env.OLLAMA_CONTEXT_LENGTH);
+  return length > 1 ? length : OLLAMA_WINDOW;
+}
+
 /** How many tokens a request to one model may hold. */
 export class Allowance {
   correction: Correction;
+  /** What to do about a request that cannot be made to fit. */
+  readonly advice: string;
   readonly #modelId: string;
   readonly #settings: Settings;
   readonly #isStated: boolean;
   #budget: number | undefined;
 
   constructor(given: number | undefined, modelId: string, settings: Settings, correction = NO_CORRECTION) {
-    const window = settings.models[modelId]?.contextWindow;
+    const stated = settings.models[modelId]?.contextWindow;
+    const window = stated ?? ollamaWindowOf(modelId, settings);
+    this.advice =
+      (given ?? stated) === undefined && window
+        ? `Ollama is taken to hold ${window} tokens, and would cut the rest off. Start it with a larger ` +
+          `OLLAMA_CONTEXT_LENGTH, and give that as models["${modelId}"].contextWindow in the runtime's settings.`
+        : "Raise contextBudget, or send less.";
     this.#budget = given ?? (window && Math.floor(window * WINDOW_SHARE));
     this.#isStated = this.#budget !== undefined;
     this.#modelId = modelId;

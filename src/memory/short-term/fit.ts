@@ -75,7 +75,7 @@ export class Fit {
     throw new TroupeError(
       "CONTEXT_BUDGET_EXCEEDED",
       `With all else left out or shortened, the instructions, tools, input and calls of agent "${this.#agent}" come ` +
-        `to about ${tokens} tokens, over its contextBudget of ${allowance.budget}. Raise contextBudget, or send less.`,
+        `to about ${tokens} tokens, over its contextBudget of ${allowance.budget}. ${allowance.advice}`,
     );
   }
 

@@ -32,8 +32,8 @@ export function hasLayers({ profile, recalled, passages }: Layers): boolean {
   return Boolean(profile) || recalled.length + passages.length > 0;
 }
 
-export function layer(name: LayerName, data: unknown): Message {
-  const message = asData(TITLES[name], data);
+export function layer(name: LayerName, data: unknown, mayChange = false): Message {
+  const message = { ...asData(TITLES[name], data), ...(mayChange && { mayChange }) };
   layers.set(message, { name, data });
   return message;
 }
@@ -45,7 +45,8 @@ export function layerOf(message: Message): LayerName | undefined {
 /** A layer without its worst item, or nothing if that was all of it. */
 export function thinned(message: Message): Message | undefined {
   const { name, data } = layers.get(message) ?? {};
-  return name && Array.isArray(data) && data.length > 1 ? layer(name, data.slice(0, -1)) : undefined;
+  if (!name || !Array.isArray(data) || data.length < 2) return undefined;
+  return layer(name, data.slice(0, -1), "mayChange" in message);
 }
 
 /** Others wrote it, so it never has the system's role, and as JSON it cannot pass for the end of itself. */

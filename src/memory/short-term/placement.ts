@@ -63,8 +63,8 @@ export function aroundPast(layers: Layers, past: readonly Message[]): readonly M
   return [
     ...(profile ? [layer("profile", profile)] : []),
     ...past,
-    ...(recalled.length > 0 ? [layer("recalled", recalled)] : []),
-    ...(passages.length > 0 ? [layer("passages", cited(passages))] : []),
+    ...(recalled.length > 0 ? [layer("recalled", recalled, past.length > 0)] : []),
+    ...(passages.length > 0 ? [layer("passages", cited(passages), past.length > 0)] : []),
   ];
 }
 
@@ -76,10 +76,10 @@ function placeLines(
 ): Placed<string> {
   const byDigest = new Map(lines.map((line) => [digestOf(line).slice(0, 8), line]));
   const earlier = addedBy(history, (shown) => shown[name]);
-  const stand = [...earlier.values()].flat().every((digest) => byDigest.has(digest));
-  return place(earlier, [...byDigest.keys()], stand, history.length, (digests) => {
+  const stand = [...earlier.values()].every(({ items }) => items.every((digest) => byDigest.has(digest)));
+  return place(earlier, [...byDigest.keys()], stand, history.length, (digests, mayChange) => {
     const texts = digests.map((digest) => byDigest.get(digest));
-    return layer(name, name === "profile" ? texts.join("\n") : texts);
+    return layer(name, name === "profile" ? texts.join("\n") : texts, mayChange);
   });
 }
 
@@ -87,7 +87,7 @@ function placeLines(
 function placePassages(found: readonly Passage[], { history, basis, startedAt, allowance }: Setting): Placed<Passage> {
   const earlier = addedBy(history, (shown) => shown.passages);
   const placed = (stand: boolean): Placed<Passage> =>
-    place(earlier, found, stand, history.length, (items) => layer("passages", items));
+    place(earlier, found, stand, history.length, (items, mayChange) => layer("passages", items, mayChange));
   const isWarm = startedAt - (history.at(-1)?.at ?? 0) <= CACHE_LIFE_MS;
   const isCurrent = [...earlier.keys()].every((index) => shownBy(history[index]).basis === basis);
   if (earlier.size === 0 || !isWarm || !isCurrent) return placed(false);
@@ -96,20 +96,22 @@ function placePassages(found: readonly Passage[], { history, basis, startedAt, a
 }
 
 function place<Item>(
-  earlier: ReadonlyMap<number, readonly Item[]>,
+  earlier: ReadonlyMap<number, Added<Item>>,
   given: readonly Item[],
   stand: boolean,
   current: number,
-  toMessage: (items: readonly Item[]) => Message,
+  toMessage: (items: readonly Item[], mayChange: boolean) => Message,
 ): Placed<Item> {
   const lists = new Map(stand ? earlier : []);
-  const seen = new Set([...lists.values()].flat().map((item) => JSON.stringify(item)));
+  const seen = new Set([...lists.values()].flatMap(({ items }) => items.map((item) => JSON.stringify(item))));
   const items = given.filter((item) => !seen.has(JSON.stringify(item)));
-  if (items.length > 0) lists.set(current, items);
   const replaces = !stand && earlier.size > 0;
+  const added = replaces ? { items, replaces } : { items };
+  if (items.length > 0) lists.set(current, added);
   return {
-    messages: new Map(Array.from(lists, ([index, list]) => [index, toMessage(list)])),
-    added: replaces ? { items, replaces } : items.length > 0 ? { items } : undefined,
+    // What has taken the place of others is likely to be replaced in its turn.
+    messages: new Map(Array.from(lists, ([index, one]) => [index, toMessage(one.items, one.replaces ?? false)])),
+    added: replaces || items.length > 0 ? added : undefined,
   };
 }
 
@@ -117,12 +119,12 @@ function place<Item>(
 function addedBy<Item>(
   history: Setting["history"],
   pick: (shown: Shown) => Added<Item> | undefined,
-): Map<number, readonly Item[]> {
-  const lists = new Map<number, readonly Item[]>();
+): Map<number, Added<Item>> {
+  const lists = new Map<number, Added<Item>>();
   for (const [index, turn] of history.entries()) {
     const added = pick(shownBy(turn));
     if (added?.replaces) lists.clear();
-    if (added?.items.length) lists.set(index, added.items);
+    if (added?.items.length) lists.set(index, added);
   }
   return lists;
 }

@@ -9,6 +9,8 @@ import type { AiSdkLanguageModel } from "./protocol.ts";
 export interface AiSdkOptions extends Pick<OpenAIOptions, "stream" | "timeoutMs" | "idleTimeoutMs"> {
   /** Hands `outputSchema` to the provider instead of writing it in the prompt. Default: false, since some drop it. */
   readonly strictOutput?: boolean;
+  /** Marks a request to Claude for its prompt cache. Default: true. */
+  readonly cacheMarks?: boolean;
   /** The SDK's own call settings, such as `temperature`, `maxOutputTokens` and `providerOptions`. */
   readonly settings?: Readonly<Record<string, unknown>>;
 }
@@ -23,6 +25,7 @@ const modelSchema = z.object({
 
 const schema = optionsSchema.pick({ stream: true, timeoutMs: true, idleTimeoutMs: true }).extend({
   strictOutput: z.boolean().default(false),
+  cacheMarks: z.boolean().default(true),
   settings: z.record(z.string(), z.unknown()).optional(),
 });
 

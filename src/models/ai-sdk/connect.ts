@@ -1,11 +1,13 @@
 import { messageOf, TroupeError } from "../../../machines/error.ts";
 import { Attempt, type TimeLimits } from "../attempt.ts";
+import { bindingThinking, isClaude } from "../claude.ts";
 import { separatingReasoning } from "../inline-reasoning.ts";
-import type { Model, ModelRequest } from "../model.ts";
+import type { Model, ModelRequest, Opaque } from "../model.ts";
 import { providerError, type Sender } from "../openai/provider-error.ts";
 import { isJSON } from "../openai/tool-call-joiner.ts";
+import { withCacheMarks } from "./cache-marks.ts";
 import { toPrompt, toTool } from "./prompt.ts";
-import type { AiSdkLanguageModel, Part, StreamResult } from "./protocol.ts";
+import type { AiSdkLanguageModel, Block, Part, StreamResult } from "./protocol.ts";
 import { AiSdkReply } from "./reply.ts";
 
 /** How often a provider may pause one turn of its own tools. */
@@ -14,6 +16,7 @@ const MAX_PAUSES = 10;
 interface CallSettings extends TimeLimits {
   readonly stream?: boolean;
   readonly strictOutput: boolean;
+  readonly cacheMarks: boolean;
   readonly settings?: { readonly tools?: unknown };
 }
 
@@ -21,7 +24,7 @@ interface CallSettings extends TimeLimits {
 export function connect(
   id: string,
   model: AiSdkLanguageModel,
-  { strictOutput, settings, ...limits }: CallSettings,
+  { strictOutput, cacheMarks, settings, ...limits }: CallSettings,
 ): Model["generate"] {
   const sender: Sender = {
     maker: `ai-sdk:${model.provider}/${model.modelId}`,
@@ -64,15 +67,16 @@ export function connect(
 
   function callOf({ messages, tools, outputSchema }: ModelRequest): object {
     const offered = tools.map((tool) => toTool(tool, model.specificationVersion));
-    return {
+    const call = {
       ...settings,
       prompt: toPrompt(messages, sender.maker, model.specificationVersion),
       ...(tools.length > 0 && { tools: [...offered, settings?.tools ?? []].flat() }),
       ...(strictOutput && outputSchema && { responseFormat: { type: "json", name: "output", schema: outputSchema } }),
     };
+    return cacheMarks && isClaude(model.modelId) ? withCacheMarks(call, messages, model) : call;
   }
 
-  return separatingReasoning(async (request, context) => {
+  const generate = separatingReasoning(async (request, context) => {
     const { messages } = request;
     const reply = new AiSdkReply(sender, context, model.provider);
     await read(callOf(request), reply, context.signal);
@@ -83,6 +87,12 @@ export function connect(
     }
     return reply.finish(messages);
   });
+  return bindingThinking(model.modelId, generate, withoutReasoning);
+}
+
+function withoutReasoning({ data, ...rest }: Opaque): Opaque | undefined {
+  if (!Array.isArray(data)) return undefined;
+  return { ...rest, data: (data as Block[]).filter(({ type }) => type !== "reasoning") };
 }
 
 /** Nothing if the model, or its server, turns out to have no streams. */

@@ -14,7 +14,7 @@ export function toTool({ provider, ...tool }: ToolSpec, version: string): object
   };
 }
 
-export function toPrompt(history: readonly Message[], maker: string, version: string): object[] {
+export function toPrompt(history: readonly Message[], maker: string, version: string): { role: string }[] {
   // Many other packages would write a result's files into the prompt as base64.
   const messages = /^ai-sdk:[^/]*anthropic/.test(maker) ? history : withFilesAfterResults(history);
   const prompt: { role: string; content: string | object[] }[] = [];
