@@ -10,22 +10,38 @@ import { codec } from "../codec.ts";
 import { stepOptionsOf } from "../creation.ts";
 import { toJson } from "../protocol/bodies.ts";
 
-export function ofRun({ id, created }: RunState): Attributes {
+/** On each of a run's spans. Some exporters drop any that has no `gen_ai.*` attribute, which would orphan its children. */
+export function ofOwner({ created }: RunState): Attributes {
+  return { "gen_ai.agent.name": created.agent, "gen_ai.conversation.id": created.sessionId };
+}
+
+export function ofRun(state: RunState): Attributes {
   return {
+    ...ofOwner(state),
     "gen_ai.operation.name": "invoke_agent",
-    "gen_ai.agent.name": created.agent,
-    "gen_ai.conversation.id": created.sessionId,
-    "troupe.run.id": id,
-    "troupe.run.source": created.source,
+    "troupe.run.id": state.id,
+    "troupe.run.source": state.created.source,
   };
 }
+
+/** The providers that the conventions know by another name. */
+const PROVIDERS = new Map([
+  ["gemini", "gcp.gemini"],
+  ["google", "gcp.gemini"],
+  ["vertex", "gcp.vertex_ai"],
+  ["azure", "azure.ai.openai"],
+  ["amazon-bedrock", "aws.bedrock"],
+  ["mistral", "mistral_ai"],
+  ["xai", "x_ai"],
+]);
 
 /** A model's id is `provider/name`, unless its author chose otherwise. */
 export function ofModel(id: string): Attributes {
   const slash = id.indexOf("/");
+  const provider = slash < 0 ? "custom" : id.slice(0, slash);
   return {
     "gen_ai.operation.name": "chat",
-    "gen_ai.provider.name": slash < 0 ? "custom" : id.slice(0, slash),
+    "gen_ai.provider.name": PROVIDERS.get(provider) ?? provider,
     "gen_ai.request.model": id.slice(slash + 1),
   };
 }

@@ -3,7 +3,7 @@ import type { Entry } from "../../actors/journal/entries.ts";
 import type { RunState } from "../../actors/state/run-state.ts";
 import type { Usage } from "../../actors/state/usage.ts";
 import libraries from "../libraries.cts";
-import { ofAnswer, ofModel, ofRun, ofTool, ofToolContent, ofUsage } from "./attributes.ts";
+import { ofAnswer, ofModel, ofOwner, ofRun, ofTool, ofToolContent, ofUsage } from "./attributes.ts";
 import type { Instruments } from "./instruments.ts";
 import { toSpanContext } from "./traceparent.ts";
 
@@ -140,8 +140,8 @@ export class Stretch {
   }
 
   #start(name: string, attributes: Attributes, agoMs = 0, kind = SpanKind.INTERNAL): Span {
-    const startTime = this.#now() - agoMs;
-    return this.#outlets.tracer.startSpan(name, { attributes, startTime, kind }, this.contextOf());
+    const options = { attributes: { ...ofOwner(this.state), ...attributes }, startTime: this.#now() - agoMs, kind };
+    return this.#outlets.tracer.startSpan(name, options, this.contextOf());
   }
 
   /** A key that is taken is that of an earlier attempt. */

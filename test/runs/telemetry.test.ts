@@ -52,6 +52,15 @@ test("a run's steps, model calls and tools go under the caller's span, at the ti
   expect(times).toEqual(times.toSorted((a, b) => a - b));
 });
 
+test("every span has a GenAI attribute, so an exporter that keeps only those still has the whole tree", async () => {
+  const model = { ...scriptedModel(["Done."]), id: "gemini/flash" };
+  const flow = graph({ name: "flow", tasks: { write: { agent: agent({ name: "writer", model }) } } });
+  await (await start({ agents: [flow] })).run(flow, "Go");
+  expect(ancestry(named("chat flash")[0])).toContain("task write");
+  expect(spans().filter(({ attributes }) => !attributes["gen_ai.agent.name"])).toEqual([]);
+  expect(named("chat flash")[0].attributes["gen_ai.provider.name"]).toBe("gcp.gemini");
+});
+
 test("runs that share a worker keep their tools' spans in their own traces", async () => {
   const { agent: payer } = billing({ execute: () => tracer.startSpan("query").end() });
   const runtime = await start({ agents: [payer], workers: 1 });

@@ -67,6 +67,28 @@ test("a chat reaches the agent with its images, under the agent's own instructio
   expect((await openai.models.list()).data).toMatchObject([{ id: "desk" }]);
 });
 
+test("a model can be looked up by its id", async () => {
+  const { openai } = await served(desk([]));
+  expect(await openai.models.retrieve("desk")).toMatchObject({ id: "desk", object: "model" });
+  await expect(openai.models.retrieve("nobody")).rejects.toMatchObject({ status: 404, type: "invalid_request_error" });
+});
+
+test("a file reaches the agent as a data URL or as base64, and one that was only uploaded is refused", async () => {
+  const model = scriptedModel(() => "Read.");
+  const { ask } = await served(agent({ name: "desk", model }));
+  const send = (...files) => ask({ messages: [user(files.map((file) => ({ type: "file", file })))] });
+
+  await send({ file_data: "data:text/plain;charset=utf-8;base64,AQID" }, { filename: "bill.pdf", file_data: "AQID" });
+  const data = new Uint8Array([1, 2, 3]);
+  expect(model.requests[0].messages[0].content).toMatchObject([
+    { mediaType: "text/plain", data },
+    { mediaType: "application/pdf", name: "bill.pdf", data },
+  ]);
+  await expect(send({ file_id: "file-7" })).rejects.toThrow(/400.*file_data/);
+  await expect(send({ file_data: "AQID" })).rejects.toThrow(/400.*must begin like/);
+  await expect(send({ filename: "bill.pdf", file_data: "%%" })).rejects.toThrow(/400/);
+});
+
 test("earlier messages pass the agent's pre hooks, as the last does", async () => {
   const model = scriptedModel(() => "Hello.");
   const { ask } = await served(agent({ name: "desk", model, hooks: { pre: [(text) => text.replace("1234", "PIN")] } }));

@@ -1,3 +1,4 @@
+import mime from "mime/lite";
 import { z } from "zod";
 import { messageOf, TroupeError } from "../../../machines/error.ts";
 import type { Attachment } from "../../models/attachment.ts";
@@ -5,15 +6,20 @@ import type { AgentInfo } from "../../registry.ts";
 import type { EarlierMessage, RunOptions } from "../../run-options.ts";
 import { validate } from "../../validate.ts";
 
+const DATA_URL = /^data:([\w.+-]+\/[\w.+-]+)(?:;[\w-]+=[^;,]*)*;base64,/;
+
+const file = z.object({ file_data: z.string().nullish(), filename: z.string().nullish() });
+
 const part = z.discriminatedUnion("type", [
   z.object({ type: z.literal("text"), text: z.string() }),
   z.object({ type: z.literal("refusal"), refusal: z.string() }),
   z.object({ type: z.literal("image_url"), image_url: z.object({ url: z.string() }) }),
+  z.object({ type: z.literal("file"), file }),
 ]);
 
 const message = z.object({
   role: z.enum(["user", "assistant", "system", "developer", "tool", "function"]),
-  content: z.union([z.string(), z.array(part)], "must be text, or a list of text and image_url parts").nullish(),
+  content: z.union([z.string(), z.array(part)], "must be text, or a list of text, image_url and file parts").nullish(),
 });
 
 /** Other parameters are dropped: the agent has its own model, settings and tools. */
@@ -40,18 +46,32 @@ export function toRunRequest(messages: readonly Given[], agent: AgentInfo): { in
 function read(content: NonNullable<Given["content"]>): Omit<EarlierMessage, "role"> {
   if (typeof content === "string") return { content };
   const texts = content.flatMap((one) => (one.type === "text" ? [one.text] : []));
-  const images = content.flatMap((one) => (one.type === "image_url" ? [toAttachment(one.image_url.url)] : []));
-  return { content: texts.join("\n"), ...(images.length > 0 && { attachments: images }) };
+  const attachments = content.flatMap((one) =>
+    one.type === "image_url" ? toImage(one.image_url.url) : one.type === "file" ? toFile(one.file) : [],
+  );
+  return { content: texts.join("\n"), ...(attachments.length > 0 && { attachments }) };
 }
 
-function toAttachment(url: string): Attachment {
+function toImage(url: string): Attachment {
   // The provider fetches a URL and learns the real type. All that matters here is that it is an image.
   if (!url.startsWith("data:")) return { url, mediaType: "image/jpeg" };
-  const [head, mediaType] = /^data:(image\/[\w.+-]+);base64,/.exec(url) ?? [];
-  if (!head || !mediaType)
+  const [head, mediaType] = DATA_URL.exec(url) ?? [];
+  if (!head || !mediaType?.startsWith("image/"))
     throw new TroupeError("INVALID_REQUEST", 'An image\'s data URL must begin like "data:image/png;base64,".');
-  const base64 = validate(z.base64(), url.slice(head.length), "INVALID_REQUEST", "An image's data");
-  return { mediaType, data: Buffer.from(base64, "base64") };
+  return { mediaType, data: decode(url.slice(head.length), "An image's data") };
+}
+
+/** Clients send a data URL, or bare base64 with a name that tells the type. */
+function toFile({ file_data: given, filename }: z.output<typeof file>): Attachment {
+  if (!given) throw new TroupeError("INVALID_REQUEST", "This server stores no files. Send the bytes as `file_data`.");
+  const [head = "", mediaType = mime.getType(filename ?? "")] = DATA_URL.exec(given) ?? [];
+  if (!mediaType)
+    throw new TroupeError("INVALID_REQUEST", 'A file\'s `file_data` must begin like "data:application/pdf;base64,".');
+  return { mediaType, data: decode(given.slice(head.length), "A file's data"), ...(filename && { name: filename }) };
+}
+
+function decode(base64: string, what: string): Buffer {
+  return Buffer.from(validate(z.base64(), base64, "INVALID_REQUEST", what), "base64");
 }
 
 function inputFor({ name, inputSchema }: AgentInfo, text: string): unknown {

@@ -1,6 +1,8 @@
 import { z } from "zod";
 import { TroupeError } from "../../../machines/error.ts";
 import { newRunId } from "../../creation.ts";
+import type { AgentInfo } from "../../registry.ts";
+import type { Access } from "../access.ts";
 import { eventStream } from "../replies.ts";
 import { type Call, type Route, route } from "../routes.ts";
 import { completionOf } from "./replies.ts";
@@ -11,8 +13,11 @@ import { chunksOf } from "./stream.ts";
 export const OPENAI_ROUTES: readonly Route[] = [
   route("GET /v1/models", "Lists the agents as OpenAI models.", z.looseObject({}), ({ access }) => ({
     object: "list",
-    data: access.agents().map(({ name }) => ({ id: name, object: "model", created: 0, owned_by: "troupe" })),
+    data: access.agents().map(toModel),
   })),
+  route("GET /v1/models/:id", "Gives one agent as an OpenAI model.", z.looseObject({}), ({ access, params }) =>
+    toModel(agentNamed(params.id, access)),
+  ),
   route(
     "POST /v1/chat/completions",
     "Runs the agent named in `model`, as OpenAI's API does.",
@@ -23,13 +28,22 @@ export const OPENAI_ROUTES: readonly Route[] = [
 
 /** Errors on these paths take OpenAI's shape. The app may be mounted under a prefix. */
 export function isOpenAiPath(path: string): boolean {
-  return OPENAI_ROUTES.some((one) => path.endsWith(one.path));
+  return /\/v1\/(?:models(?:\/[^/]+)?|chat\/completions)$/.test(path);
+}
+
+function toModel({ name }: AgentInfo): object {
+  return { id: name, object: "model", created: 0, owned_by: "troupe" };
+}
+
+function agentNamed(model: string, access: Access): AgentInfo {
+  const agent = access.agents().find(({ name }) => name === model);
+  if (!agent) throw new TroupeError("UNKNOWN_AGENT", `There is no model "${model}". GET /v1/models lists them.`);
+  return agent;
 }
 
 async function complete({ access, input: body, headers }: Call<z.output<typeof completionSchema>>): Promise<Response> {
   const { model } = body;
-  const agent = access.agents().find(({ name }) => name === model);
-  if (!agent) throw new TroupeError("UNKNOWN_AGENT", `There is no model "${model}". GET /v1/models lists them.`);
+  const agent = agentNamed(model, access);
   const { input, ...asked } = toRunRequest(body.messages, agent);
   const allowed = access.optionsFor(model, { ...asked, id: headers.get("idempotency-key") ?? undefined });
   // OpenAI's clients count their tries, and send no key unless they are given one.
