@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import { createAnthropic } from "@ai-sdk/anthropic";
 import { agent, aiSdkModel, sqliteStore, tool } from "troupe";
 import { scriptedModel } from "troupe/testing";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { z } from "zod";
 import { read, summaryOf, words } from "../support/context.ts";
 import { mockOpenAI } from "../support/mock-openai.ts";
@@ -113,4 +113,16 @@ test("the user's own life for a mark holds for all, and marks can be switched of
   for (const { model } of [long, off]) await talk(model, { instructions: "Be brief." }, 1);
   expect(long.bodies()[0]).toMatchObject({ cache_control: cacheControl, system: [{ cache_control: cacheControl }] });
   expect(JSON.stringify(off.bodies())).not.toMatch(/cache_control/);
+});
+
+test("through OpenRouter, Claude gets a cache mark, and only the thinking that still holds", async () => {
+  const call = { id: "t", type: "function", function: { name: "read", arguments: '{"size":1}' } };
+  const message = { content: "", tool_calls: [call], reasoning_details: [{ type: "reasoning.text", signature: "s" }] };
+  const calling = { body: { choices: [{ message, finish_reason: "tool_calls" }] } };
+  const { baseURL, requests } = await mockOpenAI([calling, "Done."]);
+  vi.stubEnv("OPENROUTER_BASE_URL", baseURL).stubEnv("OPENROUTER_API_KEY", "k");
+  onTestFinished(() => void vi.unstubAllEnvs());
+  await talk("openrouter/anthropic/claude-opus-5.5", { instructions: () => `It is ${clock++}.` }, 2);
+  expect(requests.map(({ body }) => body.messages.some((one) => one.reasoning_details))).toEqual([false, true, false]);
+  expect(requests[0].body.cache_control).toEqual({ type: "ephemeral" });
 });

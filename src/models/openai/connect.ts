@@ -1,4 +1,5 @@
 import { isTroupeError } from "../../../machines/error.ts";
+import { bindingThinking } from "../claude.ts";
 import { separatingReasoning } from "../inline-reasoning.ts";
 import type { Model } from "../model.ts";
 import { bodyEncoder } from "./body.ts";
@@ -39,7 +40,7 @@ export function connect(
       return generate(request, context);
     });
   };
-  return separatingReasoning(generate);
+  return bindingThinking(name, separatingReasoning(generate), () => undefined);
 }
 
 /** Each change is made once at most, and none undoes what the user has set. */

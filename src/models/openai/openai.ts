@@ -3,7 +3,7 @@ import { digestOf } from "../../digest.ts";
 import type { Model, ModelContext, ModelReply, ModelRequest } from "../model.ts";
 import { OPENAI, type Provider } from "../providers.ts";
 import { resolveEndpoint } from "./endpoint.ts";
-import { type OpenAIOptions, readOptions } from "./options.ts";
+import { type OpenAIOptions, type OpenAISettings, readOptions } from "./options.ts";
 
 /**
  * A model on OpenAI's Responses or Chat Completions API, or on any server compatible with either.
@@ -20,7 +20,7 @@ export function openai(name: string, options: OpenAIOptions = {}): Model {
 
 export function compatibleModel(id: string, name: string, provider: Provider, options: OpenAIOptions): Model {
   // Credentials stay in this closure, so that printing or storing the model cannot show them.
-  const settings = readOptions(id, options, provider.defaults);
+  const settings = withCacheMark(id, readOptions(id, options, provider.defaults));
   let send: Model["generate"] | undefined;
 
   async function generate(request: ModelRequest, context: ModelContext): Promise<ModelReply> {
@@ -45,4 +45,10 @@ export function compatibleModel(id: string, name: string, provider: Provider, op
     generate,
     check: () => void resolveEndpoint(id, provider, settings),
   };
+}
+
+/** Claude caches only what is marked. OpenRouter passes this one mark on, for the end of each request. */
+function withCacheMark(id: string, settings: OpenAISettings): OpenAISettings {
+  if (!id.startsWith("openrouter/anthropic/")) return settings;
+  return { ...settings, extraBody: { cache_control: { type: "ephemeral" }, ...settings.extraBody } };
 }
