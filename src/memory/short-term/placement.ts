@@ -41,6 +41,9 @@ interface Placed<Item> {
   readonly added: Added<Item> | undefined;
 }
 
+/** A turn's layer is the same message in each later turn, so that its tokens are counted once. */
+const made = new WeakMap<Added<unknown>, Message>();
+
 /** The history with the layers among its turns, and what to store with the current one. */
 export function placeLayers(layers: Layers, setting: Setting): { messages: Message[]; shown: Shown | undefined } {
   const { history, basis } = setting;
@@ -108,9 +111,14 @@ function place<Item>(
   const replaces = !stand && earlier.size > 0;
   const added = replaces ? { items, replaces } : { items };
   if (items.length > 0) lists.set(current, added);
-  return {
+  const messageOf = (list: Added<Item>): Message => {
     // What has taken the place of others is likely to be replaced in its turn.
-    messages: new Map(Array.from(lists, ([index, one]) => [index, toMessage(one.items, one.replaces ?? false)])),
+    const message = made.get(list) ?? toMessage(list.items, list.replaces ?? false);
+    made.set(list, message);
+    return message;
+  };
+  return {
+    messages: new Map(Array.from(lists, ([index, list]) => [index, messageOf(list)])),
     added: replaces || items.length > 0 ? added : undefined,
   };
 }
