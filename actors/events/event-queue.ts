@@ -35,8 +35,9 @@ export class EventQueue implements AsyncIterableIterator<RunEvent> {
     if (waiter) return waiter.resolve({ value: event, done: false });
     const isFarBehind = this.#events.length - this.#taken >= MAX_READER_LAG;
     if (isFarBehind && event.type === "tool.progress") return;
-    if (isFarBehind && event.type === "text.delta") {
-      if (this.#joining?.first.runId !== event.runId) this.#finishJoining();
+    if (isFarBehind && (event.type === "text.delta" || event.type === "reasoning.delta")) {
+      const first = this.#joining?.first;
+      if (first?.runId !== event.runId || first.type !== event.type) this.#finishJoining();
       this.#joining ??= { first: event, text: new TextBuffer() };
       return this.#joining.text.add(event.text);
     }

@@ -21,6 +21,9 @@ export type LiveEvent =
   | { readonly type: "text.delta"; readonly text: string }
   /** Drop the text so far. */
   | { readonly type: "text.reset" }
+  | { readonly type: "reasoning.delta"; readonly text: string }
+  /** Drop the reasoning so far. */
+  | { readonly type: "reasoning.reset" }
   | ({ readonly type: "tool.progress"; readonly callId: string; readonly tool: string } & ToolProgress)
   /** Something went wrong that does not fail the run. */
   | ({ readonly type: "run.warned" } & ErrorInfo);

@@ -11,6 +11,7 @@ import type { Message, Model, ModelReply, ModelRequest, Reply, TokenUsage, ToolC
 import { costUsdOf } from "./prices.ts";
 import { Recovery } from "./recovery.ts";
 import { hasFiles, withoutRefusedFiles } from "./result-files.ts";
+import type { Listener } from "./watchdog.ts";
 
 /** Where a model's text goes as it is written. */
 export interface Voice {
@@ -19,6 +20,52 @@ export interface Voice {
   end?(isWhole: boolean): void;
   /** Takes back all that has been said. */
   reset(): void;
+  /** Where its reasoning goes. */
+  readonly reasoning?: Voice;
+}
+
+/** Passes what one attempt writes on to a voice. */
+class Speech implements Listener {
+  readonly #voice: Voice | undefined;
+  #hasText = false;
+  #hasReasoning = false;
+  #isReasoning = false;
+
+  constructor(voice: Voice | undefined) {
+    this.#voice = voice;
+  }
+
+  onText(text: string): void {
+    // What is held back of the reasoning belongs before the text.
+    if (this.#isReasoning && text.trim()) this.#endReasoning(true);
+    this.#hasText = true;
+    this.#voice?.say(text);
+  }
+
+  onReasoning(text: string): void {
+    this.#hasReasoning = true;
+    this.#isReasoning = true;
+    this.#voice?.reasoning?.say(text);
+  }
+
+  takeBack(): void {
+    if (this.#hasReasoning) this.#voice?.reasoning?.reset();
+    if (this.#hasText) this.#voice?.reset();
+  }
+
+  /** Says whatever the model did not pass on as it wrote. */
+  finish({ text, reasoning, finishReason }: Reply): void {
+    const isWhole = finishReason !== "length" && finishReason !== "content_filter";
+    if (!this.#hasReasoning && reasoning && typeof reasoning === "string") this.onReasoning(reasoning);
+    if (!this.#hasText && text) this.onText(text);
+    if (this.#isReasoning) this.#endReasoning(isWhole);
+    this.#voice?.end?.(isWhole);
+  }
+
+  #endReasoning(isWhole: boolean): void {
+    this.#isReasoning = false;
+    this.#voice?.reasoning?.end?.(isWhole);
+  }
 }
 
 export function recordedReply(context: RunContext, key: string): Reply | undefined {
@@ -59,27 +106,23 @@ export async function askModel(
 
     const leave = lane.limiter && (await lane.limiter.enter(context));
     const startedAt = performance.now();
-    let streamed = false;
+    const speech = new Speech(voice);
     let raw: ModelReply;
     try {
-      raw = await lane.watchdog.generate(context, model, request, leave, (text) => {
-        streamed = true;
-        voice?.say(text);
-      });
+      raw = await lane.watchdog.generate(context, model, request, leave, speech);
     } catch (cause) {
       context.throwIfStopped();
       recovery ??= new Recovery(context, first, whole);
       const error = toTroupeError(cause, "MODEL_FAILED", `Model "${model.id}" failed`);
       const next = recovery.after(error, lane, elapsedMs(startedAt));
-      if (streamed) voice?.reset();
+      speech.takeBack();
       if (next.delayMs > 0) await context.sleep(next.delayMs);
       model = next.model;
       continue;
     }
 
     const reply = toReply(raw, model, key);
-    if (!streamed && reply.text) voice?.say(reply.text);
-    voice?.end?.(reply.finishReason !== "length" && reply.finishReason !== "content_filter");
+    speech.finish(reply);
     if (logsText) log.debug({ runId: run.id, model: model.id, reply }, "model reply");
     const usage = usageOf(raw, model, lane);
     context.add({ type: "recorded", key, value: reply, model: { id: model.id, ms: elapsedMs(startedAt), usage } });

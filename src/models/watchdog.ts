@@ -9,12 +9,20 @@ interface Watched {
   abandon(reason: unknown): void;
 }
 
-class CallContext extends LazySignal implements ModelContext {
-  readonly onText: ModelContext["onText"];
+export type Listener = Required<Omit<ModelContext, "signal">>;
 
-  constructor(abortable: Abortable, onText: ModelContext["onText"]) {
+class CallContext extends LazySignal implements ModelContext {
+  readonly onText: Listener["onText"];
+  readonly onReasoning: Listener["onReasoning"];
+
+  constructor(abortable: Abortable, listener: Listener, isAwaited: () => boolean) {
     super(abortable);
-    this.onText = onText;
+    this.onText = (text) => {
+      if (text && isAwaited()) listener.onText(text);
+    };
+    this.onReasoning = (text) => {
+      if (text && isAwaited()) listener.onReasoning(text);
+    };
   }
 }
 
@@ -37,15 +45,13 @@ export class Watchdog {
     model: Model,
     request: ModelRequest,
     onEnd: (() => void) | undefined,
-    onText: (text: string) => void,
+    listener: Listener,
   ): Promise<ModelReply> {
     return new Promise((resolve, reject) => {
       if (context.isStopped) onEnd?.();
       const forget = context.onStop((reason) => watched.abandon(reason));
       const abortable = new Abortable();
-      const call = new CallContext(abortable, (text) => {
-        if (text && this.#watched.has(watched)) onText(text);
-      });
+      const call = new CallContext(abortable, listener, () => this.#watched.has(watched));
       const end = (): boolean => {
         if (!this.#watched.delete(watched)) return false;
         forget();

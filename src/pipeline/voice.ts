@@ -26,13 +26,24 @@ class PlainVoice implements Voice {
   }
 }
 
-/** The way by which the model's text reaches the run's readers as it is written, if it may. */
+function reasoningVoice(context: RunContext): Voice {
+  return {
+    say: (text) => context.emit({ type: "reasoning.delta", text }),
+    reset: () => context.emit({ type: "reasoning.reset" }),
+  };
+}
+
+/** The way by which the model's text and reasoning reach the run's readers as they are written, if they may. */
 export function voiceOf(state: PipelineState, context: RunContext): Voice | undefined {
-  const { quiet, guard, agent } = state;
+  const { quiet, agent } = state;
   if (quiet && !(context.hasReaders && canGuardAsWritten(state))) return undefined;
-  const plain = new PlainVoice(context);
+  const text = guarded(new PlainVoice(context), state, agent.outputFormat !== undefined && !agent.parserModel);
+  return Object.assign(text, { reasoning: guarded(reasoningVoice(context), state, false) });
+}
+
+function guarded(plain: Voice, { quiet, guard }: PipelineState, isJson: boolean): Voice {
   if (!guard) return plain;
-  const voice = restoring(plain, guard.vault, agent.outputFormat !== undefined && !agent.parserModel);
+  const voice = restoring(plain, guard.vault, isJson);
   return quiet ? new StreamGuard(filtersOf(guard.policies.output, guard.vault), voice) : voice;
 }
 

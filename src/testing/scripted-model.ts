@@ -99,6 +99,7 @@ function play(scripted: ScriptedTurn, turn: number, context: ModelContext): Mode
     );
   }
   const { deltas, text = deltas?.join("") ?? "", toolCalls = [], finishReason, ...rest } = scripted;
+  if (rest.reasoning) context.onReasoning?.(rest.reasoning);
   for (const delta of deltas ?? (text ? [text] : [])) {
     context.onText(delta);
     context.signal.throwIfAborted();

@@ -95,7 +95,9 @@ function relayText(id: string, agent: string, context: RunContext): () => unknow
   const { bus, executor } = context.host;
   const relay = (event: RunEvent): void => {
     if (event.runId !== id) return;
-    if (event.type === "text.delta") context.emit({ type: "text.delta", text: event.text });
+    if (event.type === "text.delta" || event.type === "reasoning.delta")
+      context.emit({ type: event.type, text: event.text });
+    if (event.type === "reasoning.reset") context.emit({ type: event.type });
     if (event.type === "text.reset") context.resetText();
   };
   if (!executor.isRemote(agent)) return bus.subscribe(id, { fact() {}, live: relay });
