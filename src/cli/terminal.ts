@@ -1,4 +1,5 @@
 import { inspect, styleText } from "node:util";
+import { isBinary, withBareBytes } from "../binary.ts";
 import { MAX_WRITTEN_DEPTH } from "../codec.ts";
 
 export type Style = Parameters<typeof styleText>[0];
@@ -26,17 +27,21 @@ export function oneLine(text: string): string {
 /** One line of JSON that is safe to display and parses to the exact text. What JSON cannot hold is described. */
 export function toJson(value: unknown): string {
   const ancestors: unknown[] = [];
+  const standIns = new Map<object, object>();
   function replace(this: unknown, _key: string, item: unknown): unknown {
     if (typeof item === "bigint") return String(item);
     if (typeof item !== "object" || item === null) return item;
     if (item instanceof Map || item instanceof Set) return inspect(item, { depth: null, maxArrayLength: null });
+    if (isBinary(item)) return `[${item.byteLength} bytes of binary data]`;
     ancestors.length = ancestors.indexOf(this) + 1;
-    if (ancestors.includes(item)) return "[Circular]";
+    const written = standIns.get(item) ?? withBareBytes(item);
+    standIns.set(item, written);
+    if (ancestors.includes(written)) return "[Circular]";
     if (ancestors.length > MAX_WRITTEN_DEPTH) return "[too deep]";
-    ancestors.push(item);
-    return item;
+    ancestors.push(written);
+    return written;
   }
-  return oneLine(JSON.stringify(value, replace) ?? "null");
+  return oneLine(JSON.stringify(withBareBytes([value])[0], replace) ?? "null");
 }
 
 /** Makes text inert, and then styles it if the stream shows styles. */

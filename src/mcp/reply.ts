@@ -24,7 +24,9 @@ export function valueOfReply(reply: Reply, checkOutput: ((value: unknown) => Che
   if (!issues) return value;
   // Not an error: the call has happened, and a model that reads of a failure makes it again.
   const fault = `its result does not match the tool's output schema (${describeIssues(issues)})`;
-  return `The call finished, so do not repeat it, but ${fault}:\n${toText(value).text}`;
+  const notice = `The call finished, so do not repeat it, but ${fault}:`;
+  // Parts stay parts, since there may be images among them.
+  return Array.isArray(value) ? [notice, ...value] : `${notice}\n${toText(value).text}`;
 }
 
 function contentOf({ content, structuredContent }: Reply): unknown {
@@ -46,7 +48,7 @@ function repeats(text: string, structure: unknown): boolean {
   }
 }
 
-/** Base64 becomes bytes, which hooks and the journal get whole, and of which the model is told only the size. */
+/** Base64 becomes bytes, which hooks and the journal get whole, and the model as files. */
 function toPart({ annotations, _meta, icons, resource, data, blob, ...rest }: Part): Part {
   if (resource) return { ...rest, ...toPart(resource as Part) };
   const binary = data ?? blob;

@@ -67,7 +67,6 @@ export const execute: AgentStep = {
         voice,
       );
 
-      if (guard && reply.sources) await passSources(guard, turn, reply);
       cutOffs = reply.finishReason === "length" ? cutOffs + 1 : 0;
       const refused = reply.refusal || reply.finishReason === "content_filter";
       // Calls that were begun under a higher limit are still seen through.
@@ -78,6 +77,7 @@ export const execute: AgentStep = {
           context.add({ type: "discarded", key });
           return { error, output: cutOffs > 0 ? partialOutput(reply, state) : undefined };
         }
+        if (guard && reply.sources) await passSources(guard, turn, reply);
         messages.push(toMessage(reply));
         if (steersRead === context.run.steers.length) {
           context.onActivity?.("finishing");
@@ -87,6 +87,7 @@ export const execute: AgentStep = {
         continue;
       }
 
+      if (guard && reply.sources) await passSources(guard, turn, reply);
       if (guard) reply = await passReply(guard, turn, reply);
       context.onActivity?.("acting");
       const requests = reply.toolCalls.map((call, index) => {

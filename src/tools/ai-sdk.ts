@@ -11,7 +11,7 @@ type OwnOptions = Omit<ToolOptions<never, never>, "name" | "description" | "inpu
 
 /** Tools of AI SDK 5, 6 or 7, by name. Each may also have options of `tool()`, such as `effect`. */
 export type AiSdkTools = Readonly<
-  Record<string, OwnOptions & { readonly type?: string; readonly inputSchema?: unknown }>
+  Record<string, OwnOptions & Partial<Record<"type" | "inputSchema" | "id" | "args", unknown>>>
 >;
 
 interface AiSdkTool {

@@ -17,8 +17,7 @@ export function checkerFor(schema: JsonSchema): (value: unknown) => Checked {
   return (given) => {
     try {
       standard ??= standardised(schema);
-      const draft = OLDER_DRAFTS.find(([pattern]) => pattern.test(String(schema.$schema)))?.[1] ?? "2020-12";
-      validator ??= new Validator(mapSchema(standard, loosen) as Schema, draft);
+      validator ??= new Validator(mapSchema(standard, loosen) as Schema, draftOf(schema));
       const value = withoutNulls(given, standard);
       const { valid, errors } = validator.validate(value);
       if (valid) return { value };
@@ -32,6 +31,10 @@ export function checkerFor(schema: JsonSchema): (value: unknown) => Checked {
       return { issues: [{ message: `the tool's schema cannot be applied: ${messageOf(error)}` }] };
     }
   };
+}
+
+function draftOf({ $schema }: JsonSchema): SchemaDraft {
+  return OLDER_DRAFTS.find(([pattern]) => pattern.test(String($schema)))?.[1] ?? "2020-12";
 }
 
 /** Says in today's JSON Schema what OpenAPI, the early drafts and Go's encoder say in their own ways. */
@@ -49,7 +52,7 @@ export function standardised(schema: JsonSchema): JsonSchema {
       if (node[flag] && bound in node) node[flag] = node[bound];
       else delete node[flag];
     }
-    if (Array.isArray(node.items)) {
+    if (Array.isArray(node.items) && draftOf(schema) === "2020-12") {
       node.prefixItems = node.items;
       node.items = node.additionalItems ?? {};
       delete node.additionalItems;

@@ -27,7 +27,8 @@ export function toParameters(schema: JsonSchema): JsonSchema {
   const { $schema, $ref, anyOf, oneOf, allOf, not, enum: _, const: __, ...root } = schema;
   const merged = $ref || anyOf || oneOf || allOf ? asOneObject(schema, schema, []) : undefined;
   return mapSchema({ ...root, type: "object", properties: root.properties ?? {}, ...merged }, (node) => {
-    const tuple = node.prefixItems ?? node.items;
+    if (Array.isArray(node.items)) node.prefixItems = node.items;
+    const tuple = node.prefixItems;
     // OpenAI refuses an array without a schema in `items`, and a pattern with Unicode properties.
     if (typesOf(node).includes("array") && !isPlainObject(node.items))
       node.items = Array.isArray(tuple) && tuple.length > 0 ? eitherOf(tuple) : {};

@@ -90,7 +90,7 @@ function reviving(schema: z.core.$ZodType, seen: Map<object, z.core.$ZodType | u
   let copy = schema;
   if (spelling) copy = z.preprocess((value, context) => revived(value, spelling, context), schema);
   else if (schema instanceof z.core.$ZodLazy) copy = reviving(schema._zod.innerType, seen);
-  else {
+  else if (def.type !== "template_literal") {
     // By descriptors, since a default is a getter that gives a new value each time.
     const parts = Object.getOwnPropertyDescriptors(def) as PropertyDescriptorMap;
     for (const [key, part] of Object.entries(parts))

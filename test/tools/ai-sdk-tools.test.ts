@@ -167,6 +167,14 @@ describe("run by a provider", () => {
     expect(run.sources).toMatchObject([{ url, title: "Rates" }, { url: `${url}/2` }, { source: "fees.pdf" }]);
   });
 
+  test("what a searching model cites on Chat Completions is among the sources", async () => {
+    const cites = { content: "Done.", annotations: [{ type: "url_citation", url_citation: { url, title: "Rates" } }] };
+    const { baseURL } = await mockOpenAI({ body: { choices: [{ message: cites, finish_reason: "stop" }] } });
+    const desk = define([], { model: openai("m", { baseURL, apiKey: "k" }) });
+    const { sources } = await (await start({ agents: [desk] })).run(desk, "Rates?");
+    expect(sources).toEqual([{ source: url, text: "", url, title: "Rates" }]);
+  });
+
   test("a model that cannot run one says so, unless it is a fallback", async () => {
     const { baseURL } = await mockOpenAI("Done.");
     const chat = openai("m", { baseURL, apiKey: "k", api: "chat" });

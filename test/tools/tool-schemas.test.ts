@@ -153,6 +153,10 @@ test("an MCP server's schemas are read in its own dialect", async () => {
     name: `t${n}`,
     inputSchema: { properties: { value }, required: ["value"] },
   }));
+  const pair = { type: "array", items: [{ type: "string" }, { type: "number" }], additionalItems: false };
+  const $schema = "http://json-schema.org/draft-07/schema#";
+  tools.push({ name: `t${cases.length}`, inputSchema: { $schema, properties: { value: pair } } });
+  cases.push([pair, ["a", 1], ["a", 1, 2]]);
   const $defs = { Text: { type: "string" } };
   const reply = { name: "reply", inputSchema: { $defs, properties: { content: {}, _meta: { $ref: "#/$defs/Text" } } } };
   const bank = await httpBank({ tools: [...tools, reply] });

@@ -29,6 +29,10 @@ const delta = z.object({
   reasoning_content: text,
   reasoning_details: z.array(reasoningDetail).nullish(),
   extra_content: z.unknown().optional(),
+  annotations: z
+    .array(z.object({ url_citation: z.unknown().optional() }))
+    .nullish()
+    .catch(undefined),
   tool_calls: z.array(toolCallFragment).nullish(),
 });
 

@@ -1,7 +1,8 @@
 import { describeIssues } from "../../validate.ts";
-import type { Message, ModelContext, ModelReply, TokenUsage } from "../model.ts";
+import type { CitedSource, Message, ModelContext, ModelReply, TokenUsage } from "../model.ts";
 import { chatPayload, type Delta, type ReasoningDetail } from "./chat-payload.ts";
 import type { Endpoint } from "./endpoint.ts";
+import { toSources } from "./hosted-tools.ts";
 import { badResponse, providerError, unfinished } from "./provider-error.ts";
 import { type JoinedCall, ToolCallJoiner } from "./tool-call-joiner.ts";
 import { toTokenUsage } from "./usage.ts";
@@ -21,6 +22,7 @@ export class ChatReply {
   readonly #context: ModelContext;
   readonly #joiner = new ToolCallJoiner();
   readonly #echo: Echo["message"] = {};
+  readonly #sources: CitedSource[] = [];
   #text = "";
   #reasoning = "";
   #refusal = "";
@@ -50,6 +52,7 @@ export class ChatReply {
     this.#hasChoice = true;
     this.#addContent(delta);
     this.#addEcho(delta);
+    if (delta.annotations) this.#sources.push(...toSources(delta.annotations.map((one) => one.url_citation)));
     for (const [index, fragment] of (delta.tool_calls ?? []).entries()) {
       this.#joiner.add(delta === choice.delta ? fragment : { ...fragment, index });
     }
@@ -76,6 +79,7 @@ export class ChatReply {
       ...(this.#usage && { usage: this.#usage }),
       ...(this.#reasoning && { reasoning: this.#reasoning }),
       ...(this.#refusal && { refusal: this.#refusal }),
+      ...(this.#sources.length > 0 && { sources: this.#sources }),
       ...(hasEcho && { opaque: { provider: this.#endpoint.maker, data: echo } }),
     };
   }

@@ -48,7 +48,11 @@ const finding = z.object({ url: text, title: text, filename: text, text });
 export function sourcesIn(items: readonly OutputItem[]): CitedSource[] {
   const cited = items.flatMap(({ content }) => content?.flatMap(({ annotations }) => annotations) ?? []);
   const found = items.flatMap(({ action, results }) => (action as Fields | undefined)?.sources ?? results);
-  return [...cited, ...found].flatMap((item) => {
+  return toSources([...cited, ...found]);
+}
+
+export function toSources(findings: readonly unknown[]): CitedSource[] {
+  return findings.flatMap((item) => {
     const { url, title, filename, text } = finding.safeParse(item).data ?? {};
     const source = url ?? filename;
     return source ? { source, text: text ?? "", ...(url && { url }), ...(title && { title }) } : [];
