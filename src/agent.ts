@@ -14,7 +14,15 @@ import { type ModelChoice, modelSchema, resolveModel } from "./models/resolve.ts
 import { type StepEdit, stepEditSchema } from "./pipeline/custom.ts";
 import { OutputFormat } from "./pipeline/output-format.ts";
 import { pipelineFor } from "./pipeline/pipeline.ts";
-import type { AgentDefinition, Dependencies, Hooks, Instructions, ModelChooser, RunInfo } from "./pipeline/state.ts";
+import type {
+  AgentDefinition,
+  Dependencies,
+  Hooks,
+  Instructions,
+  ModelChooser,
+  Resolved,
+  RunInfo,
+} from "./pipeline/state.ts";
 import { type PlanOptions, plannerFor, planSchema } from "./planning/options.ts";
 import { type Callees, listOf, type Runnable } from "./runnable.ts";
 import { type PolicyLists, policiesFor, policiesSchema } from "./safety/policy.ts";
@@ -26,18 +34,18 @@ import type { Tool } from "./tools/tool.ts";
 import { Toolbox, type ToolSource } from "./tools/toolbox.ts";
 import { validate } from "./validate.ts";
 
-export interface AgentOptions<Input = unknown, Output = string> extends AnswerOptions {
+export interface AgentOptions<Input = unknown, Output = string, Deps = Resolved> extends AnswerOptions {
   /** Stored runs refer to the agent by this name. */
   readonly name: string;
   readonly description?: string;
   /** A `Model`, an AI SDK model, or a string such as `"openai/gpt-5"`. A function is called each time a run starts or resumes. */
-  readonly model: ModelChoice | ModelChooser;
+  readonly model: ModelChoice | ModelChooser<NoInfer<Deps>>;
   /** Models to try in turn when a request fails for good. */
   readonly fallback?: Fallback;
   /** For each run. A run's own `budget` replaces the limits that it names. */
   readonly budget?: Budget;
   /** A function is called again each time the run resumes. */
-  readonly instructions?: Instructions;
+  readonly instructions?: Instructions<NoInfer<Deps>>;
   /** Tools, MCP servers, and objects of AI SDK tools by name. */
   readonly tools?: readonly (Tool | ToolSource | AiSdkTools)[];
   /** Agents and graphs that the model may call as tools. Each call is a child run. */
@@ -51,7 +59,7 @@ export interface AgentOptions<Input = unknown, Output = string> extends AnswerOp
   /** Remembers what users say, from one conversation to the next. */
   readonly memory?: boolean | MemoryOptions;
   /** Reuses whole answers for the same user and request. */
-  readonly cache?: boolean | CacheOptions<RunInfo>;
+  readonly cache?: boolean | CacheOptions<RunInfo<NoInfer<Deps>>>;
   /** A run whose input does not match is REJECTED. */
   readonly inputSchema?: z.ZodType<unknown, Input>;
   /** Makes `output` a value of this schema. An answer that cannot be repaired fails the run with INVALID_OUTPUT. */
@@ -61,8 +69,8 @@ export interface AgentOptions<Input = unknown, Output = string> extends AnswerOp
   /** How often an answer that does not match `outputSchema` is sent back. 2 by default. */
   readonly maxRepairs?: number;
   /** For tools, hooks and instructions. A function is a factory, called each time a run starts or resumes. */
-  readonly dependencies?: Dependencies;
-  readonly hooks?: Hooks<NoInfer<Input>, NoInfer<Output>>;
+  readonly dependencies?: Dependencies<Deps>;
+  readonly hooks?: Hooks<NoInfer<Input>, NoInfer<Output>, NoInfer<Deps>>;
   /** Rules for what may go into the model, out to the caller, and to and from tools. */
   readonly policies?: PolicyLists;
   /** How often a run that fails is walked again from the top, keeping its finished calls. 0 by default. */
@@ -85,10 +93,14 @@ export interface AgentOptions<Input = unknown, Output = string> extends AnswerOp
   readonly steps?: readonly StepEdit[];
 }
 
-export interface Agent<Input = unknown, Output = unknown>
+export interface Agent<Input = unknown, Output = unknown, Deps = Resolved>
   extends AgentDefinition,
     Omit<Runnable<Input, Output>, keyof AgentDefinition> {
   readonly kind: "agent";
+  /** A copy with these options changed. Each replaces the whole of the old one, and `undefined` removes it. */
+  with<NewInput = Input, NewOutput = Output, NewDeps = Deps>(
+    changes: Partial<AgentOptions<NewInput, NewOutput, NewDeps>>,
+  ): Agent<NoInfer<NewInput>, NoInfer<NewOutput>, NoInfer<NewDeps>>;
 }
 
 const callees = z.union([z.array(shapes.runnable), shapes.fn], "must list agents or graphs").optional();
@@ -132,7 +144,10 @@ const optionsSchema = z.strictObject({
 });
 
 /** Defines an agent. A mistake in the definition throws INVALID_DEFINITION. */
-export function agent<Input = unknown, Output = string>(options: AgentOptions<Input, Output>): Agent<Input, Output> {
+export function agent<Input = unknown, Output = string, Deps = Resolved>(
+  options: AgentOptions<Input, Output, Deps>,
+): Agent<Input, Output, NoInfer<Deps>>;
+export function agent(options: AgentOptions<unknown, unknown>): Agent {
   const what = `Agent "${options?.name}"`;
   validate(optionsSchema, options, "INVALID_DEFINITION", what);
   if (!options.outputSchema && (options.parserModel ?? options.maxRepairs) !== undefined) {
@@ -175,6 +190,7 @@ export function agent<Input = unknown, Output = string>(options: AgentOptions<In
   return Object.freeze({
     ...rest,
     kind: "agent",
+    with: (changes: object) => agent({ ...options, ...changes }) as never,
     model: typeof options.model === "function" ? options.model : resolveModel(options.model),
     fallback: options.fallback && resolveFallback(options.fallback),
     outputFormat: options.outputSchema && new OutputFormat(options.outputSchema, what),

@@ -21,37 +21,53 @@ import type { Policies } from "../safety/policy.ts";
 import type { Settings } from "../settings.ts";
 import type { Offer } from "../tools/offer.ts";
 import type { ToolServices } from "../tools/services.ts";
-import type { Tool, ToolHooks } from "../tools/tool.ts";
+import type { Tool, ToolContext, ToolHooks } from "../tools/tool.ts";
 import type { Toolbox } from "../tools/toolbox.ts";
 import type { OutputFormat } from "./output-format.ts";
 
+/** An agent's dependencies with their factories called, where their types are not known. */
+export type Resolved = Readonly<Record<string, unknown>>;
+
 /** What a run was started with. */
-export interface RunInfo {
+export interface RunInfo<Deps = Resolved> {
   readonly runId: string;
   readonly input: unknown;
   readonly userId: string | undefined;
   readonly sessionId: string | undefined;
   readonly scopes: readonly string[];
   readonly metadata: Readonly<Record<string, unknown>>;
-  readonly dependencies: Readonly<Record<string, unknown>>;
+  readonly dependencies: Deps;
 }
 
 /** Returns another value, or nothing to keep this one. Throwing fails the run with HOOK_FAILED. */
-export type Hook<Value> = { check(value: Value, run: RunInfo): unknown }["check"];
+export type Hook<Value, Deps = Resolved> = { check(value: Value, run: RunInfo<Deps>): unknown }["check"];
 
-export interface Hooks<Input = unknown, Output = unknown> extends ToolHooks {
+/** A tool hook whose context has the agent's own dependencies. */
+type ToolHook<Name extends keyof ToolHooks, Deps> = (
+  call: Parameters<NonNullable<ToolHooks[Name]>[number]>[0],
+  context: ToolContext & { readonly dependencies: Deps },
+) => unknown;
+
+type TypedToolHooks<Deps> = { readonly [Name in keyof ToolHooks]: readonly ToolHook<Name, Deps>[] };
+
+export interface Hooks<Input = unknown, Output = unknown, Deps = Resolved> extends TypedToolHooks<Deps> {
   /** See the input before any model does. */
-  readonly pre?: readonly Hook<Input>[];
+  readonly pre?: readonly Hook<Input, Deps>[];
   /** See the answer before any caller does. */
-  readonly post?: readonly Hook<Output>[];
+  readonly post?: readonly Hook<Output, Deps>[];
 }
 
 /** A function is a factory, called each time a run starts or resumes. */
-export type Dependencies = Readonly<Record<string, ((run: RunInfo) => unknown) | NonNullable<unknown> | null>>;
+export type Dependencies<Deps = Resolved> = {
+  readonly [Name in keyof Deps]: ((run: RunInfo) => Deps[Name] | Promise<Deps[Name]>) | Given<Deps[Name]>;
+};
 
-export type Instructions = string | ((run: RunInfo) => string | Promise<string>);
+/** `unknown` would swallow the factory beside it, whose parameter would then have no type. */
+type Given<Value> = unknown extends Value ? NonNullable<unknown> | null : Value;
 
-export type ModelChooser = (run: RunInfo) => ModelChoice | Promise<ModelChoice>;
+export type Instructions<Deps = Resolved> = string | ((run: RunInfo<Deps>) => string | Promise<string>);
+
+export type ModelChooser<Deps = Resolved> = (run: RunInfo<Deps>) => ModelChoice | Promise<ModelChoice>;
 
 /** An agent as the pipeline sees it: checked, with its parts resolved. */
 export interface AgentDefinition {
