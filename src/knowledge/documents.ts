@@ -2,8 +2,7 @@ import { createHash } from "node:crypto";
 import type { Embedding } from "../search/collection.ts";
 import type { Settings } from "../settings.ts";
 import { headingLine, type Origin, type Passages, passageId } from "./passages.ts";
-import { type Format, sectionsOf } from "./readers.ts";
-import { split } from "./split.ts";
+import { type Format, readDocument } from "./readers.ts";
 
 export interface Target extends Embedding {
   readonly passages: Passages;
@@ -23,7 +22,12 @@ export interface DocumentReport {
   readonly status: "added" | "updated" | "unchanged" | "removed" | "skipped" | "failed";
   /** Why it failed. What was stored of it before stays. */
   readonly error?: { readonly code: string; readonly message: string };
+  /** What is missing from a document that was stored, such as a PDF's scanned pages. */
+  readonly warning?: string;
 }
+
+/** Raise it when the same bytes give other passages, so that unchanged files are read again. */
+const READERS_VERSION = 2;
 
 /** Puts a document's passages in place of its old ones, in one write: a search sees either, never a mixture. */
 export async function storeDocument(
@@ -31,23 +35,26 @@ export async function storeDocument(
   { document, isFile, format, bytes }: Contents,
 ): Promise<DocumentReport> {
   const { passages, settings } = target;
-  const hash = createHash("sha256").update(`${format} ${isFile} `).update(bytes).digest("base64url");
+  const hash = createHash("sha256").update(`${READERS_VERSION} ${format} ${isFile} `).update(bytes).digest("base64url");
   const old = await passages.get(passageId(document, 0));
-  if (old?.data.hash === hash) return { document, status: "unchanged" };
+  if (old?.data.hash === hash) return reportOn(document, "unchanged", old.data.warning);
 
-  const sections = await sectionsOf(document, bytes, format, settings.maxDocumentChars);
-  const pieces = sections.flatMap((section) => split(section.text).map((text) => ({ ...section, text })));
+  const { pieces, warning } = await readDocument(document, bytes, format, settings);
   const put = pieces.map(({ text, heading, page }, place) => ({
     id: passageId(document, place),
     text: headingLine(heading) + text,
-    data: { document, isFile, hash, count: pieces.length, heading, page },
+    data: { document, isFile, hash, count: pieces.length, heading, page, ...(place === 0 && warning && { warning }) },
   }));
   await passages.change((latest) => {
     const length = latest.get(passageId(document, 0))?.data.count ?? 0;
     return { put, delete: Array.from({ length }, (_, place) => passageId(document, place)).slice(put.length) };
   }, target);
   if (put.length === 0) return { document, status: old ? "removed" : "skipped" };
-  return { document, status: old ? "updated" : "added" };
+  return reportOn(document, old ? "updated" : "added", warning);
+}
+
+function reportOn(document: string, status: DocumentReport["status"], warning: string | undefined): DocumentReport {
+  return { document, status, ...(warning && { warning: `"${document}" ${warning}` }) };
 }
 
 export async function documentsIn(passages: Passages): Promise<Origin[]> {

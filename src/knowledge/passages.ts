@@ -13,6 +13,8 @@ export interface Origin {
   readonly count: number;
   readonly heading: string | undefined;
   readonly page: number | undefined;
+  /** In the first passage: what could not be read. */
+  readonly warning?: string;
 }
 
 export type Passages = Collection<Origin>;

@@ -1,15 +1,10 @@
-import { createRequire } from "node:module";
-import { dirname } from "node:path";
+import { stripVTControlCharacters } from "node:util";
+import { getBOMEncoding, TextDecoder } from "@exodus/bytes/encoding.js";
 import { messageOf, TroupeError } from "../../machines/error.ts";
+import { checkLength, type Limits, type Reading, type Section, Unreadable } from "./section.ts";
+import { split } from "./split.ts";
 
-/** A stretch of a document with one place to cite. */
-export interface Section {
-  readonly text: string;
-  readonly heading?: string | undefined;
-  readonly page?: number | undefined;
-}
-
-export type Format = "text" | "markdown" | "pdf";
+export type Format = "text" | "markdown" | "mdx" | "html" | "csv" | "docx" | "pdf";
 
 /** By a file's extension, in lower case. */
 export const FORMATS: Readonly<Record<string, Format>> = {
@@ -17,112 +12,73 @@ export const FORMATS: Readonly<Record<string, Format>> = {
   ".text": "text",
   ".md": "markdown",
   ".markdown": "markdown",
-  ".mdx": "markdown",
+  ".mdx": "mdx",
+  ".html": "html",
+  ".htm": "html",
+  ".csv": "csv",
+  ".tsv": "csv",
+  ".docx": "docx",
   ".pdf": "pdf",
 };
 
-/** Headings are stored with each of their passages, so a longer one is cut. */
-const MAX_HEADING_CHARS = 150;
+/** A document as the texts of its passages, each with its place. */
+interface Pieces extends Pick<Reading, "warning"> {
+  readonly pieces: readonly (Omit<Section, "blocks"> & { readonly text: string })[];
+}
 
-/** Markdown would take its last line for a heading. */
-const FRONT_MATTER = /^---[ \t]*\n(?=\w+:)[\s\S]*?\n---[ \t]*\n/;
+/** An image kept in the text itself, as editors export them. */
+const EMBEDDED_FILE = /(data:[\w/+.-]+;base64,)[\w+/=]+/g;
 
 export function unreadable(document: string, why: string, cause?: unknown): TroupeError {
   return new TroupeError("UNREADABLE_DOCUMENT", `"${document}" ${why}`, { cause });
 }
 
-export async function sectionsOf(
+export async function readDocument(
   document: string,
   bytes: Uint8Array,
   format: Format,
-  maxChars: number,
-): Promise<Section[]> {
-  const checkLength = (chars: number): void => {
-    if (chars > maxChars)
-      throw unreadable(document, `has over ${maxChars} characters. Split it, or raise maxDocumentChars.`);
-  };
-  if (format === "pdf") return readPdf(document, bytes, checkLength);
-  const text = decode(document, bytes).replace(/\r\n?/g, "\n");
-  checkLength(text.length);
-  return format === "markdown" ? readMarkdown(text) : [{ text }];
-}
-
-function decode(document: string, bytes: Uint8Array): string {
-  // Valid in UTF-8, but a sign of UTF-16 or of no text at all.
-  if (bytes.includes(0))
-    throw unreadable(document, "has NUL bytes, so it is not plain text. Remove them, or save it as UTF-8.");
+  limits: Limits,
+): Promise<Pieces> {
   try {
-    return new TextDecoder("utf-8", { fatal: true }).decode(bytes);
+    const { sections, warning } = await read(bytes, format, limits);
+    const pieces = sections.flatMap(({ blocks, ...place }) =>
+      split(blocks, limits).map((text) => ({ ...place, text })),
+    );
+    return { pieces, warning };
   } catch (cause) {
-    throw unreadable(document, "is not UTF-8 text. Save it as UTF-8.", cause);
+    if (cause instanceof Unreadable) throw unreadable(document, cause.message, cause.cause);
+    throw unreadable(
+      document,
+      `cannot be read as a ${format.toUpperCase()} file (${messageOf(cause)}). Export it again.`,
+      cause,
+    );
   }
 }
 
-async function readMarkdown(whole: string): Promise<Section[]> {
-  const { default: MarkdownIt } = await import("markdown-it");
-  const frontMatter = FRONT_MATTER.exec(whole)?.[0] ?? "";
-  const body = whole.slice(frontMatter.length);
-  const tokens = new MarkdownIt("commonmark").disable("inline").parse(body, {});
-  const lines = body.split("\n");
-  const sections: Section[] = [{ text: frontMatter }];
-  let open = { titles: [] as string[], start: 0 };
-
-  function close(end: number, hasSubsections: boolean): void {
-    const titles = open.titles.filter(Boolean);
-    const text = lines.slice(open.start, end).join("\n").trim();
-    // A heading with nothing under it may be all that there is to say, and must still be found.
-    sections.push({
-      heading: titles.join(" › ") || undefined,
-      text: text || (hasSubsections ? "" : (titles.at(-1) ?? "")),
-    });
+/** Each format's library loads when its first file comes. */
+async function read(bytes: Uint8Array, format: Format, limits: Limits): Promise<Reading> {
+  if (bytes.length === 0) return { sections: [] };
+  if (format === "pdf") return (await import("./formats/pdf.ts")).readPdf(bytes, limits);
+  if (format === "docx") return (await import("./formats/docx.ts")).readDocx(bytes, limits);
+  if (format === "html") {
+    const { encodingOf, readHtml } = await import("./formats/html.ts");
+    return readHtml(decode(bytes, encodingOf(bytes)), limits);
   }
-
-  for (const [at, { type, tag, level, map }] of tokens.entries()) {
-    if (type !== "heading_open" || level > 0 || !map) continue;
-    const depth = Number(tag.slice(1));
-    const title = (tokens[at + 1]?.content ?? "").replace(/\s+/g, " ");
-    close(map[0], depth > open.titles.length);
-    const titles = open.titles.slice(0, depth - 1);
-    titles[depth - 1] = title.slice(0, MAX_HEADING_CHARS).toWellFormed();
-    open = { titles, start: title.length > MAX_HEADING_CHARS ? map[0] : map[1] };
-  }
-  close(lines.length, false);
-  return sections;
+  const text = decode(bytes, getBOMEncoding(bytes) ?? "utf-8").replace(EMBEDDED_FILE, "$1");
+  checkLength(text.length, limits);
+  if (format === "text") return { sections: [{ blocks: [text] }] };
+  if (format === "csv") return (await import("./formats/csv.ts")).readCsv(text);
+  return (await import("./formats/markdown.ts")).readMarkdown(text, format, limits);
 }
 
-async function readPdf(document: string, bytes: Uint8Array, checkLength: (chars: number) => void): Promise<Section[]> {
-  const { getDocument } = await import("pdfjs-dist/legacy/build/pdf.mjs");
-  const home = dirname(createRequire(import.meta.url).resolve("pdfjs-dist/package.json"));
-  const refuse = (cause: unknown): never => {
-    throw (cause as Error)?.name === "PasswordException"
-      ? unreadable(document, "is locked with a password. Save a copy without one.", cause)
-      : unreadable(document, `cannot be read as a PDF (${messageOf(cause)}). Export it again.`, cause);
-  };
-  const loading = getDocument({
-    // The library takes the bytes over, so it gets a copy.
-    data: new Uint8Array(bytes),
-    // Without these maps, text in many Chinese, Japanese and Korean fonts is left out without a word.
-    cMapUrl: `${home}/cmaps/`,
-    isEvalSupported: false,
-    verbosity: 0,
-  });
+function decode(bytes: Uint8Array, encoding: string): string {
+  let text: string;
   try {
-    const pdf = await loading.promise.catch(refuse);
-    const sections: Section[] = [];
-    let chars = 0;
-    for (let page = 1; page <= pdf.numPages; page++) {
-      const { items } = await pdf
-        .getPage(page)
-        .then((each) => each.getTextContent())
-        .catch(refuse);
-      const text = items.map((item) => ("str" in item ? item.str + (item.hasEOL ? "\n" : "") : "")).join("");
-      chars += text.trim().length;
-      checkLength(chars);
-      sections.push({ text, page });
-    }
-    if (chars === 0) throw unreadable(document, "has no text that can be read. If it is a scan, run OCR on it first.");
-    return sections;
-  } finally {
-    await loading.destroy();
+    text = new TextDecoder(encoding, { fatal: true }).decode(bytes);
+  } catch (cause) {
+    throw new Unreadable(`is not ${encoding.toUpperCase()} text. Save it as UTF-8.`, { cause });
   }
+  if (text.includes("\0"))
+    throw new Unreadable("has NUL bytes, so it is not plain text. Remove them, or save it as UTF-8.");
+  return stripVTControlCharacters(text).replace(/\r\n?/g, "\n");
 }

@@ -100,14 +100,14 @@ describe.each([
 });
 
 test("files that cannot be read are named with their cause, and the rest are added", async () => {
-  const base = (await start({ maxDocumentBytes: 2000, maxDocumentChars: 100 })).knowledge("kb");
+  const base = (await start({ maxDocumentBytes: 4000, maxDocumentChars: 100 })).knowledge("kb");
   const folder = folderOf({
     "good.txt": "\ufeffCafé\r\nopen",
     "latin.txt": Buffer.from("Café", "latin1"),
     "wide.txt": Buffer.from("Cafe", "utf16le"),
     "broken.pdf": "hello",
     "scan.pdf": pdfOf(""),
-    "huge.txt": "x".repeat(2001),
+    "huge.txt": "x".repeat(4001),
     "long.md": "x".repeat(101),
   });
   symlinkSync(folder, join(folder, "loop"));

@@ -19,9 +19,10 @@ export async function main(file: string, paths: string[], flags: StoreFlags & { 
   return counts.has("failed") ? EXIT.failed : EXIT.succeeded;
 }
 
-function showProgress({ done, total, status, document, error }: Progress): void {
+function showProgress({ done, total, status, document, error, warning }: Progress): void {
   if (status !== "unchanged")
     note(`[${done}/${total}] ${status} ${oneLine(error?.message ?? document)}`, error && "red");
+  if (warning) note(oneLine(warning), "yellow");
 }
 
 async function chooseBase(file: string, wanted: string | undefined): Promise<BaseOptions> {

@@ -1,0 +1,235 @@
+// A PDF has no lines or paragraphs, only pieces of text at places. Distances here are in units of the font's size.
+import { markShifted } from "../section.ts";
+import { hasRightToLeft, isRightToLeft, toDrawnOrder, toReadingOrder } from "./pdf-direction.ts";
+
+/** A piece of text as PDF.js gives it. */
+interface Piece {
+  readonly str: string;
+  readonly dir: string;
+  readonly transform: readonly number[];
+  readonly width: number;
+  readonly height: number;
+}
+
+/** A value that lies on top of the page. */
+export interface Field {
+  readonly text: string;
+  readonly label: string | undefined;
+  readonly rect: readonly [number, number, number, number];
+}
+
+/** Measured along the text's own direction, so that turned text is like any other. `y` is the baseline, and grows up. */
+interface Box {
+  left: number;
+  right: number;
+  y: number;
+  size: number;
+  readonly angle: number;
+}
+
+interface Span extends Box {
+  /** From left to right. */
+  readonly text: string;
+}
+
+interface Line extends Box {
+  readonly spans: Span[];
+}
+
+const SAME_LINE = 0.6;
+const WORD_GAP = 0.15;
+const COLUMN_GAP = 1.2;
+const PARAGRAPH_GAP = 1.7;
+/** A superscript or subscript is at most this large, and at least this far off the baseline. */
+const SHIFTED = { size: 0.9, offset: 0.12 };
+/** A column of this many lines, none of more words than this, holds values and not prose. */
+const VALUES = { lines: 4, words: 3 };
+const FIELD_SIZE = 10;
+
+/**
+ * A page's text in reading order. That is mostly the order of drawing, which keeps columns and a table's cells apart.
+ * What was drawn out of turn, such as a footer or a form's values, is moved to its place.
+ */
+export function layOut(pieces: readonly Piece[], fields: readonly Field[]): string {
+  const spans = pieces.filter(({ str }) => str.trim() !== "").map(spanOf);
+  const lines = inReadingOrder(columnsOf(linesOf(spans)));
+  for (const field of fields.toSorted((a, b) => a.rect[0] - b.rect[0])) place(field, lines);
+  const isPageRightToLeft = isRightToLeft(spans.map(({ text }) => text).join(""));
+  return lines
+    .map((line, at) => {
+      const above = lines[at - 1] ?? line;
+      return (
+        (above.y - line.y > PARAGRAPH_GAP * Math.min(above.size, line.size) ? "\n" : "") +
+        textOf(line, isPageRightToLeft)
+      );
+    })
+    .join("\n");
+}
+
+function spanOf({ str, dir, transform: [a = 1, b = 0, c = 0, d = 1, x = 0, y = 0], width, height }: Piece): Span {
+  const isVertical = dir === "ttb";
+  const angle = Math.round((Math.atan2(b, a) * 180) / Math.PI) - (isVertical ? 90 : 0);
+  const [left, baseline] = turn(x, y, angle);
+  // Letters that are set wide, as in a title, come with spaces between them.
+  const text = /^(?:\p{Lu} ){3,}\p{Lu}$/u.test(str) && /[EIOU]/.test(str) ? str.replaceAll(" ", "") : str;
+  const right = left + (isVertical ? height : width);
+  return { text: toDrawnOrder(text, dir === "rtl"), left, right, y: baseline, size: Math.hypot(c, d), angle };
+}
+
+function turn(x: number, y: number, degrees: number): [number, number] {
+  const [cos, sin] = [Math.cos((degrees * Math.PI) / 180), Math.sin((degrees * Math.PI) / 180)];
+  return [x * cos + y * sin, y * cos - x * sin];
+}
+
+function isLevel(a: Box, b: Box): boolean {
+  // A large initial letter stands beside several lines.
+  const size = Math.min(Math.max(a.size, b.size), 2 * Math.min(a.size, b.size));
+  return a.angle === b.angle && Math.abs(a.y - b.y) < SAME_LINE * size;
+}
+
+/** Below zero if they overlap. */
+function gapBetween(a: Box, b: Box): number {
+  return Math.max(a.left, b.left) - Math.min(a.right, b.right);
+}
+
+function add(line: Line, span: Span): void {
+  // Bold type and shadows are often the same text drawn twice.
+  const isCopy = (other: Span): boolean =>
+    other.text === span.text && Math.abs(other.left - span.left) < (span.right - span.left) / 4;
+  if (line.spans.some(isCopy)) return;
+  line.spans.push(span);
+  line.left = Math.min(line.left, span.left);
+  line.right = Math.max(line.right, span.right);
+  if (span.size > line.size) Object.assign(line, { size: span.size, y: span.y });
+}
+
+function linesOf(spans: readonly Span[]): Line[] {
+  const lines: Line[] = [];
+  for (const span of spans) {
+    const last = lines.at(-1);
+    const touches = (line: Line): boolean =>
+      isLevel(line, span) && line.spans.some((other) => gapBetween(other, span) < span.size / 3);
+    const line = last && isLevel(last, span) ? last : lines.findLast(touches);
+    if (line) add(line, span);
+    else lines.push({ ...span, spans: [span] });
+  }
+  return lines;
+}
+
+/** Groups lines that were drawn one under another. Values that were drawn after their labels join those. */
+function columnsOf(lines: readonly Line[]): Line[][] {
+  const drawn: Line[][] = [];
+  for (const line of lines) {
+    const above = drawn.at(-1)?.at(-1);
+    if (above?.angle === line.angle && above.y > line.y && gapBetween(above, line) < 0) drawn.at(-1)?.push(line);
+    else drawn.push([line]);
+  }
+  const earlier: Line[] = [];
+  const columns: Line[][] = [];
+  for (const column of drawn) {
+    const labels = column.map((line) =>
+      nearest(
+        earlier.filter((other) => isLevel(other, line)),
+        (other) => gapBetween(other, line),
+      ),
+    );
+    const isValues = labels.every(Boolean) && holdsValues(column);
+    const rest = column.filter((line, at) => {
+      const label = labels[at];
+      const asks =
+        label &&
+        label.left < line.left &&
+        /[:：]$/.test(label.spans.at(-1)?.text ?? "") &&
+        isShort(line, 3 * VALUES.words);
+      if (!label || !(isValues || (asks && !isProse(column)))) return true;
+      for (const span of line.spans) add(label, span);
+      return false;
+    });
+    earlier.push(...rest);
+    if (rest.length > 0) columns.push(rest);
+  }
+  return columns;
+}
+
+function isShort({ spans }: Line, words: number): boolean {
+  return spans.every(({ text }) => text.split(" ").length <= words && text.length <= 8 * words);
+}
+
+function isProse(column: readonly Line[]): boolean {
+  return column.length > 1 && column.filter((line) => !isShort(line, VALUES.words)).length > column.length / 2;
+}
+
+function holdsValues(column: readonly Line[]): boolean {
+  const hasDigit = ({ spans }: Line): boolean => spans.some(({ text }) => /\d/.test(text));
+  return (
+    column.every((line) => isShort(line, VALUES.words)) && (column.length >= VALUES.lines || column.every(hasDigit))
+  );
+}
+
+/** A column goes before any that begins right below its end. */
+function inReadingOrder(columns: readonly Line[][]): Line[] {
+  const ordered: Line[][] = [];
+  for (const column of columns) {
+    const end = column.at(-1) as Line;
+    const isBelow = ([top]: Line[]): boolean =>
+      top?.angle === end.angle && top.y < end.y && column.some((line) => gapBetween(line, top) < 0);
+    const at = ordered.findIndex(isBelow);
+    ordered.splice(at < 0 ? ordered.length : at, 0, column);
+  }
+  return ordered.flat();
+}
+
+/** On the line that is level with the field, or else after the nearest one above it. */
+function place({ text, label, rect: [x1, y1, x2, y2] }: Field, lines: Line[]): void {
+  const angle = lines[0]?.angle ?? 0;
+  const [[xa, ya], [xb, yb]] = [turn(x1, y1, angle), turn(x2, y2, angle)];
+  const [bottom, top] = [Math.min(ya, yb), Math.max(ya, yb)];
+  const box: Box = { left: Math.min(xa, xb), right: Math.max(xa, xb), y: (bottom + top) / 2, size: FIELD_SIZE, angle };
+  const distance = (line: Line): number => Math.max(gapBetween(line, box), 0) + 4 * Math.abs(line.y - box.y);
+  const level = nearest(
+    lines.filter(({ y, size }) => y + size / 3 > bottom && y + size / 3 < top),
+    distance,
+  );
+  const drawn = (words: string): string => toDrawnOrder(` ${words} `, isRightToLeft(words));
+  if (level)
+    return add(level, { ...box, right: box.left + FIELD_SIZE, y: level.y, size: level.size, text: drawn(text) });
+  const above = nearest(
+    lines.filter(({ y }) => y > box.y),
+    distance,
+  );
+  const span = { ...box, text: drawn(label ? `${label}: ${text}` : text) };
+  lines.splice(above ? lines.indexOf(above) + 1 : 0, 0, { ...box, spans: [span] });
+}
+
+function nearest(lines: readonly Line[], distance: (line: Line) => number): Line | undefined {
+  return lines.toSorted((a, b) => distance(a) - distance(b))[0];
+}
+
+function textOf(line: Line, isPageRightToLeft: boolean): string {
+  const spans = line.spans.toSorted((a, b) => a.left - b.left);
+  const isMixed = spans.some(({ text }) => hasRightToLeft(text));
+  const texts = spans.map((span, at) => {
+    const before = spans[at - 1];
+    if (!before) return span.text;
+    const gap = (span.left - before.right) / Math.max(span.size, before.size);
+    if (gap > COLUMN_GAP) return `\t${span.text}`;
+    if (gap > WORD_GAP) return ` ${span.text}`;
+    const shift = shiftOf(span, before);
+    if (shift) return markShifted(before.text, span.text, shift);
+    // A note's number, and then the note.
+    const followsMark = shiftOf(before, span) === "raised" && /^[\p{L}\d]/u.test(span.text);
+    return followsMark ? ` ${span.text}` : span.text;
+  });
+  const text = texts
+    .join("")
+    .replace(/ *\t[ \t]*/g, "\t")
+    .replace(/ {2,}/g, " ")
+    .trim();
+  return isMixed ? toReadingOrder(text, isPageRightToLeft) : text;
+}
+
+function shiftOf(span: Span, base: Span): "raised" | "lowered" | undefined {
+  const offset = (span.y - base.y) / base.size;
+  if (span.size > SHIFTED.size * base.size || Math.abs(offset) < SHIFTED.offset) return undefined;
+  return offset > 0 ? "raised" : "lowered";
+}
