@@ -24,6 +24,11 @@ export function stopSignal(): Promise<void> {
   });
 }
 
+export function noteStopping({ settings: { drainMs, closeTimeoutMs } }: Runtime): void {
+  const writes = drainMs > 0 ? ` Writes under way get ${Math.max(drainMs, closeTimeoutMs)} ms.` : "";
+  note(`Stopping: runs get ${drainMs} ms to finish, and are then handed over.${writes}`, "yellow");
+}
+
 /**
  * Resolves once a signal has come and no tool is under way, since a write that is cut off has an unknown outcome.
  * A second signal does not wait. It listens until `over` aborts.

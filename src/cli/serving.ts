@@ -3,9 +3,8 @@ import type { Runnable } from "../runnable.ts";
 import type { Runtime } from "../runtime.ts";
 import { type Server, serve } from "../server/serve.ts";
 import { EXIT } from "./exit.ts";
-import { stopSignal } from "./interrupt.ts";
+import { noteStopping, stopSignal } from "./interrupt.ts";
 import { checkModel, type StoreFlags, withRuntime } from "./open.ts";
-import { note } from "./terminal.ts";
 
 export interface ServerFlags extends StoreFlags {
   readonly port?: string;
@@ -36,7 +35,7 @@ export async function serveUntilStopped(
     try {
       await announce(server, runtime);
       await stopped;
-      note(`Stopping: runs get ${runtime.settings.drainMs} ms to finish, and are then handed over.`, "yellow");
+      noteStopping(runtime);
       // The runtime goes first, so that those who wait for a run still get it. New runs are refused meanwhile.
       await runtime.close();
     } finally {

@@ -2,7 +2,7 @@ import { TroupeError } from "../../../machines/error.ts";
 import type { Runtime } from "../../runtime.ts";
 import { loadAgents } from "../agent-file.ts";
 import { EXIT } from "../exit.ts";
-import { stopSignal } from "../interrupt.ts";
+import { noteStopping, stopSignal } from "../interrupt.ts";
 import { checkModel, type StoreFlags, withRuntime, workersOf } from "../open.ts";
 import { note, oneLine, print, toJson } from "../terminal.ts";
 
@@ -29,7 +29,7 @@ export async function main(file: string, flags: WorkerFlags): Promise<number> {
     if (flags.json) print(toJson({ agents: names }));
     else note(`Ready for runs of ${oneLine(names.join(", "))}.`);
     await stopped;
-    note(`Stopping: runs get ${runtime.settings.drainMs} ms to finish, and are then handed over.`, "yellow");
+    noteStopping(runtime);
   };
   await withRuntime(flags, agents, work, { scopes: flags.scope });
   return EXIT.succeeded;
