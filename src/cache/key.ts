@@ -32,6 +32,7 @@ export async function keyOf(state: PipelineState): Promise<CacheKey> {
     session?.state.summary?.summary,
     history.map(digestOfTurn),
     state.profile,
+    state.learnings,
     state.recalled,
     await Promise.all(bases.map((base) => passagesOf(state.toolServices.collections, base).version())),
   ];

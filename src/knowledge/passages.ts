@@ -1,6 +1,7 @@
 import type { SourcedPassage } from "../../actors/state/sources.ts";
 import type { Collection } from "../search/collection.ts";
 import type { Collections } from "../search/collections.ts";
+import type { Query } from "../search/query.ts";
 import { type BaseOptions, DEFAULT_PASSAGES } from "./options.ts";
 
 /** What is stored with each passage. A document has no record of its own: its first passage stands for it. */
@@ -35,7 +36,7 @@ export function headingLine(heading: string | undefined): string {
 export async function searchBase(
   collections: Collections,
   base: BaseOptions,
-  query: string,
+  query: Query,
   signal: AbortSignal | undefined,
 ): Promise<SourcedPassage[]> {
   const { embedder, limit = DEFAULT_PASSAGES } = base;

@@ -1,9 +1,13 @@
 import { z } from "zod";
 import { RETRIEVAL_STEP, type SourcedPassage } from "../../actors/state/sources.ts";
-import type { AgentStep } from "../pipeline/state.ts";
-import { toText } from "../tools/result.ts";
+import { queriesOf } from "../pipeline/queries.ts";
+import type { AgentStep, PipelineState } from "../pipeline/state.ts";
+import { byPriority, inTurns } from "../search/query.ts";
 import { validate } from "../validate.ts";
+import type { BaseOptions, RetrievalContext, Retriever } from "./options.ts";
 import { searchBase } from "./passages.ts";
+
+type Knowledge = readonly (BaseOptions | Retriever)[];
 
 const passagesSchema = z.array(
   z.object({
@@ -15,6 +19,48 @@ const passagesSchema = z.array(
   }),
 );
 
+/** Recorded, so that a run which resumes goes on from the passages that it began with. */
+export const retrieveKnowledge: AgentStep = {
+  name: RETRIEVAL_STEP,
+  applies: ({ agent }) => agent.knowledge.length > 0,
+  async run(state, { signal }) {
+    const passages = await retrieve(state.agent.knowledge, queriesOf(state), state, signal);
+    return { passages, note: `${passages.length} found` };
+  },
+};
+
+async function retrieve(
+  knowledge: Knowledge,
+  queries: readonly string[],
+  { userId, scopes, dependencies, toolServices, guard }: PipelineState,
+  signal: AbortSignal,
+): Promise<SourcedPassage[]> {
+  const lists = await Promise.all(
+    knowledge.map((each) =>
+      typeof each === "function"
+        ? askRetriever(each, queries, { userId, scopes, dependencies, signal })
+        : searchBase(toolServices.collections, each, queries, signal),
+    ),
+  );
+  // A prompt that is too long loses passages from the end, so each list's best come first.
+  const found = inTurns(lists);
+  return guard ? guard.sift(found, "knowledge", mapPassage) : found;
+}
+
+/** Gives no more passages than the retriever does for one query. */
+async function askRetriever(
+  retriever: Retriever,
+  queries: readonly string[],
+  context: RetrievalContext,
+): Promise<SourcedPassage[]> {
+  const what = "A retriever must give a list of { source, text }";
+  const lists = await Promise.all(
+    queries.map(async (query) => validate(passagesSchema, await retriever(query, context), "STEP_FAILED", what)),
+  );
+  const most = Math.max(...lists.map(({ length }) => length));
+  return byPriority(lists, ({ source, text }) => `${source}\n${text}`).slice(0, most);
+}
+
 function mapPassage(passage: SourcedPassage, change: (text: string) => string): SourcedPassage {
   const fields = Object.entries(passage).map(([name, value]) => [
     name,
@@ -22,26 +68,3 @@ function mapPassage(passage: SourcedPassage, change: (text: string) => string): 
   ]);
   return Object.fromEntries(fields);
 }
-
-/** Recorded, so that a run which resumes goes on from the passages that it began with. */
-export const retrieveKnowledge: AgentStep = {
-  name: RETRIEVAL_STEP,
-  applies: ({ agent }) => agent.knowledge.length > 0,
-  async run({ agent, input, userId, scopes, dependencies, toolServices, guard }, { signal }) {
-    const query = toText(input).text;
-    const lists = await Promise.all(
-      agent.knowledge.map(async (each): Promise<readonly SourcedPassage[]> => {
-        if (typeof each !== "function") return searchBase(toolServices.collections, each, query, signal);
-        const given = await each(query, { userId, scopes, dependencies, signal });
-        return validate(passagesSchema, given, "STEP_FAILED", "A retriever must give a list of { source, text }");
-      }),
-    );
-    // A prompt that is too long loses passages from the end, so each list's best come first.
-    const found = lists
-      .flatMap((list) => list.map((passage, rank) => ({ passage, rank })))
-      .sort((a, b) => a.rank - b.rank)
-      .map(({ passage }) => passage);
-    const passages = guard ? await guard.sift(found, "knowledge", mapPassage) : found;
-    return { passages, note: `${passages.length} found` };
-  },
-};

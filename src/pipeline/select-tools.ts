@@ -1,6 +1,13 @@
-import { type Demand, Offer } from "../tools/offer.ts";
+import type { Message } from "../models/model.ts";
+import { type Demand, type Mention, Offer } from "../tools/offer.ts";
 import { toText } from "../tools/result.ts";
+import { saidIn, turnsBefore } from "./queries.ts";
 import type { AgentStep, PipelineState } from "./state.ts";
+
+/** Tools are picked for at least this many earlier turns. */
+const MIN_TURNS = 3;
+/** A change of tools costs the provider's whole cache, so older turns stop counting this many at a time. */
+const TURNS_STEP = 8;
 
 /** Hiding a tool only saves the model a wasted call. Scopes and health are enforced when a call is made. */
 export const selectTools: AgentStep = {
@@ -13,18 +20,28 @@ export const selectTools: AgentStep = {
     const select = (): Partial<PipelineState> => {
       const { permits } = state;
       if (permits) return { tools: [...catalog.shelfFor(scopes).tools].filter(permits).map(({ spec }) => spec) };
-      const offer = new Offer(catalog, demandOf(state));
+      const offer = new Offer(catalog, demandOf(state, catalog.search ? recentMessages(state) : []));
       return { offer, tools: offer.first };
     };
     return catalog.preparing ? catalog.preparing.then(select) : select();
   },
 };
 
+function recentMessages(state: PipelineState): Message[] {
+  const turns = turnsBefore(state);
+  return turns.slice(Math.max(Math.floor((turns.length - MIN_TURNS) / TURNS_STEP), 0) * TURNS_STEP).flat();
+}
+
 /** It lasts as long as the run, so it takes only what it needs of the state. */
-function demandOf({ scopes, settings, input, intent }: PipelineState): Demand {
-  const query = (): string[] => {
+function demandOf({ scopes, settings, input, intent }: PipelineState, earlier: readonly Message[]): Demand {
+  const mentions = (): Mention[] => {
     const { text } = toText(input);
-    return intent === undefined ? [text] : [intent, text];
+    return [...earlier.map(mentionIn), { by: "user", texts: intent === undefined ? [text] : [intent, text] }];
   };
-  return { scopes, settings, query };
+  return { scopes, settings, mentions };
+}
+
+function mentionIn(message: Message): Mention {
+  if (message.role === "tool") return { by: "call", name: message.name };
+  return { by: message.role === "assistant" ? "assistant" : "user", texts: [saidIn(message)] };
 }

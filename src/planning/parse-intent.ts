@@ -5,10 +5,10 @@ import type { Message } from "../models/model.ts";
 import { askForValue, MAX_REPAIRS } from "../pipeline/ask-for-value.ts";
 import { instructionsOf, requestOf } from "../pipeline/build-prompt.ts";
 import { fitFor } from "../pipeline/fit-context.ts";
+import { queriesOf } from "../pipeline/queries.ts";
 import { modelFor } from "../pipeline/select-model.ts";
 import type { AgentStep, PipelineState } from "../pipeline/state.ts";
 import { steersOf } from "../safety/passed.ts";
-import { toText } from "../tools/result.ts";
 import { faultInPlan, intentFormat } from "./intent.ts";
 import type { Planner } from "./options.ts";
 import { Roster } from "./roster.ts";
@@ -41,7 +41,7 @@ async function plan(planner: Planner, state: PipelineState, context: RunContext)
   const instructions = await instructionsOf(state);
   await state.guard?.passSteers();
   const steers = [...steersOf(context.run)];
-  const texts = [toText(state.input).text, ...steers];
+  const texts = [...queriesOf(state), ...steers];
   const system = [
     rulesFor(maxTasks),
     instructions && `The agent's instructions:\n${instructions}`,

@@ -75,6 +75,12 @@ export class Collection<Data> {
     return viewOf<Data>(await this.#shared.refresh()).all();
   }
 
+  /** Newest first. Each is decoded only when it is reached. */
+  async newest(isWanted: (id: string) => boolean): Promise<Iterable<SearchRecord<Data>>> {
+    const { byId } = await this.#shared.refresh();
+    return fromTheEnd([...byId.values()], isWanted);
+  }
+
   /** Adds records, or replaces those with the same ids. */
   put(records: readonly SearchRecord<Data>[], embedding?: Embedding): Promise<void> {
     return this.change(() => ({ put: records }), embedding);
@@ -219,6 +225,10 @@ function withVector(put: Put, vector: Vector | undefined): Put {
 
 function recordOf<Data>({ id, text, data }: Put): SearchRecord<Data> {
   return { id, text, data: codec.decode(data) as Data };
+}
+
+function* fromTheEnd<Data>(puts: Put[], isWanted: (id: string) => boolean): Iterable<SearchRecord<Data>> {
+  for (let put = puts.pop(); put; put = puts.pop()) if (isWanted(put.id)) yield recordOf(put);
 }
 
 function viewOf<Data>({ byId }: Records): View<Data> {

@@ -3,6 +3,7 @@ import { existsSync, mkdirSync, readFileSync, renameSync, writeFileSync } from "
 import { dirname } from "node:path";
 import { z } from "zod";
 import { messageOf, TroupeError } from "../../machines/error.ts";
+import { undated } from "../memory/long-term/dates.ts";
 import type { Model, ModelReply, ModelRequest } from "../models/model.ts";
 import { resolveModel } from "../models/resolve.ts";
 import { toJson } from "../protocol/bodies.ts";
@@ -59,7 +60,7 @@ function keyOf({ id }: Model, { messages, tools, outputSchema }: ModelRequest): 
     message.role === "assistant" && message.toolCalls?.map((call) => [call.name, call.arguments]),
   ]);
   return createHash("sha256")
-    .update(toJson([id, said, tools, outputSchema]))
+    .update(undated(toJson([id, said, tools, outputSchema])))
     .digest("hex")
     .slice(0, 24);
 }

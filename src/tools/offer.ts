@@ -4,15 +4,26 @@ import type { Settings } from "../settings.ts";
 import type { Catalog, Shelf } from "./catalog.ts";
 import { namesFound, searching } from "./search-tool.ts";
 import type { Tool } from "./tool.ts";
+import type { ToolIndex } from "./tool-index.ts";
 
 /** Providers refuse a request with more tools than this. Past it, the tools found longest ago make way. */
 const MAX_OFFERED = 128;
 
+/** A conversation gathers up to this many times `toolsPerSearch`. Past it, the tools wanted longest ago make way. */
+const MAX_GATHERED = 3;
+/** "Shall I cancel it?" calls for a tool, but an answer touches on many, so it brings only this share of a search. */
+const ANSWER_SHARE = 1 / 3;
+
+/** Something in a conversation that points to tools. */
+export type Mention =
+  | { readonly by: "user" | "assistant"; readonly texts: readonly string[] }
+  | { readonly by: "call"; readonly name: string };
+
 export interface Demand {
   readonly scopes: readonly string[];
   readonly settings: Settings;
-  /** The texts that tools should be relevant to. Asked for only when there are too many to offer whole. */
-  query(): readonly string[];
+  /** Oldest first, ending with the input. Asked for only when there are too many tools to offer whole. */
+  mentions(): readonly Mention[];
 }
 
 /** The tools that one run's model is shown, which follow their health and the model's searches from turn to turn. */
@@ -74,11 +85,24 @@ export class Offer {
   #choose(): readonly ToolSpec[] {
     const { tools, specs, alwaysOffered } = this.#shelf;
     const { search } = this.#catalog;
-    const { maxWholeTools, toolsPerSearch } = this.#demand.settings;
+    const { maxWholeTools } = this.#demand.settings;
     if (!search || specs.length <= maxWholeTools || specs.length === alwaysOffered.length) return specs;
-    const isEligible = (tool: Tool): boolean => !tool.alwaysOffered && tools.has(tool);
-    const relevant = search.index.find(this.#demand.query(), toolsPerSearch, isEligible);
+    const relevant = this.#gather(search.index, (tool) => !tool.alwaysOffered && tools.has(tool));
     // The tools that every run gets come first, where providers' prompt caches can hit.
     return [...alwaysOffered, search.tool.spec, ...relevant.map(({ spec }) => spec)];
+  }
+
+  /** In the order of their first mention, so that a turn which needs nothing new has the last turn's very tools. */
+  #gather(index: ToolIndex, isEligible: (tool: Tool) => boolean): Tool[] {
+    const { toolsPerSearch } = this.#demand.settings;
+    const toolsFor = (mention: Mention): Tool[] => {
+      if (mention.by === "call") return [this.#catalog.tools.get(mention.name) ?? []].flat().filter(isEligible);
+      const limit = mention.by === "user" ? toolsPerSearch : Math.ceil(toolsPerSearch * ANSWER_SHARE);
+      return index.find(mention.texts, limit, isEligible);
+    };
+    const wanted = this.#demand.mentions().map(toolsFor);
+    const most = Math.max(Math.min(toolsPerSearch * MAX_GATHERED, MAX_OFFERED / 2), toolsPerSearch);
+    const kept = new Set([...new Set(wanted.toReversed().flat())].slice(0, most));
+    return [...new Set(wanted.flat())].filter((tool) => kept.has(tool));
   }
 }

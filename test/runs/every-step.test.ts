@@ -55,7 +55,9 @@ function fullDesk(ledger, effect) {
       // An answer that both a hook and a policy have changed is not cached, so this one only records.
       output: [policy({ name: "reference", rule: /ref-abc/, action: "allow" })],
     },
-    memory: { model: clerk({ before: (job) => void (job === "evaluation" || asked.push({ role: job })) }) },
+    memory: {
+      model: clerk({ before: (job) => void (["memory", "evaluation"].includes(job) || asked.push({ role: job })) }),
+    },
     cache: true,
     plan: {
       model: replying("planner", () => ({
@@ -140,8 +142,8 @@ const ways = {
   },
 };
 
-/** Planner, three memory jobs, thinker, sub-task (2), draft, evaluator (2), revision, checker, parser. */
-const MODEL_CALLS = 13;
+/** Planner, two memory jobs, thinker, sub-task (2), draft, evaluator (2), revision, checker, parser. */
+const MODEL_CALLS = 12;
 
 async function expectTheResult(run, runtime, ledger) {
   expect(run).toMatchObject({

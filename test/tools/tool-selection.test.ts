@@ -49,6 +49,46 @@ test("an intent counts as the input does, and some tools are always offered", as
   expect(offer).toEqual(["help", "search_tools", "refund"]);
 });
 
+async function conversation(tools, turns) {
+  let reply = [];
+  const model = scriptedModel(() => reply.shift() ?? "Fine.");
+  const runtime = await start({ agents: [agent({ name: "desk", model, tools: [...filler(60), ...tools] })] });
+  const offered = [];
+  for (const [input, ...replies] of turns) {
+    reply = replies;
+    const first = model.requests.length;
+    await runtime.run("desk", input, { sessionId: "s" });
+    offered.push(offers(model)[first].slice(1));
+  }
+  return offered;
+}
+
+test("a turn is offered what the turns before it asked for, proposed or called, in the same order", async () => {
+  const offered = await conversation(
+    [named("refund_order"), named("cancel_plan"), named("zz")],
+    [
+      ["Refund order 77", "Sure?"],
+      ["yes, go ahead", "Shall I cancel your plan too?"],
+      ["yes", { toolCalls: [{ name: "zz" }] }],
+      ["Again"],
+      ["Cancel it"],
+    ],
+  );
+  const all = ["refund_order", "cancel_plan", "zz"];
+  expect(offered).toEqual([1, 1, 2, 3, 3].map((count) => all.slice(0, count)));
+});
+
+test("in a long conversation the offer stays small, and has what the last two turns need", async () => {
+  const topic = (n) => `topic${"abcdefghijklmnopqrst"[n]}x`;
+  const tools = Array.from({ length: 200 }, (_, n) => named(`t${n}`, topic(Math.floor(n / 10))));
+  const turns = Array.from({ length: 20 }, (_, n) => [topic(n)]);
+  for (const [n, offer] of (await conversation(tools, turns)).entries()) {
+    expect(offer.length).toBeLessThanOrEqual(30);
+    const needed = tools.slice(Math.max(n - 1, 0) * 10, n * 10 + 10).map(({ name }) => name);
+    expect(offer).toEqual(expect.arrayContaining(needed));
+  }
+});
+
 test("an agent's own search_tools keeps its name", async () => {
   expect(await firstOffer([...filler(30), named("search_tools")], "Hello")).toEqual(["search_tools_"]);
 });

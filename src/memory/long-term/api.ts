@@ -55,7 +55,7 @@ export class MemoryApi {
     return this.#shelfOf(owner).list();
   }
 
-  /** What a run of that user would recall, best first. `limit` is the agent's `topK` by default. */
+  /** The user's memories and the agent's culture that match, best first. `limit` is the agent's `topK` by default. */
   async search(owner: MemoryOwner, query: string, options: { limit?: number } = {}): Promise<Memory[]> {
     const { limit } = validate(searchSchema, { ...options, query }, "INVALID_OPTION", "memory.search");
     return this.#shelfOf(owner).search(query, { limit });

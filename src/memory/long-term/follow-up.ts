@@ -10,11 +10,14 @@ import { chosenModel } from "../../models/choice.ts";
 import { withFallback } from "../../models/fallback.ts";
 import type { Model } from "../../models/model.ts";
 import type { AgentDefinition } from "../../pipeline/state.ts";
+import { Guard } from "../../safety/guard.ts";
 import { type Approval, checkAnswer } from "../../tools/answers.ts";
 import { reportFailure } from "./ask.ts";
+import { dayOf } from "./dates.ts";
 import { evaluate } from "./evaluation.ts";
+import { extract, foundBy } from "./extraction.ts";
 import { followUpName, type Handover, handoverOf } from "./handover.ts";
-import { idOf, type Provenance, textSchema } from "./memory.ts";
+import { idOf, MEMORY_KINDS, type Provenance, textSchema } from "./memory.ts";
 import type { MemoryService } from "./service.ts";
 import type { Change, Shelf } from "./shelf.ts";
 
@@ -65,14 +68,31 @@ const forget: FollowUpStep = {
   },
 };
 
+const extractStep: FollowUpStep = {
+  name: "extract",
+  applies: ({ handover }) => Boolean(handover.toExtract?.length) && !forgets(handover),
+  async run({ agent, handover: { before, said, results, answer, toExtract = [] }, from }, context) {
+    const material = { now: dayOf(from.at, { withTime: true }), before, message: said.join("\n\n"), results, answer };
+    const kinds = toExtract.filter((kind) => !foundBy(kind, context));
+    await Promise.all(kinds.map((kind) => extract(context, modelOf(agent, context), kind, material)));
+    return undefined;
+  },
+};
+
 const evaluateStep: FollowUpStep = {
   name: "evaluate",
-  async run({ agent, shelf, handover }, context) {
-    const choice = context.run.created.model ?? (agent.model as Model);
-    const model = agent.memory?.model ?? withFallback(chosenModel(choice), agent.fallback);
-    // A request to forget something names it, so the jobs may well have found it again.
-    const forgets = handover.wishes.some((wish) => "forget" in wish);
-    const kept = await evaluate(context, model, shelf, forgets ? { ...handover, found: [] } : handover);
+  async run({ agent, shelf, handover, from }, context) {
+    const found = MEMORY_KINDS.flatMap((kind) => [
+      ...handover.found.filter((candidate) => candidate.kind === kind),
+      ...(foundBy(kind, context) ?? []),
+    ]);
+    const kept = await evaluate(context, {
+      model: modelOf(agent, context),
+      shelf,
+      guard: agent.policies && new Guard(context, agent.policies, undefined, []),
+      handover: { ...handover, found: forgets(handover) ? [] : found },
+      at: from.at,
+    });
     const proposals = new Map<string, FollowUpState["proposals"][number]>();
     for (const change of kept.filter(({ memory }) => memory.kind === "culture")) {
       const id = idOf(change.memory);
@@ -118,6 +138,15 @@ const share: FollowUpStep = {
   },
 };
 
+/** A request to forget something names it, so the jobs may well find it again. */
+function forgets({ wishes }: Handover): boolean {
+  return wishes.some((wish) => "forget" in wish);
+}
+
+function modelOf({ memory, model, fallback }: AgentDefinition, { run }: RunContext): Model {
+  return memory?.model ?? withFallback(chosenModel(run.created.model ?? (model as Model)), fallback);
+}
+
 /** The write is idempotent. The record keeps a later walk from bringing back what has been deleted since. */
 async function keepOnce(
   context: RunContext,
@@ -155,7 +184,7 @@ function reporting(step: FollowUpStep): FollowUpStep {
 export function followUpProgram(agent: AgentDefinition, service: MemoryService): Program<FollowUpState> {
   return {
     name: followUpName(agent.name),
-    steps: [awaitOutcome, forget, evaluateStep, commit, share].map(reporting),
+    steps: [awaitOutcome, forget, extractStep, evaluateStep, commit, share].map(reporting),
     retry: RETRY,
     budget: agent.budget,
     refuse: () => undefined,

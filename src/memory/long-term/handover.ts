@@ -1,7 +1,7 @@
 import { childRunId } from "../../../actors/children/children.ts";
 import type { RunContext } from "../../../actors/run/run-context.ts";
 import type { RunState } from "../../../actors/state/run-state.ts";
-import type { Candidate } from "./memory.ts";
+import type { Candidate, MemoryKind } from "./memory.ts";
 
 /** What the model asked for with its tools. Like all else, it is done only once the run has succeeded. */
 export type Wish = { readonly remember: Candidate } | { readonly forget: string };
@@ -11,8 +11,14 @@ export interface Handover {
   /** Of the follow-ups that a run has made, only the latest has any work. */
   readonly followUp: string;
   readonly said: readonly string[];
+  /** The assistant's last words before the run, to which "yes" or "always do that" may refer. */
+  readonly before?: string | undefined;
+  /** What the run's tools gave. */
+  readonly results?: readonly { readonly tool: string; readonly result: string }[];
   readonly answer: string | undefined;
   readonly found: readonly Candidate[];
+  /** The kinds that the follow-up has yet to look for. */
+  readonly toExtract?: readonly MemoryKind[];
   readonly wishes: readonly Wish[];
 }
 

@@ -25,7 +25,7 @@ export interface Memory extends Candidate, Provenance {
   readonly id: string;
 }
 
-/** A memory is a sentence or two. With `topK`, this bounds what recall adds to a prompt. */
+/** A memory is a sentence or two. */
 const MAX_TEXT_CHARS = 1000;
 const MAX_FIELD_CHARS = 64;
 

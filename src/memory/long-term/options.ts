@@ -9,7 +9,7 @@ import type { MemoryKind } from "./memory.ts";
 export interface MemoryOptions {
   /** Named facts about the user, all of which are in every prompt. On by default. */
   readonly profile?: boolean;
-  /** Other facts about the user, recalled when they bear on a request. On by default. */
+  /** Other facts about the user, and what was found or done for them. On by default. */
   readonly memories?: boolean;
   /** Lessons on how to work for the user. On by default. */
   readonly learnings?: boolean;
@@ -17,9 +17,11 @@ export interface MemoryOptions {
   readonly culture?: boolean;
   /** The model that extracts and evaluates. The run's own, by default. */
   readonly model?: ModelChoice;
-  /** Makes recall go by meaning as well as by words. */
+  /** Makes search go by meaning as well as by words. */
   readonly embedder?: Embedder;
-  /** The most that is recalled for one request or search. 6 by default. */
+  /** How much of learnings, memories and culture is in every prompt, whatever is asked. 8,000 by default. */
+  readonly maxChars?: number;
+  /** How many matches a search gives, and so how many of those that do not fit are recalled. 6 by default. */
   readonly topK?: number;
 }
 
@@ -27,6 +29,7 @@ export interface MemoryConfig {
   readonly kinds: readonly MemoryKind[];
   readonly model: Model | undefined;
   readonly embedder: Embedder | undefined;
+  readonly maxChars: number;
   readonly topK: number;
 }
 
@@ -43,11 +46,12 @@ export const memorySchema = z.union(
         culture: on,
         model: modelSchema,
         embedder: embedderSchema,
+        maxChars: z.int().nonnegative(),
         topK: shapes.count,
       })
       .partial(),
   ],
-  "must be true, false, or an object with any of profile, memories, learnings and culture (booleans), model, embedder and topK (a whole number above 0)",
+  "must be true, false, or an object with any of profile, memories, learnings and culture (booleans), model, embedder, maxChars (a whole number) and topK (a whole number above 0)",
 );
 
 export function memoryFor(
@@ -56,7 +60,8 @@ export function memoryFor(
 ): MemoryConfig | undefined {
   if (!memory) return undefined;
   const options: MemoryOptions = memory === true ? {} : memory;
-  const { profile = true, memories = true, learnings = true, culture = false, model, embedder, topK = 6 } = options;
+  const { profile = true, memories = true, learnings = true, culture = false } = options;
+  const { model, embedder, maxChars = 8000, topK = 6 } = options;
   const switches = { profile, memory: memories, learning: learnings, culture };
   const kinds = (Object.keys(switches) as MemoryKind[]).filter((kind) => switches[kind]);
   if (kinds.length === 0) return undefined;
@@ -64,5 +69,5 @@ export function memoryFor(
     const reason = "memory is evaluated after the run has ended, when its model function cannot be asked";
     throw new TroupeError("INVALID_DEFINITION", `${what}: ${reason}. Set memory.model.`);
   }
-  return { kinds, model: model === undefined ? undefined : resolveModel(model), embedder, topK };
+  return { kinds, model: model === undefined ? undefined : resolveModel(model), embedder, maxChars, topK };
 }

@@ -11,6 +11,12 @@ export interface Change {
   readonly replaces: readonly string[];
 }
 
+interface SearchOptions {
+  readonly limit?: number | undefined;
+  readonly byWordsOnly?: boolean;
+  readonly signal?: AbortSignal;
+}
+
 type Data = Omit<Memory, "id" | "text">;
 
 /** Memories and learnings share a collection, so that one search ranks them together. */
@@ -20,6 +26,8 @@ type Place = (typeof PLACES)[MemoryKind];
 
 /** The profile is in every prompt, so only so many of its newest fields are. */
 const MAX_PROFILE_FIELDS = 30;
+/** What a memory takes in a prompt beside its text: its date and its quotes. */
+const LINE_CHARS = 22;
 
 /** All that one agent remembers for one user, with what its users share. It has no way to another user's. */
 export class Shelf {
@@ -58,10 +66,25 @@ export class Shelf {
     return oldestFirst.slice(-MAX_PROFILE_FIELDS);
   }
 
+  /** As many as fit in so many characters: learnings, then other memories, then culture, the newest of each first. */
+  async within(maxChars: number): Promise<{ memories: Memory[]; isAll: boolean }> {
+    const memories: Memory[] = [];
+    let room = maxChars;
+    for (const kind of (["learning", "memory", "culture"] as const).filter((each) => this.has(each))) {
+      for (const record of (await this.#at(PLACES[kind])?.newest((id) => id.startsWith(kind))) ?? []) {
+        room -= record.text.length + LINE_CHARS;
+        if (room < 0) return { memories, isAll: false };
+        memories.push(toMemory(record));
+      }
+    }
+    return { memories, isAll: true };
+  }
+
   /** Best first, from the user's memories and learnings and the agent's culture. */
-  async search(query: Query, options: { limit?: number | undefined; signal?: AbortSignal }): Promise<Memory[]> {
-    const { embedder, topK, kinds } = this.#config;
-    const { limit = topK, signal } = options;
+  async search(query: Query, options: SearchOptions): Promise<Memory[]> {
+    const { topK, kinds } = this.#config;
+    const { limit = topK, signal, byWordsOnly } = options;
+    const embedder = byWordsOnly ? undefined : this.#config.embedder;
     const places = new Set(kinds.flatMap((kind) => (kind === "profile" ? [] : PLACES[kind])));
     const lists = await Promise.all(
       Array.from(places, (place) => this.#at(place)?.search(query, { limit, embedder, signal }) ?? []),

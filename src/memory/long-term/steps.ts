@@ -2,33 +2,32 @@ import { untilStoreWorks } from "../../../actors/children/children.ts";
 import type { RunContext } from "../../../actors/run/run-context.ts";
 import { TroupeError, unless } from "../../../machines/error.ts";
 import { stepOptionsOf } from "../../creation.ts";
-import { recordedReply } from "../../models/ask.ts";
+import { queriesOf } from "../../pipeline/queries.ts";
 import { modelOf } from "../../pipeline/select-model.ts";
 import type { AgentStep, PipelineState } from "../../pipeline/state.ts";
-import { steersOf } from "../../safety/passed.ts";
-import { toText } from "../../tools/result.ts";
 import { reportFailure } from "./ask.ts";
-import { extract, foundBy, giveUp } from "./extraction.ts";
+import { dayOf } from "./dates.ts";
+import { exchangeOf, requestText, saidBefore } from "./exchange.ts";
+import { extract, foundBy, giveUp, hasFailed, needsOutcome } from "./extraction.ts";
 import { followUpId, handOver, type Wish, wishesOf } from "./handover.ts";
-import { lineOf, type MemoryKind } from "./memory.ts";
-
-/** How much of a message memory reads, so that a pasted document is not paid for once more by each job. */
-const MAX_READ_CHARS = 8000;
+import type { MemoryKind } from "./memory.ts";
+import { type Line, recall } from "./recall.ts";
 
 /** The jobs under way. They outlast a walk through the steps, which a retry or a steering message repeats. */
 const underWay = new WeakMap<RunContext, Promise<unknown>>();
 
-function clip(text: string): string {
-  return text.slice(0, MAX_READ_CHARS).toWellFormed();
-}
-
-function requestText({ input }: PipelineState): string {
-  return clip(toText(input).text);
+function textsOf(lines: readonly Line[]): string[] {
+  return lines.map(({ text }) => text);
 }
 
 /** With no user, there is only what all users share. */
 function kindsOf({ agent, userId }: PipelineState): readonly MemoryKind[] {
   return agent.memory?.kinds.filter((kind) => userId !== undefined || kind === "culture") ?? [];
+}
+
+/** Those whose jobs need only the input, and so run beside the model call. */
+function earlyKindsOf(state: PipelineState): readonly MemoryKind[] {
+  return kindsOf(state).filter((kind) => !needsOutcome(kind));
 }
 
 function remembers(state: PipelineState): boolean {
@@ -46,16 +45,16 @@ export const loadMemory: AgentStep = {
   derived: true,
   applies: remembers,
   async run(state, context) {
-    const shelf = state.toolServices.memory.shelfOf(state.agent.name, state.userId);
+    const { agent, userId, guard } = state;
+    const shelf = state.toolServices.memory.shelfOf(agent.name, userId);
     try {
-      const [profile, recalled] = await Promise.all([
-        shelf.profile(),
-        shelf.search(requestText(state), { signal: context.signal }),
-      ]);
-      const pass = (lines: string[]): string[] | Promise<string[]> => state.guard?.sift(lines, "memory") ?? lines;
+      const options = { maxChars: agent.memory?.maxChars ?? 0, guard, signal: context.signal };
+      const { profile, learnings, others, stored } = await recall(shelf, [queriesOf(state)], options);
+      const today = stored.size > 0 ? [`Today is ${dayOf(context.run.created.at)}.`] : [];
       return {
-        profile: (await pass(profile.map(lineOf))).join("\n") || undefined,
-        recalled: await pass(recalled.map(lineOf)),
+        profile: textsOf(profile).join("\n") || undefined,
+        learnings: textsOf(learnings),
+        recalled: [...today, ...textsOf(others)],
       };
     } catch (error) {
       reportFailure(context, "recall", error);
@@ -71,12 +70,11 @@ export const startBackground: AgentStep = {
   run(state, context) {
     if (underWay.has(context)) return undefined;
     const model = state.agent.memory?.model ?? modelOf(state);
-    const message = requestText(state);
-    const jobs = kindsOf(state)
+    const now = dayOf(context.run.created.at, { withTime: true });
+    const material = { now, before: saidBefore(state), message: requestText(state) };
+    const jobs = earlyKindsOf(state)
       .filter((kind) => !foundBy(kind, context))
-      .map((kind) =>
-        extract(context, model, kind, { message, profile: kind === "profile" ? state.profile : undefined }),
-      );
+      .map((kind) => extract(context, model, kind, { ...material, profile: state.profile }));
     underWay.set(context, Promise.allSettled(jobs));
     return undefined;
   },
@@ -91,18 +89,17 @@ export const joinBackground: AgentStep = {
     await awaitJobs(state, context);
     const found = kindsOf(state).flatMap((kind) => foundBy(kind, context) ?? []);
     const wishes = [...(await wishesOfSubTasks(state, context)), ...wishesOf(run)];
-    if (found.length + wishes.length === 0) return { note: "nothing to keep" };
+    const failed = earlyKindsOf(state).filter((kind) => hasFailed(kind, context));
+    const toExtract = kindsOf(state).filter((kind) => needsOutcome(kind) && !foundBy(kind, context));
+    const note = failed.length > 0 ? `jobs failed: ${failed.join(", ")}` : undefined;
+    if (found.length + wishes.length + toExtract.length === 0) return { note: note ?? "nothing to keep" };
 
     const followUp = followUpId(run);
-    const written = state.revised ?? (state.answerKey && recordedReply(context, state.answerKey)?.text);
-    // What the model wrote has not passed the policies.
-    const answer = written && state.guard ? toText(state.output).text : written;
-    const said = [requestText(state), ...steersOf(run).map(clip)];
-    handOver(context, { followUp, said, answer: answer && clip(answer), found, wishes });
+    handOver(context, { followUp, ...exchangeOf(state, context), found, toExtract, wishes });
     // The follow-up is stored before the run's ending, so no run can succeed and be forgotten.
     await context.commit();
     await state.toolServices.memory.startFollowUp(followUp, context);
-    return undefined;
+    return { note };
   },
 };
 
@@ -128,5 +125,5 @@ async function awaitJobs(state: PipelineState, context: RunContext): Promise<voi
   clearTimeout(timer);
   if (!isLate) return;
   const message = `It was not done ${memoryWaitMs} ms after the answer. Use a faster memory.model, or raise memoryWaitMs.`;
-  for (const kind of kindsOf(state)) giveUp(context, kind, new TroupeError("MODEL_TIMEOUT", message));
+  for (const kind of earlyKindsOf(state)) giveUp(context, kind, new TroupeError("MODEL_TIMEOUT", message));
 }

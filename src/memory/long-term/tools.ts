@@ -2,8 +2,9 @@ import { z } from "zod";
 import { callerOf } from "../../tools/context.ts";
 import { type Tool, type ToolContext, tool } from "../../tools/tool.ts";
 import { noteWish } from "./handover.ts";
-import { kindOf, lineOf, textSchema } from "./memory.ts";
+import { kindOf, textSchema } from "./memory.ts";
 import type { MemoryConfig } from "./options.ts";
+import { linesOf } from "./recall.ts";
 import type { Shelf } from "./shelf.ts";
 
 function shelfFor(toolContext: ToolContext): Shelf {
@@ -26,7 +27,7 @@ export function memoryTools({ kinds }: MemoryConfig): Tool[] {
     async execute({ query }, context) {
       const shelf = shelfFor(context);
       const lists = await Promise.all([shelf.search(query, { signal: context.signal }), shelf.profile()]);
-      return lists.flat().map((memory) => ({ id: memory.id, text: lineOf(memory) }));
+      return linesOf(lists.flat(), callerOf(context).setting.guard);
     },
   });
   const kind = kinds.find((each) => each === "memory" || each === "learning");

@@ -58,7 +58,7 @@ export class Compactor {
       for (const name of ["passages", "recalled", "reasoning"] as const) draft.thin(name, forExtras);
       draft.drop(this.#earlierTurns.slice(-1), draft.tokens + tokens - room);
     }
-    for (const name of ["summary", "profile"] as const)
+    for (const name of ["summary", "learnings", "profile"] as const)
       if (!this.#loop.canFit(room - draft.tokens)) draft.thin(name, 0);
 
     const loop = this.#loop.fit(room - draft.tokens);

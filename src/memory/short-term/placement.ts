@@ -22,6 +22,7 @@ interface Added<Item> {
 /** Stored with a turn. Memories may be erased, so they are there only as digests, and are read anew by each turn. */
 export interface Shown {
   readonly profile?: Added<string>;
+  readonly learnings?: Added<string>;
   readonly recalled?: Added<string>;
   readonly passages?: Added<Passage>;
   readonly basis?: string;
@@ -48,23 +49,31 @@ const made = new WeakMap<Added<unknown>, Message>();
 export function placeLayers(layers: Layers, setting: Setting): { messages: Message[]; shown: Shown | undefined } {
   const { history, basis } = setting;
   const profile = placeLines("profile", layers.profile ? layers.profile.split("\n") : [], history);
+  const learnings = placeLines("learnings", layers.learnings ?? [], history);
   const recalled = placeLines("recalled", layers.recalled, history);
   const passages = placePassages(cited(layers.passages), setting);
-  const all = [profile, recalled, passages];
+  const all = [profile, learnings, recalled, passages];
   const messages = [...history, undefined].flatMap((turn, index) => [
     ...all.flatMap((placed) => placed.messages.get(index) ?? []),
     ...(turn?.messages ?? []),
   ]);
-  const shown = { profile: profile.added, recalled: recalled.added, passages: passages.added, basis };
+  const shown = {
+    profile: profile.added,
+    learnings: learnings.added,
+    recalled: recalled.added,
+    passages: passages.added,
+    basis,
+  };
   return { messages, shown: all.some(({ added }) => added) ? shown : undefined };
 }
 
 /** For turns that keep nothing of what they were shown: what changes least comes first. */
 export function aroundPast(layers: Layers, past: readonly Message[]): readonly Message[] {
   if (!hasLayers(layers)) return past;
-  const { profile, recalled, passages } = layers;
+  const { profile, learnings = [], recalled, passages } = layers;
   return [
     ...(profile ? [layer("profile", profile)] : []),
+    ...(learnings.length > 0 ? [layer("learnings", learnings)] : []),
     ...past,
     ...(recalled.length > 0 ? [layer("recalled", recalled, past.length > 0)] : []),
     ...(passages.length > 0 ? [layer("passages", cited(passages), past.length > 0)] : []),
@@ -73,7 +82,7 @@ export function aroundPast(layers: Layers, past: readonly Message[]): readonly M
 
 /** Lines stay in their places for as long as every one of them is still given. */
 function placeLines(
-  name: "profile" | "recalled",
+  name: "profile" | "learnings" | "recalled",
   lines: readonly string[],
   history: Setting["history"],
 ): Placed<string> {
