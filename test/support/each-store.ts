@@ -1,11 +1,11 @@
-import { existsSync, readFileSync } from "node:fs";
-import { connect } from "nats";
+import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
 import { sqliteStore } from "troupe";
 import { natsStore } from "troupe/nats";
 import { sharedNatsServer } from "./nats-server.ts";
 import { scratchStorePath } from "./world.ts";
 
-/** For `describe.each`: a way to make each durable store, and to read all of the text that it holds. */
+/** For `describe.each`: a way to make each durable store, and to read all of the text in its files. */
 export function durableStores() {
   const newNamespace = sharedNatsServer();
   const onSqlite = () => {
@@ -15,7 +15,7 @@ export function durableStores() {
   };
   const onNats = () => {
     const options = newNamespace();
-    return { store: natsStore(options), contents: () => messagesIn(options) };
+    return { store: natsStore(options), contents: async () => streamFiles(newNamespace.folder(), options.namespace) };
   };
   return [
     { name: "SQLite", make: onSqlite },
@@ -23,15 +23,17 @@ export function durableStores() {
   ];
 }
 
-async function messagesIn({ servers, namespace }) {
-  const nats = await connect({ servers });
-  const { streams } = await nats.jetstreamManager();
-  const texts: string[] = [];
-  for await (const { config, state } of streams.list()) {
-    if (!config.subjects[0].includes(`.${namespace}.`)) continue;
-    for (let seq = state.first_seq; seq <= state.last_seq; seq++)
-      texts.push((await streams.getMessage(config.name, { seq }).catch(() => {}))?.string() ?? "");
-  }
-  await nats.close();
-  return texts.join();
+/** All that the server has on its disk of a namespace's messages. */
+export function streamFiles(folder: string, namespace = "default") {
+  const isBlock = (name) => name.includes(`TROUPE_${namespace}_`) && name.endsWith(".blk");
+  const blocks = readdirSync(folder, { recursive: true, encoding: "utf8" }).filter(isBlock);
+  const read = (name) => {
+    try {
+      return readFileSync(join(folder, name), "latin1");
+    } catch {
+      // The server removes a file when its last message goes.
+      return "";
+    }
+  };
+  return blocks.map(read).join();
 }

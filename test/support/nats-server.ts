@@ -13,7 +13,8 @@ export function sharedNatsServer(moreConfig = "") {
     server = await natsServer(moreConfig);
   }, 120_000);
   afterAll(() => server?.remove());
-  return () => ({ servers: server.url, namespace: `test${++namespaces}` });
+  const newNamespace = () => ({ servers: server.url, namespace: `test${++namespaces}` });
+  return Object.assign(newNamespace, { folder: () => server.folder });
 }
 
 /** Three servers that replicate, named by their place in `nodes`. They are removed when the test ends. */

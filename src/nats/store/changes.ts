@@ -1,6 +1,6 @@
 import { tokenOf } from "../connect.ts";
 import { Chore } from "./chore.ts";
-import { APPEND } from "./journals.ts";
+import { APPEND } from "./headers.ts";
 import type { Link } from "./link.ts";
 
 /** Notices are not stored and can be lost, so a watcher also looks for itself: soon at first, then less often. */

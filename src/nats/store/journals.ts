@@ -1,22 +1,13 @@
 import { LRUCache } from "lru-cache";
-import { headers, type MsgHdrs, type StoredMsg } from "nats";
+import { headers, type StoredMsg } from "nats";
 import type { Head, Page, Summary, Written } from "../../../actors/journal/store.ts";
 import { messageOf, TroupeError } from "../../../machines/error.ts";
 import { fromText, toText } from "../../stores/entries-text.ts";
 import { tokenOf } from "../connect.ts";
+import type { Eraser } from "./eraser.ts";
+import { APPEND, BEFORE, LABEL, type Label, labelOf, PARTS, REPLACES, SINCE } from "./headers.ts";
 import { apiCode, type Link, staleAnswer } from "./link.ts";
 import { readRange } from "./range.ts";
-
-/** Names the append, and begins with its writer. */
-export const APPEND = "Troupe-Append";
-/** The sequence number of the append before, unless this one replaces all others. */
-const BEFORE = "Troupe-Before";
-/** The journal's id and summary, as base64 of JSON. */
-const LABEL = "Troupe-Label";
-/** The sequence number of the append that brought that summary, unless it is this one. */
-const SINCE = "Troupe-Since";
-/** How many messages of their own hold the entries, when they are too large for this one. */
-const PARTS = "Troupe-Parts";
 
 const WRONG_LAST_SEQUENCE = 10071;
 /** What a message must leave free for its headers. */
@@ -27,37 +18,20 @@ const SHORT_READ = 12;
 
 type Stored = Pick<StoredMsg, "seq" | "header" | "string" | "json">;
 
-/** What a journal's latest summary says, and since which append. */
-export interface Label {
-  readonly id: string;
-  readonly summary: Summary;
-  readonly since: Head;
-}
-
-export function labelOf(header: MsgHdrs, seq: Head): Label {
-  const [id, summary] = JSON.parse(Buffer.from(header.get(LABEL), "base64").toString());
-  return { id, summary, since: Number(header.get(SINCE) || seq) };
-}
-
-/** Whether the append changed its journal's summary, and whether it began the journal. */
-export function changeOf(header: MsgHdrs): "began" | "changed" | undefined {
-  // One that replaces the journal may have erased its beginning before that was indexed.
-  if (!header.has(BEFORE)) return "began";
-  return header.has(SINCE) ? undefined : header.get(BEFORE) === "0" ? "began" : "changed";
-}
-
 /**
  * Journals in one stream. Each append points to the one before and repeats the summary, so a journal is read from
  * its end by sequence number, at a cost that does not depend on what else the stream holds.
  */
 export class Journals {
   readonly #link: Link;
+  readonly #eraser: Eraser;
   /** By id, the label headers for the append that follows `head`. */
   readonly #labels = new LRUCache<string, { head: Head; label: string; since: string }>({ max: MAX_LABELS_KEPT });
   #appends = 0;
 
-  constructor(link: Link) {
+  constructor(link: Link, eraser: Eraser) {
     this.#link = link;
+    this.#eraser = eraser;
   }
 
   async append(
@@ -79,8 +53,7 @@ export class Journals {
     header.set(APPEND, name);
     header.set(LABEL, kept.label);
     if (kept.since) header.set(SINCE, kept.since);
-    if (replaces && head > 0) header.set("Nats-Rollup", "sub");
-    else header.set(BEFORE, String(head));
+    header.set(replaces && head > 0 ? REPLACES : BEFORE, String(head));
     let body = Buffer.from(toText(entries));
     const room = (link.nats.info?.max_payload ?? 2 ** 20) - HEADER_ROOM;
     if (body.length > room) {
@@ -90,12 +63,8 @@ export class Journals {
 
     const next = await link.persist(async (isRepeat) => {
       try {
-        return (
-          await link.client.publish(`${link.layout.prefix}.journal.${token}`, body, {
-            headers: header,
-            expect: { lastSubjectSequence: head },
-          })
-        ).seq;
+        const options = { headers: header, expect: { lastSubjectSequence: head } };
+        return await link.send(`${link.layout.prefix}.journal.${token}`, body, options);
       } catch (error) {
         if (apiCode(error) !== WRONG_LAST_SEQUENCE) throw error;
         // A conflict with nothing to show for it would pass for a journal that has vanished.
@@ -109,17 +78,22 @@ export class Journals {
     });
     if (next === undefined) return undefined;
     this.#labels.set(id, { head: next, label: kept.label, since: kept.since || String(next) });
-    if (replaces) await this.#eraseParts(token, header.has(PARTS) ? JSON.parse(body.toString())[0] : next);
+    // The keeper would do the same a little later, and does if this process dies first.
+    if (header.has(REPLACES)) await this.#eraser.eraseBefore(next);
     return next;
   }
 
   async read<Item extends Written>(id: string, head: Head): Promise<Page<Item>> {
     const messages = await this.#messagesAfter(id, head);
     const entries: Item[][] = [];
-    for (const message of messages)
-      entries.push(
-        fromText<Item>(id, message.header.has(PARTS) ? await this.#readParts(id, message) : message.string()),
-      );
+    for (const message of messages) {
+      const text = message.header.has(PARTS) ? await this.#readParts(message) : message.string();
+      if (text !== undefined) entries.push(fromText<Item>(id, text));
+      // Unless the journal has been replaced meanwhile.
+      else if ((await this.#last(id))?.seq === messages.at(-1)?.seq)
+        throw damaged(id, `a part of message ${message.seq}`);
+      else return this.read(id, head);
+    }
     return { entries: entries.flat(), head: messages.at(-1)?.seq ?? head };
   }
 
@@ -144,7 +118,7 @@ export class Journals {
       message = fetched?.get(seq) ?? (await this.#link.get(this.#link.layout.journals, { seq }));
       if (message) continue;
       // Unless the journal has been replaced meanwhile.
-      if ((await this.#last(id))?.seq === last?.seq) throw damaged(id, seq);
+      if ((await this.#last(id))?.seq === last?.seq) throw damaged(id, `message ${seq}`);
       return this.#messagesAfter(id, head);
     }
     if (last) this.#keepLabel(id, last);
@@ -186,39 +160,30 @@ export class Journals {
 
   /** The parts count only once the append that lists them is stored. */
   async #storeParts(token: string, name: string, body: Buffer, room: number): Promise<number[]> {
-    const { client, layout } = this.#link;
+    const link = this.#link;
+    const subject = `${link.layout.prefix}.part.${token}`;
     const parts: number[] = [];
     for (let start = 0; start < body.length; start += room) {
-      const publish = (): Promise<{ seq: number }> =>
-        client.publish(`${layout.prefix}.part.${token}`, body.subarray(start, start + room), {
-          msgID: `${name}:${start}`,
-        });
-      parts.push((await this.#link.persist(publish)).seq);
+      const part = body.subarray(start, start + room);
+      parts.push(await link.persist(() => link.send(subject, part, { msgID: `${name}:${start}` })));
     }
     return parts;
   }
 
-  async #readParts(id: string, message: Stored): Promise<string> {
+  async #readParts(message: Stored): Promise<string | undefined> {
     const parts: Uint8Array[] = [];
     for (const seq of message.json<number[]>()) {
       const part = await this.#link.get(this.#link.layout.journals, { seq });
-      if (!part) throw damaged(id, seq);
+      if (!part) return undefined;
       parts.push(part.data);
     }
     return Buffer.concat(parts).toString();
   }
-
-  async #eraseParts(token: string, before: number): Promise<void> {
-    const link = this.#link;
-    const filter = `${link.layout.prefix}.part.${token}`;
-    if (!(await link.get(link.layout.journals, { last_by_subj: filter }))) return;
-    await link.persist(() => link.manager.streams.purge(link.layout.journals, { filter, seq: before }));
-  }
 }
 
-function damaged(id: string, seq: number): TroupeError {
+function damaged(id: string, what: string): TroupeError {
   return new TroupeError(
     "UNREADABLE_RUN",
-    `Run "${id}" is damaged: message ${seq} of its journal is no longer in the stream.`,
+    `Run "${id}" is damaged: ${what} of its journal is no longer in the stream.`,
   );
 }

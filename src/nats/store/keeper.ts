@@ -3,9 +3,12 @@ import { LRUCache } from "lru-cache";
 import type { JsMsg } from "nats";
 import type { Head } from "../../../actors/journal/store.ts";
 import { Chore } from "./chore.ts";
-import { changeOf, type Journals, type Label, labelOf } from "./journals.ts";
+import type { Eraser } from "./eraser.ts";
+import { changeOf, type Label, labelOf, REPLACES } from "./headers.ts";
+import type { Journals } from "./journals.ts";
 import type { Leases } from "./leases.ts";
 import type { Link } from "./link.ts";
+import { readRange } from "./range.ts";
 import type { RunIndex } from "./run-index.ts";
 import { ensureConsumer } from "./setup.ts";
 import type { WorkQueue } from "./work-queue.ts";
@@ -21,8 +24,10 @@ const PAUSED_CHECK_MS = 3_600_000;
 /** After how many looks a queued run is woken again, although its wake-up may be among those still waiting. */
 const REWAKE_CHECKS = 30;
 const MAX_REWOKEN_KEPT = 100_000;
-/** How long a listing waits for the index to take in the appends before it. */
-const MAX_INDEX_WAIT_MS = 2000;
+/** How long a listing waits for the appends before it to be followed up, before it does that itself. */
+const MAX_INDEX_WAIT_MS = 1000;
+/** How many sequence numbers it then reads at a time. */
+const CATCH_UP_WINDOW = 10_000;
 
 interface Reminder {
   readonly id: string;
@@ -32,15 +37,16 @@ interface Reminder {
 
 export interface KeeperParts {
   readonly journals: Journals;
+  readonly eraser: Eraser;
   readonly index: RunIndex;
   readonly queue: WorkQueue;
   readonly leases: Leases;
 }
 
 /**
- * Does all that follows from an append: hints for the index, a wake-up, and a reminder that comes round for as long
- * as the summary stands. Every connection helps. An append is acknowledged only once all that is stored, and each
- * part may be done twice, so a worker can die between any two of them.
+ * Does all that follows from an append: hints for the index, a wake-up, a reminder that comes round for as long as
+ * the summary stands, and erasing what it replaced. Every connection helps. An append is acknowledged only once all
+ * that is done, and each part may be done twice, so a worker can die between any two of them.
  */
 export class Keeper {
   readonly #link: Link;
@@ -50,6 +56,8 @@ export class Keeper {
     maxSize: MAX_REWOKEN_KEPT,
     sizeCalculation: () => 1,
   });
+  /** Up to which append this connection has caught up by itself. */
+  #caughtUpTo: Head = 0;
   #following: Chore | undefined;
   #checking: Chore | undefined;
 
@@ -65,7 +73,20 @@ export class Keeper {
       ensureConsumer(link, journals, APPENDS, { filter_subject: `${prefix}.journal.*`, headers_only: true }),
       ensureConsumer(link, work, REMINDERS, { filter_subject: `${prefix}.remind` }),
     ]);
-    this.#following = new Chore(link, GATHER_MS, async () => this.#follow(await link.pull(journals, APPENDS, BATCH)));
+    this.#following = new Chore(link, GATHER_MS, async () => {
+      const appends = await link.pull(journals, APPENDS, BATCH);
+      await this.#follow(appends);
+      // A long journal takes a while to erase, and must not hold up other runs' wake-ups.
+      for (const append of appends) {
+        if (!append.headers?.has(REPLACES)) append.ack();
+        else
+          this.#parts.eraser
+            .eraseBefore(append.seq)
+            .then(() => append.ack())
+            .catch(link.shrug);
+      }
+      return appends.length === BATCH;
+    });
     this.#checking = new Chore(link, Math.min(GATHER_MS * 2, link.checkMs / 4), async () => {
       const reminders = await link.pull(work, REMINDERS, BATCH);
       await Promise.all(reminders.map((reminder) => this.#check(reminder).catch(link.shrug)));
@@ -73,16 +94,17 @@ export class Keeper {
     });
   }
 
-  /** Resolves once the index has taken in every append made so far, unless that takes too long. */
+  /** Resolves once every append made so far has been followed up. */
   async level(): Promise<void> {
     const link = this.#link;
-    const deadline = Date.now() + MAX_INDEX_WAIT_MS;
+    const deadline = performance.now() + MAX_INDEX_WAIT_MS;
     const { state } = await link.persist(() => link.manager.streams.info(link.layout.journals));
-    for (void this.#following?.now(); Date.now() < deadline; await sleep(2)) {
+    for (void this.#following?.now(); this.#caughtUpTo < state.last_seq; await sleep(2)) {
       const { num_pending, num_ack_pending, ack_floor } = await link.persist(() =>
         link.manager.consumers.info(link.layout.journals, APPENDS),
       );
       if (num_pending + num_ack_pending === 0 || ack_floor.stream_seq >= state.last_seq) return;
+      if (performance.now() > deadline) return this.#catchUp(ack_floor.stream_seq, state.last_seq);
     }
   }
 
@@ -90,7 +112,21 @@ export class Keeper {
     await Promise.all([this.#following?.stop(), this.#checking?.stop()]);
   }
 
-  async #follow(appends: readonly JsMsg[]): Promise<boolean> {
+  /** Follows up appends that the shared consumer is behind with, or has handed to a worker that then froze or died. */
+  async #catchUp(after: Head, last: Head): Promise<void> {
+    const link = this.#link;
+    const { journals: stream, prefix } = link.layout;
+    for (let start = Math.max(after, this.#caughtUpTo) + 1; start <= last; start += CATCH_UP_WINDOW) {
+      const end = Math.min(start + CATCH_UP_WINDOW, last + 1);
+      const range = { stream, filter: `${prefix}.journal.*`, start, end, headersOnly: true };
+      const appends = (await link.persist(() => readRange(link, range))) ?? [];
+      await this.#follow(appends);
+      for (const { headers, seq } of appends) if (headers?.has(REPLACES)) await this.#parts.eraser.eraseBefore(seq);
+      this.#caughtUpTo = Math.max(this.#caughtUpTo, end - 1);
+    }
+  }
+
+  async #follow(appends: readonly JsMsg[]): Promise<void> {
     const began: Label[] = [];
     const latest = new Map<string, Label>();
     for (const { headers, seq } of appends) {
@@ -104,8 +140,6 @@ export class Keeper {
       ...began.map((label) => this.#parts.index.add(label)),
       ...Array.from(latest.values(), (label) => this.#followUp(label)),
     ]);
-    for (const append of appends) append.ack();
-    return appends.length === BATCH;
   }
 
   async #followUp(label: Label): Promise<void> {

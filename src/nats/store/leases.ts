@@ -74,7 +74,7 @@ export class Leases {
 
   #write(lease: Pick<Lease, "until" | "gone">): Promise<unknown> {
     const body: Lease = { ...lease, ...thisProcess(), format: FORMAT_VERSION };
-    return this.#link.client.publish(this.#subjectOf(this.#link.owner), JSON.stringify(body));
+    return this.#link.send(this.#subjectOf(this.#link.owner), JSON.stringify(body));
   }
 
   #subjectOf(owner: string): string {

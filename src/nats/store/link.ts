@@ -6,6 +6,7 @@ import {
   Events,
   type JetStreamClient,
   type JetStreamManager,
+  type JetStreamPublishOptions,
   type JsMsg,
   type MsgRequest,
   type NatsConnection,
@@ -18,17 +19,23 @@ import type { StoreOptions } from "../../../actors/journal/store.ts";
 import { breather } from "../../../actors/scheduling/pace.ts";
 import { isTroupeError, messageOf } from "../../../machines/error.ts";
 import type { Layout } from "./layout.ts";
+import { SendWindow } from "./send-window.ts";
 
 /** How long one request may go unanswered before it is made again. */
 export const REQUEST_TIMEOUT_MS = 2000;
+/** The longest that one is waited for while the connection is still carrying it. */
+const MAX_PATIENCE_MS = 60_000;
 const RETRY_DELAY_MS = 100;
 /** With so many requests under way, more are sent only as the event loop has time. */
 const FLOOD = 256;
 const NO_MESSAGE = 10037;
 /** How a pull ends when the consumer has no messages, or none that others have not asked for. */
 const NOTHING_MORE: ReadonlySet<unknown> = new Set([404, 408]);
-/** JetStream is between leaders, has not come up yet, or (10164) has yet to settle another append to the journal. */
-const UNAVAILABLE: ReadonlySet<unknown> = new Set([10004, 10005, 10008, 10009, 10118, 10164]);
+/**
+ * JetStream is between leaders or has not come up yet. Or it has yet to settle a message with the same id (10158) or
+ * another append to the journal (10164), or its queue is full (10167).
+ */
+const UNAVAILABLE: ReadonlySet<unknown> = new Set([10004, 10005, 10008, 10009, 10118, 10158, 10164, 10167]);
 const UNANSWERED: ReadonlySet<unknown> = new Set(["TIMEOUT", "503", "DISCONNECT", "408"]);
 
 export function apiCode(error: unknown): number | undefined {
@@ -45,10 +52,17 @@ function isPassing(error: unknown): boolean {
   return apiCode(error) === undefined ? UNANSWERED.has((error as NatsError)?.code) : UNAVAILABLE.has(apiCode(error));
 }
 
+interface Managers {
+  readonly quick: JetStreamManager;
+  /** For answers that may be large, which `Link` times by itself. */
+  readonly patient: JetStreamManager;
+}
+
+type Query = MsgRequest | { readonly seq: number; readonly next_by_subj: string };
+
 /** One runtime's connection to JetStream, which rides out elections and restarts. */
 export class Link {
   readonly nats: NatsConnection;
-  readonly client: JetStreamClient;
   readonly manager: JetStreamManager;
   readonly layout: Layout;
   readonly owner: string;
@@ -61,19 +75,29 @@ export class Link {
   outageMs: number;
   /** Called when the connection is back. What was published meanwhile has been missed. */
   onReconnect: (() => void) | undefined;
+  readonly #client: JetStreamClient;
+  readonly #patient: JetStreamManager;
+  readonly #window = new SendWindow();
   #isDown = false;
   #underWay = 0;
 
-  constructor(
+  static async over(nats: NatsConnection, layout: Layout, outageMs: number, options: StoreOptions): Promise<Link> {
+    const quick = await nats.jetstreamManager({ timeout: REQUEST_TIMEOUT_MS, checkAPI: false });
+    const patient = await nats.jetstreamManager({ timeout: MAX_PATIENCE_MS, checkAPI: false });
+    return new Link(nats, { quick, patient }, layout, outageMs, options);
+  }
+
+  private constructor(
     nats: NatsConnection,
-    manager: JetStreamManager,
+    { quick, patient }: Managers,
     layout: Layout,
     outageMs: number,
     { owner, log, leaseMs }: StoreOptions,
   ) {
     this.nats = nats;
-    this.client = nats.jetstream({ timeout: REQUEST_TIMEOUT_MS });
-    this.manager = manager;
+    this.#client = nats.jetstream({ timeout: MAX_PATIENCE_MS });
+    this.manager = quick;
+    this.#patient = patient;
     this.layout = layout;
     this.owner = owner;
     this.log = log;
@@ -101,9 +125,9 @@ export class Link {
   }
 
   /** A message as the stream's leader has it. */
-  get(stream: string, query: MsgRequest): Promise<StoredMsg | undefined> {
+  get(stream: string, query: Query): Promise<StoredMsg | undefined> {
     return this.persist(() =>
-      this.manager.streams.getMessage(stream, query).catch((error) => {
+      this.#patiently(this.#patient.streams.getMessage(stream, query)).catch((error) => {
         if (apiCode(error) !== NO_MESSAGE) throw error;
         return undefined;
       }),
@@ -111,8 +135,18 @@ export class Link {
   }
 
   /** With `id`, a repeat within the stream's duplicate window adds nothing. Gives the message's sequence number. */
-  async publish(subject: string, body: unknown, id?: string): Promise<number> {
-    return (await this.persist(() => this.client.publish(subject, JSON.stringify(body), { msgID: id }))).seq;
+  publish(subject: string, body: unknown, id?: string): Promise<number> {
+    return this.persist(() => this.send(subject, JSON.stringify(body), { msgID: id }));
+  }
+
+  /** One try at storing a message. Gives its sequence number. */
+  send(subject: string, body: string | Uint8Array, options?: Partial<JetStreamPublishOptions>): Promise<number> {
+    const publish = async (): Promise<number> => {
+      this.#checkUp();
+      return (await this.#patiently(this.#client.publish(subject, body, options))).seq;
+    };
+    // Texts are leases, hints and wake-ups, which are small and must not wait their turn.
+    return typeof body === "string" ? publish() : this.#window.send(body.length, publish);
   }
 
   /**
@@ -125,18 +159,21 @@ export class Link {
     const messages: JsMsg[] = [];
     const reply = createInbox((this.nats as { options?: ConnectionOptions }).options?.inboxPrefix);
     const inbox = this.nats.subscribe(reply, { max: most });
-    const timer = setTimeout(() => inbox.unsubscribe(), REQUEST_TIMEOUT_MS);
     let status: number | undefined;
-    try {
-      const request = JSON.stringify({ batch: most, max_bytes: maxBytes, no_wait: true });
-      this.nats.publish(`$JS.API.CONSUMER.MSG.NEXT.${stream}.${consumer}`, request, { reply });
+    const read = async (): Promise<void> => {
       for await (const message of inbox) {
         status = message.headers?.code;
         if (status) break;
         messages.push(toJsMsg(message, REQUEST_TIMEOUT_MS));
       }
+    };
+    try {
+      const request = JSON.stringify({ batch: most, max_bytes: maxBytes, no_wait: true });
+      this.nats.publish(`$JS.API.CONSUMER.MSG.NEXT.${stream}.${consumer}`, request, { reply });
+      await this.#patiently(read());
+    } catch (error) {
+      if (!isPassing(error)) throw error;
     } finally {
-      clearTimeout(timer);
       inbox.unsubscribe();
     }
     if (messages.length > 0 || NOTHING_MORE.has(status)) return messages;
@@ -151,6 +188,30 @@ export class Link {
       "background work on NATS failed, and will be tried again",
     );
   };
+
+  /**
+   * Times a request from when the connection has carried it, since on a slow link a repeat would only queue behind it.
+   * A ping sent after the request shows that, and its answer comes behind whatever the server is sending.
+   */
+  #patiently<Result>(answer: Promise<Result>): Promise<Result> {
+    return new Promise((resolve, reject) => {
+      const tickMs = REQUEST_TIMEOUT_MS / 2;
+      let waitedMs = 0;
+      let givesUpAt = Number.POSITIVE_INFINITY;
+      const carried = (): void => {
+        givesUpAt = performance.now() + tickMs / 2;
+      };
+      const timer = setInterval(() => {
+        waitedMs += tickMs;
+        if (waitedMs === tickMs) this.nats.flush().then(carried, carried);
+        else if (performance.now() >= givesUpAt || waitedMs >= this.outageMs || this.closing || this.#isDown) {
+          clearInterval(timer);
+          reject(NatsError.errorForCode(ErrorCode.Timeout));
+        }
+      }, tickMs);
+      answer.then(resolve, reject).finally(() => clearInterval(timer));
+    });
+  }
 
   /** The client drops what is sent while it reconnects, so such a request could only time out. */
   #checkUp(): void {

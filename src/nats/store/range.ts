@@ -1,5 +1,5 @@
 import { AckPolicy, DeliverPolicy, type JsMsg, nanos } from "nats";
-import type { Link } from "./link.ts";
+import { type Link, staleAnswer } from "./link.ts";
 
 const READER_IDLE_MS = 10_000;
 /** The most that one pull asks for. A server drops a client that it has 64 MB waiting for. */
@@ -11,12 +11,13 @@ export interface Range {
   readonly start: number;
   /** The first sequence number that is not wanted. */
   readonly end: number;
+  readonly headersOnly?: boolean;
 }
 
 /** A stream's messages in a few large pulls, through a consumer of its own. Nothing, if they are more than `limit`. */
 export async function readRange(
   link: Link,
-  { stream, filter, start, end }: Range,
+  { stream, filter, start, end, headersOnly }: Range,
   limit = Number.POSITIVE_INFINITY,
 ): Promise<JsMsg[] | undefined> {
   const { name } = await link.manager.consumers.add(stream, {
@@ -25,15 +26,20 @@ export async function readRange(
     opt_start_seq: start,
     ack_policy: AckPolicy.None,
     inactive_threshold: nanos(READER_IDLE_MS),
+    headers_only: headersOnly,
     mem_storage: true,
     num_replicas: 1,
   });
   try {
     const found: JsMsg[] = [];
+    let received = 0;
     for (let most = 128; found.length <= limit; most *= 2) {
       const messages = await link.pull(stream, name, Math.min(most, end - start), PULL_BYTES);
       for (const message of messages) if (message.seq < end) found.push(message);
       const last = messages.at(-1);
+      received += messages.length;
+      // What a pull that was given up on went on to deliver is not delivered again.
+      if (last && last.info.deliverySequence !== received) throw staleAnswer();
       if (!last || last.seq >= end - 1 || last.info.pending === 0) return found;
     }
     return undefined;

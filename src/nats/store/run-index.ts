@@ -1,6 +1,7 @@
 import type { Head, IdPage, RunQuery } from "../../../actors/journal/store.ts";
 import { tokenOf } from "../connect.ts";
-import type { Journals, Label } from "./journals.ts";
+import type { Label } from "./headers.ts";
+import type { Journals } from "./journals.ts";
 import type { Link } from "./link.ts";
 import { readRange } from "./range.ts";
 

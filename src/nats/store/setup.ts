@@ -27,7 +27,6 @@ export async function ensureStreams(link: Link, replicas: number): Promise<Strea
   await ensure({
     name: journals,
     subjects: [`${prefix}.journal.*`, `${prefix}.part.>`],
-    allow_rollup_hdrs: true,
     republish: { src: `${prefix}.journal.*`, dest: `${prefix}.changed.{{wildcard(1)}}`, headers_only: true },
   });
   await Promise.all([

@@ -19,11 +19,13 @@ import { notMigrated } from "../../stores/formats.ts";
 import { validate } from "../../validate.ts";
 import { connectTo, type NatsOptions, natsOptionsSchema } from "../connect.ts";
 import { Changes } from "./changes.ts";
+import { Eraser } from "./eraser.ts";
+import { warnUnlessFlushing } from "./flushing.ts";
 import { Journals } from "./journals.ts";
 import { Keeper, needsWorker } from "./keeper.ts";
 import { layoutOf } from "./layout.ts";
 import { Leases } from "./leases.ts";
-import { Link, REQUEST_TIMEOUT_MS } from "./link.ts";
+import { Link } from "./link.ts";
 import { migrate } from "./migrate.ts";
 import { Relay } from "./relay.ts";
 import { RunIndex } from "./run-index.ts";
@@ -55,14 +57,14 @@ export function natsStore(given: NatsStoreOptions = {}): Store {
         );
       };
       const nats = await connectTo(options).catch(refuse);
-      const manager = await nats.jetstreamManager({ timeout: REQUEST_TIMEOUT_MS, checkAPI: false });
-      const link = new Link(nats, manager, layoutOf(options.namespace), options.outageMs, storeOptions);
+      const link = await Link.over(nats, layoutOf(options.namespace), options.outageMs, storeOptions);
       let connection: NatsStoreConnection | undefined;
       try {
         if (!nats.info?.jetstream && !nats.info?.cluster) throw new Error("the server has no JetStream");
         const older = await ensureStreams(link, options.replicas ?? (nats.info?.cluster ? 3 : 1));
         const staysOlder = older.length > 0 && storeOptions.readsOnly === true;
         if (older.length > 0 && !staysOlder) await migrate(link, older);
+        if (!storeOptions.readsOnly) warnUnlessFlushing(nats.info, link.log);
         connection = new NatsStoreConnection(link, staysOlder);
         return await connection.start();
       } catch (error) {
@@ -88,7 +90,8 @@ class NatsStoreConnection implements StoreConnection {
   constructor(link: Link, isOlder: boolean) {
     this.#link = link;
     this.#isOlder = isOlder;
-    this.#journals = new Journals(link);
+    const eraser = new Eraser(link);
+    this.#journals = new Journals(link, eraser);
     this.#leases = new Leases(link);
     this.#index = new RunIndex(link, this.#journals);
     this.#queue = new WorkQueue(link);
@@ -96,6 +99,7 @@ class NatsStoreConnection implements StoreConnection {
     this.#relay = new Relay(link);
     this.#keeper = new Keeper(link, {
       journals: this.#journals,
+      eraser,
       index: this.#index,
       queue: this.#queue,
       leases: this.#leases,
@@ -137,6 +141,11 @@ class NatsStoreConnection implements StoreConnection {
   async list(query: RunQuery): Promise<IdPage> {
     await this.#keeper.level().catch(unreadable);
     return this.#index.list(query).catch(unreadable);
+  }
+
+  /** A process that died while it erased has left the rest to the keeper. */
+  scrub(): Promise<void> {
+    return this.#keeper.level();
   }
 
   watch(id: string, listener: () => void, onRelayed?: (relayed: Relayed) => void): () => void {

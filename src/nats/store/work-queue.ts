@@ -2,7 +2,7 @@ import type { JsMsg } from "nats";
 import type { SharedQueue, Taker } from "../../../actors/journal/store.ts";
 import { Backlog } from "./backlog.ts";
 import { Chore } from "./chore.ts";
-import type { Label } from "./journals.ts";
+import type { Label } from "./headers.ts";
 import { type Link, REQUEST_TIMEOUT_MS } from "./link.ts";
 import { ensureConsumer } from "./setup.ts";
 
