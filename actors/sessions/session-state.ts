@@ -32,7 +32,7 @@ export type SessionEntry =
   | ({ readonly type: "turn.queued" } & Place)
   | ({ readonly type: "turn.left"; readonly gave?: Contribution } & Place)
   /** In place of a turn that has been deleted, so that later ones keep their numbers. */
-  | { readonly type: "turn.erased"; readonly state?: Changes; readonly metadata?: Changes }
+  | ({ readonly type: "turn.erased" } & Pick<Contribution, "state" | "metadata" | "vault">)
   /** Stands for all turns before the one numbered `before`. They stay in the log. */
   | { readonly type: "session.summarised"; readonly before: number; readonly summary: unknown }
   /** A model call that was made for the session between its turns. */
@@ -84,6 +84,7 @@ export class SessionState {
       this.turns.push(undefined);
       applyChanges(this.state, entry.state);
       applyChanges(this.metadata, entry.metadata);
+      this.#learn(entry.vault);
       return;
     }
     if (entry.type === "session.summarised") {
@@ -102,7 +103,7 @@ export class SessionState {
     if (index >= 0) this.queue.splice(index, 1);
     // An answered run may be cancelled, and its turn written, before it has taken its next place.
     if (entry.gave && this.#rounds.get(entry.run) !== ENDED) this.#addTurn(entry.run, entry.gave);
-    for (const [name, value] of entry.gave?.vault ?? []) if (!this.vault.has(name)) this.vault.set(name, value);
+    this.#learn(entry.gave?.vault);
   }
 
   /** Whether the place has ever been taken. A process that is late to ask for it must not bring the turn in twice. */
@@ -112,6 +113,10 @@ export class SessionState {
 
   indexOf({ run, round }: Place): number {
     return this.queue.findIndex((place) => place.run === run && place.round === round);
+  }
+
+  #learn(entries: readonly VaultEntry[] = []): void {
+    for (const [name, value] of entries) if (!this.vault.has(name)) this.vault.set(name, value);
   }
 
   #addTurn(run: string, { agent, status, at, keep, messages, shown, state, metadata, calls = [] }: Contribution): void {

@@ -1,11 +1,9 @@
 import { z } from "zod";
-import { readRun } from "../../actors/journal/read-run.ts";
 import { addressOf, type LogAddress, SharedLog } from "../../actors/journal/shared-log.ts";
 import type { StoreConnection } from "../../actors/journal/store.ts";
 import { type SessionKey, sessionAddress } from "../../actors/sessions/sessions.ts";
-import type { RunState } from "../../actors/state/run-state.ts";
 import type { Supervisor } from "../../actors/supervisor.ts";
-import { TroupeError, unless } from "../../machines/error.ts";
+import { isTroupeError, messageOf, TroupeError, unless } from "../../machines/error.ts";
 import { Shelf } from "../cache/shelf.ts";
 import type { Provenance } from "../memory/long-term/memory.ts";
 import { identifier, runId } from "../run-options.ts";
@@ -16,7 +14,7 @@ import type { ResultCache } from "../tools/result-cache.ts";
 import { validate } from "../validate.ts";
 import { eraseMemories } from "./memories.ts";
 import { type Forgotten, Purge, type PurgeOptions } from "./purge.ts";
-import { pagesOf } from "./survey.ts";
+import { idsOf, type Outline, pagesOf, readOutline } from "./survey.ts";
 import { eraseTurns } from "./turns.ts";
 
 export interface ForgetOptions {
@@ -52,25 +50,24 @@ export class Forget {
   /** Deletes a run with its descendants, its turn in its session, its cached answer and the memories that it gave. */
   async run(id: string, options: ForgetOptions = {}): Promise<Forgotten> {
     validate(runId, id, "INVALID_OPTION", "The run's id");
-    const alsoErase = (tree: readonly RunState[]): Promise<void> =>
-      this.#eraseMemories(tree[0]?.created.userId, (from) => tree.some((run) => run.id === from.runId));
-    return this.#purge(options, { alsoErase }, async (purge) => {
-      const read = this.#parts.supervisor.visit(id, (journal) => journal.sync().then(() => journal.state));
-      const run = await read.catch(unless("RUN_PRUNED"));
-      const parent = run && (await purge.parentOf(run));
-      if (!parent) return purge.take([id]);
-      const root = run?.created.parent?.root ?? parent;
-      purge.report.kept.push({ id, reason: `it is a part of run "${root}", and goes only with it` });
+    // Through the supervisor, which knows of a run that it has yet to store, and of one that it turned away.
+    const { userId = null } = (await this.#parts.supervisor.storedState(id).catch(unless("RUN_PRUNED")))?.created ?? {};
+    const alsoErase = (tree: readonly Outline[]): Promise<void> =>
+      this.#eraseMemories(tree[0]?.userId, (from) => tree.some((run) => run.id === from.runId));
+    return this.#purge(options, { userId, values: "theirs", alsoErase }, async (purge) => {
+      const run = await readOutline(this.#store, id);
+      if (!run || !(await purge.hasParent(run))) return purge.take([id]);
+      purge.report.kept.push({ id, reason: `it is a part of run "${run.parent?.root}", and goes only with it` });
     });
   }
 
   /** Deletes a session's runs, history, state and metadata, and the memories that it gave. */
   async session(key: SessionKey, options: ForgetOptions = {}): Promise<Forgotten> {
     const { userId, sessionId } = validate(keySchema, key, "INVALID_OPTION", "The session");
-    return this.#purge(options, { userId }, async (purge) => {
+    return this.#purge(options, { userId: userId ?? null, values: "all" }, async (purge) => {
       // Its log does not name the runs that it turned away.
-      const isIn = ({ created }: RunState): boolean => created.userId === userId && created.sessionId === sessionId;
-      for await (const ids of pagesOf(this.#store, { userId })) await purge.take(ids, isIn);
+      for await (const ids of pagesOf(this.#store, { userId: userId ?? null }))
+        await purge.take(ids, (run) => run.sessionId === sessionId);
       if (options.dryRun) return;
       await this.#emptySession(sessionAddress(key), purge.report);
       await this.#eraseMemories(userId, (from) => from.sessionId === sessionId);
@@ -80,14 +77,13 @@ export class Forget {
   /** Deletes a user's runs, sessions, memories and cached answers, and this runtime's cached tool results for them. */
   async user(userId: string, options: ForgetOptions = {}): Promise<Forgotten> {
     validate(identifier, userId, "INVALID_OPTION", "The user's id");
-    return this.#purge(options, { userId }, async (purge) => {
+    return this.#purge(options, { userId, values: "all" }, async (purge) => {
       for await (const ids of pagesOf(this.#store, { userId })) await purge.take(ids);
       if (options.dryRun) return;
-      for await (const ids of pagesOf(this.#store, { kind: "session", userId }))
-        await Promise.all(ids.map((id) => this.#emptySession(addressOf(id), purge.report)));
+      for await (const id of idsOf(this.#store, { kind: "session", userId }))
+        await this.#emptySession(addressOf(id), purge.report);
       for (const kind of ["memory", "cache"] as const) {
-        for await (const ids of pagesOf(this.#store, { kind, userId }))
-          await Promise.all(ids.map((id) => this.#empty(id)));
+        for await (const id of idsOf(this.#store, { kind, userId })) await this.#empty(id);
       }
       await this.#parts.toolResults.forget(userId);
     });
@@ -105,11 +101,11 @@ export class Forget {
       throw new TroupeError("INVALID_OPTION", "Pruning needs an age: pass olderThanMs, or set retentionMs.");
     }
     const cutOff = Date.now() - olderThanMs;
-    return this.#purge({ dryRun }, {}, async (purge) => {
+    return this.#purge({ dryRun }, { values: "outdated" }, async (purge) => {
       for await (const ids of pagesOf(this.#store, {})) {
         // Pages are in order of creation, so one whose last run is young need not be read.
-        const last = await readRun(this.#store, ids.at(-1) as string).catch(unless("UNREADABLE_RUN"));
-        if (!last || last.created.at <= cutOff) await purge.take(ids, ({ updatedAt }: RunState) => updatedAt <= cutOff);
+        const last = await readOutline(this.#store, ids.at(-1) as string).catch(unless("UNREADABLE_RUN"));
+        if (!last || last.createdAt <= cutOff) await purge.take(ids, ({ updatedAt }) => updatedAt <= cutOff);
       }
       if (!dryRun) await eraseExpiredAnswers(this.#store);
     });
@@ -118,8 +114,12 @@ export class Forget {
   async #purge(options: ForgetOptions, scope: PurgeOptions, work: (purge: Purge) => Promise<void>): Promise<Forgotten> {
     const { dryRun } = validate(optionsSchema, options, "INVALID_OPTION", "forget");
     const purge = new Purge(this.#parts.supervisor, { ...scope, dryRun });
-    await work(purge);
-    if (!dryRun) await this.#store.scrub?.();
+    try {
+      await work(purge);
+      if (!dryRun) await this.#store.scrub?.();
+    } catch (error) {
+      throw dryRun ? error : cutShort(error, purge.report);
+    }
     return purge.report;
   }
 
@@ -129,7 +129,8 @@ export class Forget {
 
   /** A store may have dropped a run by itself, and left its turn. */
   #emptySession(address: LogAddress, { kept }: Forgotten): Promise<void> {
-    return eraseTurns(this.#store, address, (run) => !kept.some(({ id }) => id === run));
+    const ids = new Set(kept.map(({ id }) => id));
+    return eraseTurns(this.#store, address, (run) => !ids.has(run), "all");
   }
 
   async #empty(id: string): Promise<void> {
@@ -139,7 +140,13 @@ export class Forget {
 }
 
 export async function eraseExpiredAnswers(store: StoreConnection): Promise<void> {
-  for await (const ids of pagesOf(store, { kind: "cache" })) {
-    await Promise.all(ids.map((id) => new Shelf(store, addressOf(id)).erase()));
-  }
+  for await (const id of idsOf(store, { kind: "cache" })) await new Shelf(store, addressOf(id)).erase();
+}
+
+/** The error for a purge that has failed part of the way, with its report so far. */
+function cutShort(cause: unknown, report: Forgotten): TroupeError & Forgotten {
+  const message =
+    `Deleting was cut short: ${messageOf(cause).replace(/\.$/, "")}. Runs deleted so far: ${report.deleted.length}. ` +
+    "Call again once the store works. Deleting needs some room, so on a full disk free a little first.";
+  return Object.assign(new TroupeError(isTroupeError(cause) ? cause.code : "STORE_FAILED", message, { cause }), report);
 }

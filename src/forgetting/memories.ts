@@ -2,7 +2,7 @@ import { addressOf } from "../../actors/journal/shared-log.ts";
 import type { StoreConnection } from "../../actors/journal/store.ts";
 import type { Provenance } from "../memory/long-term/memory.ts";
 import type { Collections } from "../search/collections.ts";
-import { pagesOf } from "./survey.ts";
+import { idsOf } from "./survey.ts";
 
 /** Erases a user's memories by where they came from, whichever agent has them. */
 export async function eraseMemories(
@@ -13,7 +13,6 @@ export async function eraseMemories(
 ): Promise<void> {
   // With no user there are no personal memories, and the list would be everyone's.
   if (userId === undefined) return;
-  for await (const ids of pagesOf(store, { kind: "memory", userId })) {
-    for (const id of ids) await collections.of<Provenance>(addressOf(id)).erase(({ data }) => goes(data));
-  }
+  for await (const id of idsOf(store, { kind: "memory", userId }))
+    await collections.of<Provenance>(addressOf(id)).erase(({ data }) => goes(data));
 }

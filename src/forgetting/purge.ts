@@ -1,14 +1,13 @@
 import { PRUNED } from "../../actors/journal/journal.ts";
-import { readRun } from "../../actors/journal/read-run.ts";
-import { addressOf, logIdOf } from "../../actors/journal/shared-log.ts";
-import type { StoreConnection, Summary } from "../../actors/journal/store.ts";
-import { type SessionKey, sessionAddress, takesTurns } from "../../actors/sessions/sessions.ts";
-import type { RunState } from "../../actors/state/run-state.ts";
+import { addressOf, logIdOf, SharedLog } from "../../actors/journal/shared-log.ts";
+import type { RunQuery, StoreConnection, Summary } from "../../actors/journal/store.ts";
+import { SessionState } from "../../actors/sessions/session-state.ts";
+import { type SessionKey, sessionAddress } from "../../actors/sessions/sessions.ts";
 import type { Supervisor } from "../../actors/supervisor.ts";
 import { isTroupeError } from "../../machines/error.ts";
-import { CACHE_RECORD, shelfAddress, shelfAt } from "../cache/shelf.ts";
-import { forksUnderWay, treeOf } from "./survey.ts";
-import { eraseTurns, needs } from "./turns.ts";
+import { shelfAt } from "../cache/shelf.ts";
+import { forksUnderWay, type Outline, readOutline, treeOf } from "./survey.ts";
+import { eraseTurns, needs, unfinishedTurn, type Values } from "./turns.ts";
 
 export interface Forgotten {
   /** The ids of the runs that were deleted, or in a dry run would be, children included. */
@@ -19,10 +18,12 @@ export interface Forgotten {
 
 export interface PurgeOptions {
   /** Whose runs they all are, if that is known. */
-  readonly userId?: string | undefined;
+  readonly userId?: RunQuery["userId"];
   readonly dryRun?: boolean | undefined;
+  /** What goes of their sessions' state and metadata. */
+  readonly values: Values;
   /** Erases whatever else comes from a tree, before the tree itself goes. */
-  alsoErase?(tree: readonly RunState[]): Promise<void>;
+  alsoErase?(tree: readonly Outline[]): Promise<void>;
 }
 
 const TOMBSTONE: Summary = {
@@ -42,6 +43,10 @@ export class Purge {
   readonly #store: StoreConnection;
   readonly #options: PurgeOptions;
   #forks: Map<string, string> | undefined;
+  /** The parents that have been seen in the store, so that one with many children is read once. */
+  readonly #parents = new Set<string>();
+  /** For the runs in hand, by their sessions' logs. */
+  readonly #idle = new Map<string, number>();
 
   constructor(supervisor: Supervisor, options: PurgeOptions) {
     this.#supervisor = supervisor;
@@ -50,72 +55,90 @@ export class Purge {
   }
 
   /** Deletes the trees of those runs that are roots and `wanted`. */
-  async take(ids: readonly string[], wanted: (root: RunState) => boolean = () => true): Promise<void> {
-    const runs = await Promise.all(ids.map((id) => this.#reading(id, readRun(this.#store, id))));
-    const trees: RunState[][] = [];
-    for (const run of runs) {
-      if (!run || !wanted(run) || (await this.parentOf(run))) continue;
-      const tree = await this.#reading(run.id, treeOf(this.#store, run));
+  async take(ids: readonly string[], wanted: (root: Outline) => boolean = () => true): Promise<void> {
+    const trees: Outline[][] = [];
+    this.#idle.clear();
+    for (const id of ids) {
+      const tree = await this.#treeAt(id, wanted).catch((error) => this.#keepDamaged(id, error));
       const reason = tree && (await this.#reasonToKeep(tree));
-      if (reason) this.report.kept.push({ id: run.id, reason });
+      if (reason) this.report.kept.push({ id, reason });
       else if (tree) trees.push(tree);
     }
-    if (!this.#options.dryRun) await this.#erase(trees);
+    if (!this.#options.dryRun) return this.#erase(trees);
     for (const { id } of trees.flat()) this.report.deleted.push(id);
   }
 
-  /** The run that this one is a child or a follow-up of, if that is still in this store. */
-  async parentOf({ created: { parent, follows } }: RunState): Promise<string | undefined> {
-    const id = parent && parent.remoteId === undefined ? parent.id : follows;
-    if (id === undefined) return undefined;
-    return (await this.#store.read(id, 0)).entries[0]?.type === "run.created" ? id : undefined;
+  /** Whether the run is a child or a follow-up of one that is still in this store. */
+  async hasParent({ parent }: Outline): Promise<boolean> {
+    if (!parent) return false;
+    if (this.#parents.has(parent.id)) return true;
+    const isThere = (await this.#store.read(parent.id, 0)).entries[0]?.type === "run.created";
+    if (isThere) this.#parents.add(parent.id);
+    return isThere;
+  }
+
+  async #treeAt(id: string, wanted: (root: Outline) => boolean): Promise<Outline[] | undefined> {
+    const run = await readOutline(this.#store, id);
+    return run && wanted(run) && !(await this.hasParent(run)) ? treeOf(this.#store, run) : undefined;
   }
 
   /** One damaged journal must not keep all others from being deleted. */
-  #reading<Result>(id: string, read: Promise<Result>): Promise<Result | undefined> {
-    return read.catch((error) => {
-      if (!isTroupeError(error) || error.code !== "UNREADABLE_RUN") throw error;
-      this.report.kept.push({ id, reason: `it cannot be read: ${error.message}` });
-      return undefined;
-    });
+  #keepDamaged(id: string, error: unknown): undefined {
+    if (!isTroupeError(error) || error.code !== "UNREADABLE_RUN") throw error;
+    this.report.kept.push({ id, reason: `it cannot be read: ${error.message}` });
   }
 
-  async #reasonToKeep(tree: readonly RunState[]): Promise<string | undefined> {
-    const open = tree.find(({ standing }) => !standing.stage.final);
-    if (open) return `${open === tree[0] ? "it" : `its descendant "${open.id}"`} is ${open.standing.stage.name}`;
+  async #reasonToKeep(tree: readonly Outline[]): Promise<string | undefined> {
+    const root = tree[0] as Outline;
+    const open = tree.find(({ stage }) => !stage.final);
+    if (open) return `${open === root ? "it" : `its descendant "${open.id}"`} is ${open.stage.name}`;
     this.#forks ??= await forksUnderWay(this.#store, this.#options.userId);
     const fork = tree.map(({ id }) => this.#forks?.get(id)).find(Boolean);
     if (fork) return `its fork "${fork}" has not ended`;
-    const root = tree[0] as RunState;
-    const session =
-      takesTurns(root.created) && (await this.#supervisor.sessions.mailboxOf(root.created as SessionKey).current());
-    return session && needs(session, root.id) ? "its session has yet to record its turn" : undefined;
+    if (!root.session || root.updatedAt < (await this.#idleSince(root.session))) return undefined;
+    const session = await this.#supervisor.sessions.mailboxOf(root.session).current();
+    if (needs(session, root.id)) return "its session has yet to record its turn";
+    const turn = root.hasPlaceholders ? unfinishedTurn(session) : undefined;
+    return turn && `its session's turn "${turn}" has not ended, and may use its placeholders`;
+  }
+
+  /** When the session was seen with no unfinished turn, or 0. Asking its mailbox would keep all of it in memory. */
+  async #idleSince(session: SessionKey): Promise<number> {
+    const log = new SharedLog(this.#store, sessionAddress(session), () => new SessionState());
+    const now = Date.now();
+    const since = this.#idle.get(log.id) ?? (unfinishedTurn(await log.refresh()) ? 0 : now);
+    this.#idle.set(log.id, since);
+    return since;
   }
 
   /** Each thing goes before the run that leads to it, so that a purge which is cut short can be made again. */
-  async #erase(trees: readonly (readonly RunState[])[]): Promise<void> {
+  async #erase(trees: readonly (readonly Outline[])[]): Promise<void> {
+    const store = this.#store;
     const runs = trees.flat();
     const ids = new Set(runs.map(({ id }) => id));
     for (const tree of trees) await this.#options.alsoErase?.(tree);
-    const turns = runs.filter(({ created }) => takesTurns(created));
-    const sessions = new Set(turns.map(({ created }) => logIdOf(sessionAddress(created as SessionKey))));
-    await Promise.all(Array.from(sessions, (id) => eraseTurns(this.#store, addressOf(id), (run) => ids.has(run))));
-    const cached = runs.filter((run) => run.records.has(CACHE_RECORD));
-    const shelves = new Set(
-      cached.map(({ created }) => shelfAt(this.#store, shelfAddress(created.userId, created.agent))),
-    );
-    await Promise.all(Array.from(shelves, (shelf) => shelf.erase(ids)));
-    await Promise.all(
+    for (const log of new Set(runs.flatMap(({ session }) => (session ? logIdOf(sessionAddress(session)) : []))))
+      await eraseTurns(store, addressOf(log), (run) => ids.has(run), this.#options.values);
+    for (const log of new Set(runs.flatMap(({ shelf }) => shelf ?? [])))
+      await shelfAt(store, addressOf(log)).erase(ids);
+
+    const buried = new Set<string>();
+    const outcomes = await Promise.allSettled(
       trees.map(async (tree) => {
-        for (const { id } of tree.toReversed()) await this.#bury(id);
+        for (const run of tree.toReversed()) buried.add(await this.#bury(run));
       }),
     );
+    for (const id of ids) if (buried.has(id)) this.report.deleted.push(id);
+    for (const outcome of outcomes) if (outcome.status === "rejected") throw outcome.reason;
   }
 
-  async #bury(id: string): Promise<void> {
-    for (;;) {
-      const { head } = await this.#store.read(id, 0);
-      if ((await this.#store.append(id, head, [PRUNED], TOMBSTONE, true)) !== undefined) return;
+  async #bury({ id, head }: Outline): Promise<string> {
+    while ((await this.#store.append(id, head, [PRUNED], TOMBSTONE, true)) === undefined) {
+      const now = await this.#store.read(id, head);
+      // The store has dropped it by itself.
+      if (now.head === head) break;
+      head = now.head;
     }
+    return id;
   }
 }

@@ -26,6 +26,12 @@ export function vaultEntriesOf({ records }: RunState): VaultEntry[] {
   );
 }
 
+/** The entries that these texts need: those of their placeholders, and the secret, by which a value keeps its placeholder. */
+export function entriesUsedIn(texts: readonly string[], entries: readonly VaultEntry[]): VaultEntry[] {
+  const used = new Set([SECRET, ...texts.flatMap((text) => text.match(PLACEHOLDER) ?? [])]);
+  return entries.filter(([name]) => used.has(name));
+}
+
 /**
  * Placeholders and their values. A placeholder is a keyed digest and not a count, so runs that work side by side agree
  * on it, nobody can guess one, and one that strays into another conversation stands for nothing there.

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { Entry } from "../../actors/journal/entries.ts";
+import type { Created, Entry } from "../../actors/journal/entries.ts";
 import type {
   Head,
   IdPage,
@@ -19,7 +19,7 @@ import { Sweep } from "./sweep.ts";
 import { Watchers } from "./watchers.ts";
 
 export interface MemoryStoreOptions {
-  /** How many ended runs are kept. The oldest is forgotten first; a run that has not ended never is. 10,000 by default. */
+  /** How many ended runs are kept. The oldest goes first, unless a run that has not ended needs it. 10,000 by default. */
   readonly maxRuns?: number;
   /** How many journal entries ended runs may hold between them. 1,000,000 by default. */
   readonly maxEntries?: number;
@@ -45,7 +45,13 @@ interface Kept {
   /** How many entries have been erased before these. */
   erased: number;
   summary: Summary;
-  /** The run that ended after this one. */
+  /** Ended runs that stay for as long as this one does: its descendants, and the runs that it reads. */
+  holds?: Kept[];
+  /** Its forks and follow-ups, which may read it until they end. */
+  readers?: Kept[];
+  /** What it counts towards the limits, with those that it holds. */
+  size?: { runs: number; entries: number };
+  /** The run that is to be forgotten after this one. */
   next?: Kept;
 }
 
@@ -77,10 +83,14 @@ class Journals {
     if (!kept) {
       kept = { id, serial: ++this.#serial, entries: [], erased: 0, summary: summary as Summary, next: undefined };
       this.all.set(id, kept);
+      this.#addReader(kept, entries[0]);
     }
     const wasEnded = head > 0 && kept.summary.ended;
     if (replaces) {
-      if (wasEnded) this.#endedEntries += entries.length - kept.entries.length;
+      if (kept.size) {
+        kept.size.entries += entries.length - kept.entries.length;
+        this.#endedEntries += entries.length - kept.entries.length;
+      }
       kept.erased = head;
       kept.entries = [];
     }
@@ -96,22 +106,66 @@ class Journals {
     return head + entries.length;
   }
 
+  /** A fork of a fork may read the first origin too. */
+  #addReader(reader: Kept, first: Written | undefined): void {
+    for (let origin = this.#originOf(reader, first); origin; origin = this.#originOf(origin, origin.entries[0])) {
+      origin.readers ??= [];
+      origin.readers.push(reader);
+    }
+  }
+
+  #originOf({ serial }: Kept, first: Written | undefined): Kept | undefined {
+    const { forkOf, follows } = (first ?? {}) as Partial<Created>;
+    const id = forkOf?.id ?? follows;
+    const origin = id === undefined ? undefined : this.all.get(id);
+    // A later run may have been given the id of one that was forgotten.
+    return origin && origin.serial < serial ? origin : undefined;
+  }
+
+  /** A child goes with its parent, and any other run in its turn. */
   #retire(kept: Kept): void {
+    const parentId = (kept.entries[0] as Partial<Created>).parent?.id;
+    const parent = parentId === undefined ? undefined : this.all.get(parentId);
+    if (parent && !parent.summary.ended) {
+      hold(parent, kept);
+      return;
+    }
     if (this.#newest) this.#newest.next = kept;
     this.#newest = kept;
     this.#oldest ??= kept;
-    this.#endedRuns++;
-    this.#endedEntries += kept.entries.length;
-    while (
-      this.#oldest.next &&
-      (this.#endedRuns > this.#limits.maxRuns || this.#endedEntries > this.#limits.maxEntries)
-    ) {
-      this.all.delete(this.#oldest.id);
-      this.#endedRuns--;
-      this.#endedEntries -= this.#oldest.entries.length;
+    const tree = withHeld(kept);
+    kept.size = { runs: tree.length, entries: tree.reduce((sum, { entries }) => sum + entries.length, 0) };
+    this.#endedRuns += kept.size.runs;
+    this.#endedEntries += kept.size.entries;
+    const { maxRuns, maxEntries } = this.#limits;
+    while (this.#oldest.next && (this.#endedRuns > maxRuns || this.#endedEntries > maxEntries)) {
+      const oldest: Kept = this.#oldest;
       this.#oldest = this.#oldest.next;
+      this.#drop(oldest);
     }
   }
+
+  #drop(kept: Kept): void {
+    kept.next = undefined;
+    this.#endedRuns -= kept.size?.runs ?? 0;
+    this.#endedEntries -= kept.size?.entries ?? 0;
+    kept.size = undefined;
+    const tree = withHeld(kept);
+    const reader = tree.flatMap(({ readers = [] }) => readers).find(({ summary }) => !summary.ended);
+    if (reader) hold(reader, kept);
+    else for (const { id } of tree) this.all.delete(id);
+  }
+}
+
+function hold(holder: Kept, kept: Kept): void {
+  holder.holds ??= [];
+  holder.holds.push(kept);
+}
+
+function withHeld(kept: Kept): Kept[] {
+  const all = [kept];
+  for (const { holds = [] } of all) for (const held of holds) all.push(held);
+  return all;
 }
 
 class MemoryConnection implements StoreConnection {

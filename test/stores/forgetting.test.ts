@@ -1,10 +1,12 @@
 import fc from "fast-check";
-import { agent, memoryStore, tool } from "troupe";
+import { agent, memoryStore, policy, rules, tool } from "troupe";
 import { scriptedModel } from "troupe/testing";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { z } from "zod";
 import { agentFile, project } from "../support/cli.ts";
 import { chatting, readsOnce, summaryOf, textIn } from "../support/context.ts";
 import { durableStores } from "../support/each-store.ts";
+import { ledgerWorld } from "../support/ledger-world.ts";
 import { clerk as memoryClerk } from "../support/remembering.mjs";
 import { collect, start } from "../support/world.ts";
 
@@ -34,6 +36,21 @@ async function office(options = {}) {
   return { runtime, model, lookUp, said, ask: (input, runOptions = {}) => runtime.run("desk", input, runOptions) };
 }
 
+/** A session whose model sees no addresses, and at "Send it." writes to the first placeholder that it has seen. */
+async function mailRoom(store) {
+  const sent: string[] = [];
+  const inputSchema = z.object({ to: z.string() });
+  const send = tool({ name: "send", inputSchema, needsApproval: true, execute: ({ to }) => void sent.push(to) });
+  const model = scriptedModel(({ messages }) =>
+    messages.at(-1).content === "Send it."
+      ? { toolCalls: [{ name: "send", args: { to: /\[EMAIL_\w+\]/.exec(JSON.stringify(messages))[0] } }] }
+      : "OK.",
+  );
+  const policies = { input: [policy({ name: "emails", rule: rules.email(), action: "anonymize" })] };
+  const runtime = await start({ agents: [agent({ name: "desk", model, tools: [send], policies })], store });
+  return { runtime, sent, say: (text) => runtime.run("desk", text, { userId: "a", sessionId: "s" }) };
+}
+
 describe.each(durableStores())("on $name", ({ make }) => {
   test("a deleted run's words leave the store with its child, its turn and its cached answer", async () => {
     const { store, contents } = make();
@@ -49,6 +66,48 @@ describe.each(durableStores())("on $name", ({ make }) => {
     expect([await said(key), await other.said(key)]).toEqual([["nougat"], ["nougat"]]);
     expect((await runtime.list()).runs).toHaveLength(2);
     expect(await runtime.forget.run(id)).toEqual({ deleted: [], kept: [] });
+  });
+
+  test("what a run put in its session's state and metadata goes with it, and earlier values come back", async () => {
+    const { store, contents } = make();
+    const note = tool({
+      name: "note",
+      inputSchema: z.object({ sweet: z.string() }),
+      execute({ sweet }, { state }) {
+        Object.assign(state, { likes: sweet, [sweet]: true });
+        if (sweet === "marzipan") delete state.nougat;
+      },
+    });
+    const model = scriptedModel(({ messages }) =>
+      messages.at(-1).role === "user"
+        ? { toolCalls: [{ name: "note", args: { sweet: messages.at(-1).content } }] }
+        : "Noted.",
+    );
+    const runtime = await start({ agents: [agent({ name: "desk", model, tools: [note] })], store });
+    const key = { userId: "a", sessionId: "s" };
+    await runtime.run("desk", "nougat", key);
+    const { id } = await runtime.run("desk", "marzipan", { ...key, metadata: { about: "marzipan" } });
+
+    await runtime.forget.run(id);
+    expect(await runtime.sessions.get(key)).toEqual({ state: { likes: "nougat" }, metadata: {}, queue: [] });
+    expect(await contents()).not.toContain("marzipan");
+  });
+
+  test("a placeholder's value stays for as long as a turn has the placeholder, and no longer", async () => {
+    const { store, contents } = make();
+    const { runtime, say, sent } = await mailRoom(store);
+    const first = await say("I am ada@example.com, and was old@example.com");
+    const second = await say("Write to ada@example.com");
+    await say("Hello.");
+
+    await runtime.forget.run(first.id);
+    expect(await contents()).not.toContain("old@example.com");
+    const third = await say("Send it.");
+    await runtime.resume(third.id, { [third.pending[0].id]: { approve: true } });
+    expect(sent).toEqual(["ada@example.com"]);
+
+    for (const { id } of [second, third]) await runtime.forget.run(id);
+    expect(await contents()).not.toContain("ada@example.com");
   });
 
   test("a pruned id gives a clear error, and never starts a second run", async () => {
@@ -143,7 +202,87 @@ test("retentionMs deletes runs that ended long enough ago, over many pages", asy
   });
 });
 
-test("whichever turns are deleted, the others and the state stay, until the last has gone", async () => {
+test("a run with placeholders stays while a later turn may still use them", async () => {
+  const { runtime, say, sent } = await mailRoom(memoryStore());
+  const first = await say("I am ada@example.com");
+  const { id, pending } = await say("Send it.");
+  expect((await runtime.forget.run(first.id)).kept).toEqual([{ id: first.id, reason: expect.stringContaining(id) }]);
+  await runtime.resume(id, { [pending[0].id]: { approve: true } });
+  expect(sent).toEqual(["ada@example.com"]);
+  expect((await runtime.forget.run(first.id)).deleted).toEqual([first.id]);
+});
+
+test("retention leaves a live session's state as it is, and forgetting the session does not", async () => {
+  vi.useFakeTimers({ toFake: ["Date"] });
+  onTestFinished(() => void vi.useRealTimers());
+  const { runtime, ask } = await office();
+  const key = { sessionId: "s" };
+  await ask("count", key);
+  vi.advanceTimersByTime(60_000);
+  await ask("pay", key);
+
+  expect((await runtime.prune({ olderThanMs: 30_000 })).deleted).toHaveLength(2);
+  expect((await runtime.sessions.get(key)).state).toEqual({ count: 1 });
+  expect((await runtime.forget.session(key)).kept).toHaveLength(1);
+  expect((await runtime.sessions.get(key)).state).toEqual({});
+});
+
+/** A store that notes which runs are read, and how many at once. */
+function watched() {
+  const inner = memoryStore();
+  const seen = { ids: new Set<string>(), now: 0, most: 0 };
+  async function open(options) {
+    const connection = await inner.open(options);
+    const read = connection.read.bind(connection);
+    connection.read = (id, head) => {
+      seen.ids.add(id);
+      seen.most = Math.max(seen.most, ++seen.now);
+      return read(id, head).finally(() => seen.now--);
+    };
+    return connection;
+  }
+  return { store: { open }, seen };
+}
+
+test.each([{ userId: "me" }, {}])("forgetting a run of %o reads no other user's runs", async (whose) => {
+  const { store, seen } = watched();
+  const { runtime, ask } = await office({ store });
+  const other = await ask("pay", { userId: "other" });
+  const { id } = await ask("hello", whose);
+  seen.ids.clear();
+  expect((await runtime.forget.run(id)).deleted).toContain(id);
+  expect(seen.ids).not.toContain(other.id);
+});
+
+test("pruning reads one journal at a time, since each may be as large as the heap allows", async () => {
+  const { store, seen } = watched();
+  const writer = await office({ store });
+  for (let n = 0; n < 6; n++) await writer.ask(n % 2 ? "pay" : "hello", { userId: `${n}`, sessionId: "s" });
+  await writer.runtime.close();
+  const runtime = await start({ store });
+  seen.most = 0;
+  expect((await runtime.prune({ olderThanMs: 0 })).deleted).toHaveLength(6);
+  expect(seen.most).toBe(1);
+});
+
+test("on a full disk, prune says what it has deleted, and a later call does the rest", async () => {
+  const world = ledgerWorld();
+  const before = await world.here();
+  const ids = Array.from({ length: 12 }, (_, n) => `r${n}`);
+  for (const id of ids) await before.run("desk", "lookup", { id, metadata: { scan: "x".repeat(100_000) } });
+  await before.close();
+
+  const cramped = await world.elsewhere({}, { maxFileBytes: 512 * 1024 });
+  const { code, message, deleted } = await cramped.call("prune");
+  await cramped.kill();
+  expect(code).toBe("STORE_FAILED");
+  expect(deleted.length).toBeGreaterThan(0);
+  expect(message).toContain(`Runs deleted so far: ${deleted.length}.`);
+  const rest = await (await world.here()).prune({ olderThanMs: 0 });
+  expect([...deleted, ...rest.deleted].sort()).toEqual(ids.sort());
+});
+
+test("whichever turns are forgotten, the others stay, with the state that the last of them left", async () => {
   const property = fc.asyncProperty(fc.shuffledSubarray([0, 1, 2, 3], { minLength: 1 }), async (order) => {
     const { runtime, ask, said } = await office({ store: memoryStore() });
     const key = { sessionId: "s" };
@@ -153,7 +292,7 @@ test("whichever turns are deleted, the others and the state stay, until the last
       await runtime.forget.run(`r${n}`);
       left = left.filter((other) => other !== n);
       expect(await said(key)).toEqual(left.map((other) => `count ${other}`));
-      expect((await runtime.sessions.get(key)).state).toEqual(left.length > 0 ? { count: 4 } : {});
+      expect((await runtime.sessions.get(key)).state).toEqual(left.length > 0 ? { count: left.at(-1) + 1 } : {});
     }
   });
   await fc.assert(property, { seed: 6, numRuns: 20 });

@@ -1,7 +1,8 @@
 import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
 import Sqlite from "better-sqlite3";
-import { memoryStore, sqliteStore } from "troupe";
+import { agent, memoryStore, sqliteStore, tool } from "troupe";
+import { scriptedModel } from "troupe/testing";
 import { describe, expect, test } from "vitest";
 import { ledgerWorld } from "../support/ledger-world.ts";
 import { storeContract } from "../support/store-contract.ts";
@@ -24,6 +25,46 @@ describe("memoryStore", () => {
 
     expect((await runtime.list()).runs.map(({ id }) => id)).toEqual(kept);
     await expect(runtime.get("1")).rejects.toMatchObject({ code: "UNKNOWN_RUN" });
+  });
+
+  /** A boss who asks a clerk and then needs an approval, on a store that other runs soon fill. */
+  async function crowded() {
+    const clerk = agent({ name: "clerk", model: scriptedModel(() => "Checked.") });
+    const pay = tool({ name: "pay", needsApproval: true, execute: () => "paid" });
+    const turns = [
+      { toolCalls: [{ name: "clerk", args: { input: "check" } }] },
+      { toolCalls: [{ name: "pay" }] },
+      "Done.",
+    ];
+    const boss = agent({ name: "boss", model: scriptedModel(turns), tools: [pay], agents: [clerk] });
+    const runtime = await start({ agents: [boss, clerk], store: memoryStore({ maxRuns: 5 }) });
+    async function crowd() {
+      for (let n = 0; n < 10; n++) await runtime.run(clerk, "other");
+    }
+    const has = (id) => runtime.get(id).then(Boolean, () => false);
+    return { runtime, crowd, has, paused: await runtime.run(boss, "go") };
+  }
+
+  test("an ended child stays for as long as its parent, and goes with it", async () => {
+    const { runtime, crowd, has, paused } = await crowded();
+    const child = paused.children[0].id;
+    await crowd();
+    expect(await has(child)).toBe(true);
+    expect((await runtime.resume(paused.id, { [paused.pending[0].id]: { approve: true } })).output).toBe("Done.");
+    await crowd();
+    expect([await has(paused.id), await has(child)]).toEqual([false, false]);
+    expect((await runtime.list()).runs).toHaveLength(5);
+  });
+
+  test("an ended run stays until its fork has ended", async () => {
+    const { runtime, crowd, has, paused } = await crowded();
+    await runtime.cancel(paused.id);
+    const fork = await runtime.wait((await runtime.fork(paused.id)).id);
+    await crowd();
+    expect([await has(paused.id), await has(paused.children[0].id)]).toEqual([true, true]);
+    await runtime.cancel(fork.id);
+    await crowd();
+    expect(await has(paused.id)).toBe(false);
   });
 
   test("a bad limit is refused by name", () => {

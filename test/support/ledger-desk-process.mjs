@@ -1,3 +1,4 @@
+import { cpSync } from "node:fs";
 import { join } from "node:path";
 import { createRuntime } from "troupe";
 import { ledgerDesk } from "./ledger-desk.mjs";
@@ -16,6 +17,9 @@ serveCalls({
   run: (input, options) => runtime.run(desk, input, options),
   spawn: async (input, options) => (await runtime.spawn(desk, input, options)).id,
   resume: (id, answers) => runtime.resume(id, answers),
+  prune: () => runtime.prune({ olderThanMs: 0 }).catch(({ code, message, deleted }) => ({ code, message, deleted })),
+  /** As a backup would. It drops every lock that the process has on those files. */
+  copyFolder: (to) => cpSync(folder, to, { recursive: true }),
   wait: (id) => runtime.wait(id),
   async lastEvent(id) {
     let last;

@@ -104,6 +104,13 @@ export function storeContract(newStore: () => Store | Promise<Store>) {
     });
   });
 
+  test("the journals of no user can be listed alone", async () => {
+    const { a, b } = await two();
+    await a.append("theirs", 0, [note(1)], summary({ userId: "none" }));
+    await a.append("nobody's", 0, [note(1)], summary());
+    expect((await b.list({ userId: null, limit: 9 })).ids).toEqual(["nobody's"]);
+  });
+
   // Asked for the last message of a subject whose last has been deleted, nats-server 2.9 says that there is none.
   test("a paused run stays listed when one that paused later moves on", async () => {
     const { a } = await two();
