@@ -102,7 +102,7 @@ describe("a deploy while a run is paused", () => {
 
     await expect(resume([refund()])).rejects.toMatchObject({
       code: "UNREADABLE_RUN",
-      message: expect.stringMatching(/metadata.*version 1/),
+      message: expect.stringMatching(/metadata.*format version \d/),
     });
     expect([text(), paid, model.requests.length]).toEqual([before, [], 1]);
   });
