@@ -41,7 +41,7 @@ function isCard(prefix: Prefix): boolean {
   if (value.includes(".")) return /^\d{4}(?:\.\d{3,6}){2,4}$/.test(value);
   // In groups of other sizes, it is more likely a row of numbers.
   const sizes = groups.map(({ length }) => length).join(" ");
-  return /^(?:(?:(?:4|8|12) )+\d|4 6 [45]|4 3 3 3|6 13)$/.test(sizes) || CARD_WORD.test(before);
+  return /^(?:(?:(?:4|8|12) )+(?:\d|12)|4 6 [45]|4 3 3 3|6 13)$/.test(sizes) || CARD_WORD.test(before);
 }
 
 function passesLuhn(digits: string): boolean {
