@@ -4,8 +4,8 @@ import { scriptedModel } from "troupe/testing";
 import { z } from "zod";
 
 // #region choose
-agent({ name: "plain", model: "groq/llama-3.3-70b-versatile" });
-agent({ name: "tuned", model: providerModel("deepseek/deepseek-chat", { temperature: 0 }) });
+agent({ name: "plain", model: "groq/openai/gpt-oss-120b" });
+agent({ name: "tuned", model: providerModel("deepseek/deepseek-flash", { reasoningEffort: "low" }) });
 agent({ name: "local", model: openai("qwen3", { baseURL: "http://localhost:8000/v1" }) });
 // #endregion
 

@@ -28,6 +28,7 @@ const providers = new Map<string, Provider>(
     gemini: row("GEMINI", "https://generativelanguage.googleapis.com/v1beta/openai", {
       ...LOOSE,
       thoughtSignatures: true,
+      acceptsFiles: "as_images",
     }),
     openrouter: row("OPENROUTER", "https://openrouter.ai/api/v1", OLDER),
     groq: row("GROQ", "https://api.groq.com/openai/v1", LOOSE),
@@ -40,9 +41,16 @@ const providers = new Map<string, Provider>(
       extraBody: { stream_options: null },
     }),
     xai: row("XAI", "https://api.x.ai/v1"),
-    ollama: { baseURL: "http://localhost:11434/v1", baseURLVariable: "OLLAMA_BASE_URL", defaults: OLDER },
+    ollama: {
+      baseURL: "http://localhost:11434/v1",
+      baseURLVariable: "OLLAMA_BASE_URL",
+      defaults: { ...OLDER, acceptsFiles: false },
+    },
   }),
 );
+
+// Taken before `addProvider` can add defaults that hold a key.
+const BUILT_IN = [...providers.values()];
 
 function row(prefix: string, baseURL: string | undefined, defaults?: Provider["defaults"]): Provider {
   return { baseURL, baseURLVariable: `${prefix}_BASE_URL`, keyVariable: `${prefix}_API_KEY`, defaults };
@@ -64,6 +72,13 @@ const providerSchema = z
 export function addProvider(name: string, provider: Provider): void {
   validate(providerSchema, { ...provider, name }, "INVALID_DEFINITION", `Provider "${name}"`);
   providers.set(name, { ...provider });
+}
+
+/** The quirks of the built-in provider at an address, for a model that names the address and not the provider. */
+export function quirksAt(baseURL: unknown): Provider["defaults"] {
+  if (typeof baseURL !== "string" || !URL.canParse(baseURL)) return undefined;
+  const { origin } = new URL(baseURL);
+  return BUILT_IN.find((provider) => provider.baseURL && new URL(provider.baseURL).origin === origin)?.defaults;
 }
 
 export function providerNamed(name: string, modelId: string): Provider {

@@ -21,6 +21,7 @@ const RULES = {
   ollama: [onlyMaxTokens],
   gemini: [
     noStrictOutput,
+    (body) => JSON.stringify(body).includes('"type":"file"') && "Invalid content part type: file",
     (body) =>
       assistants(body).some(({ tool_calls: calls }) => calls && !calls[0].extra_content?.google.thought_signature) &&
       "Function call is missing a thought_signature",
@@ -76,6 +77,20 @@ test.each(Object.keys(RULES))("%s takes a history that another model wrote", asy
   const messages = [user, { role: "assistant", content: "" }, user, calling("toolu_1"), result("toolu_1"), user];
   const tools = [{ name: "refund", description: "Pays.", inputSchema: { type: "object" } }];
   expect((await ask(providerModel(`${provider}/m`, { baseURL }), { messages, tools })).text).toBe("Done.");
+});
+
+test("Gemini is sent a PDF in the only part that it takes one in", async () => {
+  const { baseURL, requests } = await standIn("gemini", () => "Read.");
+  const content = [{ type: "attachment", mediaType: "application/pdf", data: Buffer.from("%PDF") }];
+  await ask(providerModel("gemini/m", { baseURL }), { messages: [{ role: "user", content }] });
+  expect(requests[0].body.messages[0].content[0].image_url.url).toMatch(/^data:application\/pdf/);
+});
+
+test("a provider that is named by its address has its rules followed too", async () => {
+  const { baseURL } = await standIn("mistral", () => "Done.");
+  const toStandIn = (_, init) => fetch(baseURL, init);
+  const model = openai("m", { baseURL: "https://api.mistral.ai/v1", apiKey: "k", seed: 1, fetch: toStandIn });
+  expect((await ask(model)).text).toBe("Done.");
 });
 
 const response = { body: { output: [{ type: "message", content: [{ text: "Done." }] }] } };

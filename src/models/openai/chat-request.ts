@@ -97,7 +97,7 @@ function toPart(
   { acceptsFiles }: OpenAISettings,
 ): OpenAI.ChatCompletionContentPart {
   if (part.type === "text") return part;
-  if (isImage(part)) return { type: "image_url", image_url: { url: urlOf(part) } };
+  if (isImage(part) || acceptsFiles === "as_images") return { type: "image_url", image_url: { url: urlOf(part) } };
   if (acceptsFiles && part.data) return { type: "file", file: { filename: fileNameOf(part), file_data: urlOf(part) } };
   const why = acceptsFiles
     ? 'Chat Completions takes no file by URL. Attach its bytes, or use api: "responses".'

@@ -1,7 +1,7 @@
 import { TroupeError } from "../../../machines/error.ts";
 import { digestOf } from "../../digest.ts";
 import type { Model, ModelContext, ModelReply, ModelRequest } from "../model.ts";
-import { OPENAI, type Provider } from "../providers.ts";
+import { OPENAI, type Provider, quirksAt } from "../providers.ts";
 import { resolveEndpoint } from "./endpoint.ts";
 import { type OpenAIOptions, type OpenAISettings, readOptions } from "./options.ts";
 
@@ -20,7 +20,8 @@ export function openai(name: string, options: OpenAIOptions = {}): Model {
 
 export function compatibleModel(id: string, name: string, provider: Provider, options: OpenAIOptions): Model {
   // Credentials stay in this closure, so that printing or storing the model cannot show them.
-  const settings = withCacheMark(id, readOptions(id, options, provider.defaults));
+  const defaults = provider.defaults ?? quirksAt(options?.client?.baseURL ?? options?.baseURL);
+  const settings = withCacheMark(id, readOptions(id, options, defaults));
   let send: Model["generate"] | undefined;
 
   async function generate(request: ModelRequest, context: ModelContext): Promise<ModelReply> {

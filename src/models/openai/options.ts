@@ -65,8 +65,11 @@ export interface OpenAIOptions {
   readonly strictRoles?: boolean;
   /** Makes Chat send tool call ids of nine letters and digits. Default: false. */
   readonly shortCallIds?: boolean;
-  /** False makes Chat refuse attachments other than images, for a server that would ignore them. Default: true. */
-  readonly acceptsFiles?: boolean;
+  /**
+   * False makes Chat refuse attachments other than images, for a server that would ignore them. With `"as_images"`
+   * it sends them in `image_url` parts. Default: true.
+   */
+  readonly acceptsFiles?: boolean | "as_images";
 }
 
 /** Fields of the body that the run decides. */
@@ -118,7 +121,7 @@ export const optionsSchema = z.strictObject({
   thoughtSignatures: z.boolean().default(false),
   strictRoles: z.boolean().default(false),
   shortCallIds: z.boolean().default(false),
-  acceptsFiles: z.boolean().default(true),
+  acceptsFiles: z.literal([true, false, "as_images"]).default(true),
 });
 
 export type OpenAISettings = z.output<typeof optionsSchema>;
