@@ -1,4 +1,3 @@
-import { readFile } from "node:fs/promises";
 import { type Context, Hono } from "hono";
 
 const FILES = {
@@ -6,7 +5,7 @@ const FILES = {
   "/studio": ["index.html", "text/html"],
   "/studio.js": ["studio.js", "text/javascript"],
   "/studio.css": ["studio.css", "text/css"],
-};
+} as const;
 
 /** The page may load and call nothing but this server, and no other site may frame its buttons. */
 const POLICY = "default-src 'self'; img-src 'self' data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
@@ -24,7 +23,8 @@ export function studio(): Hono {
         "content-security-policy": POLICY,
         "x-content-type-options": "nosniff",
       };
-      return new Response(await readFile(new URL(`../../studio/${file}`, import.meta.url)), { headers });
+      const { default: contents } = await import("./studio-files.cts");
+      return new Response(contents[file], { headers });
     });
   }
   return app;

@@ -42,9 +42,9 @@ function continuesHeader([first = [], second = [], third = []]: readonly Row[]):
   return isPartial && !/\d/.test(second.join("")) && second.some((cell, at) => cell && /\d/.test(third[at] ?? ""));
 }
 
-/** Merged cells leave gaps between the names. */
+/** Fewer names than there are columns, as merged cells leave. */
 function namesGroups(row: Row): boolean {
-  return row.slice(row.findIndex(Boolean)).includes("") && filled(row) > 1 && !/\d/.test(row.join(""));
+  return filled(row) > 1 && !/[\d:]/.test(row.join(""));
 }
 
 function headerOf([first = [], second]: readonly Row[]): Row {
