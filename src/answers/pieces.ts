@@ -30,7 +30,7 @@ const TRAILING =
   String.raw`etc|Inc|Ltd|Co|Corp|[ap]\.m|Jan|Feb|Mar|Apr|Jun|Jul|Aug|Sept?|Oct|Nov|Dec|Mon|Tue|Wed|Thu|Fri|Sat|Sun`;
 const SENTENCE_GAP = new RegExp(
   String.raw`(?= )(?<=[.!?]["'”’)*]{0,3}(?:\[\d{1,2}\]){0,3})(?<!(?<!\p{L})(?:${LEADING})\.)` +
-    String.raw`(?!(?<=(?<!\p{L})(?:${TRAILING})\.) [\d\p{Sc}(#]|(?<=[ap]\.m\.) \p{Lu}{2,4}\b|(?<=\b(?:am|vom|bis|zum|den) \d\d?\.)) +(?![ \p{Ll}])|` +
+    String.raw`(?!(?<=(?<!\p{L})(?:${TRAILING})\.) [\d\p{Sc}(#]|(?<=[ap]\.m\.) \p{Lu}{2,4}\b|(?<=\b(?:[Aa]m|[Vv]om|[Bb]is|[Zz]um|den) \d\d?\.)) +(?![ \p{Ll}])|` +
     "(?<=[。！？][」』”）]?)(?![」』”）])",
   "gu",
 );

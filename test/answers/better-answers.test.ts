@@ -382,6 +382,7 @@ describe("verify", () => {
     ["remove", "It is 9. It is 5.", "It is 5."],
     ["remove", "It is 5. Ask Dr. Nine for 9. Bye.", "It is 5. Bye."],
     ["remove", "It takes approx. 9 days. It is 5.", "It is 5."],
+    ["remove", "Am 5. März ist es 9. Gut.", "Gut."],
     ["remove", "Ask J. Doe of Acme Inc. (U.S. Sales) by Jan. 9. It is 5, max. Bye.", "It is 5, max. Bye."],
     ["remove", "No. It is “9.” It is 5.[1] So 9.", "No. It is 5.[1]"],
     ["remove", "**1.** It is 9.\n**2.** 他说「是9。」是5。", "**2.** 是5。"],
