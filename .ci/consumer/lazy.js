@@ -5,19 +5,14 @@ import { mcp } from "troupe/mcp";
 import { natsStore } from "troupe/nats";
 import { createApp } from "troupe/server";
 
-/**
- * @param {string} text
- * @param {string} wanted
- */
 function check(text, wanted) {
   if (!text.includes(wanted)) throw new Error(`No "${wanted}" in ${text.slice(0, 2000)}`);
 }
 
 async function main() {
-  /** @type {typeof fetch} */
   const echo = async (_, request) =>
     Response.json({
-      choices: [{ message: { content: await new Response(request?.body).text() } }],
+      choices: [{ message: { content: await new Response(request.body).text() } }],
       usage: { prompt_tokens: 9, completion_tokens: 2 },
     });
   const desk = agent({
@@ -34,9 +29,9 @@ async function main() {
   check(JSON.stringify(run.usage), "costUsd");
 
   const base = runtime.knowledge("handbook");
-  const reports = JSON.stringify(await base.add(process.argv[2]));
+  for (const { status, error } of await base.add(process.argv[2])) check(error?.message ?? status, "added");
   for (const word of ["退款", "contract", "webpage", "markdown", "spreadsheet"])
-    check(`${(await base.search(word))[0]?.text} ${reports}`, word);
+    check(JSON.stringify(await base.search(word)), word);
 
   const app = createApp(runtime, { token: "secret" });
   check(await (await app.request("/studio")).text(), "studio.js");

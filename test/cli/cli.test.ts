@@ -23,7 +23,7 @@ test("the demo kills a desk, pays once and leaves nothing behind", async () => {
 test("init writes a desk that runs without a key, and is approved by the command it printed", async () => {
   const { troupe, shell, cwd } = project();
   expect(await troupe("init")).toMatchObject({ code: 0, stdout: expect.stringContaining("troupe run agents.ts") });
-  expect(readFileSync(join(cwd, ".gitignore"), "utf8")).toBe("node_modules\n.troupe\n");
+  expect(readFileSync(join(cwd, ".gitignore"), "utf8")).toBe("node_modules\n.env\n.troupe\n");
 
   const paused = await troupe("run", "agents.ts", "Refund order 7");
   expect(paused).toMatchObject({ code: 3, stderr: expect.stringContaining("[desk › payments] refund") });

@@ -53,6 +53,11 @@ describe("PDF", () => {
       "The left side begins here\nand ends just here.\nThen the right side goes\non.",
     ],
     ["values drawn after their labels", [...lines(["Net", "Tax"]), ...lines(["100", "20"], 300)], "Net\t100\nTax\t20"],
+    [
+      "a form that was flattened",
+      [{ text: "Town" }, { text: "Thank you", y: 600 }, { text: "Bergen", x: 120 }],
+      "Town\tBergen\n\nThank you",
+    ],
     ["a footer that is drawn first", [{ text: "Page 1", y: 40 }, { text: "Terms" }], "Terms\n\nPage 1"],
     [
       "a page on its side",
@@ -128,6 +133,10 @@ describe("HTML", () => {
     const page = `<title>Shop</title><style>p {}</style><script>draft()</script><p hidden>Old</p>
       <table><tr><td><h2>Hours<a href="#h">¶</a></h2><div>Open   at<b> nine</b></div><div style="display: none">Ten</div>daily`;
     expect(await read("a.html", page)).toEqual(["Shop › Hours: Open at nine\ndaily"]);
+  });
+
+  test("a list keeps its own numbers", async () => {
+    expect(await read("a.html", "<ol type=a start=2><li>One<li>Two</ol>")).toEqual(["b. One\nc. Two"]);
   });
 
   test("merged cells are repeated, so that each row is whole", async () => {

@@ -26,6 +26,6 @@ export async function main(folder = "."): Promise<number> {
 
 /** The store holds users' words, so it must stay out of version control. */
 function ignoreStore(gitignore: string): void {
-  if (!existsSync(gitignore)) writeFileSync(gitignore, "node_modules\n.troupe\n");
+  if (!existsSync(gitignore)) writeFileSync(gitignore, "node_modules\n.env\n.troupe\n");
   else if (!/^\.troupe\/?$/m.test(readFileSync(gitignore, "utf8"))) appendFileSync(gitignore, "\n.troupe\n");
 }

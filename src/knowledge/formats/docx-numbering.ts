@@ -1,7 +1,7 @@
 import { type Document, type Element, isTag } from "domhandler";
 import { DomUtils } from "htmlparser2";
+import { listNumber } from "./list-number.ts";
 
-const ROMAN = { m: 1000, cm: 900, d: 500, cd: 400, c: 100, xc: 90, l: 50, xl: 40, x: 10, ix: 9, v: 5, iv: 4, i: 1 };
 /** Styles are based on one another, in a damaged file in a circle. */
 const MAX_STYLE_DEPTH = 10;
 
@@ -60,7 +60,10 @@ export class Numbering {
 
     if (settingOf(level, "w:numFmt") === "bullet") return "-";
     return settingOf(level, "w:lvlText")?.replace(/%(\d)/g, (_, place) =>
-      spell(counts[place - 1] ?? 0, child(level, "w:isLgl") ? "decimal" : settingOf(levelAt(place - 1), "w:numFmt")),
+      listNumber(
+        counts[place - 1] ?? 0,
+        child(level, "w:isLgl") ? "decimal" : settingOf(levelAt(place - 1), "w:numFmt"),
+      ),
     );
   }
 
@@ -80,19 +83,4 @@ export class Numbering {
     }
     return value;
   }
-}
-
-function spell(count: number, format = "decimal"): string {
-  if (format === "none") return "";
-  if (format === "decimalZero") return `${count}`.padStart(2, "0");
-  const [, letterCase, kind] = /^(lower|upper)(Letter|Roman)$/.exec(format) ?? [];
-  if (!kind || !(count >= 1 && count < 4000)) return `${count}`;
-  const text =
-    kind === "Roman" ? roman(count) : String.fromCharCode(97 + ((count - 1) % 26)).repeat(Math.ceil(count / 26));
-  return letterCase === "upper" ? text.toUpperCase() : text;
-}
-
-function roman(count: number): string {
-  const [letters, value] = Object.entries(ROMAN).find(([, value]) => value <= count) ?? [];
-  return value ? letters + roman(count - value) : "";
 }

@@ -3,6 +3,7 @@ import sniffEncoding from "html-encoding-sniffer";
 import { DomUtils, parseDocument } from "htmlparser2";
 import { type Block, checkLength, type Limits, markShifted, type Reading, type Section } from "../section.ts";
 import { isDataTable, tableOf } from "./html-table.ts";
+import { listNumber } from "./list-number.ts";
 
 /** Headings are stored with each of their passages, so a longer one is cut. */
 const MAX_HEADING_CHARS = 150;
@@ -13,7 +14,10 @@ const PARAGRAPH =
   /^(?:p|h[1-6]|blockquote|table|dl|figure|hr|section|article|aside|header|footer|main|nav|details|form)$/;
 const LINE = /^(?:div|tr|td|th|caption|dt|dd|summary|figcaption|address|center|fieldset|legend|option|button|text)$/;
 const PERMALINK = / ?¶$| #$/;
-const MARKS: Readonly<Record<string, string>> = { s: "~~", del: "~~", strike: "~~", code: "`" };
+const MARKS = new Map(Object.entries({ s: "~~", del: "~~", strike: "~~", code: "`" }));
+const LIST_TYPES = new Map<string | undefined, string>(
+  Object.entries({ a: "lowerLetter", A: "upperLetter", i: "lowerRoman", I: "upperRoman" }),
+);
 
 /** By the byte-order mark, or the page's own declaration. */
 export function encodingOf(bytes: Uint8Array): string {
@@ -99,7 +103,7 @@ class Page {
       return this.#write(
         markShifted(this.#last().slice(-1), this.#textOf(children), name === "sup" ? "raised" : "lowered"),
       );
-    const mark = Object.hasOwn(MARKS, name) ? (MARKS[name] ?? "") : "";
+    const mark = MARKS.get(name) ?? "";
     this.#breakAt(name);
     this.#write(mark);
     this.read(children);
@@ -127,12 +131,13 @@ class Page {
     this.#breakAt("p");
   }
 
-  #readItem({ attribs, children }: Element): void {
+  #readItem({ attribs, children, parent }: Element): void {
     this.#endLine();
     const depth = Math.max(this.#lists.length - 1, 0);
     const number = Number(attribs.value ?? this.#lists[depth]);
     if (!Number.isNaN(number)) this.#lists[depth] = number + 1;
-    this.#marker = `${"  ".repeat(depth)}${Number.isNaN(number) ? "-" : `${number}.`} `;
+    const format = LIST_TYPES.get((parent as Element).attribs?.type);
+    this.#marker = `${"  ".repeat(depth)}${Number.isNaN(number) ? "-" : `${listNumber(number, format)}.`} `;
     this.read(children);
     this.#endLine();
     this.#marker = "";

@@ -39,12 +39,15 @@ interface Line extends Box {
 const SAME_LINE = 0.6;
 const WORD_GAP = 0.15;
 const COLUMN_GAP = 1.2;
+const LABEL_GAP = 10;
 const PARAGRAPH_GAP = 1.7;
 /** A superscript or subscript is at most this large, and at least this far off the baseline. */
 const SHIFTED = { size: 0.9, offset: 0.12 };
 /** A column of this many lines, none of more words than this, holds values and not prose. */
 const VALUES = { lines: 4, words: 3 };
 const FIELD_SIZE = 10;
+/** How many lines back a place is looked for. A page of text has fewer; a map may have thousands. */
+const LOOK_BACK = 300;
 
 /**
  * A page's text in reading order. That is mostly the order of drawing, which keeps columns and a table's cells apart.
@@ -52,16 +55,13 @@ const FIELD_SIZE = 10;
  */
 export function layOut(pieces: readonly Piece[], fields: readonly Field[]): string {
   const spans = pieces.filter(({ str }) => str.trim() !== "").map(spanOf);
-  const lines = inReadingOrder(columnsOf(linesOf(spans)));
+  const lines = inReadingOrder(paragraphsOf(linesOf(spans)));
   for (const field of fields.toSorted((a, b) => a.rect[0] - b.rect[0])) place(field, lines);
   const isPageRightToLeft = isRightToLeft(spans.map(({ text }) => text).join(""));
   return lines
     .map((line, at) => {
       const above = lines[at - 1] ?? line;
-      return (
-        (above.y - line.y > PARAGRAPH_GAP * Math.min(above.size, line.size) ? "\n" : "") +
-        textOf(line, isPageRightToLeft)
-      );
+      return (endsParagraph(above, line) ? "\n" : "") + textOf(line, isPageRightToLeft);
     })
     .join("\n");
 }
@@ -109,46 +109,60 @@ function linesOf(spans: readonly Span[]): Line[] {
     const last = lines.at(-1);
     const touches = (line: Line): boolean =>
       isLevel(line, span) && line.spans.some((other) => gapBetween(other, span) < span.size / 3);
-    const line = last && isLevel(last, span) ? last : lines.findLast(touches);
+    const line = last && isLevel(last, span) ? last : lines.slice(-LOOK_BACK).findLast(touches);
     if (line) add(line, span);
     else lines.push({ ...span, spans: [span] });
   }
   return lines;
 }
 
-/** Groups lines that were drawn one under another. Values that were drawn after their labels join those. */
-function columnsOf(lines: readonly Line[]): Line[][] {
-  const drawn: Line[][] = [];
+/** Groups lines that were drawn one under another, unless they are `isApart`. */
+function stacksOf(lines: readonly Line[], isApart?: (above: Line, line: Line) => boolean): Line[][] {
+  const stacks: Line[][] = [];
   for (const line of lines) {
-    const above = drawn.at(-1)?.at(-1);
-    if (above?.angle === line.angle && above.y > line.y && gapBetween(above, line) < 0) drawn.at(-1)?.push(line);
-    else drawn.push([line]);
+    const above = stacks.at(-1)?.at(-1);
+    const isUnder = above?.angle === line.angle && above.y > line.y && gapBetween(above, line) < 0;
+    if (isUnder && !isApart?.(above, line)) stacks.at(-1)?.push(line);
+    else stacks.push([line]);
   }
+  return stacks;
+}
+
+function endsParagraph(above: Line, line: Line): boolean {
+  return above.y - line.y > PARAGRAPH_GAP * Math.min(above.size, line.size);
+}
+
+/** Values that were drawn after their labels join those, and the rest is grouped in paragraphs. */
+function paragraphsOf(lines: readonly Line[]): Line[][] {
+  const paragraphs: Line[][] = [];
   const earlier: Line[] = [];
-  const columns: Line[][] = [];
-  for (const column of drawn) {
-    const labels = column.map((line) =>
-      nearest(
-        earlier.filter((other) => isLevel(other, line)),
-        (other) => gapBetween(other, line),
-      ),
+  const labelOf = (line: Line): Line | undefined =>
+    nearest(
+      earlier.slice(-LOOK_BACK).filter((other) => isLevel(other, line)),
+      (other) => gapBetween(other, line),
     );
-    const isValues = labels.every(Boolean) && holdsValues(column);
-    const rest = column.filter((line, at) => {
-      const label = labels[at];
-      const asks =
-        label &&
-        label.left < line.left &&
-        /[:：]$/.test(label.spans.at(-1)?.text ?? "") &&
-        isShort(line, 3 * VALUES.words);
-      if (!label || !(isValues || (asks && !isProse(column)))) return true;
-      for (const span of line.spans) add(label, span);
-      return false;
+  for (const column of stacksOf(lines)) {
+    const isValues = holdsValues(column) && column.every(labelOf);
+    const rest = stacksOf(column, endsParagraph).flatMap((paragraph) => {
+      const kept = paragraph.filter((line) => {
+        const label = labelOf(line);
+        if (!label || !(isValues || fillsIn(label, line, paragraph))) return true;
+        for (const span of line.spans) add(label, span);
+        return false;
+      });
+      return kept.length > 0 ? [kept] : [];
     });
-    earlier.push(...rest);
-    if (rest.length > 0) columns.push(rest);
+    earlier.push(...rest.flat());
+    paragraphs.push(...rest);
   }
-  return columns;
+  return paragraphs;
+}
+
+/** After a colon, or by itself close to a short label, as in a form that was flattened. */
+function fillsIn(label: Line, line: Line, paragraph: readonly Line[]): boolean {
+  if (label.left > line.left || isProse(paragraph) || !isShort(line, 3 * VALUES.words)) return false;
+  if (/[:：]$/.test(label.spans.at(-1)?.text ?? "")) return true;
+  return paragraph.length === 1 && isShort(label, VALUES.words) && gapBetween(label, line) < LABEL_GAP * line.size;
 }
 
 function isShort({ spans }: Line, words: number): boolean {
@@ -166,15 +180,15 @@ function holdsValues(column: readonly Line[]): boolean {
   );
 }
 
-/** A column goes before any that begins right below its end. */
-function inReadingOrder(columns: readonly Line[][]): Line[] {
+/** A paragraph goes before any that was drawn earlier and stands below it. */
+function inReadingOrder(paragraphs: readonly Line[][]): Line[] {
   const ordered: Line[][] = [];
-  for (const column of columns) {
-    const end = column.at(-1) as Line;
+  for (const paragraph of paragraphs) {
+    const end = paragraph.at(-1) as Line;
     const isBelow = ([top]: Line[]): boolean =>
-      top?.angle === end.angle && top.y < end.y && column.some((line) => gapBetween(line, top) < 0);
-    const at = ordered.findIndex(isBelow);
-    ordered.splice(at < 0 ? ordered.length : at, 0, column);
+      top?.angle === end.angle && top.y < end.y && paragraph.some((line) => gapBetween(line, top) < 0);
+    const below = ordered.slice(-LOOK_BACK).find(isBelow);
+    ordered.splice(below ? ordered.lastIndexOf(below) : ordered.length, 0, paragraph);
   }
   return ordered.flat();
 }
