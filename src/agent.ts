@@ -6,6 +6,7 @@ import { type AnswerOptions, answerSchemas, answersFor } from "./answers/options
 import { type CacheOptions, cachePolicyFor, cacheSchema } from "./cache/options.ts";
 import { withGuardedHits } from "./cache/steps.ts";
 import { type KnowledgeOption, knowledgeFor, knowledgeSchema } from "./knowledge/options.ts";
+import { knowledgeTool, retrieveKnowledge } from "./knowledge/retrieve-knowledge.ts";
 import { type MemoryOptions, memoryFor, memorySchema } from "./memory/long-term/options.ts";
 import { memoryTools } from "./memory/long-term/tools.ts";
 import { fallbackSchema, resolveFallback } from "./models/choice.ts";
@@ -31,7 +32,7 @@ import * as shapes from "./shapes.ts";
 import { type AiSdkTools, isAiSdkTools } from "./tools/ai-sdk.ts";
 import { handoffTool, subAgentTool } from "./tools/delegate.ts";
 import type { Tool } from "./tools/tool.ts";
-import { Toolbox, type ToolSource } from "./tools/toolbox.ts";
+import { freeName, Toolbox, type ToolSource } from "./tools/toolbox.ts";
 import { validate } from "./validate.ts";
 
 export interface AgentOptions<Input = unknown, Output = string, Deps = Resolved> extends AnswerOptions {
@@ -174,17 +175,19 @@ export function agent(options: AgentOptions<unknown, unknown>): Agent {
   const policies = policiesFor(options.policies, what);
   const pipeline = pipelineFor(steps, what);
   checkPolicySteps(pipeline, policies, what);
-  const makeToolbox = (): Toolbox =>
-    new Toolbox(
-      [
-        ...tools,
-        ...(memory ? memoryTools(memory) : []),
-        ...listOf(agents).map(subAgentTool),
-        ...listOf(handoffs).map(handoffTool),
-      ],
-      what,
-      policies,
-    );
+  const knowledge = knowledgeFor(options.knowledge);
+  // A step that has taken retrieval's place may be there to limit what is shown.
+  const searches = knowledge.length > 0 && pipeline.includes(retrieveKnowledge);
+  const makeToolbox = (): Toolbox => {
+    const listed = [
+      ...tools,
+      ...(memory ? memoryTools(memory) : []),
+      ...listOf(agents).map(subAgentTool),
+      ...listOf(handoffs).map(handoffTool),
+    ];
+    if (searches) listed.push(knowledgeTool(knowledge, freeName("search_knowledge", listed)));
+    return new Toolbox(listed, what, policies);
+  };
   // Callees that are given by a function may not be defined yet.
   let toolbox = typeof agents === "function" || typeof handoffs === "function" ? undefined : makeToolbox();
   return Object.freeze({
@@ -198,7 +201,7 @@ export function agent(options: AgentOptions<unknown, unknown>): Agent {
     summaryModel: options.summaryModel === undefined ? undefined : resolveModel(options.summaryModel),
     planner: plannerFor(plan),
     answers: answersFor(options),
-    knowledge: knowledgeFor(options.knowledge),
+    knowledge,
     memory,
     policies,
     cache: cachePolicyFor(options.cache),

@@ -18,6 +18,22 @@ export interface SourcedPassage {
   readonly title?: string | undefined;
 }
 
+export function passageKey({ source, text }: SourcedPassage): string {
+  return `${source}\n${text}`;
+}
+
+export function searchKey(number: number): string {
+  return `sources:${number}`;
+}
+
+/** The passages of each search that the model has made of its knowledge. */
+export function searchesIn({ records }: RunState): Encoded[] {
+  const searches: Encoded[] = [];
+  for (let number = 1; records.has(searchKey(number)); number++)
+    searches.push(records.get(searchKey(number)) as Encoded);
+  return searches;
+}
+
 export function passedSourcesKey(turn: number): string {
   return `policy:sources:${turn}`;
 }
@@ -25,8 +41,10 @@ export function passedSourcesKey(turn: number): string {
 export function sourcesOf(state: RunState, codec: Codec): readonly SourcedPassage[] | undefined {
   const recorded = state.records.get(RETRIEVAL_RECORD) as Encoded | undefined;
   const retrieved = recorded && (codec.decode(recorded) as { passages?: SourcedPassage[] } | undefined)?.passages;
-  const found = foundByProvider(state, codec);
-  return found.length > 0 ? [...(retrieved ?? []), ...found] : retrieved;
+  const searched = searchesIn(state).flatMap((passages) => codec.decode(passages) as SourcedPassage[]);
+  const later = [...searched, ...foundByProvider(state, codec)];
+  if (later.length === 0) return retrieved;
+  return [...new Map([...(retrieved ?? []), ...later].map((one) => [passageKey(one), one])).values()];
 }
 
 /** Each once, though providers repeat a source whenever they cite it. */
@@ -37,7 +55,7 @@ function foundByProvider(state: RunState, codec: Codec): SourcedPassage[] {
     if (sources && isUnderPolicies(state))
       sources = codec.decode(state.records.get(passedSourcesKey(turn)) as Encoded | undefined) as typeof sources;
     for (const one of sources ?? []) {
-      const key = `${one.source}\n${one.text}`;
+      const key = passageKey(one);
       found.set(key, { ...one, ...found.get(key) });
     }
   }

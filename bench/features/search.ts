@@ -1,8 +1,10 @@
 // Times searches of large collections on SQLite. Build first.
 
 import { assemble } from "../../dist/src/assemble.js";
+import { agent, createRuntime } from "../../dist/src/index.js";
 import type { Embedder } from "../../dist/src/search/embedder.js";
 import { timeMs, withFile } from "./measure.ts";
+import { done } from "./tool-loop.ts";
 
 const BATCH = 1000;
 const SEARCHES = 40;
@@ -29,10 +31,11 @@ async function measure(
   using?: Embedder,
 ): Promise<void> {
   const options = { storePath };
-  const address = { kind: "memory", userId: "user", key: [] } as const;
+  const address = { kind: "memory", userId: "user", key: ["desk", "notes"] } as const;
+  const data = { kind: "memory", at: new Date().toISOString() };
   const writer = await assemble(options);
   for (let at = 0; at < size; at += BATCH) {
-    const records = Array.from({ length: BATCH }, (_, n) => ({ id: `${at + n}`, text: sentence(15), data: null }));
+    const records = Array.from({ length: BATCH }, (_, n) => ({ id: `memory_${at + n}`, text: sentence(15), data }));
     await writer.collections.of(address).put(records, { embedder: using });
   }
   await writer.close();
@@ -43,17 +46,32 @@ async function measure(
   console.log(
     `${size} records, ${using ? "hybrid" : "text"}: first load ${(await timeMs(() => search("w9"))).toFixed(0)} ms`,
   );
-  for (const [name, query] of Object.entries(queries)) {
-    const times: number[] = [];
-    for (let n = 0; n < SEARCHES; n++) times.push(await timeMs(() => search(query())));
-    times.sort((a, b) => a - b);
-    console.log(`  ${name}: median ${times[SEARCHES / 2]?.toFixed(1)} ms, p90 ${times[SEARCHES * 0.9]?.toFixed(1)} ms`);
-  }
+  for (const [name, query] of Object.entries(queries)) await report(name, () => search(query()));
   await reader.close();
 }
 
+async function report(name: string, act: () => Promise<unknown>): Promise<void> {
+  const times: number[] = [];
+  for (let n = 0; n < SEARCHES; n++) times.push(await timeMs(act));
+  times.sort((a, b) => a - b);
+  console.log(`  ${name}: median ${times[SEARCHES / 2]?.toFixed(1)} ms, p90 ${times[SEARCHES * 0.9]?.toFixed(1)} ms`);
+}
+
+/** Whole turns of a user whose memories the records are. */
+async function measureRecall(storePath: string): Promise<void> {
+  const model = { id: "instant", generate: async () => ({ ...done, text: '{"found":[]}' }) };
+  const runtime = await createRuntime({ storePath, agents: [agent({ name: "desk", model, memory: true })] });
+  await report("a whole turn with recall", () => runtime.run("desk", sentence(8), { userId: "user", sessionId: "s" }));
+  await runtime.close();
+}
+
 const usual = { "8 words": () => sentence(8) };
-await withFile((file) =>
-  measure(file, 100_000, { ...usual, "the commonest words": () => "w1 w2 w3", "5,000 words": () => sentence(5000) }),
-);
+await withFile(async (file) => {
+  await measure(file, 100_000, {
+    ...usual,
+    "the commonest words": () => "w1 w2 w3",
+    "5,000 words": () => sentence(5000),
+  });
+  await measureRecall(file);
+});
 await withFile((file) => measure(file, 10_000, usual, embedder));

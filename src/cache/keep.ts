@@ -1,6 +1,6 @@
 import type { RunContext } from "../../actors/run/run-context.ts";
 import { reportsOf } from "../../actors/state/reports.ts";
-import { RETRIEVAL_RECORD } from "../../actors/state/sources.ts";
+import { sourcesOf } from "../../actors/state/sources.ts";
 import { codec } from "../codec.ts";
 import type { PipelineState } from "../pipeline/state.ts";
 import type { CacheKey, CachePolicy } from "./options.ts";
@@ -13,11 +13,12 @@ export async function keep(state: PipelineState, { run, host }: RunContext): Pro
   const obstacle = await obstacleIn(run, host.store);
   if (obstacle) return obstacle;
   const { ttlMs, maxBytes } = state.agent.cache as CachePolicy;
+  const passages = sourcesOf(run, codec);
   const answer: CachedAnswer = {
     type: "answer.cached",
     run: run.id,
     ...(state.cacheKey as CacheKey),
-    retrieved: run.records.get(RETRIEVAL_RECORD),
+    retrieved: passages && codec.encode({ passages }, "The sources"),
     reports: reportsOf(run),
     expiresAt: Date.now() + ttlMs,
     output: state.unguarded === undefined ? codec.encode(state.output, "The run's output") : state.unguarded,

@@ -1,8 +1,11 @@
 import { z } from "zod";
-import { RETRIEVAL_STEP, type SourcedPassage } from "../../actors/state/sources.ts";
+import { passageKey, RETRIEVAL_STEP, type SourcedPassage, searchesIn, searchKey } from "../../actors/state/sources.ts";
+import { codec } from "../codec.ts";
 import { queriesOf } from "../pipeline/queries.ts";
 import type { AgentStep, PipelineState } from "../pipeline/state.ts";
 import { byPriority, inTurns } from "../search/query.ts";
+import { callerOf } from "../tools/context.ts";
+import { type Tool, tool } from "../tools/tool.ts";
 import { validate } from "../validate.ts";
 import type { BaseOptions, RetrievalContext, Retriever } from "./options.ts";
 import { searchBase } from "./passages.ts";
@@ -28,6 +31,28 @@ export const retrieveKnowledge: AgentStep = {
     return { passages, note: `${passages.length} found` };
   },
 };
+
+/** Lets the model search again in its own words. */
+export function knowledgeTool(knowledge: Knowledge, name: string): Tool {
+  const search = tool({
+    name,
+    description:
+      "Search the knowledge base. Use it when the passages that you were given do not answer the question, " +
+      "before you conclude that something is not known.",
+    inputSchema: z.object({ query: z.string().describe("Keywords, or a question that names its subject.") }),
+    effect: "read",
+    alwaysOffered: true,
+    async execute({ query }, toolContext) {
+      const { context, setting } = callerOf(toolContext);
+      const passages = await retrieve(knowledge, [query], setting as PipelineState, toolContext.signal);
+      if (passages.length === 0) return "No passage matches. Try other words.";
+      const key = searchKey(searchesIn(context.run).length + 1);
+      context.add({ type: "recorded", key, value: codec.encode(passages, "The passages") });
+      return { passages: passages.map(({ source, text }) => ({ source, text })) };
+    },
+  });
+  return { ...search, isMemory: true };
+}
 
 async function retrieve(
   knowledge: Knowledge,
@@ -58,7 +83,7 @@ async function askRetriever(
     queries.map(async (query) => validate(passagesSchema, await retriever(query, context), "STEP_FAILED", what)),
   );
   const most = Math.max(...lists.map(({ length }) => length));
-  return byPriority(lists, ({ source, text }) => `${source}\n${text}`).slice(0, most);
+  return byPriority(lists, passageKey).slice(0, most);
 }
 
 function mapPassage(passage: SourcedPassage, change: (text: string) => string): SourcedPassage {

@@ -57,7 +57,7 @@ export class Collection<Data> {
 
   /** About how much memory it holds. */
   get bytes(): number {
-    return this.#shared.state.bytes;
+    return this.#shared.state.bytes + (this.#index?.bytes ?? 0);
   }
 
   /** The same in every process, and another after each write. */

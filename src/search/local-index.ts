@@ -28,6 +28,11 @@ export class LocalIndex {
     records.changed = this.#changed;
   }
 
+  /** About how much memory its words take. */
+  get bytes(): number {
+    return this.#texts.bytes;
+  }
+
   /** Has the vectors of this one's space indexed from now on. The caller loads the class, which needs native code. */
   addSpace({ space, floats }: Vector, Index: typeof VectorIndex): void {
     if (!this.#spaces.has(space)) this.#spaces.set(space, new Index(floats));

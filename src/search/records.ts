@@ -27,7 +27,7 @@ export class Records {
   changed: Set<string> | undefined;
   /** How many entries of the log no longer say anything. */
   obsolete = 0;
-  /** An estimate of their size in memory, index included. */
+  /** An estimate of their size in memory, the index of their vectors included. */
   bytes = 0;
   readonly #embedded = new Map<string, number>();
 

@@ -1,14 +1,11 @@
+import { countOf, Postings, rowOf } from "./postings.ts";
 import { queryTermsOf, termsOf } from "./words.ts";
 
 /** BM25's usual constants: how soon a term's repeats stop counting, and how much a text's length counts against it. */
 const K1 = 1.2;
 const B = 0.75;
 
-/** A posting is one small integer: a row, and in its low bits how often the row has the term. */
-const COUNT_BITS = 6;
-const MAX_COUNT = 2 ** COUNT_BITS - 1;
-
-/** The length of a row that has been removed. Its postings are dropped when their term is next looked for. */
+/** The length of a row that has been removed. Its postings stay, and are passed over. */
 const REMOVED = -1;
 
 /**
@@ -16,25 +13,22 @@ const REMOVED = -1;
  * the event loop dozens of times as long over a word that most texts have.
  */
 export class TextIndex {
-  /** By term, in the order of their rows. */
-  readonly #postings = new Map<string, number[]>();
+  readonly #postings = new Postings();
   /** By row. */
   readonly #lengths: number[] = [];
   #size = 0;
   #totalLength = 0;
   #scores = new Float64Array(0);
 
+  get bytes(): number {
+    return this.#postings.bytes;
+  }
+
   /** Gives the text's row. Rows count up from 0, and none is used again. */
   add(text: string): number {
     const row = this.#lengths.length;
     const terms = termsOf(text);
-    for (const term of terms) {
-      const postings = this.#postings.get(term);
-      const last = postings?.[postings.length - 1] as number;
-      if (!postings) this.#postings.set(term, [(row << COUNT_BITS) + 1]);
-      else if (last >>> COUNT_BITS !== row) postings.push((row << COUNT_BITS) + 1);
-      else if ((last & MAX_COUNT) < MAX_COUNT) postings[postings.length - 1] = last + 1;
-    }
+    for (const term of terms) this.#postings.add(term, row);
     this.#lengths.push(terms.length);
     this.#size++;
     this.#totalLength += terms.length;
@@ -49,7 +43,7 @@ export class TextIndex {
 
   /** The eligible rows that share a term with the query, best first. Of equals, the latest comes first. */
   find(query: string, limit: number, isEligible?: (row: number) => boolean): number[] {
-    const matches = Array.from(queryTermsOf(query), (term) => this.#livePostings(term)).filter(({ length }) => length);
+    const matches = [...queryTermsOf(query)].map((term) => this.#postings.of(term)).filter((all) => all !== undefined);
     if (matches.length === 0) return [];
     const scores = this.#score(matches);
     const best: number[] = [];
@@ -66,30 +60,30 @@ export class TextIndex {
     return best;
   }
 
-  #livePostings(term: string): readonly number[] {
-    const postings = this.#postings.get(term) ?? [];
-    const isRemoved = (posting: number): boolean => this.#lengths[posting >>> COUNT_BITS] === REMOVED;
-    if (this.#size === this.#lengths.length || !postings.some(isRemoved)) return postings;
-    const live = postings.filter((posting) => !isRemoved(posting));
-    if (live.length > 0) this.#postings.set(term, live);
-    else this.#postings.delete(term);
-    return live;
-  }
-
   /** By row. The next search uses the same array. */
-  #score(matches: readonly (readonly number[])[]): Float64Array {
+  #score(matches: readonly Uint32Array[]): Float64Array {
     const lengths = this.#lengths;
     if (this.#scores.length < lengths.length) this.#scores = new Float64Array(2 * lengths.length);
     const scores = this.#scores.fill(0, 0, lengths.length);
     const perLength = (K1 * B * this.#size) / this.#totalLength;
     for (const postings of matches) {
-      const rarity = Math.log(1 + (this.#size - postings.length + 0.5) / (postings.length + 0.5));
-      for (const posting of postings) {
-        const row = posting >>> COUNT_BITS;
-        const count = posting & MAX_COUNT;
-        (scores[row] as number) += (rarity * count) / (count + K1 * (1 - B) + perLength * (lengths[row] as number));
+      const rows = this.#countLive(postings);
+      const rarity = Math.log(1 + (this.#size - rows + 0.5) / (rows + 0.5));
+      for (let at = 0; at < postings.length; at++) {
+        const row = rowOf(postings[at] as number);
+        const count = countOf(postings[at] as number);
+        const length = lengths[row] as number;
+        if (length !== REMOVED)
+          (scores[row] as number) += (rarity * count) / (count + K1 * (1 - B) + perLength * length);
       }
     }
     return scores;
+  }
+
+  #countLive(postings: Uint32Array): number {
+    if (this.#size === this.#lengths.length) return postings.length;
+    let count = 0;
+    for (const posting of postings) if (this.#lengths[rowOf(posting)] !== REMOVED) count++;
+    return count;
   }
 }

@@ -53,6 +53,7 @@ const PLAIN_LETTERS = new Map(
 const DIGIT = /\p{Nd}/u;
 const KATAKANA = /[ァ-ヶ]/;
 const KATAKANA_TO_HIRAGANA = -0x60;
+const NOT_PLAIN = new RegExp(String.raw`[${[...PLAIN_LETTERS.keys()].join("")}]|${KATAKANA.source}|(?!\d)\p{Nd}`, "gu");
 
 /** In a small collection these are rare enough to look telling, and they are not. */
 const FILLERS = new Set(
@@ -64,9 +65,9 @@ const FILLER_CHARACTERS = new Set("的了是吗呢我你のはをがに");
 
 /** Most words come again and again, and working out their terms is most of the cost of indexing. */
 const known = new Map<string, readonly string[]>();
-const MAX_KNOWN_WORDS = 50_000;
+const MAX_KNOWN_WORDS = 30_000;
 /** A longer one is most likely a sentence without spaces. */
-const MAX_KNOWN_CHARS = 32;
+const MAX_KNOWN_CHARS = 16;
 
 /** What a text is indexed under: its words, without case, accents or English endings. */
 export function termsOf(text: string): string[] {
@@ -93,10 +94,13 @@ function learn(piece: string): readonly string[] {
   const word = Buffer.from(piece).toString();
   const parts = word.split(SEAM);
   const readings = parts.length > 1 ? [parts.join(""), ...parts] : parts;
-  const terms = readings
-    .flatMap((reading) => folded(reading).match(LETTERS) ?? [])
-    .flatMap((letters) => letters.split(UNSPACED_RUN).flatMap((run, at) => (at % 2 ? withPairs(run) : stemmer(run))))
-    .filter((term) => term !== "");
+  const terms: string[] = [];
+  for (const letters of readings.map(folded).join(" ").match(LETTERS) ?? []) {
+    for (const [at, run] of letters.split(UNSPACED_RUN).entries()) {
+      if (at % 2 === 1) addWithPairs(terms, run);
+      else if (run) terms.push(stemmer(run));
+    }
+  }
   if (known.size >= MAX_KNOWN_WORDS) known.clear();
   if (word.length <= MAX_KNOWN_CHARS) known.set(word, terms);
   return terms;
@@ -106,7 +110,7 @@ function folded(word: string): string {
   const bare = word.normalize("NFKD").replace(ACCENTS, "");
   // By way of capitals, "ß" becomes "ss" and the Turkish "ı" becomes "i".
   const small = bare.toLowerCase().toUpperCase().toLowerCase();
-  return small.replace(/\P{ASCII}/gu, plainFormOf).normalize("NFC");
+  return small.replace(NOT_PLAIN, plainFormOf).normalize("NFC");
 }
 
 function plainFormOf(character: string): string {
@@ -120,7 +124,11 @@ function plainFormOf(character: string): string {
 }
 
 /** Text without spaces is read as its characters and their pairs, which needs no dictionary. */
-function withPairs(run: string): string[] {
-  const characters = [...run];
-  return characters.concat(characters.slice(1).map((each, at) => characters[at] + each));
+function addWithPairs(terms: string[], run: string): void {
+  let previous = "";
+  for (const character of run) {
+    terms.push(character);
+    if (previous) terms.push(previous + character);
+    previous = character;
+  }
 }

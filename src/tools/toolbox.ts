@@ -19,6 +19,14 @@ export interface ToolSource {
 
 type ToolPolicies = Readonly<Record<"definition" | "call" | "result", readonly Policy[]>>;
 
+/** A name for a built-in tool that leaves the listed tools theirs. */
+export function freeName(name: string, listed: readonly (Tool | ToolSource | AiSdkTools)[]): string {
+  const isTaken = listed.some((item) =>
+    isAiSdkTools(item) ? name in item : (item.kind === "tool" ? [item] : item.tools).some((tool) => tool.name === name),
+  );
+  return isTaken ? freeName(`${name}_`, listed) : name;
+}
+
 /** An agent's tools by name, kept level with its sources. */
 export class Toolbox {
   readonly sources: readonly ToolSource[];

@@ -1,4 +1,4 @@
-import { agent } from "troupe";
+import { agent, policy, rules, tool } from "troupe";
 import { scriptedModel } from "troupe/testing";
 import { expect, test, vi } from "vitest";
 import { start } from "../support/world.ts";
@@ -51,4 +51,43 @@ test("a retriever is asked with the conversation too, and gives no more than it 
   const { found } = await shop(() => "Well.", { knowledge: retriever });
   await found("Tell me about the kettle.");
   expect(await found("How much is it?")).toEqual(["other", "kettle"]);
+});
+
+const searching = (...queries) => [
+  { toolCalls: queries.map((query) => ({ name: "search_knowledge", args: { query } })) },
+  ({ messages }) => messages.at(-1).content,
+];
+
+test("the model can search again, and what it finds is among the sources, of a cached answer too", async () => {
+  const { ask, model } = await shop(searching("zebra", "toaster", "toaster kettle"), { cache: true });
+  for (const run of [await ask("Litres?", {}), await ask("Litres?", {})]) {
+    expect(run.output).toContain("25 euros");
+    expect(run.sources.map(({ source }) => source)).toEqual(["kettle", "toaster"]);
+  }
+  expect(model.requests).toHaveLength(2);
+});
+
+test("a search by the model is under the input policies, and its query keeps its placeholders", async () => {
+  const knowledge = vi.fn(() => [{ source: "staff", text: "Ask bob@example.com" }]);
+  const script = ({ messages }) => {
+    const { role, content } = messages.at(-1);
+    return role === "tool" ? "Done." : searching(content)[0];
+  };
+  const policies = { input: [policy({ name: "email", rule: rules.email(), action: "anonymize" })] };
+  const { ask, model } = await shop(script, { knowledge, policies });
+  await ask("I am ann@example.com", { userId: "ann" });
+  expect(knowledge.mock.calls).toMatchObject(Array(2).fill([expect.stringMatching(/^I am /), { userId: "ann" }]));
+  expect(model.requests[1].messages.at(-1).content).toContain("staff");
+  expect(JSON.stringify([model.requests, knowledge.mock.calls])).not.toContain("@example.com");
+});
+
+test.each([
+  [{}, ["search_knowledge"]],
+  [{ tools: [tool({ name: "search_knowledge", execute() {} })] }, ["search_knowledge", "search_knowledge_"]],
+  [{ steps: [{ remove: "retrieve_knowledge" }] }, []],
+  [{ maxToolCalls: 0 }, []],
+])("the search tool leaves an agent's own choices alone (%#)", async (options, names) => {
+  const { ask, model } = await shop(["Well."], options);
+  await ask("Hello");
+  expect(model.requests[0].tools.map(({ name }) => name)).toEqual(names);
 });
