@@ -39,7 +39,7 @@ export interface AgentOptions<Input = unknown, Output = string, Deps = Resolved>
   /** Stored runs refer to the agent by this name. */
   readonly name: string;
   readonly description?: string;
-  /** A `Model`, an AI SDK model, or a string such as `"openai/gpt-5"`. A function is called each time a run starts or resumes. */
+  /** A `Model`, an AI SDK model, or a `"provider/name"` string. A function is called each time a run starts or resumes. */
   readonly model: ModelChoice | ModelChooser<NoInfer<Deps>>;
   /** Models to try in turn when a request fails for good. */
   readonly fallback?: Fallback;
