@@ -34,7 +34,10 @@ export async function addReasoning(state: PipelineState, context: RunContext): P
   if (error) return { note: `no reasoning: ${error.code}` };
   // The request stays the user's last message.
   const request = state.messages.findLastIndex(({ role }) => role === "user");
-  return { messages: state.messages.toSpliced(request, 0, layer("reasoning", steps)), note: `steps: ${steps.length}` };
+  return {
+    messages: state.messages.toSpliced(request, 0, layer("reasoning", steps, true)),
+    note: `steps: ${steps.length}`,
+  };
 }
 
 async function think(state: PipelineState, context: RunContext): Promise<Reasoning> {

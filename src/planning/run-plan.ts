@@ -52,7 +52,10 @@ async function runPlan(intent: Intent, state: PipelineState, context: RunContext
   const { all } = state.agent.toolbox;
   const answering: PipelineState = {
     ...state,
-    messages: [...state.messages, { role: "user", content: `${ANSWER_NOW}\n\n${run.records.get(REPORT_KEY)}` }],
+    messages: [
+      ...state.messages,
+      { role: "user", content: `${ANSWER_NOW}\n\n${run.records.get(REPORT_KEY)}`, mayChange: true },
+    ],
     tools: state.tools.filter(({ name }) => onlyReads(all.get(name))),
     offer: undefined,
     permits: onlyReads,

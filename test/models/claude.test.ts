@@ -12,7 +12,7 @@ const blocksOf = ({ messages }) => messages.flatMap(({ content }) => content);
 const thinkingIn = (body) => blocksOf(body).filter(({ type }) => type === "thinking");
 
 /** Refuses a thinking block unless all before it is as it was. It calls `read` so often in each turn, then answers. */
-async function claude({ calls = 1, answers = [], name = "claude-opus-5-5", options = {} } = {}) {
+async function claude({ calls = 1, answers = [], name = "claude-opus-5-5", provider = undefined, options = {} } = {}) {
   const signatureAt = ({ system, tools, messages }, end) =>
     createHash("sha256")
       .update(JSON.stringify([system, tools, messages.slice(0, end)]))
@@ -33,7 +33,7 @@ async function claude({ calls = 1, answers = [], name = "claude-opus-5-5", optio
     const usage = { input_tokens: 9, output_tokens: 3 };
     return { body: { type: "message", content, stop_reason: made ? "tool_use" : "end_turn", usage } };
   });
-  const model = aiSdkModel(createAnthropic({ baseURL: mock.baseURL, apiKey: "k" })(name), {
+  const model = aiSdkModel(createAnthropic({ baseURL: mock.baseURL, apiKey: "k", name: provider })(name), {
     stream: false,
     ...options,
   });
@@ -125,4 +125,17 @@ test("through OpenRouter, Claude gets a cache mark, and only the thinking that s
   await talk("openrouter/anthropic/claude-opus-5.5", { instructions: () => `It is ${clock++}.` }, 2);
   expect(requests.map(({ body }) => body.messages.some((one) => one.reasoning_details))).toEqual([false, true, false]);
   expect(requests[0].body.cache_control).toEqual({ type: "ephemeral" });
+});
+
+test("a turn whose first thoughts will not be shown again has the history before them marked", async () => {
+  const { model, bodies } = await claude({ calls: 0 });
+  await talk(model, { reason: { model: scriptedModel(() => '{"steps":["Look."]}') } }, 2);
+  expect(blocksOf(bodies()[1]).filter((block) => block.cache_control)).toMatchObject([{ text: "Done." }]);
+});
+
+test("on another cloud, which may have no automatic mark, the last message is marked", async () => {
+  const { model, bodies } = await claude({ name: "claude-sonnet-4-5", provider: "vertex.anthropic.messages" });
+  await talk(model, {}, 1);
+  expect(bodies()[1].cache_control).toBeUndefined();
+  expect(blocksOf(bodies()[1]).filter((block) => block.cache_control)).toMatchObject([{ type: "tool_result" }]);
 });

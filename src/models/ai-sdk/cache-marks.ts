@@ -16,11 +16,14 @@ export function withCacheMarks(call: Call, messages: readonly Message[], model: 
   const mark = { anthropic: { cacheControl }, bedrock: { cachePoint: { type: "default" } } };
   // Anthropic's own API moves the last mark by itself, which leaves earlier messages exactly as they were.
   const isAutomatic = model.provider.startsWith("anthropic.") && model.specificationVersion !== "v2";
-  const changing = messages.findIndex((message) => message.role === "user" && message.mayChange);
-  const answers = messages.slice(0, Math.max(changing, 0)).filter(({ role }) => role === "assistant").length;
+  const answers = prompt.filter(({ role }) => role === "assistant");
+  const answerBefore = (index: number): object | undefined =>
+    answers[messages.slice(0, Math.max(index, 0)).filter(({ role }) => role === "assistant").length - 1];
+  // Four at most are allowed.
   const marked = [
     prompt[prompt.findIndex(({ role }) => role !== "system") - 1],
-    prompt.filter(({ role }) => role === "assistant")[answers - 1],
+    answerBefore(messages.findIndex(mayChange)),
+    answerBefore(messages.findLastIndex(mayChange)),
     isAutomatic ? undefined : prompt.at(-1),
   ];
   return {
@@ -30,4 +33,8 @@ export function withCacheMarks(call: Call, messages: readonly Message[], model: 
       providerOptions: { ...providerOptions, anthropic: { ...providerOptions?.anthropic, cacheControl } },
     }),
   };
+}
+
+function mayChange(message: Message): boolean {
+  return message.role === "user" && message.mayChange === true;
 }
