@@ -1,8 +1,9 @@
 import type { Effect } from "../machines/call.ts";
 import type { ChildExecutor } from "./children/executor.ts";
+import type { Ledgers } from "./effects/ledgers.ts";
 import type { EventBus } from "./events/bus.ts";
 import type { Log } from "./events/log.ts";
-import type { Codec } from "./journal/entries.ts";
+import type { Codec, Encoded } from "./journal/entries.ts";
 import type { Journal } from "./journal/journal.ts";
 import type { StoreConnection } from "./journal/store.ts";
 import type { Scheduler } from "./scheduling/scheduler.ts";
@@ -39,6 +40,7 @@ export interface Host {
   readonly store: StoreConnection;
   readonly scheduler: Scheduler;
   readonly sessions: Sessions;
+  readonly ledgers: Ledgers;
   readonly bus: EventBus;
   readonly codec: Codec;
   readonly log: Log;
@@ -51,6 +53,8 @@ export interface Host {
   readonly probe?: EffectProbe | undefined;
   /** The state of a run that this process owns. */
   stateOf(id: string): RunState | undefined;
+  /** Answers a run's question with a ruling that was made elsewhere, in the form that its user may see. */
+  passRuling(id: string, question: string, answerFor: (userId: string | undefined) => Encoded): Promise<void>;
   /** The run has left its actor: with no error if it settled. */
   forget(journal: Journal, error: Error | undefined): void;
 }

@@ -4,18 +4,20 @@ import { isSettled } from "../machines/run.ts";
 import { type Inspect, shieldInspector, startActor } from "./actor.ts";
 import { tellAncestors } from "./children/ancestors.ts";
 import type { ChildExecutor } from "./children/executor.ts";
+import { Ledgers } from "./effects/ledgers.ts";
 import { EventBus } from "./events/bus.ts";
 import type { Fact } from "./events/events.ts";
 import { followUntil } from "./events/follow-until.ts";
 import { type Log, logFact } from "./events/log.ts";
 import type { EffectProbe, Host, RunLimits } from "./host.ts";
-import { type Codec, type Created, type Entry, stamp } from "./journal/entries.ts";
+import { type Codec, type Created, type Encoded, type Entry, stamp } from "./journal/entries.ts";
 import { Journal, type JournalHost, Superseded } from "./journal/journal.ts";
 import { Rejections } from "./journal/rejections.ts";
 import { advance } from "./journal/standing.ts";
 import type { StoreConnection } from "./journal/store.ts";
 import { KeepAlive } from "./keep-alive.ts";
 import { expireWait, finishEnding } from "./run/ending.ts";
+import { passRuling } from "./run/rulings.ts";
 import { type Arrival, RunActor } from "./run/run-actor.ts";
 import type { Program } from "./run/step.ts";
 import { Scheduler, type SchedulerLimits } from "./scheduling/scheduler.ts";
@@ -59,6 +61,7 @@ export class Supervisor implements Host, JournalHost {
   readonly keepAlive = new KeepAlive();
   readonly rejections: Rejections;
   readonly sessions: Sessions;
+  readonly ledgers: Ledgers;
   readonly #programs: ReadonlyMap<string, Program>;
   readonly #active = new Map<string, RunActor>();
   /** The latest work on each journal that has no actor here, so that this process never races itself. */
@@ -78,6 +81,7 @@ export class Supervisor implements Host, JournalHost {
     this.settings = limits;
     this.bus = new EventBus(codec, log);
     this.rejections = new Rejections(store);
+    this.ledgers = new Ledgers(store);
     this.#programs = programs;
     this.#maxQueued = limits.maxQueued;
     const fault = (error: unknown): void => log.error({ error: messageOf(error) }, "an actor failed");
@@ -175,21 +179,29 @@ export class Supervisor implements Host, JournalHost {
 
   /** Does `work` on a run's journal: its actor's if it has one here, and otherwise one read from the store. */
   visit<Result>(id: string, work: (journal: Journal) => Promise<Result>): Promise<Result> {
-    const go = async (): Promise<Result> => {
-      for (;;) {
-        const journal = this.#active.get(id)?.journal ?? Journal.from(id, await this.rejections.read(id, 0), this);
-        try {
-          return await work(journal);
-        } catch (error) {
-          if (!(error instanceof Superseded)) throw error;
-        }
-      }
-    };
+    const go = (): Promise<Result> => this.#withJournal(id, work);
     const visit = this.#visits.get(id)?.then(go, go) ?? go();
     const forget = (): boolean => this.#visits.get(id) === visit && this.#visits.delete(id);
     this.#visits.set(id, visit);
     visit.then(forget, forget);
     return visit;
+  }
+
+  /** It does not queue behind other visits: one of those may be waiting for the very call that has this to tell. */
+  async passRuling(id: string, question: string, answerFor: (userId: string | undefined) => Encoded): Promise<void> {
+    const woken = await passRuling((run, work) => this.#withJournal(run, work), id, question, answerFor);
+    if (woken && this.runs(woken.created.agent)) void this.take(woken.id, false);
+  }
+
+  async #withJournal<Result>(id: string, work: (journal: Journal) => Promise<Result>): Promise<Result> {
+    for (;;) {
+      const journal = this.#active.get(id)?.journal ?? Journal.from(id, await this.rejections.read(id, 0), this);
+      try {
+        return await work(journal);
+      } catch (error) {
+        if (!(error instanceof Superseded)) throw error;
+      }
+    }
   }
 
   /** Appends `news`, and in the same append claims the run if it then has work to do and no live owner. */

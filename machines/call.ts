@@ -14,7 +14,9 @@ export const callMachine = setup({
   id: "call",
   initial: "checked",
   states: {
-    checked: { on: { "call.waiting": "waiting", "call.started": "running", "call.finished": "done" } },
+    checked: {
+      on: { "call.waiting": "waiting", "call.started": "running", "call.lost": "unknown", "call.finished": "done" },
+    },
     waiting: { on: { "call.answered": "checked" } },
     running: { on: { "call.finished": "done", "call.started": "running", "call.lost": "unknown" } },
     unknown: { on: { "call.answered": "checked" } },
@@ -25,8 +27,11 @@ export const callMachine = setup({
 export const initialCallStage = tabulate<CallStatus, CallTransition>(callMachine);
 export type CallStage = typeof initialCallStage;
 
-/** `lost` means that the attempt gave no result either way: it timed out, or its connection dropped. */
-export type Failure = "failed" | "lost";
+/**
+ * What an error says of an attempt. `refused`: the tool says that nothing happened. `lost`: it timed out, or its
+ * connection dropped. `doubtful`: any other error, before which it may have happened.
+ */
+export type Failure = "refused" | "lost" | "doubtful";
 
 /** What follows an attempt that gave no result: another attempt, an error for the caller, or finding out. */
 export function onFailedAttempt(
@@ -37,6 +42,5 @@ export function onFailedAttempt(
 ): "retry" | "report" | "find_out" {
   if (effect === "write") return failure === "lost" ? "find_out" : "report";
   if (retriesMade < (failure === "lost" ? Math.max(retriesAllowed, 1) : retriesAllowed)) return "retry";
-  // A model that is told of a failure calls again, and that call would have a new idempotency key.
   return failure === "lost" && effect === "idempotent" ? "find_out" : "report";
 }

@@ -87,8 +87,8 @@ export function toCreated(
   const bytes = encodedBytes(created.input) + encodedBytes(created.metadata) + encodedBytes(created.options);
   // A sub-task has its parent's input, which has been through the schema already.
   if (bytes <= maxInputBytes) {
-    const refusal = options.stepOptions?.subTask ? undefined : program.refuse(given);
-    return [created, refusal && created.guarded ? withoutQuotes(refusal) : refusal];
+    const { refusal, fields } = (options.stepOptions?.subTask ? undefined : program.accept(given)) ?? {};
+    return [fields ? { ...created, fields } : created, refusal && created.guarded ? withoutQuotes(refusal) : refusal];
   }
   const digest = createHash("sha256")
     .update(JSON.stringify([created.input, created.options]))

@@ -1,6 +1,8 @@
 import { TroupeError } from "../../machines/error.ts";
+import type { Encoded } from "../journal/entries.ts";
 import type { RunContext } from "../run/run-context.ts";
 import { WAITING, type Waiting } from "../run/waiting.ts";
+import type { RunState } from "../state/run-state.ts";
 
 export type Attempt =
   { readonly type: "result"; readonly value: unknown } | { readonly type: "error"; readonly error: unknown };
@@ -42,10 +44,22 @@ export class LazySignal {
   }
 }
 
+/** The attempt that a `reconcile` looks into. It may be another call's, in another run. */
+export interface Subject {
+  readonly run: RunState;
+  readonly call: string;
+  readonly args: Encoded;
+  readonly idempotencyKey: string;
+}
+
 /** One run of a user's function, within its time limit. */
 export class Trial extends Abortable {
   /** Keeps the children of a `reconcile` apart from those of the call that it looks into. */
   purpose = "";
+  subject: Subject | undefined;
+  /** The function itself has returned or thrown. */
+  hasReturned = false;
+  #childKeys: Set<string> | undefined;
   #timer: NodeJS.Timeout | undefined;
   #timerStartedAt = 0;
   #spentMs = 0;
@@ -88,19 +102,30 @@ export class Trial extends Abortable {
     this.#resolve = undefined;
   }
 
+  returned(outcome: Attempt): void {
+    this.hasReturned = true;
+    this.end(outcome);
+  }
+
   /** The function is left behind, since it may not listen. */
   override abort(error: unknown, outcome: Attempt | Waiting = { type: "error", error }): void {
     this.end(outcome);
     super.abort(error);
   }
 
-  /** Gives the child's place among those of this attempt. Throws once the attempt is over. */
-  beginChild(): number {
+  /** Gives the child's key, or else its place among this attempt's children with none. Throws once the attempt is over. */
+  beginChild(key: string | undefined): number | string {
     if (!this.#resolve)
       throw new TroupeError("RUN_ENDED", `The call to "${this.#name}" is over, and can start no run.`);
+    if (key !== undefined && this.#childKeys?.has(key))
+      throw new TroupeError(
+        "DUPLICATE_NAME",
+        `"${this.#name}" has used the key "${key}" for two child runs. Give each its own.`,
+      );
+    if (key !== undefined) this.#childKeys = (this.#childKeys ?? new Set()).add(key);
     clearTimeout(this.#timer);
     if (this.#childrenBusy++ === 0) this.#spentMs += performance.now() - this.#timerStartedAt;
-    return ++this.#children;
+    return key ?? ++this.#children;
   }
 
   endChild(paused: boolean): void {
@@ -129,11 +154,11 @@ export function attempt(
     const trial = new Trial(context, name, timeoutMs, resolve, reject);
     try {
       Promise.resolve(work(trial)).then(
-        (value) => trial.end({ type: "result", value }),
-        (error) => trial.end({ type: "error", error }),
+        (value) => trial.returned({ type: "result", value }),
+        (error) => trial.returned({ type: "error", error }),
       );
     } catch (error) {
-      trial.end({ type: "error", error });
+      trial.returned({ type: "error", error });
     }
   });
 }

@@ -1,7 +1,8 @@
-import { unless } from "../../machines/error.ts";
+import { TroupeError, unless } from "../../machines/error.ts";
 import { awaitChild, runChild } from "../children/children.ts";
 import type { ChildRequest } from "../children/executor.ts";
 import { nestedKey } from "../children/family.ts";
+import { fingerprintOf } from "../effects/fingerprint.ts";
 import type { RunContext } from "../run/run-context.ts";
 import { WAITING, type Waiting } from "../run/waiting.ts";
 import type { Seat } from "../scheduling/seat.ts";
@@ -16,16 +17,39 @@ export async function runNested(
   context: RunContext,
   call: string,
   attempt: Trial,
-  request: ChildRequest,
+  request: ChildRequest & { readonly key?: string | undefined },
   seat?: Seat,
 ): Promise<Run> {
-  const child = runChild(context, nestedKey(call + attempt.purpose, attempt.beginChild()), request);
-  const settled = await (seat ? seat.freeWhile(child) : child).catch((error) => {
+  const { key: name, ...asked } = request;
+  const key = nestedKey(call + attempt.purpose, attempt.beginChild(name));
+  try {
+    const fingerprint = fingerprintOf(name === undefined ? [asked.agent, asked.input] : [asked.agent]);
+    checkIsSameChild(context, key, asked.agent, fingerprint, name);
+    const child = runChild(context, key, asked, seat, fingerprint);
+    const settled = await (seat ? seat.freeWhile(child) : child);
+    attempt.endChild(settled === WAITING);
+    if (settled !== WAITING) return settled;
+  } catch (error) {
     attempt.endChild(false);
-    throw error;
-  });
-  attempt.endChild(settled === WAITING);
-  return settled === WAITING ? new Promise(() => {}) : settled;
+    // A function that has returned without waiting for its child would not catch this, and the process would end.
+    if (!attempt.hasReturned) throw error;
+  }
+  return new Promise(() => {});
+}
+
+/** A function that starts again may ask for other children, and must not be handed the old ones' results as theirs. */
+function checkIsSameChild(context: RunContext, key: string, agent: string, fingerprint: string, name?: string): void {
+  const { children, origins } = context.run.family;
+  const stored = children.get(key);
+  const request = (stored ?? origins.get(key))?.request;
+  if ((request ?? fingerprint) === fingerprint && (stored?.agent ?? agent) === agent) return;
+  throw new TroupeError(
+    "CHILD_MISMATCH",
+    name === undefined
+      ? `This call has started again, and now asks "${agent}" for something other than it did at the same place before. ` +
+          "Name each child, so that it is found by that name: context.run(agent, input, { key })."
+      : `The key "${name}" names a child run of another agent than "${agent}". Use a new key.`,
+  );
 }
 
 /** Sees through the unfinished children of a call that was left behind, before the call itself is taken up again. */

@@ -1,34 +1,13 @@
-import { type Effect, onFailedAttempt } from "../../machines/call.ts";
+import { onFailedAttempt } from "../../machines/call.ts";
 import { messageOf } from "../../machines/error.ts";
-import type { Encoded } from "../journal/entries.ts";
 import type { RunContext } from "../run/run-context.ts";
 import { WAITING, type Waiting } from "../run/waiting.ts";
 import type { Seat } from "../scheduling/seat.ts";
-import { unknownOutcomeId } from "../state/run-state.ts";
-import { shownMessage } from "../state/withheld.ts";
+import type { Action, CallOutcome } from "./action.ts";
 import { type Attempt, attempt, type Trial } from "./attempt.ts";
-import { leavesOutcomeOpen } from "./lost.ts";
+import { Claim } from "./claim.ts";
+import { failureOf } from "./failure.ts";
 import { awaitNested } from "./nested.ts";
-
-/** What `reconcile` or a person says of a call whose outcome was not known. */
-export type Finding = { readonly result: unknown } | { readonly error: string } | { readonly retry: true };
-
-/** A call to a user's function that may touch the outside world. */
-export interface Action {
-  /** Where the call stands in the run. It is the same after a crash, so the idempotency key is made from it. */
-  readonly call: string;
-  readonly name: string;
-  readonly effect: Effect;
-  readonly args: Encoded;
-  /** What events show in place of `args`. */
-  readonly shown?: Encoded | undefined;
-  readonly timeoutMs: number;
-  readonly retries: number;
-  /** What to show a person in place of `args`. It is made only if the outcome is unknown. */
-  describe?(): Encoded;
-  execute(trial: Trial): unknown;
-  reconcile?: ((trial: Trial) => unknown) | undefined;
-}
 
 /** The graph's task that a call is for. */
 interface Performer {
@@ -45,28 +24,49 @@ interface Performer {
 const RETRY_DELAY_MS = 100;
 const MAX_RETRY_DELAY_MS = 10_000;
 
+const INTERRUPTED = "The run was interrupted before the call gave a result.";
+
 /**
  * Brings a call to an outcome without ever repeating a write blindly, whether it is new, was cut off by a crash, or
  * has been ruled on by a person. The caller journals the outcome as `call.finished`.
  */
-export async function perform(context: RunContext, action: Action, task?: Performer): Promise<Attempt | Waiting> {
-  const known = context.run.calls.get(action.call);
-  if (known?.open) {
-    if (context.run.hasChildren && (await awaitNested(context, action.call, task?.seat))) return WAITING;
-    const wasWrite = known.open.effect === "write" || action.effect === "write";
-    if (wasWrite || known.stage.name !== "running") {
-      const outcome = await findOut(context, action, "The run was interrupted before the call gave a result.");
-      if (outcome) return outcome;
-    }
+export async function perform(context: RunContext, action: Action, task?: Performer): Promise<CallOutcome | Waiting> {
+  const { call, name, effect, args, shown, parsed, timeoutMs } = action;
+  const known = context.run.calls.get(call);
+  const cutOff = known?.open;
+  if (cutOff && context.run.hasChildren && (await awaitNested(context, call, task?.seat))) return WAITING;
+  if (known?.stage.name === "unknown") return WAITING;
+
+  const isWanted = (): boolean => !context.run.stopping && !task?.unwanted;
+  const isLost = cutOff && (cutOff.effect === "write" || effect === "write" || known.stage.name !== "running");
+  const claim = effect !== "read" || isLost ? new Claim(context, action, task?.seat) : undefined;
+  if (cutOff || claim?.isContested) {
+    const outcome = await claim?.acquire(isWanted, isLost ? INTERRUPTED : undefined);
+    if (outcome) return outcome;
   }
 
+  // A later attempt that is refused says nothing of an earlier one.
+  let isDoubtful = cutOff !== undefined && !isLost;
   for (let retries = 0; ; retries++) {
-    if (context.run.stopping || task?.unwanted) return WAITING;
-    if (context.isLeaving) return context.leaveToNextOwner(action.call);
-    const { call, name, effect, args, shown, timeoutMs } = action;
-    context.add({ type: "call.started", call, tool: name, effect, args, shown, isTask: task && true });
+    if (!isWanted()) return WAITING;
+    if (context.isLeaving) return context.leaveToNextOwner(call);
+    const idempotencyKey = claim?.idempotencyKey;
+    context.add({
+      type: "call.started",
+      call,
+      tool: name,
+      effect,
+      args,
+      shown,
+      parsed,
+      idempotencyKey,
+      isTask: task && true,
+    });
     if (task) task.mayWithdraw = effect !== "read" && retries === 0 && !known;
-    if (effect !== "read") await (effect === "write" ? context.commitUnderLease() : context.commit());
+    if (effect === "idempotent") await context.commit();
+    // Nothing is awaited between the last look at the lease and the write: any call in between could outlast it.
+    if (effect === "write")
+      for (let until = await context.commitUnderLease(); Date.now() >= until; ) until = await context.confirmLease();
     if (task?.stage.final) return WAITING;
     if (task) task.mayWithdraw = false;
 
@@ -75,75 +75,60 @@ export async function perform(context: RunContext, action: Action, task?: Perfor
       return context.observed(call, () => tracked(context, action, trial));
     });
     if (outcome === WAITING) context.leaveBehind(call);
-    if (outcome === WAITING || outcome.type === "result") return outcome;
+    if (outcome === WAITING) return outcome;
+    if (outcome.type === "result") return claim?.isClaimed ? settled(claim, outcome) : outcome;
 
-    const failure = leavesOutcomeOpen(outcome.error) ? "lost" : "failed";
+    const failure = failureOf(outcome.error);
     const next = onFailedAttempt(effect, failure, retries, action.retries);
-    if (next === "report") return outcome;
+    isDoubtful ||= failure !== "refused";
+    if (next === "report") {
+      if (!claim || effect === "read") return outcome;
+      if (!isDoubtful && !claim.mayHaveHappened) return claim.isClaimed ? settled(claim, outcome) : outcome;
+      await claim.doubt(effect === "write");
+      return { ...outcome, isDoubtful: true };
+    }
     if (next === "find_out") {
-      const found = await findOut(context, action, messageOf(outcome.error));
+      // Even a task that nothing needs any more leaves its doubt behind.
+      const found = await claim?.acquire(isWanted, messageOf(outcome.error));
       if (found) return found;
+      isDoubtful = false;
     }
     await context.sleep(Math.min(RETRY_DELAY_MS * 2 ** retries, MAX_RETRY_DELAY_MS));
   }
 }
 
+/** As `perform`, for a call that the run's caller makes. It starts when `ask` hands it out. */
+export async function handOut(context: RunContext, action: Action, ask: () => void): Promise<CallOutcome | Waiting> {
+  const { created, effects } = context.run;
+  const claim = new Claim(context, action);
+  // A fork that would hand a call out again is made only with `repeatEffects`.
+  const isRepeatAllowed = created.forkOf && action.once === undefined && !effects.inherited.has(action.call);
+  const isContested = action.effect !== "read" && claim.isContested && !isRepeatAllowed;
+  const outcome = isContested && (await claim.acquire(() => !context.run.stopping));
+  if (!outcome) ask();
+  return outcome || WAITING;
+}
+
+/** Such a call ends with the caller's answer. An error from the caller is a sure failure. */
+export async function settleHandedOut(context: RunContext, action: Action, answer: Attempt): Promise<Attempt> {
+  const claim = new Claim(context, action);
+  return action.effect !== "read" && claim.isContested ? settled(claim, answer) : answer;
+}
+
+async function settled(claim: Claim, outcome: Attempt): Promise<Attempt> {
+  await claim.settle(outcome);
+  return outcome;
+}
+
 /** A runtime that has closed is not `gone` while one of its effects is still under way. */
 function tracked({ host, run }: RunContext, action: Action, trial: Trial): unknown {
-  if (action.effect === "read") return action.execute(trial);
+  if (action.effect === "read") return action.execute?.(trial);
   const { call, name, effect } = action;
+  const execute = (): unknown => action.execute?.(trial);
   // Query builders give thenables, not promises.
-  const result = Promise.resolve(
-    host.probe ? host.probe({ runId: run.id, call, name, effect }, () => action.execute(trial)) : action.execute(trial),
-  );
+  const result = Promise.resolve(host.probe ? host.probe({ runId: run.id, call, name, effect }, execute) : execute());
   const forget = (): boolean => host.effects.delete(result);
   host.effects.add(result);
   result.then(forget, forget);
   return result;
-}
-
-/** What became of the latest attempt, from `reconcile` or else from a person. Nothing means: run it again. */
-async function findOut(context: RunContext, action: Action, reason: string): Promise<Attempt | Waiting | undefined> {
-  const { call, name } = action;
-  const { attempts = 0, open } = context.run.calls.get(call) ?? {};
-  const id = unknownOutcomeId(call, attempts);
-  const finding =
-    (context.run.questions.has(id) ? undefined : await reconcile(context, action, open?.owner)) ??
-    (context.ask(call, {
-      id,
-      kind: "outcome_unknown",
-      tool: name,
-      args: action.describe?.() ?? open?.args ?? action.args,
-      reason,
-    }) as Finding | Waiting);
-
-  if (finding === WAITING) return WAITING;
-  return "retry" in finding ? undefined : toAttempt(finding);
-}
-
-export function toAttempt(finding: Exclude<Finding, { retry: true }>): Attempt {
-  return "error" in finding ? { type: "error", error: finding.error } : { type: "result", value: finding.result };
-}
-
-async function reconcile(context: RunContext, action: Action, owner: string | undefined): Promise<Finding | undefined> {
-  if (!action.reconcile) return undefined;
-  // Asked first: an attempt that ended only after `reconcile` had looked would be repeated. One that this process
-  // gave up on is never over, because the other side may still be working on it.
-  const over = owner !== undefined && (await context.isGone(owner));
-  const outcome = await attempt(context, action.name, action.timeoutMs, (trial) => {
-    trial.purpose = `:reconcile-${context.run.calls.get(action.call)?.attempts}`;
-    return action.reconcile?.(trial);
-  });
-  if (outcome === WAITING) return undefined;
-  if (outcome.type === "error") {
-    context.log.warn(
-      { runId: context.run.id, tool: action.name, error: shownMessage(context.run, outcome.error) },
-      "reconcile failed",
-    );
-    return undefined;
-  }
-  const { value } = outcome;
-  if (typeof value !== "object" || value === null) return undefined;
-  if ("result" in value) return { result: value.result };
-  return over && "retry" in value && value.retry === true ? { retry: true } : undefined;
 }

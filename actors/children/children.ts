@@ -26,6 +26,7 @@ export async function runChild(
   key: string,
   request: ChildRequest,
   seat?: Seat,
+  fingerprint?: string,
 ): Promise<Run | Waiting> {
   const { run, host } = context;
   let isFirst = !run.family.children.has(key);
@@ -34,7 +35,15 @@ export async function runChild(
     const { agent, takesOver } = request;
     checkLimits(context, agent);
     const isRemote = host.executor.isRemote(agent) || undefined;
-    context.add({ type: "child.started", child: key, id: childRunId(run, key), agent, takesOver, isRemote });
+    context.add({
+      type: "child.started",
+      child: key,
+      id: childRunId(run, key),
+      agent,
+      takesOver,
+      isRemote,
+      request: fingerprint,
+    });
   }
   const child = run.family.children.get(key) as Child;
   const { userId, sessionId, scopes, priority = 0, metadata, watched } = run.created;
@@ -116,6 +125,7 @@ async function outputOf({ id }: Child, { host, codec }: RunContext): Promise<unk
 }
 
 export function refTo({ id, agent, key, isRemote }: Child, parent: RunState): ChildRef {
+  const { firstRoot } = parent.created.parent ?? parent.created;
   const prefix = isRemote ? "" : rootsPrefix(parent.created);
   return {
     id,
@@ -127,6 +137,7 @@ export function refTo({ id, agent, key, isRemote }: Child, parent: RunState): Ch
       root: parent.created.parent?.root ?? parent.id,
       path: parent.path,
       ...(prefix && { prefix }),
+      ...(firstRoot !== undefined && { firstRoot }),
     },
   };
 }
@@ -202,6 +213,7 @@ const REFUSALS: ReadonlySet<string> = new Set([
   "UNKNOWN_TOOL",
   "UNKNOWN_STEP",
   "GRAPH_CHANGED",
+  "CODE_CHANGED",
   "FORBIDDEN",
   "INVALID_REQUEST",
   "BODY_TOO_LARGE",

@@ -14,6 +14,7 @@ export interface Asked {
 export interface Origin {
   readonly id: string;
   readonly repeatEffects: boolean;
+  readonly request?: string | undefined;
 }
 
 /** What a parent's journal says of one child run. */
@@ -23,6 +24,8 @@ export interface Child {
   readonly agent: string;
   readonly origin: Origin | undefined;
   readonly isRemote: boolean | undefined;
+  /** For a child that a function asks for: the fingerprint of what identifies the request. */
+  readonly request: string | undefined;
   refusal?: ErrorInfo | undefined;
   status: "working" | "paused" | "ended";
   usage: Usage;
@@ -38,6 +41,7 @@ export class Family {
   readonly origins = new Map<string, Origin>();
   /** The key of the child to which the run has been handed over. */
   successor: string | undefined;
+  readonly #byCall = new Map<string, Child[]>();
   readonly #questions: Map<string, Asked>;
 
   constructor(questions: Map<string, Asked>) {
@@ -55,36 +59,38 @@ export class Family {
   }
 
   /** The run that a call or task is, or those that its function has started. */
-  madeBy(call: string): Child[] {
-    const own = this.children.get(call);
-    if (own) return [own];
-    const nested: Child[] = [];
-    for (;;) {
-      const child = this.children.get(nestedKey(call, nested.length + 1));
-      if (!child) return nested;
-      nested.push(child);
-    }
+  madeBy(call: string): readonly Child[] {
+    return this.#byCall.get(call) ?? [];
   }
 
   apply(entry: ChildEntry): void {
     const { child: key } = entry;
     if (entry.type === "child.inherited")
-      return void this.origins.set(key, { id: entry.origin, repeatEffects: entry.repeatEffects });
+      return void this.origins.set(key, {
+        id: entry.origin,
+        repeatEffects: entry.repeatEffects,
+        request: entry.request,
+      });
     if (entry.type === "child.started") {
-      const { id, agent, isRemote } = entry;
+      const { id, agent, isRemote, request } = entry;
       if (entry.takesOver) this.successor = key;
       const origin = this.origins.get(key);
-      return void this.children.set(key, {
+      const child: Child = {
         key,
         id,
         agent,
         origin,
         isRemote,
+        request,
         status: "working",
         usage: NO_USAGE,
         asked: new Set(),
         unknownEffects: [],
-      });
+      };
+      this.children.set(key, child);
+      const [call = key] = key.split("#", 1);
+      this.#byCall.get(call)?.push(child) ?? this.#byCall.set(call, [child]);
+      return;
     }
     const child = this.children.get(key);
     if (!child || child.status === "ended") return;
@@ -118,9 +124,9 @@ export class Family {
   }
 }
 
-/** A child that a user's function makes is known by its call and its place among that call's children. */
-export function nestedKey(call: string, place: number): string {
-  return `${call}#${place}`;
+/** A child that a user's function makes is known by its call, and by its name or else its place among those with none. */
+export function nestedKey(call: string, place: number | string): string {
+  return typeof place === "number" ? `${call}#${place}` : `${call}#=${encodeURIComponent(place.toWellFormed())}`;
 }
 
 /** The id under which a parent holds its child's question, and the way back. */

@@ -2,8 +2,9 @@ import type { Effect } from "../../machines/call.ts";
 import { type ErrorInfo, TroupeError } from "../../machines/error.ts";
 import { initialTaskStage, type TaskStage, type TaskTransition } from "../../machines/task.ts";
 import type { Edges, Node } from "../../machines/topology.ts";
+import type { Action } from "../calls/action.ts";
 import type { Trial } from "../calls/attempt.ts";
-import { type Action, perform } from "../calls/perform.ts";
+import { perform } from "../calls/perform.ts";
 import { refTo, reportOn, runChild, untilStoreWorks } from "../children/children.ts";
 import type { ChildRequest } from "../children/executor.ts";
 import type { Child } from "../children/family.ts";
@@ -82,10 +83,10 @@ export class GraphTask {
   }
 
   /** Journals the outcome, and says whether the task's machine allowed it. */
-  end(context: RunContext, { status, value, error, hasRun }: TaskOutcome): boolean {
+  end(context: RunContext, { status, value, error, hasRun, isDoubtful }: TaskOutcome): boolean {
     if (!this.move(`task.${status}`)) return false;
     const ms = this.startedAt && elapsedMs(this.startedAt);
-    context.add({ type: "task.finished", task: this.id, ms, status, value, error, hasRun });
+    context.add({ type: "task.finished", task: this.id, ms, status, value, error, hasRun, isDoubtful });
     return true;
   }
 
@@ -149,8 +150,8 @@ export class GraphTask {
     this.attempt = undefined;
     if (outcome === WAITING) return WAITING;
     if (outcome.type === "result") return this.#succeeded(outcome.value, context);
-    // A write that has failed did not happen, whereas one that is cancelled may have.
-    return this.unwanted && work.effect !== "write" ? CANCELLED : failed(outcome.error);
+    if (this.unwanted && work.effect === "read") return CANCELLED;
+    return { ...failed(outcome.error), isDoubtful: outcome.isDoubtful };
   }
 
   /** Stops what can be stopped without harm: a read at once, a child after its writes, and a write not at all. */

@@ -7,6 +7,7 @@ export interface TaskOutcome {
   readonly value?: Encoded;
   readonly error?: ErrorInfo;
   readonly hasRun?: boolean;
+  readonly isDoubtful?: boolean;
 }
 
 export const CANCELLED: TaskOutcome = { status: "cancelled" };

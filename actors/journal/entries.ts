@@ -32,6 +32,8 @@ export interface Lineage {
   /** What the root puts before the ids of the parent's questions. Absent where that is nothing. */
   readonly prefix?: string;
   readonly root: string;
+  /** Where the root is a fork: its `firstRoot`. */
+  readonly firstRoot?: string;
   /** Agent names, from the root down to the parent. */
   readonly path: readonly string[];
 }
@@ -71,6 +73,10 @@ export interface Created {
   readonly options?: Encoded;
   /** The run whose work this one began with, up to the event `at`. */
   readonly forkOf?: { readonly id: string; readonly at?: number };
+  /** For a fork: the root of the tree from which the first fork was made. They all share their doubts. */
+  readonly firstRoot?: string;
+  /** The fields of the input that its schema kept. Later code must still take them. */
+  readonly fields?: readonly string[];
 }
 
 export type StepStatus = "RUNNING" | "SUCCEEDED" | "SKIPPED" | "PAUSED" | "FAILED" | "CANCELLED";
@@ -84,6 +90,8 @@ export interface Question {
   readonly tool: string;
   readonly args: Encoded;
   readonly schema?: object;
+  /** For an approval: the arguments as the schema parsed them, where they differ. `null` if they cannot be stored. */
+  readonly parsed?: Encoded | null;
   /** Why it is asked, where the kind does not say. */
   readonly reason?: string;
   /** For an approval: the answer that a person gave to the same call's request for input. */
@@ -95,8 +103,11 @@ export interface Question {
   readonly path?: readonly string[];
 }
 
-/** New values by name. A name that comes alone has been deleted. */
-export type Changes = readonly (readonly [name: string, value?: Encoded])[];
+/**
+ * New values by name. A name that comes alone has been deleted. A value that takes in the changes of calls that ran
+ * beside its own names the last of them all, whose place in the order of calls it takes.
+ */
+export type Changes = readonly (readonly [name: string, value?: Encoded, standsFor?: string])[];
 
 export interface ModelCall {
   readonly id: string;
@@ -113,6 +124,10 @@ export interface CallResult {
   readonly value?: Encoded;
   /** The result is the run's answer. */
   readonly stops?: boolean;
+  /** What the model is told beside the result, such as that an approver changed the arguments. */
+  readonly note?: string;
+  /** It ended in an error, and may have happened all the same. */
+  readonly isDoubtful?: boolean;
   /** What the call changed through its context. */
   readonly state?: Changes;
   readonly metadata?: Changes;
@@ -131,9 +146,16 @@ export type ChildEntry = { readonly child: string } & (
       readonly agent: string;
       readonly takesOver?: boolean;
       readonly isRemote?: boolean;
+      /** For a child that a function asks for: the fingerprint of what identifies the request. */
+      readonly request?: string;
     }
   /** In a fork: the child for this place is itself to be a fork, of the run `origin`. */
-  | { readonly type: "child.inherited"; readonly origin: string; readonly repeatEffects: boolean }
+  | {
+      readonly type: "child.inherited";
+      readonly origin: string;
+      readonly repeatEffects: boolean;
+      readonly request?: string;
+    }
   | {
       readonly type: "child.asked";
       readonly questions: readonly Question[];
@@ -160,10 +182,21 @@ export type TaskEntry =
       readonly task: string;
       readonly status: TaskEnding;
       readonly hasRun?: boolean;
+      /** It failed, and may have happened all the same. */
+      readonly isDoubtful?: boolean;
       readonly value?: Encoded;
       readonly error?: ErrorInfo;
       readonly ms: number;
     };
+
+/** What a run keeps of its calls' dealings with ledgers. */
+export type EffectEntry = { readonly call: string } & (
+  | { readonly type: "call.keyed"; readonly once: string }
+  /** In a fork: `firstRun` asked about the call or started it, so only one copy of it may be made. */
+  | { readonly type: "call.inherited"; readonly firstRun: string; readonly keepsKey: boolean }
+  /** A call that had ended in doubt has been ruled on. */
+  | { readonly type: "call.ruled" }
+);
 
 /** It names the memory and leaves its text out, so that erasing it leaves nothing behind here. */
 export interface MemoryWrite {
@@ -189,6 +222,7 @@ export interface PolicyMatch {
 export type WorkEntry =
   | ChildEntry
   | TaskEntry
+  | EffectEntry
   | ({ readonly type: "policy.matched" } & PolicyMatch)
   | ({ readonly type: "memory.written" } & MemoryWrite)
   | { readonly type: "memory.failed"; readonly job: string; readonly error: ErrorInfo }
@@ -212,6 +246,10 @@ export type WorkEntry =
       readonly args: Encoded;
       /** What events show in place of `args`. */
       readonly shown?: Encoded;
+      /** The fingerprint of the arguments as parsed, where they differ from those given. */
+      readonly parsed?: string;
+      /** Where it is not the one that follows from the call's place. */
+      readonly idempotencyKey?: string;
       /** In a fork: the run that first started the call, whose idempotency key it keeps. */
       readonly firstRun?: string;
       /** The call is a graph's task, and ends with `task.finished`. */

@@ -26,7 +26,7 @@ export interface Written {
 }
 
 /** `pruned` is all that is left of a run that has been deleted. */
-export type JournalKind = "run" | "pruned" | "session" | "memory" | "knowledge" | "cache";
+export type JournalKind = "run" | "pruned" | "session" | "memory" | "knowledge" | "cache" | "once" | "doubts";
 
 export interface Page<Item extends Written = Entry> {
   readonly entries: readonly Item[];

@@ -3,23 +3,30 @@ import { onCancel } from "../../machines/handlers.ts";
 import type { Ending } from "../../machines/run.ts";
 import { refTo, reportOn } from "../children/children.ts";
 import type { Child } from "../children/family.ts";
+import { doubtOpenEffects } from "../effects/doubts.ts";
 import type { Host } from "../host.ts";
 import { type Encoded, type Entry, stamp, type TransitionEntry } from "../journal/entries.ts";
 import type { Journal } from "../journal/journal.ts";
+import { openEffects } from "../state/open-effects.ts";
 import type { RunState } from "../state/run-state.ts";
 
 /**
- * The entry with which a run begins to end. With no child left to stop, that is the ending itself. Otherwise it is
- * the intent, so that whoever finds the run after a crash sees it through.
+ * The entry with which a run begins to end. With no child left to stop and no effect left open, that is the
+ * ending itself. Otherwise it is the intent, so that whoever finds the run after a crash sees it through.
  */
 export function beginEnding(state: RunState, ending: TransitionEntry, gently = false): Entry[] {
   if (state.standing.stage.final || (state.stopping && (gently || !state.stopping.gently))) return [];
   const mustWait =
-    (state.hasChildren && state.family.unfinished().length > 0) || (gently && state.standing.owner !== undefined);
+    (state.hasChildren && state.family.unfinished().length > 0) ||
+    openEffects(state).length > 0 ||
+    (gently && state.standing.owner !== undefined);
   return mustWait ? [{ type: "run.stopping", ending: ending as Ending<Encoded>, gently }] : [ending];
 }
 
-/** Cancels the children of a run that is stopping, and then ends it. Any number of processes may do this at once. */
+/**
+ * Cancels the children of a run that is stopping, puts its open effects in doubt, and then ends it. Any number of
+ * processes may do this at once.
+ */
 export async function finishEnding(journal: Journal, host: Host): Promise<void> {
   const { state } = journal;
   const { stopping } = state;
@@ -39,6 +46,7 @@ export async function finishEnding(journal: Journal, host: Host): Promise<void> 
     }
   };
   const reports = (await Promise.all(state.family.unfinished().map(stop))).flat();
+  await journal.guard(doubtOpenEffects(state, host));
   await journal.decide((latest) =>
     latest.standing.stage.final ? [] : [...reports, { ...(latest.stopping ?? stopping).ending, at: Date.now() }],
   );

@@ -1,5 +1,5 @@
 import { TroupeError } from "../../machines/error.ts";
-import { isSettled } from "../../machines/run.ts";
+import { firstRunOf } from "../effects/doubts.ts";
 import type { Entry } from "../journal/entries.ts";
 import { createdOf } from "../journal/journal.ts";
 import { RunState } from "../state/run-state.ts";
@@ -25,7 +25,7 @@ export function inheritedEntries(
     if (entry.type !== "call.waiting" || entry.question.kind !== "external") continue;
     if (origin.questions.get(entry.question.id)?.answer !== undefined) begun.add(entry.call);
   }
-  // A task that failed or was withdrawn did nothing, and is run again.
+  // A task that failed or was withdrawn is run again. If it may have happened, its ledger holds it back.
   const failedTasks = new Set(
     [...origin.tasks.ended]
       .filter(([, { status, hasRun }]) => status === "failed" || hasRun === false)
@@ -35,7 +35,7 @@ export function inheritedEntries(
   for (const task of failedTasks) begun.delete(task);
   const early = new Set(journal.slice(0, length).flatMap((entry) => (entry.type === "task.started" ? entry.task : [])));
 
-  return journal.flatMap((entry, index): Entry[] => {
+  const work = journal.flatMap((entry, index): Entry[] => {
     switch (entry.type) {
       case "recorded":
         // What the old run's model calls cost is not the fork's usage.
@@ -45,6 +45,8 @@ export function inheritedEntries(
         return index < length ? [entry] : [];
       case "call.started":
         return begun.has(entry.call) ? [{ ...entry, firstRun: entry.firstRun ?? id }] : [];
+      case "call.keyed":
+      case "call.ruled":
       case "call.waiting":
       case "call.finished":
         return begun.has(entry.call) ? [entry] : [];
@@ -58,13 +60,41 @@ export function inheritedEntries(
         return index < length || (early.has(entry.task) && entry.value !== undefined) ? [entry] : [];
       case "child.started":
         // The child may have done things too, so the fork's is a fork of it.
-        return index < length ? [{ type: "child.inherited", child: entry.child, origin: entry.id, repeatEffects }] : [];
+        return index < length
+          ? [{ type: "child.inherited", child: entry.child, origin: entry.id, repeatEffects, request: entry.request }]
+          : [];
       case "child.inherited":
         return [{ ...entry, repeatEffects }];
       default:
         return [];
     }
   });
+  const kept = [...sharedCalls(journal, length)].filter(
+    (call) => !repeatEffects || (begun.has(call) && origin.effects.inherited.has(call)),
+  );
+  const identities = kept.map((call): Entry => {
+    const isRefused = origin.tasks.ended.get(call)?.status === "failed";
+    const keepsKey = !isRefused && (origin.effects.inherited.get(call)?.keepsKey ?? true);
+    return { type: "call.inherited", call, firstRun: firstRunOf(origin, call), keepsKey };
+  });
+  return [...identities, ...work];
+}
+
+/**
+ * The unfinished calls that the fork will make as its origin would have: those that had been asked about or started,
+ * up to the first reply that the fork does not keep. A finished call needs no identity, since it comes with its result.
+ */
+function sharedCalls(journal: readonly Entry[], length: number): Set<string> {
+  const calls = new Set<string>();
+  for (const [index, entry] of journal.entries()) {
+    if (index >= length && entry.type === "recorded" && entry.key.startsWith("reply:")) break;
+    if (entry.type === "call.waiting" || entry.type === "call.lost" || entry.type === "call.inherited")
+      calls.add(entry.call);
+    else if (entry.type === "call.started" && entry.effect !== "read") calls.add(entry.call);
+    else if (index < length && entry.type === "call.finished") calls.delete(entry.call);
+    else if (index < length && entry.type === "task.finished" && entry.status === "succeeded") calls.delete(entry.task);
+  }
+  return calls;
 }
 
 function checkNothingRepeats(
@@ -75,8 +105,8 @@ function checkNothingRepeats(
 ): void {
   const refuse = (reason: string): TroupeError =>
     new TroupeError("FORK_REPEATS_EFFECTS", `Run "${origin.id}" ${reason}, or pass repeatEffects: true.`);
-  if (!isSettled(origin.standing.stage))
-    throw refuse("is still going, so it and a fork could both do the same thing. Wait for it");
+  if (!origin.standing.stage.final)
+    throw refuse("is still going or paused, so it and a fork could both do the same thing. Wait for it or cancel it");
   for (const { call, question, fromChild, answer } of origin.questions.values()) {
     if (question.kind !== "external" || question.effect === "read") continue;
     if (begun.has(call) && (!fromChild || answer !== undefined)) continue;

@@ -8,6 +8,7 @@ import type { Host } from "../host.ts";
 import type { Codec, Question, WorkEntry } from "../journal/entries.ts";
 import { type Journal, SUPERSEDED } from "../journal/journal.ts";
 import { sizeError } from "../journal/size.ts";
+import type { Presence } from "../journal/store.ts";
 import type { Seat } from "../scheduling/seat.ts";
 import type { Job } from "../scheduling/worker.ts";
 import type { SessionLog } from "../sessions/session-state.ts";
@@ -163,32 +164,38 @@ export class RunContext {
   }
 
   /**
-   * Commits, and makes sure that the run has not changed hands since. Fencing stops a stale owner's appends but not
-   * its effects, so this comes just before a write.
+   * Commits, and gives the time until which the run cannot change hands. Fencing stops a stale owner's appends but not
+   * its effects, so a write starts only before that time.
    */
-  async commitUnderLease(): Promise<void> {
-    const { store } = this.host;
-    let leasedUntil = store.leasedUntil;
-    await this.#journal.commit();
-    while (Date.now() >= leasedUntil) {
-      await this.#journal.guard(store.renewLease());
-      leasedUntil = store.leasedUntil;
-      // An append, not a read: a claim that was decided on while the lease had lapsed may still be on its way.
-      this.#journal.add({ type: "run.confirmed" });
-      await this.#journal.commit();
-    }
-    this.throwIfStopped();
+  async commitUnderLease(): Promise<number> {
+    const { leasedUntil } = this.host.store;
+    await this.commit();
+    return leasedUntil;
   }
 
-  async isGone(owner: string): Promise<boolean> {
-    return (await this.#journal.guard(this.host.store.presenceOf(owner))) === "gone";
+  /** The same, once that time has passed. */
+  async confirmLease(): Promise<number> {
+    await this.guard(this.host.store.renewLease());
+    // An append, not a read: a claim that was decided on while the lease had lapsed may still be on its way.
+    this.#journal.add({ type: "run.confirmed" });
+    return this.commitUnderLease();
+  }
+
+  presenceOf(owner: string): Promise<Presence> {
+    return this.guard(this.host.store.presenceOf(owner));
+  }
+
+  /** If this use of the store fails, the run stops as it does when an append fails. */
+  guard<Result>(operation: Promise<Result>): Promise<Result> {
+    return this.#journal.guard(operation);
   }
 
   /** The answer, if there is one. Otherwise the question is put, once, and the caller must return WAITING. */
   ask(call: string, question: Question): unknown | Waiting {
-    const asked = this.run.questions.get(question.id);
-    if (!asked) this.add({ type: question.kind === "outcome_unknown" ? "call.lost" : "call.waiting", call, question });
-    return asked?.answer === undefined ? WAITING : this.codec.decode(asked.answer);
+    if (!this.run.questions.has(question.id))
+      this.add({ type: question.kind === "outcome_unknown" ? "call.lost" : "call.waiting", call, question });
+    const answer = this.run.questions.get(question.id)?.answer;
+    return answer === undefined ? WAITING : this.codec.decode(answer);
   }
 
   emit(event: LiveEvent): void {

@@ -52,8 +52,8 @@ export interface Program<State extends BaseState = BaseState> {
   readonly timeoutMs?: number | undefined;
   /** Its runs are under policies. */
   readonly guarded?: boolean;
-  /** The reason to reject this input, if there is one. */
-  refuse(input: unknown): ErrorInfo | undefined;
+  /** The reason to reject this input, or else the fields of it that its schema keeps. */
+  accept(input: unknown): { readonly refusal?: ErrorInfo; readonly fields?: readonly string[] } | undefined;
   /** Called after the last step. Gives the run's output, which without it is the state's. */
   finish?(state: State, context: RunContext): unknown;
   /** The state before the first step. */

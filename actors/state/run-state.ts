@@ -5,6 +5,7 @@ import { TaskResults } from "../graphs/task-results.ts";
 import type { CallResult, Created, Encoded, Entry, Question, TransitionEntry } from "../journal/entries.ts";
 import { bytesOf } from "../journal/size.ts";
 import { advance, NEW_STANDING, type Standing } from "../journal/standing.ts";
+import { EffectNotes } from "./effect-notes.ts";
 import { closeReceipts, fileReceipt, type Receipt } from "./receipts.ts";
 import { addUsage, NO_USAGE, type Usage } from "./usage.ts";
 
@@ -13,10 +14,23 @@ export interface Call {
   stage: CallStage;
   attempts: number;
   firstRun?: string;
+  idempotencyKey?: string;
+  /** The id of the latest question about an unknown outcome that has held it up. */
+  unknown?: string;
   /** The latest attempt, until its outcome is known. */
-  open: { readonly effect: Effect; readonly args: Encoded; readonly owner: string | undefined } | undefined;
+  open: OpenAttempt | undefined;
   result: CallResult | undefined;
 }
+
+interface OpenAttempt {
+  readonly effect: Effect;
+  readonly args: Encoded;
+  readonly parsed: string | undefined;
+  readonly isTask: boolean | undefined;
+  readonly owner: string | undefined;
+}
+
+const NO_EFFECT_NOTES = new EffectNotes();
 
 /** The record that a parent writes again whenever a descendant gets something done. */
 export const PROGRESS_KEY = "progress";
@@ -47,6 +61,10 @@ export class RunState {
   retryAt = 0;
   /** It has started a call that is not a `read`. */
   hasEffects = false;
+  /** One of its calls has been in doubt, so later ones may be repeats of it. */
+  hasDoubts = false;
+  /** Only `apply` puts another in its place. */
+  effects = NO_EFFECT_NOTES;
   /** How many answers the run has been given. */
   news = 0;
   pauses = 0;
@@ -62,6 +80,8 @@ export class RunState {
   #records: Map<string, unknown> | undefined;
   #calls: Map<string, Call> | undefined;
   #questions: Map<string, Asked> | undefined;
+  /** A ruling made elsewhere can come before the question that it answers. */
+  #earlyAnswers: Map<string, Encoded> | undefined;
   #family: Family | undefined;
   #tasks: TaskResults | undefined;
 
@@ -124,6 +144,10 @@ export class RunState {
     return this.hasChildren ? addUsage(this.usage, this.family.usage) : this.usage;
   }
 
+  isAnswered(id: string): boolean {
+    return this.questions.get(id)?.answer !== undefined || this.#earlyAnswers?.has(id) === true;
+  }
+
   receiptOf(step: string): Receipt | undefined {
     return this.receipts.find(({ name }) => name === step);
   }
@@ -180,32 +204,40 @@ export class RunState {
         this.modelMs += entry.ms;
         break;
       case "call.waiting":
-      case "call.lost":
-        if (!this.#move(entry.call, entry.question.tool, entry.type)) break;
+      case "call.lost": {
+        const call = this.#move(entry.call, entry.question.tool, entry.type);
+        if (!call) break;
+        if (entry.type === "call.lost") call.unknown = entry.question.id;
+        this.hasDoubts ||= entry.type === "call.lost";
         this.#questions ??= new Map();
         this.#questions.set(entry.question.id, { question: entry.question, call: entry.call });
+        this.#answerEarly(entry.question);
         this.recoveries = 0;
         break;
-      case "call.answered": {
-        const asked = this.questions.get(entry.id);
-        if (!asked || asked.answer !== undefined) break;
-        asked.answer = entry.answer;
-        if (!asked.fromChild) this.#move(asked.call, asked.question.tool, entry.type);
-        this.news++;
-        break;
       }
+      case "call.answered":
+        this.#answer(entry.id, entry.answer);
+        break;
+      case "call.keyed":
+      case "call.inherited":
+      case "call.ruled":
+        this.#effectNotes().apply(entry);
+        break;
       case "call.started": {
         const call = this.#move(entry.call, entry.tool, entry.type);
         if (!call) break;
         call.attempts++;
         if (entry.effect !== "read") this.hasEffects = true;
         if (entry.firstRun !== undefined) call.firstRun = entry.firstRun;
-        call.open = { effect: entry.effect, args: entry.args, owner: this.standing.owner };
+        if (entry.idempotencyKey !== undefined) call.idempotencyKey = entry.idempotencyKey;
+        const { effect, args, parsed, isTask } = entry;
+        call.open = { effect, args, parsed, isTask, owner: this.standing.owner };
         break;
       }
       case "call.finished": {
         const call = this.#move(entry.call, entry.tool, entry.type);
         if (!call) break;
+        if (entry.result.isDoubtful) this.#keepDoubt(entry.call, call);
         call.open = undefined;
         call.result = entry.result;
         if (entry.result.state || entry.result.metadata) {
@@ -222,6 +254,7 @@ export class RunState {
       case "child.woken":
       case "child.ended":
         this.family.apply(entry);
+        if (entry.type === "child.asked") for (const question of entry.questions) this.#answerEarly(question);
         if (entry.type === "child.woken") this.news++;
         if (entry.type === "child.ended") this.recoveries = 0;
         break;
@@ -230,6 +263,7 @@ export class RunState {
         break;
       case "task.finished":
         this.tasks.apply(entry);
+        if (entry.isDoubtful) this.#keepDoubt(entry.task, this.calls.get(entry.task));
         this.#closeTask(entry.task, entry.status === "cancelled" && entry.hasRun !== false);
         this.recoveries = 0;
         break;
@@ -256,11 +290,35 @@ export class RunState {
     }
   }
 
+  #answer(id: string, answer: Encoded): void {
+    const asked = this.questions.get(id);
+    if (!asked) this.#earlyAnswers = (this.#earlyAnswers ?? new Map()).set(id, answer);
+    if (!asked || asked.answer !== undefined) return;
+    asked.answer = answer;
+    if (!asked.fromChild) this.#move(asked.call, asked.question.tool, "call.answered");
+    this.news++;
+  }
+
+  #answerEarly({ id }: Question): void {
+    const answer = this.#earlyAnswers?.get(id);
+    if (answer !== undefined && this.#earlyAnswers?.delete(id)) this.#answer(id, answer);
+  }
+
+  #effectNotes(): EffectNotes {
+    if (this.effects === NO_EFFECT_NOTES) this.effects = new EffectNotes();
+    return this.effects;
+  }
+
+  #keepDoubt(id: string, call: Call | undefined): void {
+    if (call?.open) this.#effectNotes().doubtful.set(id, { tool: call.tool, args: call.open.args });
+    this.hasDoubts = true;
+  }
+
   /** A task that is cancelled with its outcome unknown takes its question with it, and stays an unknown effect. */
   #closeTask(task: string, isCutOff: boolean): void {
     const call = this.calls.get(task);
     if (!call) return;
-    if (call.stage.name === "unknown") this.#questions?.delete(unknownOutcomeId(task, call.attempts));
+    if (call.stage.name === "unknown") this.#questions?.delete(call.unknown ?? "");
     this.#move(task, call.tool, "call.finished");
     if (isCutOff) return;
     call.open = undefined;
@@ -284,8 +342,4 @@ export class RunState {
     this.#calls.set(id, call);
     return call;
   }
-}
-
-export function unknownOutcomeId(call: string, attempt: number): string {
-  return `${call}:unknown-${attempt}`;
 }

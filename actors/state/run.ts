@@ -2,6 +2,7 @@ import type { ErrorInfo } from "../../machines/error.ts";
 import { shapeOf, type TaskView, taskViews } from "../graphs/task-view.ts";
 import type { Codec, PendingKind, Question, Source } from "../journal/entries.ts";
 import { type Intent, intentOf } from "./intent.ts";
+import { openEffects } from "./open-effects.ts";
 import type { Receipt } from "./receipts.ts";
 import { type Reports, reportsOf } from "./reports.ts";
 import type { RunState } from "./run-state.ts";
@@ -45,7 +46,7 @@ interface RunFacts extends Reports {
   readonly createdAt: string;
   readonly updatedAt: string;
   readonly pending: readonly Pending[];
-  /** Effects that were under way when the run ended: they may or may not have happened. */
+  /** Once the run has ended: the effects that may or may not have happened, because they were cut off or threw. */
   readonly unknownEffects: readonly UnknownEffect[];
   readonly usage: Usage & { readonly own: Usage };
   readonly steps: readonly Receipt[];
@@ -132,7 +133,11 @@ export function rejectedRun(id: string, agent: string, { code, message }: ErrorI
   };
 }
 
-export function toPending({ args, given, expiresAt, ...question }: Question, state: RunState, codec: Codec): Pending {
+export function toPending(
+  { args, given, parsed, expiresAt, ...question }: Question,
+  state: RunState,
+  codec: Codec,
+): Pending {
   return {
     ...JSON.parse(JSON.stringify(question)),
     args: codec.decode(args),
@@ -143,18 +148,11 @@ export function toPending({ args, given, expiresAt, ...question }: Question, sta
 }
 
 function unknownEffectsOf(state: RunState, codec: Codec): UnknownEffect[] {
-  const effects: UnknownEffect[] = [];
-  for (const { tool, open } of state.calls.values()) {
-    if (open && open.effect !== "read") effects.push({ tool, args: codec.decode(open.args) });
-  }
-  // An external call starts when it is handed out.
-  for (const { question, answer, fromChild } of state.questions.values()) {
-    if (question.kind !== "external" || question.effect === "read" || answer !== undefined || fromChild) continue;
-    effects.push({ tool: question.tool, args: codec.decode(question.args) });
-  }
-  if (!state.hasChildren) return effects;
-  for (const child of state.family.children.values()) {
-    for (const { tool, args } of child.unknownEffects) effects.push({ tool, args: codec.decode(args) });
-  }
-  return effects;
+  const children = state.hasChildren ? [...state.family.children.values()] : [];
+  const effects = [
+    ...state.effects.doubtful.values(),
+    ...openEffects(state),
+    ...children.flatMap((child) => child.unknownEffects),
+  ];
+  return effects.map(({ tool, args }) => ({ tool, args: codec.decode(args) }));
 }

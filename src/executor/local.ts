@@ -1,4 +1,5 @@
 import type { ChildRef } from "../../actors/children/executor.ts";
+import { firstRootOf } from "../../actors/effects/ledger.ts";
 import type { Branch, EventSink } from "../../actors/events/branch.ts";
 import type { EventQueue } from "../../actors/events/event-queue.ts";
 import { positionOf } from "../../actors/events/events.ts";
@@ -79,6 +80,7 @@ export class LocalExecutor implements Executor {
         ? tighterBudget(this.#supervisor.programFor(old.agent).budget, options.budget)
         : (mayRaiseBudget(options) ? overrideBudget : tighterBudget)(old.budget, options.budget),
       forkOf: at === undefined ? { id } : { id, at },
+      firstRoot: parent ? undefined : firstRootOf(id, old),
     };
     return this.#launch(created, undefined, { ...options, inherited });
   }

@@ -1,5 +1,6 @@
 import { z } from "zod";
-import { addressOf, type LogAddress, SharedLog } from "../../actors/journal/shared-log.ts";
+import { sessionDoubtsAddress } from "../../actors/effects/ledger.ts";
+import { addressOf, type LogAddress, logIdOf, SharedLog } from "../../actors/journal/shared-log.ts";
 import type { StoreConnection } from "../../actors/journal/store.ts";
 import { type SessionKey, sessionAddress } from "../../actors/sessions/sessions.ts";
 import type { Supervisor } from "../../actors/supervisor.ts";
@@ -70,6 +71,8 @@ export class Forget {
         await purge.take(ids, (run) => run.sessionId === sessionId);
       if (options.dryRun) return;
       await this.#emptySession(sessionAddress(key), purge.report);
+      // A run that is kept may still need to know what is in doubt.
+      if (purge.report.kept.length === 0) await this.#empty(logIdOf(sessionDoubtsAddress(userId, sessionId)));
       await this.#eraseMemories(userId, (from) => from.sessionId === sessionId);
     });
   }
@@ -82,7 +85,8 @@ export class Forget {
       if (options.dryRun) return;
       for await (const id of idsOf(this.#store, { kind: "session", userId }))
         await this.#emptySession(addressOf(id), purge.report);
-      for (const kind of ["memory", "cache"] as const) {
+      const doubts = purge.report.kept.length === 0 ? (["doubts"] as const) : [];
+      for (const kind of ["memory", "cache", ...doubts] as const) {
         for await (const id of idsOf(this.#store, { kind, userId })) await this.#empty(id);
       }
       await this.#parts.toolResults.forget(userId);

@@ -6,6 +6,7 @@ import { type SessionKey, sessionAddress } from "../../actors/sessions/sessions.
 import type { Supervisor } from "../../actors/supervisor.ts";
 import { isTroupeError } from "../../machines/error.ts";
 import { shelfAt } from "../cache/shelf.ts";
+import { eraseFromLedger } from "./ledgers.ts";
 import { forksUnderWay, type Outline, readOutline, treeOf } from "./survey.ts";
 import { eraseTurns, needs, unfinishedTurn, type Values } from "./turns.ts";
 
@@ -121,6 +122,8 @@ export class Purge {
       await eraseTurns(store, addressOf(log), (run) => ids.has(run), this.#options.values);
     for (const log of new Set(runs.flatMap(({ shelf }) => shelf ?? [])))
       await shelfAt(store, addressOf(log)).erase(ids);
+    for (const log of new Set(runs.flatMap(({ ledgers }) => ledgers)))
+      await eraseFromLedger(this.#supervisor.ledgers, log, ids);
 
     const buried = new Set<string>();
     const outcomes = await Promise.allSettled(

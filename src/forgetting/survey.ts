@@ -10,6 +10,7 @@ import type { Stage } from "../../machines/run.ts";
 import { CACHE_RECORD, shelfAddress } from "../cache/shelf.ts";
 import { followUpIds } from "../memory/long-term/handover.ts";
 import { vaultEntriesOf } from "../safety/vault.ts";
+import { ledgersOf } from "./ledgers.ts";
 
 /** How many ids are listed at once. */
 const PAGE_SIZE = 100;
@@ -36,6 +37,8 @@ export interface Outline {
   readonly session: SessionKey | undefined;
   /** The id of the log that may hold its cached answer. */
   readonly shelf: string | undefined;
+  /** The ids of the ledgers that may hold its results. */
+  readonly ledgers: readonly string[];
   readonly hasPlaceholders: boolean;
 }
 
@@ -78,6 +81,7 @@ function outlineOf(run: RunState, head: Head): Outline {
     origins: forkOf ? [forkOf, ...run.family.origins.values()].map(({ id }) => id) : [],
     session: takesTurns(run.created) ? ({ userId, sessionId } as SessionKey) : undefined,
     shelf: run.records.has(CACHE_RECORD) ? logIdOf(shelfAddress(userId, agent)) : undefined,
+    ledgers: ledgersOf(run),
     hasPlaceholders: vaultEntriesOf(run).length > 0,
   };
 }

@@ -6,7 +6,8 @@ import { TroupeError } from "../../machines/error.ts";
 import { NO_RETRIES } from "../../machines/handlers.ts";
 import { codec } from "../codec.ts";
 import { stepOptionsOf } from "../creation.ts";
-import { beginning, checkValues, refusalOf } from "../pipeline/program.ts";
+import { checkInput, checkKind, checkValues } from "../pipeline/can-continue.ts";
+import { acceptanceOf, beginning } from "../pipeline/program.ts";
 import { resolveDependencies } from "../pipeline/resolve-dependencies.ts";
 import type { Beginning } from "../pipeline/state.ts";
 import type { Settings } from "../settings.ts";
@@ -56,11 +57,13 @@ export function graphProgram(graph: Graph, settings: Settings, services: ToolSer
     retry: NO_RETRIES,
     timeoutMs,
     budget,
-    refuse: (input) => refusalOf(graph, input),
+    accept: (input) => acceptanceOf(graph, input),
     begin: (run) => ({ ...beginning(graph, settings, services, run), plan: planFor(run) }),
     check(run) {
+      checkKind(run, "graph");
       checkShape(run, planFor(run));
       checkValues(run);
+      checkInput(run, graph);
     },
     checkAnswer: ({ question }, answer) => checkAnswer(question, codec.decode(answer), undefined),
   };

@@ -54,6 +54,7 @@ const functionTaskSchema = z.strictObject({
   execute: shapes.fn,
   effect: shapes.effect.optional(),
   reconcile: shapes.fn.optional(),
+  once: shapes.fn.optional(),
 });
 const childTaskSchema = z.strictObject({
   ...common,

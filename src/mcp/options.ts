@@ -11,6 +11,7 @@ const gatesSchema = toolOptionsSchema
     scopes: true,
     effect: true,
     reconcile: true,
+    once: true,
     timeoutMs: true,
     sequential: true,
     maxResultChars: true,

@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
+import { tellsOfLoss } from "../../actors/calls/failure.ts";
 import { TroupeError } from "../../machines/error.ts";
 import { toText } from "../tools/result.ts";
 import type { Checked } from "../tools/tool.ts";
@@ -16,10 +17,13 @@ export type Reply = z.output<typeof replySchema>;
 type Part = Readonly<Record<string, unknown>>;
 
 /** A reply as an ordinary tool would return or throw it. */
-export function valueOfReply(reply: Reply, checkOutput: ((value: unknown) => Checked) | undefined): unknown {
+export function valueOfReply(
+  reply: Reply,
+  checkOutput: ((value: unknown) => Checked) | undefined,
+  isOnce: boolean,
+): unknown {
   const value = contentOf(reply);
-  if (reply.isError)
-    throw new TroupeError("TOOL_FAILED", value ? toText(value).text : "The tool failed, and did not say why.");
+  if (reply.isError) throw errorOf(value ? toText(value).text : "The tool failed, and did not say why.", isOnce);
   const issues = checkOutput?.(reply.structuredContent ?? null).issues;
   if (!issues) return value;
   // Not an error: the call has happened, and a model that reads of a failure makes it again.
@@ -27,6 +31,11 @@ export function valueOfReply(reply: Reply, checkOutput: ((value: unknown) => Che
   const notice = `The call finished, so do not repeat it, but ${fault}:`;
   // Parts stay parts, since there may be images among them.
   return Array.isArray(value) ? [notice, ...value] : `${notice}\n${toText(value).text}`;
+}
+
+/** Servers report whatever their code throws in this way, so a `once` key is not freed on their word. */
+function errorOf(message: string, isOnce: boolean): Error {
+  return isOnce || tellsOfLoss(message) ? new Error(message) : new TroupeError("TOOL_FAILED", message);
 }
 
 function contentOf({ content, structuredContent }: Reply): unknown {

@@ -51,7 +51,7 @@ export function toTool(listed: ListedTool, config: Config, connection: Connectio
           onprogress: ({ progress, total, message }) => context.progress({ done: progress, total, message }),
         },
       );
-      return valueOfReply(reply, checkOutput);
+      return valueOfReply(reply, checkOutput, options.once !== undefined);
     } finally {
       unlisten();
     }

@@ -43,7 +43,8 @@ export function addTurn(
   messages.push(toMessage(reply, toolCalls));
   for (const [index, { id, name }] of toolCalls.entries()) {
     const result = results[index] as CallResult;
-    const message: Message = { role: "tool", toolCallId: id, name, content: result.content };
+    const content = result.note === undefined ? result.content : `${result.content}\n[${result.note}]`;
+    const message: Message = { role: "tool", toolCallId: id, name, content };
     const attachments = attachmentsOf(result);
     messages.push(result.isError ? { ...message, isError: true } : attachments ? { ...message, attachments } : message);
   }

@@ -1,10 +1,7 @@
-import type { Encoded } from "../../actors/journal/entries.ts";
 import type { Program } from "../../actors/run/step.ts";
 import { takesTurns } from "../../actors/sessions/sessions.ts";
-import { isUnfinished } from "../../actors/state/receipts.ts";
 import type { RunState } from "../../actors/state/run-state.ts";
 import { isUnderPolicies } from "../../actors/state/withheld.ts";
-import { type ErrorInfo, messageOf, TroupeError } from "../../machines/error.ts";
 import { codec } from "../codec.ts";
 import { stepOptionsOf } from "../creation.ts";
 import { checkPlan } from "../planning/check-plan.ts";
@@ -13,9 +10,9 @@ import type { Runnable } from "../runnable.ts";
 import type { Settings } from "../settings.ts";
 import { checkAnswer } from "../tools/answers.ts";
 import { lenient } from "../tools/schema.ts";
-import { searchToolName } from "../tools/search-tool.ts";
 import type { ToolServices } from "../tools/services.ts";
 import { describeIssues } from "../validate.ts";
+import { checkInput, checkKind, checkParts, checkValues } from "./can-continue.ts";
 import { STEP_CALL_PREFIX } from "./custom.ts";
 import type { AgentDefinition, Beginning, PipelineState, RunInfo } from "./state.ts";
 import { isGuarded, sayTheRest } from "./voice.ts";
@@ -35,7 +32,7 @@ export function agentProgram(
     retry: agent.retry,
     timeoutMs: agent.timeoutMs,
     budget: agent.budget,
-    refuse: (input) => refusalOf(agent, input),
+    accept: (input) => acceptanceOf(agent, input),
     guarded: agent.policies !== undefined,
     finish({ output: masked, options, guard }, context) {
       const output = guard ? guard.vault.restore(masked) : masked;
@@ -69,9 +66,11 @@ export function agentProgram(
       };
     },
     check(run) {
+      checkKind(run, "agent");
       checkParts(run, agent);
       checkPlan(run, agent);
       checkValues(run);
+      checkInput(run, agent);
     },
     checkAnswer: ({ question, call, fromChild }, answer) =>
       checkAnswer(
@@ -84,9 +83,18 @@ export function agentProgram(
 
 type Definition = Pick<Runnable, "name" | "inputSchema">;
 
-export function refusalOf({ name, inputSchema }: Definition, input: unknown): ErrorInfo | undefined {
-  const issues = inputSchema && lenient(inputSchema).safeParse(input).error?.issues;
-  return issues && { code: "INVALID_INPUT", message: `The input does not suit "${name}": ${describeIssues(issues)}.` };
+export function acceptanceOf({ name, inputSchema }: Definition, input: unknown): ReturnType<Program["accept"]> {
+  if (!inputSchema) return undefined;
+  const { data, error } = lenient(inputSchema).safeParse(input);
+  if (error)
+    return {
+      refusal: {
+        code: "INVALID_INPUT",
+        message: `The input does not suit "${name}": ${describeIssues(error.issues)}.`,
+      },
+    };
+  const isKept = (field: string): boolean => Object.hasOwn(data as object, field);
+  return inputSchema.def.type === "object" ? { fields: Object.keys(input as object).filter(isKept) } : undefined;
 }
 
 export function beginning<Kind extends Definition>(
@@ -112,35 +120,4 @@ export function beginning<Kind extends Definition>(
     metadata: (codec.decode(created.metadata) ?? {}) as RunInfo["metadata"],
     dependencies: NO_DEPENDENCIES,
   };
-}
-
-function checkParts(run: RunState, agent: AgentDefinition): void {
-  const gone = (part: string, name: string): string =>
-    `Run "${run.id}" is waiting on ${part} "${name}", which agent "${agent.name}" no longer has. ` +
-    `Restore the ${part} and resume, or cancel the run.`;
-  for (const [id, { tool, result }] of run.calls) {
-    if (result || id.startsWith(STEP_CALL_PREFIX) || agent.toolbox.all.has(tool)) continue;
-    if (tool === searchToolName(agent.toolbox.all)) continue;
-    throw new TroupeError("UNKNOWN_TOOL", gone("tool", tool));
-  }
-  for (const receipt of run.receipts) {
-    if (!isUnfinished(receipt) || agent.steps.some(({ name }) => name === receipt.name)) continue;
-    throw new TroupeError("UNKNOWN_STEP", gone("step", receipt.name));
-  }
-}
-
-/** A value that cannot be read must stop the run before any model or tool is called, not half-way. */
-export function checkValues({ id, created, records, questions }: RunState): void {
-  const read = (path: string, value: unknown): void => {
-    try {
-      codec.decode(value as Encoded);
-    } catch (cause) {
-      const message = `Run "${id}" cannot be continued, because of its ${path}. ${messageOf(cause)} The run is untouched.`;
-      throw new TroupeError("UNREADABLE_RUN", message, { cause });
-    }
-  };
-  read("input", created.input);
-  read("metadata", created.metadata);
-  for (const [key, value] of records) if (key.startsWith("step:")) read(`result of ${key}`, value);
-  for (const [key, { answer }] of questions) read(`answer to ${key}`, answer);
 }

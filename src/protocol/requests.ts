@@ -31,6 +31,7 @@ const parent = z.strictObject({
   id: identifier,
   key: z.string(),
   root: identifier,
+  firstRoot: identifier.optional(),
   path: z.array(shapes.name).min(1),
 });
 

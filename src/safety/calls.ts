@@ -7,6 +7,7 @@ import { type ErrorCode, type ErrorInfo, messageOf, TroupeError, toErrorInfo } f
 import type { Reply, ToolCall } from "../models/model.ts";
 import { parseArguments } from "../pipeline/conversation.ts";
 import type { Settings } from "../settings.ts";
+import { passedAnswerKey } from "../tools/notes.ts";
 import { asShown, toShortText } from "../tools/result.ts";
 import type { Tool } from "../tools/tool.ts";
 import { blockedBy } from "./apply.ts";
@@ -54,7 +55,7 @@ async function passArguments(guard: Guard, tool: string, masked: unknown): Promi
 
 /** What a person filled in or edited for a call, with placeholders. Edited arguments are a new call too. */
 export function passAnswer(guard: Guard, question: string, given: unknown, editedTool?: string): Promise<unknown> {
-  return guard.once(`policy:answer:${question}`, async () => {
+  return guard.once(passedAnswerKey(question), async () => {
     try {
       const passed = await guard.pass(given, guard.laterInput, "answer");
       return editedTool === undefined ? passed : await passArguments(guard, editedTool, passed);

@@ -32,9 +32,9 @@ class Merge {
     if (group !== this.#group) {
       this.#group = group;
       this.#leftOut = new Set(group?.map(({ id }) => id));
-      fresh = fresh.concat(this.#heldBack.splice(0));
+      fresh = this.#heldBack.splice(0).concat(fresh);
     }
-    for (const call of fresh.sort(inCallOrder)) {
+    for (const call of fresh) {
       if (this.#leftOut.has(call)) this.#heldBack.push(call);
       else this.#add(call, run.calls.get(call)?.result?.[shelf]);
     }
@@ -44,7 +44,7 @@ class Merge {
     this.#merged.add(call);
     for (const change of changes) {
       const before = this.latest.get(change[0]);
-      if (!before || inCallOrder(before.call, call) < 0) this.latest.set(change[0], { call, change });
+      if (!before || inCallOrder(placeOf(before), change[2] ?? call) <= 0) this.latest.set(change[0], { call, change });
     }
   }
 }
@@ -61,14 +61,19 @@ export function changesOf(run: RunState, shelf: Shelf, group?: Group): Change[] 
   return [...merge.latest.values()];
 }
 
+/** The call whose place in the order a change takes. Of two in one place, the later to finish takes in the other. */
+export function placeOf({ call, change }: Change): string {
+  return change[2] ?? call;
+}
+
 /** A session has a call's changes once the run has paused after it, or if the call is a fork's origin's. */
 export function isInSession(call: string, run: RunState, given: readonly string[] = []): boolean {
   return given.includes(call) || run.calls.get(call)?.firstRun !== undefined;
 }
 
 /** A call's id is its reply's number and its place in that reply. */
-function inCallOrder(a: string, b: string): number {
-  return Number.parseInt(a, 10) - Number.parseInt(b, 10) || a.length - b.length || (a < b ? -1 : 1);
+export function inCallOrder(a: string, b: string): number {
+  return Number.parseInt(a, 10) - Number.parseInt(b, 10) || a.length - b.length || Number(a > b) - Number(a < b);
 }
 
 export function encodeValues(values: Readonly<Record<string, unknown>>): [string, Encoded][] {

@@ -9,6 +9,7 @@ import { stepOptionsOf } from "../creation.ts";
 import type { Message, Reply } from "../models/model.ts";
 import { addTurn, contentOf, parseArguments } from "../pipeline/conversation.ts";
 import { childAnswerKey, passedReply, steersOf } from "../safety/passed.ts";
+import { notesOn } from "../tools/notes.ts";
 import { toText } from "../tools/result.ts";
 
 /** The record of the input as the model saw it: its text, or `true` if that is the run's own input. */
@@ -97,13 +98,18 @@ function answerOf(run: RunState): string {
 function resultFor(id: string, run: RunState): CallResult {
   const call = run.calls.get(id);
   const content = run.records.get(childAnswerKey(id)) as string | undefined;
-  if (call?.result && content !== undefined) return { content, isError: call.result.isError };
+  const note = call?.result ? call.result.note : notesOn(id, {}, run);
+  if (call?.result && content !== undefined) return { content, isError: call.result.isError, note };
   // Such a result is the answer, and only the guarded answer is kept.
-  if (call?.result) return call.result.stops ? { content: "The call finished, and ended the turn." } : call.result;
+  if (call?.result)
+    return call.result.stops ? { content: "The call finished, and ended the turn.", note } : call.result;
   const asked = [...run.questions.values()].findLast((one) => one.call === id && !one.fromChild)?.question;
   const told = whatBecameOf(id, asked, run);
-  if (run.standing.stage.final) return { content: told, isError: true };
-  return { content: `${told} It is waiting for ${AWAITED[asked?.kind ?? "outcome_unknown"]}. Do not make it again.` };
+  if (run.standing.stage.final) return { content: told, isError: true, note };
+  return {
+    content: `${told} It is waiting for ${AWAITED[asked?.kind ?? "outcome_unknown"]}. Do not make it again.`,
+    note,
+  };
 }
 
 function whatBecameOf(id: string, asked: Question | undefined, run: RunState): string {

@@ -51,6 +51,8 @@ const SHAPES: Partial<Record<Entry["type"], Shape>> = {
   "call.answered": { id: text, answer: present },
   "call.started": { call: text, tool: text, effect: text },
   "call.finished": { call: text, result: { content: text } },
+  "call.keyed": { call: text, once: text },
+  "call.inherited": { call: text, firstRun: text },
   "child.started": { child: text, id: text, agent: text },
   "child.asked": { child: text, questions: listOf(question) },
   "child.ended": { child: text, usage },

@@ -2,6 +2,7 @@ import { z } from "zod";
 import type { PendingKind, Question } from "../../actors/journal/entries.ts";
 import { TroupeError } from "../../machines/error.ts";
 import { describeIssues } from "../validate.ts";
+import { changeSince } from "./approval.ts";
 import type { Tool } from "./tool.ts";
 
 export type Approval = { approve: true; args?: unknown } | { approve: false; reason?: string };
@@ -34,7 +35,7 @@ const FORMS: Readonly<Record<PendingKind, readonly [z.ZodType, string]>> = {
 export async function checkAnswer(
   question: Question,
   answer: unknown,
-  tool: Pick<Tool, "check" | "input"> | undefined,
+  tool: (Pick<Tool, "check" | "input"> & Partial<Pick<Tool, "spec">>) | undefined,
 ): Promise<void> {
   const refuse = (reason: string): TroupeError =>
     new TroupeError(
@@ -44,7 +45,15 @@ export async function checkAnswer(
   const [form, expected] = FORMS[question.kind];
   if (!form.safeParse(answer).success) throw refuse(`must be ${expected}`);
 
-  const { args, values } = answer as { args?: unknown; values?: unknown };
+  const { approve, args, values } = answer as { approve?: boolean; args?: unknown; values?: unknown };
+  const change = approve && tool?.spec && (await changeSince(question, args, { check: tool.check, spec: tool.spec }));
+  if (change) {
+    throw new TroupeError(
+      "INVALID_ANSWER",
+      `"${question.tool}" has changed since "${question.id}" was asked: ${change}. The run stays paused. ` +
+        "Approve it with `args` that suit the tool now, reject it, or resume it with the old code.",
+    );
+  }
   const checked =
     args !== undefined ? await tool?.check(args) : values !== undefined ? await tool?.input?.check(values) : undefined;
   if (checked?.issues) throw refuse(`does not suit the tool: ${describeIssues(checked.issues)}`);

@@ -1,5 +1,7 @@
+import { type Action, type CallOutcome, type Finding, toAttempt } from "../../actors/calls/action.ts";
 import type { Attempt, Trial } from "../../actors/calls/attempt.ts";
-import { type Action, type Finding, perform, toAttempt } from "../../actors/calls/perform.ts";
+import { handOut, perform, settleHandedOut } from "../../actors/calls/perform.ts";
+import { fingerprintOf } from "../../actors/effects/fingerprint.ts";
 import type { CallResult } from "../../actors/journal/entries.ts";
 import { elapsedMs, type RunContext } from "../../actors/run/run-context.ts";
 import { WAITING, type Waiting } from "../../actors/run/waiting.ts";
@@ -10,8 +12,12 @@ import { passOutcome } from "../safety/calls.ts";
 import { ask, type Cleared, clear, Refusal, type Request } from "./clearance.ts";
 import { allowChanges, type CallSetting, hasReadState, toolContext, withChanges } from "./context.ts";
 import { delegate } from "./delegate.ts";
+import { notesOn } from "./notes.ts";
 import { toErrorResult, toResult } from "./result.ts";
 import type { Tool, ToolContext } from "./tool.ts";
+
+/** In place of a result that is another user's, or has been forgotten. */
+const DONE_EARLIER = "This has been done already, so it has not been done again. Its result is not available.";
 
 /** The context of a call's latest attempt. Only its changes count. */
 interface Latest {
@@ -34,8 +40,10 @@ export async function callTool(
 
   const startedAt = performance.now();
   const latest: Latest = { given: undefined };
-  let outcome = await outcomeOf(request, cleared, setting, context, latest);
-  if (outcome === WAITING) return WAITING;
+  const reached = await outcomeOf(request, cleared, setting, context, latest);
+  if (reached === WAITING) return WAITING;
+  const { isDoubtful, earlier } = reached;
+  let outcome: Attempt = earlier?.isTold === false ? { type: "result", value: DONE_EARLIER } : reached;
   const ms = elapsedMs(startedAt);
   const reviewed = setting.agent.hooks?.afterTool || tool?.stopsRun;
   let stops = false;
@@ -47,12 +55,15 @@ export async function callTool(
 
   if (setting.guard) outcome = await passOutcome(setting.guard, request, outcome);
 
-  const maxChars = tool?.maxResultChars ?? setting.settings.maxResultChars;
+  const note = notesOn(id, reached, context.run);
+  const limit = tool?.maxResultChars ?? setting.settings.maxResultChars;
+  const maxChars = note === undefined ? limit : Math.max(limit - note.length - "\n[]".length, Math.ceil(limit / 2));
   let result =
     outcome.type === "result"
       ? toResult(outcome.value, maxChars, stops)
-      : toErrorResult(messageOf(outcome.error) + doubtAbout(id, context), maxChars);
-  if (latest.given && outcome.type === "result")
+      : toErrorResult(messageOf(outcome.error), maxChars);
+  if (note !== undefined) result = { ...result, note, isDoubtful };
+  if (latest.given && outcome.type === "result" && !earlier)
     result = withChanges(result, latest.given, setting.settings.maxInputBytes);
   // A child's answer, or a result that is the run's own, is text that the run's guards have yet to pass.
   const isAnswer = tool?.delegate || (stops && isUnderPolicies(context.run));
@@ -67,12 +78,16 @@ function outcomeOf(
   setting: CallSetting,
   context: RunContext,
   latest: Latest,
-): Attempt | Waiting | Promise<Attempt | Waiting> {
+): CallOutcome | Waiting | Promise<CallOutcome | Waiting> {
   const { id, name, json } = request;
   const { toolTimeoutMs } = setting.settings;
   // What the caller did in the tool's place has happened, whatever the checks say now.
-  const external = context.run.questions.size > 0 && context.run.questions.get(`${id}:external`)?.answer;
-  if (external) return toAttempt(context.codec.decode(external) as Exclude<Finding, { retry: true }>);
+  const external = context.run.questions.size > 0 ? context.run.questions.get(`${id}:external`) : undefined;
+  if (external?.answer !== undefined) {
+    const { effect = "write", args } = external.question;
+    const answer = toAttempt(context.codec.decode(external.answer) as Exclude<Finding, { retry: true }>);
+    return settleHandedOut(context, { call: id, name, effect, args, timeoutMs: toolTimeoutMs, retries: 0 }, answer);
+  }
 
   if (cleared instanceof Refusal) {
     // A child that has started is seen through, since it may have done things.
@@ -96,10 +111,6 @@ function outcomeOf(
   const { tool, args, stored, shown, userInput } = cleared;
   if (tool.delegate) return delegate(id, tool.delegate, { name, stored, shown }, setting, context);
   const { execute, reconcile } = tool;
-  if (!execute) {
-    ask(context, id, "external", cleared, { effect: tool.effect });
-    return WAITING;
-  }
   const contextFor = (trial: Trial): ToolContext => {
     latest.given = allowChanges(toolContext(setting, context, id, trial, userInput));
     return latest.given;
@@ -110,15 +121,24 @@ function outcomeOf(
     effect: tool.effect,
     args: stored,
     shown,
+    parsed: cleared.isReshaped && tool.effect !== "read" ? fingerprintOf(args) : undefined,
+    once: cleared.once,
     timeoutMs: tool.timeoutMs ?? toolTimeoutMs,
     retries: tool.retries ?? 0,
-    execute(abortable) {
-      const given = contextFor(abortable);
-      return tool.cache ? executeCached(cleared, tool.cache, setting, given) : execute(args, given);
-    },
-    reconcile: reconcile && ((abortable) => reconcile(args, contextFor(abortable))),
+    execute:
+      execute &&
+      ((trial) =>
+        tool.cache ? executeCached(cleared, tool.cache, setting, contextFor(trial)) : execute(args, contextFor(trial))),
+    reconcile:
+      reconcile &&
+      (async (trial) => {
+        // The attempt in doubt may be another call's, with other arguments.
+        const made = await tool.check(context.codec.decode(trial.subject?.args));
+        return made.issues ? undefined : reconcile(made.value, contextFor(trial));
+      }),
   };
-  return perform(context, action);
+  if (execute) return perform(context, action);
+  return handOut(context, action, () => ask(context, id, "external", cleared, { effect: tool.effect }));
 }
 
 /** A hit takes the place of `execute` alone: it passes the same checks and hooks, and is journaled, like any result. */
@@ -169,11 +189,4 @@ async function review(
         : "The call failed, and its error";
     return [{ type: "result", value: `${notice} is withheld.` }, false];
   }
-}
-
-/** An idempotent call that fails on a later attempt may have gone through on an earlier one. */
-function doubtAbout(id: string, { run }: RunContext): string {
-  const call = run.calls.get(id);
-  const repeated = call?.stage.name === "running" && call.attempts > 1 && call.open?.effect === "idempotent";
-  return repeated ? " An earlier attempt at this call may have taken effect." : "";
 }

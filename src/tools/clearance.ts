@@ -1,3 +1,5 @@
+import { isDeepStrictEqual } from "node:util";
+import { isDone } from "../../actors/calls/claim.ts";
 import type { Encoded, PendingKind, Question } from "../../actors/journal/entries.ts";
 import type { RunContext } from "../../actors/run/run-context.ts";
 import { WAITING, type Waiting } from "../../actors/run/waiting.ts";
@@ -7,7 +9,10 @@ import { codec, fromJson } from "../codec.ts";
 import { passAnswer } from "../safety/calls.ts";
 import { describeIssues } from "../validate.ts";
 import type { Approval } from "./answers.ts";
+import { changeSince } from "./approval.ts";
 import { type CallSetting, toolContext } from "./context.ts";
+import { onceKeyOf } from "./once.ts";
+import { tryToEncode } from "./result.ts";
 import type { Tool } from "./tool.ts";
 
 /** A call that the model asked for. */
@@ -24,6 +29,8 @@ export interface Request {
 
 /** Why a call is not run. The model reads it. */
 export class Refusal {
+  /** Nothing has happened. */
+  readonly code = "TOOL_FAILED";
   readonly message: string;
 
   constructor(message: string) {
@@ -38,6 +45,9 @@ export interface Cleared {
   /** The arguments with placeholders, where `stored` has real values. */
   readonly shown?: Encoded | undefined;
   readonly userInput: unknown;
+  /** Parsing has changed the arguments: it has filled in defaults, dropped fields or converted values. */
+  readonly isReshaped?: boolean;
+  readonly once?: string | undefined;
 }
 
 export function missingScopes({ scopes }: Tool, granted: readonly string[] | undefined): readonly string[] {
@@ -84,10 +94,8 @@ async function passGates(
 ): Promise<Cleared | Refusal | Waiting> {
   const { id, name } = request;
   const { run } = context;
-  const approval =
-    run.questions.size > 0
-      ? (codec.decode(run.questions.get(`${id}:approval`)?.answer) as Approval | undefined)
-      : undefined;
+  const asked = run.questions.size > 0 ? run.questions.get(`${id}:approval`) : undefined;
+  const approval = codec.decode(asked?.answer) as Approval | undefined;
   if (approval?.approve === false) {
     return new Refusal(
       `The call was rejected, and has not been run.${approval.reason ? ` Reason: ${approval.reason}` : ""}`,
@@ -101,6 +109,11 @@ async function passGates(
 
   const { guard } = setting;
   const edits = approval?.args;
+  const hasStarted = isHandedOut || run.calls.get(id)?.open !== undefined;
+  // Other code may have taken the answer.
+  const change = asked && approval && !hasStarted && (await changeSince(asked.question, edits, tool));
+  if (change)
+    return new Refusal(`The call has not been run, because "${name}" has changed since it was approved: ${change}.`);
   const written =
     edits === undefined ? request.args : guard ? await passAnswer(guard, `${id}:approval`, edits, name) : edits;
   const real = guard && !tool.isMemory ? guard.vault.restore(written) : written;
@@ -109,10 +122,23 @@ async function passGates(
   const store = (args: unknown): Encoded =>
     args === request.args ? fromJson(request.json) : codec.encode(args, "The arguments");
   const shown = real === written ? undefined : store(written);
-  let cleared: Cleared = { tool, args: checked.value, stored: store(real), shown, userInput: undefined };
+  const once = tool.once && onceKeyOf(name, tool.once(checked.value));
+  const isReshaped =
+    (tool.effect !== "read" || tool.needsApproval !== undefined) && !isDeepStrictEqual(checked.value, real);
+  let cleared: Cleared = {
+    tool,
+    args: checked.value,
+    stored: store(real),
+    shown,
+    userInput: undefined,
+    isReshaped,
+    once,
+  };
+  // Nobody is troubled for a call that will only be given a stored result.
+  const needsPerson = (tool.input || tool.needsApproval) && !(once !== undefined && (await isDone(context, once)));
 
   let filledIn: unknown;
-  if (tool.input) {
+  if (tool.input && needsPerson) {
     const answer = ask(context, id, "input", cleared, { schema: tool.input.schema });
     if (answer === WAITING) return WAITING;
     const given = (answer as { values: unknown }).values;
@@ -123,20 +149,22 @@ async function passGates(
     cleared = { ...cleared, userInput: values.value };
   }
   // A call that has started got through what follows once, and cannot be taken back.
-  if (isHandedOut || run.calls.get(id)?.open) return cleared;
+  if (hasStarted) return cleared;
 
   const { needsApproval } = tool;
   for (const hook of setting.agent.hooks?.beforeTool ?? []) {
     await hook({ tool: name, args: cleared.args }, toolContext(setting, context, id, context, cleared.userInput));
   }
   const needed =
+    needsPerson &&
     !approval &&
     (typeof needsApproval === "function"
       ? await needsApproval(cleared.args, toolContext(setting, context, id, context, cleared.userInput))
       : needsApproval);
   if (!needed) return cleared;
   const userInput = tool.input && codec.encode({ values: filledIn }, "The input");
-  ask(context, id, "approval", cleared, { schema: tool.spec.inputSchema, given: userInput });
+  const parsed = isReshaped ? (tryToEncode(cleared.args) ?? null) : undefined;
+  ask(context, id, "approval", cleared, { schema: tool.spec.inputSchema, given: userInput, parsed });
   return WAITING;
 }
 

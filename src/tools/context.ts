@@ -1,11 +1,13 @@
-import { createHash } from "node:crypto";
-import { LazySignal, Trial } from "../../actors/calls/attempt.ts";
+import { z } from "zod";
+import { LazySignal, type Subject, Trial } from "../../actors/calls/attempt.ts";
 import { runNested } from "../../actors/calls/nested.ts";
+import { idempotencyKeyOf } from "../../actors/effects/doubts.ts";
 import type { ToolProgress } from "../../actors/events/events.ts";
 import type { CallResult } from "../../actors/journal/entries.ts";
 import type { RunContext } from "../../actors/run/run-context.ts";
 import type { Seat } from "../../actors/scheduling/seat.ts";
 import type { Run } from "../../actors/state/run.ts";
+import { shownMessage } from "../../actors/state/withheld.ts";
 import { TroupeError } from "../../machines/error.ts";
 import type { MemoryService } from "../memory/long-term/service.ts";
 import type { Message } from "../models/model.ts";
@@ -14,6 +16,7 @@ import type { Heritage } from "../safety/vault.ts";
 import type { Shelf } from "../sessions/changes.ts";
 import { Draft } from "../sessions/draft.ts";
 import type { Settings } from "../settings.ts";
+import { validate } from "../validate.ts";
 import type { HealthMonitor } from "./health.ts";
 import type { ResultCache } from "./result-cache.ts";
 import type { ToolContext, ToolHooks } from "./tool.ts";
@@ -45,11 +48,8 @@ export interface CallSetting {
 class LazyFields extends LazySignal {
   static readonly #KEY: PropertyDescriptor = {
     enumerable: true,
-    // Hashed, so that it is safe in a header whatever id the caller chose for the run.
     get(this: LazyFields): string {
-      const { run } = this.#context;
-      const firstRun = run.calls.get(this.#call)?.firstRun ?? run.id;
-      return createHash("sha256").update(`${this.#call}\n${firstRun}`).digest("hex").slice(0, 32);
+      return this.#subject?.idempotencyKey ?? idempotencyKeyOf(this.#context.run, this.#call);
     },
   };
 
@@ -74,10 +74,12 @@ class LazyFields extends LazySignal {
   #drafts: Map<Shelf, Draft> | undefined;
   #mayChange = false;
   readonly #call: string;
+  readonly #subject: Subject | undefined;
 
   constructor(context: RunContext, call: string, abortable: { readonly signal: AbortSignal }, setting: CallSetting) {
     super(abortable);
     this.#call = call;
+    this.#subject = abortable instanceof Trial ? abortable.subject : undefined;
     Object.defineProperty(this, "idempotencyKey", LazyFields.#KEY);
     this.#context = context;
     this.#setting = setting;
@@ -101,8 +103,8 @@ class LazyFields extends LazySignal {
   }
 
   static withChanges(result: CallResult, given: ToolContext, maxBytes: number): CallResult {
-    const drafts = #drafts in given ? given.#drafts : undefined;
-    return drafts ? [...drafts.values()].reduce((sum, draft) => draft.addTo(sum, maxBytes), result) : result;
+    if (!(#drafts in given) || !given.#drafts) return result;
+    return [...given.#drafts.values()].reduce((sum, draft) => draft.addTo(sum, given.#call, maxBytes), result);
   }
 
   #open(shelf: Shelf): object {
@@ -115,6 +117,8 @@ class LazyFields extends LazySignal {
 
 export const { allowChanges, callerOf, hasReadState, withChanges } = LazyFields;
 
+const childOptionsSchema = z.strictObject({ key: z.string().min(1).max(256).optional() });
+
 export function toolContext(
   setting: CallSetting,
   context: RunContext,
@@ -123,25 +127,29 @@ export function toolContext(
   userInput: unknown,
   seat?: Seat,
 ): ToolContext<unknown> {
-  const { runId, userId, dependencies, guard } = setting;
+  const { dependencies, guard } = setting;
+  // A `reconcile` is shown the run that made the attempt.
+  const { id: runId, created } = ((abortable instanceof Trial && abortable.subject) || context).run;
   const fields: Omit<ToolContext<unknown>, keyof LazyFields> = {
     runId,
-    userId,
-    sessionId: context.run.created.sessionId,
+    userId: created.userId,
+    sessionId: created.sessionId,
     dependencies,
     userInput,
-    async run<Output>(agent: { readonly name: string } | string, input: unknown) {
-      if (!(abortable instanceof Trial))
-        throw new TroupeError("INVALID_OPTION", "Only `execute` and `reconcile` can start a run.");
-      const name = typeof agent === "string" ? agent : agent.name;
-      context.host.executor.check(name);
-      return runNested(
-        context,
-        call,
-        abortable,
-        { agent: name, input, options: childOptions(setting) },
-        seat,
-      ) as Promise<Run<Output>>;
+    run<Output>(agent: { readonly name: string } | string, input: unknown, options?: unknown) {
+      const child = (async () => {
+        if (!(abortable instanceof Trial))
+          throw new TroupeError("INVALID_OPTION", "Only `execute` and `reconcile` can start a run.");
+        const name = typeof agent === "string" ? agent : agent.name;
+        const { key } = validate(childOptionsSchema, options ?? {}, "INVALID_OPTION", "context.run");
+        context.host.executor.check(name);
+        return runNested(context, call, abortable, { agent: name, input, key, options: childOptions(setting) }, seat);
+      })();
+      // A caller who does not wait for the child has no use for its failure either, which must not end the process.
+      child.catch((error) =>
+        context.log.debug({ runId, error: shownMessage(context.run, error) }, "context.run failed"),
+      );
+      return child as Promise<Run<Output>>;
     },
     progress(progress) {
       const state = context.run.calls.get(call);

@@ -8,6 +8,7 @@ import type { Runnable } from "../runnable.ts";
 import * as shapes from "../shapes.ts";
 import { type Issue, validate } from "../validate.ts";
 import { toParameters } from "./json-schema.ts";
+import type { OnceKey } from "./once.ts";
 import { type JsonSchema, lenient, toJsonSchema } from "./schema.ts";
 
 type MaybePromise<Value> = Value | Promise<Value>;
@@ -17,7 +18,7 @@ export type Reconciled = MaybePromise<{ result: unknown } | { retry: true } | un
 export interface ToolContext<UserInput = unknown> {
   /** Aborts when the call times out or the run stops. */
   readonly signal: AbortSignal;
-  /** The same for every attempt at this call, in any process, and for no other call. */
+  /** The same for every attempt at this call, in any process, and for an idempotent repeat of one that is in doubt. */
   readonly idempotencyKey: string;
   readonly runId: string;
   readonly userId: string | undefined;
@@ -38,8 +39,13 @@ export interface ToolContext<UserInput = unknown> {
   /**
    * Makes a child run of one of the runtime's agents, and gives it once it has ended. The worker is free meanwhile.
    * If the child pauses, this call is left behind: a `read` or `idempotent` one later runs again and joins the child.
+   * With a `key` it is joined by that name. Without one it is joined by position, and must be the same request.
    */
-  run<Input, Output>(agent: Runnable<Input, Output> | string, input: NoInfer<Input>): Promise<Run<Output>>;
+  run<Input, Output>(
+    agent: Runnable<Input, Output> | string,
+    input: NoInfer<Input>,
+    options?: { readonly key?: string },
+  ): Promise<Run<Output>>;
 }
 
 /** Fails by returning `false`, throwing, or outlasting `healthTimeoutMs`, at which `signal` aborts. */
@@ -60,7 +66,10 @@ export interface ToolOptions<Args, Result, UserInput = undefined> {
   readonly description?: string;
   /** Without one, the tool takes no arguments. */
   readonly inputSchema?: z.ZodType<Args>;
-  /** What it throws goes to the model as the call's result, unless the error leaves a write's outcome open. */
+  /**
+   * What it throws goes to the model, unless the error tells of a time-out or a lost connection. A write that throws may
+   * have happened, and holds its repeats back, unless the error is a TroupeError with the code TOOL_FAILED.
+   */
   execute?(args: Args, context: ToolContext<UserInput>): MaybePromise<Result>;
   /** In place of `execute`: the run pauses, and the caller supplies the result. */
   readonly external?: boolean;
@@ -77,6 +86,11 @@ export interface ToolOptions<Args, Result, UserInput = undefined> {
   readonly effect?: Effect;
   /** Asked when a call's outcome is unknown: `{ result }` if it happened, `{ retry: true }` if not, nothing to ask a person. */
   reconcile?(args: Args, context: ToolContext<UserInput>): Reconciled;
+  /**
+   * Gives a key that, with the tool's name, names one effect for the whole store. Whichever run, fork or process asks,
+   * it happens once, and later calls get the stored result. It may be asked more than once for one call.
+   */
+  once?(args: Args): OnceKey;
   /** If the function throws, the call is not run. It may be asked more than once for one call. */
   readonly needsApproval?: boolean | ((args: Args, context: ToolContext<UserInput>) => MaybePromise<boolean>);
   /** All must be among the run's `scopes`. */
@@ -138,6 +152,7 @@ export const toolOptionsSchema = z.strictObject({
   retries: z.int().nonnegative().optional(),
   effect: shapes.effect.optional(),
   reconcile: shapes.fn.optional(),
+  once: shapes.fn.optional(),
   needsApproval: z.boolean().or(shapes.fn).optional(),
   scopes: z.array(z.string()).optional(),
   stopsRun: z.boolean().or(shapes.fn).optional(),
@@ -167,6 +182,7 @@ export function tool<Args = Record<string, never>, Result = unknown, UserInput =
   if (external && needsInput) throw refuse("an external tool has no `execute` to give `needsInput` to");
   if (rest.retries && effect === "write")
     throw refuse('a write is never retried. Mark it "read" or "idempotent" if it is, or drop `retries`');
+  if (rest.once && effect === "read") throw refuse("a read has no effect to make `once`");
   if (rest.cache && (effect !== "read" || external))
     throw refuse('only a tool with `execute` and `effect: "read"` can have a `cache`');
 

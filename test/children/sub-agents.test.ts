@@ -208,12 +208,13 @@ test.each(["agents", "handoffs"])("a parent with post hooks lets none of the tex
   expect(JSON.stringify(events)).not.toContain("secret");
 });
 
-test("a fork of a paused tree, and a fork of that, repeat no effect", async () => {
+test("a fork of a tree that was cancelled in a pause, and a fork of that, repeat no effect", async () => {
   const ledger = [];
   const runtime = await start({
     agents: [chain(3, [noting(ledger, "hold"), noting(ledger, "pay", { needsApproval: true })])],
   });
-  const fork = await runtime.fork((await runtime.fork((await runtime.run("a1", "Go.")).id)).id);
+  const forkOf = async ({ id }) => runtime.fork((await runtime.cancel(id)).id);
+  const fork = await forkOf(await forkOf(await runtime.run("a1", "Go.")));
   const done = await runtime.resume(fork.id, approving(fork.pending));
 
   expect(done.output).toBe("a1(a2(a3(hold,pay)))");

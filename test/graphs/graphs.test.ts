@@ -1,4 +1,4 @@
-import { agent, graph, memoryStore, sqliteStore } from "troupe";
+import { agent, graph, memoryStore, sqliteStore, TroupeError } from "troupe";
 import { scriptedModel } from "troupe/testing";
 import { expect, test, vi } from "vitest";
 import { resultsSeenBy } from "../support/calls.ts";
@@ -10,6 +10,8 @@ const id = "it";
 const one = { execute: () => 1 };
 const open = (tasks, options = {}, settings = {}) =>
   start({ agents: [graph({ name: "g", tasks, ...options })], ...settings });
+
+const refuse = () => Promise.reject(new TroupeError("TOOL_FAILED", "Down."));
 
 test("a two-step and a three-step branch feed a join, which runs once with both results", async () => {
   const slow = held("a1");
@@ -114,7 +116,7 @@ test.each([200, 600])(
   async (count) => {
     const paid = [];
     let isDown = true;
-    const pay = (n) => [`pay${n}`, { execute: () => (n === 3 && isDown ? fail() : paid.push(n)) }];
+    const pay = (n) => [`pay${n}`, { execute: () => (n === 3 && isDown ? refuse() : paid.push(n)) }];
     const runtime = await open(
       Object.fromEntries(Array.from({ length: count }, (_, n) => pay(n))),
       {},
@@ -248,7 +250,7 @@ test("a fork of a failed graph repeats no finished task or item", async () => {
       mail: {
         after: ["first"],
         each: () => ["a", "b", "c"],
-        execute: ({ item }) => (item === "b" && isDown ? fail() : done.push(item)),
+        execute: ({ item }) => (item === "b" && isDown ? refuse() : done.push(item)),
       },
     },
     { concurrency: 1 },

@@ -16,7 +16,7 @@ const refundOf = (cents) => ({ name: "refund", args: { cents } });
 
 test.each([
   [{ approve: true }, "paid 5"],
-  [{ approve: true, args: { cents: 3 } }, "paid 3"],
+  [{ approve: true, args: { cents: 3 } }, 'paid 3\n[An approver changed its arguments to {"cents":3}.]'],
   [{ approve: false, reason: "Too much" }, expect.stringMatching(/rejected.*Too much/)],
 ])("after the answer %j the finished sibling keeps its result", async (answer, expected) => {
   const inspect = tool({ name: "inspect", execute: vi.fn(() => "looks fine") });
@@ -41,7 +41,7 @@ test("three pauses in one turn have stable ids, and the model waits for the last
     expect(model.requests).toHaveLength(1);
   }
   await runtime.resume(id, { [pending[0].id]: { approve: true } });
-  expect(results()).toEqual(["paid 1", "paid 10", "paid 20"]);
+  expect(results().map((result) => result.split("\n")[0])).toEqual(["paid 1", "paid 10", "paid 20"]);
 });
 
 test("a call can be approved while its sibling is still running", async () => {

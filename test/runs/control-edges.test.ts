@@ -29,6 +29,7 @@ test("an external write that was handed out and never answered is handed out aga
 test("an external read is simply asked for again", async () => {
   const { runtime, desk } = await calling([tool({ name: "look", external: true, effect: "read" })], [{ name: "look" }]);
   const { id } = await runtime.run(desk, "Look");
+  await runtime.cancel(id);
   expect((await runtime.fork(id)).pending).toMatchObject([{ kind: "external" }]);
 });
 

@@ -82,9 +82,12 @@ test.each(callWalks.filter(({ legal }) => legal))("a real call goes $name", asyn
     needsApproval: types[0] === "call.waiting",
     scopes: types[0] === "call.finished" ? ["never granted"] : [],
     effect: repeats ? "read" : "write",
+    once: types[0] === "call.lost" ? () => "key" : undefined,
     ...(hangs && { timeoutMs: 5, execute: () => gate().opened }),
   };
   const runtime = await start({ agents: [payer(options)] });
+  // A call is held before it starts when it repeats one that was lost.
+  if (types[0] === "call.lost") await runtime.run("payer", "Go");
   const { id, pending } = await runtime.run("payer", "Go");
   for (const item of pending) {
     await runtime.resume(id, { [item.id]: item.kind === "approval" ? { approve: true } : { result: "paid" } });

@@ -237,8 +237,10 @@ test("any mix of turns, pauses, cancels and resumes leaves a valid history and c
     const follow = async ({ id }, after) => {
       if (after === "cancel") return runtime.cancel(id);
       const { pending } = await runtime.wait(id);
+      // A write that an interrupt has cut off holds its repeats back, until any of them is ruled on.
+      const answers = pending.map(({ id, kind }) => [id, kind === "approval" ? { approve: true } : { retry: true }]);
       if (after === "resume" && pending[0])
-        await runtime.resume(id, approving(pending)).catch(({ code }) => expect(code).toBe("RUN_ENDED"));
+        await runtime.resume(id, Object.fromEntries(answers)).catch(({ code }) => expect(code).toBe("RUN_ENDED"));
     };
     const work = [];
     for (const { input, whenBusy, after } of moves) {

@@ -91,7 +91,7 @@ describe("a deploy while a run is paused", () => {
   test("approved arguments must pass the new schema", async () => {
     const { paid, refund, resume } = await pausedUnderV1();
     const stricter = refund({ inputSchema: z.object({ cents: z.int().max(500) }) });
-    await resume([stricter]).catch((error) => expect(error.code).toBe("INVALID_ANSWER"));
+    await expect(resume([stricter])).rejects.toMatchObject({ code: "INVALID_ANSWER" });
     expect(paid).toEqual([]);
   });
 

@@ -63,13 +63,19 @@ describe.each([
     const bank = await serve({ tools: ["reply", "raise", "hang"] });
     const { call } = await deskWith(await connect({ ...bank.options, tools: { hang: { idleTimeoutMs: 50 } } }));
 
-    const words = "Connection lost: timed out";
-    expect(await call("bank_reply", { isError: true, content: text(words) })).toBe(`Error: ${words}`);
+    const failure = (words) => ({ isError: true, content: text(words) });
+    expect(await call("bank_reply", failure("No such account"))).toBe("Error: No such account");
+    expect(await call("bank_reply", failure("Connection lost: timed out"))).toBe("outcome_unknown");
+    const once = await deskWith(await connect({ ...bank.options, tools: { reply: { once: () => "key" } } }));
+    expect(await once.call("bank_reply", failure("No such account"))).toContain("may have taken effect");
+    expect(await once.call("bank_reply", {})).toBe("outcome_unknown");
     expect(await call("bank_raise", { code: -32602 })).toContain("did not run the call");
     expect(await call("bank_raise", { code: -32603 })).toBe("outcome_unknown");
     expect(await call("bank_reply", { content: "malformed" })).toBe("outcome_unknown");
     expect(await call("bank_hang")).toBe("outcome_unknown");
-    await expect.poll(bank.calls).toEqual(["reply", "raise", "raise", "reply", "hang", "cancelled hang"]);
+    await expect
+      .poll(bank.calls)
+      .toEqual(["reply", "reply", "reply", "raise", "raise", "reply", "hang", "cancelled hang"]);
   });
 
   test("progress keeps a long call alive, up to its total cap", async () => {

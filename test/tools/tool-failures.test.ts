@@ -1,4 +1,4 @@
-import { tool } from "troupe";
+import { TroupeError, tool } from "troupe";
 import { expect, test, vi } from "vitest";
 import { calling } from "../support/calls.ts";
 import { collect } from "../support/world.ts";
@@ -18,7 +18,7 @@ test.each([
 });
 
 test("a write that is declined is the model's to deal with, and cannot be given retries", async () => {
-  const execute = vi.fn(() => Promise.reject(new Error("Card declined")));
+  const execute = vi.fn(() => Promise.reject(new TroupeError("TOOL_FAILED", "Card declined")));
   const { runtime, desk, results } = await calling([tool({ name: "pay", execute })], [{ name: "pay" }]);
 
   await runtime.run(desk, "Go");

@@ -187,7 +187,7 @@ export function followUpProgram(agent: AgentDefinition, service: MemoryService):
     steps: [awaitOutcome, forget, extractStep, evaluateStep, commit, share].map(reporting),
     retry: RETRY,
     budget: agent.budget,
-    refuse: () => undefined,
+    accept: () => undefined,
     // The steps add the rest before they read it.
     begin: ({ created }) => ({ agent, service, shelf: service.shelfOf(agent.name, created.userId) }) as FollowUpState,
     check() {},

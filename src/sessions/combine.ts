@@ -1,0 +1,53 @@
+import { isDeepStrictEqual } from "node:util";
+
+type Fields = Readonly<Record<string, unknown>>;
+
+/** A place that two calls have both changed. */
+export interface Clash {
+  readonly path: string;
+  /** It is a word or a flag that each has simply set, so one at a time they would have left the same. */
+  readonly isOverwrite: boolean;
+}
+
+/**
+ * One value from two calls' changes to `base`, in call order. Items that both have appended and changes to different
+ * fields are all kept. Where both have changed the same thing the second wins, and `onClash` hears where.
+ */
+export function combine(
+  base: unknown,
+  first: unknown,
+  second: unknown,
+  path: string,
+  onClash: (clash: Clash) => void,
+): unknown {
+  if (isDeepStrictEqual(base, first)) return second;
+  if (isDeepStrictEqual(base, second)) return first;
+  const items = base ?? [];
+  if (Array.isArray(items) && extend(items, first) && extend(items, second))
+    return [...first, ...second.slice(items.length)];
+  const fields = base ?? {};
+  if (isPlain(fields) && isPlain(first) && isPlain(second)) {
+    const own = (from: Fields, name: string): unknown => (Object.hasOwn(from, name) ? from[name] : undefined);
+    const combined = Object.keys({ ...first, ...second }).map((name) => [
+      name,
+      combine(own(fields, name), own(first, name), own(second, name), `${path}.${name}`, onClash),
+    ]);
+    return Object.fromEntries(combined.filter(([, value]) => value !== undefined));
+  }
+  const isSet = (value: unknown): boolean =>
+    typeof value === "string" ? !(typeof base === "string" && value.startsWith(base)) : typeof value === "boolean";
+  // Two calls that each add 1 to a count agree, and one of them is lost all the same.
+  if (typeof second === "number" || typeof second === "bigint" || !isDeepStrictEqual(first, second))
+    onClash({ path, isOverwrite: isSet(first) && isSet(second) });
+  return second;
+}
+
+function extend(items: readonly unknown[], longer: unknown): longer is unknown[] {
+  return (
+    Array.isArray(longer) && longer.length >= items.length && isDeepStrictEqual(longer.slice(0, items.length), items)
+  );
+}
+
+function isPlain(value: unknown): value is Fields {
+  return typeof value === "object" && value !== null && Object.getPrototypeOf(value) === Object.prototype;
+}
