@@ -4,9 +4,10 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { agent } from "troupe";
 import { natsStore } from "troupe/nats";
 import { scriptedModel } from "troupe/testing";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { warnUnlessFlushing } from "../../src/nats/store/flushing.ts";
 import { sharedNatsServer } from "../support/nats-server.ts";
+import { natsWorld } from "../support/nats-world.ts";
 import { recordingLogger, start } from "../support/world.ts";
 
 const newNamespace = sharedNatsServer();
@@ -86,6 +87,19 @@ test.each([
   const runtime = await start({ agents: [desk], store });
   expect((await runtime.run(desk, "go", { metadata: { scan } })).status).toBe("SUCCEEDED");
   expect(refused).toBe(1);
+});
+
+test("a worker whose clock is ahead takes no run from a live owner", async () => {
+  const world = natsWorld(newNamespace(), 1500);
+  const owner = await world.elsewhere({ faults: { refund: "hold after" } });
+  owner.begin("run", "desk", "refund", { id: "r" });
+  await world.held();
+  vi.useFakeTimers({ toFake: ["Date"], now: Date.now() + 60_000, shouldAdvanceTime: true });
+  onTestFinished(() => void vi.useRealTimers());
+  const ahead = await world.here();
+  await sleep(2500);
+  await owner.call("release");
+  expect(await ahead.wait("r")).toMatchObject({ status: "SUCCEEDED", output: "refund done" });
 });
 
 test("a runtime says at its start that the server may not flush", async () => {

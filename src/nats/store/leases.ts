@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import type { StoredMsg } from "nats";
 import { FORMAT_VERSION } from "../../../actors/journal/entries.ts";
 import type { Presence } from "../../../actors/journal/store.ts";
 import { fateOf, type ProcessMark, thisProcess } from "../../stores/processes.ts";
@@ -13,6 +14,7 @@ const LINGER_MS = 2000;
 interface Lease extends ProcessMark {
   readonly until: number;
   readonly gone?: boolean;
+  readonly lengthMs?: number;
   /** The version of the format that its owner writes. 0.1.0 gives none. */
   readonly format?: number;
 }
@@ -28,6 +30,8 @@ export class Leases {
   readonly #heartbeat: Chore;
   /** Since when this owner's own lease has been unbroken. */
   #heldSince = 0;
+  /** When it was last renewed, by `performance.now`. */
+  #renewedAt = 0;
   /** Until when others are known to be live, which saves asking once for each of their runs. */
   readonly #liveUntil = new Map<string, number>();
 
@@ -43,6 +47,7 @@ export class Leases {
       await this.#write({ until: asked });
       return asked;
     });
+    this.#renewedAt = performance.now();
     if (this.leasedUntil > 0 && Date.now() > this.leasedUntil) this.#heldSince = Date.now();
     this.leasedUntil = Math.max(this.leasedUntil, until);
   }
@@ -51,7 +56,8 @@ export class Leases {
     const link = this.#link;
     if (owner === link.owner || (this.#liveUntil.get(owner) ?? 0) > Date.now()) return "live";
     this.#liveUntil.delete(owner);
-    const lease = (await link.get(link.layout.leases, { last_by_subj: this.#subjectOf(owner) }))?.json<Lease>();
+    const message = await this.#latestOf(owner);
+    const lease = message?.json<Lease>();
     if (lease && isGone(lease)) return "gone";
     const now = Date.now();
     if (lease && lease.until > now) {
@@ -60,7 +66,8 @@ export class Leases {
     }
     // After an outage every lease has run out. Others get as long to come back as this owner has had.
     const wasCutOff = now > this.leasedUntil || now - this.#heldSince < this.#lengthMs;
-    return wasCutOff && lease?.until !== 0 ? "live" : "silent";
+    if (lease?.until === 0) return "silent";
+    return wasCutOff || (message && (await this.#isFresh(message))) ? "live" : "silent";
   }
 
   /** Effects that are still under way get a moment to end. After that this owner is only ever silent. */
@@ -72,8 +79,20 @@ export class Leases {
     if (ended) await this.#write({ until: 0, gone: true });
   }
 
+  /** Whether a lease is in force by the server's clock, which this owner reads off its own. Workers' clocks may differ. */
+  async #isFresh(message: StoredMsg): Promise<boolean> {
+    const own = await this.#latestOf(this.#link.owner);
+    if (!own) return false;
+    const ageMs = own.time.getTime() + (performance.now() - this.#renewedAt) - message.time.getTime();
+    return Math.abs(ageMs) < (message.json<Lease>().lengthMs ?? 0);
+  }
+
+  #latestOf(owner: string): Promise<StoredMsg | undefined> {
+    return this.#link.get(this.#link.layout.leases, { last_by_subj: this.#subjectOf(owner) });
+  }
+
   #write(lease: Pick<Lease, "until" | "gone">): Promise<unknown> {
-    const body: Lease = { ...lease, ...thisProcess(), format: FORMAT_VERSION };
+    const body: Lease = { ...lease, ...thisProcess(), lengthMs: this.#lengthMs, format: FORMAT_VERSION };
     return this.#link.send(this.#subjectOf(this.#link.owner), JSON.stringify(body));
   }
 

@@ -40,7 +40,12 @@ export async function readRange(
       received += messages.length;
       // What a pull that was given up on went on to deliver is not delivered again.
       if (last && last.info.deliverySequence !== received) throw staleAnswer();
-      if (!last || last.seq >= end - 1 || last.info.pending === 0) return found;
+      if (last && last.seq >= end - 1) return found;
+      if (last && last.info.pending > 0) continue;
+      // The consumer may be on a server that is behind, so only the stream's leader can say that there are no more.
+      const next = await link.get(stream, { seq: (found.at(-1)?.seq ?? start - 1) + 1, next_by_subj: filter });
+      if (next && next.seq < end) throw staleAnswer();
+      return found;
     }
     return undefined;
   } finally {
