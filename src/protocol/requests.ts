@@ -57,7 +57,7 @@ const message = z.discriminatedUnion("role", [
     content: z.string(),
     toolCalls: z.array(z.object({ id: z.string(), name: z.string(), arguments: z.string() })).optional(),
     reasoning: z.string().optional(),
-    opaque: z.object({ provider: z.string(), data: z.unknown() }).optional(),
+    opaque: z.object({ provider: z.string(), data: z.unknown(), toolChars: z.number().optional() }).optional(),
   }),
   z.object({
     role: z.literal("tool"),
@@ -65,6 +65,7 @@ const message = z.discriminatedUnion("role", [
     name: z.string(),
     content: z.string(),
     isError: z.boolean().optional(),
+    attachments: z.array(attachment).optional(),
   }),
 ]);
 

@@ -40,6 +40,7 @@ export function transcriptOf(run: RunState, input = inputOf(run)): Message[] {
   const messages: Message[] = [{ role: "user", content: contentOf(input, stepOptionsOf(run.created).attachments) }];
   const succeeded = run.standing.stage.name === "SUCCEEDED";
   let steersRead = 0;
+  let last: Reply | undefined;
   const addSteers = (total: number): void => {
     for (const content of steersOf(run).slice(steersRead, total)) messages.push({ role: "user", content });
     steersRead = total;
@@ -50,6 +51,7 @@ export function transcriptOf(run: RunState, input = inputOf(run)): Message[] {
     const written = run.records.get(`reply:${turn}`) as Reply | undefined;
     if (!written) break;
     const reply = passedReply(run, turn, written);
+    last = reply;
     const ids = reply.toolCalls.map((_, index) => `${turn}.${index + 1}`);
     // A reply that led to no call is a draft of the answer, which no guard has passed.
     const isDraft = ids.length === 0 || (succeeded && !ids.some((id) => run.calls.has(id)));
@@ -66,8 +68,16 @@ export function transcriptOf(run: RunState, input = inputOf(run)): Message[] {
 
   if (succeeded) addSteers(run.steers.length);
   const content = succeeded ? answerOf(run) : noteOn(run);
+  // What a provider's own tools found for the answer is in its reply, and later turns may ask about it.
+  const found = last?.opaque?.toolChars &&
+    last.toolCalls.length === 0 &&
+    last.text === content && { opaque: last.opaque };
   // Some providers refuse an empty message.
-  messages.push({ role: "assistant", content: content || "[This turn ended with an empty answer.]" });
+  messages.push({
+    role: "assistant",
+    content: content || "[This turn ended with an empty answer.]",
+    ...(found || undefined),
+  });
   return messages;
 }
 

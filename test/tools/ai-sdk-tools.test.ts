@@ -124,6 +124,13 @@ describe("run by a provider", () => {
     expect(run).toMatchObject({ output: "Done.", sources: [{ url }] });
   });
 
+  test("a session's next turn sends back what was found for an answer", async () => {
+    const { desk, requests } = await claude([said("end_turn", ...searching, done), said("end_turn", done)]);
+    const runtime = await start({ agents: [desk] });
+    for (const input of ["Rates?", "Says who?"]) await runtime.run(desk, input, { sessionId: "s" });
+    expect(requests[1].body.messages[1].content).toMatchObject([...searching, done]);
+  });
+
   test("sources pass the output policies, and such an answer is not cached", async () => {
     const more = { cache: true, policies: { output: [hidingEmail] } };
     const { desk, requests } = await claude(said("end_turn", ...searching, done), more);
