@@ -12,9 +12,10 @@ import { type Log, logFact } from "./events/log.ts";
 import type { EffectProbe, Host, RunLimits } from "./host.ts";
 import { type Codec, type Created, type Encoded, type Entry, stamp } from "./journal/entries.ts";
 import { Journal, type JournalHost, Superseded } from "./journal/journal.ts";
+import { type Recoverer, readJournal } from "./journal/read-journal.ts";
 import { Rejections } from "./journal/rejections.ts";
 import { advance } from "./journal/standing.ts";
-import type { StoreConnection } from "./journal/store.ts";
+import type { Page, StoreConnection } from "./journal/store.ts";
 import { KeepAlive } from "./keep-alive.ts";
 import { expireWait, finishEnding } from "./run/ending.ts";
 import { passRuling } from "./run/rulings.ts";
@@ -178,8 +179,8 @@ export class Supervisor implements Host, JournalHost {
   }
 
   /** Does `work` on a run's journal: its actor's if it has one here, and otherwise one read from the store. */
-  visit<Result>(id: string, work: (journal: Journal) => Promise<Result>): Promise<Result> {
-    const go = (): Promise<Result> => this.#withJournal(id, work);
+  visit<Result>(id: string, work: (journal: Journal) => Promise<Result>, recoverer?: Recoverer): Promise<Result> {
+    const go = (): Promise<Result> => this.#withJournal(id, work, recoverer);
     const visit = this.#visits.get(id)?.then(go, go) ?? go();
     const forget = (): boolean => this.#visits.get(id) === visit && this.#visits.delete(id);
     this.#visits.set(id, visit);
@@ -193,9 +194,15 @@ export class Supervisor implements Host, JournalHost {
     if (woken && this.runs(woken.created.agent)) void this.take(woken.id, false);
   }
 
-  async #withJournal<Result>(id: string, work: (journal: Journal) => Promise<Result>): Promise<Result> {
+  async #withJournal<Result>(
+    id: string,
+    work: (journal: Journal) => Promise<Result>,
+    recoverer?: Recoverer,
+  ): Promise<Result> {
+    const read = (): Promise<Page> =>
+      recoverer ? readJournal(this.store, id, recoverer) : this.rejections.read(id, 0);
     for (;;) {
-      const journal = this.#active.get(id)?.journal ?? Journal.from(id, await this.rejections.read(id, 0), this);
+      const journal = this.#active.get(id)?.journal ?? Journal.from(id, await read(), this);
       try {
         return await work(journal);
       } catch (error) {
@@ -250,7 +257,8 @@ export class Supervisor implements Host, JournalHost {
   async take(id: string, offered = true): Promise<boolean> {
     if (this.#closing || this.#setAside.has(id)) return false;
     try {
-      await this.visit(id, (journal) => this.claim(journal, undefined, offered));
+      const recoverer = { owner: this.owner, maxRecoveries: this.settings.maxRecoveries };
+      await this.visit(id, (journal) => this.claim(journal, undefined, offered), recoverer);
       return !this.#closing && !this.#setAside.has(id);
     } catch (error) {
       if (isTroupeError(error) && (error.code === "UNKNOWN_RUN" || error.code === "RUN_PRUNED")) return true;

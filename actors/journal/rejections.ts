@@ -1,4 +1,5 @@
 import type { Entry } from "./entries.ts";
+import { readJournal } from "./read-journal.ts";
 import type { Head, Page, StoreConnection, Written } from "./store.ts";
 
 /** How many of the latest such runs can still be looked up. */
@@ -23,7 +24,8 @@ export class Rejections implements Pick<StoreConnection, "append" | "read"> {
   }
 
   async read<Item extends Written = Entry>(id: string, head: Head): Promise<Page<Item>> {
-    const page = await this.#store.read<Item>(id, head);
+    const page =
+      head === 0 ? ((await readJournal(this.#store, id)) as Page<never>) : await this.#store.read<Item>(id, head);
     const entries = page.head === 0 && (this.#journals.get(id) as readonly Item[] | undefined);
     return entries ? { entries, head: entries.length } : page;
   }

@@ -26,11 +26,13 @@ export interface Written {
 }
 
 /** `pruned` is all that is left of a run that has been deleted. */
-export type JournalKind = "run" | "pruned" | "session" | "memory" | "knowledge" | "cache" | "once" | "doubts";
+export type JournalKind = "run" | "pruned" | "session" | "memory" | "knowledge" | "cache" | "reads" | "once" | "doubts";
 
 export interface Page<Item extends Written = Entry> {
   readonly entries: readonly Item[];
   readonly head: Head;
+  /** The entries come to more than the reader's `maxBytes`, and none are given. */
+  readonly isTooLarge?: boolean;
 }
 
 /** What a store indexes about a run. It follows from the journal, which is the truth. */
@@ -106,8 +108,8 @@ export interface StoreConnection {
     summary?: Summary,
     replaces?: boolean,
   ): Promise<Head | undefined>;
-  /** The entries after `head`. */
-  read<Item extends Written = Entry>(id: string, head: Head): Promise<Page<Item>>;
+  /** The entries after `head`. A store that would load them into memory refuses more than `maxBytes` of them. */
+  read<Item extends Written = Entry>(id: string, head: Head, maxBytes?: number): Promise<Page<Item>>;
   /** Clears what has been erased out of the files in which the store keeps earlier copies, if it has such files. */
   scrub?(): Promise<void>;
   /** Newest first. It shows every append that was made before the call. */

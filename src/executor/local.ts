@@ -6,6 +6,7 @@ import { positionOf } from "../../actors/events/events.ts";
 import { Readers } from "../../actors/events/readers.ts";
 import type { Created, Encoded, Entry } from "../../actors/journal/entries.ts";
 import { createdOf, type Journal, Superseded } from "../../actors/journal/journal.ts";
+import { storedAs } from "../../actors/journal/read-run.ts";
 import { answer, type EncodedAnswers } from "../../actors/run/answers.ts";
 import { cancel, wakeParent } from "../../actors/run/cancel.ts";
 import { inheritedEntries } from "../../actors/run/fork.ts";
@@ -228,7 +229,7 @@ export class LocalExecutor implements Executor {
   ): Promise<Journal | undefined> {
     const supervisor = this.#supervisor;
     // A full queue is no reason to turn away a caller whose run exists.
-    const isStored = isNewWork(created) && supervisor.isFull && (await supervisor.store.read(id, 0)).head !== 0;
+    const isStored = isNewWork(created) && supervisor.isFull && (await storedAs(supervisor.store, id)) !== undefined;
     if (!isStored && !supervisor.actorOf(id)) {
       const journal = this.#begin(id, created, refusal, request);
       await journal

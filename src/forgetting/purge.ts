@@ -1,4 +1,5 @@
 import { PRUNED } from "../../actors/journal/journal.ts";
+import { storedAs } from "../../actors/journal/read-run.ts";
 import { addressOf, logIdOf, SharedLog } from "../../actors/journal/shared-log.ts";
 import type { RunQuery, StoreConnection, Summary } from "../../actors/journal/store.ts";
 import { SessionState } from "../../actors/sessions/session-state.ts";
@@ -73,7 +74,7 @@ export class Purge {
   async hasParent({ parent }: Outline): Promise<boolean> {
     if (!parent) return false;
     if (this.#parents.has(parent.id)) return true;
-    const isThere = (await this.#store.read(parent.id, 0)).entries[0]?.type === "run.created";
+    const isThere = (await storedAs(this.#store, parent.id)) === "run";
     if (isThere) this.#parents.add(parent.id);
     return isThere;
   }

@@ -1,6 +1,7 @@
 // What a purge needs to know of the store. Journals may be large, so they are read one at a time and not held.
 
 import { Journal, PRUNED } from "../../actors/journal/journal.ts";
+import { readJournal } from "../../actors/journal/read-journal.ts";
 import { logIdOf } from "../../actors/journal/shared-log.ts";
 import type { Head, RunQuery, StoreConnection } from "../../actors/journal/store.ts";
 import { type SessionKey, takesTurns } from "../../actors/sessions/sessions.ts";
@@ -58,7 +59,7 @@ export async function* idsOf(store: StoreConnection, query: Omit<RunQuery, "limi
 
 /** Nothing if there is no such run, or it has been deleted. */
 export async function readOutline(store: StoreConnection, id: string): Promise<Outline | undefined> {
-  const page = await store.read(id, 0);
+  const page = await readJournal(store, id);
   const type: string | undefined = page.entries[0]?.type;
   if (type === undefined || type === PRUNED.type) return undefined;
   return outlineOf(Journal.from(id, page, { store, tell() {} }).state, page.head);

@@ -16,7 +16,7 @@ const MAX_LABELS_KEPT = 10_000;
 /** So many appends are asked for one by one. For a longer journal it pays to set up a consumer. */
 const SHORT_READ = 12;
 
-type Stored = Pick<StoredMsg, "seq" | "header" | "string" | "json">;
+type Stored = Pick<StoredMsg, "seq" | "header" | "data" | "string" | "json">;
 
 /**
  * Journals in one stream. Each append points to the one before and repeats the summary, so a journal is read from
@@ -55,7 +55,7 @@ export class Journals {
     if (kept.since) header.set(SINCE, kept.since);
     header.set(replaces && head > 0 ? REPLACES : BEFORE, String(head));
     let body = Buffer.from(toText(entries));
-    const room = (link.nats.info?.max_payload ?? 2 ** 20) - HEADER_ROOM;
+    const room = this.#room;
     if (body.length > room) {
       header.set(PARTS, "true");
       body = Buffer.from(JSON.stringify(await this.#storeParts(token, name, body, room)));
@@ -83,8 +83,13 @@ export class Journals {
     return next;
   }
 
-  async read<Item extends Written>(id: string, head: Head): Promise<Page<Item>> {
+  async read<Item extends Written>(id: string, head: Head, maxBytes = Number.POSITIVE_INFINITY): Promise<Page<Item>> {
     const messages = await this.#messagesAfter(id, head);
+    // So far they are bytes outside the heap, and parts have not been fetched. The last part is taken to be half full.
+    const bytesOf = (message: Stored): number =>
+      message.header.has(PARTS) ? (message.json<number[]>().length - 0.5) * this.#room : message.data.length;
+    if (messages.reduce((sum, message) => sum + bytesOf(message), 0) > maxBytes)
+      return { entries: [], head, isTooLarge: true };
     const entries: Item[][] = [];
     for (const message of messages) {
       const text = message.header.has(PARTS) ? await this.#readParts(message) : message.string();
@@ -100,6 +105,11 @@ export class Journals {
   async labelOf(id: string): Promise<Label | undefined> {
     const last = await this.#last(id);
     return last && labelOf(last.header, last.seq);
+  }
+
+  /** The most that one message can hold of an append. */
+  get #room(): number {
+    return (this.#link.nats.info?.max_payload ?? 2 ** 20) - HEADER_ROOM;
   }
 
   #last(id: string): Promise<StoredMsg | undefined> {
@@ -135,7 +145,14 @@ export class Journals {
     const fetched = new Map<Head, Stored>();
     for (const message of messages ?? []) {
       const { seq, headers: header } = message;
-      if (header) fetched.set(seq, { seq, header, string: () => message.string(), json: () => message.json() });
+      if (header)
+        fetched.set(seq, {
+          seq,
+          header,
+          data: message.data,
+          string: () => message.string(),
+          json: () => message.json(),
+        });
     }
     return fetched;
   }

@@ -134,8 +134,8 @@ class NatsStoreConnection implements StoreConnection {
     return since;
   }
 
-  read<Item extends Written = Entry>(id: string, head: Head): Promise<Page<Item>> {
-    return this.#journals.read<Item>(id, head).catch(unreadable);
+  read<Item extends Written = Entry>(id: string, head: Head, maxBytes?: number): Promise<Page<Item>> {
+    return this.#journals.read<Item>(id, head, maxBytes).catch(unreadable);
   }
 
   async list(query: RunQuery): Promise<IdPage> {

@@ -89,7 +89,7 @@ class SqliteConnection implements StoreConnection {
   readonly #owners: Owners;
   readonly #appender: Appender;
   readonly #sweep: Sweep;
-  readonly #sql: Record<"read" | "nextOwner" | "due", Statement>;
+  readonly #sql: Record<"size" | "read" | "nextOwner" | "due", Statement>;
 
   constructor({ Driver, db, isOlder, changes, writer, owners }: Parts, { log }: StoreOptions) {
     this.#Driver = Driver;
@@ -101,6 +101,9 @@ class SqliteConnection implements StoreConnection {
     this.#appender = new Appender(writer, changes);
     this.#sweep = new Sweep(log);
     this.#sql = {
+      size: db
+        .prepare("SELECT total(octet_length(entries)) FROM runs JOIN commits ON run = key WHERE id = ? AND head > ?")
+        .pluck(),
       read: db
         .prepare("SELECT head, entries FROM runs JOIN commits ON run = key WHERE id = ? AND head > ? ORDER BY head")
         .raw(),
@@ -131,8 +134,14 @@ class SqliteConnection implements StoreConnection {
     return this.#appender.append(id, head, entries, summary, replaces);
   }
 
-  async read<Item extends Written = Entry>(id: string, head: Head): Promise<Page<Item>> {
-    const rows = await this.#query(() => this.#sql.read.all(id, head) as [Head, string][]);
+  async read<Item extends Written = Entry>(id: string, head: Head, maxBytes?: number): Promise<Page<Item>> {
+    const { size, read } = this.#sql;
+    const rows = await this.#query(() =>
+      maxBytes !== undefined && (size.get(id, head) as number) > maxBytes
+        ? undefined
+        : (read.all(id, head) as [Head, string][]),
+    );
+    if (!rows) return { entries: [], head, isTooLarge: true };
     const appends: Item[][] = [];
     await paced(rows, ([, text]) => appends.push(fromText<Item>(id, text)));
     return { entries: appends.flat(), head: rows.at(-1)?.[0] ?? head };
