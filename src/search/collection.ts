@@ -75,10 +75,9 @@ export class Collection<Data> {
     return viewOf<Data>(await this.#shared.refresh()).all();
   }
 
-  /** Newest first. Each is decoded only when it is reached. */
-  async newest(isWanted: (id: string) => boolean): Promise<Iterable<SearchRecord<Data>>> {
-    const { byId } = await this.#shared.refresh();
-    return fromTheEnd([...byId.values()], isWanted);
+  /** Those whose ids start so, newest first. Each is decoded only when it is reached. */
+  async newest(prefix: string): Promise<Iterable<SearchRecord<Data>>> {
+    return fromTheEnd((await this.#shared.refresh()).startingWith(prefix));
   }
 
   /** Adds records, or replaces those with the same ids. */
@@ -227,8 +226,8 @@ function recordOf<Data>({ id, text, data }: Put): SearchRecord<Data> {
   return { id, text, data: codec.decode(data) as Data };
 }
 
-function* fromTheEnd<Data>(puts: Put[], isWanted: (id: string) => boolean): Iterable<SearchRecord<Data>> {
-  for (let put = puts.pop(); put; put = puts.pop()) if (isWanted(put.id)) yield recordOf(put);
+function* fromTheEnd<Data>(puts: readonly Put[]): Iterable<SearchRecord<Data>> {
+  for (let at = puts.length - 1; at >= 0; at--) yield recordOf(puts[at] as Put);
 }
 
 function viewOf<Data>({ byId }: Records): View<Data> {

@@ -30,6 +30,7 @@ export class Records {
   /** An estimate of their size in memory, the index of their vectors included. */
   bytes = 0;
   readonly #embedded = new Map<string, number>();
+  readonly #byPrefix = new Map<string, readonly Put[]>();
 
   apply(entry: RecordEntry): void {
     const old = this.byId.get(entry.id);
@@ -42,6 +43,14 @@ export class Records {
       this.#count(entry, 1);
     } else this.byId.delete(entry.id);
     this.changed?.add(entry.id);
+    for (const prefix of this.#byPrefix.keys()) if (entry.id.startsWith(prefix)) this.#byPrefix.delete(prefix);
+  }
+
+  /** The records whose ids start so, oldest first. The list is kept until one of them changes. */
+  startingWith(prefix: string): readonly Put[] {
+    const puts = this.#byPrefix.get(prefix) ?? [...this.byId.values()].filter(({ id }) => id.startsWith(prefix));
+    this.#byPrefix.set(prefix, puts);
+    return puts;
   }
 
   /** The records that have no vector in this space. */

@@ -71,7 +71,7 @@ export class Shelf {
     const memories: Memory[] = [];
     let room = maxChars;
     for (const kind of (["learning", "memory", "culture"] as const).filter((each) => this.has(each))) {
-      for (const record of (await this.#at(PLACES[kind])?.newest((id) => id.startsWith(kind))) ?? []) {
+      for (const record of (await this.#at(PLACES[kind])?.newest(kind)) ?? []) {
         room -= record.text.length + LINE_CHARS;
         if (room < 0) return { memories, isAll: false };
         memories.push(toMemory(record));
