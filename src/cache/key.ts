@@ -33,7 +33,8 @@ export async function keyOf(state: PipelineState): Promise<CacheKey> {
     history.map(digestOfTurn),
     state.profile,
     state.learnings,
-    state.recalled,
+    // Their order follows the words of the input, which a hit by meaning does not share.
+    state.recalled.toSorted(),
     await Promise.all(bases.map((base) => passagesOf(state.toolServices.collections, base).version())),
   ];
   return { input: digestOf(codec.encode(state.input, "The input")), context: digestOf(context) };

@@ -19,7 +19,10 @@ export interface RetrievalContext {
   readonly signal: AbortSignal;
 }
 
-/** Gives passages, best first. Its result is journaled; it is called again only if the run was cut off before that. */
+/**
+ * Gives passages, best first. It is called for each of a turn's queries, and each search by the model. Its result is
+ * journaled, so a call is repeated only if the run was cut off before that.
+ */
 export type Retriever = (
   query: string,
   context: RetrievalContext,
