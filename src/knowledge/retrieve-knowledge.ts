@@ -2,9 +2,9 @@ import { z } from "zod";
 import { passageKey, RETRIEVAL_STEP, type SourcedPassage, searchesIn, searchKey } from "../../actors/state/sources.ts";
 import { codec } from "../codec.ts";
 import { queriesOf } from "../pipeline/queries.ts";
-import type { AgentStep, PipelineState } from "../pipeline/state.ts";
+import type { AgentStep } from "../pipeline/state.ts";
 import { byPriority, inTurns } from "../search/query.ts";
-import { callerOf } from "../tools/context.ts";
+import { type CallSetting, callerOf } from "../tools/context.ts";
 import { type Tool, tool } from "../tools/tool.ts";
 import { validate } from "../validate.ts";
 import type { BaseOptions, RetrievalContext, Retriever } from "./options.ts";
@@ -44,20 +44,20 @@ export function knowledgeTool(knowledge: Knowledge, name: string): Tool {
     alwaysOffered: true,
     async execute({ query }, toolContext) {
       const { context, setting } = callerOf(toolContext);
-      const passages = await retrieve(knowledge, [query], setting as PipelineState, toolContext.signal);
+      const passages = await retrieve(knowledge, [query], setting, toolContext.signal);
       if (passages.length === 0) return "No passage matches. Try other words.";
       const key = searchKey(searchesIn(context.run).length + 1);
       context.add({ type: "recorded", key, value: codec.encode(passages, "The passages") });
       return { passages: passages.map(({ source, text }) => ({ source, text })) };
     },
   });
-  return { ...search, isMemory: true };
+  return { ...search, isInternal: true };
 }
 
 async function retrieve(
   knowledge: Knowledge,
   queries: readonly string[],
-  { userId, scopes, dependencies, toolServices, guard }: PipelineState,
+  { userId, scopes, dependencies, toolServices, guard }: CallSetting,
   signal: AbortSignal,
 ): Promise<SourcedPassage[]> {
   const lists = await Promise.all(

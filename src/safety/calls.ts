@@ -13,7 +13,6 @@ import type { Tool } from "../tools/tool.ts";
 import { blockedBy } from "./apply.ts";
 import type { Guard } from "./guard.ts";
 import { childAnswerKey, replyKey } from "./passed.ts";
-import { mapTexts } from "./texts.ts";
 
 /** The record of the error that ends the run once the calls under way have finished. */
 const HALT_KEY = "policy:halt";
@@ -77,7 +76,6 @@ export async function passOutcome(
   try {
     await guard.learnFromChildren();
     let value = given;
-    if (tool?.isMemory && Array.isArray(value)) value = await guard.sift(value, "memory", mapMemory);
     if (isFromPerson(id, outcome, context.run)) value = await guard.pass(value, guard.laterInput, "answer");
     value = await guard.pass(value, policies.result, "result", { call: { tool: name, args: vault.restore(args) } });
     if (guard.guardsOutput && tool?.delegate && !tool.stopsRun) await passForHistory(guard, id, value);
@@ -97,10 +95,6 @@ async function passForHistory(guard: Guard, call: string, answer: unknown): Prom
   const { maxResultChars } = guard.context.host.settings as Settings;
   const content = toShortText(verdict.stoppedBy ? WITHHELD : verdict.passed, maxResultChars);
   guard.context.add({ type: "recorded", key: childAnswerKey(call), value: content });
-}
-
-function mapMemory(memory: { text: string }, change: (text: string) => string): { text: string } {
-  return { ...memory, text: mapTexts(memory.text, change) };
 }
 
 /** A supplied result is a person's words, and so may be the error of a call that somebody has answered about. */

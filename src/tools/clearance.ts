@@ -116,7 +116,7 @@ async function passGates(
     return new Refusal(`The call has not been run, because "${name}" has changed since it was approved: ${change}.`);
   const written =
     edits === undefined ? request.args : guard ? await passAnswer(guard, `${id}:approval`, edits, name) : edits;
-  const real = guard && !tool.isMemory ? guard.vault.restore(written) : written;
+  const real = guard && !tool.isInternal ? guard.vault.restore(written) : written;
   const checked = await tool.check(real);
   if (checked.issues) return new Refusal(`Invalid arguments for "${name}": ${describeIssues(checked.issues)}.`);
   const store = (args: unknown): Encoded =>

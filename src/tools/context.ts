@@ -13,6 +13,7 @@ import type { MemoryService } from "../memory/long-term/service.ts";
 import type { Message } from "../models/model.ts";
 import type { Guard } from "../safety/guard.ts";
 import type { Heritage } from "../safety/vault.ts";
+import type { Collections } from "../search/collections.ts";
 import type { Shelf } from "../sessions/changes.ts";
 import { Draft } from "../sessions/draft.ts";
 import type { Settings } from "../settings.ts";
@@ -28,6 +29,7 @@ export interface CallSetting {
   readonly toolServices: {
     readonly health: HealthMonitor;
     readonly results: ResultCache;
+    readonly collections: Collections;
     readonly memory: MemoryService;
   };
   readonly runId: string;

@@ -132,8 +132,8 @@ export interface Tool extends Omit<ToolOptions<unknown, unknown, unknown>, "inpu
   readonly spec: ToolSpec;
   check(args: unknown): MaybePromise<Checked>;
   readonly delegate?: Delegation;
-  /** It works on long-term memory, so placeholders in its arguments stay, and what it finds is input. */
-  readonly isMemory?: boolean;
+  /** It works on the agent's memory or knowledge, which must not get real values for the placeholders in its arguments. */
+  readonly isInternal?: boolean;
   /** The form that a person fills in. */
   readonly input?: { readonly schema: JsonSchema; check(values: unknown): MaybePromise<Checked> } | undefined;
 }

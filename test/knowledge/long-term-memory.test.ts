@@ -376,6 +376,14 @@ test("a judge reads many memories in few calls, and what it forbids reaches no o
   expect(JSON.stringify(keeper.requests)).not.toContain("poison");
 });
 
+test("what the model's search finds passes the input policies, and keeps its date", async () => {
+  const options = { policies: { input: [policy({ name: "digits", rule: /\d+/, action: "redact" })] } };
+  const { runtime, say, model } = await world({ script: calling("search_memory", { query: "pin" }), options });
+  await runtime.memory.add(ann, { text: "Has pin 4711" });
+  await say("Hello");
+  expect(model.requests[1].messages.at(-1).content).toMatch(/Has pin \[REDACTED\] \(noted \d{4}-/);
+});
+
 test("join_background names the jobs that failed", async () => {
   const model = clerk({ before: () => Promise.reject(new Error("Down.")) });
   const { run } = await (await world({ memory: { model, memories: false } })).say("Hello");

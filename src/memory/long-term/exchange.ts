@@ -46,7 +46,7 @@ export function exchangeOf(
 function resultsOf({ agent }: PipelineState, { run }: RunContext): Handover["results"] {
   // What memory and knowledge give is stored already, and a copy would outlast its erasure.
   const messages = transcriptOf(run, "")
-    .flatMap((message) => (message.role === "tool" && !agent.toolbox.all.get(message.name)?.isMemory ? message : []))
+    .flatMap((message) => (message.role === "tool" && !agent.toolbox.all.get(message.name)?.isInternal ? message : []))
     .slice(-MAX_RESULTS);
   // The shortest come first, and leave what they do not need of their share to the others.
   const shares = new Map<object, number>();

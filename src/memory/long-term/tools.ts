@@ -65,5 +65,5 @@ export function memoryTools({ kinds }: MemoryConfig): Tool[] {
     });
   return [search, remember, forget]
     .filter((each) => typeof each === "object")
-    .map((each) => ({ ...each, isMemory: true }));
+    .map((each) => ({ ...each, isInternal: true }));
 }
