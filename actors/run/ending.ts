@@ -9,6 +9,7 @@ import { type Encoded, type Entry, stamp, type TransitionEntry } from "../journa
 import type { Journal } from "../journal/journal.ts";
 import { openEffects } from "../state/open-effects.ts";
 import type { RunState } from "../state/run-state.ts";
+import { cutOffCalls } from "./cut-off.ts";
 
 /**
  * The entry with which a run begins to end. With no child left to stop and no effect left open, that is the
@@ -20,7 +21,9 @@ export function beginEnding(state: RunState, ending: TransitionEntry, gently = f
     (state.hasChildren && state.family.unfinished().length > 0) ||
     openEffects(state).length > 0 ||
     (gently && state.standing.owner !== undefined);
-  return mustWait ? [{ type: "run.stopping", ending: ending as Ending<Encoded>, gently }] : [ending];
+  const entry: Entry = mustWait ? { type: "run.stopping", ending: ending as Ending<Encoded>, gently } : ending;
+  // A gentle stop lets a call finish.
+  return ending.type === "run.succeeded" || gently ? [entry] : [...cutOffCalls(state), entry];
 }
 
 /**

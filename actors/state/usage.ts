@@ -12,6 +12,8 @@ export interface Usage {
   readonly modelCalls?: number;
   /** Calls for which the provider reported no tokens. The other figures leave them out. */
   readonly unreportedCalls?: number;
+  /** Calls that were cut off when the run was stopped. The other figures hold estimates for them. */
+  readonly estimatedCalls?: number;
 }
 
 export const NO_USAGE: Usage = Object.freeze({ inputTokens: 0, outputTokens: 0 });

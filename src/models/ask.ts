@@ -1,3 +1,5 @@
+import type { ModelCall } from "../../actors/journal/entries.ts";
+import { closeModelCall, openModelCall } from "../../actors/run/cut-off.ts";
 import { elapsedMs, type RunContext } from "../../actors/run/run-context.ts";
 import type { Usage } from "../../actors/state/usage.ts";
 import { isUnderPolicies } from "../../actors/state/withheld.ts";
@@ -11,6 +13,7 @@ import type { Message, Model, ModelReply, ModelRequest, Reply, TokenUsage, ToolC
 import { costUsdOf } from "./prices.ts";
 import { Recovery } from "./recovery.ts";
 import { hasFiles, withoutRefusedFiles } from "./result-files.ts";
+import { tokensOf, tokensOfAll, tokensOfTools } from "./tokens.ts";
 import type { Listener } from "./watchdog.ts";
 
 /** Where a model's text goes as it is written. */
@@ -26,6 +29,8 @@ export interface Voice {
 
 /** Passes what one attempt writes on to a voice. */
 class Speech implements Listener {
+  /** Its text and reasoning so far. */
+  written = "";
   readonly #voice: Voice | undefined;
   #hasText = false;
   #hasReasoning = false;
@@ -39,11 +44,13 @@ class Speech implements Listener {
     // What is held back of the reasoning belongs before the text.
     if (this.#isReasoning && text.trim()) this.#endReasoning(true);
     this.#hasText = true;
+    this.written += text;
     this.#voice?.say(text);
   }
 
   onReasoning(text: string): void {
     this.#hasReasoning = true;
+    this.written += text;
     this.#isReasoning = true;
     this.#voice?.reasoning?.say(text);
   }
@@ -107,11 +114,15 @@ export async function askModel(
     const leave = lane.limiter && (await lane.limiter.enter(context));
     const startedAt = performance.now();
     const speech = new Speech(voice);
+    const call = { key, estimate: () => estimatedCall(model, lane, request, speech.written, startedAt) };
+    openModelCall(run, call);
     let raw: ModelReply;
     try {
       raw = await lane.watchdog.generate(context, model, request, leave, speech);
+      closeModelCall(run, call);
     } catch (cause) {
       context.throwIfStopped();
+      closeModelCall(run, call);
       recovery ??= new Recovery(context, first, whole);
       const error = toTroupeError(cause, "MODEL_FAILED", `Model "${model.id}" failed`);
       const next = recovery.after(error, lane, elapsedMs(startedAt));
@@ -164,7 +175,7 @@ function toReply(raw: ModelReply, model: Model, key: string): Reply {
   };
 }
 
-function usageOf({ usage }: ModelReply, { id }: Model, { prices }: Lane): Usage {
+function usageOf({ usage }: Pick<ModelReply, "usage">, { id }: Model, { prices }: Lane): Usage {
   // A NaN in the sum would switch every budget off.
   if (!usage || !isCount(usage.inputTokens) || !isCount(usage.outputTokens)) {
     return { inputTokens: 0, outputTokens: 0, modelCalls: 1, unreportedCalls: 1 };
@@ -172,6 +183,14 @@ function usageOf({ usage }: ModelReply, { id }: Model, { prices }: Lane): Usage 
   const costUsd = costUsdOf(id, usage, prices);
   const { billing: _, ...tokens } = usage;
   return costUsd === undefined ? { ...tokens, modelCalls: 1 } : { ...tokens, modelCalls: 1, costUsd };
+}
+
+/** For a call whose provider never got to say what it used. */
+function estimatedCall(model: Model, lane: Lane, request: ModelRequest, written: string, startedAt: number): ModelCall {
+  const inputTokens = tokensOfAll(request.messages) + tokensOfTools(request.tools);
+  const outputTokens = written ? tokensOf({ role: "assistant", content: written }) : 0;
+  const usage = { ...usageOf({ usage: { inputTokens, outputTokens } }, model, lane), estimatedCalls: 1 };
+  return { id: model.id, ms: elapsedMs(startedAt), usage };
 }
 
 function isCount(tokens: number): boolean {

@@ -139,7 +139,7 @@ test("a cancel aborts every descendant's model and tools, and their unknown effe
   expect(await handle.cancel()).toMatchObject({
     status: "CANCELLED",
     unknownEffects: [{ tool: "pay" }],
-    usage: { inputTokens: 30 },
+    usage: { inputTokens: 36, estimatedCalls: 1 },
   });
   expect(ledger.toSorted()).toEqual(["pay", "pay aborted", "think", "think aborted"]);
   expect(Object.values(await statuses(runtime))).toEqual(Array(4).fill("CANCELLED"));
