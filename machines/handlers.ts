@@ -17,7 +17,7 @@ export function onAdmission(refusal: ErrorInfo | undefined): Transition<never> {
 /** A deadline is for starting, so it binds only a run that never has. A recovered run is RUNNING already. */
 export function onDequeue(stage: Stage, deadline: number | undefined, now: number): Transition<never> | undefined {
   if (stage.name === "READY" && deadline !== undefined && now > deadline) {
-    const message = `The run's deadline passed ${now - deadline} ms before a worker was free to start it.`;
+    const message = "No worker was free to start the run by its deadline.";
     return { type: "run.expired", error: { code: "DEADLINE_PASSED", message } };
   }
   return stage.after("run.started") && { type: "run.started" };

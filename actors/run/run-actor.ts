@@ -6,6 +6,7 @@ import { type Address, type Behaviour, type Parent, startActor, stopActor } from
 import type { Host } from "../host.ts";
 import { type Encoded, type Entry, stamp } from "../journal/entries.ts";
 import { type Journal, type JournalOwner, SUPERSEDED } from "../journal/journal.ts";
+import { MAX_TIMER_MS } from "../keep-alive.ts";
 import { breather } from "../scheduling/pace.ts";
 import { Seat } from "../scheduling/seat.ts";
 import type { Slot } from "../scheduling/worker.ts";
@@ -29,6 +30,9 @@ export interface Arrival {
   /** A child takes its parent's place in the queue. */
   readonly place?: { readonly seniority: number; readonly deadline: number } | undefined;
 }
+
+/** A run that its session has yet to admit cannot expire, so it is looked at again after this long. */
+const DEADLINE_RECHECK_MS = 20;
 
 /** A failed write comes back through `broke`, so those who only start one have nothing to do about it. */
 function ignore(): void {}
@@ -86,6 +90,7 @@ export class RunActor implements Behaviour<Message>, JournalOwner, Holder {
   queue(): void {
     // A run that is taken over comes with what it has used elsewhere.
     noteSpending(this.journal.state, this.#host);
+    this.#watchDeadline();
     if (takesTurns(this.journal.state.created)) this.#awaitTurn().catch(ignore);
     else this.#requestSeat();
   }
@@ -159,6 +164,25 @@ export class RunActor implements Behaviour<Message>, JournalOwner, Holder {
     this.#leave(error);
   }
 
+  /** A run that can no longer start in time gives up its place in the queue, and its caller need not wait on. */
+  #watchDeadline(): void {
+    const {
+      created: { deadline },
+      standing,
+    } = this.journal.state;
+    if (deadline === undefined || (standing.stage.name !== "PENDING" && standing.stage.name !== "READY")) return;
+    const check = (): void => {
+      const transition = onDequeue(this.journal.state.standing.stage, deadline, Date.now());
+      if (transition?.type !== "run.expired") return this.#watchDeadline();
+      this.#stopWork(new TroupeError("DEADLINE_PASSED", transition.error.message));
+      this.#settle(transition);
+    };
+    this.#timeLimit = setTimeout(
+      check,
+      Math.min(Math.max(deadline + 1 - Date.now(), DEADLINE_RECHECK_MS), MAX_TIMER_MS),
+    );
+  }
+
   async #awaitTurn(): Promise<void> {
     const { scheduler, sessions } = this.#host;
     const count = this.#arrival.isNew ? 1 : 0;
@@ -178,6 +202,7 @@ export class RunActor implements Behaviour<Message>, JournalOwner, Holder {
   #start(slot: Slot): void {
     const { state } = this.journal;
     const { mayExist, orphaned } = this.#arrival;
+    clearTimeout(this.#timeLimit);
     this.context.clock.resume();
     this.#actor = startActor(this, { id: `${state.created.agent} ${state.id}`, parent: slot.worker });
     if (this.#host.inspected) this.#chart = new Chart(state.standing.stage, this.#actor, this.context);

@@ -47,6 +47,20 @@ test("a run whose deadline passes in the queue calls no model, and the next one 
   expect(served()).toEqual(["next"]);
 });
 
+test("runs leave the queue at their deadlines, and make room for a fresh one", async () => {
+  const { runtime, served, release } = await oneBusyWorker({ maxQueued: 3 });
+  const deadline = new Date(Date.now() + 100);
+  const late = [{}, { sessionId: "s" }, { sessionId: "s" }].map((more) =>
+    runtime.run("clerk", "late", { deadline, ...more }),
+  );
+  for (const run of await Promise.all(late))
+    expect(run).toMatchObject({ status: "TIMEOUT", error: { code: "DEADLINE_PASSED" } });
+  const fresh = await Promise.all([{}, {}, { sessionId: "s" }].map((more) => runtime.spawn("clerk", "fresh", more)));
+  await release();
+  await Promise.all(fresh.map((handle) => handle.result()));
+  expect(served()).toEqual(["fresh", "fresh", "fresh"]);
+});
+
 test("a full queue rejects new runs, lets callers join queued ones, and leaves the id free", async () => {
   const { runtime, served, release } = await oneBusyWorker({ maxQueued: 1 });
   await runtime.spawn("clerk", "first", { id: "first" });
