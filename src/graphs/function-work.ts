@@ -10,15 +10,15 @@ import { codec, fromJson } from "../codec.ts";
 import { type CallSetting, toolContext } from "../tools/context.ts";
 import { type OnceKey, onceKeyOf } from "../tools/once.ts";
 import type { Reconciled, ToolContext } from "../tools/tool.ts";
-import { locateTask, Slot, type TaskSlot } from "./slot.ts";
+import { locateTask, Slot, type TaskSlot, type Untyped } from "./slot.ts";
 
-export interface TaskFunctions<Input = unknown, Name extends string = string> {
-  execute(slot: TaskSlot<Input, Name>, context: ToolContext): unknown;
+export interface TaskFunctions<Input = unknown, Name extends string = string, Results = Record<Name, Untyped>> {
+  execute(slot: TaskSlot<Input, Name, Results>, context: ToolContext): unknown;
   /** As for a tool: `write` by default. */
   readonly effect?: Effect;
-  reconcile?(slot: TaskSlot<Input, Name>, context: ToolContext): Reconciled;
+  reconcile?(slot: TaskSlot<Input, Name, Results>, context: ToolContext): Reconciled;
   /** As for a tool: with the task's name, this key names one effect for the whole store. */
-  once?(slot: TaskSlot<Input, Name>): OnceKey;
+  once?(slot: TaskSlot<Input, Name, Results>): OnceKey;
 }
 
 /** A task's inputs are in the journal already, and `runtime.inspectTask` shows them. */

@@ -26,12 +26,26 @@ export type ResultsOf<Tasks> = {
   [Name in keyof Tasks]: ResultOf<Tasks[Name]> | (Name extends Rivals<Tasks[keyof Tasks]> ? undefined : never);
 };
 
-export interface GraphOptions<Input, Tasks, Output, Name extends string = string> {
+/** Inferred field by field, which TypeScript does before it types any function's slot. */
+type Outlines<Early> = { [Name in keyof Early]: { [Field in keyof Early[Name]]: Early[Name][Field] } };
+
+/** As tasks see them. What a function gives is not known yet if it takes a slot whose type is to be inferred. */
+type EarlyResults<Early, Name extends string> = {
+  [Key in Name]: Key extends keyof Early
+    ? unknown extends Gives<Early[Key]>
+      ? Untyped
+      : ResultsOf<Early>[Key]
+    : Untyped;
+};
+
+export interface GraphOptions<Input, Tasks, Output, Name extends string = string, Early = unknown> {
   readonly name: string;
   readonly description?: string;
   /** A run whose input does not match is REJECTED. */
   readonly inputSchema?: z.ZodType<Input>;
-  readonly tasks: Tasks & Readonly<Record<Name, Task<NoInfer<Input>, NoInfer<Name>>>>;
+  readonly tasks: Tasks &
+    Outlines<Early> &
+    Readonly<Record<Name, Task<NoInfer<Input>, NoInfer<Name>, NoInfer<EarlyResults<Early, Name>>>>>;
   /** Makes the run's output from the results of the tasks that succeeded. By default it is those results. */
   merge?(results: ResultsOf<Tasks>): Output | Promise<Output>;
   /** The most tasks that may be under way at once. Only the workers limit them, by default. */
@@ -64,9 +78,13 @@ const optionsSchema = z.strictObject({
 });
 
 /** Defines a graph of tasks, which runs wherever an agent does. A cycle or an unknown name throws INVALID_DEFINITION. */
-export function graph<const Tasks, Input = Untyped, Output = ResultsOf<Tasks>, Name extends string = string>(
-  options: GraphOptions<Input, Tasks, Output, Name>,
-): Graph<Input, Output> {
+export function graph<
+  const Tasks,
+  Input = Untyped,
+  Output = ResultsOf<Tasks>,
+  Name extends string = string,
+  Early = unknown,
+>(options: GraphOptions<Input, Tasks, Output, Name, Early>): Graph<Input, Output> {
   const what = `Graph "${options?.name}"`;
   validate(optionsSchema, options, "INVALID_DEFINITION", what);
   const {

@@ -8,15 +8,15 @@ import { TroupeError } from "../../machines/error.ts";
 import { codec } from "../codec.ts";
 import { lenient } from "../tools/schema.ts";
 
-// biome-ignore lint/suspicious/noExplicitAny: TypeScript cannot infer one task's result inside its siblings, or an input with no schema.
+// biome-ignore lint/suspicious/noExplicitAny: TypeScript cannot infer every task's result inside its siblings, or an input with no schema.
 export type Untyped = any;
 
 /** What a task is given. All of it is the task's own copy. */
-export interface TaskSlot<Input = unknown, Name extends string = string> {
+export interface TaskSlot<Input = unknown, Name extends string = string, Results = Record<Name, Untyped>> {
   /** The graph's input. */
   readonly input: Input;
   /** By name, the results of the tasks that it waited for and that succeeded. Of `afterAny`, only the first. */
-  readonly results: Readonly<Record<Name, Untyped>>;
+  readonly results: Readonly<Results>;
   /** For a task that fans out. */
   readonly item: Untyped;
   readonly index: number | undefined;

@@ -7,17 +7,17 @@ import * as shapes from "../shapes.ts";
 import { type CallSetting, childOptions } from "../tools/context.ts";
 import { validate } from "../validate.ts";
 import { FunctionWork, type TaskFunctions } from "./function-work.ts";
-import { Slot, type TaskSlot } from "./slot.ts";
+import { Slot, type TaskSlot, type Untyped } from "./slot.ts";
 
-interface AnyTask<Input, Name extends string> {
+interface AnyTask<Input, Name extends string, Results = Record<Name, Untyped>> {
   /** It starts once all of these have ended. */
   readonly after?: readonly Name[];
   /** It starts once the first of these has succeeded. */
   readonly afterAny?: readonly Name[];
   /** If this gives false, the task is skipped. */
-  when?(slot: TaskSlot<Input, Name>): unknown;
+  when?(slot: TaskSlot<Input, Name, Results>): unknown;
   /** The task runs once for each item of this list, and gives the list of their results. */
-  each?(slot: TaskSlot<Input, Name>): readonly unknown[] | Promise<readonly unknown[]>;
+  each?(slot: TaskSlot<Input, Name, Results>): readonly unknown[] | Promise<readonly unknown[]>;
   /** Its failure does not fail the graph. */
   readonly optional?: boolean;
   /** Higher starts first. It is added to the run's. */
@@ -27,17 +27,20 @@ interface AnyTask<Input, Name extends string> {
   readonly retries?: number;
 }
 
-interface FunctionTask<Input, Name extends string> extends AnyTask<Input, Name>, TaskFunctions<Input, Name> {
+interface FunctionTask<Input, Name extends string, Results = Record<Name, Untyped>>
+  extends AnyTask<Input, Name, Results>,
+    TaskFunctions<Input, Name, Results> {
   readonly agent?: never;
   readonly graph?: never;
 }
 
-type ChildTask<Input, Name extends string> = AnyTask<Input, Name> & {
+type ChildTask<Input, Name extends string, Results = Record<Name, Untyped>> = AnyTask<Input, Name, Results> & {
   /** Gives the child's input. By default it is the item, if the task fans out, and otherwise the graph's input. */
-  input?(slot: TaskSlot<Input, Name>): unknown;
+  input?(slot: TaskSlot<Input, Name, Results>): unknown;
 } & ({ readonly agent: Runnable; readonly graph?: never } | { readonly graph: Runnable; readonly agent?: never });
 
-export type Task<Input = unknown, Name extends string = string> = FunctionTask<Input, Name> | ChildTask<Input, Name>;
+export type Task<Input = unknown, Name extends string = string, Results = Record<Name, Untyped>> =
+  FunctionTask<Input, Name, Results> | ChildTask<Input, Name, Results>;
 
 const common = {
   after: z.array(z.string()).optional(),

@@ -1,4 +1,4 @@
-import { type Agent, type Graph, graph } from "troupe";
+import { type Agent, type Graph, graph, type TaskSlot } from "troupe";
 import { expectTypeOf } from "vitest";
 import { z } from "zod";
 
@@ -40,3 +40,26 @@ graph({ name: "typo", tasks: { a: { execute: () => 1 }, b: { after: ["c"], execu
 graph({ name: "typo", tasks: { a: { execute: () => 1 }, b: { after: ["a"], execute: ({ results }) => results.c } } });
 
 graph({ name: "made", tasks: Object.fromEntries(["a"].map((name) => [name, { after: [name], execute: () => 1 }])) });
+
+graph({
+  name: "siblings",
+  tasks: {
+    order: { execute: async () => ({ total: 7 }) },
+    note: { agent: writer },
+    notes: { each: () => [1], agent: writer },
+    extra: { optional: true, execute: () => 1 },
+    stated: { execute: ({ input }: TaskSlot<string>) => input.length },
+    inferred: { after: ["order"], execute: ({ results }) => results.order.total },
+    last: {
+      after: ["order", "note", "notes", "extra", "stated", "inferred"],
+      execute({ results }) {
+        expectTypeOf(results.order).toEqualTypeOf<{ total: number }>();
+        expectTypeOf(results.note).toEqualTypeOf<string>();
+        expectTypeOf(results.notes).toEqualTypeOf<string[]>();
+        expectTypeOf(results.extra).toEqualTypeOf<number | undefined>();
+        expectTypeOf(results.stated).toEqualTypeOf<number>();
+        return results.inferred.toFixed();
+      },
+    },
+  },
+});
