@@ -15,7 +15,7 @@ import type { Heritage } from "./safety/vault.ts";
 import type { Settings } from "./settings.ts";
 
 /** What a run keeps of its options for the steps alone: the actors never read it. */
-export interface StepOptions extends Pick<RunOptions, "attachments"> {
+export interface StepOptions extends Pick<RunOptions, "attachments" | "answerOnly"> {
   /** An ancestor's answer is guarded, so this run shows no text. */
   readonly quiet?: boolean;
   /** A conversation that has been handed over, to stand in place of the input. */
@@ -55,8 +55,9 @@ export function toCreated(
   if (given === undefined) throw new TroupeError("INVALID_OPTION", `A run of "${program.name}" needs an input.`);
   if (options.whenBusy !== undefined && options.sessionId === undefined)
     throw new TroupeError("INVALID_OPTION", "`whenBusy` is about a session. Give the run a `sessionId` too.");
-  const { attachments, history, parent } = options;
-  const own = attachments?.length ? { attachments } : options.stepOptions;
+  const { attachments, answerOnly, history, parent } = options;
+  const attached = attachments?.length ? { attachments } : options.stepOptions;
+  const own = answerOnly ? { ...attached, answerOnly } : attached;
   const stepOptions = history?.length ? { ...own, conversation: history.map(toMessage), inputFollows: true } : own;
   const created: Created = {
     type: "run.created",

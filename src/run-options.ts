@@ -51,6 +51,8 @@ export interface RunOptions {
   readonly attachments?: readonly Attachment[];
   /** What was said before the input. It passes the input policies, as the input does. */
   readonly history?: readonly EarlierMessage[];
+  /** An agent answers with no tools, sub-agents, plan, cache or long-term memory. Any other run fails. */
+  readonly answerOnly?: boolean;
   readonly metadata?: Readonly<Record<string, unknown>>;
   /** Aborting it cancels the run, until the run first ends or pauses. */
   readonly signal?: AbortSignal;
@@ -87,6 +89,7 @@ export const runOptionsSchema = z.strictObject({
   onPending: shapes.fn.transform((fn) => fn as OnPending).optional(),
   attachments: z.array(attachmentSchema).optional(),
   history: z.array(earlierMessageSchema).optional(),
+  answerOnly: z.boolean().optional(),
   metadata: z.record(z.string(), z.unknown()).optional(),
   signal: shapes.having<AbortSignal>("aborted", "must be an AbortSignal").optional(),
   traceparent: traceparentSchema.optional(),

@@ -39,7 +39,8 @@ export const execute: AgentStep = {
     const model = modelOf(state);
     const messages = [...state.messages];
     const voice = voiceOf(state, context);
-    let callsLeft = agent.maxToolCalls ?? settings.maxToolCalls;
+    const maxCalls = agent.maxToolCalls ?? settings.maxToolCalls;
+    let callsLeft = maxCalls;
     let cutOffs = 0;
     let steersRead = 0;
 
@@ -58,8 +59,7 @@ export const execute: AgentStep = {
         key,
         model,
         {
-          messages:
-            callsLeft <= 0 && messages.at(-1)?.role === "tool" ? [...messages, NO_CALLS_LEFT] : messages.slice(),
+          messages: callsLeft <= 0 && callsLeft < maxCalls ? [...messages, NO_CALLS_LEFT] : messages.slice(),
           tools,
           outputSchema: agent.parserModel ? undefined : agent.outputFormat?.strictSchema,
           stream: voice && context.hasReaders,
@@ -118,8 +118,7 @@ function partialOutput({ text }: Reply, { quiet, guard }: PipelineState): string
 
 const CUT_OFF =
   "Your reply was cut off at its length limit, so this call has not been run. Call again, with less text.";
-const NOT_PERMITTED =
-  "The plan does not allow this tool here, so this call has not been run. Use only the tools offered.";
+const NOT_PERMITTED = "This tool is not allowed here, so this call has not been run. Use only the tools offered.";
 const OVER_LIMIT =
   "The limit on tool calls has been reached, so this call has not been run. Answer with what you have.";
 

@@ -2,6 +2,7 @@ import type { Program } from "../../actors/run/step.ts";
 import { takesTurns } from "../../actors/sessions/sessions.ts";
 import type { RunState } from "../../actors/state/run-state.ts";
 import { isUnderPolicies } from "../../actors/state/withheld.ts";
+import { TroupeError } from "../../machines/error.ts";
 import { codec } from "../codec.ts";
 import { stepOptionsOf } from "../creation.ts";
 import { checkPlan } from "../planning/check-plan.ts";
@@ -19,6 +20,7 @@ import { isGuarded, sayTheRest } from "./voice.ts";
 
 const NO_DEPENDENCIES = Object.freeze({});
 const NONE: readonly never[] = Object.freeze([]);
+const ONLY_ANSWERING = { planner: undefined, memory: undefined, cache: undefined };
 
 /** An agent, in the terms in which the actors run it. */
 export function agentProgram(
@@ -40,8 +42,9 @@ export function agentProgram(
       return output;
     },
     begin(run) {
-      const subTask = run.created.parent && stepOptionsOf(run.created).subTask;
-      const acting = subTask ? forSubTask(agent) : agent;
+      const { subTask: task, answerOnly } = stepOptionsOf(run.created);
+      const subTask = run.created.parent && task;
+      const acting = subTask ? forSubTask(agent) : answerOnly ? { ...agent, ...ONLY_ANSWERING } : agent;
       return {
         ...beginning(acting, settings, toolServices, run, isGuarded(acting)),
         answerKey: undefined,
@@ -55,7 +58,7 @@ export function agentProgram(
         model: undefined,
         intent: undefined,
         tools: NONE,
-        permits: subTask && (({ name }) => subTask.tools.includes(name)),
+        permits: answerOnly ? () => false : subTask && (({ name }) => subTask.tools.includes(name)),
         offer: undefined,
         profile: undefined,
         recalled: NONE,
@@ -106,6 +109,8 @@ export function beginning<Kind extends Definition>(
 ): Beginning<Kind> {
   const input = codec.decode(created.input);
   const options = stepOptionsOf(created);
+  if (options.answerOnly && !("toolbox" in agent))
+    throw new TroupeError("INVALID_OPTION", `"${agent.name}" is not an agent, so it cannot be run with answerOnly.`);
   return {
     agent,
     settings,

@@ -3,7 +3,7 @@ import { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import { StdioClientTransport } from "@modelcontextprotocol/sdk/client/stdio.js";
 import { StreamableHTTPClientTransport } from "@modelcontextprotocol/sdk/client/streamableHttp.js";
 import OpenAI from "openai";
-import { agent, createRuntime, memoryStore, policy, rules, TroupeError, tool } from "troupe";
+import { agent, createRuntime, graph, memoryStore, policy, rules, TroupeError, tool } from "troupe";
 import { serve } from "troupe/server";
 import { scriptedModel } from "troupe/testing";
 import { expect, onTestFinished, test, vi } from "vitest";
@@ -65,6 +65,39 @@ test("a chat reaches the agent with its images, under the agent's own instructio
     user([{ text: "This?" }, { mediaType: "image/png", data: new Uint8Array([1, 2, 3]) }]),
   ]);
   expect((await openai.models.list()).data).toMatchObject([{ id: "desk" }]);
+});
+
+const quoting = (task) => `${task}\n<chat_history>\nUSER: Refund order 7\nASSISTANT: Refunded.\n</chat_history>`;
+
+test.each([
+  ["a title", quoting("### Task:\nGenerate a concise title summarizing the chat history."), 0],
+  ["follow-ups", quoting("### Task:\nSuggest 3-5 relevant follow-up questions."), 0],
+  ["a task of the admin's own", quoting("# Name this chat"), 0],
+  ["an emoji", "Your task is to reflect the speaker's likely facial expression. Message: Refund order 7", 0],
+  ["the user's question with sources", "### Task:\nRespond to the user query using the provided context. Refund 7", 1],
+  ["what the user typed", "### Task:\nRefund order 7", 1],
+])("Open WebUI's prompt for %s is answered, with as many writes as it may make", async (_, prompt, writes) => {
+  const { execute, agent: refunder } = refundDesk("Done.");
+  const { ask } = await served(refunder);
+  expect((await ask({ messages: [user(prompt)] })).choices[0].message.content).toBe("Done.");
+  expect(execute).toHaveBeenCalledTimes(writes);
+});
+
+test("such a prompt makes no plan, calls no sub-agent, is not remembered, and starts no graph", async () => {
+  const execute = vi.fn();
+  const flow = graph({ name: "flow", tasks: { pay: { execute } } });
+  const model = scriptedModel([{ toolCalls: [{ name: "flow", args: { input: "7" } }] }, "Refund"]);
+  const { ask, runtime } = await served(agent({ name: "desk", model, agents: [flow], plan: true, memory: true }), flow);
+  const messages = [user(quoting("Name this chat"))];
+
+  expect((await ask({ messages })).choices[0].message.content).toBe("Refund");
+  await expect(ask({ model: "flow", messages })).rejects.toThrow(/400.*task model/);
+  expect((await runtime.run("desk", "Hi", { answerOnly: true, userId: "ann" })).steps).toContainEqual(
+    expect.objectContaining({ name: "start_background", status: "SKIPPED" }),
+  );
+  expect((await runtime.run(flow, "7", { answerOnly: true })).error.code).toBe("INVALID_OPTION");
+  expect(model.requests.flatMap(({ tools }) => tools)).toEqual([]);
+  expect(execute).not.toHaveBeenCalled();
 });
 
 test("a model can be looked up by its id", async () => {

@@ -30,6 +30,20 @@ export const completionSchema = z.object({
   stream_options: z.object({ include_usage: z.boolean().nullish() }).nullish(),
 });
 
+/**
+ * Open WebUI asks the chat's own model for titles, tags, follow-ups and the like. Those prompts quote the chat, so an
+ * agent could take "refund order 7" in one for a new order. Its prompt for the user's own question, with sources, has
+ * the same heading, and is none of these.
+ */
+const SIDE_TASKS: readonly ((text: string) => boolean)[] = [
+  (text) =>
+    text.includes("<chat_history>") &&
+    text.includes("</chat_history>") &&
+    !/^### Task:\s*Respond to the user/.test(text),
+  (text) => /^### Task:\s*(?:Generate (?:a concise|1-3 broad tags)|Suggest 3-5|Summarize the conversation)/.test(text),
+  (text) => /^(?:Your task is to reflect the speaker's|You have been provided with a set of responses from)/.test(text),
+];
+
 type Given = z.output<typeof message>;
 
 /** Instructions and tool results are the agent's own, so only what the user and the assistant said is kept. */
@@ -40,7 +54,12 @@ export function toRunRequest(messages: readonly Given[], agent: AgentInfo): { in
   const last = said.pop();
   if (last?.role !== "user") throw new TroupeError("INVALID_REQUEST", "`messages` must end with a user's message.");
   const history = said.filter(({ content, attachments }) => content || attachments);
-  return { input: inputFor(agent, last.content), attachments: last.attachments, history };
+  const answerOnly = SIDE_TASKS.some((isOne) => isOne(last.content)) || undefined;
+  if (answerOnly && agent.kind !== "agent" && agent.kind !== "remote") {
+    const advice = `"${agent.name}" cannot write a chat's title or tags. Give the chat program another task model.`;
+    throw new TroupeError("INVALID_REQUEST", advice);
+  }
+  return { input: inputFor(agent, last.content), attachments: last.attachments, history, answerOnly };
 }
 
 function read(content: NonNullable<Given["content"]>): Omit<EarlierMessage, "role"> {
