@@ -33,8 +33,8 @@ export class EventTree implements FollowerSink, Branch {
   readonly #unopened = new Set<Child>();
   /** The ids of the descendants' questions that a root has stored. Only these can be answered. */
   readonly #answerable = new Set<string>();
-  /** `tool.waiting` events whose questions are still on their way up to this root, by the questions' ids. */
-  readonly #rising = new Map<string, RunEvent>();
+  /** By child: `tool.waiting` events whose questions are still on their way up, and the changes of status behind them. */
+  readonly #held = new Map<string, RunEvent[]>();
   /** The run's own events wait here while a child that came before them is being read. */
   #turn: Promise<void> | undefined;
   #state: RunState | undefined;
@@ -58,7 +58,8 @@ export class EventTree implements FollowerSink, Branch {
     const child = "child" in entry ? state.family.children.get(entry.child) : undefined;
     this.#state = state;
     if (child && entry.type === "child.started") this.#unopened.add(child);
-    if (entry.type === "child.asked") for (const { id } of entry.questions) this.#arrived(id);
+    if (entry.type === "child.asked") for (const { id } of entry.questions) this.#answerable.add(id);
+    if (child) this.#release(child);
     if (fact.position < positionOf(this.#after)) {
       if (child && entry.type === "child.ended") this.#unopened.delete(child);
       return;
@@ -120,11 +121,22 @@ export class EventTree implements FollowerSink, Branch {
     for (const key of this.#branches.keys()) this.#closeBranch(key);
   }
 
-  #arrived(question: string): void {
-    this.#answerable.add(question);
-    const event = this.#rising.get(question);
-    this.#rising.delete(question);
-    if (event) this.#push(event);
+  /** Says whether it has held the event back. */
+  #hold(key: string, event: RunEvent): boolean {
+    const held = this.#held.get(key);
+    const isEarly =
+      event.type === "tool.waiting" ? !this.#answerable.has(event.pending.id) : event.type === "run.status" && !!held;
+    if (!isEarly) return false;
+    if (held) held.push(event);
+    else this.#held.set(key, [event]);
+    return true;
+  }
+
+  /** Once a child has paused or ended, no more of its questions are on their way. */
+  #release({ key, status }: Child): void {
+    const held = this.#held.get(key) ?? [];
+    this.#held.delete(key);
+    for (const event of held) if (status !== "working" || !this.#hold(key, event)) this.#push(event);
   }
 
   #openBranches(state: RunState, areNew = !this.follower.isReading): void {
@@ -135,8 +147,7 @@ export class EventTree implements FollowerSink, Branch {
       const hear = (told: RunEvent): void => {
         if (told.type === "run.settled") return;
         const event = asChilds(child.isRemote ? withPrefix(told, prefix + parentsId(child.key, "")) : told);
-        if (event.type !== "tool.waiting" || prefix !== "" || this.#answerable.has(event.pending.id)) push(event);
-        else this.#rising.set(event.pending.id, event);
+        if (prefix !== "" || child.status === "ended" || !this.#hold(child.key, event)) push(event);
       };
       this.#branches.set(child.key, this.#source.branch(child, areNew, { push: hear, end() {} }));
       // None of its events may come before the one that tells of its start.

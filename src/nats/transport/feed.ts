@@ -117,8 +117,8 @@ export class Feed implements Branch {
     const { runId, path, rootId, type } = event;
     const place = event.id ?? ("ownId" in event ? event.ownId : undefined);
     if (place !== undefined) {
-      // A child's question is told once the root has it, which may be after the child's later events.
-      const key = type === "tool.waiting" ? `${place} ${runId}` : runId;
+      // A child's question, and its changes of status since, are held until the root has it. Other events may pass them.
+      const key = type === "tool.waiting" || type === "run.status" ? `${place} ${runId}` : runId;
       if (place <= (this.#told.get(key) ?? 0)) return;
       this.#told.set(key, place);
     }
