@@ -51,7 +51,7 @@ export function sourcesOf(state: RunState, codec: Codec): readonly SourcedPassag
 function foundByProvider(state: RunState, codec: Codec): SourcedPassage[] {
   const found = new Map<string, SourcedPassage>();
   for (let turn = 1; state.records.has(`reply:${turn}`); turn++) {
-    let { sources } = state.records.get(`reply:${turn}`) as { sources?: SourcedPassage[] };
+    let sources = (state.records.get(`reply:${turn}`) as { sources?: SourcedPassage[] } | undefined)?.sources;
     if (sources && isUnderPolicies(state))
       sources = codec.decode(state.records.get(passedSourcesKey(turn)) as Encoded | undefined) as typeof sources;
     for (const one of sources ?? []) {
