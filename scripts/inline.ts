@@ -5,8 +5,10 @@ import { createRequire } from "node:module";
 import { join, resolve } from "node:path";
 import { buildSync } from "esbuild";
 
-const CODE = ["dist/src/vendor/docx.cjs", "dist/src/vendor/phone-numbers.cjs"];
+const CODE = ["docx", "markdown", "phone-numbers"].map((name) => `dist/src/vendor/${name}.cjs`);
 const DATA = ["dist/src/vendor/character-maps.cjs", "dist/src/server/studio-files.cjs"];
+/** Copied in too: the character maps, and the packages of Studio's page. */
+const ALSO_SHIPPED = ["node_modules/pdfjs-dist/cmaps", "node_modules/eventsource-parser", "node_modules/preact"];
 
 const { metafile } = buildSync({
   entryPoints: CODE,
@@ -22,11 +24,16 @@ for (const file of DATA)
   writeFileSync(file, `module.exports = ${JSON.stringify(createRequire(import.meta.url)(resolve(file)))};\n`);
 
 const packages = Object.keys(metafile.inputs).flatMap((path) => /^.*node_modules\/(?:@[^/]+\/)?[^/]+/.exec(path) ?? []);
-const notices = [...new Set(packages), "node_modules/pdfjs-dist/cmaps"].sort().map(noticeOf);
+const notices = [...new Set(packages), ...ALSO_SHIPPED].sort().map(noticeOf);
 writeFileSync("dist/src/vendor/LICENSES.txt", notices.join("\n\n"));
 
 function noticeOf(folder: string): string {
   const read = (name: string): string => readFileSync(join(folder, name), "utf8");
-  const file = readdirSync(folder).find((name) => /^licen[cs]e/i.test(name));
-  return `== ${folder.split("node_modules/").at(-1)}\n\n${file ? read(file) : JSON.parse(read("package.json")).license}`;
+  const texts = readdirSync(folder)
+    .filter((name) => /^(?:licen[cs]e|notice)/i.test(name))
+    .map(read);
+  // A licence's name is not enough: its terms ask for its text and the copyright line.
+  const notice = texts.join("\n") || /^#+ *licen[cs]e.*copyright.*/ims.exec(read("README.md"))?.[0];
+  if (!notice) throw new Error(`${folder} has no licence text, so its code cannot be shipped.`);
+  return `== ${folder.split("node_modules/").at(-1)}\n\n${notice}`;
 }

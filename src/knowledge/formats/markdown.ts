@@ -1,4 +1,5 @@
-import MarkdownIt, { type Token } from "markdown-it";
+import type { Token } from "markdown-it";
+import MarkdownIt from "../../vendor/markdown.cts";
 import type { Limits, Reading } from "../section.ts";
 import { readHtml } from "./html.ts";
 
