@@ -5,6 +5,7 @@ import type { Transport } from "@modelcontextprotocol/sdk/shared/transport.js";
 import { isInitializeRequest, isJSONRPCRequest, type JSONRPCMessage } from "@modelcontextprotocol/sdk/types.js";
 import { messageOf } from "../../machines/error.ts";
 import { Disconnected, type Link, NotTaken } from "./link.ts";
+import { markResponse, unmarkOutgoing } from "./long-integers.ts";
 import { type HttpConfig, headersFor } from "./options.ts";
 import { watchfulFetch } from "./watchful-fetch.ts";
 
@@ -125,7 +126,8 @@ export class HttpLink implements Link {
 
     request.status = 0;
     const isStreamable = isMessage && this.#transport instanceof StreamableHTTPClientTransport;
-    const response = await (isStreamable ? this.#watchfulFetch : fetch)(url, { ...init, headers });
+    const body = isMessage ? unmarkOutgoing(init.body as string) : init.body;
+    const response = await (isStreamable ? this.#watchfulFetch : fetch)(url, { ...init, headers, body });
     request.status = response.status;
     // On HTTP+SSE, the SDK would fetch new tokens for ever.
     if (this.#transport instanceof SSEClientTransport) {
@@ -133,6 +135,6 @@ export class HttpLink implements Link {
       if (this.#unauthorized.delete(key) && response.status === 401) throw new Error("HTTP 401, with a new token too");
       if (response.status === 401) this.#unauthorized.add(key);
     }
-    return response;
+    return markResponse(response);
   };
 }

@@ -5,6 +5,7 @@ import { TroupeError } from "../../machines/error.ts";
 import { toText } from "../tools/result.ts";
 import type { Checked } from "../tools/tool.ts";
 import { describeIssues } from "../validate.ts";
+import { unmarked } from "./long-integers.ts";
 
 /** Looser than the SDK's: a kind of content that we do not know is no reason to lose the result of a write. */
 export const replySchema = z.object({
@@ -24,7 +25,7 @@ export function valueOfReply(
 ): unknown {
   const value = contentOf(reply);
   if (reply.isError) throw errorOf(value ? toText(value).text : "The tool failed, and did not say why.", isOnce);
-  const issues = checkOutput?.(reply.structuredContent ?? null).issues;
+  const issues = checkOutput?.(unmarked(reply.structuredContent ?? null, Number)).issues;
   if (!issues) return value;
   // Not an error: the call has happened, and a model that reads of a failure makes it again.
   const fault = `its result does not match the tool's output schema (${describeIssues(issues)})`;
@@ -39,12 +40,12 @@ function errorOf(message: string, isOnce: boolean): Error {
 }
 
 function contentOf({ content, structuredContent }: Reply): unknown {
-  if (!content?.length) return structuredContent ?? undefined;
-  if (content.some(({ type }) => type !== "text")) return content.map(toPart);
+  if (!content?.length) return unmarked(structuredContent, BigInt) ?? undefined;
+  if (content.some(({ type }) => type !== "text")) return (unmarked(content, BigInt) as Part[]).map(toPart);
   const text = content.map((part) => part.text).join("\n");
-  return !structuredContent || repeats(text, structuredContent)
+  return !structuredContent || repeats(text, unmarked(structuredContent, Number))
     ? text
-    : `${text}\n${JSON.stringify(structuredContent)}`;
+    : `${text}\n${JSON.stringify(unmarked(structuredContent, String))}`;
 }
 
 /** Servers are told to say it twice: as JSON text, or as a structure that only wraps the text. */

@@ -1,10 +1,10 @@
 import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
 import { once } from "node:events";
 import { getDefaultEnvironment, StdioClientTransport } from "@modelcontextprotocol/sdk/client/stdio.js";
-import { ReadBuffer, serializeMessage } from "@modelcontextprotocol/sdk/shared/stdio.js";
+import { deserializeMessage, serializeMessage } from "@modelcontextprotocol/sdk/shared/stdio.js";
 import type { JSONRPCMessage } from "@modelcontextprotocol/sdk/types.js";
-import { messageOf } from "../../machines/error.ts";
 import { Disconnected, type Link, pollOnce } from "./link.ts";
+import { markIncoming, unmarkOutgoing } from "./long-integers.ts";
 import type { StdioConfig } from "./options.ts";
 import { guardGroup, letExit } from "./process-group.ts";
 
@@ -27,7 +27,8 @@ class GroupLink implements Link {
   onmessage?: (message: JSONRPCMessage) => void;
   readonly #config: StdioConfig;
   readonly #env: Record<string, string>;
-  readonly #buffer: ReadBuffer;
+  readonly #line: Buffer[] = [];
+  #lineBytes = 0;
   #child: ChildProcessWithoutNullStreams | undefined;
   #endGroup: (() => Promise<void>) | undefined;
   #closing: Promise<void> | undefined;
@@ -37,7 +38,6 @@ class GroupLink implements Link {
   constructor(config: StdioConfig, env: Record<string, string>) {
     this.#config = config;
     this.#env = env;
-    this.#buffer = new ReadBuffer({ maxBufferSize: config.maxMessageBytes });
   }
 
   get lastWords(): string {
@@ -69,7 +69,7 @@ class GroupLink implements Link {
     return new Promise((resolve, reject) => {
       if (!this.#child || this.#closing) return reject(new Disconnected());
       // A line that was not written to its end cannot have been acted on.
-      this.#child.stdin.write(serializeMessage(message), (error) => {
+      this.#child.stdin.write(unmarkOutgoing(serializeMessage(message)), (error) => {
         if (!error) return resolve();
         reject((error as NodeJS.ErrnoException).code === "EPIPE" ? new Disconnected() : error);
       });
@@ -91,21 +91,27 @@ class GroupLink implements Link {
   }
 
   #read(chunk: Buffer): void {
-    try {
-      this.#buffer.append(chunk);
-    } catch (error) {
-      this.#ending ||= ` It sent a message over maxMessageBytes: ${messageOf(error)}.`;
-      void this.close();
-      return;
+    const { maxMessageBytes } = this.#config;
+    for (let from = 0; from < chunk.length && this.#lineBytes <= maxMessageBytes; ) {
+      const end = chunk.indexOf("\n", from) + 1;
+      const piece = chunk.subarray(from, end || undefined);
+      from += piece.length;
+      this.#line.push(piece);
+      this.#lineBytes += piece.length;
+      if (this.#lineBytes > maxMessageBytes) {
+        this.#ending ||= ` It sent a message over maxMessageBytes (${maxMessageBytes}).`;
+        void this.close();
+      } else if (end > 0) this.#endLine();
     }
-    for (;;) {
-      try {
-        const message = this.#buffer.readMessage();
-        if (!message) return;
-        this.onmessage?.(message);
-      } catch {
-        // Servers do print banners to standard output. Such a line is skipped.
-      }
+  }
+
+  #endLine(): void {
+    const line = Buffer.concat(this.#line.splice(0)).toString();
+    this.#lineBytes = 0;
+    try {
+      this.onmessage?.(deserializeMessage(markIncoming(line)));
+    } catch {
+      // Servers do print banners to standard output. Such a line is skipped.
     }
   }
 }

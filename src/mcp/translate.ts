@@ -6,6 +6,7 @@ import { toParameters } from "../tools/json-schema.ts";
 import { prefixedName } from "../tools/names.ts";
 import type { Tool, ToolContext } from "../tools/tool.ts";
 import type { Connection } from "./connection.ts";
+import { marked, takingLongIntegers } from "./long-integers.ts";
 import type { Config, McpToolOptions } from "./options.ts";
 import { valueOfReply } from "./reply.ts";
 
@@ -34,6 +35,9 @@ export function toTool(listed: ListedTool, config: Config, connection: Connectio
   const { idleTimeoutMs, ...options }: McpToolOptions = { ...config.defaults, ...given };
   const name = prefixedName(prefixOf(config), listed.name);
   const description = listed.description ?? listed.title ?? "";
+  const check = checkerFor(listed.inputSchema);
+  // On Windows, the SDK itself writes to a server's standard input.
+  const isExact = "url" in config || process.platform !== "win32";
   const checkOutput = listed.outputSchema ? checkerFor(listed.outputSchema) : undefined;
 
   async function execute(args: unknown, context: ToolContext): Promise<unknown> {
@@ -43,7 +47,7 @@ export function toTool(listed: ListedTool, config: Config, connection: Connectio
     try {
       const _meta = { "troupe/idempotencyKey": context.idempotencyKey };
       const reply = await connection.call(
-        { name: listed.name, arguments: args as Record<string, unknown>, _meta },
+        { name: listed.name, arguments: marked(args) as Record<string, unknown>, _meta },
         {
           signal: controller.signal,
           timeout: idleTimeoutMs ?? options.timeoutMs ?? IDLE_TIMEOUT_MS,
@@ -65,7 +69,7 @@ export function toTool(listed: ListedTool, config: Config, connection: Connectio
     effect: options.effect ?? (config.trusted ? hintedEffect(listed) : "write"),
     scopes: [...new Set([...(config.defaults.scopes ?? []), ...(own.scopes ?? [])])],
     spec: { name, description, inputSchema: toParameters(standardised(listed.inputSchema)) },
-    check: checkerFor(listed.inputSchema),
+    check: isExact ? takingLongIntegers(check) : check,
     health: connection.check,
     execute,
   });

@@ -113,12 +113,12 @@ function revived(value: unknown, { revive, advice }: Spelling, context: z.Refine
 }
 
 /** The strings and numbers of a JSON text. */
-const TOKENS = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
+export const JSON_TOKENS = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
 
 /** What to tell a model whose JSON has an integer that parsing would round, such as a 64-bit id. */
 export function faultInNumbers(json: string): string | undefined {
   if (!/\d{16}/.test(json)) return undefined;
-  for (const [token] of json.matchAll(TOKENS)) {
+  for (const [token] of json.matchAll(JSON_TOKENS)) {
     if (!INTEGER.test(token) || Number.isSafeInteger(Number(token))) continue;
     // Any other may have been rounded on its way here, by an SDK that parses arguments.
     if (/0{12}$/.test(token) && Number(token) < Number.MAX_VALUE && BigInt(Number(token)) === BigInt(token)) continue;
