@@ -13,6 +13,7 @@ import {
 import { z } from "zod";
 import type { RunEvent } from "../../actors/events/events.ts";
 import type { Run } from "../../actors/state/run.ts";
+import { TroupeError } from "../../machines/error.ts";
 import { defaultLogger } from "../logger.ts";
 import { manifest } from "../manifest.ts";
 import { toJson } from "../protocol/bodies.ts";
@@ -23,6 +24,7 @@ import type { RunOptions } from "../run-options.ts";
 import type { Runtime } from "../runtime.ts";
 import { describeFailure, descriptionOf, TEXT_INPUT } from "../tools/delegate.ts";
 import { isPlainObject } from "../tools/json-schema.ts";
+import { faultInNumbers } from "../tools/schema.ts";
 import { validate } from "../validate.ts";
 
 /** What one client may call. There is no tool that answers a pause: the client's model must not approve. */
@@ -79,6 +81,8 @@ function takesObject({ inputSchema }: AgentInfo): boolean {
 
 /** An agent checks its own `inputSchema`. */
 function inputFor(agent: AgentInfo, args: Record<string, unknown>): unknown {
+  const fault = faultInNumbers(JSON.stringify(args));
+  if (fault) throw new TroupeError("INVALID_REQUEST", `The agent has not been run: ${fault}.`);
   if (takesObject(agent)) return args;
   return agent.inputSchema ? args.input : validate(TEXT_INPUT, args.input, "INVALID_REQUEST", "The argument `input`");
 }

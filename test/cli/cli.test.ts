@@ -97,6 +97,21 @@ test("piped input and scopes reach the run, and --json keeps an agent's logging 
   expect(ledger()).toHaveLength(1);
 });
 
+test("--json describes what JSON cannot hold, and gives only the size of bytes", async () => {
+  const file = `import { graph } from "troupe";
+    const value = { id: 2n ** 63n, buffer: Buffer.alloc(9), list: [new Uint8Array(3)] };
+    value.self = value;
+    export default graph({ name: "a", tasks: { a: { effect: "read", execute: () => value } }, merge: (r) => r.a });`;
+  const { stdout } = await project({ "a.js": file }).troupe("run", "a.js", "Go", "--json");
+
+  expect(JSON.parse(stdout).output).toEqual({
+    id: "9223372036854775808",
+    buffer: "[9 bytes of binary data]",
+    list: ["[3 bytes of binary data]"],
+    self: "[Circular]",
+  });
+});
+
 test("a model's escape sequences are spelt out, and survive exactly in JSON", async () => {
   const text = "a\u001b[2J\u009b\u202e\bz";
   const literal = JSON.stringify(text);

@@ -213,6 +213,22 @@ describe.each(Object.entries(SETTINGS))("a %s agent", (_, setUp) => {
     expect(messages.at(-1).content).toContain("Be brief.");
   });
 
+  test("after a handoff, sees the files in earlier results, and its reasoning is heard", async () => {
+    const shot = { mediaType: "image/png", data: new Uint8Array([0xff, 0xfe]) };
+    const model = scriptedModel(() => ({ reasoning: "It is torn.", text: "Refunded." }));
+    const tools = [tool({ name: "look", effect: "read", execute: () => shot })];
+    const script = [{ toolCalls: [{ name: "look" }] }, { toolCalls: [{ name: "transfer_to_billing" }] }];
+    const { runtime } = await setUp(agent({ name: "billing", model }), (callee) => [
+      agent({ name: "desk", tools, handoffs: [callee], model: scriptedModel(script) }),
+    ]);
+    const events = await collect(runtime.stream("desk", "Refund 7", { id: "root" }));
+
+    expect(model.requests[0].messages.find(({ role }) => role === "tool").attachments).toEqual([shot]);
+    expect(events).toContainEqual(
+      expect.objectContaining({ runId: "root", type: "reasoning.delta", text: "It is torn." }),
+    );
+  });
+
   test("as a child, is bound by its parent's budget", async () => {
     const { runtime, home } = await setUp(billing().agent, underDesk);
     const { children } = await runtime.run("desk", "Go", { budget: { modelCalls: 2 } });

@@ -232,6 +232,17 @@ test("MCP tools take `input` or the agent's schema, and report progress", async 
   await expect(call("nobody", {})).rejects.toThrow('no tool "nobody"');
 });
 
+test("an input with an integer that parsing rounds starts no run, over MCP or as a chat", async () => {
+  const { runtime, ask, mcp } = await served(desk(["Paid."], { inputSchema: z.object({ order: z.number() }) }));
+  const json = '{"order":1234567890123456789}';
+  const refusal = expect.stringContaining("cannot be read exactly");
+
+  await expect(ask({ messages: [user(json)] })).rejects.toMatchObject({ status: 400, message: refusal });
+  const result = await (await mcp()).callTool({ name: "desk", arguments: JSON.parse(json) });
+  expect(result).toMatchObject({ isError: true, content: [{ text: refusal }] });
+  expect((await runtime.list()).runs).toEqual([]);
+});
+
 test("a typed agent's answer is structured content too", async () => {
   const typed = (name, json, outputSchema) => agent({ name, model: scriptedModel([json]), outputSchema });
   const count = typed("count", '{"n":"7"}', z.object({ n: z.bigint() }));

@@ -4,6 +4,7 @@ import { messageOf, TroupeError } from "../../../machines/error.ts";
 import type { Attachment } from "../../models/attachment.ts";
 import type { AgentInfo } from "../../registry.ts";
 import type { EarlierMessage, RunOptions } from "../../run-options.ts";
+import { faultInNumbers } from "../../tools/schema.ts";
 import { validate } from "../../validate.ts";
 
 const DATA_URL = /^data:([\w.+-]+\/[\w.+-]+)(?:;[\w-]+=[^;,]*)*;base64,/;
@@ -95,6 +96,8 @@ function decode(base64: string, what: string): Buffer {
 
 function inputFor({ name, inputSchema }: AgentInfo, text: string): unknown {
   if ((inputSchema?.type ?? "string") === "string") return text;
+  const fault = faultInNumbers(text);
+  if (fault) throw new TroupeError("INVALID_REQUEST", `In the last message, ${fault}.`);
   try {
     return JSON.parse(text);
   } catch (cause) {
