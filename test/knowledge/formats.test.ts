@@ -236,3 +236,11 @@ test.for(["txt", "md", "csv", "html"])("a .%s file in UTF-16 is read by its byte
   for (const contents of [bytes(), bytes().swap16()])
     expect(await read(`a.${extension}`, contents)).toEqual([expect.stringContaining("Café 退款")]);
 });
+
+test.for(["<div>", "<font size=2>", "<ul><li>", "<table><tr><td>"])(
+  "a page that never closes %s is read",
+  async (tag) => {
+    const text = (await read("old.html", `First ${tag.repeat(10_000)}<script>hidden</script><p>Last`)).join();
+    expect(text.match(/First|hidden|Last/g).sort()).toEqual(["First", "Last"]);
+  },
+);

@@ -1,12 +1,14 @@
-import { type ChildNode, type Element, isTag, isText } from "domhandler";
+import { type ChildNode, DomHandler, type Element, isTag, isText } from "domhandler";
 import sniffEncoding from "html-encoding-sniffer";
-import { DomUtils, parseDocument } from "htmlparser2";
+import { DomUtils, Parser } from "htmlparser2";
 import { type Block, checkLength, type Limits, markShifted, type Reading, type Section } from "../section.ts";
 import { isDataTable, tableOf } from "./html-table.ts";
 import { listNumber } from "./list-number.ts";
 
 /** Headings are stored with each of their passages, so a longer one is cut. */
 const MAX_HEADING_CHARS = 150;
+/** As in browsers, elements nest no deeper. Tags that are never closed would otherwise overflow the stack. */
+const MAX_DEPTH = 512;
 
 const UNSEEN = /^(?:script|style|title|template|noscript|iframe|datalist|rp|rt|xml|desc)$/;
 const HIDING_STYLE = /(?:^|;)\s*(?:display\s*:\s*none|visibility\s*:\s*hidden)/i;
@@ -26,13 +28,33 @@ export function encodingOf(bytes: Uint8Array): string {
 
 /** The text that a browser shows, in sections under its headings. Markdown and DOCX are read through this too. */
 export function readHtml(html: string, limits: Limits): Reading {
-  const { children } = parseDocument(html);
+  const handler = new ShallowHandler();
+  new Parser(handler).end(html);
+  const { children } = handler.root;
   const page = new Page(limits);
   const [title] = DomUtils.getElementsByTagName("title", children, true, 1);
   const hasHeading = DomUtils.existsOne(({ name }) => name === "h1", children);
   if (title && !hasHeading) page.beginSection(1, oneLine(DomUtils.textContent(title)));
   page.read(children);
   return { sections: page.finish() };
+}
+
+/** At the greatest depth, an element follows the one that it would be in. */
+class ShallowHandler extends DomHandler {
+  #closedEarly = 0;
+
+  override onopentag(name: string, attribs: Element["attribs"]): void {
+    if (this.tagStack.length > MAX_DEPTH) {
+      super.onclosetag();
+      this.#closedEarly++;
+    }
+    super.onopentag(name, attribs);
+  }
+
+  override onclosetag(): void {
+    if (this.tagStack.length > MAX_DEPTH || this.#closedEarly === 0) super.onclosetag();
+    else this.#closedEarly--;
+  }
 }
 
 function oneLine(text: string): string {
