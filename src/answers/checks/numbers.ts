@@ -3,6 +3,8 @@ import { dateNotations } from "../figures/dates.ts";
 import { FRACTION, IN_DIGITS } from "../figures/digits.ts";
 import { type Figure, Known, type Notation } from "../figures/figure.ts";
 import { GROUPED_DIGITS, ID, MARKER, TOKEN, VERSION } from "../figures/ids.ts";
+import { tellCurrencies } from "../figures/quantity.ts";
+import { currenciesIn } from "../figures/units.ts";
 import { IN_WORDS } from "../figures/words.ts";
 import { blank, type Doubt, doubtAt, piecesOf, type Span } from "../pieces.ts";
 import { INLINE_CODE, STRING } from "./code.ts";
@@ -17,7 +19,9 @@ export function checkNumbers(answer: string, evidence: string): Doubt[] {
   const all = [...wholes, FRACTION, IN_DIGITS, IN_WORDS];
   const known = new Known();
   const tell = (figure: Figure): void => figure.tell(known);
-  readFigures(withoutLinks(evidence), all, tell);
+  const prose = withoutLinks(evidence);
+  readFigures(prose, all, tell);
+  tellCurrencies(known, currenciesIn(prose));
   // A link may name an order, a version or a day, but it gives no amount.
   const links = linksIn(evidence)
     .map(({ text }) => text)

@@ -73,20 +73,24 @@ function inItsPlace(written: string, quantity: Quantity): Figure {
   const { unit, before, after } = quantity;
   const amount = measured(quantity);
   // The same digits and marks are the same number, however the text around them suggests that they be read.
-  const copy = `written ${written}${unit ? ` ${unit.kinds} ${unit.size}` : ""}`;
+  const copy = `written ${written}${unit ? ` ${[...unit]}` : ""}`;
   const [, name] = (!unit && /(?<![\dA-Za-z])([A-Za-z]+[-_]?|#)$/.exec(before)) || [];
+  const prefix = name?.replace(/[-_#]/, "").toLowerCase();
   const isDay = /^(?:st|nd|rd|th|日|号)/.test(after);
   return {
     tell(known) {
       known.add(copy, `digits ${written}`);
       if (!name) return amount.tell(known);
       known.add(`name ${name}`, `name ${name}${written}`);
+      if (prefix) known.add(`id ${quantity.value}`, `id ${prefix} ${quantity.value}`);
       known.addNumber(ANY, quantity.value);
     },
     isIn(known) {
       // B2B needs no support, but Q4 does where the evidence speaks of Q3.
       if (name && written.length === 1 && /[a-z]$/i.test(name))
         return known.has(`name ${name}${written}`) || !known.has(`name ${name}`) || amount.isIn(known);
+      // ORD-123 supports "order 123", but not INV-123.
+      if (prefix && known.has(`id ${quantity.value}`)) return known.has(`id ${prefix} ${quantity.value}`);
       const isDayKnown = isDay && known.has(`day ${quantity.value}`);
       return isDayKnown || known.has(copy) || (!unit && known.has(`digits ${written}`)) || amount.isIn(known);
     },

@@ -1,5 +1,5 @@
-import { ANY, BARE, type Figure } from "./figure.ts";
-import type { Unit } from "./units.ts";
+import { ANY, BARE, type Figure, type Known } from "./figure.ts";
+import { currenciesOf, isCount, type Unit } from "./units.ts";
 
 export const SCALES: Readonly<Record<string, number>> = {
   hundred: 1e2,
@@ -40,16 +40,19 @@ export interface Quantity {
   readonly after: string;
 }
 
-/** A number with a unit is supported by one of the same kind, or by one that has no unit. */
+/** A number with a unit is supported by one of the same kind, or by one that has no unit and counts no things. */
 export function measured(quantity: Quantity): Figure {
-  const { value, unit } = quantity;
-  const isPercent = unit?.kinds[0] === "percent";
+  const { value, unit, before, after } = quantity;
+  const isPercent = unit?.has("percent");
+  const isCents = unit?.get("usd") === 0.01;
   return {
     tell(known) {
+      if (!isCents) tellCurrencies(known, currenciesOf(unit));
+      const kinds = unit ?? (isCount(before, after) ? [] : [[BARE, 1] as const]);
       for (const sign of ["", ...signsOf(quantity)]) {
         known.addNumber(sign + ANY, value);
-        if (isPercent || unit?.size === 0.01) known.addNumber(sign + ANY, value / 100);
-        for (const kind of unit?.kinds ?? [BARE]) known.addNumber(sign + kind, value * (unit?.size ?? 1));
+        if (isPercent || isCents) known.addNumber(sign + ANY, value / 100);
+        for (const [kind, size] of kinds) known.addNumber(sign + kind, value * size);
       }
     },
     isIn(known) {
@@ -58,11 +61,21 @@ export function measured(quantity: Quantity): Figure {
       const has = (kind: string, size = 1): boolean =>
         signs.some((sign) => known.hasNumber(sign + kind, min * size, max * size));
       if (!unit) return has(ANY);
+      if (isOtherCurrency(known, currenciesOf(unit))) return false;
       // A bare 1 is far more often a count than 100%.
       const isShare = isPercent && value % 100 !== 0 && has(BARE, 0.01);
-      return has(BARE) || isShare || unit.kinds.some((kind) => has(kind, unit.size));
+      return has(BARE) || isShare || [...unit].some(([kind, size]) => has(kind, size));
     },
   };
+}
+
+export function tellCurrencies(known: Known, codes: readonly string[]): void {
+  for (const code of codes) known.add("currency", `currency ${code}`);
+}
+
+/** Evidence often gives the currency apart from the amount. */
+function isOtherCurrency(known: Known, codes: readonly string[]): boolean {
+  return codes.length > 0 && known.has("currency") && !known.has(...codes.map((code) => `currency ${code}`));
 }
 
 function signsOf({ before, after }: Quantity): string[] {
@@ -72,7 +85,7 @@ function signsOf({ before, after }: Quantity): string[] {
 
 /** Elsewhere a number without a sign is a size: a payment of -30 is $30 spent. */
 export function signMatters({ unit, before }: Pick<Quantity, "unit" | "before">): boolean {
-  return SIGN.test(before) || /balance/i.test(before) || /celsius|fahrenheit/.test(unit?.kinds[0] ?? "");
+  return SIGN.test(before) || /balance/i.test(before) || ["celsius", "fahrenheit"].some((kind) => unit?.has(kind));
 }
 
 /** The numbers that it may stand for. */
@@ -80,7 +93,7 @@ function rangeOf({ value, step, isScaled, unit, before }: Quantity): [min: numbe
   const [hedge, over, under] = HEDGE.exec(before) ?? [];
   if (!hedge) {
     // It may be a dose.
-    if (/mass|volume/.test(unit?.kinds[0] ?? "")) return [value, value];
+    if (unit?.has("mass") || unit?.has("volume")) return [value, value];
     const slack = Math.min(step / 2, value * (isScaled ? TOLERANCE.scaled : TOLERANCE.plain));
     return [value - slack, value + slack];
   }

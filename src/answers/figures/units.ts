@@ -1,67 +1,96 @@
-export interface Unit {
-  /** Numbers of one kind can be compared. */
-  readonly kinds: readonly string[];
-  /** How many of its kind's first unit it is. */
-  readonly size: number;
-}
+/** For each kind that it may be of, how many of that kind's first unit it is. Numbers of one kind can be compared. */
+export type Unit = ReadonlyMap<string, number>;
+
+const DOLLARS = "usd,cad,aud,nzd,hkd,sgd,mxn";
+const CURRENCIES = `${DOLLARS},eur,gbp,jpy,cny,inr,chf,brl,sek,nok,dkk,pln,czk,zar,krw,aed`.split(",");
 
 /** For each kind, the names of its units by their size. A name of four letters or more may end in "s". */
 const NAMES: Readonly<Record<string, Readonly<Record<number, string>>>> = {
   percent: { 1: "%|percent|per cent|pct|percentage|prozent" },
-  dollar: { 1: "$|usd|cad|aud|dollar|美元" },
-  euro: { 1: "€|eur|euro" },
-  sterling: { 1: "£|gbp" },
-  "yen or yuan": { 1: "¥|jpy|cny|rmb|yen|yuan|元|円" },
-  rupee: { 1: "₹|inr|rupee" },
-  franc: { 1: "chf" },
-  "dollar,euro,sterling": { 0.01: "¢|cent|pence|minor" },
+  [CURRENCIES.join()]: { 0.01: "¢|cent|pence|minor" },
+  [DOLLARS]: { 1: "$|dollar|buck" },
+  usd: { 1: "us$|us dollar|美元" },
+  cad: { 1: "c$|ca$|canadian dollar" },
+  aud: { 1: "a$|au$|australian dollar" },
+  brl: { 1: "r$" },
+  eur: { 1: "€|euro" },
+  gbp: { 1: "£|pound" },
+  jpy: { 1: "¥|yen|円" },
+  cny: { 1: "¥|rmb|yuan|元" },
+  inr: { 1: "₹|rupee" },
+  chf: { 1: "franc" },
   time: {
     0.001: "ms|millisecond",
     1: "sec|secs|second|秒",
-    60: "min|mins|minute|分钟",
-    3600: "h|hr|hrs|hour|小时|時間",
-    86400: "day|days|business day|working day|天",
-    604800: "week",
+    60: "m|min|mins|minute|minuto|分钟",
+    3600: "h|hr|hrs|hour|heure|hora|小时|時間",
+    86400: "day|days|business day|working day|jour|días|dias|天",
+    604800: "week|wks|semaine|semana",
   },
-  months: { 1: "month|个月", 12: "year" },
-  mass: { 1: "mcg|µg|μg|microgram", 1000: "mg|milligram", 1e6: "g|gram", 1e9: "kg|kilo|kilogram" },
-  ounces: { 1: "oz|ounce", 16: "lb|lbs" },
+  months: { 1: "month|mos|mois|meses|个月", 12: "year|yrs|ans|años|anos" },
+  mass: { 1: "mcg|µg|μg|microgram", 1000: "mg|milligram", 1e6: "g|gram", 1e9: "kg|kgs|kilo|kilogram" },
+  ounces: { 1: "oz|ounce", 16: "lb|lbs|pound" },
   length: {
     1: "mm|millimeter|millimetre",
     10: "cm|centimeter|centimetre",
-    1000: "meter|metre",
-    1e6: "km|kilometer|kilometre",
+    1000: "m|meter|metre",
+    1e6: "km|kms|kilometer|kilometre",
   },
-  miles: { 1: "mile" },
+  inches: { 1: "inch|inches", 12: "ft|foot|feet", 36: "yd|yard", 63360: "mi|mile" },
   volume: { 1: "ml|milliliter|millilitre", 1000: "l|liter|litre" },
-  bytes: { 1: "kb", 1000: "mb", 1e6: "gb", 1e9: "tb" },
+  bytes: { 1: "kb|kilobyte", 1000: "mb|megabyte", 1e6: "gb|gigabyte", 1e9: "tb|terabyte" },
+  power: { 1: "w|watt", 1000: "kw|kilowatt" },
   celsius: { 1: "°c" },
   fahrenheit: { 1: "°f" },
 };
 
-const UNITS = new Map<string, Unit>(
-  Object.entries(NAMES).flatMap(([kinds, sizes]) =>
-    Object.entries(sizes).flatMap(([size, names]) =>
-      names
-        .split("|")
-        .flatMap((name) => (name.length < 4 ? [name] : [`${name}s`, name]))
-        .map((name): [string, Unit] => [name, { kinds: kinds.split(","), size: Number(size) }]),
-    ),
-  ),
-);
+const UNITS = new Map(CURRENCIES.map((code) => [code, new Map([[code, 1]])]));
+for (const [kinds, sizes] of Object.entries(NAMES)) {
+  for (const [size, names] of Object.entries(sizes)) {
+    for (const name of names.split("|").flatMap((name) => (name.length < 4 ? name : [`${name}s`, name]))) {
+      const meanings = kinds.split(",").map((kind) => [kind, Number(size)] as const);
+      UNITS.set(name, new Map([...(UNITS.get(name) ?? []), ...meanings]));
+    }
+  }
+}
 
-const NAME = [...UNITS.keys()].join("|").replace("$", "\\$");
+const NAME = [...UNITS.keys()].join("|").replaceAll("$", "\\$");
+const CODE = CURRENCIES.join("|");
 // A range has its unit at its end. A currency that digits follow is theirs, as in "2 $30 vouchers".
 const AFTER = new RegExp(
-  String.raw`^(?:(?: ?[-–] ?| to )[\d.,]{1,12})?[ -]?(?!(?:\p{Sc}|usd|eur|gbp) ?\d)(${NAME})(?!(?<=[a-z])\p{sc=Latin})`,
+  String.raw`^(?:(?: ?[-–] ?| to )[\d.,]{1,12})?[ -]?(?!(?:\p{Sc}|${CODE}) ?\d)(${NAME})(?!(?<=[a-z])\p{sc=Latin})`,
   "iu",
 );
-const BEFORE = /(?:([$€£¥₹])|\b(usd|cad|aud|eur|gbp|jpy|cny|rmb|inr|chf)) ?-?$/i;
+const BEFORE = new RegExp(String.raw`(?:\b(${CODE})(?: ?\p{Sc})?|(\b(?:us|ca?|au?|r)\$|[$€£¥₹])) ?-?$`, "iu");
 /** The name of a field or a column. Only these units, since `price_per_kg` counts no kilograms. */
 const LABEL =
   /(?:^|[\W_]|[a-z](?=[A-Z]))([Cc]ents|[Pp]ence|[Mm]inor|[Pp]ercent|[Pp]ct)(?:_?[Uu]nits)?["']?(?:\n|[:=] ?)-?$/;
+/** A field of JSON or CSV such as `warranty_months`, but not `sales_last_30_days`. */
+const TIME_FIELD = /^(?:[a-z]+_?)??(ms|seconds|minutes|hours|days|weeks|months|years)(?<![a-z]ms)\n$/i;
+
+const COUNT_FIELD = /(?:^|_|[a-z](?=[A-Z]))(?:[Cc]ount|[Qq]ty|[Qq]uantity|[Ii]tems)\n$/;
+/** A plural, as far as its spelling tells. */
+const COUNTED = /^ (?!(?:has|was|does|applies|covers|includes|means|remains)\b)(?:item|[a-z]{2,}[^\Wisu]s)\b(?![:=])/;
 
 export function unitAround(before: string, after: string): Unit | undefined {
-  const name = BEFORE.exec(before)?.slice(1).join("") ?? AFTER.exec(after)?.[1] ?? LABEL.exec(before)?.[1];
-  return name === undefined ? undefined : UNITS.get(name.toLowerCase());
+  const [first, last] = [BEFORE.exec(before)?.slice(1).join(""), AFTER.exec(after)?.[1]];
+  // In "$30 CAD", the code says which dollar.
+  const name = first && !CURRENCIES.includes(last?.toLowerCase() ?? "") ? first : last;
+  return UNITS.get((name ?? (LABEL.exec(before) ?? TIME_FIELD.exec(before))?.[1] ?? "").toLowerCase());
+}
+
+/** Whether a number without a unit counts things, as in "3 items", so that it can have no unit. */
+export function isCount(before: string, after: string): boolean {
+  return COUNTED.test(after) || COUNT_FIELD.test(before);
+}
+
+/** The currencies that it may be. None, if it may be something else. */
+export function currenciesOf(unit: Unit | undefined): string[] {
+  const kinds = [...(unit?.keys() ?? [])];
+  return kinds.every((kind) => CURRENCIES.includes(kind)) ? kinds : [];
+}
+
+/** Those that a text names by their code, as in `"currency": "CAD"`. */
+export function currenciesIn(text: string): string[] {
+  return text.toLowerCase().match(new RegExp(`(?<![a-z])(?:${CODE})(?![a-z])`, "g")) ?? [];
 }
