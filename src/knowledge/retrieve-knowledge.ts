@@ -51,7 +51,7 @@ export function knowledgeTool(knowledge: Knowledge, name: string): Tool {
       return { passages: passages.map(({ source, text }) => ({ source, text })) };
     },
   });
-  return { ...search, isInternal: true };
+  return { ...search, isInternal: true, spec: { ...search.spec, isOptional: true } };
 }
 
 async function retrieve(

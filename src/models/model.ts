@@ -75,6 +75,8 @@ export interface ToolSpec {
   };
   /** An AI SDK tool's own. */
   readonly providerOptions?: object;
+  /** The agent's author did not ask for it, and may have chosen a model that takes no tools. */
+  readonly isOptional?: boolean;
 }
 
 export interface ModelRequest {

@@ -43,9 +43,9 @@ export class Recovery {
     const fallback = fallbacksAfter(this.#first, error.code).find((each) => each !== failed && !this.#failed.has(each));
     const isBackTooLate = fallback !== undefined && (error.retryAfterMs ?? 0) > lane.maxRetryDelayMs;
 
-    if (giveUpFiles(this.request, failed, error) || this.#giveUpProviderTools(error)) {
+    if (giveUpFiles(this.request, failed, error) || this.#giveUpTools(error)) {
       context.add({ type: "model.retried", ...failure, attempt: this.#attempt, delayMs: 0 });
-      context.log.warn(fields, "a model request was refused, and goes again without files or a provider's tools");
+      context.log.warn(fields, "a model request was refused, and goes again without files or tools that it can spare");
       return { model: failed, delayMs: 0 };
     }
 
@@ -67,11 +67,13 @@ export class Recovery {
     return { model: fallback, delayMs: 0 };
   }
 
-  /** A fallback may lack the first model's own tools, and an answer without them is better than none. */
-  #giveUpProviderTools({ code }: TroupeError): boolean {
-    const tools = this.request.tools.filter(({ provider }) => !provider?.runsIt);
-    if (this.#model === this.#first || code !== "MODEL_BAD_REQUEST" || tools.length === this.request.tools.length)
-      return false;
+  /** A model may take no tools, or a fallback lack the first model's own. An answer without them is better than none. */
+  #giveUpTools({ code }: TroupeError): boolean {
+    const offered = this.request.tools;
+    const kept = offered.filter(({ provider }) => this.#model === this.#first || !provider?.runsIt);
+    const isAllOptional = kept.length === offered.length && kept.every(({ isOptional }) => isOptional);
+    const tools = isAllOptional ? [] : kept;
+    if (code !== "MODEL_BAD_REQUEST" || tools.length === offered.length) return false;
     this.request = { ...this.request, tools };
     return true;
   }

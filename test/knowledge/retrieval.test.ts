@@ -1,4 +1,4 @@
-import { agent, policy, rules, tool } from "troupe";
+import { agent, policy, rules, TroupeError, tool } from "troupe";
 import { scriptedModel } from "troupe/testing";
 import { expect, test, vi } from "vitest";
 import { start } from "../support/world.ts";
@@ -90,4 +90,17 @@ test.each([
   const { ask, model } = await shop(["Well."], options);
   await ask("Hello");
   expect(model.requests[0].tools.map(({ name }) => name)).toEqual(names);
+});
+
+test("a model that takes no tools answers from the passages, unless the agent has tools of its own", async () => {
+  const script = ({ tools }) => {
+    if (tools.length > 0) throw new TroupeError("MODEL_BAD_REQUEST", "This model does not support tools.");
+    return "43 euros.";
+  };
+  const { ask } = await shop(script);
+  expect(await ask("The kettle?")).toMatchObject({ output: "43 euros.", sources: [{ source: "kettle" }] });
+
+  const selling = await shop(script, { tools: [tool({ name: "sell", execute() {} })] });
+  expect((await selling.ask("The kettle?")).error.code).toBe("MODEL_BAD_REQUEST");
+  expect(selling.model.requests).toHaveLength(1);
 });
