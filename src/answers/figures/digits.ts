@@ -16,6 +16,9 @@ const DECIMAL_COMMA = /^(\d+|[1-9]\d{0,2}(?:[. ]\d{3})+)(?:,(\d+))?$/;
 /** Signs of a text in which 1.500 is not one and a half. */
 const EUROPEAN = /\d,\d\d?(?![\d,])|\b(?:der|das|und|ist|wir|sie|für|el|los|las|una|il|het|een|uma)\b/i;
 
+const PERIOD =
+  /^(?: ?(?:\p{Sc}|%|[a-z]{1,7}))??(?:(?: ?\/ ?| per | an? | each )(hour|day|week|month|year)\b| (hourly|daily|weekly|monthly|yearly))/iu;
+
 export const IN_DIGITS: Notation = {
   pattern: new RegExp(String.raw`((?:(?<![\p{L}\d.])\.)?\d+(?:[.,']\d+| \d{3}(?!\d))*)(?:(${SCALE})| ?(%))?`, "gu"),
   read(match, lineBefore) {
@@ -75,24 +78,34 @@ function inItsPlace(written: string, quantity: Quantity): Figure {
   // The same digits and marks are the same number, however the text around them suggests that they be read.
   const copy = `written ${written}${unit ? ` ${[...unit]}` : ""}`;
   const [, name] = (!unit && /(?<![\dA-Za-z])([A-Za-z]+[-_]?|#)$/.exec(before)) || [];
-  const prefix = name?.replace(/[-_#]/, "").toLowerCase();
+  const qualifiers = qualifiersOf(name, quantity);
   const isDay = /^(?:st|nd|rd|th|日|号)/.test(after);
   return {
     tell(known) {
       known.add(copy, `digits ${written}`);
+      for (const [slot, value] of qualifiers) known.add(slot, `${slot} ${value}`);
       if (!name) return amount.tell(known);
       known.add(`name ${name}`, `name ${name}${written}`);
-      if (prefix) known.add(`id ${quantity.value}`, `id ${prefix} ${quantity.value}`);
       known.addNumber(ANY, quantity.value);
     },
     isIn(known) {
+      if (qualifiers.some(([slot, value]) => known.has(slot) && !known.has(`${slot} ${value}`))) return false;
       // B2B needs no support, but Q4 does where the evidence speaks of Q3.
       if (name && written.length === 1 && /[a-z]$/i.test(name))
         return known.has(`name ${name}${written}`) || !known.has(`name ${name}`) || amount.isIn(known);
-      // ORD-123 supports "order 123", but not INV-123.
-      if (prefix && known.has(`id ${quantity.value}`)) return known.has(`id ${prefix} ${quantity.value}`);
       const isDayKnown = isDay && known.has(`day ${quantity.value}`);
       return isDayKnown || known.has(copy) || (!unit && known.has(`digits ${written}`)) || amount.isIn(known);
     },
   };
+}
+
+/** What must agree where both sides give it: the letters of ORD-123 and of seat 12A, and the period of $10 a month. */
+function qualifiersOf(name: string | undefined, { value, unit, after }: Quantity): [slot: string, value: string][] {
+  const qualifiers = {
+    // In "mid-2027" it is a word.
+    prefix: name && !/^[a-z]+-$/.test(name) && name.replace(/[-_#]/, ""),
+    suffix: !unit && /^[A-Z]\b/.exec(after)?.[0],
+    period: PERIOD.exec(after)?.slice(1).join("").replace(/ly$/i, "").replace(/dai/i, "day"),
+  };
+  return Object.entries(qualifiers).flatMap(([kind, text]) => (text ? [[`${kind} ${value}`, text.toLowerCase()]] : []));
 }

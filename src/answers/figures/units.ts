@@ -6,7 +6,7 @@ const CURRENCIES = `${DOLLARS},eur,gbp,jpy,cny,inr,chf,brl,sek,nok,dkk,pln,czk,z
 
 /** For each kind, the names of its units by their size. A name of four letters or more may end in "s". */
 const NAMES: Readonly<Record<string, Readonly<Record<number, string>>>> = {
-  percent: { 1: "%|percent|per cent|pct|percentage|prozent" },
+  percent: { 0.01: "bps|basis point", 1: "%|percent|per cent|pct|percentage|prozent" },
   [CURRENCIES.join()]: { 0.01: "¢|cent|pence|minor" },
   [DOLLARS]: { 1: "$|dollar|buck" },
   usd: { 1: "us$|us dollar|美元" },
@@ -34,11 +34,15 @@ const NAMES: Readonly<Record<string, Readonly<Record<number, string>>>> = {
     1: "mm|millimeter|millimetre",
     10: "cm|centimeter|centimetre",
     1000: "m|meter|metre",
-    1e6: "km|kms|kilometer|kilometre",
+    1e6: "km|kms|kph|kilometer|kilometre",
   },
-  inches: { 1: "inch|inches", 12: "ft|foot|feet", 36: "yd|yard", 63360: "mi|mile" },
+  inches: { 1: "inch|inches", 12: "ft|foot|feet", 36: "yd|yard", 63360: "mi|mile|mph" },
   volume: { 1: "ml|milliliter|millilitre", 1000: "l|liter|litre" },
-  bytes: { 1: "kb|kilobyte", 1000: "mb|megabyte", 1e6: "gb|gigabyte", 1e9: "tb|terabyte" },
+  spoons: { 1: "tsp|teaspoon", 3: "tbsp|tablespoon" },
+  "international units": { 1: "iu" },
+  bytes: { 1: "kb|kib|kilobyte", 1000: "mb|mib|megabyte", 1e6: "gb|gib|gigabyte", 1e9: "tb|tib|terabyte" },
+  bandwidth: { 1: "kbps", 1000: "mbps", 1e6: "gbps" },
+  energy: { 1: "wh", 1000: "kwh" },
   power: { 1: "w|watt", 1000: "kw|kilowatt" },
   celsius: { 1: "°c" },
   fahrenheit: { 1: "°f" },
@@ -65,10 +69,12 @@ const BEFORE = new RegExp(String.raw`(?:\b(${CODE})(?: ?\p{Sc})?|(\b(?:us|ca?|au
 /** The name of a field or a column. Only these units, since `price_per_kg` counts no kilograms. */
 const LABEL =
   /(?:^|[\W_]|[a-z](?=[A-Z]))([Cc]ents|[Pp]ence|[Mm]inor|[Pp]ercent|[Pp]ct)(?:_?[Uu]nits)?["']?(?:\n|[:=] ?)-?$/;
-/** A field of JSON or CSV such as `warranty_months`, but not `sales_last_30_days`. */
-const TIME_FIELD = /^(?:[a-z]+_?)??(ms|seconds|minutes|hours|days|weeks|months|years)(?<![a-z]ms)\n$/i;
-
-const COUNT_FIELD = /(?:^|_|[a-z](?=[A-Z]))(?:[Cc]ount|[Qq]ty|[Qq]uantity|[Ii]tems)\n$/;
+/** A field of JSON or CSV such as `warranty_months`, but not `price_per_kg` or `sales_last_30_days`. */
+const FIELD = new RegExp(
+  String.raw`^(?:(?!per_)[a-z]+_)*(ms|seconds|minutes|hours|days|weeks|months|years|mg|kg|lbs?|cm|km|ml|${CODE})\n$`,
+);
+const COUNT_FIELD = /(?:^|_)(?:count|qty|quantity|items)\n$/;
+const NAMED_CURRENCY = new RegExp(String.raw`(?<![a-z])(?:${CODE})(?![a-z])|(?<=currency(?:_?code)?\n)[a-z]{3}$`, "gm");
 /** A plural, as far as its spelling tells. */
 const COUNTED = /^ (?!(?:has|was|does|applies|covers|includes|means|remains)\b)(?:item|[a-z]{2,}[^\Wisu]s)\b(?![:=])/;
 
@@ -76,12 +82,12 @@ export function unitAround(before: string, after: string): Unit | undefined {
   const [first, last] = [BEFORE.exec(before)?.slice(1).join(""), AFTER.exec(after)?.[1]];
   // In "$30 CAD", the code says which dollar.
   const name = first && !CURRENCIES.includes(last?.toLowerCase() ?? "") ? first : last;
-  return UNITS.get((name ?? (LABEL.exec(before) ?? TIME_FIELD.exec(before))?.[1] ?? "").toLowerCase());
+  return UNITS.get((name ?? (LABEL.exec(before) ?? FIELD.exec(inSnakeCase(before)))?.[1] ?? "").toLowerCase());
 }
 
 /** Whether a number without a unit counts things, as in "3 items", so that it can have no unit. */
 export function isCount(before: string, after: string): boolean {
-  return COUNTED.test(after) || COUNT_FIELD.test(before);
+  return COUNTED.test(after) || COUNT_FIELD.test(inSnakeCase(before));
 }
 
 /** The currencies that it may be. None, if it may be something else. */
@@ -92,5 +98,9 @@ export function currenciesOf(unit: Unit | undefined): string[] {
 
 /** Those that a text names by their code, as in `"currency": "CAD"`. */
 export function currenciesIn(text: string): string[] {
-  return text.toLowerCase().match(new RegExp(`(?<![a-z])(?:${CODE})(?![a-z])`, "g")) ?? [];
+  return text.toLowerCase().match(NAMED_CURRENCY) ?? [];
+}
+
+function inSnakeCase(name: string): string {
+  return name.replace(/(?<=[a-z])(?=[A-Z])/g, "_").toLowerCase();
 }
