@@ -4,7 +4,7 @@
 //
 // For another OpenAI-compatible server, also set OPENAI_BASE_URL and MODEL.
 import { appendFileSync, existsSync, readFileSync } from "node:fs";
-import { agent, tool } from "troupe";
+import { agent, TroupeError, tool } from "troupe";
 import { z } from "zod";
 
 /** Stands in for a payment provider: each line is money that has moved. */
@@ -22,8 +22,8 @@ function payments(): { order: string; cents: number; key: string }[] {
 
 function findOrder(id: string): { item: string; paidCents: number; refundedCents: number } {
   const order = orders.get(id);
-  // The model is told what a tool throws.
-  if (!order) throw new Error(`There is no order ${id}.`);
+  // The model is told what a tool throws. TOOL_FAILED says that nothing has happened.
+  if (!order) throw new TroupeError("TOOL_FAILED", `There is no order ${id}.`);
   const refunds = payments().filter((payment) => payment.order === id);
   return { ...order, refundedCents: refunds.reduce((sum, { cents }) => sum + cents, 0) };
 }
@@ -38,13 +38,14 @@ const lookUpOrder = tool({
 
 const refund = tool({
   name: "refund",
-  description: "Pay back all or part of an order.",
+  description: "Pay back all or part of an order. Each order can be refunded once.",
   inputSchema: z.object({ order: z.string(), cents: z.int().positive() }),
   needsApproval: true,
+  // Whichever run, fork or process asks, an order is refunded once.
+  once: ({ order }) => order,
   execute({ order, cents }, { idempotencyKey }) {
-    const { paidCents, refundedCents } = findOrder(order);
-    if (cents > paidCents - refundedCents)
-      throw new Error(`Only ${paidCents - refundedCents} cents are left to refund.`);
+    const { paidCents } = findOrder(order);
+    if (cents > paidCents) throw new TroupeError("TOOL_FAILED", `The order cost only ${paidCents} cents.`);
     appendFileSync(LEDGER, `${JSON.stringify({ order, cents, key: idempotencyKey })}\n`, { flush: true });
     return { refundedCents: cents };
   },
@@ -59,7 +60,7 @@ export default agent({
   name: "refund_desk",
   model: `openai/${process.env.MODEL ?? "gpt-6.1-sol"}`,
   instructions:
-    "You work at a shop's refund desk. Look the order up, then refund what is left of it unless the customer asks " +
+    "You work at a shop's refund desk. Look the order up, then refund all of it unless the customer asks " +
     "for less. Staff approve each refund, so do not ask for confirmation. Answer in a sentence or two.",
   tools: [lookUpOrder, refund],
 });

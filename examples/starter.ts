@@ -13,6 +13,8 @@ const refund = tool({
   description: "Pay an order back.",
   inputSchema: z.object({ order: z.string(), cents: z.int().positive() }),
   needsApproval: true,
+  // Whichever run, fork or process asks, an order is refunded once.
+  once: ({ order }) => order,
   // A tool is a write by default, so it is never repeated blindly. Pass the key on to your payment provider.
   execute: ({ order, cents }, { idempotencyKey }) => ({ order, refundedCents: cents, reference: idempotencyKey }),
 });

@@ -3,10 +3,16 @@ import { spawnSync } from "node:child_process";
 import { readFileSync, writeFileSync } from "node:fs";
 
 const BREAKS: [fault: string, file: string, sound: RegExp, broken: string][] = [
-  ["a write runs before its start is stored", "calls/perform", /await \(effect === "write" \?[^;]*;/, ";"],
-  ["an interrupted write is run again", "calls/perform", /const wasWrite = [^;]*;/, "const wasWrite = false;"],
+  ["a write runs before its start is stored", "calls/perform", /await context\.commitUnderLease\(\)/, "Infinity"],
+  ["an interrupted write is run again", "calls/perform", /const isLost = [^;]*;/, "const isLost = false;"],
+  ["any error counts as a sure failure", "calls/failure", /return "doubtful"/, 'return "refused"'],
+  ["a repeat is not held back", "effects/stake", /repeatable\.size === 0/, "true"],
+  ["a `once` key is not claimed", "calls/claim", /once === undefined \|\| run\.effects/, "true || run.effects"],
+  ["the second of two claims or rulings counts too", "effects/stake", /this\.isStill\(seen, evenIfDoubted\)/, "true"],
+  ["each fork makes the calls that it inherits", "run/fork", /, \.\.\.identities/, ""],
+  ["other code takes over a run", "../src/pipeline/can-continue", /kind === "graph" && isAgent/, "false"],
   ["a stale owner goes on writing", "journal/journal", /epoch !== this\.#ownEpoch \|\| /, ""],
-  ["an owner does not check its lease before a write", "run/run-context", /Date\.now\(\) >= leasedUntil/, "false"],
+  ["an owner does not check its lease before a write", "calls/perform", /Date\.now\(\) >= until/, "false"],
   ["a second, different answer is accepted", "run/answers", /!isDeepStrictEqual\(/, "false && isDeepStrictEqual("],
   ["a turn does not wait for its session", "sessions/sessions", /await [^;]*turnOf\([^;]*;/, ";"],
 ];

@@ -14,8 +14,8 @@ export interface Action {
   readonly args: Encoded;
   /** What events show in place of `args`. */
   readonly shown?: Encoded | undefined;
-  /** The fingerprint of the arguments as parsed, where they differ from those given. */
-  readonly parsed?: string | undefined;
+  /** Fingerprints that stand in for that of `args`, where the schema or a person has added to those. */
+  readonly prints?: readonly string[] | undefined;
   /** Names the effect for the whole store. */
   readonly once?: string | undefined;
   readonly isTask?: boolean;

@@ -31,7 +31,7 @@ const INTERRUPTED = "The run was interrupted before the call gave a result.";
  * has been ruled on by a person. The caller journals the outcome as `call.finished`.
  */
 export async function perform(context: RunContext, action: Action, task?: Performer): Promise<CallOutcome | Waiting> {
-  const { call, name, effect, args, shown, parsed, timeoutMs } = action;
+  const { call, name, effect, args, shown, prints, timeoutMs } = action;
   const known = context.run.calls.get(call);
   const cutOff = known?.open;
   if (cutOff && context.run.hasChildren && (await awaitNested(context, call, task?.seat))) return WAITING;
@@ -58,7 +58,7 @@ export async function perform(context: RunContext, action: Action, task?: Perfor
       effect,
       args,
       shown,
-      parsed,
+      prints,
       idempotencyKey,
       isTask: task && true,
     });
@@ -109,10 +109,14 @@ export async function handOut(context: RunContext, action: Action, ask: () => vo
   return outcome || WAITING;
 }
 
-/** Such a call ends with the caller's answer. An error from the caller is a sure failure. */
-export async function settleHandedOut(context: RunContext, action: Action, answer: Attempt): Promise<Attempt> {
+/** Such a call ends with the caller's answer. An error is a sure failure, unless its words tell of a loss. */
+export async function settleHandedOut(context: RunContext, action: Action, answer: Attempt): Promise<CallOutcome> {
+  if (action.effect === "read") return answer;
   const claim = new Claim(context, action);
-  return action.effect !== "read" && claim.isContested ? settled(claim, answer) : answer;
+  if (answer.type === "result" || failureOf(answer.error) !== "lost")
+    return claim.isContested ? settled(claim, answer) : answer;
+  await claim.doubt(false);
+  return { ...answer, isDoubtful: true };
 }
 
 async function settled(claim: Claim, outcome: Attempt): Promise<Attempt> {

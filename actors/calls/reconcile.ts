@@ -14,7 +14,7 @@ export async function reconcile(
   claimant: RunState | undefined,
 ): Promise<Finding | undefined> {
   // Without its arguments, `reconcile` might look for something else, and find that it had not happened.
-  const args = claimant?.calls.get(claim.call)?.open?.args ?? claimant?.effects.doubtful.get(claim.call)?.args;
+  const args = claimant?.argumentsInDoubt(claim.call);
   if (!action.reconcile || !claimant || args === undefined) return undefined;
   // Asked first: an attempt that ended only after `reconcile` had looked would be repeated. One that this process
   // gave up on is never over, because the other side may still be working on it.

@@ -139,6 +139,11 @@ export function rootsPrefix({ parent }: Created): string {
   return parent && parent.remoteId === undefined ? (parent.prefix ?? "") + parentsId(parent.key, "") : "";
 }
 
+/** Whether a user's function made the run, or one of its ancestors, and so may be waiting for it. */
+export function isWithinCall({ parent }: Created): boolean {
+  return parent !== undefined && `${parent.prefix ?? ""}${parent.key}`.includes("#");
+}
+
 export function childsId(key: string, id: string): string {
   return id.slice(key.length + 1);
 }

@@ -1,4 +1,5 @@
 import { createHash } from "node:crypto";
+import { itemsKey } from "../graphs/task-results.ts";
 import type { Codec, Encoded } from "../journal/entries.ts";
 import type { RunState } from "../state/run-state.ts";
 
@@ -25,19 +26,34 @@ function canonical(value: unknown, within: object[]): string {
 export interface Likeness {
   readonly tool: string;
   readonly args: Encoded;
-  /** Of the arguments as the tool's schema parses them, where they differ from those given. */
-  readonly parsed?: string | undefined;
+  /** Fingerprints that stand in for that of `args`, where the schema or a person has added to those. */
+  readonly prints?: readonly string[] | undefined;
   readonly isTask?: boolean | undefined;
 }
 
-/** An input may be large, and its tasks many. */
-const inputPrints = new WeakMap<RunState, string>();
+/** Two calls that share one of these are the same call made again. */
+export function fingerprintsOf({ tool, args, prints, isTask }: Likeness, run: RunState, codec: Codec): string[] {
+  if (isTask) return [taskPrintOf(tool, run, codec)];
+  return (prints ?? [fingerprintOf(codec.decode(args))]).map((print) => `${tool} ${print}`);
+}
 
-/** Two calls that share one of these are the same call made again. A task's arguments are its graph's input. */
-export function fingerprintsOf({ tool, args, parsed, isTask }: Likeness, run: RunState, codec: Codec): string[] {
-  const given = fingerprintOf(codec.decode(args));
-  if (!isTask) return (parsed === undefined ? [given] : [given, parsed]).map((print) => `${tool} ${print}`);
-  const input = inputPrints.get(run) ?? fingerprintOf(codec.decode(run.created.input));
-  inputPrints.set(run, input);
-  return [`${run.created.agent}/${tool} ${input} ${given}`];
+/** An input may be large, and its tasks and their items many. */
+const graphPrints = new WeakMap<RunState, { readonly input: string; readonly items: Map<string, string[]> }>();
+
+/** A task is known by its graph's input. An item is known by its value too, and by how many equal ones come before it. */
+function taskPrintOf(id: string, run: RunState, codec: Codec): string {
+  const known = graphPrints.get(run) ?? { input: fingerprintOf(codec.decode(run.created.input)), items: new Map() };
+  graphPrints.set(run, known);
+  const [name = id, place] = id.split("[");
+  if (place !== undefined && !known.items.has(name)) {
+    const counts = new Map<string, number>();
+    const items = (run.records.get(itemsKey(name)) as Encoded[]).map((item) => {
+      const print = fingerprintOf(codec.decode(item));
+      counts.set(print, (counts.get(print) ?? 0) + 1);
+      return `${print} ${counts.get(print)}`;
+    });
+    known.items.set(name, items);
+  }
+  const item = place === undefined ? "" : ` ${known.items.get(name)[Number.parseInt(place, 10)]}`;
+  return `${run.created.agent}/${name} ${known.input}${item}`;
 }

@@ -60,6 +60,7 @@ export interface SharedEffect {
   readonly id: string;
   status: "claimed" | "unknown" | Settled["outcome"];
   claim: Claimed;
+  readonly claims: Claimed[];
   /** How many times it has been claimed. A ruling is for one round. */
   round: number;
   /** An attempt is in doubt and has not been ruled on. This outlasts the claim of an idempotent repeat. */
@@ -67,6 +68,8 @@ export interface SharedEffect {
   hasReturned: boolean;
   settled: Settled | undefined;
   readonly joined: Joined[];
+  /** The roots of the trees that know that it has happened. */
+  readonly told: Set<string>;
 }
 
 export type Ledger = SharedLog<LedgerEntry, LedgerState>;
@@ -77,8 +80,8 @@ export class LedgerState {
   readonly effects = new Map<string, SharedEffect>();
   /** By the identities of the calls that have claimed or joined them. */
   readonly byCaller = new Map<string, SharedEffect>();
-  /** By fingerprint, the effects that have ever been in doubt, oldest first. */
-  readonly doubted = new Map<string, Set<SharedEffect>>();
+  /** By fingerprint, the effects that have ever been in doubt or failed, so that a model may ask again. Oldest first. */
+  readonly repeatable = new Map<string, Set<SharedEffect>>();
 
   apply(entry: LedgerEntry): void {
     this.entries.push(entry);
@@ -88,20 +91,26 @@ export class LedgerState {
     switch (entry.type) {
       case "effect.joined":
         effect.joined.push(entry);
+        if (effect.status === "done") effect.told.add(entry.root);
         this.byCaller.set(entry.identity, effect);
         return;
       case "effect.doubted":
         effect.hasReturned = entry.hasReturned === true && !effect.mayHaveHappened;
         effect.mayHaveHappened = true;
         effect.status = "unknown";
-        for (const print of effect.claim.fingerprints)
-          this.doubted.set(print, (this.doubted.get(print) ?? new Set<SharedEffect>()).add(effect));
-        return;
+        return this.#expectRepeats(effect);
       case "effect.settled":
         effect.mayHaveHappened = false;
         effect.status = entry.outcome;
+        if (entry.outcome === "failed") this.#expectRepeats(effect);
+        if (entry.outcome === "done" && entry.by.identity === effect.claim.identity) effect.told.add(entry.by.root);
         effect.settled = entry;
     }
+  }
+
+  #expectRepeats(effect: SharedEffect): void {
+    for (const print of effect.claim.fingerprints)
+      this.repeatable.set(print, (this.repeatable.get(print) ?? new Set<SharedEffect>()).add(effect));
   }
 
   #claim(claim: Claimed & { readonly effect: string }): void {
@@ -109,15 +118,17 @@ export class LedgerState {
       id: claim.effect,
       status: "claimed",
       claim,
+      claims: [],
       round: 0,
       mayHaveHappened: false,
       hasReturned: false,
       settled: undefined,
       joined: [],
+      told: new Set(),
     };
     effect.status = "claimed";
     effect.claim = claim;
-    effect.round++;
+    effect.round = effect.claims.push(claim);
     this.effects.set(effect.id, effect);
     this.byCaller.set(claim.identity, effect);
   }

@@ -90,8 +90,10 @@ export interface Question {
   readonly tool: string;
   readonly args: Encoded;
   readonly schema?: object;
-  /** For an approval: the arguments as the schema parsed them, where they differ. `null` if they cannot be stored. */
+  /** For an approval: the arguments as the schema parsed them, if they can be stored. `null` for no different. */
   readonly parsed?: Encoded | null;
+  /** For an external call: as in `call.started`. */
+  readonly prints?: readonly string[];
   /** Why it is asked, where the kind does not say. */
   readonly reason?: string;
   /** For an approval: the answer that a person gave to the same call's request for input. */
@@ -246,8 +248,8 @@ export type WorkEntry =
       readonly args: Encoded;
       /** What events show in place of `args`. */
       readonly shown?: Encoded;
-      /** The fingerprint of the arguments as parsed, where they differ from those given. */
-      readonly parsed?: string;
+      /** Fingerprints that stand in for that of `args`, where the schema or a person has added to those. */
+      readonly prints?: readonly string[];
       /** Where it is not the one that follows from the call's place. */
       readonly idempotencyKey?: string;
       /** In a fork: the run that first started the call, whose idempotency key it keeps. */

@@ -5,15 +5,13 @@ import { createdOf } from "../journal/journal.ts";
 import { RunState } from "../state/run-state.ts";
 
 /**
- * The entries with which a fork of a run begins: the work of its first `length` entries. A call that had started by
+ * The entries with which a fork of a run begins: the work of its first `upTo` entries. A call that had started by
  * then comes with whatever became of it. One that had not comes without its approval, which was for the old run.
  */
-export function inheritedEntries(
-  id: string,
-  journal: readonly Entry[],
-  length: number,
-  repeatEffects: boolean,
-): Entry[] {
+export function inheritedEntries(id: string, stored: readonly Entry[], upTo: number, repeatEffects: boolean): Entry[] {
+  const isSound = soundnessIn(stored);
+  const journal = stored.filter(isSound);
+  const length = stored.slice(0, upTo).filter(isSound).length;
   const origin = new RunState(id, createdOf(id, journal[0]));
   const begun = new Set<string>();
   for (const [index, entry] of journal.entries()) {
@@ -77,7 +75,19 @@ export function inheritedEntries(
     const keepsKey = !isRefused && (origin.effects.inherited.get(call)?.keepsKey ?? true);
     return { type: "call.inherited", call, firstRun: firstRunOf(origin, call), keepsKey };
   });
-  return [...identities, ...work];
+  // After the replies that led to them, so that a fork of this fork from before a reply drops its calls too.
+  return [...work, ...identities];
+}
+
+/** An owner that has yet to hear that its run is stopping takes its children's cancellation for their outcome, and goes on. */
+function soundnessIn(journal: readonly Entry[]): (entry: Entry, index: number) => boolean {
+  const stoppedAt = journal.findIndex(({ type }) => type === "run.stopping");
+  const parents = new Set(journal.flatMap((entry) => (entry.type === "child.started" ? entry.child : [])));
+  return (entry, index) => {
+    if (stoppedAt < 0 || index < stoppedAt) return true;
+    if (entry.type === "call.finished") return !parents.has(entry.call);
+    return entry.type === "task.finished" ? !parents.has(entry.task) : entry.type !== "recorded";
+  };
 }
 
 /**

@@ -13,7 +13,7 @@ export function openEffects({ calls, questions }: RunState): OpenEffect[] {
   for (const [call, { tool, open }] of calls) if (open && open.effect !== "read") effects.push({ call, tool, ...open });
   for (const { call, question, answer, fromChild } of questions.values()) {
     if (question.kind !== "external" || question.effect === "read" || answer !== undefined || fromChild) continue;
-    effects.push({ call, tool: question.tool, args: question.args });
+    effects.push({ call, tool: question.tool, args: question.args, prints: question.prints });
   }
   return effects;
 }

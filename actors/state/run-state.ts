@@ -25,7 +25,7 @@ export interface Call {
 interface OpenAttempt {
   readonly effect: Effect;
   readonly args: Encoded;
-  readonly parsed: string | undefined;
+  readonly prints: readonly string[] | undefined;
   readonly isTask: boolean | undefined;
   readonly owner: string | undefined;
 }
@@ -144,6 +144,11 @@ export class RunState {
     return this.hasChildren ? addUsage(this.usage, this.family.usage) : this.usage;
   }
 
+  /** The arguments of a call whose latest attempt has no sure outcome. */
+  argumentsInDoubt(call: string): Encoded | undefined {
+    return (this.calls.get(call)?.open ?? this.effects.doubtful.get(call))?.args;
+  }
+
   isAnswered(id: string): boolean {
     return this.questions.get(id)?.answer !== undefined || this.#earlyAnswers?.has(id) === true;
   }
@@ -227,11 +232,12 @@ export class RunState {
         const call = this.#move(entry.call, entry.tool, entry.type);
         if (!call) break;
         call.attempts++;
+        this.hasDoubts ||= call.open?.effect === "write";
         if (entry.effect !== "read") this.hasEffects = true;
         if (entry.firstRun !== undefined) call.firstRun = entry.firstRun;
         if (entry.idempotencyKey !== undefined) call.idempotencyKey = entry.idempotencyKey;
-        const { effect, args, parsed, isTask } = entry;
-        call.open = { effect, args, parsed, isTask, owner: this.standing.owner };
+        const { effect, args, prints, isTask } = entry;
+        call.open = { effect, args, prints, isTask, owner: this.standing.owner };
         break;
       }
       case "call.finished": {
@@ -310,7 +316,8 @@ export class RunState {
   }
 
   #keepDoubt(id: string, call: Call | undefined): void {
-    if (call?.open) this.#effectNotes().doubtful.set(id, { tool: call.tool, args: call.open.args });
+    const args = (call?.open ?? this.questions.get(`${id}:external`)?.question)?.args;
+    if (call && args !== undefined) this.#effectNotes().doubtful.set(id, { tool: call.tool, args });
     this.hasDoubts = true;
   }
 

@@ -134,7 +134,7 @@ export function rejectedRun(id: string, agent: string, { code, message }: ErrorI
 }
 
 export function toPending(
-  { args, given, parsed, expiresAt, ...question }: Question,
+  { args, given, parsed, prints, expiresAt, ...question }: Question,
   state: RunState,
   codec: Codec,
 ): Pending {

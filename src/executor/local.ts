@@ -59,8 +59,10 @@ export class LocalExecutor implements Executor {
   ): Promise<Started> {
     const origin = await this.stateOf(id);
     const { entries } = await this.#supervisor.rejections.read(id, 0);
-    if (origin.standing.stage.name === "REJECTED") {
-      throw new TroupeError("RUN_ENDED", `Run "${id}" was rejected, so it has no work to fork. Start a new run.`);
+    // A child that was cancelled before it was made has only taken its id, and has no input.
+    const wasNeverMade = origin.created.parent && origin.isOver && !entries.some(({ type }) => type === "run.admitted");
+    if (origin.standing.stage.name === "REJECTED" || wasNeverMade) {
+      throw new TroupeError("RUN_ENDED", `Run "${id}" was never admitted, so it has no work to fork. Start a new run.`);
     }
     const inherited = inheritedEntries(id, entries, at === undefined ? entries.length : positionOf(at), repeatEffects);
     if (text !== undefined) inherited.push(this.#steering(text));

@@ -30,15 +30,17 @@ export function combine(
     const own = (from: Fields, name: string): unknown => (Object.hasOwn(from, name) ? from[name] : undefined);
     const combined = Object.keys({ ...first, ...second }).map((name) => [
       name,
-      combine(own(fields, name), own(first, name), own(second, name), `${path}.${name}`, onClash),
+      combine(own(fields, name), own(first, name), own(second, name), `${path}.${name}`, (clash) =>
+        onClash({ ...clash, isOverwrite: false }),
+      ),
     ]);
     return Object.fromEntries(combined.filter(([, value]) => value !== undefined));
   }
   const isSet = (value: unknown): boolean =>
     typeof value === "string" ? !(typeof base === "string" && value.startsWith(base)) : typeof value === "boolean";
-  // Two calls that each add 1 to a count agree, and one of them is lost all the same.
-  if (typeof second === "number" || typeof second === "bigint" || !isDeepStrictEqual(first, second))
-    onClash({ path, isOverwrite: isSet(first) && isSet(second) });
+  const isOverwrite = isSet(first) && isSet(second);
+  // Two calls that each add 1 to a count, or take an item from a list, agree. One of them is lost all the same.
+  if (!isOverwrite || first !== second) onClash({ path, isOverwrite });
   return second;
 }
 

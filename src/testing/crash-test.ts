@@ -34,7 +34,7 @@ export interface CrashTestOptions extends Pick<RunOptions, "userId" | "sessionId
 
 export interface CrashFinding {
   readonly kind: "lost_work" | "repeated_write" | "different_world";
-  /** Where the process died. */
+  /** Where the process died, or the call failed. */
   readonly crash: string;
   readonly message: string;
 }
@@ -42,7 +42,9 @@ export interface CrashFinding {
 export interface CrashReport {
   /** How many crashes were tried. */
   readonly crashes: number;
-  /** After how many a person had to say what became of a write. A `reconcile` would spare them that. */
+  /** How many times a call was made to throw just after its effect. */
+  readonly failures: number;
+  /** After how many crashes a person had to say what became of a write. A `reconcile` would spare them that. */
   readonly unknownOutcomes: number;
   /** Empty if every crash came to the same as no crash. */
   readonly findings: readonly CrashFinding[];
@@ -50,12 +52,21 @@ export interface CrashReport {
 
 const RUN_ID = "crash-test";
 
-/** Runs an agent or graph once for each moment before and after a commit or an effect, dies there, and recovers. */
+/** What a call may throw after its effect: an error that tells of a loss, and one that does not. */
+const ERRORS = ["The request timed out.", "The receipt could not be sent."];
+
+/** What goes wrong in one trial: the process dies at the point with that number, or the effect with that number throws. */
+type Mishap = { readonly point: number } | { readonly effect: number; readonly error: string };
+
+/**
+ * Runs an agent or graph once for each moment before and after a commit or an effect, dies there, and recovers. Then
+ * it has each write and idempotent call throw just after its effect.
+ */
 export async function crashTest(options: CrashTestOptions): Promise<CrashReport> {
   if (typeof options?.setup !== "function") {
     throw new TroupeError("INVALID_OPTION", "crashTest takes { setup: () => ({ agent, observe }), input }.");
   }
-  const expected = await new Trial(options, Number.POSITIVE_INFINITY).play();
+  const expected = await new Trial(options).play();
   if (expected.run?.status !== "SUCCEEDED") {
     throw new TroupeError(
       "INVALID_OPTION",
@@ -63,30 +74,58 @@ export async function crashTest(options: CrashTestOptions): Promise<CrashReport>
     );
   }
   const findings: CrashFinding[] = [];
-  let unknownOutcomes = 0;
-  for (let crashes = 0; ; crashes++) {
-    const trial = await new Trial(options, crashes).play();
-    const { crash } = trial;
-    if (crash === undefined) return { crashes, unknownOutcomes, findings };
+  let [crashes, failures, unknownOutcomes] = [0, 0, 0];
+  for (; ; crashes++) {
+    const trial = await new Trial(options, { point: crashes }).play();
+    if (trial.crash === undefined) break;
     if (trial.wasAsked) unknownOutcomes++;
-    for (const name of trial.repeated)
-      findings.push({ kind: "repeated_write", crash, message: `"${name}" ran twice.` });
-    if (trial.run?.status !== "SUCCEEDED" || !isDeepStrictEqual(trial.run.output, expected.run.output)) {
-      findings.push({
-        kind: "lost_work",
-        crash,
-        message: `The run ${describe(trial)}, where without a crash it ${describe(expected)}.`,
-      });
-    } else if (!isDeepStrictEqual(trial.world, expected.world)) {
-      const message = `The world is ${show(trial.world)}, where without a crash it is ${show(expected.world)}.`;
-      const again =
-        trial.ranAgain.size > 0 ? ` Check that these are idempotent: ${[...trial.ranAgain].join(", ")}.` : "";
-      findings.push({ kind: "different_world", crash, message: message + again });
+    findings.push(...afterCrash(trial, expected).map((finding) => ({ crash: trial.crash as string, ...finding })));
+  }
+  for (const effect of expected.made.keys()) {
+    for (const error of ERRORS) {
+      const trial = await new Trial(options, { effect, error }).play();
+      failures++;
+      findings.push(...afterError(trial, expected).map((finding) => ({ crash: trial.crash ?? error, ...finding })));
     }
   }
+  return { crashes, failures, unknownOutcomes, findings };
 }
 
-/** One run, with a crash at the given point if it gets that far. */
+type Finding = Omit<CrashFinding, "crash">;
+
+function afterCrash(trial: Trial, expected: Trial): Finding[] {
+  const repeats = [...trial.repeated].map(repeatOf);
+  if (endsAs(trial, expected)) return [...repeats, ...inTheWorld(trial, expected)];
+  const message = `The run ${describe(trial)}, where without a crash it ${describe(expected)}.`;
+  return [...repeats, { kind: "lost_work", message }];
+}
+
+/** An error may rightly change how the run goes on, so only doing more than before is a fault. */
+function afterError(trial: Trial, expected: Trial): Finding[] {
+  const count = ({ made }: Trial, name: string): number => made.filter((one) => one.name === name).length;
+  const names = new Set(trial.made.filter(({ effect }) => effect === "write").map(({ name }) => name));
+  // A write that the undisturbed run never makes is the agent's way of coping, such as a note to its staff.
+  const repeats = [...names].filter((name) => count(expected, name) > 0 && count(trial, name) > count(expected, name));
+  const isComparable = repeats.length === 0 && trial.ranAgain.size > 0 && endsAs(trial, expected);
+  return isComparable ? inTheWorld(trial, expected) : repeats.map(repeatOf);
+}
+
+function repeatOf(name: string): Finding {
+  return { kind: "repeated_write", message: `"${name}" ran twice.` };
+}
+
+function endsAs({ run }: Trial, expected: Trial): boolean {
+  return run?.status === "SUCCEEDED" && isDeepStrictEqual(run.output, expected.run?.output);
+}
+
+function inTheWorld({ world, ranAgain }: Trial, expected: Trial): Finding[] {
+  if (isDeepStrictEqual(world, expected.world)) return [];
+  const message = `The world is ${show(world)}, where without a crash it is ${show(expected.world)}.`;
+  const again = ranAgain.size > 0 ? ` Check that these are idempotent: ${[...ranAgain].join(", ")}.` : "";
+  return [{ kind: "different_world", message: message + again }];
+}
+
+/** One run, with its mishap if it gets that far. */
 class Trial implements Fate {
   crash: string | undefined;
   run: Run | undefined;
@@ -95,32 +134,44 @@ class Trial implements Fate {
   wasAsked = false;
   readonly repeated = new Set<string>();
   readonly ranAgain = new Set<string>();
+  /** The writes and idempotent calls that were really made, in order. */
+  readonly made: (EffectAttempt & { readonly outcome: Promise<Answer> })[] = [];
   readonly #options: CrashTestOptions;
-  #pointsLeft: number;
-  /** What each call that was really made came to, by run and call. */
-  readonly #outcomes = new Map<string, Promise<Answer>>();
+  readonly #mishap: Mishap | undefined;
+  #points = 0;
 
-  constructor(options: CrashTestOptions, point: number) {
+  constructor(options: CrashTestOptions, mishap?: Mishap) {
     this.#options = options;
-    this.#pointsLeft = point;
+    this.#mishap = mishap;
   }
 
   diesAt({ when, what }: Point): boolean {
-    if (this.#pointsLeft-- !== 0) return false;
+    const mishap = this.#mishap;
+    if (!mishap || !("point" in mishap) || this.#points++ !== mishap.point) return false;
     this.crash = `${when} ${what}`;
     return true;
   }
 
-  witness({ runId, call, name, effect }: EffectAttempt, outcome: Promise<unknown>): void {
-    const key = JSON.stringify([runId, call]);
-    if (this.#outcomes.has(key)) (effect === "write" ? this.repeated : this.ranAgain).add(name);
-    this.#outcomes.set(
-      key,
-      outcome.then(
-        (result) => ({ result }),
-        (error) => ({ error: messageOf(error) }),
-      ),
+  errorAfter({ runId, call, name }: EffectAttempt): Error | undefined {
+    const mishap = this.#mishap;
+    if (!mishap || !("effect" in mishap) || this.crash !== undefined) return undefined;
+    if (this.made[mishap.effect]?.runId !== runId || this.made[mishap.effect]?.call !== call) return undefined;
+    this.crash = `"${name}" threw after its effect: ${mishap.error}`;
+    return new Error(mishap.error);
+  }
+
+  witness(attempt: EffectAttempt, result: Promise<unknown>): void {
+    const { runId, call, name, effect } = attempt;
+    const isCallAgain = this.made.some((one) => one.runId === runId && one.call === call);
+    if (isCallAgain && effect === "write") this.repeated.add(name);
+    // After an error it is the model that asks again, in a call of its own.
+    const isAskedAgain = this.crash?.startsWith(`"${name}" threw`);
+    if (effect !== "write" && (isCallAgain || isAskedAgain)) this.ranAgain.add(name);
+    const outcome = result.then(
+      (value) => ({ result: value }),
+      (error) => ({ error: messageOf(error) }),
     );
+    this.made.push({ ...attempt, outcome });
   }
 
   async play(): Promise<this> {
@@ -160,10 +211,11 @@ class Trial implements Fate {
     this.wasAsked = true;
     // A pending id is the keys of the children on the way down, and then the call.
     const keys = pending.id.split("/");
-    const call = keys.pop()?.replace(/:unknown-\d+$/, "");
+    const [, call, kind] = /^(.*):(unknown|held)-\d+$/s.exec(keys.pop() ?? "") ?? [];
+    if (kind === "held") return this.made.findLast(({ name }) => name === pending.tool)?.outcome ?? { retry: true };
     let run = root;
     for (const key of keys) run = await runtime.get(run.children?.find((child) => child.key === key)?.id ?? "");
-    return this.#outcomes.get(JSON.stringify([run.id, call])) ?? { retry: true };
+    return this.made.findLast((one) => one.runId === run.id && one.call === call)?.outcome ?? { retry: true };
   }
 }
 

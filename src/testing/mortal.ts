@@ -13,6 +13,8 @@ export interface Point {
 export interface Fate {
   /** Says whether the process dies here. */
   diesAt(point: Point): boolean;
+  /** Gives an error for the call to throw just after its effect, or nothing. */
+  errorAfter?(attempt: EffectAttempt): Error | undefined;
   /** Hears of each write or idempotent call that is really made. */
   witness(attempt: EffectAttempt, outcome: Promise<unknown>): void;
 }
@@ -65,7 +67,10 @@ export class Mortal {
     const outcome = Promise.resolve().then(execute);
     this.#effects.add(outcome);
     this.#fate.witness(attempt, outcome);
-    return outcome.finally(() => this.#pass("after", what));
+    const result = await outcome.finally(() => this.#pass("after", what));
+    const error = this.#fate.errorAfter?.(attempt);
+    if (error) throw error;
+    return result;
   };
 
   #wrap(connection: StoreConnection): StoreConnection {

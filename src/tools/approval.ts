@@ -7,6 +7,7 @@ import { codec } from "../codec.ts";
 import { describeIssues } from "../validate.ts";
 import type { Tool } from "./tool.ts";
 
+type Path = readonly string[];
 type Fields = Readonly<Record<string, unknown>>;
 
 /** Long enough for a default of "now" to move. */
@@ -18,22 +19,26 @@ export async function changeSince(
   edits: unknown,
   tool: Pick<Tool, "check" | "spec">,
 ): Promise<string | undefined> {
-  const schema = JSON.parse(JSON.stringify(tool.spec.inputSchema));
-  if (question.schema === undefined || isDeepStrictEqual(JSON.parse(JSON.stringify(question.schema)), schema))
-    return undefined;
-  if (edits !== undefined) {
-    const gone = Object.keys(Object(edits)).find((name) => hasField(question.schema, name) && !hasField(schema, name));
-    return gone && `it no longer takes "${gone}"`;
-  }
+  const [before, schema] = JSON.parse(JSON.stringify([question.schema ?? {}, tool.spec.inputSchema]));
+  const given = edits ?? codec.decode(question.args);
+  const gone = Object.keys(Object(given)).find((name) => hasField(before, name) && !hasField(schema, name));
+  if (gone !== undefined) return `it no longer takes "${gone}"`;
+  if (edits !== undefined) return undefined;
 
-  const now = await tool.check(codec.decode(question.args));
+  const now = await tool.check(given);
   if (now.issues) return `it no longer takes those arguments (${describeIssues(now.issues)})`;
-  const then = codec.decode(question.parsed ?? question.args);
-  if (question.parsed === null || differences(then, now.value, now.value).length === 0) return undefined;
+  if (question.parsed === undefined) return undefined;
+  const then = question.parsed === null ? given : codec.decode(question.parsed);
+  if (isDeepStrictEqual(then, now.value)) return undefined;
   await sleep(CLOCK_TICK_MS);
-  const again = await tool.check(codec.decode(question.args));
-  const changed = differences(then, now.value, again.issues ? now.value : again.value);
-  return changed.length > 0 ? `it would now run with another ${changed.join(", ")}` : undefined;
+  const again = await tool.check(given);
+  // Under the same schema, a default that has moved goes by the clock.
+  const counts = ([field = ""]: Path): boolean =>
+    Object.hasOwn(Object(given), field) || !isDeepStrictEqual(before, schema);
+  const changed = differences(then, now.value, again.issues ? now.value : again.value, []).filter(counts);
+  return changed.length > 0
+    ? `it would now run with another ${changed.map((path) => `"${path.join(".")}"`).join(", ")}`
+    : undefined;
 }
 
 function hasField(schema: object | undefined, name: string): boolean {
@@ -41,13 +46,11 @@ function hasField(schema: object | undefined, name: string): boolean {
 }
 
 /** The paths at which `now` is not as it was `then`. A default that differs `again`, such as a new id, is no change. */
-function differences(then: unknown, now: unknown, again: unknown, path = ""): string[] {
+function differences(then: unknown, now: unknown, again: unknown, path: Path): Path[] {
   if (isDeepStrictEqual(then, now)) return [];
-  if (!hasParts(then) || !hasParts(now) || !hasParts(again))
-    return isDeepStrictEqual(now, again) ? [`"${path || "value"}"`] : [];
-  return [...new Set([...Object.keys(then), ...Object.keys(now)])].flatMap((name) =>
-    differences(then[name], now[name], again[name], path ? `${path}.${name}` : name),
-  );
+  if (!hasParts(then) || !hasParts(now) || !hasParts(again)) return isDeepStrictEqual(now, again) ? [path] : [];
+  const names = new Set([...Object.keys(then), ...Object.keys(now)]);
+  return [...names].flatMap((name) => differences(then[name], now[name], again[name], [...path, name]));
 }
 
 function hasParts(value: unknown): value is Fields {

@@ -7,13 +7,13 @@ import { elapsedMs, type RunContext } from "../../actors/run/run-context.ts";
 import { WAITING, type Waiting } from "../../actors/run/waiting.ts";
 import { isUnderPolicies, shownMessage } from "../../actors/state/withheld.ts";
 import { messageOf } from "../../machines/error.ts";
-import { fromJson } from "../codec.ts";
+import { codec, fromJson } from "../codec.ts";
 import { passOutcome } from "../safety/calls.ts";
 import { ask, type Cleared, clear, Refusal, type Request } from "./clearance.ts";
 import { allowChanges, type CallSetting, hasReadState, toolContext, withChanges } from "./context.ts";
 import { delegate } from "./delegate.ts";
 import { notesOn } from "./notes.ts";
-import { toErrorResult, toResult } from "./result.ts";
+import { toErrorResult, toResult, tryToEncode } from "./result.ts";
 import type { Tool, ToolContext } from "./tool.ts";
 
 /** In place of a result that is another user's, or has been forgotten. */
@@ -84,9 +84,13 @@ function outcomeOf(
   // What the caller did in the tool's place has happened, whatever the checks say now.
   const external = context.run.questions.size > 0 ? context.run.questions.get(`${id}:external`) : undefined;
   if (external?.answer !== undefined) {
-    const { effect = "write", args } = external.question;
+    const { effect = "write", args, prints } = external.question;
     const answer = toAttempt(context.codec.decode(external.answer) as Exclude<Finding, { retry: true }>);
-    return settleHandedOut(context, { call: id, name, effect, args, timeoutMs: toolTimeoutMs, retries: 0 }, answer);
+    return settleHandedOut(
+      context,
+      { call: id, name, effect, args, prints, timeoutMs: toolTimeoutMs, retries: 0 },
+      answer,
+    );
   }
 
   if (cleared instanceof Refusal) {
@@ -121,7 +125,7 @@ function outcomeOf(
     effect: tool.effect,
     args: stored,
     shown,
-    parsed: cleared.isReshaped && tool.effect !== "read" ? fingerprintOf(args) : undefined,
+    prints: tool.effect === "read" ? undefined : printsOf(cleared),
     once: cleared.once,
     timeoutMs: tool.timeoutMs ?? toolTimeoutMs,
     retries: tool.retries ?? 0,
@@ -138,7 +142,17 @@ function outcomeOf(
       }),
   };
   if (execute) return perform(context, action);
-  return handOut(context, action, () => ask(context, id, "external", cleared, { effect: tool.effect }));
+  return handOut(context, action, () =>
+    ask(context, id, "external", cleared, { effect: tool.effect, prints: action.prints }),
+  );
+}
+
+/** A call is the same as another with equal arguments, given or parsed, and with the same input from a person. */
+function printsOf({ args, stored, userInput, isReshaped }: Cleared): string[] | undefined {
+  if (!isReshaped && userInput === undefined) return undefined;
+  // What cannot be stored may hide its contents, and would look like any other of its class.
+  const forms = [codec.decode(stored), ...(isReshaped && tryToEncode(args) !== undefined ? [args] : [])];
+  return forms.map((form) => fingerprintOf(userInput === undefined ? form : [form, userInput]));
 }
 
 /** A hit takes the place of `execute` alone: it passes the same checks and hooks, and is journaled, like any result. */

@@ -163,7 +163,7 @@ async function passGates(
       : needsApproval);
   if (!needed) return cleared;
   const userInput = tool.input && codec.encode({ values: filledIn }, "The input");
-  const parsed = isReshaped ? (tryToEncode(cleared.args) ?? null) : undefined;
+  const parsed = isReshaped ? tryToEncode(cleared.args) : null;
   ask(context, id, "approval", cleared, { schema: tool.spec.inputSchema, given: userInput, parsed });
   return WAITING;
 }

@@ -142,6 +142,8 @@ export function toolContext(
       const child = (async () => {
         if (!(abortable instanceof Trial))
           throw new TroupeError("INVALID_OPTION", "Only `execute` and `reconcile` can start a run.");
+        if (created.userId !== setting.userId)
+          throw new TroupeError("FORBIDDEN", "A `reconcile` that looks into another user's call cannot start a run.");
         const name = typeof agent === "string" ? agent : agent.name;
         const { key } = validate(childOptionsSchema, options ?? {}, "INVALID_OPTION", "context.run");
         context.host.executor.check(name);

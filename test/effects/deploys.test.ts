@@ -74,7 +74,8 @@ const call = asking({ name: "refund", args: { amount: 42 } });
 const inCurrency = (currency) => order.extend({ currency: z.string().default(currency) });
 
 test.each([
-  ["drops a field", order, z.object({ cents: z.int().default(0) }), /another "amount", "cents"/],
+  ["drops a field", order, z.object({ cents: z.int().default(0) }), /no longer takes "amount"/],
+  ["converts them", order, z.object({ amount: z.int().transform((euros) => euros * 100) }), /another "amount"/],
   ["has another default", inCurrency("EUR"), inCurrency("USD"), /another "currency"/],
   ["refuses them", order, z.object({ amount: z.int().max(10) }), /no longer takes those arguments/],
 ])("approved arguments do not run under a schema that %s", async (_, before, after, message) => {
@@ -121,4 +122,18 @@ test("what an approver changed is in the history that the model, the run and the
   const { turns } = await runtime.sessions.history(chat);
   for (const content of [told(), (await runtime.messages(paused.id))[2].content, turns[0].messages[2].content])
     expect(content).toBe('receipt 1\n[An approver changed its arguments to {"order":"7","cents":50}.]');
+});
+
+test("a write that is in doubt still holds its repeats back once its tool has a `once`", async () => {
+  const [store, chat] = [memoryStore(), { sessionId: "s" }];
+  const old = await bank({}, { store });
+  old.mishaps.push(new Error("HTTP 504"));
+  const first = await old.runtime.run(old.desk, asking(refund()), chat);
+  await old.runtime.close();
+  const { runtime, desk, paid, answer } = await bank({ once: ({ order }) => order }, { store });
+  const second = await runtime.run(desk, asking(refund()), chat);
+
+  expect([second.status, paid]).toEqual(["PAUSED", []]);
+  await answer(second, { retry: true });
+  expect([(await runtime.wait(first.id)).status, paid.length]).toEqual(["SUCCEEDED", 1]);
 });

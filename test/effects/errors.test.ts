@@ -2,6 +2,7 @@ import { execFile } from "node:child_process";
 import { promisify } from "node:util";
 import { graph, TroupeError } from "troupe";
 import { describe, expect, test, vi } from "vitest";
+import { z } from "zod";
 import { asking, bank, declined, everyStore, refund, viaClerk } from "../support/bank.ts";
 import { gate, start } from "../support/world.ts";
 
@@ -119,6 +120,50 @@ test("an external write that was handed out and then cancelled holds its repeat 
   await runtime.cancel((await runtime.run(desk, asking(refund()), chat)).id);
 
   expect((await runtime.run(desk, asking(refund()), chat)).pending).toMatchObject(UNKNOWN);
+});
+
+test("an external write whose caller reports a time-out holds its repeat back", async () => {
+  const { runtime, desk, answer } = await bank({ execute: undefined, external: true });
+  const again = { name: "refund", args: { ...refund().args, currency: "EUR" } };
+  const out = await runtime.run(desk, asking(refund(), again));
+
+  expect((await answer(out, { error: "HTTP 504" })).pending).toMatchObject(UNKNOWN);
+});
+
+test("calls that differ only in what a person gave, or in what a class hides, are not repeats", async () => {
+  class Order {
+    #id;
+    constructor(id) {
+      this.#id = id;
+    }
+    get id() {
+      return this.#id;
+    }
+  }
+  const inputSchema = z.object({ order: z.string().transform((id) => new Order(id)) });
+  const { runtime, desk, mishaps, paid } = await bank({ inputSchema, needsInput: z.object({ iban: z.string() }) });
+  mishaps.push(new Error("The mail failed"));
+  const ibans = ["A", "A", "B"];
+  const onPending = ({ kind }) => (kind === "input" ? { values: { iban: ibans.shift() } } : undefined);
+
+  expect((await runtime.run(desk, asking(refund("7"), refund("8"), refund("7")), { onPending })).output).toBe("Done.");
+  expect(paid.map(({ order }) => order.id)).toEqual(["7", "8", "7"]);
+});
+
+test("an item that may have happened is held at any place in its list, and an equal one beside it is not", async () => {
+  const lists = [
+    ["a", "b", "b"],
+    ["b", "b"],
+  ];
+  const execute = vi.fn(({ index }) =>
+    lists.length === 1 && index === 1 ? Promise.reject(new Error("No mail")) : "paid",
+  );
+  const payroll = graph({ name: "payroll", concurrency: 1, tasks: { pay: { each: () => lists.shift(), execute } } });
+  const runtime = await start({ agents: [payroll] });
+  await runtime.run(payroll, "May", chat);
+
+  expect((await runtime.run(payroll, "May", chat)).pending).toMatchObject([{ tool: "pay[0]" }]);
+  expect(execute).toHaveBeenCalledTimes(3);
 });
 
 test("a graph's task that throws may have happened, so its fork asks first", async () => {

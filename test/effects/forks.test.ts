@@ -1,4 +1,5 @@
 import { graph } from "troupe";
+import { scriptedModel } from "troupe/testing";
 import { describe, expect, test } from "vitest";
 import { asking, bank, declined, everyStore, refund, viaClerk } from "../support/bank.ts";
 import { start } from "../support/world.ts";
@@ -61,4 +62,16 @@ test.each([
 
   expect(forks.map(({ output }) => output)).toEqual([{ charge: "charged" }, { charge: "charged" }]);
   expect([keys.length, new Set(keys).size]).toEqual([attempts, keysUsed]);
+});
+
+test("a fork from before a reply shares nothing with the calls that the reply made", async () => {
+  const orders = ["7", "9"];
+  const model = scriptedModel([() => ({ toolCalls: [refund(orders.shift())] }), "Done."]);
+  const { runtime, desk, paid, answer } = await bank({ needsApproval: true }, {}, { model });
+  const { id } = await runtime.cancel((await runtime.run(desk, "Go")).id);
+  const waiting = await runtime.cancel((await runtime.fork(id)).id);
+  await answer(await runtime.fork(id), { approve: true });
+  await answer(await runtime.fork(waiting.id, { at: 2 }), { approve: true });
+
+  expect(paid.map(({ order }) => order)).toEqual(["7", "9"]);
 });

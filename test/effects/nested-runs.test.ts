@@ -89,9 +89,17 @@ test.each([0, 1])("calls of one turn keep each other's items and fields, when ca
   expect(state).toEqual({ cart: ["tea", "jam"], seen: { tea: true, jam: true } });
 });
 
-test("a change that cannot be merged is told to the model and to readers", async () => {
-  const count = changing("count", (state) => Object.assign(state, { total: (state.total ?? 0) + 1 }));
-  const { runtime, desk, results } = await calling([count], [{ name: "count" }, { name: "count" }]);
+test.each([
+  ["counts", 0, (total) => total + 1],
+  ["takes an item", ["a", "b"], (items) => items.slice(1)],
+  ["adds to a text", "log", (text) => `${text}x`],
+])("when each of two calls %s, the model and readers are told that one change is lost", async (_, first, next) => {
+  const set = { ...changing("set", (state) => Object.assign(state, { total: first })), sequential: true };
+  const change = changing("change", (state) => Object.assign(state, { total: next(state.total) }));
+  const { runtime, desk, results } = await calling(
+    [set, change],
+    ["set", "change", "change"].map((name) => ({ name })),
+  );
   const events = await collect(runtime.stream(desk, "Go"));
 
   expect(results().join()).toMatch(/Another call of this turn changed state.total too/);

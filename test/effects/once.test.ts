@@ -137,6 +137,31 @@ test("a call whose own child asks for the same key does not wait for itself", as
   expect((await runtime.run(desk, asking(refund()))).pending).toMatchObject(UNKNOWN);
 });
 
+test("two calls whose children each ask for the other's key do not wait for ever", async () => {
+  const both = gate();
+  let started = 0;
+  const execute = async ({ order }, { run }) => {
+    if (++started === 2) both.open();
+    await both.opened;
+    return (await run("clerk", asking(refund(order === "7" ? "8" : "7")))).output;
+  };
+  const { runtime, desk } = await bank({ once, execute });
+  const runs = await Promise.all(["7", "8"].map((order) => runtime.run(desk, asking(refund(order)))));
+
+  expect(runs.map(({ status }) => status)).toEqual(["PAUSED", "PAUSED"]);
+});
+
+test("another user's idempotent call never gets the first one's idempotency key", async () => {
+  const { runtime, desk, keys, mishaps } = await bank({ once, effect: "idempotent" });
+  mishaps.push(new Error("The mail failed"));
+  await runtime.run(desk, asking(refund()), ann);
+
+  expect([(await runtime.run(desk, asking(refund()), { userId: "bob" })).pending, keys.length]).toMatchObject([
+    UNKNOWN,
+    1,
+  ]);
+});
+
 test("a graph's task takes its key from its slot", async () => {
   const execute = vi.fn(({ item }) => new Map([[item, new Date(0)]]));
   const pay = { each: ({ input }) => input, once: ({ item }) => item, execute };

@@ -157,6 +157,7 @@ describe.each(Object.entries(SETTINGS))("a %s agent", (_, setUp) => {
     const { runtime } = await setUp(agent, underDesk);
     const events = await collect(runtime.stream("desk", "Go"));
     expect(events.findLast(({ path }) => path.length === 2)).toMatchObject({ status: "PAUSED" });
+    await runtime.cancel(events[0].runId);
     const fork = await runtime.fork(events[0].runId);
     expect((await runtime.get(fork.children[0].id)).forkOf).toBeDefined();
     expect((await runtime.resume(fork.id, approve(fork))).output).toBe("Heard: Paid.");

@@ -101,6 +101,7 @@ test("a caller gets only granted scopes, by a run or by a fork, and cannot raise
   const { ask, home } = await served([agent], { scopes: ["look"] });
   expect((await ask("billing.run", { input: "Go", scopes: ["look", "pay"] })).pending).toEqual([]);
   const { id } = await home.run("billing", "Go", { scopes: ["pay"] });
+  await home.cancel(id);
   const fork = await ask("billing.fork", { origin: id });
   expect(await ask("billing.resume", { id: fork.id, answers: fork.pending[0] ? approve(fork) : {} })).toMatchObject({
     status: "SUCCEEDED",
@@ -116,6 +117,7 @@ test("the children of a fork lose the scopes that the fork does", async () => {
   const { agent, ledger } = billing({ scopes: ["pay"], needsApproval: true });
   const { ask, home } = await served([asking(agent)]);
   const { id } = await home.run("desk", "Go", { scopes: ["pay"] });
+  await home.cancel(id);
   const fork = await ask("desk.fork", { origin: id });
   const answers = fork.pending[0] ? approve(fork) : {};
   expect((await ask("desk.resume", { id: fork.id, answers })).status).toBe("SUCCEEDED");

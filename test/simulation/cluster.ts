@@ -52,11 +52,26 @@ export class Cluster {
       witness: (attempt, outcome) => {
         const effect = { ...attempt, owner, at: this.appends.length, isOver: false };
         this.effects.push(effect);
-        void outcome.then(() => Object.assign(effect, { isOver: true }));
+        void outcome.catch(() => {}).then(() => Object.assign(effect, { isOver: true }));
       },
     });
     this.mortals[place] = mortal;
     void mortal.dead.then(() => sleep(dice.between(0, 200))).then(() => this.start(place));
+  }
+
+  /** The store, for a runtime that takes no runs unless it is asked to. */
+  storeForVisits(): Store {
+    const open = async (options) => {
+      const inner = await this.store.open(options);
+      const append = async (id, head, entries, ...more) => {
+        const next = await inner.append(id, head, entries, ...more);
+        if (next !== undefined) this.appends.push({ id, writer: options.owner, entries: [...entries] });
+        return next;
+      };
+      const own = { append, offerWork: async () => {} };
+      return new Proxy(inner, { get: (_, name) => own[name] ?? inner[name]?.bind?.(inner) ?? inner[name] });
+    };
+    return { open };
   }
 
   /** Asks any runtime, and asks again if that one dies or fails, as a client would. */

@@ -17,7 +17,7 @@ const REFUSALS = {
   endlessLine: /^MODEL_BAD_RESPONSE: .* maxResponseBytes/,
   // These calls have happened, so their runs go on and the model is told.
   deepResult: /^SUCCEEDED: The call finished, so do not repeat it/,
-  longResult: /^SUCCEEDED: x+\n\[truncated/,
+  longResult: /^SUCCEEDED: x{300}$/,
   tasks: /^TASK_FAILED: .* FAN_OUT_LIMIT: .* maxTasks/,
   children: /^FAN_OUT_LIMIT: .* maxChildren/,
   depth: /^DEPTH_LIMIT: .* maxDepth/,

@@ -26,7 +26,10 @@ export function checkJournals({ appends, effects }: Cluster, fault: (text: strin
       if (run.ended) fault(`7: ${type} after the run's end`);
       if (++run.length > MAX_ENTRIES) fault("10: a journal grew without bound");
       if (type === "run.claimed") run.owner = entry.owner;
-      if (OWNERS_ONLY.test(type) && writer !== run.owner) fault(`5: ${type} from one who is not the owner`);
+      // A fork begins with the work that it inherits, before anyone has claimed it.
+      const isInherited = entries[0].forkOf && run.owner === undefined;
+      if (OWNERS_ONLY.test(type) && writer !== run.owner && !isInherited)
+        fault(`5: ${type} from one who is not the owner`);
       if (type === "recorded" && entry.key.startsWith("reply:")) once(run, entry.key, 2);
       if (type === "call.answered") once(run, `the answer to ${entry.id}`, 4);
       if (type === "call.started") run.seen.add(`start of ${entry.call} by ${writer}`);
@@ -53,6 +56,7 @@ export function checkRun(
   script: Script,
   ledger: Map<string, string[]>,
   approved: Set<string>,
+  rejected: Set<string>,
   fault: (text: string) => void,
 ) {
   if (run.status === "FAILED") fault(`6: the run failed: ${run.error.message}`);
@@ -63,7 +67,8 @@ export function checkRun(
     const isAllowed =
       name === "pay_approved" ? approved.has(label) : name !== "pay_forbidden" && name !== "pay_refused";
     if (!isAllowed && keys.length > 0) fault(`${name === "pay_approved" ? 4 : 8}: ${name} ran without leave`);
-    if (isAllowed && run.status === "SUCCEEDED" && keys.length === 0) fault(`1: ${name} ${label} was lost`);
+    if (isAllowed && !rejected.has(label) && run.status === "SUCCEEDED" && keys.length === 0)
+      fault(`1: ${name} ${label} was lost`);
     if (name === "put" && new Set(keys).size > 1) fault("3: an idempotent call changed its key");
     if (name !== "look" && name !== "put") ledger.set(`write ${label}`, keys);
   }

@@ -1,9 +1,9 @@
-import type { Pending, Run } from "troupe";
+import { createRuntime, type Pending, type Run } from "troupe";
 import { vi } from "vitest";
 import { Cluster } from "./cluster.ts";
 import { Dice, sleep } from "./dice.ts";
 import { checkJournals, checkRun } from "./promises.ts";
-import { castOf, randomScript } from "./troupe.ts";
+import { castOf, randomScript, type Script } from "./troupe.ts";
 
 /** In simulated time. */
 const PATIENCE_MS = 120_000;
@@ -13,9 +13,10 @@ export async function simulate(seed: number) {
   const dice = new Dice(seed);
   const faults = new Set<string>();
   const fault = (text: string) => void faults.add(text);
-  const { agents, ledger } = castOf(dice, fault);
+  const { agents, impostor, ledger } = castOf(dice, fault);
   const cluster = new Cluster(dice, agents);
   const approved = new Set<string>();
+  const rejected = new Set<string>();
 
   /** Two people answer at once, and may disagree. Whoever is not told otherwise was heard. */
   async function answer(run: Run, pending: Pending) {
@@ -39,7 +40,51 @@ export async function simulate(seed: number) {
     }
     const heard = (await Promise.all(dice.times(1, 2, () => give({ approve: dice.chance(0.7) })))).filter(Boolean);
     if (new Set(heard.map(({ approve }) => approve)).size > 1) fault("4: two different answers both counted");
-    if (heard[0]?.approve) approved.add(label);
+    (heard[0]?.approve ? approved : rejected).add(label);
+  }
+
+  /** Code that cannot continue the run is given its answer first, and must refuse it. */
+  async function misdeploy({ id, pending: [pending] }: Run) {
+    const runtime = await createRuntime({ agents: [impostor], store: cluster.storeForVisits(), logLevel: "silent" });
+    const given = pending.kind === "approval" ? { approve: false } : { retry: true };
+    const { output } = await runtime.resume(id, { [pending.id]: given }).catch(() => ({}));
+    if (output?.payAll) fault("11: other code took over a run");
+    await runtime.close({ drainMs: 0 });
+  }
+
+  async function seeThrough(id: string, mayCancel: boolean) {
+    const cancel = () => cluster.ask((runtime) => runtime.cancel(id));
+    const cancelled = mayCancel && dice.chance(0.2) && sleep(dice.between(0, 300)).then(cancel);
+    let run = await cluster.ask((runtime) => runtime.wait(id));
+    while (run.status === "PAUSED") {
+      if (run.pending.length > 0 && dice.chance(0.1)) await misdeploy(run);
+      // A ruling elsewhere may have woken it, and left it nothing to ask.
+      if (run.pending.length > 0)
+        await (mayCancel && dice.chance(0.1) ? cancel() : answer(run, dice.pick(run.pending)));
+      run = await cluster.ask((runtime) => runtime.wait(id));
+    }
+    await cancelled;
+    return run;
+  }
+
+  /** Two people each go on with a cancelled run. Its forks share only the calls that it had asked about or started. */
+  async function forkTwice({ id }: Run, script: Script) {
+    const last = script.turns.length;
+    const made = cluster.appends.filter((append) => append.id === id).flatMap(({ entries }) => entries);
+    const calls = new Set(
+      made.flatMap(({ type, call }) => (/^call\.(started|waiting|finished)/.test(type) ? call : [])),
+    );
+    const isShared =
+      last === 1 &&
+      script.turns[0].every(({ script }, index) => !script && calls.has(`1.${index + 1}`)) &&
+      !made.some(({ call, result }) => result?.isError || call?.startsWith("2."));
+    const ids = isShared ? [`${id}a`, `${id}b`] : [`${id}a`];
+    return Promise.all(
+      ids.map(async (fork) => {
+        await cluster.ask((runtime) => runtime.fork(id, { id: fork }));
+        return seeThrough(fork, false);
+      }),
+    );
   }
 
   async function customer(index: number) {
@@ -55,15 +100,9 @@ export async function simulate(seed: number) {
         cluster.ask((runtime) => runtime.spawn("desk", JSON.stringify(script), { id, userId, ...session })),
       ),
     );
-    const cancelled =
-      dice.chance(0.15) && sleep(dice.between(0, 300)).then(() => cluster.ask((runtime) => runtime.cancel(id)));
-    let run = await cluster.ask((runtime) => runtime.wait(id));
-    while (run.status === "PAUSED") {
-      await answer(run, dice.pick(run.pending));
-      run = await cluster.ask((runtime) => runtime.wait(id));
-    }
-    await cancelled;
-    return () => checkRun(run, script, ledger, approved, fault);
+    const run = await seeThrough(id, true);
+    const forks = run.status === "CANCELLED" && dice.chance(0.7) ? await forkTwice(run, script) : [];
+    return () => [run, ...forks].map((one) => checkRun(one, script, ledger, approved, rejected, fault));
   }
 
   async function play() {

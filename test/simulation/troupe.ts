@@ -1,5 +1,5 @@
 // The agents of the simulation. A run's input is its script, so any process can play its model.
-import { agent, graph, tool } from "troupe";
+import { agent, graph, TroupeError, tool } from "troupe";
 import { scriptedModel } from "troupe/testing";
 import { z } from "zod";
 import type { Dice } from "./dice.ts";
@@ -14,7 +14,11 @@ export interface Script {
   readonly turns: Step[][];
 }
 
-const TOOLS = ["look", "put", "pay", "pay_checked", "pay_approved", "pay_forbidden", "pay_refused"];
+const TOOLS = ["look", "put", "pay", "pay_checked", "pay_approved", "pay_forbidden", "pay_refused", "pay_once"];
+/** Few, so that different runs and users ask for the same one. */
+const ORDERS = ["O1", "O2"];
+
+const AGAIN = "Once more.";
 
 export function randomScript(dice: Dice, user: string, depth = 0): Script {
   const step = (): Step => {
@@ -25,7 +29,8 @@ export function randomScript(dice: Dice, user: string, depth = 0): Script {
         label,
         script: randomScript(dice, user, depth + 1),
       };
-    return { name: dice.pick(TOOLS), label };
+    const name = dice.pick(TOOLS);
+    return { name, label: name === "pay_once" ? dice.pick(ORDERS) : label };
   };
   return { user, turns: dice.times(0, 2, () => dice.times(1, 3, step)) };
 }
@@ -33,9 +38,13 @@ export function randomScript(dice: Dice, user: string, depth = 0): Script {
 export function castOf(dice: Dice, fault: (text: string) => void) {
   /** The idempotency key of each execution, by label. */
   const ledger = new Map<string, string[]>();
-  const act = async (label, { idempotencyKey }) => {
+  let errorsLeft = dice.between(0, 4);
+  const fails = () => errorsLeft > 0 && dice.chance(0.15) && errorsLeft-- > 0;
+  const act = async (label, { idempotencyKey }, mayFail = true) => {
+    if (mayFail && fails()) throw new TroupeError("TOOL_FAILED", "Declined");
     ledger.set(label, [...(ledger.get(label) ?? []), idempotencyKey]);
     await dice.pause();
+    if (mayFail && fails()) throw new Error(dice.pick(["HTTP 504", "The mail failed"]));
     return label;
   };
   const reconcile = (label) => (ledger.has(label) ? { result: label } : { retry: true as const });
@@ -52,6 +61,10 @@ export function castOf(dice: Dice, fault: (text: string) => void) {
     define("pay", {}),
     define("pay_checked", { reconcile: ({ label }) => reconcile(label) }),
     define("pay_approved", { needsApproval: true }),
+    define("pay_once", {
+      once: ({ label }) => label,
+      reconcile: dice.chance(0.5) ? ({ label }) => reconcile(label) : undefined,
+    }),
     define("pay_forbidden", { scopes: ["never"] }),
     define("pay_refused", { needsApproval: () => Promise.reject(new Error("The rules are down.")) }),
   ];
@@ -62,8 +75,15 @@ export function castOf(dice: Dice, fault: (text: string) => void) {
       .map(({ content }): Script => JSON.parse(content as string));
     if (new Set(scripts.map(({ user }) => user)).size > 1) fault("9: a model saw two users' words");
     const since = messages.slice(messages.findLastIndex(({ role }) => role === "user"));
-    const turn = scripts.at(-1)?.turns[since.filter(({ role }) => role === "assistant").length];
+    // Like a real one, this model asks again for whatever has failed, before it goes on.
+    const replies = since.filter(({ role }) => role === "assistant");
+    const failed = since
+      .slice(since.lastIndexOf(replies.at(-1)))
+      .filter(({ content }) => /^Error: (Declined|The mail)/.test(content));
+    const again = replies.at(-1)?.toolCalls.filter(({ id }) => failed.some(({ toolCallId }) => toolCallId === id));
+    const turn = scripts.at(-1)?.turns[replies.filter(({ content }) => content !== AGAIN).length];
     await dice.pause();
+    if (again?.length) return { text: AGAIN, toolCalls: again.map(({ id, ...call }) => call) };
     if (!turn) return "Done.";
     return {
       toolCalls: turn.map(({ name, label, script }) => ({
@@ -85,11 +105,19 @@ export function castOf(dice: Dice, fault: (text: string) => void) {
       name,
       {
         ...edges,
-        execute: (slot, context) => act(labelOf(slot), context),
+        execute: (slot, context) => act(labelOf(slot), context, false),
         reconcile: dice.chance(0.5) ? (slot) => reconcile(labelOf(slot)) : undefined,
       },
     ];
   });
   const flow = graph({ name: "flow", tasks: Object.fromEntries(tasks), merge: () => "Done." });
-  return { agents: [agent({ name: "desk", model, tools, agents: [clerk, flow] }), flow], ledger };
+  // A bad deploy: the same name, for code that would pay everything again.
+  const payAll = ({ input }, context) =>
+    Promise.all(
+      JSON.parse(input)
+        .turns.flat()
+        .map(({ label }) => act(label, context, false)),
+    );
+  const impostor = graph({ name: "desk", tasks: { payAll: { execute: payAll } } });
+  return { agents: [agent({ name: "desk", model, tools, agents: [clerk, flow] }), flow], impostor, ledger };
 }

@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { agent, graph, tool } from "troupe";
 import { crashTest, recordedModel, scriptedModel } from "troupe/testing";
 import { describe, expect, test } from "vitest";
+import { z } from "zod";
 import { collect, scratchFolder, start, textOf } from "../support/world.ts";
 
 const script = [{ toolCalls: [{ name: "refund" }] }, "Refunded."];
@@ -55,6 +56,34 @@ describe("crashTest", () => {
     const { findings } = await crashTest({ setup: () => desk({ reconcile: () => finding }), input: "Refund" });
 
     expect(findings).toContainEqual(expect.objectContaining({ kind }));
+  });
+
+  test.each([
+    ["in the same words", () => "Refund", {}, []],
+    [
+      "in other words",
+      (turn) => `Refund, try ${turn}`,
+      {},
+      [{ kind: "repeated_write", crash: expect.stringMatching(/"refund" threw/) }],
+    ],
+    ["in other words, of a tool with `once`", (turn) => `Refund, try ${turn}`, { once: () => "order 7" }, []],
+  ])("fails each write after its effect, with a model that asks again %s", async (_, memo, options, findings) => {
+    const setup = () => {
+      const refund = tool({
+        name: "refund",
+        inputSchema: z.object({ memo: z.string() }),
+        execute: () => "paid",
+        ...options,
+      });
+      const model = scriptedModel(({ messages }) =>
+        messages.length === 1 || messages.at(-1).isError
+          ? { toolCalls: [{ name: "refund", args: { memo: memo(messages.length) } }] }
+          : "Refunded.",
+      );
+      return { agent: agent({ name: "desk", model, tools: [refund] }) };
+    };
+
+    expect(await crashTest({ setup, input: "Refund" })).toMatchObject({ failures: 2, findings });
   });
 
   test("goes through a graph and its agents, and catches a task that keeps its result outside the journal", async () => {
