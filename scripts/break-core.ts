@@ -10,7 +10,7 @@ const BREAKS: [fault: string, file: string, sound: RegExp, broken: string][] = [
   ["a `once` key is not claimed", "calls/claim", /once === undefined \|\| run\.effects/, "true || run.effects"],
   ["the second of two claims or rulings counts too", "effects/stake", /this\.isStill\(seen, evenIfDoubted\)/, "true"],
   ["each fork makes the calls that it inherits", "run/fork", /, \.\.\.identities/, ""],
-  ["other code takes over a run", "../src/pipeline/can-continue", /kind === "graph" && isAgent/, "false"],
+  ["other code takes over a run", "../src/agents/can-continue", /kind === "graph" && isAgent/, "false"],
   ["a stale owner goes on writing", "journal/journal", /epoch !== this\.#ownEpoch \|\| /, ""],
   ["an owner does not check its lease before a write", "calls/perform", /Date\.now\(\) >= until/, "false"],
   ["a second, different answer is accepted", "run/answers", /!isDeepStrictEqual\(/, "false && isDeepStrictEqual("],

@@ -1,18 +1,18 @@
 // The build's last step. It makes a few built modules stand alone, so that users install no large package for a small
 // part of it, and a bundler finds no file that is read from disk. Until then they work from the checkout.
-import { readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { join, resolve } from "node:path";
 import { buildSync } from "esbuild";
 
-const CODE = ["docx", "markdown", "phone-numbers"].map((name) => `dist/src/vendor/${name}.cjs`);
-const DATA = ["dist/src/vendor/character-maps.cjs", "dist/src/server/studio-files.cjs"];
+const CODE = ["docx", "markdown", "phone-numbers"].map((name) => `dist/src/base/vendor/${name}.cjs`);
+const DATA = ["dist/src/base/vendor/character-maps.cjs", "dist/src/interfaces/server/studio-files.cjs"];
 /** Copied in too: the character maps, and the packages of Studio's page. */
 const ALSO_SHIPPED = ["node_modules/pdfjs-dist/cmaps", "node_modules/eventsource-parser", "node_modules/preact"];
 
 const { metafile } = buildSync({
   entryPoints: CODE,
-  outdir: "dist/src/vendor",
+  outdir: "dist/src/base/vendor",
   outExtension: { ".js": ".cjs" },
   allowOverwrite: true,
   bundle: true,
@@ -23,9 +23,13 @@ const { metafile } = buildSync({
 for (const file of DATA)
   writeFileSync(file, `module.exports = ${JSON.stringify(createRequire(import.meta.url)(resolve(file)))};\n`);
 
+// Process managers and Dockerfiles name the command's file, so its path does not follow the source's folders.
+mkdirSync("dist/src/cli");
+writeFileSync("dist/src/cli/main.js", '#!/usr/bin/env node\nimport "../interfaces/cli/main.js";\n', { mode: 0o755 });
+
 const packages = Object.keys(metafile.inputs).flatMap((path) => /^.*node_modules\/(?:@[^/]+\/)?[^/]+/.exec(path) ?? []);
 const notices = [...new Set(packages), ...ALSO_SHIPPED].sort().map(noticeOf);
-writeFileSync("dist/src/vendor/LICENSES.txt", notices.join("\n\n"));
+writeFileSync("dist/src/base/vendor/LICENSES.txt", notices.join("\n\n"));
 
 function noticeOf(folder: string): string {
   const read = (name: string): string => readFileSync(join(folder, name), "utf8");

@@ -3,7 +3,7 @@ import { execFileSync, spawn } from "node:child_process";
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { canFlush } from "../src/nats/store/flushing.ts";
+import { canFlush } from "../src/stores/nats/flushing.ts";
 import { natsServerBinary } from "./nats-binary.ts";
 
 const binary = natsServerBinary();

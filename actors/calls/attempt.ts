@@ -1,8 +1,8 @@
 import { TroupeError } from "../../machines/error.ts";
 import type { Encoded } from "../journal/entries.ts";
-import type { RunContext } from "../run/run-context.ts";
-import { WAITING, type Waiting } from "../run/waiting.ts";
-import type { RunState } from "../state/run-state.ts";
+import type { RunState } from "../journal/run-state.ts";
+import type { RunContext } from "../steps/run-context.ts";
+import { WAITING, type Waiting } from "../steps/waiting.ts";
 
 export type Attempt =
   { readonly type: "result"; readonly value: unknown } | { readonly type: "error"; readonly error: unknown };

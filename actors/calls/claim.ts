@@ -1,13 +1,13 @@
 import { messageOf } from "../../machines/error.ts";
+import type { Seat } from "../dispatch/seat.ts";
 import { claimantOf, isBeingMade, nextChange } from "../effects/claimant.ts";
 import { doubting, idempotencyKeyOf, isClaimedBy, keyFor } from "../effects/doubts.ts";
-import { onceAddress, type SharedEffect } from "../effects/ledger.ts";
 import { DID_NOT_HAPPEN, Stake } from "../effects/stake.ts";
 import type { Encoded } from "../journal/entries.ts";
-import type { RunContext } from "../run/run-context.ts";
-import { WAITING, type Waiting } from "../run/waiting.ts";
-import type { Seat } from "../scheduling/seat.ts";
-import type { RunState } from "../state/run-state.ts";
+import { onceAddress, type SharedEffect } from "../journal/ledger.ts";
+import type { RunState } from "../journal/run-state.ts";
+import type { RunContext } from "../steps/run-context.ts";
+import { WAITING, type Waiting } from "../steps/waiting.ts";
 import { type Action, type CallOutcome, type Finding, toAttempt } from "./action.ts";
 import type { Attempt } from "./attempt.ts";
 import { reconcile } from "./reconcile.ts";

@@ -1,12 +1,12 @@
 import { TroupeError, unless } from "../../machines/error.ts";
 import { awaitChild, runChild } from "../children/children.ts";
-import type { ChildRequest } from "../children/executor.ts";
-import { nestedKey } from "../children/family.ts";
+import type { Seat } from "../dispatch/seat.ts";
 import { fingerprintOf } from "../effects/fingerprint.ts";
-import type { RunContext } from "../run/run-context.ts";
-import { WAITING, type Waiting } from "../run/waiting.ts";
-import type { Seat } from "../scheduling/seat.ts";
-import type { Run } from "../state/run.ts";
+import { nestedKey } from "../journal/family.ts";
+import type { Run } from "../journal/run.ts";
+import type { ChildRequest } from "../steps/executor.ts";
+import type { RunContext } from "../steps/run-context.ts";
+import { WAITING, type Waiting } from "../steps/waiting.ts";
 import type { Trial } from "./attempt.ts";
 
 /**

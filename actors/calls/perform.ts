@@ -1,8 +1,8 @@
 import { onFailedAttempt } from "../../machines/call.ts";
 import { messageOf } from "../../machines/error.ts";
-import type { RunContext } from "../run/run-context.ts";
-import { WAITING, type Waiting } from "../run/waiting.ts";
-import type { Seat } from "../scheduling/seat.ts";
+import type { Seat } from "../dispatch/seat.ts";
+import type { RunContext } from "../steps/run-context.ts";
+import { WAITING, type Waiting } from "../steps/waiting.ts";
 import type { Action, CallOutcome } from "./action.ts";
 import { type Attempt, attempt, type Trial } from "./attempt.ts";
 import { Claim } from "./claim.ts";

@@ -1,8 +1,8 @@
-import type { SharedEffect } from "../effects/ledger.ts";
-import type { RunContext } from "../run/run-context.ts";
-import { WAITING } from "../run/waiting.ts";
-import type { RunState } from "../state/run-state.ts";
-import { shownMessage } from "../state/withheld.ts";
+import type { SharedEffect } from "../journal/ledger.ts";
+import type { RunState } from "../journal/run-state.ts";
+import { shownMessage } from "../journal/withheld.ts";
+import type { RunContext } from "../steps/run-context.ts";
+import { WAITING } from "../steps/waiting.ts";
 import type { Action, Finding } from "./action.ts";
 import { attempt } from "./attempt.ts";
 

@@ -1,6 +1,6 @@
-import type { RunContext } from "../run/run-context.ts";
-import { WAITING, type Waiting } from "../run/waiting.ts";
-import { paced } from "../scheduling/pace.ts";
+import { paced } from "../dispatch/pace.ts";
+import type { RunContext } from "../steps/run-context.ts";
+import { WAITING, type Waiting } from "../steps/waiting.ts";
 
 /**
  * Runs branches side by side, and gives their results in order. A branch that is waiting is run again whenever an

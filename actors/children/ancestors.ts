@@ -1,8 +1,8 @@
 import { TroupeError } from "../../machines/error.ts";
 import type { Entry, Question } from "../journal/entries.ts";
-import type { RunContext } from "../run/run-context.ts";
-import { PROGRESS_KEY, type RunState } from "../state/run-state.ts";
-import { parentsId } from "./family.ts";
+import { parentsId } from "../journal/family.ts";
+import { PROGRESS_KEY, type RunState } from "../journal/run-state.ts";
+import type { RunContext } from "../steps/run-context.ts";
 
 /** Limits on the tree as a whole. A model that was merely told of one would call again, at every level. */
 export const ENDS_THE_TREE: ReadonlySet<string> = new Set(["DEPTH_LIMIT", "FAN_OUT_LIMIT"]);

@@ -1,18 +1,18 @@
 import { createHash } from "node:crypto";
 import { type ErrorCode, isTroupeError, TroupeError, unless } from "../../machines/error.ts";
+import { breather } from "../dispatch/pace.ts";
+import type { Seat } from "../dispatch/seat.ts";
 import type { ChildEntry, Codec, Encoded, Question } from "../journal/entries.ts";
+import { type Child, childsId, parentsId, rootsPrefix } from "../journal/family.ts";
 import { readRun } from "../journal/read-run.ts";
-import { budgetLeft } from "../run/budget.ts";
-import type { RunContext } from "../run/run-context.ts";
-import { WAITING, type Waiting } from "../run/waiting.ts";
-import { breather } from "../scheduling/pace.ts";
-import type { Seat } from "../scheduling/seat.ts";
-import { type Pending, type Run, rejectedRun } from "../state/run.ts";
-import type { RunState } from "../state/run-state.ts";
-import { WITHHELD } from "../state/withheld.ts";
+import { type Pending, type Run, rejectedRun } from "../journal/run.ts";
+import type { RunState } from "../journal/run-state.ts";
+import { WITHHELD } from "../journal/withheld.ts";
+import { budgetLeft } from "../steps/budget.ts";
+import type { ChildRef, ChildRequest } from "../steps/executor.ts";
+import type { RunContext } from "../steps/run-context.ts";
+import { WAITING, type Waiting } from "../steps/waiting.ts";
 import { checkLimits, ENDS_THE_TREE } from "./ancestors.ts";
-import type { ChildRef, ChildRequest } from "./executor.ts";
-import { type Child, childsId, parentsId, rootsPrefix } from "./family.ts";
 
 /** How soon a parent goes back to a child that a failing store has stopped. */
 const REJOIN_MS = 1000;

@@ -1,10 +1,10 @@
 // What a call needs to know of another that has claimed its effect.
 
-import { isWithinCall } from "../children/family.ts";
+import { isWithinCall } from "../journal/family.ts";
+import type { SharedEffect } from "../journal/ledger.ts";
 import { readRun } from "../journal/read-run.ts";
-import type { RunContext } from "../run/run-context.ts";
-import type { RunState } from "../state/run-state.ts";
-import type { SharedEffect } from "./ledger.ts";
+import type { RunState } from "../journal/run-state.ts";
+import type { RunContext } from "../steps/run-context.ts";
 import type { Stake } from "./stake.ts";
 
 /** How often a call that waits for another looks whether that one is still being made. */

@@ -1,9 +1,9 @@
 import { createHash } from "node:crypto";
-import type { Host } from "../host.ts";
-import { type OpenEffect, openEffects } from "../state/open-effects.ts";
-import type { RunState } from "../state/run-state.ts";
+import { type Caller, doubtsAddress, type LedgerEntry, type SharedEffect } from "../journal/ledger.ts";
+import { type OpenEffect, openEffects } from "../journal/open-effects.ts";
+import type { RunState } from "../journal/run-state.ts";
+import type { Host } from "../steps/host.ts";
 import { fingerprintsOf } from "./fingerprint.ts";
-import { type Caller, doubtsAddress, type LedgerEntry, type SharedEffect } from "./ledger.ts";
 
 /** The run itself or, for a call that a fork has inherited, the one that first asked for it. */
 export function firstRunOf(run: RunState, call: string): string {

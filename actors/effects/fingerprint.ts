@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
-import { itemsKey } from "../graphs/task-results.ts";
 import type { Codec, Encoded } from "../journal/entries.ts";
-import type { RunState } from "../state/run-state.ts";
+import type { RunState } from "../journal/run-state.ts";
+import { itemsKey } from "../journal/task-results.ts";
 
 /** A short name for a value, the same for equal values in any process, whatever the order of their keys. */
 export function fingerprintOf(value: unknown): string {

@@ -1,7 +1,4 @@
 import type { Encoded } from "../journal/entries.ts";
-import type { RunContext } from "../run/run-context.ts";
-import { callerOf, isClaimedBy } from "./doubts.ts";
-import { fingerprintsOf, type Likeness } from "./fingerprint.ts";
 import {
   type Caller,
   type Details,
@@ -12,7 +9,10 @@ import {
   onceAddress,
   type Settled,
   type SharedEffect,
-} from "./ledger.ts";
+} from "../journal/ledger.ts";
+import type { RunContext } from "../steps/run-context.ts";
+import { callerOf, isClaimedBy } from "./doubts.ts";
+import { fingerprintsOf, type Likeness } from "./fingerprint.ts";
 
 export const DID_NOT_HAPPEN = "The call did not happen.";
 

@@ -1,10 +1,10 @@
 import { messageOf } from "../../machines/error.ts";
 import type { Codec } from "../journal/entries.ts";
-import { shield } from "../shield.ts";
-import type { RunState } from "../state/run-state.ts";
+import type { RunState } from "../journal/run-state.ts";
 import { eventsOf, type Fact, type RunEvent } from "./events.ts";
 import type { Log } from "./log.ts";
 import type { Observer } from "./observer.ts";
+import { shield } from "./shield.ts";
 
 export type Listener = (event: RunEvent) => unknown;
 

@@ -1,8 +1,8 @@
 import { isSettled } from "../../machines/run.ts";
-import { type Child, parentsId, rootsPrefix } from "../children/family.ts";
 import type { Codec } from "../journal/entries.ts";
+import { type Child, parentsId, rootsPrefix } from "../journal/family.ts";
+import type { RunState } from "../journal/run-state.ts";
 import type { RunActor } from "../run/run-actor.ts";
-import type { RunState } from "../state/run-state.ts";
 import type { Branch, EventSink } from "./branch.ts";
 import { addressed, eventsOf, type Fact, positionOf, type RunEvent } from "./events.ts";
 import type { Follower, FollowerSink } from "./follower.ts";

@@ -1,14 +1,14 @@
 import type { ErrorInfo } from "../../machines/error.ts";
 import { isSettled, type RunStatus, type Stage } from "../../machines/run.ts";
 import type { TaskEnding } from "../../machines/task.ts";
-import { rootsPrefix } from "../children/family.ts";
 import { type Codec, type Entry, type MemoryWrite, type PolicyMatch, resultOf } from "../journal/entries.ts";
-import { INTENT_KEY, type Intent } from "../state/intent.ts";
-import type { Receipt } from "../state/receipts.ts";
-import { type Pending, type Run, toPending, toRun } from "../state/run.ts";
-import type { RunState } from "../state/run-state.ts";
-import type { Usage } from "../state/usage.ts";
-import { isUnderPolicies, WITHHELD } from "../state/withheld.ts";
+import { rootsPrefix } from "../journal/family.ts";
+import { INTENT_KEY, type Intent } from "../journal/intent.ts";
+import type { Receipt } from "../journal/receipts.ts";
+import { type Pending, type Run, toPending, toRun } from "../journal/run.ts";
+import type { RunState } from "../journal/run-state.ts";
+import type { Usage } from "../journal/usage.ts";
+import { isUnderPolicies, WITHHELD } from "../journal/withheld.ts";
 
 export interface ToolProgress {
   readonly message?: string;

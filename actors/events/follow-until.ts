@@ -1,5 +1,5 @@
+import type { RunState } from "../journal/run-state.ts";
 import type { Waiter } from "../sessions/mailbox.ts";
-import type { RunState } from "../state/run-state.ts";
 import { Follower, type FollowerSource } from "./follower.ts";
 
 /** Follows a run through its pauses, wherever it is, until the test holds, the run ends or the waiter stops. */

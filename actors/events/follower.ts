@@ -1,9 +1,9 @@
 import { isSettled } from "../../machines/run.ts";
+import { paced } from "../dispatch/pace.ts";
 import type { Entry } from "../journal/entries.ts";
 import { createdOf, PRUNED, prunedRun } from "../journal/journal.ts";
+import { RunState } from "../journal/run-state.ts";
 import type { Head, Relayed, StoreConnection } from "../journal/store.ts";
-import { paced } from "../scheduling/pace.ts";
-import { RunState } from "../state/run-state.ts";
 import type { EventBus, Subscriber } from "./bus.ts";
 import type { Fact, LiveEvent, RunEvent } from "./events.ts";
 import { addressed } from "./events.ts";

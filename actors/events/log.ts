@@ -1,6 +1,6 @@
 import type { Codec } from "../journal/entries.ts";
-import type { RunState } from "../state/run-state.ts";
-import { isUnderPolicies } from "../state/withheld.ts";
+import type { RunState } from "../journal/run-state.ts";
+import { isUnderPolicies } from "../journal/withheld.ts";
 import { eventsOf, type Fact } from "./events.ts";
 
 export type LogLevel = "debug" | "info" | "warn" | "error";

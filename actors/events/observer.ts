@@ -1,5 +1,5 @@
 import type { Created, Entry } from "../journal/entries.ts";
-import type { RunState } from "../state/run-state.ts";
+import type { RunState } from "../journal/run-state.ts";
 import type { Fact } from "./events.ts";
 
 export type Traceable = Pick<Created, "agent" | "parent" | "follows" | "traceparent">;

@@ -1,10 +1,10 @@
 import { TroupeError } from "../../machines/error.ts";
-import type { Child } from "../children/family.ts";
 import type { Codec } from "../journal/entries.ts";
+import type { Child } from "../journal/family.ts";
 import { Superseded } from "../journal/journal.ts";
+import type { RunState } from "../journal/run-state.ts";
 import type { RunActor } from "../run/run-actor.ts";
-import type { RunState } from "../state/run-state.ts";
-import type { Supervisor } from "../supervisor.ts";
+import type { Supervisor } from "../run/supervisor.ts";
 import type { Branch, EventSink } from "./branch.ts";
 import { EventQueue } from "./event-queue.ts";
 import { EventTree, type TreeOptions, type TreeSource } from "./event-tree.ts";

@@ -1,6 +1,6 @@
 import type { Node } from "../../machines/topology.ts";
-import type { RunContext } from "../run/run-context.ts";
-import { breather, paced } from "../scheduling/pace.ts";
+import { breather, paced } from "../dispatch/pace.ts";
+import type { RunContext } from "../steps/run-context.ts";
 import { GraphTask, type TaskPlan } from "./graph-task.ts";
 import { ReadyTasks } from "./ready-tasks.ts";
 

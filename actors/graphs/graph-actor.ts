@@ -1,8 +1,9 @@
 import { type Consequence, Gates } from "../../machines/gates.ts";
 import type { Node, Topology } from "../../machines/topology.ts";
-import { type Address, type Behaviour, startActor, stopActor } from "../actor.ts";
-import type { RunContext } from "../run/run-context.ts";
-import { WAITING, type Waiting } from "../run/waiting.ts";
+import { type Address, type Behaviour, startActor, stopActor } from "../dispatch/actor.ts";
+import { SHAPE_KEY, toShape } from "../journal/task-view.ts";
+import type { RunContext } from "../steps/run-context.ts";
+import { WAITING, type Waiting } from "../steps/waiting.ts";
 import { Dispatcher } from "./dispatcher.ts";
 import { GraphTask, type TaskPlan, type Turn } from "./graph-task.ts";
 import {
@@ -14,7 +15,6 @@ import {
   type TaskOutcome,
   WITHDRAWN,
 } from "./outcomes.ts";
-import { SHAPE_KEY, toShape } from "./task-view.ts";
 
 export interface GraphPlan<Setting = unknown> {
   readonly topology: Topology<TaskPlan<Setting>>;

@@ -6,15 +6,15 @@ import type { Action } from "../calls/action.ts";
 import type { Trial } from "../calls/attempt.ts";
 import { perform } from "../calls/perform.ts";
 import { refTo, reportOn, runChild, untilStoreWorks } from "../children/children.ts";
-import type { ChildRequest } from "../children/executor.ts";
-import type { Child } from "../children/family.ts";
+import { Seat } from "../dispatch/seat.ts";
 import type { Encoded } from "../journal/entries.ts";
-import { elapsedMs, type RunContext } from "../run/run-context.ts";
-import { WAITING, type Waiting } from "../run/waiting.ts";
-import { Seat } from "../scheduling/seat.ts";
-import type { RunState } from "../state/run-state.ts";
+import type { Child } from "../journal/family.ts";
+import type { RunState } from "../journal/run-state.ts";
+import { itemId, itemsKey } from "../journal/task-results.ts";
+import type { ChildRequest } from "../steps/executor.ts";
+import { elapsedMs, type RunContext } from "../steps/run-context.ts";
+import { WAITING, type Waiting } from "../steps/waiting.ts";
 import { CANCELLED, failed, type TaskOutcome } from "./outcomes.ts";
-import { itemId, itemsKey } from "./task-results.ts";
 
 /** What a task is given, as the journal has it. Each task decodes its own copy, so none can change another's. */
 export interface TaskInputs {

@@ -5,7 +5,7 @@ import type { Effect } from "../../machines/call.ts";
 import type { ErrorInfo } from "../../machines/error.ts";
 import type { Ending, RunStatus, Transition } from "../../machines/run.ts";
 import type { TaskEnding } from "../../machines/task.ts";
-import type { Budget, Usage } from "../state/usage.ts";
+import type { Budget, Usage } from "./usage.ts";
 
 export const FORMAT_VERSION = 2;
 

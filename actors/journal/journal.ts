@@ -1,9 +1,9 @@
 import { isTroupeError, messageOf, TroupeError } from "../../machines/error.ts";
+import { nextTurn } from "../dispatch/pace.ts";
 import type { EventBus } from "../events/bus.ts";
 import type { Fact } from "../events/events.ts";
-import { nextTurn } from "../scheduling/pace.ts";
-import { RunState } from "../state/run-state.ts";
 import type { Created, Entry } from "./entries.ts";
+import { RunState } from "./run-state.ts";
 import { advance, NEW_STANDING, type Standing } from "./standing.ts";
 import type { Head, Page, StoreConnection, Summary, Written } from "./store.ts";
 

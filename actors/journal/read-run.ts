@@ -1,6 +1,6 @@
-import type { RunState } from "../state/run-state.ts";
 import { Journal, PRUNED } from "./journal.ts";
 import { readJournal } from "./read-journal.ts";
+import type { RunState } from "./run-state.ts";
 import type { StoreConnection, Written } from "./store.ts";
 
 /** A run as the store has it now, or nothing if there is none or it has been deleted. */

@@ -1,10 +1,10 @@
 import { isDeepStrictEqual } from "node:util";
 import { TroupeError } from "../../machines/error.ts";
 import { onAnswer } from "../../machines/handlers.ts";
-import { type Asked, childsId } from "../children/family.ts";
 import { type Codec, type Encoded, type Entry, stamp } from "../journal/entries.ts";
-import type { RunState } from "../state/run-state.ts";
-import type { Supervisor } from "../supervisor.ts";
+import { type Asked, childsId } from "../journal/family.ts";
+import type { RunState } from "../journal/run-state.ts";
+import type { Supervisor } from "./supervisor.ts";
 
 export type EncodedAnswers = ReadonlyMap<string, Encoded>;
 

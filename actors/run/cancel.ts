@@ -1,10 +1,10 @@
 import { type ErrorCode, type ErrorInfo, TroupeError } from "../../machines/error.ts";
 import { onAnswer, onCancel } from "../../machines/handlers.ts";
-import { parentsId } from "../children/family.ts";
 import { type Entry, type Lineage, stamp } from "../journal/entries.ts";
-import type { RunState } from "../state/run-state.ts";
-import type { Supervisor } from "../supervisor.ts";
+import { parentsId } from "../journal/family.ts";
+import type { RunState } from "../journal/run-state.ts";
 import { beginEnding, finishEnding } from "./ending.ts";
+import type { Supervisor } from "./supervisor.ts";
 
 /**
  * Ends a run and its children, whoever owns them and whether or not they are alive. The ending fences the owner, so

@@ -1,6 +1,6 @@
 import { type AnyActorRef, type AnyActorScope, createActor } from "xstate";
 import { type Activity, runMachine, type Stage, type Transition } from "../../machines/run.ts";
-import type { Parent } from "../actor.ts";
+import type { Parent } from "../dispatch/actor.ts";
 
 const ENDINGS: Readonly<Record<string, Transition["type"]>> = {
   SUCCEEDED: "run.succeeded",

@@ -2,14 +2,14 @@ import { messageOf } from "../../machines/error.ts";
 import { onCancel } from "../../machines/handlers.ts";
 import type { Ending } from "../../machines/run.ts";
 import { refTo, reportOn } from "../children/children.ts";
-import type { Child } from "../children/family.ts";
 import { doubtOpenEffects } from "../effects/doubts.ts";
-import type { Host } from "../host.ts";
 import { type Encoded, type Entry, stamp, type TransitionEntry } from "../journal/entries.ts";
+import type { Child } from "../journal/family.ts";
 import type { Journal } from "../journal/journal.ts";
-import { openEffects } from "../state/open-effects.ts";
-import type { RunState } from "../state/run-state.ts";
-import { cutOffCalls } from "./cut-off.ts";
+import { openEffects } from "../journal/open-effects.ts";
+import type { RunState } from "../journal/run-state.ts";
+import { cutOffCalls } from "../steps/cut-off.ts";
+import type { Host } from "../steps/host.ts";
 
 /**
  * The entry with which a run begins to end. With no child left to stop and no effect left open, that is the

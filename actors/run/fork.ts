@@ -2,7 +2,7 @@ import { TroupeError } from "../../machines/error.ts";
 import { firstRunOf } from "../effects/doubts.ts";
 import type { Entry } from "../journal/entries.ts";
 import { createdOf } from "../journal/journal.ts";
-import { RunState } from "../state/run-state.ts";
+import { RunState } from "../journal/run-state.ts";
 
 /**
  * The entries with which a fork of a run begins: the work of its first `upTo` entries. A call that had started by

@@ -1,9 +1,9 @@
 import { unless } from "../../machines/error.ts";
 import { onAnswer } from "../../machines/handlers.ts";
-import { parentsId } from "../children/family.ts";
 import { type Encoded, type Entry, stamp } from "../journal/entries.ts";
+import { parentsId } from "../journal/family.ts";
 import type { Journal } from "../journal/journal.ts";
-import type { RunState } from "../state/run-state.ts";
+import type { RunState } from "../journal/run-state.ts";
 
 type WithJournal = (id: string, work: (journal: Journal) => Promise<RunState>) => Promise<RunState>;
 

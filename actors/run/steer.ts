@@ -1,12 +1,12 @@
 import { TroupeError } from "../../machines/error.ts";
 import { refTo } from "../children/children.ts";
-import type { RunLimits } from "../host.ts";
 import type { Entry } from "../journal/entries.ts";
+import type { RunState } from "../journal/run-state.ts";
 import { bytesOf, sizeError } from "../journal/size.ts";
-import type { RunState } from "../state/run-state.ts";
-import { isUnderPolicies } from "../state/withheld.ts";
-import type { Supervisor } from "../supervisor.ts";
+import { isUnderPolicies } from "../journal/withheld.ts";
+import type { RunLimits } from "../steps/host.ts";
 import { runEnded } from "./answers.ts";
+import type { Supervisor } from "./supervisor.ts";
 
 export type Steering = Extract<Entry, { type: "run.steered" }>;
 

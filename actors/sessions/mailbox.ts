@@ -1,9 +1,9 @@
 import { type ErrorInfo, messageOf, unless } from "../../machines/error.ts";
-import { type Address, type Behaviour, type Parent, startActor, stopActor } from "../actor.ts";
+import { type Address, type Behaviour, type Parent, startActor, stopActor } from "../dispatch/actor.ts";
 import type { Log } from "../events/log.ts";
+import type { RunState } from "../journal/run-state.ts";
 import { type LogAddress, SharedLog } from "../journal/shared-log.ts";
 import type { StoreConnection } from "../journal/store.ts";
-import type { RunState } from "../state/run-state.ts";
 import {
   type Contribution,
   type Place,

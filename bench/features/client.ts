@@ -1,5 +1,5 @@
 import type { Runtime } from "../../dist/src/index.js";
-import { serve } from "../../dist/src/server/index.js";
+import { serve } from "../../dist/src/interfaces/server/index.js";
 
 export interface Client {
   /** Gives the whole reply. With a body it is a POST. */

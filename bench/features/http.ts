@@ -1,7 +1,7 @@
 // What a run costs over HTTP, against the same run in process. Build first.
 import { Agent, request } from "node:http";
 import { createRuntime, memoryStore, type Run } from "../../dist/src/index.js";
-import { serve } from "../../dist/src/server/index.js";
+import { serve } from "../../dist/src/interfaces/server/index.js";
 import { median } from "./measure.ts";
 import { toolLoop } from "./tool-loop.ts";
 

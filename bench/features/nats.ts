@@ -3,7 +3,7 @@ import { fork } from "node:child_process";
 import { once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import { agent, createRuntime, type Runtime, type RuntimeOptions } from "../../dist/src/index.js";
-import { natsStore } from "../../dist/src/nats/index.js";
+import { natsStore } from "../../dist/src/interfaces/nats/index.js";
 import { natsServer } from "../../test/support/nats-process.ts";
 import { inTurn, median, timeMs } from "./measure.ts";
 import { done, toolLoop } from "./tool-loop.ts";

@@ -1,7 +1,7 @@
 // Times searches of large collections on SQLite. Build first.
 
-import { assemble } from "../../dist/src/assemble.js";
 import { agent, createRuntime } from "../../dist/src/index.js";
+import { assemble } from "../../dist/src/runtime/assemble.js";
 import type { Embedder } from "../../dist/src/search/embedder.js";
 import { timeMs, withFile } from "./measure.ts";
 import { done } from "./tool-loop.ts";

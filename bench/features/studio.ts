@@ -1,6 +1,6 @@
 // The requests that Studio's pages make, among 10,000 runs and 100,000. Build first, and name SQLite or NATS for one alone.
 import * as troupe from "../../dist/src/index.js";
-import { natsStore } from "../../dist/src/nats/index.js";
+import { natsStore } from "../../dist/src/interfaces/nats/index.js";
 import { natsServer } from "../../test/support/nats-process.ts";
 import { clientOf } from "./client.ts";
 import { desk, sound } from "./desk.ts";

@@ -4,7 +4,7 @@ import { fork } from "node:child_process";
 import { once } from "node:events";
 import { connect } from "nats";
 import { agent, createRuntime, type Model, memoryStore, remoteAgent } from "../../dist/src/index.js";
-import { natsTransport } from "../../dist/src/nats/index.js";
+import { natsTransport } from "../../dist/src/interfaces/nats/index.js";
 import { natsServer } from "../../test/support/nats-process.ts";
 import { median } from "./measure.ts";
 

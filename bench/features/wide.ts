@@ -5,7 +5,7 @@ import { monitorEventLoopDelay } from "node:perf_hooks";
 import { setTimeout as sleep } from "node:timers/promises";
 import { parseArgs } from "node:util";
 import { sqliteStore } from "../../dist/src/index.js";
-import { natsStore } from "../../dist/src/nats/index.js";
+import { natsStore } from "../../dist/src/interfaces/nats/index.js";
 import { natsServer } from "../../test/support/nats-process.ts";
 import { inTurn, median, timeMs, withFile } from "./measure.ts";
 import { data } from "./wide/data.ts";

@@ -1,11 +1,11 @@
 import type { ModelCall } from "../../actors/journal/entries.ts";
-import { closeModelCall, openModelCall } from "../../actors/run/cut-off.ts";
-import { elapsedMs, type RunContext } from "../../actors/run/run-context.ts";
-import type { Usage } from "../../actors/state/usage.ts";
-import { isUnderPolicies } from "../../actors/state/withheld.ts";
+import type { Usage } from "../../actors/journal/usage.ts";
+import { isUnderPolicies } from "../../actors/journal/withheld.ts";
+import { closeModelCall, openModelCall } from "../../actors/steps/cut-off.ts";
+import { elapsedMs, type RunContext } from "../../actors/steps/run-context.ts";
 import { TroupeError, toTroupeError } from "../../machines/error.ts";
-import { maskedRequest } from "../safety/requests.ts";
-import type { Settings } from "../settings.ts";
+import type { Settings } from "../base/settings.ts";
+import { maskedRequest } from "../features/safety/requests.ts";
 import { checkBudget } from "./budget.ts";
 import type { Asking } from "./errand.ts";
 import { type Lane, laneOf } from "./lane.ts";

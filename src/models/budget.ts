@@ -1,5 +1,5 @@
-import { type Account, accountsOf } from "../../actors/run/budget.ts";
-import { BUDGET_MEASURES } from "../../actors/state/usage.ts";
+import { BUDGET_MEASURES } from "../../actors/journal/usage.ts";
+import { type Account, accountsOf } from "../../actors/steps/budget.ts";
 import { TroupeError } from "../../machines/error.ts";
 import type { Asking } from "./errand.ts";
 import { hasPrice, type Prices } from "./prices.ts";

@@ -1,4 +1,4 @@
-import type { Settings } from "../settings.ts";
+import type { Settings } from "../base/settings.ts";
 import { Limiter } from "./limiter.ts";
 import type { Prices } from "./prices.ts";
 import { Watchdog } from "./watchdog.ts";

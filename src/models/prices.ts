@@ -1,6 +1,6 @@
 import type { PriceCalculation } from "@pydantic/genai-prices";
-import libraries from "../libraries.cts";
-import type { Settings } from "../settings.ts";
+import libraries from "../base/libraries.cts";
+import type { Settings } from "../base/settings.ts";
 import type { TokenUsage } from "./model.ts";
 
 /** In dollars for a million tokens. */

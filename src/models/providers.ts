@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { TroupeError } from "../../machines/error.ts";
-import { validate } from "../validate.ts";
+import { validate } from "../base/validate.ts";
 import { httpURL, type OpenAIOptions, optionsSchema } from "./openai/options.ts";
 
 /** A server that speaks OpenAI's protocol, as the first half of a `provider/name` string names it. */

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { TroupeError } from "../../machines/error.ts";
-import * as shapes from "../shapes.ts";
+import * as shapes from "../base/shapes.ts";
 import { aiSdkModel } from "./ai-sdk/ai-sdk.ts";
 import type { AiSdkLanguageModel } from "./ai-sdk/protocol.ts";
 import type { Model } from "./model.ts";

@@ -1,6 +1,6 @@
-import type { RunContext } from "../../actors/run/run-context.ts";
+import type { RunContext } from "../../actors/steps/run-context.ts";
 import type { ErrorInfo } from "../../machines/error.ts";
-import { askWithin, type Fit } from "../memory/short-term/fit.ts";
+import { askWithin, type Fit } from "../features/context/fit.ts";
 import { recordedReply, type Voice } from "../models/ask.ts";
 import type { Message, Model } from "../models/model.ts";
 import { faultIn } from "../models/reply-fault.ts";

@@ -1,6 +1,6 @@
 import type { CallResult } from "../../actors/journal/entries.ts";
 import { messageOf } from "../../machines/error.ts";
-import { isTooDeep, MAX_NESTING } from "../codec.ts";
+import { isTooDeep, MAX_NESTING } from "../base/codec.ts";
 import type { Attachment } from "../models/attachment.ts";
 import type { ContentPart, Message, Reply, ToolCall } from "../models/model.ts";
 import { attachmentsOf } from "../tools/result.ts";

@@ -1,11 +1,11 @@
 import { z } from "zod";
-import type { RunContext } from "../../actors/run/run-context.ts";
-import type { Step } from "../../actors/run/step.ts";
-import { WAITING, type Waiting } from "../../actors/run/waiting.ts";
+import type { RunContext } from "../../actors/steps/run-context.ts";
+import type { Step } from "../../actors/steps/step.ts";
+import { WAITING, type Waiting } from "../../actors/steps/waiting.ts";
 import type { ErrorCode } from "../../machines/error.ts";
 import { TroupeError } from "../../machines/error.ts";
-import { codec } from "../codec.ts";
-import * as shapes from "../shapes.ts";
+import { codec } from "../base/codec.ts";
+import * as shapes from "../base/shapes.ts";
 import type { Approval } from "../tools/answers.ts";
 import type { AgentStep, PipelineState } from "./state.ts";
 

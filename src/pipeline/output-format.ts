@@ -1,10 +1,10 @@
 import type { z } from "zod";
 import { messageOf } from "../../machines/error.ts";
+import { describeIssues } from "../base/validate.ts";
+import type { Vault } from "../features/safety/vault.ts";
 import type { Model } from "../models/model.ts";
 import { toStrict } from "../models/strict-schema.ts";
-import type { Vault } from "../safety/vault.ts";
 import { faultInNumbers, type JsonSchema, lenient, toJsonSchema } from "../tools/schema.ts";
-import { describeIssues } from "../validate.ts";
 
 export type Checked<Value> = { readonly value: Value; readonly fault?: undefined } | { readonly fault: string };
 

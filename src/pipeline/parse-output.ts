@@ -1,5 +1,5 @@
-import type { RunContext } from "../../actors/run/run-context.ts";
-import type { Additions } from "../../actors/run/step.ts";
+import type { RunContext } from "../../actors/steps/run-context.ts";
+import type { Additions } from "../../actors/steps/step.ts";
 import type { ErrorInfo } from "../../machines/error.ts";
 import type { Message } from "../models/model.ts";
 import { askForValue, MAX_REPAIRS } from "./ask-for-value.ts";

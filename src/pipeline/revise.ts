@@ -1,13 +1,13 @@
-import type { RunContext } from "../../actors/run/run-context.ts";
+import type { RunContext } from "../../actors/steps/run-context.ts";
 import type { ErrorInfo } from "../../machines/error.ts";
-import { askWithin } from "../memory/short-term/fit.ts";
+import { promptOf } from "../features/context/build-prompt.ts";
+import { askWithin } from "../features/context/fit.ts";
+import { fitFor } from "../features/context/fit-context.ts";
 import { recordedReply } from "../models/ask.ts";
 import type { Message, Model } from "../models/model.ts";
 import { faultIn } from "../models/reply-fault.ts";
 import { toText } from "../tools/result.ts";
 import { askForValue, MAX_REPAIRS } from "./ask-for-value.ts";
-import { promptOf } from "./build-prompt.ts";
-import { fitFor } from "./fit-context.ts";
 import { modelFor } from "./select-model.ts";
 import type { PipelineState } from "./state.ts";
 import { voiceOf } from "./voice.ts";

@@ -1,9 +1,9 @@
 import { TroupeError } from "../../machines/error.ts";
+import { validate } from "../base/validate.ts";
 import { chosenModel } from "../models/choice.ts";
 import { withFallback } from "../models/fallback.ts";
 import type { Model } from "../models/model.ts";
 import { type ModelChoice, modelSchema } from "../models/resolve.ts";
-import { validate } from "../validate.ts";
 import { type AgentStep, infoOf, type PipelineState } from "./state.ts";
 
 export const selectModel: AgentStep = {

@@ -1,8 +1,8 @@
-import type { RunContext } from "../../actors/run/run-context.ts";
+import type { RunContext } from "../../actors/steps/run-context.ts";
+import { filtersOf, streams } from "../features/safety/output-filters.ts";
+import { restoring } from "../features/safety/restoring-voice.ts";
+import { StreamGuard } from "../features/safety/stream-guard.ts";
 import type { Voice } from "../models/ask.ts";
-import { filtersOf, streams } from "../safety/output-filters.ts";
-import { restoring } from "../safety/restoring-voice.ts";
-import { StreamGuard } from "../safety/stream-guard.ts";
 import type { AgentDefinition, PipelineState } from "./state.ts";
 
 /** Whether something may yet rewrite or refuse the answer, so that no text can be shown as a model wrote it. */

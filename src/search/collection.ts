@@ -3,7 +3,7 @@ import type { Log } from "../../actors/events/log.ts";
 import { type LogAddress, SharedLog } from "../../actors/journal/shared-log.ts";
 import type { StoreConnection } from "../../actors/journal/store.ts";
 import { isTroupeError } from "../../machines/error.ts";
-import { codec } from "../codec.ts";
+import { codec } from "../base/codec.ts";
 import { type Embedder, embed, type Vector } from "./embedder.ts";
 import type { LocalIndex } from "./local-index.ts";
 import { byPriority, type Query, shortened } from "./query.ts";

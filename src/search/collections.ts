@@ -1,7 +1,7 @@
 import type { Log } from "../../actors/events/log.ts";
 import { type LogAddress, logIdOf } from "../../actors/journal/shared-log.ts";
 import type { StoreConnection } from "../../actors/journal/store.ts";
-import type { Settings } from "../settings.ts";
+import type { Settings } from "../base/settings.ts";
 import { Collection } from "./collection.ts";
 
 /** The collections that one runtime has in memory. The least recently used make way, and are read again when needed. */

@@ -1,5 +1,5 @@
 import { TroupeError, toTroupeError } from "../../machines/error.ts";
-import * as shapes from "../shapes.ts";
+import * as shapes from "../base/shapes.ts";
 
 /** Turns texts into vectors, one for each and in their order. */
 export interface Embedder {

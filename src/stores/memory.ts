@@ -13,8 +13,8 @@ import type {
   Taker,
   Written,
 } from "../../actors/journal/store.ts";
-import * as shapes from "../shapes.ts";
-import { validate } from "../validate.ts";
+import * as shapes from "../base/shapes.ts";
+import { validate } from "../base/validate.ts";
 import { Sweep } from "./sweep.ts";
 import { Watchers } from "./watchers.ts";
 

@@ -2,8 +2,8 @@
 
 import type { z } from "zod";
 import { messageOf, TroupeError } from "../../machines/error.ts";
+import type { Issue } from "../base/validate.ts";
 import type { Attachment } from "../models/attachment.ts";
-import type { Issue } from "../validate.ts";
 import { isPlainObject, type JsonSchema, toParameters, withoutNulls } from "./json-schema.ts";
 import { type Checked, type Tool, type ToolContext, type ToolOptions, tool, toolOptionsSchema } from "./tool.ts";
 

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import type { PendingKind, Question } from "../../actors/journal/entries.ts";
 import { TroupeError } from "../../machines/error.ts";
-import { describeIssues } from "../validate.ts";
+import { describeIssues } from "../base/validate.ts";
 import { changeSince } from "./approval.ts";
 import type { Tool } from "./tool.ts";
 

@@ -3,8 +3,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
 import type { Question } from "../../actors/journal/entries.ts";
-import { codec } from "../codec.ts";
-import { describeIssues } from "../validate.ts";
+import { codec } from "../base/codec.ts";
+import { describeIssues } from "../base/validate.ts";
 import type { Tool } from "./tool.ts";
 
 type Path = readonly string[];

@@ -1,8 +1,8 @@
 import { together } from "../../actors/calls/together.ts";
 import type { CallResult } from "../../actors/journal/entries.ts";
-import type { RunContext } from "../../actors/run/run-context.ts";
-import { WAITING, type Waiting } from "../../actors/run/waiting.ts";
-import { throwIfHalted } from "../safety/calls.ts";
+import type { RunContext } from "../../actors/steps/run-context.ts";
+import { WAITING, type Waiting } from "../../actors/steps/waiting.ts";
+import { throwIfHalted } from "../features/safety/calls.ts";
 import { callTool } from "./call.ts";
 import type { Request } from "./clearance.ts";
 import type { CallSetting } from "./context.ts";

@@ -1,6 +1,6 @@
 import { messageOf } from "../../machines/error.ts";
 import { type HealthStage, initialHealthStage } from "../../machines/health.ts";
-import type { Settings } from "../settings.ts";
+import type { Settings } from "../base/settings.ts";
 import type { HealthCheck } from "./tool.ts";
 
 /** The wait after a first failure. It doubles up to `healthIntervalMs`, so a blip costs a tool only a moment. */

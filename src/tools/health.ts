@@ -1,6 +1,6 @@
 import type { Log } from "../../actors/events/log.ts";
 import type { HealthStage, HealthStatus } from "../../machines/health.ts";
-import type { Settings } from "../settings.ts";
+import type { Settings } from "../base/settings.ts";
 import { HealthWatch } from "./health-watch.ts";
 import type { HealthCheck, Tool } from "./tool.ts";
 import type { Toolbox } from "./toolbox.ts";

@@ -1,5 +1,5 @@
 import { createHash } from "node:crypto";
-import * as shapes from "../shapes.ts";
+import * as shapes from "../base/shapes.ts";
 
 const MAX_NAME_CHARS = 64;
 const HASH_CHARS = 12;

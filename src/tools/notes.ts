@@ -1,8 +1,8 @@
 import type { CallOutcome } from "../../actors/calls/action.ts";
 import type { Encoded } from "../../actors/journal/entries.ts";
-import type { RunState } from "../../actors/state/run-state.ts";
-import { isUnderPolicies } from "../../actors/state/withheld.ts";
-import { codec } from "../codec.ts";
+import type { RunState } from "../../actors/journal/run-state.ts";
+import { isUnderPolicies } from "../../actors/journal/withheld.ts";
+import { codec } from "../base/codec.ts";
 import type { Approval } from "./answers.ts";
 import { toText } from "./result.ts";
 

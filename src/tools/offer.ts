@@ -1,6 +1,6 @@
-import type { RunState } from "../../actors/state/run-state.ts";
+import type { RunState } from "../../actors/journal/run-state.ts";
+import type { Settings } from "../base/settings.ts";
 import type { ToolSpec } from "../models/model.ts";
-import type { Settings } from "../settings.ts";
 import type { Catalog, Shelf } from "./catalog.ts";
 import { namesFound, searching } from "./search-tool.ts";
 import type { Tool } from "./tool.ts";

@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import type { LRUCache } from "lru-cache";
 import type { Encoded } from "../../actors/journal/entries.ts";
-import { codec, encodedBytes } from "../codec.ts";
+import { codec, encodedBytes } from "../base/codec.ts";
 import { toText, tryToEncode } from "./result.ts";
 
 /** What an entry costs beside its value, so that small results cannot grow the cache without bound. */

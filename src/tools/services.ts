@@ -1,7 +1,7 @@
-import type { MemoryService } from "../memory/long-term/service.ts";
-import type { Policy } from "../safety/policy.ts";
+import type { Settings } from "../base/settings.ts";
+import type { MemoryService } from "../features/memory/service.ts";
+import type { Policy } from "../features/safety/policy.ts";
 import type { Collections } from "../search/collections.ts";
-import type { Settings } from "../settings.ts";
 import { Catalog } from "./catalog.ts";
 import type { HealthMonitor } from "./health.ts";
 import { ResultCache } from "./result-cache.ts";

@@ -1,12 +1,12 @@
 import { z } from "zod";
 import type { ToolProgress } from "../../actors/events/events.ts";
-import type { Run } from "../../actors/state/run.ts";
+import type { Run } from "../../actors/journal/run.ts";
 import type { Effect } from "../../machines/call.ts";
 import { TroupeError } from "../../machines/error.ts";
+import type { Runnable } from "../base/runnable.ts";
+import * as shapes from "../base/shapes.ts";
+import { type Issue, validate } from "../base/validate.ts";
 import type { ToolSpec } from "../models/model.ts";
-import type { Runnable } from "../runnable.ts";
-import * as shapes from "../shapes.ts";
-import { type Issue, validate } from "../validate.ts";
 import { toParameters } from "./json-schema.ts";
 import type { OnceKey } from "./once.ts";
 import { type JsonSchema, lenient, toJsonSchema } from "./schema.ts";

@@ -1,7 +1,7 @@
 import type { Log } from "../../actors/events/log.ts";
 import { TroupeError } from "../../machines/error.ts";
-import type { Policy } from "../safety/policy.ts";
-import { Screen } from "../safety/screen.ts";
+import type { Policy } from "../features/safety/policy.ts";
+import { Screen } from "../features/safety/screen.ts";
 import { type AiSdkTools, fromAiSdk, isAiSdkTools } from "./ai-sdk.ts";
 import { hashedName } from "./names.ts";
 import type { Tool } from "./tool.ts";

@@ -1,8 +1,8 @@
 import type { JSX } from "preact";
 import { useState } from "preact/hooks";
-import type { TaskView } from "../../actors/graphs/task-view.ts";
-import type { Run } from "../../actors/state/run.ts";
-import type { TaskReport } from "../../src/graphs/slot.ts";
+import type { Run } from "../../actors/journal/run.ts";
+import type { TaskView } from "../../actors/journal/task-view.ts";
+import type { TaskReport } from "../../src/agents/graphs/slot.ts";
 import { duration, linkTo } from "../format.ts";
 import { usePartOf } from "../hooks.ts";
 import { Facts, Panel, Problem, Status, Value } from "./basics.tsx";

@@ -1,7 +1,7 @@
 import type { JSX } from "preact";
 import { useState } from "preact/hooks";
-import type { Run } from "../../actors/state/run.ts";
-import type { AgentInfo } from "../../src/registry.ts";
+import type { Run } from "../../actors/journal/run.ts";
+import type { AgentInfo } from "../../src/runtime/registry.ts";
 import { post } from "../api.ts";
 import { isActive, linkTo } from "../format.ts";
 import { useAction, useGet, useLiveText, useRun } from "../hooks.ts";

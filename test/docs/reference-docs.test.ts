@@ -1,6 +1,6 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { expect, test } from "vitest";
-import { runOptionsSchema } from "../../src/run-options.ts";
+import { runOptionsSchema } from "../../src/runtime/run-options.ts";
 import { start } from "../support/world.ts";
 
 const read = (path: string) => readFileSync(path, "utf8");
@@ -30,8 +30,8 @@ test("docs/settings.md gives every setting with its default, and every run optio
 
 test("docs/agents.md explains every option of an agent, and no other", () => {
   const options = [
-    ["src/agent.ts", "AgentOptions"],
-    ["src/answers/options.ts", "AnswerOptions"],
+    ["src/agents/agent.ts", "AgentOptions"],
+    ["src/features/answers/options.ts", "AnswerOptions"],
   ].flatMap(([path, name]) =>
     read(path)
       .split(`interface ${name}`)[1]

@@ -5,7 +5,7 @@ import { agent } from "troupe";
 import { natsStore } from "troupe/nats";
 import { scriptedModel } from "troupe/testing";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { warnUnlessFlushing } from "../../src/nats/store/flushing.ts";
+import { warnUnlessFlushing } from "../../src/stores/nats/flushing.ts";
 import { sharedNatsServer } from "../support/nats-server.ts";
 import { natsWorld } from "../support/nats-world.ts";
 import { recordingLogger, start } from "../support/world.ts";

@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { rules } from "troupe";
 import { describe, expect, test } from "vitest";
-import { toRule } from "../../dist/src/safety/rule.js";
+import { toRule } from "../../dist/src/features/safety/rule.js";
 import { mockOpenAI } from "../support/mock-openai.ts";
 import { samples } from "../support/rule-samples.ts";
 

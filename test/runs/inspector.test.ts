@@ -76,7 +76,7 @@ test("troupe dev --inspect says what to install when the package is missing", as
   mkdirSync(join(copy, "node_modules"));
   for (const name of readdirSync("node_modules").filter((name) => name !== "@statelyai"))
     symlinkSync(resolve("node_modules", name), join(copy, "node_modules", name));
-  const line = `"${process.execPath}" "${copy}/dist/src/cli/main.js" dev desk.ts --inspect --port 0`;
+  const line = `"${process.execPath}" "${copy}/dist/src/interfaces/cli/main.js" dev desk.ts --inspect --port 0`;
   const { stderr } = await project({ "desk.ts": agentFile('["Hi."]') }).shell(line);
   expect(stderr).toContain("npm install -D @statelyai/inspect");
 });

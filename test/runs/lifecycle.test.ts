@@ -3,7 +3,7 @@ import { agent, memoryStore } from "troupe";
 import { callMachine, RUN_STATUSES, runMachine } from "troupe/machines";
 import { scriptedModel } from "troupe/testing";
 import { describe, expect, test, vi } from "vitest";
-import { codec } from "../../src/codec.ts";
+import { codec } from "../../src/base/codec.ts";
 import { blocker, PAY, payer } from "../support/cast.ts";
 import { collect, gate, recordingLogger, start } from "../support/world.ts";
 

@@ -259,7 +259,7 @@ test("troupe mcp keeps standard output for the protocol, however the file prints
       process.stdout.write("loading\\n");
       export default agent({ name: "desk", model: scriptedModel(() => (writeSync(1, "thinking\\n"), "Hello.")) });`,
   });
-  const args = [resolve("dist/src/cli/main.js"), "mcp", "desk.ts"];
+  const args = [resolve("dist/src/interfaces/cli/main.js"), "mcp", "desk.ts"];
   const transport = new StdioClientTransport({ command: process.execPath, args, cwd, stderr: "pipe" });
   let stderr = "";
   transport.stderr.on("data", (text) => (stderr += text));

@@ -5,7 +5,7 @@ import { dirname, join, resolve } from "node:path";
 import { expect, onTestFinished, vi } from "vitest";
 import { scratchFolder } from "./world.ts";
 
-const MAIN = resolve("dist/src/cli/main.js");
+const MAIN = resolve("dist/src/interfaces/cli/main.js");
 
 /** A user's folder, with troupe and zod installed, no package.json and no API key. */
 export function project(files: Record<string, string | Buffer> = {}, variables: Record<string, string> = {}) {

@@ -4,8 +4,8 @@ import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 import * as troupe from "../../../dist/src/index.js";
-import { mcp } from "../../../dist/src/mcp/index.js";
-import { natsTransport } from "../../../dist/src/nats/index.js";
+import { mcp } from "../../../dist/src/interfaces/mcp/index.js";
+import { natsTransport } from "../../../dist/src/interfaces/nats/index.js";
 import { natsServer } from "../../../test/support/nats-process.ts";
 import { desk, model, prose, sound, talker } from "../desk.ts";
 import { inTurn, times } from "../measure.ts";
@@ -13,7 +13,7 @@ import { type Cases, readAll, type World } from "./world.ts";
 
 const FILE_SERVER = fileURLToPath(import.meta.resolve("@modelcontextprotocol/server-filesystem/dist/index.js"));
 const HANDBOOK = join(import.meta.dirname, "handbook.ts");
-const MAIN = join(import.meta.dirname, "../../../dist/src/cli/main.js");
+const MAIN = join(import.meta.dirname, "../../../dist/src/interfaces/cli/main.js");
 
 const cli = ({ flags }: World, ...args: string[]): Promise<unknown> =>
   promisify(execFile)(process.execPath, [MAIN, ...args, ...flags], { maxBuffer: 2 ** 30 });

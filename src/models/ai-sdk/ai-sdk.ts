@@ -1,7 +1,7 @@
 import { z } from "zod";
-import { digestOf } from "../../digest.ts";
-import * as shapes from "../../shapes.ts";
-import { validate } from "../../validate.ts";
+import { digestOf } from "../../base/digest.ts";
+import * as shapes from "../../base/shapes.ts";
+import { validate } from "../../base/validate.ts";
 import type { Model, ModelContext, ModelReply, ModelRequest } from "../model.ts";
 import { type OpenAIOptions, optionsSchema } from "../openai/options.ts";
 import type { AiSdkLanguageModel } from "./protocol.ts";

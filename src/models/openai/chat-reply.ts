@@ -1,4 +1,4 @@
-import { describeIssues } from "../../validate.ts";
+import { describeIssues } from "../../base/validate.ts";
 import type { CitedSource, Message, ModelContext, ModelReply, TokenUsage } from "../model.ts";
 import { chatPayload, type Delta, type ReasoningDetail } from "./chat-payload.ts";
 import type { Endpoint } from "./endpoint.ts";

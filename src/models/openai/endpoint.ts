@@ -1,6 +1,6 @@
 import type { z } from "zod";
 import { TroupeError } from "../../../machines/error.ts";
-import { validate } from "../../validate.ts";
+import { validate } from "../../base/validate.ts";
 import { OPENAI, type Provider } from "../providers.ts";
 import { headerValue, httpURL, type OpenAISettings } from "./options.ts";
 

@@ -1,5 +1,5 @@
 import { TroupeError } from "../../../machines/error.ts";
-import { digestOf } from "../../digest.ts";
+import { digestOf } from "../../base/digest.ts";
 import type { Model, ModelContext, ModelReply, ModelRequest } from "../model.ts";
 import { OPENAI, type Provider, quirksAt } from "../providers.ts";
 import { resolveEndpoint } from "./endpoint.ts";

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { TroupeError } from "../../../machines/error.ts";
-import { count, durationMs, fn, having } from "../../shapes.ts";
-import { describeIssues } from "../../validate.ts";
+import { count, durationMs, fn, having } from "../../base/shapes.ts";
+import { describeIssues } from "../../base/validate.ts";
 
 /** An `OpenAI` or `AzureOpenAI` client, of any recent version of the openai package. */
 export interface OpenAIClient {

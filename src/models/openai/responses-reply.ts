@@ -1,5 +1,5 @@
 import type { z } from "zod";
-import { describeIssues } from "../../validate.ts";
+import { describeIssues } from "../../base/validate.ts";
 import type { Message, ModelContext, ModelReply } from "../model.ts";
 import type { Endpoint } from "./endpoint.ts";
 import { isHostedCall, sourcesIn } from "./hosted-tools.ts";

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { z } from "zod";
 import { isTroupeError } from "../../../machines/error.ts";
-import { durationMs } from "../../shapes.ts";
+import { durationMs } from "../../base/shapes.ts";
 import { OPENAI } from "../providers.ts";
 import { backoffMs, TRANSIENT } from "../recovery.ts";
 import { type Endpoint, resolveEndpoint } from "./endpoint.ts";

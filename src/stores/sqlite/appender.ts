@@ -1,5 +1,5 @@
+import { paced } from "../../../actors/dispatch/pace.ts";
 import type { Head, Summary, Written } from "../../../actors/journal/store.ts";
-import { paced } from "../../../actors/scheduling/pace.ts";
 import { toText } from "../entries-text.ts";
 import type { Changes } from "./changes.ts";
 import { whenFree } from "./database.ts";

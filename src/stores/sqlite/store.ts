@@ -1,5 +1,6 @@
 import { resolve } from "node:path";
 import type { Statement } from "better-sqlite3";
+import { paced } from "../../../actors/dispatch/pace.ts";
 import { type Entry, FORMAT_VERSION } from "../../../actors/journal/entries.ts";
 import type {
   Head,
@@ -14,7 +15,6 @@ import type {
   Taker,
   Written,
 } from "../../../actors/journal/store.ts";
-import { paced } from "../../../actors/scheduling/pace.ts";
 import { TroupeError, toTroupeError } from "../../../machines/error.ts";
 import { fromText } from "../entries-text.ts";
 import { notMigrated } from "../formats.ts";

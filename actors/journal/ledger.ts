@@ -1,0 +1,169 @@
+// A ledger is a small journal that says what became of effects which more than one call may ask for. Each `once` key
+// has one. So has each session, and each tree outside a session with its forks, for the writes that are in doubt and
+// the calls that forks inherit. A write that simply succeeds or is refused never touches the second kind.
+
+import type { Created, Encoded } from "./entries.ts";
+import type { LogAddress, SharedLog } from "./shared-log.ts";
+
+/** A call, as ledgers know it. */
+export interface Caller {
+  readonly run: string;
+  readonly call: string;
+  readonly root: string;
+  /** The same for a call and its copies in forks. */
+  readonly identity: string;
+}
+
+export interface Claimed extends Caller {
+  readonly type: "effect.claimed";
+  /** Which of the call's attempts this is for. */
+  readonly attempt: number;
+  readonly owner: string | undefined;
+  readonly idempotencyKey: string;
+  readonly fingerprints: readonly string[];
+}
+
+/** What forgetting erases. */
+export interface Details {
+  readonly userId: string | undefined;
+  readonly args?: Encoded | undefined;
+  readonly result?: Encoded | undefined;
+  readonly error?: string;
+}
+
+export interface Settled {
+  readonly type: "effect.settled";
+  /** Neither `failed` nor `retry` happened. After `failed` the call that claimed it gives up. */
+  readonly outcome: "done" | "failed" | "retry";
+  readonly at: number;
+  /** The call that stored this. */
+  readonly by: Caller;
+  readonly details?: Details | undefined;
+}
+
+/** A call that takes the effect's outcome for its own. With a `question`, it waits for a ruling. */
+export interface Joined extends Caller {
+  readonly type: "effect.joined";
+  readonly question?: string;
+}
+
+export type LedgerEntry = { readonly effect: string } & (
+  | Claimed
+  | Settled
+  | Joined
+  /** `hasReturned`: the attempt threw an error of its own, so nothing of it is still on its way. */
+  | { readonly type: "effect.doubted"; readonly hasReturned?: boolean }
+);
+
+/** One thing that is to happen at most once, however many calls ask for it. */
+export interface SharedEffect {
+  readonly id: string;
+  status: "claimed" | "unknown" | Settled["outcome"];
+  claim: Claimed;
+  readonly claims: Claimed[];
+  /** How many times it has been claimed. A ruling is for one round. */
+  round: number;
+  /** An attempt is in doubt and has not been ruled on. This outlasts the claim of an idempotent repeat. */
+  mayHaveHappened: boolean;
+  hasReturned: boolean;
+  settled: Settled | undefined;
+  readonly joined: Joined[];
+  /** The roots of the trees that know that it has happened. */
+  readonly told: Set<string>;
+}
+
+export type Ledger = SharedLog<LedgerEntry, LedgerState>;
+
+/** The fold of a ledger. */
+export class LedgerState {
+  readonly entries: LedgerEntry[] = [];
+  readonly effects = new Map<string, SharedEffect>();
+  /** By the identities of the calls that have claimed or joined them. */
+  readonly byCaller = new Map<string, SharedEffect>();
+  /** By fingerprint, the effects that have ever been in doubt or failed, so that a model may ask again. Oldest first. */
+  readonly repeatable = new Map<string, Set<SharedEffect>>();
+
+  apply(entry: LedgerEntry): void {
+    this.entries.push(entry);
+    if (entry.type === "effect.claimed") return this.#claim(entry);
+    const effect = this.effects.get(entry.effect);
+    if (!effect) return;
+    switch (entry.type) {
+      case "effect.joined":
+        effect.joined.push(entry);
+        if (effect.status === "done") effect.told.add(entry.root);
+        this.byCaller.set(entry.identity, effect);
+        return;
+      case "effect.doubted":
+        effect.hasReturned = entry.hasReturned === true && !effect.mayHaveHappened;
+        effect.mayHaveHappened = true;
+        effect.status = "unknown";
+        return this.#expectRepeats(effect);
+      case "effect.settled":
+        effect.mayHaveHappened = false;
+        effect.status = entry.outcome;
+        if (entry.outcome === "failed") this.#expectRepeats(effect);
+        if (entry.outcome === "done" && entry.by.identity === effect.claim.identity) effect.told.add(entry.by.root);
+        effect.settled = entry;
+    }
+  }
+
+  #expectRepeats(effect: SharedEffect): void {
+    for (const print of effect.claim.fingerprints)
+      this.repeatable.set(print, (this.repeatable.get(print) ?? new Set<SharedEffect>()).add(effect));
+  }
+
+  #claim(claim: Claimed & { readonly effect: string }): void {
+    const effect: SharedEffect = this.effects.get(claim.effect) ?? {
+      id: claim.effect,
+      status: "claimed",
+      claim,
+      claims: [],
+      round: 0,
+      mayHaveHappened: false,
+      hasReturned: false,
+      settled: undefined,
+      joined: [],
+      told: new Set(),
+    };
+    effect.status = "claimed";
+    effect.claim = claim;
+    effect.round = effect.claims.push(claim);
+    this.effects.set(effect.id, effect);
+    this.byCaller.set(claim.identity, effect);
+  }
+}
+
+/** It belongs to no user, so that the key stays taken when they are forgotten. */
+export function onceAddress(key: string): LogAddress {
+  return { kind: "once", userId: undefined, key: [key] };
+}
+
+/** The ledger that a run shares with its tree, its forks and its session. */
+export function doubtsAddress(id: string, created: Created): LogAddress {
+  const { userId, sessionId } = created;
+  return sessionId === undefined
+    ? { kind: "doubts", userId, key: ["tree", firstRootOf(id, created)] }
+    : sessionDoubtsAddress(userId, sessionId);
+}
+
+export function sessionDoubtsAddress(userId: string | undefined, sessionId: string): LogAddress {
+  return { kind: "doubts", userId, key: ["session", sessionId] };
+}
+
+/** The root of a run's tree or, in a fork, of the tree from which the first fork was made. */
+export function firstRootOf(id: string, { firstRoot, parent }: Created): string {
+  return parent ? (parent.firstRoot ?? parent.root) : (firstRoot ?? id);
+}
+
+/** A ledger's entries without what these runs gave or were given. What happened stays known. */
+export function withoutDetails(entries: readonly LedgerEntry[], runs: ReadonlySet<string>): LedgerEntry[] {
+  const claimants = new Map<string, string>();
+  return entries.map((entry) => {
+    if (entry.type === "effect.claimed") claimants.set(entry.effect, entry.run);
+    if (entry.type !== "effect.settled" || !entry.details) return entry;
+    return runs.has(entry.by.run) || runs.has(claimants.get(entry.effect) ?? "")
+      ? { ...entry, details: undefined }
+      : entry;
+  });
+}

@@ -1,0 +1,38 @@
+import type { StepEntry, StepStatus } from "./entries.ts";
+import { marksOf } from "./step-marks.ts";
+
+export interface Receipt {
+  readonly name: string;
+  readonly status: StepStatus;
+  readonly durationMs: number;
+  readonly note?: string;
+}
+
+export function isUnfinished({ status }: Receipt): boolean {
+  return status === "RUNNING" || status === "PAUSED";
+}
+
+/** A step that is walked again keeps its place, and adds to its time. */
+export function fileReceipt(receipts: Receipt[], entry: StepEntry): void {
+  const place = receipts.findIndex(({ name }) => name === entry.step);
+  receipts[place < 0 ? receipts.length : place] = receiptFor(
+    entry,
+    place < 0 ? 0 : (receipts[place] as Receipt).durationMs,
+  );
+}
+
+/** Steps that were under way end as their run did. */
+export function closeReceipts(receipts: Receipt[], status: StepStatus): void {
+  for (const [place, receipt] of receipts.entries())
+    if (isUnfinished(receipt)) receipts[place] = { ...receipt, status };
+}
+
+function receiptFor(entry: StepEntry, spentMs: number): Receipt {
+  const { step: name } = entry;
+  if (entry.type !== "step.finished")
+    return entry.type === "step.skipped"
+      ? marksOf(name).skippedReceipt
+      : { name, status: "RUNNING", durationMs: spentMs };
+  const receipt = { name, status: entry.status, durationMs: spentMs + entry.ms };
+  return entry.note === undefined ? receipt : { ...receipt, note: entry.note };
+}

@@ -1,0 +1,352 @@
+import { type CallStage, type CallTransition, type Effect, initialCallStage } from "../../machines/call.ts";
+import type { ErrorInfo } from "../../machines/error.ts";
+import { EffectNotes } from "./effect-notes.ts";
+import type { CallResult, Created, Encoded, Entry, Question, TransitionEntry } from "./entries.ts";
+import { type Asked, Family } from "./family.ts";
+import { closeReceipts, fileReceipt, type Receipt } from "./receipts.ts";
+import { bytesOf } from "./size.ts";
+import { advance, NEW_STANDING, type Standing } from "./standing.ts";
+import { TaskResults } from "./task-results.ts";
+import { addUsage, NO_USAGE, type Usage } from "./usage.ts";
+
+export interface Call {
+  readonly tool: string;
+  stage: CallStage;
+  attempts: number;
+  firstRun?: string;
+  idempotencyKey?: string;
+  /** The id of the latest question about an unknown outcome that has held it up. */
+  unknown?: string;
+  /** The latest attempt, until its outcome is known. */
+  open: OpenAttempt | undefined;
+  result: CallResult | undefined;
+}
+
+interface OpenAttempt {
+  readonly effect: Effect;
+  readonly args: Encoded;
+  readonly prints: readonly string[] | undefined;
+  readonly isTask: boolean | undefined;
+  readonly owner: string | undefined;
+}
+
+const NO_EFFECT_NOTES = new EffectNotes();
+
+/** The record that a parent writes again whenever a descendant gets something done. */
+export const PROGRESS_KEY = "progress";
+
+const NOTHING: ReadonlyMap<string, never> = new Map<string, never>();
+
+/** The fold of a run's journal. Only `apply` changes it. */
+export class RunState {
+  readonly id: string;
+  readonly created: Created;
+  standing: Standing = NEW_STANDING;
+  updatedAt: number;
+  output: Encoded | undefined;
+  error: ErrorInfo | undefined;
+  /** One for each step, in the order in which they began. */
+  readonly receipts: Receipt[] = [];
+  usage: Usage = NO_USAGE;
+  modelMs = 0;
+  toolMs = 0;
+  frameworkMs = 0;
+  readonly steers: string[] = [];
+  steeringKeys: Set<string> | undefined;
+  /** The calls that have changed `state` or `metadata`, in the order in which they finished. */
+  changingCalls: string[] | undefined;
+  /** Walks that failed and were made again, and when the latest of them may begin. */
+  retries = 0;
+  discards = 0;
+  retryAt = 0;
+  /** It has started a call that is not a `read`. */
+  hasEffects = false;
+  /** One of its calls has been in doubt, so later ones may be repeats of it. */
+  hasDoubts = false;
+  /** Only `apply` puts another in its place. */
+  effects = NO_EFFECT_NOTES;
+  /** How many answers the run has been given. */
+  news = 0;
+  pauses = 0;
+  /** Recoveries since the run last got anything done. */
+  recoveries = 0;
+  recoveredAt = 0;
+  /** About how large its journal is. */
+  bytes = 0;
+  /** Time spent RUNNING before the latest change of status. */
+  #ranMs = 0;
+  stopping: Extract<Entry, { type: "run.stopping" }> | undefined;
+  // Made on first use: a run that waits for its first reply has nothing in any of them.
+  #records: Map<string, unknown> | undefined;
+  #calls: Map<string, Call> | undefined;
+  #questions: Map<string, Asked> | undefined;
+  /** A ruling made elsewhere can come before the question that it answers. */
+  #earlyAnswers: Map<string, Encoded> | undefined;
+  #family: Family | undefined;
+  #tasks: TaskResults | undefined;
+
+  constructor(id: string, created: Created) {
+    this.id = id;
+    this.created = created;
+    this.updatedAt = created.at;
+  }
+
+  apply(entry: Entry): void {
+    const before = this.standing;
+    if (before.stage.final) return;
+    if (entry.type !== "step.skipped") this.bytes += bytesOf(entry);
+    const standing = advance(before, entry);
+    if (standing.stage !== before.stage) this.#moved(entry as TransitionEntry);
+    else this.#note(entry);
+    this.standing = standing;
+  }
+
+  /** Agent names, from the root down to this run's. */
+  get path(): string[] {
+    const { parent, agent } = this.created;
+    return parent ? [...parent.path, agent] : [agent];
+  }
+
+  get records(): ReadonlyMap<string, unknown> {
+    return this.#records ?? NOTHING;
+  }
+
+  get calls(): ReadonlyMap<string, Call> {
+    return this.#calls ?? NOTHING;
+  }
+
+  get questions(): ReadonlyMap<string, Asked> {
+    return this.#questions ?? NOTHING;
+  }
+
+  get family(): Family {
+    this.#questions ??= new Map();
+    this.#family ??= new Family(this.#questions);
+    return this.#family;
+  }
+
+  get tasks(): TaskResults {
+    this.#tasks ??= new TaskResults();
+    return this.#tasks;
+  }
+
+  get hasChildren(): boolean {
+    return Boolean(this.#family?.children.size);
+  }
+
+  /** It has ended, or will without doing anything more. */
+  get isOver(): boolean {
+    return this.standing.stage.final || this.stopping !== undefined;
+  }
+
+  /** Its own and its children's, as far as they have ended or paused. */
+  get totalUsage(): Usage {
+    return this.hasChildren ? addUsage(this.usage, this.family.usage) : this.usage;
+  }
+
+  /** The arguments of a call whose latest attempt has no sure outcome. */
+  argumentsInDoubt(call: string): Encoded | undefined {
+    return (this.calls.get(call)?.open ?? this.effects.doubtful.get(call))?.args;
+  }
+
+  isAnswered(id: string): boolean {
+    return this.questions.get(id)?.answer !== undefined || this.#earlyAnswers?.has(id) === true;
+  }
+
+  receiptOf(step: string): Receipt | undefined {
+    return this.receipts.find(({ name }) => name === step);
+  }
+
+  runningMs(now: number): number {
+    return this.#ranMs + (this.standing.stage.name === "RUNNING" ? now - this.updatedAt : 0);
+  }
+
+  /** The questions that have no answer yet. */
+  open(): Asked[] {
+    return this.questions.size === 0 || this.isOver
+      ? []
+      : [...this.questions.values()].filter(({ answer }) => answer === undefined);
+  }
+
+  /** The open question that expires first, if any does. Only a root keeps the time: it may hold an answer that was in time. */
+  firstToExpire(): (Question & { expiresAt: number }) | undefined {
+    if (this.created.parent) return undefined;
+    const timed = this.open().flatMap(({ question }) =>
+      question.expiresAt === undefined ? [] : [{ ...question, expiresAt: question.expiresAt }],
+    );
+    return timed.sort((a, b) => a.expiresAt - b.expiresAt)[0];
+  }
+
+  #moved(entry: TransitionEntry): void {
+    this.#ranMs = this.runningMs(entry.at);
+    this.frameworkMs += entry.frameworkMs ?? 0;
+    this.updatedAt = entry.at;
+    if (entry.type === "run.paused") this.pauses++;
+    if ("output" in entry) this.output = entry.output;
+    if (!("error" in entry)) return;
+    this.error = entry.error;
+    closeReceipts(this.receipts, entry.type === "run.failed" ? "FAILED" : "CANCELLED");
+  }
+
+  #note(entry: Entry): void {
+    switch (entry.type) {
+      case "step.skipped":
+      case "step.started":
+      case "step.finished":
+        fileReceipt(this.receipts, entry);
+        break;
+      case "recorded":
+        this.#records ??= new Map();
+        // What every walk records anew is no progress.
+        if (!this.#records.has(entry.key) || entry.key === PROGRESS_KEY) this.recoveries = 0;
+        this.#records.set(entry.key, entry.value);
+        if (!entry.model) break;
+        this.usage = addUsage(this.usage, entry.model.usage);
+        this.modelMs += entry.model.ms;
+        break;
+      case "model.retried":
+      case "model.switched":
+        this.modelMs += entry.ms;
+        break;
+      case "call.waiting":
+      case "call.lost": {
+        const call = this.#move(entry.call, entry.question.tool, entry.type);
+        if (!call) break;
+        if (entry.type === "call.lost") call.unknown = entry.question.id;
+        this.hasDoubts ||= entry.type === "call.lost";
+        this.#questions ??= new Map();
+        this.#questions.set(entry.question.id, { question: entry.question, call: entry.call });
+        this.#answerEarly(entry.question);
+        this.recoveries = 0;
+        break;
+      }
+      case "call.answered":
+        this.#answer(entry.id, entry.answer);
+        break;
+      case "call.keyed":
+      case "call.inherited":
+      case "call.ruled":
+        this.#effectNotes().apply(entry);
+        break;
+      case "call.started": {
+        const call = this.#move(entry.call, entry.tool, entry.type);
+        if (!call) break;
+        call.attempts++;
+        this.hasDoubts ||= call.open?.effect === "write";
+        if (entry.effect !== "read") this.hasEffects = true;
+        if (entry.firstRun !== undefined) call.firstRun = entry.firstRun;
+        if (entry.idempotencyKey !== undefined) call.idempotencyKey = entry.idempotencyKey;
+        const { effect, args, prints, isTask } = entry;
+        call.open = { effect, args, prints, isTask, owner: this.standing.owner };
+        break;
+      }
+      case "call.finished": {
+        const call = this.#move(entry.call, entry.tool, entry.type);
+        if (!call) break;
+        if (entry.result.isDoubtful) this.#keepDoubt(entry.call, call);
+        call.open = undefined;
+        call.result = entry.result;
+        if (entry.result.state || entry.result.metadata) {
+          this.changingCalls ??= [];
+          this.changingCalls.push(entry.call);
+        }
+        this.toolMs += entry.ms ?? 0;
+        this.recoveries = 0;
+        break;
+      }
+      case "child.started":
+      case "child.inherited":
+      case "child.asked":
+      case "child.woken":
+      case "child.ended":
+        this.family.apply(entry);
+        if (entry.type === "child.asked") for (const question of entry.questions) this.#answerEarly(question);
+        if (entry.type === "child.woken") this.news++;
+        if (entry.type === "child.ended") this.recoveries = 0;
+        break;
+      case "task.started":
+        this.tasks.apply(entry);
+        break;
+      case "task.finished":
+        this.tasks.apply(entry);
+        if (entry.isDoubtful) this.#keepDoubt(entry.task, this.calls.get(entry.task));
+        this.#closeTask(entry.task, entry.status === "cancelled" && entry.hasRun !== false);
+        this.recoveries = 0;
+        break;
+      case "run.stopping":
+        this.stopping = entry;
+        break;
+      case "discarded":
+        this.#records?.delete(entry.key);
+        this.discards++;
+        break;
+      case "run.steered":
+        this.steers.push(entry.text);
+        if (entry.key !== undefined) this.steeringKeys = (this.steeringKeys ?? new Set()).add(entry.key);
+        break;
+      case "run.retried":
+        this.retries++;
+        this.retryAt = entry.retryAt;
+        this.receipts.length = 0;
+        break;
+      case "run.recovered":
+        this.recoveries++;
+        this.recoveredAt = entry.at ?? 0;
+        break;
+    }
+  }
+
+  #answer(id: string, answer: Encoded): void {
+    const asked = this.questions.get(id);
+    if (!asked) this.#earlyAnswers = (this.#earlyAnswers ?? new Map()).set(id, answer);
+    if (!asked || asked.answer !== undefined) return;
+    asked.answer = answer;
+    if (!asked.fromChild) this.#move(asked.call, asked.question.tool, "call.answered");
+    this.news++;
+  }
+
+  #answerEarly({ id }: Question): void {
+    const answer = this.#earlyAnswers?.get(id);
+    if (answer !== undefined && this.#earlyAnswers?.delete(id)) this.#answer(id, answer);
+  }
+
+  #effectNotes(): EffectNotes {
+    if (this.effects === NO_EFFECT_NOTES) this.effects = new EffectNotes();
+    return this.effects;
+  }
+
+  #keepDoubt(id: string, call: Call | undefined): void {
+    const args = (call?.open ?? this.questions.get(`${id}:external`)?.question)?.args;
+    if (call && args !== undefined) this.#effectNotes().doubtful.set(id, { tool: call.tool, args });
+    this.hasDoubts = true;
+  }
+
+  /** A task that is cancelled with its outcome unknown takes its question with it, and stays an unknown effect. */
+  #closeTask(task: string, isCutOff: boolean): void {
+    const call = this.calls.get(task);
+    if (!call) return;
+    if (call.stage.name === "unknown") this.#questions?.delete(call.unknown ?? "");
+    this.#move(task, call.tool, "call.finished");
+    if (isCutOff) return;
+    call.open = undefined;
+    // The result is among the tasks'. All that can still be asked of the call is the idempotency key that it inherited.
+    if (call.firstRun === undefined) this.#calls?.delete(task);
+  }
+
+  /** Gives nothing back if the call's machine does not allow the move. */
+  #move(id: string, tool: string, transition: CallTransition): Call | undefined {
+    const call = this.calls.get(id) ?? {
+      tool,
+      stage: initialCallStage,
+      attempts: 0,
+      open: undefined,
+      result: undefined,
+    };
+    const stage = call.stage.after(transition);
+    if (!stage) return undefined;
+    call.stage = stage;
+    this.#calls ??= new Map();
+    this.#calls.set(id, call);
+    return call;
+  }
+}

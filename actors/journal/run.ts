@@ -1,0 +1,158 @@
+import type { ErrorInfo } from "../../machines/error.ts";
+import type { Codec, PendingKind, Question, Source } from "./entries.ts";
+import { type Intent, intentOf } from "./intent.ts";
+import { openEffects } from "./open-effects.ts";
+import type { Receipt } from "./receipts.ts";
+import { type Reports, reportsOf } from "./reports.ts";
+import type { RunState } from "./run-state.ts";
+import { type SourcedPassage, sourcesOf } from "./sources.ts";
+import { shapeOf, type TaskView, taskViews } from "./task-view.ts";
+import { NO_USAGE, type Usage } from "./usage.ts";
+import { isForParentOnly, shownInput, WITHHELD } from "./withheld.ts";
+
+/** Something that a run waits to be told. Pass its `id` to `resume`. */
+export interface Pending {
+  readonly id: string;
+  readonly kind: PendingKind;
+  readonly tool: string;
+  readonly args: unknown;
+  /** Agent names, from the root down. */
+  readonly path: readonly string[];
+  /** A JSON Schema for what the answer may carry. */
+  readonly schema?: object;
+  readonly reason?: string;
+  /** For an approval: what a person filled in for the same call. */
+  readonly userInput?: unknown;
+  /** In ISO form. If there is no answer by then, the run is cancelled. */
+  readonly expiresAt?: string;
+}
+
+export interface UnknownEffect {
+  readonly tool: string;
+  readonly args: unknown;
+}
+
+interface RunFacts extends Reports {
+  readonly id: string;
+  readonly agent: string;
+  readonly input: unknown;
+  readonly source: Source;
+  readonly userId?: string;
+  readonly sessionId?: string;
+  /** The `model` option, if the run was given one. */
+  readonly model?: string;
+  readonly metadata?: Readonly<Record<string, unknown>>;
+  /** In ISO form, as is `updatedAt`, the time of the latest change of status. */
+  readonly createdAt: string;
+  readonly updatedAt: string;
+  readonly pending: readonly Pending[];
+  /** Once the run has ended: the effects that may or may not have happened, because they were cut off or threw. */
+  readonly unknownEffects: readonly UnknownEffect[];
+  readonly usage: Usage & { readonly own: Usage };
+  readonly steps: readonly Receipt[];
+  /** Calls that overlap each count in full. The framework's time includes users' hooks and steps, and commits. */
+  readonly timing: { readonly modelMs: number; readonly toolMs: number; readonly frameworkMs: number };
+  /** For an agent that plans, once it has. */
+  readonly intent?: Intent;
+  /** For an agent with `knowledge`: the passages that were retrieved, best first. */
+  readonly sources?: readonly SourcedPassage[];
+  /** For a graph, or an agent that has made a plan. */
+  readonly tasks?: readonly TaskView[];
+  /** For a child run. */
+  readonly parentId?: string;
+  /** The runs that it has started. `key` is the call or task that each is for. */
+  readonly children?: readonly { readonly id: string; readonly agent: string; readonly key: string }[];
+  readonly forkOf?: { readonly id: string; readonly at?: number };
+}
+
+export type Run<Output = unknown> = RunFacts &
+  (
+    | { readonly status: "PENDING" | "READY" | "RUNNING" | "PAUSED"; readonly output?: never; readonly error?: never }
+    | { readonly status: "SUCCEEDED"; readonly output: Output; readonly error?: never }
+    /** A FAILED run's `output` is the text so far, where there is reason to keep it. */
+    | { readonly status: "FAILED"; readonly output?: string; readonly error: ErrorInfo }
+    | { readonly status: "CANCELLED" | "REJECTED" | "TIMEOUT"; readonly output?: never; readonly error: ErrorInfo }
+  );
+
+/** A run as callers see it. It shares nothing with the state, so they may do with it as they like. */
+export function toRun(state: RunState, codec: Codec): Run {
+  const { created, usage } = state;
+  const { stage } = state.standing;
+  const run: Record<string, unknown> = {
+    id: state.id,
+    agent: created.agent,
+    status: stage.name,
+    input: codec.decode(shownInput(state)),
+    source: created.source,
+    createdAt: new Date(created.at).toISOString(),
+    updatedAt: new Date(state.updatedAt).toISOString(),
+    pending: state.open().map(({ question }) => toPending(question, state, codec)),
+    unknownEffects: stage.final ? unknownEffectsOf(state, codec) : [],
+    usage: { ...state.totalUsage, own: { ...usage } },
+    steps: state.receipts.map((receipt) => ({ ...receipt })),
+    timing: { modelMs: state.modelMs, toolMs: state.toolMs, frameworkMs: state.frameworkMs },
+  };
+  if (state.output !== undefined) run.output = isForParentOnly(state) ? WITHHELD : codec.decode(state.output);
+  if (state.error) run.error = { ...state.error };
+  if (created.userId !== undefined) run.userId = created.userId;
+  if (created.sessionId !== undefined) run.sessionId = created.sessionId;
+  if (created.model !== undefined) run.model = created.model;
+  if (created.metadata !== undefined) run.metadata = codec.decode(created.metadata);
+  const intent = intentOf(state);
+  if (intent) run.intent = structuredClone(intent);
+  const sources = sourcesOf(state, codec);
+  if (sources) run.sources = sources;
+  const reports = reportsOf(state);
+  if (reports) Object.assign(run, structuredClone(reports));
+  const shape = shapeOf(state);
+  if (shape) run.tasks = taskViews(state, shape);
+  if (created.parent) run.parentId = created.parent.remoteId ?? created.parent.id;
+  if (state.hasChildren)
+    run.children = Array.from(state.family.children.values(), ({ id, agent, key }) => ({ id, agent, key }));
+  if (created.forkOf) run.forkOf = { ...created.forkOf };
+  return run as unknown as Run;
+}
+
+/** A run that was turned away before anything was stored. */
+export function rejectedRun(id: string, agent: string, { code, message }: ErrorInfo): Run {
+  const now = new Date().toISOString();
+  return {
+    id,
+    agent,
+    status: "REJECTED",
+    error: { code, message },
+    input: undefined,
+    source: "parent",
+    createdAt: now,
+    updatedAt: now,
+    pending: [],
+    unknownEffects: [],
+    usage: { ...NO_USAGE, own: { ...NO_USAGE } },
+    steps: [],
+    timing: { modelMs: 0, toolMs: 0, frameworkMs: 0 },
+  };
+}
+
+export function toPending(
+  { args, given, parsed, prints, expiresAt, ...question }: Question,
+  state: RunState,
+  codec: Codec,
+): Pending {
+  return {
+    ...JSON.parse(JSON.stringify(question)),
+    args: codec.decode(args),
+    path: question.path?.slice() ?? state.path,
+    ...(given !== undefined && { userInput: (codec.decode(given) as { values: unknown }).values }),
+    ...(expiresAt !== undefined && { expiresAt: new Date(expiresAt).toISOString() }),
+  };
+}
+
+function unknownEffectsOf(state: RunState, codec: Codec): UnknownEffect[] {
+  const children = state.hasChildren ? [...state.family.children.values()] : [];
+  const effects = [
+    ...state.effects.doubtful.values(),
+    ...openEffects(state),
+    ...children.flatMap((child) => child.unknownEffects),
+  ];
+  return effects.map(({ tool, args }) => ({ tool, args: codec.decode(args) }));
+}

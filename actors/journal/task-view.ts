@@ -1,0 +1,90 @@
+import type { ErrorInfo } from "../../machines/error.ts";
+import type { TaskStatus } from "../../machines/task.ts";
+import type { Edges } from "../../machines/topology.ts";
+import type { RunState } from "./run-state.ts";
+import { itemId, itemsKey } from "./task-results.ts";
+
+/** The record that holds a graph's tasks and edges as they were when its run began. */
+export const SHAPE_KEY = "graph";
+
+/** `kind` says what the task runs. The same kind and edges are the same task, whatever its code has become. */
+export type TaskShape = readonly [name: string, kind: string, after: readonly string[], afterAny: readonly string[]];
+
+type Tasks = ReadonlyMap<string, Edges & { readonly kind: string }>;
+
+const shapes = new WeakMap<Tasks, readonly TaskShape[]>();
+
+/** One record serves every run of a graph. */
+export function toShape(tasks: Tasks): readonly TaskShape[] {
+  const shape =
+    shapes.get(tasks) ??
+    Array.from(tasks.values(), ({ name, kind, after, afterAny }): TaskShape => [name, kind, after, afterAny]);
+  shapes.set(tasks, shape);
+  return shape;
+}
+
+export function shapeOf(run: RunState): readonly TaskShape[] | undefined {
+  return run.records.get(SHAPE_KEY) as TaskShape[] | undefined;
+}
+
+/** Where one task of a run's graph stands. An item of a fan-out is listed after its task, as `name[0]`. */
+export interface TaskView {
+  readonly name: string;
+  /** A task that has not started is `blocked`, whether by its gate or for want of a worker. */
+  readonly status: Exclude<TaskStatus, "ready">;
+  readonly after: readonly string[];
+  readonly afterAny: readonly string[];
+  readonly durationMs?: number;
+  readonly error?: ErrorInfo;
+  /** The child run of an agent or graph task. */
+  readonly runId?: string;
+}
+
+export function taskViews(run: RunState, shape: readonly TaskShape[]): TaskView[] {
+  const views: TaskView[] = [];
+  for (const [name, , after, afterAny] of shape) {
+    const whole = viewOf(run, name, [...after], [...afterAny]);
+    const list = (run.records.get(itemsKey(name)) ?? []) as unknown[];
+    const items = list.map((_, index) => viewOf(run, itemId(name, index), [], []));
+    const isHeldUp = whole.status === "running" && items.some(({ status }) => status === "paused");
+    views.push(isHeldUp ? { ...whole, status: "paused" } : whole);
+    for (const item of items) views.push(item);
+  }
+  return views;
+}
+
+function viewOf(run: RunState, name: string, after: string[], afterAny: string[]): TaskView {
+  const ended = run.tasks.ended.get(name);
+  const child = run.family.children.get(name);
+  const unfinished =
+    ended || run.standing.stage.final
+      ? "cancelled"
+      : isPaused(run, name)
+        ? "paused"
+        : run.tasks.hasStarted(name)
+          ? "running"
+          : "blocked";
+  const view: { -readonly [Key in keyof TaskView]: TaskView[Key] } = {
+    name,
+    status: ended?.status ?? unfinished,
+    after,
+    afterAny,
+  };
+  if (ended) view.durationMs = ended.ms;
+  if (ended?.error) view.error = { ...ended.error };
+  if (child) view.runId = child.id;
+  return view;
+}
+
+function isPaused(run: RunState, task: string): boolean {
+  const children = run.family.madeBy(task);
+  return run.calls.get(task)?.stage.name === "unknown" || children.some(({ status }) => status === "paused");
+}
+
+/** Marks a run of a graph as being of one task alone. */
+export interface OnlyTask {
+  /** The task, or the item of it, whose result is the run's output. */
+  readonly id: string;
+  readonly name: string;
+  readonly from: readonly string[];
+}

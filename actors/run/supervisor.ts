@@ -1,0 +1,382 @@
+import { type ErrorInfo, isTroupeError, messageOf, TroupeError } from "../../machines/error.ts";
+import { onAdmission } from "../../machines/handlers.ts";
+import { isSettled } from "../../machines/run.ts";
+import { tellAncestors } from "../children/ancestors.ts";
+import { type Inspect, shieldInspector, startActor } from "../dispatch/actor.ts";
+import { KeepAlive } from "../dispatch/keep-alive.ts";
+import { Scheduler, type SchedulerLimits } from "../dispatch/scheduler.ts";
+import { EventBus } from "../events/bus.ts";
+import type { Fact } from "../events/events.ts";
+import { followUntil } from "../events/follow-until.ts";
+import { type Log, logFact } from "../events/log.ts";
+import { type Codec, type Created, type Encoded, type Entry, stamp } from "../journal/entries.ts";
+import { Journal, type JournalHost, Superseded } from "../journal/journal.ts";
+import { Ledgers } from "../journal/ledgers.ts";
+import { type Recoverer, readJournal } from "../journal/read-journal.ts";
+import { Rejections } from "../journal/rejections.ts";
+import type { RunState } from "../journal/run-state.ts";
+import { advance } from "../journal/standing.ts";
+import type { Page, StoreConnection } from "../journal/store.ts";
+import type { MailboxHost } from "../sessions/mailbox.ts";
+import { Sessions, takesTurns } from "../sessions/sessions.ts";
+import type { ChildExecutor } from "../steps/executor.ts";
+import type { EffectProbe, Host, RunLimits } from "../steps/host.ts";
+import type { Program } from "../steps/step.ts";
+import { expireWait, finishEnding } from "./ending.ts";
+import { passRuling } from "./rulings.ts";
+import { type Arrival, RunActor } from "./run-actor.ts";
+
+export interface SupervisorOptions {
+  readonly owner: string;
+  readonly store: StoreConnection;
+  readonly programs: ReadonlyMap<string, Program>;
+  readonly codec: Codec;
+  readonly log: Log;
+  readonly limits: SchedulerLimits & RunLimits;
+  readonly inspect: Inspect | undefined;
+  /** What sessions need from above. */
+  readonly turns: Pick<MailboxHost, "contributionOf" | "cancel">;
+}
+
+/** How soon a run that a failed write has stopped is tried again. It doubles with each recovery that gets nowhere. */
+const STORE_RETRY_MS = 1000;
+/** How long a run that this code cannot continue is left alone. Another process may be able to. */
+const SET_ASIDE_MS = 60_000;
+/** A silent owner is given 16 leases at most. */
+const MAX_DOUBLINGS = 4;
+
+/** The root actor. It decides which runs this process owns, and gives each an actor for as long as it does. */
+export class Supervisor implements Host, JournalHost {
+  readonly owner: string;
+  readonly store: StoreConnection;
+  readonly scheduler: Scheduler;
+  readonly bus: EventBus;
+  readonly codec: Codec;
+  readonly log: Log;
+  readonly inspected: boolean;
+  readonly settings: RunLimits;
+  /** Set before any run starts: the executor is itself made from the supervisor. */
+  executor!: ChildExecutor;
+  probe: EffectProbe | undefined;
+  readonly effects = new Set<Promise<unknown>>();
+  readonly keepAlive = new KeepAlive();
+  readonly rejections: Rejections;
+  readonly sessions: Sessions;
+  readonly ledgers: Ledgers;
+  readonly #programs: ReadonlyMap<string, Program>;
+  readonly #active = new Map<string, RunActor>();
+  /** The latest work on each journal that has no actor here, so that this process never races itself. */
+  readonly #visits = new Map<string, Promise<unknown>>();
+  readonly #setAside = new Set<string>();
+  readonly #maxQueued: number;
+  #closing = false;
+  /** The time for draining is up: only writes under way go on. */
+  #isLeaving = false;
+
+  constructor({ owner, store, programs, codec, log, limits, inspect, turns }: SupervisorOptions) {
+    this.owner = owner;
+    this.store = store;
+    this.codec = codec;
+    this.log = log;
+    this.inspected = inspect !== undefined;
+    this.settings = limits;
+    this.bus = new EventBus(codec, log);
+    this.rejections = new Rejections(store);
+    this.ledgers = new Ledgers(store);
+    this.#programs = programs;
+    this.#maxQueued = limits.maxQueued;
+    const fault = (error: unknown): void => log.error({ error: messageOf(error) }, "an actor failed");
+    const shielded =
+      inspect && shieldInspector(inspect, (error) => log.warn({ error: messageOf(error) }, "the inspector threw"));
+    const root = startActor({ receive() {}, fault }, { id: "supervisor", inspect: shielded });
+    this.scheduler = new Scheduler(limits, root, this.inspected, fault);
+    this.sessions = new Sessions({
+      ...turns,
+      store,
+      log,
+      root,
+      stateOf: (id) => this.storedState(id),
+      when: (id, test, waiter) => followUntil({ store, journals: store, bus: this.bus }, id, test, waiter),
+    });
+  }
+
+  /** Takes over the runs that need an owner, now and from now on. */
+  async recover(): Promise<void> {
+    if (this.#programs.size === 0 || this.scheduler.load.slots === 0) return;
+    await this.store.offerWork({
+      agents: [...this.#programs.keys()],
+      take: (id) => this.take(id),
+      freeSlots: () => (this.#closing ? 0 : this.scheduler.freeSlots),
+      onFreeSlot: (listener) => {
+        this.scheduler.onFreeSlot = listener;
+      },
+    });
+  }
+
+  actorOf(id: string): RunActor | undefined {
+    return this.#active.get(id);
+  }
+
+  stateOf(id: string): RunState | undefined {
+    return this.#active.get(id)?.journal.state;
+  }
+
+  /** A run's state as the store bears it out, whoever owns it. */
+  storedState(id: string): Promise<RunState> {
+    return this.visit(id, async (journal) => {
+      await journal.sync();
+      return journal.state;
+    });
+  }
+
+  runs(agent: string): boolean {
+    return this.#programs.has(agent);
+  }
+
+  programFor(agent: string, runId?: string): Program {
+    const program = this.#programs.get(agent);
+    if (program) return program;
+    const needs = runId === undefined ? "There is no agent" : `Run "${runId}" needs the agent`;
+    const known = [...this.#programs.keys()].map((name) => `"${name}"`).join(", ") || "none";
+    throw new TroupeError(
+      "UNKNOWN_AGENT",
+      `${needs} "${agent}", and this runtime has ${known}. List it in \`agents\`.`,
+    );
+  }
+
+  /** Whether a new run would have to wait, with no room left to do so. */
+  get isFull(): boolean {
+    const { sharedQueue } = this.store;
+    const { scheduler } = this;
+    if (!sharedQueue) return scheduler.isFull;
+    // Runs that wait here for their sessions are not in the shared queue.
+    if (scheduler.heldBack > 0 && scheduler.isFull) return true;
+    return scheduler.freeSlots <= sharedQueue.ahead && sharedQueue.holds(this.#maxQueued);
+  }
+
+  /** Admits a new run or rejects it. The journal's first commit fails with Superseded if the id is taken. */
+  begin(
+    id: string,
+    created: Created,
+    refusal: ErrorInfo | undefined,
+    arrival: Arrival,
+    inherited: readonly Entry[] = [],
+  ): Journal {
+    const turnedAway = refusal?.code === "QUEUE_FULL";
+    const journal = Journal.create(id, created, turnedAway ? { store: this.rejections, tell: this.tell } : this);
+    if (!refusal) for (const entry of inherited) journal.add(entry);
+    // A turn stays PENDING until its session has said whether it may wait.
+    if (refusal || !takesTurns(created)) journal.add(stamp(onAdmission(refusal)));
+    if (refusal) return journal;
+    if (!this.#keeps(created)) {
+      this.store.sharedQueue?.expect(id);
+      if (takesTurns(created)) this.sessions.enter(journal);
+      return journal;
+    }
+    journal.add({ type: "run.claimed", owner: this.owner });
+    this.#activate(journal, arrival);
+    return journal;
+  }
+
+  /** Does `work` on a run's journal: its actor's if it has one here, and otherwise one read from the store. */
+  visit<Result>(id: string, work: (journal: Journal) => Promise<Result>, recoverer?: Recoverer): Promise<Result> {
+    const go = (): Promise<Result> => this.#withJournal(id, work, recoverer);
+    const visit = this.#visits.get(id)?.then(go, go) ?? go();
+    const forget = (): boolean => this.#visits.get(id) === visit && this.#visits.delete(id);
+    this.#visits.set(id, visit);
+    visit.then(forget, forget);
+    return visit;
+  }
+
+  /** It does not queue behind other visits: one of those may be waiting for the very call that has this to tell. */
+  async passRuling(id: string, question: string, answerFor: (userId: string | undefined) => Encoded): Promise<void> {
+    const woken = await passRuling((run, work) => this.#withJournal(run, work), id, question, answerFor);
+    if (woken && this.runs(woken.created.agent)) void this.take(woken.id, false);
+  }
+
+  async #withJournal<Result>(
+    id: string,
+    work: (journal: Journal) => Promise<Result>,
+    recoverer?: Recoverer,
+  ): Promise<Result> {
+    const read = (): Promise<Page> =>
+      recoverer ? readJournal(this.store, id, recoverer) : this.rejections.read(id, 0);
+    for (;;) {
+      const journal = this.#active.get(id)?.journal ?? Journal.from(id, await read(), this);
+      try {
+        return await work(journal);
+      } catch (error) {
+        if (!(error instanceof Superseded)) throw error;
+      }
+    }
+  }
+
+  /** Appends `news`, and in the same append claims the run if it then has work to do and no live owner. */
+  async claim(
+    journal: Journal,
+    news: (state: RunState) => readonly Entry[] = () => [],
+    offered = false,
+  ): Promise<void> {
+    await expireWait(journal, this);
+    const { id, created, standing } = journal.state;
+    if (standing.stage.final || this.#active.get(id)?.journal === journal) return journal.decide(news);
+    if (!journal.state.stopping) this.programFor(created.agent, id).check(journal.state);
+
+    const { position } = journal;
+    const { owner } = standing;
+    // A run that names this process and has no actor here was stopped by a failed write.
+    const orphaned = owner !== undefined && (owner === this.owner || (await this.#isAbandoned(journal.state, owner)));
+    if (journal.state.stopping) {
+      if (owner === undefined || orphaned) await finishEnding(journal, this);
+      return journal.decide(news);
+    }
+    let claimed = false;
+    const decided = journal.decide((state) => {
+      const entries = news(state);
+      const after = entries.reduce(advance, state.standing);
+      // An owner that has written since we looked is not silent after all.
+      const free =
+        after.owner === undefined || after.owner === this.owner || (orphaned && journal.position === position);
+      // A parent that is draining still needs its children.
+      const isWelcome = !this.#closing || this.#active.has(created.parent?.id ?? "");
+      claimed = free && !isSettled(after.stage) && !state.stopping && isWelcome && (offered || this.#keeps(created));
+      return claimed ? [...entries, { type: "run.claimed", owner: this.owner }] : entries;
+    });
+    await decided.catch((error) => {
+      // A failed append may have been stored all the same, and nobody else comes for a live owner's run.
+      if (claimed && error.code === "STORE_FAILED") this.#takeLater(id, STORE_RETRY_MS);
+      throw error;
+    });
+    if (claimed) this.#activate(journal, { orphaned }).refresh();
+  }
+
+  /**
+   * Claims a run if it needs an owner, and says whether it is now seen to, here or elsewhere. One that cannot be
+   * continued here is logged and left untouched.
+   */
+  async take(id: string, offered = true): Promise<boolean> {
+    if (this.#closing || this.#setAside.has(id)) return false;
+    try {
+      const recoverer = { owner: this.owner, maxRecoveries: this.settings.maxRecoveries };
+      await this.visit(id, (journal) => this.claim(journal, undefined, offered), recoverer);
+      return !this.#closing && !this.#setAside.has(id);
+    } catch (error) {
+      if (isTroupeError(error) && (error.code === "UNKNOWN_RUN" || error.code === "RUN_PRUNED")) return true;
+      if (this.#closing) return false;
+      this.log.warn({ runId: id, error: messageOf(error) }, "cannot continue a stored run");
+      this.#takeLater(id, isTroupeError(error) && error.code !== "STORE_FAILED" ? SET_ASIDE_MS : STORE_RETRY_MS);
+      return false;
+    }
+  }
+
+  doubt(id: string): void {
+    this.bus.doubt(id);
+  }
+
+  readonly tell = (fact: Fact, state: RunState, own: boolean): void => {
+    this.bus.tell(fact, state, own);
+    if (!own) return;
+    this.sessions.tell(fact, state);
+    logFact(this.log, fact, state, this.codec);
+    if (state.created.parent) tellAncestors(fact.entry, state, (id) => this.#active.get(id)?.context);
+  };
+
+  /**
+   * Lets owned runs go on for up to `drainMs`, then hands over those that are left. A write that is cut off has an
+   * unknown outcome, so one that is under way may go on until `timeoutMs` have passed in all.
+   */
+  async drain(drainMs: number, timeoutMs: number): Promise<void> {
+    this.#closing = true;
+    await finishWithin(drainMs, () => [
+      ...this.#visits.values(),
+      ...Array.from(this.#active.values(), (run) => run.left),
+    ]);
+    this.#isLeaving = true;
+    const leaving = [...this.#active.values()].filter((run) => !this.#servesWrite(run.journal.state));
+    // All of them first, or one might start a call on the worker that another has just left.
+    for (const { context } of leaving) context.isLeaving = true;
+    for (const run of leaving.toReversed()) run.handOverSoon();
+    const writing = (): Promise<unknown>[] =>
+      leaving.filter(({ context }) => !context.isStopped).map((run) => run.left);
+    if (timeoutMs > drainMs) await finishWithin(timeoutMs - drainMs, writing);
+    this.scheduler.halt();
+    this.store.hurry?.();
+    await Promise.all(Array.from(this.#active.values(), (run) => run.handOver()));
+    await this.sessions.written();
+  }
+
+  forget(journal: Journal, error: Error | undefined): void {
+    const { id } = journal.state;
+    const actor = this.#active.get(id);
+    if (actor?.journal === journal) this.#active.delete(id);
+    this.bus.observer?.left(journal.state);
+    this.keepAlive.release();
+    // The store may still show this process as the owner, so nobody else will come for it.
+    if (error && !(error instanceof Superseded))
+      this.#takeLater(id, Math.min(STORE_RETRY_MS * 2 ** (actor?.recoveries ?? 0), SET_ASIDE_MS));
+  }
+
+  /**
+   * A silent owner may only be held up by a tool that blocks its event loop, as the next owner would be. So each
+   * recovery that gets nowhere doubles the time that the owner is given, and the run is looked at again meanwhile.
+   */
+  async #isAbandoned({ id, recoveries, recoveredAt }: RunState, owner: string): Promise<boolean> {
+    const presence = await this.store.presenceOf(owner);
+    if (presence !== "silent" || recoveries === 0) return presence !== "live";
+    const { leaseMs } = this.settings;
+    const leftMs = recoveredAt + leaseMs * 2 ** Math.min(recoveries, MAX_DOUBLINGS) - Date.now();
+    if (leftMs > 0) this.#takeLater(id, Math.min(leftMs, leaseMs));
+    return leftMs <= 0;
+  }
+
+  /** Whether a write under way here, at any height above the run, cannot finish without it. */
+  #servesWrite({ id, created: { parent } }: RunState): boolean {
+    const above = parent && this.#active.get(parent.id)?.context;
+    return above !== undefined && (above.isWritingThrough(id) || this.#servesWrite(above.run));
+  }
+
+  /**
+   * Whether a run that is started or answered here also runs here. With a shared queue it does only if it can start
+   * at once and pass nobody over, and a child never does, so that a tree spreads over the workers.
+   */
+  #keeps({ parent }: Created): boolean {
+    const { sharedQueue } = this.store;
+    return sharedQueue ? !parent && this.scheduler.freeSlots > sharedQueue.ahead : this.scheduler.load.slots > 0;
+  }
+
+  #activate(journal: Journal, arrival: Arrival): RunActor {
+    const { id, created } = journal.state;
+    const place = created.parent && this.#active.get(created.parent.id)?.context.jobFor(id, 0);
+    const actor = new RunActor(
+      journal,
+      this.programFor(created.agent, id),
+      this,
+      place ? { ...arrival, place } : arrival,
+    );
+    this.#active.set(id, actor);
+    this.keepAlive.hold();
+    if (this.#isLeaving && !this.#servesWrite(journal.state)) actor.handOverSoon();
+    else actor.queue();
+    return actor;
+  }
+
+  #takeLater(id: string, delayMs: number): void {
+    if (this.#setAside.has(id)) return;
+    this.#setAside.add(id);
+    setTimeout(() => {
+      this.#setAside.delete(id);
+      void this.take(id);
+    }, delayMs).unref();
+  }
+}
+
+/** Waits until there is no work left, or the time is up. */
+async function finishWithin(ms: number, workLeft: () => readonly Promise<unknown>[]): Promise<void> {
+  let timer: NodeJS.Timeout | undefined;
+  const timeUp = new Promise<true>((resolve) => {
+    timer = setTimeout(resolve, ms, true);
+  });
+  for (let work = workLeft(); work.length > 0; work = workLeft())
+    if ((await Promise.race([Promise.allSettled(work), timeUp])) === true) break;
+  clearTimeout(timer);
+}

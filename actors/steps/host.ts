@@ -1,0 +1,60 @@
+import type { Effect } from "../../machines/call.ts";
+import type { Scheduler } from "../dispatch/scheduler.ts";
+import type { EventBus } from "../events/bus.ts";
+import type { Log } from "../events/log.ts";
+import type { Codec, Encoded } from "../journal/entries.ts";
+import type { Journal } from "../journal/journal.ts";
+import type { Ledgers } from "../journal/ledgers.ts";
+import type { RunState } from "../journal/run-state.ts";
+import type { StoreConnection } from "../journal/store.ts";
+import type { Sessions } from "../sessions/sessions.ts";
+import type { ChildExecutor } from "./executor.ts";
+
+export type RunLimits = Readonly<
+  Record<
+    | "leaseMs"
+    | "maxRecoveries"
+    | "maxRunBytes"
+    | "maxInputBytes"
+    | "maxDepth"
+    | "maxChildren"
+    | "maxRecursiveRuns"
+    | "maxTasks",
+    number
+  >
+>;
+
+export interface EffectAttempt {
+  readonly runId: string;
+  readonly call: string;
+  readonly name: string;
+  readonly effect: Effect;
+}
+
+/** Stands round each write and idempotent call, so that a test can stop the process just before or after one. */
+export type EffectProbe = (attempt: EffectAttempt, execute: () => unknown) => unknown;
+
+/** What all the runs of one runtime share. */
+export interface Host {
+  readonly owner: string;
+  readonly store: StoreConnection;
+  readonly scheduler: Scheduler;
+  readonly sessions: Sessions;
+  readonly ledgers: Ledgers;
+  readonly bus: EventBus;
+  readonly codec: Codec;
+  readonly log: Log;
+  readonly inspected: boolean;
+  readonly executor: ChildExecutor;
+  /** The runtime's settings. The actors read these of them, and the steps the rest. */
+  readonly settings: RunLimits;
+  /** Effects that are under way in this process, whether or not their runs still are. */
+  readonly effects: Set<Promise<unknown>>;
+  readonly probe?: EffectProbe | undefined;
+  /** The state of a run that this process owns. */
+  stateOf(id: string): RunState | undefined;
+  /** Answers a run's question with a ruling that was made elsewhere, in the form that its user may see. */
+  passRuling(id: string, question: string, answerFor: (userId: string | undefined) => Encoded): Promise<void>;
+  /** The run has left its actor: with no error if it settled. */
+  forget(journal: Journal, error: Error | undefined): void;
+}

@@ -1,0 +1,279 @@
+import type { TroupeError } from "../../machines/error.ts";
+import type { Activity } from "../../machines/run.ts";
+import type { Parent } from "../dispatch/actor.ts";
+import type { Seat } from "../dispatch/seat.ts";
+import type { Job } from "../dispatch/worker.ts";
+import { addressed, type LiveEvent } from "../events/events.ts";
+import type { Log } from "../events/log.ts";
+import { TextBuffer } from "../events/text-buffer.ts";
+import type { Codec, Question, WorkEntry } from "../journal/entries.ts";
+import { type Journal, SUPERSEDED } from "../journal/journal.ts";
+import type { RunState } from "../journal/run-state.ts";
+import { sizeError } from "../journal/size.ts";
+import type { Presence } from "../journal/store.ts";
+import type { SessionLog } from "../sessions/session-state.ts";
+import type { Host } from "./host.ts";
+import { noteSpending } from "./spending.ts";
+import { WAITING, type Waiting } from "./waiting.ts";
+import { WorkClock } from "./work-clock.ts";
+
+/** The run's actor, as far as its work may call on it. */
+export interface Holder {
+  readonly address: Parent;
+  fail(error: TroupeError): void;
+  /** No write is under way any more. */
+  quiet(): void;
+}
+
+/**
+ * What steps may do to a run, from the moment a worker takes it until it settles. Each run has its own, and none of
+ * it can change the run's status. Once the run is stopped, every write throws, so nothing new can start.
+ */
+export class RunContext {
+  readonly host: Host;
+  /** Hears what the run is busy with, when there is an inspector to show it. */
+  onActivity: ((activity: Activity) => void) | undefined;
+  /** The log of the session that the run holds, if it is a turn of one. */
+  session: SessionLog | undefined;
+  /** The calls that run side by side now. None of them sees what another changes. */
+  group: readonly { readonly id: string }[] | undefined;
+  /** The run is handed over as soon as its writes under way have their outcomes. No call may start meanwhile. */
+  isLeaving = false;
+  readonly clock = new WorkClock();
+  readonly #journal: Journal;
+  readonly #seat: Seat;
+  readonly #holder: Holder;
+  /** The writes that have started here and have no outcome yet. */
+  #writes: Set<string> | undefined;
+  #text: TextBuffer | undefined;
+  #stopped: Error | undefined;
+  #controller: AbortController | undefined;
+  #onStop: Set<(reason: Error) => void> | undefined;
+  #onNews: Set<() => void> | undefined;
+
+  constructor(journal: Journal, host: Host, seat: Seat, holder: Holder) {
+    this.#holder = holder;
+    this.#seat = seat;
+    this.#journal = journal;
+    this.host = host;
+  }
+
+  get run(): RunState {
+    return this.#journal.state;
+  }
+
+  get codec(): Codec {
+    return this.host.codec;
+  }
+
+  get log(): Log {
+    return this.host.log;
+  }
+
+  /** Aborts when the run is stopped. Made on first use: most runs never need one. */
+  get signal(): AbortSignal {
+    this.#controller ??= new AbortController();
+    if (this.#stopped) this.#controller.abort(this.#stopped);
+    return this.#controller.signal;
+  }
+
+  /** The text since the worker took the run, or since the last reset. */
+  get text(): string {
+    return this.#text?.toString() ?? "";
+  }
+
+  get isStopped(): boolean {
+    return this.#stopped !== undefined;
+  }
+
+  get hasReaders(): boolean {
+    const { watched, partialOnTimeout } = this.run.created;
+    return watched || partialOnTimeout || this.host.bus.isHeard(this.run.id);
+  }
+
+  /** Does the work of the current step, or of a call, where an observer can tell whose it is. */
+  observed<Result>(call: string | undefined, work: () => Result): Result {
+    const { observer } = this.host.bus;
+    return observer ? observer.within(this.run, call, work) : work();
+  }
+
+  add(entry: WorkEntry): void {
+    this.throwIfStopped();
+    this.#journal.add(entry);
+    // The entry is kept, as it may be a write's result. A call that has started gets its outcome first.
+    const tooLarge =
+      entry.type !== "call.started" &&
+      sizeError(this.run.bytes, this.host.settings.maxRunBytes, "The run is too large");
+    if (tooLarge) this.fail(tooLarge);
+    if (entry.type === "recorded" && entry.model) noteSpending(this.run, this.host);
+    else if (entry.type === "child.asked" || entry.type === "child.ended")
+      noteSpending(this.run, this.host, entry.child);
+    if (entry.type === "call.started" && entry.effect === "write")
+      this.#writes = (this.#writes ?? new Set()).add(entry.call);
+    else if (entry.type === "call.finished" || entry.type === "call.lost") this.leaveBehind(entry.call);
+    else if (entry.type === "task.finished") this.leaveBehind(entry.task);
+  }
+
+  get isWriting(): boolean {
+    return Boolean(this.#writes?.size);
+  }
+
+  /** Whether a write under way has started this child, and so cannot finish without it. */
+  isWritingThrough(childId: string): boolean {
+    return [...(this.#writes ?? [])].some((call) => this.run.family.madeBy(call).some(({ id }) => id === childId));
+  }
+
+  /** In place of an attempt at a call, while the run is leaving. Rejects once it has left. */
+  leaveToNextOwner(call: string): Promise<never> {
+    this.leaveBehind(call);
+    return new Promise((_, reject) => this.onStop(reject));
+  }
+
+  /** Nothing here waits for the call any more. */
+  leaveBehind(call: string): void {
+    if (this.#writes?.delete(call) && !this.isWriting) this.#holder.quiet();
+  }
+
+  /** Fails the run at once, whatever its other branches are doing. Gives the error back, for the caller to throw. */
+  fail(error: TroupeError): TroupeError {
+    if (!this.#stopped) this.#holder.fail(error);
+    return error;
+  }
+
+  /** The parent for actors that work within this run. */
+  get actor(): Parent {
+    return this.#holder.address;
+  }
+
+  /** The place in the queue for a part of this run. */
+  jobFor(part: string, priority: number): Omit<Job, "start"> {
+    const { job } = this.#seat;
+    return {
+      id: `${job.id}/${part}`,
+      priority: job.priority + priority,
+      deadline: job.deadline,
+      seniority: job.seniority,
+      depth: job.depth + 1,
+    };
+  }
+
+  /** Resolves once all that has been added is stored. */
+  async commit(): Promise<void> {
+    await this.#journal.commit();
+    this.throwIfStopped();
+  }
+
+  /**
+   * Commits, and gives the time until which the run cannot change hands. Fencing stops a stale owner's appends but not
+   * its effects, so a write starts only before that time.
+   */
+  async commitUnderLease(): Promise<number> {
+    const { leasedUntil } = this.host.store;
+    await this.commit();
+    return leasedUntil;
+  }
+
+  /** The same, once that time has passed. */
+  async confirmLease(): Promise<number> {
+    await this.guard(this.host.store.renewLease());
+    // An append, not a read: a claim that was decided on while the lease had lapsed may still be on its way.
+    this.#journal.add({ type: "run.confirmed" });
+    return this.commitUnderLease();
+  }
+
+  presenceOf(owner: string): Promise<Presence> {
+    return this.guard(this.host.store.presenceOf(owner));
+  }
+
+  /** If this use of the store fails, the run stops as it does when an append fails. */
+  guard<Result>(operation: Promise<Result>): Promise<Result> {
+    return this.#journal.guard(operation);
+  }
+
+  /** The answer, if there is one. Otherwise the question is put, once, and the caller must return WAITING. */
+  ask(call: string, question: Question): unknown | Waiting {
+    if (!this.run.questions.has(question.id))
+      this.add({ type: question.kind === "outcome_unknown" ? "call.lost" : "call.waiting", call, question });
+    const answer = this.run.questions.get(question.id)?.answer;
+    return answer === undefined ? WAITING : this.codec.decode(answer);
+  }
+
+  emit(event: LiveEvent): void {
+    if (this.#stopped) return;
+    if (event.type === "text.reset") this.#text = undefined;
+    if (event.type === "text.delta") {
+      this.#text ??= new TextBuffer();
+      this.#text.add(event.text);
+    }
+    const { bus, store } = this.host;
+    // At once, ahead of the entries before it: the append that stores those may also end the run, and its readers.
+    store.relay?.(this.run.id, { position: this.#journal.positionAhead, event }, this.run.created.parent?.root);
+    if (bus.isHeard(this.run.id)) this.#journal.afterStored(() => bus.live(addressed(event, this.run)));
+  }
+
+  /** Tells readers to drop the text so far, if there is any. */
+  resetText(): void {
+    if (this.#text) this.emit({ type: "text.reset" });
+  }
+
+  /** Waits with the run's worker given back. */
+  async idle<Result>(wait: Promise<Result>): Promise<Result> {
+    this.clock.pause();
+    try {
+      return await this.#seat.freeWhile(wait);
+    } finally {
+      this.clock.resume();
+    }
+  }
+
+  /** Rejects when the run is stopped. */
+  sleep(ms: number): Promise<void> {
+    return new Promise((resolve, reject) => {
+      const forget = this.onStop((reason) => {
+        clearTimeout(timer);
+        reject(reason);
+      });
+      this.clock.pause();
+      const timer = setTimeout(() => {
+        this.clock.resume();
+        forget();
+        resolve();
+      }, ms);
+    });
+  }
+
+  /** Throws if the run is stopped already. */
+  onStop(listener: (reason: Error) => void): () => void {
+    this.throwIfStopped();
+    this.#onStop ??= new Set();
+    this.#onStop.add(listener);
+    return () => this.#onStop?.delete(listener);
+  }
+
+  onNews(listener: () => void): () => void {
+    this.#onNews ??= new Set();
+    this.#onNews.add(listener);
+    return () => this.#onNews?.delete(listener);
+  }
+
+  announceNews(): void {
+    for (const listener of this.#onNews ?? []) listener();
+  }
+
+  throwIfStopped(): void {
+    if (this.#stopped) throw this.#stopped;
+  }
+
+  /** Aborts whatever is under way. Without a reason, the run has simply finished its work. */
+  stop(reason?: Error): void {
+    if (this.#stopped) return;
+    this.#stopped = reason ?? SUPERSEDED;
+    if (reason) this.#controller?.abort(reason);
+    for (const listener of this.#onStop ?? []) listener(this.#stopped);
+  }
+}
+
+/** To the microsecond, which keeps entries short. */
+export function elapsedMs(since: number): number {
+  return Math.round((performance.now() - since) * 1000) / 1000;
+}

@@ -1,0 +1,135 @@
+import { toErrorInfo, toTroupeError } from "../../machines/error.ts";
+import type { Outcome } from "../../machines/handlers.ts";
+import type { Encoded, StepStatus } from "../journal/entries.ts";
+import type { Journal } from "../journal/journal.ts";
+import { marksOf } from "../journal/step-marks.ts";
+import { isUnderPolicies, withoutQuotes } from "../journal/withheld.ts";
+import { elapsedMs, type RunContext } from "./run-context.ts";
+import type { Additions, BaseState, Program, Step, StepResult } from "./step.ts";
+import { WAITING } from "./waiting.ts";
+
+/** Nothing, for "on to the next step", or the end of the walk. */
+export type Progress = Outcome<Encoded> | undefined;
+
+/**
+ * One walk through a program's steps, from the top. A first start, a resume and a recovery all walk the same way:
+ * what the journal holds is reused, and steps that have a receipt leave no second one.
+ */
+export class StepRunner {
+  readonly #program: Program;
+  readonly #newsSeen: number;
+  readonly #journal: Journal;
+  readonly #context: RunContext;
+  #state: BaseState;
+  #index = 0;
+  #skipping = false;
+
+  constructor(program: Program, journal: Journal, context: RunContext) {
+    this.#program = program;
+    this.#newsSeen = journal.state.news;
+    this.#journal = journal;
+    this.#context = context;
+    this.#state = program.begin(journal.state);
+  }
+
+  get next(): Step<BaseState> | undefined {
+    return this.#program.steps[this.#index];
+  }
+
+  /** Whether an answer or a steering message has come that the walk's outcome does not take into account. */
+  isOutOfDate({ type }: Outcome<Encoded>): boolean {
+    const { news, steers } = this.#journal.state;
+    return type === "waiting" ? news !== this.#newsSeen : (this.#state.steersRead ?? steers.length) < steers.length;
+  }
+
+  /** Runs the next step. Only a run that has been stopped makes this throw. */
+  step(): Progress | Promise<Progress> {
+    this.#context.throwIfStopped();
+    const step = this.#program.steps[this.#index++];
+    if (!step) {
+      const output = this.#program.finish ? this.#program.finish(this.#state, this.#context) : this.#state.output;
+      return { type: "done", output: this.#context.codec.encode(output, "The run's output") };
+    }
+
+    const { records } = this.#journal.state;
+    const receipt = this.#journal.state.receiptOf(step.name);
+    let startedAt: number | undefined;
+    try {
+      if ((this.#skipping && !step.always) || step.applies?.(this.#state) === false) {
+        if (!receipt) this.#journal.add(marksOf(step.name).skipped);
+        return undefined;
+      }
+      if (!step.derived && records.has(this.#recordKey(step))) {
+        return this.#merge(
+          this.#context.codec.decode(records.get(this.#recordKey(step)) as Encoded) as Additions<BaseState>,
+        );
+      }
+      if (receipt?.status !== "SUCCEEDED") {
+        this.#journal.add(marksOf(step.name).started);
+        startedAt = performance.now();
+      }
+      const result = this.#context.observed(undefined, () => step.run(this.#state, this.#context));
+      if (!(result instanceof Promise)) return this.#finish(step, result, startedAt);
+      // One `then`, since a run holds it for as long as the step waits.
+      return result.then(
+        (value) => {
+          try {
+            return this.#finish(step, value, startedAt);
+          } catch (error) {
+            return this.#fail(step, error, startedAt);
+          }
+        },
+        (error) => this.#fail(step, error, startedAt),
+      );
+    } catch (error) {
+      return this.#fail(step, error, startedAt);
+    }
+  }
+
+  #finish(step: Step<BaseState>, result: StepResult<BaseState>, startedAt: number | undefined): Progress {
+    this.#context.throwIfStopped();
+    if (result === WAITING) {
+      this.#leaveReceipt(step, "PAUSED", startedAt);
+      return { type: "waiting", expiresAt: this.#journal.state.firstToExpire()?.expiresAt };
+    }
+    if (result?.error) {
+      const { output } = result;
+      const error = isUnderPolicies(this.#journal.state) ? withoutQuotes(result.error) : result.error;
+      this.#leaveReceipt(step, "FAILED", startedAt, error.message);
+      const kept = output === undefined ? undefined : this.#context.codec.encode(output, "The run's output");
+      return { type: "failed", error: toErrorInfo(error), output: kept };
+    }
+    if (!step.derived) {
+      const value = this.#context.codec.encode(result, `The result of step "${step.name}"`);
+      this.#journal.add({ type: "recorded", key: this.#recordKey(step), value });
+    }
+    if (startedAt !== undefined) this.#leaveReceipt(step, "SUCCEEDED", startedAt, result?.note);
+    return this.#merge(result);
+  }
+
+  #fail(step: Step<BaseState>, cause: unknown, startedAt: number | undefined): Progress {
+    this.#context.throwIfStopped();
+    const error = toTroupeError(cause, "STEP_FAILED", `Step "${step.name}" failed`);
+    const { run, log } = this.#context;
+    const stack = isUnderPolicies(run) ? undefined : (cause as Error)?.stack;
+    log.debug({ runId: run.id, step: step.name, stack }, "step threw");
+    return this.#finish(step, { error }, startedAt);
+  }
+
+  #merge(additions: Additions<BaseState> | undefined): undefined {
+    if (!additions) return;
+    if (additions.skipRest) this.#skipping = true;
+    this.#state = { ...this.#state, ...additions };
+  }
+
+  #leaveReceipt(step: Step<BaseState>, status: StepStatus, startedAt: number | undefined, note?: string): void {
+    const ms = startedAt === undefined ? 0 : elapsedMs(startedAt);
+    this.#journal.add({ type: "step.finished", step: step.name, status, ms, note });
+  }
+
+  /** What a step made of one answer does not hold for the next, which steering or a retry may bring. */
+  #recordKey({ name }: Step<BaseState>): string {
+    const { steersRead } = this.#state;
+    return steersRead === undefined ? `step:${name}` : `step:${name}@${steersRead + this.#journal.state.discards}`;
+  }
+}

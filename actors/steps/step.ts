@@ -1,0 +1,65 @@
+import type { ErrorInfo } from "../../machines/error.ts";
+import type { RetryPolicy } from "../../machines/handlers.ts";
+import type { Encoded } from "../journal/entries.ts";
+import type { Asked } from "../journal/family.ts";
+import type { RunState } from "../journal/run-state.ts";
+import type { Budget } from "../journal/usage.ts";
+import type { RunContext } from "./run-context.ts";
+import type { Waiting } from "./waiting.ts";
+
+/** What every pipeline's state has. */
+export interface BaseState {
+  /** The run's answer, once a step has given one. */
+  readonly output?: unknown;
+  /** How many steering messages the answer takes into account, if it can take more. */
+  readonly steersRead?: number | undefined;
+}
+
+/** What a step adds to the state, and what it has to say to the runner. */
+export type Additions<State> = Partial<State> & {
+  /** Shown on the step's receipt. */
+  readonly note?: string;
+  /** Skip the steps that follow, but for those marked `always`. */
+  readonly skipRest?: boolean;
+  /** End the run as FAILED. Unlike throwing, this keeps `output`. */
+  readonly error?: ErrorInfo;
+};
+
+export type StepResult<State> = Additions<State> | Waiting | undefined;
+
+/** A step reads the state and returns what it adds. The runner sees to timing, receipts, cancellation and errors. */
+export interface Step<State, Context = RunContext> {
+  readonly name: string;
+  /**
+   * A step's result is journaled and reused, unless it is `derived`: then it is never stored, and the step runs
+   * again each time the run resumes.
+   */
+  readonly derived?: boolean;
+  /** Runs even after `skipRest`, as steps that guard or save the result must. */
+  readonly always?: boolean;
+  /** A step with nothing to do leaves a SKIPPED receipt. */
+  applies?(state: State): boolean;
+  run(state: State, context: Context): StepResult<State> | Promise<StepResult<State>>;
+}
+
+/** What the actors need to know of an agent or a graph. */
+export interface Program<State extends BaseState = BaseState> {
+  readonly name: string;
+  readonly steps: readonly Step<State>[];
+  readonly retry: RetryPolicy;
+  /** For runs that set none. */
+  readonly budget?: Budget | undefined;
+  readonly timeoutMs?: number | undefined;
+  /** Its runs are under policies. */
+  readonly guarded?: boolean;
+  /** The reason to reject this input, or else the fields of it that its schema keeps. */
+  accept(input: unknown): { readonly refusal?: ErrorInfo; readonly fields?: readonly string[] } | undefined;
+  /** Called after the last step. Gives the run's output, which without it is the state's. */
+  finish?(state: State, context: RunContext): unknown;
+  /** The state before the first step. */
+  begin(run: RunState): State;
+  /** Throws, by name, if this code lacks something that the stored run needs. */
+  check(run: RunState): void;
+  /** Throws INVALID_ANSWER unless the answer suits the question. */
+  checkAnswer(asked: Asked, answer: Encoded): void | Promise<void>;
+}

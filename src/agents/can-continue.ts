@@ -1,0 +1,79 @@
+// Whether today's code can continue a stored run. Each check throws before the run is touched, so that the code which
+// began it can still finish it.
+
+import type { z } from "zod";
+import type { Encoded } from "../../actors/journal/entries.ts";
+import { intentOf } from "../../actors/journal/intent.ts";
+import { isUnfinished } from "../../actors/journal/receipts.ts";
+import type { RunState } from "../../actors/journal/run-state.ts";
+import { shapeOf } from "../../actors/journal/task-view.ts";
+import { isUnderPolicies } from "../../actors/journal/withheld.ts";
+import { messageOf, TroupeError } from "../../machines/error.ts";
+import { codec } from "../base/codec.ts";
+import { describeIssues } from "../base/validate.ts";
+import { STEP_CALL_PREFIX } from "../pipeline/custom.ts";
+import type { AgentDefinition } from "../pipeline/state.ts";
+import { stepOptionsOf } from "../runtime/creation.ts";
+import { lenient } from "../tools/schema.ts";
+import { searchToolName } from "../tools/search-tool.ts";
+
+export function codeChanged({ id }: RunState, change: string): TroupeError {
+  const wayOut = "The run is untouched: finish it with the code that began it, or cancel it.";
+  return new TroupeError("CODE_CHANGED", `Run "${id}" cannot be continued by this code: ${change}. ${wayOut}`);
+}
+
+/** An agent cannot read a graph's work, nor the other way round, and would do all of it again. */
+export function checkKind(run: RunState, kind: "agent" | "graph"): void {
+  const isGraph = shapeOf(run) !== undefined && !intentOf(run);
+  const isAgent = !isGraph && (run.calls.size > 0 || run.hasChildren || intentOf(run) !== undefined);
+  if (kind === "agent" && isGraph) throw codeChanged(run, `"${run.created.agent}" was a graph, and is now an agent`);
+  if (kind === "graph" && isAgent) throw codeChanged(run, `"${run.created.agent}" was an agent, and is now a graph`);
+}
+
+export function checkInput(run: RunState, { inputSchema }: { readonly inputSchema?: z.ZodType | undefined }): void {
+  const { agent, input, fields } = run.created;
+  // A sub-task has its parent's input, which has been through the schema already.
+  if (!inputSchema || stepOptionsOf(run.created).subTask) return;
+  const { data, error } = lenient(inputSchema).safeParse(codec.decode(input));
+  const why = error && (isUnderPolicies(run) ? "" : ` (${describeIssues(error.issues)})`);
+  if (why !== undefined) throw codeChanged(run, `the inputSchema of "${agent}" no longer takes its input${why}`);
+  const dropped = fields?.find((name) => !Object.hasOwn(Object(data), name));
+  if (dropped !== undefined)
+    throw codeChanged(run, `the inputSchema of "${agent}" would drop "${dropped}" from its input`);
+}
+
+export function checkParts(run: RunState, agent: AgentDefinition): void {
+  const gone = (part: string, name: string): string =>
+    `Run "${run.id}" is waiting on ${part} "${name}", which agent "${agent.name}" no longer has. ` +
+    `Restore the ${part} and resume, or cancel the run.`;
+  for (const [id, { tool: name, result, open }] of run.calls) {
+    if (result || id.startsWith(STEP_CALL_PREFIX) || name === searchToolName(agent.toolbox.all)) continue;
+    const tool = agent.toolbox.all.get(name);
+    if (!tool) throw new TroupeError("UNKNOWN_TOOL", gone("tool", name));
+    const child = run.hasChildren ? run.family.children.get(id) : undefined;
+    if (child && child.agent !== tool.delegate?.agent)
+      throw codeChanged(run, `"${name}" is no longer the sub-agent that it called`);
+    if (open && !child && !tool.execute && (open.effect !== "read" || !tool.delegate))
+      throw codeChanged(run, `its call to "${name}" has started, and that tool no longer has an \`execute\``);
+  }
+  for (const receipt of run.receipts) {
+    if (!isUnfinished(receipt) || agent.steps.some(({ name }) => name === receipt.name)) continue;
+    throw new TroupeError("UNKNOWN_STEP", gone("step", receipt.name));
+  }
+}
+
+/** A value that cannot be read must stop the run before any model or tool is called, not half-way. */
+export function checkValues({ id, created, records, questions }: RunState): void {
+  const read = (path: string, value: unknown): void => {
+    try {
+      codec.decode(value as Encoded);
+    } catch (cause) {
+      const message = `Run "${id}" cannot be continued, because of its ${path}. ${messageOf(cause)} The run is untouched.`;
+      throw new TroupeError("UNREADABLE_RUN", message, { cause });
+    }
+  };
+  read("input", created.input);
+  read("metadata", created.metadata);
+  for (const [key, value] of records) if (key.startsWith("step:")) read(`result of ${key}`, value);
+  for (const [key, { answer }] of questions) read(`answer to ${key}`, answer);
+}

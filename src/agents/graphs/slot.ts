@@ -1,0 +1,90 @@
+import type { z } from "zod";
+import type { TaskInputs } from "../../../actors/graphs/graph-task.ts";
+import type { Encoded } from "../../../actors/journal/entries.ts";
+import type { RunState } from "../../../actors/journal/run-state.ts";
+import { itemsKey } from "../../../actors/journal/task-results.ts";
+import { shapeOf, type TaskView, taskViews } from "../../../actors/journal/task-view.ts";
+import { TroupeError } from "../../../machines/error.ts";
+import { codec } from "../../base/codec.ts";
+import { lenient } from "../../tools/schema.ts";
+
+// biome-ignore lint/suspicious/noExplicitAny: TypeScript cannot infer every task's result inside its siblings, or an input with no schema.
+export type Untyped = any;
+
+/** What a task is given. All of it is the task's own copy. */
+export interface TaskSlot<Input = unknown, Name extends string = string, Results = Record<Name, Untyped>> {
+  /** The graph's input. */
+  readonly input: Input;
+  /** By name, the results of the tasks that it waited for and that succeeded. Of `afterAny`, only the first. */
+  readonly results: Readonly<Results>;
+  /** For a task that fans out. */
+  readonly item: Untyped;
+  readonly index: number | undefined;
+}
+
+/** The input and results are decoded only if they are read: they may be large, and the tasks many. */
+export class Slot implements TaskSlot {
+  // Own properties, so that a slot can be spread, with shared getters, so that all slots have one hidden class.
+  static readonly #INPUT: PropertyDescriptor = {
+    enumerable: true,
+    get(this: Slot): unknown {
+      if (this.#input !== undefined) return this.#input;
+      const input = codec.decode(this.#run.created.input);
+      this.#input = this.#inputSchema ? lenient(this.#inputSchema).parse(input) : input;
+      return this.#input;
+    },
+  };
+  static readonly #RESULTS: PropertyDescriptor = {
+    enumerable: true,
+    get(this: Slot): unknown {
+      this.#results ??= this.#run.tasks.resultsOf(this.#from, codec);
+      return this.#results;
+    },
+  };
+
+  declare readonly input: unknown;
+  declare readonly results: TaskSlot["results"];
+  readonly item: unknown;
+  readonly index: number | undefined;
+  readonly #from: readonly string[];
+  readonly #run: RunState;
+  readonly #inputSchema: z.ZodType | undefined;
+  #input: unknown;
+  #results: unknown;
+
+  constructor({ from, item }: TaskInputs, run: RunState, inputSchema?: z.ZodType) {
+    this.item = item && codec.decode(item.value);
+    this.index = item?.index;
+    this.#from = from;
+    this.#run = run;
+    this.#inputSchema = inputSchema;
+    Object.defineProperty(this, "input", Slot.#INPUT);
+    Object.defineProperty(this, "results", Slot.#RESULTS);
+  }
+}
+
+/** A task's slot as it is stored: what it was given, and what it gave. */
+export interface TaskReport extends TaskSlot, TaskView {
+  readonly output?: unknown;
+}
+
+export function reportOnTask(run: RunState, id: string): TaskReport {
+  const { inputs } = locateTask(run, id);
+  const view = taskViews(run, shapeOf(run) ?? []).find(({ name }) => name === id) as TaskView;
+  const output = view.status === "succeeded" ? run.tasks.resultOf(id, codec) : undefined;
+  return { ...view, ...new Slot(inputs, run), output };
+}
+
+/** Finds a task, or an item of one, and its inputs, from the journal alone. */
+export function locateTask(run: RunState, id: string): { name: string; inputs: TaskInputs } {
+  const [, name = id, place] = /^(.*)\[(\d+)\]$/s.exec(id) ?? [];
+  const [, , after] = shapeOf(run)?.find(([known]) => known === name) ?? [];
+  const index = Number(place);
+  const value = (run.records.get(itemsKey(name)) as Encoded[] | undefined)?.[index];
+  if (!after || (place !== undefined && value === undefined)) {
+    throw new TroupeError("UNKNOWN_TASK", `Run "${run.id}" has no task "${id}". Its tasks are listed in run.tasks.`);
+  }
+  const winner = run.tasks.winnerFor(name);
+  const from = winner === undefined ? after : [...after, winner];
+  return { name, inputs: { id, from, item: value === undefined ? undefined : { index, value } } };
+}

@@ -1,0 +1,128 @@
+import { z } from "zod";
+import type { TaskInputs, TaskPlan } from "../../../actors/graphs/graph-task.ts";
+import type { RunContext } from "../../../actors/steps/run-context.ts";
+import { TroupeError } from "../../../machines/error.ts";
+import type { Runnable } from "../../base/runnable.ts";
+import * as shapes from "../../base/shapes.ts";
+import { validate } from "../../base/validate.ts";
+import { type CallSetting, childOptions } from "../../tools/context.ts";
+import { FunctionWork, type TaskFunctions } from "./function-work.ts";
+import { Slot, type TaskSlot, type Untyped } from "./slot.ts";
+
+interface AnyTask<Input, Name extends string, Results = Record<Name, Untyped>> {
+  /** It starts once all of these have ended. */
+  readonly after?: readonly Name[];
+  /** It starts once the first of these has succeeded. */
+  readonly afterAny?: readonly Name[];
+  /** If this gives false, the task is skipped. */
+  when?(slot: TaskSlot<Input, Name, Results>): unknown;
+  /** The task runs once for each item of this list, and gives the list of their results. */
+  each?(slot: TaskSlot<Input, Name, Results>): readonly unknown[] | Promise<readonly unknown[]>;
+  /** Its failure does not fail the graph. */
+  readonly optional?: boolean;
+  /** Higher starts first. It is added to the run's. */
+  readonly priority?: number;
+  readonly timeoutMs?: number;
+  /** Not for a `write`. An agent task's run is walked again, and keeps its finished calls. */
+  readonly retries?: number;
+}
+
+interface FunctionTask<Input, Name extends string, Results = Record<Name, Untyped>>
+  extends AnyTask<Input, Name, Results>,
+    TaskFunctions<Input, Name, Results> {
+  readonly agent?: never;
+  readonly graph?: never;
+}
+
+type ChildTask<Input, Name extends string, Results = Record<Name, Untyped>> = AnyTask<Input, Name, Results> & {
+  /** Gives the child's input. By default it is the item, if the task fans out, and otherwise the graph's input. */
+  input?(slot: TaskSlot<Input, Name, Results>): unknown;
+} & ({ readonly agent: Runnable; readonly graph?: never } | { readonly graph: Runnable; readonly agent?: never });
+
+export type Task<Input = unknown, Name extends string = string, Results = Record<Name, Untyped>> =
+  FunctionTask<Input, Name, Results> | ChildTask<Input, Name, Results>;
+
+const common = {
+  after: z.array(z.string()).optional(),
+  afterAny: z.array(z.string()).optional(),
+  when: shapes.fn.optional(),
+  each: shapes.fn.optional(),
+  optional: z.boolean().optional(),
+  priority: z.number().optional(),
+  timeoutMs: shapes.durationMs.optional(),
+  retries: z.int().nonnegative().optional(),
+};
+const functionTaskSchema = z.strictObject({
+  ...common,
+  execute: shapes.fn,
+  effect: shapes.effect.optional(),
+  reconcile: shapes.fn.optional(),
+  once: shapes.fn.optional(),
+});
+const childTaskSchema = z.strictObject({
+  ...common,
+  agent: shapes.runnable.optional(),
+  graph: shapes.runnable.optional(),
+  input: shapes.fn.optional(),
+});
+
+/** Brackets mark items, and the others have places in ids. */
+const NAME = /^[^[\]#/:]{1,256}$/;
+
+const NO_NAMES: readonly string[] = Object.freeze([]);
+
+export function toTaskPlan(
+  name: string,
+  task: Task,
+  inputSchema: z.ZodType | undefined,
+  graph: string,
+): TaskPlan<CallSetting> {
+  const what = `${graph}, task "${name}"`;
+  const callee = task?.agent ?? task?.graph;
+  if (!NAME.test(name))
+    throw new TroupeError("INVALID_DEFINITION", `${what}: a name has 1 to 256 characters, and none of [ ] # / :.`);
+  if (name === "__proto__") throw new TroupeError("INVALID_DEFINITION", `${what}: no result can have that name.`);
+  if (task?.agent && task.graph)
+    throw new TroupeError("INVALID_DEFINITION", `${what}: give it an \`agent\` or a \`graph\`, not both.`);
+  validate(callee ? childTaskSchema : functionTaskSchema, task, "INVALID_DEFINITION", what);
+
+  const { after = NO_NAMES, afterAny = NO_NAMES, optional = false, priority = 0, when, each } = task;
+  return {
+    name,
+    kind: `${callee ? `run ${callee.name}` : "function"}${each ? " for each" : ""}`,
+    after,
+    afterAny,
+    optional,
+    priority,
+    when: when && withSlot(when, inputSchema),
+    each: each && withSlot(each, inputSchema),
+    work: callee
+      ? childWork(task as ChildTask<unknown, string>, callee, inputSchema)
+      : new FunctionWork(task as FunctionTask<unknown, string>, inputSchema, what),
+  };
+}
+
+function withSlot(
+  use: (slot: TaskSlot) => unknown,
+  inputSchema: z.ZodType | undefined,
+): (inputs: TaskInputs, context: RunContext) => unknown {
+  return (inputs, context) => use(new Slot(inputs, context.run, inputSchema));
+}
+
+function childWork(
+  { each, input, priority = 0, timeoutMs, retries }: ChildTask<unknown, string>,
+  callee: Runnable,
+  inputSchema: z.ZodType | undefined,
+): TaskPlan<CallSetting>["work"] {
+  const inputOf = withSlot(input ?? ((slot) => (each ? slot.item : slot.input)), inputSchema);
+  return {
+    request: async (inputs, context, setting) => ({
+      agent: callee.name,
+      input: await inputOf(inputs, context),
+      priority,
+      timeoutMs,
+      retries,
+      options: childOptions(setting),
+    }),
+  };
+}

@@ -1,0 +1,128 @@
+import type { RunState } from "../../actors/journal/run-state.ts";
+import { isUnderPolicies } from "../../actors/journal/withheld.ts";
+import { takesTurns } from "../../actors/sessions/sessions.ts";
+import type { Program } from "../../actors/steps/step.ts";
+import { TroupeError } from "../../machines/error.ts";
+import { codec } from "../base/codec.ts";
+import type { Runnable } from "../base/runnable.ts";
+import type { Settings } from "../base/settings.ts";
+import { describeIssues } from "../base/validate.ts";
+import { checkPlan } from "../features/planning/check-plan.ts";
+import { forSubTask } from "../features/planning/sub-task.ts";
+import { STEP_CALL_PREFIX } from "../pipeline/custom.ts";
+import type { AgentDefinition, Beginning, PipelineState, RunInfo } from "../pipeline/state.ts";
+import { isGuarded, sayTheRest } from "../pipeline/voice.ts";
+import { stepOptionsOf } from "../runtime/creation.ts";
+import { checkAnswer } from "../tools/answers.ts";
+import { lenient } from "../tools/schema.ts";
+import type { ToolServices } from "../tools/services.ts";
+import { checkInput, checkKind, checkParts, checkValues } from "./can-continue.ts";
+
+const NO_DEPENDENCIES = Object.freeze({});
+const NONE: readonly never[] = Object.freeze([]);
+const ONLY_ANSWERING = { planner: undefined, memory: undefined, cache: undefined };
+
+/** An agent, in the terms in which the actors run it. */
+export function agentProgram(
+  agent: AgentDefinition,
+  settings: Settings,
+  toolServices: ToolServices,
+): Program<PipelineState> {
+  return {
+    name: agent.name,
+    steps: agent.steps,
+    retry: agent.retry,
+    timeoutMs: agent.timeoutMs,
+    budget: agent.budget,
+    accept: (input) => acceptanceOf(agent, input),
+    guarded: agent.policies !== undefined,
+    finish({ output: masked, options, guard }, context) {
+      const output = guard ? guard.vault.restore(masked) : masked;
+      if (!options.quiet) sayTheRest(output, context);
+      return output;
+    },
+    begin(run) {
+      const { subTask: task, answerOnly } = stepOptionsOf(run.created);
+      const subTask = run.created.parent && task;
+      const acting = subTask ? forSubTask(agent) : answerOnly ? { ...agent, ...ONLY_ANSWERING } : agent;
+      return {
+        ...beginning(acting, settings, toolServices, run, isGuarded(acting)),
+        answerKey: undefined,
+        steersRead: undefined,
+        takesTurns: takesTurns(run.created),
+        isUnderPolicies: isUnderPolicies(run),
+        guard: undefined,
+        session: undefined,
+        summary: undefined,
+        history: NONE,
+        model: undefined,
+        intent: undefined,
+        tools: NONE,
+        permits: answerOnly ? () => false : subTask && (({ name }) => subTask.tools.includes(name)),
+        offer: undefined,
+        profile: undefined,
+        recalled: NONE,
+        passages: NONE,
+        messages: NONE,
+        fit: undefined,
+        output: undefined,
+      };
+    },
+    check(run) {
+      checkKind(run, "agent");
+      checkParts(run, agent);
+      checkPlan(run, agent);
+      checkValues(run);
+      checkInput(run, agent);
+    },
+    checkAnswer: ({ question, call, fromChild }, answer) =>
+      checkAnswer(
+        question,
+        codec.decode(answer),
+        fromChild || call.startsWith(STEP_CALL_PREFIX) ? undefined : agent.toolbox.all.get(question.tool),
+      ),
+  };
+}
+
+type Definition = Pick<Runnable, "name" | "inputSchema">;
+
+export function acceptanceOf({ name, inputSchema }: Definition, input: unknown): ReturnType<Program["accept"]> {
+  if (!inputSchema) return undefined;
+  const { data, error } = lenient(inputSchema).safeParse(input);
+  if (error)
+    return {
+      refusal: {
+        code: "INVALID_INPUT",
+        message: `The input does not suit "${name}": ${describeIssues(error.issues)}.`,
+      },
+    };
+  const isKept = (field: string): boolean => Object.hasOwn(data as object, field);
+  return inputSchema.def.type === "object" ? { fields: Object.keys(input as object).filter(isKept) } : undefined;
+}
+
+export function beginning<Kind extends Definition>(
+  agent: Kind,
+  settings: Settings,
+  toolServices: ToolServices,
+  { id, created }: RunState,
+  guarded = false,
+): Beginning<Kind> {
+  const input = codec.decode(created.input);
+  const options = stepOptionsOf(created);
+  if (options.answerOnly && !("toolbox" in agent))
+    throw new TroupeError("INVALID_OPTION", `"${agent.name}" is not an agent, so it cannot be run with answerOnly.`);
+  return {
+    agent,
+    settings,
+    toolServices,
+    options,
+    quiet: guarded || options.quiet === true,
+    runId: id,
+    input: agent.inputSchema ? lenient(agent.inputSchema).parse(input) : input,
+    userId: created.userId,
+    sessionId: created.sessionId,
+    scopes: created.scopes?.slice() ?? NONE,
+    metadata: (codec.decode(created.metadata) ?? {}) as RunInfo["metadata"],
+    dependencies: NO_DEPENDENCIES,
+  };
+}

@@ -1,0 +1,34 @@
+// Pieces of zod schema that definitions, settings and options share.
+
+import { z } from "zod";
+import { MAX_TIMER_MS } from "../../actors/dispatch/keep-alive.ts";
+import { isRunnable } from "./runnable.ts";
+
+/** What providers allow in a tool's name. Agents are offered as tools, so it holds for theirs too. */
+export const name = z.string().regex(/^[\w-]{1,64}$/, "must be 1 to 64 letters, digits, underscores or hyphens");
+
+export const count = z.int().positive();
+
+/** A longer delay would overflow a timer, which then fires at once. */
+export const durationMs = z.number().positive().max(MAX_TIMER_MS);
+
+export const budget = z
+  .strictObject({ tokens: z.int().nonnegative(), costUsd: z.number().nonnegative(), modelCalls: z.int().nonnegative() })
+  .partial();
+
+export const fn = z.custom<(...args: never[]) => unknown>((value) => typeof value === "function", "must be a function");
+
+export const zodSchema = z.custom<z.ZodType>((value) => hasMember(value, "_zod"), "must be a zod 4 schema");
+
+export const effect = z.enum(["read", "idempotent", "write"]);
+
+export const runnable = z.custom(isRunnable, "must be made by agent(), graph() or remoteAgent()");
+
+/** Recognises an object by a member that it must have. */
+export function having<Value>(member: string, message: string): z.ZodType<Value> {
+  return z.custom<Value>((value) => hasMember(value, member), message);
+}
+
+function hasMember(value: unknown, member: string): boolean {
+  return typeof value === "object" && value !== null && member in value;
+}

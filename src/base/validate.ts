@@ -1,0 +1,32 @@
+import type { z } from "zod";
+import { type ErrorCode, TroupeError } from "../../machines/error.ts";
+
+export interface Issue {
+  readonly message: string;
+  readonly path?: readonly (PropertyKey | { readonly key: PropertyKey })[] | undefined;
+}
+
+/** More issues than this tell a reader nothing new. */
+const MAX_ISSUES = 10;
+
+/** One line that says what is wrong where, for a person or a model to act on. */
+export function describeIssues(issues: readonly Issue[]): string {
+  const shown = issues.slice(0, MAX_ISSUES).map(({ message, path = [] }) => {
+    const where = path.map((part) => String(typeof part === "object" ? part.key : part)).join(".");
+    return where ? `${where}: ${message}` : message;
+  });
+  if (issues.length > MAX_ISSUES) shown.push(`and ${issues.length - MAX_ISSUES} more`);
+  return shown.join("; ");
+}
+
+/** Checks what a caller passed, and throws an error that names `what` and each field at fault. */
+export function validate<Schema extends z.ZodType>(
+  schema: Schema,
+  value: unknown,
+  code: ErrorCode,
+  what: string,
+): z.output<Schema> {
+  const result = schema.safeParse(value);
+  if (result.success) return result.data;
+  throw new TroupeError(code, `${what}: ${describeIssues(result.error.issues)}.`);
+}

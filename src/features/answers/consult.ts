@@ -1,0 +1,68 @@
+import type { RunContext } from "../../../actors/steps/run-context.ts";
+import { type ErrorInfo, toErrorInfo, toTroupeError } from "../../../machines/error.ts";
+import type { Message, Model } from "../../models/model.ts";
+import { askForValue, MAX_REPAIRS, type Valued, type ValueRequest } from "../../pipeline/ask-for-value.ts";
+import { leadUpTo } from "../../pipeline/revise.ts";
+import { modelFor } from "../../pipeline/select-model.ts";
+import type { PipelineState } from "../../pipeline/state.ts";
+import { fitFor } from "../context/fit-context.ts";
+import { asData, layerOf } from "../context/layers.ts";
+
+export interface Consultation<Value> extends Pick<ValueRequest<Value>, "key" | "format" | "faultOf"> {
+  readonly model: Model | undefined;
+  readonly rules: string;
+  /** Follows the conversation. */
+  readonly last: Message;
+}
+
+/** Asks a model for its view of the run's conversation, as an onlooker. */
+export async function consult<Value>(
+  state: PipelineState,
+  context: RunContext,
+  { rules, last, ...request }: Consultation<Value>,
+): Promise<Valued<Value>> {
+  const model = modelFor(request.model, state);
+  const system = request.format.isEnforcedBy(model) ? rules : `${rules}\n\n${request.format.instruction}`;
+  return askForValue(context, {
+    ...request,
+    model,
+    messages: [...(await forOnlooker(system, state)), last],
+    maxRepairs: MAX_REPAIRS,
+    isOptional: true,
+    fit: state.fit && fitFor(state, model),
+    giveUp: (fault) => ({
+      code: "MODEL_BAD_RESPONSE",
+      message: `After ${MAX_REPAIRS} repairs, the reply of model "${model.id}" cannot be used: ${fault}. Use another model.`,
+    }),
+  });
+}
+
+/** The conversation under other rules. The agent's own are shown, but are not for this model to follow. */
+export async function forOnlooker(rules: string, state: PipelineState): Promise<Message[]> {
+  const shown = (await leadUpTo(state))
+    .filter((message) => layerOf(message) !== "reasoning")
+    .map((message) => (message.role === "system" ? asData("The agent's instructions", message.content) : message));
+  return [{ role: "system", content: rules }, ...shown];
+}
+
+/** The run goes on without a helper that fails, and warns of it. A spent budget ends it, as it does anywhere. */
+export async function survive<Result extends { readonly error?: ErrorInfo | undefined }>(
+  context: RunContext,
+  what: string,
+  work: () => Promise<Result>,
+): Promise<Result | { readonly error: ErrorInfo }> {
+  const result = await work().catch((cause) => {
+    context.throwIfStopped();
+    const error = toTroupeError(cause, "STEP_FAILED", `${what} failed`);
+    if (error.code === "BUDGET_EXCEEDED" || error.code === "BUDGET_UNMEASURABLE") throw error;
+    return { error: toErrorInfo(error) };
+  });
+  if (result.error) {
+    const { code } = result.error;
+    // The error's own message may quote a draft, which no guard has passed.
+    const message = `${what} failed (${code}), and the run went on without it.`;
+    context.log.warn({ runId: context.run.id, code }, message);
+    context.emit({ type: "run.warned", code, message });
+  }
+  return result;
+}

@@ -1,0 +1,20 @@
+import { REPORTS_RECORD, type Reports, reportsOf } from "../../../actors/journal/reports.ts";
+import type { RunContext } from "../../../actors/steps/run-context.ts";
+import type { PipelineState } from "../../pipeline/state.ts";
+import { isGuarded } from "../../pipeline/voice.ts";
+
+/** The fields of a report that may quote a draft. */
+const QUOTING = new Set(["feedback", "text", "reason"]);
+const WITHHELD = "The message is withheld, because the agent's answers are guarded.";
+
+/** Puts a report on the run. Callers read it, so it must not hand them words that a guard would have kept back. */
+export function report(reports: Reports, state: PipelineState, context: RunContext): void {
+  const hides = state.quiet || isGuarded(state.agent);
+  const json = JSON.stringify(reports, (name, value) => {
+    if (!hides) return value;
+    if (name === "steps") return [];
+    if (name === "message") return WITHHELD;
+    return QUOTING.has(name) ? undefined : value;
+  });
+  context.add({ type: "recorded", key: REPORTS_RECORD, value: { ...reportsOf(context.run), ...JSON.parse(json) } });
+}

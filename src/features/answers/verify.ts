@@ -1,0 +1,124 @@
+import type { CheckName, Finding, Verification } from "../../../actors/journal/reports.ts";
+import type { RunContext } from "../../../actors/steps/run-context.ts";
+import type { Additions } from "../../../actors/steps/step.ts";
+import { TroupeError } from "../../../machines/error.ts";
+import { unfenced } from "../../pipeline/output-format.ts";
+import { keyForAnswer, revise } from "../../pipeline/revise.ts";
+import type { PipelineState } from "../../pipeline/state.ts";
+import { checkClaims } from "./checks/claims.ts";
+import { checkCode } from "./checks/code.ts";
+import { checkNumbers } from "./checks/numbers.ts";
+import { checkUrls } from "./checks/urls.ts";
+import { survive } from "./consult.ts";
+import { edit } from "./editor.ts";
+import { evidenceIn, plain } from "./evidence.ts";
+import type { Settled, VerifyOptions } from "./options.ts";
+import type { Checked, Doubt } from "./pieces.ts";
+import { report } from "./report.ts";
+import { settleOn } from "./settle-on.ts";
+
+const WITHOUT_MODEL = { urls: checkUrls, numbers: checkNumbers, code: checkCode };
+
+type Options = Settled<VerifyOptions>;
+
+interface Inspection {
+  readonly checks: Verification["checks"];
+  readonly doubts: readonly (Doubt & { readonly check: CheckName })[];
+}
+
+interface Outcome extends Pick<Verification, "checks" | "findings"> {
+  readonly answer: string;
+}
+
+export async function verifyAnswer(state: PipelineState, context: RunContext): Promise<Additions<PipelineState>> {
+  const { answers, outputFormat, parserModel } = state.agent;
+  const options = answers?.verify as Options;
+  const isStructured = outputFormat && !parserModel;
+  const { answer, checks, findings } = await (isStructured ? verifyValue : verifyProse)(options, state, context);
+  const status = statusOf(checks, findings);
+  report({ verification: { status, checks, findings: findings.slice(0, options.maxFindings) } }, state, context);
+  // The model that edits a structured answer streams it.
+  const shown = isStructured ? answer : (state.output as string);
+  return { ...settleOn(answer, shown, state, context), note: `${status}, findings: ${findings.length}` };
+}
+
+async function verifyProse(options: Options, state: PipelineState, context: RunContext): Promise<Outcome> {
+  const draft = state.output as string;
+  const { checks, doubts } = await inspect(draft, "draft", options, state, context);
+  const findings = findingsOf(doubts, options.action === "mark" ? "marked" : "removed");
+  return { answer: doubts.length > 0 ? edit(draft, doubts, options.action) : draft, checks, findings };
+}
+
+/** A field cannot be cut out or marked without regard to the schema, so a model edits, and its work is checked too. */
+async function verifyValue(options: Options, state: PipelineState, context: RunContext): Promise<Outcome> {
+  const draft = state.output as string;
+  const first = await inspect(plain(unfenced(draft)), "draft", options, state, context);
+  const findings = findingsOf(first.doubts, "kept");
+  const unchanged = { answer: draft, checks: first.checks, findings };
+  // A draft that breaks the schema would be rewritten by `parse_output`, after the checks.
+  const { fault } = (await state.agent.outputFormat?.read(draft)) ?? {};
+  if (findings.length === 0 && !fault) return unchanged;
+
+  const listed = findings.slice(0, options.maxFindings).map(({ text, reason }) => ({ text, reason }));
+  const feedback = [
+    fault && `It cannot be used: ${fault}.`,
+    listed.length > 0 && `Correct these from the evidence, or leave them out: ${JSON.stringify(listed)}`,
+    "Change nothing else.",
+  ];
+  const revision = {
+    name: "verify",
+    answer: draft,
+    feedback: feedback.filter(Boolean).join("\n"),
+    model: options.model,
+  };
+  const revised = await survive(context, "The editor", () =>
+    revise(state, context, { ...revision, isDraft: true, isOptional: true }),
+  );
+  if (revised.error && fault) throw new TroupeError("INVALID_OUTPUT", revised.error.message);
+  if (revised.error) return unchanged;
+
+  const answer = revised.output as string;
+  const { checks, doubts } = await inspect(plain(unfenced(answer)), "edited", options, state, context);
+  const left = new Set(doubts.map(({ text }) => text));
+  const mended = first.doubts.filter(({ text }) => !left.has(text));
+  return { answer, checks, findings: [...findingsOf(doubts, "kept"), ...findingsOf(mended, "revised")] };
+}
+
+async function inspect(
+  answer: string,
+  version: string,
+  options: Options,
+  state: PipelineState,
+  context: RunContext,
+): Promise<Inspection> {
+  const evidence = evidenceIn(state.messages);
+  const key = keyForAnswer(`claims:${version}`, state, context);
+  const results = await Promise.all(
+    Array.from(new Set(options.checks), async (name) => {
+      const { doubts: found = [], error }: Checked = await survive(
+        context,
+        `The check of ${name}`,
+        async (): Promise<Checked> =>
+          name === "claims"
+            ? checkClaims(answer, key, state, context)
+            : { doubts: WITHOUT_MODEL[name](answer, evidence) },
+      );
+      const doubts = found.map((doubt) => ({ ...doubt, check: name }));
+      return { summary: error ? { name, error } : { name, found: doubts.length }, doubts };
+    }),
+  );
+  return { checks: results.map(({ summary }) => summary), doubts: results.flatMap(({ doubts }) => doubts) };
+}
+
+function findingsOf(doubts: Inspection["doubts"], action: Finding["action"]): Finding[] {
+  const distinct = new Map(
+    doubts.map(({ check, text, reason }) => [`${check} ${text}`, { check, text, reason, action }]),
+  );
+  return [...distinct.values()];
+}
+
+function statusOf(checks: Verification["checks"], findings: readonly Finding[]): Verification["status"] {
+  if (findings.some(({ action }) => action === "kept")) return "unsupported";
+  if (checks.some(({ error }) => error)) return "incomplete";
+  return findings.length > 0 ? "edited" : "passed";
+}

@@ -1,0 +1,84 @@
+import type { Encoded } from "../../../actors/journal/entries.ts";
+import { readRun } from "../../../actors/journal/read-run.ts";
+import { REPORTS_RECORD } from "../../../actors/journal/reports.ts";
+import { RETRIEVAL_RECORD } from "../../../actors/journal/sources.ts";
+import type { StoreConnection } from "../../../actors/journal/store.ts";
+import type { RunContext } from "../../../actors/steps/run-context.ts";
+import type { Additions } from "../../../actors/steps/step.ts";
+import { codec } from "../../base/codec.ts";
+import type { PipelineState } from "../../pipeline/state.ts";
+import { keyOf } from "./key.ts";
+import { meaningOf, nearest } from "./meaning.ts";
+import type { CacheKey, CachePolicy } from "./options.ts";
+import { hasSucceeded } from "./reusable.ts";
+import { CACHE_RECORD, type CachedAnswer, shelfAddress, shelfAt } from "./shelf.ts";
+
+/** What a run found when it first looked. It holds from then on, so that work which has begun is seen through. */
+interface Finding extends CacheKey {
+  readonly hit?: Hit;
+}
+
+interface Hit {
+  readonly run: string;
+  readonly output: Encoded;
+  readonly similarity?: number;
+}
+
+/** Answers whose runs are known to have succeeded. */
+const confirmed = new WeakSet<CachedAnswer>();
+
+export async function lookUp(state: PipelineState, context: RunContext): Promise<Additions<PipelineState>> {
+  const { run } = context;
+  if (run.steers.length > 0) return { note: "not used: the run was steered" };
+  let finding = run.records.get(CACHE_RECORD) as Finding | undefined;
+  if (finding?.hit) return answerWith(finding.hit);
+  if (state.guard?.vault.isEmpty === false) return { note: "not used: the run has placeholders" };
+  if (run.created.forkOf) return { note: "not used: the run is a fork" };
+
+  const key = await keyOf(state);
+  if (!finding) {
+    finding = await find(key, state, context);
+    context.add({ type: "recorded", key: CACHE_RECORD, value: finding });
+  }
+  if (finding.hit) return answerWith(finding.hit);
+  // A run that began under another definition gives an answer that belongs to neither.
+  return { cacheKey: finding.context === key.context ? finding : undefined, note: "miss" };
+}
+
+function answerWith({ run, output, similarity }: Hit): Additions<PipelineState> {
+  const how = similarity === undefined ? "hit" : `hit by meaning (${similarity.toFixed(3)})`;
+  const note = `${how}: the answer of ${run}`;
+  return { output: codec.decode(output), isCacheHit: true, steersRead: 0, skipRest: true, note };
+}
+
+async function find(key: CacheKey, state: PipelineState, context: RunContext): Promise<Finding> {
+  const { store } = context.host;
+  const answers = await shelfAt(store, shelfAddress(state.userId, state.agent.name)).answers();
+  const alike = answers.filter((answer) => answer.context === key.context);
+  for (const answer of alike) {
+    if (answer.input === key.input && (await isGood(answer, store))) return { ...key, hit: take(answer, context) };
+  }
+
+  const { byMeaning } = state.agent.cache as CachePolicy;
+  const vector = byMeaning && (await meaningOf(state, byMeaning.embedder, context));
+  if (!vector) return key;
+  for (const { answer, similarity } of nearest(alike, vector, byMeaning.threshold)) {
+    if (await isGood(answer, store)) return { ...key, hit: { ...take(answer, context), similarity } };
+  }
+  return { ...key, vector };
+}
+
+function take({ run, output, retrieved, reports }: CachedAnswer, context: RunContext): Hit {
+  if (reports !== undefined) context.add({ type: "recorded", key: REPORTS_RECORD, value: reports });
+  if (retrieved !== undefined) context.add({ type: "recorded", key: RETRIEVAL_RECORD, value: retrieved });
+  return { run, output };
+}
+
+/** An answer is stored before its run ends, and the run may yet be cancelled or steered, or fail. */
+async function isGood(answer: CachedAnswer, store: StoreConnection): Promise<boolean> {
+  if (confirmed.has(answer)) return true;
+  const origin = await readRun(store, answer.run);
+  if (hasSucceeded(origin) && origin.steers.length + origin.questions.size + origin.discards === 0)
+    confirmed.add(answer);
+  return confirmed.has(answer);
+}

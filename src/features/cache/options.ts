@@ -1,0 +1,44 @@
+import { z } from "zod";
+import * as shapes from "../../base/shapes.ts";
+import { type Embedder, embedderSchema, type Vector } from "../../search/embedder.ts";
+
+export interface CacheOptions<Run = unknown> {
+  /** How long an answer is reused. An hour by default. */
+  readonly ttlMs?: number;
+  /** The most that one user's answers from this agent may take in the store. 1 MiB by default. The oldest make way. */
+  readonly maxBytes?: number;
+  /** Also reuses the answer to a text that means the same. */
+  readonly byMeaning?: {
+    readonly embedder: Embedder;
+    /** The least cosine similarity that counts as the same. It has no default, because embedders differ. */
+    readonly threshold: number;
+  };
+  /** Whatever else the answer depends on, such as a value in `dependencies`. */
+  key?(run: Run): unknown;
+}
+
+export interface CachePolicy extends CacheOptions {
+  readonly ttlMs: number;
+  readonly maxBytes: number;
+}
+
+/** Digests of a run's input, and of all else that its answer depends on. */
+export interface CacheKey {
+  readonly input: string;
+  readonly context: string;
+  /** The input's, for a cache that goes by meaning. */
+  readonly vector?: Vector | undefined;
+}
+
+const byMeaning = z.strictObject({ embedder: embedderSchema, threshold: z.number().positive().max(1) });
+
+export const cacheSchema = z.union(
+  [z.boolean(), z.strictObject({ ttlMs: shapes.count, maxBytes: shapes.count, key: shapes.fn, byMeaning }).partial()],
+  "must be true, false, or an object with any of ttlMs and maxBytes, which are whole numbers, key, and byMeaning: { embedder, threshold }",
+);
+
+export function cachePolicyFor(cache: boolean | CacheOptions | undefined): CachePolicy | undefined {
+  if (!cache) return undefined;
+  const { ttlMs = 3_600_000, maxBytes = 2 ** 20, ...rest }: CacheOptions = cache === true ? {} : cache;
+  return { ...rest, ttlMs, maxBytes };
+}

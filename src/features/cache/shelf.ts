@@ -1,0 +1,101 @@
+import { LRUCache } from "lru-cache";
+import type { Encoded } from "../../../actors/journal/entries.ts";
+import { type LogAddress, logIdOf, SharedLog } from "../../../actors/journal/shared-log.ts";
+import type { StoreConnection } from "../../../actors/journal/store.ts";
+import type { CacheKey } from "./options.ts";
+
+/** How many shelves a runtime keeps folded in memory. Another is read again when it is next used. */
+const MAX_SHELVES_KEPT = 256;
+/** How full a shelf is left when it overflows, so that it is not written anew for every answer. */
+const REFILL = 0.75;
+
+/** The record in the journal of each run that has used the cache. */
+export const CACHE_RECORD = "cache";
+
+export interface CachedAnswer extends CacheKey {
+  readonly type: "answer.cached";
+  /** The run that gave it. */
+  readonly run: string;
+  readonly expiresAt: number;
+  readonly output: Encoded;
+  /** The knowledge that it rests on, so that a hit lists the same sources. */
+  readonly retrieved: unknown;
+  /** How it was scored and checked. */
+  readonly reports?: unknown;
+}
+
+class Answers {
+  /** Oldest first. */
+  readonly all: CachedAnswer[] = [];
+  bytes = 0;
+
+  apply(answer: CachedAnswer): void {
+    this.all.push(answer);
+    this.bytes += bytesOf(answer);
+  }
+}
+
+/** One user's cached answers from one agent. */
+export class Shelf {
+  readonly #log: SharedLog<CachedAnswer, Answers>;
+
+  constructor(store: StoreConnection, address: LogAddress) {
+    this.#log = new SharedLog(store, address, () => new Answers());
+  }
+
+  /** Newest first. */
+  async answers(): Promise<CachedAnswer[]> {
+    return (await this.#log.refresh()).all.filter(isFresh).reverse();
+  }
+
+  /** Says no if the answer alone is over `maxBytes`. */
+  async put(answer: CachedAnswer, maxBytes: number): Promise<boolean> {
+    const size = bytesOf(answer);
+    if (size > maxBytes) return false;
+    let fits = true;
+    await this.#log.decide(({ bytes }) => {
+      fits = bytes + size <= maxBytes;
+      return fits ? [answer] : [];
+    });
+    if (!fits) await this.#log.replace(({ all }) => [...newest(all.filter(isFresh), maxBytes * REFILL - size), answer]);
+    return true;
+  }
+
+  /** Erases these runs' answers, and those that have expired. */
+  async erase(runs: ReadonlySet<string> = new Set()): Promise<void> {
+    const stays = (answer: CachedAnswer): boolean => isFresh(answer) && !runs.has(answer.run);
+    if (!(await this.#log.refresh()).all.every(stays)) await this.#log.replace(({ all }) => all.filter(stays));
+  }
+}
+
+export function shelfAddress(userId: string | undefined, agent: string): LogAddress {
+  return { kind: "cache", userId, key: [agent] };
+}
+
+const kept = new WeakMap<StoreConnection, LRUCache<string, Shelf>>();
+
+export function shelfAt(store: StoreConnection, address: LogAddress): Shelf {
+  const shelves = kept.get(store) ?? new LRUCache<string, Shelf>({ max: MAX_SHELVES_KEPT });
+  kept.set(store, shelves);
+  const id = logIdOf(address);
+  const shelf = shelves.get(id) ?? new Shelf(store, address);
+  shelves.set(id, shelf);
+  return shelf;
+}
+
+function isFresh({ expiresAt }: CachedAnswer): boolean {
+  return expiresAt > Date.now();
+}
+
+function bytesOf(answer: CachedAnswer): number {
+  return Buffer.byteLength(JSON.stringify(answer));
+}
+
+function newest(answers: readonly CachedAnswer[], maxBytes: number): CachedAnswer[] {
+  let room = maxBytes;
+  const lastToGo = answers.findLastIndex((answer) => {
+    room -= bytesOf(answer);
+    return room < 0;
+  });
+  return answers.slice(lastToGo + 1);
+}

@@ -1,0 +1,31 @@
+import type { RunState } from "../../../actors/journal/run-state.ts";
+import type { SessionState } from "../../../actors/sessions/session-state.ts";
+import { type HistoryTurn, openTurn } from "../sessions/turn.ts";
+
+/** What a run is shown of its session. */
+export interface Past {
+  /** Stands for the turns before `history`. */
+  readonly summary: SessionState["summary"];
+  /** The session's turns after its summary, oldest first, without this run's own. */
+  readonly history: readonly HistoryTurn[];
+}
+
+/** Reads from the end, so that the cost does not grow with the session. With `maxTurns`, no summary is used. */
+export function pastOf(session: SessionState, run: RunState, maxTurns: number | undefined): Past {
+  const summary = maxTurns === undefined ? session.summary : undefined;
+  const history: HistoryTurn[] = [];
+  for (let number = session.turns.length - 1; number >= (summary?.before ?? 0); number--) {
+    if (history.length === maxTurns) break;
+    const turn = session.turns[number];
+    // A fork tells its origin's turn again in its own way.
+    if (turn?.messages.length && turn.run !== run.id && turn.run !== run.created.forkOf?.id)
+      history.push(openTurn(turn));
+  }
+  return { summary, history: history.reverse() };
+}
+
+/** False once something has been erased from the session since the turn was read. */
+export function isStillIn(session: SessionState, turn: HistoryTurn): boolean {
+  const stored = session.turns[turn.number];
+  return stored !== undefined && openTurn(stored) === turn;
+}

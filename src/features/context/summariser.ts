@@ -1,0 +1,134 @@
+import { setMaxListeners } from "node:events";
+import type { ModelCall } from "../../../actors/journal/entries.ts";
+import type { SessionEntry, SessionLog, SessionState } from "../../../actors/sessions/session-state.ts";
+import type { Host } from "../../../actors/steps/host.ts";
+import type { RunContext } from "../../../actors/steps/run-context.ts";
+import { type ErrorInfo, messageOf, toErrorInfo, toTroupeError } from "../../../machines/error.ts";
+import { Errand } from "../../models/errand.ts";
+import type { Model } from "../../models/model.ts";
+import type { HistoryTurn } from "../sessions/turn.ts";
+import { type Summary, summarise } from "./summary.ts";
+
+/** After each failure in a row, twice as many turns pass before the next try, up to this many. */
+const MOST_TURNS_BETWEEN_TRIES = 32;
+
+export interface SummaryJob {
+  readonly session: SessionLog;
+  /** The session as the turns were read from it. */
+  readonly basis: SessionState;
+  readonly earlier: { readonly before: number; readonly summary: unknown } | undefined;
+  readonly turns: readonly HistoryTurn[];
+  readonly model: Model;
+  readonly room: number;
+}
+
+interface Setback {
+  readonly failures: number;
+  readonly overflows: number;
+  readonly retryAtTurn: number;
+  untold: ErrorInfo | undefined;
+}
+
+const summarisers = new WeakMap<Host, Summariser>();
+
+export function summariserOf(host: Host): Summariser {
+  const summariser = summarisers.get(host) ?? new Summariser();
+  summarisers.set(host, summariser);
+  return summariser;
+}
+
+/** Writes a runtime's summaries between turns, one at a time for each session. One that is lost is begun again by a later turn. */
+class Summariser {
+  readonly #jobs = new Map<string, Promise<void>>();
+  readonly #setbacks = new WeakMap<SessionLog, Setback>();
+  readonly #closing = new AbortController();
+
+  constructor() {
+    setMaxListeners(0, this.#closing.signal);
+  }
+
+  start(job: SummaryJob, context: RunContext): void {
+    const { session } = job;
+    if (this.#closing.signal.aborted || this.#jobs.has(session.id)) return;
+    if (session.state.turns.length < (this.#setbacks.get(session)?.retryAtTurn ?? 0)) return;
+    const done = this.#write(job, context)
+      .catch((error) => this.#noteFailure(session, error, context))
+      .finally(() => this.#jobs.delete(session.id));
+    this.#jobs.set(session.id, done);
+  }
+
+  /** A summary has no run of its own, so a later turn reports its failure and counts its usage. */
+  async report(session: SessionLog, context: RunContext): Promise<void> {
+    const setback = this.#setbacks.get(session);
+    if (setback?.untold) {
+      const { code, message } = setback.untold;
+      context.emit({ type: "run.warned", code, message: `The session's older turns were not summarised. ${message}` });
+      setback.untold = undefined;
+    }
+
+    const basis = session.state;
+    const { spent, charged } = basis;
+    const upTo = spent.length;
+    if (charged >= upTo) return;
+    for (const [index, model] of spent.slice(charged).entries()) {
+      const key = `summary:${charged + index}`;
+      if (!context.run.records.has(key)) context.add({ type: "recorded", key, value: true, model });
+    }
+    // In this order, a crash between the two finds the records and adds nothing twice.
+    await context.commit();
+    await session
+      .decide((now) => (now === basis ? [{ type: "session.charged", upTo }] : []))
+      .catch((error) => context.log.warn({ error: messageOf(error) }, "a summary's usage may be counted twice"));
+  }
+
+  /** Lets summaries go on for up to `waitMs`, then aborts those that are left. */
+  async drain(waitMs: number): Promise<void> {
+    const timer = setTimeout(() => this.#closing.abort(), Math.max(waitMs, 0));
+    await Promise.all(this.#jobs.values());
+    clearTimeout(timer);
+    this.#closing.abort();
+    await Promise.all(this.#jobs.values());
+  }
+
+  async #write({ session, basis, earlier, turns, model, room }: SummaryJob, context: RunContext): Promise<void> {
+    const calls: ModelCall[] = [];
+    const errand = new Errand(context, this.#closing.signal, (entry) => {
+      if (entry.type === "recorded" && entry.model) calls.push(entry.model);
+    });
+    // A log that has been replaced has had something forgotten, which a summary must not bring back.
+    const append = (...entries: SessionEntry[]): Promise<unknown> => {
+      const spent = calls.splice(0).map((call): SessionEntry => ({ type: "session.spent", call }));
+      return session.decide((now) => (now === basis ? [...spent, ...entries] : []));
+    };
+
+    let latest = earlier;
+    for (let left = turns; left.length > 0 && session.state === basis && basis.summary?.before === latest?.before; ) {
+      const { summary, count } = await summarise(errand, {
+        model,
+        earlier: latest?.summary as Summary | undefined,
+        turns: left.map(({ messages }) => messages),
+        room: Math.floor(room / 2 ** (this.#setbacks.get(session)?.overflows ?? 0)),
+      }).catch(async (error) => {
+        if (calls.length > 0) await append();
+        throw error;
+      });
+      latest = { before: (left[count - 1] as HistoryTurn).number + 1, summary };
+      await append({ type: "session.summarised", ...latest });
+      left = left.slice(count);
+    }
+    this.#setbacks.delete(session);
+  }
+
+  #noteFailure(session: SessionLog, cause: unknown, { log, run }: RunContext): void {
+    if (this.#closing.signal.aborted) return;
+    const untold = toErrorInfo(toTroupeError(cause, "STORE_FAILED", "The summary could not be stored"));
+    const { failures = 0, overflows = 0 } = this.#setbacks.get(session) ?? {};
+    this.#setbacks.set(session, {
+      failures: failures + 1,
+      overflows: overflows + Number(untold.code === "MODEL_CONTEXT_OVERFLOW"),
+      retryAtTurn: session.state.turns.length + Math.min(2 ** failures, MOST_TURNS_BETWEEN_TRIES),
+      untold,
+    });
+    log.warn({ runId: run.id, code: untold.code }, "a session's older turns could not be summarised");
+  }
+}

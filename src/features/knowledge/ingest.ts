@@ -1,0 +1,98 @@
+import { existsSync, type Stats } from "node:fs";
+import { readdir, readFile, realpath, stat } from "node:fs/promises";
+import { extname, join, relative, resolve, sep } from "node:path";
+import { isTroupeError, messageOf, TroupeError, toErrorInfo } from "../../../machines/error.ts";
+import { type DocumentReport, documentsIn, storeDocument, type Target } from "./documents.ts";
+import { FORMATS, unreadable } from "./readers.ts";
+
+export interface Progress extends DocumentReport {
+  /** How many documents have been seen to, this one included. */
+  readonly done: number;
+  readonly total: number;
+}
+
+/** Hidden files, Office's lock files and installed packages. */
+const PASSED_OVER = /^(\.|~\$|node_modules$)/;
+
+/** Brings a base up to date with files and folders. A file that cannot be read is reported, and the rest go on. */
+export async function ingest(
+  target: Target,
+  paths: readonly string[],
+  onProgress: ((progress: Progress) => void) | undefined,
+): Promise<DocumentReport[]> {
+  const { passages, embedder, signal } = target;
+  const roots = paths.map((path) => resolve(path));
+  const files = new Set<string>();
+  for (const root of roots) await walk(root, files, []).catch((cause) => refusePath(root, cause));
+  const gone = (await documentsIn(passages))
+    .filter(({ isFile, document }) => isFile && isMissingFrom(roots, resolve(document)))
+    .map(({ document }) => document);
+
+  const reports: DocumentReport[] = [];
+  const tell = (report: DocumentReport): void => {
+    const done = reports.push(report);
+    onProgress?.({ ...report, done, total: files.size + gone.length });
+  };
+  for (const file of files) {
+    signal?.throwIfAborted();
+    tell(await ingestFile(target, file, roots.includes(file)));
+  }
+  if (gone.length > 0) {
+    const names = new Set(gone);
+    await passages.erase(({ data }) => names.has(data.document));
+    for (const document of gone) tell({ document, status: "removed" });
+  }
+  if (embedder) await passages.embedAll(embedder, signal);
+  return reports;
+}
+
+/** Relative and with forward slashes, so that it is the same in every checkout. */
+function nameOf(file: string): string {
+  return relative(".", file).replaceAll(sep, "/");
+}
+
+function isMissingFrom(roots: readonly string[], file: string): boolean {
+  return roots.some((root) => file.startsWith(join(root, sep))) && !existsSync(file);
+}
+
+function refusePath(path: string, cause: unknown): never {
+  throw new TroupeError("INVALID_OPTION", `Cannot add "${nameOf(path)}": ${messageOf(cause)}. Check the path.`, {
+    cause,
+  });
+}
+
+/** Follows links, but not into a folder that it is already in. */
+async function walk(path: string, files: Set<string>, above: readonly string[]): Promise<void> {
+  // A broken link within a folder is one file's failure, which reading it reports.
+  const stats = above.length === 0 ? await stat(path) : await stat(path).catch(() => undefined);
+  if (!stats?.isDirectory()) return void files.add(path);
+  const real = await realpath(path);
+  if (above.includes(real)) return;
+  for (const name of (await readdir(path)).sort()) {
+    if (!PASSED_OVER.test(name)) await walk(join(path, name), files, [...above, real]);
+  }
+}
+
+async function ingestFile(target: Target, file: string, isNamed: boolean): Promise<DocumentReport> {
+  const document = nameOf(file);
+  const format = FORMATS[extname(file).toLowerCase()];
+  if (!format && !isNamed) return { document, status: "skipped" };
+  const refuse = (cause: unknown): never => {
+    throw unreadable(document, `cannot be opened: ${messageOf(cause)}`, cause);
+  };
+  try {
+    if (!format) throw unreadable(document, `is not one of ${Object.keys(FORMATS).join(", ")}. Convert it to one.`);
+    checkFile(document, await stat(file).catch(refuse), target.settings.maxDocumentBytes);
+    return await storeDocument(target, { document, isFile: true, format, bytes: await readFile(file).catch(refuse) });
+  } catch (error) {
+    // A store or an embedder that fails would fail for every file.
+    if (!isTroupeError(error) || error.code !== "UNREADABLE_DOCUMENT") throw error;
+    return { document, status: "failed", error: toErrorInfo(error) };
+  }
+}
+
+function checkFile(document: string, stats: Stats, maxBytes: number): void {
+  if (!stats.isFile()) throw unreadable(document, "is not an ordinary file.");
+  if (stats.size > maxBytes)
+    throw unreadable(document, `has over ${maxBytes} bytes. Split it, or raise maxDocumentBytes.`);
+}

@@ -1,0 +1,62 @@
+import { z } from "zod";
+import type { SourcedPassage } from "../../../actors/journal/sources.ts";
+import * as shapes from "../../base/shapes.ts";
+import { type Embedder, embedderSchema } from "../../search/embedder.ts";
+
+/** A knowledge base in the runtime's store. All agents and users that name it share it. */
+export interface BaseOptions {
+  readonly name: string;
+  /** Makes search go by meaning as well as by words. */
+  readonly embedder?: Embedder | undefined;
+  /** How many passages a run gets from it. Default: 6. */
+  readonly limit?: number | undefined;
+}
+
+export interface RetrievalContext {
+  readonly userId: string | undefined;
+  readonly scopes: readonly string[];
+  readonly dependencies: Readonly<Record<string, unknown>>;
+  readonly signal: AbortSignal;
+}
+
+/**
+ * Gives passages, best first. It is called for each of a turn's queries, and each search by the model. Its result is
+ * journaled, so a call is repeated only if the run was cut off before that.
+ */
+export type Retriever = (
+  query: string,
+  context: RetrievalContext,
+) => readonly SourcedPassage[] | Promise<readonly SourcedPassage[]>;
+
+export type KnowledgeOption = string | BaseOptions | Retriever | readonly (string | BaseOptions | Retriever)[];
+
+export const DEFAULT_PASSAGES = 6;
+
+export const limitSchema = shapes.count.max(1000);
+
+export const baseSchema = z.strictObject({
+  name: shapes.name,
+  embedder: embedderSchema.optional(),
+  limit: limitSchema.optional(),
+});
+
+const one = z.union([shapes.name, baseSchema, shapes.fn], "must be a name, { name, embedder, limit } or a function");
+
+export const knowledgeSchema = z.union(
+  [one, z.array(one)],
+  "must be a name, { name, embedder, limit }, a function, or a list of those",
+);
+
+export function knowledgeFor(option: KnowledgeOption | undefined): readonly (BaseOptions | Retriever)[] {
+  return [option ?? []].flat().map((each) => (typeof each === "string" ? { name: each } : each));
+}
+
+export function basesOf(agents: readonly { knowledge?: readonly (BaseOptions | Retriever)[] }[]): BaseOptions[] {
+  return agents.flatMap(({ knowledge = [] }) => knowledge.filter((each) => typeof each !== "function"));
+}
+
+/** The base of this name as agents have it: with their embedder, if one of them gives it one. */
+export function baseNamed(name: string, bases: readonly BaseOptions[]): BaseOptions {
+  const namesakes = bases.filter((base) => base.name === name);
+  return namesakes.find(({ embedder }) => embedder) ?? namesakes[0] ?? { name };
+}

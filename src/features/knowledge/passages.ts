@@ -1,0 +1,51 @@
+import type { SourcedPassage } from "../../../actors/journal/sources.ts";
+import type { Collection } from "../../search/collection.ts";
+import type { Collections } from "../../search/collections.ts";
+import type { Query } from "../../search/query.ts";
+import { type BaseOptions, DEFAULT_PASSAGES } from "./options.ts";
+
+/** What is stored with each passage. A document has no record of its own: its first passage stands for it. */
+export interface Origin {
+  readonly document: string;
+  readonly isFile: boolean;
+  /** Of the document's contents. */
+  readonly hash: string;
+  /** How many passages the document has. */
+  readonly count: number;
+  readonly heading: string | undefined;
+  readonly page: number | undefined;
+  /** In the first passage: what could not be read. */
+  readonly warning?: string;
+}
+
+export type Passages = Collection<Origin>;
+
+export function passagesOf(collections: Collections, { name }: BaseOptions): Passages {
+  return collections.of({ kind: "knowledge", userId: undefined, key: [name] });
+}
+
+export function passageId(document: string, place: number): string {
+  return `${place} ${document}`;
+}
+
+/** A passage is found by its heading too. */
+export function headingLine(heading: string | undefined): string {
+  return heading ? `${heading}\n` : "";
+}
+
+export async function searchBase(
+  collections: Collections,
+  base: BaseOptions,
+  query: Query,
+  signal: AbortSignal | undefined,
+): Promise<SourcedPassage[]> {
+  const { embedder, limit = DEFAULT_PASSAGES } = base;
+  const hits = await passagesOf(collections, base).search(query, { limit, embedder, signal });
+  return hits.map(({ text, data: { document, heading, page } }) => ({
+    source: [document, heading, page && `page ${page}`].filter(Boolean).join(" › "),
+    text: text.slice(headingLine(heading).length),
+    document,
+    ...(heading && { heading }),
+    ...(page && { page }),
+  }));
+}

@@ -1,0 +1,101 @@
+import { z } from "zod";
+import {
+  passageKey,
+  RETRIEVAL_STEP,
+  type SourcedPassage,
+  searchesIn,
+  searchKey,
+} from "../../../actors/journal/sources.ts";
+import { codec } from "../../base/codec.ts";
+import { validate } from "../../base/validate.ts";
+import { queriesOf } from "../../pipeline/queries.ts";
+import type { AgentStep } from "../../pipeline/state.ts";
+import { byPriority, inTurns } from "../../search/query.ts";
+import { type CallSetting, callerOf } from "../../tools/context.ts";
+import { type Tool, tool } from "../../tools/tool.ts";
+import type { BaseOptions, RetrievalContext, Retriever } from "./options.ts";
+import { searchBase } from "./passages.ts";
+
+type Knowledge = readonly (BaseOptions | Retriever)[];
+
+const passagesSchema = z.array(
+  z.object({
+    source: z.string(),
+    text: z.string(),
+    document: z.string().optional(),
+    heading: z.string().optional(),
+    page: z.int().optional(),
+  }),
+);
+
+/** Recorded, so that a run which resumes goes on from the passages that it began with. */
+export const retrieveKnowledge: AgentStep = {
+  name: RETRIEVAL_STEP,
+  applies: ({ agent }) => agent.knowledge.length > 0,
+  async run(state, { signal }) {
+    const passages = await retrieve(state.agent.knowledge, queriesOf(state), state, signal);
+    return { passages, note: `${passages.length} found` };
+  },
+};
+
+/** Lets the model search again in its own words. */
+export function knowledgeTool(knowledge: Knowledge, name: string): Tool {
+  const search = tool({
+    name,
+    description:
+      "Search the knowledge base. Use it when the passages that you were given do not answer the question, " +
+      "before you conclude that something is not known.",
+    inputSchema: z.object({ query: z.string().describe("Keywords, or a question that names its subject.") }),
+    effect: "read",
+    alwaysOffered: true,
+    async execute({ query }, toolContext) {
+      const { context, setting } = callerOf(toolContext);
+      const passages = await retrieve(knowledge, [query], setting, toolContext.signal);
+      if (passages.length === 0) return "No passage matches. Try other words.";
+      const key = searchKey(searchesIn(context.run).length + 1);
+      context.add({ type: "recorded", key, value: codec.encode(passages, "The passages") });
+      return { passages: passages.map(({ source, text }) => ({ source, text })) };
+    },
+  });
+  return { ...search, isInternal: true, spec: { ...search.spec, isOptional: true } };
+}
+
+async function retrieve(
+  knowledge: Knowledge,
+  queries: readonly string[],
+  { userId, scopes, dependencies, toolServices, guard }: CallSetting,
+  signal: AbortSignal,
+): Promise<SourcedPassage[]> {
+  const lists = await Promise.all(
+    knowledge.map((each) =>
+      typeof each === "function"
+        ? askRetriever(each, queries, { userId, scopes, dependencies, signal })
+        : searchBase(toolServices.collections, each, queries, signal),
+    ),
+  );
+  // A prompt that is too long loses passages from the end, so each list's best come first.
+  const found = inTurns(lists);
+  return guard ? guard.sift(found, "knowledge", mapPassage) : found;
+}
+
+/** Gives no more passages than the retriever does for one query. */
+async function askRetriever(
+  retriever: Retriever,
+  queries: readonly string[],
+  context: RetrievalContext,
+): Promise<SourcedPassage[]> {
+  const what = "A retriever must give a list of { source, text }";
+  const lists = await Promise.all(
+    queries.map(async (query) => validate(passagesSchema, await retriever(query, context), "STEP_FAILED", what)),
+  );
+  const most = Math.max(...lists.map(({ length }) => length));
+  return byPriority(lists, passageKey).slice(0, most);
+}
+
+function mapPassage(passage: SourcedPassage, change: (text: string) => string): SourcedPassage {
+  const fields = Object.entries(passage).map(([name, value]) => [
+    name,
+    typeof value === "string" ? change(value) : value,
+  ]);
+  return Object.fromEntries(fields);
+}

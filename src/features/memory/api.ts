@@ -1,0 +1,115 @@
+import { z } from "zod";
+import type { EventBus } from "../../../actors/events/bus.ts";
+import type { MemoryWrite } from "../../../actors/journal/entries.ts";
+import type { Run } from "../../../actors/journal/run.ts";
+import { TroupeError } from "../../../machines/error.ts";
+import * as shapes from "../../base/shapes.ts";
+import { validate } from "../../base/validate.ts";
+import { identifier, runId } from "../../runtime/run-options.ts";
+import { handoverOf } from "./handover.ts";
+import { fieldSchema, idOf, kindOf, MEMORY_KINDS, type Memory, type MemoryKind, textSchema } from "./memory.ts";
+import type { MemoryService } from "./service.ts";
+import type { Shelf } from "./shelf.ts";
+
+/** Whose memory a call is about. With no `userId`, it is what all of the agent's users share. */
+export interface MemoryOwner {
+  readonly agent: { readonly name: string } | string;
+  readonly userId?: string | undefined;
+}
+
+export interface NewMemory {
+  readonly text: string;
+  /** `profile` with a `field`, otherwise `memory`. What all users share must be called `culture`. */
+  readonly kind?: MemoryKind;
+  readonly field?: string;
+}
+
+const ownerSchema = z.strictObject({
+  agent: z.union([z.string(), shapes.runnable], "must be an agent or its name"),
+  userId: identifier.optional(),
+});
+
+const newMemorySchema = z
+  .strictObject({ text: textSchema, kind: z.enum(MEMORY_KINDS).optional(), field: fieldSchema.optional() })
+  .refine(
+    ({ kind, field }) => kind === undefined || (kind === "profile") === (field !== undefined),
+    'the kind "profile", and no other, has a field',
+  );
+
+const searchSchema = z.strictObject({ query: z.string(), limit: shapes.count.optional() });
+
+/** `runtime.memory`. Code is trusted: what it adds is neither evaluated nor put up for approval. */
+export class MemoryApi {
+  readonly #service: MemoryService;
+  readonly #bus: EventBus;
+  readonly #checkOpen: () => void;
+
+  constructor(service: MemoryService, bus: EventBus, checkOpen: () => void) {
+    this.#service = service;
+    this.#bus = bus;
+    this.#checkOpen = checkOpen;
+  }
+
+  /** A user's profile and then their other memories, or with no `userId` the agent's culture. */
+  async list(owner: MemoryOwner): Promise<Memory[]> {
+    return this.#shelfOf(owner).list();
+  }
+
+  /** The user's memories and the agent's culture that match, best first. `limit` is the agent's `topK` by default. */
+  async search(owner: MemoryOwner, query: string, options: { limit?: number } = {}): Promise<Memory[]> {
+    const { limit } = validate(searchSchema, { ...options, query }, "INVALID_OPTION", "memory.search");
+    return this.#shelfOf(owner).search(query, { limit });
+  }
+
+  /** The same words merge with a memory that has them, and a field replaces its old value. */
+  async add(owner: MemoryOwner, given: NewMemory): Promise<Memory> {
+    const shelf = this.#shelfOf(owner);
+    const checked = validate(newMemorySchema, given, "INVALID_OPTION", "memory.add");
+    const memory = { ...checked, kind: checked.kind ?? (checked.field === undefined ? "memory" : "profile") };
+    checkOwner(owner, memory.kind, "memory.add");
+    if (!shelf.has(memory.kind))
+      throw new TroupeError("INVALID_OPTION", `memory.add: the agent's \`memory\` has "${memory.kind}" switched off.`);
+    const from = { at: new Date().toISOString() };
+    this.#announce(await shelf.keep({ memory, replaces: [] }, from));
+    return { id: idOf(memory), ...memory, ...from };
+  }
+
+  /** Erases a memory, and says whether there was one. */
+  async delete(owner: MemoryOwner, id: string): Promise<boolean> {
+    const shelf = this.#shelfOf(owner);
+    const kind = kindOf(validate(z.string(), id, "INVALID_OPTION", "The memory's id"));
+    if (kind) checkOwner(owner, kind, "memory.delete");
+    const writes = await shelf.erase([id]);
+    this.#announce(writes);
+    return writes.length > 0;
+  }
+
+  /** Waits for a run and then for its follow-up, and gives that once it ends or pauses. With nothing to keep there is none. */
+  async settled(id: string): Promise<Run | undefined> {
+    this.#checkOpen();
+    const { local } = this.#service;
+    await local.wait(validate(runId, id, "INVALID_OPTION", "The run's id"));
+    const source = await local.stateOf(id);
+    const followUp = source.standing.stage.name === "SUCCEEDED" ? handoverOf(source)?.followUp : undefined;
+    return followUp === undefined ? undefined : local.wait(followUp);
+  }
+
+  #shelfOf(owner: MemoryOwner): Shelf {
+    this.#checkOpen();
+    validate(ownerSchema, owner, "INVALID_OPTION", "The memory's owner");
+    const { agent, userId } = owner;
+    return this.#service.shelfOf(typeof agent === "string" ? agent : agent.name, userId);
+  }
+
+  /** These writes belong to no run, so only listeners hear of them. */
+  #announce(writes: readonly MemoryWrite[]): void {
+    for (const write of writes) this.#bus.live({ type: "memory.written", runId: "", path: [write.agent], ...write });
+  }
+}
+
+/** A `userId` that is missing by mistake must not reach what all users share, nor one user's call change it. */
+function checkOwner({ userId }: MemoryOwner, kind: MemoryKind, what: string): void {
+  if ((kind === "culture") === (userId === undefined)) return;
+  const rule = kind === "culture" ? "is shared by all users, so give no userId" : "is personal, so it needs a userId";
+  throw new TroupeError("INVALID_OPTION", `${what}: the kind "${kind}" ${rule}.`);
+}

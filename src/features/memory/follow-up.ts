@@ -1,0 +1,197 @@
+import { z } from "zod";
+import { untilStoreWorks } from "../../../actors/children/children.ts";
+import type { MemoryWrite } from "../../../actors/journal/entries.ts";
+import type { RunContext } from "../../../actors/steps/run-context.ts";
+import type { BaseState, Program, Step } from "../../../actors/steps/step.ts";
+import { WAITING } from "../../../actors/steps/waiting.ts";
+import { unless } from "../../../machines/error.ts";
+import { codec } from "../../base/codec.ts";
+import { chosenModel } from "../../models/choice.ts";
+import { withFallback } from "../../models/fallback.ts";
+import type { Model } from "../../models/model.ts";
+import type { AgentDefinition } from "../../pipeline/state.ts";
+import { type Approval, checkAnswer } from "../../tools/answers.ts";
+import { Guard } from "../safety/guard.ts";
+import { reportFailure } from "./ask.ts";
+import { dayOf } from "./dates.ts";
+import { evaluate } from "./evaluation.ts";
+import { extract, foundBy } from "./extraction.ts";
+import { followUpName, type Handover, handoverOf } from "./handover.ts";
+import { idOf, MEMORY_KINDS, type Provenance, textSchema } from "./memory.ts";
+import type { MemoryService } from "./service.ts";
+import type { Change, Shelf } from "./shelf.ts";
+
+/** On top of the model's own retries. Short, because a script that has finished waits for them. */
+const RETRY = { retries: 2, delayMs: 500, exponential: true };
+
+/** What an approver may put in place of a proposal. */
+const editSchema = z.object({ text: textSchema });
+
+interface FollowUpState extends BaseState {
+  readonly agent: AgentDefinition;
+  readonly service: MemoryService;
+  readonly shelf: Shelf;
+  readonly handover: Handover;
+  readonly from: Provenance;
+  readonly changes: readonly Change[];
+  /** What is proposed for all users, with the texts that it would replace. */
+  readonly proposals: readonly (Change & { readonly old: readonly string[] })[];
+}
+
+type FollowUpStep = Step<FollowUpState>;
+
+const awaitOutcome: FollowUpStep = {
+  name: "await_outcome",
+  async run({ service }, context) {
+    const { id, created } = context.run;
+    if (created.follows === undefined) return { skipRest: true, note: "it follows no run" };
+    const { follows } = created;
+    const { local } = service;
+    const settled = await context.idle(
+      untilStoreWorks(context, () => local.wait(follows)).catch(unless("UNKNOWN_RUN")),
+    );
+    if (settled?.status !== "SUCCEEDED") return { skipRest: true, note: "the run has not succeeded" };
+    const source = await local.stateOf(follows);
+    const handover = handoverOf(source);
+    if (handover?.followUp !== id) return { skipRest: true, note: "a later follow-up has the work" };
+    return { handover, from: { runId: follows, sessionId: source.created.sessionId, at: settled.createdAt } };
+  },
+};
+
+/** Before the evaluation, so that it is done even if that fails. */
+const forget: FollowUpStep = {
+  name: "forget",
+  async run({ shelf, handover }, context) {
+    const ids = handover.wishes.flatMap((wish) => ("forget" in wish ? wish.forget : []));
+    announce(context, await shelf.erase(ids));
+    return undefined;
+  },
+};
+
+const extractStep: FollowUpStep = {
+  name: "extract",
+  applies: ({ handover }) => Boolean(handover.toExtract?.length) && !forgets(handover),
+  async run({ agent, handover: { before, said, results, answer, toExtract = [] }, from }, context) {
+    const material = { now: dayOf(from.at, { withTime: true }), before, message: said.join("\n\n"), results, answer };
+    const kinds = toExtract.filter((kind) => !foundBy(kind, context));
+    await Promise.all(kinds.map((kind) => extract(context, modelOf(agent, context), kind, material)));
+    return undefined;
+  },
+};
+
+const evaluateStep: FollowUpStep = {
+  name: "evaluate",
+  async run({ agent, shelf, handover, from }, context) {
+    const found = MEMORY_KINDS.flatMap((kind) => [
+      ...handover.found.filter((candidate) => candidate.kind === kind),
+      ...(foundBy(kind, context) ?? []),
+    ]);
+    const kept = await evaluate(context, {
+      model: modelOf(agent, context),
+      shelf,
+      guard: agent.policies && new Guard(context, agent.policies, undefined, []),
+      handover: { ...handover, found: forgets(handover) ? [] : found },
+      at: from.at,
+    });
+    const proposals = new Map<string, FollowUpState["proposals"][number]>();
+    for (const change of kept.filter(({ memory }) => memory.kind === "culture")) {
+      const id = idOf(change.memory);
+      if (await shelf.get(id)) continue;
+      const old = await Promise.all(change.replaces.map((replaced) => shelf.get(replaced)));
+      proposals.set(id, { ...change, old: old.flatMap((memory) => memory?.text ?? []) });
+    }
+    return { changes: kept.filter(({ memory }) => memory.kind !== "culture"), proposals: [...proposals.values()] };
+  },
+};
+
+const commit: FollowUpStep = {
+  name: "commit",
+  async run({ shelf, changes, from }, context) {
+    for (const [index, change] of changes.entries()) await keepOnce(context, `kept:${index}`, shelf, change, from);
+    return undefined;
+  },
+};
+
+/** The only way from a conversation to the shared store. Each proposal is written as soon as it is approved. */
+const share: FollowUpStep = {
+  name: "share",
+  applies: ({ proposals }) => proposals.length > 0,
+  async run({ shelf, proposals, from }, context) {
+    let isWaiting = false;
+    for (const [index, { memory, replaces, old }] of proposals.entries()) {
+      const call = `share:${index + 1}`;
+      const answer = context.ask(call, {
+        id: `${call}:approval`,
+        kind: "approval",
+        tool: "share_memory",
+        args: codec.encode({ text: memory.text, replaces: old }, "The proposal"),
+        schema: z.toJSONSchema(editSchema),
+        reason: "Every user of this agent would be told this.",
+      }) as Approval | typeof WAITING;
+      if (answer === WAITING) isWaiting = true;
+      else if (answer.approve) {
+        const { text } = editSchema.parse(answer.args ?? memory);
+        await keepOnce(context, call, shelf, { memory: { kind: "culture", text }, replaces }, from);
+      }
+    }
+    return isWaiting ? WAITING : undefined;
+  },
+};
+
+/** A request to forget something names it, so the jobs may well find it again. */
+function forgets({ wishes }: Handover): boolean {
+  return wishes.some((wish) => "forget" in wish);
+}
+
+function modelOf({ memory, model, fallback }: AgentDefinition, { run }: RunContext): Model {
+  return memory?.model ?? withFallback(chosenModel(run.created.model ?? (model as Model)), fallback);
+}
+
+/** The write is idempotent. The record keeps a later walk from bringing back what has been deleted since. */
+async function keepOnce(
+  context: RunContext,
+  key: string,
+  shelf: Shelf,
+  change: Change,
+  from: Provenance,
+): Promise<void> {
+  if (context.run.records.has(key)) return;
+  await context.commitUnderLease();
+  announce(context, await shelf.keep(change, from));
+  context.add({ type: "recorded", key, value: true });
+}
+
+function announce(context: RunContext, writes: readonly MemoryWrite[]): void {
+  for (const write of writes) context.add({ type: "memory.written", ...write });
+}
+
+/** Nobody waits for a follow-up, so its failures have to be told. */
+function reporting(step: FollowUpStep): FollowUpStep {
+  return {
+    ...step,
+    async run(state, context) {
+      try {
+        return await step.run(state, context);
+      } catch (error) {
+        reportFailure(context, step.name, error);
+        throw error;
+      }
+    },
+  };
+}
+
+/** What happens once a run of the agent has ended. It is a run itself, so it survives as any other does. */
+export function followUpProgram(agent: AgentDefinition, service: MemoryService): Program<FollowUpState> {
+  return {
+    name: followUpName(agent.name),
+    steps: [awaitOutcome, forget, extractStep, evaluateStep, commit, share].map(reporting),
+    retry: RETRY,
+    budget: agent.budget,
+    accept: () => undefined,
+    // The steps add the rest before they read it.
+    begin: ({ created }) => ({ agent, service, shelf: service.shelfOf(agent.name, created.userId) }) as FollowUpState,
+    check() {},
+    checkAnswer: ({ question }, answer) =>
+      checkAnswer(question, codec.decode(answer), { check: editSchema["~standard"].validate }),
+  };
+}

@@ -1,0 +1,129 @@
+import { untilStoreWorks } from "../../../actors/children/children.ts";
+import type { RunContext } from "../../../actors/steps/run-context.ts";
+import { TroupeError, unless } from "../../../machines/error.ts";
+import { queriesOf } from "../../pipeline/queries.ts";
+import { modelOf } from "../../pipeline/select-model.ts";
+import type { AgentStep, PipelineState } from "../../pipeline/state.ts";
+import { stepOptionsOf } from "../../runtime/creation.ts";
+import { reportFailure } from "./ask.ts";
+import { dayOf } from "./dates.ts";
+import { exchangeOf, requestText, saidBefore } from "./exchange.ts";
+import { extract, foundBy, giveUp, hasFailed, needsOutcome } from "./extraction.ts";
+import { followUpId, handOver, type Wish, wishesOf } from "./handover.ts";
+import type { MemoryKind } from "./memory.ts";
+import { type Line, recall } from "./recall.ts";
+
+/** The jobs under way. They outlast a walk through the steps, which a retry or a steering message repeats. */
+const underWay = new WeakMap<RunContext, Promise<unknown>>();
+
+function textsOf(lines: readonly Line[]): string[] {
+  return lines.map(({ text }) => text);
+}
+
+/** With no user, there is only what all users share. */
+function kindsOf({ agent, userId }: PipelineState): readonly MemoryKind[] {
+  return agent.memory?.kinds.filter((kind) => userId !== undefined || kind === "culture") ?? [];
+}
+
+/** Those whose jobs need only the input, and so run beside the model call. */
+function earlyKindsOf(state: PipelineState): readonly MemoryKind[] {
+  return kindsOf(state).filter((kind) => !needsOutcome(kind));
+}
+
+function remembers(state: PipelineState): boolean {
+  return state.agent.memory !== undefined && kindsOf(state).length > 0;
+}
+
+/** A sub-task leaves it to its parent, which has the same input and may yet fail. */
+function keeps(state: PipelineState): boolean {
+  return remembers(state) && !state.options.subTask;
+}
+
+/** Derived, so that no journal has a copy of what may later be erased. */
+export const loadMemory: AgentStep = {
+  name: "load_memory",
+  derived: true,
+  applies: remembers,
+  async run(state, context) {
+    const { agent, userId, guard } = state;
+    const shelf = state.toolServices.memory.shelfOf(agent.name, userId);
+    try {
+      const options = { maxChars: agent.memory?.maxChars ?? 0, guard, signal: context.signal };
+      const { profile, learnings, others, stored } = await recall(shelf, [queriesOf(state)], options);
+      const today = stored.size > 0 ? [`Today is ${dayOf(context.run.created.at)}.`] : [];
+      return {
+        profile: textsOf(profile).join("\n") || undefined,
+        learnings: textsOf(learnings),
+        recalled: [...today, ...textsOf(others)],
+      };
+    } catch (error) {
+      reportFailure(context, "recall", error);
+      return { note: "nothing could be recalled" };
+    }
+  },
+};
+
+export const startBackground: AgentStep = {
+  name: "start_background",
+  derived: true,
+  applies: keeps,
+  run(state, context) {
+    if (underWay.has(context)) return undefined;
+    const model = state.agent.memory?.model ?? modelOf(state);
+    const now = dayOf(context.run.created.at, { withTime: true });
+    const material = { now, before: saidBefore(state), message: requestText(state) };
+    const jobs = earlyKindsOf(state)
+      .filter((kind) => !foundBy(kind, context))
+      .map((kind) => extract(context, model, kind, { ...material, profile: state.profile }));
+    underWay.set(context, Promise.allSettled(jobs));
+    return undefined;
+  },
+};
+
+export const joinBackground: AgentStep = {
+  name: "join_background",
+  derived: true,
+  applies: keeps,
+  async run(state, context) {
+    const { run } = context;
+    await awaitJobs(state, context);
+    const found = kindsOf(state).flatMap((kind) => foundBy(kind, context) ?? []);
+    const wishes = [...(await wishesOfSubTasks(state, context)), ...wishesOf(run)];
+    const failed = earlyKindsOf(state).filter((kind) => hasFailed(kind, context));
+    const toExtract = kindsOf(state).filter((kind) => needsOutcome(kind) && !foundBy(kind, context));
+    const note = failed.length > 0 ? `jobs failed: ${failed.join(", ")}` : undefined;
+    if (found.length + wishes.length + toExtract.length === 0) return { note: note ?? "nothing to keep" };
+
+    const followUp = followUpId(run);
+    handOver(context, { followUp, ...exchangeOf(state, context), found, toExtract, wishes });
+    // The follow-up is stored before the run's ending, so no run can succeed and be forgotten.
+    await context.commit();
+    await state.toolServices.memory.startFollowUp(followUp, context);
+    return { note };
+  },
+};
+
+async function wishesOfSubTasks({ agent, toolServices }: PipelineState, context: RunContext): Promise<Wish[]> {
+  const own = [...context.run.family.children.values()].filter((child) => child.agent === agent.name);
+  const children = await untilStoreWorks(context, () =>
+    Promise.all(own.map(({ id }) => toolServices.memory.local.stateOf(id).catch(unless("UNKNOWN_RUN")))),
+  );
+  return children.flatMap((child) =>
+    child?.standing.stage.name === "SUCCEEDED" && stepOptionsOf(child.created).subTask ? wishesOf(child) : [],
+  );
+}
+
+async function awaitJobs(state: PipelineState, context: RunContext): Promise<void> {
+  const jobs = underWay.get(context);
+  if (!jobs) return;
+  const { memoryWaitMs } = state.settings;
+  let timer: NodeJS.Timeout | undefined;
+  const timeUp = new Promise<true>((resolve) => {
+    timer = setTimeout(resolve, memoryWaitMs, true);
+  });
+  const isLate = (await Promise.race([jobs, timeUp])) === true;
+  clearTimeout(timer);
+  if (!isLate) return;
+  const message = `It was not done ${memoryWaitMs} ms after the answer. Use a faster memory.model, or raise memoryWaitMs.`;
+  for (const kind of earlyKindsOf(state)) giveUp(context, kind, new TroupeError("MODEL_TIMEOUT", message));
+}

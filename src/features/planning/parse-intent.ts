@@ -1,0 +1,93 @@
+import { INTENT_KEY, type Intent, intentOf } from "../../../actors/journal/intent.ts";
+import type { RunContext } from "../../../actors/steps/run-context.ts";
+import type { Additions } from "../../../actors/steps/step.ts";
+import type { Message } from "../../models/model.ts";
+import { askForValue, MAX_REPAIRS } from "../../pipeline/ask-for-value.ts";
+import { queriesOf } from "../../pipeline/queries.ts";
+import { modelFor } from "../../pipeline/select-model.ts";
+import type { AgentStep, PipelineState } from "../../pipeline/state.ts";
+import { instructionsOf, requestOf } from "../context/build-prompt.ts";
+import { fitFor } from "../context/fit-context.ts";
+import { steersOf } from "../safety/passed.ts";
+import { faultInPlan, intentFormat } from "./intent.ts";
+import type { Planner } from "./options.ts";
+import { Roster } from "./roster.ts";
+
+/** The record of how many steering messages the plan takes into account. */
+export const PLANNED_STEERS_KEY = "intent:steers";
+
+/** Turns the input into an intent. It keeps its own record, which callers read as `run.intent`. */
+export const parseIntent: AgentStep = {
+  name: "parse_intent",
+  derived: true,
+  applies: ({ agent }) => agent.planner !== undefined,
+  run(state, context) {
+    const intent = intentOf(context.run);
+    if (intent) return additionsFor(intent);
+    // It began under code that did not plan, and a plan would do its work again.
+    if (context.run.records.has("reply:1")) return { note: "begun without a plan" };
+    return plan(state.agent.planner as Planner, state, context);
+  },
+};
+
+async function plan(planner: Planner, state: PipelineState, context: RunContext): Promise<Additions<PipelineState>> {
+  const { agent, scopes, toolServices } = state;
+  const { maxTasks, maxTools, maxRepairs = MAX_REPAIRS } = planner;
+  const catalog = toolServices.catalogOf(agent.toolbox);
+  await catalog.preparing;
+  const roster = new Roster(catalog, scopes);
+  const model = modelFor(planner.model, state);
+  const format = intentFormat();
+  const instructions = await instructionsOf(state);
+  await state.guard?.passSteers();
+  const steers = [...steersOf(context.run)];
+  const texts = [...queriesOf(state), ...steers];
+  const system = [
+    rulesFor(maxTasks),
+    instructions && `The agent's instructions:\n${instructions}`,
+    `Agents:\n${roster.describe("agent", texts, maxTools)}`,
+    `Tools:\n${roster.describe("tool", texts, maxTools)}`,
+    !format.isEnforcedBy(model) && format.instruction,
+  ];
+
+  const asked = await askForValue(context, {
+    // A reply that a crash left behind does not hold once there is more steering.
+    key: `plan:${steers.length}`,
+    model,
+    messages: [
+      { role: "system", content: system.filter(Boolean).join("\n\n") },
+      ...requestOf(state),
+      ...steers.map((content): Message => ({ role: "user", content })),
+    ],
+    format,
+    maxRepairs,
+    fit: fitFor(state, model),
+    faultOf: (intent) => faultInPlan(intent, roster, maxTasks),
+    giveUp: (fault) => ({
+      code: "INVALID_PLAN",
+      message:
+        `After ${maxRepairs} repairs, the plan of agent "${agent.name}" cannot be used: ${fault}. ` +
+        "No sub-task has run. Raise the limits in `plan`, or plan with another model.",
+    }),
+  });
+  if (asked.error) return asked;
+  if (steers.length > 0) context.add({ type: "recorded", key: PLANNED_STEERS_KEY, value: steers.length });
+  context.add({ type: "recorded", key: INTENT_KEY, value: asked.value });
+  return additionsFor(asked.value);
+}
+
+function additionsFor({ goal, tasks }: Intent): Additions<PipelineState> {
+  return { intent: goal, note: `sub-tasks: ${tasks.length}` };
+}
+
+function rulesFor(maxTasks: number): string {
+  return `You plan an agent's work on the user's request. Do not answer the request.
+State its goal in one sentence, and split it into at most ${maxTasks} tasks.
+- Give no tasks if the request is simple, or needs something that is not listed below. The agent then works on it directly, and can search for more tools.
+- A task has either one "agent" or the "tools" that it needs. With neither, it only thinks and writes.
+- Whoever does a task does not see the request, so put every fact that it needs in its "instructions".
+- Give each action to exactly one task, and leave none out: once the tasks have ended, nothing more can be changed.
+- Add no task for the final answer, which the agent writes from the results.
+- "weight" is from 1 to 10. Heavier tasks start first.
+- "dependencies" name other tasks. MUST_BEFORE: that task must succeed before this one starts, and this one gets its result. WAIT_ANY: this one starts with the result of the first such task to succeed, and the rest are stopped; they run side by side, so use it only for tasks that change nothing. CAN_PARALLEL: neither waits, as with no dependency.`;
+}

@@ -1,0 +1,126 @@
+import type { Attempt } from "../../../actors/calls/attempt.ts";
+import type { RunState } from "../../../actors/journal/run-state.ts";
+import { passedSourcesKey } from "../../../actors/journal/sources.ts";
+import { WITHHELD } from "../../../actors/journal/withheld.ts";
+import type { RunContext } from "../../../actors/steps/run-context.ts";
+import { type ErrorCode, type ErrorInfo, messageOf, TroupeError, toErrorInfo } from "../../../machines/error.ts";
+import type { Settings } from "../../base/settings.ts";
+import type { Reply, ToolCall } from "../../models/model.ts";
+import { parseArguments } from "../../pipeline/conversation.ts";
+import { passedAnswerKey } from "../../tools/notes.ts";
+import { asShown, toShortText } from "../../tools/result.ts";
+import type { Tool } from "../../tools/tool.ts";
+import { blockedBy } from "./apply.ts";
+import type { Guard } from "./guard.ts";
+import { childAnswerKey, replyKey } from "./passed.ts";
+
+/** The record of the error that ends the run once the calls under way have finished. */
+const HALT_KEY = "policy:halt";
+
+/** A reply that makes calls, as the policies leave it. All its calls are read before any runs. */
+export async function passReply(guard: Guard, turn: number, reply: Reply): Promise<Reply> {
+  const passed = await guard.once(replyKey(turn), async () => {
+    const said = reply.text ? await guard.read(reply.text, guard.policies.output, "output") : { passed: "" };
+    if (said.stoppedBy?.action === "block") throw blockedBy(said.stoppedBy, "output");
+    const toolCalls: ToolCall[] = [];
+    for (const call of reply.toolCalls) {
+      const { args, fault } = parseArguments(call);
+      const left = fault ? args : await passArguments(guard, call.name, args);
+      const json = JSON.stringify(left);
+      toolCalls.push(json === JSON.stringify(args) ? call : { ...call, arguments: json });
+    }
+    // Text that only announces a call is not worth a revision.
+    return { text: said.stoppedBy ? "" : said.passed, toolCalls };
+  });
+  return { ...reply, ...passed };
+}
+
+/** What a provider's own tools have found goes to the caller, so a source that the output policies stop is left out. */
+export function passSources(guard: Guard, turn: number, { sources = [] }: Reply): Promise<unknown> {
+  return guard.once(passedSourcesKey(turn), async () => {
+    const verdicts = await Promise.all(sources.map((source) => guard.read(source, guard.policies.output, "output")));
+    return verdicts.flatMap((verdict) => (verdict.stoppedBy ? [] : [verdict.passed]));
+  });
+}
+
+/** Rules read what the tool would get, or a placeholder would carry anything past them. */
+async function passArguments(guard: Guard, tool: string, masked: unknown): Promise<unknown> {
+  const { policies, vault } = guard;
+  if (policies.call.length === 0) return vault.mask(masked);
+  const call = { tool, args: vault.restore(masked) };
+  const [, args] = await guard.pass([tool, call.args], policies.call, "call", { call });
+  return args;
+}
+
+/** What a person filled in or edited for a call, with placeholders. Edited arguments are a new call too. */
+export function passAnswer(guard: Guard, question: string, given: unknown, editedTool?: string): Promise<unknown> {
+  return guard.once(passedAnswerKey(question), async () => {
+    try {
+      const passed = await guard.pass(given, guard.laterInput, "answer");
+      return editedTool === undefined ? passed : await passArguments(guard, editedTool, passed);
+    } catch (error) {
+      halt(guard.context, error);
+      throw error;
+    }
+  });
+}
+
+/** A call's result or error, as the policies leave it. The call has happened, so a block is journaled as its outcome. */
+export async function passOutcome(
+  guard: Guard,
+  { id, name, tool, args }: { id: string; name: string; tool: Tool | undefined; args: unknown },
+  outcome: Attempt,
+): Promise<Attempt> {
+  const { context, policies, vault } = guard;
+  const given = outcome.type === "result" ? asShown(outcome.value) : messageOf(outcome.error);
+  try {
+    await guard.learnFromChildren();
+    let value = given;
+    if (isFromPerson(id, outcome, context.run)) value = await guard.pass(value, guard.laterInput, "answer");
+    value = await guard.pass(value, policies.result, "result", { call: { tool: name, args: vault.restore(args) } });
+    if (guard.guardsOutput && tool?.delegate && !tool.stopsRun) await passForHistory(guard, id, value);
+    if (value === given) return outcome;
+    return outcome.type === "result" ? { type: "result", value } : { type: "error", error: value };
+  } catch (error) {
+    halt(context, error);
+    const notice = outcome.type === "result" ? "finished, so do not repeat it, but its result" : "gave an error, which";
+    return { type: "result", value: `The call ${notice} is withheld.` };
+  }
+}
+
+/** The model may work with what its child wrote, but people read the history. */
+async function passForHistory(guard: Guard, call: string, answer: unknown): Promise<void> {
+  const verdict = await guard.read(answer, guard.policies.output, "output");
+  if (!verdict.stoppedBy && verdict.passed === answer) return;
+  const { maxResultChars } = guard.context.host.settings as Settings;
+  const content = toShortText(verdict.stoppedBy ? WITHHELD : verdict.passed, maxResultChars);
+  guard.context.add({ type: "recorded", key: childAnswerKey(call), value: content });
+}
+
+/** A supplied result is a person's words, and so may be the error of a call that somebody has answered about. */
+function isFromPerson(id: string, outcome: Attempt, { questions }: RunState): boolean {
+  return [...questions.values()].some(
+    ({ call, answer, fromChild, question: { kind } }) =>
+      call === id &&
+      answer !== undefined &&
+      !fromChild &&
+      (kind === "external" || kind === "outcome_unknown" || outcome.type === "error"),
+  );
+}
+
+/** To fail the run at once would leave the outcomes of its other calls unknown. */
+function halt(context: RunContext, error: unknown): void {
+  context.throwIfStopped();
+  const info = error instanceof TroupeError ? toErrorInfo(error) : UNREADABLE;
+  if (!context.run.records.has(HALT_KEY)) context.add({ type: "recorded", key: HALT_KEY, value: info });
+}
+
+const UNREADABLE: ErrorInfo = {
+  code: "POLICY_FAILED",
+  message: "The policies could not read a call's result or answer, so nothing was let through. Make it plainer data.",
+};
+
+export function throwIfHalted({ records }: RunState): void {
+  const error = records.get(HALT_KEY) as ErrorInfo | undefined;
+  if (error) throw new TroupeError(error.code as ErrorCode, error.message);
+}

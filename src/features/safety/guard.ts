@@ -1,0 +1,119 @@
+import { untilStoreWorks } from "../../../actors/children/children.ts";
+import type { Encoded, PolicyPlace } from "../../../actors/journal/entries.ts";
+import { readRun } from "../../../actors/journal/read-run.ts";
+import type { RunState } from "../../../actors/journal/run-state.ts";
+import type { RunContext } from "../../../actors/steps/run-context.ts";
+import { codec } from "../../base/codec.ts";
+import { applyPolicies, blockedBy, type Mapper, type Reading, type Verdict } from "./apply.ts";
+import { steerKey, steersOf } from "./passed.ts";
+import type { Policies, Policy } from "./policy.ts";
+import { mapTexts } from "./texts.ts";
+import type { Heritage } from "./vault.ts";
+import { VAULT_PREFIX, Vault, vaultEntriesOf } from "./vault.ts";
+
+const NO_POLICIES: Policies = { input: [], output: [], definition: [], call: [], result: [] };
+
+/** One run's policies and vault. Inside a run, all text has placeholders: values are restored only on their way out. */
+export class Guard {
+  readonly policies: Policies;
+  readonly vault: Vault;
+  readonly context: RunContext;
+  /** For what people say once the run has begun. */
+  readonly laterInput: readonly Policy[];
+  readonly #agents: readonly string[];
+  readonly #adopted = new Map<string, Promise<void>>();
+
+  constructor(
+    context: RunContext,
+    policies: Policies = NO_POLICIES,
+    heritage: Heritage | undefined,
+    inherited: readonly Policy[],
+  ) {
+    const { run, session } = context;
+    this.context = context;
+    this.policies = policies;
+    this.laterInput = [...new Set([...inherited, ...policies.input])];
+    this.#agents = [...new Set(heritage?.agents).add(run.created.agent)];
+    this.vault = new Vault(
+      [...(heritage?.vault ?? []), ...vaultEntriesOf(run), ...(session?.state.vault ?? [])],
+      ([name, value]) => context.add({ type: "recorded", key: VAULT_PREFIX + name, value }),
+    );
+  }
+
+  get heritage(): Heritage {
+    return { vault: this.vault.entries, agents: this.#agents };
+  }
+
+  get guardsOutput(): boolean {
+    return this.policies.output.length > 0;
+  }
+
+  /** Applies policies to a text or any other value, as in `read(text, policies.output, "output")`. */
+  read<Value>(
+    value: Value,
+    policies: readonly Policy[],
+    place: PolicyPlace,
+    { map = mapTexts, call }: { map?: Mapper<Value>; call?: Reading["call"] } = {},
+  ): Promise<Verdict<Value>> {
+    return applyPolicies(value, map, { policies, place, call, context: this.context, vault: this.vault });
+  }
+
+  /** As `read`, but a block throws. */
+  async pass<Value>(...args: Parameters<typeof this.read<Value>>): Promise<Value> {
+    const verdict = await this.read(...args);
+    if (verdict.stoppedBy) throw blockedBy(verdict.stoppedBy, args[2]);
+    return verdict.passed;
+  }
+
+  /** What has passed once is journaled, so that a run which resumes goes on with the same text. */
+  async once<Value>(key: string, pass: () => Promise<Value>): Promise<Value> {
+    const { records } = this.context.run;
+    if (records.has(key)) return codec.decode(records.get(key) as Encoded) as Value;
+    const value = await pass();
+    if (!this.context.run.records.has(key))
+      this.context.add({ type: "recorded", key, value: codec.encode(value, "What the policies passed") });
+    return value;
+  }
+
+  /** Knowledge and memories are not the user's doing, so one that is blocked is left out, and the run goes on. */
+  async sift<Item>(items: readonly Item[], place: "knowledge" | "memory", map?: Mapper<Item>): Promise<Item[]> {
+    const verdicts = await Promise.all(items.map((item) => this.read(item, this.policies.input, place, { map })));
+    return verdicts.flatMap((verdict) => (verdict.stoppedBy ? [] : [verdict.passed]));
+  }
+
+  get hasNewSteers(): boolean {
+    const { run } = this.context;
+    return run.steers.length > 0 && !run.records.has(steerKey(run.steers.length - 1));
+  }
+
+  /** Until this has passed a steering message, `steersOf` leaves it out. */
+  async passSteers(): Promise<void> {
+    while (this.hasNewSteers) {
+      const { run } = this.context;
+      const index = steersOf(run).length;
+      await this.once(steerKey(index), () => this.pass(run.steers[index], this.laterInput, "steering"));
+    }
+  }
+
+  /** A child's answer has real values, so the run must know the child's placeholders before it reads one. */
+  async learnFromChildren(): Promise<void> {
+    const { run } = this.context;
+    for (const id of endedChildrenOf(run)) {
+      if (!this.#adopted.has(id)) this.#adopted.set(id, this.#adopt(id));
+    }
+    await Promise.all(this.#adopted.values());
+  }
+
+  async #adopt(id: string): Promise<void> {
+    const child = await untilStoreWorks(this.context, () => readRun(this.context.host.store, id));
+    if (!child) return;
+    for (const entry of vaultEntriesOf(child)) this.vault.add(entry);
+    // A graph keeps no vault, and its tasks may.
+    await Promise.all(endedChildrenOf(child).map((grandchild) => this.#adopt(grandchild)));
+  }
+}
+
+function endedChildrenOf(run: RunState): string[] {
+  const children = run.hasChildren ? [...run.family.children.values()] : [];
+  return children.filter(({ status, isRemote }) => status === "ended" && !isRemote).map(({ id }) => id);
+}

@@ -1,0 +1,55 @@
+import type { RunState } from "../../../actors/journal/run-state.ts";
+import type { Message, ModelRequest } from "../../models/model.ts";
+import { mapMessages } from "./texts.ts";
+import { fold, type Vault } from "./vault.ts";
+
+/** Looking for this many values in a text costs about as much as masking it again. */
+const MAX_SEARCHES = 32;
+
+/** A message as it was last sent. Each request of a long loop holds the same ones again. */
+interface Masked {
+  readonly message: Message;
+  /** All the text of the original. */
+  readonly folded: string;
+  /** How many of the vault's values it is right for. */
+  values: number;
+}
+
+const vaults = new WeakMap<RunState, { readonly vault: Vault; readonly known: WeakMap<Message, Masked> }>();
+
+/** From now on, no request that is made for this run has a value of the vault in it. */
+export function maskRequestsOf(run: RunState, vault: Vault): void {
+  vaults.set(run, { vault, known: new WeakMap() });
+}
+
+/** The last line: instructions, a summary or an earlier turn may have a value that was anonymized only later. */
+export function maskedRequest(run: RunState, request: ModelRequest): ModelRequest {
+  const { vault, known } = vaults.get(run) ?? {};
+  if (!vault || !known || vault.isEmpty) return request;
+  const messages = request.messages.map((message) => {
+    const last = known.get(message);
+    if (last && isStillRight(last, vault)) return last.message;
+    const masked = mask(message, vault);
+    known.set(message, masked);
+    return masked.message;
+  });
+  return { ...request, messages };
+}
+
+function isStillRight(masked: Masked, { foldedValues }: Vault): boolean {
+  if (foldedValues.length - masked.values > MAX_SEARCHES) return false;
+  for (; masked.values < foldedValues.length; masked.values++) {
+    if (masked.folded.includes(foldedValues[masked.values] as string)) return false;
+  }
+  return true;
+}
+
+function mask(original: Message, vault: Vault): Masked {
+  const values = vault.foldedValues.length;
+  let texts = "";
+  const [message] = mapMessages([original], (text) => {
+    texts += text;
+    return vault.maskText(text);
+  });
+  return { message: message as Message, folded: fold(texts), values };
+}

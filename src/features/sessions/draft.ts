@@ -1,0 +1,108 @@
+import { isDeepStrictEqual } from "node:util";
+import type { CallResult, Changes, Encoded } from "../../../actors/journal/entries.ts";
+import { applyChanges } from "../../../actors/sessions/session-state.ts";
+import type { RunContext } from "../../../actors/steps/run-context.ts";
+import { messageOf } from "../../../machines/error.ts";
+import { codec, encodedBytes } from "../../base/codec.ts";
+import {
+  type Change,
+  changesOf,
+  decodeValues,
+  encodeValues,
+  inCallOrder,
+  isInSession,
+  placeOf,
+  type Shelf,
+} from "./changes.ts";
+import { type Clash, combine } from "./combine.ts";
+
+type Values = Record<string, unknown>;
+
+/** One attempt's own copy of `state` or `metadata`, as of the start of its call's group. */
+export class Draft {
+  readonly values: Values;
+  readonly #shelf: Shelf;
+  readonly #context: RunContext;
+  readonly #before: Map<string, Encoded>;
+
+  constructor(shelf: Shelf, metadata: Readonly<Values>, context: RunContext) {
+    const { run, group } = context;
+    const session = context.session?.state;
+    this.#shelf = shelf;
+    this.#context = context;
+    this.#before = new Map(shelf === "state" ? session?.state : encodeValues(metadata));
+    // The run's own `metadata` option hides what the session has under the same name.
+    const hidden = shelf === "metadata" ? ((codec.decode(run.created.metadata) ?? {}) as Values) : {};
+    const given = session?.paused.get(run.id)?.calls;
+    for (const { call, change } of changesOf(run, shelf, group)) {
+      if (!session || !isInSession(call, run, given) || Object.hasOwn(hidden, change[0]))
+        applyChanges(this.#before, [change]);
+    }
+    this.values = decodeValues(this.#before);
+  }
+
+  /** The result, with what the call changed. Never throws: the call has happened either way. */
+  addTo(result: CallResult, call: string, maxBytes: number): CallResult {
+    try {
+      const clashes: Clash[] = [];
+      const changes = this.#withNeighbours(this.#changes(), call, (clash) => clashes.push(clash));
+      const bytes = changes.reduce((sum, [name, value]) => sum + name.length + encodedBytes(value), 0);
+      if (bytes > maxBytes) throw new Error(`They have ${bytes} bytes, over the maxInputBytes of ${maxBytes}.`);
+      const changed = changes.length > 0 ? { ...result, [this.#shelf]: changes } : result;
+      if (clashes.length === 0) return changed;
+      const paths = clashes.map(({ path }) => path).join(", ");
+      const message = `Another call of this turn changed ${paths} too, and only the later call's change was kept.`;
+      this.#warn("STATE_CONFLICT", message);
+      if (clashes.every(({ isOverwrite }) => isOverwrite)) return changed;
+      return withNote(changed, `${message} Check it, and make such calls one at a time.`);
+    } catch (error) {
+      const message = `The call's changes to ${this.#shelf} were not kept. ${messageOf(error)}`;
+      this.#warn("UNSTORABLE_VALUE", message);
+      return withNote(result, message);
+    }
+  }
+
+  #warn(code: string, message: string): void {
+    this.#context.log.warn({ runId: this.#context.run.id }, message);
+    this.#context.emit({ type: "run.warned", code, message });
+  }
+
+  /** Takes in what the calls that ran beside this one, and have finished, did to the same names. */
+  #withNeighbours(changes: Changes, call: string, onClash: (clash: Clash) => void): Changes {
+    const { run, group, session } = this.#context;
+    if (changes.length === 0 || !group || group.length < 2 || !run.changingCalls) return changes;
+    const given = session?.state.paused.get(run.id)?.calls;
+    const beside = new Set(group.map(({ id }) => id));
+    const unseen = new Map<string, Change>();
+    for (const other of run.changingCalls) {
+      if (!beside.has(other) || (session && isInSession(other, run, given))) continue;
+      for (const change of run.calls.get(other)?.result?.[this.#shelf] ?? [])
+        unseen.set(change[0], { call: other, change });
+    }
+    return changes.flatMap((own): Changes => {
+      const [name] = own;
+      const theirs = unseen.get(name);
+      if (!theirs) return [own];
+      const isLast = inCallOrder(placeOf(theirs), call) < 0;
+      const [first, second] = (isLast ? [theirs.change, own] : [own, theirs.change]).map(([, value]) =>
+        codec.decode(value),
+      );
+      const value = combine(codec.decode(this.#before.get(name)), first, second, `${this.#shelf}.${name}`, onClash);
+      // A deletion that wins is either this call's own, or stands already.
+      if (value === undefined) return isLast ? [[name]] : [];
+      return [[name, codec.encode(value, `"${name}"`), isLast ? call : placeOf(theirs)]];
+    });
+  }
+
+  #changes(): Changes {
+    const written = encodeValues(this.values).filter(
+      ([name, value]) => !isDeepStrictEqual(value, this.#before.get(name)),
+    );
+    const deleted = [...this.#before.keys()].filter((name) => !Object.hasOwn(this.values, name));
+    return [...written, ...deleted.map((name) => [name] as const)];
+  }
+}
+
+function withNote(result: CallResult, note: string): CallResult {
+  return { ...result, note: result.note === undefined ? note : `${result.note} ${note}` };
+}

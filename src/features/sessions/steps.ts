@@ -1,0 +1,54 @@
+import type { SessionLog } from "../../../actors/sessions/session-state.ts";
+import type { AgentStep } from "../../pipeline/state.ts";
+import { toShortText, toText } from "../../tools/result.ts";
+import { pastOf } from "../context/history.ts";
+import { summariserOf } from "../context/summariser.ts";
+import { decodeValues } from "./changes.ts";
+import { ANSWER_KEY, givenInputOf, INPUT_KEY } from "./transcript.ts";
+
+/** The run holds its session by now: it waited for that before it took a worker. */
+export const openSession: AgentStep = {
+  name: "open_session",
+  derived: true,
+  applies: ({ takesTurns }) => takesTurns,
+  run: ({ metadata }, { session }) => ({
+    session,
+    metadata: { ...decodeValues(session?.state.metadata ?? []), ...metadata },
+  }),
+};
+
+/** Reads the turns that no summary stands for, and marks where this run's own begins. */
+export const loadHistory: AgentStep = {
+  name: "load_history",
+  derived: true,
+  applies: ({ session }) => session !== undefined,
+  run({ agent, session, input }, context) {
+    const { run } = context;
+    if (!run.records.has(INPUT_KEY)) {
+      const { text } = toText(input);
+      context.add({ type: "recorded", key: INPUT_KEY, value: text === givenInputOf(run) || text });
+    }
+    const past = pastOf((session as SessionLog).state, run, agent.maxHistoryTurns);
+    return { ...past, note: `turns: ${past.history.length}` };
+  },
+};
+
+/**
+ * Words an answer that is not text for the history, as a tool's result is worded for a model. The turn itself is
+ * written once the run has settled, so that a cancel cannot make it untrue.
+ */
+export const save: AgentStep = {
+  name: "save",
+  derived: true,
+  always: true,
+  applies: ({ session }) => session !== undefined,
+  async run({ output, settings, session, guard }, context) {
+    // Here, after the last model call, a summary's usage cannot take the turn over its budget.
+    await summariserOf(context.host).report(session as SessionLog, context);
+    if (output === undefined || (typeof output === "string" && !guard)) return undefined;
+    const masked = guard ? guard.vault.mask(output) : output;
+    const value = typeof masked === "string" ? masked : toShortText(masked, settings.maxResultChars);
+    context.add({ type: "recorded", key: ANSWER_KEY, value });
+    return undefined;
+  },
+};

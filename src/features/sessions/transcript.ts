@@ -1,0 +1,150 @@
+import type { CallResult, PendingKind, Question } from "../../../actors/journal/entries.ts";
+import { intentOf } from "../../../actors/journal/intent.ts";
+import { toRun } from "../../../actors/journal/run.ts";
+import type { RunState } from "../../../actors/journal/run-state.ts";
+import { shapeOf } from "../../../actors/journal/task-view.ts";
+import { isUnderPolicies } from "../../../actors/journal/withheld.ts";
+import { codec } from "../../base/codec.ts";
+import type { Message, Reply } from "../../models/model.ts";
+import { addTurn, contentOf, parseArguments } from "../../pipeline/conversation.ts";
+import { stepOptionsOf } from "../../runtime/creation.ts";
+import { notesOn } from "../../tools/notes.ts";
+import { toText } from "../../tools/result.ts";
+import { childAnswerKey, passedReply, steersOf } from "../safety/passed.ts";
+
+/** The record of the input as the model saw it: its text, or `true` if that is the run's own input. */
+export const INPUT_KEY = "turn:input";
+/** The record of the text that stands for an answer which is not text, or has had real values put back in. */
+export const ANSWER_KEY = "turn:answer";
+/** The record of the memories and passages that the turn adds to its session's requests. */
+export const SHOWN_KEY = "turn:shown";
+
+/** How many of its tasks the note on an unfinished graph or plan lists. */
+const MAX_TASKS_NAMED = 50;
+
+const NOT_RUN = "This call has not been run.";
+const UNKNOWN = "This call was interrupted, and its outcome is unknown: it may or may not have taken effect.";
+const HANDED_OUT = "This call was handed to the caller, and has no result: it may or may not have taken effect.";
+const PART_DONE = "This call has not finished. What it has done so far has taken effect.";
+
+const AWAITED: Readonly<Record<PendingKind, string>> = {
+  approval: "approval",
+  input: "input",
+  external: "its result",
+  outcome_unknown: "a person",
+};
+
+/** A settled run as later turns see it. It needs no agent's code, because any runtime may cancel a run. */
+export function transcriptOf(run: RunState, input = inputOf(run)): Message[] {
+  if (input === undefined) return [];
+  const messages: Message[] = [{ role: "user", content: contentOf(input, stepOptionsOf(run.created).attachments) }];
+  const succeeded = run.standing.stage.name === "SUCCEEDED";
+  let steersRead = 0;
+  let last: Reply | undefined;
+  const addSteers = (total: number): void => {
+    for (const content of steersOf(run).slice(steersRead, total)) messages.push({ role: "user", content });
+    steersRead = total;
+  };
+
+  for (let turn = 1; ; turn++) {
+    addSteers((run.records.get(`steers:${turn}`) as number | undefined) ?? steersRead);
+    const written = run.records.get(`reply:${turn}`) as Reply | undefined;
+    if (!written) break;
+    const reply = passedReply(run, turn, written);
+    last = reply;
+    const ids = reply.toolCalls.map((_, index) => `${turn}.${index + 1}`);
+    // A reply that led to no call is a draft of the answer, which no guard has passed.
+    const isDraft = ids.length === 0 || (succeeded && !ids.some((id) => run.calls.has(id)));
+    // The calls that a fork has inherited were made once, and are in its origin's turn.
+    if (isDraft || ids.every((id) => run.calls.get(id)?.firstRun !== undefined)) continue;
+    const requests = reply.toolCalls.map((call) => parseArguments(call));
+    addTurn(
+      messages,
+      reply,
+      requests,
+      ids.map((id) => resultFor(id, run)),
+    );
+  }
+
+  if (succeeded) addSteers(run.steers.length);
+  const content = succeeded ? answerOf(run) : noteOn(run);
+  // What a provider's own tools found for the answer is in its reply, and later turns may ask about it.
+  const found = last?.opaque?.toolChars &&
+    last.toolCalls.length === 0 &&
+    last.text === content && { opaque: last.opaque };
+  // Some providers refuse an empty message.
+  messages.push({
+    role: "assistant",
+    content: content || "[This turn ended with an empty answer.]",
+    ...(found || undefined),
+  });
+  return messages;
+}
+
+/** A run's conversation so far, for a person. Its input is the one that the Run shows, and not the one given. */
+export function conversationOf(run: RunState): Message[] {
+  const messages = transcriptOf(run, inputOf(run) ?? toText(toRun(run, codec).input).text);
+  // The last is a note for later turns, unless it is the answer.
+  return run.standing.stage.name === "SUCCEEDED" ? messages : messages.slice(0, -1);
+}
+
+export function givenInputOf({ created }: RunState): string {
+  return toText(codec.decode(created.input)).text;
+}
+
+/** An input that the guards have not passed is never shown to a model. A graph has no such guards. */
+function inputOf(run: RunState): string | undefined {
+  const recorded = run.records.get(INPUT_KEY) as string | true | undefined;
+  if (typeof recorded === "string") return recorded;
+  return recorded || (shapeOf(run) && !intentOf(run)) ? givenInputOf(run) : undefined;
+}
+
+function answerOf(run: RunState): string {
+  const output = codec.decode(run.output) ?? "";
+  if (typeof output === "string" && !isUnderPolicies(run)) return output;
+  return (run.records.get(ANSWER_KEY) as string | undefined) ?? (isUnderPolicies(run) ? "" : toText(output).text);
+}
+
+function resultFor(id: string, run: RunState): CallResult {
+  const call = run.calls.get(id);
+  const content = run.records.get(childAnswerKey(id)) as string | undefined;
+  const note = call?.result ? call.result.note : notesOn(id, {}, run);
+  if (call?.result && content !== undefined) return { content, isError: call.result.isError, note };
+  // Such a result is the answer, and only the guarded answer is kept.
+  if (call?.result)
+    return call.result.stops ? { content: "The call finished, and ended the turn.", note } : call.result;
+  const asked = [...run.questions.values()].findLast((one) => one.call === id && !one.fromChild)?.question;
+  const told = whatBecameOf(id, asked, run);
+  if (run.standing.stage.final) return { content: told, isError: true, note };
+  return {
+    content: `${told} It is waiting for ${AWAITED[asked?.kind ?? "outcome_unknown"]}. Do not make it again.`,
+    note,
+  };
+}
+
+function whatBecameOf(id: string, asked: Question | undefined, run: RunState): string {
+  const open = run.calls.get(id)?.open;
+  if (open && open.effect !== "read") return UNKNOWN;
+  if (asked?.kind === "external" && asked.effect !== "read") return HANDED_OUT;
+  if (run.hasChildren && (run.family.children.has(id) || run.family.madeBy(id).length > 0)) return PART_DONE;
+  return open ? "This call was interrupted, and changed nothing." : NOT_RUN;
+}
+
+/** It gives the error's code and not its message, which may quote what a guard refused. */
+function noteOn(run: RunState): string {
+  const { status, error, unknownEffects, tasks = [] } = toRun(run, codec);
+  const ending = status === "FAILED" ? "failed" : "was cancelled";
+  const parts = [
+    error ? `This turn ${ending} (${error.code}), with no answer.` : "This turn is paused, and has no answer yet.",
+  ];
+  if (tasks.length > 0) {
+    const names = new Map<string, string[]>();
+    for (const task of tasks.slice(0, MAX_TASKS_NAMED))
+      names.set(task.status, [...(names.get(task.status) ?? []), task.name]);
+    parts.push(`Its tasks: ${toText(names).text}${tasks.length > MAX_TASKS_NAMED ? ", and more" : ""}.`);
+  }
+  // Their arguments have real values. The calls are in the turn, with placeholders.
+  const unknown = isUnderPolicies(run) ? unknownEffects.map(({ tool }) => tool) : unknownEffects;
+  if (unknown.length > 0) parts.push(`These may or may not have taken effect: ${toText(unknown).text}.`);
+  return `[${parts.join(" ")}]`;
+}

@@ -1,0 +1,73 @@
+import { isDeepStrictEqual } from "node:util";
+import type { Changes, Encoded } from "../../../actors/journal/entries.ts";
+import type { RunState } from "../../../actors/journal/run-state.ts";
+import { isUnderPolicies } from "../../../actors/journal/withheld.ts";
+import type { Contribution, Turn } from "../../../actors/sessions/session-state.ts";
+import { codec } from "../../base/codec.ts";
+import type { Message } from "../../models/model.ts";
+import { hasFiles } from "../../models/result-files.ts";
+import { vaultEntriesOf } from "../safety/vault.ts";
+import { changesOf, encodeValues, isInSession } from "./changes.ts";
+import { SHOWN_KEY, transcriptOf } from "./transcript.ts";
+
+/** An earlier turn, ready for a prompt. It is the same object each time, so what is worked out from it can be cached. */
+export interface HistoryTurn extends Omit<Turn, "messages" | "calls"> {
+  /** Every call among them has its result. There are none if the input never got past the guards. */
+  readonly messages: readonly Message[];
+}
+
+/** Messages are JSON already, but for those with attachments. */
+type StoredMessage = Message | { readonly encoded: Encoded };
+
+const opened = new WeakMap<Turn, HistoryTurn>();
+
+export function openTurn(turn: Turn): HistoryTurn {
+  let known = opened.get(turn);
+  if (!known) {
+    const { calls: _, messages, ...facts } = turn;
+    const decode = (stored: StoredMessage): Message =>
+      "encoded" in stored ? (codec.decode(stored.encoded) as Message) : stored;
+    known = { ...facts, messages: (messages as StoredMessage[]).map(decode) };
+    opened.set(turn, known);
+  }
+  return known;
+}
+
+/** What a settled run adds to its session, beyond its `earlier` turn if it has paused before. */
+export function contributionOf(run: RunState, earlier: Turn | undefined): Contribution {
+  const messages = transcriptOf(run).map(toStored);
+  const differs = messages.findIndex((message, index) => !isDeepStrictEqual(message, earlier?.messages[index]));
+  const keep = differs < 0 ? messages.length : differs;
+
+  const calls = new Set<string>();
+  const [state = [], metadata = []] = (["state", "metadata"] as const).map((shelf): Changes => {
+    const fresh = changesOf(run, shelf).filter(({ call }) => !isInSession(call, run, earlier?.calls));
+    for (const { call } of fresh) calls.add(call);
+    return fresh.map(({ change }) => change);
+  });
+  const isFirst = !earlier && !run.created.forkOf && messages.length > 0;
+  const given = isFirst ? encodeValues((codec.decode(run.created.metadata) ?? {}) as Record<string, unknown>) : [];
+  return {
+    agent: run.created.agent,
+    status: run.standing.stage.name,
+    at: run.updatedAt,
+    keep,
+    messages: messages.slice(keep),
+    shown: run.records.get(SHOWN_KEY),
+    state: unlessEmpty(state),
+    metadata: unlessEmpty([...given, ...metadata]),
+    calls: unlessEmpty([...calls]),
+    vault: isUnderPolicies(run) ? unlessEmpty(vaultEntriesOf(run)) : undefined,
+  };
+}
+
+/** Through JSON, so that it compares equal to itself once read back. */
+function toStored(message: Message): StoredMessage {
+  return typeof message.content === "string" && !hasFiles(message)
+    ? JSON.parse(JSON.stringify(message))
+    : { encoded: codec.encode(message, "The input") };
+}
+
+function unlessEmpty<Item>(items: readonly Item[]): readonly Item[] | undefined {
+  return items.length > 0 ? items : undefined;
+}

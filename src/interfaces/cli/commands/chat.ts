@@ -1,0 +1,56 @@
+import { randomUUID } from "node:crypto";
+import { createInterface } from "node:readline";
+import { newRunId } from "../../../runtime/creation.ts";
+import { loadAgent } from "../agent-file.ts";
+import { canAsk } from "../ask.ts";
+import { attend } from "../attend.ts";
+import { EXIT } from "../exit.ts";
+import { checkModel, type StoreFlags, withRuntime } from "../open.ts";
+import { note, oneLine } from "../terminal.ts";
+
+export interface TurnFlags extends StoreFlags {
+  readonly agent?: string;
+  readonly model?: string;
+  readonly user?: string;
+  readonly session?: string;
+  readonly scope?: readonly string[];
+}
+
+/** Each line is a turn. The exit code is the last turn's. */
+export async function main(file: string, flags: TurnFlags): Promise<number> {
+  const agent = await loadAgent(file, flags.agent);
+  const { user: userId, session: sessionId = randomUUID(), scope: scopes, model } = flags;
+  checkModel(agent, model, flags);
+  return withRuntime(flags, [agent], async (runtime) => {
+    // Refuses a bad id before the user has typed anything.
+    await runtime.sessions.get({ userId, sessionId });
+    if (!flags.json) note(`Session ${oneLine(sessionId)}. Ctrl-D leaves it, and --session takes it up again.`, "dim");
+    let code: number = EXIT.succeeded;
+    for await (const input of canAsk()
+      ? typedLines()
+      : createInterface({ input: process.stdin, crlfDelay: Infinity })) {
+      if (input.trim() === "") continue;
+      const id = newRunId();
+      const options = { id, userId, sessionId, scopes, model, source: "cli" } as const;
+      code = await attend(runtime, { file, id, flags }, () => runtime.run(agent, input, options));
+      // A signal has closed the runtime.
+      if (code > EXIT.paused) break;
+    }
+    return code;
+  });
+}
+
+/** The terminal is let go between prompts, so that a run can ask its own questions there. */
+async function* typedLines(): AsyncIterable<string> {
+  for (;;) {
+    const prompt = createInterface({ input: process.stdin, output: process.stderr, prompt: "> " });
+    const lines: string[] = [];
+    await new Promise((closed) => {
+      prompt.on("close", closed).on("SIGINT", () => prompt.close());
+      // Lines that are pasted come together, and are one message.
+      prompt.on("line", (line) => lines.push(line) === 1 && setImmediate(() => prompt.close())).prompt();
+    });
+    if (lines.length === 0) return note();
+    yield [...lines, prompt.line].join("\n").trimEnd();
+  }
+}

@@ -1,0 +1,38 @@
+import { TroupeError } from "../../../../machines/error.ts";
+import type { Progress } from "../../../features/knowledge/ingest.ts";
+import { type BaseOptions, baseNamed, basesOf } from "../../../features/knowledge/options.ts";
+import { isAgent, register } from "../../../runtime/registry.ts";
+import { loadAgents } from "../agent-file.ts";
+import { EXIT } from "../exit.ts";
+import { type StoreFlags, withRuntime } from "../open.ts";
+import { note, oneLine, print, toJson } from "../terminal.ts";
+
+export async function main(file: string, paths: string[], flags: StoreFlags & { base?: string }): Promise<number> {
+  const base = await chooseBase(file, flags.base);
+  const documents = await withRuntime(flags, [], (runtime) =>
+    runtime.knowledge(base).add(paths, flags.json ? {} : { onProgress: showProgress }),
+  );
+  const counts = new Map<string, number>();
+  for (const { status } of documents) counts.set(status, (counts.get(status) ?? 0) + 1);
+  const summary = Array.from(counts, ([status, count]) => `${count} ${status}`).join(", ") || "no files found";
+  print(flags.json ? toJson({ base: base.name, documents }) : `${base.name}: ${summary}.`);
+  return counts.has("failed") ? EXIT.failed : EXIT.succeeded;
+}
+
+function showProgress({ done, total, status, document, error, warning }: Progress): void {
+  if (status !== "unchanged")
+    note(`[${done}/${total}] ${status} ${oneLine(error?.message ?? document)}`, error && "red");
+  if (warning) note(oneLine(warning), "yellow");
+}
+
+async function chooseBase(file: string, wanted: string | undefined): Promise<BaseOptions> {
+  const bases = basesOf([...register(await loadAgents(file)).values()].filter(isAgent));
+  const names = [...new Set(bases.map(({ name }) => name))];
+  const [chosen, rival] = names.filter((name) => name === (wanted ?? name));
+  if (chosen && !rival) return baseNamed(chosen, bases);
+  const message =
+    names.length === 0
+      ? `No agent in ${file} has a knowledge base. Give one \`knowledge: "handbook"\`.`
+      : `Choose a knowledge base of ${file} with --base: ${names.join(", ")}.`;
+  throw new TroupeError("INVALID_OPTION", message);
+}

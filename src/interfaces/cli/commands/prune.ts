@@ -1,0 +1,51 @@
+import { TroupeError } from "../../../../machines/error.ts";
+import type { Forgotten } from "../../../runtime/forgetting/purge.ts";
+import type { Runtime } from "../../../runtime/runtime.ts";
+import { EXIT } from "../exit.ts";
+import { type StoreFlags, storeAbsence, withRuntime } from "../open.ts";
+import { oneLine, print, toJson } from "../terminal.ts";
+
+const UNIT_MS: Readonly<Record<string, number>> = { s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 };
+
+interface PruneFlags extends StoreFlags {
+  readonly olderThan?: string;
+  readonly run?: string;
+  readonly session?: string;
+  readonly user?: string;
+  readonly dryRun?: boolean;
+}
+
+export async function main(flags: PruneFlags): Promise<number> {
+  const { olderThan, run, session, user, dryRun } = flags;
+  const targets = [run, session ?? user].filter((target) => target !== undefined).length;
+  if (targets + Number(olderThan !== undefined) > 1) {
+    throw new TroupeError("INVALID_OPTION", "Give one of --older-than, --run, --session (with its --user) and --user.");
+  }
+  const olderThanMs = olderThan === undefined ? undefined : ageOf(olderThan);
+  const absence = storeAbsence(flags);
+  if (absence) throw new TroupeError("INVALID_OPTION", absence);
+
+  const report = await withRuntime({ ...flags, readsOnly: dryRun }, [], (runtime: Runtime) => {
+    if (run !== undefined) return runtime.forget.run(run, { dryRun });
+    if (session !== undefined) return runtime.forget.session({ userId: user, sessionId: session }, { dryRun });
+    if (user !== undefined) return runtime.forget.user(user, { dryRun });
+    if ((olderThanMs ?? runtime.settings.retentionMs) !== null) return runtime.prune({ olderThanMs, dryRun });
+    throw new TroupeError("INVALID_OPTION", "Say what to delete, as in --older-than 30d, or set retentionMs.");
+  });
+  if (flags.json) print(toJson(report));
+  else printReport(report, dryRun);
+  // Whoever asked for a user to be forgotten must not take a part for the whole.
+  return targets > 0 && report.kept.length > 0 ? EXIT.failed : EXIT.succeeded;
+}
+
+function ageOf(text: string): number {
+  const [, count, unit = ""] = /^(\d+)([smhd])$/.exec(text) ?? [];
+  if (count) return Number(count) * (UNIT_MS[unit] as number);
+  throw new TroupeError("INVALID_OPTION", "--older-than must be a whole number and s, m, h or d, such as 30d.");
+}
+
+function printReport({ deleted, kept }: Forgotten, dryRun: boolean | undefined): void {
+  if (dryRun) for (const id of deleted) print(oneLine(id));
+  print(`${dryRun ? "Would delete" : "Deleted"} ${deleted.length} ${deleted.length === 1 ? "run" : "runs"}.`);
+  for (const { id, reason } of kept) print(oneLine(`Kept ${id}: ${reason}.`), "yellow");
+}

@@ -1,0 +1,90 @@
+import { z } from "zod";
+import type { Pending, Run } from "../../../../actors/journal/run.ts";
+import { TroupeError } from "../../../../machines/error.ts";
+import { validate } from "../../../base/validate.ts";
+import { agentFollowedBy } from "../../../features/memory/handover.ts";
+import type { Answer, Answers } from "../../../tools/answers.ts";
+import { loadAgent } from "../agent-file.ts";
+import { attend } from "../attend.ts";
+import { parseJson } from "../input.ts";
+import { checkModel, type StoreFlags, withRuntime, withStoredRun } from "../open.ts";
+
+/** Pending ids, or `true` for every approval that the run waits for. */
+type Selection = readonly string[] | true;
+
+interface ResumeFlags extends StoreFlags {
+  readonly approve?: Selection;
+  readonly reject?: Selection;
+  readonly reason?: string;
+  readonly values?: string;
+  readonly result?: string;
+  readonly error?: string;
+  readonly for?: string;
+  readonly answers?: string;
+}
+
+export async function main(file: string, id: string, flags: ResumeFlags): Promise<number> {
+  const run = await withStoredRun(flags, id, (runtime) => runtime.get(id));
+  const answers = answersOf(flags, run);
+  const agent = await loadAgent(file, agentFollowedBy(run.agent) ?? run.agent);
+  checkModel(agent, run.model, flags);
+  return withRuntime(flags, [agent], (runtime) =>
+    attend(runtime, { file, id, flags }, () => runtime.resume(id, answers)),
+  );
+}
+
+function answersOf(flags: ResumeFlags, run: Run): Answers {
+  const { approve, reject, reason, answers = "{}" } = flags;
+  if (reason !== undefined && !reject) throw new TroupeError("INVALID_OPTION", "--reason goes with --reject.");
+  const written = validate(
+    z.record(z.string(), z.any()),
+    parseJson(answers, "--answers"),
+    "INVALID_ANSWER",
+    "--answers",
+  );
+  const all = new Map<string, Answer>(Object.entries(written));
+  const add = (selection: Selection | undefined, answer: Answer): void => {
+    for (const id of selection === true ? approvalsOf(run) : (selection ?? [])) {
+      if (all.has(id)) throw new TroupeError("INVALID_ANSWER", `"${id}" is answered twice. Give it one answer.`);
+      all.set(id, answer);
+    }
+  };
+  add(approve, { approve: true });
+  add(reject, { approve: false, reason });
+  const supplied = suppliedBy(flags);
+  if (flags.for !== undefined && supplied.length !== 1)
+    throw new TroupeError("INVALID_OPTION", "--for goes with one of --values, --result and --error.");
+  for (const [kind, answer] of supplied) add([flags.for ?? onlyPending(run, kind)], answer);
+  return Object.fromEntries(all);
+}
+
+/** Printed commands have an empty result or error to fill in, and one pasted as it is must answer nothing. */
+function suppliedBy({ values, result, error }: ResumeFlags): [Pending["kind"], Answer][] {
+  if (result === "" || error === "")
+    throw new TroupeError("INVALID_ANSWER", `${result === "" ? "--result" : "--error"} is empty. Fill it in.`);
+  const supplied: [Pending["kind"], Answer][] = [];
+  if (values !== undefined) supplied.push(["input", { values: parseJson(values, "--values") }]);
+  if (result !== undefined) supplied.push(["external", { result }]);
+  if (error !== undefined) supplied.push(["external", { error }]);
+  return supplied;
+}
+
+function onlyPending({ id, status, pending }: Run, kind: Pending["kind"]): string {
+  const [first, ...others] = pending.filter((item) => item.kind === kind);
+  if (first && others.length === 0) return first.id;
+  throw new TroupeError(
+    "UNKNOWN_PENDING",
+    first
+      ? `Run "${id}" has ${others.length + 1} ${kind} items. Name one with --for, as in --for ${first.id}.`
+      : `Run "${id}" is ${status} and has no ${kind} item. Resume it without answers to see where it stands.`,
+  );
+}
+
+function approvalsOf({ id, status, pending }: Run): string[] {
+  const ids = pending.filter(({ kind }) => kind === "approval").map((approval) => approval.id);
+  if (ids.length > 0) return ids;
+  throw new TroupeError(
+    "UNKNOWN_PENDING",
+    `Run "${id}" is ${status} and waits for no approval. Resume it without --approve or --reject to see where it stands.`,
+  );
+}

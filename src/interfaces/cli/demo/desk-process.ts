@@ -1,0 +1,60 @@
+// One life of the demo's refund desk. The first takes the request. The second only opens the store and waits.
+
+import type { Agent } from "../../../agents/agent.ts";
+import { createRuntime } from "../../../runtime/runtime.ts";
+import type { Tool } from "../../../tools/tool.ts";
+import { Toolbox } from "../../../tools/toolbox.ts";
+import { scriptedModel } from "../../testing/scripted-model.ts";
+import { loadAgent } from "../agent-file.ts";
+import { describeProgress } from "../describe.ts";
+import { DESK_FILE, REQUEST, type Report } from "./story.ts";
+
+const RUN_ID = "refund-order-7";
+const isFirstLife = process.argv[2] === "first";
+
+const report = (message: Report): void => void process.send?.(message);
+process.on("disconnect", () => process.exit());
+
+const model = scriptedModel([
+  { toolCalls: [{ name: "look_up_order", args: { order: "7" } }] },
+  { toolCalls: [{ name: "refund", args: { order: "7", cents: 4200 } }] },
+  "Sorry about the teapot. I have refunded $42.00 for order 7.",
+]);
+
+/** Holds the first life between paying and returning, so that the kill always lands at the worst moment. */
+function staged(refund: Tool): Tool {
+  return {
+    ...refund,
+    async execute(args, context) {
+      const result = await refund.execute?.(args, context);
+      if (!isFirstLife) return result;
+      report({ paid: true });
+      return new Promise(() => {});
+    },
+    reconcile(args, context) {
+      report({ line: "? refund began and has no result, so its reconcile() checks the ledger" });
+      return refund.reconcile?.(args, context);
+    },
+  };
+}
+
+const real = (await loadAgent(DESK_FILE)) as Agent;
+const tools = [...real.toolbox.all.values()].map((tool) => (tool.name === "refund" ? staged(tool) : tool));
+const toolbox = new Toolbox(tools, real.name);
+const desk: Agent = { ...real, model, toolbox };
+const runtime = await createRuntime({ agents: [desk], logLevel: "error" });
+runtime.on((event) => {
+  const line = describeProgress(event);
+  if (line) report({ line });
+});
+
+if (isFirstLife) {
+  const { pending } = await runtime.run(real.name, REQUEST, { id: RUN_ID, source: "cli" });
+  report({ line: "‖ refund needs approval, so the run pauses. The demo approves it." });
+  await runtime.resume(RUN_ID, Object.fromEntries(pending.map(({ id }) => [id, { approve: true }])));
+} else {
+  const run = await runtime.wait(RUN_ID);
+  await runtime.close();
+  const line = run.status === "SUCCEEDED" ? `Desk: “${run.output}”` : `The run is ${run.status}.`;
+  process.send?.({ line } satisfies Report, () => process.exit(run.status === "SUCCEEDED" ? 0 : 1));
+}

@@ -1,0 +1,78 @@
+import type { RunEvent } from "../../../actors/events/events.ts";
+import type { Pending, Run, UnknownEffect } from "../../../actors/journal/run.ts";
+import { fieldsOf } from "./form.ts";
+import { oneLine, toJson } from "./terminal.ts";
+
+/** How much of a value a line of progress shows. What a person must decide on is never cut. */
+const GLIMPSE_CHARS = 80;
+
+const HEADINGS: Readonly<Record<Pending["kind"], string>> = {
+  approval: "Approval needed",
+  outcome_unknown: "Outcome unknown",
+  input: "Input needed",
+  external: "Result needed",
+};
+
+export function glimpse(value: unknown, maxChars = GLIMPSE_CHARS): string {
+  const text = typeof value === "string" ? value.replace(/\s+/g, " ") : toJson(value);
+  return oneLine(text.length > maxChars ? `${text.slice(0, maxChars - 1).toWellFormed()}…` : text);
+}
+
+export function textOf(value: unknown): string {
+  return typeof value === "string" ? value : toJson(value);
+}
+
+function describeCall({ tool, args }: UnknownEffect): string {
+  return `${oneLine(tool)} ${toJson(args)}`;
+}
+
+/** Says where in a tree something happened. The root goes without saying. */
+function describePath(path: readonly string[]): string {
+  return path.length > 1 ? `[${oneLine(path.join(" › "))}] ` : "";
+}
+
+export function describePending(pending: Pending): string {
+  const { id, kind, reason, userInput, expiresAt } = pending;
+  const lines = [`${HEADINGS[kind]} (${oneLine(id)}): ${describePath(pending.path)}${describeCall(pending)}`];
+  if (reason !== undefined) lines.push(oneLine(reason));
+  if (userInput !== undefined) lines.push(`With the input ${toJson(userInput)}`);
+  if (kind === "input") {
+    const fields = fieldsOf(pending).map(({ summary }) => summary);
+    lines.push(...(fields.length > 0 ? fields : [`Schema: ${toJson(pending.schema)}`]));
+  }
+  if (expiresAt !== undefined) lines.push(`Expires at ${expiresAt}`);
+  return lines.join("\n  ");
+}
+
+export function describeUnknownEffects({ unknownEffects }: Run): string[] {
+  return unknownEffects.map((effect) => `May or may not have happened: ${describeCall(effect)}`);
+}
+
+/** A line of progress, for the events that deserve one. */
+export function describeProgress(event: RunEvent): string | undefined {
+  const line = describeEvent(event);
+  return line && describePath(event.path) + line;
+}
+
+const TASK_MARKS: Readonly<Record<string, string>> = { succeeded: "✓", failed: "✗" };
+
+function describeEvent(event: RunEvent): string | undefined {
+  switch (event.type) {
+    case "task.started":
+      return `→ task ${oneLine(event.task)}`;
+    case "task.finished": {
+      const why = event.error ? `: ${glimpse(event.error.message)}` : "";
+      return `${TASK_MARKS[event.status] ?? "–"} task ${oneLine(event.task)} ${event.status}${why}`;
+    }
+    case "model.retried":
+      return `↻ ${oneLine(event.model)} ${oneLine(event.error.code)}: trying again in ${event.delayMs} ms`;
+    case "model.switched":
+      return `↻ ${oneLine(event.model)} ${oneLine(event.error.code)}: trying ${oneLine(event.to)}`;
+    case "tool.started":
+      return `→ ${oneLine(event.tool)} ${glimpse(event.args)}`;
+    case "tool.finished":
+      return `${event.isError ? "✗" : "✓"} ${oneLine(event.tool)} ${glimpse(event.result)}`;
+    default:
+      return undefined;
+  }
+}

@@ -1,0 +1,130 @@
+import { Command } from "commander";
+import { manifest } from "../../base/manifest.ts";
+
+interface CommandModule {
+  /** Takes the command's arguments and then its options, and gives the exit code. */
+  main(...args: never[]): Promise<number>;
+}
+
+function repeated(one: string, all: string[] = []): string[] {
+  return [...all, one];
+}
+
+/** Declares every command. A command's code loads only when it is the one chosen. */
+export function createProgram(exit: (code: number) => void): Command {
+  const { version, description } = manifest;
+  const program = new Command("troupe").description(description).version(version).exitOverride();
+  program.showHelpAfterError("Add --help to see how it is used.");
+
+  const command = (usage: string, summary: string, load: () => Promise<CommandModule>): Command =>
+    program
+      .command(usage)
+      .description(summary)
+      .action(async (...args) => exit(await (await load()).main(...(args as never[]))));
+  const storeCommand: typeof command = (...declaration) =>
+    command(...declaration)
+      .option("--store <path>", "the SQLite file (default: storePath in troupe.config.json, or .troupe/runs.db)")
+      .option("--nats <url>", "use the store on these NATS servers, separated by commas, instead of SQLite")
+      .option("--namespace <name>", "the deployment on those servers (default: default)")
+      .option(
+        "--creds <file>",
+        "a NATS credentials file (default: NATS_CREDS; or set NATS_USER and NATS_PASSWORD, or NATS_TOKEN)",
+      )
+      .option("--json", "print one line of JSON, and ask nothing");
+  const agentCommand: typeof command = (...declaration) =>
+    storeCommand(...declaration).option(
+      "--workers <count>",
+      "how many runs work here at once; 0 leaves them to other processes",
+    );
+  const turnCommand: typeof command = (...declaration) =>
+    agentCommand(...declaration)
+      .option("--agent <name>", "which agent (default: the file's default export, or its only agent)")
+      .option("--model <provider/name>", "the model to use in place of the agent's")
+      .option("--user <id>", "the user that the run is for")
+      .option("--session <id>", "that user's session, to go on with or to begin")
+      .option("--scope <scope>", "grant a scope; may be repeated", repeated);
+  const serverCommand: typeof command = (...declaration) =>
+    agentCommand(...declaration)
+      .option("--port <port>", "the port to listen on; 0 picks a free one", "4747")
+      .option("--host <address>", "the address to listen on (default: 127.0.0.1)")
+      .option("--token <token>", "the operator's token (default: TROUPE_TOKEN, or else a new one)")
+      .option("--allow-host <name>", "a host name by which the server may be called; may be repeated", repeated)
+      .option("--allow-origin <origin>", "another site whose pages may call it; may be repeated", repeated);
+
+  command("demo", "watch a refund desk survive kill -9; needs no API key", () => import("./commands/demo.ts")).option(
+    "--studio",
+    "open Studio on a small shop's runs instead",
+  );
+
+  command("init [folder]", "write a first agent file", () => import("./commands/init.ts"));
+
+  turnCommand("run <file> [input]", "run an agent on an input, or on stdin", () => import("./commands/run.ts"))
+    .option("--id <id>", "the run's id; the same request again joins the run instead of repeating it")
+    .option("--attach <file>", "attach a file or URL; may be repeated", repeated);
+
+  turnCommand("chat <file>", "talk with an agent in a session, a line a turn", () => import("./commands/chat.ts"));
+
+  agentCommand("resume <file> <id>", "continue a paused or interrupted run", () => import("./commands/resume.ts"))
+    .option("--approve [pending...]", "approve these calls, or all that wait for approval")
+    .option("--reject [pending...]", "reject these calls, or all that wait for approval")
+    .option("--reason <text>", "what to tell the model about --reject")
+    .option("--values <json>", "fill in a request for input")
+    .option("--result <text>", "give an external call's result")
+    .option("--error <text>", "say why an external call has no result")
+    .option("--for <pending>", "which item --values, --result or --error answers (default: the only one of its kind)")
+    .option("--answers <json>", "answers of any kind, by pending id");
+
+  agentCommand(
+    "worker <file>",
+    "take runs of the file's agents until stopped",
+    () => import("./commands/worker.ts"),
+  ).option("--scope <scope>", "with --nats, a scope that remote callers may ask for; may be repeated", repeated);
+
+  serverCommand("serve <file>", "serve the file's agents over HTTP", () => import("./commands/serve.ts"));
+
+  serverCommand("dev <file>", "try and watch the file's agents in Studio", () => import("./commands/dev.ts")).option(
+    "--inspect",
+    "also print a link to the Stately inspector, a page hosted by Stately",
+  );
+
+  agentCommand("mcp <file>", "serve the file's agents as MCP tools on stdio", () => import("./commands/mcp.ts"))
+    .option("--user <id>", "the user that the runs are for")
+    .option("--scope <scope>", "grant a scope; may be repeated", repeated);
+
+  storeCommand(
+    "ingest <file> <paths...>",
+    "add files and folders to the knowledge base of the file's agents",
+    () => import("./commands/ingest.ts"),
+  ).option("--base <name>", "which knowledge base (default: the only one)");
+
+  storeCommand("runs", "list stored runs, newest first", () => import("./commands/runs.ts"))
+    .option("--status <status>", "only runs with this status, such as paused")
+    .option("--agent <name>", "only this agent's runs")
+    .option("--user <id>", "only this user's runs")
+    .option("--limit <count>", "how many to list", "20")
+    .option("--cursor <cursor>", "continue from an earlier page");
+
+  storeCommand("show <id>", "show a run and what it waits for", () => import("./commands/show.ts"));
+
+  storeCommand("steer <id> <text>", "store a message for a run's model", () => import("./commands/steer.ts")).option(
+    "--key <key>",
+    "the message's key; the same key again is dropped",
+  );
+
+  storeCommand("cancel <id>", "cancel a run, whichever process has it", () => import("./commands/cancel.ts"));
+
+  storeCommand("prune", "delete old runs, or one run, a session or a user", () => import("./commands/prune.ts"))
+    .option("--older-than <age>", "runs that ended this long ago, such as 30d or 12h (default: retentionMs)")
+    .option("--run <id>", "this run, with its descendants")
+    .option("--session <id>", "this session, of the user in --user")
+    .option("--user <id>", "everything about this user")
+    .option("--dry-run", "say what would be deleted, and change nothing");
+
+  command(
+    "machines [name]",
+    "print the state machines as Mermaid: run, call, health or task",
+    () => import("./commands/machines.ts"),
+  ).option("--json", "print their XState definitions instead");
+
+  return program;
+}

@@ -1,0 +1,174 @@
+import { randomUUID } from "node:crypto";
+import type { Branch, EventSink } from "../../../actors/events/branch.ts";
+import { EventQueue } from "../../../actors/events/event-queue.ts";
+import { type Run, rejectedRun } from "../../../actors/journal/run.ts";
+import type { EncodedAnswers } from "../../../actors/run/answers.ts";
+import type { ChildRef } from "../../../actors/steps/executor.ts";
+import { isTroupeError, TroupeError } from "../../../machines/error.ts";
+import { codec } from "../../base/codec.ts";
+import { newRunId } from "../../runtime/creation.ts";
+import { attend } from "../../runtime/executor/attend.ts";
+import type { Executor, ForkRequest, RunRequest, Started } from "../../runtime/executor/executor.ts";
+import type { Answers } from "../../tools/answers.ts";
+import type { Working } from "../protocol/gateway.ts";
+import type { Operation } from "../protocol/requests.ts";
+import { Feed } from "./feed.ts";
+import { type Call, type Line, Silence } from "./line.ts";
+
+/** As the reply to the only request ever made for a run, each of these means that there is no such run. */
+const NEVER_BEGUN: ReadonlySet<string> = new Set([
+  "AGENT_UNREACHABLE",
+  "FORBIDDEN",
+  "INVALID_REQUEST",
+  "BODY_TOO_LARGE",
+]);
+
+/** The executor for an agent that another runtime serves. It picks each id itself, so that any request can be repeated. */
+export class RemoteExecutor implements Executor {
+  readonly #line: Line;
+
+  constructor(line: Line) {
+    this.#line = line;
+  }
+
+  start(request: RunRequest): Started {
+    const { agent, reading, stepOptions, onPending, signal, source: _, isFirst, history, ...options } = request;
+    if (options.input === undefined) throw new TroupeError("INVALID_OPTION", `A run of "${agent}" needs an input.`);
+    const id = options.id ?? newRunId();
+    const quiet = stepOptions?.quiet;
+    // Both put words before the model that are not the input, so both need the `handoff` subject.
+    const said = history?.length
+      ? { conversation: [], history }
+      : stepOptions?.conversation && { conversation: stepOptions.conversation };
+    const operation = said ? "handoff" : "run";
+    const body = { ...options, ...said, id, ...(reading && { watched: true }), ...(quiet && { quiet }) };
+    if (signal?.aborted) return this.#startCancelled(id, request);
+    if (reading === "stream") return this.#stream(id, operation, body, request);
+    // Whoever is to have a handle, or may cancel, must hear as soon as the run is stored.
+    const isPrompt = reading === "maybe" || signal !== undefined;
+    const started = this.#begin(operation, body, isFirst, isPrompt);
+    return attend(this, started, { onPending, signal }, undefined, this.#line.log);
+  }
+
+  async fork(origin: string, request: ForkRequest): Promise<Started> {
+    const { onPending, signal, source: _, maxScopes: scopes, isFirst, ...options } = request;
+    const body = { ...options, origin, scopes, id: options.id ?? newRunId() };
+    const started = this.#begin("fork", body, isFirst, signal !== undefined);
+    return attend(this, started, { onPending, signal }, undefined, this.#line.log);
+  }
+
+  async answer(id: string, answers: Answers, by?: string): Promise<void> {
+    await this.#line.ask("resume", { id, answers, by, waitMs: 0 });
+  }
+
+  /** The run is known to be there, so an agent that does not answer has gone away in the middle of it. */
+  wait(id: string): Promise<Run> {
+    return this.#poll("wait", { id }, { isUnderWay: true });
+  }
+
+  get(id: string): Promise<Run> {
+    return this.#line.ask("get", { id });
+  }
+
+  cancel(id: string): Promise<Run> {
+    return this.#poll("cancel", { id }, { isUnderWay: false });
+  }
+
+  async steer(id: string, text: string, key: string = randomUUID()): Promise<void> {
+    await this.#line.ask("steer", { id, text, key });
+  }
+
+  events(id: string, after: number | undefined, queue: EventQueue): void {
+    const feed = new Feed(id, this.#line, queue, { after, call: { isUnderWay: false } });
+    queue.onReturn = () => feed.stop();
+  }
+
+  async answerChild({ id, parent }: ChildRef, encoded: EncodedAnswers): Promise<void> {
+    const answers = Object.fromEntries(Array.from(encoded, ([key, given]) => [key, codec.decode(given)]));
+    await this.#line.ask("resume", { id, answers, parent, waitMs: 0 }, patiently());
+  }
+
+  waitForChild({ id }: ChildRef): Promise<Run> {
+    return this.#poll("wait", { id }, patiently());
+  }
+
+  /** A run that is cancelled outright does not wait without end. It lists a child that it could not stop. */
+  cancelChild({ id, parent }: ChildRef, gently: boolean): Promise<Run> {
+    return this.#poll("cancel", { id, parent, gently }, { isUnderWay: true, isPatient: gently });
+  }
+
+  branch(id: string, sink: EventSink): Branch {
+    return new Feed(id, this.#line, sink, { follow: true, call: patiently() });
+  }
+
+  #begin(operation: Operation, body: Beginning, isFirst: boolean | undefined, isPrompt: boolean): Started {
+    const { id, parent } = body;
+    const call: Call = parent ? { isUnderWay: !isFirst, isPatient: true } : { isUnderWay: false };
+    const waitMs = isPrompt ? 0 : this.#line.settings.pollMs;
+    const first = this.#insist(operation, { ...body, waitMs }, call);
+    const settled = first.then(
+      (reply) => ("working" in reply ? this.#poll("wait", { id }, call) : reply),
+      (error) => {
+        if (!parent || call.isUnderWay || !NEVER_BEGUN.has(error.code)) throw error;
+        return rejectedRun(id, this.#line.agent, error);
+      },
+    );
+    return { id, stored: () => first.then(() => {}), settled };
+  }
+
+  #stream(id: string, operation: "run" | "handoff", body: Beginning, request: RunRequest): Started {
+    const events = new EventQueue();
+    const call: Call = { isUnderWay: false };
+    const { onPending, signal } = request;
+    const options = onPending
+      ? { follow: true, call: { isUnderWay: true } }
+      : { start: [operation, { ...body, stream: true }] as const, call };
+    const feed = new Feed(id, this.#line, events, options);
+    events.onReturn = () => feed.stop();
+    const stored = (): Promise<void> => feed.opened.then(() => {});
+    const started = onPending
+      ? this.#begin(operation, body, undefined, true)
+      : { id, stored, settled: stored().then(() => this.wait(id)) };
+    // The id may be another user's, whose events this caller must not see.
+    if (onPending) events.withholdUntil(started.stored());
+    return attend(this, { ...started, events }, { onPending, signal }, onPending && feed, this.#line.log);
+  }
+
+  /** Nothing is sent for a caller who has given up already, so there is no run to cancel. */
+  #startCancelled(id: string, { agent, input, reading }: RunRequest): Started {
+    const error = { code: "CANCELLED", message: "The run was cancelled before it was sent." };
+    const run = { ...rejectedRun(id, agent, error), status: "CANCELLED", source: "nats", input } as Run;
+    const events = reading === "stream" ? new EventQueue() : undefined;
+    events?.push({ type: "run.settled", runId: id, path: [agent], run });
+    events?.end();
+    return { id, stored: async () => {}, settled: Promise.resolve(run), events };
+  }
+
+  /** Asks until the run has settled. Each reply that it has not shows that the other side is still there. */
+  async #poll(operation: "wait" | "cancel", request: object, call: Call): Promise<Run> {
+    for (;;) {
+      const reply = await this.#insist(operation, { ...request, waitMs: this.#line.settings.pollMs }, call);
+      if (!("working" in reply)) return reply;
+    }
+  }
+
+  /** A child that may be at work is not given up because the way to it is barred, any more than when it is broken. */
+  #insist(operation: Operation, request: object, call: Call): Promise<Run | Working> {
+    return this.#line.persist(call, () =>
+      this.#line.send<Run | Working>(operation, request).catch((error) => {
+        const isBarred = isTroupeError(error) && (error.code === "FORBIDDEN" || error.code === "TRANSPORT_FAILED");
+        throw isBarred && call.isPatient && call.isUnderWay ? new Silence(error.message) : error;
+      }),
+    );
+  }
+}
+
+interface Beginning {
+  readonly id: string;
+  readonly parent?: ChildRef["parent"] | undefined;
+  readonly [option: string]: unknown;
+}
+
+function patiently(): Call {
+  return { isUnderWay: true, isPatient: true };
+}

@@ -1,0 +1,124 @@
+import { z } from "zod";
+import { messageOf, TroupeError } from "../../../machines/error.ts";
+import { withBareBytes } from "../../base/binary.ts";
+import { fromRichText, MAX_WRITTEN_DEPTH, toRichText } from "../../base/codec.ts";
+import * as shapes from "../../base/shapes.ts";
+
+/** The rich form keeps all that a journal does. Only Troupe's own clients send it or are sent it. */
+export type Format = "json" | "rich";
+
+export interface BodyLimits {
+  readonly maxBodyBytes: number;
+  readonly maxBodyDepth: number;
+}
+
+export const bodyLimitsSchema = z.object({
+  /** The most that a request may come to. It leaves room for `maxInputBytes` of attachments in base64. */
+  maxBodyBytes: shapes.count.default(64 * 2 ** 20),
+  /** How deeply a request's values may be nested. */
+  maxBodyDepth: shapes.count.max(1000).default(200),
+});
+
+const UTF8 = new TextDecoder("utf-8", { fatal: true });
+
+/** Past this many values a body takes the rich form unexamined. That also ends the walk of a cycle. */
+const MAX_PLAIN_VALUES = 1000;
+
+/** For another Troupe process. Plain JSON is several times quicker, so it is used where it loses nothing. */
+export function encodeLossless(value: object): [Uint8Array, Format] {
+  return isPlain(value)
+    ? [Buffer.from(JSON.stringify(value)), "json"]
+    : [Buffer.from(toRichText(value, "The request")), "rich"];
+}
+
+function isPlain(root: object): boolean {
+  const values: unknown[] = [root];
+  for (const value of values) {
+    if (typeof value === "string" || typeof value === "boolean" || value === null) continue;
+    if (Number.isFinite(value) && !Object.is(value, -0)) continue;
+    if (typeof value !== "object") return false;
+    if (!Array.isArray(value) && Object.getPrototypeOf(value) !== Object.prototype) return false;
+    const items = Array.isArray(value) ? value : Object.values(value);
+    if (values.length + items.length > MAX_PLAIN_VALUES) return false;
+    values.push(...items);
+  }
+  return true;
+}
+
+export function decodeBody(body: Uint8Array, format: Format): unknown {
+  return (format === "rich" ? fromRichText : JSON.parse)(UTF8.decode(body));
+}
+
+/** Decodes what a caller sent, and refuses what would be too much for the code that walks it next. */
+export function readRequest(body: Uint8Array, format: Format, limits: BodyLimits): unknown {
+  checkBodyBytes(body.length, limits);
+  let value: unknown;
+  try {
+    value = decodeBody(body, format);
+  } catch (cause) {
+    throw new TroupeError("INVALID_REQUEST", `The request must be JSON in UTF-8: ${messageOf(cause)}`, { cause });
+  }
+  checkBodyBytes(weigh(value, limits.maxBodyDepth), limits);
+  return value;
+}
+
+export function checkBodyBytes(bytes: number, { maxBodyBytes }: Pick<BodyLimits, "maxBodyBytes">): void {
+  if (bytes <= maxBodyBytes) return;
+  throw new TroupeError("BODY_TOO_LARGE", `The request has ${bytes} bytes, over the maxBodyBytes of ${maxBodyBytes}.`);
+}
+
+/**
+ * A lower bound on a value's bytes when it is written out in full. The rich form can name one value many times, and
+ * a long array without its items, so a small body may stand for a huge one.
+ */
+export function weigh(root: unknown, maxDepth = Number.POSITIVE_INFINITY): number {
+  const weights = new Map<object, number>();
+  function visit(value: unknown, depth: number): number {
+    if (typeof value === "string") return value.length + 1;
+    if (typeof value !== "object" || value === null) return 1;
+    if (ArrayBuffer.isView(value) || value instanceof ArrayBuffer) return value.byteLength;
+    const known = weights.get(value);
+    if (known !== undefined) return known;
+    if (depth > maxDepth)
+      throw new TroupeError("INVALID_REQUEST", `The request is nested deeper than the maxBodyDepth of ${maxDepth}.`);
+    let weight = Array.isArray(value) ? value.length + 1 : 1;
+    weights.set(value, weight);
+    for (const item of value instanceof Map || value instanceof Set ? value : Object.values(value))
+      weight += visit(item, depth + 1);
+    weights.set(value, weight);
+    return weight;
+  }
+  return visit(root, 1);
+}
+
+/** JSON for anything that a journal can hold: big integers as digits, bytes as base64, and cycles and extreme depths cut. */
+export function toJson(root: unknown): string {
+  /** The way down to the value in hand: each object, and what stands for it. */
+  const above: { readonly original: unknown; readonly written: unknown }[] = [];
+  // `this[key]` is the value before its own toJSON.
+  return JSON.stringify(
+    withBareBytes([root])[0],
+    function replace(this: Record<string, unknown>, key, item: unknown): unknown {
+      if (typeof item === "bigint") return item.toString();
+      if (typeof item !== "object" || item === null) return item;
+      const original = this[key];
+      while (above.length > 0 && above.at(-1)?.written !== this) above.pop();
+      if (above.some((step) => step.original === original)) return "[circular]";
+      if (above.length > MAX_WRITTEN_DEPTH) return "[too deep]";
+      const plain = plainFormOf(original) ?? item;
+      const written = typeof plain === "object" ? withBareBytes(plain) : plain;
+      above.push({ original, written });
+      return written;
+    },
+  );
+}
+
+function plainFormOf(value: unknown): unknown {
+  if (ArrayBuffer.isView(value))
+    return Buffer.from(value.buffer, value.byteOffset, value.byteLength).toString("base64");
+  if (value instanceof ArrayBuffer) return Buffer.from(value).toString("base64");
+  if (value instanceof BigInt || value instanceof RegExp) return String(value);
+  if (value instanceof Set) return [...value];
+  if (!(value instanceof Map)) return undefined;
+  return [...value.keys()].every((key) => typeof key === "string") ? Object.fromEntries(value) : [...value];
+}

@@ -1,0 +1,83 @@
+import { createHash } from "node:crypto";
+import { existsSync, mkdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
+import { dirname } from "node:path";
+import { z } from "zod";
+import { messageOf, TroupeError } from "../../../machines/error.ts";
+import * as shapes from "../../base/shapes.ts";
+import { validate } from "../../base/validate.ts";
+import { undated } from "../../features/memory/dates.ts";
+import type { Model, ModelReply, ModelRequest } from "../../models/model.ts";
+import { resolveModel } from "../../models/resolve.ts";
+import { toJson } from "../protocol/bodies.ts";
+
+export interface RecordingOptions {
+  /**
+   * Asks the real model for replies that the file lacks, and adds them. By default that happens only when
+   * TROUPE_RECORD is set, so that a test never calls out by accident.
+   */
+  readonly record?: boolean;
+}
+
+/** By a hash of the request. `after` is the end of its last message, for whoever reads the file. */
+const fileSchema = z.record(
+  z.string(),
+  z.object({ after: z.string(), reply: shapes.having<ModelReply>("toolCalls", "must be a reply") }),
+);
+type Recordings = z.output<typeof fileSchema>;
+
+const EXCERPT_CHARS = 200;
+
+/** A real model's replies, kept in a JSON file, so that tests run offline and with no key. */
+export function recordedModel(given: string | Model, path: string, options: RecordingOptions = {}): Model {
+  const model = resolveModel(given);
+  const { record = Boolean(process.env.TROUPE_RECORD) } = options;
+  return {
+    ...model,
+    id: model.id,
+    check: record ? model.check?.bind(model) : undefined,
+    async generate(request, context) {
+      const key = keyOf(model, request);
+      const after = toJson(request.messages.at(-1)?.content ?? "").slice(-EXCERPT_CHARS);
+      const known = read(path)[key]?.reply;
+      if (known) return known;
+      if (!record) {
+        const advice = "The prompt, the tools or a result may have changed. Run again with TROUPE_RECORD=1 and a key.";
+        throw new TroupeError("MODEL_FAILED", `${path} has no reply to the request that ends with ${after}. ${advice}`);
+      }
+      const reply = await model.generate(request, context);
+      // Read again: another request may have been recorded meanwhile.
+      write(path, { ...read(path), [key]: { after, reply } });
+      return reply;
+    },
+  };
+}
+
+function keyOf({ id }: Model, { messages, tools, outputSchema }: ModelRequest): string {
+  // Fields are picked by name, because a message that was journaled may have them in another order.
+  const said = messages.map((message) => [
+    message.role,
+    message.content,
+    message.role === "assistant" && message.toolCalls?.map((call) => [call.name, call.arguments]),
+  ]);
+  return createHash("sha256")
+    .update(undated(toJson([id, said, tools, outputSchema])))
+    .digest("hex")
+    .slice(0, 24);
+}
+
+function read(path: string): Recordings {
+  if (!existsSync(path)) return {};
+  let parsed: unknown;
+  try {
+    parsed = JSON.parse(new TextDecoder("utf-8", { fatal: true }).decode(readFileSync(path)));
+  } catch (cause) {
+    throw new TroupeError("INVALID_OPTION", `${path} must be JSON in UTF-8: ${messageOf(cause)}`, { cause });
+  }
+  return validate(fileSchema, parsed, "INVALID_OPTION", path);
+}
+
+function write(path: string, recordings: Recordings): void {
+  mkdirSync(dirname(path), { recursive: true });
+  writeFileSync(`${path}.${process.pid}`, `${JSON.stringify(recordings, undefined, 2)}\n`);
+  renameSync(`${path}.${process.pid}`, path);
+}

@@ -1,0 +1,190 @@
+import { randomUUID } from "node:crypto";
+import { z } from "zod";
+import type { Inspect } from "../../actors/dispatch/actor.ts";
+import type { Log } from "../../actors/events/log.ts";
+import type { Store, StoreConnection } from "../../actors/journal/store.ts";
+import { cancel } from "../../actors/run/cancel.ts";
+import { Supervisor } from "../../actors/run/supervisor.ts";
+import type { EffectProbe } from "../../actors/steps/host.ts";
+import { TroupeError } from "../../machines/error.ts";
+import { codec } from "../base/codec.ts";
+import { defaultLogger, shieldLogger } from "../base/logger.ts";
+import type { Runnable } from "../base/runnable.ts";
+import { resolveSettings, type Settings } from "../base/settings.ts";
+import * as shapes from "../base/shapes.ts";
+import { validate } from "../base/validate.ts";
+import { summariserOf } from "../features/context/summariser.ts";
+import { MemoryService } from "../features/memory/service.ts";
+import { contributionOf } from "../features/sessions/turn.ts";
+import { Collections } from "../search/collections.ts";
+import { sqliteStore } from "../stores/sqlite/store.ts";
+import { HealthMonitor } from "../tools/health.ts";
+import { ToolServices } from "../tools/services.ts";
+import { childCalls } from "./executor/child-calls.ts";
+import { LocalExecutor } from "./executor/local.ts";
+import { Router } from "./executor/router.ts";
+import type { Transport } from "./executor/transport.ts";
+import { Forget } from "./forgetting/forget.ts";
+import { keepHouse } from "./forgetting/housekeeper.ts";
+import { type AgentInfo, infoOn, isAgent, isRemote, programsOf, register } from "./registry.ts";
+import { observe } from "./telemetry/observe.ts";
+
+export interface RuntimeOptions extends Partial<Settings> {
+  /** The agents that this runtime runs and recovers. With none, it can still read and cancel stored runs. */
+  readonly agents?: readonly Runnable[];
+  /** By default, SQLite at `storePath`. */
+  readonly store?: Store;
+  /** Serves the agents to other runtimes, and reaches remote ones. */
+  readonly transport?: Transport;
+  /** A pino logger to use instead of the default one. */
+  readonly logger?: Log;
+  /** XState's option: it sees every actor and message. */
+  readonly inspect?: Inspect;
+}
+
+const partsSchema = z.object({
+  agents: z.array(shapes.runnable),
+  store: shapes.having("open", "must be a store, such as sqliteStore(path)").optional(),
+  transport: shapes.having("connect", "must be a transport, such as natsTransport()").optional(),
+  logger: shapes.having("isLevelEnabled", "must be a pino logger").optional(),
+  inspect: z.union([shapes.fn, shapes.having("next", "")], "must be a function or an observer").optional(),
+});
+
+/** What a runtime is made of. */
+export interface Parts {
+  readonly settings: Settings;
+  readonly agents: ReadonlyMap<string, Runnable>;
+  readonly supervisor: Supervisor;
+  readonly router: Router;
+  readonly local: LocalExecutor;
+  readonly health: HealthMonitor;
+  readonly memory: MemoryService;
+  readonly forget: Forget;
+  readonly collections: Collections;
+  describeAgents(): readonly AgentInfo[];
+  /** Takes no more work, and lets runs go on for up to `drainMs`, and their writes for longer. With 0 it waits for nothing. */
+  drain(drainMs: number): Promise<void>;
+  close(): Promise<void>;
+}
+
+/** Makes a runtime's parts and starts them. If one cannot start, it closes the others again. */
+export async function assemble(options: RuntimeOptions, probe?: EffectProbe): Promise<Parts> {
+  const { agents: listed = [], store, transport, logger, inspect, ...overrides } = options;
+  validate(partsSchema, { agents: listed, store, transport, logger, inspect }, "INVALID_OPTION", "createRuntime");
+  const settings = resolveSettings(overrides);
+  const log = logger ? shieldLogger(logger) : defaultLogger(settings.logLevel);
+
+  const agents = register(listed);
+  const all = [...agents.values()];
+  const remotes = all.filter(isRemote);
+  if (remotes[0] && !transport) {
+    const message = `"${remotes[0].name}" is a remote agent. To reach it, give createRuntime a \`transport\`, such as natsTransport().`;
+    throw new TroupeError("INVALID_OPTION", message);
+  }
+  for (const { toolbox, policies } of all.filter(isAgent))
+    if (policies) await toolbox.screen(AbortSignal.timeout(settings.toolTimeoutMs), log);
+  const health = new HealthMonitor(all.filter(isAgent), settings, log);
+
+  const owner = randomUUID();
+  const wire = await transport?.connect({ settings, log }).catch((error) => {
+    health.close();
+    throw error;
+  });
+  const opening = async (): Promise<StoreConnection> =>
+    (store ?? sqliteStore(settings.storePath)).open({ owner, leaseMs: settings.leaseMs, log });
+  const connection = await opening().catch(async (error) => {
+    health.close();
+    await wire?.close();
+    throw error;
+  });
+  log.info({ owner, settings, agents: [...agents.keys()] }, "runtime started");
+  const collections = new Collections(connection, settings, log);
+  const memory = new MemoryService(collections, all.filter(isAgent));
+  const toolServices = new ToolServices(health, settings, collections, memory);
+  const programs = programsOf(agents, settings, toolServices);
+  const supervisor: Supervisor = new Supervisor({
+    turns: { contributionOf, cancel: (id, reason) => cancel(supervisor, id, reason) },
+    owner,
+    store: connection,
+    programs,
+    codec,
+    log,
+    limits: settings,
+    inspect,
+  });
+  const local = new LocalExecutor(supervisor, settings);
+  memory.local = local;
+  const router = new Router(
+    local,
+    new Map(wire && remotes.map(({ name }) => [name, wire.reach(name)])),
+    supervisor.bus,
+  );
+  const stopObserving = await observe(supervisor, settings);
+  supervisor.probe = probe;
+  supervisor.executor = childCalls(router, supervisor);
+  const holds = all.filter(isAgent).flatMap(({ toolbox }) => toolbox.sources.map((source) => source.hold()));
+  const forgetting = { supervisor, settings, collections, toolResults: toolServices.results };
+  // A runtime with no agents only looks on, and a dry run must not delete by the way.
+  const keepsHouse =
+    programs.size > 0 && (settings.retentionMs !== null || all.filter(isAgent).some(({ cache }) => cache));
+  const stopHousekeeping = keepsHouse ? keepHouse(forgetting) : undefined;
+
+  let described: readonly AgentInfo[] | undefined;
+  function describeAgents(): readonly AgentInfo[] {
+    described ??= all.map((one) =>
+      infoOn(
+        one,
+        listed.some(({ name }) => name === one.name),
+        programs.get(one.name),
+      ),
+    );
+    return described;
+  }
+
+  async function drain(drainMs: number): Promise<void> {
+    const until = performance.now() + drainMs;
+    stopHousekeeping?.();
+    await Promise.all([wire?.stopServing(), supervisor.drain(drainMs, drainMs === 0 ? 0 : settings.closeTimeoutMs)]);
+    await summariserOf(supervisor).drain(until - performance.now());
+  }
+
+  async function close(): Promise<void> {
+    const { effects, keepAlive } = supervisor;
+    stopObserving?.();
+    local.close();
+    keepAlive.close();
+    health.close();
+    await Promise.allSettled([wire?.close(), ...holds.map((release) => release())]);
+    collections.close();
+    await connection.close(effects.size > 0 ? Promise.allSettled(effects) : undefined);
+  }
+
+  try {
+    // Recovered runs call tools at once, so the checks come first.
+    await health.checked();
+    await supervisor.recover();
+    await wire?.serve(
+      all.filter((agent) => !isRemote(agent)),
+      local,
+    );
+  } catch (error) {
+    await drain(0)
+      .then(close)
+      .catch(() => {});
+    throw error;
+  }
+  return {
+    settings,
+    agents,
+    supervisor,
+    router,
+    local,
+    health,
+    memory,
+    collections,
+    forget: new Forget(forgetting),
+    describeAgents,
+    drain,
+    close,
+  };
+}

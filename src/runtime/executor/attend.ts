@@ -1,0 +1,52 @@
+import type { Log } from "../../../actors/events/log.ts";
+import type { Run } from "../../../actors/journal/run.ts";
+import { messageOf } from "../../../machines/error.ts";
+import { onAbort } from "../../base/on-abort.ts";
+import type { Answers } from "../../tools/answers.ts";
+import { answerPauses } from "../on-pending.ts";
+import type { RunOptions } from "../run-options.ts";
+import type { Executor, Started } from "./executor.ts";
+
+/** Whatever feeds a started run's stream. With `onPending`, it reads through pauses until it is told otherwise. */
+interface Reader {
+  stopAtPauses(): void;
+  fail(error: unknown): void;
+}
+
+function ignore(): void {}
+
+/** Sees to the options that stay in the caller's process, wherever the run is. */
+export function attend(
+  executor: Executor,
+  started: Started,
+  { onPending, signal }: Pick<RunOptions, "onPending" | "signal">,
+  reader: Reader | undefined,
+  log: Log,
+): Started {
+  const { id, stored, events } = started;
+  let { settled } = started;
+  if (onPending) {
+    const resume = (answers: Answers): Promise<Run> => executor.answer(id, answers).then(() => executor.wait(id));
+    settled = settled.then((first) => answerPauses(first, onPending, resume));
+    settled.then(() => reader?.stopAtPauses()).catch(ignore);
+  }
+  if (signal) {
+    let cancelled: Promise<Run | undefined> | undefined;
+    const cancelRun = (): void => {
+      // Until it is stored, the id may yet turn out to be someone else's. The caller hears of that from `settled`.
+      cancelled = stored()
+        .then(() => executor.cancel(id))
+        .catch((error) => void log.debug({ runId: id, error: messageOf(error) }, "cannot cancel"));
+    };
+    if (signal.aborted) cancelRun();
+    else {
+      const forget = onAbort(signal, cancelRun);
+      settled.then(forget, forget);
+    }
+    // A pause may be stored just ahead of the cancel. The caller must not be told to answer such a run.
+    settled = settled.then(async (run) => (run.status === "PAUSED" && (await cancelled)) || run);
+  }
+  // A caller who never asks for the result has no use for its failure either.
+  settled.catch(reader ? (error) => reader.fail(error) : ignore);
+  return { id, stored, settled, events };
+}

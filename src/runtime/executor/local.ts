@@ -1,0 +1,278 @@
+import type { Branch, EventSink } from "../../../actors/events/branch.ts";
+import type { EventQueue } from "../../../actors/events/event-queue.ts";
+import { positionOf } from "../../../actors/events/events.ts";
+import { Readers } from "../../../actors/events/readers.ts";
+import type { Created, Encoded, Entry } from "../../../actors/journal/entries.ts";
+import { createdOf, type Journal, Superseded } from "../../../actors/journal/journal.ts";
+import { firstRootOf } from "../../../actors/journal/ledger.ts";
+import { storedAs } from "../../../actors/journal/read-run.ts";
+import { type Run, toRun } from "../../../actors/journal/run.ts";
+import type { RunState } from "../../../actors/journal/run-state.ts";
+import { overrideBudget, tighterBudget } from "../../../actors/journal/usage.ts";
+import { answer, type EncodedAnswers } from "../../../actors/run/answers.ts";
+import { cancel, wakeParent } from "../../../actors/run/cancel.ts";
+import { inheritedEntries } from "../../../actors/run/fork.ts";
+import { type Steering, steer } from "../../../actors/run/steer.ts";
+import type { Supervisor } from "../../../actors/run/supervisor.ts";
+import { takesTurns } from "../../../actors/sessions/sessions.ts";
+import type { ChildRef } from "../../../actors/steps/executor.ts";
+import { type ErrorInfo, TroupeError, unless } from "../../../machines/error.ts";
+import { codec, encodedBytes } from "../../base/codec.ts";
+import type { Settings } from "../../base/settings.ts";
+import type { Answers } from "../../tools/answers.ts";
+import { checkSameRequest, mayRaiseBudget, newRunId, toCreated } from "../creation.ts";
+import { traced } from "../telemetry/observe.ts";
+import { attend } from "./attend.ts";
+import type { Executor, ForkRequest, RunRequest, Started } from "./executor.ts";
+
+/** What it takes to launch a run, once its first entry is made. */
+type Launch = Pick<RunRequest, "id" | "reading" | "signal" | "onPending"> & { readonly inherited?: readonly Entry[] };
+
+const CANCELLED: ErrorInfo = { code: "CANCELLED", message: "The run was cancelled." };
+const PARENT_STOPPED: ErrorInfo = { code: "CANCELLED", message: "Its parent no longer needs it." };
+
+/** The executor for the runs in this runtime's own store. */
+export class LocalExecutor implements Executor {
+  readonly #supervisor: Supervisor;
+  readonly #readers: Readers;
+  readonly #settings: Settings;
+
+  constructor(supervisor: Supervisor, settings: Settings) {
+    this.#supervisor = supervisor;
+    this.#readers = new Readers(supervisor);
+    this.#settings = settings;
+  }
+
+  start(request: RunRequest): Started {
+    const [created, refusal] = toCreated(
+      this.#supervisor.programFor(request.agent),
+      request.input,
+      request,
+      this.#settings,
+    );
+    return this.#launch(created, refusal, request);
+  }
+
+  async fork(
+    id: string,
+    { at, repeatEffects = false, steer: text, parent, maxScopes, ...options }: ForkRequest,
+  ): Promise<Started> {
+    const origin = await this.stateOf(id);
+    const { entries } = await this.#supervisor.rejections.read(id, 0);
+    // A child that was cancelled before it was made has only taken its id, and has no input.
+    const wasNeverMade = origin.created.parent && origin.isOver && !entries.some(({ type }) => type === "run.admitted");
+    if (origin.standing.stage.name === "REJECTED" || wasNeverMade) {
+      throw new TroupeError("RUN_ENDED", `Run "${id}" was never admitted, so it has no work to fork. Start a new run.`);
+    }
+    const inherited = inheritedEntries(id, entries, at === undefined ? entries.length : positionOf(at), repeatEffects);
+    if (text !== undefined) inherited.push(this.#steering(text));
+    const old = createdOf(id, entries[0]);
+    const created: Created = {
+      ...old,
+      at: Date.now(),
+      source: parent ? "parent" : (options.source ?? "library"),
+      parent,
+      scopes: maxScopes ? old.scopes?.filter((scope) => maxScopes.includes(scope)) : old.scopes,
+      traceparent: options.traceparent,
+      deadline: undefined,
+      whenBusy: undefined,
+      timeoutMs: options.timeoutMs ?? old.timeoutMs,
+      model: options.model ?? old.model,
+      // A child's old budget was what the old parent had left.
+      budget: parent
+        ? tighterBudget(this.#supervisor.programFor(old.agent).budget, options.budget)
+        : (mayRaiseBudget(options) ? overrideBudget : tighterBudget)(old.budget, options.budget),
+      forkOf: at === undefined ? { id } : { id, at },
+      firstRoot: parent ? undefined : firstRootOf(id, old),
+    };
+    return this.#launch(created, undefined, { ...options, inherited });
+  }
+
+  /** Starts a run that begins with the given entries. */
+  startWith(created: Created, inherited: readonly Entry[], options: Launch): Started {
+    return this.#launch(created, undefined, { ...options, inherited });
+  }
+
+  steer(id: string, text: string, key?: string): Promise<void> {
+    return steer(this.#supervisor, id, this.#steering(text, key));
+  }
+
+  #launch(asked: Created, refusal: ErrorInfo | undefined, request: Launch): Started {
+    const created = traced(asked, this.#supervisor.bus);
+    const { onPending } = request;
+    const id = request.id ?? newRunId();
+    // The reader comes first, so that it misses nothing.
+    const reader =
+      request.reading === "stream" ? this.#readers.events(id, { throughPauses: onPending !== undefined }) : undefined;
+
+    let stored: () => Promise<void>;
+    let settled: Promise<Run>;
+    if (request.id === undefined) {
+      const journal = this.#begin(id, created, refusal, request);
+      // A journal that has been superseded had been stored by then.
+      stored = () => journal.commit().catch((error) => (journal.exists ? undefined : Promise.reject(error)));
+      settled = this.#supervisor.actorOf(id)
+        ? this.wait(id)
+        : stored().then(() => (journal.state.standing.stage.final ? shown(journal.state) : this.wait(id)));
+    } else {
+      const joined = this.#beginOrJoin(id, created, refusal, request);
+      stored = () => joined.then(() => {});
+      // The id may be another user's, whose events this caller must not see.
+      reader?.queue.withholdUntil(joined);
+      settled = joined.then((begun) => {
+        // Only the latest rejections can be read back, and a flood may have pushed this one out.
+        if (begun?.state.error?.code === "QUEUE_FULL") return shown(begun.state);
+        if (!begun) reader?.follower.catchUp();
+        return this.wait(id);
+      });
+    }
+    const { sessions } = this.#supervisor;
+    // A caller who is told that a turn is stored may send the next from anywhere, so it must have its place by then.
+    const accepted = takesTurns(created) ? () => stored().then(async () => void (await sessions.entered(id))) : stored;
+    const started = {
+      id,
+      stored: accepted,
+      settled,
+      events: reader?.queue,
+    };
+    return attend(this, started, request, reader?.follower, this.#supervisor.log);
+  }
+
+  async answer(id: string, answers: Answers, by?: string): Promise<void> {
+    const encoded = new Map(Object.entries(answers).map(([key, given]) => [key, this.#encodeAnswer(key, given)]));
+    await answer(this.#supervisor, id, encoded, { by });
+  }
+
+  wait(id: string): Promise<Run> {
+    return this.#readers.settled(id, shown);
+  }
+
+  async get(id: string): Promise<Run> {
+    return shown(await this.stateOf(id));
+  }
+
+  async cancel(id: string): Promise<Run> {
+    const state = await cancel(this.#supervisor, id, CANCELLED);
+    const { parent } = state.created;
+    // A parent in another service learns of it when it next asks.
+    if (parent && parent.remoteId === undefined)
+      await wakeParent(this.#supervisor, parent).catch(unless("UNKNOWN_RUN", "RUN_PRUNED"));
+    return shown(state);
+  }
+
+  answerChild({ id, parent }: ChildRef, answers: EncodedAnswers): Promise<void> {
+    return answer(this.#supervisor, id, answers, { parentId: parent.id });
+  }
+
+  waitForChild({ id }: ChildRef): Promise<Run> {
+    return this.wait(id);
+  }
+
+  async cancelChild({ id, agent, parent }: ChildRef, gently: boolean): Promise<Run> {
+    for (;;) {
+      const state = await cancel(this.#supervisor, id, PARENT_STOPPED, gently).catch(unless("UNKNOWN_RUN"));
+      if (state?.standing.stage.final) return shown(state);
+      if (state) await this.wait(id);
+      else {
+        // Its parent may be about to make it. With the id taken, it cannot.
+        const created: Created = {
+          type: "run.created",
+          at: Date.now(),
+          agent,
+          input: codec.encode(null, ""),
+          source: "parent",
+          parent,
+        };
+        await this.#beginOrJoin(id, created, PARENT_STOPPED, { id }).catch(unless("ID_CONFLICT"));
+      }
+    }
+  }
+
+  events(id: string, after: number | undefined, queue: EventQueue): void {
+    const { follower } = this.#readers.events(id, { after }, queue);
+    // A run that began in this very tick is not in the store yet.
+    const journal = this.#supervisor.actorOf(id)?.journal;
+    if (!journal || journal.exists) follower.catchUp();
+    else journal.commit().catch(() => follower.catchUp());
+  }
+
+  branch(id: string, sink: EventSink): Branch {
+    return this.#readers.branch({ id }, false, sink);
+  }
+
+  close(): void {
+    this.#readers.close();
+  }
+
+  stateOf(id: string): Promise<RunState> {
+    return this.#supervisor.storedState(id);
+  }
+
+  #begin(id: string, created: Created, refusal: ErrorInfo | undefined, request: Launch): Journal {
+    const arrival = {
+      isNew: isNewWork(created),
+      mayExist: request.id !== undefined,
+    };
+    return this.#supervisor.begin(
+      id,
+      created,
+      refusal ?? (request.signal?.aborted ? CANCELLED : this.#queueRefusal(created)),
+      arrival,
+      request.inherited,
+    );
+  }
+
+  /** Gives the new journal, or nothing if the run was there already. */
+  async #beginOrJoin(
+    id: string,
+    created: Created,
+    refusal: ErrorInfo | undefined,
+    request: Launch,
+  ): Promise<Journal | undefined> {
+    const supervisor = this.#supervisor;
+    // A full queue is no reason to turn away a caller whose run exists.
+    const isStored = isNewWork(created) && supervisor.isFull && (await storedAs(supervisor.store, id)) !== undefined;
+    if (!isStored && !supervisor.actorOf(id)) {
+      const journal = this.#begin(id, created, refusal, request);
+      await journal
+        .commit()
+        .catch((error) => (journal.exists || error instanceof Superseded ? undefined : Promise.reject(error)));
+      if (journal.exists) return journal;
+    }
+    checkSameRequest(await this.stateOf(id), created);
+    await supervisor.take(id, false);
+    return undefined;
+  }
+
+  #queueRefusal(created: Created): ErrorInfo | undefined {
+    if (!isNewWork(created) || !this.#supervisor.isFull) return undefined;
+    const message = `The queue is full: ${this.#settings.maxQueued} runs are waiting. Try again later, or raise maxQueued.`;
+    return { code: "QUEUE_FULL", message };
+  }
+
+  #steering(text: string, key?: string): Steering {
+    const { maxInputBytes } = this.#settings;
+    if (Buffer.byteLength(text) <= maxInputBytes) return { type: "run.steered", text, key };
+    throw new TroupeError("INVALID_OPTION", `The steering message is over the maxInputBytes of ${maxInputBytes}.`);
+  }
+
+  /** An optional field that is `undefined` is left out, so that it does not make the same answer a different one. */
+  #encodeAnswer(id: string, given: unknown): Encoded {
+    const what = `The answer to "${id}"`;
+    if (typeof given !== "object" || given === null)
+      throw new TroupeError("INVALID_ANSWER", `${what} must be an object.`);
+    const fields = Object.entries(given).filter(([key, value]) => value !== undefined || key === "result");
+    const encoded = codec.encode(Object.fromEntries(fields), what);
+    if (encodedBytes(encoded) <= this.#settings.maxInputBytes) return encoded;
+    throw new TroupeError("INVALID_ANSWER", `${what} is over the maxInputBytes of ${this.#settings.maxInputBytes}.`);
+  }
+}
+
+function shown(state: RunState): Run {
+  return toRun(state, codec);
+}
+
+/** A child or follow-up of a run that was admitted here is not turned away. Any caller could claim to have a parent elsewhere. */
+function isNewWork({ parent, follows }: Created): boolean {
+  return parent ? parent.remoteId !== undefined : follows === undefined;
+}

@@ -1,0 +1,156 @@
+import { z } from "zod";
+import { sessionDoubtsAddress } from "../../../actors/journal/ledger.ts";
+import { addressOf, type LogAddress, logIdOf, SharedLog } from "../../../actors/journal/shared-log.ts";
+import type { StoreConnection } from "../../../actors/journal/store.ts";
+import type { Supervisor } from "../../../actors/run/supervisor.ts";
+import { type SessionKey, sessionAddress } from "../../../actors/sessions/sessions.ts";
+import { isTroupeError, messageOf, TroupeError, unless } from "../../../machines/error.ts";
+import type { Settings } from "../../base/settings.ts";
+import { validate } from "../../base/validate.ts";
+import { Shelf } from "../../features/cache/shelf.ts";
+import type { Provenance } from "../../features/memory/memory.ts";
+import { keySchema } from "../../features/sessions/reader.ts";
+import type { Collections } from "../../search/collections.ts";
+import type { ResultCache } from "../../tools/result-cache.ts";
+import { identifier, runId } from "../run-options.ts";
+import { eraseMemories } from "./memories.ts";
+import { type Forgotten, Purge, type PurgeOptions } from "./purge.ts";
+import { idsOf, type Outline, pagesOf, readOutline } from "./survey.ts";
+import { eraseTurns } from "./turns.ts";
+
+export interface ForgetOptions {
+  /** Says what would be deleted, and changes nothing. */
+  readonly dryRun?: boolean | undefined;
+}
+
+export interface PruneOptions extends ForgetOptions {
+  /** How long ago a run must have ended. The `retentionMs` setting by default. */
+  readonly olderThanMs?: number | undefined;
+}
+
+export interface ForgetParts {
+  readonly supervisor: Supervisor;
+  readonly settings: Settings;
+  readonly collections: Collections;
+  readonly toolResults: ResultCache;
+}
+
+const optionsSchema = z.strictObject({ dryRun: z.boolean().optional() });
+const pruneSchema = optionsSchema.extend({ olderThanMs: z.number().nonnegative().optional() });
+
+/** Deletes what is stored, for good. What is still in use is left, and listed in `kept` with the reason. */
+export class Forget {
+  readonly #parts: ForgetParts;
+  readonly #store: StoreConnection;
+
+  constructor(parts: ForgetParts) {
+    this.#parts = parts;
+    this.#store = parts.supervisor.store;
+  }
+
+  /** Deletes a run with its descendants, its turn in its session, its cached answer and the memories that it gave. */
+  async run(id: string, options: ForgetOptions = {}): Promise<Forgotten> {
+    validate(runId, id, "INVALID_OPTION", "The run's id");
+    // Through the supervisor, which knows of a run that it has yet to store, and of one that it turned away.
+    const { userId = null } = (await this.#parts.supervisor.storedState(id).catch(unless("RUN_PRUNED")))?.created ?? {};
+    const alsoErase = (tree: readonly Outline[]): Promise<void> =>
+      this.#eraseMemories(tree[0]?.userId, (from) => tree.some((run) => run.id === from.runId));
+    return this.#purge(options, { userId, values: "theirs", alsoErase }, async (purge) => {
+      const run = await readOutline(this.#store, id);
+      if (!run || !(await purge.hasParent(run))) return purge.take([id]);
+      purge.report.kept.push({ id, reason: `it is a part of run "${run.parent?.root}", and goes only with it` });
+    });
+  }
+
+  /** Deletes a session's runs, history, state and metadata, and the memories that it gave. */
+  async session(key: SessionKey, options: ForgetOptions = {}): Promise<Forgotten> {
+    const { userId, sessionId } = validate(keySchema, key, "INVALID_OPTION", "The session");
+    return this.#purge(options, { userId: userId ?? null, values: "all" }, async (purge) => {
+      // Its log does not name the runs that it turned away.
+      for await (const ids of pagesOf(this.#store, { userId: userId ?? null }))
+        await purge.take(ids, (run) => run.sessionId === sessionId);
+      if (options.dryRun) return;
+      await this.#emptySession(sessionAddress(key), purge.report);
+      // A run that is kept may still need to know what is in doubt.
+      if (purge.report.kept.length === 0) await this.#empty(logIdOf(sessionDoubtsAddress(userId, sessionId)));
+      await this.#eraseMemories(userId, (from) => from.sessionId === sessionId);
+    });
+  }
+
+  /** Deletes a user's runs, sessions, memories and cached answers, and this runtime's cached tool results for them. */
+  async user(userId: string, options: ForgetOptions = {}): Promise<Forgotten> {
+    validate(identifier, userId, "INVALID_OPTION", "The user's id");
+    return this.#purge(options, { userId, values: "all" }, async (purge) => {
+      for await (const ids of pagesOf(this.#store, { userId })) await purge.take(ids);
+      if (options.dryRun) return;
+      for await (const id of idsOf(this.#store, { kind: "session", userId }))
+        await this.#emptySession(addressOf(id), purge.report);
+      const doubts = purge.report.kept.length === 0 ? (["doubts"] as const) : [];
+      for (const kind of ["memory", "cache", ...doubts] as const) {
+        for await (const id of idsOf(this.#store, { kind, userId })) await this.#empty(id);
+      }
+      await this.#parts.toolResults.forget(userId);
+    });
+  }
+
+  /** Deletes the runs that ended long enough ago, and cached answers that have expired. Memories stay. */
+  async old(options: PruneOptions = {}): Promise<Forgotten> {
+    const { olderThanMs = this.#parts.settings.retentionMs, dryRun } = validate(
+      pruneSchema,
+      options,
+      "INVALID_OPTION",
+      "prune",
+    );
+    if (olderThanMs === null) {
+      throw new TroupeError("INVALID_OPTION", "Pruning needs an age: pass olderThanMs, or set retentionMs.");
+    }
+    const cutOff = Date.now() - olderThanMs;
+    return this.#purge({ dryRun }, { values: "outdated" }, async (purge) => {
+      for await (const ids of pagesOf(this.#store, {})) {
+        // Pages are in order of creation, so one whose last run is young need not be read.
+        const last = await readOutline(this.#store, ids.at(-1) as string).catch(unless("UNREADABLE_RUN"));
+        if (!last || last.createdAt <= cutOff) await purge.take(ids, ({ updatedAt }) => updatedAt <= cutOff);
+      }
+      if (!dryRun) await eraseExpiredAnswers(this.#store);
+    });
+  }
+
+  async #purge(options: ForgetOptions, scope: PurgeOptions, work: (purge: Purge) => Promise<void>): Promise<Forgotten> {
+    const { dryRun } = validate(optionsSchema, options, "INVALID_OPTION", "forget");
+    const purge = new Purge(this.#parts.supervisor, { ...scope, dryRun });
+    try {
+      await work(purge);
+      if (!dryRun) await this.#store.scrub?.();
+    } catch (error) {
+      throw dryRun ? error : cutShort(error, purge.report);
+    }
+    return purge.report;
+  }
+
+  #eraseMemories(userId: string | undefined, goes: (from: Provenance) => boolean): Promise<void> {
+    return eraseMemories(this.#store, this.#parts.collections, userId, goes);
+  }
+
+  /** A store may have dropped a run by itself, and left its turn. */
+  #emptySession(address: LogAddress, { kept }: Forgotten): Promise<void> {
+    const ids = new Set(kept.map(({ id }) => id));
+    return eraseTurns(this.#store, address, (run) => !ids.has(run), "all");
+  }
+
+  async #empty(id: string): Promise<void> {
+    await new SharedLog(this.#store, addressOf(id), () => ({ apply() {} })).replace(() => []);
+    this.#parts.collections.drop(id);
+  }
+}
+
+export async function eraseExpiredAnswers(store: StoreConnection): Promise<void> {
+  for await (const id of idsOf(store, { kind: "cache" })) await new Shelf(store, addressOf(id)).erase();
+}
+
+/** The error for a purge that has failed part of the way, with its report so far. */
+function cutShort(cause: unknown, report: Forgotten): TroupeError & Forgotten {
+  const message =
+    `Deleting was cut short: ${messageOf(cause).replace(/\.$/, "")}. Runs deleted so far: ${report.deleted.length}. ` +
+    "Call again once the store works. Deleting needs some room, so on a full disk free a little first.";
+  return Object.assign(new TroupeError(isTroupeError(cause) ? cause.code : "STORE_FAILED", message, { cause }), report);
+}

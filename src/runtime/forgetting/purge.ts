@@ -1,0 +1,148 @@
+import { PRUNED } from "../../../actors/journal/journal.ts";
+import { storedAs } from "../../../actors/journal/read-run.ts";
+import { addressOf, logIdOf, SharedLog } from "../../../actors/journal/shared-log.ts";
+import type { RunQuery, StoreConnection, Summary } from "../../../actors/journal/store.ts";
+import type { Supervisor } from "../../../actors/run/supervisor.ts";
+import { SessionState } from "../../../actors/sessions/session-state.ts";
+import { type SessionKey, sessionAddress } from "../../../actors/sessions/sessions.ts";
+import { isTroupeError } from "../../../machines/error.ts";
+import { shelfAt } from "../../features/cache/shelf.ts";
+import { eraseFromLedger } from "./ledgers.ts";
+import { forksUnderWay, type Outline, readOutline, treeOf } from "./survey.ts";
+import { eraseTurns, needs, unfinishedTurn, type Values } from "./turns.ts";
+
+export interface Forgotten {
+  /** The ids of the runs that were deleted, or in a dry run would be, children included. */
+  readonly deleted: string[];
+  /** The runs that were asked for and are still there, each with its tree. */
+  readonly kept: { readonly id: string; readonly reason: string }[];
+}
+
+export interface PurgeOptions {
+  /** Whose runs they all are, if that is known. */
+  readonly userId?: RunQuery["userId"];
+  readonly dryRun?: boolean | undefined;
+  /** What goes of their sessions' state and metadata. */
+  readonly values: Values;
+  /** Erases whatever else comes from a tree, before the tree itself goes. */
+  alsoErase?(tree: readonly Outline[]): Promise<void>;
+}
+
+const TOMBSTONE: Summary = {
+  kind: "pruned",
+  agent: "",
+  userId: undefined,
+  status: undefined,
+  ended: true,
+  owner: undefined,
+  dueAt: undefined,
+};
+
+/** One round of deleting runs: it decides which trees may go, erases them, and says what it did. */
+export class Purge {
+  readonly report: Forgotten = { deleted: [], kept: [] };
+  readonly #supervisor: Supervisor;
+  readonly #store: StoreConnection;
+  readonly #options: PurgeOptions;
+  #forks: Map<string, string> | undefined;
+  /** The parents that have been seen in the store, so that one with many children is read once. */
+  readonly #parents = new Set<string>();
+  /** For the runs in hand, by their sessions' logs. */
+  readonly #idle = new Map<string, number>();
+
+  constructor(supervisor: Supervisor, options: PurgeOptions) {
+    this.#supervisor = supervisor;
+    this.#store = supervisor.store;
+    this.#options = options;
+  }
+
+  /** Deletes the trees of those runs that are roots and `wanted`. */
+  async take(ids: readonly string[], wanted: (root: Outline) => boolean = () => true): Promise<void> {
+    const trees: Outline[][] = [];
+    this.#idle.clear();
+    for (const id of ids) {
+      const tree = await this.#treeAt(id, wanted).catch((error) => this.#keepDamaged(id, error));
+      const reason = tree && (await this.#reasonToKeep(tree));
+      if (reason) this.report.kept.push({ id, reason });
+      else if (tree) trees.push(tree);
+    }
+    if (!this.#options.dryRun) return this.#erase(trees);
+    for (const { id } of trees.flat()) this.report.deleted.push(id);
+  }
+
+  /** Whether the run is a child or a follow-up of one that is still in this store. */
+  async hasParent({ parent }: Outline): Promise<boolean> {
+    if (!parent) return false;
+    if (this.#parents.has(parent.id)) return true;
+    const isThere = (await storedAs(this.#store, parent.id)) === "run";
+    if (isThere) this.#parents.add(parent.id);
+    return isThere;
+  }
+
+  async #treeAt(id: string, wanted: (root: Outline) => boolean): Promise<Outline[] | undefined> {
+    const run = await readOutline(this.#store, id);
+    return run && wanted(run) && !(await this.hasParent(run)) ? treeOf(this.#store, run) : undefined;
+  }
+
+  /** One damaged journal must not keep all others from being deleted. */
+  #keepDamaged(id: string, error: unknown): undefined {
+    if (!isTroupeError(error) || error.code !== "UNREADABLE_RUN") throw error;
+    this.report.kept.push({ id, reason: `it cannot be read: ${error.message}` });
+  }
+
+  async #reasonToKeep(tree: readonly Outline[]): Promise<string | undefined> {
+    const root = tree[0] as Outline;
+    const open = tree.find(({ stage }) => !stage.final);
+    if (open) return `${open === root ? "it" : `its descendant "${open.id}"`} is ${open.stage.name}`;
+    this.#forks ??= await forksUnderWay(this.#store, this.#options.userId);
+    const fork = tree.map(({ id }) => this.#forks?.get(id)).find(Boolean);
+    if (fork) return `its fork "${fork}" has not ended`;
+    if (!root.session || root.updatedAt < (await this.#idleSince(root.session))) return undefined;
+    const session = await this.#supervisor.sessions.mailboxOf(root.session).current();
+    if (needs(session, root.id)) return "its session has yet to record its turn";
+    const turn = root.hasPlaceholders ? unfinishedTurn(session) : undefined;
+    return turn && `its session's turn "${turn}" has not ended, and may use its placeholders`;
+  }
+
+  /** When the session was seen with no unfinished turn, or 0. Asking its mailbox would keep all of it in memory. */
+  async #idleSince(session: SessionKey): Promise<number> {
+    const log = new SharedLog(this.#store, sessionAddress(session), () => new SessionState());
+    const now = Date.now();
+    const since = this.#idle.get(log.id) ?? (unfinishedTurn(await log.refresh()) ? 0 : now);
+    this.#idle.set(log.id, since);
+    return since;
+  }
+
+  /** Each thing goes before the run that leads to it, so that a purge which is cut short can be made again. */
+  async #erase(trees: readonly (readonly Outline[])[]): Promise<void> {
+    const store = this.#store;
+    const runs = trees.flat();
+    const ids = new Set(runs.map(({ id }) => id));
+    for (const tree of trees) await this.#options.alsoErase?.(tree);
+    for (const log of new Set(runs.flatMap(({ session }) => (session ? logIdOf(sessionAddress(session)) : []))))
+      await eraseTurns(store, addressOf(log), (run) => ids.has(run), this.#options.values);
+    for (const log of new Set(runs.flatMap(({ shelf }) => shelf ?? [])))
+      await shelfAt(store, addressOf(log)).erase(ids);
+    for (const log of new Set(runs.flatMap(({ ledgers }) => ledgers)))
+      await eraseFromLedger(this.#supervisor.ledgers, log, ids);
+
+    const buried = new Set<string>();
+    const outcomes = await Promise.allSettled(
+      trees.map(async (tree) => {
+        for (const run of tree.toReversed()) buried.add(await this.#bury(run));
+      }),
+    );
+    for (const id of ids) if (buried.has(id)) this.report.deleted.push(id);
+    for (const outcome of outcomes) if (outcome.status === "rejected") throw outcome.reason;
+  }
+
+  async #bury({ id, head }: Outline): Promise<string> {
+    while ((await this.#store.append(id, head, [PRUNED], TOMBSTONE, true)) === undefined) {
+      const now = await this.#store.read(id, head);
+      // The store has dropped it by itself.
+      if (now.head === head) break;
+      head = now.head;
+    }
+    return id;
+  }
+}

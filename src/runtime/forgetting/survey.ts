@@ -1,0 +1,112 @@
+// What a purge needs to know of the store. Journals may be large, so they are read one at a time and not held.
+
+import { Journal, PRUNED } from "../../../actors/journal/journal.ts";
+import { readJournal } from "../../../actors/journal/read-journal.ts";
+import type { RunState } from "../../../actors/journal/run-state.ts";
+import { logIdOf } from "../../../actors/journal/shared-log.ts";
+import type { Head, RunQuery, StoreConnection } from "../../../actors/journal/store.ts";
+import { type SessionKey, takesTurns } from "../../../actors/sessions/sessions.ts";
+import { unless } from "../../../machines/error.ts";
+import type { Stage } from "../../../machines/run.ts";
+import { CACHE_RECORD, shelfAddress } from "../../features/cache/shelf.ts";
+import { followUpIds } from "../../features/memory/handover.ts";
+import { vaultEntriesOf } from "../../features/safety/vault.ts";
+import { ledgersOf } from "./ledgers.ts";
+
+/** How many ids are listed at once. */
+const PAGE_SIZE = 100;
+
+/** RUNNING comes twice, for a run that resumes between two of the lists. */
+const UNFINISHED = ["PENDING", "READY", "RUNNING", "PAUSED", "RUNNING"] as const;
+
+/** A run without its contents: where it stands, and what else is tied to it. */
+export interface Outline {
+  readonly id: string;
+  readonly head: Head;
+  readonly stage: Stage;
+  readonly createdAt: number;
+  readonly updatedAt: number;
+  readonly userId: string | undefined;
+  readonly sessionId: string | undefined;
+  /** The run in this store that it is a child or a follow-up of, and the root of their tree. */
+  readonly parent: { readonly id: string; readonly root: string } | undefined;
+  /** Its children in this store, and memory's follow-ups. */
+  readonly below: readonly string[];
+  /** For a fork: the runs that it may still read. */
+  readonly origins: readonly string[];
+  /** The session in which it has a turn. */
+  readonly session: SessionKey | undefined;
+  /** The id of the log that may hold its cached answer. */
+  readonly shelf: string | undefined;
+  /** The ids of the ledgers that may hold its results. */
+  readonly ledgers: readonly string[];
+  readonly hasPlaceholders: boolean;
+}
+
+/** The ids of all journals that match, newest first. */
+export async function* pagesOf(store: StoreConnection, query: Omit<RunQuery, "limit">): AsyncGenerator<string[]> {
+  let cursor: string | undefined;
+  do {
+    const page = await store.list({ ...query, limit: PAGE_SIZE, cursor });
+    if (page.ids.length > 0) yield page.ids;
+    cursor = page.cursor;
+  } while (cursor !== undefined);
+}
+
+export async function* idsOf(store: StoreConnection, query: Omit<RunQuery, "limit">): AsyncGenerator<string> {
+  for await (const ids of pagesOf(store, query)) yield* ids;
+}
+
+/** Nothing if there is no such run, or it has been deleted. */
+export async function readOutline(store: StoreConnection, id: string): Promise<Outline | undefined> {
+  const page = await readJournal(store, id);
+  const type: string | undefined = page.entries[0]?.type;
+  if (type === undefined || type === PRUNED.type) return undefined;
+  return outlineOf(Journal.from(id, page, { store, tell() {} }).state, page.head);
+}
+
+function outlineOf(run: RunState, head: Head): Outline {
+  const { at, agent, userId, sessionId, parent, follows, forkOf } = run.created;
+  const followed = follows === undefined ? undefined : { id: follows, root: follows };
+  const children = [...run.family.children.values()].filter(({ isRemote }) => !isRemote);
+  return {
+    id: run.id,
+    head,
+    stage: run.standing.stage,
+    createdAt: at,
+    updatedAt: run.updatedAt,
+    userId,
+    sessionId,
+    parent: parent && parent.remoteId === undefined ? parent : followed,
+    below: [...children.map(({ id }) => id), ...followUpIds(run)],
+    origins: forkOf ? [forkOf, ...run.family.origins.values()].map(({ id }) => id) : [],
+    session: takesTurns(run.created) ? ({ userId, sessionId } as SessionKey) : undefined,
+    shelf: run.records.has(CACHE_RECORD) ? logIdOf(shelfAddress(userId, agent)) : undefined,
+    ledgers: ledgersOf(run),
+    hasPlaceholders: vaultEntriesOf(run).length > 0,
+  };
+}
+
+/** The run and its descendants in this store, parents first. */
+export async function treeOf(store: StoreConnection, root: Outline): Promise<Outline[]> {
+  const tree = [root];
+  for (const { below } of tree) {
+    for (const id of below) {
+      const child = await readOutline(store, id);
+      if (child) tree.push(child);
+    }
+  }
+  return tree;
+}
+
+/** The unfinished forks, by the ids of the runs that they may still read. A fork has its origin's user. */
+export async function forksUnderWay(store: StoreConnection, userId: RunQuery["userId"]): Promise<Map<string, string>> {
+  const forks = new Map<string, string>();
+  for (const status of UNFINISHED) {
+    for await (const id of idsOf(store, { status, userId })) {
+      const run = await readOutline(store, id).catch(unless("UNREADABLE_RUN"));
+      for (const origin of run?.origins ?? []) forks.set(origin, id);
+    }
+  }
+  return forks;
+}

@@ -1,0 +1,86 @@
+import type { Changes } from "../../../actors/journal/entries.ts";
+import { type LogAddress, SharedLog } from "../../../actors/journal/shared-log.ts";
+import type { StoreConnection } from "../../../actors/journal/store.ts";
+import { type SessionEntry, SessionState } from "../../../actors/sessions/session-state.ts";
+import { entriesUsedIn } from "../../features/safety/vault.ts";
+
+/**
+ * Which values of a session's state and metadata go with its turns.
+ *
+ * - `outdated`: those that later turns have changed. Retention must not send a live session's state back in time.
+ * - `theirs`: all that those turns set, as though they had not been.
+ * - `all`: also those left by turns that were deleted before.
+ */
+export type Values = "outdated" | "theirs" | "all";
+
+type Gap = Extract<SessionEntry, { type: "turn.erased" }>;
+
+/** A session's log as it was written, beside its fold. */
+class Transcript {
+  readonly entries: SessionEntry[] = [];
+  readonly session = new SessionState();
+
+  apply(entry: SessionEntry): void {
+    this.entries.push(entry);
+    this.session.apply(entry);
+  }
+}
+
+/** Writes a session anew without the turns of these runs, and without any summary that covers one. */
+export async function eraseTurns(
+  store: StoreConnection,
+  address: LogAddress,
+  goes: (run: string) => boolean,
+  values: Values,
+): Promise<void> {
+  await new SharedLog(store, address, () => new Transcript()).replace(({ entries, session }) => {
+    const isErased = (run: string): boolean => goes(run) && !needs(session, run);
+    // Whatever the session holds goes with its last turn.
+    if (session.queue.length === 0 && session.turns.every((turn) => !turn || isErased(turn.run))) return [];
+    const rest = new Transcript();
+    const gapFor = (gave: Omit<Gap, "type">, keepsValues: boolean): Gap => {
+      // A deletion stays for as long as it keeps an earlier value from coming back.
+      const left = (shelf: "state" | "metadata"): Changes | undefined =>
+        gave[shelf]?.filter(([name, value]) =>
+          value === undefined ? rest.session[shelf].has(name) : keepsValues && session[shelf].get(name) === value,
+        );
+      return { type: "turn.erased", state: left("state"), metadata: left("metadata"), vault: gave.vault };
+    };
+    let number = 0;
+    let firstErased = Number.POSITIVE_INFINITY;
+    for (const entry of entries) {
+      if (entry.type === "turn.erased") rest.apply(gapFor(entry, values !== "all"));
+      else if (entry.type === "session.summarised") {
+        if (entry.before <= firstErased) rest.apply(entry);
+      } else if (!("run" in entry) || !isErased(entry.run)) rest.apply(entry);
+      else if (entry.type === "turn.left" && entry.gave) {
+        firstErased = Math.min(firstErased, number);
+        rest.apply(gapFor(entry.gave, values === "outdated"));
+      }
+      if (entry.type === "turn.erased" || (entry.type === "turn.left" && entry.gave)) number++;
+    }
+    return unfinishedTurn(session) ? rest.entries : withoutUnusedPlaceholders(rest.entries);
+  });
+}
+
+/** Whether the session has yet to read the run's journal, to write its turn. */
+export function needs({ queue, paused }: SessionState, run: string): boolean {
+  return paused.has(run) || queue.some((place) => place.run === run);
+}
+
+/** A run that has yet to end its turn, and so may be using any of the session's placeholders. */
+export function unfinishedTurn({ queue, paused }: SessionState): string | undefined {
+  return queue[0]?.run ?? paused.keys().next().value;
+}
+
+/** A placeholder's value is stored with the first turn that had it, and is needed for as long as any turn has it. */
+function withoutUnusedPlaceholders(entries: SessionEntry[]): SessionEntry[] {
+  const hasVault = (entry: SessionEntry): entry is Gap => entry.type === "turn.erased" && entry.vault !== undefined;
+  const held = entries.filter(hasVault).flatMap(({ vault = [] }) => vault);
+  if (held.length === 0) return entries;
+  const texts = entries.map((entry) => JSON.stringify(hasVault(entry) ? { ...entry, vault: undefined } : entry));
+  const used = new Set(entriesUsedIn(texts, held));
+  return entries.map((entry) =>
+    hasVault(entry) ? { ...entry, vault: entry.vault?.filter((one) => used.has(one)) } : entry,
+  );
+}

@@ -1,0 +1,179 @@
+import { z } from "zod";
+import type { Source } from "../../actors/journal/entries.ts";
+import { RESERVED_PREFIX } from "../../actors/journal/shared-log.ts";
+import type { Budget } from "../../actors/journal/usage.ts";
+import { RUN_STATUSES, type RunStatus } from "../../machines/run.ts";
+import * as shapes from "../base/shapes.ts";
+import { type Attachment, attachmentSchema } from "../models/attachment.ts";
+import { modelNameSchema } from "../models/choice.ts";
+import type { OnPending } from "./on-pending.ts";
+import { traceparentSchema } from "./telemetry/traceparent.ts";
+
+/** Something said before the input, in a conversation that the caller keeps. */
+export interface EarlierMessage {
+  readonly role: "user" | "assistant";
+  readonly content: string;
+  /** Only a user's are read. */
+  readonly attachments?: readonly Attachment[];
+}
+
+export const earlierMessageSchema = z.strictObject({
+  role: z.enum(["user", "assistant"]),
+  content: z.string(),
+  attachments: z.array(attachmentSchema).optional(),
+});
+
+export interface RunOptions {
+  /** The same id with the same agent, user, input and attachments joins that run, or else throws ID_CONFLICT. */
+  readonly id?: string;
+  readonly userId?: string;
+  /** Makes the run a turn of this user's session of that name. Without it, a run has no history. */
+  readonly sessionId?: string;
+  /** What to do if the session is in another turn: wait for it (the default), be REJECTED, or cancel it. */
+  readonly whenBusy?: "queue" | "reject" | "interrupt";
+  /** What the run's tools may do. None by default. */
+  readonly scopes?: readonly string[];
+  /** Higher starts first. 0 by default. */
+  readonly priority?: number;
+  /** If no worker has started the run by then, it ends as TIMEOUT. */
+  readonly deadline?: Date;
+  /** The most time that the run may spend RUNNING before it fails with RUN_TIMEOUT. Time paused does not count. */
+  readonly timeoutMs?: number;
+  /** Leaves the text so far in the `output` of a run that times out. */
+  readonly partialOnTimeout?: boolean;
+  /** A `provider/name` string, in place of the agent's model. */
+  readonly model?: string;
+  /** Each limit replaces the agent's of the same name. */
+  readonly budget?: Budget;
+  /** Answers the run's pauses in this process. */
+  readonly onPending?: OnPending;
+  /** Images and files for the model to read with the input. */
+  readonly attachments?: readonly Attachment[];
+  /** What was said before the input. It passes the input policies, as the input does. */
+  readonly history?: readonly EarlierMessage[];
+  /** An agent answers with no tools, sub-agents, plan, cache or long-term memory. Any other run fails. */
+  readonly answerOnly?: boolean;
+  readonly metadata?: Readonly<Record<string, unknown>>;
+  /** Aborting it cancels the run, until the run first ends or pauses. */
+  readonly signal?: AbortSignal;
+  /** The W3C trace context that the run's spans go under. By default, the caller's active span. */
+  readonly traceparent?: string;
+  /** The way by which the request came in. `"library"` by default. */
+  readonly source?: Exclude<Source, "parent">;
+}
+
+/** Ids are keys in stores, which would change text that is not well formed. */
+export const identifier = z
+  .string()
+  .min(1)
+  .max(1024)
+  .refine((text) => text.isWellFormed(), "must be well-formed text");
+
+export const runId = identifier.refine(
+  (id) => !id.startsWith(RESERVED_PREFIX),
+  "must not begin with a control character",
+);
+
+export const runOptionsSchema = z.strictObject({
+  id: runId.optional(),
+  userId: identifier.optional(),
+  sessionId: identifier.optional(),
+  whenBusy: z.enum(["queue", "reject", "interrupt"]).optional(),
+  scopes: z.array(z.string()).optional(),
+  priority: z.number().optional(),
+  deadline: z.date().optional(),
+  timeoutMs: shapes.durationMs.optional(),
+  partialOnTimeout: z.boolean().optional(),
+  model: modelNameSchema.optional(),
+  budget: shapes.budget.optional(),
+  onPending: shapes.fn.transform((fn) => fn as OnPending).optional(),
+  attachments: z.array(attachmentSchema).optional(),
+  history: z.array(earlierMessageSchema).optional(),
+  answerOnly: z.boolean().optional(),
+  metadata: z.record(z.string(), z.unknown()).optional(),
+  signal: shapes.having<AbortSignal>("aborted", "must be an AbortSignal").optional(),
+  traceparent: traceparentSchema.optional(),
+  source: z.enum(["library", "cli", "nats", "http", "mcp"]).optional(),
+});
+
+export interface ForkOptions
+  extends Pick<
+    RunOptions,
+    "id" | "timeoutMs" | "model" | "budget" | "signal" | "onPending" | "source" | "traceparent"
+  > {
+  /** The id of the last event of the old run whose work the fork keeps. By default it keeps all. */
+  readonly at?: number;
+  /** Allows a fork that may do again what the old run did after that point. */
+  readonly repeatEffects?: boolean;
+  /** A message for the model to read before it goes on. */
+  readonly steer?: string;
+}
+
+export const forkOptionsSchema = runOptionsSchema
+  .pick({
+    id: true,
+    timeoutMs: true,
+    model: true,
+    budget: true,
+    signal: true,
+    onPending: true,
+    source: true,
+    traceparent: true,
+  })
+  .extend({
+    at: z.int().nonnegative().optional(),
+    repeatEffects: z.boolean().optional(),
+    steer: z.string().min(1).optional(),
+  });
+
+export type RerunOptions = Pick<ForkOptions, "id" | "repeatEffects" | "signal" | "onPending" | "source">;
+
+export const rerunOptionsSchema = forkOptionsSchema.pick({
+  id: true,
+  repeatEffects: true,
+  signal: true,
+  onPending: true,
+  source: true,
+});
+
+export interface ResumeOptions {
+  /** Who answered. The journal keeps it, and `tool.answered` tells it. */
+  readonly by?: string;
+}
+
+export const resumeOptionsSchema = z.strictObject({ by: identifier.optional() });
+
+/** Each answer is checked against its question later. */
+export const answersSchema = z.record(z.string(), z.unknown());
+
+export const steeringSchema = z.string().min(1);
+
+export interface SteerOptions {
+  /** A message with the key of an earlier one to the same run is dropped, so it is safe to send again. */
+  readonly key?: string;
+}
+
+export const steerOptionsSchema = z.strictObject({ key: identifier.optional() });
+
+export interface ListOptions {
+  readonly status?: RunStatus;
+  readonly agent?: string;
+  readonly userId?: string;
+  /** 100 by default, and 1,000 at most: a larger one gives a page of 1,000 and a cursor. */
+  readonly limit?: number;
+  /** From the page before. */
+  readonly cursor?: string;
+}
+
+export const listOptionsSchema = z.strictObject({
+  status: z.enum(RUN_STATUSES).optional(),
+  agent: z.string().optional(),
+  userId: z.string().optional(),
+  limit: shapes.count.transform((limit) => Math.min(limit, 1000)).default(100),
+  cursor: z
+    .string()
+    .regex(/^\d{1,15}$/, "must come from an earlier page")
+    .optional(),
+});
+
+export const eventOptionsSchema = z.strictObject({ after: z.coerce.number().int().nonnegative().optional() });

@@ -1,0 +1,288 @@
+import { z } from "zod";
+import type { Listener } from "../../actors/events/bus.ts";
+import type { RunEvent } from "../../actors/events/events.ts";
+import type { Run } from "../../actors/journal/run.ts";
+import { TroupeError } from "../../machines/error.ts";
+import { rerunOf } from "../agents/graphs/rerun.ts";
+import { reportOnTask, type TaskReport } from "../agents/graphs/slot.ts";
+import type { Runnable } from "../base/runnable.ts";
+import type { Settings } from "../base/settings.ts";
+import * as shapes from "../base/shapes.ts";
+import { validate } from "../base/validate.ts";
+import { KnowledgeBase } from "../features/knowledge/knowledge-base.ts";
+import { type BaseOptions, baseNamed, basesOf } from "../features/knowledge/options.ts";
+import { MemoryApi } from "../features/memory/api.ts";
+import { SessionReader } from "../features/sessions/reader.ts";
+import { conversationOf } from "../features/sessions/transcript.ts";
+import type { Message } from "../models/model.ts";
+import type { Answers } from "../tools/answers.ts";
+import type { ToolHealth } from "../tools/health.ts";
+import { assemble, type Parts, type RuntimeOptions } from "./assemble.ts";
+import type { Executor, RunRequest, Started } from "./executor/executor.ts";
+import type { Router } from "./executor/router.ts";
+import type { Forget, PruneOptions } from "./forgetting/forget.ts";
+import type { Forgotten } from "./forgetting/purge.ts";
+import { listRuns, type RunPage } from "./list-runs.ts";
+import { type AgentInfo, isAgent, nameOf } from "./registry.ts";
+import {
+  answersSchema,
+  eventOptionsSchema,
+  type ForkOptions,
+  forkOptionsSchema,
+  type ListOptions,
+  listOptionsSchema,
+  type RerunOptions,
+  type ResumeOptions,
+  type RunOptions,
+  rerunOptionsSchema,
+  resumeOptionsSchema,
+  runId,
+  runOptionsSchema,
+  type SteerOptions,
+  steeringSchema,
+  steerOptionsSchema,
+} from "./run-options.ts";
+
+export type { RuntimeOptions };
+
+export interface RunHandle<Output = unknown> {
+  readonly id: string;
+  /** The run, once it ends or pauses. */
+  result(): Promise<Run<Output>>;
+  events(options?: { after?: number }): AsyncIterableIterator<RunEvent<Output>>;
+  steer(text: string, options?: SteerOptions): Promise<void>;
+  cancel(): Promise<Run<Output>>;
+}
+
+const closeOptionsSchema = z.strictObject({ drainMs: shapes.durationMs.or(z.literal(0)).optional() });
+
+/** Opens the store, and resolves once it has taken over the runs of its agents that have no live owner, and serves them. */
+export async function createRuntime(options: RuntimeOptions = {}): Promise<Runtime> {
+  return new Runtime(await assemble(options));
+}
+
+/** Every outcome is a `Run`. A caller's own mistake, or a store that fails, throws a `TroupeError`. */
+export class Runtime {
+  readonly settings: Settings;
+  /** Reads the sessions in this runtime's store. */
+  readonly sessions: SessionReader;
+  /** What agents with `memory` remember. */
+  readonly memory: MemoryApi;
+  readonly #parts: Parts;
+  readonly #router: Router;
+  #closing: Promise<void> | undefined;
+  #closed = false;
+
+  constructor(parts: Parts) {
+    this.settings = parts.settings;
+    this.sessions = new SessionReader(parts.supervisor.sessions, () => this.#checkOpen());
+    this.memory = new MemoryApi(parts.memory, parts.supervisor.bus, () => this.#checkOpen());
+    this.#parts = parts;
+    this.#router = parts.router;
+  }
+
+  /** Gives the run once it ends or pauses. */
+  run<Input, Output>(
+    agent: Runnable<Input, Output> | string,
+    input: NoInfer<Input>,
+    options?: RunOptions,
+  ): Promise<Run<Output>> {
+    // Not `async`, which would cost each waiting run a second promise and all that ties it to the first.
+    try {
+      return this.#start(agent, input, options).settled as Promise<Run<Output>>;
+    } catch (error) {
+      return Promise.reject(error);
+    }
+  }
+
+  /** Resolves once the run is stored: from then on it survives this process. */
+  async spawn<Input, Output>(
+    agent: Runnable<Input, Output> | string,
+    input: NoInfer<Input>,
+    options?: RunOptions,
+  ): Promise<RunHandle<Output>> {
+    const { id, stored, settled } = this.#start(agent, input, options, "maybe");
+    await stored();
+    const handle: RunHandle = {
+      id,
+      // A run that paused may have been resumed since.
+      result: async () => ((await settled).status === "PAUSED" && !this.#closed ? this.wait(id) : settled),
+      events: (from) => this.events(id, from),
+      steer: (text, given) => this.steer(id, text, given),
+      cancel: () => this.cancel(id),
+    };
+    return handle as RunHandle<Output>;
+  }
+
+  /** Starts a run and gives its events, of which the last is `run.settled`. The run goes on if the reader stops. */
+  stream<Input, Output>(
+    agent: Runnable<Input, Output> | string,
+    input: NoInfer<Input>,
+    options?: RunOptions,
+  ): AsyncIterableIterator<RunEvent<Output>> {
+    return this.#start(agent, input, options, "stream").events as AsyncIterableIterator<RunEvent<Output>>;
+  }
+
+  /** Answers some or all of a run's pending items, and gives the run once it ends or pauses again. */
+  async resume(id: string, answers: Answers = {}, options: ResumeOptions = {}): Promise<Run> {
+    this.#checkAccepting();
+    validate(answersSchema, answers, "INVALID_ANSWER", "The answers must be an object, by pending id");
+    const { by } = validate(resumeOptionsSchema, options, "INVALID_OPTION", "resume");
+    return this.#with(id, (executor) => executor.answer(id, answers, by).then(() => executor.wait(id)));
+  }
+
+  /** Gives the run once it ends or pauses, whichever process is running it. */
+  async wait(id: string): Promise<Run> {
+    return this.#with(id, (executor) => executor.wait(id));
+  }
+
+  /** Gives the run as it is now. */
+  async get(id: string): Promise<Run> {
+    return this.#with(id, (executor) => executor.get(id));
+  }
+
+  /** Gives the run once it is cancelled. One that has ended already is given as it is. */
+  async cancel(id: string): Promise<Run> {
+    return this.#with(id, (executor) => executor.cancel(id));
+  }
+
+  /** Stores a message that the model reads after its current tool calls. Throws RUN_ENDED if it comes too late. */
+  async steer(id: string, text: string, options: SteerOptions = {}): Promise<void> {
+    validate(steeringSchema, text, "INVALID_OPTION", "The steering message");
+    const { key } = validate(steerOptionsSchema, options, "INVALID_OPTION", "steer");
+    return this.#with(id, (executor) => executor.steer(id, text, key));
+  }
+
+  /** Starts a new run with the work of an old one up to some point, and gives it once it ends or pauses. */
+  async fork(id: string, options: ForkOptions = {}): Promise<Run> {
+    this.#checkAccepting();
+    return (await this.#router.fork(this.#checkId(id), validate(forkOptionsSchema, options, "INVALID_OPTION", "fork")))
+      .settled;
+  }
+
+  /** What one task of a run's graph was given, and what it gave. */
+  async inspectTask(id: string, task: string): Promise<TaskReport> {
+    return reportOnTask(await this.#parts.local.stateOf(this.#checkId(id)), task);
+  }
+
+  /** Runs one task of a graph's run again, alone, from its stored inputs. Its result is the new run's output. */
+  async rerunTask(id: string, task: string, options: RerunOptions = {}): Promise<Run> {
+    this.#checkAccepting();
+    const checked = validate(rerunOptionsSchema, options, "INVALID_OPTION", "rerunTask");
+    const { local, agents } = this.#parts;
+    const origin = await local.stateOf(this.#checkId(id));
+    return local.startWith(...rerunOf(origin, task, agents.get(origin.created.agent), checked), checked).settled;
+  }
+
+  /** Newest first. `cursor` is absent on the last page. A run that cannot be read is logged and left out. */
+  async list(options: ListOptions = {}): Promise<RunPage> {
+    this.#checkOpen();
+    const { supervisor, local } = this.#parts;
+    return listRuns(validate(listOptionsSchema, options, "INVALID_OPTION", "list"), supervisor, local);
+  }
+
+  /** A run's stored events after the one with id `after`, then its live ones, up to its latest `run.settled`. */
+  events(id: string, options: { after?: number } = {}): AsyncIterableIterator<RunEvent> {
+    return this.#router.events(
+      this.#checkId(id),
+      validate(eventOptionsSchema, options, "INVALID_OPTION", "events").after,
+    );
+  }
+
+  /** Deletes a run, a session or everything about a user. */
+  get forget(): Pick<Forget, "run" | "session" | "user"> {
+    this.#checkOpen();
+    return this.#parts.forget;
+  }
+
+  /** Deletes the runs that ended more than `olderThanMs` ago. */
+  async prune(options?: PruneOptions): Promise<Forgotten> {
+    this.#checkOpen();
+    return this.#parts.forget.old(options);
+  }
+
+  /** A knowledge base, to add to and search. Given by name, it has the embedder that this runtime's agents give it. */
+  knowledge(base: string | BaseOptions): KnowledgeBase {
+    const known = basesOf([...this.#parts.agents.values()].filter(isAgent));
+    return new KnowledgeBase(typeof base === "string" ? baseNamed(base, known) : base, () => {
+      this.#checkOpen();
+      return this.#parts;
+    });
+  }
+
+  /** A run's conversation so far, as a session would keep it. */
+  async messages(id: string): Promise<Message[]> {
+    return conversationOf(await this.#parts.local.stateOf(this.#checkId(id)));
+  }
+
+  /** The agents that this runtime can run, sub-agents included. */
+  agents(): readonly AgentInfo[] {
+    return this.#parts.describeAgents();
+  }
+
+  /** How many runs and tasks are at work in this process, how many could be, and how many wait. */
+  load(): { running: number; slots: number; queued: number } {
+    this.#checkOpen();
+    const { scheduler, store } = this.#parts.supervisor;
+    return { ...scheduler.load, queued: scheduler.load.queued + (store.sharedQueue?.ahead ?? 0) };
+  }
+
+  /** What the latest checks say of each tool that has a `health` function. */
+  toolHealth(): ToolHealth[] {
+    this.#checkOpen();
+    return this.#parts.health.report();
+  }
+
+  /** Hears every event of this process. A listener that throws is logged, and harms nothing. */
+  on(listener: Listener): () => void {
+    validate(shapes.fn, listener, "INVALID_OPTION", "The listener");
+    return this.#parts.supervisor.bus.on(listener);
+  }
+
+  /**
+   * Lets runs go on for up to `drainMs`, and writes under way for up to `closeTimeoutMs`. Hands the rest over to other
+   * runtimes, and closes the store and the transport. With a `drainMs` of 0 it waits for nothing.
+   */
+  close(options: { drainMs?: number } = {}): Promise<void> {
+    const { drainMs = this.settings.drainMs } = validate(closeOptionsSchema, options, "INVALID_OPTION", "close");
+    this.#closing ??= this.#close(drainMs);
+    return this.#closing;
+  }
+
+  async #close(drainMs: number): Promise<void> {
+    await this.#parts.drain(drainMs);
+    this.#closed = true;
+    await this.#parts.close();
+  }
+
+  #start(
+    agent: Runnable | string,
+    input: unknown,
+    options: RunOptions | undefined,
+    reading?: RunRequest["reading"],
+  ): Started {
+    this.#checkAccepting();
+    const name = nameOf(agent, this.#parts.agents);
+    if (options === undefined) return this.#router.start({ agent: name, input, reading });
+
+    const checked = validate(runOptionsSchema, options, "INVALID_OPTION", "Run options");
+    return this.#router.start({ ...checked, agent: name, input, reading });
+  }
+
+  #with<Result>(id: string, call: (executor: Executor) => Promise<Result>): Promise<Result> {
+    return this.#router.withRun(this.#checkId(id), call);
+  }
+
+  #checkId(id: string): string {
+    this.#checkOpen();
+    return validate(runId, id, "INVALID_OPTION", "The run's id");
+  }
+
+  #checkAccepting(): void {
+    if (this.#closing) throw new TroupeError("RUNTIME_CLOSED", "This runtime has been closed. Create another.");
+  }
+
+  #checkOpen(): void {
+    if (this.#closed) this.#checkAccepting();
+  }
+}

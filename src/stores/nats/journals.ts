@@ -1,0 +1,206 @@
+import { LRUCache } from "lru-cache";
+import { headers, type StoredMsg } from "nats";
+import type { Head, Page, Summary, Written } from "../../../actors/journal/store.ts";
+import { messageOf, TroupeError } from "../../../machines/error.ts";
+import { fromText, toText } from "../entries-text.ts";
+import { tokenOf } from "./connect.ts";
+import type { Eraser } from "./eraser.ts";
+import { APPEND, BEFORE, LABEL, type Label, labelOf, PARTS, REPLACES, SINCE } from "./headers.ts";
+import { apiCode, type Link, staleAnswer } from "./link.ts";
+import { readRange } from "./range.ts";
+
+const WRONG_LAST_SEQUENCE = 10071;
+/** What a message must leave free for its headers. */
+const HEADER_ROOM = 16 * 1024;
+const MAX_LABELS_KEPT = 10_000;
+/** So many appends are asked for one by one. For a longer journal it pays to set up a consumer. */
+const SHORT_READ = 12;
+
+type Stored = Pick<StoredMsg, "seq" | "header" | "data" | "string" | "json">;
+
+/**
+ * Journals in one stream. Each append points to the one before and repeats the summary, so a journal is read from
+ * its end by sequence number, at a cost that does not depend on what else the stream holds.
+ */
+export class Journals {
+  readonly #link: Link;
+  readonly #eraser: Eraser;
+  /** By id, the label headers for the append that follows `head`. */
+  readonly #labels = new LRUCache<string, { head: Head; label: string; since: string }>({ max: MAX_LABELS_KEPT });
+  #appends = 0;
+
+  constructor(link: Link, eraser: Eraser) {
+    this.#link = link;
+    this.#eraser = eraser;
+  }
+
+  async append(
+    id: string,
+    head: Head,
+    entries: readonly Written[],
+    summary: Summary | undefined,
+    replaces: boolean,
+  ): Promise<Head | undefined> {
+    const link = this.#link;
+    const token = tokenOf(id);
+    const name = `${link.owner}-${++this.#appends}`;
+    const kept = summary
+      ? { label: Buffer.from(JSON.stringify([id, summary])).toString("base64"), since: "" }
+      : await this.#labelAt(id, head);
+    if (!kept) return undefined;
+
+    const header = headers();
+    header.set(APPEND, name);
+    header.set(LABEL, kept.label);
+    if (kept.since) header.set(SINCE, kept.since);
+    header.set(replaces && head > 0 ? REPLACES : BEFORE, String(head));
+    let body = Buffer.from(toText(entries));
+    const room = this.#room;
+    if (body.length > room) {
+      header.set(PARTS, "true");
+      body = Buffer.from(JSON.stringify(await this.#storeParts(token, name, body, room)));
+    }
+
+    const next = await link.persist(async (isRepeat) => {
+      try {
+        const options = { headers: header, expect: { lastSubjectSequence: head } };
+        return await link.send(`${link.layout.prefix}.journal.${token}`, body, options);
+      } catch (error) {
+        if (apiCode(error) !== WRONG_LAST_SEQUENCE) throw error;
+        // A conflict with nothing to show for it would pass for a journal that has vanished.
+        if (((await this.#last(id))?.seq ?? 0) === head) throw staleAnswer();
+        if (!isRepeat) return undefined;
+        // The try that went unanswered may be the very thing that this one conflicts with.
+        const later = await this.#messagesAfter(id, head);
+        if (later.length === 0) throw staleAnswer();
+        return later.find((message) => message.header.get(APPEND) === name)?.seq;
+      }
+    });
+    if (next === undefined) return undefined;
+    this.#labels.set(id, { head: next, label: kept.label, since: kept.since || String(next) });
+    // The keeper would do the same a little later, and does if this process dies first.
+    if (header.has(REPLACES)) await this.#eraser.eraseBefore(next);
+    return next;
+  }
+
+  async read<Item extends Written>(id: string, head: Head, maxBytes = Number.POSITIVE_INFINITY): Promise<Page<Item>> {
+    const messages = await this.#messagesAfter(id, head);
+    // So far they are bytes outside the heap, and parts have not been fetched. The last part is taken to be half full.
+    const bytesOf = (message: Stored): number =>
+      message.header.has(PARTS) ? (message.json<number[]>().length - 0.5) * this.#room : message.data.length;
+    if (messages.reduce((sum, message) => sum + bytesOf(message), 0) > maxBytes)
+      return { entries: [], head, isTooLarge: true };
+    const entries: Item[][] = [];
+    for (const message of messages) {
+      const text = message.header.has(PARTS) ? await this.#readParts(message) : message.string();
+      if (text !== undefined) entries.push(fromText<Item>(id, text));
+      // Unless the journal has been replaced meanwhile.
+      else if ((await this.#last(id))?.seq === messages.at(-1)?.seq)
+        throw damaged(id, `a part of message ${message.seq}`);
+      else return this.read(id, head);
+    }
+    return { entries: entries.flat(), head: messages.at(-1)?.seq ?? head };
+  }
+
+  async labelOf(id: string): Promise<Label | undefined> {
+    const last = await this.#last(id);
+    return last && labelOf(last.header, last.seq);
+  }
+
+  /** The most that one message can hold of an append. */
+  get #room(): number {
+    return (this.#link.nats.info?.max_payload ?? 2 ** 20) - HEADER_ROOM;
+  }
+
+  #last(id: string): Promise<StoredMsg | undefined> {
+    return this.#link.get(this.#link.layout.journals, { last_by_subj: this.#subjectOf(id) });
+  }
+
+  async #messagesAfter(id: string, head: Head): Promise<Stored[]> {
+    const last = await this.#last(id);
+    const messages: Stored[] = [];
+    let fetched: Map<Head, Stored> | undefined;
+    for (let message: Stored | undefined = last; message && message.seq > head; ) {
+      messages.push(message);
+      const seq = Number(message.header.get(BEFORE));
+      if (seq <= head) break;
+      if (messages.length === SHORT_READ) fetched = await this.#fetch(id, head, seq);
+      message = fetched?.get(seq) ?? (await this.#link.get(this.#link.layout.journals, { seq }));
+      if (message) continue;
+      // Unless the journal has been replaced meanwhile.
+      if ((await this.#last(id))?.seq === last?.seq) throw damaged(id, `message ${seq}`);
+      return this.#messagesAfter(id, head);
+    }
+    if (last) this.#keepLabel(id, last);
+    return messages.reverse();
+  }
+
+  /** Only a short cut. A consumer may be on a server that is behind, so what it lacks is still asked of the leader. */
+  async #fetch(id: string, after: Head, last: Head): Promise<Map<Head, Stored>> {
+    const link = this.#link;
+    const range = { stream: link.layout.journals, filter: this.#subjectOf(id), start: after + 1, end: last + 1 };
+    const messages = await readRange(link, range).catch((error) => {
+      link.log.debug({ runId: id, error: messageOf(error) }, "cannot read a journal in bulk");
+    });
+    const fetched = new Map<Head, Stored>();
+    for (const message of messages ?? []) {
+      const { seq, headers: header } = message;
+      if (header)
+        fetched.set(seq, {
+          seq,
+          header,
+          data: message.data,
+          string: () => message.string(),
+          json: () => message.json(),
+        });
+    }
+    return fetched;
+  }
+
+  #subjectOf(id: string): string {
+    return `${this.#link.layout.prefix}.journal.${tokenOf(id)}`;
+  }
+
+  async #labelAt(id: string, head: Head): Promise<{ label: string; since: string } | undefined> {
+    if (this.#labels.get(id)?.head !== head) {
+      const last = await this.#last(id);
+      if (last) this.#keepLabel(id, last);
+    }
+    const kept = this.#labels.get(id);
+    return kept?.head === head ? kept : undefined;
+  }
+
+  #keepLabel(id: string, { seq, header }: Stored): void {
+    if (seq > (this.#labels.get(id)?.head ?? 0))
+      this.#labels.set(id, { head: seq, label: header.get(LABEL), since: header.get(SINCE) || String(seq) });
+  }
+
+  /** The parts count only once the append that lists them is stored. */
+  async #storeParts(token: string, name: string, body: Buffer, room: number): Promise<number[]> {
+    const link = this.#link;
+    const subject = `${link.layout.prefix}.part.${token}`;
+    const parts: number[] = [];
+    for (let start = 0; start < body.length; start += room) {
+      const part = body.subarray(start, start + room);
+      parts.push(await link.persist(() => link.send(subject, part, { msgID: `${name}:${start}` })));
+    }
+    return parts;
+  }
+
+  async #readParts(message: Stored): Promise<string | undefined> {
+    const parts: Uint8Array[] = [];
+    for (const seq of message.json<number[]>()) {
+      const part = await this.#link.get(this.#link.layout.journals, { seq });
+      if (!part) return undefined;
+      parts.push(part.data);
+    }
+    return Buffer.concat(parts).toString();
+  }
+}
+
+function damaged(id: string, what: string): TroupeError {
+  return new TroupeError(
+    "UNREADABLE_RUN",
+    `Run "${id}" is damaged: ${what} of its journal is no longer in the stream.`,
+  );
+}

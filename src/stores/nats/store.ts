@@ -1,0 +1,195 @@
+import type { Entry } from "../../../actors/journal/entries.ts";
+import type {
+  Head,
+  IdPage,
+  Page,
+  Presence,
+  Relayed,
+  RunQuery,
+  SharedQueue,
+  Store,
+  StoreConnection,
+  Summary,
+  Taker,
+  Written,
+} from "../../../actors/journal/store.ts";
+import { toTroupeError } from "../../../machines/error.ts";
+import * as shapes from "../../base/shapes.ts";
+import { validate } from "../../base/validate.ts";
+import { notMigrated } from "../formats.ts";
+import { Changes } from "./changes.ts";
+import { connectTo, type NatsOptions, natsOptionsSchema } from "./connect.ts";
+import { Eraser } from "./eraser.ts";
+import { warnUnlessFlushing } from "./flushing.ts";
+import { Journals } from "./journals.ts";
+import { Keeper, needsWorker } from "./keeper.ts";
+import { layoutOf } from "./layout.ts";
+import { Leases } from "./leases.ts";
+import { Link } from "./link.ts";
+import { migrate } from "./migrate.ts";
+import { Relay } from "./relay.ts";
+import { RunIndex } from "./run-index.ts";
+import { ensureStreams } from "./setup.ts";
+import { WorkQueue } from "./work-queue.ts";
+
+export interface NatsStoreOptions extends NatsOptions {
+  /** For the streams, when they are first made. 3 by default on a clustered server, and otherwise 1. */
+  readonly replicas?: number;
+  /** How long JetStream may be out of reach before a read or write fails with STORE_FAILED. A minute by default. */
+  readonly outageMs?: number;
+}
+
+const optionsSchema = natsOptionsSchema.extend({
+  replicas: shapes.count.max(5).optional(),
+  outageMs: shapes.durationMs.default(60_000),
+});
+
+/** Keeps runs and their queue in JetStream, so that any number of workers share them and take over from each other. */
+export function natsStore(given: NatsStoreOptions = {}): Store {
+  const options = validate(optionsSchema, given, "INVALID_OPTION", "natsStore");
+  return {
+    async open(storeOptions) {
+      const refuse = (error: unknown): never => {
+        throw toTroupeError(
+          error,
+          "STORE_FAILED",
+          `Cannot open namespace "${options.namespace}" on NATS, which must be up and have JetStream on`,
+        );
+      };
+      const nats = await connectTo(options).catch(refuse);
+      const link = await Link.over(nats, layoutOf(options.namespace), options.outageMs, storeOptions);
+      let connection: NatsStoreConnection | undefined;
+      try {
+        if (!nats.info?.jetstream && !nats.info?.cluster) throw new Error("the server has no JetStream");
+        const older = await ensureStreams(link, options.replicas ?? (nats.info?.cluster ? 3 : 1));
+        const staysOlder = older.length > 0 && storeOptions.readsOnly === true;
+        if (older.length > 0 && !staysOlder) await migrate(link, older);
+        if (!storeOptions.readsOnly) warnUnlessFlushing(nats.info, link.log);
+        connection = new NatsStoreConnection(link, staysOlder);
+        return await connection.start();
+      } catch (error) {
+        await (connection ?? nats).close();
+        return refuse(error);
+      }
+    },
+  };
+}
+
+class NatsStoreConnection implements StoreConnection {
+  readonly #link: Link;
+  /** It has an older format, and is only read. */
+  readonly #isOlder: boolean;
+  readonly #journals: Journals;
+  readonly #leases: Leases;
+  readonly #index: RunIndex;
+  readonly #queue: WorkQueue;
+  readonly #changes: Changes;
+  readonly #relay: Relay;
+  readonly #keeper: Keeper;
+
+  constructor(link: Link, isOlder: boolean) {
+    this.#link = link;
+    this.#isOlder = isOlder;
+    const eraser = new Eraser(link);
+    this.#journals = new Journals(link, eraser);
+    this.#leases = new Leases(link);
+    this.#index = new RunIndex(link, this.#journals);
+    this.#queue = new WorkQueue(link);
+    this.#changes = new Changes(link);
+    this.#relay = new Relay(link);
+    this.#keeper = new Keeper(link, {
+      journals: this.#journals,
+      eraser,
+      index: this.#index,
+      queue: this.#queue,
+      leases: this.#leases,
+    });
+  }
+
+  async start(): Promise<this> {
+    await Promise.all([this.#leases.renew(), this.#keeper.start(), this.#queue.count()]);
+    return this;
+  }
+
+  get leasedUntil(): number {
+    return this.#leases.leasedUntil;
+  }
+
+  get sharedQueue(): SharedQueue {
+    return this.#queue;
+  }
+
+  async append(
+    id: string,
+    head: Head,
+    entries: readonly Written[],
+    summary?: Summary,
+    replaces = false,
+  ): Promise<Head | undefined> {
+    if (this.#isOlder) throw notMigrated();
+    const since = await this.#journals.append(id, head, entries, summary, replaces);
+    // The keeper would do the same a little later, and does if this process dies first.
+    if (since && summary && needsWorker({ id, summary, since }))
+      this.#queue.wake({ id, summary, since }).catch(this.#link.shrug);
+    return since;
+  }
+
+  read<Item extends Written = Entry>(id: string, head: Head, maxBytes?: number): Promise<Page<Item>> {
+    return this.#journals.read<Item>(id, head, maxBytes).catch(unreadable);
+  }
+
+  async list(query: RunQuery): Promise<IdPage> {
+    await this.#keeper.level().catch(unreadable);
+    return this.#index.list(query).catch(unreadable);
+  }
+
+  /** A process that died while it erased has left the rest to the keeper. */
+  scrub(): Promise<void> {
+    return this.#keeper.level();
+  }
+
+  watch(id: string, listener: () => void, onRelayed?: (relayed: Relayed) => void): () => void {
+    const unwatch = this.#changes.watch(id, listener);
+    if (!onRelayed) return unwatch;
+    const stopHearing = this.#relay.hear(id, onRelayed);
+    return () => {
+      unwatch();
+      stopHearing();
+    };
+  }
+
+  relay(id: string, relayed: Relayed, root?: string): void {
+    this.#relay.send(id, relayed, root);
+  }
+
+  offerWork(taker: Taker): Promise<void> {
+    return this.#queue.serve(taker).catch(unreadable);
+  }
+
+  presenceOf(owner: string): Promise<Presence> {
+    return this.#leases.presenceOf(owner).catch(unreadable);
+  }
+
+  renewLease(): Promise<void> {
+    return this.#leases.renew();
+  }
+
+  hurry(): void {
+    this.#link.outageMs = 0;
+  }
+
+  async close(effects?: Promise<unknown>): Promise<void> {
+    const link = this.#link;
+    link.closing = true;
+    await Promise.all([this.#queue.stop(), this.#keeper.stop(), this.#changes.stop()]);
+    const left = this.#leases
+      .leave(effects)
+      .catch(link.shrug)
+      .then(() => link.nats.close());
+    if (!effects) await left;
+  }
+}
+
+function unreadable(error: unknown): never {
+  throw toTroupeError(error, "STORE_FAILED", "Cannot read the store on NATS");
+}
