@@ -1,14 +1,25 @@
-export type { RunEvent } from "../actors/events/events.ts";
-export type { Intent, SubTask } from "../actors/journal/intent.ts";
-export type { Receipt } from "../actors/journal/receipts.ts";
-export type { Finding, Reasoning, Reflection, Scores, Verification } from "../actors/journal/reports.ts";
-export type { Pending, Run, UnknownEffect } from "../actors/journal/run.ts";
-export type { SourcedPassage } from "../actors/journal/sources.ts";
-export type { Store, StoreConnection } from "../actors/journal/store.ts";
-export type { TaskView } from "../actors/journal/task-view.ts";
-export type { Budget, Usage } from "../actors/journal/usage.ts";
-export type { SessionKey } from "../actors/sessions/sessions.ts";
-export { WAITING } from "../actors/steps/waiting.ts";
+export {
+  type Budget,
+  type Finding,
+  type Intent,
+  type Pending,
+  type Reasoning,
+  type Receipt,
+  type Reflection,
+  type Run,
+  type RunEvent,
+  type Scores,
+  type SessionKey,
+  type SourcedPassage,
+  type Store,
+  type StoreConnection,
+  type SubTask,
+  type TaskView,
+  type UnknownEffect,
+  type Usage,
+  type Verification,
+  WAITING,
+} from "../actors/index.ts";
 export type { Effect } from "../machines/call.ts";
 export { type ErrorCode, type ErrorInfo, TroupeError } from "../machines/error.ts";
 export type { RunStatus } from "../machines/run.ts";

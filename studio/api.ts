@@ -1,5 +1,5 @@
 import { createParser } from "eventsource-parser";
-import type { RunEvent } from "../actors/events/events.ts";
+import type { RunEvent } from "../actors/index.ts";
 
 const TOKEN_KEY = "troupe.token";
 

@@ -1,4 +1,4 @@
-import type { Run } from "../actors/journal/run.ts";
+import type { Run } from "../actors/index.ts";
 
 export function textOf(value: unknown, indent?: number): string {
   return typeof value === "string" ? value : (JSON.stringify(value, undefined, indent) ?? "");

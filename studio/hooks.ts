@@ -1,5 +1,5 @@
 import { useEffect, useState } from "preact/hooks";
-import type { Run } from "../actors/journal/run.ts";
+import type { Run } from "../actors/index.ts";
 import { type ApiError, get, readEvents, runPath } from "./api.ts";
 import { isActive } from "./format.ts";
 

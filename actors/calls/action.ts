@@ -3,7 +3,7 @@ import type { Encoded } from "../journal/entries.ts";
 import type { Attempt, Trial } from "./attempt.ts";
 
 /** What `reconcile` or a person says of a call whose outcome was not known. */
-export type Finding = { readonly result: unknown } | { readonly error: string } | { readonly retry: true };
+export type Ruling = { readonly result: unknown } | { readonly error: string } | { readonly retry: true };
 
 /** A call to a user's function that may touch the outside world. */
 export interface Action {
@@ -36,6 +36,6 @@ export type CallOutcome = Attempt & {
   readonly earlier?: { readonly isTold: boolean; readonly args?: Encoded | undefined };
 };
 
-export function toAttempt(finding: Exclude<Finding, { retry: true }>): Attempt {
-  return "error" in finding ? { type: "error", error: finding.error } : { type: "result", value: finding.result };
+export function toAttempt(ruling: Exclude<Ruling, { retry: true }>): Attempt {
+  return "error" in ruling ? { type: "error", error: ruling.error } : { type: "result", value: ruling.result };
 }

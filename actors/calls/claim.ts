@@ -8,7 +8,7 @@ import { onceAddress, type SharedEffect } from "../journal/ledger.ts";
 import type { RunState } from "../journal/run-state.ts";
 import type { RunContext } from "../steps/run-context.ts";
 import { WAITING, type Waiting } from "../steps/waiting.ts";
-import { type Action, type CallOutcome, type Finding, toAttempt } from "./action.ts";
+import { type Action, type CallOutcome, type Ruling, toAttempt } from "./action.ts";
 import type { Attempt } from "./attempt.ts";
 import { reconcile } from "./reconcile.ts";
 
@@ -110,7 +110,7 @@ export class Claim {
     const { run, codec } = this.#context;
     const { caller, once } = this.#stake;
     const asked = run.questions.get(run.calls.get(caller.call)?.unknown ?? "");
-    const given = codec.decode(asked?.answer) as Finding | undefined;
+    const given = codec.decode(asked?.answer) as Ruling | undefined;
     // The ledger has been forgotten since this call asked about it.
     if (!effect && given && !("retry" in given)) return toAttempt(given);
     if (!effect) return once !== undefined || run.effects.inherited.has(caller.call) ? this.#claim(effect) : undefined;
@@ -181,8 +181,8 @@ export class Claim {
     loss: string | undefined,
   ): Promise<Waiting | Again> {
     const isAsked = this.#context.run.questions.has(this.#questionOn(effect));
-    const finding = isAsked ? undefined : await reconcile(this.#context, this.#action, effect, claimant);
-    return finding ? this.#rule(effect, finding, claimant) : this.#ask(effect, claimant, loss);
+    const ruling = isAsked ? undefined : await reconcile(this.#context, this.#action, effect, claimant);
+    return ruling ? this.#rule(effect, ruling, claimant) : this.#ask(effect, claimant, loss);
   }
 
   async #ask(effect: SharedEffect, claimant: RunState | undefined, loss: string | undefined): Promise<Waiting | Again> {
@@ -192,14 +192,14 @@ export class Claim {
     // This comes before the question, so that no ruling can pass it by.
     if (!(await this.#stake.awaitRuling(effect, id))) return AGAIN;
     const earlier = `An earlier call${this.#isSameUser(claimant) ? `, in run "${claimant?.id}",` : ""} may have done this already.`;
-    const finding = context.ask(call, {
+    const ruling = context.ask(call, {
       id,
       kind: "outcome_unknown",
       tool: name,
       args: describe?.() ?? context.run.calls.get(call)?.open?.args ?? args,
       reason: loss !== undefined && effect.claim.identity === this.#stake.caller.identity ? loss : earlier,
-    }) as Finding | Waiting;
-    return finding === WAITING ? WAITING : this.#rule(effect, finding, claimant);
+    }) as Ruling | Waiting;
+    return ruling === WAITING ? WAITING : this.#rule(effect, ruling, claimant);
   }
 
   #questionOn(effect: SharedEffect): string {
@@ -209,17 +209,17 @@ export class Claim {
       : `${call}:held-${effect.round}`;
   }
 
-  async #rule(effect: SharedEffect, finding: Finding, claimant: RunState | undefined): Promise<Again> {
+  async #rule(effect: SharedEffect, ruling: Ruling, claimant: RunState | undefined): Promise<Again> {
     const stake = this.#stake;
     const { userId } = (claimant ?? this.#context.run).created;
     const args = claimant?.argumentsInDoubt(effect.claim.call);
-    const ruling =
-      "result" in finding
-        ? stake.settling(effect, "done", { userId, args, result: this.#keep(finding.result) })
-        : "error" in finding
-          ? stake.settling(effect, "failed", { userId, error: finding.error })
+    const entry =
+      "result" in ruling
+        ? stake.settling(effect, "done", { userId, args, result: this.#keep(ruling.result) })
+        : "error" in ruling
+          ? stake.settling(effect, "failed", { userId, error: ruling.error })
           : stake.settling(effect, "retry");
-    await stake.writeIfStill(effect, ruling, true);
+    await stake.writeIfStill(effect, entry, true);
     return AGAIN;
   }
 

@@ -3,7 +3,7 @@ import type { RunState } from "../journal/run-state.ts";
 import { shownMessage } from "../journal/withheld.ts";
 import type { RunContext } from "../steps/run-context.ts";
 import { WAITING } from "../steps/waiting.ts";
-import type { Action, Finding } from "./action.ts";
+import type { Action, Ruling } from "./action.ts";
 import { attempt } from "./attempt.ts";
 
 /** Asks the action's `reconcile` what became of an effect's latest claim, which `claimant` made. Nothing: it cannot tell. */
@@ -12,7 +12,7 @@ export async function reconcile(
   action: Action,
   { claim, round, hasReturned }: SharedEffect,
   claimant: RunState | undefined,
-): Promise<Finding | undefined> {
+): Promise<Ruling | undefined> {
   // Without its arguments, `reconcile` might look for something else, and find that it had not happened.
   const args = claimant?.argumentsInDoubt(claim.call);
   if (!action.reconcile || !claimant || args === undefined) return undefined;

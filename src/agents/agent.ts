@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { Budget } from "../../actors/journal/usage.ts";
+import type { Budget } from "../../actors/index.ts";
 import { TroupeError } from "../../machines/error.ts";
 import { NO_RETRIES } from "../../machines/handlers.ts";
 import { type Callees, listOf, type Runnable } from "../base/runnable.ts";

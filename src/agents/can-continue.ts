@@ -2,12 +2,7 @@
 // began it can still finish it.
 
 import type { z } from "zod";
-import type { Encoded } from "../../actors/journal/entries.ts";
-import { intentOf } from "../../actors/journal/intent.ts";
-import { isUnfinished } from "../../actors/journal/receipts.ts";
-import type { RunState } from "../../actors/journal/run-state.ts";
-import { shapeOf } from "../../actors/journal/task-view.ts";
-import { isUnderPolicies } from "../../actors/journal/withheld.ts";
+import { type Encoded, intentOf, isUnderPolicies, isUnfinished, type RunState, shapeOf } from "../../actors/index.ts";
 import { messageOf, TroupeError } from "../../machines/error.ts";
 import { codec } from "../base/codec.ts";
 import { describeIssues } from "../base/validate.ts";

@@ -1,7 +1,4 @@
-import type { RunState } from "../../actors/journal/run-state.ts";
-import { isUnderPolicies } from "../../actors/journal/withheld.ts";
-import { takesTurns } from "../../actors/sessions/sessions.ts";
-import type { Program } from "../../actors/steps/step.ts";
+import { isUnderPolicies, type Program, type RunState, takesTurns } from "../../actors/index.ts";
 import { TroupeError } from "../../machines/error.ts";
 import { codec } from "../base/codec.ts";
 import type { Runnable } from "../base/runnable.ts";

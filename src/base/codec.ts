@@ -1,5 +1,5 @@
 import { parse, stringify } from "devalue";
-import { type Codec, type Encoded, FORMAT_VERSION } from "../../actors/journal/entries.ts";
+import { type Codec, type Encoded, FORMAT_VERSION } from "../../actors/index.ts";
 import { messageOf, TroupeError } from "../../machines/error.ts";
 
 /** Values that JSON holds exactly stand for themselves. Others are text, in JSON or in devalue's richer form. */

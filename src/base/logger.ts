@@ -1,5 +1,4 @@
-import type { Log, LogLevel } from "../../actors/events/log.ts";
-import { shield } from "../../actors/events/shield.ts";
+import { type Log, type LogLevel, shield } from "../../actors/index.ts";
 import libraries from "./libraries.cts";
 import type { Settings } from "./settings.ts";
 

@@ -1,7 +1,7 @@
 // Pieces of zod schema that definitions, settings and options share.
 
 import { z } from "zod";
-import { MAX_TIMER_MS } from "../../actors/dispatch/keep-alive.ts";
+import { MAX_TIMER_MS } from "../../actors/index.ts";
 import { isRunnable } from "./runnable.ts";
 
 /** What providers allow in a tool's name. Agents are offered as tools, so it holds for theirs too. */

@@ -1,8 +1,12 @@
-import type { ModelCall } from "../../actors/journal/entries.ts";
-import type { Usage } from "../../actors/journal/usage.ts";
-import { isUnderPolicies } from "../../actors/journal/withheld.ts";
-import { closeModelCall, openModelCall } from "../../actors/steps/cut-off.ts";
-import { elapsedMs, type RunContext } from "../../actors/steps/run-context.ts";
+import {
+  closeModelCall,
+  elapsedMs,
+  isUnderPolicies,
+  type ModelCall,
+  openModelCall,
+  type RunContext,
+  type Usage,
+} from "../../actors/index.ts";
 import { TroupeError, toTroupeError } from "../../machines/error.ts";
 import type { Settings } from "../base/settings.ts";
 import { maskedRequest } from "../features/safety/requests.ts";

@@ -1,5 +1,4 @@
-import { BUDGET_MEASURES } from "../../actors/journal/usage.ts";
-import { type Account, accountsOf } from "../../actors/steps/budget.ts";
+import { type Account, accountsOf, BUDGET_MEASURES } from "../../actors/index.ts";
 import { TroupeError } from "../../machines/error.ts";
 import type { Asking } from "./errand.ts";
 import { hasPrice, type Prices } from "./prices.ts";

@@ -1,10 +1,5 @@
 import { setTimeout } from "node:timers/promises";
-import type { Log } from "../../actors/events/log.ts";
-import type { WorkEntry } from "../../actors/journal/entries.ts";
-import type { RunState } from "../../actors/journal/run-state.ts";
-import type { Host } from "../../actors/steps/host.ts";
-import type { RunContext } from "../../actors/steps/run-context.ts";
-import { WorkClock } from "../../actors/steps/work-clock.ts";
+import { type Host, type Log, type RunContext, type RunState, WorkClock, type WorkEntry } from "../../actors/index.ts";
 
 /** As much of a run's context as asking a model takes. */
 export type Asking = Pick<

@@ -1,4 +1,4 @@
-import { Abortable, LazySignal } from "../../actors/calls/attempt.ts";
+import { Abortable, LazySignal } from "../../actors/index.ts";
 import { TroupeError } from "../../machines/error.ts";
 import type { Asking } from "./errand.ts";
 import type { Model, ModelContext, ModelReply, ModelRequest } from "./model.ts";

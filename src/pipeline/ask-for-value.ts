@@ -1,4 +1,4 @@
-import type { RunContext } from "../../actors/steps/run-context.ts";
+import type { RunContext } from "../../actors/index.ts";
 import type { ErrorInfo } from "../../machines/error.ts";
 import { askWithin, type Fit } from "../features/context/fit.ts";
 import { recordedReply, type Voice } from "../models/ask.ts";

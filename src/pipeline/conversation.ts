@@ -1,4 +1,4 @@
-import type { CallResult } from "../../actors/journal/entries.ts";
+import type { CallResult } from "../../actors/index.ts";
 import { messageOf } from "../../machines/error.ts";
 import { isTooDeep, MAX_NESTING } from "../base/codec.ts";
 import type { Attachment } from "../models/attachment.ts";

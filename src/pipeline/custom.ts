@@ -1,7 +1,5 @@
 import { z } from "zod";
-import type { RunContext } from "../../actors/steps/run-context.ts";
-import type { Step } from "../../actors/steps/step.ts";
-import { WAITING, type Waiting } from "../../actors/steps/waiting.ts";
+import { type RunContext, type Step, WAITING, type Waiting } from "../../actors/index.ts";
 import type { ErrorCode } from "../../machines/error.ts";
 import { TroupeError } from "../../machines/error.ts";
 import { codec } from "../base/codec.ts";

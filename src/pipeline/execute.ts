@@ -1,7 +1,4 @@
-import { breather } from "../../actors/dispatch/pace.ts";
-import { type CallResult, resultOf } from "../../actors/journal/entries.ts";
-import type { RunContext } from "../../actors/steps/run-context.ts";
-import { WAITING } from "../../actors/steps/waiting.ts";
+import { breather, type CallResult, type RunContext, resultOf, WAITING } from "../../actors/index.ts";
 import { codec } from "../base/codec.ts";
 import { askWithin } from "../features/context/fit.ts";
 import { passReply, passSources } from "../features/safety/calls.ts";

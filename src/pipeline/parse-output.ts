@@ -1,5 +1,4 @@
-import type { RunContext } from "../../actors/steps/run-context.ts";
-import type { Additions } from "../../actors/steps/step.ts";
+import type { Additions, RunContext } from "../../actors/index.ts";
 import type { ErrorInfo } from "../../machines/error.ts";
 import type { Message } from "../models/model.ts";
 import { askForValue, MAX_REPAIRS } from "./ask-for-value.ts";

@@ -1,4 +1,4 @@
-import type { RunContext } from "../../actors/steps/run-context.ts";
+import type { RunContext } from "../../actors/index.ts";
 import type { ErrorInfo } from "../../machines/error.ts";
 import { promptOf } from "../features/context/build-prompt.ts";
 import { askWithin } from "../features/context/fit.ts";

@@ -1,8 +1,5 @@
 import type { z } from "zod";
-import type { Encoded } from "../../actors/journal/entries.ts";
-import type { Budget } from "../../actors/journal/usage.ts";
-import type { SessionLog } from "../../actors/sessions/session-state.ts";
-import type { Step } from "../../actors/steps/step.ts";
+import type { Budget, Encoded, SessionLog, Step } from "../../actors/index.ts";
 import type { RetryPolicy } from "../../machines/handlers.ts";
 import type { Settings } from "../base/settings.ts";
 import type { AnswerConfig } from "../features/answers/options.ts";

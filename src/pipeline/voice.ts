@@ -1,4 +1,4 @@
-import type { RunContext } from "../../actors/steps/run-context.ts";
+import type { RunContext } from "../../actors/index.ts";
 import { filtersOf, streams } from "../features/safety/output-filters.ts";
 import { restoring } from "../features/safety/restoring-voice.ts";
 import { StreamGuard } from "../features/safety/stream-guard.ts";

@@ -1,11 +1,14 @@
 import { randomUUID } from "node:crypto";
 import { z } from "zod";
-import type { Inspect } from "../../actors/dispatch/actor.ts";
-import type { Log } from "../../actors/events/log.ts";
-import type { Store, StoreConnection } from "../../actors/journal/store.ts";
-import { cancel } from "../../actors/run/cancel.ts";
-import { Supervisor } from "../../actors/run/supervisor.ts";
-import type { EffectProbe } from "../../actors/steps/host.ts";
+import {
+  cancel,
+  type EffectProbe,
+  type Inspect,
+  type Log,
+  type Store,
+  type StoreConnection,
+  Supervisor,
+} from "../../actors/index.ts";
 import { TroupeError } from "../../machines/error.ts";
 import { codec } from "../base/codec.ts";
 import { defaultLogger, shieldLogger } from "../base/logger.ts";

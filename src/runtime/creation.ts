@@ -1,11 +1,15 @@
 import { createHash, randomUUID } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
-import type { Created, Lineage } from "../../actors/journal/entries.ts";
-import type { RunState } from "../../actors/journal/run-state.ts";
-import type { OnlyTask } from "../../actors/journal/task-view.ts";
-import { overrideBudget, tighterBudget } from "../../actors/journal/usage.ts";
-import { withoutQuotes } from "../../actors/journal/withheld.ts";
-import type { Program } from "../../actors/steps/step.ts";
+import {
+  type Created,
+  type Lineage,
+  type OnlyTask,
+  overrideBudget,
+  type Program,
+  type RunState,
+  tighterBudget,
+  withoutQuotes,
+} from "../../actors/index.ts";
 import { type ErrorInfo, TroupeError } from "../../machines/error.ts";
 import { codec, encodedBytes } from "../base/codec.ts";
 import type { Settings } from "../base/settings.ts";

@@ -1,7 +1,5 @@
 import { setImmediate } from "node:timers/promises";
-import type { Run } from "../../actors/journal/run.ts";
-import type { RunQuery } from "../../actors/journal/store.ts";
-import type { Supervisor } from "../../actors/run/supervisor.ts";
+import type { Run, RunQuery, Supervisor } from "../../actors/index.ts";
 import { isTroupeError, messageOf } from "../../machines/error.ts";
 import { agentFollowedBy } from "../features/memory/handover.ts";
 import type { Executor } from "./executor/executor.ts";

@@ -1,4 +1,4 @@
-import type { Pending, Run } from "../../actors/journal/run.ts";
+import type { Pending, Run } from "../../actors/index.ts";
 import { messageOf, TroupeError } from "../../machines/error.ts";
 import type { Answer, Answers } from "../tools/answers.ts";
 

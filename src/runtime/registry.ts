@@ -1,4 +1,4 @@
-import type { Program } from "../../actors/steps/step.ts";
+import type { Program } from "../../actors/index.ts";
 import { TroupeError } from "../../machines/error.ts";
 import type { Agent } from "../agents/agent.ts";
 import type { Graph } from "../agents/graphs/graph.ts";

@@ -1,7 +1,5 @@
 import { z } from "zod";
-import type { Source } from "../../actors/journal/entries.ts";
-import { RESERVED_PREFIX } from "../../actors/journal/shared-log.ts";
-import type { Budget } from "../../actors/journal/usage.ts";
+import { type Budget, RESERVED_PREFIX, type Source } from "../../actors/index.ts";
 import { RUN_STATUSES, type RunStatus } from "../../machines/run.ts";
 import * as shapes from "../base/shapes.ts";
 import { type Attachment, attachmentSchema } from "../models/attachment.ts";

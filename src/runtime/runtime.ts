@@ -1,7 +1,5 @@
 import { z } from "zod";
-import type { Listener } from "../../actors/events/bus.ts";
-import type { RunEvent } from "../../actors/events/events.ts";
-import type { Run } from "../../actors/journal/run.ts";
+import type { Listener, Run, RunEvent } from "../../actors/index.ts";
 import { TroupeError } from "../../machines/error.ts";
 import { rerunOf } from "../agents/graphs/rerun.ts";
 import { reportOnTask, type TaskReport } from "../agents/graphs/slot.ts";

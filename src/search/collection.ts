@@ -1,7 +1,5 @@
 import { setImmediate } from "node:timers/promises";
-import type { Log } from "../../actors/events/log.ts";
-import { type LogAddress, SharedLog } from "../../actors/journal/shared-log.ts";
-import type { StoreConnection } from "../../actors/journal/store.ts";
+import { type Log, type LogAddress, SharedLog, type StoreConnection } from "../../actors/index.ts";
 import { isTroupeError } from "../../machines/error.ts";
 import { codec } from "../base/codec.ts";
 import { type Embedder, embed, type Vector } from "./embedder.ts";

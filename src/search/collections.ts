@@ -1,6 +1,4 @@
-import type { Log } from "../../actors/events/log.ts";
-import { type LogAddress, logIdOf } from "../../actors/journal/shared-log.ts";
-import type { StoreConnection } from "../../actors/journal/store.ts";
+import { type Log, type LogAddress, logIdOf, type StoreConnection } from "../../actors/index.ts";
 import type { Settings } from "../base/settings.ts";
 import { Collection } from "./collection.ts";
 

@@ -1,4 +1,4 @@
-import type { Encoded } from "../../actors/journal/entries.ts";
+import type { Encoded } from "../../actors/index.ts";
 import type { Vector } from "./embedder.ts";
 
 export interface Put {

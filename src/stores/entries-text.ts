@@ -1,6 +1,4 @@
-import { type Entry, FORMAT_VERSION } from "../../actors/journal/entries.ts";
-import { marksOf } from "../../actors/journal/step-marks.ts";
-import type { Written } from "../../actors/journal/store.ts";
+import { type Entry, FORMAT_VERSION, marksOf, type Written } from "../../actors/index.ts";
 import { messageOf, TroupeError } from "../../machines/error.ts";
 import { isWhole } from "./entry-shapes.ts";
 

@@ -1,4 +1,4 @@
-import type { Entry } from "../../actors/journal/entries.ts";
+import type { Entry } from "../../actors/index.ts";
 
 /** A test, or tests by field. Plain functions, because every stored entry passes through them on each read. */
 type Shape = ((value: unknown) => boolean) | { readonly [field: string]: Shape };

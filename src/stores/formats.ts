@@ -1,7 +1,7 @@
 // Format 2 adds entries that 0.1.0 would misread, and changes none. So a migration rewrites no journal: it marks the
 // store, once no runtime of 0.1.0 is at work on it. That version looks at the mark only when it opens a store.
 
-import { FORMAT_VERSION } from "../../actors/journal/entries.ts";
+import { FORMAT_VERSION } from "../../actors/index.ts";
 import { TroupeError } from "../../machines/error.ts";
 
 export function isKnownFormat(version: number): boolean {

@@ -1,6 +1,7 @@
 import { z } from "zod";
-import type { Created, Entry } from "../../actors/journal/entries.ts";
 import type {
+  Created,
+  Entry,
   Head,
   IdPage,
   Page,
@@ -12,7 +13,7 @@ import type {
   Summary,
   Taker,
   Written,
-} from "../../actors/journal/store.ts";
+} from "../../actors/index.ts";
 import * as shapes from "../base/shapes.ts";
 import { validate } from "../base/validate.ts";
 import { Sweep } from "./sweep.ts";

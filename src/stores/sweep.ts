@@ -1,6 +1,4 @@
-import { paced } from "../../actors/dispatch/pace.ts";
-import type { Log } from "../../actors/events/log.ts";
-import type { Taker } from "../../actors/journal/store.ts";
+import { type Log, paced, type Taker } from "../../actors/index.ts";
 import { messageOf } from "../../machines/error.ts";
 
 /** How often a store is searched for runs that need an owner. */

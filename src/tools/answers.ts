@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { PendingKind, Question } from "../../actors/journal/entries.ts";
+import type { PendingKind, Question } from "../../actors/index.ts";
 import { TroupeError } from "../../machines/error.ts";
 import { describeIssues } from "../base/validate.ts";
 import { changeSince } from "./approval.ts";

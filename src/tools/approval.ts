@@ -2,7 +2,7 @@
 
 import { setTimeout as sleep } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
-import type { Question } from "../../actors/journal/entries.ts";
+import type { Question } from "../../actors/index.ts";
 import { codec } from "../base/codec.ts";
 import { describeIssues } from "../base/validate.ts";
 import type { Tool } from "./tool.ts";

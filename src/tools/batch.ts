@@ -1,7 +1,4 @@
-import { together } from "../../actors/calls/together.ts";
-import type { CallResult } from "../../actors/journal/entries.ts";
-import type { RunContext } from "../../actors/steps/run-context.ts";
-import { WAITING, type Waiting } from "../../actors/steps/waiting.ts";
+import { type CallResult, type RunContext, together, WAITING, type Waiting } from "../../actors/index.ts";
 import { throwIfHalted } from "../features/safety/calls.ts";
 import { callTool } from "./call.ts";
 import type { Request } from "./clearance.ts";

@@ -1,11 +1,22 @@
-import { type Action, type CallOutcome, type Finding, toAttempt } from "../../actors/calls/action.ts";
-import type { Attempt, Trial } from "../../actors/calls/attempt.ts";
-import { handOut, perform, settleHandedOut } from "../../actors/calls/perform.ts";
-import { fingerprintOf } from "../../actors/effects/fingerprint.ts";
-import type { CallResult } from "../../actors/journal/entries.ts";
-import { isUnderPolicies, shownMessage } from "../../actors/journal/withheld.ts";
-import { elapsedMs, type RunContext } from "../../actors/steps/run-context.ts";
-import { WAITING, type Waiting } from "../../actors/steps/waiting.ts";
+import {
+  type Action,
+  type Attempt,
+  type CallOutcome,
+  type CallResult,
+  elapsedMs,
+  fingerprintOf,
+  handOut,
+  isUnderPolicies,
+  perform,
+  type Ruling,
+  type RunContext,
+  settleHandedOut,
+  shownMessage,
+  type Trial,
+  toAttempt,
+  WAITING,
+  type Waiting,
+} from "../../actors/index.ts";
 import { messageOf } from "../../machines/error.ts";
 import { codec, fromJson } from "../base/codec.ts";
 import { passOutcome } from "../features/safety/calls.ts";
@@ -85,7 +96,7 @@ function outcomeOf(
   const external = context.run.questions.size > 0 ? context.run.questions.get(`${id}:external`) : undefined;
   if (external?.answer !== undefined) {
     const { effect = "write", args, prints } = external.question;
-    const answer = toAttempt(context.codec.decode(external.answer) as Exclude<Finding, { retry: true }>);
+    const answer = toAttempt(context.codec.decode(external.answer) as Exclude<Ruling, { retry: true }>);
     return settleHandedOut(
       context,
       { call: id, name, effect, args, prints, timeoutMs: toolTimeoutMs, retries: 0 },

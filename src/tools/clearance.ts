@@ -1,9 +1,14 @@
 import { isDeepStrictEqual } from "node:util";
-import { isDone } from "../../actors/calls/claim.ts";
-import type { Encoded, PendingKind, Question } from "../../actors/journal/entries.ts";
-import { shownMessage } from "../../actors/journal/withheld.ts";
-import type { RunContext } from "../../actors/steps/run-context.ts";
-import { WAITING, type Waiting } from "../../actors/steps/waiting.ts";
+import {
+  type Encoded,
+  isDone,
+  type PendingKind,
+  type Question,
+  type RunContext,
+  shownMessage,
+  WAITING,
+  type Waiting,
+} from "../../actors/index.ts";
 import { messageOf } from "../../machines/error.ts";
 import { codec, fromJson } from "../base/codec.ts";
 import { describeIssues } from "../base/validate.ts";

@@ -1,13 +1,17 @@
 import { z } from "zod";
-import { LazySignal, type Subject, Trial } from "../../actors/calls/attempt.ts";
-import { runNested } from "../../actors/calls/nested.ts";
-import type { Seat } from "../../actors/dispatch/seat.ts";
-import { idempotencyKeyOf } from "../../actors/effects/doubts.ts";
-import type { ToolProgress } from "../../actors/events/events.ts";
-import type { CallResult } from "../../actors/journal/entries.ts";
-import type { Run } from "../../actors/journal/run.ts";
-import { shownMessage } from "../../actors/journal/withheld.ts";
-import type { RunContext } from "../../actors/steps/run-context.ts";
+import {
+  type CallResult,
+  idempotencyKeyOf,
+  LazySignal,
+  type Run,
+  type RunContext,
+  runNested,
+  type Seat,
+  type Subject,
+  shownMessage,
+  type ToolProgress,
+  Trial,
+} from "../../actors/index.ts";
 import { TroupeError } from "../../machines/error.ts";
 import type { Settings } from "../base/settings.ts";
 import { validate } from "../base/validate.ts";

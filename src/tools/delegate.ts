@@ -1,11 +1,15 @@
 import { z } from "zod";
-import type { Attempt } from "../../actors/calls/attempt.ts";
-import { childRunId, runChild } from "../../actors/children/children.ts";
-import type { RunEvent } from "../../actors/events/events.ts";
-import type { Encoded } from "../../actors/journal/entries.ts";
-import type { Run } from "../../actors/journal/run.ts";
-import type { RunContext } from "../../actors/steps/run-context.ts";
-import { WAITING, type Waiting } from "../../actors/steps/waiting.ts";
+import {
+  type Attempt,
+  childRunId,
+  type Encoded,
+  type Run,
+  type RunContext,
+  type RunEvent,
+  runChild,
+  WAITING,
+  type Waiting,
+} from "../../actors/index.ts";
 import { type ErrorCode, TroupeError } from "../../machines/error.ts";
 import { codec } from "../base/codec.ts";
 import type { Runnable } from "../base/runnable.ts";

@@ -1,4 +1,4 @@
-import type { Log } from "../../actors/events/log.ts";
+import type { Log } from "../../actors/index.ts";
 import type { HealthStage, HealthStatus } from "../../machines/health.ts";
 import type { Settings } from "../base/settings.ts";
 import { HealthWatch } from "./health-watch.ts";

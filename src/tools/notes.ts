@@ -1,7 +1,4 @@
-import type { CallOutcome } from "../../actors/calls/action.ts";
-import type { Encoded } from "../../actors/journal/entries.ts";
-import type { RunState } from "../../actors/journal/run-state.ts";
-import { isUnderPolicies } from "../../actors/journal/withheld.ts";
+import { type CallOutcome, type Encoded, isUnderPolicies, type RunState } from "../../actors/index.ts";
 import { codec } from "../base/codec.ts";
 import type { Approval } from "./answers.ts";
 import { toText } from "./result.ts";

@@ -1,4 +1,4 @@
-import type { RunState } from "../../actors/journal/run-state.ts";
+import type { RunState } from "../../actors/index.ts";
 import type { Settings } from "../base/settings.ts";
 import type { ToolSpec } from "../models/model.ts";
 import type { Catalog, Shelf } from "./catalog.ts";

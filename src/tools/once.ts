@@ -1,5 +1,5 @@
 import { inspect } from "node:util";
-import { fingerprintOf } from "../../actors/effects/fingerprint.ts";
+import { fingerprintOf } from "../../actors/index.ts";
 import { TroupeError } from "../../machines/error.ts";
 
 /** What a `once` function gives. The number 7 and the text "7" are one key. */

@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
 import type { LRUCache } from "lru-cache";
-import type { Encoded } from "../../actors/journal/entries.ts";
+import type { Encoded } from "../../actors/index.ts";
 import { codec, encodedBytes } from "../base/codec.ts";
 import { toText, tryToEncode } from "./result.ts";
 

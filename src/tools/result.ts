@@ -1,4 +1,4 @@
-import type { CallResult, Encoded } from "../../actors/journal/entries.ts";
+import type { CallResult, Encoded } from "../../actors/index.ts";
 import { messageOf } from "../../machines/error.ts";
 import { isBinary, withBareBytes } from "../base/binary.ts";
 import { codec } from "../base/codec.ts";

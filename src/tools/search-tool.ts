@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { RunState } from "../../actors/journal/run-state.ts";
+import type { RunState } from "../../actors/index.ts";
 import { type Tool, tool } from "./tool.ts";
 
 /** How much of a description a search shows. The model gets all of it with the tool. */

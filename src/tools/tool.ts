@@ -1,6 +1,5 @@
 import { z } from "zod";
-import type { ToolProgress } from "../../actors/events/events.ts";
-import type { Run } from "../../actors/journal/run.ts";
+import type { Run, ToolProgress } from "../../actors/index.ts";
 import type { Effect } from "../../machines/call.ts";
 import { TroupeError } from "../../machines/error.ts";
 import type { Runnable } from "../base/runnable.ts";

@@ -1,6 +1,6 @@
 import type { JSX } from "preact";
 import { useState } from "preact/hooks";
-import type { Run } from "../../actors/journal/run.ts";
+import type { Run } from "../../actors/index.ts";
 import { linkTo, tokens } from "../format.ts";
 import { useRun } from "../hooks.ts";
 import { Status } from "./basics.tsx";

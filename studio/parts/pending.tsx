@@ -1,6 +1,6 @@
 import type { JSX } from "preact";
 import { useState } from "preact/hooks";
-import type { Pending, Run } from "../../actors/journal/run.ts";
+import type { Pending, Run } from "../../actors/index.ts";
 import { post, runPath } from "../api.ts";
 import { linkTo, when } from "../format.ts";
 import { useAction } from "../hooks.ts";

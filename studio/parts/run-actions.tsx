@@ -1,6 +1,6 @@
 import type { JSX } from "preact";
 import { useState } from "preact/hooks";
-import type { Run } from "../../actors/journal/run.ts";
+import type { Run } from "../../actors/index.ts";
 import { post, runPath } from "../api.ts";
 import { isActive, linkTo } from "../format.ts";
 import { useAction } from "../hooks.ts";

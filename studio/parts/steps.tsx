@@ -1,5 +1,5 @@
 import type { JSX } from "preact";
-import type { Receipt } from "../../actors/journal/receipts.ts";
+import type { Receipt } from "../../actors/index.ts";
 import { duration } from "../format.ts";
 
 /** Steps run one after another, so each bar begins where the last ended. */

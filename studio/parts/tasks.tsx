@@ -1,7 +1,6 @@
 import type { JSX } from "preact";
 import { useState } from "preact/hooks";
-import type { Run } from "../../actors/journal/run.ts";
-import type { TaskView } from "../../actors/journal/task-view.ts";
+import type { Run, TaskView } from "../../actors/index.ts";
 import type { TaskReport } from "../../src/agents/graphs/slot.ts";
 import { duration, linkTo } from "../format.ts";
 import { usePartOf } from "../hooks.ts";

@@ -1,6 +1,6 @@
 import type { JSX } from "preact";
 import { useEffect, useState } from "preact/hooks";
-import type { Run } from "../../actors/journal/run.ts";
+import type { Run } from "../../actors/index.ts";
 import type { RunStatus } from "../../machines/run.ts";
 import { get, runPath } from "../api.ts";
 import { cost, linkTo, textOf, tokens, when } from "../format.ts";

@@ -1,6 +1,6 @@
 import type { JSX } from "preact";
 import { useState } from "preact/hooks";
-import type { Run } from "../../actors/journal/run.ts";
+import type { Run } from "../../actors/index.ts";
 import type { AgentInfo } from "../../src/runtime/registry.ts";
 import { post } from "../api.ts";
 import { isActive, linkTo } from "../format.ts";

@@ -1,6 +1,6 @@
 import type { JSX } from "preact";
 import { useState } from "preact/hooks";
-import type { Run } from "../../actors/journal/run.ts";
+import type { Run } from "../../actors/index.ts";
 import { get } from "../api.ts";
 import { type Loaded, POLL_MS, useLoad } from "../hooks.ts";
 import { Empty, Problem } from "../parts/basics.tsx";

@@ -1,5 +1,5 @@
 import type { JSX } from "preact";
-import type { Run } from "../../actors/journal/run.ts";
+import type { Run } from "../../actors/index.ts";
 import type { Message } from "../../src/models/model.ts";
 import { cost, duration, linkTo, tokens, when } from "../format.ts";
 import { useLiveText, usePartOf, useRun } from "../hooks.ts";

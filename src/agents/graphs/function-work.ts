@@ -1,9 +1,5 @@
 import type { z } from "zod";
-import type { Action } from "../../../actors/calls/action.ts";
-import type { Subject, Trial } from "../../../actors/calls/attempt.ts";
-import type { Seat } from "../../../actors/dispatch/seat.ts";
-import type { TaskInputs } from "../../../actors/graphs/graph-task.ts";
-import type { RunContext } from "../../../actors/steps/run-context.ts";
+import type { Action, RunContext, Seat, Subject, TaskInputs, Trial } from "../../../actors/index.ts";
 import type { Effect } from "../../../machines/call.ts";
 import { TroupeError } from "../../../machines/error.ts";
 import { codec, fromJson } from "../../base/codec.ts";

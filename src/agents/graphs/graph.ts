@@ -1,6 +1,5 @@
 import { z } from "zod";
-import type { GraphPlan } from "../../../actors/graphs/graph-actor.ts";
-import type { Budget } from "../../../actors/journal/usage.ts";
+import type { Budget, GraphPlan } from "../../../actors/index.ts";
 import { Topology } from "../../../machines/topology.ts";
 import type { Runnable } from "../../base/runnable.ts";
 import * as shapes from "../../base/shapes.ts";

@@ -1,7 +1,12 @@
-import { type GraphPlan, runGraph } from "../../../actors/graphs/graph-actor.ts";
-import type { RunState } from "../../../actors/journal/run-state.ts";
-import { shapeOf, type TaskShape } from "../../../actors/journal/task-view.ts";
-import type { Program, Step } from "../../../actors/steps/step.ts";
+import {
+  type GraphPlan,
+  type Program,
+  type RunState,
+  runGraph,
+  type Step,
+  shapeOf,
+  type TaskShape,
+} from "../../../actors/index.ts";
 import { TroupeError } from "../../../machines/error.ts";
 import { NO_RETRIES } from "../../../machines/handlers.ts";
 import { codec } from "../../base/codec.ts";

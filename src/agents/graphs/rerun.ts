@@ -1,8 +1,12 @@
-import type { GraphPlan } from "../../../actors/graphs/graph-actor.ts";
-import type { Created, Entry } from "../../../actors/journal/entries.ts";
-import type { RunState } from "../../../actors/journal/run-state.ts";
-import { itemId, itemsKey } from "../../../actors/journal/task-results.ts";
-import type { OnlyTask } from "../../../actors/journal/task-view.ts";
+import {
+  type Created,
+  type Entry,
+  type GraphPlan,
+  itemId,
+  itemsKey,
+  type OnlyTask,
+  type RunState,
+} from "../../../actors/index.ts";
 import { TroupeError } from "../../../machines/error.ts";
 import { Topology } from "../../../machines/topology.ts";
 import { codec } from "../../base/codec.ts";

@@ -1,9 +1,13 @@
 import type { z } from "zod";
-import type { TaskInputs } from "../../../actors/graphs/graph-task.ts";
-import type { Encoded } from "../../../actors/journal/entries.ts";
-import type { RunState } from "../../../actors/journal/run-state.ts";
-import { itemsKey } from "../../../actors/journal/task-results.ts";
-import { shapeOf, type TaskView, taskViews } from "../../../actors/journal/task-view.ts";
+import {
+  type Encoded,
+  itemsKey,
+  type RunState,
+  shapeOf,
+  type TaskInputs,
+  type TaskView,
+  taskViews,
+} from "../../../actors/index.ts";
 import { TroupeError } from "../../../machines/error.ts";
 import { codec } from "../../base/codec.ts";
 import { lenient } from "../../tools/schema.ts";

@@ -1,6 +1,5 @@
 import { z } from "zod";
-import type { TaskInputs, TaskPlan } from "../../../actors/graphs/graph-task.ts";
-import type { RunContext } from "../../../actors/steps/run-context.ts";
+import type { RunContext, TaskInputs, TaskPlan } from "../../../actors/index.ts";
 import { TroupeError } from "../../../machines/error.ts";
 import type { Runnable } from "../../base/runnable.ts";
 import * as shapes from "../../base/shapes.ts";

@@ -1,4 +1,4 @@
-import type { RunContext } from "../../../actors/steps/run-context.ts";
+import type { RunContext } from "../../../actors/index.ts";
 import { type ErrorInfo, toErrorInfo, toTroupeError } from "../../../machines/error.ts";
 import type { Message, Model } from "../../models/model.ts";
 import { askForValue, MAX_REPAIRS, type Valued, type ValueRequest } from "../../pipeline/ask-for-value.ts";

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { CheckName } from "../../../actors/journal/reports.ts";
+import type { CheckName } from "../../../actors/index.ts";
 import * as shapes from "../../base/shapes.ts";
 import type { Model } from "../../models/model.ts";
 import { type ModelChoice, modelSchema, resolveModel } from "../../models/resolve.ts";

@@ -1,7 +1,5 @@
 import { z } from "zod";
-import type { Reasoning } from "../../../actors/journal/reports.ts";
-import type { RunContext } from "../../../actors/steps/run-context.ts";
-import type { Additions } from "../../../actors/steps/step.ts";
+import type { Additions, Reasoning, RunContext } from "../../../actors/index.ts";
 import type { ErrorInfo } from "../../../machines/error.ts";
 import { recordedReply } from "../../models/ask.ts";
 import type { Message, Model } from "../../models/model.ts";

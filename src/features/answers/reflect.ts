@@ -1,7 +1,5 @@
 import { z } from "zod";
-import type { Reflection, Scores } from "../../../actors/journal/reports.ts";
-import type { RunContext } from "../../../actors/steps/run-context.ts";
-import type { Additions } from "../../../actors/steps/step.ts";
+import type { Additions, Reflection, RunContext, Scores } from "../../../actors/index.ts";
 import type { ErrorInfo } from "../../../machines/error.ts";
 import { OutputFormat } from "../../pipeline/output-format.ts";
 import { keyForAnswer, revise } from "../../pipeline/revise.ts";

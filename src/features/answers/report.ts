@@ -1,5 +1,4 @@
-import { REPORTS_RECORD, type Reports, reportsOf } from "../../../actors/journal/reports.ts";
-import type { RunContext } from "../../../actors/steps/run-context.ts";
+import { REPORTS_RECORD, type Reports, type RunContext, reportsOf } from "../../../actors/index.ts";
 import type { PipelineState } from "../../pipeline/state.ts";
 import { isGuarded } from "../../pipeline/voice.ts";
 

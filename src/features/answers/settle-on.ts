@@ -1,5 +1,4 @@
-import type { RunContext } from "../../../actors/steps/run-context.ts";
-import type { Additions } from "../../../actors/steps/step.ts";
+import type { Additions, RunContext } from "../../../actors/index.ts";
 import type { PipelineState } from "../../pipeline/state.ts";
 import { voiceOf } from "../../pipeline/voice.ts";
 

@@ -1,6 +1,4 @@
-import type { CheckName, Finding, Verification } from "../../../actors/journal/reports.ts";
-import type { RunContext } from "../../../actors/steps/run-context.ts";
-import type { Additions } from "../../../actors/steps/step.ts";
+import type { Additions, CheckName, Finding, RunContext, Verification } from "../../../actors/index.ts";
 import { TroupeError } from "../../../machines/error.ts";
 import { unfenced } from "../../pipeline/output-format.ts";
 import { keyForAnswer, revise } from "../../pipeline/revise.ts";

@@ -1,6 +1,4 @@
-import { reportsOf } from "../../../actors/journal/reports.ts";
-import { sourcesOf } from "../../../actors/journal/sources.ts";
-import type { RunContext } from "../../../actors/steps/run-context.ts";
+import { type RunContext, reportsOf, sourcesOf } from "../../../actors/index.ts";
 import { codec } from "../../base/codec.ts";
 import type { PipelineState } from "../../pipeline/state.ts";
 import type { CacheKey, CachePolicy } from "./options.ts";

@@ -1,10 +1,12 @@
-import type { Encoded } from "../../../actors/journal/entries.ts";
-import { readRun } from "../../../actors/journal/read-run.ts";
-import { REPORTS_RECORD } from "../../../actors/journal/reports.ts";
-import { RETRIEVAL_RECORD } from "../../../actors/journal/sources.ts";
-import type { StoreConnection } from "../../../actors/journal/store.ts";
-import type { RunContext } from "../../../actors/steps/run-context.ts";
-import type { Additions } from "../../../actors/steps/step.ts";
+import {
+  type Additions,
+  type Encoded,
+  REPORTS_RECORD,
+  RETRIEVAL_RECORD,
+  type RunContext,
+  readRun,
+  type StoreConnection,
+} from "../../../actors/index.ts";
 import { codec } from "../../base/codec.ts";
 import type { PipelineState } from "../../pipeline/state.ts";
 import { keyOf } from "./key.ts";

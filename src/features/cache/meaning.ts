@@ -1,4 +1,4 @@
-import type { RunContext } from "../../../actors/steps/run-context.ts";
+import type { RunContext } from "../../../actors/index.ts";
 import { isTroupeError } from "../../../machines/error.ts";
 import type { PipelineState } from "../../pipeline/state.ts";
 import { type Embedder, embed, type Vector } from "../../search/embedder.ts";

@@ -1,7 +1,4 @@
-import { readRun } from "../../../actors/journal/read-run.ts";
-import { reportsOf } from "../../../actors/journal/reports.ts";
-import type { RunState } from "../../../actors/journal/run-state.ts";
-import type { StoreConnection } from "../../../actors/journal/store.ts";
+import { type RunState, readRun, reportsOf, type StoreConnection } from "../../../actors/index.ts";
 import type { Reply } from "../../models/model.ts";
 
 /** Why the run's answer cannot stand in for another run's, if it cannot. */

@@ -1,7 +1,5 @@
 import { LRUCache } from "lru-cache";
-import type { Encoded } from "../../../actors/journal/entries.ts";
-import { type LogAddress, logIdOf, SharedLog } from "../../../actors/journal/shared-log.ts";
-import type { StoreConnection } from "../../../actors/journal/store.ts";
+import { type Encoded, type LogAddress, logIdOf, SharedLog, type StoreConnection } from "../../../actors/index.ts";
 import type { CacheKey } from "./options.ts";
 
 /** How many shelves a runtime keeps folded in memory. Another is read again when it is next used. */

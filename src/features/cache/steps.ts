@@ -1,4 +1,4 @@
-import { WAITING } from "../../../actors/steps/waiting.ts";
+import { WAITING } from "../../../actors/index.ts";
 import { toTroupeError } from "../../../machines/error.ts";
 import { codec } from "../../base/codec.ts";
 import type { AgentStep } from "../../pipeline/state.ts";

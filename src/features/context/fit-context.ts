@@ -1,4 +1,4 @@
-import type { SessionLog } from "../../../actors/sessions/session-state.ts";
+import type { SessionLog } from "../../../actors/index.ts";
 import type { Message, Model } from "../../models/model.ts";
 import { modelOf } from "../../pipeline/select-model.ts";
 import type { AgentStep, PipelineState } from "../../pipeline/state.ts";

@@ -1,4 +1,4 @@
-import { elapsedMs, type RunContext } from "../../../actors/steps/run-context.ts";
+import { elapsedMs, type RunContext } from "../../../actors/index.ts";
 import { TroupeError, toErrorInfo } from "../../../machines/error.ts";
 import { askModel, type Voice } from "../../models/ask.ts";
 import type { Message, Model, ModelRequest, Reply, TokenUsage } from "../../models/model.ts";

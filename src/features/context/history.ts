@@ -1,5 +1,4 @@
-import type { RunState } from "../../../actors/journal/run-state.ts";
-import type { SessionState } from "../../../actors/sessions/session-state.ts";
+import type { RunState, SessionState } from "../../../actors/index.ts";
 import { type HistoryTurn, openTurn } from "../sessions/turn.ts";
 
 /** What a run is shown of its session. */

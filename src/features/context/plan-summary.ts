@@ -1,5 +1,4 @@
-import type { SessionLog } from "../../../actors/sessions/session-state.ts";
-import type { RunContext } from "../../../actors/steps/run-context.ts";
+import type { RunContext, SessionLog } from "../../../actors/index.ts";
 import type { Model } from "../../models/model.ts";
 import { mostTokensOf, mostTokensOfTools, tokensOfAll, tokensOfTools } from "../../models/tokens.ts";
 import type { PipelineState } from "../../pipeline/state.ts";

@@ -1,8 +1,5 @@
 import { setMaxListeners } from "node:events";
-import type { ModelCall } from "../../../actors/journal/entries.ts";
-import type { SessionEntry, SessionLog, SessionState } from "../../../actors/sessions/session-state.ts";
-import type { Host } from "../../../actors/steps/host.ts";
-import type { RunContext } from "../../../actors/steps/run-context.ts";
+import type { Host, ModelCall, RunContext, SessionEntry, SessionLog, SessionState } from "../../../actors/index.ts";
 import { type ErrorInfo, messageOf, toErrorInfo, toTroupeError } from "../../../machines/error.ts";
 import { Errand } from "../../models/errand.ts";
 import type { Model } from "../../models/model.ts";

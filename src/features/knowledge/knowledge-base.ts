@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { SourcedPassage } from "../../../actors/journal/sources.ts";
+import type { SourcedPassage } from "../../../actors/index.ts";
 import type { Settings } from "../../base/settings.ts";
 import * as shapes from "../../base/shapes.ts";
 import { validate } from "../../base/validate.ts";

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { SourcedPassage } from "../../../actors/journal/sources.ts";
+import type { SourcedPassage } from "../../../actors/index.ts";
 import * as shapes from "../../base/shapes.ts";
 import { type Embedder, embedderSchema } from "../../search/embedder.ts";
 

@@ -1,11 +1,5 @@
 import { z } from "zod";
-import {
-  passageKey,
-  RETRIEVAL_STEP,
-  type SourcedPassage,
-  searchesIn,
-  searchKey,
-} from "../../../actors/journal/sources.ts";
+import { passageKey, RETRIEVAL_STEP, type SourcedPassage, searchesIn, searchKey } from "../../../actors/index.ts";
 import { codec } from "../../base/codec.ts";
 import { validate } from "../../base/validate.ts";
 import { queriesOf } from "../../pipeline/queries.ts";

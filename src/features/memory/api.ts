@@ -1,7 +1,5 @@
 import { z } from "zod";
-import type { EventBus } from "../../../actors/events/bus.ts";
-import type { MemoryWrite } from "../../../actors/journal/entries.ts";
-import type { Run } from "../../../actors/journal/run.ts";
+import type { EventBus, MemoryWrite, Run } from "../../../actors/index.ts";
 import { TroupeError } from "../../../machines/error.ts";
 import * as shapes from "../../base/shapes.ts";
 import { validate } from "../../base/validate.ts";

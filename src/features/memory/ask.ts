@@ -1,4 +1,4 @@
-import type { RunContext } from "../../../actors/steps/run-context.ts";
+import type { RunContext } from "../../../actors/index.ts";
 import { type ErrorCode, TroupeError, toTroupeError } from "../../../machines/error.ts";
 import type { Model } from "../../models/model.ts";
 import { askForValue } from "../../pipeline/ask-for-value.ts";

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { RunContext } from "../../../actors/steps/run-context.ts";
+import type { RunContext } from "../../../actors/index.ts";
 import type { Model } from "../../models/model.ts";
 import { OutputFormat } from "../../pipeline/output-format.ts";
 import type { Guard } from "../safety/guard.ts";

@@ -1,6 +1,6 @@
 // What memory's jobs read of a run. All of it has passed the run's policies.
 
-import type { RunContext } from "../../../actors/steps/run-context.ts";
+import type { RunContext } from "../../../actors/index.ts";
 import { recordedReply } from "../../models/ask.ts";
 import { saidIn, turnsBefore } from "../../pipeline/queries.ts";
 import type { PipelineState } from "../../pipeline/state.ts";

@@ -1,9 +1,13 @@
 import { z } from "zod";
-import { untilStoreWorks } from "../../../actors/children/children.ts";
-import type { MemoryWrite } from "../../../actors/journal/entries.ts";
-import type { RunContext } from "../../../actors/steps/run-context.ts";
-import type { BaseState, Program, Step } from "../../../actors/steps/step.ts";
-import { WAITING } from "../../../actors/steps/waiting.ts";
+import {
+  type BaseState,
+  type MemoryWrite,
+  type Program,
+  type RunContext,
+  type Step,
+  untilStoreWorks,
+  WAITING,
+} from "../../../actors/index.ts";
 import { unless } from "../../../machines/error.ts";
 import { codec } from "../../base/codec.ts";
 import { chosenModel } from "../../models/choice.ts";

@@ -1,6 +1,4 @@
-import { childRunId } from "../../../actors/children/children.ts";
-import type { RunState } from "../../../actors/journal/run-state.ts";
-import type { RunContext } from "../../../actors/steps/run-context.ts";
+import { childRunId, type RunContext, type RunState } from "../../../actors/index.ts";
 import type { Candidate, MemoryKind } from "./memory.ts";
 
 /** What the model asked for with its tools. Like all else, it is done only once the run has succeeded. */

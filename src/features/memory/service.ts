@@ -1,5 +1,4 @@
-import { untilStoreWorks } from "../../../actors/children/children.ts";
-import type { RunContext } from "../../../actors/steps/run-context.ts";
+import { type RunContext, untilStoreWorks } from "../../../actors/index.ts";
 import { TroupeError } from "../../../machines/error.ts";
 import type { LocalExecutor } from "../../runtime/executor/local.ts";
 import type { Collections } from "../../search/collections.ts";

@@ -1,4 +1,4 @@
-import type { MemoryWrite } from "../../../actors/journal/entries.ts";
+import type { MemoryWrite } from "../../../actors/index.ts";
 import type { Collection, SearchRecord } from "../../search/collection.ts";
 import type { Collections } from "../../search/collections.ts";
 import { inTurns, type Query } from "../../search/query.ts";

@@ -1,5 +1,4 @@
-import { untilStoreWorks } from "../../../actors/children/children.ts";
-import type { RunContext } from "../../../actors/steps/run-context.ts";
+import { type RunContext, untilStoreWorks } from "../../../actors/index.ts";
 import { TroupeError, unless } from "../../../machines/error.ts";
 import { queriesOf } from "../../pipeline/queries.ts";
 import { modelOf } from "../../pipeline/select-model.ts";

@@ -1,5 +1,4 @@
-import { intentOf } from "../../../actors/journal/intent.ts";
-import type { RunState } from "../../../actors/journal/run-state.ts";
+import { intentOf, type RunState } from "../../../actors/index.ts";
 import { TroupeError } from "../../../machines/error.ts";
 import type { AgentDefinition } from "../../pipeline/state.ts";
 import { stepOptionsOf } from "../../runtime/creation.ts";

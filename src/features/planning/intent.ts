@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { Intent, SubTask } from "../../../actors/journal/intent.ts";
+import type { Intent, SubTask } from "../../../actors/index.ts";
 import { messageOf } from "../../../machines/error.ts";
 import { type Edges, Topology } from "../../../machines/topology.ts";
 import * as shapes from "../../base/shapes.ts";

@@ -1,6 +1,4 @@
-import { INTENT_KEY, type Intent, intentOf } from "../../../actors/journal/intent.ts";
-import type { RunContext } from "../../../actors/steps/run-context.ts";
-import type { Additions } from "../../../actors/steps/step.ts";
+import { type Additions, INTENT_KEY, type Intent, intentOf, type RunContext } from "../../../actors/index.ts";
 import type { Message } from "../../models/model.ts";
 import { askForValue, MAX_REPAIRS } from "../../pipeline/ask-for-value.ts";
 import { queriesOf } from "../../pipeline/queries.ts";

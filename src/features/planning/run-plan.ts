@@ -1,10 +1,15 @@
-import { type GraphPlan, runGraph } from "../../../actors/graphs/graph-actor.ts";
-import type { TaskPlan } from "../../../actors/graphs/graph-task.ts";
-import { type Intent, intentOf, type SubTask } from "../../../actors/journal/intent.ts";
-import type { RunState } from "../../../actors/journal/run-state.ts";
-import type { RunContext } from "../../../actors/steps/run-context.ts";
-import type { StepResult } from "../../../actors/steps/step.ts";
-import { WAITING } from "../../../actors/steps/waiting.ts";
+import {
+  type GraphPlan,
+  type Intent,
+  intentOf,
+  type RunContext,
+  type RunState,
+  runGraph,
+  type StepResult,
+  type SubTask,
+  type TaskPlan,
+  WAITING,
+} from "../../../actors/index.ts";
 import { Topology } from "../../../machines/topology.ts";
 import { codec } from "../../base/codec.ts";
 import { execute } from "../../pipeline/execute.ts";

@@ -1,8 +1,4 @@
-import type { TaskInputs } from "../../../actors/graphs/graph-task.ts";
-import type { SubTask } from "../../../actors/journal/intent.ts";
-import type { RunState } from "../../../actors/journal/run-state.ts";
-import type { ChildRequest } from "../../../actors/steps/executor.ts";
-import type { RunContext } from "../../../actors/steps/run-context.ts";
+import type { ChildRequest, RunContext, RunState, SubTask, TaskInputs } from "../../../actors/index.ts";
 import { codec } from "../../base/codec.ts";
 import type { AgentDefinition, PipelineState } from "../../pipeline/state.ts";
 import type { StepOptions } from "../../runtime/creation.ts";

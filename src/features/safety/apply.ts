@@ -1,5 +1,4 @@
-import type { PolicyPlace } from "../../../actors/journal/entries.ts";
-import type { RunContext } from "../../../actors/steps/run-context.ts";
+import type { PolicyPlace, RunContext } from "../../../actors/index.ts";
 import { isTroupeError, TroupeError } from "../../../machines/error.ts";
 import type { Policy } from "./policy.ts";
 import { type RuleContext, ruleContextOf, type Span } from "./rule.ts";

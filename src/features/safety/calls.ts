@@ -1,8 +1,4 @@
-import type { Attempt } from "../../../actors/calls/attempt.ts";
-import type { RunState } from "../../../actors/journal/run-state.ts";
-import { passedSourcesKey } from "../../../actors/journal/sources.ts";
-import { WITHHELD } from "../../../actors/journal/withheld.ts";
-import type { RunContext } from "../../../actors/steps/run-context.ts";
+import { type Attempt, passedSourcesKey, type RunContext, type RunState, WITHHELD } from "../../../actors/index.ts";
 import { type ErrorCode, type ErrorInfo, messageOf, TroupeError, toErrorInfo } from "../../../machines/error.ts";
 import type { Settings } from "../../base/settings.ts";
 import type { Reply, ToolCall } from "../../models/model.ts";

@@ -1,8 +1,11 @@
-import { untilStoreWorks } from "../../../actors/children/children.ts";
-import type { Encoded, PolicyPlace } from "../../../actors/journal/entries.ts";
-import { readRun } from "../../../actors/journal/read-run.ts";
-import type { RunState } from "../../../actors/journal/run-state.ts";
-import type { RunContext } from "../../../actors/steps/run-context.ts";
+import {
+  type Encoded,
+  type PolicyPlace,
+  type RunContext,
+  type RunState,
+  readRun,
+  untilStoreWorks,
+} from "../../../actors/index.ts";
 import { codec } from "../../base/codec.ts";
 import { applyPolicies, blockedBy, type Mapper, type Reading, type Verdict } from "./apply.ts";
 import { steerKey, steersOf } from "./passed.ts";

@@ -1,8 +1,6 @@
 // What a run's policies have passed, as its journal has it. None of this needs the agent's code.
 
-import type { Encoded } from "../../../actors/journal/entries.ts";
-import type { RunState } from "../../../actors/journal/run-state.ts";
-import { isUnderPolicies } from "../../../actors/journal/withheld.ts";
+import { type Encoded, isUnderPolicies, type RunState } from "../../../actors/index.ts";
 import { codec } from "../../base/codec.ts";
 import type { Reply } from "../../models/model.ts";
 

@@ -1,4 +1,4 @@
-import type { RunState } from "../../../actors/journal/run-state.ts";
+import type { RunState } from "../../../actors/index.ts";
 import type { Message, ModelRequest } from "../../models/model.ts";
 import { mapMessages } from "./texts.ts";
 import { fold, type Vault } from "./vault.ts";

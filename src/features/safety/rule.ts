@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { RunContext } from "../../../actors/steps/run-context.ts";
+import type { RunContext } from "../../../actors/index.ts";
 import { type ErrorCode, TroupeError } from "../../../machines/error.ts";
 import { digestOf } from "../../base/digest.ts";
 import type { Message, Model } from "../../models/model.ts";

@@ -1,4 +1,4 @@
-import type { Log } from "../../../actors/events/log.ts";
+import type { Log } from "../../../actors/index.ts";
 import { TroupeError } from "../../../machines/error.ts";
 import type { Tool } from "../../tools/tool.ts";
 import type { Policy } from "./policy.ts";

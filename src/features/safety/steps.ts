@@ -1,6 +1,4 @@
-import { PASSED_INPUT_KEY } from "../../../actors/journal/withheld.ts";
-import type { RunContext } from "../../../actors/steps/run-context.ts";
-import type { Additions } from "../../../actors/steps/step.ts";
+import { type Additions, PASSED_INPUT_KEY, type RunContext } from "../../../actors/index.ts";
 import { TroupeError } from "../../../machines/error.ts";
 import { codec } from "../../base/codec.ts";
 import type { Message } from "../../models/model.ts";

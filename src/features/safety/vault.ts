@@ -1,6 +1,5 @@
 import { createHmac, randomBytes } from "node:crypto";
-import type { RunState } from "../../../actors/journal/run-state.ts";
-import type { VaultEntry } from "../../../actors/sessions/session-state.ts";
+import type { RunState, VaultEntry } from "../../../actors/index.ts";
 import { mapTexts } from "./texts.ts";
 
 export const VAULT_PREFIX = "vault:";

@@ -1,5 +1,4 @@
-import type { Changes, Encoded } from "../../../actors/journal/entries.ts";
-import type { RunState } from "../../../actors/journal/run-state.ts";
+import type { Changes, Encoded, RunState } from "../../../actors/index.ts";
 import { codec } from "../../base/codec.ts";
 
 export type Shelf = "state" | "metadata";

@@ -1,7 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
-import type { CallResult, Changes, Encoded } from "../../../actors/journal/entries.ts";
-import { applyChanges } from "../../../actors/sessions/session-state.ts";
-import type { RunContext } from "../../../actors/steps/run-context.ts";
+import { applyChanges, type CallResult, type Changes, type Encoded, type RunContext } from "../../../actors/index.ts";
 import { messageOf } from "../../../machines/error.ts";
 import { codec, encodedBytes } from "../../base/codec.ts";
 import {

@@ -1,6 +1,5 @@
 import { z } from "zod";
-import type { SessionState } from "../../../actors/sessions/session-state.ts";
-import type { SessionKey, Sessions } from "../../../actors/sessions/sessions.ts";
+import type { SessionKey, SessionState, Sessions } from "../../../actors/index.ts";
 import type { RunStatus } from "../../../machines/run.ts";
 import { validate } from "../../base/validate.ts";
 import type { Message } from "../../models/model.ts";

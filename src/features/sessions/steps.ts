@@ -1,4 +1,4 @@
-import type { SessionLog } from "../../../actors/sessions/session-state.ts";
+import type { SessionLog } from "../../../actors/index.ts";
 import type { AgentStep } from "../../pipeline/state.ts";
 import { toShortText, toText } from "../../tools/result.ts";
 import { pastOf } from "../context/history.ts";

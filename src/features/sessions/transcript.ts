@@ -1,9 +1,13 @@
-import type { CallResult, PendingKind, Question } from "../../../actors/journal/entries.ts";
-import { intentOf } from "../../../actors/journal/intent.ts";
-import { toRun } from "../../../actors/journal/run.ts";
-import type { RunState } from "../../../actors/journal/run-state.ts";
-import { shapeOf } from "../../../actors/journal/task-view.ts";
-import { isUnderPolicies } from "../../../actors/journal/withheld.ts";
+import {
+  type CallResult,
+  intentOf,
+  isUnderPolicies,
+  type PendingKind,
+  type Question,
+  type RunState,
+  shapeOf,
+  toRun,
+} from "../../../actors/index.ts";
 import { codec } from "../../base/codec.ts";
 import type { Message, Reply } from "../../models/model.ts";
 import { addTurn, contentOf, parseArguments } from "../../pipeline/conversation.ts";

@@ -1,8 +1,12 @@
 import { isDeepStrictEqual } from "node:util";
-import type { Changes, Encoded } from "../../../actors/journal/entries.ts";
-import type { RunState } from "../../../actors/journal/run-state.ts";
-import { isUnderPolicies } from "../../../actors/journal/withheld.ts";
-import type { Contribution, Turn } from "../../../actors/sessions/session-state.ts";
+import {
+  type Changes,
+  type Contribution,
+  type Encoded,
+  isUnderPolicies,
+  type RunState,
+  type Turn,
+} from "../../../actors/index.ts";
 import { codec } from "../../base/codec.ts";
 import type { Message } from "../../models/model.ts";
 import { hasFiles } from "../../models/result-files.ts";

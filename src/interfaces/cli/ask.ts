@@ -1,6 +1,6 @@
 import { createInterface } from "node:readline/promises";
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Pending } from "../../../actors/journal/run.ts";
+import type { Pending } from "../../../actors/index.ts";
 import type { Answer } from "../../tools/answers.ts";
 import { describePending } from "./describe.ts";
 import { fieldsOf } from "./form.ts";

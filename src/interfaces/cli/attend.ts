@@ -1,4 +1,4 @@
-import type { Run } from "../../../actors/journal/run.ts";
+import type { Run } from "../../../actors/index.ts";
 import { isTroupeError } from "../../../machines/error.ts";
 import { agentFollowedBy } from "../../features/memory/handover.ts";
 import type { Runtime } from "../../runtime/runtime.ts";

@@ -1,5 +1,4 @@
-import type { RunEvent } from "../../../actors/events/events.ts";
-import type { Pending, Run, UnknownEffect } from "../../../actors/journal/run.ts";
+import type { Pending, Run, RunEvent, UnknownEffect } from "../../../actors/index.ts";
 import { fieldsOf } from "./form.ts";
 import { oneLine, toJson } from "./terminal.ts";
 

@@ -1,5 +1,5 @@
 import { constants } from "node:os";
-import type { Run } from "../../../actors/journal/run.ts";
+import type { Run } from "../../../actors/index.ts";
 
 /** Scripts depend on these. docs/cli.md lists the same. */
 export const EXIT = { succeeded: 0, failed: 1, usage: 2, paused: 3 } as const;

@@ -1,4 +1,4 @@
-import type { Pending } from "../../../actors/journal/run.ts";
+import type { Pending } from "../../../actors/index.ts";
 import { oneLine, toJson } from "./terminal.ts";
 
 interface Property {

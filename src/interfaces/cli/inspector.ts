@@ -2,7 +2,7 @@ import { randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { createServer, type ServerResponse } from "node:http";
 import type { AddressInfo } from "node:net";
-import type { Inspect } from "../../../actors/dispatch/actor.ts";
+import type { Inspect } from "../../../actors/index.ts";
 import { TroupeError } from "../../../machines/error.ts";
 
 /** How many of the latest events a page that opens late is shown. */

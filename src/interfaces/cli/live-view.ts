@@ -1,5 +1,4 @@
-import type { RunEvent } from "../../../actors/events/events.ts";
-import type { Run } from "../../../actors/journal/run.ts";
+import type { Run, RunEvent } from "../../../actors/index.ts";
 import { describeProgress, textOf } from "./describe.ts";
 import { inert, note } from "./terminal.ts";
 

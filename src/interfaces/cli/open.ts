@@ -1,6 +1,5 @@
 import { existsSync } from "node:fs";
-import type { Inspect } from "../../../actors/dispatch/actor.ts";
-import type { Store } from "../../../actors/journal/store.ts";
+import type { Inspect, Store } from "../../../actors/index.ts";
 import { TroupeError } from "../../../machines/error.ts";
 import type { Runnable } from "../../base/runnable.ts";
 import { resolveSettings } from "../../base/settings.ts";

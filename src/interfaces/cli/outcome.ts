@@ -1,4 +1,4 @@
-import type { Pending, Run } from "../../../actors/journal/run.ts";
+import type { Pending, Run } from "../../../actors/index.ts";
 import { describePending, describeUnknownEffects } from "./describe.ts";
 import { noteMissingSecrets } from "./nats-flags.ts";
 import { type StoreFlags, storeOptions, withStoredRun } from "./open.ts";

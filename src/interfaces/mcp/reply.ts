@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
-import { tellsOfLoss } from "../../../actors/calls/failure.ts";
+import { tellsOfLoss } from "../../../actors/index.ts";
 import { TroupeError } from "../../../machines/error.ts";
 import { describeIssues } from "../../base/validate.ts";
 import { toText } from "../../tools/result.ts";

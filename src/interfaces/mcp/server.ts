@@ -11,8 +11,7 @@ import {
   type Tool,
 } from "@modelcontextprotocol/sdk/types.js";
 import { z } from "zod";
-import type { RunEvent } from "../../../actors/events/events.ts";
-import type { Run } from "../../../actors/journal/run.ts";
+import type { Run, RunEvent } from "../../../actors/index.ts";
 import { TroupeError } from "../../../machines/error.ts";
 import { defaultLogger } from "../../base/logger.ts";
 import { manifest } from "../../base/manifest.ts";

@@ -1,5 +1,5 @@
 import { Empty, type Msg, type NatsConnection } from "nats";
-import type { Log } from "../../../actors/events/log.ts";
+import type { Log } from "../../../actors/index.ts";
 import { messageOf, TroupeError } from "../../../machines/error.ts";
 import { validate } from "../../base/validate.ts";
 import { fromHeader } from "../../runtime/telemetry/traceparent.ts";

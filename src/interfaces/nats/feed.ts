@@ -1,5 +1,4 @@
-import type { Branch, EventSink } from "../../../actors/events/branch.ts";
-import type { RunEvent } from "../../../actors/events/events.ts";
+import type { Branch, EventSink, RunEvent } from "../../../actors/index.ts";
 import { messageOf } from "../../../machines/error.ts";
 import type { Operation } from "../protocol/requests.ts";
 import type { Call, Line } from "./line.ts";

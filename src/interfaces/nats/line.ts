@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { Empty, type Msg, type MsgHdrs, ErrorCode as NatsCode, type NatsConnection } from "nats";
-import type { Log } from "../../../actors/events/log.ts";
+import type { Log } from "../../../actors/index.ts";
 import { type ErrorCode, messageOf, TroupeError } from "../../../machines/error.ts";
 import { checkBodyBytes, decodeBody, encodeLossless } from "../protocol/bodies.ts";
 import { isErrorReply } from "../protocol/errors.ts";

@@ -1,6 +1,6 @@
 import { setImmediate } from "node:timers/promises";
 import { z } from "zod";
-import type { RunEvent } from "../../../actors/events/events.ts";
+import type { RunEvent } from "../../../actors/index.ts";
 import { weigh } from "../protocol/bodies.ts";
 import type { Reading } from "../protocol/gateway.ts";
 import { within } from "../protocol/within.ts";

@@ -1,9 +1,13 @@
 import { randomUUID } from "node:crypto";
-import type { Branch, EventSink } from "../../../actors/events/branch.ts";
-import { EventQueue } from "../../../actors/events/event-queue.ts";
-import { type Run, rejectedRun } from "../../../actors/journal/run.ts";
-import type { EncodedAnswers } from "../../../actors/run/answers.ts";
-import type { ChildRef } from "../../../actors/steps/executor.ts";
+import {
+  type Branch,
+  type ChildRef,
+  type EncodedAnswers,
+  EventQueue,
+  type EventSink,
+  type Run,
+  rejectedRun,
+} from "../../../actors/index.ts";
 import { isTroupeError, TroupeError } from "../../../machines/error.ts";
 import { codec } from "../../base/codec.ts";
 import { newRunId } from "../../runtime/creation.ts";

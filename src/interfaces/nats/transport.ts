@@ -1,7 +1,7 @@
 import { setMaxListeners } from "node:events";
 import { setImmediate } from "node:timers/promises";
 import type { NatsConnection, Service } from "nats";
-import type { Log } from "../../../actors/events/log.ts";
+import type { Log } from "../../../actors/index.ts";
 import { messageOf, TroupeError } from "../../../machines/error.ts";
 import type { Runnable } from "../../base/runnable.ts";
 import { validate } from "../../base/validate.ts";

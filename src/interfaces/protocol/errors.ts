@@ -1,4 +1,4 @@
-import type { Log } from "../../../actors/events/log.ts";
+import type { Log } from "../../../actors/index.ts";
 import { type ErrorInfo, isTroupeError, messageOf, toErrorInfo } from "../../../machines/error.ts";
 
 export interface ErrorReply {

@@ -1,8 +1,11 @@
-import { EventQueue } from "../../../actors/events/event-queue.ts";
-import type { RunEvent } from "../../../actors/events/events.ts";
-import type { Lineage, Source } from "../../../actors/journal/entries.ts";
-import type { Run } from "../../../actors/journal/run.ts";
-import { RESERVED_PREFIX } from "../../../actors/journal/shared-log.ts";
+import {
+  EventQueue,
+  type Lineage,
+  RESERVED_PREFIX,
+  type Run,
+  type RunEvent,
+  type Source,
+} from "../../../actors/index.ts";
 import { TroupeError, unless } from "../../../machines/error.ts";
 import { codec } from "../../base/codec.ts";
 import { validate } from "../../base/validate.ts";

@@ -1,4 +1,4 @@
-import type { Pending, Run } from "../../../actors/journal/run.ts";
+import type { Pending, Run } from "../../../actors/index.ts";
 import { toText } from "../../tools/result.ts";
 
 const AWAITED: Readonly<Record<Pending["kind"], string>> = {

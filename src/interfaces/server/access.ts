@@ -1,6 +1,4 @@
-import type { Source } from "../../../actors/journal/entries.ts";
-import { unknownRun } from "../../../actors/journal/journal.ts";
-import type { Run } from "../../../actors/journal/run.ts";
+import { type Run, type Source, unknownRun } from "../../../actors/index.ts";
 import { TroupeError } from "../../../machines/error.ts";
 import type { Runnable } from "../../base/runnable.ts";
 import type { AgentInfo } from "../../runtime/registry.ts";

@@ -1,5 +1,5 @@
 import type { UnderlyingSource } from "node:stream/web";
-import type { RunEvent } from "../../../actors/events/events.ts";
+import type { RunEvent } from "../../../actors/index.ts";
 import type { ErrorCode, ErrorInfo } from "../../../machines/error.ts";
 import { toJson } from "../protocol/bodies.ts";
 

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { RunEvent } from "../../../actors/events/events.ts";
+import type { RunEvent } from "../../../actors/index.ts";
 import { toErrorInfo, toTroupeError } from "../../../machines/error.ts";
 import { RUN_STATUSES } from "../../../machines/run.ts";
 import { validate } from "../../base/validate.ts";

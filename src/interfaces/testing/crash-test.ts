@@ -1,6 +1,5 @@
 import { inspect, isDeepStrictEqual } from "node:util";
-import type { Pending, Run } from "../../../actors/journal/run.ts";
-import type { EffectAttempt } from "../../../actors/steps/host.ts";
+import type { EffectAttempt, Pending, Run } from "../../../actors/index.ts";
 import { messageOf, TroupeError } from "../../../machines/error.ts";
 import type { Runnable } from "../../base/runnable.ts";
 import type { OnPending } from "../../runtime/on-pending.ts";

@@ -1,5 +1,4 @@
-import type { Store, StoreConnection } from "../../../actors/journal/store.ts";
-import type { EffectAttempt, EffectProbe } from "../../../actors/steps/host.ts";
+import type { EffectAttempt, EffectProbe, Store, StoreConnection } from "../../../actors/index.ts";
 import { assemble, type RuntimeOptions } from "../../runtime/assemble.ts";
 import { Runtime } from "../../runtime/runtime.ts";
 

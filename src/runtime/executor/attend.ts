@@ -1,5 +1,4 @@
-import type { Log } from "../../../actors/events/log.ts";
-import type { Run } from "../../../actors/journal/run.ts";
+import type { Log, Run } from "../../../actors/index.ts";
 import { messageOf } from "../../../machines/error.ts";
 import { onAbort } from "../../base/on-abort.ts";
 import type { Answers } from "../../tools/answers.ts";

@@ -1,5 +1,4 @@
-import type { Supervisor } from "../../../actors/run/supervisor.ts";
-import type { ChildExecutor, ChildRef } from "../../../actors/steps/executor.ts";
+import type { ChildExecutor, ChildRef, Supervisor } from "../../../actors/index.ts";
 import { TroupeError } from "../../../machines/error.ts";
 import { codec } from "../../base/codec.ts";
 import { Vault } from "../../features/safety/vault.ts";

@@ -1,9 +1,4 @@
-import type { Branch, EventSink } from "../../../actors/events/branch.ts";
-import type { EventQueue } from "../../../actors/events/event-queue.ts";
-import type { Lineage } from "../../../actors/journal/entries.ts";
-import type { Run } from "../../../actors/journal/run.ts";
-import type { EncodedAnswers } from "../../../actors/run/answers.ts";
-import type { ChildRef } from "../../../actors/steps/executor.ts";
+import type { Branch, ChildRef, EncodedAnswers, EventQueue, EventSink, Lineage, Run } from "../../../actors/index.ts";
 import type { Answers } from "../../tools/answers.ts";
 import type { ChildOptions } from "../creation.ts";
 import type { ForkOptions, RunOptions } from "../run-options.ts";

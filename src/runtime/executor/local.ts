@@ -1,21 +1,33 @@
-import type { Branch, EventSink } from "../../../actors/events/branch.ts";
-import type { EventQueue } from "../../../actors/events/event-queue.ts";
-import { positionOf } from "../../../actors/events/events.ts";
-import { Readers } from "../../../actors/events/readers.ts";
-import type { Created, Encoded, Entry } from "../../../actors/journal/entries.ts";
-import { createdOf, type Journal, Superseded } from "../../../actors/journal/journal.ts";
-import { firstRootOf } from "../../../actors/journal/ledger.ts";
-import { storedAs } from "../../../actors/journal/read-run.ts";
-import { type Run, toRun } from "../../../actors/journal/run.ts";
-import type { RunState } from "../../../actors/journal/run-state.ts";
-import { overrideBudget, tighterBudget } from "../../../actors/journal/usage.ts";
-import { answer, type EncodedAnswers } from "../../../actors/run/answers.ts";
-import { cancel, wakeParent } from "../../../actors/run/cancel.ts";
-import { inheritedEntries } from "../../../actors/run/fork.ts";
-import { type Steering, steer } from "../../../actors/run/steer.ts";
-import type { Supervisor } from "../../../actors/run/supervisor.ts";
-import { takesTurns } from "../../../actors/sessions/sessions.ts";
-import type { ChildRef } from "../../../actors/steps/executor.ts";
+import {
+  answer,
+  type Branch,
+  type ChildRef,
+  type Created,
+  cancel,
+  createdOf,
+  type Encoded,
+  type EncodedAnswers,
+  type Entry,
+  type EventQueue,
+  type EventSink,
+  firstRootOf,
+  inheritedEntries,
+  type Journal,
+  overrideBudget,
+  positionOf,
+  Readers,
+  type Run,
+  type RunState,
+  type Steering,
+  Superseded,
+  type Supervisor,
+  steer,
+  storedAs,
+  takesTurns,
+  tighterBudget,
+  toRun,
+  wakeParent,
+} from "../../../actors/index.ts";
 import { type ErrorInfo, TroupeError, unless } from "../../../machines/error.ts";
 import { codec, encodedBytes } from "../../base/codec.ts";
 import type { Settings } from "../../base/settings.ts";

@@ -1,6 +1,5 @@
 import { LRUCache } from "lru-cache";
-import type { EventBus } from "../../../actors/events/bus.ts";
-import { EventQueue } from "../../../actors/events/event-queue.ts";
+import { type EventBus, EventQueue } from "../../../actors/index.ts";
 import { unless } from "../../../machines/error.ts";
 import { traced } from "../telemetry/observe.ts";
 import type { Executor, ForkRequest, RunRequest, Started } from "./executor.ts";

@@ -1,4 +1,4 @@
-import type { Log } from "../../../actors/events/log.ts";
+import type { Log } from "../../../actors/index.ts";
 import type { Runnable } from "../../base/runnable.ts";
 import type { Settings } from "../../base/settings.ts";
 import type { Executor } from "./executor.ts";

@@ -1,9 +1,15 @@
 import { z } from "zod";
-import { sessionDoubtsAddress } from "../../../actors/journal/ledger.ts";
-import { addressOf, type LogAddress, logIdOf, SharedLog } from "../../../actors/journal/shared-log.ts";
-import type { StoreConnection } from "../../../actors/journal/store.ts";
-import type { Supervisor } from "../../../actors/run/supervisor.ts";
-import { type SessionKey, sessionAddress } from "../../../actors/sessions/sessions.ts";
+import {
+  addressOf,
+  type LogAddress,
+  logIdOf,
+  type SessionKey,
+  SharedLog,
+  type StoreConnection,
+  type Supervisor,
+  sessionAddress,
+  sessionDoubtsAddress,
+} from "../../../actors/index.ts";
 import { isTroupeError, messageOf, TroupeError, unless } from "../../../machines/error.ts";
 import type { Settings } from "../../base/settings.ts";
 import { validate } from "../../base/validate.ts";

@@ -1,7 +1,12 @@
-import { doubtsAddress, onceAddress, withoutDetails } from "../../../actors/journal/ledger.ts";
-import type { Ledgers } from "../../../actors/journal/ledgers.ts";
-import type { RunState } from "../../../actors/journal/run-state.ts";
-import { addressOf, logIdOf } from "../../../actors/journal/shared-log.ts";
+import {
+  addressOf,
+  doubtsAddress,
+  type Ledgers,
+  logIdOf,
+  onceAddress,
+  type RunState,
+  withoutDetails,
+} from "../../../actors/index.ts";
 
 /** The ids of the ledgers that may hold a run's results or arguments. */
 export function ledgersOf({ id, created, effects, hasEffects, hasDoubts, questions }: RunState): string[] {

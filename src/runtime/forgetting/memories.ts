@@ -1,5 +1,4 @@
-import { addressOf } from "../../../actors/journal/shared-log.ts";
-import type { StoreConnection } from "../../../actors/journal/store.ts";
+import { addressOf, type StoreConnection } from "../../../actors/index.ts";
 import type { Provenance } from "../../features/memory/memory.ts";
 import type { Collections } from "../../search/collections.ts";
 import { idsOf } from "./survey.ts";

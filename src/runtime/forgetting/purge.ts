@@ -1,10 +1,17 @@
-import { PRUNED } from "../../../actors/journal/journal.ts";
-import { storedAs } from "../../../actors/journal/read-run.ts";
-import { addressOf, logIdOf, SharedLog } from "../../../actors/journal/shared-log.ts";
-import type { RunQuery, StoreConnection, Summary } from "../../../actors/journal/store.ts";
-import type { Supervisor } from "../../../actors/run/supervisor.ts";
-import { SessionState } from "../../../actors/sessions/session-state.ts";
-import { type SessionKey, sessionAddress } from "../../../actors/sessions/sessions.ts";
+import {
+  addressOf,
+  logIdOf,
+  PRUNED,
+  type RunQuery,
+  type SessionKey,
+  SessionState,
+  SharedLog,
+  type StoreConnection,
+  type Summary,
+  type Supervisor,
+  sessionAddress,
+  storedAs,
+} from "../../../actors/index.ts";
 import { isTroupeError } from "../../../machines/error.ts";
 import { shelfAt } from "../../features/cache/shelf.ts";
 import { eraseFromLedger } from "./ledgers.ts";

@@ -1,11 +1,17 @@
 // What a purge needs to know of the store. Journals may be large, so they are read one at a time and not held.
 
-import { Journal, PRUNED } from "../../../actors/journal/journal.ts";
-import { readJournal } from "../../../actors/journal/read-journal.ts";
-import type { RunState } from "../../../actors/journal/run-state.ts";
-import { logIdOf } from "../../../actors/journal/shared-log.ts";
-import type { Head, RunQuery, StoreConnection } from "../../../actors/journal/store.ts";
-import { type SessionKey, takesTurns } from "../../../actors/sessions/sessions.ts";
+import {
+  type Head,
+  Journal,
+  logIdOf,
+  PRUNED,
+  type RunQuery,
+  type RunState,
+  readJournal,
+  type SessionKey,
+  type StoreConnection,
+  takesTurns,
+} from "../../../actors/index.ts";
 import { unless } from "../../../machines/error.ts";
 import type { Stage } from "../../../machines/run.ts";
 import { CACHE_RECORD, shelfAddress } from "../../features/cache/shelf.ts";

@@ -1,7 +1,11 @@
-import type { Changes } from "../../../actors/journal/entries.ts";
-import { type LogAddress, SharedLog } from "../../../actors/journal/shared-log.ts";
-import type { StoreConnection } from "../../../actors/journal/store.ts";
-import { type SessionEntry, SessionState } from "../../../actors/sessions/session-state.ts";
+import {
+  type Changes,
+  type LogAddress,
+  type SessionEntry,
+  SessionState,
+  SharedLog,
+  type StoreConnection,
+} from "../../../actors/index.ts";
 import { entriesUsedIn } from "../../features/safety/vault.ts";
 
 /**

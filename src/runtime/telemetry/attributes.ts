@@ -1,11 +1,7 @@
 // Troupe's facts under the names of the GenAI semantic conventions.
 
 import type { Attributes } from "@opentelemetry/api";
-import { eventsOf } from "../../../actors/events/events.ts";
-import type { Entry } from "../../../actors/journal/entries.ts";
-import { toRun } from "../../../actors/journal/run.ts";
-import type { RunState } from "../../../actors/journal/run-state.ts";
-import type { Usage } from "../../../actors/journal/usage.ts";
+import { type Entry, eventsOf, type RunState, toRun, type Usage } from "../../../actors/index.ts";
 import { codec } from "../../base/codec.ts";
 import { toJson } from "../../interfaces/protocol/bodies.ts";
 import { stepOptionsOf } from "../creation.ts";

@@ -1,5 +1,5 @@
 import type { Counter, Histogram, Meter, ObservableCallback, ObservableGauge } from "@opentelemetry/api";
-import type { Supervisor } from "../../../actors/run/supervisor.ts";
+import type { Supervisor } from "../../../actors/index.ts";
 
 /** The GenAI conventions' buckets. The SDK's own are made for milliseconds. */
 const SECONDS = Array.from({ length: 14 }, (_, i) => 0.01 * 2 ** i);

@@ -1,6 +1,4 @@
-import type { EventBus } from "../../../actors/events/bus.ts";
-import type { Traceable } from "../../../actors/events/observer.ts";
-import type { Supervisor } from "../../../actors/run/supervisor.ts";
+import type { EventBus, Supervisor, Traceable } from "../../../actors/index.ts";
 import { messageOf } from "../../../machines/error.ts";
 import type { Settings } from "../../base/settings.ts";
 

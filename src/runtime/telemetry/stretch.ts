@@ -1,7 +1,5 @@
 import type { Attributes, Context, Span, Tracer } from "@opentelemetry/api";
-import type { Entry } from "../../../actors/journal/entries.ts";
-import type { RunState } from "../../../actors/journal/run-state.ts";
-import type { Usage } from "../../../actors/journal/usage.ts";
+import type { Entry, RunState, Usage } from "../../../actors/index.ts";
 import libraries from "../../base/libraries.cts";
 import { ofAnswer, ofModel, ofOwner, ofRun, ofTool, ofToolContent, ofUsage } from "./attributes.ts";
 import type { Instruments } from "./instruments.ts";

@@ -1,9 +1,4 @@
-import type { Fact } from "../../../actors/events/events.ts";
-import type { Log } from "../../../actors/events/log.ts";
-import type { Observer, Traceable } from "../../../actors/events/observer.ts";
-import type { Entry } from "../../../actors/journal/entries.ts";
-import type { RunState } from "../../../actors/journal/run-state.ts";
-import type { Supervisor } from "../../../actors/run/supervisor.ts";
+import type { Entry, Fact, Log, Observer, RunState, Supervisor, Traceable } from "../../../actors/index.ts";
 import { messageOf } from "../../../machines/error.ts";
 import { isSettled } from "../../../machines/run.ts";
 import libraries from "../../base/libraries.cts";

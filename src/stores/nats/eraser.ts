@@ -1,5 +1,5 @@
 import type { StoredMsg } from "nats";
-import type { Head } from "../../../actors/journal/store.ts";
+import type { Head } from "../../../actors/index.ts";
 import { BEFORE, PARTS, REPLACES } from "./headers.ts";
 import { apiCode, type Link } from "./link.ts";
 

@@ -1,5 +1,5 @@
 import type { ServerInfo } from "nats";
-import type { Log } from "../../../actors/events/log.ts";
+import type { Log } from "../../../actors/index.ts";
 
 /** How the name of a server that flushes ends. NATS tells its clients a server's name, and not its `sync_interval`. */
 const FLUSHES = "-sync";

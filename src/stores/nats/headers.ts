@@ -1,7 +1,7 @@
 // What an append's message says about itself, beside its entries.
 
 import type { MsgHdrs } from "nats";
-import type { Head, Summary } from "../../../actors/journal/store.ts";
+import type { Head, Summary } from "../../../actors/index.ts";
 
 /** Names the append, and begins with its writer. */
 export const APPEND = "Troupe-Append";

@@ -1,6 +1,6 @@
 import { LRUCache } from "lru-cache";
 import { headers, type StoredMsg } from "nats";
-import type { Head, Page, Summary, Written } from "../../../actors/journal/store.ts";
+import type { Head, Page, Summary, Written } from "../../../actors/index.ts";
 import { messageOf, TroupeError } from "../../../machines/error.ts";
 import { fromText, toText } from "../entries-text.ts";
 import { tokenOf } from "./connect.ts";

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { LRUCache } from "lru-cache";
 import type { JsMsg } from "nats";
-import type { Head } from "../../../actors/journal/store.ts";
+import type { Head } from "../../../actors/index.ts";
 import { Chore } from "./chore.ts";
 import type { Eraser } from "./eraser.ts";
 import { changeOf, type Label, labelOf, REPLACES } from "./headers.ts";

@@ -1,7 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { StoredMsg } from "nats";
-import { FORMAT_VERSION } from "../../../actors/journal/entries.ts";
-import type { Presence } from "../../../actors/journal/store.ts";
+import { FORMAT_VERSION, type Presence } from "../../../actors/index.ts";
 import { fateOf, type ProcessMark, thisProcess } from "../processes.ts";
 import { Chore } from "./chore.ts";
 import { tokenOf } from "./connect.ts";

@@ -14,9 +14,7 @@ import {
   type StoredMsg,
 } from "nats";
 import { toJsMsg } from "nats/lib/jetstream/jsmsg.js";
-import { breather } from "../../../actors/dispatch/pace.ts";
-import type { Log } from "../../../actors/events/log.ts";
-import type { StoreOptions } from "../../../actors/journal/store.ts";
+import { breather, type Log, type StoreOptions } from "../../../actors/index.ts";
 import { isTroupeError, messageOf } from "../../../machines/error.ts";
 import type { Layout } from "./layout.ts";
 import { SendWindow } from "./send-window.ts";

@@ -1,5 +1,5 @@
 import type { StreamConfig } from "nats";
-import { FORMAT_VERSION } from "../../../actors/journal/entries.ts";
+import { FORMAT_VERSION } from "../../../actors/index.ts";
 import { messageOf, TroupeError } from "../../../machines/error.ts";
 import { isKnownFormat, stillInUse } from "../formats.ts";
 import { countOlderRuntimes } from "./leases.ts";

@@ -1,6 +1,6 @@
 import { LRUCache } from "lru-cache";
 import type { Msg, NatsError } from "nats";
-import type { Relayed } from "../../../actors/journal/store.ts";
+import type { Relayed } from "../../../actors/index.ts";
 import { tokenOf } from "./connect.ts";
 import type { Link } from "./link.ts";
 

@@ -1,4 +1,4 @@
-import type { Head, IdPage, RunQuery } from "../../../actors/journal/store.ts";
+import type { Head, IdPage, RunQuery } from "../../../actors/index.ts";
 import { tokenOf } from "./connect.ts";
 import type { Label } from "./headers.ts";
 import type { Journals } from "./journals.ts";

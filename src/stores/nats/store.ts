@@ -1,5 +1,5 @@
-import type { Entry } from "../../../actors/journal/entries.ts";
 import type {
+  Entry,
   Head,
   IdPage,
   Page,
@@ -12,7 +12,7 @@ import type {
   Summary,
   Taker,
   Written,
-} from "../../../actors/journal/store.ts";
+} from "../../../actors/index.ts";
 import { toTroupeError } from "../../../machines/error.ts";
 import * as shapes from "../../base/shapes.ts";
 import { validate } from "../../base/validate.ts";

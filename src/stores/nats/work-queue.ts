@@ -1,5 +1,5 @@
 import type { JsMsg } from "nats";
-import type { SharedQueue, Taker } from "../../../actors/journal/store.ts";
+import type { SharedQueue, Taker } from "../../../actors/index.ts";
 import { Backlog } from "./backlog.ts";
 import { Chore } from "./chore.ts";
 import type { Label } from "./headers.ts";

@@ -1,5 +1,4 @@
-import { paced } from "../../../actors/dispatch/pace.ts";
-import type { Head, Summary, Written } from "../../../actors/journal/store.ts";
+import { type Head, paced, type Summary, type Written } from "../../../actors/index.ts";
 import { toText } from "../entries-text.ts";
 import type { Changes } from "./changes.ts";
 import { whenFree } from "./database.ts";

@@ -1,5 +1,5 @@
 import type { Statement } from "better-sqlite3";
-import type { Head } from "../../../actors/journal/store.ts";
+import type { Head } from "../../../actors/index.ts";
 import { Watchers } from "../watchers.ts";
 import type { Database } from "./database.ts";
 

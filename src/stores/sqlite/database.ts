@@ -2,7 +2,7 @@ import { mkdirSync, realpathSync, statSync } from "node:fs";
 import { dirname } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import type Sqlite from "better-sqlite3";
-import { FORMAT_VERSION } from "../../../actors/journal/entries.ts";
+import { FORMAT_VERSION } from "../../../actors/index.ts";
 import { TroupeError } from "../../../machines/error.ts";
 import { isKnownFormat } from "../formats.ts";
 

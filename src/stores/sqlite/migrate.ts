@@ -1,4 +1,4 @@
-import { FORMAT_VERSION } from "../../../actors/journal/entries.ts";
+import { FORMAT_VERSION } from "../../../actors/index.ts";
 import { stillInUse } from "../formats.ts";
 import { type Database, formatOf } from "./database.ts";
 import type { LockFiles } from "./lock-files.ts";

@@ -1,5 +1,5 @@
 import type { Statement } from "better-sqlite3";
-import type { Presence, StoreOptions } from "../../../actors/journal/store.ts";
+import type { Presence, StoreOptions } from "../../../actors/index.ts";
 import { messageOf } from "../../../machines/error.ts";
 import { fateOf, thisProcess } from "../processes.ts";
 import { type Database, whenFree } from "./database.ts";

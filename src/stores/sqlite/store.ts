@@ -1,20 +1,21 @@
 import { resolve } from "node:path";
 import type { Statement } from "better-sqlite3";
-import { paced } from "../../../actors/dispatch/pace.ts";
-import { type Entry, FORMAT_VERSION } from "../../../actors/journal/entries.ts";
-import type {
-  Head,
-  IdPage,
-  Page,
-  Presence,
-  RunQuery,
-  Store,
-  StoreConnection,
-  StoreOptions,
-  Summary,
-  Taker,
-  Written,
-} from "../../../actors/journal/store.ts";
+import {
+  type Entry,
+  FORMAT_VERSION,
+  type Head,
+  type IdPage,
+  type Page,
+  type Presence,
+  paced,
+  type RunQuery,
+  type Store,
+  type StoreConnection,
+  type StoreOptions,
+  type Summary,
+  type Taker,
+  type Written,
+} from "../../../actors/index.ts";
 import { TroupeError, toTroupeError } from "../../../machines/error.ts";
 import { fromText } from "../entries-text.ts";
 import { notMigrated } from "../formats.ts";

@@ -1,4 +1,4 @@
-import type { Log } from "../../../actors/events/log.ts";
+import type { Log } from "../../../actors/index.ts";
 import { messageOf } from "../../../machines/error.ts";
 import { type Database, fileOf, type StoreFile, watchFiles } from "./database.ts";
 import type { WriterThread } from "./thread.ts";

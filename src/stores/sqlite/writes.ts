@@ -1,4 +1,4 @@
-import type { Head, Summary } from "../../../actors/journal/store.ts";
+import type { Head, Summary } from "../../../actors/index.ts";
 import type { ProcessMark } from "../processes.ts";
 import type { Database } from "./database.ts";
 import { type Holder, steadyNow } from "./lease.ts";

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { RunContext } from "../../../../actors/steps/run-context.ts";
+import type { RunContext } from "../../../../actors/index.ts";
 import { fold } from "../../../base/fold.ts";
 import { OutputFormat } from "../../../pipeline/output-format.ts";
 import type { PipelineState } from "../../../pipeline/state.ts";

@@ -2,7 +2,7 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { Socket } from "node:net";
 import { finished } from "node:stream/promises";
-import type { Run } from "../../../../actors/journal/run.ts";
+import type { Run } from "../../../../actors/index.ts";
 import { TroupeError } from "../../../../machines/error.ts";
 import { infoOn } from "../../../runtime/registry.ts";
 import { loadAgents } from "../agent-file.ts";

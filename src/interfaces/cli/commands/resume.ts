@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { Pending, Run } from "../../../../actors/journal/run.ts";
+import type { Pending, Run } from "../../../../actors/index.ts";
 import { TroupeError } from "../../../../machines/error.ts";
 import { validate } from "../../../base/validate.ts";
 import { agentFollowedBy } from "../../../features/memory/handover.ts";

@@ -1,4 +1,4 @@
-import type { Run } from "../../../../actors/journal/run.ts";
+import type { Run } from "../../../../actors/index.ts";
 import type { RunStatus } from "../../../../machines/run.ts";
 import { validate } from "../../../base/validate.ts";
 import { listOptionsSchema } from "../../../runtime/run-options.ts";

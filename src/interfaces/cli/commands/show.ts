@@ -1,5 +1,4 @@
-import type { Run } from "../../../../actors/journal/run.ts";
-import type { TaskView } from "../../../../actors/journal/task-view.ts";
+import type { Run, TaskView } from "../../../../actors/index.ts";
 import { unless } from "../../../../machines/error.ts";
 import type { Runtime } from "../../../runtime/runtime.ts";
 import { describePending, describeUnknownEffects, textOf } from "../describe.ts";

@@ -1,4 +1,4 @@
-import type { Run } from "../../../../actors/journal/run.ts";
+import type { Run } from "../../../../actors/index.ts";
 import type { ErrorInfo } from "../../../../machines/error.ts";
 import { describeFailure } from "../../../tools/delegate.ts";
 import { inWords } from "../../protocol/in-words.ts";

@@ -1,5 +1,4 @@
-import type { RunEvent } from "../../../../actors/events/events.ts";
-import type { Run } from "../../../../actors/journal/run.ts";
+import type { Run, RunEvent } from "../../../../actors/index.ts";
 import { type ErrorInfo, TroupeError, toErrorInfo, toTroupeError } from "../../../../machines/error.ts";
 import { toJson } from "../../protocol/bodies.ts";
 import { answerOf, errorBody, extraOf, failureOf, statusOf, usageOf } from "./replies.ts";

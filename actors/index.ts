@@ -1,0 +1,118 @@
+// The one way into actors/. Nothing outside it imports any other of its files.
+
+export { type Action, type CallOutcome, type Ruling, toAttempt } from "./calls/action.ts";
+export { Abortable, type Attempt, LazySignal, type Subject, Trial } from "./calls/attempt.ts";
+export { isDone } from "./calls/claim.ts";
+export { tellsOfLoss } from "./calls/failure.ts";
+export { runNested } from "./calls/nested.ts";
+export { handOut, perform, settleHandedOut } from "./calls/perform.ts";
+export { together } from "./calls/together.ts";
+export { childRunId, runChild, untilStoreWorks } from "./children/children.ts";
+export type { Inspect } from "./dispatch/actor.ts";
+export { MAX_TIMER_MS } from "./dispatch/keep-alive.ts";
+export { breather, paced } from "./dispatch/pace.ts";
+export { Seat } from "./dispatch/seat.ts";
+export { idempotencyKeyOf } from "./effects/doubts.ts";
+export { fingerprintOf } from "./effects/fingerprint.ts";
+export type { Branch, EventSink } from "./events/branch.ts";
+export { EventBus, type Listener } from "./events/bus.ts";
+export { EventQueue } from "./events/event-queue.ts";
+export { eventsOf, type Fact, positionOf, type RunEvent, type ToolProgress } from "./events/events.ts";
+export type { Log, LogLevel } from "./events/log.ts";
+export type { Observer, Traceable } from "./events/observer.ts";
+export { Readers } from "./events/readers.ts";
+export { shield } from "./events/shield.ts";
+export { type GraphPlan, runGraph } from "./graphs/graph-actor.ts";
+export type { TaskInputs, TaskPlan } from "./graphs/graph-task.ts";
+export {
+  type CallResult,
+  type Changes,
+  type Codec,
+  type Created,
+  type Encoded,
+  type Entry,
+  FORMAT_VERSION,
+  type Lineage,
+  type MemoryWrite,
+  type ModelCall,
+  type PendingKind,
+  type PolicyPlace,
+  type Question,
+  resultOf,
+  type Source,
+  type WorkEntry,
+} from "./journal/entries.ts";
+export { INTENT_KEY, type Intent, intentOf, type SubTask } from "./journal/intent.ts";
+export { createdOf, Journal, PRUNED, Superseded, unknownRun } from "./journal/journal.ts";
+export { doubtsAddress, firstRootOf, onceAddress, sessionDoubtsAddress, withoutDetails } from "./journal/ledger.ts";
+export { Ledgers } from "./journal/ledgers.ts";
+export { readJournal } from "./journal/read-journal.ts";
+export { readRun, storedAs } from "./journal/read-run.ts";
+export { isUnfinished, type Receipt } from "./journal/receipts.ts";
+export {
+  type CheckName,
+  type Finding,
+  REPORTS_RECORD,
+  type Reasoning,
+  type Reflection,
+  type Reports,
+  reportsOf,
+  type Scores,
+  type Verification,
+} from "./journal/reports.ts";
+export { type Pending, type Run, rejectedRun, toRun, type UnknownEffect } from "./journal/run.ts";
+export { RunState } from "./journal/run-state.ts";
+export { addressOf, type LogAddress, logIdOf, RESERVED_PREFIX, SharedLog } from "./journal/shared-log.ts";
+export {
+  passageKey,
+  passedSourcesKey,
+  RETRIEVAL_RECORD,
+  RETRIEVAL_STEP,
+  type SourcedPassage,
+  searchesIn,
+  searchKey,
+  sourcesOf,
+} from "./journal/sources.ts";
+export { marksOf } from "./journal/step-marks.ts";
+export type {
+  Head,
+  IdPage,
+  Page,
+  Presence,
+  Relayed,
+  RunQuery,
+  SharedQueue,
+  Store,
+  StoreConnection,
+  StoreOptions,
+  Summary,
+  Taker,
+  Written,
+} from "./journal/store.ts";
+export { itemId, itemsKey } from "./journal/task-results.ts";
+export { type OnlyTask, shapeOf, type TaskShape, type TaskView, taskViews } from "./journal/task-view.ts";
+export { BUDGET_MEASURES, type Budget, overrideBudget, tighterBudget, type Usage } from "./journal/usage.ts";
+export { isUnderPolicies, PASSED_INPUT_KEY, shownMessage, WITHHELD, withoutQuotes } from "./journal/withheld.ts";
+export { answer, type EncodedAnswers } from "./run/answers.ts";
+export { cancel, wakeParent } from "./run/cancel.ts";
+export { inheritedEntries } from "./run/fork.ts";
+export { type Steering, steer } from "./run/steer.ts";
+export { Supervisor } from "./run/supervisor.ts";
+export {
+  applyChanges,
+  type Contribution,
+  type SessionEntry,
+  type SessionLog,
+  SessionState,
+  type Turn,
+  type VaultEntry,
+} from "./sessions/session-state.ts";
+export { type SessionKey, Sessions, sessionAddress, takesTurns } from "./sessions/sessions.ts";
+export { type Account, accountsOf } from "./steps/budget.ts";
+export { closeModelCall, openModelCall } from "./steps/cut-off.ts";
+export type { ChildExecutor, ChildRef, ChildRequest } from "./steps/executor.ts";
+export type { EffectAttempt, EffectProbe, Host } from "./steps/host.ts";
+export { elapsedMs, RunContext } from "./steps/run-context.ts";
+export type { Additions, BaseState, Program, Step, StepResult } from "./steps/step.ts";
+export { WAITING, type Waiting } from "./steps/waiting.ts";
+export { WorkClock } from "./steps/work-clock.ts";
