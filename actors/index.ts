@@ -62,6 +62,7 @@ export {
 } from "./journal/reports.ts";
 export { type Pending, type Run, rejectedRun, toRun, type UnknownEffect } from "./journal/run.ts";
 export { RunState } from "./journal/run-state.ts";
+export { Serial } from "./journal/serial.ts";
 export { addressOf, type LogAddress, logIdOf, RESERVED_PREFIX, SharedLog } from "./journal/shared-log.ts";
 export {
   passageKey,

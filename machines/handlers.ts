@@ -1,4 +1,5 @@
 // The only places where a run's transitions are made. Models, tools and steps report outcomes; these decide.
+import { backoffMs } from "./backoff.ts";
 import type { ErrorInfo } from "./error.ts";
 import type { Ending, Stage, Transition } from "./run.ts";
 
@@ -66,5 +67,5 @@ const NEVER_RETRIED: ReadonlySet<string> = new Set([
 export function retryDelayMs(error: ErrorInfo, retriesMade: number, policy: RetryPolicy): number | undefined {
   if (retriesMade >= policy.retries || NEVER_RETRIED.has(error.code)) return undefined;
   const { delayMs, exponential } = policy;
-  return exponential ? Math.min(delayMs * 2 ** retriesMade, Math.max(delayMs, MAX_RETRY_DELAY_MS)) : delayMs;
+  return exponential ? backoffMs(retriesMade, delayMs, MAX_RETRY_DELAY_MS) : delayMs;
 }

@@ -1,3 +1,4 @@
+import { backoffMs } from "../../machines/backoff.ts";
 import { onFailedAttempt } from "../../machines/call.ts";
 import { messageOf } from "../../machines/error.ts";
 import type { Seat } from "../dispatch/seat.ts";
@@ -93,7 +94,7 @@ export async function perform(context: RunContext, action: Action, task?: Perfor
       if (found) return found;
       isDoubtful = false;
     }
-    await context.sleep(Math.min(RETRY_DELAY_MS * 2 ** retries, MAX_RETRY_DELAY_MS));
+    await context.sleep(backoffMs(retries, RETRY_DELAY_MS, MAX_RETRY_DELAY_MS));
   }
 }
 

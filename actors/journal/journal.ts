@@ -1,9 +1,10 @@
+import { scheduler } from "node:timers/promises";
 import { isTroupeError, messageOf, TroupeError } from "../../machines/error.ts";
-import { nextTurn } from "../dispatch/pace.ts";
 import type { EventBus } from "../events/bus.ts";
 import type { Fact } from "../events/events.ts";
 import type { Created, Entry } from "./entries.ts";
 import { RunState } from "./run-state.ts";
+import { Serial } from "./serial.ts";
 import { advance, NEW_STANDING, type Standing } from "./standing.ts";
 import type { Head, Page, StoreConnection, Summary, Written } from "./store.ts";
 
@@ -52,7 +53,7 @@ export class Journal {
   #told = 0;
   /** Callbacks from `afterStored`, each with the count of added entries that it waits for. */
   #held: [added: number, callback: () => void][] = [];
-  #turn: Promise<unknown> | undefined;
+  readonly #serial = new Serial();
   #nextCommit: Promise<void> | undefined;
   #owner: JournalOwner | undefined;
   #ownEpoch = 0;
@@ -113,7 +114,7 @@ export class Journal {
 
   /** Resolves once everything added so far is stored. Callers who ask at the same time share one append. */
   commit(): Promise<void> {
-    this.#nextCommit ??= this.#inTurn(() => {
+    this.#nextCommit ??= this.#serial.run(() => {
       this.#nextCommit = undefined;
       return this.#write();
     });
@@ -122,12 +123,12 @@ export class Journal {
 
   /** `decide` is called again after each conflict, so it must only read. If it throws, nothing is written. */
   decide(decide: (state: RunState) => readonly Entry[]): Promise<void> {
-    return this.#inTurn(() => this.#write(decide));
+    return this.#serial.run(() => this.#write(decide));
   }
 
   /** Folds in what others have written. */
   refresh(): Promise<void> {
-    return this.#inTurn(() => this.#readNews());
+    return this.#serial.run(() => this.#readNews());
   }
 
   /** Makes the state one that the store bears out. An owner's may be ahead of it, or may have been superseded. */
@@ -149,12 +150,6 @@ export class Journal {
       this.#host.doubt?.(this.state.id);
       throw this.#break(this.#storeFailure(cause));
     });
-  }
-
-  #inTurn(work: () => Promise<void>): Promise<void> {
-    const done = (this.#turn ?? Promise.resolve()).then(work, work);
-    this.#turn = done;
-    return done;
   }
 
   async #write(decide?: (state: RunState) => readonly Entry[]): Promise<void> {
@@ -280,7 +275,8 @@ function commitSoon(journal: Journal): void {
   uncommitted.add(journal);
   if (commitScheduled) return;
   commitScheduled = true;
-  void nextTurn().then(() => {
+  // Users' fake clocks leave this alone, and would hold `setImmediate` up for every run in the process.
+  void scheduler.yield().then(() => {
     commitScheduled = false;
     // A journal that cannot commit has told its owner already.
     for (const waiting of uncommitted) waiting.commit().catch(() => {});

@@ -1,3 +1,4 @@
+import { Serial } from "./serial.ts";
 import type { Head, JournalKind, StoreConnection, Summary, Written } from "./store.ts";
 
 /** The ids of journals that are not runs begin with this, and no run's may. */
@@ -38,7 +39,7 @@ export class SharedLog<Item extends Written, State extends Fold<Item>> {
   readonly #summary: Summary;
   readonly #empty: () => State;
   #head: Head = 0;
-  #turn: Promise<unknown> = Promise.resolve();
+  readonly #serial = new Serial();
 
   constructor(store: StoreConnection, address: LogAddress, empty: () => State) {
     this.id = logIdOf(address);
@@ -56,23 +57,17 @@ export class SharedLog<Item extends Written, State extends Fold<Item>> {
 
   /** Folds in what has been appended since. */
   refresh(): Promise<State> {
-    return this.#inTurn(() => this.#read());
+    return this.#serial.run(() => this.#read());
   }
 
   /** Appends what `decide` makes of the latest state. It is called again after each conflict. */
   decide(decide: (state: State) => readonly Item[] | Promise<readonly Item[]>): Promise<State> {
-    return this.#inTurn(() => this.#write(decide, false));
+    return this.#serial.run(() => this.#write(decide, false));
   }
 
   /** Stores what `decide` gives in place of the whole log, which is how things in it are forgotten. */
   replace(decide: (state: State) => readonly Item[] | Promise<readonly Item[]>): Promise<State> {
-    return this.#inTurn(() => this.#write(decide, true));
-  }
-
-  #inTurn(work: () => Promise<State>): Promise<State> {
-    const done = this.#turn.then(work, work);
-    this.#turn = done;
-    return done;
+    return this.#serial.run(() => this.#write(decide, true));
   }
 
   async #read(): Promise<State> {
