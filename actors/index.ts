@@ -38,6 +38,8 @@ export {
   type PendingKind,
   type PolicyPlace,
   type Question,
+  type RecordKey,
+  recorded,
   resultOf,
   type Source,
   type WorkEntry,

@@ -11,12 +11,23 @@ export const FORMAT_VERSION = 2;
 
 declare const encoded: unique symbol;
 /** A user's value as the codec wrote it. Actors carry these and never look inside. */
-export type Encoded = { readonly [encoded]: true };
+export type Encoded<Value = unknown> = { readonly [encoded]: Value };
 
 export interface Codec {
   /** Throws UNSTORABLE_VALUE, naming `what` and the path within it. */
-  encode(value: unknown, what: string): Encoded;
-  decode(value: Encoded | undefined): unknown;
+  encode<Value>(value: Value, what: string): Encoded<Value>;
+  decode<Value>(value: Encoded<Value>): NoInfer<Value>;
+  decode<Value>(value: Encoded<Value> | undefined): NoInfer<Value> | undefined;
+}
+
+declare const holds: unique symbol;
+/** Names a record and the type of its value. Its owner declares it once: `const PLAN: RecordKey<Plan> = "plan"`. */
+export type RecordKey<Value> = string & { readonly [holds]?: Value };
+
+/** What a run's steps have recorded, so as not to work it out again after a pause or a crash. */
+export interface RunRecords extends Iterable<[key: string, value: unknown]> {
+  has(key: string): boolean;
+  get<Value>(key: RecordKey<Value>): NoInfer<Value> | undefined;
 }
 
 export type Source = "library" | "cli" | "parent" | "nats" | "http" | "mcp";
@@ -305,6 +316,11 @@ export type NewsEntry =
 export type TransitionEntry = Transition<Encoded> & { readonly at: number; readonly frameworkMs?: number };
 
 export type Entry = Created | TransitionEntry | OwnerEntry | StepEntry | WorkEntry | NewsEntry;
+
+/** The entry that sets a record. `model` is the call that the value came from, if it did. */
+export function recorded<Value>(key: RecordKey<Value>, value: NoInfer<Value>, model?: ModelCall): WorkEntry {
+  return model ? { type: "recorded", key, value, model } : { type: "recorded", key, value };
+}
 
 export function stamp(transition: Transition<Encoded>, frameworkMs?: number): TransitionEntry {
   return { at: Date.now(), frameworkMs, ...transition };

@@ -1,7 +1,7 @@
 import { type CallStage, type CallTransition, type Effect, initialCallStage } from "../../machines/call.ts";
 import type { ErrorInfo } from "../../machines/error.ts";
 import { EffectNotes } from "./effect-notes.ts";
-import type { CallResult, Created, Encoded, Entry, Question, TransitionEntry } from "./entries.ts";
+import type { CallResult, Created, Encoded, Entry, Question, RunRecords, TransitionEntry } from "./entries.ts";
 import { type Asked, Family } from "./family.ts";
 import { closeReceipts, fileReceipt, type Receipt } from "./receipts.ts";
 import { bytesOf } from "./size.ts";
@@ -107,8 +107,8 @@ export class RunState {
     return parent ? [...parent.path, agent] : [agent];
   }
 
-  get records(): ReadonlyMap<string, unknown> {
-    return this.#records ?? NOTHING;
+  get records(): RunRecords {
+    return (this.#records ?? NOTHING) as RunRecords;
   }
 
   get calls(): ReadonlyMap<string, Call> {

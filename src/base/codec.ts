@@ -28,13 +28,13 @@ export const codec: Codec = {
       typeof value === "boolean" ||
       value === null ||
       (Number.isFinite(value) && !Object.is(value, -0));
-    if (isPlain) return value as unknown as Encoded;
+    if (isPlain) return value as unknown as Encoded<never>;
     const devalue = toRichText(value, what);
     if (isTooDeep(value, devalue)) throw tooDeep(what);
-    return { devalue } as unknown as Encoded;
+    return { devalue } as unknown as Encoded<never>;
   },
 
-  decode(encoded) {
+  decode(encoded: Encoded | undefined) {
     const form = encoded as Form | undefined;
     if (typeof form !== "object" || form === null) return form;
     try {
@@ -85,7 +85,7 @@ export function fromRichText(text: string): unknown {
 
 /** For text that is known to be JSON, which saves parsing it and writing it again. */
 export function fromJson(json: string): Encoded {
-  return { json } as unknown as Encoded;
+  return { json } as unknown as Encoded<never>;
 }
 
 export function encodedBytes(encoded: Encoded | undefined): number {
