@@ -9,7 +9,7 @@ import { type AnswerOptions, answerSchemas, answersFor } from "../features/answe
 import { type CacheOptions, cachePolicyFor, cacheSchema } from "../features/cache/options.ts";
 import { withGuardedHits } from "../features/cache/steps.ts";
 import { type KnowledgeOption, knowledgeFor, knowledgeSchema } from "../features/knowledge/options.ts";
-import { knowledgeTool, retrieveKnowledge } from "../features/knowledge/retrieve-knowledge.ts";
+import { knowledgeTool, retrieveKnowledge } from "../features/knowledge/retrieval.ts";
 import { type MemoryOptions, memoryFor, memorySchema } from "../features/memory/options.ts";
 import { memoryTools } from "../features/memory/tools.ts";
 import { type PlanOptions, plannerFor, planSchema } from "../features/planning/options.ts";

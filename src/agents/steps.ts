@@ -2,7 +2,7 @@ import { reason, reflect, verify } from "../features/answers/steps.ts";
 import { checkCache, storeCache } from "../features/cache/steps.ts";
 import { buildPrompt } from "../features/context/build-prompt.ts";
 import { fitContext } from "../features/context/fit-context.ts";
-import { retrieveKnowledge } from "../features/knowledge/retrieve-knowledge.ts";
+import { retrieveKnowledge } from "../features/knowledge/retrieval.ts";
 import { joinBackground, loadMemory, startBackground } from "../features/memory/steps.ts";
 import { parseIntent } from "../features/planning/parse-intent.ts";
 import { executeWithPlan } from "../features/planning/run-plan.ts";

@@ -15,7 +15,7 @@ export interface Consultation<Value> extends Pick<ValueRequest<Value>, "key" | "
   readonly last: Message;
 }
 
-/** Asks a model for its view of the run's conversation, as an onlooker. */
+/** Asks a model for its view of the run's conversation, as a reviewer. */
 export async function consult<Value>(
   state: PipelineState,
   context: RunContext,
@@ -26,7 +26,7 @@ export async function consult<Value>(
   return askForValue(context, {
     ...request,
     model,
-    messages: [...(await forOnlooker(system, state)), last],
+    messages: [...(await forReviewer(system, state)), last],
     maxRepairs: MAX_REPAIRS,
     isOptional: true,
     fit: state.fit && fitFor(state, model),
@@ -38,7 +38,7 @@ export async function consult<Value>(
 }
 
 /** The conversation under other rules. The agent's own are shown, but are not for this model to follow. */
-export async function forOnlooker(rules: string, state: PipelineState): Promise<Message[]> {
+export async function forReviewer(rules: string, state: PipelineState): Promise<Message[]> {
   const shown = (await leadUpTo(state))
     .filter((message) => layerOf(message) !== "reasoning")
     .map((message) => (message.role === "system" ? asData("The agent's instructions", message.content) : message));
@@ -46,7 +46,7 @@ export async function forOnlooker(rules: string, state: PipelineState): Promise<
 }
 
 /** The run goes on without a helper that fails, and warns of it. A spent budget ends it, as it does anywhere. */
-export async function survive<Result extends { readonly error?: ErrorInfo | undefined }>(
+export async function orWarn<Result extends { readonly error?: ErrorInfo | undefined }>(
   context: RunContext,
   what: string,
   work: () => Promise<Result>,

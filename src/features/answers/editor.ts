@@ -1,13 +1,16 @@
-import { LINE_LEAD, type Piece, piecesOf, type Span } from "./pieces.ts";
+import type { Additions, RunContext } from "../../../actors/index.ts";
+import type { PipelineState } from "../../pipeline/state.ts";
+import { voiceOf } from "../../pipeline/voice.ts";
+import { LINE_LEAD, type Piece, piecesOf, type TextRange } from "./checks/pieces.ts";
 
 const MARK = "[unverified]";
 const NOTHING_LEFT = "[Nothing in this answer could be verified.]";
 
-/** Marks or removes each piece that a doubt touches. It asks no model, so it can add nothing new. */
-export function edit(answer: string, doubts: readonly Span[], action: "mark" | "remove"): string {
-  const doubted = new Uint8Array(answer.length);
-  for (const { start, end } of doubts) doubted.fill(1, start, end);
-  const pieces = piecesOf(answer).filter(({ start, end }) => doubted.subarray(start, end).includes(1));
+/** Marks or removes each piece that an issue touches. It asks no model, so it can add nothing new. */
+export function edit(answer: string, issues: readonly TextRange[], action: "mark" | "remove"): string {
+  const flagged = new Uint8Array(answer.length);
+  for (const { start, end } of issues) flagged.fill(1, start, end);
+  const pieces = piecesOf(answer).filter(({ start, end }) => flagged.subarray(start, end).includes(1));
   return action === "mark" ? mark(answer, pieces) : remove(answer, pieces).trim() || NOTHING_LEFT;
 }
 
@@ -45,4 +48,20 @@ function remove(answer: string, pieces: readonly Piece[]): string {
   }
   endLine();
   return lines.join("\n");
+}
+
+/** Makes `answer` the run's. Readers were last shown `shown`, unless a failed revision has taken that back. */
+export function replaceAnswer(
+  answer: string,
+  shown: string,
+  state: PipelineState,
+  context: RunContext,
+): Additions<PipelineState> {
+  if (answer !== shown || !context.text) {
+    const voice = voiceOf(state, context);
+    voice?.reset();
+    voice?.say(answer);
+    voice?.end?.(true);
+  }
+  return answer === state.output ? {} : { output: answer, revised: answer };
 }

@@ -42,12 +42,12 @@ export interface AnswerOptions {
   readonly verify?: boolean | VerifyOptions;
 }
 
-export type Settled<Options> = Required<Omit<Options, "model">> & { readonly model: Model | undefined };
+export type WithDefaults<Options> = Required<Omit<Options, "model">> & { readonly model: Model | undefined };
 
 export interface AnswerConfig {
-  readonly reason: Settled<ReasonOptions> | undefined;
-  readonly reflect: Settled<ReflectOptions> | undefined;
-  readonly verify: Settled<VerifyOptions> | undefined;
+  readonly reason: WithDefaults<ReasonOptions> | undefined;
+  readonly reflect: WithDefaults<ReflectOptions> | undefined;
+  readonly verify: WithDefaults<VerifyOptions> | undefined;
 }
 
 const CHECKS = ["urls", "numbers", "code", "claims"] as const;
@@ -77,16 +77,16 @@ export const answerSchemas = {
 export function answersFor({ reason, reflect, verify }: AnswerOptions): AnswerConfig | undefined {
   if (!reason && !reflect && !verify) return undefined;
   return {
-    reason: settle<ReasonOptions>(reason, { mode: "steps", maxChars: 8000 }),
-    reflect: settle<ReflectOptions>(reflect, { threshold: 0.7, maxRevisions: 2 }),
-    verify: settle<VerifyOptions>(verify, { checks: CHECKS, action: "mark", maxFindings: 50 }),
+    reason: withDefaults<ReasonOptions>(reason, { mode: "steps", maxChars: 8000 }),
+    reflect: withDefaults<ReflectOptions>(reflect, { threshold: 0.7, maxRevisions: 2 }),
+    verify: withDefaults<VerifyOptions>(verify, { checks: CHECKS, action: "mark", maxFindings: 50 }),
   };
 }
 
-function settle<Options extends { readonly model?: ModelChoice }>(
+function withDefaults<Options extends { readonly model?: ModelChoice }>(
   given: boolean | Options | undefined,
   defaults: Required<Omit<Options, "model">>,
-): Settled<Options> | undefined {
+): WithDefaults<Options> | undefined {
   if (!given) return undefined;
   const { model, ...rest } = given === true ? { model: undefined } : given;
   const set = Object.fromEntries(Object.entries(rest).filter(([, value]) => value !== undefined));

@@ -10,8 +10,8 @@ import type { PipelineState } from "../../pipeline/state.ts";
 import { askWithin } from "../context/fit.ts";
 import { fitFor } from "../context/fit-context.ts";
 import { layer } from "../context/layers.ts";
-import { consult, forOnlooker, survive } from "./consult.ts";
-import type { ReasonOptions, Settled } from "./options.ts";
+import { consult, forReviewer, orWarn } from "./consult.ts";
+import type { ReasonOptions, WithDefaults } from "./options.ts";
 import { report } from "./report.ts";
 
 const REASONING_RECORD = "reasoning";
@@ -39,14 +39,14 @@ export async function addReasoning(state: PipelineState, context: RunContext): P
 }
 
 async function think(state: PipelineState, context: RunContext): Promise<Reasoning> {
-  const options = state.agent.answers?.reason as Settled<ReasonOptions>;
+  const options = state.agent.answers?.reason as WithDefaults<ReasonOptions>;
   const { model, mode, maxChars } = options;
   const tools = state.tools.map(({ name, description }) => ({ name, description }));
   const rules = `${RULES}\n\nThe agent's tools: ${JSON.stringify(tools)}`;
   const last: Message = { role: "user", content: `Think the request through, in at most ${maxChars} characters.` };
-  const thought = await survive(context, "Reasoning", async (): Promise<Thought> => {
+  const thought = await orWarn(context, "Reasoning", async (): Promise<Thought> => {
     if (mode === "thinking")
-      return thinkingOf(modelFor(model, state), [...(await forOnlooker(rules, state)), last], state, context);
+      return thinkingOf(modelFor(model, state), [...(await forReviewer(rules, state)), last], state, context);
     const asked = await consult(state, context, { key: "reason:steps", model, rules, last, format });
     return asked.error ? asked : asked.value;
   });

@@ -3,28 +3,27 @@ import { TroupeError } from "../../../machines/error.ts";
 import { unfenced } from "../../pipeline/output-format.ts";
 import { keyForAnswer, revise } from "../../pipeline/revise.ts";
 import type { PipelineState } from "../../pipeline/state.ts";
-import { checkClaims } from "./checks/claims.ts";
 import { checkCode } from "./checks/code.ts";
 import { checkNumbers } from "./checks/numbers.ts";
+import type { CheckResult, Issue } from "./checks/pieces.ts";
 import { checkUrls } from "./checks/urls.ts";
-import { survive } from "./consult.ts";
-import { edit } from "./editor.ts";
+import { checkClaims } from "./claims.ts";
+import { orWarn } from "./consult.ts";
+import { edit, replaceAnswer } from "./editor.ts";
 import { evidenceIn, plain } from "./evidence.ts";
-import type { Settled, VerifyOptions } from "./options.ts";
-import type { Checked, Doubt } from "./pieces.ts";
+import type { VerifyOptions, WithDefaults } from "./options.ts";
 import { report } from "./report.ts";
-import { settleOn } from "./settle-on.ts";
 
 const WITHOUT_MODEL = { urls: checkUrls, numbers: checkNumbers, code: checkCode };
 
-type Options = Settled<VerifyOptions>;
+type Options = WithDefaults<VerifyOptions>;
 
 interface Inspection {
   readonly checks: Verification["checks"];
-  readonly doubts: readonly (Doubt & { readonly check: CheckName })[];
+  readonly issues: readonly (Issue & { readonly check: CheckName })[];
 }
 
-interface Outcome extends Pick<Verification, "checks" | "findings"> {
+interface Verified extends Pick<Verification, "checks" | "findings"> {
   readonly answer: string;
 }
 
@@ -37,21 +36,21 @@ export async function verifyAnswer(state: PipelineState, context: RunContext): P
   report({ verification: { status, checks, findings: findings.slice(0, options.maxFindings) } }, state, context);
   // The model that edits a structured answer streams it.
   const shown = isStructured ? answer : (state.output as string);
-  return { ...settleOn(answer, shown, state, context), note: `${status}, findings: ${findings.length}` };
+  return { ...replaceAnswer(answer, shown, state, context), note: `${status}, findings: ${findings.length}` };
 }
 
-async function verifyProse(options: Options, state: PipelineState, context: RunContext): Promise<Outcome> {
+async function verifyProse(options: Options, state: PipelineState, context: RunContext): Promise<Verified> {
   const draft = state.output as string;
-  const { checks, doubts } = await inspect(draft, "draft", options, state, context);
-  const findings = findingsOf(doubts, options.action === "mark" ? "marked" : "removed");
-  return { answer: doubts.length > 0 ? edit(draft, doubts, options.action) : draft, checks, findings };
+  const { checks, issues } = await inspect(draft, "draft", options, state, context);
+  const findings = findingsOf(issues, options.action === "mark" ? "marked" : "removed");
+  return { answer: issues.length > 0 ? edit(draft, issues, options.action) : draft, checks, findings };
 }
 
 /** A field cannot be cut out or marked without regard to the schema, so a model edits, and its work is checked too. */
-async function verifyValue(options: Options, state: PipelineState, context: RunContext): Promise<Outcome> {
+async function verifyValue(options: Options, state: PipelineState, context: RunContext): Promise<Verified> {
   const draft = state.output as string;
   const first = await inspect(plain(unfenced(draft)), "draft", options, state, context);
-  const findings = findingsOf(first.doubts, "kept");
+  const findings = findingsOf(first.issues, "kept");
   const unchanged = { answer: draft, checks: first.checks, findings };
   // A draft that breaks the schema would be rewritten by `parse_output`, after the checks.
   const { fault } = (await state.agent.outputFormat?.read(draft)) ?? {};
@@ -69,17 +68,17 @@ async function verifyValue(options: Options, state: PipelineState, context: RunC
     feedback: feedback.filter(Boolean).join("\n"),
     model: options.model,
   };
-  const revised = await survive(context, "The editor", () =>
+  const revised = await orWarn(context, "The editor", () =>
     revise(state, context, { ...revision, isDraft: true, isOptional: true }),
   );
   if (revised.error && fault) throw new TroupeError("INVALID_OUTPUT", revised.error.message);
   if (revised.error) return unchanged;
 
   const answer = revised.output as string;
-  const { checks, doubts } = await inspect(plain(unfenced(answer)), "edited", options, state, context);
-  const left = new Set(doubts.map(({ text }) => text));
-  const mended = first.doubts.filter(({ text }) => !left.has(text));
-  return { answer, checks, findings: [...findingsOf(doubts, "kept"), ...findingsOf(mended, "revised")] };
+  const { checks, issues } = await inspect(plain(unfenced(answer)), "edited", options, state, context);
+  const left = new Set(issues.map(({ text }) => text));
+  const mended = first.issues.filter(({ text }) => !left.has(text));
+  return { answer, checks, findings: [...findingsOf(issues, "kept"), ...findingsOf(mended, "revised")] };
 }
 
 async function inspect(
@@ -93,24 +92,24 @@ async function inspect(
   const key = keyForAnswer(`claims:${version}`, state, context);
   const results = await Promise.all(
     Array.from(new Set(options.checks), async (name) => {
-      const { doubts: found = [], error }: Checked = await survive(
+      const { issues: found = [], error }: CheckResult = await orWarn(
         context,
         `The check of ${name}`,
-        async (): Promise<Checked> =>
+        async (): Promise<CheckResult> =>
           name === "claims"
             ? checkClaims(answer, key, state, context)
-            : { doubts: WITHOUT_MODEL[name](answer, evidence) },
+            : { issues: WITHOUT_MODEL[name](answer, evidence) },
       );
-      const doubts = found.map((doubt) => ({ ...doubt, check: name }));
-      return { summary: error ? { name, error } : { name, found: doubts.length }, doubts };
+      const issues = found.map((issue) => ({ ...issue, check: name }));
+      return { summary: error ? { name, error } : { name, found: issues.length }, issues };
     }),
   );
-  return { checks: results.map(({ summary }) => summary), doubts: results.flatMap(({ doubts }) => doubts) };
+  return { checks: results.map(({ summary }) => summary), issues: results.flatMap(({ issues }) => issues) };
 }
 
-function findingsOf(doubts: Inspection["doubts"], action: Finding["action"]): Finding[] {
+function findingsOf(issues: Inspection["issues"], action: Finding["action"]): Finding[] {
   const distinct = new Map(
-    doubts.map(({ check, text, reason }) => [`${check} ${text}`, { check, text, reason, action }]),
+    issues.map(({ check, text, reason }) => [`${check} ${text}`, { check, text, reason, action }]),
   );
   return [...distinct.values()];
 }

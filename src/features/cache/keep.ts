@@ -1,9 +1,16 @@
-import { type RunContext, reportsOf, sourcesOf } from "../../../actors/index.ts";
+import {
+  type RunContext,
+  type RunState,
+  readRun,
+  reportsOf,
+  type StoreConnection,
+  sourcesOf,
+} from "../../../actors/index.ts";
 import { codec } from "../../base/codec.ts";
+import type { Reply } from "../../models/model.ts";
 import type { PipelineState } from "../../pipeline/state.ts";
+import { type CachedAnswer, cacheAddress, cacheAt } from "./answer-cache.ts";
 import type { CacheKey, CachePolicy } from "./options.ts";
-import { obstacleIn } from "./reusable.ts";
-import { type CachedAnswer, shelfAddress, shelfAt } from "./shelf.ts";
 
 /** Caches the run's answer, or gives the reason why not. */
 export async function keep(state: PipelineState, { run, host }: RunContext): Promise<string | undefined> {
@@ -21,6 +28,46 @@ export async function keep(state: PipelineState, { run, host }: RunContext): Pro
     expiresAt: Date.now() + ttlMs,
     output: state.unguarded === undefined ? codec.encode(state.output, "The run's output") : state.unguarded,
   };
-  const fits = await shelfAt(host.store, shelfAddress(state.userId, state.agent.name)).put(answer, maxBytes);
+  const fits = await cacheAt(host.store, cacheAddress(state.userId, state.agent.name)).put(answer, maxBytes);
   return fits ? undefined : `the answer is over the cache's maxBytes of ${maxBytes}`;
+}
+
+/** Why the run's answer cannot stand in for another run's, if it cannot. */
+async function obstacleIn(run: RunState, store: StoreConnection): Promise<string | undefined> {
+  const own = ownObstacleIn(run) ?? shortfallOf(run);
+  if (own) return `"${run.created.agent}" ${own}`;
+  for (const { id, agent, isRemote } of run.hasChildren ? run.family.children.values() : []) {
+    if (isRemote) return `"${agent}" is remote, so what it did is not known`;
+    const child = await readRun(store, id);
+    const obstacle = hasSucceeded(child) ? await obstacleIn(child, store) : `"${agent}" did not succeed`;
+    if (obstacle) return obstacle;
+  }
+  return undefined;
+}
+
+export function hasSucceeded(run: RunState | undefined): run is RunState {
+  return run?.standing.stage.name === "SUCCEEDED";
+}
+
+function ownObstacleIn({ steers, questions, hasEffects, calls, records }: RunState): string | undefined {
+  if (steers.length > 0) return "was steered";
+  if (questions.size > 0) return "paused";
+  if (hasEffects) return "called a tool that is not a read";
+  for (let turn = 1; records.has(`reply:${turn}`); turn++) {
+    const { opaque, sources } = records.get(`reply:${turn}`) as Reply;
+    if (opaque?.toolChars || sources) return "used a provider's own tool";
+  }
+  for (const { tool, result } of calls.values()) {
+    if (result?.isError) return `got an error from "${tool}"`;
+    if (result?.state ?? result?.metadata) return `changed its state or metadata in "${tool}"`;
+  }
+  return undefined;
+}
+
+/** Another run may do better. */
+function shortfallOf(run: RunState): string | undefined {
+  const { reflection, verification } = reportsOf(run) ?? {};
+  if (reflection && reflection.status !== "passed") return "gave an answer that did not pass its evaluator";
+  const isUnverified = verification?.status === "incomplete" || verification?.status === "unsupported";
+  return isUnverified ? "gave an answer that could not be verified" : undefined;
 }

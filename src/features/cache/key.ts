@@ -16,7 +16,7 @@ import type { CacheKey } from "./options.ts";
 const toolDigests = new WeakMap<object, string>();
 const turnDigests = new WeakMap<HistoryTurn, string>();
 
-/** Everything known that the answer depends on. The user and the agent's name choose the shelf. */
+/** Everything known that the answer depends on. The user and the agent's name choose the cache. */
 export async function keyOf(state: PipelineState): Promise<CacheKey> {
   const { agent, scopes, metadata, options, session, history } = state;
   const values = [metadata, options.attachments, options.conversation, await agent.cache?.key?.(infoOf(state))];

@@ -7,16 +7,18 @@ import {
   readRun,
   type StoreConnection,
 } from "../../../actors/index.ts";
+import { isTroupeError } from "../../../machines/error.ts";
 import { codec } from "../../base/codec.ts";
 import type { PipelineState } from "../../pipeline/state.ts";
+import { type Embedder, embed, type Vector } from "../../search/embedder.ts";
+import { shortened } from "../../search/query.ts";
+import { CACHE_RECORD, type CachedAnswer, cacheAddress, cacheAt } from "./answer-cache.ts";
+import { hasSucceeded } from "./keep.ts";
 import { keyOf } from "./key.ts";
-import { meaningOf, nearest } from "./meaning.ts";
 import type { CacheKey, CachePolicy } from "./options.ts";
-import { hasSucceeded } from "./reusable.ts";
-import { CACHE_RECORD, type CachedAnswer, shelfAddress, shelfAt } from "./shelf.ts";
 
 /** What a run found when it first looked. It holds from then on, so that work which has begun is seen through. */
-interface Finding extends CacheKey {
+interface Lookup extends CacheKey {
   readonly hit?: Hit;
 }
 
@@ -26,25 +28,25 @@ interface Hit {
   readonly similarity?: number;
 }
 
-/** Answers whose runs are known to have succeeded. */
+/** CachedAnswers whose runs are known to have succeeded. */
 const confirmed = new WeakSet<CachedAnswer>();
 
 export async function lookUp(state: PipelineState, context: RunContext): Promise<Additions<PipelineState>> {
   const { run } = context;
   if (run.steers.length > 0) return { note: "not used: the run was steered" };
-  let finding = run.records.get(CACHE_RECORD) as Finding | undefined;
-  if (finding?.hit) return answerWith(finding.hit);
+  let lookup = run.records.get(CACHE_RECORD) as Lookup | undefined;
+  if (lookup?.hit) return answerWith(lookup.hit);
   if (state.guard?.vault.isEmpty === false) return { note: "not used: the run has placeholders" };
   if (run.created.forkOf) return { note: "not used: the run is a fork" };
 
   const key = await keyOf(state);
-  if (!finding) {
-    finding = await find(key, state, context);
-    context.add({ type: "recorded", key: CACHE_RECORD, value: finding });
+  if (!lookup) {
+    lookup = await find(key, state, context);
+    context.add({ type: "recorded", key: CACHE_RECORD, value: lookup });
   }
-  if (finding.hit) return answerWith(finding.hit);
+  if (lookup.hit) return answerWith(lookup.hit);
   // A run that began under another definition gives an answer that belongs to neither.
-  return { cacheKey: finding.context === key.context ? finding : undefined, note: "miss" };
+  return { cacheKey: lookup.context === key.context ? lookup : undefined, note: "miss" };
 }
 
 function answerWith({ run, output, similarity }: Hit): Additions<PipelineState> {
@@ -53,9 +55,9 @@ function answerWith({ run, output, similarity }: Hit): Additions<PipelineState> 
   return { output: codec.decode(output), isCacheHit: true, steersRead: 0, skipRest: true, note };
 }
 
-async function find(key: CacheKey, state: PipelineState, context: RunContext): Promise<Finding> {
+async function find(key: CacheKey, state: PipelineState, context: RunContext): Promise<Lookup> {
   const { store } = context.host;
-  const answers = await shelfAt(store, shelfAddress(state.userId, state.agent.name)).answers();
+  const answers = await cacheAt(store, cacheAddress(state.userId, state.agent.name)).answers();
   const alike = answers.filter((answer) => answer.context === key.context);
   for (const answer of alike) {
     if (answer.input === key.input && (await isGood(answer, store))) return { ...key, hit: take(answer, context) };
@@ -83,4 +85,45 @@ async function isGood(answer: CachedAnswer, store: StoreConnection): Promise<boo
   if (hasSucceeded(origin) && origin.steers.length + origin.questions.size + origin.discards === 0)
     confirmed.add(answer);
   return confirmed.has(answer);
+}
+
+/** Only a text that an embedder takes whole has one: the rest of it, or a field of an object, could change the answer. */
+async function meaningOf(
+  { input }: PipelineState,
+  embedder: Embedder,
+  context: RunContext,
+): Promise<Vector | undefined> {
+  if (typeof input !== "string" || input === "" || shortened(input) !== input) return undefined;
+  try {
+    return (await embed(embedder, [input], context.signal))[0];
+  } catch (error) {
+    if (!isTroupeError(error)) throw error;
+    context.emit({
+      type: "run.warned",
+      code: error.code,
+      message: `The cache went by exact text alone. ${error.message}`,
+    });
+    return undefined;
+  }
+}
+
+/** Nearest first. */
+function nearest(
+  answers: readonly CachedAnswer[],
+  query: Vector,
+  threshold: number,
+): { answer: CachedAnswer; similarity: number }[] {
+  const wanted = floatsOf(query);
+  const similarityTo = (vector: Vector): number =>
+    floatsOf(vector).reduce((sum, value, at) => sum + value * (wanted[at] as number), 0);
+  return answers
+    .flatMap((answer) =>
+      answer.vector?.space === query.space ? { answer, similarity: similarityTo(answer.vector) } : [],
+    )
+    .filter(({ similarity }) => similarity >= threshold)
+    .sort((a, b) => b.similarity - a.similarity);
+}
+
+function floatsOf({ floats }: Vector): Float32Array {
+  return new Float32Array(new Uint8Array(Buffer.from(floats, "base64")).buffer);
 }

@@ -4,8 +4,7 @@ import type { Settings } from "../../base/settings.ts";
 import * as shapes from "../../base/shapes.ts";
 import { validate } from "../../base/validate.ts";
 import type { Collections } from "../../search/collections.ts";
-import type { DocumentReport, Target } from "./documents.ts";
-import type { Progress } from "./ingest.ts";
+import type { DocumentReport, Progress, Target } from "./ingest.ts";
 import { type BaseOptions, baseSchema, limitSchema } from "./options.ts";
 import { passagesOf, searchBase } from "./passages.ts";
 
@@ -20,11 +19,11 @@ const textSchema = z.strictObject({
 });
 const searchSchema = z.strictObject({ query: z.string(), limit: limitSchema.optional(), signal });
 
-interface Abortable {
+interface SignalOption {
   readonly signal?: AbortSignal;
 }
 
-interface Host {
+interface KnowledgeServices {
   readonly collections: Collections;
   readonly settings: Settings;
 }
@@ -33,9 +32,9 @@ interface Host {
 export class KnowledgeBase {
   readonly #base: BaseOptions;
   /** Throws once the runtime is closed. */
-  readonly #host: () => Host;
+  readonly #host: () => KnowledgeServices;
 
-  constructor(base: BaseOptions, host: () => Host) {
+  constructor(base: BaseOptions, host: () => KnowledgeServices) {
     this.#base = validate(baseSchema, base, "INVALID_OPTION", "The knowledge base");
     this.#host = host;
   }
@@ -43,7 +42,7 @@ export class KnowledgeBase {
   /** Adds files and folders. Unchanged files are left alone, and those gone from a folder are removed. */
   async add(
     paths: string | readonly string[],
-    options: Abortable & { readonly onProgress?: (progress: Progress) => void } = {},
+    options: SignalOption & { readonly onProgress?: (progress: Progress) => void } = {},
   ): Promise<DocumentReport[]> {
     const checked = validate(addSchema, { ...options, paths: [paths].flat() }, "INVALID_OPTION", "add");
     const { ingest } = await import("./ingest.ts");
@@ -54,10 +53,10 @@ export class KnowledgeBase {
   async addText(
     document: string,
     text: string,
-    options: Abortable & { readonly format?: "text" | "markdown" } = {},
+    options: SignalOption & { readonly format?: "text" | "markdown" } = {},
   ): Promise<DocumentReport> {
     const { format, signal } = validate(textSchema, { ...options, document, text }, "INVALID_OPTION", "addText");
-    const { storeDocument } = await import("./documents.ts");
+    const { storeDocument } = await import("./ingest.ts");
     return storeDocument(this.#target(signal), { document, isFile: false, format, bytes: Buffer.from(text) });
   }
 
@@ -68,12 +67,12 @@ export class KnowledgeBase {
   }
 
   async documents(): Promise<{ document: string; passages: number }[]> {
-    const { documentsIn } = await import("./documents.ts");
+    const { documentsIn } = await import("./ingest.ts");
     return (await documentsIn(this.#target().passages)).map(({ document, count }) => ({ document, passages: count }));
   }
 
   /** What a run with this input would be given, best first. */
-  async search(query: string, options: Abortable & { readonly limit?: number } = {}): Promise<SourcedPassage[]> {
+  async search(query: string, options: SignalOption & { readonly limit?: number } = {}): Promise<SourcedPassage[]> {
     const { limit = this.#base.limit, signal } = validate(
       searchSchema,
       { ...options, query },

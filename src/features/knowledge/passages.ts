@@ -5,7 +5,7 @@ import type { Query } from "../../search/query.ts";
 import { type BaseOptions, DEFAULT_PASSAGES } from "./options.ts";
 
 /** What is stored with each passage. A document has no record of its own: its first passage stands for it. */
-export interface Origin {
+export interface PassageData {
   readonly document: string;
   readonly isFile: boolean;
   /** Of the document's contents. */
@@ -18,7 +18,7 @@ export interface Origin {
   readonly warning?: string;
 }
 
-export type Passages = Collection<Origin>;
+export type Passages = Collection<PassageData>;
 
 export function passagesOf(collections: Collections, { name }: BaseOptions): Passages {
   return collections.of({ kind: "knowledge", userId: undefined, key: [name] });

@@ -1,13 +1,13 @@
 import { stripVTControlCharacters } from "node:util";
 import { getBOMEncoding, TextDecoder } from "@exodus/bytes/encoding.js";
 import { messageOf, TroupeError } from "../../../machines/error.ts";
-import { checkLength, type Limits, type Reading, type Section, Unreadable } from "./section.ts";
+import { checkLength, type Limits, type ParsedDocument, type Section, Unreadable } from "./formats/section.ts";
 import { split } from "./split.ts";
 
-export type Format = "text" | "markdown" | "mdx" | "html" | "csv" | "docx" | "pdf";
+export type DocumentFormat = "text" | "markdown" | "mdx" | "html" | "csv" | "docx" | "pdf";
 
 /** By a file's extension, in lower case. */
-export const FORMATS: Readonly<Record<string, Format>> = {
+export const FORMATS: Readonly<Record<string, DocumentFormat>> = {
   ".txt": "text",
   ".text": "text",
   ".md": "markdown",
@@ -22,7 +22,7 @@ export const FORMATS: Readonly<Record<string, Format>> = {
 };
 
 /** A document as the texts of its passages, each with its place. */
-interface Pieces extends Pick<Reading, "warning"> {
+interface Pieces extends Pick<ParsedDocument, "warning"> {
   readonly pieces: readonly (Omit<Section, "blocks"> & { readonly text: string })[];
 }
 
@@ -36,7 +36,7 @@ export function unreadable(document: string, why: string, cause?: unknown): Trou
 export async function readDocument(
   document: string,
   bytes: Uint8Array,
-  format: Format,
+  format: DocumentFormat,
   limits: Limits,
 ): Promise<Pieces> {
   try {
@@ -56,7 +56,7 @@ export async function readDocument(
 }
 
 /** Each format's library loads when its first file comes. */
-async function read(bytes: Uint8Array, format: Format, limits: Limits): Promise<Reading> {
+async function read(bytes: Uint8Array, format: DocumentFormat, limits: Limits): Promise<ParsedDocument> {
   if (bytes.length === 0) return { sections: [] };
   if (format === "pdf") return (await import("./formats/pdf.ts")).readPdf(bytes, limits);
   if (format === "docx") return (await import("./formats/docx.ts")).readDocx(bytes, limits);

@@ -1,4 +1,4 @@
-import { type Block, checkLength, type Limits, type Table } from "./section.ts";
+import { checkLength, type Limits, type SectionBlock, type Table } from "./formats/section.ts";
 
 /** About 400 tokens of English: room for a thought, and six of them are still a small part of a prompt. */
 const MAX_PASSAGE_CHARS = 1500;
@@ -13,7 +13,7 @@ const MAX_TABLE_GROWTH = 5;
 const BREAKS = [/\n[^\S\n]*\n/g, /\n(?= *(?:[-*•]|\d+\.) )/g, /(?<!\n *\d+)[.!?]["')”’]?\s|[。！？।]/g, /\n/g, /\s/g];
 
 /** Cuts a section into passages. Blocks that fit in one stay together. */
-export function split(blocks: readonly Block[], limits: Limits): string[] {
+export function split(blocks: readonly SectionBlock[], limits: Limits): string[] {
   const passages: string[] = [];
   for (const block of blocks) {
     const pieces = typeof block === "string" ? splitText(block, MAX_PASSAGE_CHARS) : splitTable(block, limits);

@@ -4,10 +4,10 @@ import { TroupeError } from "../../../machines/error.ts";
 import * as shapes from "../../base/shapes.ts";
 import { validate } from "../../base/validate.ts";
 import { identifier, runId } from "../../runtime/run-options.ts";
+import type { MemoryBank } from "./bank.ts";
 import { handoverOf } from "./handover.ts";
 import { fieldSchema, idOf, kindOf, MEMORY_KINDS, type Memory, type MemoryKind, textSchema } from "./memory.ts";
 import type { MemoryService } from "./service.ts";
-import type { Shelf } from "./shelf.ts";
 
 /** Whose memory a call is about. With no `userId`, it is what all of the agent's users share. */
 export interface MemoryOwner {
@@ -50,34 +50,34 @@ export class MemoryApi {
 
   /** A user's profile and then their other memories, or with no `userId` the agent's culture. */
   async list(owner: MemoryOwner): Promise<Memory[]> {
-    return this.#shelfOf(owner).list();
+    return this.#bankOf(owner).list();
   }
 
   /** The user's memories and the agent's culture that match, best first. `limit` is the agent's `topK` by default. */
   async search(owner: MemoryOwner, query: string, options: { limit?: number } = {}): Promise<Memory[]> {
     const { limit } = validate(searchSchema, { ...options, query }, "INVALID_OPTION", "memory.search");
-    return this.#shelfOf(owner).search(query, { limit });
+    return this.#bankOf(owner).search(query, { limit });
   }
 
   /** The same words merge with a memory that has them, and a field replaces its old value. */
   async add(owner: MemoryOwner, given: NewMemory): Promise<Memory> {
-    const shelf = this.#shelfOf(owner);
+    const bank = this.#bankOf(owner);
     const checked = validate(newMemorySchema, given, "INVALID_OPTION", "memory.add");
     const memory = { ...checked, kind: checked.kind ?? (checked.field === undefined ? "memory" : "profile") };
     checkOwner(owner, memory.kind, "memory.add");
-    if (!shelf.has(memory.kind))
+    if (!bank.has(memory.kind))
       throw new TroupeError("INVALID_OPTION", `memory.add: the agent's \`memory\` has "${memory.kind}" switched off.`);
     const from = { at: new Date().toISOString() };
-    this.#announce(await shelf.keep({ memory, replaces: [] }, from));
+    this.#announce(await bank.keep({ memory, replaces: [] }, from));
     return { id: idOf(memory), ...memory, ...from };
   }
 
   /** Erases a memory, and says whether there was one. */
   async delete(owner: MemoryOwner, id: string): Promise<boolean> {
-    const shelf = this.#shelfOf(owner);
+    const bank = this.#bankOf(owner);
     const kind = kindOf(validate(z.string(), id, "INVALID_OPTION", "The memory's id"));
     if (kind) checkOwner(owner, kind, "memory.delete");
-    const writes = await shelf.erase([id]);
+    const writes = await bank.erase([id]);
     this.#announce(writes);
     return writes.length > 0;
   }
@@ -92,11 +92,11 @@ export class MemoryApi {
     return followUp === undefined ? undefined : local.wait(followUp);
   }
 
-  #shelfOf(owner: MemoryOwner): Shelf {
+  #bankOf(owner: MemoryOwner): MemoryBank {
     this.#checkOpen();
     validate(ownerSchema, owner, "INVALID_OPTION", "The memory's owner");
     const { agent, userId } = owner;
-    return this.#service.shelfOf(typeof agent === "string" ? agent : agent.name, userId);
+    return this.#service.bankOf(typeof agent === "string" ? agent : agent.name, userId);
   }
 
   /** These writes belong to no run, so only listeners hear of them. */

@@ -3,12 +3,11 @@ import type { RunContext } from "../../../actors/index.ts";
 import type { Model } from "../../models/model.ts";
 import { OutputFormat } from "../../pipeline/output-format.ts";
 import type { Guard } from "../safety/guard.ts";
-import { ask } from "./ask.ts";
-import { dayOf } from "./dates.ts";
+import type { MemoryBank, MemoryChange } from "./bank.ts";
 import type { Handover } from "./handover.ts";
-import { type Candidate, lineOf } from "./memory.ts";
+import { ask } from "./jobs.ts";
+import { type Candidate, dayOf, lineOf } from "./memory.ts";
 import { recall } from "./recall.ts";
-import type { Change, Shelf } from "./shelf.ts";
 
 const INSTRUCTIONS = `An assistant has finished a task. Give one verdict on each candidate for its long-term memory.
 - reusable: it will still be true and useful in later conversations.
@@ -24,7 +23,7 @@ const MAX_KNOWN_CHARS = 16_000;
 
 export interface Evaluation {
   readonly model: Model;
-  readonly shelf: Shelf;
+  readonly bank: MemoryBank;
   readonly guard: Guard | undefined;
   readonly handover: Handover;
   /** When the run began. */
@@ -46,14 +45,14 @@ let format: OutputFormat<{ verdicts: z.output<typeof verdictSchema>[] }> | undef
 /** Asks once which candidates are worth keeping, and how each stands to what is known. No verdict means no. */
 export async function evaluate(
   context: RunContext,
-  { model, shelf, guard, handover, at }: Evaluation,
-): Promise<Change[]> {
+  { model, bank, guard, handover, at }: Evaluation,
+): Promise<MemoryChange[]> {
   const { before, said, results, answer, found, wishes } = handover;
   const wished = wishes.flatMap((wish) => ("remember" in wish ? wish.remember : []));
   const candidates = [...wished, ...found];
   if (candidates.length === 0) return [];
   const options = { maxChars: MAX_KNOWN_CHARS, guard, signal: context.signal };
-  const { profile, learnings, others, stored } = await recall(shelf, candidates.map(lineOf), options);
+  const { profile, learnings, others, stored } = await recall(bank, candidates.map(lineOf), options);
   const shown = [...profile, ...learnings, ...others];
   const known = shown.flatMap(({ id }) => stored.get(id) ?? []);
 
@@ -69,11 +68,11 @@ export async function evaluate(
   };
   const { verdicts } = await ask(context, model, { name: "evaluation", instructions: INSTRUCTIONS, format }, material);
 
-  return candidates.flatMap((candidate, index): Change[] => {
+  return candidates.flatMap((candidate, index): MemoryChange[] => {
     const verdict = verdicts.find((each) => each.candidate === index);
     // The user has been told that a wish will be kept, so only a risk stands in its way.
     if (!verdict || verdict.risky || !(index < wished.length || (verdict.reusable && verdict.relevant))) return [];
-    const changeFor = (memory: Candidate): Change => {
+    const changeFor = (memory: Candidate): MemoryChange => {
       // What is personal never changes what is shared, whatever the model says.
       const peers = known.filter(({ kind }) => (kind === "culture") === (memory.kind === "culture"));
       const twin = memory.kind === "profile" ? undefined : peers.find(({ id }) => id === verdict.sameAs);
@@ -83,7 +82,7 @@ export async function evaluate(
       const { kind, text, field } = same && !replaces.includes(same.id) ? same : memory;
       return { memory: { kind, text, field }, replaces };
     };
-    const isShareable = candidate.kind === "learning" && verdict.general && shelf.has("culture");
+    const isShareable = candidate.kind === "learning" && verdict.general && bank.has("culture");
     return isShareable ? [changeFor(candidate), changeFor({ ...candidate, kind: "culture" })] : [changeFor(candidate)];
   });
 }

@@ -16,14 +16,12 @@ import type { Model } from "../../models/model.ts";
 import type { AgentDefinition } from "../../pipeline/state.ts";
 import { type Approval, checkAnswer } from "../../tools/answers.ts";
 import { Guard } from "../safety/guard.ts";
-import { reportFailure } from "./ask.ts";
-import { dayOf } from "./dates.ts";
+import type { MemoryBank, MemoryChange } from "./bank.ts";
 import { evaluate } from "./evaluation.ts";
-import { extract, foundBy } from "./extraction.ts";
 import { followUpName, type Handover, handoverOf } from "./handover.ts";
-import { idOf, MEMORY_KINDS, type Provenance, textSchema } from "./memory.ts";
+import { extract, foundBy, reportFailure } from "./jobs.ts";
+import { dayOf, idOf, MEMORY_KINDS, type Provenance, textSchema } from "./memory.ts";
 import type { MemoryService } from "./service.ts";
-import type { Change, Shelf } from "./shelf.ts";
 
 /** On top of the model's own retries. Short, because a script that has finished waits for them. */
 const RETRY = { retries: 2, delayMs: 500, exponential: true };
@@ -34,12 +32,12 @@ const editSchema = z.object({ text: textSchema });
 interface FollowUpState extends BaseState {
   readonly agent: AgentDefinition;
   readonly service: MemoryService;
-  readonly shelf: Shelf;
+  readonly bank: MemoryBank;
   readonly handover: Handover;
   readonly from: Provenance;
-  readonly changes: readonly Change[];
+  readonly changes: readonly MemoryChange[];
   /** What is proposed for all users, with the texts that it would replace. */
-  readonly proposals: readonly (Change & { readonly old: readonly string[] })[];
+  readonly proposals: readonly (MemoryChange & { readonly old: readonly string[] })[];
 }
 
 type FollowUpStep = Step<FollowUpState>;
@@ -65,9 +63,9 @@ const awaitOutcome: FollowUpStep = {
 /** Before the evaluation, so that it is done even if that fails. */
 const forget: FollowUpStep = {
   name: "forget",
-  async run({ shelf, handover }, context) {
+  async run({ bank, handover }, context) {
     const ids = handover.wishes.flatMap((wish) => ("forget" in wish ? wish.forget : []));
-    announce(context, await shelf.erase(ids));
+    announce(context, await bank.erase(ids));
     return undefined;
   },
 };
@@ -85,14 +83,14 @@ const extractStep: FollowUpStep = {
 
 const evaluateStep: FollowUpStep = {
   name: "evaluate",
-  async run({ agent, shelf, handover, from }, context) {
+  async run({ agent, bank, handover, from }, context) {
     const found = MEMORY_KINDS.flatMap((kind) => [
       ...handover.found.filter((candidate) => candidate.kind === kind),
       ...(foundBy(kind, context) ?? []),
     ]);
     const kept = await evaluate(context, {
       model: modelOf(agent, context),
-      shelf,
+      bank,
       guard: agent.policies && new Guard(context, agent.policies, undefined, []),
       handover: { ...handover, found: forgets(handover) ? [] : found },
       at: from.at,
@@ -100,8 +98,8 @@ const evaluateStep: FollowUpStep = {
     const proposals = new Map<string, FollowUpState["proposals"][number]>();
     for (const change of kept.filter(({ memory }) => memory.kind === "culture")) {
       const id = idOf(change.memory);
-      if (await shelf.get(id)) continue;
-      const old = await Promise.all(change.replaces.map((replaced) => shelf.get(replaced)));
+      if (await bank.get(id)) continue;
+      const old = await Promise.all(change.replaces.map((replaced) => bank.get(replaced)));
       proposals.set(id, { ...change, old: old.flatMap((memory) => memory?.text ?? []) });
     }
     return { changes: kept.filter(({ memory }) => memory.kind !== "culture"), proposals: [...proposals.values()] };
@@ -110,8 +108,8 @@ const evaluateStep: FollowUpStep = {
 
 const commit: FollowUpStep = {
   name: "commit",
-  async run({ shelf, changes, from }, context) {
-    for (const [index, change] of changes.entries()) await keepOnce(context, `kept:${index}`, shelf, change, from);
+  async run({ bank, changes, from }, context) {
+    for (const [index, change] of changes.entries()) await keepOnce(context, `kept:${index}`, bank, change, from);
     return undefined;
   },
 };
@@ -120,7 +118,7 @@ const commit: FollowUpStep = {
 const share: FollowUpStep = {
   name: "share",
   applies: ({ proposals }) => proposals.length > 0,
-  async run({ shelf, proposals, from }, context) {
+  async run({ bank, proposals, from }, context) {
     let isWaiting = false;
     for (const [index, { memory, replaces, old }] of proposals.entries()) {
       const call = `share:${index + 1}`;
@@ -135,7 +133,7 @@ const share: FollowUpStep = {
       if (answer === WAITING) isWaiting = true;
       else if (answer.approve) {
         const { text } = editSchema.parse(answer.args ?? memory);
-        await keepOnce(context, call, shelf, { memory: { kind: "culture", text }, replaces }, from);
+        await keepOnce(context, call, bank, { memory: { kind: "culture", text }, replaces }, from);
       }
     }
     return isWaiting ? WAITING : undefined;
@@ -155,13 +153,13 @@ function modelOf({ memory, model, fallback }: AgentDefinition, { run }: RunConte
 async function keepOnce(
   context: RunContext,
   key: string,
-  shelf: Shelf,
-  change: Change,
+  bank: MemoryBank,
+  change: MemoryChange,
   from: Provenance,
 ): Promise<void> {
   if (context.run.records.has(key)) return;
   await context.commitUnderLease();
-  announce(context, await shelf.keep(change, from));
+  announce(context, await bank.keep(change, from));
   context.add({ type: "recorded", key, value: true });
 }
 
@@ -193,7 +191,7 @@ export function followUpProgram(agent: AgentDefinition, service: MemoryService):
     budget: agent.budget,
     accept: () => undefined,
     // The steps add the rest before they read it.
-    begin: ({ created }) => ({ agent, service, shelf: service.shelfOf(agent.name, created.userId) }) as FollowUpState,
+    begin: ({ created }) => ({ agent, service, bank: service.bankOf(agent.name, created.userId) }) as FollowUpState,
     check() {},
     checkAnswer: ({ question }, answer) =>
       checkAnswer(question, codec.decode(answer), { check: editSchema["~standard"].validate }),

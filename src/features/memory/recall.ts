@@ -1,21 +1,20 @@
 import type { Query } from "../../search/query.ts";
 import type { Guard } from "../safety/guard.ts";
-import { dated } from "./dates.ts";
-import { lineOf, type Memory } from "./memory.ts";
-import type { Shelf } from "./shelf.ts";
+import type { MemoryBank } from "./bank.ts";
+import { dated, lineOf, type Memory } from "./memory.ts";
 
 /** A memory as a model is shown it. */
-export interface Line {
+export interface MemoryLine {
   readonly id: string;
   readonly text: string;
 }
 
 export interface Recalled {
-  readonly profile: readonly Line[];
+  readonly profile: readonly MemoryLine[];
   /** Newest first. They do not depend on the queries. */
-  readonly learnings: readonly Line[];
+  readonly learnings: readonly MemoryLine[];
   /** The matches, best first, and then the others that fit, newest first. */
-  readonly others: readonly Line[];
+  readonly others: readonly MemoryLine[];
   /** All of them as they are stored, by id. */
   readonly stored: ReadonlyMap<string, Memory>;
 }
@@ -30,13 +29,13 @@ export interface RecallOptions {
  * "Suggest a snack" shares no word with a peanut allergy, so as many memories as fit are given whatever is asked.
  * Each search adds its best matches, and puts them where a prompt that is too long loses them last.
  */
-export async function recall(shelf: Shelf, searches: readonly Query[], options: RecallOptions): Promise<Recalled> {
+export async function recall(bank: MemoryBank, searches: readonly Query[], options: RecallOptions): Promise<Recalled> {
   const { maxChars, guard, signal } = options;
-  const [profile, { memories, isAll }] = await Promise.all([shelf.profile(), shelf.within(maxChars)]);
-  const matches = await Promise.all(searches.map((query) => shelf.search(query, { signal, byWordsOnly: isAll })));
+  const [profile, { memories, isAll }] = await Promise.all([bank.profile(), bank.within(maxChars)]);
+  const matches = await Promise.all(searches.map((query) => bank.search(query, { signal, byWordsOnly: isAll })));
   const stored = new Map([...profile, ...matches.flat(), ...memories].map((memory) => [memory.id, memory]));
   const lines = new Map((await linesOf([...stored.values()], guard)).map((line) => [line.id, line]));
-  const take = ({ id }: Memory): Line[] => {
+  const take = ({ id }: Memory): MemoryLine[] => {
     const line = lines.get(id);
     lines.delete(id);
     return line ? [line] : [];
@@ -50,7 +49,7 @@ export async function recall(shelf: Shelf, searches: readonly Query[], options: 
 }
 
 /** Those that the input policies let through. The dates are added afterwards, so that no rule takes one for a secret. */
-export async function linesOf(memories: readonly Memory[], guard: Guard | undefined): Promise<Line[]> {
+export async function linesOf(memories: readonly Memory[], guard: Guard | undefined): Promise<MemoryLine[]> {
   const lines = memories.map((memory) => ({ ...memory, text: lineOf(memory) }));
   const passed = guard ? await sift(lines, guard) : lines;
   return passed.map(({ id, text, at }) => ({ id, text: dated(text, at) }));

@@ -2,9 +2,9 @@ import { type RunContext, untilStoreWorks } from "../../../actors/index.ts";
 import { TroupeError } from "../../../machines/error.ts";
 import type { LocalExecutor } from "../../runtime/executor/local.ts";
 import type { Collections } from "../../search/collections.ts";
+import { MemoryBank } from "./bank.ts";
 import { followUpName } from "./handover.ts";
 import type { MemoryConfig } from "./options.ts";
-import { Shelf } from "./shelf.ts";
 
 /** What one runtime's steps and tools need for long-term memory. */
 export class MemoryService {
@@ -18,9 +18,9 @@ export class MemoryService {
     this.#configs = new Map(agents.map(({ name, memory }) => [name, memory]));
   }
 
-  shelfOf(agent: string, userId: string | undefined): Shelf {
+  bankOf(agent: string, userId: string | undefined): MemoryBank {
     const config = this.#configs.get(agent);
-    if (config) return new Shelf(this.#collections, agent, config, userId);
+    if (config) return new MemoryBank(this.#collections, agent, config, userId);
     const message = `This runtime has no agent "${agent}" with long-term memory. List it in \`agents\`, with \`memory: true\`.`;
     throw new TroupeError("UNKNOWN_AGENT", message);
   }

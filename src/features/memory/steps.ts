@@ -4,18 +4,16 @@ import { queriesOf } from "../../pipeline/queries.ts";
 import { modelOf } from "../../pipeline/select-model.ts";
 import type { AgentStep, PipelineState } from "../../pipeline/state.ts";
 import { stepOptionsOf } from "../../runtime/creation.ts";
-import { reportFailure } from "./ask.ts";
-import { dayOf } from "./dates.ts";
 import { exchangeOf, requestText, saidBefore } from "./exchange.ts";
-import { extract, foundBy, giveUp, hasFailed, needsOutcome } from "./extraction.ts";
 import { followUpId, handOver, type Wish, wishesOf } from "./handover.ts";
-import type { MemoryKind } from "./memory.ts";
-import { type Line, recall } from "./recall.ts";
+import { extract, foundBy, giveUp, hasFailed, needsOutcome, reportFailure } from "./jobs.ts";
+import { dayOf, type MemoryKind } from "./memory.ts";
+import { type MemoryLine, recall } from "./recall.ts";
 
 /** The jobs under way. They outlast a walk through the steps, which a retry or a steering message repeats. */
 const underWay = new WeakMap<RunContext, Promise<unknown>>();
 
-function textsOf(lines: readonly Line[]): string[] {
+function textsOf(lines: readonly MemoryLine[]): string[] {
   return lines.map(({ text }) => text);
 }
 
@@ -45,10 +43,10 @@ export const loadMemory: AgentStep = {
   applies: remembers,
   async run(state, context) {
     const { agent, userId, guard } = state;
-    const shelf = state.toolServices.memory.shelfOf(agent.name, userId);
+    const bank = state.toolServices.memory.bankOf(agent.name, userId);
     try {
       const options = { maxChars: agent.memory?.maxChars ?? 0, guard, signal: context.signal };
-      const { profile, learnings, others, stored } = await recall(shelf, [queriesOf(state)], options);
+      const { profile, learnings, others, stored } = await recall(bank, [queriesOf(state)], options);
       const today = stored.size > 0 ? [`Today is ${dayOf(context.run.created.at)}.`] : [];
       return {
         profile: textsOf(profile).join("\n") || undefined,

@@ -1,15 +1,15 @@
 import { z } from "zod";
 import { callerOf } from "../../tools/context.ts";
 import { type Tool, type ToolContext, tool } from "../../tools/tool.ts";
+import type { MemoryBank } from "./bank.ts";
 import { noteWish } from "./handover.ts";
 import { kindOf, textSchema } from "./memory.ts";
 import type { MemoryConfig } from "./options.ts";
 import { linesOf } from "./recall.ts";
-import type { Shelf } from "./shelf.ts";
 
-function shelfFor(toolContext: ToolContext): Shelf {
+function bankFor(toolContext: ToolContext): MemoryBank {
   const { setting } = callerOf(toolContext);
-  return setting.toolServices.memory.shelfOf(setting.agent.name, setting.userId);
+  return setting.toolServices.memory.bankOf(setting.agent.name, setting.userId);
 }
 
 function checkUser({ userId }: ToolContext): void {
@@ -25,8 +25,8 @@ export function memoryTools({ kinds }: MemoryConfig): Tool[] {
     effect: "read",
     alwaysOffered: true,
     async execute({ query }, context) {
-      const shelf = shelfFor(context);
-      const lists = await Promise.all([shelf.search(query, { signal: context.signal }), shelf.profile()]);
+      const bank = bankFor(context);
+      const lists = await Promise.all([bank.search(query, { signal: context.signal }), bank.profile()]);
       return linesOf(lists.flat(), callerOf(context).setting.guard);
     },
   });
@@ -57,7 +57,7 @@ export function memoryTools({ kinds }: MemoryConfig): Tool[] {
       async execute({ id }, toolContext) {
         checkUser(toolContext);
         if (kindOf(id) === "culture") throw new Error("All users share that memory, so it cannot be erased from here.");
-        if (!(await shelfFor(toolContext).get(id))) throw new Error("The user has no memory with that id.");
+        if (!(await bankFor(toolContext).get(id))) throw new Error("The user has no memory with that id.");
         const { context, call } = callerOf(toolContext);
         noteWish(context, call, { forget: id });
         return "It will be erased once this task is done.";

@@ -5,7 +5,7 @@ import { z } from "zod";
 import { messageOf, TroupeError } from "../../../machines/error.ts";
 import * as shapes from "../../base/shapes.ts";
 import { validate } from "../../base/validate.ts";
-import { undated } from "../../features/memory/dates.ts";
+import { undated } from "../../features/memory/memory.ts";
 import type { Model, ModelReply, ModelRequest } from "../../models/model.ts";
 import { resolveModel } from "../../models/resolve.ts";
 import { toJson } from "../protocol/bodies.ts";

@@ -13,7 +13,7 @@ import {
 import { isTroupeError, messageOf, TroupeError, unless } from "../../../machines/error.ts";
 import type { Settings } from "../../base/settings.ts";
 import { validate } from "../../base/validate.ts";
-import { Shelf } from "../../features/cache/shelf.ts";
+import { AnswerCache } from "../../features/cache/answer-cache.ts";
 import type { Provenance } from "../../features/memory/memory.ts";
 import { keySchema } from "../../features/sessions/reader.ts";
 import type { Collections } from "../../search/collections.ts";
@@ -150,7 +150,7 @@ export class Forget {
 }
 
 export async function eraseExpiredAnswers(store: StoreConnection): Promise<void> {
-  for await (const id of idsOf(store, { kind: "cache" })) await new Shelf(store, addressOf(id)).erase();
+  for await (const id of idsOf(store, { kind: "cache" })) await new AnswerCache(store, addressOf(id)).erase();
 }
 
 /** The error for a purge that has failed part of the way, with its report so far. */

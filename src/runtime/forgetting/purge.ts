@@ -13,7 +13,7 @@ import {
   storedAs,
 } from "../../../actors/index.ts";
 import { isTroupeError } from "../../../machines/error.ts";
-import { shelfAt } from "../../features/cache/shelf.ts";
+import { cacheAt } from "../../features/cache/answer-cache.ts";
 import { eraseFromLedger } from "./ledgers.ts";
 import { forksUnderWay, type Outline, readOutline, treeOf } from "./survey.ts";
 import { eraseTurns, needs, unfinishedTurn, type Values } from "./turns.ts";
@@ -128,8 +128,8 @@ export class Purge {
     for (const tree of trees) await this.#options.alsoErase?.(tree);
     for (const log of new Set(runs.flatMap(({ session }) => (session ? logIdOf(sessionAddress(session)) : []))))
       await eraseTurns(store, addressOf(log), (run) => ids.has(run), this.#options.values);
-    for (const log of new Set(runs.flatMap(({ shelf }) => shelf ?? [])))
-      await shelfAt(store, addressOf(log)).erase(ids);
+    for (const log of new Set(runs.flatMap(({ cache }) => cache ?? [])))
+      await cacheAt(store, addressOf(log)).erase(ids);
     for (const log of new Set(runs.flatMap(({ ledgers }) => ledgers)))
       await eraseFromLedger(this.#supervisor.ledgers, log, ids);
 

@@ -14,7 +14,7 @@ import {
 } from "../../../actors/index.ts";
 import { unless } from "../../../machines/error.ts";
 import type { Stage } from "../../../machines/run.ts";
-import { CACHE_RECORD, shelfAddress } from "../../features/cache/shelf.ts";
+import { CACHE_RECORD, cacheAddress } from "../../features/cache/answer-cache.ts";
 import { followUpIds } from "../../features/memory/handover.ts";
 import { vaultEntriesOf } from "../../features/safety/vault.ts";
 import { ledgersOf } from "./ledgers.ts";
@@ -43,7 +43,7 @@ export interface Outline {
   /** The session in which it has a turn. */
   readonly session: SessionKey | undefined;
   /** The id of the log that may hold its cached answer. */
-  readonly shelf: string | undefined;
+  readonly cache: string | undefined;
   /** The ids of the ledgers that may hold its results. */
   readonly ledgers: readonly string[];
   readonly hasPlaceholders: boolean;
@@ -87,7 +87,7 @@ function outlineOf(run: RunState, head: Head): Outline {
     below: [...children.map(({ id }) => id), ...followUpIds(run)],
     origins: forkOf ? [forkOf, ...run.family.origins.values()].map(({ id }) => id) : [],
     session: takesTurns(run.created) ? ({ userId, sessionId } as SessionKey) : undefined,
-    shelf: run.records.has(CACHE_RECORD) ? logIdOf(shelfAddress(userId, agent)) : undefined,
+    cache: run.records.has(CACHE_RECORD) ? logIdOf(cacheAddress(userId, agent)) : undefined,
     ledgers: ledgersOf(run),
     hasPlaceholders: vaultEntriesOf(run).length > 0,
   };

@@ -6,15 +6,15 @@ import { GROUPED_DIGITS, ID, MARKER, TOKEN, VERSION } from "../figures/ids.ts";
 import { tellCurrencies } from "../figures/quantity.ts";
 import { currenciesIn } from "../figures/units.ts";
 import { IN_WORDS } from "../figures/words.ts";
-import { blank, type Doubt, doubtAt, piecesOf, type Span } from "../pieces.ts";
 import { INLINE_CODE, STRING } from "./code.ts";
+import { blank, type Issue, issueAt, piecesOf, type TextRange } from "./pieces.ts";
 import { linksIn, withoutLinks } from "./urls.ts";
 
 /** A table whose first column only counts its rows. */
 const COUNTED_TABLE = /^\| *(?:#|no\.?|step|rank) *\|.*(?:\r?\n\|.*)+/gim;
 
 /** A number, date, time, version or id is supported if the evidence has the same one, in any notation. */
-export function checkNumbers(answer: string, evidence: string): Doubt[] {
+export function checkNumbers(answer: string, evidence: string): Issue[] {
   const wholes = [TOKEN, ...dateNotations(), MARKER, GROUPED_DIGITS, VERSION];
   const all = [...wholes, FRACTION, IN_DIGITS, IN_WORDS];
   const known = new Known();
@@ -29,12 +29,12 @@ export function checkNumbers(answer: string, evidence: string): Doubt[] {
   readFigures(links, [...wholes, ID], tell);
 
   const folder = new Folder();
-  const unsupported: Span[] = [];
+  const unsupported: TextRange[] = [];
   readFigures(proseOf(answer), all, (figure, span) => figure.isIn(known) || unsupported.push(span), folder);
   return unsupported
     .sort((a, b) => a.start - b.start)
     .map((span) => folder.originOf(span))
-    .map(({ start, end }) => doubtAt(start, answer.slice(start, end), "The evidence does not have this number."));
+    .map(({ start, end }) => issueAt(start, answer.slice(start, end), "The evidence does not have this number."));
 }
 
 function proseOf(answer: string): string {
@@ -48,7 +48,7 @@ function proseOf(answer: string): string {
 function readFigures(
   text: string,
   notations: readonly Notation[],
-  found: (figure: Figure, span: Span) => void,
+  found: (figure: Figure, span: TextRange) => void,
   folder = new Folder(),
 ): void {
   let lineBefore = "";
@@ -57,7 +57,7 @@ function readFigures(
   for (const { 0: line, index } of folded.matchAll(/.+/g)) {
     let unread = line;
     for (const { pattern, read } of notations) {
-      const spans: Span[] = [];
+      const spans: TextRange[] = [];
       // Not `matchAll`, which copies the pattern for each line.
       for (let match = pattern.exec(unread); match; match = pattern.exec(unread)) {
         const figure = read(match, lineBefore);

@@ -1,4 +1,4 @@
-import { blank, type Doubt, doubtAt, type Span } from "../pieces.ts";
+import { blank, type Issue, issueAt, type TextRange } from "./pieces.ts";
 
 /** Up to a space, a quote, the punctuation of Chinese and Japanese, or the next URL of a list. */
 const REST = String.raw`(?:(?![,;]https?://)[^\s<>"\x60\]|“”‘’«»—…\u200b\u3000-\u3004\u3008-\u301f\uff01-\uff0f\uff1a-\uff20])+`;
@@ -8,12 +8,12 @@ const ADDRESS = new RegExp(String.raw`${LINK.source}|(?<![\w.@/-])[a-z][\w-]*\.[
 /** Where a script without spaces may have gone on with the sentence. */
 const NEXT_WORD = /(?<=[a-z\d])[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Hangul}\p{sc=Thai}]/iu;
 
-interface Link extends Span {
+interface FoundUrl extends TextRange {
   readonly text: string;
 }
 
 /** A URL is supported if the evidence has it. None is fetched. */
-export function checkUrls(answer: string, evidence: string): Doubt[] {
+export function checkUrls(answer: string, evidence: string): Issue[] {
   const known = new Set<string>();
   for (const { start, text } of linksIn(evidence, ADDRESS)) {
     known.add(pageOf(text)).add(pageOf(withoutNextWords(text)));
@@ -22,10 +22,10 @@ export function checkUrls(answer: string, evidence: string): Doubt[] {
   }
   return linksIn(answer)
     .filter(({ text }) => !known.has(pageOf(text)) && !known.has(pageOf(withoutNextWords(text))))
-    .map(({ start, text }) => doubtAt(start, text, "The evidence does not have this URL."));
+    .map(({ start, text }) => issueAt(start, text, "The evidence does not have this URL."));
 }
 
-export function linksIn(text: string, pattern = LINK): Link[] {
+export function linksIn(text: string, pattern = LINK): FoundUrl[] {
   return Array.from(text.matchAll(pattern), ({ 0: found, index }) => {
     // After a comma or a semicolon it is a field of a row, and ends at the next one.
     const separator = text.charAt(index - 1);

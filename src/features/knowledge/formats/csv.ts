@@ -1,5 +1,5 @@
 import Papa from "papaparse";
-import { type Reading, Unreadable } from "../section.ts";
+import { type ParsedDocument, Unreadable } from "./section.ts";
 
 type Row = readonly string[];
 
@@ -14,7 +14,7 @@ const DECLARED = /^"?sep=(.)"?\n/i;
 const FENCE = /^```\w*\n|\n```\s*$/g;
 
 /** One table, after any title or notes that stand above its header. */
-export function readCsv(whole: string): Reading {
+export function readCsv(whole: string): ParsedDocument {
   const [declaration = "", declared] = DECLARED.exec(whole) ?? [];
   const text = whole.slice(declaration.length).replace(FENCE, "");
   const { data, errors } = Papa.parse<string[]>(text, { delimiter: declared ?? delimiterOf(text), newline: "\n" });

@@ -1,6 +1,6 @@
 import { type Document, type Element, isTag } from "domhandler";
 import { DomUtils } from "htmlparser2";
-import { listNumber } from "./list-number.ts";
+import { listNumber } from "./section.ts";
 
 /** Styles are based on one another, in a damaged file in a circle. */
 const MAX_STYLE_DEPTH = 10;

@@ -1,9 +1,9 @@
 import { type Document, Element, Text } from "domhandler";
 import { DomUtils, parseDocument } from "htmlparser2";
 import docx from "../../../base/vendor/docx.cts";
-import { type Limits, type Reading, Unreadable } from "../section.ts";
 import { all, child, Numbering, settingOf } from "./docx-numbering.ts";
 import { readHtml } from "./html.ts";
+import { type Limits, type ParsedDocument, Unreadable } from "./section.ts";
 
 const { mammoth, fflate } = docx;
 
@@ -18,7 +18,7 @@ const COMPOUND_FILE = "d0cf11e0";
 const BACK_LINK = /<a href="#(?:foot|end)note-ref-[^"]*">↑<\/a>/g;
 
 /** mammoth makes HTML of it, once the XML has been changed to say what Word shows and mammoth would miss. */
-export async function readDocx(bytes: Uint8Array, limits: Limits): Promise<Reading> {
+export async function readDocx(bytes: Uint8Array, limits: Limits): Promise<ParsedDocument> {
   const { [NUMBERING]: lists, ...parts } = unzip(bytes, limits);
   const numbering = new Numbering(parse(lists), parse(parts["word/styles.xml"]));
   const margins = new Set<string>();

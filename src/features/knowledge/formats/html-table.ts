@@ -1,6 +1,6 @@
 import { type Element, isTag } from "domhandler";
 import { DomUtils } from "htmlparser2";
-import type { Table } from "../section.ts";
+import type { Table } from "./section.ts";
 
 /** As in browsers. */
 const MAX_COLSPAN = 1000;

@@ -1,9 +1,16 @@
 import { type ChildNode, DomHandler, type Element, isTag, isText } from "domhandler";
 import sniffEncoding from "html-encoding-sniffer";
 import { DomUtils, Parser } from "htmlparser2";
-import { type Block, checkLength, type Limits, markShifted, type Reading, type Section } from "../section.ts";
 import { isDataTable, tableOf } from "./html-table.ts";
-import { listNumber } from "./list-number.ts";
+import {
+  checkLength,
+  type Limits,
+  listNumber,
+  markShifted,
+  type ParsedDocument,
+  type Section,
+  type SectionBlock,
+} from "./section.ts";
 
 /** Headings are stored with each of their passages, so a longer one is cut. */
 const MAX_HEADING_CHARS = 150;
@@ -27,11 +34,11 @@ export function encodingOf(bytes: Uint8Array): string {
 }
 
 /** The text that a browser shows, in sections under its headings. Markdown and DOCX are read through this too. */
-export function readHtml(html: string, limits: Limits): Reading {
+export function readHtml(html: string, limits: Limits): ParsedDocument {
   const handler = new ShallowHandler();
   new Parser(handler).end(html);
   const { children } = handler.root;
-  const page = new Page(limits);
+  const page = new SectionBuilder(limits);
   const [title] = DomUtils.getElementsByTagName("title", children, true, 1);
   const hasHeading = DomUtils.existsOne(({ name }) => name === "h1", children);
   if (title && !hasHeading) page.beginSection(1, oneLine(DomUtils.textContent(title)));
@@ -67,14 +74,14 @@ function isShown({ name, attribs }: Element): boolean {
 }
 
 /** Within a heading, or a phrase such as a table's cell, headings and tables are only text. */
-type Role = "page" | "heading" | "phrase";
+type Container = "page" | "heading" | "phrase";
 
-class Page {
+class SectionBuilder {
   readonly #limits: Limits;
-  readonly #role: Role;
+  readonly #role: Container;
   readonly #sections: Section[] = [];
   #titles: string[] = [];
-  #blocks: Block[] = [];
+  #blocks: SectionBlock[] = [];
   #lines: string[] = [];
   /** In pieces, because looking at the end of one long string would copy it each time. */
   #line: string[] = [];
@@ -84,7 +91,7 @@ class Page {
   readonly #lists: (number | undefined)[] = [];
   #chars = 0;
 
-  constructor(limits: Limits, role: Role = "page") {
+  constructor(limits: Limits, role: Container = "page") {
     this.#limits = limits;
     this.#role = role;
   }
@@ -180,8 +187,8 @@ class Page {
       this.#write(` (${address})`);
   }
 
-  #textOf(nodes: readonly ChildNode[], role: Role = "phrase"): string {
-    const fragment = new Page(this.#limits, role);
+  #textOf(nodes: readonly ChildNode[], role: Container = "phrase"): string {
+    const fragment = new SectionBuilder(this.#limits, role);
     fragment.read(nodes);
     return oneLine(fragment.finish()[0]?.blocks.join(" ") ?? "");
   }

@@ -1,9 +1,8 @@
 // A PDF has no lines or paragraphs, only pieces of text at places. Distances here are in units of the font's size.
-import { markShifted } from "../section.ts";
-import { hasRightToLeft, isRightToLeft, toDrawnOrder, toReadingOrder } from "./pdf-direction.ts";
+import { markShifted } from "./section.ts";
 
 /** A piece of text as PDF.js gives it. */
-interface Piece {
+interface TextItem {
   readonly str: string;
   readonly dir: string;
   readonly transform: readonly number[];
@@ -12,7 +11,7 @@ interface Piece {
 }
 
 /** A value that lies on top of the page. */
-export interface Field {
+export interface FormValue {
   readonly text: string;
   readonly label: string | undefined;
   readonly rect: readonly [number, number, number, number];
@@ -27,13 +26,13 @@ interface Box {
   readonly angle: number;
 }
 
-interface Span extends Box {
+interface TextRun extends Box {
   /** From left to right. */
   readonly text: string;
 }
 
-interface Line extends Box {
-  readonly spans: Span[];
+interface TextLine extends Box {
+  readonly spans: TextRun[];
 }
 
 const SAME_LINE = 0.6;
@@ -53,7 +52,7 @@ const LOOK_BACK = 300;
  * A page's text in reading order. That is mostly the order of drawing, which keeps columns and a table's cells apart.
  * What was drawn out of turn, such as a footer or a form's values, is moved to its place.
  */
-export function layOut(pieces: readonly Piece[], fields: readonly Field[]): string {
+export function layOut(pieces: readonly TextItem[], fields: readonly FormValue[]): string {
   const spans = pieces.filter(({ str }) => str.trim() !== "").map(spanOf);
   const lines = inReadingOrder(paragraphsOf(linesOf(spans)));
   for (const field of fields.toSorted((a, b) => a.rect[0] - b.rect[0])) place(field, lines);
@@ -66,7 +65,7 @@ export function layOut(pieces: readonly Piece[], fields: readonly Field[]): stri
     .join("\n");
 }
 
-function spanOf({ str, dir, transform: [a = 1, b = 0, c = 0, d = 1, x = 0, y = 0], width, height }: Piece): Span {
+function spanOf({ str, dir, transform: [a = 1, b = 0, c = 0, d = 1, x = 0, y = 0], width, height }: TextItem): TextRun {
   const isVertical = dir === "ttb";
   const angle = Math.round((Math.atan2(b, a) * 180) / Math.PI) - (isVertical ? 90 : 0);
   const [left, baseline] = turn(x, y, angle);
@@ -92,9 +91,9 @@ function gapBetween(a: Box, b: Box): number {
   return Math.max(a.left, b.left) - Math.min(a.right, b.right);
 }
 
-function add(line: Line, span: Span): void {
+function add(line: TextLine, span: TextRun): void {
   // Bold type and shadows are often the same text drawn twice.
-  const isCopy = (other: Span): boolean =>
+  const isCopy = (other: TextRun): boolean =>
     other.text === span.text && Math.abs(other.left - span.left) < (span.right - span.left) / 4;
   if (line.spans.some(isCopy)) return;
   line.spans.push(span);
@@ -103,11 +102,11 @@ function add(line: Line, span: Span): void {
   if (span.size > line.size) Object.assign(line, { size: span.size, y: span.y });
 }
 
-function linesOf(spans: readonly Span[]): Line[] {
-  const lines: Line[] = [];
+function linesOf(spans: readonly TextRun[]): TextLine[] {
+  const lines: TextLine[] = [];
   for (const span of spans) {
     const last = lines.at(-1);
-    const touches = (line: Line): boolean =>
+    const touches = (line: TextLine): boolean =>
       isLevel(line, span) && line.spans.some((other) => gapBetween(other, span) < span.size / 3);
     const line = last && isLevel(last, span) ? last : lines.slice(-LOOK_BACK).findLast(touches);
     if (line) add(line, span);
@@ -117,8 +116,8 @@ function linesOf(spans: readonly Span[]): Line[] {
 }
 
 /** Groups lines that were drawn one under another, unless they are `isApart`. */
-function stacksOf(lines: readonly Line[], isApart?: (above: Line, line: Line) => boolean): Line[][] {
-  const stacks: Line[][] = [];
+function stacksOf(lines: readonly TextLine[], isApart?: (above: TextLine, line: TextLine) => boolean): TextLine[][] {
+  const stacks: TextLine[][] = [];
   for (const line of lines) {
     const above = stacks.at(-1)?.at(-1);
     const isUnder = above?.angle === line.angle && above.y > line.y && gapBetween(above, line) < 0;
@@ -128,15 +127,15 @@ function stacksOf(lines: readonly Line[], isApart?: (above: Line, line: Line) =>
   return stacks;
 }
 
-function endsParagraph(above: Line, line: Line): boolean {
+function endsParagraph(above: TextLine, line: TextLine): boolean {
   return above.y - line.y > PARAGRAPH_GAP * Math.min(above.size, line.size);
 }
 
 /** Values that were drawn after their labels join those, and the rest is grouped in paragraphs. */
-function paragraphsOf(lines: readonly Line[]): Line[][] {
-  const paragraphs: Line[][] = [];
-  const earlier: Line[] = [];
-  const labelOf = (line: Line): Line | undefined =>
+function paragraphsOf(lines: readonly TextLine[]): TextLine[][] {
+  const paragraphs: TextLine[][] = [];
+  const earlier: TextLine[] = [];
+  const labelOf = (line: TextLine): TextLine | undefined =>
     nearest(
       earlier.slice(-LOOK_BACK).filter((other) => isLevel(other, line)),
       (other) => gapBetween(other, line),
@@ -159,33 +158,33 @@ function paragraphsOf(lines: readonly Line[]): Line[][] {
 }
 
 /** After a colon, or by itself close to a short label, as in a form that was flattened. */
-function fillsIn(label: Line, line: Line, paragraph: readonly Line[]): boolean {
+function fillsIn(label: TextLine, line: TextLine, paragraph: readonly TextLine[]): boolean {
   if (label.left > line.left || isProse(paragraph) || !isShort(line, 3 * VALUES.words)) return false;
   if (/[:：]$/.test(label.spans.at(-1)?.text ?? "")) return true;
   return paragraph.length === 1 && isShort(label, VALUES.words) && gapBetween(label, line) < LABEL_GAP * line.size;
 }
 
-function isShort({ spans }: Line, words: number): boolean {
+function isShort({ spans }: TextLine, words: number): boolean {
   return spans.every(({ text }) => text.split(" ").length <= words && text.length <= 8 * words);
 }
 
-function isProse(column: readonly Line[]): boolean {
+function isProse(column: readonly TextLine[]): boolean {
   return column.length > 1 && column.filter((line) => !isShort(line, VALUES.words)).length > column.length / 2;
 }
 
-function holdsValues(column: readonly Line[]): boolean {
-  const hasDigit = ({ spans }: Line): boolean => spans.some(({ text }) => /\d/.test(text));
+function holdsValues(column: readonly TextLine[]): boolean {
+  const hasDigit = ({ spans }: TextLine): boolean => spans.some(({ text }) => /\d/.test(text));
   return (
     column.every((line) => isShort(line, VALUES.words)) && (column.length >= VALUES.lines || column.every(hasDigit))
   );
 }
 
 /** A paragraph goes before any that was drawn earlier and stands below it. */
-function inReadingOrder(paragraphs: readonly Line[][]): Line[] {
-  const ordered: Line[][] = [];
+function inReadingOrder(paragraphs: readonly TextLine[][]): TextLine[] {
+  const ordered: TextLine[][] = [];
   for (const paragraph of paragraphs) {
-    const end = paragraph.at(-1) as Line;
-    const isBelow = ([top]: Line[]): boolean =>
+    const end = paragraph.at(-1) as TextLine;
+    const isBelow = ([top]: TextLine[]): boolean =>
       top?.angle === end.angle && top.y < end.y && paragraph.some((line) => gapBetween(line, top) < 0);
     const below = ordered.slice(-LOOK_BACK).find(isBelow);
     ordered.splice(below ? ordered.lastIndexOf(below) : ordered.length, 0, paragraph);
@@ -194,12 +193,12 @@ function inReadingOrder(paragraphs: readonly Line[][]): Line[] {
 }
 
 /** On the line that is level with the field, or else after the nearest one above it. */
-function place({ text, label, rect: [x1, y1, x2, y2] }: Field, lines: Line[]): void {
+function place({ text, label, rect: [x1, y1, x2, y2] }: FormValue, lines: TextLine[]): void {
   const angle = lines[0]?.angle ?? 0;
   const [[xa, ya], [xb, yb]] = [turn(x1, y1, angle), turn(x2, y2, angle)];
   const [bottom, top] = [Math.min(ya, yb), Math.max(ya, yb)];
   const box: Box = { left: Math.min(xa, xb), right: Math.max(xa, xb), y: (bottom + top) / 2, size: FIELD_SIZE, angle };
-  const distance = (line: Line): number => Math.max(gapBetween(line, box), 0) + 4 * Math.abs(line.y - box.y);
+  const distance = (line: TextLine): number => Math.max(gapBetween(line, box), 0) + 4 * Math.abs(line.y - box.y);
   const level = nearest(
     lines.filter(({ y, size }) => y + size / 3 > bottom && y + size / 3 < top),
     distance,
@@ -215,11 +214,11 @@ function place({ text, label, rect: [x1, y1, x2, y2] }: Field, lines: Line[]): v
   lines.splice(above ? lines.indexOf(above) + 1 : 0, 0, { ...box, spans: [span] });
 }
 
-function nearest(lines: readonly Line[], distance: (line: Line) => number): Line | undefined {
+function nearest(lines: readonly TextLine[], distance: (line: TextLine) => number): TextLine | undefined {
   return lines.toSorted((a, b) => distance(a) - distance(b))[0];
 }
 
-function textOf(line: Line, isPageRightToLeft: boolean): string {
+function textOf(line: TextLine, isPageRightToLeft: boolean): string {
   const spans = line.spans.toSorted((a, b) => a.left - b.left);
   const isMixed = spans.some(({ text }) => hasRightToLeft(text));
   const texts = spans.map((span, at) => {
@@ -242,8 +241,63 @@ function textOf(line: Line, isPageRightToLeft: boolean): string {
   return isMixed ? toReadingOrder(text, isPageRightToLeft) : text;
 }
 
-function shiftOf(span: Span, base: Span): "raised" | "lowered" | undefined {
+function shiftOf(span: TextRun, base: TextRun): "raised" | "lowered" | undefined {
   const offset = (span.y - base.y) / base.size;
   if (span.size > SHIFTED.size * base.size || Math.abs(offset) < SHIFTED.offset) return undefined;
   return offset > 0 ? "raised" : "lowered";
+}
+
+// A PDF draws Hebrew and Arabic from left to right, and PDF.js turns each piece round but not the line that they make.
+
+const RTL = "(?=[\\p{L}\\p{M}])[\\u0590-\\u08ff\\ufb1d-\\ufdff\\ufe70-\\ufefc]";
+const LTR = `(?!${RTL})\\p{L}`;
+
+const RTL_LETTER = new RegExp(RTL, "gu");
+const LTR_LETTER = new RegExp(LTR, "gu");
+const RTL_RUN = new RegExp(`${RTL}(?:(?:(?!${LTR}).)*${RTL})?`, "gu");
+/** Words in a left-to-right script with the numbers among them, or one number. Both read from the left anywhere. */
+const LTR_RUN = new RegExp(
+  `\\p{Nd}*${LTR}(?:(?:(?!${RTL})[^\\t])*(?:${LTR}|\\p{Nd}))?|[$€£₪]?\\p{Nd}+(?:[.,:/٫٬-]\\p{Nd}+)*[%٪$€£₪]?`,
+  "gu",
+);
+const BRACKETS = ["()", "[]"] as const;
+
+export function hasRightToLeft(text: string): boolean {
+  return text.search(RTL_LETTER) >= 0;
+}
+
+/** By most of its letters. */
+export function isRightToLeft(text: string): boolean {
+  return hasRightToLeft(text) && (text.match(RTL_LETTER)?.length ?? 0) > (text.match(LTR_LETTER)?.length ?? 0);
+}
+
+/** The order of drawing from that of reading, and the other way: the change undoes itself. */
+export function toDrawnOrder(text: string, rightToLeft: boolean): string {
+  if (rightToLeft) return turnRound(text);
+  return hasRightToLeft(text) ? text.replace(RTL_RUN, turnRound) : text;
+}
+
+/** A line has the direction of the letters at its ends or, if those differ, the page's. */
+export function toReadingOrder(line: string, isPageRightToLeft: boolean): string {
+  const letters = line.match(/\p{L}/gu) ?? [];
+  const [first, last] = [letters[0], letters.at(-1)].map((letter) => hasRightToLeft(letter ?? ""));
+  const text = toDrawnOrder(line, first === last ? (first ?? false) : isPageRightToLeft);
+  return BRACKETS.reduce(withBracketsFacing, text);
+}
+
+function turnRound(text: string): string {
+  return reverse(text.replace(LTR_RUN, reverse));
+}
+
+function reverse(text: string): string {
+  return [...text].reverse().join("");
+}
+
+/** Some programs name a bracket by its shape and some by its meaning. One that opens has a word right after it. */
+function withBracketsFacing(text: string, [open = "", close = ""]: string): string {
+  const misplaced = new RegExp(
+    `(?<=^|\\s)\\${close}(?=[\\p{L}\\p{Nd}])|(?<=[\\p{L}\\p{Nd}])\\${open}(?=$|[\\s.,،:;])`,
+    "gu",
+  );
+  return text.replace(misplaced, (bracket) => (bracket === open ? close : open));
 }

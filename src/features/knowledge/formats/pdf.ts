@@ -1,10 +1,10 @@
 import { getDocument, OPS } from "unpdf/pdfjs";
-import { checkLength, type Limits, type Reading, Unreadable } from "../section.ts";
-import { type Field, layOut } from "./pdf-layout.ts";
+import { type FormValue, layOut } from "./pdf-layout.ts";
 import { ligatureRepairs, repairCharacters, unwrap } from "./pdf-text.ts";
+import { checkLength, type Limits, type ParsedDocument, Unreadable } from "./section.ts";
 
 type Pdf = Awaited<ReturnType<typeof getDocument>["promise"]>;
-type Page = Awaited<ReturnType<Pdf["getPage"]>>;
+type PdfPage = Awaited<ReturnType<Pdf["getPage"]>>;
 
 /** What PDF.js tells of a form's field, or of a note that is typed onto the page. */
 interface Annotation {
@@ -55,7 +55,7 @@ class CharacterMaps {
   }
 }
 
-export async function readPdf(bytes: Uint8Array, limits: Limits): Promise<Reading> {
+export async function readPdf(bytes: Uint8Array, limits: Limits): Promise<ParsedDocument> {
   // The library takes the bytes over, so it gets a copy.
   const loading = getDocument({
     data: new Uint8Array(bytes),
@@ -75,7 +75,7 @@ export async function readPdf(bytes: Uint8Array, limits: Limits): Promise<Readin
   }
 }
 
-async function readPages(pdf: Pdf, limits: Limits): Promise<Reading> {
+async function readPages(pdf: Pdf, limits: Limits): Promise<ParsedDocument> {
   const info: { IsXFAPresent?: boolean; IsAcroFormPresent?: boolean } = (await pdf.getMetadata()).info;
   if (info.IsXFAPresent && !info.IsAcroFormPresent)
     throw new Unreadable("is an XFA form, whose pages hold only a notice. Print it to a new PDF.");
@@ -101,7 +101,7 @@ async function readPages(pdf: Pdf, limits: Limits): Promise<Reading> {
 }
 
 /** Nothing if its fonts do not say what the text is. */
-async function textOf(page: Page): Promise<string | undefined> {
+async function textOf(page: PdfPage): Promise<string | undefined> {
   const { items } = await page.getTextContent();
   const pieces = items.filter((item) => "str" in item);
   const annotations: Annotation[] = await page.getAnnotations();
@@ -111,7 +111,7 @@ async function textOf(page: Page): Promise<string | undefined> {
   return repairCharacters(text).replace(NO_CHARACTER, "").trim();
 }
 
-function fieldOf(annotation: Annotation): Field[] {
+function fieldOf(annotation: Annotation): FormValue[] {
   const text = annotation.annotationFlags & NOT_SHOWN ? "" : shownBy(annotation).replace(/\s+/g, " ").trim();
   return text ? [{ text, rect: annotation.rect, label: annotation.alternativeText }] : [];
 }
@@ -129,7 +129,7 @@ function shownBy(annotation: Annotation): string {
 }
 
 /** An image is one unit wide and high, so the scale that is set for it gives its size. */
-async function isPicture(page: Page, text: string): Promise<boolean> {
+async function isPicture(page: PdfPage, text: string): Promise<boolean> {
   if (text.length > MAX_STAMP_CHARS) return false;
   const { fnArray, argsArray } = await page.getOperatorList();
   const areaOf = ([a, b, c, d]: [number, number, number, number]): number => Math.abs(a * d - b * c);
@@ -138,7 +138,7 @@ async function isPicture(page: Page, text: string): Promise<boolean> {
 }
 
 /** The characters of each shape, in the order in which they are drawn. */
-async function glyphsOf(page: Page): Promise<string[]> {
+async function glyphsOf(page: PdfPage): Promise<string[]> {
   const { fnArray, argsArray } = await page.getOperatorList();
   const glyphs: { unicode?: string }[] = fnArray.flatMap((op, at) => (op === OPS.showText ? argsArray[at][0] : []));
   return glyphs.flatMap((glyph) => glyph?.unicode ?? []);

@@ -1,11 +1,11 @@
 import { z } from "zod";
-import type { RunContext } from "../../../../actors/index.ts";
-import { fold } from "../../../base/fold.ts";
-import { OutputFormat } from "../../../pipeline/output-format.ts";
-import type { PipelineState } from "../../../pipeline/state.ts";
-import { asData } from "../../context/layers.ts";
-import { consult } from "../consult.ts";
-import { type Checked, type Doubt, doubtAt, type Span } from "../pieces.ts";
+import type { RunContext } from "../../../actors/index.ts";
+import { fold } from "../../base/fold.ts";
+import { OutputFormat } from "../../pipeline/output-format.ts";
+import type { PipelineState } from "../../pipeline/state.ts";
+import { asData } from "../context/layers.ts";
+import { type CheckResult, type Issue, issueAt, type TextRange } from "./checks/pieces.ts";
+import { consult } from "./consult.ts";
 
 /** Each is searched for in the answer, so their number is bounded. */
 const MAX_CLAIMS = 100;
@@ -25,10 +25,10 @@ export async function checkClaims(
   key: string,
   state: PipelineState,
   context: RunContext,
-): Promise<Checked> {
+): Promise<CheckResult> {
   const find = quoteFinder(answer);
   // From each reply, so that one quote that cannot be found loses none of the others.
-  const doubts = new Map<string, Doubt>();
+  const issues = new Map<string, Issue>();
   const { error } = await consult(state, context, {
     key,
     model: state.agent.answers?.verify?.model,
@@ -39,12 +39,12 @@ export async function checkClaims(
       const places = unsupported.map(({ quote, reason }) => ({ spans: find(quote), reason }));
       for (const { spans, reason } of places)
         for (const { start, end } of spans)
-          doubts.set(`${start} ${end}`, doubtAt(start, answer.slice(start, end), reason));
+          issues.set(`${start} ${end}`, issueAt(start, answer.slice(start, end), reason));
       const stray = places.findIndex(({ spans }) => spans.length === 0);
       return stray < 0 ? undefined : `quote ${stray + 1} is not in the answer, letter for letter`;
     },
   });
-  return { doubts: [...doubts.values()], error };
+  return { issues: [...issues.values()], error };
 }
 
 /** A word, a number with its marks, or one character of a script without spaces. */
@@ -52,7 +52,7 @@ const WORD =
   /[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}]|\p{N}+(?:[.,]\p{N}+)*|(?:(?![\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}])[\p{L}\p{M}\u00ad])+/gu;
 
 /** Models change punctuation, spaces, case and Markdown as they copy, so a quote is also sought by its words alone. */
-function quoteFinder(answer: string): (quote: string) => Span[] {
+function quoteFinder(answer: string): (quote: string) => TextRange[] {
   const plainOf = (word: string): string => ` ${fold(word).normalize().toLowerCase()}`;
   const starts = new Map<number, number>();
   const ends = new Map<number, number>();

@@ -6,12 +6,12 @@ import { type Candidate, idOf, kindOf, type Memory, type MemoryKind, type Proven
 import type { MemoryConfig } from "./options.ts";
 
 /** A memory to keep, and the ids of those that it corrects. */
-export interface Change {
+export interface MemoryChange {
   readonly memory: Candidate;
   readonly replaces: readonly string[];
 }
 
-interface SearchOptions {
+interface MemorySearch {
   readonly limit?: number | undefined;
   readonly byWordsOnly?: boolean;
   readonly signal?: AbortSignal;
@@ -22,7 +22,7 @@ type Data = Omit<Memory, "id" | "text">;
 /** Memories and learnings share a collection, so that one search ranks them together. */
 const PLACES = { profile: "profile", memory: "notes", learning: "notes", culture: "culture" } as const;
 
-type Place = (typeof PLACES)[MemoryKind];
+type CollectionName = (typeof PLACES)[MemoryKind];
 
 /** The profile is in every prompt, so only so many of its newest fields are. */
 const MAX_PROFILE_FIELDS = 30;
@@ -30,7 +30,7 @@ const MAX_PROFILE_FIELDS = 30;
 const LINE_CHARS = 22;
 
 /** All that one agent remembers for one user, with what its users share. It has no way to another user's. */
-export class Shelf {
+export class MemoryBank {
   readonly #collections: Collections;
   readonly #agent: string;
   readonly #config: MemoryConfig;
@@ -55,7 +55,7 @@ export class Shelf {
 
   /** The user's own, or with no user the shared ones. Kinds that have been switched off since are among them. */
   async list(): Promise<Memory[]> {
-    const places: Place[] = this.#userId === undefined ? ["culture"] : ["profile", "notes"];
+    const places: CollectionName[] = this.#userId === undefined ? ["culture"] : ["profile", "notes"];
     const lists = await Promise.all(places.map((place) => this.#at(place)?.all() ?? []));
     return lists.flat().map(toMemory);
   }
@@ -81,7 +81,7 @@ export class Shelf {
   }
 
   /** Best first, from the user's memories and learnings and the agent's culture. */
-  async search(query: Query, options: SearchOptions): Promise<Memory[]> {
+  async search(query: Query, options: MemorySearch): Promise<Memory[]> {
     const { topK, kinds } = this.#config;
     const { limit = topK, signal, byWordsOnly } = options;
     const embedder = byWordsOnly ? undefined : this.#config.embedder;
@@ -96,7 +96,7 @@ export class Shelf {
   }
 
   /** Follow-ups may finish in any order, so what was said later is never overwritten by what was said before it. */
-  async keep({ memory: { text, ...memory }, replaces }: Change, from: Provenance): Promise<MemoryWrite[]> {
+  async keep({ memory: { text, ...memory }, replaces }: MemoryChange, from: Provenance): Promise<MemoryWrite[]> {
     const id = idOf({ text, ...memory });
     const place = PLACES[memory.kind];
     const others = replaces.filter((other) => other !== id);
@@ -132,7 +132,7 @@ export class Shelf {
     return erased.flat().map(({ id }) => this.#told("deleted", id));
   }
 
-  #at(place: Place): Collection<Data> | undefined {
+  #at(place: CollectionName): Collection<Data> | undefined {
     const userId = place === "culture" ? undefined : this.#userId;
     if (place !== "culture" && userId === undefined) return undefined;
     return this.#collections.of({ kind: "memory", userId, key: [this.#agent, place] });

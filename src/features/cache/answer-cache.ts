@@ -2,9 +2,9 @@ import { LRUCache } from "lru-cache";
 import { type Encoded, type LogAddress, logIdOf, SharedLog, type StoreConnection } from "../../../actors/index.ts";
 import type { CacheKey } from "./options.ts";
 
-/** How many shelves a runtime keeps folded in memory. Another is read again when it is next used. */
-const MAX_SHELVES_KEPT = 256;
-/** How full a shelf is left when it overflows, so that it is not written anew for every answer. */
+/** How many caches a runtime keeps folded in memory. Another is read again when it is next used. */
+const MAX_CACHES_KEPT = 256;
+/** How full a cache is left when it overflows, so that it is not written anew for every answer. */
 const REFILL = 0.75;
 
 /** The record in the journal of each run that has used the cache. */
@@ -22,7 +22,7 @@ export interface CachedAnswer extends CacheKey {
   readonly reports?: unknown;
 }
 
-class Answers {
+class CachedAnswers {
   /** Oldest first. */
   readonly all: CachedAnswer[] = [];
   bytes = 0;
@@ -34,11 +34,11 @@ class Answers {
 }
 
 /** One user's cached answers from one agent. */
-export class Shelf {
-  readonly #log: SharedLog<CachedAnswer, Answers>;
+export class AnswerCache {
+  readonly #log: SharedLog<CachedAnswer, CachedAnswers>;
 
   constructor(store: StoreConnection, address: LogAddress) {
-    this.#log = new SharedLog(store, address, () => new Answers());
+    this.#log = new SharedLog(store, address, () => new CachedAnswers());
   }
 
   /** Newest first. */
@@ -66,19 +66,19 @@ export class Shelf {
   }
 }
 
-export function shelfAddress(userId: string | undefined, agent: string): LogAddress {
+export function cacheAddress(userId: string | undefined, agent: string): LogAddress {
   return { kind: "cache", userId, key: [agent] };
 }
 
-const kept = new WeakMap<StoreConnection, LRUCache<string, Shelf>>();
+const kept = new WeakMap<StoreConnection, LRUCache<string, AnswerCache>>();
 
-export function shelfAt(store: StoreConnection, address: LogAddress): Shelf {
-  const shelves = kept.get(store) ?? new LRUCache<string, Shelf>({ max: MAX_SHELVES_KEPT });
-  kept.set(store, shelves);
+export function cacheAt(store: StoreConnection, address: LogAddress): AnswerCache {
+  const caches = kept.get(store) ?? new LRUCache<string, AnswerCache>({ max: MAX_CACHES_KEPT });
+  kept.set(store, caches);
   const id = logIdOf(address);
-  const shelf = shelves.get(id) ?? new Shelf(store, address);
-  shelves.set(id, shelf);
-  return shelf;
+  const cache = caches.get(id) ?? new AnswerCache(store, address);
+  caches.set(id, cache);
+  return cache;
 }
 
 function isFresh({ expiresAt }: CachedAnswer): boolean {

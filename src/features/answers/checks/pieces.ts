@@ -1,19 +1,19 @@
-import type { ErrorInfo } from "../../../machines/error.ts";
+import type { ErrorInfo } from "../../../../machines/error.ts";
 
 /** A stretch of an answer. */
-export interface Span {
+export interface TextRange {
   readonly start: number;
   readonly end: number;
 }
 
 /** What the editor marks or removes as a whole: a sentence, a table's row or a code block. */
-export interface Piece extends Span {
+export interface Piece extends TextRange {
   readonly text: string;
   readonly kind: "sentence" | "row" | "block";
 }
 
 /** Something that a check found no support for. */
-export interface Doubt extends Span {
+export interface Issue extends TextRange {
   readonly text: string;
   readonly reason: string;
 }
@@ -65,18 +65,18 @@ export function piecesOf(answer: string): Piece[] {
   return pieces;
 }
 
-export function doubtAt(start: number, text: string, reason: string): Doubt {
+export function issueAt(start: number, text: string, reason: string): Issue {
   return { start, end: start + text.length, text, reason };
 }
 
 /** A check that failed part of the way has both. */
-export interface Checked {
-  readonly doubts?: readonly Doubt[];
+export interface CheckResult {
+  readonly issues?: readonly Issue[];
   readonly error?: ErrorInfo | undefined;
 }
 
 /** Hides a text, or some spans of it in order, from a check, and leaves all else where it is. */
-export function blank(text: string, spans: readonly Span[] = [{ start: 0, end: text.length }]): string {
+export function blank(text: string, spans: readonly TextRange[] = [{ start: 0, end: text.length }]): string {
   const parts = spans.map(({ start, end }, at) => text.slice(spans[at - 1]?.end ?? 0, start) + " ".repeat(end - start));
   return parts.join("") + text.slice(spans.at(-1)?.end ?? 0);
 }
