@@ -14,13 +14,11 @@ export { breather, paced } from "./dispatch/pace.ts";
 export { Seat } from "./dispatch/seat.ts";
 export { idempotencyKeyOf } from "./effects/doubts.ts";
 export { fingerprintOf } from "./effects/fingerprint.ts";
-export type { Branch, EventSink } from "./events/branch.ts";
+export type { Observer, Traceable } from "./events/bus.ts";
 export { EventBus, type Listener } from "./events/bus.ts";
+export type { Branch, EventSink } from "./events/event-queue.ts";
 export { EventQueue } from "./events/event-queue.ts";
-export { eventsOf, type Fact, positionOf, type RunEvent, type ToolProgress } from "./events/events.ts";
-export type { Log, LogLevel } from "./events/log.ts";
-export type { Observer, Traceable } from "./events/observer.ts";
-export { Readers } from "./events/readers.ts";
+export { eventsOf, positionOf, type RunEvent, type ToolProgress } from "./events/events.ts";
 export { shield } from "./events/shield.ts";
 export { type GraphPlan, runGraph } from "./graphs/graph-actor.ts";
 export type { TaskInputs, TaskPlan } from "./graphs/graph-task.ts";
@@ -42,12 +40,14 @@ export {
   recorded,
   resultOf,
   type Source,
+  takesTurns,
   type WorkEntry,
 } from "./journal/entries.ts";
 export { INTENT_KEY, type Intent, intentOf, type SubTask } from "./journal/intent.ts";
-export { createdOf, Journal, PRUNED, Superseded, unknownRun } from "./journal/journal.ts";
+export { createdOf, type Fact, Journal, PRUNED, Superseded, unknownRun } from "./journal/journal.ts";
 export { doubtsAddress, firstRootOf, onceAddress, sessionDoubtsAddress, withoutDetails } from "./journal/ledger.ts";
 export { Ledgers } from "./journal/ledgers.ts";
+export type { Log, LogLevel } from "./journal/log.ts";
 export { readJournal } from "./journal/read-journal.ts";
 export { readRun, storedAs } from "./journal/read-run.ts";
 export { isUnfinished, type Receipt } from "./journal/receipts.ts";
@@ -99,6 +99,7 @@ export { isUnderPolicies, PASSED_INPUT_KEY, shownMessage, WITHHELD, withoutQuote
 export { answer, type EncodedAnswers } from "./run/answers.ts";
 export { cancel, wakeParent } from "./run/cancel.ts";
 export { inheritedEntries } from "./run/fork.ts";
+export { Readers } from "./run/readers.ts";
 export { type Steering, steer } from "./run/steer.ts";
 export { Supervisor } from "./run/supervisor.ts";
 export {
@@ -110,12 +111,10 @@ export {
   type Turn,
   type VaultEntry,
 } from "./sessions/session-state.ts";
-export { type SessionKey, Sessions, sessionAddress, takesTurns } from "./sessions/sessions.ts";
+export { type SessionKey, Sessions, sessionAddress } from "./sessions/sessions.ts";
 export { type Account, accountsOf } from "./steps/budget.ts";
 export { closeModelCall, openModelCall } from "./steps/cut-off.ts";
 export type { ChildExecutor, ChildRef, ChildRequest } from "./steps/executor.ts";
 export type { EffectAttempt, EffectProbe, Host } from "./steps/host.ts";
-export { elapsedMs, RunContext } from "./steps/run-context.ts";
+export { elapsedMs, RunContext, WAITING, type Waiting, WorkClock } from "./steps/run-context.ts";
 export type { Additions, BaseState, Program, Step, StepResult } from "./steps/step.ts";
-export { WAITING, type Waiting } from "./steps/waiting.ts";
-export { WorkClock } from "./steps/work-clock.ts";

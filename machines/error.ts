@@ -129,6 +129,10 @@ export function toErrorInfo({ code, message }: ErrorInfo): ErrorInfo {
   return { code, message };
 }
 
+export function errorFrom({ code, message }: ErrorInfo): TroupeError {
+  return new TroupeError(code as ErrorCode, message);
+}
+
 /** For `.catch`: gives nothing for an error with one of these codes, and throws any other on. */
 export function unless(...codes: ErrorCode[]): (error: unknown) => undefined {
   return (error) => {

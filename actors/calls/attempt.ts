@@ -2,7 +2,7 @@ import { TroupeError } from "../../machines/error.ts";
 import type { Encoded } from "../journal/entries.ts";
 import type { RunState } from "../journal/run-state.ts";
 import type { RunContext } from "../steps/run-context.ts";
-import { WAITING, type Waiting } from "../steps/waiting.ts";
+import { WAITING, type Waiting } from "../steps/run-context.ts";
 
 export type Attempt =
   { readonly type: "result"; readonly value: unknown } | { readonly type: "error"; readonly error: unknown };

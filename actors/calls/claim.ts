@@ -7,7 +7,7 @@ import type { Encoded } from "../journal/entries.ts";
 import { onceAddress, type SharedEffect } from "../journal/ledger.ts";
 import type { RunState } from "../journal/run-state.ts";
 import type { RunContext } from "../steps/run-context.ts";
-import { WAITING, type Waiting } from "../steps/waiting.ts";
+import { WAITING, type Waiting } from "../steps/run-context.ts";
 import { type Action, type CallOutcome, type Ruling, toAttempt } from "./action.ts";
 import type { Attempt } from "./attempt.ts";
 import { reconcile } from "./reconcile.ts";

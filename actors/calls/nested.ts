@@ -6,7 +6,7 @@ import { nestedKey } from "../journal/family.ts";
 import type { Run } from "../journal/run.ts";
 import type { ChildRequest } from "../steps/executor.ts";
 import type { RunContext } from "../steps/run-context.ts";
-import { WAITING, type Waiting } from "../steps/waiting.ts";
+import { WAITING, type Waiting } from "../steps/run-context.ts";
 import type { Trial } from "./attempt.ts";
 
 /**

@@ -3,7 +3,7 @@ import { onFailedAttempt } from "../../machines/call.ts";
 import { messageOf } from "../../machines/error.ts";
 import type { Seat } from "../dispatch/seat.ts";
 import type { RunContext } from "../steps/run-context.ts";
-import { WAITING, type Waiting } from "../steps/waiting.ts";
+import { WAITING, type Waiting } from "../steps/run-context.ts";
 import type { Action, CallOutcome } from "./action.ts";
 import { type Attempt, attempt, type Trial } from "./attempt.ts";
 import { Claim } from "./claim.ts";

@@ -2,7 +2,7 @@ import type { SharedEffect } from "../journal/ledger.ts";
 import type { RunState } from "../journal/run-state.ts";
 import { shownMessage } from "../journal/withheld.ts";
 import type { RunContext } from "../steps/run-context.ts";
-import { WAITING } from "../steps/waiting.ts";
+import { WAITING } from "../steps/run-context.ts";
 import type { Action, Ruling } from "./action.ts";
 import { attempt } from "./attempt.ts";
 

@@ -1,6 +1,6 @@
 import { paced } from "../dispatch/pace.ts";
 import type { RunContext } from "../steps/run-context.ts";
-import { WAITING, type Waiting } from "../steps/waiting.ts";
+import { WAITING, type Waiting } from "../steps/run-context.ts";
 
 /**
  * Runs branches side by side, and gives their results in order. A branch that is waiting is run again whenever an
@@ -37,7 +37,7 @@ export function together<Result>(
         if (!hasFailed) start(index);
       }).catch(fail);
     };
-    const stopListening = context.onNews(() => {
+    const stopListening = context.onChange(() => {
       const woken = waiting;
       waiting = [];
       busy += woken.length;

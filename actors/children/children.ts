@@ -11,7 +11,7 @@ import { WITHHELD } from "../journal/withheld.ts";
 import { budgetLeft } from "../steps/budget.ts";
 import type { ChildRef, ChildRequest } from "../steps/executor.ts";
 import type { RunContext } from "../steps/run-context.ts";
-import { WAITING, type Waiting } from "../steps/waiting.ts";
+import { WAITING, type Waiting } from "../steps/run-context.ts";
 import { checkLimits, ENDS_THE_TREE } from "./ancestors.ts";
 
 /** How soon a parent goes back to a child that a failing store has stopped. */
@@ -104,7 +104,7 @@ export async function awaitChild(
     return start && child.status === "working" ? start(ref) : executor.wait(ref);
   };
   // A child that is still busy can have questions, and so answers. What fails here is tried again by the next `join`.
-  const stopListening = context.onNews(() => passOn().catch(() => {}));
+  const stopListening = context.onChange(() => passOn().catch(() => {}));
   const report = async (): Promise<Run> => {
     const settled = await untilStoreWorks(context, join).finally(stopListening);
     if (child.status !== "ended") context.add(reportOn(child, settled, context.codec, refused));

@@ -1,5 +1,6 @@
 import { createHash } from "node:crypto";
 import type { Codec, Encoded } from "../journal/entries.ts";
+import type { Likeness } from "../journal/open-effects.ts";
 import type { RunState } from "../journal/run-state.ts";
 import { itemsKey } from "../journal/task-results.ts";
 
@@ -20,15 +21,6 @@ function canonical(value: unknown, within: object[]): string {
   if ("toJSON" in value && typeof value.toJSON === "function") return inner(value.toJSON());
   const fields = Object.entries(value).filter(([, field]) => field !== undefined);
   return `{${fields.map(inner).sort()}}`;
-}
-
-/** What it takes to tell a call's repeats. A journal has all of it, so no agent's code is needed. */
-export interface Likeness {
-  readonly tool: string;
-  readonly args: Encoded;
-  /** Fingerprints that stand in for that of `args`, where the schema or a person has added to those. */
-  readonly prints?: readonly string[] | undefined;
-  readonly isTask?: boolean | undefined;
 }
 
 /** Two calls that share one of these are the same call made again. */

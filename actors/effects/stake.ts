@@ -10,9 +10,10 @@ import {
   type Settled,
   type SharedEffect,
 } from "../journal/ledger.ts";
+import type { Likeness } from "../journal/open-effects.ts";
 import type { RunContext } from "../steps/run-context.ts";
 import { callerOf, isClaimedBy } from "./doubts.ts";
-import { fingerprintsOf, type Likeness } from "./fingerprint.ts";
+import { fingerprintsOf } from "./fingerprint.ts";
 
 export const DID_NOT_HAPPEN = "The call did not happen.";
 

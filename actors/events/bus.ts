@@ -1,10 +1,27 @@
 import { messageOf } from "../../machines/error.ts";
-import type { Codec } from "../journal/entries.ts";
+import type { Codec, Created, Entry } from "../journal/entries.ts";
+import type { Fact } from "../journal/journal.ts";
+import type { Log } from "../journal/log.ts";
 import type { RunState } from "../journal/run-state.ts";
-import { eventsOf, type Fact, type RunEvent } from "./events.ts";
-import type { Log } from "./log.ts";
-import type { Observer } from "./observer.ts";
+import { eventsOf, type RunEvent } from "./events.ts";
+import { logFact } from "./log.ts";
 import { shield } from "./shield.ts";
+
+export type Traceable = Pick<Created, "agent" | "parent" | "follows" | "traceparent">;
+
+/** Watches this process's work without reading it, so that no event is made and no model streams for it. It never throws. */
+export interface Observer {
+  /** The owner has just added the entry. Entries are stored in batches, so only this tells when it happened. */
+  added(entry: Entry, state: RunState): void;
+  /** This process has stored the fact. */
+  stored(fact: Fact, state: RunState): void;
+  /** This process works on the run no more. */
+  left(state: RunState): void;
+  /** Does the work of the run's current step, or of one of its calls. */
+  within<Result>(state: RunState, call: string | undefined, work: () => Result): Result;
+  /** The W3C trace context for a run that is being asked for now. */
+  traceparentFor(request: Traceable): string | undefined;
+}
 
 export type Listener = (event: RunEvent) => unknown;
 
@@ -13,7 +30,7 @@ export interface Subscriber {
   fact(fact: Fact): void;
   live(event: RunEvent): void;
   /** The store may hold facts of this process that it has not been told. */
-  doubt?(): void;
+  mayHaveMissed?(): void;
 }
 
 /** Carries this process's events to whoever listens. Events are made only if someone does. */
@@ -51,14 +68,19 @@ export class EventBus {
   /** Listeners hear only what this process wrote, so that across processes each event is heard once. */
   tell(fact: Fact, state: RunState, own: boolean): void {
     if (own) this.observer?.stored(fact, state);
+    if (own && this.#log.isLevelEnabled("info")) logFact(this.#log, fact, state, this.#codec);
     const subscribers = this.#subscribers.get(state.id);
     if (subscribers) for (const subscriber of subscribers) subscriber.fact(fact);
     if (!own || this.#listeners.size === 0) return;
     for (const event of eventsOf(fact, state, this.#codec)) this.#broadcast(event);
   }
 
-  doubt(runId: string): void {
-    for (const subscriber of this.#subscribers.get(runId) ?? []) subscriber.doubt?.();
+  added(entry: Entry, state: RunState): void {
+    this.observer?.added(entry, state);
+  }
+
+  mayHaveMissed(runId: string): void {
+    for (const subscriber of this.#subscribers.get(runId) ?? []) subscriber.mayHaveMissed?.();
   }
 
   live(event: RunEvent): void {

@@ -1,16 +1,16 @@
 import { isSettled } from "../../machines/run.ts";
 import type { Codec } from "../journal/entries.ts";
 import { type Child, parentsId, rootsPrefix } from "../journal/family.ts";
+import type { Fact, Journal } from "../journal/journal.ts";
 import type { RunState } from "../journal/run-state.ts";
-import type { RunActor } from "../run/run-actor.ts";
-import type { Branch, EventSink } from "./branch.ts";
-import { addressed, eventsOf, type Fact, positionOf, type RunEvent } from "./events.ts";
+import type { Branch, EventSink } from "./event-queue.ts";
+import { addressed, eventsOf, positionOf, type RunEvent } from "./events.ts";
 import type { Follower, FollowerSink } from "./follower.ts";
 
 export interface TreeSource {
   readonly codec: Codec;
   follow(id: string, sink: FollowerSink): Follower;
-  actorOf(id: string): RunActor | undefined;
+  actorOf(id: string): { readonly journal: Journal; readonly context: { readonly text: string } } | undefined;
   /** A child that `isNew` does not exist yet, and will be heard from its first entry. */
   branch(child: Child, isNew: boolean, sink: EventSink): Branch;
 }

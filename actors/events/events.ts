@@ -1,9 +1,10 @@
 import type { ErrorInfo } from "../../machines/error.ts";
-import { isSettled, type RunStatus, type Stage } from "../../machines/run.ts";
+import { isSettled, type RunStatus } from "../../machines/run.ts";
 import type { TaskEnding } from "../../machines/task.ts";
-import { type Codec, type Entry, type MemoryWrite, type PolicyMatch, resultOf } from "../journal/entries.ts";
+import { type Codec, type MemoryWrite, type PolicyMatch, resultOf } from "../journal/entries.ts";
 import { rootsPrefix } from "../journal/family.ts";
 import { INTENT_KEY, type Intent } from "../journal/intent.ts";
+import type { Fact } from "../journal/journal.ts";
 import type { Receipt } from "../journal/receipts.ts";
 import { type Pending, type Run, toPending, toRun } from "../journal/run.ts";
 import type { RunState } from "../journal/run-state.ts";
@@ -84,15 +85,6 @@ export type RunEvent<Output = unknown> = {
    */
   | (StoredEvent<Output> & { readonly id?: number; readonly ownId?: number })
 );
-
-/** An entry that is now in the store. */
-export interface Fact {
-  readonly entry: Entry;
-  /** Its place in the journal, from 1. */
-  readonly position: number;
-  readonly before: Stage;
-  readonly after: Stage;
-}
 
 /** The place in the journal of the entry that an event tells of. */
 export function positionOf(eventId: number): number {

@@ -1,17 +1,23 @@
 import { isSettled } from "../../machines/run.ts";
 import { paced } from "../dispatch/pace.ts";
 import type { Entry } from "../journal/entries.ts";
+import type { Fact } from "../journal/journal.ts";
 import { createdOf, PRUNED, prunedRun } from "../journal/journal.ts";
 import { RunState } from "../journal/run-state.ts";
 import type { Head, Relayed, StoreConnection } from "../journal/store.ts";
 import type { EventBus, Subscriber } from "./bus.ts";
-import type { Fact, LiveEvent, RunEvent } from "./events.ts";
+import type { LiveEvent, RunEvent } from "./events.ts";
 import { addressed } from "./events.ts";
 
 export interface FollowerSource {
   readonly store: Pick<StoreConnection, "watch">;
   readonly journals: Pick<StoreConnection, "read">;
   readonly bus: EventBus;
+}
+
+export interface Waiter {
+  readonly isStopped: boolean;
+  onStop(listener: () => void): () => void;
 }
 
 export interface FollowerSink {
@@ -87,7 +93,7 @@ export class Follower implements Subscriber {
   }
 
   /** A run that has never been stored is not missed: whoever starts it is told why. */
-  doubt(): void {
+  mayHaveMissed(): void {
     if (this.#state || this.#reading || this.patient) void this.catchUp();
   }
 
@@ -153,7 +159,7 @@ export class Follower implements Subscriber {
   #passOnEarly(state: RunState): void {
     const later = this.#early.findIndex(({ position }) => position > this.#position);
     for (const { event } of this.#early.splice(0, later < 0 ? this.#early.length : later))
-      this.#sink.live?.(addressed(event, state));
+      this.#sink.live?.(addressed(event as LiveEvent, state));
   }
 
   #endIfSettled(state: RunState): void {
@@ -161,4 +167,23 @@ export class Follower implements Subscriber {
     if ((this.throughPauses || state.stopping ? stage.final : isSettled(stage)) && this.stop())
       this.#sink.settled(state);
   }
+}
+
+/** Follows a run through its pauses, wherever it is, until the test holds, the run ends or the waiter stops. */
+export function followUntil(
+  source: FollowerSource,
+  id: string,
+  test: (state: RunState) => boolean,
+  waiter: Waiter,
+): Promise<void> {
+  return new Promise((resolve, failed) => {
+    const end = (): void => {
+      follower.stop();
+      resolve();
+    };
+    const fact = (_: unknown, state: RunState): void => (test(state) ? end() : undefined);
+    const follower: Follower = new Follower(id, source, { fact, settled: end, failed }, waiter.onStop(end));
+    follower.throughPauses = true;
+    void follower.catchUp();
+  });
 }

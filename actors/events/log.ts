@@ -1,18 +1,12 @@
 import type { Codec } from "../journal/entries.ts";
+import type { Fact } from "../journal/journal.ts";
+import type { Log } from "../journal/log.ts";
 import type { RunState } from "../journal/run-state.ts";
 import { isUnderPolicies } from "../journal/withheld.ts";
-import { eventsOf, type Fact } from "./events.ts";
-
-export type LogLevel = "debug" | "info" | "warn" | "error";
-
-/** The part of a pino logger that Troupe uses. */
-export type Log = Record<LogLevel, (fields: object, message: string) => void> & {
-  isLevelEnabled(level: LogLevel): boolean;
-};
+import { eventsOf } from "./events.ts";
 
 /** A run's whole chain is logged from its facts. What users, models and tools wrote appears only at debug. */
 export function logFact(log: Log, fact: Fact, state: RunState, codec: Codec): void {
-  if (!log.isLevelEnabled("info")) return;
   const { agent, source, userId } = state.created;
   const run = { runId: state.id, agent };
   for (const event of eventsOf(fact, state, codec)) {

@@ -3,7 +3,7 @@ import type { Node, Topology } from "../../machines/topology.ts";
 import { type Address, type Behaviour, startActor, stopActor } from "../dispatch/actor.ts";
 import { SHAPE_KEY, toShape } from "../journal/task-view.ts";
 import type { RunContext } from "../steps/run-context.ts";
-import { WAITING, type Waiting } from "../steps/waiting.ts";
+import { WAITING, type Waiting } from "../steps/run-context.ts";
 import { Dispatcher } from "./dispatcher.ts";
 import { GraphTask, type TaskPlan, type Turn } from "./graph-task.ts";
 import {
@@ -22,11 +22,14 @@ export interface GraphPlan<Setting = unknown> {
   readonly concurrency: number;
 }
 
-type Message = {
-  readonly type: "graph.started" | "graph.answered" | "task.seated" | "task.settled";
-  readonly task?: string;
-  act?(): void;
-};
+type SettledTurn = [task: GraphTask, turn: Turn, news: number];
+
+type GraphMessage =
+  | { readonly type: "graph.started" }
+  /** The run has been given an answer, or is to stop. */
+  | { readonly type: "journal.changed" }
+  | { readonly type: "task.seated"; readonly task: string }
+  | { readonly type: "task.settled"; readonly task: string };
 
 /**
  * Runs a graph within a run, with the run's worker given back. It resolves once every task has ended, or with
@@ -46,17 +49,19 @@ export function runGraph<Setting>(
 }
 
 /** Starts each task the moment that its own gate opens. Tasks that the journal has as ended are not run again. */
-class GraphActor implements Behaviour<Message> {
+class GraphActor implements Behaviour<GraphMessage> {
   readonly #context: RunContext;
   readonly #plan: GraphPlan;
   readonly #setting: unknown;
   readonly #gates: Gates<TaskPlan>;
-  readonly #actor: Address<Message>;
+  readonly #actor: Address<GraphMessage>;
   /** By place. A task is here only from when it is first needed until it ends. */
   readonly #tasks: (GraphTask | undefined)[];
   readonly #dispatcher: Dispatcher;
   readonly #paused = new Set<GraphTask>();
   readonly #consequences: Consequence<TaskPlan>[] = [];
+  /** What each `task.settled` in the mailbox tells of, in order. A result stays out of the message, and of inspectors. */
+  readonly #turns: SettledTurn[] = [];
   readonly #subscriptions: (() => void)[];
   readonly #resolve: (result: Waiting | undefined) => void;
   readonly #reject: (error: unknown) => void;
@@ -84,18 +89,31 @@ class GraphActor implements Behaviour<Message> {
     this.#reject = reject;
     this.#subscriptions = [
       context.onStop((reason) => this.fault(reason)),
-      context.onNews(() => this.#actor.send({ type: "graph.answered", act: () => this.#wakePaused() })),
+      context.onChange(() => this.#actor.send({ type: "journal.changed" })),
     ];
     this.#actor = startActor(this, { id: "graph", parent: context.actor });
   }
 
   start(): void {
-    this.#actor.send({ type: "graph.started", act: () => this.#replay() });
+    this.#actor.send({ type: "graph.started" });
   }
 
-  receive({ act }: Message): void {
+  receive(message: GraphMessage): void {
     if (this.#over) return;
-    act?.();
+    switch (message.type) {
+      case "graph.started":
+        this.#replay();
+        break;
+      case "journal.changed":
+        for (const task of this.#paused) this.#wake(task);
+        break;
+      case "task.seated":
+        // The next task may now ask for a worker.
+        break;
+      case "task.settled":
+        this.#settled(...(this.#turns.shift() as SettledTurn));
+        break;
+    }
     if (this.#context.run.stopping) this.#windDown();
     // A list, not recursion: a chain of skipped tasks can be as long as the graph.
     for (const consequence of this.#consequences) this.#follow(consequence);
@@ -121,7 +139,7 @@ class GraphActor implements Behaviour<Message> {
   /** Nothing, once the task has ended. */
   #task(node: Node<TaskPlan>): GraphTask | undefined {
     if (this.#gates.hasEnded(node)) return undefined;
-    this.#tasks[node.place] ??= new GraphTask(node, { id: node.task.name, from: node.task.after });
+    this.#tasks[node.place] ??= new GraphTask(node, { id: node.task.name, from: node.task.after }, this.#context.views);
     return this.#tasks[node.place];
   }
 
@@ -167,7 +185,10 @@ class GraphActor implements Behaviour<Message> {
     const { seat } = task;
     const settle = (turn: Turn): void => {
       if (this.#over) this.#keepLate(task, turn);
-      else this.#actor.send({ type: "task.settled", task: task.id, act: () => this.#settled(task, turn, news) });
+      else {
+        this.#turns.push([task, turn, news]);
+        this.#actor.send({ type: "task.settled", task: task.id });
+      }
       // The run itself needs a worker next.
       if (this.#over) seat?.passOn();
       else seat?.leave();
@@ -256,10 +277,6 @@ class GraphActor implements Behaviour<Message> {
     if (this.#windingDown) return;
     this.#windingDown = true;
     for (const node of this.#plan.topology.nodes.values()) this.#follow({ type: "drop", node });
-  }
-
-  #wakePaused(): void {
-    for (const task of this.#paused) this.#wake(task);
   }
 
   #wake(task: GraphTask): void {

@@ -12,8 +12,8 @@ import type { Child } from "../journal/family.ts";
 import type { RunState } from "../journal/run-state.ts";
 import { itemId, itemsKey } from "../journal/task-results.ts";
 import type { ChildRequest } from "../steps/executor.ts";
-import { elapsedMs, type RunContext } from "../steps/run-context.ts";
-import { WAITING, type Waiting } from "../steps/waiting.ts";
+import type { MachineViews } from "../steps/machine-views.ts";
+import { elapsedMs, type RunContext, WAITING, type Waiting } from "../steps/run-context.ts";
 import { CANCELLED, failed, type TaskOutcome } from "./outcomes.ts";
 
 /** What a task is given, as the journal has it. Each task decodes its own copy, so none can change another's. */
@@ -61,8 +61,10 @@ export class GraphTask {
   /** The latest run of its function. */
   attempt: Trial | undefined;
   mayWithdraw = false;
+  readonly #views: MachineViews | undefined;
 
-  constructor(node: Node<TaskPlan>, inputs: TaskInputs, whole?: GraphTask) {
+  constructor(node: Node<TaskPlan>, inputs: TaskInputs, views: MachineViews | undefined, whole?: GraphTask) {
+    this.#views = views;
     this.node = node;
     this.plan = node.task;
     this.id = inputs.id;
@@ -78,7 +80,8 @@ export class GraphTask {
   /** Says whether the task's machine allows the move. */
   move(transition: TaskTransition): boolean {
     const next = this.stage.after(transition);
-    if (next) this.stage = next;
+    if (next) this.#views?.taskMoved(this.id, this.stage, transition);
+    this.stage = next ?? this.stage;
     return next !== undefined;
   }
 
@@ -102,7 +105,8 @@ export class GraphTask {
     const { id, from } = this.inputs;
     const items = (records.get(itemsKey(id)) ?? []) as Encoded[];
     return items.map(
-      (value, index) => new GraphTask(this.node, { id: itemId(id, index), from, item: { index, value } }, this),
+      (value, index) =>
+        new GraphTask(this.node, { id: itemId(id, index), from, item: { index, value } }, this.#views, this),
     );
   }
 

@@ -330,3 +330,8 @@ export function resultOf({ content, isJson, value }: CallResult, codec: Codec): 
   if (value !== undefined) return codec.decode(value);
   return isJson ? JSON.parse(content) : content;
 }
+
+/** A child knows its parent's session, but never enters it: it would wait for its own parent. */
+export function takesTurns({ sessionId, parent }: Created): boolean {
+  return sessionId !== undefined && !parent;
+}

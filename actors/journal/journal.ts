@@ -1,7 +1,6 @@
 import { scheduler } from "node:timers/promises";
 import { isTroupeError, messageOf, TroupeError } from "../../machines/error.ts";
-import type { EventBus } from "../events/bus.ts";
-import type { Fact } from "../events/events.ts";
+import type { Stage } from "../../machines/run.ts";
 import type { Created, Entry } from "./entries.ts";
 import { RunState } from "./run-state.ts";
 import { Serial } from "./serial.ts";
@@ -17,21 +16,30 @@ export const SUPERSEDED = new Superseded("This process no longer holds the run."
 /** The one entry of a run that has been deleted. It keeps the id taken. */
 export const PRUNED: Written = { type: "run.pruned" };
 
+/** An entry that is now in the store. */
+export interface Fact {
+  readonly entry: Entry;
+  /** Its place in the journal, from 1. */
+  readonly position: number;
+  readonly before: Stage;
+  readonly after: Stage;
+}
+
 export interface JournalHost {
   readonly store: Pick<StoreConnection, "append" | "read">;
   /** Hears each fact once it is in the store, in journal order. `own` is false for what others wrote. */
   tell(fact: Fact, state: RunState, own: boolean): void;
-  readonly bus?: EventBus;
-  /** An append that failed may have been stored all the same, and then its facts are never told. */
-  doubt?(id: string): void;
+  readonly bus?: {
+    /** The owner has just added the entry, which is not stored yet. */
+    added(entry: Entry, state: RunState): void;
+    /** An append that failed may have been stored all the same, and then its facts are never told. */
+    mayHaveMissed(id: string): void;
+  };
 }
 
-/** What the owner of a run hears from its journal. */
+/** The actor that owns a run. */
 export interface JournalOwner {
-  /** Entries that it did not `add` itself have been folded in. */
-  changed(): void;
-  /** Nothing more can be written: `error` is a Superseded, or says why the store failed. */
-  broke(error: Error): void;
+  send(message: { type: "journal.changed"; entries: readonly string[] } | { type: "journal.broke" }): void;
 }
 
 const NOTHING: readonly Entry[] = [];
@@ -88,6 +96,16 @@ export class Journal {
     return this.#head !== 0;
   }
 
+  /** Where the run stands by stored entries alone. */
+  get storedStage(): Stage {
+    return this.#stored.stage;
+  }
+
+  /** Why nothing more can be written: a Superseded, or the store's failure. */
+  get breakage(): Error | undefined {
+    return this.#broken;
+  }
+
   /** How many stored entries have been told. */
   get position(): number {
     return this.#position;
@@ -107,7 +125,7 @@ export class Journal {
   add(entry: Entry): void {
     if (this.#broken) throw this.#broken;
     this.state.apply(entry);
-    this.#host.bus?.observer?.added(entry, this.state);
+    this.#host.bus?.added(entry, this.state);
     this.#added++;
     if (this.#unsent.push(entry) === 1) commitSoon(this);
   }
@@ -147,7 +165,7 @@ export class Journal {
   /** If this use of the store fails, the run stops as it does when an append fails. */
   guard<Result>(operation: Promise<Result>): Promise<Result> {
     return operation.catch((cause) => {
-      this.#host.doubt?.(this.state.id);
+      this.#host.bus?.mayHaveMissed(this.state.id);
       throw this.#break(this.#storeFailure(cause));
     });
   }
@@ -202,7 +220,7 @@ export class Journal {
     }
     if (!this.#owner) return;
     if (this.#stored.owner === undefined) this.#broken = SUPERSEDED;
-    this.#owner.changed();
+    this.#owner.send({ type: "journal.changed", entries: entries.map(({ type }) => type) });
   }
 
   #tellAdded(entry: Entry): void {
@@ -231,7 +249,7 @@ export class Journal {
   #break(error: Error): Error {
     if (!this.#broken) {
       this.#broken = error;
-      this.#owner?.broke(error);
+      this.#owner?.send({ type: "journal.broke" });
     }
     return this.#broken;
   }

@@ -1,5 +1,14 @@
-import type { Likeness } from "../effects/fingerprint.ts";
+import type { Encoded } from "./entries.ts";
 import type { RunState } from "./run-state.ts";
+
+/** What it takes to tell a call's repeats. A journal has all of it, so no agent's code is needed. */
+export interface Likeness {
+  readonly tool: string;
+  readonly args: Encoded;
+  /** Fingerprints that stand in for that of `args`, where the schema or a person has added to those. */
+  readonly prints?: readonly string[] | undefined;
+  readonly isTask?: boolean | undefined;
+}
 
 /** A call that may have had its effect, and has no outcome. */
 export interface OpenEffect extends Likeness {

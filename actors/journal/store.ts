@@ -1,7 +1,6 @@
 import type { RunStatus } from "../../machines/run.ts";
-import type { LiveEvent } from "../events/events.ts";
-import type { Log } from "../events/log.ts";
 import type { Entry } from "./entries.ts";
+import type { Log } from "./log.ts";
 
 /** Where runs are kept. Each runtime opens a connection of its own. */
 export interface Store {
@@ -92,7 +91,7 @@ export interface SharedQueue {
 /** A live event on its way to readers in other processes. It belongs after the entry at `position`. */
 export interface Relayed {
   readonly position: number;
-  readonly event: LiveEvent;
+  readonly event: Written;
 }
 
 export interface StoreConnection {

@@ -1,4 +1,4 @@
-import { type ErrorCode, type ErrorInfo, TroupeError } from "../../machines/error.ts";
+import type { ErrorInfo } from "../../machines/error.ts";
 import { onAnswer, onCancel } from "../../machines/handlers.ts";
 import { type Entry, type Lineage, stamp } from "../journal/entries.ts";
 import { parentsId } from "../journal/family.ts";
@@ -13,8 +13,7 @@ import type { Supervisor } from "./supervisor.ts";
 export function cancel(supervisor: Supervisor, id: string, reason: ErrorInfo, gently = false): Promise<RunState> {
   return supervisor.visit(id, async (journal) => {
     const stored = journal.decide((state) => beginEnding(state, stamp(onCancel(reason)), gently));
-    // Work that went on while the ending is being stored would show in this state, but never reach the store.
-    if (!gently) supervisor.actorOf(id)?.context.stop(new TroupeError(reason.code as ErrorCode, reason.message));
+    if (!gently) supervisor.actorOf(id)?.send({ type: "cancelled", reason });
     await stored;
     if (!gently || journal.state.standing.owner === undefined) await finishEnding(journal, supervisor);
     return journal.state;

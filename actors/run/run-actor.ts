@@ -1,24 +1,43 @@
 import type { AnyActorScope } from "xstate";
-import { type ErrorCode, messageOf, TroupeError, toErrorInfo, toTroupeError } from "../../machines/error.ts";
+import { type ErrorInfo, errorFrom, messageOf, TroupeError, toErrorInfo, toTroupeError } from "../../machines/error.ts";
 import { type Outcome, onDequeue, onOutcome, retryDelayMs } from "../../machines/handlers.ts";
 import { isSettled, type Transition } from "../../machines/run.ts";
-import { type Address, type Behaviour, type Parent, startActor, stopActor } from "../dispatch/actor.ts";
+import { type Address, type Behaviour, startActor, stopActor } from "../dispatch/actor.ts";
 import { MAX_TIMER_MS } from "../dispatch/keep-alive.ts";
 import { breather } from "../dispatch/pace.ts";
 import { Seat } from "../dispatch/seat.ts";
-import type { Slot } from "../dispatch/worker.ts";
-import { type Encoded, type Entry, stamp } from "../journal/entries.ts";
-import { type Journal, type JournalOwner, SUPERSEDED } from "../journal/journal.ts";
-import { takesTurns } from "../sessions/sessions.ts";
+import { type Encoded, type Entry, stamp, takesTurns } from "../journal/entries.ts";
+import { type Journal, SUPERSEDED } from "../journal/journal.ts";
 import type { Host } from "../steps/host.ts";
-import { type Holder, RunContext } from "../steps/run-context.ts";
+import { MachineViews } from "../steps/machine-views.ts";
+import { type ContextMessage, RunContext } from "../steps/run-context.ts";
 import { noteSpending } from "../steps/spending.ts";
 import type { Program } from "../steps/step.ts";
-import { type Progress, StepRunner } from "../steps/step-runner.ts";
-import { Chart } from "./chart.ts";
+import { StepRunner } from "../steps/step-runner.ts";
 import { beginEnding, finishEnding } from "./ending.ts";
 
-type Message = { readonly type: "step"; readonly name: string } | { readonly type: "finish" };
+/** All that can happen to a run. Messages are plain data, and hold nothing that a user, model or tool has written. */
+export type RunMessage =
+  | { readonly type: "claimed" }
+  /** The turns ahead of it in its session have settled. */
+  | { readonly type: "session.granted" }
+  | { readonly type: "seated" }
+  /** Go through the steps from the top, reusing what the journal holds. */
+  | { readonly type: "walk" }
+  | { readonly type: "step"; readonly name: string }
+  | { readonly type: "step.finished"; readonly name: string }
+  /** Another process may have appended to the journal. */
+  | { readonly type: "journal.noticed" }
+  /** Entries that the run's own work did not add, such as an answer or an ending, have been folded in. */
+  | { readonly type: "journal.changed"; readonly entries: readonly string[] }
+  /** Nothing more can be written: the run has changed hands, or the store has failed. */
+  | { readonly type: "journal.broke" }
+  | { readonly type: "timed_out"; readonly limit: "deadline" | "timeoutMs" }
+  /** Its ending is on its way to the store. */
+  | { readonly type: "cancelled"; readonly reason: ErrorInfo }
+  /** Give the run up for another runtime to take, at once or when its writes under way have their outcomes. */
+  | { readonly type: "hand_over"; readonly when: "now" | "after_writes" }
+  | ContextMessage;
 
 export interface Arrival {
   /** A new root run, as opposed to one that goes on. */
@@ -34,30 +53,26 @@ export interface Arrival {
 /** A run that its session has yet to admit cannot expire, so it is looked at again after this long. */
 const DEADLINE_RECHECK_MS = 20;
 
-/** A failed write comes back through `broke`, so those who only start one have nothing to do about it. */
+/** A failed write comes back as `journal.broke`, so those who only start one have nothing to do about it. */
 function ignore(): void {}
 
-/**
- * Holds one run from its claim until it settles or changes hands: queues it, walks its steps, one message each, and
- * stores the outcome. Nothing of it is left once the run pauses.
- */
-export class RunActor implements Behaviour<Message>, JournalOwner, Holder {
+/** Holds one run from its claim until it settles or changes hands. Nothing of it is left once the run pauses. */
+export class RunActor implements Behaviour<RunMessage> {
   readonly journal: Journal;
   readonly context: RunContext;
   /** Resolves when the run has left this actor: with nothing if it settled here, otherwise with the reason. */
   readonly left: Promise<Error | undefined>;
   /** How often the run had been recovered without progress when it came here. */
   readonly recoveries: number;
+  readonly address: Address<RunMessage>;
   readonly #program: Program;
   readonly #host: Host;
   readonly #arrival: Arrival;
   readonly #seat: Seat;
   readonly #unwatch: () => void;
   #resolveLeft: ((error: Error | undefined) => void) | undefined;
-  #actor: Address<Message> | undefined;
-  #chart: Chart | undefined;
   #runner: StepRunner | undefined;
-  #timeLimit: NodeJS.Timeout | undefined;
+  #timer: NodeJS.Timeout | undefined;
   #isEnding = false;
 
   constructor(journal: Journal, program: Program, host: Host, arrival: Arrival) {
@@ -75,112 +90,70 @@ export class RunActor implements Behaviour<Message>, JournalOwner, Holder {
       depth: created.parent?.path.length ?? 0,
       suspect: arrival.orphaned && recoveries > 0,
     });
-    this.context = new RunContext(journal, host, this.#seat, this);
     this.left = new Promise((resolve) => {
       this.#resolveLeft = resolve;
     });
+    this.address = startActor(this, { id: host.inspected ? `${created.agent} ${id}` : id, parent: host.address });
+    this.context = new RunContext(journal, host, this.#seat, this);
+    if (host.inspected) this.context.views = new MachineViews(this.address, journal.storedStage, journal.state);
     journal.own(this);
-    this.#unwatch = host.store.watch(id, () => this.refresh());
+    this.#unwatch = host.store.watch(id, () => this.send({ type: "journal.noticed" }));
   }
 
-  get address(): Parent {
-    return this.#actor;
+  /** A run that has left takes no more messages. */
+  send(message: RunMessage): void {
+    if (this.#resolveLeft) this.address.send(message);
   }
 
-  queue(): void {
-    // A run that is taken over comes with what it has used elsewhere.
-    noteSpending(this.journal.state, this.#host);
-    this.#watchDeadline();
-    if (takesTurns(this.journal.state.created)) this.#awaitTurn().catch(ignore);
-    else this.#requestSeat();
-  }
-
-  /** Looks for what other processes have added. */
-  refresh(): void {
-    this.journal.refresh().catch(ignore);
-  }
-
-  /** Starts no more calls, and gives the run up once its writes under way have their outcomes. */
-  handOverSoon(): void {
-    this.context.isLeaving = true;
-    if (!this.context.isWriting) void this.handOver();
-  }
-
-  /** Stops the work and gives the run up, for another runtime to take at once. */
-  async handOver(): Promise<void> {
-    this.#stopWork(new TroupeError("RUNTIME_CLOSED", "The runtime is closing, and has handed this run over."));
-    await this.journal.decide(() => [{ type: "run.released" }]).catch(ignore);
-  }
-
-  receive(): void {
-    const progress = this.#runner?.step();
-    if (!(progress instanceof Promise)) return this.#proceed(progress);
-    progress.then(
-      (outcome) => {
-        try {
-          this.#proceed(outcome);
-        } catch (error) {
-          this.fault(error);
-        }
-      },
-      (error) => this.fault(error),
-    );
+  receive(message: RunMessage): void {
+    switch (message.type) {
+      case "claimed":
+        return this.#queue();
+      case "session.granted":
+        return this.#requestSeat();
+      case "seated":
+        return this.#start();
+      case "walk":
+        return this.#walk();
+      case "step":
+        return this.#runStep(message.name);
+      case "step.finished":
+        return this.#goOn();
+      case "failed":
+        return this.#fail(this.context.stopReason as TroupeError);
+      case "writes.finished":
+        return this.#windUp();
+      case "journal.noticed":
+        return void this.journal.refresh().catch(ignore);
+      case "journal.changed":
+        return this.#react();
+      case "journal.broke":
+        return this.#leave(this.journal.breakage);
+      case "timed_out":
+        return message.limit === "deadline" ? this.#expire() : this.#timeOut();
+      case "cancelled":
+        // Work that went on while the ending is being stored would show in this state, but never reach the store.
+        return this.context.stop(errorFrom(message.reason));
+      case "hand_over":
+        return this.#handOver(message.when);
+    }
   }
 
   /** Work that was stopped unwinds by throwing, and needs no second ending. Anything else fails this run alone. */
   fault(cause: unknown): void {
-    if (!this.context.isStopped) this.fail(toTroupeError(cause, "STEP_FAILED", "The run failed"));
+    if (!this.context.isStopped) this.context.fail(toTroupeError(cause, "STEP_FAILED", "The run failed"));
   }
 
   stopping(scope: AnyActorScope): void {
-    this.#chart?.stop(scope);
+    this.context.views?.stop(scope);
   }
 
-  changed(): void {
-    const { standing, stopping, error } = this.journal.state;
-    if (standing.owner !== undefined) {
-      if (!stopping) return this.context.announceNews();
-      return stopping.gently && this.context.isWriting ? this.context.announceNews() : this.quiet();
-    }
-    if (!isSettled(standing.stage)) return this.#leave(SUPERSEDED);
-    this.#chart?.settle(standing.stage);
-    this.#stopWork(error && new TroupeError(error.code as ErrorCode, error.message));
-    this.#leave(undefined);
-  }
-
-  /** Sees through the ending of a run that is stopping, or the handover of one that is leaving. */
-  quiet(): void {
-    const ending = this.journal.state.stopping?.ending;
-    if (!ending && this.context.isLeaving) return void this.handOver();
-    if (!ending || this.#isEnding) return;
-    this.#isEnding = true;
-    this.#stopWork(
-      "error" in ending ? new TroupeError(ending.error.code as ErrorCode, ending.error.message) : undefined,
-    );
-    finishEnding(this.journal, this.#host).catch(ignore);
-  }
-
-  broke(error: Error): void {
-    this.#leave(error);
-  }
-
-  /** A run that can no longer start in time gives up its place in the queue, and its caller need not wait on. */
-  #watchDeadline(): void {
-    const {
-      created: { deadline },
-      standing,
-    } = this.journal.state;
-    if (deadline === undefined || (standing.stage.name !== "PENDING" && standing.stage.name !== "READY")) return;
-    const check = (): void => {
-      const transition = onDequeue(this.journal.state.standing.stage, deadline, Date.now());
-      if (transition?.type !== "run.expired") return this.#watchDeadline();
-      this.#stopWork(new TroupeError("DEADLINE_PASSED", transition.error.message));
-      this.#settle(transition);
-    };
-    this.#timeLimit = setTimeout(
-      check,
-      Math.min(Math.max(deadline + 1 - Date.now(), DEADLINE_RECHECK_MS), MAX_TIMER_MS),
-    );
+  #queue(): void {
+    // A run that is taken over comes with what it has used elsewhere.
+    if (this.journal.state.created.parent) noteSpending(this.journal.state, this.#host);
+    this.#watchDeadline();
+    if (takesTurns(this.journal.state.created)) this.#awaitTurn().catch(ignore);
+    else this.#requestSeat();
   }
 
   async #awaitTurn(): Promise<void> {
@@ -192,104 +165,111 @@ export class RunActor implements Behaviour<Message>, JournalOwner, Holder {
     } finally {
       scheduler.heldBack -= count;
     }
-    if (!this.context.isStopped) this.#requestSeat();
+    if (!this.context.isStopped) this.send({ type: "session.granted" });
   }
 
   #requestSeat(): void {
-    this.#seat.request((slot) => this.#start(slot), this.#arrival.isNew);
+    this.#seat.request(() => this.send({ type: "seated" }), this.#arrival.isNew);
   }
 
-  #start(slot: Slot): void {
+  /** A run that can no longer start in time gives up its place in the queue, and its caller need not wait on. */
+  #watchDeadline(): void {
+    const { created, standing } = this.journal.state;
+    if (created.deadline === undefined || (standing.stage.name !== "PENDING" && standing.stage.name !== "READY"))
+      return;
+    const leftMs = Math.max(created.deadline + 1 - Date.now(), DEADLINE_RECHECK_MS);
+    this.#timer = setTimeout(() => this.send({ type: "timed_out", limit: "deadline" }), Math.min(leftMs, MAX_TIMER_MS));
+  }
+
+  #expire(): void {
+    const { created, standing } = this.journal.state;
+    const transition = onDequeue(standing.stage, created.deadline, Date.now());
+    if (transition?.type !== "run.expired") return this.#watchDeadline();
+    this.#stopWork(errorFrom(transition.error));
+    this.#settle(transition);
+  }
+
+  #start(): void {
     const { state } = this.journal;
     const { mayExist, orphaned } = this.#arrival;
-    clearTimeout(this.#timeLimit);
+    clearTimeout(this.#timer);
     this.context.clock.resume();
-    this.#actor = startActor(this, { id: `${state.created.agent} ${state.id}`, parent: slot.worker });
-    if (this.#host.inspected) this.#chart = new Chart(state.standing.stage, this.#actor, this.context);
-
     const transition = onDequeue(state.standing.stage, state.created.deadline, Date.now());
     if (transition?.type === "run.expired") return this.#settle(transition);
-    if (transition) {
-      this.journal.add(stamp(transition));
-      this.#chart?.show(transition.type);
-    }
+    if (transition) this.journal.add(stamp(transition));
     if (orphaned && state.recoveries >= this.#host.settings.maxRecoveries)
-      return this.fail(crashLoop(state.recoveries));
-    if (!this.#startTimeLimit()) return;
+      return this.#fail(crashLoop(state.recoveries));
+
+    // Only time spent RUNNING counts.
+    const leftMs = (state.created.timeoutMs ?? Number.POSITIVE_INFINITY) - state.runningMs(Date.now());
+    if (leftMs <= 0) return this.#timeOut();
+    if (Number.isFinite(leftMs))
+      this.#timer = setTimeout(() => this.send({ type: "timed_out", limit: "timeoutMs" }), leftMs);
 
     // The count must be on disk before the work that may kill the process begins.
     if (orphaned) this.journal.add({ type: "run.recovered", at: Date.now() });
-    if (orphaned || mayExist) this.journal.commit().then(() => this.#walk(), ignore);
-    else this.#walk();
+    this.#walkAfter(orphaned || mayExist ? this.journal.commit() : undefined);
   }
 
-  /** Says whether there is time left. Only time spent RUNNING counts. */
-  #startTimeLimit(): boolean {
-    const { state } = this.journal;
-    const { timeoutMs, partialOnTimeout } = state.created;
-    if (timeoutMs === undefined) return true;
-    const timeOut = (): void => {
-      const error = new TroupeError("RUN_TIMEOUT", `The run went past its timeoutMs of ${timeoutMs}.`);
-      this.fail(error, partialOnTimeout ? this.#host.codec.encode(this.context.text, "The text so far") : undefined);
-    };
-    const leftMs = timeoutMs - state.runningMs(Date.now());
-    if (leftMs > 0) this.#timeLimit = setTimeout(timeOut, leftMs);
-    else timeOut();
-    return leftMs > 0;
+  #timeOut(): void {
+    const { timeoutMs, partialOnTimeout } = this.journal.state.created;
+    const error = new TroupeError("RUN_TIMEOUT", `The run went past its timeoutMs of ${timeoutMs}.`);
+    this.#fail(error, partialOnTimeout ? this.#host.codec.encode(this.context.text, "The text so far") : undefined);
+  }
+
+  #walkAfter(wait: Promise<unknown> | undefined): void {
+    if (wait) return void wait.then(() => this.#resolveLeft && this.#walkAfter(undefined), ignore);
+    const pause = breather();
+    if (pause) void pause.then(() => this.send({ type: "walk" }));
+    else this.send({ type: "walk" });
   }
 
   #walk(): void {
-    const pause = breather();
-    if (pause) void pause.then(() => this.#beginWalk());
-    else this.#beginWalk();
+    const { context, journal } = this;
+    if (context.isStopped) return;
+    if (journal.state.stopping) return this.#windUp();
+    const delayMs = journal.state.retryAt - Date.now();
+    if (delayMs > 0) return this.#walkAfter(context.idle(context.sleep(delayMs)));
+    this.#runner = new StepRunner(this.#program, journal, context);
+    this.#goOn();
   }
 
-  #beginWalk(): void {
-    if (this.context.isStopped) return;
-    if (this.journal.state.stopping) return this.quiet();
-    const delayMs = this.journal.state.retryAt - Date.now();
-    if (delayMs > 0) return void this.context.idle(this.context.sleep(delayMs)).then(() => this.#walk(), ignore);
-    try {
-      this.#runner = new StepRunner(this.#program, this.journal, this.context);
-      this.#proceed(undefined);
-    } catch (error) {
-      this.fault(error);
-    }
+  #runStep(name: string): void {
+    const finished = (): void => this.send({ type: "step.finished", name });
+    const work = this.#runner?.runStep();
+    if (work) work.then(finished, (error) => this.fault(error));
+    else finished();
   }
 
-  #proceed(progress: Progress): void {
+  /** On to the next step that applies, or to the walk's outcome. */
+  #goOn(): void {
     const runner = this.#runner;
     if (!runner) return;
-    if (!progress)
-      return this.#actor?.send(runner.next ? { type: "step", name: runner.next.name } : { type: "finish" });
-
+    const next = runner.advance();
+    if (typeof next === "string") return this.send({ type: "step", name: next });
     this.#runner = undefined;
-    if (progress.type === "failed") return this.#retryOrFail(progress);
-    // News that came during the walk, or comes before its outcome is stored, sends the run round again instead.
-    this.journal
-      .decide(() => (runner.isOutOfDate(progress) ? [] : this.#entriesFor(onOutcome(progress))))
-      .then(() => this.#walk(), ignore);
+    if (next.type === "failed") return this.#retryOrFail(next);
+    // An answer that came during the walk, or comes before its outcome is stored, sends the run round again instead.
+    this.#walkAfter(this.journal.decide(() => (runner.isOutOfDate(next) ? [] : this.#entriesFor(onOutcome(next)))));
   }
 
   #retryOrFail({ error, output }: Extract<Outcome<Encoded>, { type: "failed" }>): void {
     const { retries, created } = this.journal.state;
-    const delayMs = retryDelayMs(error, retries, {
-      ...this.#program.retry,
-      retries: created.retries ?? this.#program.retry.retries,
-    });
-    if (delayMs === undefined) return this.fail(new TroupeError(error.code as ErrorCode, error.message), output);
+    const { retry } = this.#program;
+    const delayMs = retryDelayMs(error, retries, { ...retry, retries: created.retries ?? retry.retries });
+    if (delayMs === undefined) return this.#fail(errorFrom(error), output);
     this.context.resetText();
     this.journal.add({ type: "run.retried", error, retryAt: Date.now() + delayMs });
-    this.journal.commit().then(() => this.#walk(), ignore);
+    this.#walkAfter(this.journal.commit());
   }
 
-  fail(error: TroupeError, output?: Encoded): void {
+  #fail(error: TroupeError, output?: Encoded): void {
     this.#stopWork(error);
     this.#settle(onOutcome({ type: "failed", error: toErrorInfo(error), output }));
   }
 
   #settle(transition: Transition<Encoded>): void {
-    this.journal.decide(() => this.#entriesFor(transition)).then(() => this.quiet(), ignore);
+    this.journal.decide(() => this.#entriesFor(transition)).then(() => this.send({ type: "writes.finished" }), ignore);
   }
 
   #entriesFor(transition: Transition<Encoded>): Entry[] {
@@ -299,9 +279,37 @@ export class RunActor implements Behaviour<Message>, JournalOwner, Holder {
     return transition.type === "run.paused" ? [entry] : beginEnding(state, entry);
   }
 
+  #react(): void {
+    const { standing, stopping, error } = this.journal.state;
+    if (standing.owner !== undefined) {
+      const goesOn = !stopping || (stopping.gently && this.context.isWriting);
+      return goesOn ? this.context.announceChange() : this.#windUp();
+    }
+    if (!isSettled(standing.stage)) return this.#leave(SUPERSEDED);
+    this.#stopWork(error && errorFrom(error));
+    this.#leave(undefined);
+  }
+
+  /** With no write left to wait for, sees through the ending of a run that is stopping, or the handover of one that is leaving. */
+  #windUp(): void {
+    const ending = this.journal.state.stopping?.ending;
+    if (!ending && this.context.isLeaving) return this.#handOver("now");
+    if (!ending || this.#isEnding) return;
+    this.#isEnding = true;
+    this.#stopWork("error" in ending ? errorFrom(ending.error) : undefined);
+    finishEnding(this.journal, this.#host).catch(ignore);
+  }
+
+  #handOver(when: "now" | "after_writes"): void {
+    this.context.isLeaving = true;
+    if (when === "after_writes" && this.context.isWriting) return;
+    this.#stopWork(new TroupeError("RUNTIME_CLOSED", "The runtime is closing, and has handed this run over."));
+    this.journal.decide(() => [{ type: "run.released" }]).catch(ignore);
+  }
+
   #stopWork(reason: Error | undefined): void {
     this.#runner = undefined;
-    clearTimeout(this.#timeLimit);
+    clearTimeout(this.#timer);
     this.context.stop(reason);
     if (this.journal.state.created.parent) this.#seat.passOn();
     else this.#seat.leave();
@@ -313,10 +321,9 @@ export class RunActor implements Behaviour<Message>, JournalOwner, Holder {
     this.#resolveLeft = undefined;
     this.#stopWork(error);
     this.#unwatch();
-    if (this.#actor) stopActor(this.#actor);
-    if (error && error !== SUPERSEDED) {
+    stopActor(this.address);
+    if (error && error !== SUPERSEDED)
       this.#host.log.error({ runId: this.journal.state.id, error: messageOf(error) }, "run stopped");
-    }
     this.#host.forget(this.journal, error);
     resolve(error);
   }

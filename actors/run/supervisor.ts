@@ -2,23 +2,23 @@ import { type ErrorInfo, isTroupeError, messageOf, TroupeError } from "../../mac
 import { onAdmission } from "../../machines/handlers.ts";
 import { isSettled } from "../../machines/run.ts";
 import { tellAncestors } from "../children/ancestors.ts";
-import { type Inspect, shieldInspector, startActor } from "../dispatch/actor.ts";
+import { type Inspect, type Parent, shieldInspector, startActor } from "../dispatch/actor.ts";
 import { KeepAlive } from "../dispatch/keep-alive.ts";
 import { Scheduler, type SchedulerLimits } from "../dispatch/scheduler.ts";
 import { EventBus } from "../events/bus.ts";
-import type { Fact } from "../events/events.ts";
-import { followUntil } from "../events/follow-until.ts";
-import { type Log, logFact } from "../events/log.ts";
-import { type Codec, type Created, type Encoded, type Entry, stamp } from "../journal/entries.ts";
+import { followUntil } from "../events/follower.ts";
+import { type Codec, type Created, type Encoded, type Entry, stamp, takesTurns } from "../journal/entries.ts";
+import type { Fact } from "../journal/journal.ts";
 import { Journal, type JournalHost, Superseded } from "../journal/journal.ts";
 import { Ledgers } from "../journal/ledgers.ts";
+import type { Log } from "../journal/log.ts";
 import { type Recoverer, readJournal } from "../journal/read-journal.ts";
 import { Rejections } from "../journal/rejections.ts";
 import type { RunState } from "../journal/run-state.ts";
 import { advance } from "../journal/standing.ts";
 import type { Page, StoreConnection } from "../journal/store.ts";
 import type { MailboxHost } from "../sessions/mailbox.ts";
-import { Sessions, takesTurns } from "../sessions/sessions.ts";
+import { Sessions } from "../sessions/sessions.ts";
 import type { ChildExecutor } from "../steps/executor.ts";
 import type { EffectProbe, Host, RunLimits } from "../steps/host.ts";
 import type { Program } from "../steps/step.ts";
@@ -54,6 +54,7 @@ export class Supervisor implements Host, JournalHost {
   readonly codec: Codec;
   readonly log: Log;
   readonly inspected: boolean;
+  readonly address: Parent;
   readonly settings: RunLimits;
   /** Set before any run starts: the executor is itself made from the supervisor. */
   executor!: ChildExecutor;
@@ -89,6 +90,7 @@ export class Supervisor implements Host, JournalHost {
     const shielded =
       inspect && shieldInspector(inspect, (error) => log.warn({ error: messageOf(error) }, "the inspector threw"));
     const root = startActor({ receive() {}, fault }, { id: "supervisor", inspect: shielded });
+    this.address = root;
     this.scheduler = new Scheduler(limits, root, this.inspected, fault);
     this.sessions = new Sessions({
       ...turns,
@@ -247,7 +249,7 @@ export class Supervisor implements Host, JournalHost {
       if (claimed && error.code === "STORE_FAILED") this.#takeLater(id, STORE_RETRY_MS);
       throw error;
     });
-    if (claimed) this.#activate(journal, { orphaned }).refresh();
+    if (claimed) this.#activate(journal, { orphaned }).send({ type: "journal.noticed" });
   }
 
   /**
@@ -269,15 +271,11 @@ export class Supervisor implements Host, JournalHost {
     }
   }
 
-  doubt(id: string): void {
-    this.bus.doubt(id);
-  }
-
   readonly tell = (fact: Fact, state: RunState, own: boolean): void => {
     this.bus.tell(fact, state, own);
+    if (this.inspected) this.#active.get(state.id)?.context.views?.stored(fact, state);
     if (!own) return;
-    this.sessions.tell(fact, state);
-    logFact(this.log, fact, state, this.codec);
+    if (takesTurns(state.created)) this.sessions.tell(fact, state);
     if (state.created.parent) tellAncestors(fact.entry, state, (id) => this.#active.get(id)?.context);
   };
 
@@ -295,13 +293,15 @@ export class Supervisor implements Host, JournalHost {
     const leaving = [...this.#active.values()].filter((run) => !this.#servesWrite(run.journal.state));
     // All of them first, or one might start a call on the worker that another has just left.
     for (const { context } of leaving) context.isLeaving = true;
-    for (const run of leaving.toReversed()) run.handOverSoon();
+    for (const run of leaving.toReversed()) run.send({ type: "hand_over", when: "after_writes" });
     const writing = (): Promise<unknown>[] =>
       leaving.filter(({ context }) => !context.isStopped).map((run) => run.left);
     if (timeoutMs > drainMs) await finishWithin(timeoutMs - drainMs, writing);
     this.scheduler.halt();
     this.store.hurry?.();
-    await Promise.all(Array.from(this.#active.values(), (run) => run.handOver()));
+    const left = [...this.#active.values()];
+    for (const run of left) run.send({ type: "hand_over", when: "now" });
+    await Promise.all(left.map((run) => run.left));
     await this.sessions.written();
   }
 
@@ -355,8 +355,8 @@ export class Supervisor implements Host, JournalHost {
     );
     this.#active.set(id, actor);
     this.keepAlive.hold();
-    if (this.#isLeaving && !this.#servesWrite(journal.state)) actor.handOverSoon();
-    else actor.queue();
+    const mayStay = !this.#isLeaving || this.#servesWrite(journal.state);
+    actor.send(mayStay ? { type: "claimed" } : { type: "hand_over", when: "now" });
     return actor;
   }
 

@@ -1,6 +1,10 @@
 import { type ErrorInfo, messageOf, unless } from "../../machines/error.ts";
+import { onAdmission } from "../../machines/handlers.ts";
 import { type Address, type Behaviour, type Parent, startActor, stopActor } from "../dispatch/actor.ts";
-import type { Log } from "../events/log.ts";
+import type { Waiter } from "../events/follower.ts";
+import { stamp } from "../journal/entries.ts";
+import type { Journal } from "../journal/journal.ts";
+import type { Log } from "../journal/log.ts";
 import type { RunState } from "../journal/run-state.ts";
 import { type LogAddress, SharedLog } from "../journal/shared-log.ts";
 import type { StoreConnection } from "../journal/store.ts";
@@ -12,11 +16,6 @@ import {
   SessionState,
   type Turn,
 } from "./session-state.ts";
-
-export interface Waiter {
-  readonly isStopped: boolean;
-  onStop(listener: () => void): () => void;
-}
 
 /** What a mailbox needs of the runs that use it, wherever they are. */
 export interface MailboxHost {
@@ -32,18 +31,36 @@ export interface MailboxHost {
   contributionOf(run: RunState, earlier: Turn | undefined): Contribution | undefined;
 }
 
-type Message = { readonly type: "turn.asked" | "turn.settled"; readonly run: string; act(): void };
+type SessionMessage =
+  /** A run wants a place in the queue. */
+  | { readonly type: "turn.asked"; readonly run: string }
+  /** A run has ended or paused in this process. */
+  | { readonly type: "turn.settled"; readonly run: string }
+  /** A run that waits has seen the one ahead of it give up its place. */
+  | ({ readonly type: "turn.over" } & Place);
+
+/** What comes with a message and is not plain data. They are kept in the order of their messages. */
+interface Sender {
+  readonly journal?: Journal;
+  readonly state?: RunState;
+  reply(result: Promise<unknown>): void;
+}
 
 const INTERRUPTED: ErrorInfo = { code: "INTERRUPTED", message: "A later message to its session interrupted it." };
+const BUSY: ErrorInfo = {
+  code: "SESSION_BUSY",
+  message: 'Its session is in the middle of another turn. Send it again later, or use whenBusy: "queue".',
+};
 
 /**
  * One session's mailbox. The order of turns is the order in its log, so every process agrees on it. A session has no
  * lease of its own: it is held by a run, and whoever finds that run settled writes its turn and moves the queue on.
  */
-export class Mailbox implements Behaviour<Message> {
+export class Mailbox implements Behaviour<SessionMessage> {
   readonly log: SessionLog;
   readonly #host: MailboxHost;
-  #actor: Address<Message> | undefined;
+  #actor: Address<SessionMessage> | undefined;
+  readonly #senders: Sender[] = [];
   #busy = 0;
 
   constructor(address: LogAddress, host: MailboxHost) {
@@ -51,29 +68,17 @@ export class Mailbox implements Behaviour<Message> {
     this.#host = host;
   }
 
-  /** Takes a place in the queue, after `store` has stored the run. Says no if the run would rather not wait. */
-  join(run: RunState, store: () => Promise<void> | undefined): Promise<boolean> {
-    const place = { run: run.id, round: run.pauses };
-    const mode = run.pauses === 0 ? run.created.whenBusy : undefined;
-    return this.#send("turn.asked", run.id, async () => {
-      let joined = true;
-      await this.log.decide(async (session) => {
-        await store();
-        joined = true;
-        if (session.hasGiven(place)) return [];
-        const left = await this.#catchUp(session, session.summary?.before ?? 0, run);
-        joined =
-          mode !== "reject" || session.queue.length === left.filter((entry) => session.indexOf(entry) >= 0).length;
-        return joined ? [...left, { type: "turn.queued", ...place }] : left;
-      });
-      if (mode !== "interrupt") return joined;
-      const { state } = this.log;
-      // From the back, so that none of them gets to start.
-      for (const ahead of state.queue.slice(0, Math.max(state.indexOf(place), 0)).reverse()) {
-        await this.#host.cancel(ahead.run, INTERRUPTED).catch(unless("UNKNOWN_RUN", "RUN_PRUNED"));
-      }
-      return true;
-    });
+  /**
+   * Gives a run its place, and admits or rejects one that is new. The process that made the run and the one that
+   * claims it may both do this.
+   */
+  async admit(journal: Journal, isOwner: boolean): Promise<void> {
+    const { state } = journal;
+    const isUndecided = (): boolean => state.standing.stage.name === "PENDING" && !state.isOver;
+    const joined = await journal.guard(this.#send({ type: "turn.asked", run: state.id }, { journal }));
+    const entry = stamp(onAdmission(joined ? undefined : BUSY));
+    if (!joined || !isOwner) await journal.decide(() => (isUndecided() ? [entry] : []));
+    else if (isUndecided()) journal.add(entry);
   }
 
   /** Resolves once the run holds the session, or has stopped waiting for it. */
@@ -87,20 +92,13 @@ export class Mailbox implements Behaviour<Message> {
         .when(ahead.run, (other) => isOver(ahead, other), waiter)
         .catch(unless("UNKNOWN_RUN", "RUN_PRUNED"));
       if (waiter.isStopped) return;
-      await this.#send("turn.settled", ahead.run, () =>
-        this.log.decide((session) => (session.indexOf(ahead) < 0 ? [] : this.#leaving(session, ahead))),
-      );
+      await this.#send({ type: "turn.over", ...ahead }, {});
     }
   }
 
   /** Writes the turn of a run that has just ended or paused here. If this fails, the next to come does it. */
   settled(run: RunState): Promise<unknown> {
-    const write = (session: SessionState): Promise<SessionEntry[]> | [] => {
-      const isPaused = session.paused.has(run.id);
-      const place = session.queue.find((queued) => queued.run === run.id) ?? (isPaused && { run: run.id, round: -1 });
-      return place ? this.#leaving(session, place, run) : [];
-    };
-    return this.#send("turn.settled", run.id, () => this.log.decide(write)).catch((error) => this.fault(error));
+    return this.#send({ type: "turn.settled", run: run.id }, { state: run }).catch((error) => this.fault(error));
   }
 
   /** The session, with the turns of all runs that have settled. */
@@ -108,8 +106,18 @@ export class Mailbox implements Behaviour<Message> {
     return this.log.decide((session) => this.#catchUp(session, 0));
   }
 
-  receive({ act }: Message): void {
-    act();
+  receive(message: SessionMessage): void {
+    const { journal, state, reply } = this.#senders.shift() as Sender;
+    switch (message.type) {
+      case "turn.asked":
+        return reply(this.#join(journal as Journal));
+      case "turn.settled":
+        return reply(this.#writeTurn(state as RunState));
+      case "turn.over": {
+        const place = { run: message.run, round: message.round };
+        return reply(this.log.decide((session) => (session.indexOf(place) < 0 ? [] : this.#leaving(session, place))));
+      }
+    }
   }
 
   fault(error: unknown): void {
@@ -117,17 +125,51 @@ export class Mailbox implements Behaviour<Message> {
   }
 
   /** A session that is not in use has no actor. */
-  async #send<Result>(type: Message["type"], run: string, work: () => Promise<Result>): Promise<Result> {
+  async #send(message: SessionMessage, sender: Omit<Sender, "reply">): Promise<unknown> {
     this.#actor ??= startActor(this, { id: "session", parent: this.#host.root });
     this.#busy++;
     try {
-      return await new Promise((resolve) => this.#actor?.send({ type, run, act: () => resolve(work()) }));
+      return await new Promise((reply) => {
+        this.#senders.push({ ...sender, reply });
+        this.#actor?.send(message);
+      });
     } finally {
       if (--this.#busy === 0) {
         stopActor(this.#actor);
         this.#actor = undefined;
       }
     }
+  }
+
+  /** Says no if the run would rather not wait. */
+  async #join(journal: Journal): Promise<boolean> {
+    const run = journal.state;
+    const place = { run: run.id, round: run.pauses };
+    const mode = run.pauses === 0 ? run.created.whenBusy : undefined;
+    let joined = true;
+    await this.log.decide(async (session) => {
+      // The run is stored first: whoever finds its place in the queue will look for it.
+      if (!journal.exists) await journal.commit();
+      joined = true;
+      if (session.hasGiven(place)) return [];
+      const left = await this.#catchUp(session, session.summary?.before ?? 0, run);
+      joined = mode !== "reject" || session.queue.length === left.filter((entry) => session.indexOf(entry) >= 0).length;
+      return joined ? [...left, { type: "turn.queued", ...place }] : left;
+    });
+    if (mode !== "interrupt") return joined;
+    const { state } = this.log;
+    // From the back, so that none of them gets to start.
+    for (const ahead of state.queue.slice(0, Math.max(state.indexOf(place), 0)).reverse())
+      await this.#host.cancel(ahead.run, INTERRUPTED).catch(unless("UNKNOWN_RUN", "RUN_PRUNED"));
+    return true;
+  }
+
+  #writeTurn(run: RunState): Promise<unknown> {
+    return this.log.decide((session) => {
+      const isPaused = session.paused.has(run.id);
+      const place = session.queue.find((queued) => queued.run === run.id) ?? (isPaused && { run: run.id, round: -1 });
+      return place ? this.#leaving(session, place, run) : [];
+    });
   }
 
   /**

@@ -1,11 +1,9 @@
 import { isSettled } from "../../machines/run.ts";
-import type { Fact } from "../events/events.ts";
-import type { Created } from "../journal/entries.ts";
-import type { Journal } from "../journal/journal.ts";
+import type { Waiter } from "../events/follower.ts";
+import type { Fact, Journal } from "../journal/journal.ts";
 import type { RunState } from "../journal/run-state.ts";
 import { type LogAddress, logIdOf } from "../journal/shared-log.ts";
-import { admit } from "./admission.ts";
-import { Mailbox, type MailboxHost, type Waiter } from "./mailbox.ts";
+import { Mailbox, type MailboxHost } from "./mailbox.ts";
 import type { SessionLog } from "./session-state.ts";
 
 /** How many sessions are kept folded in memory. Another is read again when it is next used. */
@@ -18,11 +16,6 @@ export interface SessionKey {
 
 export function sessionAddress({ userId, sessionId }: SessionKey): LogAddress {
   return { kind: "session", userId, key: [sessionId] };
-}
-
-/** A child knows its parent's session, but never enters it: it would wait for its own parent. */
-export function takesTurns({ sessionId, parent }: Created): boolean {
-  return sessionId !== undefined && !parent;
 }
 
 /** The mailboxes of the sessions that this process has used lately. */
@@ -65,9 +58,9 @@ export class Sessions {
     return mailbox.log;
   }
 
-  /** Hears each fact that this process stores. */
+  /** Hears each fact that this process stores of a turn. */
   tell({ before, after }: Fact, run: RunState): void {
-    if (after === before || !takesTurns(run.created) || !isSettled(after) || after.name === "REJECTED") return;
+    if (after === before || !isSettled(after) || after.name === "REJECTED") return;
     const written = this.#mailboxFor(run).settled(run);
     this.#writing.add(written);
     void written.then(() => this.#writing.delete(written));
@@ -85,7 +78,7 @@ export class Sessions {
 
   #admit(mailbox: Mailbox, journal: Journal, isOwner: boolean): Promise<void> {
     const { id } = journal.state;
-    const admitted = admit(mailbox, journal, isOwner);
+    const admitted = mailbox.admit(journal, isOwner);
     const forget = (): boolean => this.#entering.get(id) === over && this.#entering.delete(id);
     const over: Promise<unknown> = admitted.then(forget, forget);
     this.#entering.set(id, over);

@@ -1,4 +1,4 @@
-import type { Branch, EventSink } from "../events/branch.ts";
+import type { Branch, EventSink } from "../events/event-queue.ts";
 import type { Encoded, Lineage } from "../journal/entries.ts";
 import type { Origin } from "../journal/family.ts";
 import type { Run } from "../journal/run.ts";

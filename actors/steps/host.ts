@@ -1,10 +1,11 @@
 import type { Effect } from "../../machines/call.ts";
+import type { Parent } from "../dispatch/actor.ts";
 import type { Scheduler } from "../dispatch/scheduler.ts";
 import type { EventBus } from "../events/bus.ts";
-import type { Log } from "../events/log.ts";
 import type { Codec, Encoded } from "../journal/entries.ts";
 import type { Journal } from "../journal/journal.ts";
 import type { Ledgers } from "../journal/ledgers.ts";
+import type { Log } from "../journal/log.ts";
 import type { RunState } from "../journal/run-state.ts";
 import type { StoreConnection } from "../journal/store.ts";
 import type { Sessions } from "../sessions/sessions.ts";
@@ -45,6 +46,8 @@ export interface Host {
   readonly codec: Codec;
   readonly log: Log;
   readonly inspected: boolean;
+  /** The supervisor, which is the parent of every run's actor. */
+  readonly address: Parent;
   readonly executor: ChildExecutor;
   /** The runtime's settings. The actors read these of them, and the steps the rest. */
   readonly settings: RunLimits;

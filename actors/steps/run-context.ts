@@ -4,25 +4,32 @@ import type { Parent } from "../dispatch/actor.ts";
 import type { Seat } from "../dispatch/seat.ts";
 import type { Job } from "../dispatch/worker.ts";
 import { addressed, type LiveEvent } from "../events/events.ts";
-import type { Log } from "../events/log.ts";
 import { TextBuffer } from "../events/text-buffer.ts";
 import type { Codec, Question, WorkEntry } from "../journal/entries.ts";
 import { type Journal, SUPERSEDED } from "../journal/journal.ts";
+import type { Log } from "../journal/log.ts";
 import type { RunState } from "../journal/run-state.ts";
 import { sizeError } from "../journal/size.ts";
 import type { Presence } from "../journal/store.ts";
 import type { SessionLog } from "../sessions/session-state.ts";
 import type { Host } from "./host.ts";
+import type { MachineViews } from "./machine-views.ts";
 import { noteSpending } from "./spending.ts";
-import { WAITING, type Waiting } from "./waiting.ts";
-import { WorkClock } from "./work-clock.ts";
 
-/** The run's actor, as far as its work may call on it. */
-export interface Holder {
-  readonly address: Parent;
-  fail(error: TroupeError): void;
+/** What work returns when it cannot go on until a question is answered. */
+export const WAITING: unique symbol = Symbol.for("troupe.waiting");
+export type Waiting = typeof WAITING;
+
+/** What a run's work tells its actor. */
+export type ContextMessage =
+  /** The work has been stopped by an error, which fails the run. */
+  | { readonly type: "failed"; readonly code: string }
   /** No write is under way any more. */
-  quiet(): void;
+  | { readonly type: "writes.finished" };
+
+interface Holder {
+  readonly address: Parent;
+  send(message: ContextMessage): void;
 }
 
 /**
@@ -31,8 +38,8 @@ export interface Holder {
  */
 export class RunContext {
   readonly host: Host;
-  /** Hears what the run is busy with, when there is an inspector to show it. */
-  onActivity: ((activity: Activity) => void) | undefined;
+  /** Only where there is an inspector. */
+  views: MachineViews | undefined;
   /** The log of the session that the run holds, if it is a turn of one. */
   session: SessionLog | undefined;
   /** The calls that run side by side now. None of them sees what another changes. */
@@ -49,7 +56,7 @@ export class RunContext {
   #stopped: Error | undefined;
   #controller: AbortController | undefined;
   #onStop: Set<(reason: Error) => void> | undefined;
-  #onNews: Set<() => void> | undefined;
+  #onChange: Set<() => void> | undefined;
 
   constructor(journal: Journal, host: Host, seat: Seat, holder: Holder) {
     this.#holder = holder;
@@ -86,9 +93,19 @@ export class RunContext {
     return this.#stopped !== undefined;
   }
 
+  get stopReason(): Error | undefined {
+    return this.#stopped;
+  }
+
   get hasReaders(): boolean {
     const { watched, partialOnTimeout } = this.run.created;
     return watched || partialOnTimeout || this.host.bus.isHeard(this.run.id);
+  }
+
+  /** Tells an inspector what the run is busy with, if there is one. */
+  get onActivity(): ((activity: Activity) => void) | undefined {
+    const { views } = this;
+    return views && ((activity) => this.#journal.afterStored(() => views.busyWith(activity)));
   }
 
   /** Does the work of the current step, or of a call, where an observer can tell whose it is. */
@@ -131,12 +148,15 @@ export class RunContext {
 
   /** Nothing here waits for the call any more. */
   leaveBehind(call: string): void {
-    if (this.#writes?.delete(call) && !this.isWriting) this.#holder.quiet();
+    const isAwaited = this.isLeaving || this.run.stopping;
+    if (this.#writes?.delete(call) && isAwaited && !this.isWriting) this.#holder.send({ type: "writes.finished" });
   }
 
   /** Fails the run at once, whatever its other branches are doing. Gives the error back, for the caller to throw. */
   fail(error: TroupeError): TroupeError {
-    if (!this.#stopped) this.#holder.fail(error);
+    if (this.#stopped) return error;
+    this.stop(error);
+    this.#holder.send({ type: "failed", code: error.code });
     return error;
   }
 
@@ -250,14 +270,14 @@ export class RunContext {
     return () => this.#onStop?.delete(listener);
   }
 
-  onNews(listener: () => void): () => void {
-    this.#onNews ??= new Set();
-    this.#onNews.add(listener);
-    return () => this.#onNews?.delete(listener);
+  onChange(listener: () => void): () => void {
+    this.#onChange ??= new Set();
+    this.#onChange.add(listener);
+    return () => this.#onChange?.delete(listener);
   }
 
-  announceNews(): void {
-    for (const listener of this.#onNews ?? []) listener();
+  announceChange(): void {
+    for (const listener of this.#onChange ?? []) listener();
   }
 
   throwIfStopped(): void {
@@ -276,4 +296,27 @@ export class RunContext {
 /** To the microsecond, which keeps entries short. */
 export function elapsedMs(since: number): number {
   return Math.round((performance.now() - since) * 1000) / 1000;
+}
+
+/** Tells the time that a run spends in the framework from the time that it waits on models, tools and other runs. */
+export class WorkClock {
+  #ownMs = 0;
+  #since: number | undefined;
+  /** A run begins by waiting for a worker. */
+  #waits = 1;
+
+  /** Waits may overlap. Each must be matched by one `resume`. */
+  pause(): void {
+    if (this.#waits++ > 0) return;
+    this.#ownMs = this.ownMs();
+    this.#since = undefined;
+  }
+
+  resume(): void {
+    if (--this.#waits === 0) this.#since = performance.now();
+  }
+
+  ownMs(): number {
+    return Math.round((this.#ownMs + (this.#since === undefined ? 0 : performance.now() - this.#since)) * 1000) / 1000;
+  }
 }

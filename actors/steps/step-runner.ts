@@ -4,12 +4,8 @@ import type { Encoded, StepStatus } from "../journal/entries.ts";
 import type { Journal } from "../journal/journal.ts";
 import { marksOf } from "../journal/step-marks.ts";
 import { isUnderPolicies, withoutQuotes } from "../journal/withheld.ts";
-import { elapsedMs, type RunContext } from "./run-context.ts";
+import { elapsedMs, type RunContext, WAITING } from "./run-context.ts";
 import type { Additions, BaseState, Program, Step, StepResult } from "./step.ts";
-import { WAITING } from "./waiting.ts";
-
-/** Nothing, for "on to the next step", or the end of the walk. */
-export type Progress = Outcome<Encoded> | undefined;
 
 /**
  * One walk through a program's steps, from the top. A first start, a resume and a recovery all walk the same way:
@@ -17,48 +13,57 @@ export type Progress = Outcome<Encoded> | undefined;
  */
 export class StepRunner {
   readonly #program: Program;
-  readonly #newsSeen: number;
+  readonly #answersSeen: number;
   readonly #journal: Journal;
   readonly #context: RunContext;
   #state: BaseState;
   #index = 0;
   #skipping = false;
+  /** Once a step has paused or failed. */
+  #outcome: Outcome<Encoded> | undefined;
 
   constructor(program: Program, journal: Journal, context: RunContext) {
     this.#program = program;
-    this.#newsSeen = journal.state.news;
+    this.#answersSeen = journal.state.news;
     this.#journal = journal;
     this.#context = context;
     this.#state = program.begin(journal.state);
   }
 
-  get next(): Step<BaseState> | undefined {
-    return this.#program.steps[this.#index];
-  }
-
   /** Whether an answer or a steering message has come that the walk's outcome does not take into account. */
   isOutOfDate({ type }: Outcome<Encoded>): boolean {
     const { news, steers } = this.#journal.state;
-    return type === "waiting" ? news !== this.#newsSeen : (this.#state.steersRead ?? steers.length) < steers.length;
+    return type === "waiting" ? news !== this.#answersSeen : (this.#state.steersRead ?? steers.length) < steers.length;
   }
 
-  /** Runs the next step. Only a run that has been stopped makes this throw. */
-  step(): Progress | Promise<Progress> {
+  /** Passes over the steps that have nothing to do. Gives the name of the next one, or else the walk's outcome. */
+  advance(): string | Outcome<Encoded> {
     this.#context.throwIfStopped();
-    const step = this.#program.steps[this.#index++];
-    if (!step) {
-      const output = this.#program.finish ? this.#program.finish(this.#state, this.#context) : this.#state.output;
-      return { type: "done", output: this.#context.codec.encode(output, "The run's output") };
+    for (
+      let step = this.#program.steps[this.#index];
+      step && !this.#outcome;
+      step = this.#program.steps[++this.#index]
+    ) {
+      try {
+        if ((!this.#skipping || step.always) && step.applies?.(this.#state) !== false) return step.name;
+        if (!this.#journal.state.receiptOf(step.name)) this.#journal.add(marksOf(step.name).skipped);
+      } catch (error) {
+        this.#fail(step, error, undefined);
+      }
     }
+    if (this.#outcome) return this.#outcome;
+    const output = this.#program.finish ? this.#program.finish(this.#state, this.#context) : this.#state.output;
+    return { type: "done", output: this.#context.codec.encode(output, "The run's output") };
+  }
 
+  /** Runs that step. Only a run that has been stopped makes this throw. */
+  runStep(): Promise<void> | undefined {
+    this.#context.throwIfStopped();
+    const step = this.#program.steps[this.#index++] as Step<BaseState>;
     const { records } = this.#journal.state;
     const receipt = this.#journal.state.receiptOf(step.name);
     let startedAt: number | undefined;
     try {
-      if ((this.#skipping && !step.always) || step.applies?.(this.#state) === false) {
-        if (!receipt) this.#journal.add(marksOf(step.name).skipped);
-        return undefined;
-      }
       if (!step.derived && records.has(this.#recordKey(step))) {
         return this.#merge(
           this.#context.codec.decode(records.get(this.#recordKey(step)) as Encoded) as Additions<BaseState>,
@@ -86,18 +91,20 @@ export class StepRunner {
     }
   }
 
-  #finish(step: Step<BaseState>, result: StepResult<BaseState>, startedAt: number | undefined): Progress {
+  #finish(step: Step<BaseState>, result: StepResult<BaseState>, startedAt: number | undefined): undefined {
     this.#context.throwIfStopped();
     if (result === WAITING) {
       this.#leaveReceipt(step, "PAUSED", startedAt);
-      return { type: "waiting", expiresAt: this.#journal.state.firstToExpire()?.expiresAt };
+      this.#outcome = { type: "waiting", expiresAt: this.#journal.state.firstToExpire()?.expiresAt };
+      return;
     }
     if (result?.error) {
       const { output } = result;
       const error = isUnderPolicies(this.#journal.state) ? withoutQuotes(result.error) : result.error;
       this.#leaveReceipt(step, "FAILED", startedAt, error.message);
       const kept = output === undefined ? undefined : this.#context.codec.encode(output, "The run's output");
-      return { type: "failed", error: toErrorInfo(error), output: kept };
+      this.#outcome = { type: "failed", error: toErrorInfo(error), output: kept };
+      return;
     }
     if (!step.derived) {
       const value = this.#context.codec.encode(result, `The result of step "${step.name}"`);
@@ -107,7 +114,7 @@ export class StepRunner {
     return this.#merge(result);
   }
 
-  #fail(step: Step<BaseState>, cause: unknown, startedAt: number | undefined): Progress {
+  #fail(step: Step<BaseState>, cause: unknown, startedAt: number | undefined): undefined {
     this.#context.throwIfStopped();
     const error = toTroupeError(cause, "STEP_FAILED", `Step "${step.name}" failed`);
     const { run, log } = this.#context;

@@ -4,8 +4,7 @@ import type { Encoded } from "../journal/entries.ts";
 import type { Asked } from "../journal/family.ts";
 import type { RunState } from "../journal/run-state.ts";
 import type { Budget } from "../journal/usage.ts";
-import type { RunContext } from "./run-context.ts";
-import type { Waiting } from "./waiting.ts";
+import type { RunContext, Waiting } from "./run-context.ts";
 
 /** What every pipeline's state has. */
 export interface BaseState {

@@ -32,10 +32,35 @@ test("Stately's inspector sees named actors and steps of agents, graphs and sess
   const names = ["supervisor", "worker-1", "session", "graph", "lifecycle", `desk ${paused.id}`, `flow ${flow.id}`];
   expect(sent.map(({ name }) => name)).toEqual(expect.arrayContaining(names));
   expect(sent.map(({ event }) => event)).toContainEqual({ type: "step", name: "execute" });
-  expect(sent.map(({ snapshot }) => snapshot?.value)).toContainEqual({ RUNNING: "thinking" });
+  const nameOf = new Map(sent.flatMap(({ name, sessionId }) => (name ? [[sessionId, name]] : [])));
+  const to = (name) => sent.filter(({ sessionId }) => nameOf.get(sessionId) === name);
+  const statesOf = (name) => [...new Set(to(name).flatMap(({ snapshot }) => snapshot?.value ?? []))];
+  const messagesTo = (name) => to(name).flatMap(({ type, event }) => (type === "@xstate.event" ? event.type : []));
+  expect(statesOf("lifecycle")).toEqual(
+    expect.arrayContaining(["PENDING", { RUNNING: "thinking" }, { PAUSED: "waiting" }, "SUCCEEDED"]),
+  );
+  expect(statesOf("call 1.1")).toEqual(expect.arrayContaining(["checked", "waiting", "running", "done"]));
+  expect(statesOf("task fail")).toEqual(expect.arrayContaining(["ready", "running", "failed"]));
+  expect(messagesTo(`desk ${paused.id}`)).toEqual(
+    expect.arrayContaining(["claimed", "session.granted", "seated", "step.finished", "journal.changed"]),
+  );
   const texts = sent.map((event) => JSON.stringify(event));
   expect(texts.filter((text) => text.includes("SECRET") || text.length > 4000)).toEqual([]);
   expect(() => structuredClone(sent.map(({ event }) => event))).not.toThrow();
+});
+
+test("a cancel, a time-out and a handover each reach the run's actor as a message", async () => {
+  const messages = [];
+  const inspect = ({ type, actorRef, event }) =>
+    type === "@xstate.event" && messages.push(`${actorRef.id} ${event.type}`);
+  const desk = agent({ name: "desk", model: scriptedModel(() => new Promise(() => {})) });
+  const runtime = await start({ agents: [desk], inspect });
+  await (await runtime.spawn(desk, "Go", { id: "a" })).cancel();
+  await runtime.run(desk, "Go", { id: "b", timeoutMs: 5 });
+  await runtime.spawn(desk, "Go", { id: "c" });
+  await runtime.close();
+
+  expect(messages).toEqual(expect.arrayContaining(["desk a cancelled", "desk b timed_out", "desk c hand_over"]));
 });
 
 test("troupe machines prints Mermaid, or JSON that XState can load", async () => {

@@ -128,7 +128,7 @@ test("the inspector sees every actor, and the inner states that status hides", a
   const runtime = await start({ agents: [payer()], inspect: { next: (event) => seen.push(event) } });
   const { id } = await runtime.run("payer", "Go");
   const actors = seen.filter(({ type }) => type === "@xstate.actor").map(({ actorRef }) => actorRef.id);
-  expect(actors).toEqual(["supervisor", "scheduler", "worker-1", `payer ${id}`, "lifecycle"]);
+  expect(actors).toEqual(["supervisor", "scheduler", `payer ${id}`, "lifecycle", "worker-1", "call 1.1"]);
   const inner = ["preparing", "thinking", "acting"].map((RUNNING) => ({ RUNNING }));
   expect(seen.map(({ snapshot }) => snapshot?.value)).toEqual(expect.arrayContaining([...inner, "SUCCEEDED"]));
 });

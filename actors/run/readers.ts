@@ -1,14 +1,14 @@
 import { TroupeError } from "../../machines/error.ts";
+import type { Branch, EventSink } from "../events/event-queue.ts";
+import { EventQueue } from "../events/event-queue.ts";
+import { EventTree, type TreeOptions, type TreeSource } from "../events/event-tree.ts";
+import { Follower, type FollowerSink } from "../events/follower.ts";
 import type { Codec } from "../journal/entries.ts";
 import type { Child } from "../journal/family.ts";
 import { Superseded } from "../journal/journal.ts";
 import type { RunState } from "../journal/run-state.ts";
-import type { RunActor } from "../run/run-actor.ts";
-import type { Supervisor } from "../run/supervisor.ts";
-import type { Branch, EventSink } from "./branch.ts";
-import { EventQueue } from "./event-queue.ts";
-import { EventTree, type TreeOptions, type TreeSource } from "./event-tree.ts";
-import { Follower, type FollowerSink } from "./follower.ts";
+import type { RunActor } from "./run-actor.ts";
+import type { Supervisor } from "./supervisor.ts";
 
 /** Serves those who wait for a run or read its events, whichever process is running it. */
 export class Readers implements TreeSource {
