@@ -114,7 +114,16 @@ export {
 export { type SessionKey, Sessions, sessionAddress } from "./sessions/sessions.ts";
 export { type Account, accountsOf } from "./steps/budget.ts";
 export { closeModelCall, openModelCall } from "./steps/cut-off.ts";
-export type { ChildExecutor, ChildRef, ChildRequest } from "./steps/executor.ts";
+export type {
+  ChildExecutor,
+  ChildRef,
+  ChildRequest,
+  Executor,
+  ForkStart,
+  RunRef,
+  Started,
+  StartRequest,
+} from "./steps/executor.ts";
 export type { EffectAttempt, EffectProbe, Host } from "./steps/host.ts";
 export { elapsedMs, RunContext, WAITING, type Waiting, WorkClock } from "./steps/run-context.ts";
 export type { Additions, BaseState, Program, Step, StepResult } from "./steps/step.ts";

@@ -67,7 +67,7 @@ export { addProvider, type Provider } from "./models/providers.ts";
 export { providerModel } from "./models/resolve.ts";
 export type { CustomStep, StepContext, StepEdit } from "./pipeline/custom.ts";
 export type { Hooks, PipelineState, RunInfo } from "./pipeline/state.ts";
-export type { Transport } from "./runtime/executor/transport.ts";
+export type { Transport } from "./runtime/executor/executor.ts";
 export type { ForgetOptions, PruneOptions } from "./runtime/forgetting/forget.ts";
 export type { Forgotten } from "./runtime/forgetting/purge.ts";
 export type { OnPending } from "./runtime/on-pending.ts";

@@ -9,7 +9,7 @@ import { type Pending, type Run, rejectedRun } from "../journal/run.ts";
 import type { RunState } from "../journal/run-state.ts";
 import { WITHHELD } from "../journal/withheld.ts";
 import { budgetLeft } from "../steps/budget.ts";
-import type { ChildRef, ChildRequest } from "../steps/executor.ts";
+import type { ChildRef, ChildRequest, StartRequest } from "../steps/executor.ts";
 import type { RunContext } from "../steps/run-context.ts";
 import { WAITING, type Waiting } from "../steps/run-context.ts";
 import { checkLimits, ENDS_THE_TREE } from "./ancestors.ts";
@@ -47,15 +47,9 @@ export async function runChild(
   }
   const child = run.family.children.get(key) as Child;
   const { userId, sessionId, scopes, priority = 0, metadata, watched } = run.created;
-  const inheritance = {
-    userId,
-    sessionId,
-    scopes,
-    priority: priority + (request.priority ?? 0),
-    metadata,
-    watched,
-    budget: budgetLeft(context),
-  };
+  const { options: stepOptions, takesOver: _, ...asked } = request;
+  const inherited = { userId, sessionId, scopes, watched, priority: priority + (request.priority ?? 0) };
+  const budget = budgetLeft(context);
   const { origin } = child;
   return awaitChild(
     context,
@@ -63,11 +57,23 @@ export async function runChild(
     async (known) => {
       const ref = isFirst ? { isFirst, ...known } : known;
       isFirst = false;
-      // An origin that was turned away, or never made, has no work to begin with.
-      const forked =
-        origin &&
-        (await host.executor.fork(ref, origin, inheritance).catch(unless("RUN_ENDED")).catch(unless("UNKNOWN_RUN")));
-      return forked ?? host.executor.call(ref, request, inheritance);
+      if (origin) {
+        const { id, parent } = ref;
+        const fork = {
+          id,
+          parent,
+          isFirst: ref.isFirst,
+          budget,
+          maxScopes: scopes ?? [],
+          repeatEffects: origin.repeatEffects,
+        };
+        const forking = host.executor.fork({ ...ref, id: origin.id }, fork).then(({ settled }) => settled);
+        // An origin that was turned away, or never made, has no work to begin with.
+        const forked = await forking.catch(unless("RUN_ENDED", "UNKNOWN_RUN"));
+        if (forked) return forked;
+      }
+      const decoded = context.codec.decode(metadata) as StartRequest["metadata"];
+      return host.executor.start({ ...asked, ...inherited, ...ref, budget, stepOptions, metadata: decoded }).settled;
     },
     seat,
   );
@@ -196,7 +202,8 @@ async function passAnswers(context: RunContext, child: Child, ref: ChildRef, ref
   const answers = answersFor(child, context.run);
   if (answers.size === 0) return;
   try {
-    await context.host.executor.answer(ref, answers);
+    const decoded = Array.from(answers, ([id, answer]) => [id, context.codec.decode(answer)]);
+    await context.host.executor.answer(ref, Object.fromEntries(decoded));
   } catch (error) {
     if (!isTroupeError(error) || !REFUSALS.has(error.code)) throw error;
     // What the child still waits for is asked again.

@@ -1,6 +1,5 @@
-import type { Branch, EventSink } from "../events/event-queue.ts";
-import type { Encoded, Lineage } from "../journal/entries.ts";
-import type { Origin } from "../journal/family.ts";
+import type { Branch, EventQueue, EventSink } from "../events/event-queue.ts";
+import type { Lineage } from "../journal/entries.ts";
 import type { Run } from "../journal/run.ts";
 import type { Budget } from "../journal/usage.ts";
 
@@ -29,34 +28,67 @@ export interface ChildRequest {
   readonly options?: object | undefined;
 }
 
-export interface Inheritance {
-  readonly userId: string | undefined;
-  readonly sessionId: string | undefined;
-  readonly scopes: readonly string[] | undefined;
-  readonly priority: number;
-  readonly watched: boolean | undefined;
-  readonly metadata: Encoded | undefined;
-  /** What is left of the parent's. */
-  readonly budget: Budget | undefined;
+/** A caller knows a run by its id alone. A parent also knows where its child is, and is more patient with it. */
+export type RunRef = ChildRef | { readonly id: string; readonly parent?: undefined };
+
+/** What the actors put in a request for a run. The runtime's own callers can add more. */
+export interface StartRequest
+  extends Partial<ChildRef>,
+    Pick<ChildRequest, "priority" | "timeoutMs" | "retries" | "model"> {
+  readonly agent: string;
+  readonly input: unknown;
+  readonly userId?: string;
+  readonly sessionId?: string;
+  readonly scopes?: readonly string[];
+  readonly watched?: boolean;
+  readonly metadata?: Readonly<Record<string, unknown>>;
+  readonly budget?: Budget;
+  /** The run whose follow-up this is. */
+  readonly follows?: string;
+  readonly stepOptions?: object;
+}
+
+/** The same for a run that begins with the work of another. */
+export interface ForkStart extends Pick<StartRequest, "id" | "parent" | "isFirst" | "budget"> {
+  readonly repeatEffects?: boolean;
+  /** The fork keeps only these of the old run's scopes. */
+  readonly maxScopes?: readonly string[];
+}
+
+export interface Started {
+  readonly id: string;
+  /** Resolves once the run is in the store, or has been joined there. */
+  stored(): Promise<void>;
+  /** The run once it first ends or pauses. */
+  readonly settled: Promise<Run>;
+  /** Present when the request was for a stream. */
+  readonly events?: EventQueue;
 }
 
 /**
- * The one way from a run to another. The caller cannot tell whether the callee is in this process, and may repeat
- * any request: it then joins what the first one did.
+ * Starts, steers and reads runs, for callers and for parents alike. Neither can tell whether the run is in this
+ * process, and both may repeat a request that has an id: it then joins what the first one did.
  */
-export interface ChildExecutor {
+export interface Executor<Start = StartRequest, Fork = ForkStart> {
+  start(request: Start): Started;
+  fork(origin: RunRef, request: Fork): Promise<Started>;
+  /** Stores the answers, by pending id, and who gave them. */
+  answer(run: RunRef, answers: Readonly<Record<string, unknown>>, by?: string): Promise<void>;
+  wait(run: RunRef): Promise<Run>;
+  get(run: RunRef): Promise<Run>;
+  /** Gives the run once it has ended. A child that does not exist yet never will. */
+  cancel(run: RunRef, gently?: boolean): Promise<Run>;
+  /** A message with the `key` of an earlier one joins it. */
+  steer(run: RunRef, text: string, key?: string): Promise<void>;
+  /** Fills the queue with the run's events, up to its latest `run.settled`. */
+  events(run: RunRef, after: number | undefined, queue: EventQueue): void;
+  /** Tells the events of a run that may not exist yet, through its pauses. */
+  branch(run: Pick<ChildRef, "id" | "agent">, sink: EventSink): Branch;
+}
+
+/** An executor that hands each call on to the one that has the agent or the run. */
+export interface ChildExecutor extends Executor {
   /** Throws UNKNOWN_AGENT unless it can reach the agent. */
   check(agent: string): void;
   isRemote(agent: string): boolean;
-  /** Starts the child, and gives it once it ends or pauses. */
-  call(child: ChildRef, request: ChildRequest, inheritance: Inheritance): Promise<Run>;
-  /** The same, for a child that begins with the work of the run `origin`. */
-  fork(child: ChildRef, origin: Origin, inheritance: Inheritance): Promise<Run>;
-  answer(child: ChildRef, answers: ReadonlyMap<string, Encoded>): Promise<void>;
-  wait(child: ChildRef): Promise<Run>;
-  /** Gives the child once it has ended. One that does not exist yet never will. */
-  cancel(child: ChildRef, gently: boolean): Promise<Run>;
-  steer(child: ChildRef, text: string, key: string | undefined): Promise<void>;
-  /** The events of a child that may not exist yet, through its pauses. */
-  branch(child: Pick<ChildRef, "id" | "agent">, sink: EventSink): Branch;
 }

@@ -23,10 +23,8 @@ import { Collections } from "../search/collections.ts";
 import { sqliteStore } from "../stores/sqlite/store.ts";
 import { HealthMonitor } from "../tools/health.ts";
 import { ToolServices } from "../tools/services.ts";
-import { childCalls } from "./executor/child-calls.ts";
-import { LocalExecutor } from "./executor/local.ts";
+import type { Transport } from "./executor/executor.ts";
 import { Router } from "./executor/router.ts";
-import type { Transport } from "./executor/transport.ts";
 import { Forget } from "./forgetting/forget.ts";
 import { keepHouse } from "./forgetting/housekeeper.ts";
 import { type AgentInfo, infoOn, isAgent, isRemote, programsOf, register } from "./registry.ts";
@@ -59,7 +57,6 @@ export interface Parts {
   readonly agents: ReadonlyMap<string, Runnable>;
   readonly supervisor: Supervisor;
   readonly router: Router;
-  readonly local: LocalExecutor;
   readonly health: HealthMonitor;
   readonly memory: MemoryService;
   readonly forget: Forget;
@@ -115,16 +112,12 @@ export async function assemble(options: RuntimeOptions, probe?: EffectProbe): Pr
     limits: settings,
     inspect,
   });
-  const local = new LocalExecutor(supervisor, settings);
+  const router = new Router(supervisor, new Map(wire && remotes.map(({ name }) => [name, wire.reach(name)])), settings);
+  const { local } = router;
   memory.local = local;
-  const router = new Router(
-    local,
-    new Map(wire && remotes.map(({ name }) => [name, wire.reach(name)])),
-    supervisor.bus,
-  );
   const stopObserving = await observe(supervisor, settings);
   supervisor.probe = probe;
-  supervisor.executor = childCalls(router, supervisor);
+  supervisor.executor = router;
   const holds = all.filter(isAgent).flatMap(({ toolbox }) => toolbox.sources.map((source) => source.hold()));
   const forgetting = { supervisor, settings, collections, toolResults: toolServices.results };
   // A runtime with no agents only looks on, and a dry run must not delete by the way.
@@ -181,7 +174,6 @@ export async function assemble(options: RuntimeOptions, probe?: EffectProbe): Pr
     agents,
     supervisor,
     router,
-    local,
     health,
     memory,
     collections,

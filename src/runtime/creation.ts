@@ -2,11 +2,13 @@ import { createHash, randomUUID } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
 import {
   type Created,
+  type EventBus,
   type Lineage,
   type OnlyTask,
   overrideBudget,
   type Program,
   type RunState,
+  type Traceable,
   tighterBudget,
   withoutQuotes,
 } from "../../actors/index.ts";
@@ -136,4 +138,9 @@ export function checkSameRequest({ id, created: stored }: RunState, asked: Creat
     "ID_CONFLICT",
     `Run "${id}" exists with another agent, user, session, input or attachments. Use a new id for a new request.`,
   );
+}
+
+/** The request with the trace context of whoever makes it, unless it has one. */
+export function traced<Request extends Traceable>(request: Request, { observer }: EventBus): Request {
+  return observer && !request.traceparent ? { ...request, traceparent: observer.traceparentFor(request) } : request;
 }

@@ -2,7 +2,7 @@ import { setImmediate } from "node:timers/promises";
 import type { Run, RunQuery, Supervisor } from "../../actors/index.ts";
 import { isTroupeError, messageOf } from "../../machines/error.ts";
 import { agentFollowedBy } from "../features/memory/handover.ts";
-import type { Executor } from "./executor/executor.ts";
+import type { RunExecutor } from "./executor/executor.ts";
 
 export interface RunPage {
   runs: Run[];
@@ -11,7 +11,7 @@ export interface RunPage {
 }
 
 /** A page of this runtime's store. Follow-ups are in it only if they wait for a person, or are asked for by name. */
-export async function listRuns(query: RunQuery, supervisor: Supervisor, executor: Executor): Promise<RunPage> {
+export async function listRuns(query: RunQuery, supervisor: Supervisor, executor: RunExecutor): Promise<RunPage> {
   const isShown = ({ agent, status }: Run): boolean =>
     query.agent !== undefined || status === "PAUSED" || agentFollowedBy(agent) === undefined;
   const runs: Run[] = [];
@@ -25,10 +25,10 @@ export async function listRuns(query: RunQuery, supervisor: Supervisor, executor
 }
 
 /** A run that cannot be read is logged and left out. */
-async function readPage(query: RunQuery, { store, log }: Supervisor, executor: Executor): Promise<RunPage> {
+async function readPage(query: RunQuery, { store, log }: Supervisor, executor: RunExecutor): Promise<RunPage> {
   const { ids, cursor } = await store.list(query);
   const read = (id: string): Promise<Run | undefined> =>
-    executor.get(id).catch((error) => {
+    executor.get({ id }).catch((error) => {
       if (!isTroupeError(error) || error.code === "STORE_FAILED") throw error;
       log.warn({ runId: id, error: messageOf(error) }, "a listed run cannot be read");
       return undefined;

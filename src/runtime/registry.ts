@@ -32,17 +32,6 @@ export function isRemote(runnable: Runnable): boolean {
   return runnable.kind === "remote";
 }
 
-/** The name of an agent that a caller means, which must not be a stranger with the name of a registered one. */
-export function nameOf(agent: Runnable | string, named: ReadonlyMap<string, Runnable>): string {
-  if (typeof agent === "string") return agent;
-  const known = named.get(agent?.name) ?? agent;
-  if (known === agent || (isRemote(known) && isRemote(agent))) return agent?.name;
-  throw new TroupeError(
-    "UNKNOWN_AGENT",
-    `This runtime has another agent named "${agent.name}". Pass the one that it was given.`,
-  );
-}
-
 export function programsOf(
   named: ReadonlyMap<string, Runnable>,
   settings: Settings,

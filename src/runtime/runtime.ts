@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { Listener, Run, RunEvent } from "../../actors/index.ts";
+import { EventQueue, type Listener, type Run, type RunEvent, type RunRef, type Started } from "../../actors/index.ts";
 import { TroupeError } from "../../machines/error.ts";
 import { rerunOf } from "../agents/graphs/rerun.ts";
 import { reportOnTask, type TaskReport } from "../agents/graphs/slot.ts";
@@ -16,12 +16,12 @@ import type { Message } from "../models/model.ts";
 import type { Answers } from "../tools/answers.ts";
 import type { ToolHealth } from "../tools/health.ts";
 import { assemble, type Parts, type RuntimeOptions } from "./assemble.ts";
-import type { Executor, RunRequest, Started } from "./executor/executor.ts";
+import type { RunRequest } from "./executor/executor.ts";
 import type { Router } from "./executor/router.ts";
 import type { Forget, PruneOptions } from "./forgetting/forget.ts";
 import type { Forgotten } from "./forgetting/purge.ts";
 import { listRuns, type RunPage } from "./list-runs.ts";
-import { type AgentInfo, isAgent, nameOf } from "./registry.ts";
+import { type AgentInfo, isAgent, isRemote } from "./registry.ts";
 import {
   answersSchema,
   eventOptionsSchema,
@@ -126,65 +126,71 @@ export class Runtime {
     this.#checkAccepting();
     validate(answersSchema, answers, "INVALID_ANSWER", "The answers must be an object, by pending id");
     const { by } = validate(resumeOptionsSchema, options, "INVALID_OPTION", "resume");
-    return this.#with(id, (executor) => executor.answer(id, answers, by).then(() => executor.wait(id)));
+    const run = this.#refTo(id);
+    await this.#router.answer(run, answers, by);
+    return this.#router.wait(run);
   }
 
   /** Gives the run once it ends or pauses, whichever process is running it. */
   async wait(id: string): Promise<Run> {
-    return this.#with(id, (executor) => executor.wait(id));
+    return this.#router.wait(this.#refTo(id));
   }
 
   /** Gives the run as it is now. */
   async get(id: string): Promise<Run> {
-    return this.#with(id, (executor) => executor.get(id));
+    return this.#router.get(this.#refTo(id));
   }
 
   /** Gives the run once it is cancelled. One that has ended already is given as it is. */
   async cancel(id: string): Promise<Run> {
-    return this.#with(id, (executor) => executor.cancel(id));
+    return this.#router.cancel(this.#refTo(id));
   }
 
   /** Stores a message that the model reads after its current tool calls. Throws RUN_ENDED if it comes too late. */
   async steer(id: string, text: string, options: SteerOptions = {}): Promise<void> {
     validate(steeringSchema, text, "INVALID_OPTION", "The steering message");
     const { key } = validate(steerOptionsSchema, options, "INVALID_OPTION", "steer");
-    return this.#with(id, (executor) => executor.steer(id, text, key));
+    return this.#router.steer(this.#refTo(id), text, key);
   }
 
   /** Starts a new run with the work of an old one up to some point, and gives it once it ends or pauses. */
   async fork(id: string, options: ForkOptions = {}): Promise<Run> {
     this.#checkAccepting();
-    return (await this.#router.fork(this.#checkId(id), validate(forkOptionsSchema, options, "INVALID_OPTION", "fork")))
+    return (await this.#router.fork(this.#refTo(id), validate(forkOptionsSchema, options, "INVALID_OPTION", "fork")))
       .settled;
   }
 
   /** What one task of a run's graph was given, and what it gave. */
   async inspectTask(id: string, task: string): Promise<TaskReport> {
-    return reportOnTask(await this.#parts.local.stateOf(this.#checkId(id)), task);
+    return reportOnTask(await this.#router.local.stateOf(this.#checkId(id)), task);
   }
 
   /** Runs one task of a graph's run again, alone, from its stored inputs. Its result is the new run's output. */
   async rerunTask(id: string, task: string, options: RerunOptions = {}): Promise<Run> {
     this.#checkAccepting();
     const checked = validate(rerunOptionsSchema, options, "INVALID_OPTION", "rerunTask");
-    const { local, agents } = this.#parts;
+    const { local } = this.#router;
     const origin = await local.stateOf(this.#checkId(id));
-    return local.startWith(...rerunOf(origin, task, agents.get(origin.created.agent), checked), checked).settled;
+    return local.startWith(...rerunOf(origin, task, this.#parts.agents.get(origin.created.agent), checked), checked)
+      .settled;
   }
 
   /** Newest first. `cursor` is absent on the last page. A run that cannot be read is logged and left out. */
   async list(options: ListOptions = {}): Promise<RunPage> {
     this.#checkOpen();
-    const { supervisor, local } = this.#parts;
-    return listRuns(validate(listOptionsSchema, options, "INVALID_OPTION", "list"), supervisor, local);
+    return listRuns(
+      validate(listOptionsSchema, options, "INVALID_OPTION", "list"),
+      this.#parts.supervisor,
+      this.#router.local,
+    );
   }
 
   /** A run's stored events after the one with id `after`, then its live ones, up to its latest `run.settled`. */
   events(id: string, options: { after?: number } = {}): AsyncIterableIterator<RunEvent> {
-    return this.#router.events(
-      this.#checkId(id),
-      validate(eventOptionsSchema, options, "INVALID_OPTION", "events").after,
-    );
+    const run = this.#refTo(id);
+    const queue = new EventQueue();
+    this.#router.events(run, validate(eventOptionsSchema, options, "INVALID_OPTION", "events").after, queue);
+    return queue;
   }
 
   /** Deletes a run, a session or everything about a user. */
@@ -210,7 +216,7 @@ export class Runtime {
 
   /** A run's conversation so far, as a session would keep it. */
   async messages(id: string): Promise<Message[]> {
-    return conversationOf(await this.#parts.local.stateOf(this.#checkId(id)));
+    return conversationOf(await this.#router.local.stateOf(this.#checkId(id)));
   }
 
   /** The agents that this runtime can run, sub-agents included. */
@@ -267,8 +273,8 @@ export class Runtime {
     return this.#router.start({ ...checked, agent: name, input, reading });
   }
 
-  #with<Result>(id: string, call: (executor: Executor) => Promise<Result>): Promise<Result> {
-    return this.#router.withRun(this.#checkId(id), call);
+  #refTo(id: string): RunRef {
+    return { id: this.#checkId(id) };
   }
 
   #checkId(id: string): string {
@@ -283,4 +289,15 @@ export class Runtime {
   #checkOpen(): void {
     if (this.#closed) this.#checkAccepting();
   }
+}
+
+/** The name of an agent that a caller means, which must not be a stranger with the name of a registered one. */
+function nameOf(agent: Runnable | string, named: ReadonlyMap<string, Runnable>): string {
+  if (typeof agent === "string") return agent;
+  const known = named.get(agent?.name) ?? agent;
+  if (known === agent || (isRemote(known) && isRemote(agent))) return agent?.name;
+  throw new TroupeError(
+    "UNKNOWN_AGENT",
+    `This runtime has another agent named "${agent.name}". Pass the one that it was given.`,
+  );
 }

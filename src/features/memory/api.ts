@@ -86,10 +86,10 @@ export class MemoryApi {
   async settled(id: string): Promise<Run | undefined> {
     this.#checkOpen();
     const { local } = this.#service;
-    await local.wait(validate(runId, id, "INVALID_OPTION", "The run's id"));
+    await local.wait({ id: validate(runId, id, "INVALID_OPTION", "The run's id") });
     const source = await local.stateOf(id);
     const followUp = source.standing.stage.name === "SUCCEEDED" ? handoverOf(source)?.followUp : undefined;
-    return followUp === undefined ? undefined : local.wait(followUp);
+    return followUp === undefined ? undefined : local.wait({ id: followUp });
   }
 
   #bankOf(owner: MemoryOwner): MemoryBank {

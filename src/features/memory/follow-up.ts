@@ -50,7 +50,7 @@ const awaitOutcome: FollowUpStep = {
     const { follows } = created;
     const { local } = service;
     const settled = await context.idle(
-      untilStoreWorks(context, () => local.wait(follows)).catch(unless("UNKNOWN_RUN")),
+      untilStoreWorks(context, () => local.wait({ id: follows })).catch(unless("UNKNOWN_RUN")),
     );
     if (settled?.status !== "SUCCEEDED") return { skipRest: true, note: "the run has not succeeded" };
     const source = await local.stateOf(follows);

@@ -2,18 +2,18 @@ import { randomUUID } from "node:crypto";
 import {
   type Branch,
   type ChildRef,
-  type EncodedAnswers,
   EventQueue,
   type EventSink,
   type Run,
+  type RunRef,
   rejectedRun,
+  type Started,
 } from "../../../actors/index.ts";
 import { isTroupeError, TroupeError } from "../../../machines/error.ts";
-import { codec } from "../../base/codec.ts";
+import { Vault } from "../../features/safety/vault.ts";
 import { newRunId } from "../../runtime/creation.ts";
 import { attend } from "../../runtime/executor/attend.ts";
-import type { Executor, ForkRequest, RunRequest, Started } from "../../runtime/executor/executor.ts";
-import type { Answers } from "../../tools/answers.ts";
+import type { ForkRequest, RunExecutor, RunRequest } from "../../runtime/executor/executor.ts";
 import type { Working } from "../protocol/gateway.ts";
 import type { Operation } from "../protocol/requests.ts";
 import { Feed } from "./feed.ts";
@@ -28,7 +28,7 @@ const NEVER_BEGUN: ReadonlySet<string> = new Set([
 ]);
 
 /** The executor for an agent that another runtime serves. It picks each id itself, so that any request can be repeated. */
-export class RemoteExecutor implements Executor {
+export class RemoteExecutor implements RunExecutor {
   readonly #line: Line;
 
   constructor(line: Line) {
@@ -36,9 +36,23 @@ export class RemoteExecutor implements Executor {
   }
 
   start(request: RunRequest): Started {
-    const { agent, reading, stepOptions, onPending, signal, source: _, isFirst, history, ...options } = request;
+    const {
+      agent,
+      reading,
+      stepOptions,
+      onPending,
+      signal,
+      source: _,
+      isRemote: __,
+      isFirst,
+      history,
+      ...options
+    } = request;
     if (options.input === undefined) throw new TroupeError("INVALID_OPTION", `A run of "${agent}" needs an input.`);
     const id = options.id ?? newRunId();
+    // The vault stays in this service, so a remote agent works with the placeholders.
+    const vault = stepOptions?.heritage?.vault;
+    if (vault) options.input = new Vault(vault, () => {}).mask(options.input);
     const quiet = stepOptions?.quiet;
     // Both put words before the model that are not the input, so both need the `handoff` subject.
     const said = history?.length
@@ -54,54 +68,42 @@ export class RemoteExecutor implements Executor {
     return attend(this, started, { onPending, signal }, undefined, this.#line.log);
   }
 
-  async fork(origin: string, request: ForkRequest): Promise<Started> {
+  async fork({ id: origin }: RunRef, request: ForkRequest): Promise<Started> {
     const { onPending, signal, source: _, maxScopes: scopes, isFirst, ...options } = request;
     const body = { ...options, origin, scopes, id: options.id ?? newRunId() };
     const started = this.#begin("fork", body, isFirst, signal !== undefined);
     return attend(this, started, { onPending, signal }, undefined, this.#line.log);
   }
 
-  async answer(id: string, answers: Answers, by?: string): Promise<void> {
-    await this.#line.ask("resume", { id, answers, by, waitMs: 0 });
+  async answer({ id, parent }: RunRef, answers: Readonly<Record<string, unknown>>, by?: string): Promise<void> {
+    await this.#line.ask("resume", { id, answers, by, parent, waitMs: 0 }, parent && patiently());
   }
 
   /** The run is known to be there, so an agent that does not answer has gone away in the middle of it. */
-  wait(id: string): Promise<Run> {
-    return this.#poll("wait", { id }, { isUnderWay: true });
+  wait({ id, parent }: RunRef): Promise<Run> {
+    return this.#poll("wait", { id }, { isUnderWay: true, isPatient: parent !== undefined });
   }
 
-  get(id: string): Promise<Run> {
+  get({ id }: RunRef): Promise<Run> {
     return this.#line.ask("get", { id });
   }
 
-  cancel(id: string): Promise<Run> {
-    return this.#poll("cancel", { id }, { isUnderWay: false });
+  /** A parent that is cancelled outright does not wait without end. It lists a child that it could not stop. */
+  cancel({ id, parent }: RunRef, gently = false): Promise<Run> {
+    if (!parent) return this.#poll("cancel", { id }, { isUnderWay: false });
+    return this.#poll("cancel", { id, parent, gently }, { isUnderWay: true, isPatient: gently });
   }
 
-  async steer(id: string, text: string, key: string = randomUUID()): Promise<void> {
+  async steer({ id }: RunRef, text: string, key: string = randomUUID()): Promise<void> {
     await this.#line.ask("steer", { id, text, key });
   }
 
-  events(id: string, after: number | undefined, queue: EventQueue): void {
+  events({ id }: RunRef, after: number | undefined, queue: EventQueue): void {
     const feed = new Feed(id, this.#line, queue, { after, call: { isUnderWay: false } });
     queue.onReturn = () => feed.stop();
   }
 
-  async answerChild({ id, parent }: ChildRef, encoded: EncodedAnswers): Promise<void> {
-    const answers = Object.fromEntries(Array.from(encoded, ([key, given]) => [key, codec.decode(given)]));
-    await this.#line.ask("resume", { id, answers, parent, waitMs: 0 }, patiently());
-  }
-
-  waitForChild({ id }: ChildRef): Promise<Run> {
-    return this.#poll("wait", { id }, patiently());
-  }
-
-  /** A run that is cancelled outright does not wait without end. It lists a child that it could not stop. */
-  cancelChild({ id, parent }: ChildRef, gently: boolean): Promise<Run> {
-    return this.#poll("cancel", { id, parent, gently }, { isUnderWay: true, isPatient: gently });
-  }
-
-  branch(id: string, sink: EventSink): Branch {
+  branch({ id }: RunRef, sink: EventSink): Branch {
     return new Feed(id, this.#line, sink, { follow: true, call: patiently() });
   }
 
@@ -132,7 +134,7 @@ export class RemoteExecutor implements Executor {
     const stored = (): Promise<void> => feed.opened.then(() => {});
     const started = onPending
       ? this.#begin(operation, body, undefined, true)
-      : { id, stored, settled: stored().then(() => this.wait(id)) };
+      : { id, stored, settled: stored().then(() => this.wait({ id })) };
     // The id may be another user's, whose events this caller must not see.
     if (onPending) events.withholdUntil(started.stored());
     return attend(this, { ...started, events }, { onPending, signal }, onPending && feed, this.#line.log);

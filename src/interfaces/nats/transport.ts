@@ -5,8 +5,7 @@ import type { Log } from "../../../actors/index.ts";
 import { messageOf, TroupeError } from "../../../machines/error.ts";
 import type { Runnable } from "../../base/runnable.ts";
 import { validate } from "../../base/validate.ts";
-import type { Executor } from "../../runtime/executor/executor.ts";
-import type { Transport, TransportConnection } from "../../runtime/executor/transport.ts";
+import type { RunExecutor, Transport, TransportConnection } from "../../runtime/executor/executor.ts";
 import { connectTo } from "../../stores/nats/connect.ts";
 import { Gateway } from "../protocol/gateway.ts";
 import { OPERATIONS } from "../protocol/requests.ts";
@@ -56,11 +55,11 @@ class NatsLink implements TransportConnection {
       );
   }
 
-  reach(agent: string): Executor {
+  reach(agent: string): RunExecutor {
     return new RemoteExecutor(new Line(agent, this.#connection, this.#settings, this.#log, this.#closed.signal));
   }
 
-  async serve(agents: readonly Runnable[], executor: Executor): Promise<void> {
+  async serve(agents: readonly Runnable[], executor: RunExecutor): Promise<void> {
     const connection = this.#connection;
     const settings = this.#settings;
     const gateway = new Gateway(executor);

@@ -5,13 +5,12 @@ import {
   type Run,
   type RunEvent,
   type Source,
+  type Started,
 } from "../../../actors/index.ts";
 import { TroupeError, unless } from "../../../machines/error.ts";
-import { codec } from "../../base/codec.ts";
 import { validate } from "../../base/validate.ts";
 import type { Message } from "../../models/model.ts";
-import type { Executor, Started } from "../../runtime/executor/executor.ts";
-import type { Answers } from "../../tools/answers.ts";
+import type { RunExecutor } from "../../runtime/executor/executor.ts";
 import { type Operation, type Parent, REQUESTS, type Request } from "./requests.ts";
 import { within } from "./within.ts";
 
@@ -47,11 +46,11 @@ type Handlers = { [Name in Operation]: (request: Request<Name>, caller: Caller) 
 
 /** Carries out requests from outside the process, each within what its caller may do. */
 export class Gateway {
-  readonly #executor: Executor;
+  readonly #executor: RunExecutor;
   /** Callers ask again and again while a run is at work, and all of that shares one wait. */
   readonly #waits = new Map<string, Promise<Run>>();
 
-  constructor(executor: Executor) {
+  constructor(executor: RunExecutor) {
     this.#executor = executor;
   }
 
@@ -74,10 +73,7 @@ export class Gateway {
 
     resume: async ({ id, answers, by, parent, waitMs }, caller) => {
       const { agent } = await this.#reach(id, caller);
-      if (parent) {
-        const encoded = Object.entries(answers).map(([key, given]) => [key, codec.encode(given, key)] as const);
-        await this.#executor.answerChild({ id, agent, parent: lineageOf(parent) }, new Map(encoded));
-      } else await this.#executor.answer(id, answers as Answers, by);
+      await this.#executor.answer(parent ? { id, agent, parent: lineageOf(parent) } : { id }, answers, by);
       // A wait from before may be about to tell of the pause that has just been answered.
       this.#waits.delete(`wait ${id}`);
       return waitMs === 0 ? { id, working: true } : this.#wait(id, waitMs);
@@ -86,16 +82,16 @@ export class Gateway {
     cancel: async ({ id, parent, gently, waitMs }, caller) => {
       if (!parent) {
         await this.#reach(id, caller);
-        return this.#share("cancel", id, waitMs, () => this.#executor.cancel(id));
+        return this.#share("cancel", id, waitMs, () => this.#executor.cancel({ id }));
       }
       await this.#find(id, caller);
       const child = { id, agent: caller.agent, parent: lineageOf(parent) };
-      return this.#share(gently ? "stop" : "cancel", id, waitMs, () => this.#executor.cancelChild(child, gently));
+      return this.#share(gently ? "stop" : "cancel", id, waitMs, () => this.#executor.cancel(child, gently));
     },
 
     steer: async ({ id, text, key }, caller) => {
       await this.#reach(id, caller);
-      await this.#executor.steer(id, text, key);
+      await this.#executor.steer({ id }, text, key);
       return { id, steered: true };
     },
 
@@ -104,7 +100,7 @@ export class Gateway {
       const maxScopes = caller.scopes.filter((scope) => scopes?.includes(scope) ?? true);
       const limits = { source: caller.source, maxScopes, parent: parent && lineageOf(parent) };
       return settle(
-        await this.#executor.fork(origin, { traceparent: caller.traceparent, ...options, ...limits }),
+        await this.#executor.fork({ id: origin }, { traceparent: caller.traceparent, ...options, ...limits }),
         waitMs,
       );
     },
@@ -113,7 +109,7 @@ export class Gateway {
       if (follow) return this.#follow(id, waitMs, caller);
       await this.#reach(id, caller);
       const queue = new EventQueue();
-      this.#executor.events(id, after, queue);
+      this.#executor.events({ id }, after, queue);
       return { id, queue, waitMs };
     },
   };
@@ -146,14 +142,14 @@ export class Gateway {
       if (event.runId === id && event.path.at(-1) !== caller.agent) queue.end({ error: unknownRun(id, caller) });
       queue.push(event);
     };
-    const branch = this.#executor.branch(id, { push, end: (ending) => queue.end(ending) });
+    const branch = this.#executor.branch({ id, agent: caller.agent }, { push, end: (ending) => queue.end(ending) });
     queue.onReturn = () => branch.stop();
     return { id, queue, waitMs, level: () => branch.level() };
   }
 
   /** Gives nothing for an id that is free, and throws for one that is not the caller's to touch. */
   async #find(id: string, caller: Caller): Promise<Run | undefined> {
-    const run = await this.#executor.get(id).catch(unless("UNKNOWN_RUN"));
+    const run = await this.#executor.get({ id }).catch(unless("UNKNOWN_RUN"));
     if (run && run.agent !== caller.agent) throw unknownRun(id, caller);
     return run;
   }
@@ -165,7 +161,7 @@ export class Gateway {
   }
 
   #wait(id: string, waitMs: number | undefined): Promise<Run | Working> {
-    return this.#share("wait", id, waitMs, () => this.#executor.wait(id));
+    return this.#share("wait", id, waitMs, () => this.#executor.wait({ id }));
   }
 
   async #share(

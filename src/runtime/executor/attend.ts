@@ -1,10 +1,10 @@
-import type { Log, Run } from "../../../actors/index.ts";
+import type { Log, Run, Started } from "../../../actors/index.ts";
 import { messageOf } from "../../../machines/error.ts";
 import { onAbort } from "../../base/on-abort.ts";
 import type { Answers } from "../../tools/answers.ts";
 import { answerPauses } from "../on-pending.ts";
 import type { RunOptions } from "../run-options.ts";
-import type { Executor, Started } from "./executor.ts";
+import type { RunExecutor } from "./executor.ts";
 
 /** Whatever feeds a started run's stream. With `onPending`, it reads through pauses until it is told otherwise. */
 interface Reader {
@@ -16,7 +16,7 @@ function ignore(): void {}
 
 /** Sees to the options that stay in the caller's process, wherever the run is. */
 export function attend(
-  executor: Executor,
+  executor: RunExecutor,
   started: Started,
   { onPending, signal }: Pick<RunOptions, "onPending" | "signal">,
   reader: Reader | undefined,
@@ -25,7 +25,8 @@ export function attend(
   const { id, stored, events } = started;
   let { settled } = started;
   if (onPending) {
-    const resume = (answers: Answers): Promise<Run> => executor.answer(id, answers).then(() => executor.wait(id));
+    const resume = (answers: Answers): Promise<Run> =>
+      executor.answer({ id }, answers).then(() => executor.wait({ id }));
     settled = settled.then((first) => answerPauses(first, onPending, resume));
     settled.then(() => reader?.stopAtPauses()).catch(ignore);
   }
@@ -34,7 +35,7 @@ export function attend(
     const cancelRun = (): void => {
       // Until it is stored, the id may yet turn out to be someone else's. The caller hears of that from `settled`.
       cancelled = stored()
-        .then(() => executor.cancel(id))
+        .then(() => executor.cancel({ id }))
         .catch((error) => void log.debug({ runId: id, error: messageOf(error) }, "cannot cancel"));
     };
     if (signal.aborted) cancelRun();

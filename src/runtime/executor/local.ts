@@ -6,7 +6,6 @@ import {
   cancel,
   createdOf,
   type Encoded,
-  type EncodedAnswers,
   type Entry,
   type EventQueue,
   type EventSink,
@@ -17,7 +16,9 @@ import {
   positionOf,
   Readers,
   type Run,
+  type RunRef,
   type RunState,
+  type Started,
   type Steering,
   Superseded,
   type Supervisor,
@@ -31,11 +32,9 @@ import {
 import { type ErrorInfo, TroupeError, unless } from "../../../machines/error.ts";
 import { codec, encodedBytes } from "../../base/codec.ts";
 import type { Settings } from "../../base/settings.ts";
-import type { Answers } from "../../tools/answers.ts";
-import { checkSameRequest, mayRaiseBudget, newRunId, toCreated } from "../creation.ts";
-import { traced } from "../telemetry/observe.ts";
+import { checkSameRequest, mayRaiseBudget, newRunId, toCreated, traced } from "../creation.ts";
 import { attend } from "./attend.ts";
-import type { Executor, ForkRequest, RunRequest, Started } from "./executor.ts";
+import type { ForkRequest, RunExecutor, RunRequest } from "./executor.ts";
 
 /** What it takes to launch a run, once its first entry is made. */
 type Launch = Pick<RunRequest, "id" | "reading" | "signal" | "onPending"> & { readonly inherited?: readonly Entry[] };
@@ -44,7 +43,7 @@ const CANCELLED: ErrorInfo = { code: "CANCELLED", message: "The run was cancelle
 const PARENT_STOPPED: ErrorInfo = { code: "CANCELLED", message: "Its parent no longer needs it." };
 
 /** The executor for the runs in this runtime's own store. */
-export class LocalExecutor implements Executor {
+export class LocalExecutor implements RunExecutor {
   readonly #supervisor: Supervisor;
   readonly #readers: Readers;
   readonly #settings: Settings;
@@ -66,7 +65,7 @@ export class LocalExecutor implements Executor {
   }
 
   async fork(
-    id: string,
+    { id }: RunRef,
     { at, repeatEffects = false, steer: text, parent, maxScopes, ...options }: ForkRequest,
   ): Promise<Started> {
     const origin = await this.stateOf(id);
@@ -105,7 +104,7 @@ export class LocalExecutor implements Executor {
     return this.#launch(created, undefined, { ...options, inherited });
   }
 
-  steer(id: string, text: string, key?: string): Promise<void> {
+  steer({ id }: RunRef, text: string, key?: string): Promise<void> {
     return steer(this.#supervisor, id, this.#steering(text, key));
   }
 
@@ -124,8 +123,8 @@ export class LocalExecutor implements Executor {
       // A journal that has been superseded had been stored by then.
       stored = () => journal.commit().catch((error) => (journal.exists ? undefined : Promise.reject(error)));
       settled = this.#supervisor.actorOf(id)
-        ? this.wait(id)
-        : stored().then(() => (journal.state.standing.stage.final ? shown(journal.state) : this.wait(id)));
+        ? this.wait({ id })
+        : stored().then(() => (journal.state.standing.stage.final ? shown(journal.state) : this.wait({ id })));
     } else {
       const joined = this.#beginOrJoin(id, created, refusal, request);
       stored = () => joined.then(() => {});
@@ -135,7 +134,7 @@ export class LocalExecutor implements Executor {
         // Only the latest rejections can be read back, and a flood may have pushed this one out.
         if (begun?.state.error?.code === "QUEUE_FULL") return shown(begun.state);
         if (!begun) reader?.follower.catchUp();
-        return this.wait(id);
+        return this.wait({ id });
       });
     }
     const { sessions } = this.#supervisor;
@@ -150,21 +149,25 @@ export class LocalExecutor implements Executor {
     return attend(this, started, request, reader?.follower, this.#supervisor.log);
   }
 
-  async answer(id: string, answers: Answers, by?: string): Promise<void> {
-    const encoded = new Map(Object.entries(answers).map(([key, given]) => [key, this.#encodeAnswer(key, given)]));
-    await answer(this.#supervisor, id, encoded, { by });
+  async answer({ id, parent }: RunRef, answers: Readonly<Record<string, unknown>>, by?: string): Promise<void> {
+    // A parent passes on answers that it has accepted and stored already.
+    const encode = (key: string, given: unknown): Encoded =>
+      parent ? codec.encode(given, key) : this.#encodeAnswer(key, given);
+    const encoded = new Map(Object.entries(answers).map(([key, given]) => [key, encode(key, given)]));
+    await answer(this.#supervisor, id, encoded, parent ? { parentId: parent.id } : { by });
   }
 
-  wait(id: string): Promise<Run> {
+  wait({ id }: RunRef): Promise<Run> {
     return this.#readers.settled(id, shown);
   }
 
-  async get(id: string): Promise<Run> {
+  async get({ id }: RunRef): Promise<Run> {
     return shown(await this.stateOf(id));
   }
 
-  async cancel(id: string): Promise<Run> {
-    const state = await cancel(this.#supervisor, id, CANCELLED);
+  async cancel(run: RunRef, gently = false): Promise<Run> {
+    if (run.parent) return this.#cancelChild(run, gently);
+    const state = await cancel(this.#supervisor, run.id, CANCELLED);
     const { parent } = state.created;
     // A parent in another service learns of it when it next asks.
     if (parent && parent.remoteId === undefined)
@@ -172,19 +175,11 @@ export class LocalExecutor implements Executor {
     return shown(state);
   }
 
-  answerChild({ id, parent }: ChildRef, answers: EncodedAnswers): Promise<void> {
-    return answer(this.#supervisor, id, answers, { parentId: parent.id });
-  }
-
-  waitForChild({ id }: ChildRef): Promise<Run> {
-    return this.wait(id);
-  }
-
-  async cancelChild({ id, agent, parent }: ChildRef, gently: boolean): Promise<Run> {
+  async #cancelChild({ id, agent, parent }: ChildRef, gently: boolean): Promise<Run> {
     for (;;) {
       const state = await cancel(this.#supervisor, id, PARENT_STOPPED, gently).catch(unless("UNKNOWN_RUN"));
       if (state?.standing.stage.final) return shown(state);
-      if (state) await this.wait(id);
+      if (state) await this.wait({ id });
       else {
         // Its parent may be about to make it. With the id taken, it cannot.
         const created: Created = {
@@ -200,7 +195,7 @@ export class LocalExecutor implements Executor {
     }
   }
 
-  events(id: string, after: number | undefined, queue: EventQueue): void {
+  events({ id }: RunRef, after: number | undefined, queue: EventQueue): void {
     const { follower } = this.#readers.events(id, { after }, queue);
     // A run that began in this very tick is not in the store yet.
     const journal = this.#supervisor.actorOf(id)?.journal;
@@ -208,7 +203,7 @@ export class LocalExecutor implements Executor {
     else journal.commit().catch(() => follower.catchUp());
   }
 
-  branch(id: string, sink: EventSink): Branch {
+  branch({ id }: RunRef, sink: EventSink): Branch {
     return this.#readers.branch({ id }, false, sink);
   }
 

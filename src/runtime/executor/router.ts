@@ -1,22 +1,34 @@
 import { LRUCache } from "lru-cache";
-import { type EventBus, EventQueue } from "../../../actors/index.ts";
-import { unless } from "../../../machines/error.ts";
-import { traced } from "../telemetry/observe.ts";
-import type { Executor, ForkRequest, RunRequest, Started } from "./executor.ts";
+import type {
+  Branch,
+  ChildExecutor,
+  ChildRef,
+  EventQueue,
+  EventSink,
+  Run,
+  RunRef,
+  Started,
+  Supervisor,
+} from "../../../actors/index.ts";
+import { TroupeError, unless } from "../../../machines/error.ts";
+import type { Settings } from "../../base/settings.ts";
+import { traced } from "../creation.ts";
+import type { ForkRequest, RunExecutor, RunRequest } from "./executor.ts";
+import { LocalExecutor } from "./local.ts";
 
 /** How many remote runs' whereabouts are remembered. One that has been forgotten is looked for again. */
 const MAX_REMEMBERED_RUNS = 10_000;
 
-/** The one way in. It hands each call to the executor that has the agent or the run. */
-export class Router {
-  readonly #local: Executor;
-  readonly #bus: EventBus;
-  readonly #remotes: ReadonlyMap<string, Executor>;
-  readonly #homes: LRUCache<string, Executor> | undefined;
+/** The one way in, for callers and parents. It hands each call to the executor that has the agent or the run. */
+export class Router implements RunExecutor, ChildExecutor {
+  readonly local: LocalExecutor;
+  readonly #supervisor: Supervisor;
+  readonly #remotes: ReadonlyMap<string, RunExecutor>;
+  readonly #homes: LRUCache<string, RunExecutor> | undefined;
 
-  constructor(local: Executor, remotes: ReadonlyMap<string, Executor>, bus: EventBus) {
-    this.#bus = bus;
-    this.#local = local;
+  constructor(supervisor: Supervisor, remotes: ReadonlyMap<string, RunExecutor>, settings: Settings) {
+    this.local = new LocalExecutor(supervisor, settings);
+    this.#supervisor = supervisor;
     this.#remotes = remotes;
     if (remotes.size > 0) this.#homes = new LRUCache({ max: MAX_REMEMBERED_RUNS });
   }
@@ -25,45 +37,84 @@ export class Router {
     return this.#remotes.has(agent);
   }
 
-  forAgent(agent: string): Executor {
-    return this.#remotes.get(agent) ?? this.#local;
+  check(agent: string): void {
+    if (!this.isRemote(agent)) this.#supervisor.programFor(agent);
   }
 
   start(request: RunRequest): Started {
-    const executor = this.forAgent(request.agent);
-    return this.#remember(executor, executor.start(traced(request, this.#bus)));
+    const executor = request.parent ? this.#forChild(request) : this.#forAgent(request.agent);
+    const started = executor.start(traced(request, this.#supervisor.bus));
+    return request.parent ? started : this.#remember(executor, started);
   }
 
-  fork(id: string, request: ForkRequest): Promise<Started> {
-    return this.withRun(id, async (executor) => this.#remember(executor, await executor.fork(id, request)));
-  }
-
-  /** Makes a call where the run is: where it was last seen, or else here, or else with a remote agent that has it. */
-  withRun<Result>(id: string, call: (executor: Executor) => Promise<Result>): Promise<Result> {
-    if (!this.#homes) return call(this.#local);
-    const home = this.#homes.get(id);
-    if (home) return call(home);
-    return call(this.#local).catch(async (error) => {
-      unless("UNKNOWN_RUN")(error);
-      return call(await this.#find(id, error));
+  fork(origin: RunRef, request: ForkRequest): Promise<Started> {
+    return this.#route(origin, async (executor) => {
+      if (!origin.parent) return this.#remember(executor, await executor.fork(origin, request));
+      const traceparent = this.#supervisor.bus.observer?.traceparentFor(origin);
+      return executor.fork(origin, { ...request, traceparent });
     });
   }
 
-  events(id: string, after: number | undefined): EventQueue {
-    const queue = new EventQueue();
-    const home = this.#homes ? this.#homes.get(id) : this.#local;
-    if (home) home.events(id, after, queue);
-    else {
-      this.withRun(id, (executor) => executor.get(id).then(() => executor.events(id, after, queue))).catch((error) =>
-        queue.end({ error }),
-      );
-    }
-    return queue;
+  answer(run: RunRef, answers: Readonly<Record<string, unknown>>, by?: string): Promise<void> {
+    return this.#route(run, (executor) => executor.answer(run, answers, by));
   }
 
-  #remember(executor: Executor, started: Started): Started {
+  wait(run: RunRef): Promise<Run> {
+    return this.#route(run, (executor) => executor.wait(run));
+  }
+
+  get(run: RunRef): Promise<Run> {
+    return this.#route(run, (executor) => executor.get(run));
+  }
+
+  cancel(run: RunRef, gently?: boolean): Promise<Run> {
+    return this.#route(run, (executor) => executor.cancel(run, gently));
+  }
+
+  steer(run: RunRef, text: string, key?: string): Promise<void> {
+    return this.#route(run, (executor) => executor.steer(run, text, key));
+  }
+
+  events(run: RunRef, after: number | undefined, queue: EventQueue): void {
+    const home = this.#knownHome(run);
+    if (home) return home.events(run, after, queue);
+    const reading = this.#route(run, (executor) => executor.get(run).then(() => executor.events(run, after, queue)));
+    reading.catch((error) => queue.end({ error }));
+  }
+
+  branch(run: Pick<ChildRef, "id" | "agent">, sink: EventSink): Branch {
+    return this.#forAgent(run.agent).branch(run, sink);
+  }
+
+  #forAgent(agent: string): RunExecutor {
+    return this.#remotes.get(agent) ?? this.local;
+  }
+
+  /** A child stays where it was made. To look for it elsewhere would be to make it twice, or to cancel nothing. */
+  #forChild({ id, agent, isRemote = false }: Pick<RunRequest, "id" | "agent" | "isRemote">): RunExecutor {
+    if (isRemote === this.isRemote(agent)) return this.#forAgent(agent);
+    const needed = isRemote ? `remoteAgent({ name: "${agent}" }) and a transport` : `the agent "${agent}" itself`;
+    throw new TroupeError("UNKNOWN_AGENT", `To reach the child run "${id}", this runtime needs ${needed}.`);
+  }
+
+  #knownHome(run: RunRef): RunExecutor | undefined {
+    if (run.parent) return this.#forChild(run);
+    return this.#homes ? this.#homes.get(run.id) : this.local;
+  }
+
+  /** Makes a call where the run is: where it was last seen, or else here, or else with a remote agent that has it. */
+  #route<Result>(run: RunRef, call: (executor: RunExecutor) => Promise<Result>): Promise<Result> {
+    const home = this.#knownHome(run);
+    if (home) return call(home);
+    return call(this.local).catch(async (error) => {
+      unless("UNKNOWN_RUN")(error);
+      return call(await this.#find(run.id, error));
+    });
+  }
+
+  #remember(executor: RunExecutor, started: Started): Started {
     const { id, stored } = started;
-    if (executor === this.#local) this.#homes?.delete(id);
+    if (executor === this.local) this.#homes?.delete(id);
     else
       stored().then(
         () => this.#homes?.set(id, executor),
@@ -72,8 +123,8 @@ export class Router {
     return started;
   }
 
-  async #find(id: string, unknownHere: unknown): Promise<Executor> {
-    const ask = (remote: Executor): Promise<Executor> => remote.get(id).then(() => remote);
+  async #find(id: string, unknownHere: unknown): Promise<RunExecutor> {
+    const ask = (remote: RunExecutor): Promise<RunExecutor> => remote.get({ id }).then(() => remote);
     const home = await Promise.any(Array.from(this.#remotes.values(), ask)).catch(({ errors }: AggregateError) => {
       // An agent that could not be asked may have it.
       throw errors.find(({ code }) => code !== "UNKNOWN_RUN") ?? unknownHere;

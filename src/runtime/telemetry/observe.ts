@@ -1,4 +1,4 @@
-import type { EventBus, Supervisor, Traceable } from "../../../actors/index.ts";
+import type { Supervisor } from "../../../actors/index.ts";
 import { messageOf } from "../../../machines/error.ts";
 import type { Settings } from "../../base/settings.ts";
 
@@ -18,9 +18,4 @@ export async function observe(supervisor: Supervisor, settings: Settings): Promi
     supervisor.log.warn({ error: messageOf(error) }, "nothing is traced: check that @opentelemetry/api is installed");
     return undefined;
   }
-}
-
-/** The request with the trace context of whoever makes it, unless it has one. */
-export function traced<Request extends Traceable>(request: Request, { observer }: EventBus): Request {
-  return observer && !request.traceparent ? { ...request, traceparent: observer.traceparentFor(request) } : request;
 }
