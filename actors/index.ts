@@ -9,6 +9,7 @@ export { handOut, perform, settleHandedOut } from "./calls/perform.ts";
 export { together } from "./calls/together.ts";
 export { childRunId, runChild, untilStoreWorks } from "./children/children.ts";
 export type { Inspect } from "./dispatch/actor.ts";
+export { shield } from "./dispatch/actor.ts";
 export { MAX_TIMER_MS } from "./dispatch/keep-alive.ts";
 export { breather, paced } from "./dispatch/pace.ts";
 export { Seat } from "./dispatch/seat.ts";
@@ -19,7 +20,6 @@ export { EventBus, type Listener } from "./events/bus.ts";
 export type { Branch, EventSink } from "./events/event-queue.ts";
 export { EventQueue } from "./events/event-queue.ts";
 export { eventsOf, positionOf, type RunEvent, type ToolProgress } from "./events/events.ts";
-export { shield } from "./events/shield.ts";
 export { type GraphPlan, runGraph } from "./graphs/graph-actor.ts";
 export type { TaskInputs, TaskPlan } from "./graphs/graph-task.ts";
 export {
@@ -45,12 +45,17 @@ export {
 } from "./journal/entries.ts";
 export { INTENT_KEY, type Intent, intentOf, type SubTask } from "./journal/intent.ts";
 export { createdOf, type Fact, Journal, PRUNED, Superseded, unknownRun } from "./journal/journal.ts";
-export { doubtsAddress, firstRootOf, onceAddress, sessionDoubtsAddress, withoutDetails } from "./journal/ledger.ts";
-export { Ledgers } from "./journal/ledgers.ts";
+export {
+  doubtsAddress,
+  firstRootOf,
+  Ledgers,
+  onceAddress,
+  sessionDoubtsAddress,
+  withoutDetails,
+} from "./journal/ledger.ts";
 export type { Log, LogLevel } from "./journal/log.ts";
-export { readJournal } from "./journal/read-journal.ts";
-export { readRun, storedAs } from "./journal/read-run.ts";
-export { isUnfinished, type Receipt } from "./journal/receipts.ts";
+export { readJournal, readRun, storedAs } from "./journal/read-run.ts";
+export { isUnfinished, marksOf, type Receipt } from "./journal/receipts.ts";
 export {
   type CheckName,
   type Finding,
@@ -76,7 +81,6 @@ export {
   searchKey,
   sourcesOf,
 } from "./journal/sources.ts";
-export { marksOf } from "./journal/step-marks.ts";
 export type {
   Head,
   IdPage,
@@ -112,8 +116,6 @@ export {
   type VaultEntry,
 } from "./sessions/session-state.ts";
 export { type SessionKey, Sessions, sessionAddress } from "./sessions/sessions.ts";
-export { type Account, accountsOf } from "./steps/budget.ts";
-export { closeModelCall, openModelCall } from "./steps/cut-off.ts";
 export type {
   ChildExecutor,
   ChildRef,
@@ -126,4 +128,5 @@ export type {
 } from "./steps/executor.ts";
 export type { EffectAttempt, EffectProbe, Host } from "./steps/host.ts";
 export { elapsedMs, RunContext, WAITING, type Waiting, WorkClock } from "./steps/run-context.ts";
+export { type Account, accountsOf, closeModelCall, openModelCall } from "./steps/spending.ts";
 export type { Additions, BaseState, Program, Step, StepResult } from "./steps/step.ts";

@@ -8,9 +8,8 @@ import { onceAddress, type SharedEffect } from "../journal/ledger.ts";
 import type { RunState } from "../journal/run-state.ts";
 import type { RunContext } from "../steps/run-context.ts";
 import { WAITING, type Waiting } from "../steps/run-context.ts";
-import { type Action, type CallOutcome, type Ruling, toAttempt } from "./action.ts";
+import { type Action, type CallOutcome, type Ruling, reconcile, toAttempt } from "./action.ts";
 import type { Attempt } from "./attempt.ts";
-import { reconcile } from "./reconcile.ts";
 
 /** The ledger has moved on, or been moved: read it again. */
 const AGAIN = Symbol("again");
@@ -43,12 +42,6 @@ export class Claim {
     this.#context = context;
     this.#action = action;
     this.#seat = seat;
-  }
-
-  /** Most calls have no ledger to look at. */
-  get isContested(): boolean {
-    const { call, once } = this.#action;
-    return once !== undefined || this.#context.run.effects.onceKeys.has(call) || sharesDoubts(this.#context.run);
   }
 
   /** Whether an earlier attempt at the effect, by any call, has yet to be ruled on. */
@@ -100,7 +93,7 @@ export class Claim {
     const { run } = this.#context;
     const { call, once } = this.#action;
     if (once === undefined || run.effects.onceKeys.has(call) || run.calls.get(call)?.open) return;
-    const earlier = sharesDoubts(run) ? await this.#stake.find() : undefined;
+    const earlier = run.sharesDoubts ? await this.#stake.find() : undefined;
     if (earlier && earlier.status !== "failed") return;
     this.#context.add({ type: "call.keyed", call, once });
     this.#opened = undefined;
@@ -255,9 +248,4 @@ export class Claim {
     this.#opened ??= new Stake(this.#context, call, { tool, args, prints, isTask });
     return this.#opened;
   }
-}
-
-/** Whether anything can be in the ledger of the run's session or tree. */
-function sharesDoubts({ created, hasChildren, hasDoubts }: RunState): boolean {
-  return Boolean(created.sessionId ?? created.parent ?? created.forkOf) || hasChildren || hasDoubts;
 }

@@ -40,9 +40,10 @@ export async function perform(context: RunContext, action: Action, task?: Perfor
 
   const isWanted = (): boolean => !context.run.stopping && !task?.unwanted;
   const isLost = cutOff && (cutOff.effect === "write" || effect === "write" || known.stage.name !== "running");
-  const claim = effect !== "read" || isLost ? new Claim(context, action, task?.seat) : undefined;
-  if (cutOff || claim?.isContested) {
-    const outcome = await claim?.acquire(isWanted, isLost ? INTERRUPTED : undefined);
+  const isContested = effect === "read" ? isLost : cutOff || hasLedger(context, action);
+  let claim = isContested ? new Claim(context, action, task?.seat) : undefined;
+  if (claim) {
+    const outcome = await claim.acquire(isWanted, isLost ? INTERRUPTED : undefined);
     if (outcome) return outcome;
   }
 
@@ -82,15 +83,16 @@ export async function perform(context: RunContext, action: Action, task?: Perfor
     const failure = failureOf(outcome.error);
     const next = onFailedAttempt(effect, failure, retries, action.retries);
     isDoubtful ||= failure !== "refused";
+    if (next === "report" && effect === "read") return outcome;
+    claim ??= new Claim(context, action, task?.seat);
     if (next === "report") {
-      if (!claim || effect === "read") return outcome;
       if (!isDoubtful && !claim.mayHaveHappened) return claim.isClaimed ? settled(claim, outcome) : outcome;
       await claim.doubt(effect === "write");
       return { ...outcome, isDoubtful: true };
     }
     if (next === "find_out") {
       // Even a task that nothing needs any more leaves its doubt behind.
-      const found = await claim?.acquire(isWanted, messageOf(outcome.error));
+      const found = await claim.acquire(isWanted, messageOf(outcome.error));
       if (found) return found;
       isDoubtful = false;
     }
@@ -104,7 +106,7 @@ export async function handOut(context: RunContext, action: Action, ask: () => vo
   const claim = new Claim(context, action);
   // A fork that would hand a call out again is made only with `repeatEffects`.
   const isRepeatAllowed = created.forkOf && action.once === undefined && !effects.inherited.has(action.call);
-  const isContested = action.effect !== "read" && claim.isContested && !isRepeatAllowed;
+  const isContested = action.effect !== "read" && hasLedger(context, action) && !isRepeatAllowed;
   const outcome = isContested && (await claim.acquire(() => !context.run.stopping));
   if (!outcome) ask();
   return outcome || WAITING;
@@ -115,9 +117,14 @@ export async function settleHandedOut(context: RunContext, action: Action, answe
   if (action.effect === "read") return answer;
   const claim = new Claim(context, action);
   if (answer.type === "result" || failureOf(answer.error) !== "lost")
-    return claim.isContested ? settled(claim, answer) : answer;
+    return hasLedger(context, action) ? settled(claim, answer) : answer;
   await claim.doubt(false);
   return { ...answer, isDoubtful: true };
+}
+
+/** Most calls have no ledger to look at. */
+function hasLedger({ run }: RunContext, { call, once }: Action): boolean {
+  return once !== undefined || run.effects.onceKeys.has(call) || run.sharesDoubts;
 }
 
 async function settled(claim: Claim, outcome: Attempt): Promise<Attempt> {

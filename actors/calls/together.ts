@@ -21,10 +21,10 @@ export function together<Result>(
     };
 
     const start = (index: number): void => {
-      const news = context.run.news;
+      const wakeUps = context.run.wakeUps;
       branches[index]?.().then((result) => {
         if (result !== WAITING) results[index] = result;
-        else if (context.run.news !== news) return start(index);
+        else if (context.run.wakeUps !== wakeUps) return start(index);
         else waiting.push(index);
         if (--busy > 0) return;
         stopListening();

@@ -8,10 +8,10 @@ import { readRun } from "../journal/read-run.ts";
 import { type Pending, type Run, rejectedRun } from "../journal/run.ts";
 import type { RunState } from "../journal/run-state.ts";
 import { WITHHELD } from "../journal/withheld.ts";
-import { budgetLeft } from "../steps/budget.ts";
 import type { ChildRef, ChildRequest, StartRequest } from "../steps/executor.ts";
 import type { RunContext } from "../steps/run-context.ts";
 import { WAITING, type Waiting } from "../steps/run-context.ts";
+import { budgetLeft } from "../steps/spending.ts";
 import { checkLimits, ENDS_THE_TREE } from "./ancestors.ts";
 
 /** How soon a parent goes back to a child that a failing store has stopped. */

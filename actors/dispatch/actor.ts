@@ -8,7 +8,6 @@ import {
   type Snapshot,
   toObserver,
 } from "xstate";
-import { shield } from "../events/shield.ts";
 
 const STOP = { type: "stop" } as const;
 
@@ -81,4 +80,14 @@ export function startActor<Message extends EventObject>(
 /** Stops the actor after the messages that it already has. */
 export function stopActor<Message extends EventObject>(actor: Address<Message>): void {
   actor.send(STOP);
+}
+
+/** Calls a user's observer. What it throws, now or later, goes to `report` and never to the work it was watching. */
+export function shield(observe: () => unknown, report: (error: unknown) => void): void {
+  try {
+    const result = observe();
+    if (result instanceof Promise) result.catch(report);
+  } catch (error) {
+    report(error);
+  }
 }

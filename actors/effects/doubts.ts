@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
+import type { OpenEffect } from "../journal/call-effects.ts";
 import { type Caller, doubtsAddress, type LedgerEntry, type SharedEffect } from "../journal/ledger.ts";
-import { type OpenEffect, openEffects } from "../journal/open-effects.ts";
 import type { RunState } from "../journal/run-state.ts";
 import type { Host } from "../steps/host.ts";
 import { fingerprintsOf } from "./fingerprint.ts";
@@ -60,7 +60,7 @@ export function doubting(
  * can begin without finding them. A `once` key needs none of this: its next caller looks at the claimant.
  */
 export async function doubtOpenEffects(run: RunState, host: Host): Promise<void> {
-  const open = openEffects(run).filter(({ call }) => !run.effects.onceKeys.has(call));
+  const open = run.openEffects().filter(({ call }) => !run.effects.onceKeys.has(call));
   if (open.length === 0) return;
   await host.ledgers.write(host.ledgers.at(doubtsAddress(run.id, run.created)), ({ byCaller }) =>
     open.flatMap((one) => doubting(byCaller.get(callerOf(run, one.call).identity), one, run, host)),

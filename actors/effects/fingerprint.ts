@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
+import type { Likeness } from "../journal/call-effects.ts";
 import type { Codec, Encoded } from "../journal/entries.ts";
-import type { Likeness } from "../journal/open-effects.ts";
 import type { RunState } from "../journal/run-state.ts";
 import { itemsKey } from "../journal/task-results.ts";
 

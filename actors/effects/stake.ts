@@ -1,3 +1,4 @@
+import type { Likeness } from "../journal/call-effects.ts";
 import type { Encoded } from "../journal/entries.ts";
 import {
   type Caller,
@@ -10,7 +11,6 @@ import {
   type Settled,
   type SharedEffect,
 } from "../journal/ledger.ts";
-import type { Likeness } from "../journal/open-effects.ts";
 import type { RunContext } from "../steps/run-context.ts";
 import { callerOf, isClaimedBy } from "./doubts.ts";
 import { fingerprintsOf } from "./fingerprint.ts";

@@ -1,11 +1,11 @@
 import { messageOf } from "../../machines/error.ts";
+import { shield } from "../dispatch/actor.ts";
 import type { Codec, Created, Entry } from "../journal/entries.ts";
 import type { Fact } from "../journal/journal.ts";
 import type { Log } from "../journal/log.ts";
 import type { RunState } from "../journal/run-state.ts";
 import { eventsOf, type RunEvent } from "./events.ts";
 import { logFact } from "./log.ts";
-import { shield } from "./shield.ts";
 
 export type Traceable = Pick<Created, "agent" | "parent" | "follows" | "traceparent">;
 

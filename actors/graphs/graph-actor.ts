@@ -5,16 +5,18 @@ import { SHAPE_KEY, toShape } from "../journal/task-view.ts";
 import type { RunContext } from "../steps/run-context.ts";
 import { WAITING, type Waiting } from "../steps/run-context.ts";
 import { Dispatcher } from "./dispatcher.ts";
-import { GraphTask, type TaskPlan, type Turn } from "./graph-task.ts";
 import {
   CANCELLED,
   failed,
   failureOfGraph,
   failureOfItem,
   failureOfRace,
+  GraphTask,
   type TaskOutcome,
+  type TaskPlan,
+  type Turn,
   WITHDRAWN,
-} from "./outcomes.ts";
+} from "./graph-task.ts";
 
 export interface GraphPlan<Setting = unknown> {
   readonly topology: Topology<TaskPlan<Setting>>;
@@ -22,7 +24,7 @@ export interface GraphPlan<Setting = unknown> {
   readonly concurrency: number;
 }
 
-type SettledTurn = [task: GraphTask, turn: Turn, news: number];
+type SettledTurn = [task: GraphTask, turn: Turn, wakeUps: number];
 
 type GraphMessage =
   | { readonly type: "graph.started" }
@@ -181,12 +183,12 @@ class GraphActor implements Behaviour<GraphMessage> {
 
   /** The worker is freed only after the tasks that follow are queued, so that they compete for it by priority. */
   #await(task: GraphTask, work: Promise<Turn>): void {
-    const { news } = this.#context.run;
+    const { wakeUps } = this.#context.run;
     const { seat } = task;
     const settle = (turn: Turn): void => {
       if (this.#over) this.#keepLate(task, turn);
       else {
-        this.#turns.push([task, turn, news]);
+        this.#turns.push([task, turn, wakeUps]);
         this.#actor.send({ type: "task.settled", task: task.id });
       }
       // The run itself needs a worker next.
@@ -202,7 +204,7 @@ class GraphActor implements Behaviour<GraphMessage> {
     if (turn.status === "succeeded") task.end(this.#context, turn);
   }
 
-  #settled(task: GraphTask, turn: Turn, news: number): void {
+  #settled(task: GraphTask, turn: Turn, wakeUps: number): void {
     this.#dispatcher.busy.delete(task);
     task.seat = undefined;
     if (Array.isArray(turn)) return this.#openItems(task, turn);
@@ -210,7 +212,7 @@ class GraphActor implements Behaviour<GraphMessage> {
     if (task.unwanted) return this.#finishUnwanted(task, CANCELLED);
     task.move("task.paused");
     this.#paused.add(task);
-    if (this.#context.run.news !== news) this.#wake(task);
+    if (this.#context.run.wakeUps !== wakeUps) this.#wake(task);
   }
 
   #openItems(whole: GraphTask, items: GraphTask[]): void {

@@ -1,6 +1,6 @@
 import type { Effect } from "../../machines/call.ts";
-import { type ErrorInfo, TroupeError } from "../../machines/error.ts";
-import { initialTaskStage, type TaskStage, type TaskTransition } from "../../machines/task.ts";
+import { type ErrorInfo, isTroupeError, messageOf, TroupeError } from "../../machines/error.ts";
+import { initialTaskStage, type TaskEnding, type TaskStage, type TaskTransition } from "../../machines/task.ts";
 import type { Edges, Node } from "../../machines/topology.ts";
 import type { Action } from "../calls/action.ts";
 import type { Trial } from "../calls/attempt.ts";
@@ -14,7 +14,6 @@ import { itemId, itemsKey } from "../journal/task-results.ts";
 import type { ChildRequest } from "../steps/executor.ts";
 import type { MachineViews } from "../steps/machine-views.ts";
 import { elapsedMs, type RunContext, WAITING, type Waiting } from "../steps/run-context.ts";
-import { CANCELLED, failed, type TaskOutcome } from "./outcomes.ts";
 
 /** What a task is given, as the journal has it. Each task decodes its own copy, so none can change another's. */
 export interface TaskInputs {
@@ -187,4 +186,39 @@ export class GraphTask {
       return { ...failed(error), hasRun: true };
     }
   }
+}
+
+export interface TaskOutcome {
+  readonly status: TaskEnding;
+  readonly value?: Encoded;
+  readonly error?: ErrorInfo;
+  readonly hasRun?: boolean;
+  readonly isDoubtful?: boolean;
+}
+
+export const CANCELLED: TaskOutcome = { status: "cancelled" };
+export const WITHDRAWN: TaskOutcome = { status: "cancelled", hasRun: false };
+
+export function failureOfItem(id: string, outcome: TaskOutcome | undefined): ErrorInfo | undefined {
+  return outcome?.error && { ...outcome.error, message: `${id}: ${outcome.error.message}` };
+}
+
+export function failed(error: unknown): TaskOutcome {
+  return {
+    status: "failed",
+    error: { code: isTroupeError(error) ? error.code : "TASK_FAILED", message: messageOf(error) },
+  };
+}
+
+export function failureOfRace(candidates: readonly string[], ended: ReadonlyMap<string, TaskOutcome>): TaskOutcome {
+  const reasons = candidates.map((name) => `${name}: ${ended.get(name)?.error?.message ?? "skipped"}`);
+  return failed(`None of the tasks that it waits for succeeded (${reasons.join("; ")}).`);
+}
+
+export function failureOfGraph(task: string, outcome: TaskOutcome | undefined): TroupeError {
+  const { code, message } = outcome?.error ?? {};
+  return new TroupeError(
+    "TASK_FAILED",
+    `Task "${task}" failed${code === "TASK_FAILED" ? "" : ` with ${code}`}: ${message}`,
+  );
 }

@@ -176,7 +176,7 @@ export type ChildEntry = { readonly child: string } & (
       readonly closed?: readonly string[];
       readonly paused?: { readonly usage: Usage };
     }
-  /** News: the child has changed while it was paused. */
+  /** The child has changed while it was paused. */
   | { readonly type: "child.woken"; readonly closed: readonly string[] }
   | {
       readonly type: "child.ended";
@@ -299,7 +299,7 @@ export type OwnerEntry =
   | { readonly type: "run.retried"; readonly error: ErrorInfo; readonly retryAt: number };
 
 /** What anyone may append, owner or not. */
-export type NewsEntry =
+export type OutsideEntry =
   | {
       readonly type: "call.answered";
       readonly id: string;
@@ -315,7 +315,7 @@ export type NewsEntry =
 /** `frameworkMs` is the owner's own time since it took the run. */
 export type TransitionEntry = Transition<Encoded> & { readonly at: number; readonly frameworkMs?: number };
 
-export type Entry = Created | TransitionEntry | OwnerEntry | StepEntry | WorkEntry | NewsEntry;
+export type Entry = Created | TransitionEntry | OwnerEntry | StepEntry | WorkEntry | OutsideEntry;
 
 /** The entry that sets a record. `model` is the call that the value came from, if it did. */
 export function recorded<Value>(key: RecordKey<Value>, value: NoInfer<Value>, model?: ModelCall): WorkEntry {

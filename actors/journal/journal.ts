@@ -47,7 +47,7 @@ const NOTHING: readonly Entry[] = [];
 /**
  * One run's journal, as this process knows it. There are two ways to write. The owner `add`s: the entry is folded in
  * at once and stored soon after. Anyone may `decide`: the entries are worked out from the latest state, and folded in
- * only once stored. When another writer got there first, its news is folded in and the write is tried again.
+ * only once stored. When another writer got there first, its entries are folded in and the write is tried again.
  */
 export class Journal {
   readonly state: RunState;
@@ -146,7 +146,7 @@ export class Journal {
 
   /** Folds in what others have written. */
   refresh(): Promise<void> {
-    return this.#serial.run(() => this.#readNews());
+    return this.#serial.run(() => this.#readLatest());
   }
 
   /** Makes the state one that the store bears out. An owner's may be ahead of it, or may have been superseded. */
@@ -192,19 +192,19 @@ export class Journal {
       this.#unsent = added.concat(this.#unsent);
       commitSoon(this);
       const refusedAt = this.#head;
-      await this.#readNews();
+      await this.#readLatest();
       // A conflict with nothing new to read would be tried again for ever.
       if (this.#head === refusedAt) throw this.#break(unknownRun(this.state.id));
     }
   }
 
-  async #readNews(): Promise<void> {
+  async #readLatest(): Promise<void> {
     if (this.#broken) throw this.#broken;
     if (!this.exists) return;
     const { entries, head } = await this.guard(this.#host.store.read(this.state.id, this.#head));
     if (entries[0]?.type === PRUNED.type) throw this.#break(this.#owner ? SUPERSEDED : prunedRun(this.state.id));
     if (this.#owner) {
-      // This state may hold entries that will now never be stored, so such news is not folded into it.
+      // This state may hold entries that will now never be stored, so such entries are not folded into it.
       const { epoch, stage } = entries.reduce(advance, this.#stored);
       if (epoch !== this.#ownEpoch || stage.final) throw this.#break(SUPERSEDED);
     }

@@ -1,5 +1,4 @@
 import type { StepEntry, StepStatus } from "./entries.ts";
-import { marksOf } from "./step-marks.ts";
 
 export interface Receipt {
   readonly name: string;
@@ -35,4 +34,27 @@ function receiptFor(entry: StepEntry, spentMs: number): Receipt {
       : { name, status: "RUNNING", durationMs: spentMs };
   const receipt = { name, status: entry.status, durationMs: spentMs + entry.ms };
   return entry.note === undefined ? receipt : { ...receipt, note: entry.note };
+}
+
+/** What a step leaves behind that is the same in every run. */
+interface StepMarks {
+  readonly started: StepEntry;
+  readonly skipped: StepEntry;
+  readonly skippedReceipt: { readonly name: string; readonly status: "SKIPPED"; readonly durationMs: 0 };
+}
+
+const byStep = new Map<string, StepMarks>();
+
+/** All runs share these, so that a skipped step costs a run two pointers. */
+export function marksOf(step: string): StepMarks {
+  let marks = byStep.get(step);
+  if (!marks) {
+    marks = {
+      started: { type: "step.started", step },
+      skipped: { type: "step.skipped", step },
+      skippedReceipt: { name: step, status: "SKIPPED", durationMs: 0 },
+    };
+    byStep.set(step, marks);
+  }
+  return marks;
 }

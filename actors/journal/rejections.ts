@@ -1,5 +1,5 @@
 import type { Entry } from "./entries.ts";
-import { readJournal } from "./read-journal.ts";
+import { readJournal } from "./read-run.ts";
 import type { Head, Page, StoreConnection, Written } from "./store.ts";
 
 /** How many of the latest such runs can still be looked up. */

@@ -1,6 +1,6 @@
 import { type CallStage, type CallTransition, type Effect, initialCallStage } from "../../machines/call.ts";
 import type { ErrorInfo } from "../../machines/error.ts";
-import { EffectNotes } from "./effect-notes.ts";
+import { EffectNotes, type OpenEffect } from "./call-effects.ts";
 import type { CallResult, Created, Encoded, Entry, Question, RunRecords, TransitionEntry } from "./entries.ts";
 import { type Asked, Family } from "./family.ts";
 import { closeReceipts, fileReceipt, type Receipt } from "./receipts.ts";
@@ -65,8 +65,8 @@ export class RunState {
   hasDoubts = false;
   /** Only `apply` puts another in its place. */
   effects = NO_EFFECT_NOTES;
-  /** How many answers the run has been given. */
-  news = 0;
+  /** How often something has come that a waiting step may have waited for: an answer, or a change in a paused child. */
+  wakeUps = 0;
   pauses = 0;
   /** Recoveries since the run last got anything done. */
   recoveries = 0;
@@ -134,6 +134,12 @@ export class RunState {
     return Boolean(this.#family?.children.size);
   }
 
+  /** Whether anything can be in the ledger of its session or tree. */
+  get sharesDoubts(): boolean {
+    const { sessionId, parent, forkOf } = this.created;
+    return Boolean(sessionId ?? parent ?? forkOf) || this.hasChildren || this.hasDoubts;
+  }
+
   /** It has ended, or will without doing anything more. */
   get isOver(): boolean {
     return this.standing.stage.final || this.stopping !== undefined;
@@ -159,6 +165,18 @@ export class RunState {
 
   runningMs(now: number): number {
     return this.#ranMs + (this.standing.stage.name === "RUNNING" ? now - this.updatedAt : 0);
+  }
+
+  /** The calls with no outcome that may have had their effect: those that were started, and the external ones that were handed out. */
+  openEffects(): OpenEffect[] {
+    const effects: OpenEffect[] = [];
+    for (const [call, { tool, open }] of this.calls)
+      if (open && open.effect !== "read") effects.push({ call, tool, ...open });
+    for (const { call, question, answer, fromChild } of this.questions.values()) {
+      if (question.kind !== "external" || question.effect === "read" || answer !== undefined || fromChild) continue;
+      effects.push({ call, tool: question.tool, args: question.args, prints: question.prints });
+    }
+    return effects;
   }
 
   /** The questions that have no answer yet. */
@@ -261,7 +279,7 @@ export class RunState {
       case "child.ended":
         this.family.apply(entry);
         if (entry.type === "child.asked") for (const question of entry.questions) this.#answerEarly(question);
-        if (entry.type === "child.woken") this.news++;
+        if (entry.type === "child.woken") this.wakeUps++;
         if (entry.type === "child.ended") this.recoveries = 0;
         break;
       case "task.started":
@@ -302,7 +320,7 @@ export class RunState {
     if (!asked || asked.answer !== undefined) return;
     asked.answer = answer;
     if (!asked.fromChild) this.#move(asked.call, asked.question.tool, "call.answered");
-    this.news++;
+    this.wakeUps++;
   }
 
   #answerEarly({ id }: Question): void {

@@ -1,7 +1,6 @@
 import type { ErrorInfo } from "../../machines/error.ts";
 import type { Codec, PendingKind, Question, Source } from "./entries.ts";
 import { type Intent, intentOf } from "./intent.ts";
-import { openEffects } from "./open-effects.ts";
 import type { Receipt } from "./receipts.ts";
 import { type Reports, reportsOf } from "./reports.ts";
 import type { RunState } from "./run-state.ts";
@@ -151,7 +150,7 @@ function unknownEffectsOf(state: RunState, codec: Codec): UnknownEffect[] {
   const children = state.hasChildren ? [...state.family.children.values()] : [];
   const effects = [
     ...state.effects.doubtful.values(),
-    ...openEffects(state),
+    ...state.openEffects(),
     ...children.flatMap((child) => child.unknownEffects),
   ];
   return effects.map(({ tool, args }) => ({ tool, args: codec.decode(args) }));

@@ -6,10 +6,9 @@ import { doubtOpenEffects } from "../effects/doubts.ts";
 import { type Encoded, type Entry, stamp, type TransitionEntry } from "../journal/entries.ts";
 import type { Child } from "../journal/family.ts";
 import type { Journal } from "../journal/journal.ts";
-import { openEffects } from "../journal/open-effects.ts";
 import type { RunState } from "../journal/run-state.ts";
-import { cutOffCalls } from "../steps/cut-off.ts";
 import type { Host } from "../steps/host.ts";
+import { cutOffCalls } from "../steps/spending.ts";
 
 /**
  * The entry with which a run begins to end. With no child left to stop and no effect left open, that is the
@@ -19,7 +18,7 @@ export function beginEnding(state: RunState, ending: TransitionEntry, gently = f
   if (state.standing.stage.final || (state.stopping && (gently || !state.stopping.gently))) return [];
   const mustWait =
     (state.hasChildren && state.family.unfinished().length > 0) ||
-    openEffects(state).length > 0 ||
+    state.openEffects().length > 0 ||
     (gently && state.standing.owner !== undefined);
   const entry: Entry = mustWait ? { type: "run.stopping", ending: ending as Ending<Encoded>, gently } : ending;
   // A gentle stop lets a call finish.

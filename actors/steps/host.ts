@@ -4,7 +4,7 @@ import type { Scheduler } from "../dispatch/scheduler.ts";
 import type { EventBus } from "../events/bus.ts";
 import type { Codec, Encoded } from "../journal/entries.ts";
 import type { Journal } from "../journal/journal.ts";
-import type { Ledgers } from "../journal/ledgers.ts";
+import type { Ledgers } from "../journal/ledger.ts";
 import type { Log } from "../journal/log.ts";
 import type { RunState } from "../journal/run-state.ts";
 import type { StoreConnection } from "../journal/store.ts";

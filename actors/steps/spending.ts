@@ -1,6 +1,7 @@
+import type { Entry, ModelCall } from "../journal/entries.ts";
 import type { Child } from "../journal/family.ts";
 import type { RunState } from "../journal/run-state.ts";
-import { addUsage, NO_USAGE, type Usage } from "../journal/usage.ts";
+import { addUsage, BUDGET_MEASURES, type Budget, NO_USAGE, tighterBudget, type Usage } from "../journal/usage.ts";
 import type { Host } from "./host.ts";
 
 type Runs = Pick<Host, "stateOf">;
@@ -44,4 +45,68 @@ function count(tally: Tally, child: Child, runs: Runs): void {
   const usage = live ? spentBy(live, runs) : child.usage;
   tally.sum = addUsage(addUsage(tally.sum, tally.counted.get(child.key) ?? NO_USAGE, -1), usage);
   tally.counted.set(child.key, usage);
+}
+
+interface Spender {
+  readonly run: RunState;
+  readonly host: Runs;
+}
+
+/** A run that has a budget, with what it and its children have used so far. */
+export interface Account {
+  readonly run: RunState;
+  readonly usage: Usage;
+  /** Below zero once a call has overshot. */
+  readonly left: Budget;
+}
+
+/**
+ * The budgets that bind a run: its own, and those of its ancestors in this process, which its siblings spend too.
+ * An ancestor elsewhere binds it through the budget with which it was started.
+ */
+export function accountsOf({ run, host }: Spender): Account[] {
+  const accounts: Account[] = [];
+  for (
+    let state: RunState | undefined = run;
+    state?.created.budget;
+    state = host.stateOf(state.created.parent?.id ?? "")
+  ) {
+    const { budget } = state.created;
+    const usage = spentBy(state, host);
+    const spent = { ...usage, tokens: usage.inputTokens + usage.outputTokens };
+    const left = BUDGET_MEASURES.flatMap((measure) =>
+      budget[measure] === undefined ? [] : [[measure, budget[measure] - (spent[measure] ?? 0)]],
+    );
+    accounts.push({ run: state, usage, left: Object.fromEntries(left) });
+  }
+  return accounts;
+}
+
+export function budgetLeft(context: Spender): Budget | undefined {
+  return accountsOf(context).reduce<Budget | undefined>((least, { left }) => tighterBudget(least, left), undefined);
+}
+
+/** A model call that has been sent from this process and not answered. */
+export interface OpenModelCall {
+  readonly key: string;
+  /** What it has used so far. */
+  estimate(): ModelCall;
+}
+
+const open = new WeakMap<RunState, readonly OpenModelCall[]>();
+
+export function openModelCall(run: RunState, call: OpenModelCall): void {
+  open.set(run, [...(open.get(run) ?? []), call]);
+}
+
+export function closeModelCall(run: RunState, call: OpenModelCall): void {
+  open.set(run, open.get(run)?.filter((other) => other !== call) ?? []);
+}
+
+/** A provider bills a call that is cut off, so a run that is stopped in the middle of one counts it before it ends. */
+export function cutOffCalls(run: RunState): Entry[] {
+  return (open.get(run) ?? [])
+    .map((call) => ({ call, key: `cut_off:${call.key}` }))
+    .filter(({ key }) => !run.records.has(key))
+    .map(({ call, key }) => ({ type: "recorded", key, value: true, model: call.estimate() }));
 }

@@ -2,7 +2,7 @@ import { toErrorInfo, toTroupeError } from "../../machines/error.ts";
 import type { Outcome } from "../../machines/handlers.ts";
 import type { Encoded, StepStatus } from "../journal/entries.ts";
 import type { Journal } from "../journal/journal.ts";
-import { marksOf } from "../journal/step-marks.ts";
+import { marksOf } from "../journal/receipts.ts";
 import { isUnderPolicies, withoutQuotes } from "../journal/withheld.ts";
 import { elapsedMs, type RunContext, WAITING } from "./run-context.ts";
 import type { Additions, BaseState, Program, Step, StepResult } from "./step.ts";
@@ -13,7 +13,7 @@ import type { Additions, BaseState, Program, Step, StepResult } from "./step.ts"
  */
 export class StepRunner {
   readonly #program: Program;
-  readonly #answersSeen: number;
+  readonly #wakeUpsSeen: number;
   readonly #journal: Journal;
   readonly #context: RunContext;
   #state: BaseState;
@@ -24,7 +24,7 @@ export class StepRunner {
 
   constructor(program: Program, journal: Journal, context: RunContext) {
     this.#program = program;
-    this.#answersSeen = journal.state.news;
+    this.#wakeUpsSeen = journal.state.wakeUps;
     this.#journal = journal;
     this.#context = context;
     this.#state = program.begin(journal.state);
@@ -32,8 +32,10 @@ export class StepRunner {
 
   /** Whether an answer or a steering message has come that the walk's outcome does not take into account. */
   isOutOfDate({ type }: Outcome<Encoded>): boolean {
-    const { news, steers } = this.#journal.state;
-    return type === "waiting" ? news !== this.#answersSeen : (this.#state.steersRead ?? steers.length) < steers.length;
+    const { wakeUps, steers } = this.#journal.state;
+    return type === "waiting"
+      ? wakeUps !== this.#wakeUpsSeen
+      : (this.#state.steersRead ?? steers.length) < steers.length;
   }
 
   /** Passes over the steps that have nothing to do. Gives the name of the next one, or else the walk's outcome. */

@@ -40,13 +40,13 @@ export function handoverOf({ records }: RunState): Handover | undefined {
 }
 
 /** A follow-up ends if its run pauses, rather than wait for days. The answer that resumes the run makes a new id. */
-export function followUpId(run: RunState, news = run.news): string {
-  return childRunId(run, `memory:${news}`);
+export function followUpId(run: RunState, wakeUps = run.wakeUps): string {
+  return childRunId(run, `memory:${wakeUps}`);
 }
 
 /** The ids of all the follow-ups that a run may have made. */
 export function followUpIds(run: RunState): string[] {
-  return handoverOf(run) ? Array.from({ length: run.news + 1 }, (_, news) => followUpId(run, news)) : [];
+  return handoverOf(run) ? Array.from({ length: run.wakeUps + 1 }, (_, wakeUps) => followUpId(run, wakeUps)) : [];
 }
 
 /** No agent's name can have a colon. */

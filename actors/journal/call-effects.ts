@@ -15,3 +15,18 @@ export class EffectNotes {
     else this.doubtful.delete(entry.call);
   }
 }
+
+/** What it takes to tell a call's repeats. A journal has all of it, so no agent's code is needed. */
+export interface Likeness {
+  readonly tool: string;
+  readonly args: Encoded;
+  /** Fingerprints that stand in for that of `args`, where the schema or a person has added to those. */
+  readonly prints?: readonly string[] | undefined;
+  readonly isTask?: boolean | undefined;
+}
+
+/** A call that may have had its effect, and has no outcome. */
+export interface OpenEffect extends Likeness {
+  readonly call: string;
+  readonly owner?: string | undefined;
+}
