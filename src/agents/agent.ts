@@ -14,26 +14,19 @@ import { type MemoryOptions, memoryFor, memorySchema } from "../features/memory/
 import { memoryTools } from "../features/memory/tools.ts";
 import { type PlanOptions, plannerFor, planSchema } from "../features/planning/options.ts";
 import { type PolicyLists, policiesFor, policiesSchema } from "../features/safety/policy.ts";
+import { Screen } from "../features/safety/screen.ts";
 import { checkPolicySteps } from "../features/safety/steps.ts";
 import { fallbackSchema, resolveFallback } from "../models/choice.ts";
 import type { Fallback } from "../models/fallback.ts";
 import { type ModelChoice, modelSchema, resolveModel } from "../models/resolve.ts";
 import { type StepEdit, stepEditSchema } from "../pipeline/custom.ts";
 import { OutputFormat } from "../pipeline/output-format.ts";
-import type {
-  AgentDefinition,
-  Dependencies,
-  Hooks,
-  Instructions,
-  ModelChooser,
-  Resolved,
-  RunInfo,
-} from "../pipeline/state.ts";
+import type { Dependencies, Hooks, Instructions, ModelChooser, Resolved, RunInfo } from "../pipeline/state.ts";
 import { type AiSdkTools, isAiSdkTools } from "../tools/ai-sdk.ts";
 import { handoffTool, subAgentTool } from "../tools/delegate.ts";
 import type { Tool } from "../tools/tool.ts";
 import { freeName, Toolbox, type ToolSource } from "../tools/toolbox.ts";
-import { pipelineFor } from "./steps.ts";
+import { type AgentState, pipelineFor } from "./steps.ts";
 
 export interface AgentOptions<Input = unknown, Output = string, Deps = Resolved> extends AnswerOptions {
   /** Stored runs refer to the agent by this name. */
@@ -93,6 +86,8 @@ export interface AgentOptions<Input = unknown, Output = string, Deps = Resolved>
   /** Changes to the pipeline, applied in order. */
   readonly steps?: readonly StepEdit[];
 }
+
+type AgentDefinition = AgentState["agent"];
 
 export interface Agent<Input = unknown, Output = unknown, Deps = Resolved>
   extends AgentDefinition,
@@ -186,7 +181,7 @@ export function agent(options: AgentOptions<unknown, unknown>): Agent {
       ...listOf(handoffs).map(handoffTool),
     ];
     if (searches) listed.push(knowledgeTool(knowledge, freeName("search_knowledge", listed)));
-    return new Toolbox(listed, what, policies);
+    return new Toolbox(listed, what, policies && new Screen(policies, what));
   };
   // Callees that are given by a function may not be defined yet.
   let toolbox = typeof agents === "function" || typeof handoffs === "function" ? undefined : makeToolbox();

@@ -7,8 +7,7 @@ import { messageOf, TroupeError } from "../../machines/error.ts";
 import { codec } from "../base/codec.ts";
 import { describeIssues } from "../base/validate.ts";
 import { STEP_CALL_PREFIX } from "../pipeline/custom.ts";
-import type { AgentDefinition } from "../pipeline/state.ts";
-import { stepOptionsOf } from "../runtime/creation.ts";
+import { type AgentDefinition, stepOptionsOf } from "../pipeline/state.ts";
 import { lenient } from "../tools/schema.ts";
 import { searchToolName } from "../tools/search-tool.ts";
 

@@ -4,16 +4,16 @@ import { codec } from "../base/codec.ts";
 import type { Runnable } from "../base/runnable.ts";
 import type { Settings } from "../base/settings.ts";
 import { describeIssues } from "../base/validate.ts";
+import { contextMiddleware } from "../features/context/fit-context.ts";
 import { checkPlan } from "../features/planning/check-plan.ts";
 import { forSubTask } from "../features/planning/sub-task.ts";
 import { STEP_CALL_PREFIX } from "../pipeline/custom.ts";
-import type { AgentDefinition, Beginning, PipelineState, RunInfo } from "../pipeline/state.ts";
-import { isGuarded, sayTheRest } from "../pipeline/voice.ts";
-import { stepOptionsOf } from "../runtime/creation.ts";
+import { type Beginning, type RunInfo, stepOptionsOf } from "../pipeline/state.ts";
+import { writeTheRest } from "../pipeline/stream.ts";
 import { checkAnswer } from "../tools/answers.ts";
 import { lenient } from "../tools/schema.ts";
-import type { ToolServices } from "../tools/services.ts";
 import { checkInput, checkKind, checkParts, checkValues } from "./can-continue.ts";
+import type { AgentServices, AgentState } from "./steps.ts";
 
 const NO_DEPENDENCIES = Object.freeze({});
 const NONE: readonly never[] = Object.freeze([]);
@@ -21,10 +21,10 @@ const ONLY_ANSWERING = { planner: undefined, memory: undefined, cache: undefined
 
 /** An agent, in the terms in which the actors run it. */
 export function agentProgram(
-  agent: AgentDefinition,
+  agent: AgentState["agent"],
   settings: Settings,
-  toolServices: ToolServices,
-): Program<PipelineState> {
+  services: AgentServices,
+): Program<AgentState> {
   return {
     name: agent.name,
     steps: agent.steps,
@@ -33,9 +33,9 @@ export function agentProgram(
     budget: agent.budget,
     accept: (input) => acceptanceOf(agent, input),
     guarded: agent.policies !== undefined,
-    finish({ output: masked, options, guard }, context) {
-      const output = guard ? guard.vault.restore(masked) : masked;
-      if (!options.quiet) sayTheRest(output, context);
+    finish({ output: masked, options, middleware }, context) {
+      const output = middleware.reveal ? middleware.reveal(masked) : masked;
+      if (!options.quiet) writeTheRest(output, context);
       return output;
     },
     begin(run) {
@@ -43,7 +43,9 @@ export function agentProgram(
       const subTask = run.created.parent && task;
       const acting = subTask ? forSubTask(agent) : answerOnly ? { ...agent, ...ONLY_ANSWERING } : agent;
       return {
-        ...beginning(acting, settings, toolServices, run, isGuarded(acting)),
+        ...beginning(acting, settings, services, run, isGuarded(acting)),
+        services,
+        earlierTurns: NONE,
         answerKey: undefined,
         steersRead: undefined,
         takesTurns: takesTurns(run.created),
@@ -81,6 +83,11 @@ export function agentProgram(
   };
 }
 
+/** Whether something may yet rewrite or refuse the answer, so that no text can be shown as a model wrote it. */
+function isGuarded({ hooks, policies }: AgentState["agent"]): boolean {
+  return hooks?.post !== undefined || Boolean(policies?.output.length);
+}
+
 type Definition = Pick<Runnable, "name" | "inputSchema">;
 
 export function acceptanceOf({ name, inputSchema }: Definition, input: unknown): ReturnType<Program["accept"]> {
@@ -100,7 +107,7 @@ export function acceptanceOf({ name, inputSchema }: Definition, input: unknown):
 export function beginning<Kind extends Definition>(
   agent: Kind,
   settings: Settings,
-  toolServices: ToolServices,
+  services: AgentServices,
   { id, created }: RunState,
   guarded = false,
 ): Beginning<Kind> {
@@ -111,9 +118,10 @@ export function beginning<Kind extends Definition>(
   return {
     agent,
     settings,
-    toolServices,
+    services,
     options,
-    quiet: guarded || options.quiet === true,
+    withholdsText: guarded || options.quiet === true,
+    middleware: contextMiddleware,
     runId: id,
     input: agent.inputSchema ? lenient(agent.inputSchema).parse(input) : input,
     userId: created.userId,

@@ -1,13 +1,18 @@
+import type { AnswerState } from "../features/answers/options.ts";
 import { reason, reflect, verify } from "../features/answers/steps.ts";
+import type { CacheState } from "../features/cache/options.ts";
 import { checkCache, storeCache } from "../features/cache/steps.ts";
 import { buildPrompt } from "../features/context/build-prompt.ts";
-import { fitContext } from "../features/context/fit-context.ts";
+import { type FittedState, fitContext, saveWithSummary } from "../features/context/fit-context.ts";
+import type { KnowledgeState } from "../features/knowledge/options.ts";
 import { retrieveKnowledge } from "../features/knowledge/retrieval.ts";
+import type { MemoryState } from "../features/memory/service.ts";
 import { joinBackground, loadMemory, startBackground } from "../features/memory/steps.ts";
+import type { PlanState } from "../features/planning/options.ts";
 import { parseIntent } from "../features/planning/parse-intent.ts";
 import { executeWithPlan } from "../features/planning/run-plan.ts";
 import { inputPolicy, outputPolicy } from "../features/safety/steps.ts";
-import { loadHistory, openSession, save } from "../features/sessions/steps.ts";
+import { loadHistory, openSession } from "../features/sessions/steps.ts";
 import { applyEdits, type StepEdit } from "../pipeline/custom.ts";
 import { postHooks, preHooks } from "../pipeline/hooks.ts";
 import { parseOutput } from "../pipeline/parse-output.ts";
@@ -16,8 +21,12 @@ import { selectModel } from "../pipeline/select-model.ts";
 import { selectTools } from "../pipeline/select-tools.ts";
 import type { AgentStep } from "../pipeline/state.ts";
 
+/** The state of an agent's run, with what every feature adds to it. */
+export type AgentState = FittedState & AnswerState & CacheState & KnowledgeState & MemoryState & PlanState;
+export type AgentServices = AgentState["services"];
+
 /** The steps of every agent's run, plain or streamed, in order. */
-const STEPS: readonly AgentStep[] = [
+const STEPS: readonly AgentStep<AgentState>[] = [
   openSession,
   resolveDependencies,
   preHooks,
@@ -41,9 +50,9 @@ const STEPS: readonly AgentStep[] = [
   outputPolicy,
   storeCache,
   joinBackground,
-  save,
+  saveWithSummary,
 ];
 
-export function pipelineFor(edits: readonly StepEdit[], what: string): readonly AgentStep[] {
+export function pipelineFor(edits: readonly StepEdit[], what: string): readonly AgentStep<AgentState>[] {
   return applyEdits(STEPS, edits, what);
 }

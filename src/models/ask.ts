@@ -5,13 +5,13 @@ import {
   type ModelCall,
   openModelCall,
   type RunContext,
+  type RunState,
   type Usage,
 } from "../../actors/index.ts";
 import { TroupeError, toTroupeError } from "../../machines/error.ts";
 import type { Settings } from "../base/settings.ts";
-import { maskedRequest } from "../features/safety/requests.ts";
+import type { Asking } from "./background.ts";
 import { checkBudget } from "./budget.ts";
-import type { Asking } from "./errand.ts";
 import { type Lane, laneOf } from "./lane.ts";
 import type { Message, Model, ModelReply, ModelRequest, Reply, TokenUsage, ToolCall } from "./model.ts";
 import { costUsdOf } from "./prices.ts";
@@ -21,27 +21,27 @@ import { tokensOf, tokensOfAll, tokensOfTools } from "./tokens.ts";
 import type { Listener } from "./watchdog.ts";
 
 /** Where a model's text goes as it is written. */
-export interface Voice {
-  say(text: string): void;
+export interface TextSink {
+  write(text: string): void;
   /** A reply is over. It is not whole if it was cut off. */
   end?(isWhole: boolean): void;
-  /** Takes back all that has been said. */
+  /** Takes back all that has been written. */
   reset(): void;
   /** Where its reasoning goes. */
-  readonly reasoning?: Voice;
+  readonly reasoning?: TextSink | undefined;
 }
 
-/** Passes what one attempt writes on to a voice. */
-class Speech implements Listener {
+/** Passes what one attempt writes on to a sink. */
+class Relay implements Listener {
   /** Its text and reasoning so far. */
   written = "";
-  readonly #voice: Voice | undefined;
+  readonly #sink: TextSink | undefined;
   #hasText = false;
   #hasReasoning = false;
   #isReasoning = false;
 
-  constructor(voice: Voice | undefined) {
-    this.#voice = voice;
+  constructor(sink: TextSink | undefined) {
+    this.#sink = sink;
   }
 
   onText(text: string): void {
@@ -49,34 +49,49 @@ class Speech implements Listener {
     if (this.#isReasoning && text.trim()) this.#endReasoning(true);
     this.#hasText = true;
     this.written += text;
-    this.#voice?.say(text);
+    this.#sink?.write(text);
   }
 
   onReasoning(text: string): void {
     this.#hasReasoning = true;
     this.written += text;
     this.#isReasoning = true;
-    this.#voice?.reasoning?.say(text);
+    this.#sink?.reasoning?.write(text);
   }
 
   takeBack(): void {
-    if (this.#hasReasoning) this.#voice?.reasoning?.reset();
-    if (this.#hasText) this.#voice?.reset();
+    if (this.#hasReasoning) this.#sink?.reasoning?.reset();
+    if (this.#hasText) this.#sink?.reset();
   }
 
-  /** Says whatever the model did not pass on as it wrote. */
+  /** Writes whatever the model did not pass on as it wrote. */
   finish({ text, reasoning, finishReason }: Reply): void {
     const isWhole = finishReason !== "length" && finishReason !== "content_filter";
     if (!this.#hasReasoning && reasoning && typeof reasoning === "string") this.onReasoning(reasoning);
     if (!this.#hasText && text) this.onText(text);
     if (this.#isReasoning) this.#endReasoning(isWhole);
-    this.#voice?.end?.(isWhole);
+    this.#sink?.end?.(isWhole);
   }
 
   #endReasoning(isWhole: boolean): void {
     this.#isReasoning = false;
-    this.#voice?.reasoning?.end?.(isWhole);
+    this.#sink?.reasoning?.end?.(isWhole);
   }
+}
+
+export type Ask = (
+  context: RunContext,
+  key: string,
+  model: Model,
+  request: ModelRequest,
+  sink?: TextSink,
+) => Promise<Reply>;
+
+const filters = new WeakMap<RunState, (request: ModelRequest) => ModelRequest>();
+
+/** From now on, each request that is made for the run goes through `filter`, whichever step or job makes it. */
+export function filterRequests(run: RunState, filter: (request: ModelRequest) => ModelRequest): void {
+  filters.set(run, filter);
 }
 
 export function recordedReply(context: RunContext, key: string): Reply | undefined {
@@ -92,13 +107,13 @@ export async function askModel(
   key: string,
   first: Model,
   given: ModelRequest,
-  voice?: Voice,
+  sink?: TextSink,
   onUsage?: (usage: TokenUsage) => void,
 ): Promise<Reply> {
   const { log, run } = context;
   context.throwIfStopped();
   context.onActivity?.("thinking");
-  const whole = maskedRequest(run, given);
+  const whole = filters.get(run)?.(given) ?? given;
   // A reply has yet to pass the policies, and so has what a judge is asked.
   const logsText = log.isLevelEnabled("debug") && !isUnderPolicies(run);
   let recovery: Recovery | undefined;
@@ -117,12 +132,12 @@ export async function askModel(
 
     const leave = lane.limiter && (await lane.limiter.enter(context));
     const startedAt = performance.now();
-    const speech = new Speech(voice);
-    const call = { key, estimate: () => estimatedCall(model, lane, request, speech.written, startedAt) };
+    const relay = new Relay(sink);
+    const call = { key, estimate: () => estimatedCall(model, lane, request, relay.written, startedAt) };
     openModelCall(run, call);
     let raw: ModelReply;
     try {
-      raw = await lane.watchdog.generate(context, model, request, leave, speech);
+      raw = await lane.watchdog.generate(context, model, request, leave, relay);
       closeModelCall(run, call);
     } catch (cause) {
       context.throwIfStopped();
@@ -130,14 +145,14 @@ export async function askModel(
       recovery ??= new Recovery(context, first, whole);
       const error = toTroupeError(cause, "MODEL_FAILED", `Model "${model.id}" failed`);
       const next = recovery.after(error, lane, elapsedMs(startedAt));
-      speech.takeBack();
+      relay.takeBack();
       if (next.delayMs > 0) await context.sleep(next.delayMs);
       model = next.model;
       continue;
     }
 
     const reply = toReply(raw, model, key);
-    speech.finish(reply);
+    relay.finish(reply);
     if (logsText) log.debug({ runId: run.id, model: model.id, reply }, "model reply");
     const usage = usageOf(raw, model, lane);
     context.add({ type: "recorded", key, value: reply, model: { id: model.id, ms: elapsedMs(startedAt), usage } });

@@ -1,6 +1,6 @@
 import { type Account, accountsOf, BUDGET_MEASURES } from "../../actors/index.ts";
 import { TroupeError } from "../../machines/error.ts";
-import type { Asking } from "./errand.ts";
+import type { Asking } from "./background.ts";
 import { hasPrice, type Prices } from "./prices.ts";
 
 /** Throws unless the run may make one more call to this model. A budget that cannot be measured allows none. */

@@ -1,4 +1,4 @@
-import type { Asking } from "./errand.ts";
+import type { Asking } from "./background.ts";
 
 /** Lets requests through in the order in which they came: so many at once, and evenly spaced in time. */
 export class Limiter {

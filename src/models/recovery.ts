@@ -1,5 +1,5 @@
 import { type ErrorCode, TroupeError, toErrorInfo } from "../../machines/error.ts";
-import type { Asking } from "./errand.ts";
+import type { Asking } from "./background.ts";
 import { fallbacksAfter } from "./fallback.ts";
 import type { Lane } from "./lane.ts";
 import type { Model, ModelRequest } from "./model.ts";

@@ -1,6 +1,6 @@
 import { Abortable, LazySignal } from "../../actors/index.ts";
 import { TroupeError } from "../../machines/error.ts";
-import type { Asking } from "./errand.ts";
+import type { Asking } from "./background.ts";
 import type { Model, ModelContext, ModelReply, ModelRequest } from "./model.ts";
 
 interface Watched {

@@ -1,7 +1,6 @@
 import type { RunContext } from "../../actors/index.ts";
 import type { ErrorInfo } from "../../machines/error.ts";
-import { askWithin, type Fit } from "../features/context/fit.ts";
-import { recordedReply, type Voice } from "../models/ask.ts";
+import { type Ask, askModel, recordedReply, type TextSink } from "../models/ask.ts";
 import type { Message, Model } from "../models/model.ts";
 import { faultIn } from "../models/reply-fault.ts";
 import { toMessage } from "./conversation.ts";
@@ -26,8 +25,8 @@ export interface ValueRequest<Value> {
   /** The run goes on without the value, so replies that will not do stay in the journal and are not asked for again. */
   readonly isOptional?: boolean;
   /** Without one, readers see none of the text. */
-  readonly voice?: Voice | undefined;
-  readonly fit?: Fit | undefined;
+  readonly sink?: TextSink | undefined;
+  readonly ask?: Ask;
 }
 
 export type Valued<Value> =
@@ -39,11 +38,11 @@ export type Valued<Value> =
  * holds are reused. If none will do they are all discarded, so that a retry or a fork asks afresh.
  */
 export async function askForValue<Value>(context: RunContext, request: ValueRequest<Value>): Promise<Valued<Value>> {
-  const { model, format, maxRepairs, voice, fit } = request;
+  const { model, format, maxRepairs, sink, ask = askModel } = request;
   let { messages, fault } = request;
   const keys: string[] = [];
   const fail = (error: ErrorInfo): Valued<Value> => {
-    voice?.reset();
+    sink?.reset();
     if (!request.isOptional) for (const key of keys) context.add({ type: "discarded", key });
     return { error };
   };
@@ -58,14 +57,14 @@ export async function askForValue<Value>(context: RunContext, request: ValueRequ
     keys.push(key);
     let reply = recordedReply(context, key);
     if (!reply) {
-      voice?.reset();
+      sink?.reset();
       const asked = {
         messages,
         tools: [],
         outputSchema: format.strictSchema,
-        stream: voice && context.hasReaders,
+        stream: sink && context.hasReaders,
       };
-      reply = await askWithin(fit, context, key, model, asked, voice);
+      reply = await ask(context, key, model, asked, sink);
     }
     const error = faultIn({ ...reply, toolCalls: [] });
     if (error) return fail(error);

@@ -44,7 +44,11 @@ export const stepEditSchema = z.union(
   "must be { before | after | replace: name, step: { name, run } } or { remove: name }",
 );
 
-export function applyEdits(builtIn: readonly AgentStep[], edits: readonly StepEdit[], what: string): AgentStep[] {
+export function applyEdits<State extends PipelineState>(
+  builtIn: readonly AgentStep<State>[],
+  edits: readonly StepEdit[],
+  what: string,
+): AgentStep<State>[] {
   const code: ErrorCode = "INVALID_DEFINITION";
   const steps = [...builtIn];
   for (const edit of edits) {
@@ -62,7 +66,7 @@ export function applyEdits(builtIn: readonly AgentStep[], edits: readonly StepEd
     if (steps.some(({ name }) => name === edit.step.name)) {
       throw new TroupeError(code, `${what} has two steps named "${edit.step.name}".`);
     }
-    steps.splice("after" in edit ? index + 1 : index, 0, confined(edit.step));
+    steps.splice("after" in edit ? index + 1 : index, 0, confined(edit.step) as AgentStep<State>);
   }
   return steps;
 }

@@ -1,17 +1,15 @@
 import { breather, type CallResult, type RunContext, resultOf, WAITING } from "../../actors/index.ts";
 import { codec } from "../base/codec.ts";
-import { askWithin } from "../features/context/fit.ts";
-import { passReply, passSources } from "../features/safety/calls.ts";
-import { steersOf } from "../features/safety/passed.ts";
 import { recordedReply } from "../models/ask.ts";
 import type { Message, Reply, ToolCall, ToolSpec } from "../models/model.ts";
 import { faultIn } from "../models/reply-fault.ts";
 import { callTools, isHandoff } from "../tools/batch.ts";
 import type { Request } from "../tools/clearance.ts";
+import { hasUncheckedSteers, steersOf } from "../tools/context.ts";
 import { addTurn, parseArguments, toMessage } from "./conversation.ts";
 import { modelOf } from "./select-model.ts";
-import type { AgentStep, PipelineState } from "./state.ts";
-import { voiceOf } from "./voice.ts";
+import { type AgentStep, askerOf, type PipelineState } from "./state.ts";
+import { sinkOf } from "./stream.ts";
 
 /** How many replies in a row may be cut off in the middle of their calls before the run gives up. */
 const MAX_CUT_OFFS = 3;
@@ -32,10 +30,11 @@ export const execute: AgentStep = {
   name: "execute",
   derived: true,
   async run(state, context) {
-    const { agent, settings, fit, guard } = state;
+    const { agent, settings, middleware } = state;
+    const ask = askerOf(state);
     const model = modelOf(state);
     const messages = [...state.messages];
-    const voice = voiceOf(state, context);
+    const sink = sinkOf(state, context);
     const maxCalls = agent.maxToolCalls ?? settings.maxToolCalls;
     let callsLeft = maxCalls;
     let cutOffs = 0;
@@ -45,13 +44,12 @@ export const execute: AgentStep = {
       const key = `reply:${turn}`;
       const pause = turn > 1 && breather();
       if (pause) await pause;
-      if (guard?.hasNewSteers) await guard.passSteers();
+      if (hasUncheckedSteers(state, context.run)) await middleware.checkSteers?.();
       let reply = recordedReply(context, key);
-      steersRead = readSteers(context, turn, steersRead, messages, reply === undefined);
+      steersRead = readSteers(context, steersOf(state, context.run), turn, steersRead, messages, reply === undefined);
       const tools =
         reply || callsLeft <= 0 ? NO_TOOLS : (state.offer?.forTurn(state.tools, context.run) ?? state.tools);
-      reply ??= await askWithin(
-        fit,
+      reply ??= await ask(
         context,
         key,
         model,
@@ -59,9 +57,9 @@ export const execute: AgentStep = {
           messages: callsLeft <= 0 && callsLeft < maxCalls ? [...messages, NO_CALLS_LEFT] : messages.slice(),
           tools,
           outputSchema: agent.parserModel ? undefined : agent.outputFormat?.strictSchema,
-          stream: voice && context.hasReaders,
+          stream: sink && context.hasReaders,
         },
-        voice,
+        sink,
       );
 
       cutOffs = reply.finishReason === "length" ? cutOffs + 1 : 0;
@@ -74,18 +72,17 @@ export const execute: AgentStep = {
           context.add({ type: "discarded", key });
           return { error, output: cutOffs > 0 ? partialOutput(reply, state) : undefined };
         }
-        if (guard && reply.sources) await passSources(guard, turn, reply);
+        if (middleware.reply) reply = await middleware.reply(turn, reply, true);
         messages.push(toMessage(reply));
         if (steersRead === context.run.steers.length) {
           context.onActivity?.("finishing");
           return { messages, output: reply.text, answerKey: key, steersRead };
         }
-        voice?.reset();
+        sink?.reset();
         continue;
       }
 
-      if (guard && reply.sources) await passSources(guard, turn, reply);
-      if (guard) reply = await passReply(guard, turn, reply);
+      if (middleware.reply) reply = await middleware.reply(turn, reply, false);
       context.onActivity?.("acting");
       const requests = reply.toolCalls.map((call, index) => {
         const id = `${turn}.${index + 1}`;
@@ -94,7 +91,11 @@ export const execute: AgentStep = {
       });
       const handsOver = requests.some(isHandoff);
       const setting = handsOver
-        ? { ...state, conversation: () => soFar(messages, reply, requests, steersRead, context) }
+        ? {
+            ...state,
+            conversation: () =>
+              soFar(messages, reply, requests, steersOf(state, context.run).slice(steersRead), context),
+          }
         : state;
       const results = await callTools(requests, setting, context);
       if (results === WAITING) return WAITING;
@@ -108,9 +109,9 @@ export const execute: AgentStep = {
 };
 
 /** The cut may fall inside something that a rule would have found whole. */
-function partialOutput({ text }: Reply, { quiet, guard }: PipelineState): string | undefined {
-  if (quiet || guard?.guardsOutput || !text) return undefined;
-  return guard ? guard.vault.restore(text) : text;
+function partialOutput({ text }: Reply, { withholdsText, middleware }: PipelineState): string | undefined {
+  if (withholdsText || !text) return undefined;
+  return middleware.reveal?.(text) ?? text;
 }
 
 const CUT_OFF =
@@ -137,7 +138,7 @@ function soFar(
   messages: readonly Message[],
   reply: Reply,
   requests: readonly Request[],
-  steersRead: number,
+  unread: readonly string[],
   { run }: RunContext,
 ): Message[] {
   const resultOf = (index: number): CallResult | undefined => run.calls.get(requests[index]?.id ?? "")?.result;
@@ -146,7 +147,7 @@ function soFar(
   const conversation = [...messages];
   if (results.length > 0)
     addTurn(conversation, { ...reply, toolCalls: done(reply.toolCalls), opaque: undefined }, done(requests), results);
-  for (const content of steersOf(run).slice(steersRead)) conversation.push({ role: "user", content });
+  for (const content of unread) conversation.push({ role: "user", content });
   return conversation;
 }
 
@@ -154,8 +155,14 @@ function soFar(
  * Adds the steering messages that belong before this turn, and gives how many have been read in all. Where they
  * went is journaled, so that the conversation is the same when it is built again.
  */
-function readSteers(context: RunContext, turn: number, read: number, messages: Message[], isNewTurn: boolean): number {
-  const steers = steersOf(context.run);
+function readSteers(
+  context: RunContext,
+  steers: readonly string[],
+  turn: number,
+  read: number,
+  messages: Message[],
+  isNewTurn: boolean,
+): number {
   if (read === steers.length) return read;
   const key = `steers:${turn}`;
   if (isNewTurn) context.add({ type: "recorded", key, value: steers.length });

@@ -1,7 +1,6 @@
 import type { z } from "zod";
 import { messageOf } from "../../machines/error.ts";
 import { describeIssues } from "../base/validate.ts";
-import type { Vault } from "../features/safety/vault.ts";
 import type { Model } from "../models/model.ts";
 import { toStrict } from "../models/strict-schema.ts";
 import { faultInNumbers, type JsonSchema, lenient, toJsonSchema } from "../tools/schema.ts";
@@ -15,17 +14,23 @@ export function unfenced(text: string): string {
   return FENCED.exec(text.trim())?.[1] ?? text;
 }
 
+/** Swaps real values for placeholders, and back. */
+interface Masking {
+  mask<Value>(value: Value): Value;
+  restore<Value>(value: Value): Value;
+}
+
 /** A schema, such as an agent's `outputSchema`: how a model is told of it, and how an answer is held to it. */
 export class OutputFormat<Value = unknown> {
   /** The schema in words, for a prompt. */
   readonly instruction: string;
   readonly #schema: z.ZodType<Value>;
   readonly #strict: JsonSchema | undefined;
-  readonly #vault: Vault | undefined;
+  readonly #masking: Masking | undefined;
 
-  constructor(schema: z.ZodType<Value>, what: string, like?: { format: OutputFormat<Value>; vault: Vault }) {
+  constructor(schema: z.ZodType<Value>, what: string, like?: { format: OutputFormat<Value>; masking: Masking }) {
     this.#schema = schema;
-    this.#vault = like?.vault;
+    this.#masking = like?.masking;
     if (like) {
       this.instruction = like.format.instruction;
       this.#strict = like.format.#strict;
@@ -37,8 +42,8 @@ export class OutputFormat<Value = unknown> {
   }
 
   /** For answers with placeholders: the schema checks the real values, which are then masked again. */
-  through(vault: Vault): OutputFormat<Value> {
-    return new OutputFormat(this.#schema, "", { format: this, vault });
+  through(masking: Masking): OutputFormat<Value> {
+    return new OutputFormat(this.#schema, "", { format: this, masking });
   }
 
   get strictSchema(): JsonSchema | undefined {
@@ -50,8 +55,8 @@ export class OutputFormat<Value = unknown> {
   }
 
   async check(value: unknown): Promise<Checked<Value>> {
-    const { data, error } = await lenient(this.#schema).safeParseAsync(this.#vault?.restore(value) ?? value);
-    return error ? { fault: describeIssues(error.issues) } : { value: this.#vault?.mask(data) ?? data };
+    const { data, error } = await lenient(this.#schema).safeParseAsync(this.#masking?.restore(value) ?? value);
+    return error ? { fault: describeIssues(error.issues) } : { value: this.#masking?.mask(data) ?? data };
   }
 
   async read(text: string): Promise<Checked<Value>> {

@@ -6,15 +6,14 @@ import type { PipelineState } from "./state.ts";
 /** How many earlier turns each further query takes in. */
 const LOOK_BACK = [1, 3];
 
-/** The turns before the run's input, oldest first: its session's, and those handed to it. A summary counts as one. */
-export function turnsBefore({ summary, history, options }: PipelineState): (readonly Message[])[] {
+/** The turns before the run's input, oldest first: its session's, and those handed to it. */
+export function turnsBefore({ earlierTurns, options }: PipelineState): (readonly Message[])[] {
   const told: Message[][] = [];
   for (const message of options.conversation ?? []) {
     if (message.role === "user" || told.length === 0) told.push([]);
     told.at(-1)?.push(message);
   }
-  const summarised: Message[][] = summary ? [[{ role: "user", content: toText(summary.summary).text }]] : [];
-  return [...summarised, ...history.map(({ messages }) => messages), ...told];
+  return [...earlierTurns, ...told];
 }
 
 /** What the user or the assistant said in a message. */

@@ -1,16 +1,13 @@
 import type { RunContext } from "../../actors/index.ts";
 import type { ErrorInfo } from "../../machines/error.ts";
-import { promptOf } from "../features/context/build-prompt.ts";
-import { askWithin } from "../features/context/fit.ts";
-import { fitFor } from "../features/context/fit-context.ts";
 import { recordedReply } from "../models/ask.ts";
 import type { Message, Model } from "../models/model.ts";
 import { faultIn } from "../models/reply-fault.ts";
 import { toText } from "../tools/result.ts";
 import { askForValue, MAX_REPAIRS } from "./ask-for-value.ts";
 import { modelFor } from "./select-model.ts";
-import type { PipelineState } from "./state.ts";
-import { voiceOf } from "./voice.ts";
+import { askerOf, type PipelineState } from "./state.ts";
+import { sinkOf } from "./stream.ts";
 
 const WRITE_AGAIN =
   "Write your last answer again, in full, and follow this feedback. The user has seen neither, so mention neither. " +
@@ -60,8 +57,8 @@ export async function revise(state: PipelineState, context: RunContext, revision
     { role: "assistant", content: toText(revision.answer).text || "[An empty answer.]" },
     { role: "user", content: request },
   ];
-  const fit = state.fit || state.isCacheHit ? fitFor(state, model) : undefined;
-  const voice = voiceOf(state, context);
+  const ask = askerOf(state, model);
+  const sink = sinkOf(state, context);
 
   if (format) {
     const giveUp = (fault: string): ErrorInfo => ({
@@ -76,36 +73,29 @@ export async function revise(state: PipelineState, context: RunContext, revision
       maxRepairs,
       giveUp,
       isOptional,
-      voice,
-      fit,
+      sink,
+      ask,
     });
     return asked.error ? asked : { output: isDraft ? asked.text : asked.value };
   }
 
   let reply = recordedReply(context, key);
   if (!reply) {
-    voice?.reset();
-    reply = await askWithin(
-      fit,
-      context,
-      key,
-      model,
-      { messages, tools: [], stream: voice && context.hasReaders },
-      voice,
-    );
+    sink?.reset();
+    reply = await ask(context, key, model, { messages, tools: [], stream: sink && context.hasReaders }, sink);
   }
   // Text that comes with a call announces the call, and is no answer.
   const isAnswer = reply.text.trim() !== "" && reply.toolCalls.length === 0;
   const error = faultIn({ ...reply, toolCalls: [] }) ?? (isAnswer ? undefined : EMPTY);
   if (!error) return { output: reply.text };
-  voice?.reset();
+  sink?.reset();
   if (!isOptional) context.add({ type: "discarded", key });
   return { error };
 }
 
-/** The conversation without its answer. A cache hit has built none. */
+/** The conversation without its answer. */
 export async function leadUpTo(state: PipelineState): Promise<readonly Message[]> {
   const { messages, answerKey } = state;
-  if (messages.length === 0) return (await promptOf(state)).messages;
+  if (messages.length === 0) return (await state.middleware.prompt?.(state)) ?? messages;
   return answerKey && messages.at(-1)?.role === "assistant" ? messages.slice(0, -1) : messages;
 }

@@ -15,11 +15,11 @@ export const selectTools: AgentStep = {
   derived: true,
   applies: ({ agent }) => agent.toolbox.all.size > 0,
   run(state) {
-    const { agent, scopes, toolServices } = state;
-    const catalog = toolServices.catalogOf(agent.toolbox);
+    const { agent, scopes, services } = state;
+    const catalog = services.tools.catalogOf(agent.toolbox);
     const select = (): Partial<PipelineState> => {
       const { permits } = state;
-      if (permits) return { tools: [...catalog.shelfFor(scopes).tools].filter(permits).map(({ spec }) => spec) };
+      if (permits) return { tools: [...catalog.usableWith(scopes).tools].filter(permits).map(({ spec }) => spec) };
       const offer = new Offer(catalog, demandOf(state, catalog.search ? recentMessages(state) : []));
       return { offer, tools: offer.first };
     };

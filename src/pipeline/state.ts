@@ -1,23 +1,16 @@
 import type { z } from "zod";
-import type { Budget, Encoded, SessionLog, Step } from "../../actors/index.ts";
+import type { Budget, Created, OnlyTask, RunContext, Step, StepResult } from "../../actors/index.ts";
 import type { RetryPolicy } from "../../machines/handlers.ts";
+import { codec } from "../base/codec.ts";
 import type { Settings } from "../base/settings.ts";
-import type { AnswerConfig } from "../features/answers/options.ts";
-import type { CacheKey, CachePolicy } from "../features/cache/options.ts";
-import type { Fit } from "../features/context/fit.ts";
-import type { Past } from "../features/context/history.ts";
-import type { Layers } from "../features/context/layers.ts";
-import type { BaseOptions, Retriever } from "../features/knowledge/options.ts";
-import type { MemoryConfig } from "../features/memory/options.ts";
-import type { Planner } from "../features/planning/options.ts";
-import type { Guard } from "../features/safety/guard.ts";
-import type { Policies } from "../features/safety/policy.ts";
+import { type Ask, askModel, type TextSink } from "../models/ask.ts";
+import type { Attachment } from "../models/attachment.ts";
 import type { FallbackChains } from "../models/fallback.ts";
-import type { Message, Model, ToolSpec } from "../models/model.ts";
+import type { Message, Model, Reply, ToolSpec } from "../models/model.ts";
 import type { ModelChoice } from "../models/resolve.ts";
-import type { StepOptions } from "../runtime/creation.ts";
+import type { ToolMiddleware } from "../tools/context.ts";
 import type { Offer } from "../tools/offer.ts";
-import type { ToolServices } from "../tools/services.ts";
+import type { Services } from "../tools/services.ts";
 import type { Tool, ToolContext, ToolHooks } from "../tools/tool.ts";
 import type { Toolbox } from "../tools/toolbox.ts";
 import type { OutputFormat } from "./output-format.ts";
@@ -66,7 +59,7 @@ export type Instructions<Deps = Resolved> = string | ((run: RunInfo<Deps>) => st
 
 export type ModelChooser<Deps = Resolved> = (run: RunInfo<Deps>) => ModelChoice | Promise<ModelChoice>;
 
-/** An agent as the pipeline sees it: checked, with its parts resolved. */
+/** An agent as the pipeline sees it: checked, with its parts resolved. Each feature declares its own options. */
 export interface AgentDefinition {
   readonly name: string;
   readonly description?: string;
@@ -79,42 +72,54 @@ export interface AgentDefinition {
   readonly outputFormat?: OutputFormat | undefined;
   readonly parserModel?: Model | undefined;
   readonly maxRepairs?: number;
-  readonly planner?: Planner | undefined;
-  readonly answers?: AnswerConfig | undefined;
-  readonly knowledge: readonly (BaseOptions | Retriever)[];
-  readonly memory?: MemoryConfig | undefined;
-  readonly cache?: CachePolicy | undefined;
   readonly dependencies?: Dependencies;
   readonly hooks?: Hooks;
-  readonly policies?: Policies | undefined;
   readonly retry: RetryPolicy;
   readonly timeoutMs?: number;
   readonly maxToolCalls?: number;
-  readonly contextBudget?: number;
-  readonly summaryModel?: Model | undefined;
-  readonly maxHistoryTurns?: number;
   readonly steps: readonly AgentStep[];
+}
+
+/** What a run keeps of its options for the steps alone: the actors never read it. */
+export interface StepOptions {
+  readonly attachments?: readonly Attachment[] | undefined;
+  readonly answerOnly?: boolean | undefined;
+  /** An ancestor's answer is guarded, so this run shows no text. */
+  readonly quiet?: boolean;
+  /** A conversation that has been handed over, to stand in place of the input. */
+  readonly conversation?: readonly Message[];
+  /** What an ancestor's middleware hands down. */
+  readonly heritage?: unknown;
+  /** The conversation is the caller's `history`, so the input follows it. */
+  readonly inputFollows?: boolean;
+  readonly only?: OnlyTask;
+  /** The run is a part of its own agent's plan, and may call only these tools. */
+  readonly subTask?: { readonly tools: readonly string[] };
+}
+
+export function stepOptionsOf({ options }: Created): StepOptions {
+  return (codec.decode(options) ?? {}) as StepOptions;
 }
 
 /** What the steps of an agent's or a graph's run start from. */
 export interface Beginning<Definition> extends RunInfo {
   readonly agent: Definition;
   readonly settings: Settings;
-  readonly toolServices: ToolServices;
+  readonly services: Services;
   readonly options: StepOptions;
   /** A guard has yet to pass the run's answer, or an ancestor's, so no text may be shown as it is written. */
-  readonly quiet: boolean;
+  readonly withholdsText: boolean;
+  readonly middleware: Middleware;
 }
 
-/** What the steps of one run build up. A step never changes it, but returns what it adds. */
-export interface PipelineState extends Beginning<AgentDefinition>, Layers, Past {
-  /** The run is a turn of a session. A child of one is not. */
-  readonly takesTurns: boolean;
-  readonly isUnderPolicies: boolean;
-  /** The run's policies and vault, from `input_policy` on, if it is under any. */
-  readonly guard: Guard | undefined;
-  /** The session's log, once it is open. */
-  readonly session: SessionLog | undefined;
+/**
+ * What the steps of one run build up. A step never changes it, but returns what it adds. A feature extends this with
+ * its own fields, and names the `Options` that it needs of the agent and the `Needs` that it has of the runtime.
+ */
+export interface PipelineState<Options = unknown, Needs = unknown> extends Beginning<AgentDefinition & Options> {
+  readonly services: Services & Needs;
+  /** The turns of the conversation before this run, oldest first. A summary counts as one. */
+  readonly earlierTurns: readonly (readonly Message[])[];
   readonly model: Model | undefined;
   /** What the run is meant to do, in words, if a step has worked that out. Tools are picked for it too. */
   readonly intent: string | undefined;
@@ -126,22 +131,39 @@ export interface PipelineState extends Beginning<AgentDefinition>, Layers, Past 
   readonly offer: Offer | undefined;
   /** The prompt, and after `execute` the whole conversation. */
   readonly messages: readonly Message[];
-  /** Makes a conversation fit the model, before each call. */
-  readonly fit: Fit | undefined;
   readonly output: unknown;
   /** The record of the reply that gave `output`, if a model did. */
   readonly answerKey: string | undefined;
-  /** That reply's text as `reflect` and `verify` left it, if they changed it. */
+  /** That reply's text as a later step has had it written again, if one has. */
   readonly revised?: string;
   readonly steersRead: number | undefined;
-  /** Under which the answer may be cached. */
-  readonly cacheKey?: CacheKey | undefined;
-  readonly isCacheHit?: boolean;
-  /** For the cache: the answer as it was before its guards. */
-  readonly unguarded?: Encoded;
 }
 
-export type AgentStep = Step<PipelineState>;
+/** A step that reads a `State`, and so fits into any pipeline whose state has at least that. */
+export interface AgentStep<State = PipelineState> extends Omit<Step<State>, "run"> {
+  run(state: State, context: RunContext): AgentStepResult<State> | Promise<AgentStepResult<State>>;
+}
+
+export type AgentStepResult<State> = StepResult<Omit<State, "agent" | "services">>;
+
+/**
+ * How features wrap a run's model requests and tool calls: a step adds its hooks to `state.middleware`. Where a hook
+ * is absent, the value passes as it is.
+ */
+export interface Middleware extends ToolMiddleware {
+  /** The prompt, for a run that has skipped the steps that build it and needs a model after all. */
+  prompt?(state: PipelineState): Promise<readonly Message[]>;
+  /** Wraps the requests of the run's own conversation or, given its `model`, those of another. */
+  asker?(state: PipelineState, model?: Model): Ask;
+  /** Wraps the way to the run's readers. Without a result, they are shown nothing as it is written. */
+  stream?(sink: TextSink, isJson: boolean): TextSink | undefined;
+  /** Sees each reply of the loop before it is acted on, and gives what joins the conversation. */
+  reply?(turn: number, reply: Reply, isAnswer: boolean): Promise<Reply>;
+}
+
+export function askerOf(state: PipelineState, model?: Model): Ask {
+  return state.middleware.asker?.(state, model) ?? askModel;
+}
 
 /** What users' functions are shown of a run. */
 export function infoOf({ runId, input, userId, sessionId, scopes, metadata, dependencies }: RunInfo): RunInfo {

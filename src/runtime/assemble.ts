@@ -100,8 +100,8 @@ export async function assemble(options: RuntimeOptions, probe?: EffectProbe): Pr
   log.info({ owner, settings, agents: [...agents.keys()] }, "runtime started");
   const collections = new Collections(connection, settings, log);
   const memory = new MemoryService(collections, all.filter(isAgent));
-  const toolServices = new ToolServices(health, settings, collections, memory);
-  const programs = programsOf(agents, settings, toolServices);
+  const services = { tools: new ToolServices(health, settings), collections, memory, inputPolicies: new Map() };
+  const programs = programsOf(agents, settings, services);
   const supervisor: Supervisor = new Supervisor({
     turns: { contributionOf, cancel: (id, reason) => cancel(supervisor, id, reason) },
     owner,
@@ -119,7 +119,7 @@ export async function assemble(options: RuntimeOptions, probe?: EffectProbe): Pr
   supervisor.probe = probe;
   supervisor.executor = router;
   const holds = all.filter(isAgent).flatMap(({ toolbox }) => toolbox.sources.map((source) => source.hold()));
-  const forgetting = { supervisor, settings, collections, toolResults: toolServices.results };
+  const forgetting = { supervisor, settings, collections, toolResults: services.tools.results };
   // A runtime with no agents only looks on, and a dry run must not delete by the way.
   const keepsHouse =
     programs.size > 0 && (settings.retentionMs !== null || all.filter(isAgent).some(({ cache }) => cache));

@@ -4,7 +4,6 @@ import {
   type Created,
   type EventBus,
   type Lineage,
-  type OnlyTask,
   overrideBudget,
   type Program,
   type RunState,
@@ -15,25 +14,10 @@ import {
 import { type ErrorInfo, TroupeError } from "../../machines/error.ts";
 import { codec, encodedBytes } from "../base/codec.ts";
 import type { Settings } from "../base/settings.ts";
-import type { Heritage } from "../features/safety/vault.ts";
 import type { Message } from "../models/model.ts";
 import { contentOf } from "../pipeline/conversation.ts";
+import { type StepOptions, stepOptionsOf } from "../pipeline/state.ts";
 import type { EarlierMessage, RunOptions } from "./run-options.ts";
-
-/** What a run keeps of its options for the steps alone: the actors never read it. */
-export interface StepOptions extends Pick<RunOptions, "attachments" | "answerOnly"> {
-  /** An ancestor's answer is guarded, so this run shows no text. */
-  readonly quiet?: boolean;
-  /** A conversation that has been handed over, to stand in place of the input. */
-  readonly conversation?: readonly Message[];
-  /** An ancestor is under policies. */
-  readonly heritage?: Heritage;
-  /** The conversation is the caller's `history`, so the input follows it. */
-  readonly inputFollows?: boolean;
-  readonly only?: OnlyTask;
-  /** The run is a part of its own agent's plan, and may call only these tools. */
-  readonly subTask?: { readonly tools: readonly string[] };
-}
 
 /** What a parent adds to a request. */
 export interface ChildOptions {
@@ -115,10 +99,6 @@ function toMessage({ role, content, attachments }: EarlierMessage): Message {
 /** A parent, or a caller from outside, can only lower the limits that an agent has. */
 export function mayRaiseBudget({ parent, source = "library" }: RunOptions & ChildOptions): boolean {
   return !parent && (source === "library" || source === "cli");
-}
-
-export function stepOptionsOf({ options }: Created): StepOptions {
-  return (codec.decode(options) ?? {}) as StepOptions;
 }
 
 export function checkSameRequest({ id, created: stored }: RunState, asked: Created): void {

@@ -4,11 +4,11 @@ import type { Agent } from "../agents/agent.ts";
 import type { Graph } from "../agents/graphs/graph.ts";
 import { graphProgram } from "../agents/graphs/program.ts";
 import { agentProgram } from "../agents/program.ts";
+import type { AgentServices } from "../agents/steps.ts";
 import type { Runnable } from "../base/runnable.ts";
 import type { Settings } from "../base/settings.ts";
 import { followUpProgram } from "../features/memory/follow-up.ts";
 import { type JsonSchema, toJsonSchema } from "../tools/schema.ts";
-import type { ToolServices } from "../tools/services.ts";
 
 /** The given agents and graphs and all that they can call, by name. */
 export function register(roots: readonly Runnable[]): Map<string, Runnable> {
@@ -35,7 +35,7 @@ export function isRemote(runnable: Runnable): boolean {
 export function programsOf(
   named: ReadonlyMap<string, Runnable>,
   settings: Settings,
-  services: ToolServices,
+  services: AgentServices,
 ): Map<string, Program> {
   const programs = new Map<string, Program>();
   for (const [name, runnable] of named) {

@@ -1,5 +1,4 @@
 import { type CallResult, type RunContext, together, WAITING, type Waiting } from "../../actors/index.ts";
-import { throwIfHalted } from "../features/safety/calls.ts";
 import { callTool } from "./call.ts";
 import type { Request } from "./clearance.ts";
 import type { CallSetting } from "./context.ts";
@@ -17,7 +16,7 @@ export async function callTools(
       context,
       group.map((request) => () => callTool(request, setting, context)),
     );
-    if (setting.guard) throwIfHalted(context.run);
+    setting.middleware.afterCalls?.();
     if (done === WAITING) return WAITING;
   }
   return requests.map(({ id }) => context.run.calls.get(id)?.result as CallResult);

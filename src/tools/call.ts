@@ -19,7 +19,6 @@ import {
 } from "../../actors/index.ts";
 import { messageOf } from "../../machines/error.ts";
 import { codec, fromJson } from "../base/codec.ts";
-import { passOutcome } from "../features/safety/calls.ts";
 import { ask, type Cleared, clear, Refusal, type Request } from "./clearance.ts";
 import { allowChanges, type CallSetting, hasReadState, toolContext, withChanges } from "./context.ts";
 import { delegate } from "./delegate.ts";
@@ -64,7 +63,7 @@ export async function callTool(
     [outcome, stops] = await review(id, call, outcome, setting, context);
   }
 
-  if (setting.guard) outcome = await passOutcome(setting.guard, request, outcome);
+  if (setting.middleware.outcome) outcome = await setting.middleware.outcome(request, outcome);
 
   const note = notesOn(id, reached, context.run);
   const limit = tool?.maxResultChars ?? setting.settings.maxResultChars;
@@ -78,7 +77,7 @@ export async function callTool(
     result = withChanges(result, latest.given, setting.settings.maxInputBytes);
   // A child's answer, or a result that is the run's own, is text that the run's guards have yet to pass.
   const isAnswer = tool?.delegate || (stops && isUnderPolicies(context.run));
-  const withheld = (isAnswer && (setting.quiet || setting.guard?.guardsOutput)) || undefined;
+  const withheld = (isAnswer && setting.withholdsText) || undefined;
   context.add({ type: "call.finished", call: id, tool: name, ms, result, withheld });
   return result;
 }
@@ -170,13 +169,13 @@ function printsOf({ args, stored, userInput, isReshaped }: Cleared): string[] | 
 async function executeCached(
   { tool, args, stored, userInput }: Cleared,
   cache: NonNullable<Tool["cache"]>,
-  { agent, userId, scopes, toolServices }: CallSetting,
+  { agent, userId, scopes, services }: CallSetting,
   given: ToolContext,
 ): Promise<unknown> {
   const identity = [agent.name, tool.name, scopes.toSorted(), stored, userInput, await cache.key?.(args, given)];
   // State is one session's, and changes from call to call.
   const mayKeep = (): boolean => !hasReadState(given);
-  return toolServices.results.through(userId, identity, cache.ttlMs, () => tool.execute?.(args, given), mayKeep);
+  return services.tools.results.through(userId, identity, cache.ttlMs, () => tool.execute?.(args, given), mayKeep);
 }
 
 /** Shows the outcome to `afterTool` and `stopsRun`. The call has happened, so if they throw it still counts as done. */

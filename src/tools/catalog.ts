@@ -6,10 +6,10 @@ import type { Tool } from "./tool.ts";
 import type { ToolIndex } from "./tool-index.ts";
 
 /** For how many different sets of scopes the usable tools are remembered. */
-const MAX_SHELVES = 256;
+const MAX_SCOPE_SETS = 256;
 
 /** The tools that are healthy and that some set of scopes permits. */
-export interface Shelf {
+export interface UsableTools {
   readonly tools: ReadonlySet<Tool>;
   /** Runs that are offered everything share this array, so that models convert it once. */
   readonly specs: readonly ToolSpec[];
@@ -25,7 +25,7 @@ export class Catalog {
   preparing: Promise<void> | undefined;
   readonly #health: HealthMonitor;
   readonly #scopesAskedFor: ReadonlySet<string>;
-  readonly #shelves = new Map<string, Shelf>();
+  readonly #usableByScopes = new Map<string, UsableTools>();
   #healthVersion = -1;
 
   constructor(tools: ReadonlyMap<string, Tool>, health: HealthMonitor, maxWholeTools: number) {
@@ -38,25 +38,25 @@ export class Catalog {
       this.preparing = this.#prepare(list, isLarge);
   }
 
-  /** The same shelf until a tool's health changes. */
-  shelfFor(scopes: readonly string[]): Shelf {
-    if (this.#healthVersion !== this.#health.version) this.#shelves.clear();
+  /** The same object until a tool's health changes. */
+  usableWith(scopes: readonly string[]): UsableTools {
+    if (this.#healthVersion !== this.#health.version) this.#usableByScopes.clear();
     this.#healthVersion = this.#health.version;
     const key = scopes.length === 0 ? "" : JSON.stringify(scopes.filter((scope) => this.#scopesAskedFor.has(scope)));
-    const known = this.#shelves.get(key);
+    const known = this.#usableByScopes.get(key);
     if (known) return known;
 
-    const usable = [...this.tools.values()].filter(
+    const allowed = [...this.tools.values()].filter(
       (tool) => this.#health.statusOf(tool) === "healthy" && missingScopes(tool, scopes).length === 0,
     );
-    const shelf = {
-      tools: new Set(usable),
-      specs: usable.map(({ spec }) => spec),
-      alwaysOffered: usable.filter((tool) => tool.alwaysOffered).map(({ spec }) => spec),
+    const usable = {
+      tools: new Set(allowed),
+      specs: allowed.map(({ spec }) => spec),
+      alwaysOffered: allowed.filter((tool) => tool.alwaysOffered).map(({ spec }) => spec),
     };
-    if (this.#shelves.size >= MAX_SHELVES) this.#shelves.clear();
-    this.#shelves.set(key, shelf);
-    return shelf;
+    if (this.#usableByScopes.size >= MAX_SCOPE_SETS) this.#usableByScopes.clear();
+    this.#usableByScopes.set(key, usable);
+    return usable;
   }
 
   async #prepare(list: readonly Tool[], isLarge: boolean): Promise<void> {

@@ -12,7 +12,6 @@ import {
 import { messageOf } from "../../machines/error.ts";
 import { codec, fromJson } from "../base/codec.ts";
 import { describeIssues } from "../base/validate.ts";
-import { passAnswer } from "../features/safety/calls.ts";
 import type { Approval } from "./answers.ts";
 import { changeSince } from "./approval.ts";
 import { type CallSetting, toolContext } from "./context.ts";
@@ -112,7 +111,7 @@ async function passGates(
     return new Refusal(`"${name}" is unavailable for now, so the call has not been run. It may be made again later.`);
   }
 
-  const { guard } = setting;
+  const { answer: checkAnswer, reveal } = setting.middleware;
   const edits = approval?.args;
   const hasStarted = isHandedOut || run.calls.get(id)?.open !== undefined;
   // Other code may have taken the answer.
@@ -120,8 +119,8 @@ async function passGates(
   if (change)
     return new Refusal(`The call has not been run, because "${name}" has changed since it was approved: ${change}.`);
   const written =
-    edits === undefined ? request.args : guard ? await passAnswer(guard, `${id}:approval`, edits, name) : edits;
-  const real = guard && !tool.isInternal ? guard.vault.restore(written) : written;
+    edits === undefined ? request.args : checkAnswer ? await checkAnswer(`${id}:approval`, edits, name) : edits;
+  const real = reveal && !tool.isInternal ? reveal(written) : written;
   const checked = await tool.check(real);
   if (checked.issues) return new Refusal(`Invalid arguments for "${name}": ${describeIssues(checked.issues)}.`);
   const store = (args: unknown): Encoded =>
@@ -147,7 +146,8 @@ async function passGates(
     const answer = ask(context, id, "input", cleared, { schema: tool.input.schema });
     if (answer === WAITING) return WAITING;
     const given = (answer as { values: unknown }).values;
-    filledIn = guard ? guard.vault.restore(await passAnswer(guard, `${id}:input`, given)) : given;
+    const passed = checkAnswer ? await checkAnswer(`${id}:input`, given) : given;
+    filledIn = reveal ? reveal(passed) : passed;
     const values = await tool.input.check(filledIn);
     if (values.issues)
       return new Refusal(`The person's input no longer suits "${name}": ${describeIssues(values.issues)}.`);
@@ -174,7 +174,8 @@ async function passGates(
 }
 
 /** Waits only for a tool that a source has just added, whose first check is not over. */
-async function isHealthy(tool: Tool, { toolServices: { health } }: CallSetting, context: RunContext): Promise<boolean> {
+async function isHealthy(tool: Tool, { services }: CallSetting, context: RunContext): Promise<boolean> {
+  const { health } = services.tools;
   if (health.statusOf(tool) === "unchecked") await health.checked([tool]);
   if (health.statusOf(tool) === "healthy") return true;
   const message = `A call to "${tool.name}" was not run, because the tool's health check is failing.`;

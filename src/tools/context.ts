@@ -1,10 +1,12 @@
 import { z } from "zod";
 import {
+  type Attempt,
   type CallResult,
   idempotencyKeyOf,
   LazySignal,
   type Run,
   type RunContext,
+  type RunState,
   runNested,
   type Seat,
   type Subject,
@@ -15,33 +17,53 @@ import {
 import { TroupeError } from "../../machines/error.ts";
 import type { Settings } from "../base/settings.ts";
 import { validate } from "../base/validate.ts";
-import type { MemoryService } from "../features/memory/service.ts";
-import type { Guard } from "../features/safety/guard.ts";
-import type { Heritage } from "../features/safety/vault.ts";
-import type { Shelf } from "../features/sessions/changes.ts";
-import { Draft } from "../features/sessions/draft.ts";
 import type { Message } from "../models/model.ts";
-import type { Collections } from "../search/collections.ts";
 import type { HealthMonitor } from "./health.ts";
 import type { ResultCache } from "./result-cache.ts";
-import type { ToolContext, ToolHooks } from "./tool.ts";
+import type { Namespace } from "./state/changes.ts";
+import { Draft } from "./state/draft.ts";
+import type { Tool, ToolContext, ToolHooks } from "./tool.ts";
+
+/** The hooks of a run's middleware that wrap its tool calls, and what people say to it meanwhile. */
+export interface ToolMiddleware {
+  /** Gives a value of the conversation as the world outside is to have it: a tool, a child or the caller. */
+  reveal?<Value>(value: Value): Value;
+  /** Sees what a person has filled in for a call, or the arguments that they have given to `editedTool`. */
+  answer?(question: string, given: unknown, editedTool?: string): Promise<unknown>;
+  progress?(progress: ToolProgress): ToolProgress;
+  /** Sees each result or error before it is journaled. The call has happened, so this must not throw. */
+  outcome?(
+    call: { id: string; name: string; tool: Tool | undefined; args: unknown },
+    outcome: Attempt,
+  ): Promise<Attempt>;
+  /** May throw to end the run, now that no call is under way. */
+  afterCalls?(): void;
+  /** What the run's children start with. A `quiet` child shows no text. */
+  forChildren?(): { readonly quiet: boolean; readonly heritage: unknown };
+  /** The steering messages that a model may read: those that `checkSteers` has been through. */
+  steers?(): readonly string[];
+  checkSteers?(): Promise<void>;
+}
+
+export function steersOf({ middleware }: Pick<CallSetting, "middleware">, run: RunState): readonly string[] {
+  return middleware.steers?.() ?? run.steers;
+}
+
+export function hasUncheckedSteers(setting: Pick<CallSetting, "middleware">, run: RunState): boolean {
+  return steersOf(setting, run).length < run.steers.length;
+}
 
 /** What a call needs to know of the run that makes it. */
 export interface CallSetting {
   readonly agent: { readonly name: string; readonly hooks?: ToolHooks | undefined };
   readonly settings: Settings;
-  readonly toolServices: {
-    readonly health: HealthMonitor;
-    readonly results: ResultCache;
-    readonly collections: Collections;
-    readonly memory: MemoryService;
-  };
+  readonly services: { readonly tools: { readonly health: HealthMonitor; readonly results: ResultCache } };
   readonly runId: string;
   readonly input: unknown;
   /** A guard has yet to pass the run's answer, so neither it nor its children may show their text. */
-  readonly quiet: boolean;
-  readonly guard?: Guard | undefined;
-  readonly options: { readonly heritage?: Heritage };
+  readonly withholdsText: boolean;
+  readonly middleware: ToolMiddleware;
+  readonly options: { readonly heritage?: unknown };
   /** The conversation before the present turn, where there is one. */
   conversation?(): readonly Message[];
   readonly userId: string | undefined;
@@ -77,7 +99,7 @@ class LazyFields extends LazySignal {
   declare readonly metadata: Record<string, unknown>;
   readonly #context: RunContext;
   readonly #setting: CallSetting;
-  #drafts: Map<Shelf, Draft> | undefined;
+  #drafts: Map<Namespace, Draft> | undefined;
   #mayChange = false;
   readonly #call: string;
   readonly #subject: Subject | undefined;
@@ -94,9 +116,9 @@ class LazyFields extends LazySignal {
   }
 
   /** For built-in tools: the run and the call behind a context. */
-  static callerOf(given: ToolContext): { context: RunContext; call: string; setting: CallSetting } {
+  static callerOf<State = CallSetting>(given: ToolContext): { context: RunContext; call: string; setting: State } {
     const fields = given as unknown as LazyFields;
-    return { context: fields.#context, call: fields.#call, setting: fields.#setting };
+    return { context: fields.#context, call: fields.#call, setting: fields.#setting as State };
   }
 
   static allowChanges(given: ToolContext): ToolContext {
@@ -113,9 +135,9 @@ class LazyFields extends LazySignal {
     return [...given.#drafts.values()].reduce((sum, draft) => draft.addTo(sum, given.#call, maxBytes), result);
   }
 
-  #open(shelf: Shelf): object {
-    const draft = this.#drafts?.get(shelf) ?? new Draft(shelf, this.#setting.metadata, this.#context);
-    this.#drafts = (this.#drafts ?? new Map()).set(shelf, draft);
+  #open(namespace: Namespace): object {
+    const draft = this.#drafts?.get(namespace) ?? new Draft(namespace, this.#setting.metadata, this.#context);
+    this.#drafts = (this.#drafts ?? new Map()).set(namespace, draft);
     // A change that nothing would store must fail, not vanish.
     return this.#mayChange ? draft.values : Object.freeze(draft.values);
   }
@@ -133,7 +155,7 @@ export function toolContext(
   userInput: unknown,
   seat?: Seat,
 ): ToolContext<unknown> {
-  const { dependencies, guard } = setting;
+  const { dependencies, middleware } = setting;
   // A `reconcile` is shown the run that made the attempt.
   const { id: runId, created } = ((abortable instanceof Trial && abortable.subject) || context).run;
   const fields: Omit<ToolContext<unknown>, keyof LazyFields> = {
@@ -163,7 +185,7 @@ export function toolContext(
       const state = context.run.calls.get(call);
       if (state?.stage.name === "running")
         context.emit({
-          ...(guard ? shownProgress(progress, guard) : progress),
+          ...(middleware.progress?.(progress) ?? progress),
           type: "tool.progress",
           callId: call,
           tool: state.tool,
@@ -173,19 +195,10 @@ export function toolContext(
   return Object.assign(new LazyFields(context, call, abortable, setting), fields);
 }
 
-/** Progress is told at once, with no time to ask a rule. */
-function shownProgress({ message, done, total }: ToolProgress, { policies, vault }: Guard): ToolProgress {
-  return { message: policies.result.length > 0 ? undefined : vault.mask(message), done, total };
-}
-
-/** Whether a guard has yet to pass what the run's children write. */
-function silencesChildren({ quiet, guard }: CallSetting): boolean {
-  return quiet || Boolean(guard?.guardsOutput || guard?.policies.result.length);
-}
-
 /** What a guard may yet refuse must not get out through a child's text. */
 export function childOptions(setting: CallSetting, conversation?: readonly Message[]): object | undefined {
-  const quiet = silencesChildren(setting);
-  const heritage = setting.guard?.heritage ?? setting.options.heritage;
+  const own = setting.middleware.forChildren?.();
+  const quiet = setting.withholdsText || own?.quiet === true;
+  const heritage = own?.heritage ?? setting.options.heritage;
   return quiet || conversation || heritage ? { quiet, conversation, heritage } : undefined;
 }

@@ -14,7 +14,7 @@ import { type ErrorCode, TroupeError } from "../../machines/error.ts";
 import { codec } from "../base/codec.ts";
 import type { Runnable } from "../base/runnable.ts";
 import type { Message } from "../models/model.ts";
-import { type CallSetting, childOptions } from "./context.ts";
+import { type CallSetting, childOptions, hasUncheckedSteers } from "./context.ts";
 import { toText } from "./result.ts";
 import { type Delegation, type Tool, tool } from "./tool.ts";
 
@@ -64,14 +64,14 @@ export async function delegate(
   }
   if (!context.run.calls.has(id))
     context.add({ type: "call.started", call: id, tool: name, effect: "read", args: stored, shown });
-  const { guard } = setting;
+  const { middleware } = setting;
   // Nothing may be awaited between this and the handover, or a steering message would be lost.
-  while (isHandoff && guard?.hasNewSteers) await guard.passSteers();
+  while (isHandoff && hasUncheckedSteers(setting, context.run)) await middleware.checkSteers?.();
 
   // The child checks its input itself, so it gets it as the model wrote it.
   const args = codec.decode(stored) as { input?: unknown };
   const input = isHandoff
-    ? (guard?.vault.restore(setting.input) ?? setting.input)
+    ? (middleware.reveal?.(setting.input) ?? setting.input)
     : takes === "args"
       ? args
       : args.input;

@@ -1,7 +1,7 @@
 import type { RunState } from "../../actors/index.ts";
 import type { Settings } from "../base/settings.ts";
 import type { ToolSpec } from "../models/model.ts";
-import type { Catalog, Shelf } from "./catalog.ts";
+import type { Catalog, UsableTools } from "./catalog.ts";
 import { namesFound, searching } from "./search-tool.ts";
 import type { Tool } from "./tool.ts";
 import type { ToolIndex } from "./tool-index.ts";
@@ -32,23 +32,23 @@ export class Offer {
   readonly first: readonly ToolSpec[];
   readonly #catalog: Catalog;
   readonly #demand: Demand;
-  #shelf: Shelf;
+  #usable: UsableTools;
   #chosen: readonly ToolSpec[];
   #latest: { readonly foundCount: number; readonly specs: readonly ToolSpec[] } | undefined;
 
   constructor(catalog: Catalog, demand: Demand) {
     this.#catalog = catalog;
     this.#demand = demand;
-    this.#shelf = catalog.shelfFor(demand.scopes);
+    this.#usable = catalog.usableWith(demand.scopes);
     this.#chosen = this.#choose();
     this.first = this.#chosen;
   }
 
   /** The same array until something changes. If a later step has replaced `first`, its choice, `given`, stands. */
   forTurn(given: readonly ToolSpec[], run: RunState): readonly ToolSpec[] {
-    const shelf = this.#catalog.shelfFor(this.#demand.scopes);
-    if (shelf !== this.#shelf) {
-      this.#shelf = shelf;
+    const usable = this.#catalog.usableWith(this.#demand.scopes);
+    if (usable !== this.#usable) {
+      this.#usable = usable;
       this.#chosen = this.#choose();
       this.#latest = undefined;
     }
@@ -61,7 +61,7 @@ export class Offer {
     const found = new Set<ToolSpec>();
     for (const name of names) {
       const tool = tools.get(name);
-      if (!tool || !shelf.tools.has(tool) || chosen.some((spec) => spec.name === name)) continue;
+      if (!tool || !usable.tools.has(tool) || chosen.some((spec) => spec.name === name)) continue;
       found.delete(tool.spec);
       found.add(tool.spec);
     }
@@ -75,15 +75,15 @@ export class Offer {
     const { search, tools } = this.#catalog;
     if (search?.tool.name !== name) return undefined;
     return searching(search.tool, (query) => {
-      const shelf = this.#catalog.shelfFor(this.#demand.scopes);
+      const usable = this.#catalog.usableWith(this.#demand.scopes);
       const named = tools.get(query.trim());
-      if (named && shelf.tools.has(named)) return [named];
-      return search.index.find([query], this.#demand.settings.toolsPerSearch, (tool) => shelf.tools.has(tool));
+      if (named && usable.tools.has(named)) return [named];
+      return search.index.find([query], this.#demand.settings.toolsPerSearch, (tool) => usable.tools.has(tool));
     });
   }
 
   #choose(): readonly ToolSpec[] {
-    const { tools, specs, alwaysOffered } = this.#shelf;
+    const { tools, specs, alwaysOffered } = this.#usable;
     const { search } = this.#catalog;
     const { maxWholeTools } = this.#demand.settings;
     if (!search || specs.length <= maxWholeTools || specs.length === alwaysOffered.length) return specs;

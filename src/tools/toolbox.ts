@@ -1,7 +1,5 @@
 import type { Log } from "../../actors/index.ts";
 import { TroupeError } from "../../machines/error.ts";
-import type { Policy } from "../features/safety/policy.ts";
-import { Screen } from "../features/safety/screen.ts";
 import { type AiSdkTools, fromAiSdk, isAiSdkTools } from "./ai-sdk.ts";
 import { hashedName } from "./names.ts";
 import type { Tool } from "./tool.ts";
@@ -17,7 +15,16 @@ export interface ToolSource {
   hold(): () => Promise<void>;
 }
 
-type ToolPolicies = Readonly<Record<"definition" | "call" | "result", readonly Policy[]>>;
+/** Decides which of an agent's tools it may have. */
+export interface ToolScreen {
+  /** Throws INVALID_DEFINITION for a tool that the agent can never have. */
+  checkDefined(tool: Tool): void;
+  /** Reads the tools that are new, and gives whether each now has a verdict. */
+  read(tools: Iterable<Tool>, signal: AbortSignal, log: Log): Promise<boolean>;
+  admits(tool: Tool): boolean;
+  /** Throws INVALID_DEFINITION if one of these, which are listed in code, has been turned away. */
+  checkListed(tools: Iterable<Tool>): void;
+}
 
 /** A name for a built-in tool that leaves the listed tools theirs. */
 export function freeName(name: string, listed: readonly (Tool | ToolSource | AiSdkTools)[]): string {
@@ -34,14 +41,14 @@ export class Toolbox {
   #listed: (readonly Tool[])[] = [];
   #all: ReadonlyMap<string, Tool> = this.#own;
 
-  readonly #screen: Screen | undefined;
+  readonly #screen: ToolScreen | undefined;
   /** The tools that the screen admits, as of one `#all`. */
   #admitted: { readonly of: object; readonly tools: ReadonlyMap<string, Tool> } | undefined;
   #screened: object | undefined;
 
-  constructor(listed: readonly (Tool | ToolSource | AiSdkTools)[], what: string, policies?: ToolPolicies) {
+  constructor(listed: readonly (Tool | ToolSource | AiSdkTools)[], what: string, screen?: ToolScreen) {
     const items = listed.flatMap((item) => (isAiSdkTools(item) ? fromAiSdk(item) : item));
-    this.#screen = policies?.definition.length ? new Screen(policies.definition, what) : undefined;
+    this.#screen = screen;
     this.sources = items.filter((item) => item.kind === "tool-source");
     const prefixes = this.sources.flatMap(({ prefix }) => prefix ?? []);
     const shared = prefixes.find((prefix, index) => prefixes.indexOf(prefix) < index);
@@ -54,10 +61,7 @@ export class Toolbox {
       if (names.has(tool.name))
         throw new TroupeError("INVALID_DEFINITION", `${what} has two tools named "${tool.name}".`);
       names.add(tool.name);
-      if (tool.spec.provider?.runsIt && (policies?.call.length || policies?.result.length)) {
-        const fault = `its tool policies cannot read the calls and results of "${tool.name}", which a provider runs`;
-        throw new TroupeError("INVALID_DEFINITION", `${what}: ${fault}. Give that tool to a sub-agent.`);
-      }
+      screen?.checkDefined(tool);
     }
     for (const item of items) if (item.kind === "tool") this.#own.set(item.name, item);
   }
@@ -72,7 +76,7 @@ export class Toolbox {
     return this.#admitted.tools;
   }
 
-  /** Has the tool policies read the definitions that are new. Until they have, those tools are not among `all`. */
+  /** Has the screen read the definitions that are new. Until it has, those tools are not among `all`. */
   async screen(signal: AbortSignal, log: Log): Promise<void> {
     const listed = this.#current();
     if (!this.#screen || this.#screened === listed) return;

@@ -12,13 +12,12 @@ import { NO_RETRIES } from "../../../machines/handlers.ts";
 import { codec } from "../../base/codec.ts";
 import type { Settings } from "../../base/settings.ts";
 import { resolveDependencies } from "../../pipeline/resolve-dependencies.ts";
-import type { Beginning } from "../../pipeline/state.ts";
-import { stepOptionsOf } from "../../runtime/creation.ts";
+import { type Beginning, stepOptionsOf } from "../../pipeline/state.ts";
 import { checkAnswer } from "../../tools/answers.ts";
 import type { CallSetting } from "../../tools/context.ts";
-import type { ToolServices } from "../../tools/services.ts";
 import { checkInput, checkKind, checkValues } from "../can-continue.ts";
 import { acceptanceOf, beginning } from "../program.ts";
+import type { AgentServices } from "../steps.ts";
 import type { Graph } from "./graph.ts";
 import { narrowed } from "./rerun.ts";
 
@@ -44,7 +43,7 @@ const merge: Step<GraphState> = {
 };
 
 /** A graph, in the terms in which the actors run it. */
-export function graphProgram(graph: Graph, settings: Settings, services: ToolServices): Program<GraphState> {
+export function graphProgram(graph: Graph, settings: Settings, services: AgentServices): Program<GraphState> {
   const { name, plan, timeoutMs, budget } = graph;
   if (plan.topology.tasks.size > settings.maxTasks) {
     throw new TroupeError(

@@ -2,10 +2,10 @@ import { z } from "zod";
 import type { RunContext } from "../../../actors/index.ts";
 import { fold } from "../../base/fold.ts";
 import { OutputFormat } from "../../pipeline/output-format.ts";
-import type { PipelineState } from "../../pipeline/state.ts";
 import { asData } from "../context/layers.ts";
 import { type CheckResult, type Issue, issueAt, type TextRange } from "./checks/pieces.ts";
 import { consult } from "./consult.ts";
+import type { AnswerState } from "./options.ts";
 
 /** Each is searched for in the answer, so their number is bounded. */
 const MAX_CLAIMS = 100;
@@ -23,7 +23,7 @@ const format = new OutputFormat(
 export async function checkClaims(
   answer: string,
   key: string,
-  state: PipelineState,
+  state: AnswerState,
   context: RunContext,
 ): Promise<CheckResult> {
   const find = quoteFinder(answer);

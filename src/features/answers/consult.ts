@@ -4,9 +4,9 @@ import type { Message, Model } from "../../models/model.ts";
 import { askForValue, MAX_REPAIRS, type Valued, type ValueRequest } from "../../pipeline/ask-for-value.ts";
 import { leadUpTo } from "../../pipeline/revise.ts";
 import { modelFor } from "../../pipeline/select-model.ts";
-import type { PipelineState } from "../../pipeline/state.ts";
-import { fitFor } from "../context/fit-context.ts";
+import { askerOf } from "../../pipeline/state.ts";
 import { asData, layerOf } from "../context/layers.ts";
+import type { AnswerState } from "./options.ts";
 
 export interface Consultation<Value> extends Pick<ValueRequest<Value>, "key" | "format" | "faultOf"> {
   readonly model: Model | undefined;
@@ -17,7 +17,7 @@ export interface Consultation<Value> extends Pick<ValueRequest<Value>, "key" | "
 
 /** Asks a model for its view of the run's conversation, as a reviewer. */
 export async function consult<Value>(
-  state: PipelineState,
+  state: AnswerState,
   context: RunContext,
   { rules, last, ...request }: Consultation<Value>,
 ): Promise<Valued<Value>> {
@@ -29,7 +29,7 @@ export async function consult<Value>(
     messages: [...(await forReviewer(system, state)), last],
     maxRepairs: MAX_REPAIRS,
     isOptional: true,
-    fit: state.fit && fitFor(state, model),
+    ask: askerOf(state, model),
     giveUp: (fault) => ({
       code: "MODEL_BAD_RESPONSE",
       message: `After ${MAX_REPAIRS} repairs, the reply of model "${model.id}" cannot be used: ${fault}. Use another model.`,
@@ -38,7 +38,7 @@ export async function consult<Value>(
 }
 
 /** The conversation under other rules. The agent's own are shown, but are not for this model to follow. */
-export async function forReviewer(rules: string, state: PipelineState): Promise<Message[]> {
+export async function forReviewer(rules: string, state: AnswerState): Promise<Message[]> {
   const shown = (await leadUpTo(state))
     .filter((message) => layerOf(message) !== "reasoning")
     .map((message) => (message.role === "system" ? asData("The agent's instructions", message.content) : message));

@@ -1,7 +1,7 @@
 import type { Additions, RunContext } from "../../../actors/index.ts";
-import type { PipelineState } from "../../pipeline/state.ts";
-import { voiceOf } from "../../pipeline/voice.ts";
+import { sinkOf } from "../../pipeline/stream.ts";
 import { LINE_LEAD, type Piece, piecesOf, type TextRange } from "./checks/pieces.ts";
+import type { AnswerState } from "./options.ts";
 
 const MARK = "[unverified]";
 const NOTHING_LEFT = "[Nothing in this answer could be verified.]";
@@ -54,14 +54,14 @@ function remove(answer: string, pieces: readonly Piece[]): string {
 export function replaceAnswer(
   answer: string,
   shown: string,
-  state: PipelineState,
+  state: AnswerState,
   context: RunContext,
-): Additions<PipelineState> {
+): Additions<AnswerState> {
   if (answer !== shown || !context.text) {
-    const voice = voiceOf(state, context);
-    voice?.reset();
-    voice?.say(answer);
-    voice?.end?.(true);
+    const sink = sinkOf(state, context);
+    sink?.reset();
+    sink?.write(answer);
+    sink?.end?.(true);
   }
   return answer === state.output ? {} : { output: answer, revised: answer };
 }

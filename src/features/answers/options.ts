@@ -3,6 +3,9 @@ import type { CheckName } from "../../../actors/index.ts";
 import * as shapes from "../../base/shapes.ts";
 import type { Model } from "../../models/model.ts";
 import { type ModelChoice, modelSchema, resolveModel } from "../../models/resolve.ts";
+import type { PipelineState } from "../../pipeline/state.ts";
+import type { ContextState } from "../context/layers.ts";
+import type { SafetyState } from "../safety/guard.ts";
 
 export interface ReasonOptions {
   /** The model that reasons. The run's own, by default. */
@@ -92,3 +95,5 @@ function withDefaults<Options extends { readonly model?: ModelChoice }>(
   const set = Object.fromEntries(Object.entries(rest).filter(([, value]) => value !== undefined));
   return { ...defaults, ...set, model: model === undefined ? undefined : resolveModel(model) };
 }
+
+export type AnswerState = SafetyState & ContextState & PipelineState<{ readonly answers?: AnswerConfig | undefined }>;

@@ -6,12 +6,10 @@ import type { Message, Model } from "../../models/model.ts";
 import { faultIn } from "../../models/reply-fault.ts";
 import { OutputFormat } from "../../pipeline/output-format.ts";
 import { modelFor } from "../../pipeline/select-model.ts";
-import type { PipelineState } from "../../pipeline/state.ts";
-import { askWithin } from "../context/fit.ts";
-import { fitFor } from "../context/fit-context.ts";
+import { askerOf } from "../../pipeline/state.ts";
 import { layer } from "../context/layers.ts";
 import { consult, forReviewer, orWarn } from "./consult.ts";
-import type { ReasonOptions, WithDefaults } from "./options.ts";
+import type { AnswerState, ReasonOptions, WithDefaults } from "./options.ts";
 import { report } from "./report.ts";
 
 const REASONING_RECORD = "reasoning";
@@ -24,7 +22,7 @@ const format = new OutputFormat(z.object({ steps: z.array(z.string().min(1)).min
 
 type Thought = { readonly steps: readonly string[]; readonly error?: undefined } | { readonly error: ErrorInfo };
 
-export async function addReasoning(state: PipelineState, context: RunContext): Promise<Additions<PipelineState>> {
+export async function addReasoning(state: AnswerState, context: RunContext): Promise<Additions<AnswerState>> {
   const { records } = context.run;
   // The conversation must be the same when it is built again.
   if (!records.has(REASONING_RECORD) && records.has("reply:1")) return { note: "begun without reasoning" };
@@ -38,7 +36,7 @@ export async function addReasoning(state: PipelineState, context: RunContext): P
   };
 }
 
-async function think(state: PipelineState, context: RunContext): Promise<Reasoning> {
+async function think(state: AnswerState, context: RunContext): Promise<Reasoning> {
   const options = state.agent.answers?.reason as WithDefaults<ReasonOptions>;
   const { model, mode, maxChars } = options;
   const tools = state.tools.map(({ name, description }) => ({ name, description }));
@@ -60,12 +58,12 @@ async function think(state: PipelineState, context: RunContext): Promise<Reasoni
 async function thinkingOf(
   model: Model,
   messages: readonly Message[],
-  state: PipelineState,
+  state: AnswerState,
   context: RunContext,
 ): Promise<Thought> {
   const key = "reason:thinking";
-  const fit = state.fit && fitFor(state, model);
-  const reply = recordedReply(context, key) ?? (await askWithin(fit, context, key, model, { messages, tools: [] }));
+  const ask = askerOf(state, model);
+  const reply = recordedReply(context, key) ?? (await ask(context, key, model, { messages, tools: [] }));
   const error = faultIn({ ...reply, toolCalls: [] });
   if (error) return { error };
   const steps = [reply.reasoning ?? "", reply.text].filter((text) => text.trim());

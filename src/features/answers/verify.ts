@@ -2,7 +2,6 @@ import type { Additions, CheckName, Finding, RunContext, Verification } from "..
 import { TroupeError } from "../../../machines/error.ts";
 import { unfenced } from "../../pipeline/output-format.ts";
 import { keyForAnswer, revise } from "../../pipeline/revise.ts";
-import type { PipelineState } from "../../pipeline/state.ts";
 import { checkCode } from "./checks/code.ts";
 import { checkNumbers } from "./checks/numbers.ts";
 import type { CheckResult, Issue } from "./checks/pieces.ts";
@@ -11,7 +10,7 @@ import { checkClaims } from "./claims.ts";
 import { orWarn } from "./consult.ts";
 import { edit, replaceAnswer } from "./editor.ts";
 import { evidenceIn, plain } from "./evidence.ts";
-import type { VerifyOptions, WithDefaults } from "./options.ts";
+import type { AnswerState, VerifyOptions, WithDefaults } from "./options.ts";
 import { report } from "./report.ts";
 
 const WITHOUT_MODEL = { urls: checkUrls, numbers: checkNumbers, code: checkCode };
@@ -27,7 +26,7 @@ interface Verified extends Pick<Verification, "checks" | "findings"> {
   readonly answer: string;
 }
 
-export async function verifyAnswer(state: PipelineState, context: RunContext): Promise<Additions<PipelineState>> {
+export async function verifyAnswer(state: AnswerState, context: RunContext): Promise<Additions<AnswerState>> {
   const { answers, outputFormat, parserModel } = state.agent;
   const options = answers?.verify as Options;
   const isStructured = outputFormat && !parserModel;
@@ -39,7 +38,7 @@ export async function verifyAnswer(state: PipelineState, context: RunContext): P
   return { ...replaceAnswer(answer, shown, state, context), note: `${status}, findings: ${findings.length}` };
 }
 
-async function verifyProse(options: Options, state: PipelineState, context: RunContext): Promise<Verified> {
+async function verifyProse(options: Options, state: AnswerState, context: RunContext): Promise<Verified> {
   const draft = state.output as string;
   const { checks, issues } = await inspect(draft, "draft", options, state, context);
   const findings = findingsOf(issues, options.action === "mark" ? "marked" : "removed");
@@ -47,7 +46,7 @@ async function verifyProse(options: Options, state: PipelineState, context: RunC
 }
 
 /** A field cannot be cut out or marked without regard to the schema, so a model edits, and its work is checked too. */
-async function verifyValue(options: Options, state: PipelineState, context: RunContext): Promise<Verified> {
+async function verifyValue(options: Options, state: AnswerState, context: RunContext): Promise<Verified> {
   const draft = state.output as string;
   const first = await inspect(plain(unfenced(draft)), "draft", options, state, context);
   const findings = findingsOf(first.issues, "kept");
@@ -85,7 +84,7 @@ async function inspect(
   answer: string,
   version: string,
   options: Options,
-  state: PipelineState,
+  state: AnswerState,
   context: RunContext,
 ): Promise<Inspection> {
   const evidence = evidenceIn(state.messages);

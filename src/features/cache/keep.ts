@@ -8,12 +8,11 @@ import {
 } from "../../../actors/index.ts";
 import { codec } from "../../base/codec.ts";
 import type { Reply } from "../../models/model.ts";
-import type { PipelineState } from "../../pipeline/state.ts";
 import { type CachedAnswer, cacheAddress, cacheAt } from "./answer-cache.ts";
-import type { CacheKey, CachePolicy } from "./options.ts";
+import type { CacheKey, CachePolicy, CacheState } from "./options.ts";
 
 /** Caches the run's answer, or gives the reason why not. */
-export async function keep(state: PipelineState, { run, host }: RunContext): Promise<string | undefined> {
+export async function keep(state: CacheState, { run, host }: RunContext): Promise<string | undefined> {
   if (state.guard?.vault.isEmpty === false) return "the run has placeholders, which stand for nothing in another";
   const obstacle = await obstacleIn(run, host.store);
   if (obstacle) return obstacle;

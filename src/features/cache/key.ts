@@ -4,24 +4,27 @@ import { digestOf } from "../../base/digest.ts";
 import type { Runnable } from "../../base/runnable.ts";
 import type { Model } from "../../models/model.ts";
 import { modelOf } from "../../pipeline/select-model.ts";
-import { type AgentDefinition, infoOf, type PipelineState } from "../../pipeline/state.ts";
+import { infoOf } from "../../pipeline/state.ts";
 import type { Tool } from "../../tools/tool.ts";
+import type { AnswerState } from "../answers/options.ts";
 import { instructionsOf } from "../context/build-prompt.ts";
-import { basesOf } from "../knowledge/options.ts";
+import { basesOf, type KnowledgeState } from "../knowledge/options.ts";
 import { passagesOf } from "../knowledge/passages.ts";
+import type { MemoryState } from "../memory/service.ts";
+import type { PlanState } from "../planning/options.ts";
 import type { HistoryTurn } from "../sessions/turn.ts";
-import type { CacheKey } from "./options.ts";
+import type { CacheKey, CacheState } from "./options.ts";
 
 /** By a toolbox's map, which is another once its tools have changed. */
 const toolDigests = new WeakMap<object, string>();
 const turnDigests = new WeakMap<HistoryTurn, string>();
 
 /** Everything known that the answer depends on. The user and the agent's name choose the cache. */
-export async function keyOf(state: PipelineState): Promise<CacheKey> {
+export async function keyOf(state: CacheState): Promise<CacheKey> {
   const { agent, scopes, metadata, options, session, history } = state;
   const values = [metadata, options.attachments, options.conversation, await agent.cache?.key?.(infoOf(state))];
-  const team = teamOf(agent as AgentDefinition & Runnable);
-  const bases = basesOf(team.filter(({ kind }) => kind === "agent") as (Runnable & AgentDefinition)[]);
+  const team = teamOf(agent as Described & Runnable);
+  const bases = basesOf(team.filter(({ kind }) => kind === "agent") as (Runnable & Described)[]);
   const context = [
     scopes.toSorted(),
     team.map(describe),
@@ -35,7 +38,7 @@ export async function keyOf(state: PipelineState): Promise<CacheKey> {
     state.learnings,
     // Their order follows the words of the input, which a hit by meaning does not share.
     state.recalled.toSorted(),
-    await Promise.all(bases.map((base) => passagesOf(state.toolServices.collections, base).version())),
+    await Promise.all(bases.map((base) => passagesOf(state.services.collections, base).version())),
   ];
   return { input: digestOf(codec.encode(state.input, "The input")), context: digestOf(context) };
 }
@@ -54,7 +57,7 @@ function teamOf(leader: Runnable): Runnable[] {
 
 function describe(runnable: Runnable): unknown {
   const { kind, name, description } = runnable;
-  if (kind === "agent") return [name, describeAgent(runnable as Runnable & AgentDefinition)];
+  if (kind === "agent") return [name, describeAgent(runnable as Runnable & Described)];
   const graph = kind === "graph" ? (runnable as Graph) : undefined;
   const tasks = Object.entries(graph?.tasks ?? {}).map(([key, task]) => [
     key,
@@ -63,7 +66,7 @@ function describe(runnable: Runnable): unknown {
   return [name, description, graph?.merge, tasks];
 }
 
-function describeAgent(agent: AgentDefinition): unknown {
+function describeAgent(agent: Described): unknown {
   const { model, fallback = {}, planner, hooks } = agent;
   return [
     agent.instructions,
@@ -104,3 +107,6 @@ function describeTools(tools: ReadonlyMap<string, Tool>): string {
   toolDigests.set(tools, digest);
   return digest;
 }
+
+/** An agent, with the options of other features that shape its answers. */
+type Described = (CacheState & KnowledgeState & MemoryState & PlanState & AnswerState)["agent"];

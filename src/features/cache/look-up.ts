@@ -9,13 +9,12 @@ import {
 } from "../../../actors/index.ts";
 import { isTroupeError } from "../../../machines/error.ts";
 import { codec } from "../../base/codec.ts";
-import type { PipelineState } from "../../pipeline/state.ts";
 import { type Embedder, embed, type Vector } from "../../search/embedder.ts";
 import { shortened } from "../../search/query.ts";
 import { CACHE_RECORD, type CachedAnswer, cacheAddress, cacheAt } from "./answer-cache.ts";
 import { hasSucceeded } from "./keep.ts";
 import { keyOf } from "./key.ts";
-import type { CacheKey, CachePolicy } from "./options.ts";
+import type { CacheKey, CachePolicy, CacheState } from "./options.ts";
 
 /** What a run found when it first looked. It holds from then on, so that work which has begun is seen through. */
 interface Lookup extends CacheKey {
@@ -31,7 +30,7 @@ interface Hit {
 /** CachedAnswers whose runs are known to have succeeded. */
 const confirmed = new WeakSet<CachedAnswer>();
 
-export async function lookUp(state: PipelineState, context: RunContext): Promise<Additions<PipelineState>> {
+export async function lookUp(state: CacheState, context: RunContext): Promise<Additions<CacheState>> {
   const { run } = context;
   if (run.steers.length > 0) return { note: "not used: the run was steered" };
   let lookup = run.records.get(CACHE_RECORD) as Lookup | undefined;
@@ -49,13 +48,13 @@ export async function lookUp(state: PipelineState, context: RunContext): Promise
   return { cacheKey: lookup.context === key.context ? lookup : undefined, note: "miss" };
 }
 
-function answerWith({ run, output, similarity }: Hit): Additions<PipelineState> {
+function answerWith({ run, output, similarity }: Hit): Additions<CacheState> {
   const how = similarity === undefined ? "hit" : `hit by meaning (${similarity.toFixed(3)})`;
   const note = `${how}: the answer of ${run}`;
   return { output: codec.decode(output), isCacheHit: true, steersRead: 0, skipRest: true, note };
 }
 
-async function find(key: CacheKey, state: PipelineState, context: RunContext): Promise<Lookup> {
+async function find(key: CacheKey, state: CacheState, context: RunContext): Promise<Lookup> {
   const { store } = context.host;
   const answers = await cacheAt(store, cacheAddress(state.userId, state.agent.name)).answers();
   const alike = answers.filter((answer) => answer.context === key.context);
@@ -88,11 +87,7 @@ async function isGood(answer: CachedAnswer, store: StoreConnection): Promise<boo
 }
 
 /** Only a text that an embedder takes whole has one: the rest of it, or a field of an object, could change the answer. */
-async function meaningOf(
-  { input }: PipelineState,
-  embedder: Embedder,
-  context: RunContext,
-): Promise<Vector | undefined> {
+async function meaningOf({ input }: CacheState, embedder: Embedder, context: RunContext): Promise<Vector | undefined> {
   if (typeof input !== "string" || input === "" || shortened(input) !== input) return undefined;
   try {
     return (await embed(embedder, [input], context.signal))[0];

@@ -1,6 +1,10 @@
 import { z } from "zod";
+import type { Encoded } from "../../../actors/index.ts";
 import * as shapes from "../../base/shapes.ts";
+import type { PipelineState } from "../../pipeline/state.ts";
 import { type Embedder, embedderSchema, type Vector } from "../../search/embedder.ts";
+import type { ContextState } from "../context/layers.ts";
+import type { SafetyState } from "../safety/guard.ts";
 
 export interface CacheOptions<Run = unknown> {
   /** How long an answer is reused. An hour by default. */
@@ -42,3 +46,13 @@ export function cachePolicyFor(cache: boolean | CacheOptions | undefined): Cache
   const { ttlMs = 3_600_000, maxBytes = 2 ** 20, ...rest }: CacheOptions = cache === true ? {} : cache;
   return { ...rest, ttlMs, maxBytes };
 }
+
+export type CacheState = SafetyState &
+  ContextState &
+  PipelineState<{ readonly cache?: CachePolicy | undefined }> & {
+    /** Under which the answer may be cached. */
+    readonly cacheKey?: CacheKey | undefined;
+    readonly isCacheHit?: boolean;
+    /** The answer as it was before its guards. */
+    readonly unguarded?: Encoded;
+  };

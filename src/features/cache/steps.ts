@@ -1,9 +1,12 @@
 import { WAITING } from "../../../actors/index.ts";
 import { toTroupeError } from "../../../machines/error.ts";
 import { codec } from "../../base/codec.ts";
+import { parseOutput } from "../../pipeline/parse-output.ts";
 import type { AgentStep } from "../../pipeline/state.ts";
+import { outputPolicy } from "../safety/steps.ts";
+import type { CacheState } from "./options.ts";
 
-export const checkCache: AgentStep = {
+export const checkCache: AgentStep<CacheState> = {
   name: "check_cache",
   // It records what it finds itself, because a hit no longer holds once the run is steered.
   derived: true,
@@ -11,7 +14,7 @@ export const checkCache: AgentStep = {
   run: async (state, context) => (await import("./look-up.ts")).lookUp(state, context),
 };
 
-export const storeCache: AgentStep = {
+export const storeCache: AgentStep<CacheState> = {
   name: "store_cache",
   applies: ({ cacheKey }) => cacheKey !== undefined,
   async run(state, context) {
@@ -29,21 +32,33 @@ export const storeCache: AgentStep = {
  * The steps between the making of an answer and `store_cache` guard it. The cache keeps the answer as it was before
  * them, and a hit goes through them, so that they see each answer exactly once.
  */
-export function withGuardedHits(steps: readonly AgentStep[]): AgentStep[] {
+export function withGuardedHits(steps: readonly AgentStep<CacheState>[]): AgentStep<CacheState>[] {
   const made = steps.findLastIndex(({ name }) => name === "execute" || name === "parse_output");
   const stored = steps.indexOf(storeCache);
-  return steps.map((step, index) => (made >= 0 && index > made && index < stored ? asGuard(step) : step));
+  return steps.map((step, index) => {
+    // The cache keeps an answer that has been parsed.
+    if (step === parseOutput)
+      return { ...step, applies: (state) => !state.isCacheHit && step.applies?.(state) !== false };
+    return made >= 0 && index > made && index < stored ? asGuard(step) : step;
+  });
 }
 
-function asGuard(step: AgentStep): AgentStep {
+function asGuard(step: AgentStep<CacheState>): AgentStep<CacheState> {
   return {
     ...step,
     always: true,
     async run(state, context) {
-      if (!state.cacheKey || state.unguarded !== undefined) return step.run(state, context);
-      const unguarded = codec.encode(state.output, "The run's output");
+      if (!state.cacheKey) return step.run(state, context);
+      const isFirst = state.unguarded === undefined;
+      const unguarded = isFirst ? codec.encode(state.output, "The run's output") : undefined;
       const result = await step.run(state, context);
-      return result === WAITING ? result : { unguarded, ...result };
+      if (result === WAITING) return result;
+      if (step !== outputPolicy || result?.error || result?.output === state.output)
+        return isFirst ? { unguarded, ...result } : result;
+      // The cache must not keep what a policy removed. If an earlier guard has worked on it too, a hit would pass that twice.
+      return isFirst
+        ? { ...result, unguarded: codec.encode(result?.output, "The run's output") }
+        : { ...result, cacheKey: undefined };
     },
   };
 }

@@ -1,6 +1,6 @@
 import { elapsedMs, type RunContext } from "../../../actors/index.ts";
 import { TroupeError, toErrorInfo } from "../../../machines/error.ts";
-import { askModel, type Voice } from "../../models/ask.ts";
+import { askModel, type TextSink } from "../../models/ask.ts";
 import type { Message, Model, ModelRequest, Reply, TokenUsage } from "../../models/model.ts";
 import { mostTokensOf, mostTokensOfTools, tokensOfTools } from "../../models/tokens.ts";
 import type { Allowance, Correction } from "./allowance.ts";
@@ -30,7 +30,7 @@ export class Fit {
   }
 
   /** `askModel`, with a request that has been made to fit. One that the provider finds too long goes once more, smaller. */
-  ask(context: RunContext, key: string, model: Model, whole: ModelRequest, voice?: Voice): Promise<Reply> {
+  ask(context: RunContext, key: string, model: Model, whole: ModelRequest, sink?: TextSink): Promise<Reply> {
     const { allowance } = this;
     // It is journaled so that a resumed run, which does not ask again, sends what this one would have.
     const kept = context.run.records.get(correctionKey(model)) as Correction | undefined;
@@ -42,7 +42,7 @@ export class Fit {
 
     const startedAt = performance.now();
     // Not awaited: every run that waits for a model would hold this function's frame.
-    return askModel(context, key, model, fitted.request, voice, learn).catch((error) => {
+    return askModel(context, key, model, fitted.request, sink, learn).catch((error) => {
       if (!(error instanceof TroupeError) || error.code !== "MODEL_CONTEXT_OVERFLOW") throw error;
       const [least, sent] = [this.#compact(whole, 0).tokens, this.#sizeOf(fitted)];
       if (least >= sent) throw error;
@@ -51,9 +51,9 @@ export class Fit {
       this.#keepCorrection(context, model);
       const failure = { model: model.id, error: toErrorInfo(error), ms: elapsedMs(startedAt) };
       context.add({ type: "model.retried", ...failure, attempt: 1, delayMs: 0 });
-      voice?.reset();
+      sink?.reset();
       fitted = this.#fit(whole);
-      return askModel(context, key, model, fitted.request, voice, learn);
+      return askModel(context, key, model, fitted.request, sink, learn);
     });
   }
 
@@ -102,11 +102,6 @@ export class Fit {
     this.#compactor ??= new Compactor(this.#earlierTurns());
     return this.#compactor.follow(messages);
   }
-}
-
-/** An agent whose `fit_context` step has been removed sends its requests as they are. */
-export function askWithin(fit: Fit | undefined, ...request: Parameters<Fit["ask"]>): Promise<Reply> {
-  return fit ? fit.ask(...request) : askModel(...request);
 }
 
 function correctionKey({ id }: Model): string {

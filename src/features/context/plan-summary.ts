@@ -1,10 +1,10 @@
 import type { RunContext, SessionLog } from "../../../actors/index.ts";
 import type { Model } from "../../models/model.ts";
 import { mostTokensOf, mostTokensOfTools, tokensOfAll, tokensOfTools } from "../../models/tokens.ts";
-import type { PipelineState } from "../../pipeline/state.ts";
+import { isStillIn } from "../sessions/history.ts";
 import type { HistoryTurn } from "../sessions/turn.ts";
 import { Allowance } from "./allowance.ts";
-import { isStillIn } from "./history.ts";
+import type { ContextState } from "./layers.ts";
 import { summariserOf } from "./summariser.ts";
 
 /** A summary is begun once history takes this share of what the instructions and tools leave of the budget. */
@@ -13,7 +13,7 @@ const BEGIN_AT_SHARE = 1 / 2;
 const KEEP_SHARE = 1 / 8;
 
 /** Begins a summary of the older turns if one is due, and does not wait for it. */
-export function summariseIfDue(state: PipelineState, model: Model, allowance: Allowance, context: RunContext): void {
+export function summariseIfDue(state: ContextState, model: Model, allowance: Allowance, context: RunContext): void {
   const { agent, settings } = state;
   const session = state.session as SessionLog;
   const turns = turnsDue(state, allowance);
@@ -26,7 +26,7 @@ export function summariseIfDue(state: PipelineState, model: Model, allowance: Al
   summariserOf(context.host).start(job, context);
 }
 
-function turnsDue({ history, messages, tools }: PipelineState, allowance: Allowance): readonly HistoryTurn[] {
+function turnsDue({ history, messages, tools }: ContextState, allowance: Allowance): readonly HistoryTurn[] {
   const most = messages.reduce((sum, message) => sum + mostTokensOf(message), mostTokensOfTools(tools));
   if (allowance.surelyHolds(most / BEGIN_AT_SHARE)) return [];
 

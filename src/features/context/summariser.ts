@@ -1,7 +1,7 @@
 import { setMaxListeners } from "node:events";
 import type { Host, ModelCall, RunContext, SessionEntry, SessionLog, SessionState } from "../../../actors/index.ts";
 import { type ErrorInfo, messageOf, toErrorInfo, toTroupeError } from "../../../machines/error.ts";
-import { Errand } from "../../models/errand.ts";
+import { BackgroundContext } from "../../models/background.ts";
 import type { Model } from "../../models/model.ts";
 import type { HistoryTurn } from "../sessions/turn.ts";
 import { type Summary, summarise } from "./summary.ts";
@@ -89,7 +89,7 @@ class Summariser {
 
   async #write({ session, basis, earlier, turns, model, room }: SummaryJob, context: RunContext): Promise<void> {
     const calls: ModelCall[] = [];
-    const errand = new Errand(context, this.#closing.signal, (entry) => {
+    const background = new BackgroundContext(context, this.#closing.signal, (entry) => {
       if (entry.type === "recorded" && entry.model) calls.push(entry.model);
     });
     // A log that has been replaced has had something forgotten, which a summary must not bring back.
@@ -100,7 +100,7 @@ class Summariser {
 
     let latest = earlier;
     for (let left = turns; left.length > 0 && session.state === basis && basis.summary?.before === latest?.before; ) {
-      const { summary, count } = await summarise(errand, {
+      const { summary, count } = await summarise(background, {
         model,
         earlier: latest?.summary as Summary | undefined,
         turns: left.map(({ messages }) => messages),

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { TroupeError } from "../../../machines/error.ts";
 import { askModel } from "../../models/ask.ts";
-import type { Asking } from "../../models/errand.ts";
+import type { Asking } from "../../models/background.ts";
 import type { Message, Model } from "../../models/model.ts";
 import { tokensOf, tokensOfAll } from "../../models/tokens.ts";
 import { OutputFormat } from "../../pipeline/output-format.ts";

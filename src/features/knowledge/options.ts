@@ -1,7 +1,9 @@
 import { z } from "zod";
 import type { SourcedPassage } from "../../../actors/index.ts";
 import * as shapes from "../../base/shapes.ts";
+import type { PipelineState } from "../../pipeline/state.ts";
 import { type Embedder, embedderSchema } from "../../search/embedder.ts";
+import type { SafetyState } from "../safety/guard.ts";
 
 /** A knowledge base in the runtime's store. All agents and users that name it share it. */
 export interface BaseOptions {
@@ -60,3 +62,8 @@ export function baseNamed(name: string, bases: readonly BaseOptions[]): BaseOpti
   const namesakes = bases.filter((base) => base.name === name);
   return namesakes.find(({ embedder }) => embedder) ?? namesakes[0] ?? { name };
 }
+
+export type KnowledgeState = SafetyState &
+  PipelineState<{ readonly knowledge: readonly (BaseOptions | Retriever)[] }> & {
+    readonly passages: readonly SourcedPassage[];
+  };

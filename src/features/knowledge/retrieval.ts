@@ -5,9 +5,9 @@ import { validate } from "../../base/validate.ts";
 import { queriesOf } from "../../pipeline/queries.ts";
 import type { AgentStep } from "../../pipeline/state.ts";
 import { byPriority, inTurns } from "../../search/query.ts";
-import { type CallSetting, callerOf } from "../../tools/context.ts";
+import { callerOf } from "../../tools/context.ts";
 import { type Tool, tool } from "../../tools/tool.ts";
-import type { BaseOptions, RetrievalContext, Retriever } from "./options.ts";
+import type { BaseOptions, KnowledgeState, RetrievalContext, Retriever } from "./options.ts";
 import { searchBase } from "./passages.ts";
 
 type Knowledge = readonly (BaseOptions | Retriever)[];
@@ -23,7 +23,7 @@ const passagesSchema = z.array(
 );
 
 /** Recorded, so that a run which resumes goes on from the passages that it began with. */
-export const retrieveKnowledge: AgentStep = {
+export const retrieveKnowledge: AgentStep<KnowledgeState> = {
   name: RETRIEVAL_STEP,
   applies: ({ agent }) => agent.knowledge.length > 0,
   async run(state, { signal }) {
@@ -43,7 +43,7 @@ export function knowledgeTool(knowledge: Knowledge, name: string): Tool {
     effect: "read",
     alwaysOffered: true,
     async execute({ query }, toolContext) {
-      const { context, setting } = callerOf(toolContext);
+      const { context, setting } = callerOf<KnowledgeState>(toolContext);
       const passages = await retrieve(knowledge, [query], setting, toolContext.signal);
       if (passages.length === 0) return "No passage matches. Try other words.";
       const key = searchKey(searchesIn(context.run).length + 1);
@@ -57,14 +57,14 @@ export function knowledgeTool(knowledge: Knowledge, name: string): Tool {
 async function retrieve(
   knowledge: Knowledge,
   queries: readonly string[],
-  { userId, scopes, dependencies, toolServices, guard }: CallSetting,
+  { userId, scopes, dependencies, services, guard }: KnowledgeState,
   signal: AbortSignal,
 ): Promise<SourcedPassage[]> {
   const lists = await Promise.all(
     knowledge.map((each) =>
       typeof each === "function"
         ? askRetriever(each, queries, { userId, scopes, dependencies, signal })
-        : searchBase(toolServices.collections, each, queries, signal),
+        : searchBase(services.collections, each, queries, signal),
     ),
   );
   // A prompt that is too long loses passages from the end, so each list's best come first.

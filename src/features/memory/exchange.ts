@@ -3,12 +3,12 @@
 import type { RunContext } from "../../../actors/index.ts";
 import { recordedReply } from "../../models/ask.ts";
 import { saidIn, turnsBefore } from "../../pipeline/queries.ts";
-import type { PipelineState } from "../../pipeline/state.ts";
 import { shortened } from "../../search/query.ts";
 import { toText } from "../../tools/result.ts";
 import { steersOf } from "../safety/passed.ts";
 import { transcriptOf } from "../sessions/transcript.ts";
 import type { Handover } from "./handover.ts";
+import type { MemoryState } from "./service.ts";
 
 /** How much is read of a message, and of all results together, so that no document is paid for again by each job. */
 const MAX_READ_CHARS = 8000;
@@ -19,17 +19,17 @@ function clip(text: string, maxChars = MAX_READ_CHARS): string {
   return text.slice(0, maxChars).toWellFormed();
 }
 
-export function requestText({ input }: PipelineState): string {
+export function requestText({ input }: MemoryState): string {
   return clip(toText(input).text);
 }
 
-export function saidBefore(state: PipelineState): string | undefined {
+export function saidBefore(state: MemoryState): string | undefined {
   const last = turnsBefore(state).at(-1)?.at(-1);
   return last?.role === "assistant" ? shortened(saidIn(last)) : undefined;
 }
 
 export function exchangeOf(
-  state: PipelineState,
+  state: MemoryState,
   context: RunContext,
 ): Pick<Handover, "before" | "said" | "results" | "answer"> {
   const written = state.revised ?? (state.answerKey && recordedReply(context, state.answerKey)?.text);
@@ -43,7 +43,7 @@ export function exchangeOf(
   };
 }
 
-function resultsOf({ agent }: PipelineState, { run }: RunContext): Handover["results"] {
+function resultsOf({ agent }: MemoryState, { run }: RunContext): Handover["results"] {
   // What memory and knowledge give is stored already, and a copy would outlast its erasure.
   const messages = transcriptOf(run, "")
     .flatMap((message) => (message.role === "tool" && !agent.toolbox.all.get(message.name)?.isInternal ? message : []))

@@ -13,7 +13,6 @@ import { codec } from "../../base/codec.ts";
 import { chosenModel } from "../../models/choice.ts";
 import { withFallback } from "../../models/fallback.ts";
 import type { Model } from "../../models/model.ts";
-import type { AgentDefinition } from "../../pipeline/state.ts";
 import { type Approval, checkAnswer } from "../../tools/answers.ts";
 import { Guard } from "../safety/guard.ts";
 import type { MemoryBank, MemoryChange } from "./bank.ts";
@@ -21,7 +20,7 @@ import { evaluate } from "./evaluation.ts";
 import { followUpName, type Handover, handoverOf } from "./handover.ts";
 import { extract, foundBy, reportFailure } from "./jobs.ts";
 import { dayOf, idOf, MEMORY_KINDS, type Provenance, textSchema } from "./memory.ts";
-import type { MemoryService } from "./service.ts";
+import type { MemoryAgent, MemoryService } from "./service.ts";
 
 /** On top of the model's own retries. Short, because a script that has finished waits for them. */
 const RETRY = { retries: 2, delayMs: 500, exponential: true };
@@ -30,7 +29,7 @@ const RETRY = { retries: 2, delayMs: 500, exponential: true };
 const editSchema = z.object({ text: textSchema });
 
 interface FollowUpState extends BaseState {
-  readonly agent: AgentDefinition;
+  readonly agent: MemoryAgent;
   readonly service: MemoryService;
   readonly bank: MemoryBank;
   readonly handover: Handover;
@@ -145,7 +144,7 @@ function forgets({ wishes }: Handover): boolean {
   return wishes.some((wish) => "forget" in wish);
 }
 
-function modelOf({ memory, model, fallback }: AgentDefinition, { run }: RunContext): Model {
+function modelOf({ memory, model, fallback }: MemoryAgent, { run }: RunContext): Model {
   return memory?.model ?? withFallback(chosenModel(run.created.model ?? (model as Model)), fallback);
 }
 
@@ -183,7 +182,7 @@ function reporting(step: FollowUpStep): FollowUpStep {
 }
 
 /** What happens once a run of the agent has ended. It is a run itself, so it survives as any other does. */
-export function followUpProgram(agent: AgentDefinition, service: MemoryService): Program<FollowUpState> {
+export function followUpProgram(agent: MemoryAgent, service: MemoryService): Program<FollowUpState> {
   return {
     name: followUpName(agent.name),
     steps: [awaitOutcome, forget, extractStep, evaluateStep, commit, share].map(reporting),

@@ -1,7 +1,10 @@
 import { type RunContext, untilStoreWorks } from "../../../actors/index.ts";
 import { TroupeError } from "../../../machines/error.ts";
+import type { PipelineState } from "../../pipeline/state.ts";
 import type { LocalExecutor } from "../../runtime/executor/local.ts";
 import type { Collections } from "../../search/collections.ts";
+import type { ContextState } from "../context/layers.ts";
+import type { SafetyState } from "../safety/guard.ts";
 import { MemoryBank } from "./bank.ts";
 import { followUpName } from "./handover.ts";
 import type { MemoryConfig } from "./options.ts";
@@ -38,3 +41,7 @@ export class MemoryService {
     });
   }
 }
+
+export type MemoryAgent = SafetyState["agent"] & { readonly memory?: MemoryConfig | undefined };
+
+export type MemoryState = SafetyState & ContextState & PipelineState<MemoryAgent, { readonly memory: MemoryService }>;

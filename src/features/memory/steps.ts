@@ -2,13 +2,13 @@ import { type RunContext, untilStoreWorks } from "../../../actors/index.ts";
 import { TroupeError, unless } from "../../../machines/error.ts";
 import { queriesOf } from "../../pipeline/queries.ts";
 import { modelOf } from "../../pipeline/select-model.ts";
-import type { AgentStep, PipelineState } from "../../pipeline/state.ts";
-import { stepOptionsOf } from "../../runtime/creation.ts";
+import { type AgentStep, stepOptionsOf } from "../../pipeline/state.ts";
 import { exchangeOf, requestText, saidBefore } from "./exchange.ts";
 import { followUpId, handOver, type Wish, wishesOf } from "./handover.ts";
 import { extract, foundBy, giveUp, hasFailed, needsOutcome, reportFailure } from "./jobs.ts";
 import { dayOf, type MemoryKind } from "./memory.ts";
 import { type MemoryLine, recall } from "./recall.ts";
+import type { MemoryState } from "./service.ts";
 
 /** The jobs under way. They outlast a walk through the steps, which a retry or a steering message repeats. */
 const underWay = new WeakMap<RunContext, Promise<unknown>>();
@@ -18,32 +18,32 @@ function textsOf(lines: readonly MemoryLine[]): string[] {
 }
 
 /** With no user, there is only what all users share. */
-function kindsOf({ agent, userId }: PipelineState): readonly MemoryKind[] {
+function kindsOf({ agent, userId }: MemoryState): readonly MemoryKind[] {
   return agent.memory?.kinds.filter((kind) => userId !== undefined || kind === "culture") ?? [];
 }
 
 /** Those whose jobs need only the input, and so run beside the model call. */
-function earlyKindsOf(state: PipelineState): readonly MemoryKind[] {
+function earlyKindsOf(state: MemoryState): readonly MemoryKind[] {
   return kindsOf(state).filter((kind) => !needsOutcome(kind));
 }
 
-function remembers(state: PipelineState): boolean {
+function remembers(state: MemoryState): boolean {
   return state.agent.memory !== undefined && kindsOf(state).length > 0;
 }
 
 /** A sub-task leaves it to its parent, which has the same input and may yet fail. */
-function keeps(state: PipelineState): boolean {
+function keeps(state: MemoryState): boolean {
   return remembers(state) && !state.options.subTask;
 }
 
 /** Derived, so that no journal has a copy of what may later be erased. */
-export const loadMemory: AgentStep = {
+export const loadMemory: AgentStep<MemoryState> = {
   name: "load_memory",
   derived: true,
   applies: remembers,
   async run(state, context) {
     const { agent, userId, guard } = state;
-    const bank = state.toolServices.memory.bankOf(agent.name, userId);
+    const bank = state.services.memory.bankOf(agent.name, userId);
     try {
       const options = { maxChars: agent.memory?.maxChars ?? 0, guard, signal: context.signal };
       const { profile, learnings, others, stored } = await recall(bank, [queriesOf(state)], options);
@@ -60,7 +60,7 @@ export const loadMemory: AgentStep = {
   },
 };
 
-export const startBackground: AgentStep = {
+export const startBackground: AgentStep<MemoryState> = {
   name: "start_background",
   derived: true,
   applies: keeps,
@@ -77,7 +77,7 @@ export const startBackground: AgentStep = {
   },
 };
 
-export const joinBackground: AgentStep = {
+export const joinBackground: AgentStep<MemoryState> = {
   name: "join_background",
   derived: true,
   applies: keeps,
@@ -95,22 +95,22 @@ export const joinBackground: AgentStep = {
     handOver(context, { followUp, ...exchangeOf(state, context), found, toExtract, wishes });
     // The follow-up is stored before the run's ending, so no run can succeed and be forgotten.
     await context.commit();
-    await state.toolServices.memory.startFollowUp(followUp, context);
+    await state.services.memory.startFollowUp(followUp, context);
     return { note };
   },
 };
 
-async function wishesOfSubTasks({ agent, toolServices }: PipelineState, context: RunContext): Promise<Wish[]> {
+async function wishesOfSubTasks({ agent, services }: MemoryState, context: RunContext): Promise<Wish[]> {
   const own = [...context.run.family.children.values()].filter((child) => child.agent === agent.name);
   const children = await untilStoreWorks(context, () =>
-    Promise.all(own.map(({ id }) => toolServices.memory.local.stateOf(id).catch(unless("UNKNOWN_RUN")))),
+    Promise.all(own.map(({ id }) => services.memory.local.stateOf(id).catch(unless("UNKNOWN_RUN")))),
   );
   return children.flatMap((child) =>
     child?.standing.stage.name === "SUCCEEDED" && stepOptionsOf(child.created).subTask ? wishesOf(child) : [],
   );
 }
 
-async function awaitJobs(state: PipelineState, context: RunContext): Promise<void> {
+async function awaitJobs(state: MemoryState, context: RunContext): Promise<void> {
   const jobs = underWay.get(context);
   if (!jobs) return;
   const { memoryWaitMs } = state.settings;

@@ -6,10 +6,11 @@ import { noteWish } from "./handover.ts";
 import { kindOf, textSchema } from "./memory.ts";
 import type { MemoryConfig } from "./options.ts";
 import { linesOf } from "./recall.ts";
+import type { MemoryState } from "./service.ts";
 
 function bankFor(toolContext: ToolContext): MemoryBank {
-  const { setting } = callerOf(toolContext);
-  return setting.toolServices.memory.bankOf(setting.agent.name, setting.userId);
+  const { setting } = callerOf<MemoryState>(toolContext);
+  return setting.services.memory.bankOf(setting.agent.name, setting.userId);
 }
 
 function checkUser({ userId }: ToolContext): void {
@@ -27,7 +28,7 @@ export function memoryTools({ kinds }: MemoryConfig): Tool[] {
     async execute({ query }, context) {
       const bank = bankFor(context);
       const lists = await Promise.all([bank.search(query, { signal: context.signal }), bank.profile()]);
-      return linesOf(lists.flat(), callerOf(context).setting.guard);
+      return linesOf(lists.flat(), callerOf<MemoryState>(context).setting.guard);
     },
   });
   const kind = kinds.find((each) => each === "memory" || each === "learning");

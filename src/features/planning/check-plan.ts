@@ -1,11 +1,11 @@
 import { intentOf, type RunState } from "../../../actors/index.ts";
 import { TroupeError } from "../../../machines/error.ts";
-import type { AgentDefinition } from "../../pipeline/state.ts";
-import { stepOptionsOf } from "../../runtime/creation.ts";
+import { stepOptionsOf } from "../../pipeline/state.ts";
+import type { PlanAgent } from "./options.ts";
 import { type Role, roleOf } from "./roster.ts";
 
 /** Throws, by name, if work that a stored plan has yet to do needs a sub-agent or a tool that the agent has lost. */
-export function checkPlan(run: RunState, agent: AgentDefinition): void {
+export function checkPlan(run: RunState, agent: PlanAgent): void {
   const gone = (role: Role, name: string, who: string): TroupeError =>
     new TroupeError(
       role === "agent" ? "UNKNOWN_AGENT" : "UNKNOWN_TOOL",

@@ -2,6 +2,9 @@ import { z } from "zod";
 import * as shapes from "../../base/shapes.ts";
 import type { Model } from "../../models/model.ts";
 import { type ModelChoice, modelSchema, resolveModel } from "../../models/resolve.ts";
+import type { PipelineState } from "../../pipeline/state.ts";
+import type { ContextState } from "../context/layers.ts";
+import type { SafetyState } from "../safety/guard.ts";
 
 export interface PlanOptions {
   /** The model that plans. The run's own, by default. */
@@ -43,3 +46,7 @@ export function plannerFor(plan: boolean | PlanOptions | undefined): Planner | u
   const { model, maxTasks = 12, maxTools = 40, ...rest }: PlanOptions = plan === true ? {} : plan;
   return { ...rest, maxTasks, maxTools, model: model === undefined ? undefined : resolveModel(model) };
 }
+
+export type PlanAgent = SafetyState["agent"] & { readonly planner?: Planner | undefined };
+
+export type PlanState = SafetyState & ContextState & PipelineState<PlanAgent>;

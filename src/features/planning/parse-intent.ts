@@ -3,19 +3,18 @@ import type { Message } from "../../models/model.ts";
 import { askForValue, MAX_REPAIRS } from "../../pipeline/ask-for-value.ts";
 import { queriesOf } from "../../pipeline/queries.ts";
 import { modelFor } from "../../pipeline/select-model.ts";
-import type { AgentStep, PipelineState } from "../../pipeline/state.ts";
+import { type AgentStep, askerOf } from "../../pipeline/state.ts";
 import { instructionsOf, requestOf } from "../context/build-prompt.ts";
-import { fitFor } from "../context/fit-context.ts";
 import { steersOf } from "../safety/passed.ts";
 import { faultInPlan, intentFormat } from "./intent.ts";
-import type { Planner } from "./options.ts";
+import type { Planner, PlanState } from "./options.ts";
 import { Roster } from "./roster.ts";
 
 /** The record of how many steering messages the plan takes into account. */
 export const PLANNED_STEERS_KEY = "intent:steers";
 
 /** Turns the input into an intent. It keeps its own record, which callers read as `run.intent`. */
-export const parseIntent: AgentStep = {
+export const parseIntent: AgentStep<PlanState> = {
   name: "parse_intent",
   derived: true,
   applies: ({ agent }) => agent.planner !== undefined,
@@ -28,10 +27,10 @@ export const parseIntent: AgentStep = {
   },
 };
 
-async function plan(planner: Planner, state: PipelineState, context: RunContext): Promise<Additions<PipelineState>> {
-  const { agent, scopes, toolServices } = state;
+async function plan(planner: Planner, state: PlanState, context: RunContext): Promise<Additions<PlanState>> {
+  const { agent, scopes, services } = state;
   const { maxTasks, maxTools, maxRepairs = MAX_REPAIRS } = planner;
-  const catalog = toolServices.catalogOf(agent.toolbox);
+  const catalog = services.tools.catalogOf(agent.toolbox);
   await catalog.preparing;
   const roster = new Roster(catalog, scopes);
   const model = modelFor(planner.model, state);
@@ -59,7 +58,7 @@ async function plan(planner: Planner, state: PipelineState, context: RunContext)
     ],
     format,
     maxRepairs,
-    fit: fitFor(state, model),
+    ask: askerOf(state, model),
     faultOf: (intent) => faultInPlan(intent, roster, maxTasks),
     giveUp: (fault) => ({
       code: "INVALID_PLAN",
@@ -74,7 +73,7 @@ async function plan(planner: Planner, state: PipelineState, context: RunContext)
   return additionsFor(asked.value);
 }
 
-function additionsFor({ goal, tasks }: Intent): Additions<PipelineState> {
+function additionsFor({ goal, tasks }: Intent): Additions<PlanState> {
   return { intent: goal, note: `sub-tasks: ${tasks.length}` };
 }
 

@@ -23,7 +23,7 @@ export class Roster {
   constructor(catalog: Catalog, scopes: readonly string[]) {
     this.#catalog = catalog;
     this.#scopes = scopes;
-    this.#usable = catalog.shelfFor(scopes).tools;
+    this.#usable = catalog.usableWith(scopes).tools;
   }
 
   /** A line for each, for a prompt. Of more than `limit`, those that are always offered and those that suit the texts. */

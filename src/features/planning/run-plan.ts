@@ -5,7 +5,6 @@ import {
   type RunContext,
   type RunState,
   runGraph,
-  type StepResult,
   type SubTask,
   type TaskPlan,
   WAITING,
@@ -13,11 +12,12 @@ import {
 import { Topology } from "../../../machines/topology.ts";
 import { codec } from "../../base/codec.ts";
 import { execute } from "../../pipeline/execute.ts";
-import type { AgentStep, PipelineState } from "../../pipeline/state.ts";
+import type { AgentStep, AgentStepResult } from "../../pipeline/state.ts";
 import { toText } from "../../tools/result.ts";
 import type { Tool } from "../../tools/tool.ts";
 import { checkPlan } from "./check-plan.ts";
 import { edgesOf } from "./intent.ts";
+import type { PlanState } from "./options.ts";
 import { priorityOf, requestFor, resultText } from "./sub-task.ts";
 
 /** The record of what the agent was told of its sub-tasks. */
@@ -32,7 +32,7 @@ const ANSWER_NOW =
  * The `execute` step: the plan's graph if there is one, and then the model and tool loop. It goes by the journal and
  * not by the agent's options, so a run that has a plan keeps to it even if planning has since been turned off.
  */
-export const executeWithPlan: AgentStep = {
+export const executeWithPlan: AgentStep<PlanState> = {
   ...execute,
   run(state, context) {
     const intent = intentOf(context.run);
@@ -40,7 +40,7 @@ export const executeWithPlan: AgentStep = {
   },
 };
 
-async function runPlan(intent: Intent, state: PipelineState, context: RunContext): Promise<StepResult<PipelineState>> {
+async function runPlan(intent: Intent, state: PlanState, context: RunContext): Promise<AgentStepResult<PlanState>> {
   const { run } = context;
   // A fork runs failed tasks again, but not behind an answer that was written from their failure.
   if (!run.records.has("reply:1")) {
@@ -55,7 +55,7 @@ async function runPlan(intent: Intent, state: PipelineState, context: RunContext
     context.add({ type: "recorded", key: REPORT_KEY, value: toText({ goal: intent.goal, tasks }).text });
   }
   const { all } = state.agent.toolbox;
-  const answering: PipelineState = {
+  const answering: PlanState = {
     ...state,
     messages: [
       ...state.messages,
@@ -73,9 +73,9 @@ function onlyReads(tool: Tool | undefined): boolean {
   return tool?.effect === "read" && !tool.delegate;
 }
 
-function graphFor({ tasks }: Intent, { agent }: PipelineState): GraphPlan<PipelineState> {
+function graphFor({ tasks }: Intent, { agent }: PlanState): GraphPlan<PlanState> {
   const plans = tasks.map(
-    (task): TaskPlan<PipelineState> => ({
+    (task): TaskPlan<PlanState> => ({
       ...edgesOf(task),
       kind: `run ${task.agent ?? agent.name}`,
       priority: priorityOf(task),
@@ -88,7 +88,7 @@ function graphFor({ tasks }: Intent, { agent }: PipelineState): GraphPlan<Pipeli
   };
 }
 
-function reportOn({ name, instructions }: SubTask, run: RunState, state: PipelineState): object {
+function reportOn({ name, instructions }: SubTask, run: RunState, state: PlanState): object {
   const { status, error } = run.tasks.ended.get(name) ?? {};
   const unknown = run.family.children.get(name)?.unknownEffects ?? [];
   return {

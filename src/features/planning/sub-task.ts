@@ -1,11 +1,11 @@
 import type { ChildRequest, RunContext, RunState, SubTask, TaskInputs } from "../../../actors/index.ts";
 import { codec } from "../../base/codec.ts";
-import type { AgentDefinition, PipelineState } from "../../pipeline/state.ts";
-import type { StepOptions } from "../../runtime/creation.ts";
+import type { StepOptions } from "../../pipeline/state.ts";
 import { childOptions } from "../../tools/context.ts";
 import { toShortText } from "../../tools/result.ts";
 import { userContent } from "../context/build-prompt.ts";
 import { steersOf } from "../safety/passed.ts";
+import type { PlanAgent, PlanState } from "./options.ts";
 import { PLANNED_STEERS_KEY } from "./parse-intent.ts";
 
 /** Weights order a plan's tasks by fractions of a priority, so that no model can put its work before a more urgent run. */
@@ -14,7 +14,7 @@ export function priorityOf({ weight }: SubTask): number {
 }
 
 /** The agent as it does a sub-task of its own plan. What guards and shapes a whole request is left to the parent. */
-export function forSubTask(agent: AgentDefinition): AgentDefinition {
+export function forSubTask<Agent extends PlanAgent>(agent: Agent): Agent {
   return {
     ...agent,
     planner: undefined,
@@ -33,7 +33,7 @@ export async function requestFor(
   task: SubTask,
   { from }: TaskInputs,
   { run }: RunContext,
-  state: PipelineState,
+  state: PlanState,
 ): Promise<ChildRequest> {
   const lacking = from.find((name) => run.tasks.ended.get(name)?.status !== "succeeded");
   // Failed rather than skipped, so that a fork in which the other task succeeds runs this one too.
@@ -63,7 +63,7 @@ async function goesDirectly(
   callee: string,
   brief: string,
   run: RunState,
-  { agent }: PipelineState,
+  { agent }: PlanState,
 ): Promise<boolean> {
   const begun = run.family.children.get(task);
   if (begun && callee !== agent.name) return begun.agent === callee;
@@ -74,7 +74,7 @@ async function goesDirectly(
   return !(await tool.check({ input: brief })).issues;
 }
 
-function briefFor({ instructions }: SubTask, from: readonly string[], run: RunState, state: PipelineState): string {
+function briefFor({ instructions }: SubTask, from: readonly string[], run: RunState, state: PlanState): string {
   const parts = [instructions];
   if (from.length > 0) {
     const results = Object.fromEntries(from.map((name) => [name, resultText(name, run, state)]));
@@ -89,7 +89,7 @@ function briefFor({ instructions }: SubTask, from: readonly string[], run: RunSt
 }
 
 /** What a task gave, as a model may read it. */
-export function resultText(task: string, run: RunState, { settings, guard }: PipelineState): string {
+export function resultText(task: string, run: RunState, { settings, guard }: PlanState): string {
   const result = run.tasks.resultOf(task, codec);
   return toShortText(guard ? guard.vault.mask(result) : result, settings.maxResultChars);
 }

@@ -4,14 +4,16 @@ import {
   type RunContext,
   type RunState,
   readRun,
+  type SessionLog,
   untilStoreWorks,
 } from "../../../actors/index.ts";
 import { codec } from "../../base/codec.ts";
+import type { PipelineState } from "../../pipeline/state.ts";
 import { applyPolicies, blockedBy, type Mapper, type Reading, type Verdict } from "./apply.ts";
 import { steerKey, steersOf } from "./passed.ts";
 import type { Policies, Policy } from "./policy.ts";
 import { mapTexts } from "./texts.ts";
-import type { Heritage } from "./vault.ts";
+import type { Inheritance } from "./vault.ts";
 import { VAULT_PREFIX, Vault, vaultEntriesOf } from "./vault.ts";
 
 const NO_POLICIES: Policies = { input: [], output: [], definition: [], call: [], result: [] };
@@ -29,21 +31,21 @@ export class Guard {
   constructor(
     context: RunContext,
     policies: Policies = NO_POLICIES,
-    heritage: Heritage | undefined,
+    inheritance: Inheritance | undefined,
     inherited: readonly Policy[],
   ) {
     const { run, session } = context;
     this.context = context;
     this.policies = policies;
     this.laterInput = [...new Set([...inherited, ...policies.input])];
-    this.#agents = [...new Set(heritage?.agents).add(run.created.agent)];
+    this.#agents = [...new Set(inheritance?.agents).add(run.created.agent)];
     this.vault = new Vault(
-      [...(heritage?.vault ?? []), ...vaultEntriesOf(run), ...(session?.state.vault ?? [])],
+      [...(inheritance?.vault ?? []), ...vaultEntriesOf(run), ...(session?.state.vault ?? [])],
       ([name, value]) => context.add({ type: "recorded", key: VAULT_PREFIX + name, value }),
     );
   }
 
-  get heritage(): Heritage {
+  get inheritance(): Inheritance {
     return { vault: this.vault.entries, agents: this.#agents };
   }
 
@@ -119,4 +121,17 @@ export class Guard {
 function endedChildrenOf(run: RunState): string[] {
   const children = run.hasChildren ? [...run.family.children.values()] : [];
   return children.filter(({ status, isRemote }) => status === "ended" && !isRemote).map(({ id }) => id);
+}
+
+export interface SafetyState
+  extends PipelineState<
+    { readonly policies?: Policies | undefined },
+    /** By agent, for children that are under an ancestor's. */
+    { readonly inputPolicies: Map<string, readonly Policy[]> }
+  > {
+  readonly isUnderPolicies: boolean;
+  /** Its vault may have placeholders from earlier turns. */
+  readonly session: SessionLog | undefined;
+  /** The run's policies and vault, from `input_policy` on, if it is under any. */
+  readonly guard: Guard | undefined;
 }

@@ -1,4 +1,3 @@
-import type { RunState } from "../../../actors/index.ts";
 import type { Message, ModelRequest } from "../../models/model.ts";
 import { mapMessages } from "./texts.ts";
 import { fold, type Vault } from "./vault.ts";
@@ -15,25 +14,17 @@ interface Masked {
   values: number;
 }
 
-const vaults = new WeakMap<RunState, { readonly vault: Vault; readonly known: WeakMap<Message, Masked> }>();
-
-/** From now on, no request that is made for this run has a value of the vault in it. */
-export function maskRequestsOf(run: RunState, vault: Vault): void {
-  vaults.set(run, { vault, known: new WeakMap() });
-}
-
 /** The last line: instructions, a summary or an earlier turn may have a value that was anonymized only later. */
-export function maskedRequest(run: RunState, request: ModelRequest): ModelRequest {
-  const { vault, known } = vaults.get(run) ?? {};
-  if (!vault || !known || vault.isEmpty) return request;
-  const messages = request.messages.map((message) => {
+export function requestMasker(vault: Vault): (request: ModelRequest) => ModelRequest {
+  const known = new WeakMap<Message, Masked>();
+  const maskOnce = (message: Message): Message => {
     const last = known.get(message);
     if (last && isStillRight(last, vault)) return last.message;
     const masked = mask(message, vault);
     known.set(message, masked);
     return masked.message;
-  });
-  return { ...request, messages };
+  };
+  return (request) => (vault.isEmpty ? request : { ...request, messages: request.messages.map(maskOnce) });
 }
 
 function isStillRight(masked: Masked, { foldedValues }: Vault): boolean {

@@ -1,23 +1,32 @@
 import type { Log } from "../../../actors/index.ts";
 import { TroupeError } from "../../../machines/error.ts";
 import type { Tool } from "../../tools/tool.ts";
-import type { Policy } from "./policy.ts";
+import type { ToolScreen } from "../../tools/toolbox.ts";
+import type { Policies, Policy } from "./policy.ts";
 import type { RuleContext } from "./rule.ts";
 
 /** The verdicts of an agent's tool policies on definitions. A definition that has had none is not admitted. */
-export class Screen {
+export class Screen implements ToolScreen {
+  readonly #readsCalls: boolean;
   readonly #policies: readonly Policy[];
   readonly #what: string;
   /** By a definition's text, since a server's tools are new objects whenever one of them changes. */
   readonly #verdicts = new Map<string, "passed" | Policy>();
 
-  constructor(policies: readonly Policy[], what: string) {
-    this.#policies = policies;
+  constructor({ definition, call, result }: Policies, what: string) {
+    this.#policies = definition;
+    this.#readsCalls = call.length + result.length > 0;
     this.#what = what;
   }
 
+  checkDefined({ name, spec }: Tool): void {
+    if (!spec.provider?.runsIt || !this.#readsCalls) return;
+    const fault = `its tool policies cannot read the calls and results of "${name}", which a provider runs`;
+    throw new TroupeError("INVALID_DEFINITION", `${this.#what}: ${fault}. Give that tool to a sub-agent.`);
+  }
+
   admits({ spec }: Tool): boolean {
-    return this.#verdicts.get(JSON.stringify(spec)) === "passed";
+    return this.#policies.length === 0 || this.#verdicts.get(JSON.stringify(spec)) === "passed";
   }
 
   /** Gives whether each tool now has a verdict. One on which a rule throws has none, and is read again next time. */

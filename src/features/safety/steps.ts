@@ -1,29 +1,31 @@
 import { type Additions, PASSED_INPUT_KEY, type RunContext } from "../../../actors/index.ts";
 import { TroupeError } from "../../../machines/error.ts";
-import { codec } from "../../base/codec.ts";
+import { filterRequests } from "../../models/ask.ts";
 import type { Message } from "../../models/model.ts";
 import { passPostHooks } from "../../pipeline/hooks.ts";
 import { revise } from "../../pipeline/revise.ts";
-import type { AgentStep, PipelineState } from "../../pipeline/state.ts";
+import type { AgentStep } from "../../pipeline/state.ts";
 import { blockedBy } from "./apply.ts";
-import { Guard } from "./guard.ts";
+import { Guard, type SafetyState } from "./guard.ts";
+import { middlewareOf } from "./middleware.ts";
 import type { Policies, Policy } from "./policy.ts";
-import { maskRequestsOf } from "./requests.ts";
+import { requestMasker } from "./requests.ts";
 import { mapMessages } from "./texts.ts";
+import { inheritanceOf } from "./vault.ts";
 
 const CONVERSATION_KEY = "policy:conversation";
 
 /** Derived, because it sets up the run's guard. What passes is journaled all the same. */
-export const inputPolicy: AgentStep = {
+export const inputPolicy: AgentStep<SafetyState> = {
   name: "input_policy",
   derived: true,
   applies: ({ agent, session, isUnderPolicies }) =>
     isUnderPolicies || agent.policies !== undefined || Boolean(session?.state.vault.size),
   async run(state, context) {
     const { agent, options } = state;
-    const guard = new Guard(context, agent.policies, options.heritage, inheritedPolicies(state));
+    const guard = new Guard(context, agent.policies, inheritanceOf(options), inheritedPolicies(state));
     const { vault } = guard;
-    maskRequestsOf(context.run, vault);
+    filterRequests(context.run, requestMasker(vault));
     // A sub-task has its parent's input, which has passed already.
     const policies = options.subTask ? [] : guard.policies.input;
     const given = options.conversation;
@@ -38,6 +40,7 @@ export const inputPolicy: AgentStep = {
     const outputFormat = agent.outputFormat?.through(vault);
     return {
       guard,
+      middleware: { ...state.middleware, ...middlewareOf(guard) },
       input,
       options: { ...options, conversation },
       agent: outputFormat ? { ...agent, outputFormat } : agent,
@@ -50,33 +53,25 @@ function withoutReasoning(message: Message): Message {
   return message.role === "assistant" ? { ...message, reasoning: undefined, opaque: undefined } : message;
 }
 
-function inheritedPolicies({ options, toolServices }: PipelineState): Policy[] {
-  return (options.heritage?.agents ?? []).flatMap((name) => {
-    const policies = toolServices.inputPolicies.get(name);
+function inheritedPolicies({ options, services }: SafetyState): Policy[] {
+  return (inheritanceOf(options)?.agents ?? []).flatMap((name) => {
+    const policies = services.inputPolicies.get(name);
     if (policies) return policies;
     const message = `The run is under the policies of agent "${name}", which this runtime lacks. Give it that agent too.`;
     throw new TroupeError("POLICY_FAILED", message);
   });
 }
 
-export const outputPolicy: AgentStep = {
+export const outputPolicy: AgentStep<SafetyState> = {
   name: "output_policy",
   always: true,
   applies: ({ agent }) => Boolean(agent.policies?.output.length),
-  async run(state, context) {
-    const passed = await passOutput(state, context);
-    if (passed.error || passed.output === state.output) return passed;
-    // The cache must not keep what was removed. If an earlier guard has worked on it too, a hit would pass that twice.
-    const isFirstGuard = state.cacheKey && state.unguarded === undefined;
-    return isFirstGuard
-      ? { ...passed, unguarded: codec.encode(passed.output, "The run's output") }
-      : { ...passed, cacheKey: undefined };
-  },
+  run: passOutput,
 };
 
-async function passOutput(state: PipelineState, context: RunContext): Promise<Additions<PipelineState>> {
+async function passOutput(state: SafetyState, context: RunContext): Promise<Additions<{ output: unknown }>> {
   // A step that ends the run early may have come before `input_policy`.
-  const guard = state.guard ?? new Guard(context, state.agent.policies, state.options.heritage, []);
+  const guard = state.guard ?? new Guard(context, state.agent.policies, inheritanceOf(state.options), []);
   const sentBack = new Map<Policy, number>();
   let { output } = state;
   for (let revisions = 0; ; revisions++) {
@@ -98,7 +93,7 @@ async function passOutput(state: PipelineState, context: RunContext): Promise<Ad
 }
 
 /** Policies that nothing would apply must not pass for a guard. */
-export function checkPolicySteps(steps: readonly AgentStep[], policies: Policies | undefined, what: string): void {
+export function checkPolicySteps(steps: readonly unknown[], policies: Policies | undefined, what: string): void {
   const needed = policies ? [inputPolicy, ...(policies.output.length > 0 ? [outputPolicy] : [])] : [];
   const lacking = needed.find((step) => !steps.includes(step));
   if (lacking)

@@ -1,5 +1,6 @@
-import type { Voice } from "../../models/ask.ts";
+import type { TextSink } from "../../models/ask.ts";
 import type { Scanner, Settled } from "./span.ts";
+import { PLACEHOLDER_START, type Vault } from "./vault.ts";
 
 /** One pass over a text, such as a policy's. */
 export interface Filter {
@@ -9,22 +10,22 @@ export interface Filter {
 }
 
 /**
- * A voice that passes each reply through the filters in order, so that each reads what the one before it wrote.
+ * A sink that passes each reply through the filters in order, so that each reads what the one before it wrote.
  * Text goes on as soon as nothing that may follow can change it.
  */
-export class StreamGuard implements Voice {
+export class StreamGuard implements TextSink {
   readonly #filters: readonly Filter[];
-  readonly #voice: Voice;
+  readonly #sink: TextSink;
   /** One for each filter, from the start of a reply to its end. */
   #scanners: readonly Scanner[] | undefined;
   #isBlocked = false;
 
-  constructor(filters: readonly Filter[], voice: Voice) {
+  constructor(filters: readonly Filter[], sink: TextSink) {
     this.#filters = filters;
-    this.#voice = voice;
+    this.#sink = sink;
   }
 
-  say(text: string): void {
+  write(text: string): void {
     this.#pass(text, false);
   }
 
@@ -32,12 +33,12 @@ export class StreamGuard implements Voice {
     // What is held of a reply that was cut off may be most of a match.
     if (isWhole) this.#pass("", true);
     this.#forget();
-    this.#voice.end?.(isWhole);
+    this.#sink.end?.(isWhole);
   }
 
   reset(): void {
     this.#forget();
-    this.#voice.reset();
+    this.#sink.reset();
   }
 
   #forget(): void {
@@ -48,10 +49,10 @@ export class StreamGuard implements Voice {
   #pass(piece: string, isLast: boolean): void {
     if (this.#isBlocked) return;
     const text = this.#filter(piece, isLast);
-    if (text) this.#voice.say(text);
+    if (text) this.#sink.write(text);
     if (text !== undefined) return;
     this.#isBlocked = true;
-    this.#voice.reset();
+    this.#sink.reset();
   }
 
   #filter(piece: string, isLast: boolean): string | undefined {
@@ -68,4 +69,28 @@ export class StreamGuard implements Voice {
     }
     return text;
   }
+}
+
+/** Turns placeholders back into their values on the way to a reader. It holds back only what may be half of one. */
+export function restoring(sink: TextSink, vault: Vault, isJson: boolean): TextSink {
+  const spell = isJson ? (value: string): string => JSON.stringify(value).slice(1, -1) : undefined;
+  let held = "";
+  const write = (text: string): void => {
+    if (text) sink.write(vault.restoreText(text, spell));
+  };
+  return {
+    write(piece) {
+      const text = held + piece;
+      held = (!vault.isEmpty && PLACEHOLDER_START.exec(text)?.[0]) || "";
+      write(text.slice(0, text.length - held.length));
+    },
+    end() {
+      write(held);
+      held = "";
+    },
+    reset() {
+      held = "";
+      sink.reset();
+    },
+  };
 }

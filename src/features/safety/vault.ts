@@ -1,5 +1,6 @@
 import { createHmac, randomBytes } from "node:crypto";
 import type { RunState, VaultEntry } from "../../../actors/index.ts";
+import type { StepOptions } from "../../pipeline/state.ts";
 import { mapTexts } from "./texts.ts";
 
 export const VAULT_PREFIX = "vault:";
@@ -180,8 +181,12 @@ export function fold(text: string): string {
 }
 
 /** What a run under policies gives its children. */
-export interface Heritage {
+export interface Inheritance {
   readonly vault: readonly VaultEntry[];
   /** The ancestors whose input policies cover what people say to the child: steering, and answers to its pauses. */
   readonly agents: readonly string[];
+}
+
+export function inheritanceOf(options: StepOptions | undefined): Inheritance | undefined {
+  return options?.heritage as Inheritance | undefined;
 }

@@ -4,7 +4,7 @@ import type { RunStatus } from "../../../machines/run.ts";
 import { validate } from "../../base/validate.ts";
 import type { Message } from "../../models/model.ts";
 import { identifier, listOptionsSchema } from "../../runtime/run-options.ts";
-import { decodeValues } from "./changes.ts";
+import { decodeValues } from "../../tools/state/changes.ts";
 import { openTurn } from "./turn.ts";
 
 export interface Session {

@@ -1,13 +1,14 @@
 import type { SessionLog } from "../../../actors/index.ts";
 import type { AgentStep } from "../../pipeline/state.ts";
 import { toShortText, toText } from "../../tools/result.ts";
-import { pastOf } from "../context/history.ts";
-import { summariserOf } from "../context/summariser.ts";
-import { decodeValues } from "./changes.ts";
+import { decodeValues } from "../../tools/state/changes.ts";
+import type { SafetyState } from "../safety/guard.ts";
+import { pastOf } from "./history.ts";
 import { ANSWER_KEY, givenInputOf, INPUT_KEY } from "./transcript.ts";
+import type { TurnState } from "./turn.ts";
 
 /** The run holds its session by now: it waited for that before it took a worker. */
-export const openSession: AgentStep = {
+export const openSession: AgentStep<TurnState> = {
   name: "open_session",
   derived: true,
   applies: ({ takesTurns }) => takesTurns,
@@ -18,7 +19,7 @@ export const openSession: AgentStep = {
 };
 
 /** Reads the turns that no summary stands for, and marks where this run's own begins. */
-export const loadHistory: AgentStep = {
+export const loadHistory: AgentStep<TurnState> = {
   name: "load_history",
   derived: true,
   applies: ({ session }) => session !== undefined,
@@ -29,7 +30,9 @@ export const loadHistory: AgentStep = {
       context.add({ type: "recorded", key: INPUT_KEY, value: text === givenInputOf(run) || text });
     }
     const past = pastOf((session as SessionLog).state, run, agent.maxHistoryTurns);
-    return { ...past, note: `turns: ${past.history.length}` };
+    const earlierTurns = past.history.map(({ messages }) => messages);
+    if (past.summary) earlierTurns.unshift([{ role: "user", content: toText(past.summary.summary).text }]);
+    return { ...past, earlierTurns, note: `turns: ${past.history.length}` };
   },
 };
 
@@ -37,14 +40,12 @@ export const loadHistory: AgentStep = {
  * Words an answer that is not text for the history, as a tool's result is worded for a model. The turn itself is
  * written once the run has settled, so that a cancel cannot make it untrue.
  */
-export const save: AgentStep = {
+export const save: AgentStep<TurnState & SafetyState> = {
   name: "save",
   derived: true,
   always: true,
   applies: ({ session }) => session !== undefined,
-  async run({ output, settings, session, guard }, context) {
-    // Here, after the last model call, a summary's usage cannot take the turn over its budget.
-    await summariserOf(context.host).report(session as SessionLog, context);
+  run({ output, settings, guard }, context) {
     if (output === undefined || (typeof output === "string" && !guard)) return undefined;
     const masked = guard ? guard.vault.mask(output) : output;
     const value = typeof masked === "string" ? masked : toShortText(masked, settings.maxResultChars);

@@ -5,13 +5,16 @@ import {
   type Encoded,
   isUnderPolicies,
   type RunState,
+  type SessionLog,
+  type SessionState,
   type Turn,
 } from "../../../actors/index.ts";
 import { codec } from "../../base/codec.ts";
 import type { Message } from "../../models/model.ts";
 import { hasFiles } from "../../models/result-files.ts";
+import type { PipelineState } from "../../pipeline/state.ts";
+import { changesOf, encodeValues, isInSession } from "../../tools/state/changes.ts";
 import { vaultEntriesOf } from "../safety/vault.ts";
-import { changesOf, encodeValues, isInSession } from "./changes.ts";
 import { SHOWN_KEY, transcriptOf } from "./transcript.ts";
 
 /** An earlier turn, ready for a prompt. It is the same object each time, so what is worked out from it can be cached. */
@@ -44,8 +47,8 @@ export function contributionOf(run: RunState, earlier: Turn | undefined): Contri
   const keep = differs < 0 ? messages.length : differs;
 
   const calls = new Set<string>();
-  const [state = [], metadata = []] = (["state", "metadata"] as const).map((shelf): Changes => {
-    const fresh = changesOf(run, shelf).filter(({ call }) => !isInSession(call, run, earlier?.calls));
+  const [state = [], metadata = []] = (["state", "metadata"] as const).map((namespace): Changes => {
+    const fresh = changesOf(run, namespace).filter(({ call }) => !isInSession(call, run, earlier?.calls));
     for (const { call } of fresh) calls.add(call);
     return fresh.map(({ change }) => change);
   });
@@ -74,4 +77,15 @@ function toStored(message: Message): StoredMessage {
 
 function unlessEmpty<Item>(items: readonly Item[]): readonly Item[] | undefined {
   return items.length > 0 ? items : undefined;
+}
+
+export interface TurnState extends PipelineState<{ readonly maxHistoryTurns?: number }> {
+  /** The run is a turn of a session. A child of one is not. */
+  readonly takesTurns: boolean;
+  /** The session's log, once it is open. */
+  readonly session: SessionLog | undefined;
+  /** Stands for the turns before `history`. */
+  readonly summary: SessionState["summary"];
+  /** The session's turns after its summary, oldest first, without this run's own. */
+  readonly history: readonly HistoryTurn[];
 }

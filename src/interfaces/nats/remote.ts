@@ -10,7 +10,7 @@ import {
   type Started,
 } from "../../../actors/index.ts";
 import { isTroupeError, TroupeError } from "../../../machines/error.ts";
-import { Vault } from "../../features/safety/vault.ts";
+import { inheritanceOf, Vault } from "../../features/safety/vault.ts";
 import { newRunId } from "../../runtime/creation.ts";
 import { attend } from "../../runtime/executor/attend.ts";
 import type { ForkRequest, RunExecutor, RunRequest } from "../../runtime/executor/executor.ts";
@@ -51,7 +51,7 @@ export class RemoteExecutor implements RunExecutor {
     if (options.input === undefined) throw new TroupeError("INVALID_OPTION", `A run of "${agent}" needs an input.`);
     const id = options.id ?? newRunId();
     // The vault stays in this service, so a remote agent works with the placeholders.
-    const vault = stepOptions?.heritage?.vault;
+    const vault = inheritanceOf(stepOptions)?.vault;
     if (vault) options.input = new Vault(vault, () => {}).mask(options.input);
     const quiet = stepOptions?.quiet;
     // Both put words before the model that are not the input, so both need the `handoff` subject.

@@ -9,8 +9,8 @@ import {
   encodeValues,
   inCallOrder,
   isInSession,
+  type Namespace,
   placeOf,
-  type Shelf,
 } from "./changes.ts";
 import { type Clash, combine } from "./combine.ts";
 
@@ -19,20 +19,20 @@ type Values = Record<string, unknown>;
 /** One attempt's own copy of `state` or `metadata`, as of the start of its call's group. */
 export class Draft {
   readonly values: Values;
-  readonly #shelf: Shelf;
+  readonly #namespace: Namespace;
   readonly #context: RunContext;
   readonly #before: Map<string, Encoded>;
 
-  constructor(shelf: Shelf, metadata: Readonly<Values>, context: RunContext) {
+  constructor(namespace: Namespace, metadata: Readonly<Values>, context: RunContext) {
     const { run, group } = context;
     const session = context.session?.state;
-    this.#shelf = shelf;
+    this.#namespace = namespace;
     this.#context = context;
-    this.#before = new Map(shelf === "state" ? session?.state : encodeValues(metadata));
+    this.#before = new Map(namespace === "state" ? session?.state : encodeValues(metadata));
     // The run's own `metadata` option hides what the session has under the same name.
-    const hidden = shelf === "metadata" ? ((codec.decode(run.created.metadata) ?? {}) as Values) : {};
+    const hidden = namespace === "metadata" ? ((codec.decode(run.created.metadata) ?? {}) as Values) : {};
     const given = session?.paused.get(run.id)?.calls;
-    for (const { call, change } of changesOf(run, shelf, group)) {
+    for (const { call, change } of changesOf(run, namespace, group)) {
       if (!session || !isInSession(call, run, given) || Object.hasOwn(hidden, change[0]))
         applyChanges(this.#before, [change]);
     }
@@ -46,7 +46,7 @@ export class Draft {
       const changes = this.#withNeighbours(this.#changes(), call, (clash) => clashes.push(clash));
       const bytes = changes.reduce((sum, [name, value]) => sum + name.length + encodedBytes(value), 0);
       if (bytes > maxBytes) throw new Error(`They have ${bytes} bytes, over the maxInputBytes of ${maxBytes}.`);
-      const changed = changes.length > 0 ? { ...result, [this.#shelf]: changes } : result;
+      const changed = changes.length > 0 ? { ...result, [this.#namespace]: changes } : result;
       if (clashes.length === 0) return changed;
       const paths = clashes.map(({ path }) => path).join(", ");
       const message = `Another call of this turn changed ${paths} too, and only the later call's change was kept.`;
@@ -54,7 +54,7 @@ export class Draft {
       if (clashes.every(({ isOverwrite }) => isOverwrite)) return changed;
       return withNote(changed, `${message} Check it, and make such calls one at a time.`);
     } catch (error) {
-      const message = `The call's changes to ${this.#shelf} were not kept. ${messageOf(error)}`;
+      const message = `The call's changes to ${this.#namespace} were not kept. ${messageOf(error)}`;
       this.#warn("UNSTORABLE_VALUE", message);
       return withNote(result, message);
     }
@@ -74,7 +74,7 @@ export class Draft {
     const unseen = new Map<string, Change>();
     for (const other of run.changingCalls) {
       if (!beside.has(other) || (session && isInSession(other, run, given))) continue;
-      for (const change of run.calls.get(other)?.result?.[this.#shelf] ?? [])
+      for (const change of run.calls.get(other)?.result?.[this.#namespace] ?? [])
         unseen.set(change[0], { call: other, change });
     }
     return changes.flatMap((own): Changes => {
@@ -85,7 +85,7 @@ export class Draft {
       const [first, second] = (isLast ? [theirs.change, own] : [own, theirs.change]).map(([, value]) =>
         codec.decode(value),
       );
-      const value = combine(codec.decode(this.#before.get(name)), first, second, `${this.#shelf}.${name}`, onClash);
+      const value = combine(codec.decode(this.#before.get(name)), first, second, `${this.#namespace}.${name}`, onClash);
       // A deletion that wins is either this call's own, or stands already.
       if (value === undefined) return isLast ? [[name]] : [];
       return [[name, codec.encode(value, `"${name}"`), isLast ? call : placeOf(theirs)]];

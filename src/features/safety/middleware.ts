@@ -3,18 +3,50 @@ import { type ErrorCode, type ErrorInfo, messageOf, TroupeError, toErrorInfo } f
 import type { Settings } from "../../base/settings.ts";
 import type { Reply, ToolCall } from "../../models/model.ts";
 import { parseArguments } from "../../pipeline/conversation.ts";
+import type { Middleware } from "../../pipeline/state.ts";
 import { passedAnswerKey } from "../../tools/notes.ts";
 import { asShown, toShortText } from "../../tools/result.ts";
 import type { Tool } from "../../tools/tool.ts";
 import { blockedBy } from "./apply.ts";
 import type { Guard } from "./guard.ts";
-import { childAnswerKey, replyKey } from "./passed.ts";
+import { filtersOf, streams } from "./output-filters.ts";
+import { childAnswerKey, replyKey, steersOf } from "./passed.ts";
+import { restoring, StreamGuard } from "./stream-guard.ts";
 
 /** The record of the error that ends the run once the calls under way have finished. */
 const HALT_KEY = "policy:halt";
 
+/** Puts a run's model requests and tool calls under its guard. */
+export function middlewareOf(guard: Guard): Middleware {
+  const { context, policies, vault } = guard;
+  return {
+    stream(sink, isJson) {
+      const restored = restoring(sink, vault, isJson);
+      if (!guard.guardsOutput) return restored;
+      return policies.output.every(streams) ? new StreamGuard(filtersOf(policies.output, vault), restored) : undefined;
+    },
+    async reply(turn, reply, isAnswer) {
+      if (reply.sources) await passSources(guard, turn, reply);
+      return isAnswer ? reply : passReply(guard, turn, reply);
+    },
+    reveal: (value) => vault.restore(value),
+    answer: (question, given, editedTool) => passAnswer(guard, question, given, editedTool),
+    // Progress is told at once, with no time to ask a rule.
+    progress: ({ message, done, total }) => ({
+      message: policies.result.length > 0 ? undefined : vault.mask(message),
+      done,
+      total,
+    }),
+    outcome: (call, outcome) => passOutcome(guard, call, outcome),
+    afterCalls: () => throwIfHalted(context.run),
+    forChildren: () => ({ quiet: policies.result.length > 0, heritage: guard.inheritance }),
+    steers: () => steersOf(context.run),
+    checkSteers: () => guard.passSteers(),
+  };
+}
+
 /** A reply that makes calls, as the policies leave it. All its calls are read before any runs. */
-export async function passReply(guard: Guard, turn: number, reply: Reply): Promise<Reply> {
+async function passReply(guard: Guard, turn: number, reply: Reply): Promise<Reply> {
   const passed = await guard.once(replyKey(turn), async () => {
     const said = reply.text ? await guard.read(reply.text, guard.policies.output, "output") : { passed: "" };
     if (said.stoppedBy?.action === "block") throw blockedBy(said.stoppedBy, "output");
@@ -32,7 +64,7 @@ export async function passReply(guard: Guard, turn: number, reply: Reply): Promi
 }
 
 /** What a provider's own tools have found goes to the caller, so a source that the output policies stop is left out. */
-export function passSources(guard: Guard, turn: number, { sources = [] }: Reply): Promise<unknown> {
+function passSources(guard: Guard, turn: number, { sources = [] }: Reply): Promise<unknown> {
   return guard.once(passedSourcesKey(turn), async () => {
     const verdicts = await Promise.all(sources.map((source) => guard.read(source, guard.policies.output, "output")));
     return verdicts.flatMap((verdict) => (verdict.stoppedBy ? [] : [verdict.passed]));
@@ -49,7 +81,7 @@ async function passArguments(guard: Guard, tool: string, masked: unknown): Promi
 }
 
 /** What a person filled in or edited for a call, with placeholders. Edited arguments are a new call too. */
-export function passAnswer(guard: Guard, question: string, given: unknown, editedTool?: string): Promise<unknown> {
+function passAnswer(guard: Guard, question: string, given: unknown, editedTool?: string): Promise<unknown> {
   return guard.once(passedAnswerKey(question), async () => {
     try {
       const passed = await guard.pass(given, guard.laterInput, "answer");
@@ -62,7 +94,7 @@ export function passAnswer(guard: Guard, question: string, given: unknown, edite
 }
 
 /** A call's result or error, as the policies leave it. The call has happened, so a block is journaled as its outcome. */
-export async function passOutcome(
+async function passOutcome(
   guard: Guard,
   { id, name, tool, args }: { id: string; name: string; tool: Tool | undefined; args: unknown },
   outcome: Attempt,
@@ -116,7 +148,7 @@ const UNREADABLE: ErrorInfo = {
   message: "The policies could not read a call's result or answer, so nothing was let through. Make it plainer data.",
 };
 
-export function throwIfHalted({ records }: RunState): void {
+function throwIfHalted({ records }: RunState): void {
   const error = records.get(HALT_KEY) as ErrorInfo | undefined;
   if (error) throw new TroupeError(error.code as ErrorCode, error.message);
 }

@@ -1,16 +1,12 @@
 import type { RunState, SessionState } from "../../../actors/index.ts";
-import { type HistoryTurn, openTurn } from "../sessions/turn.ts";
-
-/** What a run is shown of its session. */
-export interface Past {
-  /** Stands for the turns before `history`. */
-  readonly summary: SessionState["summary"];
-  /** The session's turns after its summary, oldest first, without this run's own. */
-  readonly history: readonly HistoryTurn[];
-}
+import { type HistoryTurn, openTurn, type TurnState } from "./turn.ts";
 
 /** Reads from the end, so that the cost does not grow with the session. With `maxTurns`, no summary is used. */
-export function pastOf(session: SessionState, run: RunState, maxTurns: number | undefined): Past {
+export function pastOf(
+  session: SessionState,
+  run: RunState,
+  maxTurns: number | undefined,
+): Pick<TurnState, "summary" | "history"> {
   const summary = maxTurns === undefined ? session.summary : undefined;
   const history: HistoryTurn[] = [];
   for (let number = session.turns.length - 1; number >= (summary?.before ?? 0); number--) {

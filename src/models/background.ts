@@ -8,7 +8,7 @@ export type Asking = Pick<
 >;
 
 /** Asks models for a run that has left its worker. Nothing is journaled: `add` hears what would have been. */
-export class Errand implements Asking {
+export class BackgroundContext implements Asking {
   readonly run: RunState;
   readonly host: Host;
   readonly log: Log;

@@ -1,7 +1,7 @@
 import type { Changes, Encoded, RunState } from "../../../actors/index.ts";
 import { codec } from "../../base/codec.ts";
 
-export type Shelf = "state" | "metadata";
+export type Namespace = "state" | "metadata";
 
 /** The last word on one name, and the call that had it. */
 export interface Change {
@@ -25,7 +25,7 @@ class Merge {
     return group === this.#group || !group?.some(({ id }) => this.#merged.has(id));
   }
 
-  catchUp(run: RunState, changing: readonly string[], shelf: Shelf, group: Group | undefined): void {
+  catchUp(run: RunState, changing: readonly string[], namespace: Namespace, group: Group | undefined): void {
     let fresh = changing.slice(this.#seen);
     this.#seen = changing.length;
     if (group !== this.#group) {
@@ -35,7 +35,7 @@ class Merge {
     }
     for (const call of fresh) {
       if (this.#leftOut.has(call)) this.#heldBack.push(call);
-      else this.#add(call, run.calls.get(call)?.result?.[shelf]);
+      else this.#add(call, run.calls.get(call)?.result?.[namespace]);
     }
   }
 
@@ -48,15 +48,15 @@ class Merge {
   }
 }
 
-const merges: Record<Shelf, WeakMap<RunState, Merge>> = { state: new WeakMap(), metadata: new WeakMap() };
+const merges: Record<Namespace, WeakMap<RunState, Merge>> = { state: new WeakMap(), metadata: new WeakMap() };
 
 /** The last word on each name, from all the run's finished calls but those of `group`. */
-export function changesOf(run: RunState, shelf: Shelf, group?: Group): Change[] {
+export function changesOf(run: RunState, namespace: Namespace, group?: Group): Change[] {
   if (!run.changingCalls) return [];
-  const known = merges[shelf].get(run);
+  const known = merges[namespace].get(run);
   const merge = known?.canLeaveOut(group) ? known : new Merge();
-  merges[shelf].set(run, merge);
-  merge.catchUp(run, run.changingCalls, shelf, group);
+  merges[namespace].set(run, merge);
+  merge.catchUp(run, run.changingCalls, namespace, group);
   return [...merge.latest.values()];
 }
 
