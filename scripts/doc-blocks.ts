@@ -1,5 +1,5 @@
 import { readdirSync, readFileSync } from "node:fs";
-import { MACHINES, toMermaid } from "../src/interfaces/cli/diagram.ts";
+import { MACHINES, toMermaid } from "../src/interfaces/cli/commands/machines.ts";
 
 const MARKED_BLOCK = /^(<!-- (example|machine): (\S+) -->\n```\w*\n)[\s\S]*?^```$/gm;
 const REGION_MARK = /^\s*\/\/ #(end)?region\b/;
@@ -19,7 +19,8 @@ export function refreshed(page: string): string {
 
 function diagramOf(name: string): string {
   const machine = MACHINES[name];
-  if (!machine) throw new Error(`There is no machine "${name}". Add it to MACHINES in src/interfaces/cli/diagram.ts.`);
+  if (!machine)
+    throw new Error(`There is no machine "${name}". Add it to MACHINES in src/interfaces/cli/commands/machines.ts.`);
   return toMermaid(machine);
 }
 

@@ -1,7 +1,7 @@
 import { agent, tool } from "troupe";
 import { scriptedModel } from "troupe/testing";
 import { expect, test } from "vitest";
-import { toJson } from "../../src/interfaces/protocol/bodies.ts";
+import { toJson } from "../../src/base/json.ts";
 import { refusal, served } from "../support/http.ts";
 
 const refund = tool({ name: "refund", needsApproval: true, execute: () => "Paid." });

@@ -1,6 +1,6 @@
 // Several runtimes on one store, which die, freeze and fail to write.
 import { memoryStore, type Runnable, type Store, type StoreConnection } from "troupe";
-import { Mortal } from "../../dist/src/interfaces/testing/mortal.js";
+import { Mortal } from "../../dist/src/interfaces/testing/crashable-runtime.js";
 import { type Dice, sleep } from "./dice.ts";
 
 const LEASE_MS = 300;

@@ -3,9 +3,9 @@ import { Console } from "node:console";
 import { statSync } from "node:fs";
 import { CommanderError } from "commander";
 import { isTroupeError, messageOf } from "../../../machines/error.ts";
-import { EXIT, exitCodeOfError } from "./exit.ts";
 import { createProgram } from "./program.ts";
-import { note, print, toJson } from "./terminal.ts";
+import { EXIT, exitCodeOfError } from "./terminal/exit.ts";
+import { note, print, toJson } from "./terminal/output.ts";
 
 // Standard output is for results, whatever an agent file logs.
 globalThis.console = new Console(process.stderr);

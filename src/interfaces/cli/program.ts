@@ -1,10 +1,8 @@
 import { Command } from "commander";
 import { manifest } from "../../base/manifest.ts";
 
-interface CommandModule {
-  /** Takes the command's arguments and then its options, and gives the exit code. */
-  main(...args: never[]): Promise<number>;
-}
+/** Takes the command's arguments and then its options, and gives the exit code. */
+type CommandAction = (...args: never[]) => Promise<number>;
 
 function repeated(one: string, all: string[] = []): string[] {
   return [...all, one];
@@ -16,11 +14,11 @@ export function createProgram(exit: (code: number) => void): Command {
   const program = new Command("troupe").description(description).version(version).exitOverride();
   program.showHelpAfterError("Add --help to see how it is used.");
 
-  const command = (usage: string, summary: string, load: () => Promise<CommandModule>): Command =>
+  const command = (usage: string, summary: string, load: () => Promise<CommandAction>): Command =>
     program
       .command(usage)
       .description(summary)
-      .action(async (...args) => exit(await (await load()).main(...(args as never[]))));
+      .action(async (...args) => exit(await (await load())(...(args as never[]))));
   const storeCommand: typeof command = (...declaration) =>
     command(...declaration)
       .option("--store <path>", "the SQLite file (default: storePath in troupe.config.json, or .troupe/runs.db)")
@@ -51,20 +49,25 @@ export function createProgram(exit: (code: number) => void): Command {
       .option("--allow-host <name>", "a host name by which the server may be called; may be repeated", repeated)
       .option("--allow-origin <origin>", "another site whose pages may call it; may be repeated", repeated);
 
-  command("demo", "watch a refund desk survive kill -9; needs no API key", () => import("./commands/demo.ts")).option(
-    "--studio",
-    "open Studio on a small shop's runs instead",
-  );
+  command("demo", "watch a refund desk survive kill -9; needs no API key", () =>
+    import("./demo/demo.ts").then((m) => m.demoCommand),
+  ).option("--studio", "open Studio on a small shop's runs instead");
 
-  command("init [folder]", "write a first agent file", () => import("./commands/init.ts"));
+  command("init [folder]", "write a first agent file", () => import("./commands/init.ts").then((m) => m.initCommand));
 
-  turnCommand("run <file> [input]", "run an agent on an input, or on stdin", () => import("./commands/run.ts"))
+  turnCommand("run <file> [input]", "run an agent on an input, or on stdin", () =>
+    import("./commands/run.ts").then((m) => m.runCommand),
+  )
     .option("--id <id>", "the run's id; the same request again joins the run instead of repeating it")
     .option("--attach <file>", "attach a file or URL; may be repeated", repeated);
 
-  turnCommand("chat <file>", "talk with an agent in a session, a line a turn", () => import("./commands/chat.ts"));
+  turnCommand("chat <file>", "talk with an agent in a session, a line a turn", () =>
+    import("./commands/run.ts").then((m) => m.chatCommand),
+  );
 
-  agentCommand("resume <file> <id>", "continue a paused or interrupted run", () => import("./commands/resume.ts"))
+  agentCommand("resume <file> <id>", "continue a paused or interrupted run", () =>
+    import("./commands/resume.ts").then((m) => m.resumeCommand),
+  )
     .option("--approve [pending...]", "approve these calls, or all that wait for approval")
     .option("--reject [pending...]", "reject these calls, or all that wait for approval")
     .option("--reason <text>", "what to tell the model about --reject")
@@ -74,56 +77,58 @@ export function createProgram(exit: (code: number) => void): Command {
     .option("--for <pending>", "which item --values, --result or --error answers (default: the only one of its kind)")
     .option("--answers <json>", "answers of any kind, by pending id");
 
-  agentCommand(
-    "worker <file>",
-    "take runs of the file's agents until stopped",
-    () => import("./commands/worker.ts"),
+  agentCommand("worker <file>", "take runs of the file's agents until stopped", () =>
+    import("./commands/worker.ts").then((m) => m.workerCommand),
   ).option("--scope <scope>", "with --nats, a scope that remote callers may ask for; may be repeated", repeated);
 
-  serverCommand("serve <file>", "serve the file's agents over HTTP", () => import("./commands/serve.ts"));
-
-  serverCommand("dev <file>", "try and watch the file's agents in Studio", () => import("./commands/dev.ts")).option(
-    "--inspect",
-    "also print a link to the Stately inspector, a page hosted by Stately",
+  serverCommand("serve <file>", "serve the file's agents over HTTP", () =>
+    import("./commands/serve.ts").then((m) => m.serveCommand),
   );
 
-  agentCommand("mcp <file>", "serve the file's agents as MCP tools on stdio", () => import("./commands/mcp.ts"))
+  serverCommand("dev <file>", "try and watch the file's agents in Studio", () =>
+    import("./commands/serve.ts").then((m) => m.devCommand),
+  ).option("--inspect", "also print a link to the Stately inspector, a page hosted by Stately");
+
+  agentCommand("mcp <file>", "serve the file's agents as MCP tools on stdio", () =>
+    import("./commands/mcp.ts").then((m) => m.mcpCommand),
+  )
     .option("--user <id>", "the user that the runs are for")
     .option("--scope <scope>", "grant a scope; may be repeated", repeated);
 
-  storeCommand(
-    "ingest <file> <paths...>",
-    "add files and folders to the knowledge base of the file's agents",
-    () => import("./commands/ingest.ts"),
+  storeCommand("ingest <file> <paths...>", "add files and folders to the knowledge base of the file's agents", () =>
+    import("./commands/ingest.ts").then((m) => m.ingestCommand),
   ).option("--base <name>", "which knowledge base (default: the only one)");
 
-  storeCommand("runs", "list stored runs, newest first", () => import("./commands/runs.ts"))
+  storeCommand("runs", "list stored runs, newest first", () => import("./commands/runs.ts").then((m) => m.runsCommand))
     .option("--status <status>", "only runs with this status, such as paused")
     .option("--agent <name>", "only this agent's runs")
     .option("--user <id>", "only this user's runs")
     .option("--limit <count>", "how many to list", "20")
     .option("--cursor <cursor>", "continue from an earlier page");
 
-  storeCommand("show <id>", "show a run and what it waits for", () => import("./commands/show.ts"));
-
-  storeCommand("steer <id> <text>", "store a message for a run's model", () => import("./commands/steer.ts")).option(
-    "--key <key>",
-    "the message's key; the same key again is dropped",
+  storeCommand("show <id>", "show a run and what it waits for", () =>
+    import("./commands/runs.ts").then((m) => m.showCommand),
   );
 
-  storeCommand("cancel <id>", "cancel a run, whichever process has it", () => import("./commands/cancel.ts"));
+  storeCommand("steer <id> <text>", "store a message for a run's model", () =>
+    import("./commands/runs.ts").then((m) => m.steerCommand),
+  ).option("--key <key>", "the message's key; the same key again is dropped");
 
-  storeCommand("prune", "delete old runs, or one run, a session or a user", () => import("./commands/prune.ts"))
+  storeCommand("cancel <id>", "cancel a run, whichever process has it", () =>
+    import("./commands/runs.ts").then((m) => m.cancelCommand),
+  );
+
+  storeCommand("prune", "delete old runs, or one run, a session or a user", () =>
+    import("./commands/prune.ts").then((m) => m.pruneCommand),
+  )
     .option("--older-than <age>", "runs that ended this long ago, such as 30d or 12h (default: retentionMs)")
     .option("--run <id>", "this run, with its descendants")
     .option("--session <id>", "this session, of the user in --user")
     .option("--user <id>", "everything about this user")
     .option("--dry-run", "say what would be deleted, and change nothing");
 
-  command(
-    "machines [name]",
-    "print the state machines as Mermaid: run, call, health or task",
-    () => import("./commands/machines.ts"),
+  command("machines [name]", "print the state machines as Mermaid: run, call, health or task", () =>
+    import("./commands/machines.ts").then((m) => m.machinesCommand),
   ).option("--json", "print their XState definitions instead");
 
   return program;

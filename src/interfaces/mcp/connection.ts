@@ -3,10 +3,9 @@ import { UnauthorizedError } from "@modelcontextprotocol/sdk/client/auth.js";
 import type { RequestOptions } from "@modelcontextprotocol/sdk/shared/protocol.js";
 import type { CallToolRequest } from "@modelcontextprotocol/sdk/types.js";
 import { isTroupeError, messageOf, TroupeError } from "../../../machines/error.ts";
-import { reasonOf, surelyDidNotRun } from "./failure.ts";
-import { Disconnected, NotTaken } from "./link.ts";
-import type { Config } from "./options.ts";
-import type { Reply } from "./reply.ts";
+import { Disconnected, NotTaken, reasonOf, surelyDidNotRun } from "./link.ts";
+import type { McpConfig } from "./options.ts";
+import type { ToolReply } from "./reply.ts";
 import { Session } from "./session.ts";
 
 /** How long a health check waits for a handshake, before it gives a server that is starting the benefit of the doubt. */
@@ -14,7 +13,7 @@ const STARTING_MS = 1000;
 
 /** Keeps a session with one server, and makes a new one when a call finds it gone. */
 export class Connection {
-  readonly #config: Config;
+  readonly #config: McpConfig;
   readonly #onTools: (listed: readonly unknown[]) => void;
   /** Retired ones too, until they have closed. */
   readonly #sessions = new Set<Session>();
@@ -24,7 +23,7 @@ export class Connection {
   /** Set while a person has yet to log in, with the token that was refused. */
   #awaitedLogin: { readonly token: string | undefined } | undefined;
 
-  constructor(config: Config, onTools: (listed: readonly unknown[]) => void) {
+  constructor(config: McpConfig, onTools: (listed: readonly unknown[]) => void) {
     this.#config = config;
     this.#onTools = onTools;
   }
@@ -66,7 +65,7 @@ export class Connection {
   }
 
   /** Throws TOOL_FAILED if the call surely did not run, and otherwise OUTCOME_UNKNOWN. */
-  async call(params: CallToolRequest["params"], options: RequestOptions): Promise<Reply> {
+  async call(params: CallToolRequest["params"], options: RequestOptions): Promise<ToolReply> {
     const { what } = this.#config;
     for (let resent = false; ; resent = true) {
       const session = await this.#sessionForCall();

@@ -7,7 +7,7 @@ import { messageOf } from "../../../machines/error.ts";
 import { Disconnected, type Link, NotTaken } from "./link.ts";
 import { markResponse, unmarkOutgoing } from "./long-integers.ts";
 import { type HttpConfig, headersFor } from "./options.ts";
-import { watchfulFetch } from "./watchful-fetch.ts";
+import { trackedFetch } from "./tracked-fetch.ts";
 
 /** The protocol says 404 for a session that the server does not know. Many servers say 400. */
 const SESSION_GONE: ReadonlySet<unknown> = new Set([400, 404]);
@@ -26,7 +26,7 @@ export class HttpLink implements Link {
   onmessage?: (message: JSONRPCMessage) => void;
   readonly #config: HttpConfig;
   readonly #url: URL;
-  readonly #watchfulFetch = watchfulFetch();
+  readonly #trackedFetch = trackedFetch();
   /** By id. One that is cancelled is taken out. */
   readonly #outgoing = new Map<unknown, Outgoing>();
   /** The requests that were last refused with 401. */
@@ -127,7 +127,7 @@ export class HttpLink implements Link {
     request.status = 0;
     const isStreamable = isMessage && this.#transport instanceof StreamableHTTPClientTransport;
     const body = isMessage ? unmarkOutgoing(init.body as string) : init.body;
-    const response = await (isStreamable ? this.#watchfulFetch : fetch)(url, { ...init, headers, body });
+    const response = await (isStreamable ? this.#trackedFetch : fetch)(url, { ...init, headers, body });
     request.status = response.status;
     // On HTTP+SSE, the SDK would fetch new tokens for ever.
     if (this.#transport instanceof SSEClientTransport) {

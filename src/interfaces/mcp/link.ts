@@ -1,4 +1,6 @@
+import { StreamableHTTPError } from "@modelcontextprotocol/sdk/client/streamableHttp.js";
 import type { Transport } from "@modelcontextprotocol/sdk/shared/transport.js";
+import { ErrorCode, McpError } from "@modelcontextprotocol/sdk/types.js";
 import { messageOf } from "../../../machines/error.ts";
 
 /** The way to one server. */
@@ -24,4 +26,37 @@ export class NotTaken extends Error {
 /** Resolves once the event loop has looked at its pipes and sockets. One immediate alone may come before that. */
 export function pollOnce(): Promise<void> {
   return new Promise((resolve) => setImmediate(() => setImmediate(resolve)));
+}
+
+/** The server turned the request away. Any other protocol error may have come half-way through the work. */
+const REFUSALS: ReadonlySet<unknown> = new Set([
+  ErrorCode.ParseError,
+  ErrorCode.InvalidRequest,
+  ErrorCode.MethodNotFound,
+  ErrorCode.InvalidParams,
+  ErrorCode.UrlElicitationRequired,
+]);
+
+/** The SDK's server uses InvalidParams for this too, after the tool has run. */
+const BAD_RESULT = "Invalid tools/call result";
+
+/** No connection was made, so nothing was sent. */
+const UNREACHED = /^(?:ECONNREFUSED|ENOTFOUND|EAI_AGAIN|UND_ERR_CONNECT_TIMEOUT|ERR_TLS_CERT_\w+|CERT_\w+)$/;
+
+/** An error page can be long, and its start says enough. */
+const MAX_REASON_CHARS = 1000;
+
+/** Whether a request that ended in this error is known to have had no effect. When in doubt it says no. */
+export function surelyDidNotRun(error: unknown): boolean {
+  if (error instanceof Disconnected) return true;
+  if (error instanceof McpError) return REFUSALS.has(error.code) && !error.message.includes(BAD_RESULT);
+  if (error instanceof StreamableHTTPError) return Math.floor((error.code ?? 0) / 100) === 4;
+  return error instanceof TypeError && UNREACHED.test((error.cause as NodeJS.ErrnoException | undefined)?.code ?? "");
+}
+
+/** With what the SDK and fetch leave out of their messages: the status, and the cause. */
+export function reasonOf(error: unknown): string {
+  const status = error instanceof StreamableHTTPError ? `HTTP ${error.code}: ` : "";
+  const cause = error instanceof TypeError && error.cause ? `: ${messageOf(error.cause)}` : "";
+  return `${status}${messageOf(error)}${cause}`.slice(0, MAX_REASON_CHARS).toWellFormed();
 }

@@ -13,9 +13,9 @@ const MARKED = new RegExp(`"${MARK}(-?\\d+)"`, "g");
 /** Up to 256 bits. Reading a longer one exactly would take long. */
 const isLong = (text: string): boolean => /^-?[1-9]\d{15,77}$/.test(text) && !Number.isSafeInteger(Number(text));
 
-type Path = readonly PropertyKey[];
+type ValuePath = readonly PropertyKey[];
 
-function mapLeaves(value: unknown, change: (leaf: unknown, path: Path) => unknown, path: Path = []): unknown {
+function mapLeaves(value: unknown, change: (leaf: unknown, path: ValuePath) => unknown, path: ValuePath = []): unknown {
   if (Array.isArray(value)) return value.map((item, index) => mapLeaves(item, change, [...path, index]));
   if (!isPlainObject(value)) return change(value, path);
   return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, mapLeaves(item, change, [...path, key])]));
@@ -69,7 +69,7 @@ export function takingLongIntegers(check: (args: unknown) => Checked): (args: un
       const checked = check(given);
       if (!checked.issues)
         return { value: mapLeaves(checked.value, (leaf, path) => exact.get(JSON.stringify(path)) ?? leaf) };
-      const refused = new Set(checked.issues.map(({ path = [] }) => fieldAt(path as Path)));
+      const refused = new Set(checked.issues.map(({ path = [] }) => fieldAt(path as ValuePath)));
       const known = exact.size;
       given = mapLeaves(given, (leaf, path) => {
         if (typeof leaf !== "string" || !isLong(leaf) || !refused.has(fieldAt(path))) return leaf;
@@ -82,6 +82,6 @@ export function takingLongIntegers(check: (args: unknown) => Checked): (args: un
 }
 
 /** The items of a list count as one field. */
-function fieldAt(path: Path): string {
+function fieldAt(path: ValuePath): string {
   return path.map((key) => String(key).replace(/^\d+$/, "*")).join("/");
 }

@@ -116,7 +116,7 @@ const httpSchema = commonSchema.extend({
 
 export type StdioConfig = z.output<typeof stdioSchema>;
 export type HttpConfig = z.output<typeof httpSchema>;
-export type Config = (StdioConfig | HttpConfig) & {
+export type McpConfig = (StdioConfig | HttpConfig) & {
   /** How messages name the server. */
   readonly what: string;
   /** What holds for every tool. */
@@ -124,7 +124,7 @@ export type Config = (StdioConfig | HttpConfig) & {
   warn(message: string): void;
 };
 
-export function resolveOptions(options: McpOptions): Config {
+export function resolveOptions(options: McpOptions): McpConfig {
   const what = `MCP server "${options?.name}"`;
   const config = validate(options?.url === undefined ? stdioSchema : httpSchema, options, "INVALID_DEFINITION", what);
   return {

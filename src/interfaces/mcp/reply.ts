@@ -14,12 +14,12 @@ export const replySchema = z.object({
   isError: z.boolean().nullish(),
 });
 
-export type Reply = z.output<typeof replySchema>;
+export type ToolReply = z.output<typeof replySchema>;
 type Part = Readonly<Record<string, unknown>>;
 
 /** A reply as an ordinary tool would return or throw it. */
 export function valueOfReply(
-  reply: Reply,
+  reply: ToolReply,
   checkOutput: ((value: unknown) => Checked) | undefined,
   isOnce: boolean,
 ): unknown {
@@ -39,7 +39,7 @@ function errorOf(message: string, isOnce: boolean): Error {
   return isOnce || tellsOfLoss(message) ? new Error(message) : new TroupeError("TOOL_FAILED", message);
 }
 
-function contentOf({ content, structuredContent }: Reply): unknown {
+function contentOf({ content, structuredContent }: ToolReply): unknown {
   if (!content?.length) return unmarked(structuredContent, BigInt) ?? undefined;
   if (content.some(({ type }) => type !== "text")) return (unmarked(content, BigInt) as Part[]).map(toPart);
   const text = content.map((part) => part.text).join("\n");

@@ -13,6 +13,7 @@ import {
 import { z } from "zod";
 import type { Run, RunEvent } from "../../../actors/index.ts";
 import { TroupeError } from "../../../machines/error.ts";
+import { toJson } from "../../base/json.ts";
 import { defaultLogger } from "../../base/logger.ts";
 import { manifest } from "../../base/manifest.ts";
 import { validate } from "../../base/validate.ts";
@@ -22,9 +23,7 @@ import type { Runtime } from "../../runtime/runtime.ts";
 import { describeFailure, descriptionOf, TEXT_INPUT } from "../../tools/delegate.ts";
 import { isPlainObject } from "../../tools/json-schema.ts";
 import { faultInNumbers } from "../../tools/schema.ts";
-import { toJson } from "../protocol/bodies.ts";
-import { toErrorReply } from "../protocol/errors.ts";
-import { inWords } from "../protocol/in-words.ts";
+import { inWords, toErrorReply } from "../protocol/replies.ts";
 
 /** What one client may call. There is no tool that answers a pause: the client's model must not approve. */
 export interface Offer {

@@ -7,12 +7,13 @@ import {
   ToolListChangedNotificationSchema,
 } from "@modelcontextprotocol/sdk/types.js";
 import { z } from "zod";
+import { Serial } from "../../../actors/index.ts";
 import { messageOf, TroupeError } from "../../../machines/error.ts";
 import { manifest } from "../../base/manifest.ts";
 import { HttpLink } from "./http.ts";
 import { Disconnected, type Link } from "./link.ts";
-import type { Config } from "./options.ts";
-import { type Reply, replySchema } from "./reply.ts";
+import type { McpConfig } from "./options.ts";
+import { replySchema, type ToolReply } from "./reply.ts";
 import { stdioLink } from "./stdio.ts";
 
 /** Tools are read one by one later, so that a malformed one does not cost the others. */
@@ -21,25 +22,25 @@ const pageSchema = z.object({ tools: z.array(z.unknown()), nextCursor: z.string(
 /** After this, a server is asked for its tools instead. */
 const PING_TIMEOUT_MS = 500;
 
-interface Listener {
+interface SessionListener {
   onTools(listed: readonly unknown[]): void;
   onClosed(): void;
 }
 
 /** One connection, from handshake to close. It is never reopened. */
 export class Session {
-  readonly #config: Config;
-  readonly #listener: Listener;
+  readonly #config: McpConfig;
+  readonly #listener: SessionListener;
   readonly #link: Link;
   readonly #client = new Client({ name: "troupe", version: manifest.version });
   readonly #calls = new Set<Promise<unknown>>();
-  #listing: Promise<unknown> = Promise.resolve();
+  readonly #listings = new Serial();
   #relistQueued = false;
   #onCall: (() => void) | undefined;
   #opened = false;
   #ended = false;
 
-  constructor(config: Config, listener: Listener) {
+  constructor(config: McpConfig, listener: SessionListener) {
     this.#config = config;
     this.#listener = listener;
     this.#link = "url" in config ? new HttpLink(config) : stdioLink(config);
@@ -56,8 +57,7 @@ export class Session {
 
   /** Shakes hands and lists the tools. If either fails, nothing is left running. */
   async open(): Promise<void> {
-    const opening = this.#shakeHands().then(() => this.#list());
-    this.#listing = opening.catch(() => {});
+    const opening = this.#listings.run(() => this.#initialize().then(() => this.#list()));
     this.#client.setNotificationHandler(ToolListChangedNotificationSchema, () => this.#relist());
     try {
       await opening;
@@ -69,7 +69,7 @@ export class Session {
   }
 
   /** Not the SDK's `callTool`: that checks output schemas for the last page of tools only, and throws results away. */
-  async call(params: CallToolRequest["params"], options: RequestOptions): Promise<Reply> {
+  async call(params: CallToolRequest["params"], options: RequestOptions): Promise<ToolReply> {
     if (this.#ended) throw new Disconnected();
     const call = this.#client.request({ method: "tools/call", params }, replySchema, options);
     this.#calls.add(call);
@@ -105,7 +105,7 @@ export class Session {
   }
 
   /** The SDK's timeout covers the handshake's request, and not the notification that follows it. */
-  #shakeHands(): Promise<void> {
+  #initialize(): Promise<void> {
     const timeout = this.#config.connectTimeoutMs;
     return new Promise((resolve, reject) => {
       const timer = setTimeout(reject, timeout, new Error(`no handshake within connectTimeoutMs (${timeout})`));
@@ -120,8 +120,8 @@ export class Session {
   #relist(): void {
     if (this.#relistQueued) return;
     this.#relistQueued = true;
-    this.#listing = this.#listing
-      .then(() => {
+    this.#listings
+      .run(() => {
         this.#relistQueued = false;
         return this.#list();
       })

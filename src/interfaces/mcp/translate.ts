@@ -7,7 +7,7 @@ import { prefixedName } from "../../tools/names.ts";
 import type { Tool, ToolContext } from "../../tools/tool.ts";
 import type { Connection } from "./connection.ts";
 import { marked, takingLongIntegers } from "./long-integers.ts";
-import type { Config, McpToolOptions } from "./options.ts";
+import type { McpConfig, McpToolOptions } from "./options.ts";
 import { valueOfReply } from "./reply.ts";
 
 /** For tools that set neither `idleTimeoutMs` nor `timeoutMs`. */
@@ -25,10 +25,10 @@ export const listedToolSchema = z.object({
 
 export type ListedTool = z.output<typeof listedToolSchema>;
 
-export const prefixOf = ({ name }: Config): string => `${name}_`;
+export const prefixOf = ({ name }: McpConfig): string => `${name}_`;
 
 /** A server's tool as an ordinary one. */
-export function toTool(listed: ListedTool, config: Config, connection: Connection): Tool {
+export function toTool(listed: ListedTool, config: McpConfig, connection: Connection): Tool {
   const own = (Object.hasOwn(config.tools, listed.name) ? config.tools[listed.name] : {}) as McpToolOptions;
   // An option that is there but undefined must not lift what is set for the whole server.
   const given = Object.fromEntries(Object.entries(own).filter(([, value]) => value !== undefined));

@@ -1,23 +1,24 @@
 import { Empty, type Msg, type NatsConnection } from "nats";
 import type { Log } from "../../../actors/index.ts";
 import { messageOf, TroupeError } from "../../../machines/error.ts";
+import { toJson } from "../../base/json.ts";
 import { validate } from "../../base/validate.ts";
 import { fromHeader } from "../../runtime/telemetry/traceparent.ts";
-import { checkBodyBytes, encodeLossless, type Format, readRequest, toJson } from "../protocol/bodies.ts";
-import { toErrorReply } from "../protocol/errors.ts";
-import type { Caller, Gateway, Reading } from "../protocol/gateway.ts";
+import { type BodyFormat, checkBodyBytes, encodeLossless, readRequest } from "../protocol/bodies.ts";
+import type { Caller, EventReading, Gateway } from "../protocol/gateway.ts";
+import { toErrorReply } from "../protocol/replies.ts";
 import type { Operation } from "../protocol/requests.ts";
-import type { Held } from "./held.ts";
+import type { OpenExchanges } from "./exchanges.ts";
 import type { TransportSettings } from "./options.ts";
-import { moreSchema, type Page, Pager } from "./pager.ts";
+import { type EventPage, moreSchema, Pager } from "./pager.ts";
 import { formatOf, headersFor, isFromTroupe, MORE, maxPayloadOf, partBytesOf, SIZE, subjectOf } from "./wire.ts";
 
 /** What the endpoints of one runtime share. */
-export interface Site {
+export interface EndpointHost {
   readonly connection: NatsConnection;
   readonly settings: TransportSettings;
   readonly gateway: Gateway;
-  readonly held: Held;
+  readonly exchanges: OpenExchanges;
   readonly log: Log;
   isClosing: boolean;
 }
@@ -30,21 +31,21 @@ const PAGE_SHARE = 1 / 6;
 /** Turns the messages on one agent's subjects into requests, and their outcomes into replies. */
 export class Endpoint {
   readonly subject: string;
-  readonly #site: Site;
+  readonly #host: EndpointHost;
   readonly #caller: Caller;
 
-  constructor(agent: string, site: Site) {
-    this.subject = subjectOf(site.settings.namespace, agent);
-    this.#site = site;
-    this.#caller = { source: "nats", agent, scopes: site.settings.scopes };
+  constructor(agent: string, host: EndpointHost) {
+    this.subject = subjectOf(host.settings.namespace, agent);
+    this.#host = host;
+    this.#caller = { source: "nats", agent, scopes: host.settings.scopes };
   }
 
   receive(operation: Operation | "more", message: Msg): void {
     // A caller can name any subject for its reply. Were replies taken for requests, it could borrow our permissions.
     if (!message.reply) return;
-    const { held, log } = this.#site;
+    const { exchanges, log } = this.#host;
     const serve = async (): Promise<void> => {
-      if (operation === "more") return held.receive(message);
+      if (operation === "more") return exchanges.receive(message);
       if (message.headers?.has(SIZE)) return this.#takeInParts(operation, message);
       return this.#handle(operation, message.data, message);
     };
@@ -54,19 +55,19 @@ export class Endpoint {
   }
 
   async #handle(operation: Operation, body: Uint8Array, message: Msg): Promise<void> {
-    const { gateway, settings, isClosing } = this.#site;
+    const { gateway, settings, isClosing } = this.#host;
     if (isClosing) throw new TroupeError("RUNTIME_CLOSED", "This replica is closing. Send the request again.");
     const caller = { ...this.#caller, traceparent: fromHeader(message.headers?.get("traceparent")) };
     const outcome = await gateway.handle(operation, readRequest(body, formatOf(message), settings), caller);
     return "queue" in outcome ? this.#stream(outcome, message) : this.#reply(message, outcome);
   }
 
-  #stream(reading: Reading, first: Msg): Promise<void> {
-    const { held, settings, connection } = this.#site;
+  #stream(reading: EventReading, first: Msg): Promise<void> {
+    const { exchanges, settings, connection } = this.#host;
     const { id } = reading;
     // A page must leave before its own stream is taken for abandoned.
     const waitMs = Math.min(reading.waitMs ?? settings.pollMs, settings.holdMs / 2);
-    const more = held.newSubject(this.subject);
+    const more = exchanges.newSubject(this.subject);
     const pager = new Pager(reading);
     let isDropped = false;
 
@@ -74,18 +75,18 @@ export class Endpoint {
       try {
         const { events, isLast } = await pager.read(waitMs, partBytesOf(connection) * PAGE_SHARE);
         // A stream that has had to make way ends too, but the run has not.
-        const page: Page = isLast && !isDropped ? { id, events } : { id, events, more };
-        if (isLast) held.end(more);
+        const page: EventPage = isLast && !isDropped ? { id, events } : { id, events, more };
+        if (isLast) exchanges.end(more);
         this.#reply(message, page);
       } catch (error) {
-        held.end(more);
+        exchanges.end(more);
         throw error;
       }
     };
     const receive = async (message: Msg): Promise<void> => {
       const body = message.data.length > 0 ? readRequest(message.data, formatOf(message), settings) : {};
       const { mark, stop } = validate(moreSchema, body, "INVALID_REQUEST", "The request for more events");
-      if (stop) held.end(more);
+      if (stop) exchanges.end(more);
       else if (mark !== undefined) await pager.mark(mark);
       else return sendPage(message);
       this.#reply(message, { id, events: [] });
@@ -94,13 +95,13 @@ export class Endpoint {
       isDropped = true;
       void reading.queue.return();
     };
-    held.keep(more, { bytes: STREAM_BYTES, receive, drop });
+    exchanges.keep(more, { bytes: STREAM_BYTES, receive, drop });
     return sendPage(first);
   }
 
   /** The first part came on the operation's own subject, so it is that subject's permissions that count. */
   #takeInParts(operation: Operation, first: Msg): void {
-    const { held, settings } = this.#site;
+    const { exchanges, settings } = this.#host;
     const bytes = Number(first.headers?.get(SIZE));
     if (!Number.isInteger(bytes) || bytes <= first.data.length)
       throw new TroupeError(
@@ -108,22 +109,22 @@ export class Endpoint {
         `${SIZE} must be the bytes of the whole request, more than its first part.`,
       );
     checkBodyBytes(bytes, settings);
-    const more = held.newSubject(this.subject);
+    const more = exchanges.newSubject(this.subject);
     const parts: Uint8Array[] = [];
     let missing = bytes;
     const receive = (message: Msg): Promise<void> | undefined => {
       parts.push(message.data);
       missing -= message.data.length;
       if (missing > 0) return void message.respond(Empty, { headers: headersFor("rich", { [MORE]: more }) });
-      held.end(more);
+      exchanges.end(more);
       return this.#handle(operation, Buffer.concat(parts), message);
     };
-    held.keep(more, { bytes, receive });
+    exchanges.keep(more, { bytes, receive });
     receive(first);
   }
 
   #reply(message: Msg, reply: object): void {
-    const { connection, settings } = this.#site;
+    const { connection, settings } = this.#host;
     const isOurs = isFromTroupe(message);
     const [body, format] = encodeReply(reply, isOurs);
     const limit = isOurs ? settings.maxHeldBytes : maxPayloadOf(connection);
@@ -137,23 +138,23 @@ export class Endpoint {
     else message.respond(body, format === "rich" ? { headers: headersFor(format) } : {});
   }
 
-  #replyInParts(first: Msg, body: Uint8Array, format: Format): void {
-    const { held, connection } = this.#site;
-    const more = held.newSubject(this.subject);
+  #replyInParts(first: Msg, body: Uint8Array, format: BodyFormat): void {
+    const { exchanges, connection } = this.#host;
+    const more = exchanges.newSubject(this.subject);
     const headers = headersFor(format, { [SIZE]: String(body.length), [MORE]: more });
     let sent = 0;
     const receive = (message: Msg): void => {
       const part = body.subarray(sent, sent + partBytesOf(connection));
       sent += part.length;
-      if (sent === body.length) held.end(more);
+      if (sent === body.length) exchanges.end(more);
       message.respond(part, { headers });
     };
-    held.keep(more, { bytes: body.length, receive });
+    exchanges.keep(more, { bytes: body.length, receive });
     receive(first);
   }
 }
 
-function encodeReply(reply: object, isOurs: boolean): [Uint8Array, Format] {
+function encodeReply(reply: object, isOurs: boolean): [Uint8Array, BodyFormat] {
   try {
     if (isOurs) return encodeLossless(reply);
   } catch {

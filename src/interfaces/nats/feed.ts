@@ -1,11 +1,11 @@
 import type { Branch, EventSink, RunEvent } from "../../../actors/index.ts";
 import { messageOf } from "../../../machines/error.ts";
 import type { Operation } from "../protocol/requests.ts";
-import type { Call, Line } from "./line.ts";
-import type { Page } from "./pager.ts";
+import type { AgentClient, RemoteCall } from "./client.ts";
+import type { EventPage } from "./pager.ts";
 
 export interface FeedOptions {
-  readonly call: Call;
+  readonly call: RemoteCall;
   readonly after?: number | undefined;
   /** Reads through pauses, and waits for a run that does not exist yet. */
   readonly follow?: boolean;
@@ -14,11 +14,11 @@ export interface FeedOptions {
 }
 
 /** Reads a remote run's events page by page. When it loses its place it asks again, and tells nothing twice. */
-export class Feed implements Branch {
+export class EventFeed implements Branch {
   /** Resolves with the first page. */
   readonly opened: Promise<unknown>;
   readonly #id: string;
-  readonly #line: Line;
+  readonly #client: AgentClient;
   readonly #sink: EventSink;
   #options: FeedOptions;
   /** By run: the id of the last stored event that has been told. */
@@ -31,9 +31,9 @@ export class Feed implements Branch {
   #more: string | undefined;
   #isStopped = false;
 
-  constructor(id: string, line: Line, sink: EventSink, options: FeedOptions) {
+  constructor(id: string, client: AgentClient, sink: EventSink, options: FeedOptions) {
     this.#id = id;
-    this.#line = line;
+    this.#client = client;
     this.#sink = sink;
     this.#options = options;
     const first = this.#nextPage();
@@ -67,7 +67,7 @@ export class Feed implements Branch {
     this.#releaseMarks();
   }
 
-  async #read(first: Promise<Page>): Promise<void> {
+  async #read(first: Promise<EventPage>): Promise<void> {
     let page = await first;
     if (this.#options.start) this.#options = { call: this.#options.call };
     for (; !this.#isStopped; page = await this.#nextPage()) {
@@ -82,14 +82,14 @@ export class Feed implements Branch {
     this.stop();
   }
 
-  #nextPage(): Promise<Page> {
-    return this.#line.persist(this.#options.call, async () => {
+  #nextPage(): Promise<EventPage> {
+    return this.#client.retry(this.#options.call, async () => {
       // A run is started even if its reader has walked away.
       if (this.#isStopped && !this.#options.start) return { id: this.#id, events: [] };
       const more = this.#more;
       try {
         if (more === undefined) return await this.#open();
-        const page = await this.#line.sendMore<Page>(more, {});
+        const page = await this.#client.sendMore<EventPage>(more, {});
         if (page.more === undefined) this.#more = undefined;
         return page;
       } catch (error) {
@@ -101,12 +101,12 @@ export class Feed implements Branch {
     });
   }
 
-  async #open(): Promise<Page> {
+  async #open(): Promise<EventPage> {
     const { start, follow } = this.#options;
     const after = follow ? undefined : (this.#told.get(this.#id) ?? this.#options.after);
     for (const runId of this.#hasOldText.keys()) this.#hasOldText.set(runId, true);
     const [operation, request] = start ?? ["events", { id: this.#id, after, follow }];
-    const page = await this.#line.send<Page>(operation, { ...request, waitMs: this.#line.settings.pollMs });
+    const page = await this.#client.send<EventPage>(operation, { ...request, waitMs: this.#client.settings.pollMs });
     this.#more = page.more;
     for (const mark of this.#marks.keys()) this.#sendMark(mark);
     return page;
@@ -131,17 +131,17 @@ export class Feed implements Branch {
   /** If it fails, the exchange is left, and the mark is sent again on the next. */
   #sendMark(mark: number): void {
     const more = this.#more;
-    if (more !== undefined) this.#line.sendMore(more, { mark }).catch(() => more === this.#more && this.#leave());
+    if (more !== undefined) this.#client.sendMore(more, { mark }).catch(() => more === this.#more && this.#leave());
   }
 
   #leave(): void {
-    if (this.#more !== undefined) this.#line.sendMore(this.#more, { stop: true }).catch(() => {});
+    if (this.#more !== undefined) this.#client.sendMore(this.#more, { stop: true }).catch(() => {});
     this.#more = undefined;
   }
 
   #giveUpMarks(error: unknown): void {
     if (this.#marks.size === 0) return;
-    const { agent } = this.#line;
+    const { agent } = this.#client;
     const message = `Some events of the agent "${agent}" may be missing here: ${messageOf(error)}`;
     this.#sink.push({ type: "run.warned", runId: this.#id, path: [agent], code: "AGENT_UNREACHABLE", message });
     this.#releaseMarks();

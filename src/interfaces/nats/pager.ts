@@ -2,8 +2,7 @@ import { setImmediate } from "node:timers/promises";
 import { z } from "zod";
 import type { RunEvent } from "../../../actors/index.ts";
 import { weigh } from "../protocol/bodies.ts";
-import type { Reading } from "../protocol/gateway.ts";
-import { within } from "../protocol/within.ts";
+import { type EventReading, within } from "../protocol/gateway.ts";
 
 /** Stands among the events after all that the run had stored when the reader asked for it. */
 export interface Mark {
@@ -11,7 +10,7 @@ export interface Mark {
   readonly mark: number;
 }
 
-export interface Page {
+export interface EventPage {
   readonly id: string;
   readonly events: readonly (RunEvent | Mark)[];
   /** The subject at which to ask for the next page. Absent on the last. */
@@ -26,11 +25,11 @@ const EVENT_OVERHEAD_BYTES = 100;
 
 /** Cuts a run's events into pages. A page leaves as soon as it has anything, with all that is ready by then. */
 export class Pager {
-  readonly #reading: Reading;
+  readonly #reading: EventReading;
   /** The event that the last page waited for in vain, or had no room for. */
   #next: Promise<IteratorResult<RunEvent>> | undefined;
 
-  constructor(reading: Reading) {
+  constructor(reading: EventReading) {
     this.#reading = reading;
   }
 

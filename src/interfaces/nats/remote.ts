@@ -16,8 +16,8 @@ import { attend } from "../../runtime/executor/attend.ts";
 import type { ForkRequest, RunExecutor, RunRequest } from "../../runtime/executor/executor.ts";
 import type { Working } from "../protocol/gateway.ts";
 import type { Operation } from "../protocol/requests.ts";
-import { Feed } from "./feed.ts";
-import { type Call, type Line, Silence } from "./line.ts";
+import { type AgentClient, NoReply, type RemoteCall } from "./client.ts";
+import { EventFeed } from "./feed.ts";
 
 /** As the reply to the only request ever made for a run, each of these means that there is no such run. */
 const NEVER_BEGUN: ReadonlySet<string> = new Set([
@@ -29,10 +29,10 @@ const NEVER_BEGUN: ReadonlySet<string> = new Set([
 
 /** The executor for an agent that another runtime serves. It picks each id itself, so that any request can be repeated. */
 export class RemoteExecutor implements RunExecutor {
-  readonly #line: Line;
+  readonly #client: AgentClient;
 
-  constructor(line: Line) {
-    this.#line = line;
+  constructor(client: AgentClient) {
+    this.#client = client;
   }
 
   start(request: RunRequest): Started {
@@ -65,18 +65,18 @@ export class RemoteExecutor implements RunExecutor {
     // Whoever is to have a handle, or may cancel, must hear as soon as the run is stored.
     const isPrompt = reading === "maybe" || signal !== undefined;
     const started = this.#begin(operation, body, isFirst, isPrompt);
-    return attend(this, started, { onPending, signal }, undefined, this.#line.log);
+    return attend(this, started, { onPending, signal }, undefined, this.#client.log);
   }
 
   async fork({ id: origin }: RunRef, request: ForkRequest): Promise<Started> {
     const { onPending, signal, source: _, maxScopes: scopes, isFirst, ...options } = request;
     const body = { ...options, origin, scopes, id: options.id ?? newRunId() };
     const started = this.#begin("fork", body, isFirst, signal !== undefined);
-    return attend(this, started, { onPending, signal }, undefined, this.#line.log);
+    return attend(this, started, { onPending, signal }, undefined, this.#client.log);
   }
 
   async answer({ id, parent }: RunRef, answers: Readonly<Record<string, unknown>>, by?: string): Promise<void> {
-    await this.#line.ask("resume", { id, answers, by, parent, waitMs: 0 }, parent && patiently());
+    await this.#client.ask("resume", { id, answers, by, parent, waitMs: 0 }, parent && patiently());
   }
 
   /** The run is known to be there, so an agent that does not answer has gone away in the middle of it. */
@@ -85,7 +85,7 @@ export class RemoteExecutor implements RunExecutor {
   }
 
   get({ id }: RunRef): Promise<Run> {
-    return this.#line.ask("get", { id });
+    return this.#client.ask("get", { id });
   }
 
   /** A parent that is cancelled outright does not wait without end. It lists a child that it could not stop. */
@@ -95,41 +95,41 @@ export class RemoteExecutor implements RunExecutor {
   }
 
   async steer({ id }: RunRef, text: string, key: string = randomUUID()): Promise<void> {
-    await this.#line.ask("steer", { id, text, key });
+    await this.#client.ask("steer", { id, text, key });
   }
 
   events({ id }: RunRef, after: number | undefined, queue: EventQueue): void {
-    const feed = new Feed(id, this.#line, queue, { after, call: { isUnderWay: false } });
+    const feed = new EventFeed(id, this.#client, queue, { after, call: { isUnderWay: false } });
     queue.onReturn = () => feed.stop();
   }
 
   branch({ id }: RunRef, sink: EventSink): Branch {
-    return new Feed(id, this.#line, sink, { follow: true, call: patiently() });
+    return new EventFeed(id, this.#client, sink, { follow: true, call: patiently() });
   }
 
-  #begin(operation: Operation, body: Beginning, isFirst: boolean | undefined, isPrompt: boolean): Started {
+  #begin(operation: Operation, body: StartBody, isFirst: boolean | undefined, isPrompt: boolean): Started {
     const { id, parent } = body;
-    const call: Call = parent ? { isUnderWay: !isFirst, isPatient: true } : { isUnderWay: false };
-    const waitMs = isPrompt ? 0 : this.#line.settings.pollMs;
-    const first = this.#insist(operation, { ...body, waitMs }, call);
+    const call: RemoteCall = parent ? { isUnderWay: !isFirst, isPatient: true } : { isUnderWay: false };
+    const waitMs = isPrompt ? 0 : this.#client.settings.pollMs;
+    const first = this.#sendWithRetries(operation, { ...body, waitMs }, call);
     const settled = first.then(
       (reply) => ("working" in reply ? this.#poll("wait", { id }, call) : reply),
       (error) => {
         if (!parent || call.isUnderWay || !NEVER_BEGUN.has(error.code)) throw error;
-        return rejectedRun(id, this.#line.agent, error);
+        return rejectedRun(id, this.#client.agent, error);
       },
     );
     return { id, stored: () => first.then(() => {}), settled };
   }
 
-  #stream(id: string, operation: "run" | "handoff", body: Beginning, request: RunRequest): Started {
+  #stream(id: string, operation: "run" | "handoff", body: StartBody, request: RunRequest): Started {
     const events = new EventQueue();
-    const call: Call = { isUnderWay: false };
+    const call: RemoteCall = { isUnderWay: false };
     const { onPending, signal } = request;
     const options = onPending
       ? { follow: true, call: { isUnderWay: true } }
       : { start: [operation, { ...body, stream: true }] as const, call };
-    const feed = new Feed(id, this.#line, events, options);
+    const feed = new EventFeed(id, this.#client, events, options);
     events.onReturn = () => feed.stop();
     const stored = (): Promise<void> => feed.opened.then(() => {});
     const started = onPending
@@ -137,7 +137,7 @@ export class RemoteExecutor implements RunExecutor {
       : { id, stored, settled: stored().then(() => this.wait({ id })) };
     // The id may be another user's, whose events this caller must not see.
     if (onPending) events.withholdUntil(started.stored());
-    return attend(this, { ...started, events }, { onPending, signal }, onPending && feed, this.#line.log);
+    return attend(this, { ...started, events }, { onPending, signal }, onPending && feed, this.#client.log);
   }
 
   /** Nothing is sent for a caller who has given up already, so there is no run to cancel. */
@@ -151,30 +151,30 @@ export class RemoteExecutor implements RunExecutor {
   }
 
   /** Asks until the run has settled. Each reply that it has not shows that the other side is still there. */
-  async #poll(operation: "wait" | "cancel", request: object, call: Call): Promise<Run> {
+  async #poll(operation: "wait" | "cancel", request: object, call: RemoteCall): Promise<Run> {
     for (;;) {
-      const reply = await this.#insist(operation, { ...request, waitMs: this.#line.settings.pollMs }, call);
+      const reply = await this.#sendWithRetries(operation, { ...request, waitMs: this.#client.settings.pollMs }, call);
       if (!("working" in reply)) return reply;
     }
   }
 
   /** A child that may be at work is not given up because the way to it is barred, any more than when it is broken. */
-  #insist(operation: Operation, request: object, call: Call): Promise<Run | Working> {
-    return this.#line.persist(call, () =>
-      this.#line.send<Run | Working>(operation, request).catch((error) => {
+  #sendWithRetries(operation: Operation, request: object, call: RemoteCall): Promise<Run | Working> {
+    return this.#client.retry(call, () =>
+      this.#client.send<Run | Working>(operation, request).catch((error) => {
         const isBarred = isTroupeError(error) && (error.code === "FORBIDDEN" || error.code === "TRANSPORT_FAILED");
-        throw isBarred && call.isPatient && call.isUnderWay ? new Silence(error.message) : error;
+        throw isBarred && call.isPatient && call.isUnderWay ? new NoReply(error.message) : error;
       }),
     );
   }
 }
 
-interface Beginning {
+interface StartBody {
   readonly id: string;
   readonly parent?: ChildRef["parent"] | undefined;
   readonly [option: string]: unknown;
 }
 
-function patiently(): Call {
+function patiently(): RemoteCall {
   return { isUnderWay: true, isPatient: true };
 }

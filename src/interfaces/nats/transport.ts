@@ -7,12 +7,11 @@ import type { Runnable } from "../../base/runnable.ts";
 import { validate } from "../../base/validate.ts";
 import type { RunExecutor, Transport, TransportConnection } from "../../runtime/executor/executor.ts";
 import { connectTo } from "../../stores/nats/connect.ts";
-import { Gateway } from "../protocol/gateway.ts";
+import { Gateway, within } from "../protocol/gateway.ts";
 import { OPERATIONS } from "../protocol/requests.ts";
-import { within } from "../protocol/within.ts";
-import { Endpoint, type Site } from "./endpoint.ts";
-import { Held } from "./held.ts";
-import { Line } from "./line.ts";
+import { AgentClient } from "./client.ts";
+import { Endpoint, type EndpointHost } from "./endpoint.ts";
+import { OpenExchanges } from "./exchanges.ts";
 import { type NatsTransportOptions, type TransportSettings, transportOptionsSchema } from "./options.ts";
 import { RemoteExecutor } from "./remote.ts";
 
@@ -40,7 +39,7 @@ class NatsLink implements TransportConnection {
   readonly #log: Log;
   readonly #closed = new AbortController();
   readonly #services: Service[] = [];
-  #site: Site | undefined;
+  #host: EndpointHost | undefined;
 
   constructor(connection: NatsConnection, settings: TransportSettings, log: Log) {
     this.#connection = connection;
@@ -56,18 +55,25 @@ class NatsLink implements TransportConnection {
   }
 
   reach(agent: string): RunExecutor {
-    return new RemoteExecutor(new Line(agent, this.#connection, this.#settings, this.#log, this.#closed.signal));
+    return new RemoteExecutor(new AgentClient(agent, this.#connection, this.#settings, this.#log, this.#closed.signal));
   }
 
   async serve(agents: readonly Runnable[], executor: RunExecutor): Promise<void> {
     const connection = this.#connection;
     const settings = this.#settings;
     const gateway = new Gateway(executor);
-    const site = { connection, settings, gateway, held: new Held(settings), log: this.#log, isClosing: false };
-    this.#site = site;
+    const host = {
+      connection,
+      settings,
+      gateway,
+      exchanges: new OpenExchanges(settings),
+      log: this.#log,
+      isClosing: false,
+    };
+    this.#host = host;
     const refusals: string[] = [];
     for (const agent of agents)
-      await this.#offer(agent, site, (error) => refusals.push(`"${agent.name}": ${messageOf(error)}`));
+      await this.#offer(agent, host, (error) => refusals.push(`"${agent.name}": ${messageOf(error)}`));
     // The server tells of a refused subscription before it answers this.
     await connection.flush();
     await setImmediate();
@@ -79,7 +85,7 @@ class NatsLink implements TransportConnection {
   }
 
   async stopServing(): Promise<void> {
-    if (this.#site) this.#site.isClosing = true;
+    if (this.#host) this.#host.isClosing = true;
     await within(this.#settings.requestTimeoutMs, Promise.allSettled(this.#services.map((service) => service.stop())));
   }
 
@@ -89,11 +95,15 @@ class NatsLink implements TransportConnection {
     await setImmediate();
     await within(this.#settings.requestTimeoutMs, this.#connection.flush()).catch(() => {});
     await this.#connection.close();
-    this.#site?.held.close();
+    this.#host?.exchanges.close();
   }
 
-  async #offer({ name, description, kind }: Runnable, site: Site, onRefusal: (error: Error) => void): Promise<void> {
-    const endpoint = new Endpoint(name, site);
+  async #offer(
+    { name, description, kind }: Runnable,
+    host: EndpointHost,
+    onRefusal: (error: Error) => void,
+  ): Promise<void> {
+    const endpoint = new Endpoint(name, host);
     const metadata = { framework: "troupe", namespace: this.#settings.namespace, kind };
     const config = { name, version: PROTOCOL_VERSION, description, metadata, queue: QUEUE_GROUP };
     const service = await this.#connection.services.add(config);
@@ -110,7 +120,7 @@ class NatsLink implements TransportConnection {
     }
     void service.stopped.then((error) => error && refused(error));
     // Outside the service, so that exchanges under way go on while the runtime drains.
-    this.#connection.subscribe(site.held.wildcard(endpoint.subject), {
+    this.#connection.subscribe(host.exchanges.wildcard(endpoint.subject), {
       callback: (error, message) => (error ? refused(error) : endpoint.receive("more", message)),
     });
   }

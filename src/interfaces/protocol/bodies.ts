@@ -1,11 +1,10 @@
 import { z } from "zod";
 import { messageOf, TroupeError } from "../../../machines/error.ts";
-import { withBareBytes } from "../../base/binary.ts";
-import { fromRichText, MAX_WRITTEN_DEPTH, toRichText } from "../../base/codec.ts";
+import { fromRichText, toRichText } from "../../base/codec.ts";
 import * as shapes from "../../base/shapes.ts";
 
 /** The rich form keeps all that a journal does. Only Troupe's own clients send it or are sent it. */
-export type Format = "json" | "rich";
+export type BodyFormat = "json" | "rich";
 
 export interface BodyLimits {
   readonly maxBodyBytes: number;
@@ -25,7 +24,7 @@ const UTF8 = new TextDecoder("utf-8", { fatal: true });
 const MAX_PLAIN_VALUES = 1000;
 
 /** For another Troupe process. Plain JSON is several times quicker, so it is used where it loses nothing. */
-export function encodeLossless(value: object): [Uint8Array, Format] {
+export function encodeLossless(value: object): [Uint8Array, BodyFormat] {
   return isPlain(value)
     ? [Buffer.from(JSON.stringify(value)), "json"]
     : [Buffer.from(toRichText(value, "The request")), "rich"];
@@ -45,12 +44,12 @@ function isPlain(root: object): boolean {
   return true;
 }
 
-export function decodeBody(body: Uint8Array, format: Format): unknown {
+export function decodeBody(body: Uint8Array, format: BodyFormat): unknown {
   return (format === "rich" ? fromRichText : JSON.parse)(UTF8.decode(body));
 }
 
 /** Decodes what a caller sent, and refuses what would be too much for the code that walks it next. */
-export function readRequest(body: Uint8Array, format: Format, limits: BodyLimits): unknown {
+export function readRequest(body: Uint8Array, format: BodyFormat, limits: BodyLimits): unknown {
   checkBodyBytes(body.length, limits);
   let value: unknown;
   try {
@@ -89,36 +88,4 @@ export function weigh(root: unknown, maxDepth = Number.POSITIVE_INFINITY): numbe
     return weight;
   }
   return visit(root, 1);
-}
-
-/** JSON for anything that a journal can hold: big integers as digits, bytes as base64, and cycles and extreme depths cut. */
-export function toJson(root: unknown): string {
-  /** The way down to the value in hand: each object, and what stands for it. */
-  const above: { readonly original: unknown; readonly written: unknown }[] = [];
-  // `this[key]` is the value before its own toJSON.
-  return JSON.stringify(
-    withBareBytes([root])[0],
-    function replace(this: Record<string, unknown>, key, item: unknown): unknown {
-      if (typeof item === "bigint") return item.toString();
-      if (typeof item !== "object" || item === null) return item;
-      const original = this[key];
-      while (above.length > 0 && above.at(-1)?.written !== this) above.pop();
-      if (above.some((step) => step.original === original)) return "[circular]";
-      if (above.length > MAX_WRITTEN_DEPTH) return "[too deep]";
-      const plain = plainFormOf(original) ?? item;
-      const written = typeof plain === "object" ? withBareBytes(plain) : plain;
-      above.push({ original, written });
-      return written;
-    },
-  );
-}
-
-function plainFormOf(value: unknown): unknown {
-  if (ArrayBuffer.isView(value))
-    return Buffer.from(value.buffer, value.byteOffset, value.byteLength).toString("base64");
-  if (value instanceof ArrayBuffer) return Buffer.from(value).toString("base64");
-  if (value instanceof BigInt || value instanceof RegExp) return String(value);
-  if (value instanceof Set) return [...value];
-  if (!(value instanceof Map)) return undefined;
-  return [...value.keys()].every((key) => typeof key === "string") ? Object.fromEntries(value) : [...value];
 }

@@ -11,8 +11,7 @@ import { TroupeError, unless } from "../../../machines/error.ts";
 import { validate } from "../../base/validate.ts";
 import type { Message } from "../../models/model.ts";
 import type { RunExecutor } from "../../runtime/executor/executor.ts";
-import { type Operation, type Parent, REQUESTS, type Request } from "./requests.ts";
-import { within } from "./within.ts";
+import { type GatewayRequest, type Operation, REQUESTS, type RemoteParent } from "./requests.ts";
 
 /** What the server knows of a caller. Nothing in a request's body can add to it. */
 export interface Caller {
@@ -32,7 +31,7 @@ export interface Working {
 }
 
 /** A run's events, for the transport to hand out in its own way. */
-export interface Reading {
+export interface EventReading {
   readonly id: string;
   readonly queue: EventQueue;
   readonly waitMs: number | undefined;
@@ -40,9 +39,9 @@ export interface Reading {
   level?(): Promise<void> | undefined;
 }
 
-export type Outcome = Run | Working | Reading | { readonly id: string; readonly steered: true };
+export type GatewayReply = Run | Working | EventReading | { readonly id: string; readonly steered: true };
 
-type Handlers = { [Name in Operation]: (request: Request<Name>, caller: Caller) => Promise<Outcome> };
+type Handlers = { [Name in Operation]: (request: GatewayRequest<Name>, caller: Caller) => Promise<GatewayReply> };
 
 /** Carries out requests from outside the process, each within what its caller may do. */
 export class Gateway {
@@ -54,9 +53,9 @@ export class Gateway {
     this.#executor = executor;
   }
 
-  async handle<Name extends Operation>(name: Name, body: unknown, caller: Caller): Promise<Outcome> {
+  async handle<Name extends Operation>(name: Name, body: unknown, caller: Caller): Promise<GatewayReply> {
     const request = validate(REQUESTS[name], body, "INVALID_REQUEST", `The ${name} request`);
-    return this.#handlers[name](request as Request<Name>, caller);
+    return this.#handlers[name](request as GatewayRequest<Name>, caller);
   }
 
   readonly #handlers: Handlers = {
@@ -114,7 +113,7 @@ export class Gateway {
     },
   };
 
-  async #run(request: Request<"run">, caller: Caller, conversation?: readonly Message[]): Promise<Outcome> {
+  async #run(request: GatewayRequest<"run">, caller: Caller, conversation?: readonly Message[]): Promise<GatewayReply> {
     const { waitMs, stream, parent, quiet, scopes, ...options } = request;
     const started = this.#executor.start({
       agent: caller.agent,
@@ -135,7 +134,7 @@ export class Gateway {
   }
 
   /** Awaits nothing, so that it is listening before a request that was sent after it starts the run. */
-  #follow(id: string, waitMs: number | undefined, caller: Caller): Reading {
+  #follow(id: string, waitMs: number | undefined, caller: Caller): EventReading {
     const queue = new EventQueue();
     const push = (event: RunEvent): void => {
       // A run's first event is its own, and only then is it known whose run it is.
@@ -190,10 +189,19 @@ async function settle({ id, stored, settled }: Started, waitMs: number | undefin
 }
 
 /** The id is put out of the range of this store's, so that a claim to be a run's child cannot reach that run. */
-function lineageOf(parent: Parent): Lineage {
+function lineageOf(parent: RemoteParent): Lineage {
   return { ...parent, id: `${RESERVED_PREFIX}remote ${parent.id}`, remoteId: parent.id };
 }
 
 function unknownRun(id: string, { agent }: Caller): TroupeError {
   return new TroupeError("UNKNOWN_RUN", `The agent "${agent}" has no run "${id}". Check the id and the agent.`);
+}
+
+/** What the work comes to, or nothing once the time is up. The work goes on either way. */
+export function within<Result>(ms: number | undefined, work: Promise<Result>): Promise<Result | undefined> {
+  if (ms === undefined) return work;
+  return new Promise((resolve, reject) => {
+    const timer = setTimeout(resolve, ms, undefined);
+    work.then(resolve, reject).finally(() => clearTimeout(timer));
+  });
 }

@@ -35,7 +35,7 @@ const parent = z.strictObject({
   path: z.array(shapes.name).min(1),
 });
 
-export type Parent = z.output<typeof parent>;
+export type RemoteParent = z.output<typeof parent>;
 
 /** What is left of a parent's budget is below zero once a call has overshot. */
 const budget = z.strictObject({ tokens: z.number(), costUsd: z.number(), modelCalls: z.number() }).partial().optional();
@@ -120,6 +120,6 @@ export const REQUESTS = {
 
 export type Operation = keyof typeof REQUESTS;
 
-export type Request<Name extends Operation> = z.output<(typeof REQUESTS)[Name]>;
+export type GatewayRequest<Name extends Operation> = z.output<(typeof REQUESTS)[Name]>;
 
 export const OPERATIONS = Object.keys(REQUESTS) as Operation[];

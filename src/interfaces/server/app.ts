@@ -10,15 +10,13 @@ import { validate } from "../../base/validate.ts";
 import type { Runtime } from "../../runtime/runtime.ts";
 import { fromHeader } from "../../runtime/telemetry/traceparent.ts";
 import { type BodyLimits, bodyLimitsSchema, checkBodyBytes, readRequest } from "../protocol/bodies.ts";
-import { toErrorReply } from "../protocol/errors.ts";
-import { Access, agentsForUsers } from "./access.ts";
-import { checkHostAndOrigin, type GuardOptions, identify } from "./guard.ts";
-import { MCP_ROUTES } from "./mcp.ts";
+import { toErrorReply } from "../protocol/replies.ts";
+import { Access, agentsForUsers, checkHostAndOrigin, type GuardOptions, identify } from "./http/access.ts";
+import { errorReply, json, type RouteCall } from "./http/route.ts";
 import { refusal } from "./openai/replies.ts";
 import { isOpenAiPath, OPENAI_ROUTES } from "./openai/routes.ts";
 import { openApiDocument } from "./openapi.ts";
-import { errorReply, json } from "./replies.ts";
-import { type Call, RUN_ROUTES } from "./routes.ts";
+import { MCP_ROUTES, RUN_ROUTES } from "./routes.ts";
 import { studio } from "./studio.ts";
 
 export interface AppOptions extends GuardOptions, Partial<BodyLimits> {
@@ -78,7 +76,7 @@ export function createApp(runtime: Runtime, options: AppOptions): Hono {
       const traceparent = fromHeader(c.req.header("traceparent"));
       const access = new Access(runtime, offered, await identify(c.req.raw, options), "http", traceparent);
       const input = validate(schema, await inputOf(c, limits), "INVALID_REQUEST", "The request");
-      const params = c.req.param() as Call<unknown>["params"];
+      const params = c.req.param() as RouteCall<unknown>["params"];
       const result = await handle({ access, input, params, headers: c.req.raw.headers });
       return result instanceof Response ? result : json(result);
     });

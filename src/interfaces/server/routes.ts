@@ -2,45 +2,14 @@ import { z } from "zod";
 import type { RunEvent } from "../../../actors/index.ts";
 import { toErrorInfo, toTroupeError } from "../../../machines/error.ts";
 import { RUN_STATUSES } from "../../../machines/run.ts";
+import { toJson } from "../../base/json.ts";
 import { validate } from "../../base/validate.ts";
 import { eventOptionsSchema } from "../../runtime/run-options.ts";
 import type { Answers } from "../../tools/answers.ts";
-import { toJson } from "../protocol/bodies.ts";
 import { REQUESTS } from "../protocol/requests.ts";
-import type { Access } from "./access.ts";
-import { eventStream, toFrame } from "./replies.ts";
-import { runShape } from "./shapes.ts";
-
-export interface Call<Input> {
-  readonly access: Access;
-  /** The body of a POST, or the query of a GET, checked. */
-  readonly input: Input;
-  readonly params: Readonly<Record<"id" | "task", string>>;
-  readonly headers: Headers;
-}
-
-/** The routes are data, so that the OpenAPI document is made from the very schemas that check requests. */
-export interface Route<Schema extends z.ZodType = z.ZodType> {
-  readonly method: "GET" | "POST";
-  readonly path: string;
-  readonly summary: string;
-  readonly schema: Schema;
-  /** The shape of a JSON reply, or the media type of another, for the OpenAPI document. */
-  readonly reply?: z.ZodType | string;
-  /** Anything but a Response is sent as JSON. */
-  handle(call: Call<z.output<Schema>>): unknown;
-}
-
-export function route<Schema extends z.ZodType>(
-  line: `${Route["method"]} /${string}`,
-  summary: string,
-  schema: Schema,
-  handle: Route<Schema>["handle"],
-  reply?: Route["reply"],
-): Route {
-  const [method, path] = line.split(" ") as [Route["method"], string];
-  return { method, path, summary, schema, handle, reply };
-}
+import { eventStream, type Route, route, toFrame } from "./http/route.ts";
+import { whereToAnswer } from "./openai/replies.ts";
+import { runShape } from "./openapi.ts";
 
 const nothing = z.strictObject({});
 const start = REQUESTS.run
@@ -163,3 +132,23 @@ async function* framesOf(open: () => AsyncIterable<RunEvent>): AsyncGenerator<st
     yield `event: error\ndata: ${toJson({ error: toErrorInfo(toTroupeError(error, "TRANSPORT_FAILED", "The stream failed")) })}\n\n`;
   }
 }
+
+export const MCP_ROUTES: readonly Route[] = [
+  route("POST /mcp", "Serves the agents as MCP tools, over Streamable HTTP.", z.unknown(), async (call) => {
+    const { access, headers, input } = call;
+    const { answerOverHttp } = await import("../mcp/server.ts");
+    const offer = {
+      runtime: access.runtime,
+      agents: access.agents(),
+      optionsFor: (agent: string) => access.optionsFor(agent, {}),
+      whereToAnswer,
+    };
+    return answerOverHttp(offer, headers, input);
+  }),
+  route(
+    "GET /mcp",
+    "Tells an MCP client, with 405, that the server sends nothing unasked.",
+    z.looseObject({}),
+    () => new Response(null, { status: 405, headers: { allow: "POST" } }),
+  ),
+];

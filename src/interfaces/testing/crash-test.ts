@@ -7,7 +7,7 @@ import type { RunOptions } from "../../runtime/run-options.ts";
 import type { Runtime } from "../../runtime/runtime.ts";
 import { memoryStore } from "../../stores/memory.ts";
 import type { Answer } from "../../tools/answers.ts";
-import { type Fate, Mortal, type Point } from "./mortal.ts";
+import { CrashableRuntime, type CrashPlan, type CrashPoint } from "./crashable-runtime.ts";
 
 /** An agent or graph, with a world of its own in which nothing has happened yet. */
 export interface CrashSubject {
@@ -55,7 +55,7 @@ const RUN_ID = "crash-test";
 const ERRORS = ["The request timed out.", "The receipt could not be sent."];
 
 /** What goes wrong in one trial: the process dies at the point with that number, or the effect with that number throws. */
-type Mishap = { readonly point: number } | { readonly effect: number; readonly error: string };
+type InjectedFault = { readonly point: number } | { readonly effect: number; readonly error: string };
 
 /**
  * Runs an agent or graph once for each moment before and after a commit or an effect, dies there, and recovers. Then
@@ -124,8 +124,8 @@ function inTheWorld({ world, ranAgain }: Trial, expected: Trial): Finding[] {
   return [{ kind: "different_world", message: message + again }];
 }
 
-/** One run, with its mishap if it gets that far. */
-class Trial implements Fate {
+/** One run, with its fault if it gets that far. */
+class Trial implements CrashPlan {
   crash: string | undefined;
   run: Run | undefined;
   failure = "did not end in time";
@@ -136,27 +136,27 @@ class Trial implements Fate {
   /** The writes and idempotent calls that were really made, in order. */
   readonly made: (EffectAttempt & { readonly outcome: Promise<Answer> })[] = [];
   readonly #options: CrashTestOptions;
-  readonly #mishap: Mishap | undefined;
+  readonly #fault: InjectedFault | undefined;
   #points = 0;
 
-  constructor(options: CrashTestOptions, mishap?: Mishap) {
+  constructor(options: CrashTestOptions, fault?: InjectedFault) {
     this.#options = options;
-    this.#mishap = mishap;
+    this.#fault = fault;
   }
 
-  diesAt({ when, what }: Point): boolean {
-    const mishap = this.#mishap;
-    if (!mishap || !("point" in mishap) || this.#points++ !== mishap.point) return false;
+  diesAt({ when, what }: CrashPoint): boolean {
+    const fault = this.#fault;
+    if (!fault || !("point" in fault) || this.#points++ !== fault.point) return false;
     this.crash = `${when} ${what}`;
     return true;
   }
 
   errorAfter({ runId, call, name }: EffectAttempt): Error | undefined {
-    const mishap = this.#mishap;
-    if (!mishap || !("effect" in mishap) || this.crash !== undefined) return undefined;
-    if (this.made[mishap.effect]?.runId !== runId || this.made[mishap.effect]?.call !== call) return undefined;
-    this.crash = `"${name}" threw after its effect: ${mishap.error}`;
-    return new Error(mishap.error);
+    const fault = this.#fault;
+    if (!fault || !("effect" in fault) || this.crash !== undefined) return undefined;
+    if (this.made[fault.effect]?.runId !== runId || this.made[fault.effect]?.call !== call) return undefined;
+    this.crash = `"${name}" threw after its effect: ${fault.error}`;
+    return new Error(fault.error);
   }
 
   witness(attempt: EffectAttempt, result: Promise<unknown>): void {
@@ -182,22 +182,22 @@ class Trial implements Fate {
       logLevel: "silent",
     } as const;
     for (let isOver = false; !isOver; ) {
-      const mortal = await Mortal.start(options, this);
-      const timer = setTimeout(() => mortal.runtime.close({ drainMs: 0 }), timeoutMs);
+      const crashable = await CrashableRuntime.start(options, this);
+      const timer = setTimeout(() => crashable.runtime.close({ drainMs: 0 }), timeoutMs);
       // A caller that has lost its process asks again, under the same id.
-      const asked = mortal.runtime.run(subject.agent, input, {
+      const asked = crashable.runtime.run(subject.agent, input, {
         ...given,
         id: RUN_ID,
-        onPending: (pending, run) => this.#answer(pending, run, mortal.runtime),
+        onPending: (pending, run) => this.#answer(pending, run, crashable.runtime),
       });
       const kept = asked.catch((error) => {
         if (error.code !== "RUNTIME_CLOSED") this.failure = `threw ${messageOf(error)}`;
       });
-      this.run = (await Promise.race([kept, mortal.dead])) ?? undefined;
+      this.run = (await Promise.race([kept, crashable.dead])) ?? undefined;
       clearTimeout(timer);
-      if (!mortal.isDead) await mortal.runtime.close();
-      isOver = !mortal.isDead;
-      if (mortal.isDead) await mortal.dead;
+      if (!crashable.isDead) await crashable.runtime.close();
+      isOver = !crashable.isDead;
+      if (crashable.isDead) await crashable.dead;
     }
     this.world = await subject.observe?.();
     return this;

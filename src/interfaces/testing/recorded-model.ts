@@ -3,12 +3,12 @@ import { existsSync, mkdirSync, readFileSync, renameSync, writeFileSync } from "
 import { dirname } from "node:path";
 import { z } from "zod";
 import { messageOf, TroupeError } from "../../../machines/error.ts";
+import { toJson } from "../../base/json.ts";
 import * as shapes from "../../base/shapes.ts";
 import { validate } from "../../base/validate.ts";
 import { undated } from "../../features/memory/memory.ts";
 import type { Model, ModelReply, ModelRequest } from "../../models/model.ts";
 import { resolveModel } from "../../models/resolve.ts";
-import { toJson } from "../protocol/bodies.ts";
 
 export interface RecordingOptions {
   /**

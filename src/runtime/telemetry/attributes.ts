@@ -3,7 +3,7 @@
 import type { Attributes } from "@opentelemetry/api";
 import { type Entry, eventsOf, type RunState, toRun, type Usage } from "../../../actors/index.ts";
 import { codec } from "../../base/codec.ts";
-import { toJson } from "../../interfaces/protocol/bodies.ts";
+import { toJson } from "../../base/json.ts";
 import { stepOptionsOf } from "../../pipeline/state.ts";
 
 /** On each of a run's spans. Some exporters drop any that has no `gen_ai.*` attribute, which would orphan its children. */

@@ -2,12 +2,16 @@ import { TroupeError } from "../../../../machines/error.ts";
 import type { Progress } from "../../../features/knowledge/ingest.ts";
 import { type BaseOptions, baseNamed, basesOf } from "../../../features/knowledge/options.ts";
 import { isAgent, register } from "../../../runtime/registry.ts";
-import { loadAgents } from "../agent-file.ts";
-import { EXIT } from "../exit.ts";
-import { type StoreFlags, withRuntime } from "../open.ts";
-import { note, oneLine, print, toJson } from "../terminal.ts";
+import { loadAgents } from "../project/agent-file.ts";
+import { type StoreFlags, withRuntime } from "../project/open.ts";
+import { EXIT } from "../terminal/exit.ts";
+import { note, oneLine, print, toJson } from "../terminal/output.ts";
 
-export async function main(file: string, paths: string[], flags: StoreFlags & { base?: string }): Promise<number> {
+export async function ingestCommand(
+  file: string,
+  paths: string[],
+  flags: StoreFlags & { base?: string },
+): Promise<number> {
   const base = await chooseBase(file, flags.base);
   const documents = await withRuntime(flags, [], (runtime) =>
     runtime.knowledge(base).add(paths, flags.json ? {} : { onProgress: showProgress }),

@@ -5,7 +5,7 @@ import { TroupeError } from "../../../../machines/error.ts";
 const STARTER = new URL("../../../../../examples/starter.ts", import.meta.url);
 
 /** Writes a first agent file, and never over one that exists. */
-export async function main(folder = "."): Promise<number> {
+export async function initCommand(folder = "."): Promise<number> {
   if (existsSync(folder) && !statSync(folder).isDirectory())
     throw new TroupeError("INVALID_OPTION", `${folder} is a file. Name the folder to write agents.ts in.`);
   const file = join(folder, "agents.ts");

@@ -5,11 +5,10 @@ import { finished } from "node:stream/promises";
 import type { Run } from "../../../../actors/index.ts";
 import { TroupeError } from "../../../../machines/error.ts";
 import { infoOn } from "../../../runtime/registry.ts";
-import { loadAgents } from "../agent-file.ts";
-import { EXIT, exitCodeOfSignal } from "../exit.ts";
-import { onSignal } from "../interrupt.ts";
-import { checkModel, type StoreFlags, storeOptions, withRuntime } from "../open.ts";
-import { commandLine } from "../shell.ts";
+import { loadAgents } from "../project/agent-file.ts";
+import { checkModel, type StoreFlags, storeOptions, withRuntime } from "../project/open.ts";
+import { EXIT, exitCodeOfSignal, onSignal } from "../terminal/exit.ts";
+import { commandLine } from "../terminal/output.ts";
 
 /** Set for the process that holds the agents: the descriptor on which it speaks the protocol. */
 const CHANNEL = "TROUPE_MCP_CHANNEL";
@@ -19,7 +18,7 @@ interface McpFlags extends StoreFlags {
   readonly scope?: readonly string[];
 }
 
-export async function main(file: string, flags: McpFlags): Promise<number> {
+export async function mcpCommand(file: string, flags: McpFlags): Promise<number> {
   if (flags.json) throw new TroupeError("INVALID_OPTION", "`troupe mcp` prints only the protocol. Leave out --json.");
   const fd = process.env[CHANNEL];
   if (fd === undefined) return relay();

@@ -1,9 +1,9 @@
 import { TroupeError } from "../../../../machines/error.ts";
 import type { Forgotten } from "../../../runtime/forgetting/purge.ts";
 import type { Runtime } from "../../../runtime/runtime.ts";
-import { EXIT } from "../exit.ts";
-import { type StoreFlags, storeAbsence, withRuntime } from "../open.ts";
-import { oneLine, print, toJson } from "../terminal.ts";
+import { type StoreFlags, storeAbsence, withRuntime } from "../project/open.ts";
+import { EXIT } from "../terminal/exit.ts";
+import { oneLine, print, toJson } from "../terminal/output.ts";
 
 const UNIT_MS: Readonly<Record<string, number>> = { s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 };
 
@@ -15,7 +15,7 @@ interface PruneFlags extends StoreFlags {
   readonly dryRun?: boolean;
 }
 
-export async function main(flags: PruneFlags): Promise<number> {
+export async function pruneCommand(flags: PruneFlags): Promise<number> {
   const { olderThan, run, session, user, dryRun } = flags;
   const targets = [run, session ?? user].filter((target) => target !== undefined).length;
   if (targets + Number(olderThan !== undefined) > 1) {

@@ -4,10 +4,10 @@ import { TroupeError } from "../../../../machines/error.ts";
 import { validate } from "../../../base/validate.ts";
 import { agentFollowedBy } from "../../../features/memory/handover.ts";
 import type { Answer, Answers } from "../../../tools/answers.ts";
-import { loadAgent } from "../agent-file.ts";
-import { attend } from "../attend.ts";
-import { parseJson } from "../input.ts";
-import { checkModel, type StoreFlags, withRuntime, withStoredRun } from "../open.ts";
+import { loadAgent } from "../project/agent-file.ts";
+import { checkModel, type StoreFlags, withRuntime, withStoredRun } from "../project/open.ts";
+import { parseJson } from "../terminal/input.ts";
+import { followRun } from "./follow-run.ts";
 
 /** Pending ids, or `true` for every approval that the run waits for. */
 type Selection = readonly string[] | true;
@@ -23,13 +23,13 @@ interface ResumeFlags extends StoreFlags {
   readonly answers?: string;
 }
 
-export async function main(file: string, id: string, flags: ResumeFlags): Promise<number> {
+export async function resumeCommand(file: string, id: string, flags: ResumeFlags): Promise<number> {
   const run = await withStoredRun(flags, id, (runtime) => runtime.get(id));
   const answers = answersOf(flags, run);
   const agent = await loadAgent(file, agentFollowedBy(run.agent) ?? run.agent);
   checkModel(agent, run.model, flags);
   return withRuntime(flags, [agent], (runtime) =>
-    attend(runtime, { file, id, flags }, () => runtime.resume(id, answers)),
+    followRun(runtime, { file, id, flags }, () => runtime.resume(id, answers)),
   );
 }
 

@@ -1,19 +1,22 @@
+import { randomUUID } from "node:crypto";
+import { createInterface } from "node:readline";
 import { TroupeError } from "../../../../machines/error.ts";
 import { resolveSettings } from "../../../base/settings.ts";
 import { newRunId } from "../../../runtime/creation.ts";
-import { loadAgent } from "../agent-file.ts";
-import { readAttachment } from "../attach.ts";
-import { attend } from "../attend.ts";
-import { readInput } from "../input.ts";
-import { checkModel, withRuntime } from "../open.ts";
-import type { TurnFlags } from "./chat.ts";
+import { loadAgent } from "../project/agent-file.ts";
+import { checkModel, type StoreFlags, withRuntime } from "../project/open.ts";
+import { canAsk } from "../terminal/ask.ts";
+import { EXIT } from "../terminal/exit.ts";
+import { readAttachment, readInput } from "../terminal/input.ts";
+import { note, oneLine } from "../terminal/output.ts";
+import { followRun } from "./follow-run.ts";
 
 interface RunFlags extends TurnFlags {
   readonly attach?: readonly string[];
   readonly id?: string;
 }
 
-export async function main(file: string, given: string | undefined, flags: RunFlags): Promise<number> {
+export async function runCommand(file: string, given: string | undefined, flags: RunFlags): Promise<number> {
   const agent = await loadAgent(file, flags.agent);
   const { maxInputBytes } = resolveSettings({});
   const attachments = await Promise.all((flags.attach ?? []).map((source) => readAttachment(source, maxInputBytes)));
@@ -24,8 +27,55 @@ export async function main(file: string, given: string | undefined, flags: RunFl
   const { id = newRunId(), user: userId, session: sessionId, scope: scopes, model } = flags;
   checkModel(agent, model, flags);
   return withRuntime(flags, [agent], (runtime) =>
-    attend(runtime, { file, id, flags }, () =>
+    followRun(runtime, { file, id, flags }, () =>
       runtime.run(agent, input, { id, userId, sessionId, scopes, model, attachments, source: "cli" }),
     ),
   );
+}
+
+interface TurnFlags extends StoreFlags {
+  readonly agent?: string;
+  readonly model?: string;
+  readonly user?: string;
+  readonly session?: string;
+  readonly scope?: readonly string[];
+}
+
+/** Each line is a turn. The exit code is the last turn's. */
+export async function chatCommand(file: string, flags: TurnFlags): Promise<number> {
+  const agent = await loadAgent(file, flags.agent);
+  const { user: userId, session: sessionId = randomUUID(), scope: scopes, model } = flags;
+  checkModel(agent, model, flags);
+  return withRuntime(flags, [agent], async (runtime) => {
+    // Refuses a bad id before the user has typed anything.
+    await runtime.sessions.get({ userId, sessionId });
+    if (!flags.json) note(`Session ${oneLine(sessionId)}. Ctrl-D leaves it, and --session takes it up again.`, "dim");
+    let code: number = EXIT.succeeded;
+    for await (const input of canAsk()
+      ? typedLines()
+      : createInterface({ input: process.stdin, crlfDelay: Infinity })) {
+      if (input.trim() === "") continue;
+      const id = newRunId();
+      const options = { id, userId, sessionId, scopes, model, source: "cli" } as const;
+      code = await followRun(runtime, { file, id, flags }, () => runtime.run(agent, input, options));
+      // A signal has closed the runtime.
+      if (code > EXIT.paused) break;
+    }
+    return code;
+  });
+}
+
+/** The terminal is let go between prompts, so that a run can ask its own questions there. */
+async function* typedLines(): AsyncIterable<string> {
+  for (;;) {
+    const prompt = createInterface({ input: process.stdin, output: process.stderr, prompt: "> " });
+    const lines: string[] = [];
+    await new Promise((closed) => {
+      prompt.on("close", closed).on("SIGINT", () => prompt.close());
+      // Lines that are pasted come together, and are one message.
+      prompt.on("line", (line) => lines.push(line) === 1 && setImmediate(() => prompt.close())).prompt();
+    });
+    if (lines.length === 0) return note();
+    yield [...lines, prompt.line].join("\n").trimEnd();
+  }
 }

@@ -1,11 +1,13 @@
-import type { Run } from "../../../../actors/index.ts";
+import type { Run, TaskView } from "../../../../actors/index.ts";
+import { unless } from "../../../../machines/error.ts";
 import type { RunStatus } from "../../../../machines/run.ts";
 import { validate } from "../../../base/validate.ts";
 import { listOptionsSchema } from "../../../runtime/run-options.ts";
-import { glimpse } from "../describe.ts";
-import { EXIT } from "../exit.ts";
-import { type StoreFlags, storeAbsence, withRuntime } from "../open.ts";
-import { note, oneLine, print, toJson } from "../terminal.ts";
+import type { Runtime } from "../../../runtime/runtime.ts";
+import { type StoreFlags, storeAbsence, withRuntime, withStoredRun } from "../project/open.ts";
+import { describePending, describeUnknownEffects, preview, textOf } from "../terminal/describe.ts";
+import { EXIT } from "../terminal/exit.ts";
+import { note, oneLine, print, toJson } from "../terminal/output.ts";
 
 /** Enough of an input to know the run by. */
 const INPUT_CHARS = 40;
@@ -18,7 +20,7 @@ interface RunsFlags extends StoreFlags {
   readonly cursor?: string;
 }
 
-export async function main(flags: RunsFlags): Promise<number> {
+export async function runsCommand(flags: RunsFlags): Promise<number> {
   const { agent, user: userId, cursor } = flags;
   const status = flags.status?.toUpperCase() as RunStatus | undefined;
   const asked = { status, agent, userId, cursor, limit: Number(flags.limit) };
@@ -42,7 +44,7 @@ function printTable(runs: readonly Run[]): void {
     status,
     agent,
     updatedAt.replace(/\.\d+/, ""),
-    glimpse(input, INPUT_CHARS),
+    preview(input, INPUT_CHARS),
   ]);
   const widths = heading.map((title, i) => Math.max(title.length, ...rows.map((row) => row[i]?.length ?? 0)));
   const align = (row: string[]): string =>
@@ -52,4 +54,83 @@ function printTable(runs: readonly Run[]): void {
       .trimEnd();
   print(align(heading), "bold");
   for (const row of rows) print(align(row));
+}
+
+const LABEL_CHARS = 9;
+
+export async function showCommand(id: string, flags: StoreFlags): Promise<number> {
+  await withStoredRun(flags, id, async (runtime) => {
+    const run = await runtime.get(id);
+    if (flags.json) print(toJson(run));
+    else printRun(run, await describeChildren(runtime, run));
+  });
+  return EXIT.succeeded;
+}
+
+/** One line for each run below this one, indented by depth. A child that is not in this store has no status. */
+async function describeChildren(runtime: Runtime, { children = [] }: Run): Promise<string[]> {
+  const described = children.map(async ({ id, agent }) => {
+    const child = await runtime.get(id).catch(unless("UNKNOWN_RUN"));
+    const below = child ? await describeChildren(runtime, child) : [];
+    return [oneLine(`${agent} ${child?.status ?? "-"} ${id}`), ...below.map((line) => `  ${line}`)];
+  });
+  return (await Promise.all(described)).flat();
+}
+
+function describeTask({ name, status, error }: TaskView): string {
+  return oneLine(`${name} ${status}${error ? ` (${error.code})` : ""}`);
+}
+
+function printRun(run: Run, children: readonly string[]): void {
+  const { usage, error, steps } = run;
+  const fields = {
+    Run: oneLine(run.id),
+    Status: run.status,
+    Agent: run.agent,
+    Parent: run.parentId && oneLine(run.parentId),
+    User: run.userId,
+    Session: run.sessionId,
+    Source: run.source,
+    Created: run.createdAt,
+    Updated: run.updatedAt,
+    Tokens: `${usage.inputTokens} in, ${usage.outputTokens} out`,
+    Cost: usage.costUsd === undefined ? undefined : `$${usage.costUsd.toFixed(6)}`,
+    Steps: steps.map(({ name, status }) => `${name} ${status.toLowerCase()}`).join("\n") || undefined,
+    Tasks: run.tasks?.map(describeTask).join("\n"),
+    Children: children.join("\n") || undefined,
+    Input: run.input,
+    Output: run.output,
+    Error: error && `${error.code}: ${error.message}`,
+  };
+  for (const [label, value] of Object.entries(fields)) {
+    // Later lines are indented, so that a model's text cannot pass for a field.
+    if (value !== undefined)
+      print(label.padEnd(LABEL_CHARS) + textOf(value).replaceAll("\n", `\n${" ".repeat(LABEL_CHARS)}`));
+  }
+  for (const line of [...run.pending.map(describePending), ...describeUnknownEffects(run)])
+    print(`\n${line}`, "yellow");
+}
+
+export async function steerCommand(
+  id: string,
+  text: string,
+  flags: StoreFlags & { readonly key?: string },
+): Promise<number> {
+  const run = await withStoredRun({ ...flags, readsOnly: false }, id, async (runtime) => {
+    await runtime.steer(id, text, { key: flags.key });
+    return runtime.get(id);
+  });
+  print(flags.json ? toJson(run) : `Run ${oneLine(id)} has the message.`);
+  return EXIT.succeeded;
+}
+
+export async function cancelCommand(id: string, flags: StoreFlags): Promise<number> {
+  const run = await withStoredRun({ ...flags, readsOnly: false }, id, (runtime) => runtime.cancel(id));
+  const isCancelled = run.status === "CANCELLED";
+  if (flags.json) print(toJson(run));
+  else {
+    print(`Run ${oneLine(id)} ${isCancelled ? "is cancelled" : `had already ended as ${run.status}`}.`);
+    for (const effect of describeUnknownEffects(run)) print(effect, "yellow");
+  }
+  return isCancelled ? EXIT.succeeded : EXIT.failed;
 }

@@ -1,10 +1,9 @@
 import { TroupeError } from "../../../../machines/error.ts";
 import type { Runtime } from "../../../runtime/runtime.ts";
-import { loadAgents } from "../agent-file.ts";
-import { EXIT } from "../exit.ts";
-import { noteStopping, stopSignal } from "../interrupt.ts";
-import { checkModel, type StoreFlags, withRuntime, workersOf } from "../open.ts";
-import { note, oneLine, print, toJson } from "../terminal.ts";
+import { loadAgents } from "../project/agent-file.ts";
+import { checkModel, type StoreFlags, withRuntime, workersOf } from "../project/open.ts";
+import { EXIT, noteStopping, stopSignal } from "../terminal/exit.ts";
+import { note, oneLine, print, toJson } from "../terminal/output.ts";
 
 /** An idle runtime lets its process end, so a timer holds it. */
 const HOLD_MS = 3_600_000;
@@ -13,7 +12,7 @@ interface WorkerFlags extends StoreFlags {
   readonly scope?: readonly string[];
 }
 
-export async function main(file: string, flags: WorkerFlags): Promise<number> {
+export async function workerCommand(file: string, flags: WorkerFlags): Promise<number> {
   if (flags.scope && flags.nats === undefined)
     throw new TroupeError("INVALID_OPTION", "--scope is for remote callers, and goes with --nats URL.");
   const agents = await loadAgents(file);

@@ -5,14 +5,14 @@ import { createRuntime } from "../../../runtime/runtime.ts";
 import type { Tool } from "../../../tools/tool.ts";
 import { Toolbox } from "../../../tools/toolbox.ts";
 import { scriptedModel } from "../../testing/scripted-model.ts";
-import { loadAgent } from "../agent-file.ts";
-import { describeProgress } from "../describe.ts";
-import { DESK_FILE, REQUEST, type Report } from "./story.ts";
+import { loadAgent } from "../project/agent-file.ts";
+import { describeProgress } from "../terminal/describe.ts";
+import { DESK_FILE, type DeskReport, REQUEST } from "./demo.ts";
 
 const RUN_ID = "refund-order-7";
 const isFirstLife = process.argv[2] === "first";
 
-const report = (message: Report): void => void process.send?.(message);
+const report = (message: DeskReport): void => void process.send?.(message);
 process.on("disconnect", () => process.exit());
 
 const model = scriptedModel([
@@ -56,5 +56,5 @@ if (isFirstLife) {
   const run = await runtime.wait(RUN_ID);
   await runtime.close();
   const line = run.status === "SUCCEEDED" ? `Desk: “${run.output}”` : `The run is ${run.status}.`;
-  process.send?.({ line } satisfies Report, () => process.exit(run.status === "SUCCEEDED" ? 0 : 1));
+  process.send?.({ line } satisfies DeskReport, () => process.exit(run.status === "SUCCEEDED" ? 0 : 1));
 }

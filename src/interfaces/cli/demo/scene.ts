@@ -5,9 +5,14 @@ import { TroupeError } from "../../../../machines/error.ts";
 import { agent } from "../../../agents/agent.ts";
 import { graph } from "../../../agents/graphs/graph.ts";
 import type { Runnable } from "../../../base/runnable.ts";
-import type { Runtime } from "../../../runtime/runtime.ts";
+import { createRuntime, type Runtime } from "../../../runtime/runtime.ts";
+import { memoryStore } from "../../../stores/memory.ts";
 import { tool } from "../../../tools/tool.ts";
+import { serve } from "../../server/serve.ts";
 import { type ScriptedModel, type ScriptedToolCall, scriptedModel } from "../../testing/scripted-model.ts";
+import { announceStudio } from "../commands/serve.ts";
+import { EXIT, stopSignal } from "../terminal/exit.ts";
+import { note } from "../terminal/output.ts";
 
 /** How long a scripted model takes over each word. */
 const WORD_MS = 15;
@@ -130,4 +135,18 @@ export async function playScene(runtime: Runtime): Promise<void> {
     runtime.run(report, "Yesterday"),
     ...requests.map((input, index) => runtime.run(desk, input, { userId: `customer-${index + 1}` })),
   ]);
+}
+
+/** Serves the scene until a signal comes. Its runs are in memory, so nothing is left behind. */
+export async function showScene(): Promise<number> {
+  const stopped = stopSignal();
+  const runtime = await createRuntime({ agents: SCENE_AGENTS, models: SCENE_MODELS, store: memoryStore() });
+  await playScene(runtime);
+  const server = await serve(runtime);
+  note("A small shop's morning, with scripted models. Three of its runs wait for you in the inbox.");
+  announceStudio(server);
+  await stopped;
+  await server.close();
+  await runtime.close({ drainMs: 0 });
+  return EXIT.succeeded;
 }

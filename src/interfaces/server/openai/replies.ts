@@ -1,8 +1,8 @@
 import type { Run } from "../../../../actors/index.ts";
 import type { ErrorInfo } from "../../../../machines/error.ts";
 import { describeFailure } from "../../../tools/delegate.ts";
-import { inWords } from "../../protocol/in-words.ts";
-import { errorReply, json } from "../replies.ts";
+import { inWords } from "../../protocol/replies.ts";
+import { errorReply, json } from "../http/route.ts";
 
 export function whereToAnswer({ id }: Run): string {
   return `by a person in Studio's inbox or with POST /v1/runs/${encodeURIComponent(id)}/resume`;

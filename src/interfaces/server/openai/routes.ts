@@ -2,9 +2,8 @@ import { z } from "zod";
 import { TroupeError } from "../../../../machines/error.ts";
 import { newRunId } from "../../../runtime/creation.ts";
 import type { AgentInfo } from "../../../runtime/registry.ts";
-import type { Access } from "../access.ts";
-import { eventStream } from "../replies.ts";
-import { type Call, type Route, route } from "../routes.ts";
+import type { Access } from "../http/access.ts";
+import { eventStream, type Route, type RouteCall, route } from "../http/route.ts";
 import { completionOf } from "./replies.ts";
 import { completionSchema, toRunRequest } from "./request.ts";
 import { idForRequest } from "./resends.ts";
@@ -41,7 +40,11 @@ function agentNamed(model: string, access: Access): AgentInfo {
   return agent;
 }
 
-async function complete({ access, input: body, headers }: Call<z.output<typeof completionSchema>>): Promise<Response> {
+async function complete({
+  access,
+  input: body,
+  headers,
+}: RouteCall<z.output<typeof completionSchema>>): Promise<Response> {
   const { model } = body;
   const agent = agentNamed(model, access);
   const { input, ...asked } = toRunRequest(body.messages, agent);

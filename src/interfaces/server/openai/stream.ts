@@ -1,6 +1,6 @@
 import type { Run, RunEvent } from "../../../../actors/index.ts";
 import { type ErrorInfo, TroupeError, toErrorInfo, toTroupeError } from "../../../../machines/error.ts";
-import { toJson } from "../../protocol/bodies.ts";
+import { toJson } from "../../../base/json.ts";
 import { answerOf, errorBody, extraOf, failureOf, statusOf, usageOf } from "./replies.ts";
 
 export interface StreamOptions {

@@ -1,0 +1,136 @@
+import type { Pending, Run } from "../../../../actors/index.ts";
+import { isTroupeError } from "../../../../machines/error.ts";
+import { agentFollowedBy } from "../../../features/memory/handover.ts";
+import type { Runtime } from "../../../runtime/runtime.ts";
+import { noteMissingSecrets } from "../project/nats-flags.ts";
+import { type StoreFlags, storeOptions, withStoredRun } from "../project/open.ts";
+import { askAbout, canAsk } from "../terminal/ask.ts";
+import { describePending, describeUnknownEffects } from "../terminal/describe.ts";
+import { exitCodeOfRun, exitCodeOfSignal, interruption } from "../terminal/exit.ts";
+import { LiveView } from "../terminal/live-view.ts";
+import { commandLine, note, oneLine, print, toJson } from "../terminal/output.ts";
+
+/** Stays with a run until it ends, waits for someone who is not here, or is interrupted. Gives the exit code. */
+export async function followRun(runtime: Runtime, place: RunLocation, begin: () => Promise<Run>): Promise<number> {
+  const { id, flags } = place;
+  const view = new LiveView();
+  const stopWatching = flags.json ? undefined : watch(runtime, id, view);
+  const over = new AbortController();
+
+  const settle = async (): Promise<Run> => {
+    const run = await begin();
+    view.endLine();
+    return canAsk() && !flags.json ? answerAtTerminal(runtime, run, view) : run;
+  };
+  const ending = await Promise.race([interruption(runtime, () => view.endLine(), over.signal), settle()]);
+
+  if (typeof ending === "string") {
+    // Draining would let the run start its next tool after the user has said stop.
+    await runtime.close({ drainMs: 0 });
+    view.endLine();
+    await reportInterruption(place);
+    return exitCodeOfSignal(ending);
+  }
+  stopWatching?.();
+  over.abort();
+  if (flags.json) print(toJson(ending));
+  else {
+    view.finish(ending);
+    reportOutcome(ending, place);
+  }
+  return exitCodeOfRun(ending);
+}
+
+function watch(runtime: Runtime, id: string, view: LiveView): () => void {
+  const others = new Set<string>();
+  return runtime.on((event) => {
+    const root = event.rootId ?? event.runId;
+    if (root === id) return view.show(event);
+    if (event.runId === id) return view.show({ ...event, rootId: undefined });
+    if (others.has(root) || agentFollowedBy(event.path[0] ?? "") !== undefined) return;
+    others.add(root);
+    view.endLine();
+    note(`Also continuing run ${oneLine(root)}, which was left unfinished.`, "dim");
+  });
+}
+
+async function answerAtTerminal(runtime: Runtime, first: Run, view: LiveView): Promise<Run> {
+  let run = first;
+  for (let [pending] = run.pending; pending; [pending] = run.pending) {
+    try {
+      const answer = await askAbout(pending);
+      if (!answer) return await runtime.get(run.id);
+      run = await runtime.resume(run.id, { [pending.id]: answer });
+    } catch (error) {
+      // A mistyped answer is asked for again. If someone else has answered or cancelled, the run goes their way.
+      if (!isTroupeError(error) || !["INVALID_ANSWER", "ALREADY_ANSWERED", "RUN_ENDED"].includes(error.code))
+        throw error;
+      note(oneLine(error.message), "red");
+      run = await runtime.wait(run.id);
+    }
+    view.endLine();
+  }
+  return run;
+}
+
+/** All that another command needs to find a run and its agent. */
+interface RunLocation {
+  readonly file: string;
+  readonly id: string;
+  readonly flags: StoreFlags;
+}
+
+/** Says why a run gave no answer, and what to do next. */
+function reportOutcome(run: Run, place: RunLocation): void {
+  const name = `Run ${oneLine(run.id)}`;
+  // A provider's words are in the message.
+  if (run.error) note(`${name} ended as ${run.status} (${run.error.code}): ${oneLine(run.error.message)}`, "red");
+  for (const effect of describeUnknownEffects(run)) note(effect, "yellow");
+  if (run.status === "PAUSED") note(`\n${name} is paused and stored.`, "bold");
+  for (const pending of run.pending) {
+    note(`\n${describePending(pending)}`, "yellow");
+    for (const [label, options] of waysToAnswer(pending)) note(`  ${label}:\n    ${resumeLine(place, options)}`);
+  }
+  if (run.pending.length > 0) noteMissingSecrets(place.flags);
+}
+
+async function reportInterruption(place: RunLocation): Promise<void> {
+  const { id, flags } = place;
+  const run = await withStoredRun(flags, id, (runtime) => runtime.get(id));
+  if (flags.json) return print(toJson(run));
+  note(`\nInterrupted. Run ${oneLine(id)} is stored as ${run.status}.`, "bold");
+  if (run.status === "RUNNING") note("The next process that runs its agent on this store will continue it.");
+  note(`  To continue:\n    ${resumeLine(place, [])}`);
+  note(`  To cancel:\n    ${commandLine("cancel", [id], storeOptions(flags))}`);
+  noteMissingSecrets(flags);
+}
+
+function resumeLine({ file, id, flags }: RunLocation, options: readonly string[]): string {
+  const workers = flags.workers === undefined ? [] : ["--workers", flags.workers];
+  return commandLine("resume", [file, id], [...storeOptions(flags), ...workers, ...options]);
+}
+
+/** Each names the pending item, so that a command pasted twice cannot answer the run's next question. */
+function waysToAnswer({ id, kind }: Pending): [label: string, options: string[]][] {
+  const answers = (answer: object): string[] => ["--answers", toJson({ [id]: answer })];
+  switch (kind) {
+    case "approval":
+      return [
+        ["To approve", ["--approve", id]],
+        ["To reject", ["--reject", id]],
+      ];
+    case "outcome_unknown":
+      return [
+        ["If it happened", answers({ result: "Done." })],
+        ["If it did not, to run it again", answers({ retry: true })],
+        ["If it did not, to give it up", answers({ error: "It did not happen." })],
+      ];
+    case "input":
+      return [["Fill in the values", ["--for", id, "--values", "{}"]]];
+    case "external":
+      return [
+        ["Fill in the result", ["--for", id, "--result", ""]],
+        ["Or why there is none", ["--for", id, "--error", ""]],
+      ];
+  }
+}

@@ -1,0 +1,63 @@
+import { isUtf8 } from "node:buffer";
+import { readFileSync, realpathSync, statSync } from "node:fs";
+import { basename } from "node:path";
+import { messageOf, TroupeError } from "../../../../machines/error.ts";
+import { isRunnable, type Runnable } from "../../../base/runnable.ts";
+
+const EXAMPLE = "export default agent({ name, model })";
+
+/**
+ * Loads a TypeScript or JavaScript file and gives the agent of that name. Without a name it gives the default
+ * export, or else the only agent.
+ */
+export async function loadAgent(file: string, name?: string): Promise<Runnable> {
+  const exported = await exportsOf(file);
+  const agents = agentsIn(exported, file);
+  if (name === undefined && isRunnable(exported.default)) return exported.default;
+
+  const [chosen, rival] = agents.filter((agent) => agent.name === (name ?? agent.name));
+  if (chosen && !rival) return chosen;
+  const names = agents.map((agent) => `"${agent.name}"`).join(", ");
+  if (!chosen) throw new TroupeError("UNKNOWN_AGENT", `${file} exports no agent named "${name}". It has ${names}.`);
+  const advice = name === undefined ? "Choose one with --agent NAME." : "Give each its own name.";
+  throw new TroupeError("INVALID_OPTION", `${file} exports several agents: ${names}. ${advice}`);
+}
+
+/** Every agent and graph that a file exports. */
+export async function loadAgents(file: string): Promise<Runnable[]> {
+  return agentsIn(await exportsOf(file), file);
+}
+
+function agentsIn(exported: Record<string, unknown>, file: string): Runnable[] {
+  const agents = [...new Set(Object.values(exported).flat().filter(isRunnable))];
+  if (agents.length > 0) return agents;
+  throw new TroupeError("INVALID_DEFINITION", `${file} exports no agent. Add one, as in: ${EXAMPLE}`);
+}
+
+async function exportsOf(file: string): Promise<Record<string, unknown>> {
+  if (!statSync(file, { throwIfNoEntry: false })?.isFile())
+    throw new TroupeError("INVALID_OPTION", `There is no file ${file}. Name a file that exports an agent.`);
+  try {
+    // Node would put replacement characters into the agent's instructions without a word.
+    if (!isUtf8(readFileSync(file))) throw new Error("It is not UTF-8 text. Save it as UTF-8.");
+    const { importFile } = await import("./import-file.ts");
+    return await importFile(realpathSync(file));
+  } catch (cause) {
+    const message = `Cannot load ${file}${lineOf(cause, file)}: ${messageOf(cause).split("\nRequire stack:")[0]}${adviceOn(cause)}`;
+    throw new TroupeError("INVALID_DEFINITION", message, { cause });
+  }
+}
+
+/** The one part of a stack trace that the file's author needs. */
+function lineOf(error: unknown, file: string): string {
+  const marker = `${basename(file)}:`;
+  const frame = (error as Error | undefined)?.stack
+    ?.split("\n")
+    .find((line) => /^\s+at /.test(line) && line.includes(marker));
+  return frame ? `, line ${Number.parseInt(frame.split(marker)[1] ?? "", 10)}` : "";
+}
+
+function adviceOn(error: unknown): string {
+  const [, missing] = /^Cannot find (?:package|module) '((?:@[\w.-]+\/)?\w[\w.-]*)['/]/.exec(messageOf(error)) ?? [];
+  return missing ? `\nInstall "${missing}" in the project that holds the file.` : "";
+}

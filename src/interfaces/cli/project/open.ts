@@ -1,0 +1,85 @@
+import { existsSync } from "node:fs";
+import type { Inspect, Store } from "../../../../actors/index.ts";
+import { TroupeError } from "../../../../machines/error.ts";
+import type { Runnable } from "../../../base/runnable.ts";
+import { resolveSettings } from "../../../base/settings.ts";
+import { chosenModel } from "../../../models/choice.ts";
+import { isAgent, register } from "../../../runtime/registry.ts";
+import { createRuntime, type Runtime } from "../../../runtime/runtime.ts";
+import { sqliteStore } from "../../../stores/sqlite/store.ts";
+import { checkNatsFlags, type NatsFlags, natsOptionsOf, shownServers } from "./nats-flags.ts";
+
+/** The options of every command that opens a runtime. */
+export interface StoreFlags extends NatsFlags {
+  readonly workers?: string;
+  readonly json?: boolean;
+  /** What `--inspect` has started. */
+  readonly inspector?: Inspect;
+  /** Set by a command that changes nothing, and so must not migrate a store of an older format. */
+  readonly readsOnly?: boolean;
+}
+
+/** A run that reaches a model with no key fails for good, so that is found out before any run is touched. */
+export function checkModel(root: Runnable, override: string | undefined, flags: StoreFlags): void {
+  if (workersOf(flags) === 0) return;
+  for (const agent of [...register([root]).values()].filter(isAgent)) {
+    const model = (agent === root ? override : undefined) ?? agent.model;
+    if (typeof model !== "function") chosenModel(model).check?.();
+    agent.parserModel?.check?.();
+  }
+}
+
+export function workersOf({ workers }: StoreFlags): number {
+  if (workers === undefined) return resolveSettings({}).workers;
+  if (/^\d+$/.test(workers)) return Number(workers);
+  throw new TroupeError("INVALID_OPTION", "--workers must be a whole number, such as 16.");
+}
+
+/** The one place where commands open a runtime. With no agents, it takes over no run. */
+export async function withRuntime<Result>(
+  flags: StoreFlags,
+  agents: readonly Runnable[],
+  work: (runtime: Runtime) => Promise<Result>,
+  serving?: { readonly scopes: readonly string[] | undefined },
+): Promise<Result> {
+  checkNatsFlags(flags);
+  const workers = workersOf(flags);
+  const nats = await natsOptionsOf(flags);
+  const parts = nats && (await import("./nats-parts.ts")).natsParts(nats, agents, serving);
+  const { store: storePath, inspector: inspect, readsOnly } = flags;
+  const given = parts?.store ?? sqliteStore(resolveSettings({ storePath }).storePath);
+  const store: Store = { open: (options) => given.open({ ...options, readsOnly }) };
+  const runtime = await createRuntime({ agents, ...parts, store, storePath, workers, inspect });
+  try {
+    return await work(runtime);
+  } finally {
+    await runtime.close();
+  }
+}
+
+/** Opens the store to work on one stored run, without taking it over or creating a store. It only reads, unless `flags` says otherwise. */
+export function withStoredRun<Result>(
+  flags: StoreFlags,
+  id: string,
+  work: (runtime: Runtime) => Promise<Result>,
+): Promise<Result> {
+  const absence = storeAbsence(flags);
+  if (absence) throw new TroupeError("UNKNOWN_RUN", `There is no run "${id}". ${absence}`);
+  return withRuntime({ readsOnly: true, ...flags }, [], work);
+}
+
+/** What to tell the user if the store does not exist. */
+export function storeAbsence(flags: StoreFlags): string | undefined {
+  checkNatsFlags(flags);
+  if (flags.nats !== undefined) return undefined;
+  const { storePath } = resolveSettings({ storePath: flags.store });
+  return existsSync(storePath)
+    ? undefined
+    : `No store is at ${storePath}: if yours is elsewhere, pass --store or --nats.`;
+}
+
+/** The options that lead another command to the same store. They hold no secret. */
+export function storeOptions({ store, nats, namespace, creds }: StoreFlags): string[] {
+  const options = { store, nats: nats && shownServers(nats).join(","), namespace, creds };
+  return Object.entries(options).flatMap(([name, value]) => (value === undefined ? [] : [`--${name}`, value]));
+}
