@@ -27,6 +27,8 @@ test("flags answer input and external pauses, and a command pasted unfilled answ
   expect(await shell(result)).toMatchObject({ code: 2, stderr: expect.stringContaining("--result is empty") });
   expect(await resume("--result", "Fine")).toMatchObject({ code: 2, stderr: expect.stringContaining("--for") });
   expect((await shell(result.replace("''", "Fine"))).code).toBe(3);
+  const rounded = await resume("--values", '{"zip":"01","boxes":1234567890123456789}');
+  expect(rounded).toMatchObject({ code: 2, stderr: expect.stringContaining("19 digits") });
   const done = await resume("--values", '{"zip":"01","boxes":2}', "--error", "Lost");
   expect(done.stdout).toBe('Got {"zip":"01","boxes":2} | Fine | Error: Lost\n');
 });

@@ -56,6 +56,12 @@ test("big integers, bytes, maps and cycles reach a plain client as JSON", async 
   expect(output).toEqual({ a: n, b: n, bytes: "//4=", map: { k: [1], self: "[circular]" } });
 });
 
+test("a number past the safe integers passes between runtimes as it is", async () => {
+  const { place } = await served([graph({ name: "echo", tasks: { a: { execute: () => 1 } } })]);
+  const caller = await startOn(place, [remote("echo")]);
+  expect(await caller.run("echo", { size: 2 ** 60 })).toMatchObject({ status: "SUCCEEDED", input: { size: 2 ** 60 } });
+});
+
 test("a malformed request gets an error that names the fault, and starts nothing", async () => {
   const { ask, home } = await served([billing().agent], { maxBodyBytes: 100_000 });
   const faults = [
@@ -63,6 +69,7 @@ test("a malformed request gets an error that names the fault, and starts nothing
     [new Uint8Array([0x22, 0xff, 0x22]), "INVALID_REQUEST", /UTF-8/],
     ["null", "INVALID_REQUEST", /object/],
     [{}, "INVALID_REQUEST", /input/],
+    ['{"input":{"order":1234567890123456789}}', "INVALID_REQUEST", /19 digits.*as a string/],
     [{ input: "Go", source: "cli" }, "INVALID_REQUEST", /source/],
     [{ input: "Go", conversation: [] }, "INVALID_REQUEST", /conversation/],
     [`{"input":${"[".repeat(20_000)}${"]".repeat(20_000)}}`, "INVALID_REQUEST", /maxBodyDepth/],

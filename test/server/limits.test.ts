@@ -50,3 +50,16 @@ test("arguments that are nested too deeply go back to the model, and the approve
 test("a reply is written whatever the depth of what is stored", () => {
   expect(toJson({ args: JSON.parse(nested(20_000)), next: 1 })).toMatch(/"\[too deep\]"\]+\},"next":1\}$/);
 });
+
+test("an integer that parsing would round is refused, and passes as a string", async () => {
+  const { ann, runtime } = await served([desk]);
+  const post = (path, body) => ann.send(path, { method: "POST", body });
+  const refused = await post("/v1/runs", '{"agent":"desk","input":{"order":1234567890123456789}}');
+  expect({ status: refused.status, body: await refused.json() }).toMatchObject(refusal(400, "INVALID_REQUEST"));
+  expect((await runtime.list()).runs).toEqual([]);
+
+  const { id, pending } = (await ann.run({ input: '{"order":"1234567890123456789"}' })).body;
+  expect(pending).toMatchObject([{ args: { order: "1234567890123456789" } }]);
+  const answers = `{"answers":{"${pending[0].id}":{"approve":true,"args":{"order":1234567890123456789}}}}`;
+  expect(await (await post(`/v1/runs/${id}/resume`, answers)).text()).toContain("Write it as a string");
+});

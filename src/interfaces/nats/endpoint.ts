@@ -4,7 +4,7 @@ import { messageOf, TroupeError } from "../../../machines/error.ts";
 import { toJson } from "../../base/json.ts";
 import { validate } from "../../base/validate.ts";
 import { fromHeader } from "../../runtime/telemetry/traceparent.ts";
-import { type BodyFormat, checkBodyBytes, encodeLossless, readRequest } from "../protocol/bodies.ts";
+import { type BodyFormat, checkBodyBytes, checkIntegers, encodeLossless, readRequest } from "../protocol/bodies.ts";
 import type { Caller, EventReading, Gateway } from "../protocol/gateway.ts";
 import { toErrorReply } from "../protocol/replies.ts";
 import type { Operation } from "../protocol/requests.ts";
@@ -58,7 +58,10 @@ export class Endpoint {
     const { gateway, settings, isClosing } = this.#host;
     if (isClosing) throw new TroupeError("RUNTIME_CLOSED", "This replica is closing. Send the request again.");
     const caller = { ...this.#caller, traceparent: fromHeader(message.headers?.get("traceparent")) };
-    const outcome = await gateway.handle(operation, readRequest(body, formatOf(message), settings), caller);
+    const format = formatOf(message);
+    const request = readRequest(body, format, settings);
+    if (format === "json") checkIntegers(body, "the request");
+    const outcome = await gateway.handle(operation, request, caller);
     return "queue" in outcome ? this.#stream(outcome, message) : this.#reply(message, outcome);
   }
 

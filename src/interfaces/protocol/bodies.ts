@@ -2,6 +2,7 @@ import { z } from "zod";
 import { messageOf, TroupeError } from "../../../machines/error.ts";
 import { fromRichText, toRichText } from "../../base/codec.ts";
 import * as shapes from "../../base/shapes.ts";
+import { faultInNumbers } from "../../tools/schema.ts";
 
 /** The rich form keeps all that a journal does. Only Troupe's own clients send it or are sent it. */
 export type BodyFormat = "json" | "rich";
@@ -34,7 +35,8 @@ function isPlain(root: object): boolean {
   const values: unknown[] = [root];
   for (const value of values) {
     if (typeof value === "string" || typeof value === "boolean" || value === null) continue;
-    if (Number.isFinite(value) && !Object.is(value, -0)) continue;
+    // A larger number would be refused, as an integer that may have been rounded.
+    if (typeof value === "number" && Math.abs(value) <= Number.MAX_SAFE_INTEGER && !Object.is(value, -0)) continue;
     if (typeof value !== "object") return false;
     if (!Array.isArray(value) && Object.getPrototypeOf(value) !== Object.prototype) return false;
     const items = Array.isArray(value) ? value : Object.values(value);
@@ -59,6 +61,12 @@ export function readRequest(body: Uint8Array, format: BodyFormat, limits: BodyLi
   }
   checkBodyBytes(weigh(value, limits.maxBodyDepth), limits);
   return value;
+}
+
+/** Refuses JSON with an integer that parsing would round, so that no run acts on the wrong 64-bit id. */
+export function checkIntegers(json: string | Uint8Array, what: string): void {
+  const fault = faultInNumbers(typeof json === "string" ? json : UTF8.decode(json));
+  if (fault) throw new TroupeError("INVALID_REQUEST", `In ${what}, ${fault}.`);
 }
 
 export function checkBodyBytes(bytes: number, { maxBodyBytes }: Pick<BodyLimits, "maxBodyBytes">): void {

@@ -9,7 +9,7 @@ import * as shapes from "../../base/shapes.ts";
 import { validate } from "../../base/validate.ts";
 import type { Runtime } from "../../runtime/runtime.ts";
 import { fromHeader } from "../../runtime/telemetry/traceparent.ts";
-import { type BodyLimits, bodyLimitsSchema, checkBodyBytes, readRequest } from "../protocol/bodies.ts";
+import { type BodyLimits, bodyLimitsSchema, checkBodyBytes, checkIntegers, readRequest } from "../protocol/bodies.ts";
 import { toErrorReply } from "../protocol/replies.ts";
 import { Access, agentsForUsers, checkHostAndOrigin, type GuardOptions, identify } from "./http/access.ts";
 import { errorReply, json, type RouteCall } from "./http/route.ts";
@@ -71,11 +71,14 @@ export function createApp(runtime: Runtime, options: AppOptions): Hono {
   // Unguarded, because probes call by address. `load` throws once the runtime is closed.
   app.get("/health", () => json({ ok: runtime.load() !== undefined }));
 
-  for (const { method, path, schema, handle } of ROUTES) {
+  for (const route of ROUTES) {
+    const { method, path, schema, handle } = route;
+    // Chats and MCP calls check only what reaches an agent: a `seed` may be any number.
+    const isExact = RUN_ROUTES.includes(route);
     app.on(method, path, async (c) => {
       const traceparent = fromHeader(c.req.header("traceparent"));
       const access = new Access(runtime, offered, await identify(c.req.raw, options), "http", traceparent);
-      const input = validate(schema, await inputOf(c, limits), "INVALID_REQUEST", "The request");
+      const input = validate(schema, await inputOf(c, limits, isExact), "INVALID_REQUEST", "The request");
       const params = c.req.param() as RouteCall<unknown>["params"];
       const result = await handle({ access, input, params, headers: c.req.raw.headers });
       return result instanceof Response ? result : json(result);
@@ -84,10 +87,13 @@ export function createApp(runtime: Runtime, options: AppOptions): Hono {
   return app;
 }
 
-async function inputOf(c: Context, limits: BodyLimits): Promise<unknown> {
+async function inputOf(c: Context, limits: BodyLimits, isExact: boolean): Promise<unknown> {
   if (c.req.method !== "POST") return c.req.query();
   const body = await bodyOf(c, limits);
-  return body.length === 0 ? {} : readRequest(body, "json", limits);
+  if (body.length === 0) return {};
+  const request = readRequest(body, "json", limits);
+  if (isExact) checkIntegers(body, "the request");
+  return request;
 }
 
 /** Counting a body as it streams is slow, so that is kept for one that does not state its length. */

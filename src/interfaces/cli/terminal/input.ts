@@ -2,6 +2,7 @@ import { readFile, stat } from "node:fs/promises";
 import { basename } from "node:path";
 import { messageOf, TroupeError } from "../../../../machines/error.ts";
 import type { Attachment } from "../../../models/attachment.ts";
+import { faultInNumbers } from "../../../tools/schema.ts";
 
 /** Reads a run's input from standard input, without the line ending that `echo` and editors put last. */
 export async function readInput(maxBytes: number): Promise<string> {
@@ -21,6 +22,8 @@ export async function readInput(maxBytes: number): Promise<string> {
 }
 
 export function parseJson(text: string, what: string): unknown {
+  const fault = faultInNumbers(text);
+  if (fault) throw new TroupeError("INVALID_ANSWER", `${what}: ${fault}.`);
   try {
     return JSON.parse(text);
   } catch (cause) {

@@ -5,7 +5,7 @@ import { validate } from "../../../base/validate.ts";
 import type { Attachment } from "../../../models/attachment.ts";
 import type { AgentInfo } from "../../../runtime/registry.ts";
 import type { EarlierMessage, RunOptions } from "../../../runtime/run-options.ts";
-import { faultInNumbers } from "../../../tools/schema.ts";
+import { checkIntegers } from "../../protocol/bodies.ts";
 
 const DATA_URL = /^data:([\w.+-]+\/[\w.+-]+)(?:;[\w-]+=[^;,]*)*;base64,/;
 
@@ -96,8 +96,7 @@ function decode(base64: string, what: string): Buffer {
 
 function inputFor({ name, inputSchema }: AgentInfo, text: string): unknown {
   if ((inputSchema?.type ?? "string") === "string") return text;
-  const fault = faultInNumbers(text);
-  if (fault) throw new TroupeError("INVALID_REQUEST", `In the last message, ${fault}.`);
+  checkIntegers(text, "the last message");
   try {
     return JSON.parse(text);
   } catch (cause) {
