@@ -7,7 +7,7 @@ export { tellsOfLoss } from "./calls/failure.ts";
 export { runNested } from "./calls/nested.ts";
 export { handOut, perform, settleHandedOut } from "./calls/perform.ts";
 export { together } from "./calls/together.ts";
-export { childRunId, runChild, untilStoreWorks } from "./children/children.ts";
+export { awaitFollowed, childRunId, readChild, runChild, startFollowUp, untilStoreWorks } from "./children/children.ts";
 export type { Inspect } from "./dispatch/actor.ts";
 export { shield } from "./dispatch/actor.ts";
 export { MAX_TIMER_MS } from "./dispatch/keep-alive.ts";

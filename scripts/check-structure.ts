@@ -1,5 +1,5 @@
 // `tsx scripts/check-structure.ts [project]`: lists the imports that break the layout of the source, and fails if any do.
-import { execFileSync } from "node:child_process";
+import { spawnSync } from "node:child_process";
 import { createRequire } from "node:module";
 import { dirname, join } from "node:path";
 
@@ -31,7 +31,7 @@ type FolderGraph = Map<string, Map<string, Import>>;
 /** Asks the compiler, which sees types, re-exports and dynamic imports alike. */
 function readImports(project: string): Import[] {
   const tsc = join(dirname(createRequire(import.meta.url).resolve("typescript/package.json")), "bin/tsc");
-  const report = execFileSync(process.execPath, [tsc, "--listFilesOnly", "--explainFiles", "--locale", "en"], {
+  const { stdout: report } = spawnSync(process.execPath, [tsc, "--listFilesOnly", "--explainFiles", "--locale", "en"], {
     cwd: project,
     encoding: "utf8",
     maxBuffer: Number.POSITIVE_INFINITY,

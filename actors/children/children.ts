@@ -122,12 +122,7 @@ export async function awaitChild(
     throw context.fail(new TroupeError(error.code as ErrorCode, error.message));
   if (settled.status === "PAUSED") return WAITING;
   if (settled.output !== WITHHELD || child.isRemote) return settled;
-  return { ...settled, output: await untilStoreWorks(context, () => outputOf(child, context)) } as Run;
-}
-
-/** From the child's journal, for one whose `Run` does not show it. */
-async function outputOf({ id }: Child, { host, codec }: RunContext): Promise<unknown> {
-  return codec.decode((await readRun(host.store, id))?.output);
+  return { ...settled, output: context.codec.decode((await readChild(context, child))?.output) } as Run;
 }
 
 export function refTo({ id, agent, key, isRemote }: Child, parent: RunState): ChildRef {
@@ -236,4 +231,24 @@ export async function untilStoreWorks<Result>(context: RunContext, join: () => P
       await context.sleep(REJOIN_MS);
     }
   }
+}
+
+/** What the store has of a child, or nothing if it was never made or is another service's. */
+export function readChild(context: RunContext, { id }: Child): Promise<RunState | undefined> {
+  return untilStoreWorks(context, () => readRun(context.host.store, id));
+}
+
+/** Starts a run that goes on after this one has ended, and resolves once it is stored. Asking again joins it. */
+export function startFollowUp(context: RunContext, id: string, agent: string): Promise<void> {
+  const { id: follows, created } = context.run;
+  const { userId, priority, model } = created;
+  const request = { id, agent, input: { runId: follows }, follows, userId, priority, model };
+  return untilStoreWorks(context, () => context.host.executor.start(request).stored());
+}
+
+/** For a follow-up: the run that it follows, once that has ended or paused. The worker is given back meanwhile. */
+export function awaitFollowed(context: RunContext, id: string): Promise<RunState | undefined> {
+  const { executor, store } = context.host;
+  const settled = untilStoreWorks(context, () => executor.wait({ id, isLocal: true }).then(() => readRun(store, id)));
+  return context.idle(settled.catch(unless("UNKNOWN_RUN")));
 }

@@ -29,7 +29,14 @@ export interface ChildRequest {
 }
 
 /** A caller knows a run by its id alone. A parent also knows where its child is, and is more patient with it. */
-export type RunRef = ChildRef | { readonly id: string; readonly parent?: undefined };
+export type RunRef =
+  | ChildRef
+  | {
+      readonly id: string;
+      readonly parent?: undefined;
+      /** It is in this runtime's store or nowhere, so remote agents are not asked for it. */
+      readonly isLocal?: boolean;
+    };
 
 /** What the actors put in a request for a run. The runtime's own callers can add more. */
 export interface StartRequest

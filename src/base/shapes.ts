@@ -1,11 +1,23 @@
 // Pieces of zod schema that definitions, settings and options share.
 
 import { z } from "zod";
-import { MAX_TIMER_MS } from "../../actors/index.ts";
+import { MAX_TIMER_MS, RESERVED_PREFIX } from "../../actors/index.ts";
 import { isRunnable } from "./runnable.ts";
 
 /** What providers allow in a tool's name. Agents are offered as tools, so it holds for theirs too. */
 export const name = z.string().regex(/^[\w-]{1,64}$/, "must be 1 to 64 letters, digits, underscores or hyphens");
+
+/** Ids are keys in stores, which would change text that is not well formed. */
+export const identifier = z
+  .string()
+  .min(1)
+  .max(1024)
+  .refine((text) => text.isWellFormed(), "must be well-formed text");
+
+export const runId = identifier.refine(
+  (id) => !id.startsWith(RESERVED_PREFIX),
+  "must not begin with a control character",
+);
 
 export const count = z.int().positive();
 

@@ -25,9 +25,8 @@ import { HealthMonitor } from "../tools/health.ts";
 import { ToolServices } from "../tools/services.ts";
 import type { Transport } from "./executor/executor.ts";
 import { Router } from "./executor/router.ts";
-import { Forget } from "./forgetting/forget.ts";
-import { keepHouse } from "./forgetting/housekeeper.ts";
-import { type AgentInfo, infoOn, isAgent, isRemote, programsOf, register } from "./registry.ts";
+import { Forget, pruneRegularly } from "./forgetting/forget.ts";
+import { isAgent, isRemote, programsOf, register } from "./registry.ts";
 import { observe } from "./telemetry/observe.ts";
 
 export interface RuntimeOptions extends Partial<Settings> {
@@ -61,7 +60,8 @@ export interface Parts {
   readonly memory: MemoryService;
   readonly forget: Forget;
   readonly collections: Collections;
-  describeAgents(): readonly AgentInfo[];
+  /** The agents that were given, without those that only they call. */
+  readonly listed: readonly Runnable[];
   /** Takes no more work, and lets runs go on for up to `drainMs`, and their writes for longer. With 0 it waits for nothing. */
   drain(drainMs: number): Promise<void>;
   close(): Promise<void>;
@@ -75,31 +75,29 @@ export async function assemble(options: RuntimeOptions, probe?: EffectProbe): Pr
   const log = logger ? shieldLogger(logger) : defaultLogger(settings.logLevel);
 
   const agents = register(listed);
-  const all = [...agents.values()];
-  const remotes = all.filter(isRemote);
+  const served = [...agents.values()].filter((agent) => !isRemote(agent));
+  const remotes = [...agents.values()].filter(isRemote);
+  const modelAgents = served.filter(isAgent);
   if (remotes[0] && !transport) {
     const message = `"${remotes[0].name}" is a remote agent. To reach it, give createRuntime a \`transport\`, such as natsTransport().`;
     throw new TroupeError("INVALID_OPTION", message);
   }
-  for (const { toolbox, policies } of all.filter(isAgent))
+  for (const { toolbox, policies } of modelAgents)
     if (policies) await toolbox.screen(AbortSignal.timeout(settings.toolTimeoutMs), log);
-  const health = new HealthMonitor(all.filter(isAgent), settings, log);
 
   const owner = randomUUID();
-  const wire = await transport?.connect({ settings, log }).catch((error) => {
-    health.close();
-    throw error;
-  });
+  const wire = await transport?.connect({ settings, log });
   const opening = async (): Promise<StoreConnection> =>
     (store ?? sqliteStore(settings.storePath)).open({ owner, leaseMs: settings.leaseMs, log });
   const connection = await opening().catch(async (error) => {
-    health.close();
     await wire?.close();
     throw error;
   });
   log.info({ owner, settings, agents: [...agents.keys()] }, "runtime started");
+
+  const health = new HealthMonitor(modelAgents, settings, log);
   const collections = new Collections(connection, settings, log);
-  const memory = new MemoryService(collections, all.filter(isAgent));
+  const memory = new MemoryService(collections, modelAgents);
   const services = { tools: new ToolServices(health, settings), collections, memory, inputPolicies: new Map() };
   const programs = programsOf(agents, settings, services);
   const supervisor: Supervisor = new Supervisor({
@@ -113,33 +111,18 @@ export async function assemble(options: RuntimeOptions, probe?: EffectProbe): Pr
     inspect,
   });
   const router = new Router(supervisor, new Map(wire && remotes.map(({ name }) => [name, wire.reach(name)])), settings);
-  const { local } = router;
-  memory.local = local;
   const stopObserving = await observe(supervisor, settings);
   supervisor.probe = probe;
   supervisor.executor = router;
-  const holds = all.filter(isAgent).flatMap(({ toolbox }) => toolbox.sources.map((source) => source.hold()));
+  const holds = modelAgents.flatMap(({ toolbox }) => toolbox.sources.map((source) => source.hold()));
   const forgetting = { supervisor, settings, collections, toolResults: services.tools.results };
   // A runtime with no agents only looks on, and a dry run must not delete by the way.
-  const keepsHouse =
-    programs.size > 0 && (settings.retentionMs !== null || all.filter(isAgent).some(({ cache }) => cache));
-  const stopHousekeeping = keepsHouse ? keepHouse(forgetting) : undefined;
-
-  let described: readonly AgentInfo[] | undefined;
-  function describeAgents(): readonly AgentInfo[] {
-    described ??= all.map((one) =>
-      infoOn(
-        one,
-        listed.some(({ name }) => name === one.name),
-        programs.get(one.name),
-      ),
-    );
-    return described;
-  }
+  const prunes = programs.size > 0 && (settings.retentionMs !== null || modelAgents.some(({ cache }) => cache));
+  const stopPruning = prunes ? pruneRegularly(forgetting) : undefined;
 
   async function drain(drainMs: number): Promise<void> {
     const until = performance.now() + drainMs;
-    stopHousekeeping?.();
+    stopPruning?.();
     await Promise.all([wire?.stopServing(), supervisor.drain(drainMs, drainMs === 0 ? 0 : settings.closeTimeoutMs)]);
     await summariserOf(supervisor).drain(until - performance.now());
   }
@@ -147,7 +130,7 @@ export async function assemble(options: RuntimeOptions, probe?: EffectProbe): Pr
   async function close(): Promise<void> {
     const { effects, keepAlive } = supervisor;
     stopObserving?.();
-    local.close();
+    router.local.close();
     keepAlive.close();
     health.close();
     await Promise.allSettled([wire?.close(), ...holds.map((release) => release())]);
@@ -159,10 +142,7 @@ export async function assemble(options: RuntimeOptions, probe?: EffectProbe): Pr
     // Recovered runs call tools at once, so the checks come first.
     await health.checked();
     await supervisor.recover();
-    await wire?.serve(
-      all.filter((agent) => !isRemote(agent)),
-      local,
-    );
+    await wire?.serve(served, router.local);
   } catch (error) {
     await drain(0)
       .then(close)
@@ -178,7 +158,7 @@ export async function assemble(options: RuntimeOptions, probe?: EffectProbe): Pr
     memory,
     collections,
     forget: new Forget(forgetting),
-    describeAgents,
+    listed,
     drain,
     close,
   };

@@ -1,5 +1,5 @@
 import { setImmediate } from "node:timers/promises";
-import type { Run, RunQuery, Supervisor } from "../../actors/index.ts";
+import { type Run, type RunQuery, Serial, type Supervisor } from "../../actors/index.ts";
 import { isTroupeError, messageOf } from "../../machines/error.ts";
 import { agentFollowedBy } from "../features/memory/handover.ts";
 import type { RunExecutor } from "./executor/executor.ts";
@@ -34,11 +34,8 @@ async function readPage(query: RunQuery, { store, log }: Supervisor, executor: R
       return undefined;
     });
   // A read folds a whole journal, so each begins in a turn of the event loop of its own.
-  let turn = Promise.resolve();
-  const reads = ids.map((id) => {
-    turn = turn.then(() => setImmediate());
-    return turn.then(() => read(id));
-  });
+  const turns = new Serial();
+  const reads = ids.map((id) => turns.run(() => setImmediate()).then(() => read(id)));
   // A run may have moved on since the index was read.
   const runs = (await Promise.all(reads)).filter(
     (run): run is Run => !!run && run.status === (query.status ?? run.status),

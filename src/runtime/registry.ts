@@ -1,4 +1,4 @@
-import type { Program } from "../../actors/index.ts";
+import type { Program, Supervisor } from "../../actors/index.ts";
 import { TroupeError } from "../../machines/error.ts";
 import type { Agent } from "../agents/agent.ts";
 import type { Graph } from "../agents/graphs/graph.ts";
@@ -64,7 +64,7 @@ export interface AgentInfo {
   readonly timeoutMs?: number;
 }
 
-export function infoOn(runnable: Runnable, listed: boolean, program?: Program): AgentInfo {
+export function describeAgent(runnable: Runnable, listed: readonly Runnable[], supervisor: Supervisor): AgentInfo {
   const { name, kind, description, inputSchema } = runnable;
   return {
     name,
@@ -72,7 +72,7 @@ export function infoOn(runnable: Runnable, listed: boolean, program?: Program): 
     description,
     inputSchema: inputSchema && toJsonSchema(inputSchema),
     ...(isAgent(runnable) && runnable.outputFormat && { structured: true }),
-    listed,
-    timeoutMs: program?.timeoutMs,
+    listed: listed.some((given) => given.name === name),
+    timeoutMs: isRemote(runnable) ? undefined : supervisor.programFor(name).timeoutMs,
   };
 }

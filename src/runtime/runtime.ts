@@ -6,6 +6,7 @@ import { reportOnTask, type TaskReport } from "../agents/graphs/slot.ts";
 import type { Runnable } from "../base/runnable.ts";
 import type { Settings } from "../base/settings.ts";
 import * as shapes from "../base/shapes.ts";
+import { runId } from "../base/shapes.ts";
 import { validate } from "../base/validate.ts";
 import { KnowledgeBase } from "../features/knowledge/knowledge-base.ts";
 import { type BaseOptions, baseNamed, basesOf } from "../features/knowledge/options.ts";
@@ -18,10 +19,6 @@ import type { ToolHealth } from "../tools/health.ts";
 import { assemble, type Parts, type RuntimeOptions } from "./assemble.ts";
 import type { RunRequest } from "./executor/executor.ts";
 import type { Router } from "./executor/router.ts";
-import type { Forget, PruneOptions } from "./forgetting/forget.ts";
-import type { Forgotten } from "./forgetting/purge.ts";
-import { listRuns, type RunPage } from "./list-runs.ts";
-import { type AgentInfo, isAgent, isRemote } from "./registry.ts";
 import {
   answersSchema,
   eventOptionsSchema,
@@ -34,12 +31,15 @@ import {
   type RunOptions,
   rerunOptionsSchema,
   resumeOptionsSchema,
-  runId,
   runOptionsSchema,
   type SteerOptions,
   steeringSchema,
   steerOptionsSchema,
-} from "./run-options.ts";
+} from "./executor/run-options.ts";
+import type { Forget, PruneOptions } from "./forgetting/forget.ts";
+import type { Forgotten } from "./forgetting/purge.ts";
+import { listRuns, type RunPage } from "./list-runs.ts";
+import { type AgentInfo, describeAgent, isAgent, isRemote } from "./registry.ts";
 
 export type { RuntimeOptions };
 
@@ -68,13 +68,14 @@ export class Runtime {
   readonly memory: MemoryApi;
   readonly #parts: Parts;
   readonly #router: Router;
+  #described: readonly AgentInfo[] | undefined;
   #closing: Promise<void> | undefined;
   #closed = false;
 
   constructor(parts: Parts) {
     this.settings = parts.settings;
     this.sessions = new SessionReader(parts.supervisor.sessions, () => this.#checkOpen());
-    this.memory = new MemoryApi(parts.memory, parts.supervisor.bus, () => this.#checkOpen());
+    this.memory = new MemoryApi(parts.memory, parts.supervisor, () => this.#checkOpen());
     this.#parts = parts;
     this.#router = parts.router;
   }
@@ -221,7 +222,9 @@ export class Runtime {
 
   /** The agents that this runtime can run, sub-agents included. */
   agents(): readonly AgentInfo[] {
-    return this.#parts.describeAgents();
+    const { agents, listed, supervisor } = this.#parts;
+    this.#described ??= Array.from(agents.values(), (agent) => describeAgent(agent, listed, supervisor));
+    return this.#described;
   }
 
   /** How many runs and tasks are at work in this process, how many could be, and how many wait. */

@@ -1,6 +1,6 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { expect, test } from "vitest";
-import { runOptionsSchema } from "../../src/runtime/run-options.ts";
+import { runOptionsSchema } from "../../src/runtime/executor/run-options.ts";
 import { start } from "../support/world.ts";
 
 const read = (path: string) => readFileSync(path, "utf8");

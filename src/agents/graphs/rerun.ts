@@ -11,7 +11,6 @@ import { TroupeError } from "../../../machines/error.ts";
 import { Topology } from "../../../machines/topology.ts";
 import { codec } from "../../base/codec.ts";
 import type { Runnable } from "../../base/runnable.ts";
-import type { RerunOptions } from "../../runtime/run-options.ts";
 import type { CallSetting } from "../../tools/context.ts";
 import type { Graph } from "./graph.ts";
 import { locateTask } from "./slot.ts";
@@ -21,7 +20,10 @@ export function rerunOf(
   origin: RunState,
   task: string,
   graph: Runnable | undefined,
-  { repeatEffects = false, source = "library" }: RerunOptions,
+  {
+    repeatEffects = false,
+    source = "library",
+  }: { readonly repeatEffects?: boolean; readonly source?: Created["source"] },
 ): [Created, Entry[]] {
   const { id, created } = origin;
   if (graph?.kind !== "graph")

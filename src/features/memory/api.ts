@@ -1,9 +1,9 @@
 import { z } from "zod";
-import type { EventBus, MemoryWrite, Run } from "../../../actors/index.ts";
+import type { MemoryWrite, Run, Supervisor } from "../../../actors/index.ts";
 import { TroupeError } from "../../../machines/error.ts";
 import * as shapes from "../../base/shapes.ts";
+import { identifier, runId } from "../../base/shapes.ts";
 import { validate } from "../../base/validate.ts";
-import { identifier, runId } from "../../runtime/run-options.ts";
 import type { MemoryBank } from "./bank.ts";
 import { handoverOf } from "./handover.ts";
 import { fieldSchema, idOf, kindOf, MEMORY_KINDS, type Memory, type MemoryKind, textSchema } from "./memory.ts";
@@ -39,12 +39,12 @@ const searchSchema = z.strictObject({ query: z.string(), limit: shapes.count.opt
 /** `runtime.memory`. Code is trusted: what it adds is neither evaluated nor put up for approval. */
 export class MemoryApi {
   readonly #service: MemoryService;
-  readonly #bus: EventBus;
+  readonly #supervisor: Supervisor;
   readonly #checkOpen: () => void;
 
-  constructor(service: MemoryService, bus: EventBus, checkOpen: () => void) {
+  constructor(service: MemoryService, supervisor: Supervisor, checkOpen: () => void) {
     this.#service = service;
-    this.#bus = bus;
+    this.#supervisor = supervisor;
     this.#checkOpen = checkOpen;
   }
 
@@ -85,11 +85,11 @@ export class MemoryApi {
   /** Waits for a run and then for its follow-up, and gives that once it ends or pauses. With nothing to keep there is none. */
   async settled(id: string): Promise<Run | undefined> {
     this.#checkOpen();
-    const { local } = this.#service;
-    await local.wait({ id: validate(runId, id, "INVALID_OPTION", "The run's id") });
-    const source = await local.stateOf(id);
+    const { executor } = this.#supervisor;
+    await executor.wait({ id: validate(runId, id, "INVALID_OPTION", "The run's id"), isLocal: true });
+    const source = await this.#supervisor.storedState(id);
     const followUp = source.standing.stage.name === "SUCCEEDED" ? handoverOf(source)?.followUp : undefined;
-    return followUp === undefined ? undefined : local.wait({ id: followUp });
+    return followUp === undefined ? undefined : executor.wait({ id: followUp, isLocal: true });
   }
 
   #bankOf(owner: MemoryOwner): MemoryBank {
@@ -101,7 +101,8 @@ export class MemoryApi {
 
   /** These writes belong to no run, so only listeners hear of them. */
   #announce(writes: readonly MemoryWrite[]): void {
-    for (const write of writes) this.#bus.live({ type: "memory.written", runId: "", path: [write.agent], ...write });
+    for (const write of writes)
+      this.#supervisor.bus.live({ type: "memory.written", runId: "", path: [write.agent], ...write });
   }
 }
 

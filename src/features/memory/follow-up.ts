@@ -1,14 +1,13 @@
 import { z } from "zod";
 import {
+  awaitFollowed,
   type BaseState,
   type MemoryWrite,
   type Program,
   type RunContext,
   type Step,
-  untilStoreWorks,
   WAITING,
 } from "../../../actors/index.ts";
-import { unless } from "../../../machines/error.ts";
 import { codec } from "../../base/codec.ts";
 import { chosenModel } from "../../models/choice.ts";
 import { withFallback } from "../../models/fallback.ts";
@@ -43,19 +42,18 @@ type FollowUpStep = Step<FollowUpState>;
 
 const awaitOutcome: FollowUpStep = {
   name: "await_outcome",
-  async run({ service }, context) {
+  async run(_, context) {
     const { id, created } = context.run;
     if (created.follows === undefined) return { skipRest: true, note: "it follows no run" };
     const { follows } = created;
-    const { local } = service;
-    const settled = await context.idle(
-      untilStoreWorks(context, () => local.wait({ id: follows })).catch(unless("UNKNOWN_RUN")),
-    );
-    if (settled?.status !== "SUCCEEDED") return { skipRest: true, note: "the run has not succeeded" };
-    const source = await local.stateOf(follows);
+    const source = await awaitFollowed(context, follows);
+    if (source?.standing.stage.name !== "SUCCEEDED") return { skipRest: true, note: "the run has not succeeded" };
     const handover = handoverOf(source);
     if (handover?.followUp !== id) return { skipRest: true, note: "a later follow-up has the work" };
-    return { handover, from: { runId: follows, sessionId: source.created.sessionId, at: settled.createdAt } };
+    return {
+      handover,
+      from: { runId: follows, sessionId: source.created.sessionId, at: new Date(source.created.at).toISOString() },
+    };
   },
 };
 

@@ -1,10 +1,10 @@
-import { type RunContext, untilStoreWorks } from "../../../actors/index.ts";
-import { TroupeError, unless } from "../../../machines/error.ts";
+import { type RunContext, readChild, startFollowUp } from "../../../actors/index.ts";
+import { TroupeError } from "../../../machines/error.ts";
 import { queriesOf } from "../../pipeline/queries.ts";
 import { modelOf } from "../../pipeline/select-model.ts";
 import { type AgentStep, stepOptionsOf } from "../../pipeline/state.ts";
 import { exchangeOf, requestText, saidBefore } from "./exchange.ts";
-import { followUpId, handOver, type Wish, wishesOf } from "./handover.ts";
+import { followUpId, followUpName, handOver, type Wish, wishesOf } from "./handover.ts";
 import { extract, foundBy, giveUp, hasFailed, needsOutcome, reportFailure } from "./jobs.ts";
 import { dayOf, type MemoryKind } from "./memory.ts";
 import { type MemoryLine, recall } from "./recall.ts";
@@ -95,16 +95,14 @@ export const joinBackground: AgentStep<MemoryState> = {
     handOver(context, { followUp, ...exchangeOf(state, context), found, toExtract, wishes });
     // The follow-up is stored before the run's ending, so no run can succeed and be forgotten.
     await context.commit();
-    await state.services.memory.startFollowUp(followUp, context);
+    await startFollowUp(context, followUp, followUpName(context.run.created.agent));
     return { note };
   },
 };
 
-async function wishesOfSubTasks({ agent, services }: MemoryState, context: RunContext): Promise<Wish[]> {
+async function wishesOfSubTasks({ agent }: MemoryState, context: RunContext): Promise<Wish[]> {
   const own = [...context.run.family.children.values()].filter((child) => child.agent === agent.name);
-  const children = await untilStoreWorks(context, () =>
-    Promise.all(own.map(({ id }) => services.memory.local.stateOf(id).catch(unless("UNKNOWN_RUN")))),
-  );
+  const children = await Promise.all(own.map((child) => readChild(context, child)));
   return children.flatMap((child) =>
     child?.standing.stage.name === "SUCCEEDED" && stepOptionsOf(child.created).subTask ? wishesOf(child) : [],
   );

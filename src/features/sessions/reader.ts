@@ -1,9 +1,10 @@
 import { z } from "zod";
 import type { SessionKey, SessionState, Sessions } from "../../../actors/index.ts";
 import type { RunStatus } from "../../../machines/run.ts";
+import { identifier } from "../../base/shapes.ts";
 import { validate } from "../../base/validate.ts";
 import type { Message } from "../../models/model.ts";
-import { identifier, listOptionsSchema } from "../../runtime/run-options.ts";
+import { listOptionsSchema } from "../../runtime/executor/run-options.ts";
 import { decodeValues } from "../../tools/state/changes.ts";
 import { openTurn } from "./turn.ts";
 

@@ -11,8 +11,8 @@ import {
 } from "../../../actors/index.ts";
 import { isTroupeError, TroupeError } from "../../../machines/error.ts";
 import { inheritanceOf, Vault } from "../../features/safety/vault.ts";
-import { newRunId } from "../../runtime/creation.ts";
-import { attend } from "../../runtime/executor/attend.ts";
+import { applyCallerOptions } from "../../runtime/executor/caller-options.ts";
+import { newRunId } from "../../runtime/executor/creation.ts";
 import type { ForkRequest, RunExecutor, RunRequest } from "../../runtime/executor/executor.ts";
 import type { Working } from "../protocol/gateway.ts";
 import type { Operation } from "../protocol/requests.ts";
@@ -65,14 +65,14 @@ export class RemoteExecutor implements RunExecutor {
     // Whoever is to have a handle, or may cancel, must hear as soon as the run is stored.
     const isPrompt = reading === "maybe" || signal !== undefined;
     const started = this.#begin(operation, body, isFirst, isPrompt);
-    return attend(this, started, { onPending, signal }, undefined, this.#client.log);
+    return applyCallerOptions(this, started, { onPending, signal }, undefined, this.#client.log);
   }
 
   async fork({ id: origin }: RunRef, request: ForkRequest): Promise<Started> {
     const { onPending, signal, source: _, maxScopes: scopes, isFirst, ...options } = request;
     const body = { ...options, origin, scopes, id: options.id ?? newRunId() };
     const started = this.#begin("fork", body, isFirst, signal !== undefined);
-    return attend(this, started, { onPending, signal }, undefined, this.#client.log);
+    return applyCallerOptions(this, started, { onPending, signal }, undefined, this.#client.log);
   }
 
   async answer({ id, parent }: RunRef, answers: Readonly<Record<string, unknown>>, by?: string): Promise<void> {
@@ -137,7 +137,7 @@ export class RemoteExecutor implements RunExecutor {
       : { id, stored, settled: stored().then(() => this.wait({ id })) };
     // The id may be another user's, whose events this caller must not see.
     if (onPending) events.withholdUntil(started.stored());
-    return attend(this, { ...started, events }, { onPending, signal }, onPending && feed, this.#client.log);
+    return applyCallerOptions(this, { ...started, events }, { onPending, signal }, onPending && feed, this.#client.log);
   }
 
   /** Nothing is sent for a caller who has given up already, so there is no run to cancel. */

@@ -1,15 +1,14 @@
 import { z } from "zod";
 import * as shapes from "../../base/shapes.ts";
+import { identifier, runId } from "../../base/shapes.ts";
 import { attachmentSchema } from "../../models/attachment.ts";
 import {
   answersSchema,
   earlierMessageSchema,
   forkOptionsSchema,
-  identifier,
-  runId,
   runOptionsSchema,
   steeringSchema,
-} from "../../runtime/run-options.ts";
+} from "../../runtime/executor/run-options.ts";
 
 /** Options that mean something only in the caller's own process, or that the server decides. */
 const LOCAL = { onPending: true, signal: true, source: true } as const;

@@ -4,7 +4,7 @@ import { toErrorInfo, toTroupeError } from "../../../machines/error.ts";
 import { RUN_STATUSES } from "../../../machines/run.ts";
 import { toJson } from "../../base/json.ts";
 import { validate } from "../../base/validate.ts";
-import { eventOptionsSchema } from "../../runtime/run-options.ts";
+import { eventOptionsSchema } from "../../runtime/executor/run-options.ts";
 import type { Answers } from "../../tools/answers.ts";
 import { REQUESTS } from "../protocol/requests.ts";
 import { eventStream, type Route, route, toFrame } from "./http/route.ts";

@@ -1,8 +1,8 @@
 import type { Executor, ForkStart, Log, StartRequest } from "../../../actors/index.ts";
 import type { Runnable } from "../../base/runnable.ts";
 import type { Settings } from "../../base/settings.ts";
-import type { ChildOptions } from "../creation.ts";
-import type { ForkOptions, RunOptions } from "../run-options.ts";
+import type { ChildOptions } from "./creation.ts";
+import type { ForkOptions, RunOptions } from "./run-options.ts";
 
 export interface RunRequest
   extends RunOptions,

@@ -32,8 +32,8 @@ import {
 import { type ErrorInfo, TroupeError, unless } from "../../../machines/error.ts";
 import { codec, encodedBytes } from "../../base/codec.ts";
 import type { Settings } from "../../base/settings.ts";
-import { checkSameRequest, mayRaiseBudget, newRunId, toCreated, traced } from "../creation.ts";
-import { attend } from "./attend.ts";
+import { applyCallerOptions } from "./caller-options.ts";
+import { checkSameRequest, mayRaiseBudget, newRunId, toCreated, traced } from "./creation.ts";
 import type { ForkRequest, RunExecutor, RunRequest } from "./executor.ts";
 
 /** What it takes to launch a run, once its first entry is made. */
@@ -146,7 +146,7 @@ export class LocalExecutor implements RunExecutor {
       settled,
       events: reader?.queue,
     };
-    return attend(this, started, request, reader?.follower, this.#supervisor.log);
+    return applyCallerOptions(this, started, request, reader?.follower, this.#supervisor.log);
   }
 
   async answer({ id, parent }: RunRef, answers: Readonly<Record<string, unknown>>, by?: string): Promise<void> {

@@ -12,7 +12,7 @@ import type {
 } from "../../../actors/index.ts";
 import { TroupeError, unless } from "../../../machines/error.ts";
 import type { Settings } from "../../base/settings.ts";
-import { traced } from "../creation.ts";
+import { traced } from "./creation.ts";
 import type { ForkRequest, RunExecutor, RunRequest } from "./executor.ts";
 import { LocalExecutor } from "./local.ts";
 
@@ -99,7 +99,7 @@ export class Router implements RunExecutor, ChildExecutor {
 
   #knownHome(run: RunRef): RunExecutor | undefined {
     if (run.parent) return this.#forChild(run);
-    return this.#homes ? this.#homes.get(run.id) : this.local;
+    return this.#homes && !run.isLocal ? this.#homes.get(run.id) : this.local;
   }
 
   /** Makes a call where the run is: where it was last seen, or else here, or else with a remote agent that has it. */

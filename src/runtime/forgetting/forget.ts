@@ -12,14 +12,13 @@ import {
 } from "../../../actors/index.ts";
 import { isTroupeError, messageOf, TroupeError, unless } from "../../../machines/error.ts";
 import type { Settings } from "../../base/settings.ts";
+import { identifier, runId } from "../../base/shapes.ts";
 import { validate } from "../../base/validate.ts";
 import { AnswerCache } from "../../features/cache/answer-cache.ts";
 import type { Provenance } from "../../features/memory/memory.ts";
 import { keySchema } from "../../features/sessions/reader.ts";
 import type { Collections } from "../../search/collections.ts";
 import type { ResultCache } from "../../tools/result-cache.ts";
-import { identifier, runId } from "../run-options.ts";
-import { eraseMemories } from "./memories.ts";
 import { type Forgotten, Purge, type PurgeOptions } from "./purge.ts";
 import { idsOf, type Outline, pagesOf, readOutline } from "./survey.ts";
 import { eraseTurns } from "./turns.ts";
@@ -64,7 +63,7 @@ export class Forget {
     return this.#purge(options, { userId, values: "theirs", alsoErase }, async (purge) => {
       const run = await readOutline(this.#store, id);
       if (!run || !(await purge.hasParent(run))) return purge.take([id]);
-      purge.report.kept.push({ id, reason: `it is a part of run "${run.parent?.root}", and goes only with it` });
+      purge.report.kept.push({ id, reason: `it is a part of run "${run.parent?.root}", and isErased only with it` });
     });
   }
 
@@ -133,8 +132,12 @@ export class Forget {
     return purge.report;
   }
 
-  #eraseMemories(userId: string | undefined, goes: (from: Provenance) => boolean): Promise<void> {
-    return eraseMemories(this.#store, this.#parts.collections, userId, goes);
+  /** Erases a user's memories by where they came from, whichever agent has them. */
+  async #eraseMemories(userId: string | undefined, isErased: (from: Provenance) => boolean): Promise<void> {
+    // With no user there are no personal memories, and the list would be everyone's.
+    if (userId === undefined) return;
+    for await (const id of idsOf(this.#store, { kind: "memory", userId }))
+      await this.#parts.collections.of<Provenance>(addressOf(id)).erase(({ data }) => isErased(data));
   }
 
   /** A store may have dropped a run by itself, and left its turn. */
@@ -149,7 +152,7 @@ export class Forget {
   }
 }
 
-export async function eraseExpiredAnswers(store: StoreConnection): Promise<void> {
+async function eraseExpiredAnswers(store: StoreConnection): Promise<void> {
   for await (const id of idsOf(store, { kind: "cache" })) await new AnswerCache(store, addressOf(id)).erase();
 }
 
@@ -159,4 +162,31 @@ function cutShort(cause: unknown, report: Forgotten): TroupeError & Forgotten {
     `Deleting was cut short: ${messageOf(cause).replace(/\.$/, "")}. Runs deleted so far: ${report.deleted.length}. ` +
     "Call again once the store works. Deleting needs some room, so on a full disk free a little first.";
   return Object.assign(new TroupeError(isTroupeError(cause) ? cause.code : "STORE_FAILED", message, { cause }), report);
+}
+
+/** Applies `retentionMs` and the cache's time to live, now and every `pruneIntervalMs`. Gives a way to stop. */
+export function pruneRegularly(parts: ForgetParts): () => void {
+  const { settings, supervisor } = parts;
+  let timer: NodeJS.Timeout | undefined;
+  let isStopped = false;
+
+  async function round(): Promise<void> {
+    try {
+      if (settings.retentionMs === null) await eraseExpiredAnswers(supervisor.store);
+      else {
+        const { deleted, kept } = await new Forget(parts).old();
+        supervisor.log.info({ deleted: deleted.length, kept: kept.length }, "old runs pruned");
+      }
+    } catch (error) {
+      // A round that the closing of the store cuts short is finished by the next runtime.
+      if (!isStopped) supervisor.log.warn({ error: messageOf(error) }, "pruning failed, and will be tried again");
+    }
+    if (!isStopped) timer = setTimeout(round, settings.pruneIntervalMs).unref();
+  }
+
+  timer = setTimeout(round).unref();
+  return () => {
+    isStopped = true;
+    clearTimeout(timer);
+  };
 }

@@ -16,7 +16,7 @@ import { isTroupeError } from "../../../machines/error.ts";
 import { cacheAt } from "../../features/cache/answer-cache.ts";
 import { eraseFromLedger } from "./ledgers.ts";
 import { forksUnderWay, type Outline, readOutline, treeOf } from "./survey.ts";
-import { eraseTurns, needs, unfinishedTurn, type Values } from "./turns.ts";
+import { eraseTurns, needs, unfinishedTurn, type ValuesToErase } from "./turns.ts";
 
 export interface Forgotten {
   /** The ids of the runs that were deleted, or in a dry run would be, children included. */
@@ -30,7 +30,7 @@ export interface PurgeOptions {
   readonly userId?: RunQuery["userId"];
   readonly dryRun?: boolean | undefined;
   /** What goes of their sessions' state and metadata. */
-  readonly values: Values;
+  readonly values: ValuesToErase;
   /** Erases whatever else comes from a tree, before the tree itself goes. */
   alsoErase?(tree: readonly Outline[]): Promise<void>;
 }
@@ -133,17 +133,17 @@ export class Purge {
     for (const log of new Set(runs.flatMap(({ ledgers }) => ledgers)))
       await eraseFromLedger(this.#supervisor.ledgers, log, ids);
 
-    const buried = new Set<string>();
+    const deleted = new Set<string>();
     const outcomes = await Promise.allSettled(
       trees.map(async (tree) => {
-        for (const run of tree.toReversed()) buried.add(await this.#bury(run));
+        for (const run of tree.toReversed()) deleted.add(await this.#writeTombstone(run));
       }),
     );
-    for (const id of ids) if (buried.has(id)) this.report.deleted.push(id);
+    for (const id of ids) if (deleted.has(id)) this.report.deleted.push(id);
     for (const outcome of outcomes) if (outcome.status === "rejected") throw outcome.reason;
   }
 
-  async #bury({ id, head }: Outline): Promise<string> {
+  async #writeTombstone({ id, head }: Outline): Promise<string> {
     while ((await this.#store.append(id, head, [PRUNED], TOMBSTONE, true)) === undefined) {
       const now = await this.#store.read(id, head);
       // The store has dropped it by itself.

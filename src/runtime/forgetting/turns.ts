@@ -15,7 +15,7 @@ import { entriesUsedIn } from "../../features/safety/vault.ts";
  * - `theirs`: all that those turns set, as though they had not been.
  * - `all`: also those left by turns that were deleted before.
  */
-export type Values = "outdated" | "theirs" | "all";
+export type ValuesToErase = "outdated" | "theirs" | "all";
 
 type Gap = Extract<SessionEntry, { type: "turn.erased" }>;
 
@@ -35,7 +35,7 @@ export async function eraseTurns(
   store: StoreConnection,
   address: LogAddress,
   goes: (run: string) => boolean,
-  values: Values,
+  values: ValuesToErase,
 ): Promise<void> {
   await new SharedLog(store, address, () => new Transcript()).replace(({ entries, session }) => {
     const isErased = (run: string): boolean => goes(run) && !needs(session, run);

@@ -4,7 +4,6 @@ import { Socket } from "node:net";
 import { finished } from "node:stream/promises";
 import type { Run } from "../../../../actors/index.ts";
 import { TroupeError } from "../../../../machines/error.ts";
-import { infoOn } from "../../../runtime/registry.ts";
 import { loadAgents } from "../project/agent-file.ts";
 import { checkModel, type StoreFlags, storeOptions, withRuntime } from "../project/open.ts";
 import { EXIT, exitCodeOfSignal, onSignal } from "../terminal/exit.ts";
@@ -57,7 +56,7 @@ async function serve(file: string, flags: McpFlags, channel: Socket): Promise<nu
 
   await withRuntime(flags, agents, async (runtime) => {
     await serveOverStream(
-      { runtime, agents: agents.map((agent) => infoOn(agent, true)), optionsFor: () => options, whereToAnswer },
+      { runtime, agents: runtime.agents().filter(({ listed }) => listed), optionsFor: () => options, whereToAnswer },
       channel,
     );
     await stopped;

@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import { createInterface } from "node:readline";
 import { TroupeError } from "../../../../machines/error.ts";
 import { resolveSettings } from "../../../base/settings.ts";
-import { newRunId } from "../../../runtime/creation.ts";
+import { newRunId } from "../../../runtime/executor/creation.ts";
 import { loadAgent } from "../project/agent-file.ts";
 import { checkModel, type StoreFlags, withRuntime } from "../project/open.ts";
 import { canAsk } from "../terminal/ask.ts";

@@ -2,7 +2,7 @@ import type { Run, TaskView } from "../../../../actors/index.ts";
 import { unless } from "../../../../machines/error.ts";
 import type { RunStatus } from "../../../../machines/run.ts";
 import { validate } from "../../../base/validate.ts";
-import { listOptionsSchema } from "../../../runtime/run-options.ts";
+import { listOptionsSchema } from "../../../runtime/executor/run-options.ts";
 import type { Runtime } from "../../../runtime/runtime.ts";
 import { type StoreFlags, storeAbsence, withRuntime, withStoredRun } from "../project/open.ts";
 import { describePending, describeUnknownEffects, preview, textOf } from "../terminal/describe.ts";

@@ -2,8 +2,8 @@ import { createHash, timingSafeEqual } from "node:crypto";
 import { type Run, type Source, unknownRun } from "../../../../actors/index.ts";
 import { TroupeError } from "../../../../machines/error.ts";
 import type { Runnable } from "../../../base/runnable.ts";
+import type { ForkOptions, ListOptions, RunOptions } from "../../../runtime/executor/run-options.ts";
 import type { AgentInfo } from "../../../runtime/registry.ts";
-import type { ForkOptions, ListOptions, RunOptions } from "../../../runtime/run-options.ts";
 import type { Runtime } from "../../../runtime/runtime.ts";
 import type { Answers } from "../../../tools/answers.ts";
 

@@ -3,8 +3,8 @@ import { z } from "zod";
 import { messageOf, TroupeError } from "../../../../machines/error.ts";
 import { validate } from "../../../base/validate.ts";
 import type { Attachment } from "../../../models/attachment.ts";
+import type { EarlierMessage, RunOptions } from "../../../runtime/executor/run-options.ts";
 import type { AgentInfo } from "../../../runtime/registry.ts";
-import type { EarlierMessage, RunOptions } from "../../../runtime/run-options.ts";
 import { checkIntegers } from "../../protocol/bodies.ts";
 
 const DATA_URL = /^data:([\w.+-]+\/[\w.+-]+)(?:;[\w-]+=[^;,]*)*;base64,/;

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { TroupeError } from "../../../../machines/error.ts";
-import { newRunId } from "../../../runtime/creation.ts";
+import { newRunId } from "../../../runtime/executor/creation.ts";
 import type { AgentInfo } from "../../../runtime/registry.ts";
 import type { Access } from "../http/access.ts";
 import { eventStream, type Route, type RouteCall, route } from "../http/route.ts";

@@ -7,16 +7,16 @@ import { toSpanContext } from "./traceparent.ts";
 
 const { ROOT_CONTEXT, SpanKind, SpanStatusCode, trace } = libraries.openTelemetry();
 
-export interface Outlets {
+export interface Exporters {
   readonly tracer: Tracer;
   readonly instruments: Instruments;
   readonly withContent: boolean;
 }
 
 /** The spans of a run from when this process takes it up until it ends, pauses or moves on. A span cannot outlive its process. */
-export class Stretch {
+export class RunSpans {
   readonly state: RunState;
-  readonly #outlets: Outlets;
+  readonly #exporters: Exporters;
   /** One reading of the wall clock for all of its spans, so that they nest exactly. */
   readonly #origin = Date.now() - performance.now();
   readonly #startedAt = this.#now();
@@ -25,11 +25,11 @@ export class Stretch {
   readonly #open = new Map<string, Span>();
   #step: Span | undefined;
 
-  constructor(state: RunState, outlets: Outlets) {
+  constructor(state: RunState, exporters: Exporters) {
     this.state = state;
-    this.#outlets = outlets;
+    this.#exporters = exporters;
     const caller = toSpanContext(state.created.traceparent);
-    this.#run = outlets.tracer.startSpan(
+    this.#run = exporters.tracer.startSpan(
       `invoke_agent ${state.created.agent}`,
       { attributes: ofRun(state), startTime: this.#startedAt },
       caller ? trace.setSpanContext(ROOT_CONTEXT, caller) : ROOT_CONTEXT,
@@ -90,7 +90,7 @@ export class Stretch {
   /** Without a status, the run goes on elsewhere. */
   end(status?: string): void {
     const { state } = this;
-    const { instruments, withContent } = this.#outlets;
+    const { instruments, withContent } = this.#exporters;
     for (const key of this.#open.keys()) this.#close(key);
     this.#endStep();
     this.#run.setAttribute("troupe.run.status", status ?? "RUNNING");
@@ -103,7 +103,7 @@ export class Stretch {
   }
 
   #modelCalled(id: string, ms: number, usage: Usage | undefined, error?: string): void {
-    const { modelDuration, tokens, cost } = this.#outlets.instruments;
+    const { modelDuration, tokens, cost } = this.#exporters.instruments;
     const model = ofModel(id);
     const attributes = { ...model, ...(usage && ofUsage(usage)) };
     this.#end(this.#start(`chat ${model["gen_ai.request.model"]}`, attributes, ms, SpanKind.CLIENT), error);
@@ -117,7 +117,7 @@ export class Stretch {
   #toolStarted(entry: Extract<Entry, { type: "call.started" }>): void {
     const { tool, call } = entry;
     const span = this.#keep(call, this.#start(`execute_tool ${tool}`, ofTool(tool, call)));
-    if (this.#outlets.withContent) span.setAttributes(ofToolContent(entry, this.state));
+    if (this.#exporters.withContent) span.setAttributes(ofToolContent(entry, this.state));
   }
 
   #toolFinished(entry: Extract<Entry, { type: "call.finished" }>): void {
@@ -126,20 +126,20 @@ export class Stretch {
     let span = this.#open.get(call);
     if (span) {
       const attributes = { "gen_ai.tool.name": tool, ...(error && { "error.type": error }) };
-      this.#outlets.instruments.toolDuration.record(ms / 1000, attributes);
+      this.#exporters.instruments.toolDuration.record(ms / 1000, attributes);
     } else {
       // Nothing was run for it here. Its name may be one that the model made up, which is content.
       const isKnown = !error || (this.state.calls.get(call)?.attempts ?? 0) > 0;
       const name = isKnown ? tool : "(not run)";
       span = this.#keep(call, this.#start(`execute_tool ${name}`, ofTool(name, call)));
     }
-    if (this.#outlets.withContent) span.setAttributes(ofToolContent(entry, this.state));
+    if (this.#exporters.withContent) span.setAttributes(ofToolContent(entry, this.state));
     this.#close(call, error);
   }
 
   #start(name: string, attributes: Attributes, agoMs = 0, kind = SpanKind.INTERNAL): Span {
     const options = { attributes: { ...ofOwner(this.state), ...attributes }, startTime: this.#now() - agoMs, kind };
-    return this.#outlets.tracer.startSpan(name, options, this.contextOf());
+    return this.#exporters.tracer.startSpan(name, options, this.contextOf());
   }
 
   /** A key that is taken is that of an earlier attempt. */

@@ -1,13 +1,12 @@
 import type { Log, Run, Started } from "../../../actors/index.ts";
-import { messageOf } from "../../../machines/error.ts";
+import { messageOf, TroupeError } from "../../../machines/error.ts";
 import { onAbort } from "../../base/on-abort.ts";
-import type { Answers } from "../../tools/answers.ts";
-import { answerPauses } from "../on-pending.ts";
-import type { RunOptions } from "../run-options.ts";
+import type { Answer, Answers } from "../../tools/answers.ts";
 import type { RunExecutor } from "./executor.ts";
+import type { OnPending, RunOptions } from "./run-options.ts";
 
 /** Whatever feeds a started run's stream. With `onPending`, it reads through pauses until it is told otherwise. */
-interface Reader {
+interface StreamFeeder {
   stopAtPauses(): void;
   fail(error: unknown): void;
 }
@@ -15,11 +14,11 @@ interface Reader {
 function ignore(): void {}
 
 /** Sees to the options that stay in the caller's process, wherever the run is. */
-export function attend(
+export function applyCallerOptions(
   executor: RunExecutor,
   started: Started,
   { onPending, signal }: Pick<RunOptions, "onPending" | "signal">,
-  reader: Reader | undefined,
+  reader: StreamFeeder | undefined,
   log: Log,
 ): Started {
   const { id, stored, events } = started;
@@ -49,4 +48,27 @@ export function attend(
   // A caller who never asks for the result has no use for its failure either.
   settled.catch(reader ? (error) => reader.fail(error) : ignore);
   return { id, stored, settled, events };
+}
+
+/** Answers a run's pauses for as long as `onPending` has answers. The run is stored as PAUSED while it is asked. */
+async function answerPauses(
+  first: Run,
+  onPending: OnPending,
+  resume: (answers: Answers) => Promise<Run>,
+): Promise<Run> {
+  const asked = new Set<string>();
+  let run = first;
+  for (;;) {
+    const pending = run.status === "PAUSED" ? run.pending.find(({ id }) => !asked.has(id)) : undefined;
+    if (!pending) return run;
+    asked.add(pending.id);
+    let answer: Answer | undefined;
+    try {
+      answer = await onPending(pending, run);
+    } catch (cause) {
+      const message = `onPending threw: ${messageOf(cause)}. Run "${run.id}" is still paused, and can be resumed.`;
+      throw new TroupeError("HOOK_FAILED", message, { cause });
+    }
+    if (answer !== undefined) run = await resume({ [pending.id]: answer });
+  }
 }

@@ -10,13 +10,13 @@ import {
   type Traceable,
   tighterBudget,
   withoutQuotes,
-} from "../../actors/index.ts";
-import { type ErrorInfo, TroupeError } from "../../machines/error.ts";
-import { codec, encodedBytes } from "../base/codec.ts";
-import type { Settings } from "../base/settings.ts";
-import type { Message } from "../models/model.ts";
-import { contentOf } from "../pipeline/conversation.ts";
-import { type StepOptions, stepOptionsOf } from "../pipeline/state.ts";
+} from "../../../actors/index.ts";
+import { type ErrorInfo, TroupeError } from "../../../machines/error.ts";
+import { codec, encodedBytes } from "../../base/codec.ts";
+import type { Settings } from "../../base/settings.ts";
+import type { Message } from "../../models/model.ts";
+import { contentOf } from "../../pipeline/conversation.ts";
+import { type StepOptions, stepOptionsOf } from "../../pipeline/state.ts";
 import type { EarlierMessage, RunOptions } from "./run-options.ts";
 
 /** What a parent adds to a request. */

@@ -1,11 +1,12 @@
 import { z } from "zod";
-import { type Budget, RESERVED_PREFIX, type Source } from "../../actors/index.ts";
-import { RUN_STATUSES, type RunStatus } from "../../machines/run.ts";
-import * as shapes from "../base/shapes.ts";
-import { type Attachment, attachmentSchema } from "../models/attachment.ts";
-import { modelNameSchema } from "../models/choice.ts";
-import type { OnPending } from "./on-pending.ts";
-import { traceparentSchema } from "./telemetry/traceparent.ts";
+import type { Budget, Pending, Run, Source } from "../../../actors/index.ts";
+import { RUN_STATUSES, type RunStatus } from "../../../machines/run.ts";
+import * as shapes from "../../base/shapes.ts";
+import { identifier, runId } from "../../base/shapes.ts";
+import { type Attachment, attachmentSchema } from "../../models/attachment.ts";
+import { modelNameSchema } from "../../models/choice.ts";
+import type { Answer } from "../../tools/answers.ts";
+import { traceparentSchema } from "../telemetry/traceparent.ts";
 
 /** Something said before the input, in a conversation that the caller keeps. */
 export interface EarlierMessage {
@@ -20,6 +21,9 @@ export const earlierMessageSchema = z.strictObject({
   content: z.string(),
   attachments: z.array(attachmentSchema).optional(),
 });
+
+/** Gives the answer to one pending item, or nothing to leave it open. It is asked once for each. */
+export type OnPending = (pending: Pending, run: Run) => Answer | undefined | Promise<Answer | undefined>;
 
 export interface RunOptions {
   /** The same id with the same agent, user, input and attachments joins that run, or else throws ID_CONFLICT. */
@@ -59,18 +63,6 @@ export interface RunOptions {
   /** The way by which the request came in. `"library"` by default. */
   readonly source?: Exclude<Source, "parent">;
 }
-
-/** Ids are keys in stores, which would change text that is not well formed. */
-export const identifier = z
-  .string()
-  .min(1)
-  .max(1024)
-  .refine((text) => text.isWellFormed(), "must be well-formed text");
-
-export const runId = identifier.refine(
-  (id) => !id.startsWith(RESERVED_PREFIX),
-  "must not begin with a control character",
-);
 
 export const runOptionsSchema = z.strictObject({
   id: runId.optional(),
