@@ -46,9 +46,7 @@ export type { PhoneOptions } from "./features/safety/rules/phone.ts";
 export { rules } from "./features/safety/rules/rules.ts";
 export type { WordsOptions } from "./features/safety/rules/words.ts";
 export type { HistoryOptions, HistoryPage, Session, SessionTurn } from "./features/sessions/reader.ts";
-export { type AiSdkOptions, aiSdkModel } from "./models/ai-sdk/ai-sdk.ts";
 export type { Attachment } from "./models/attachment.ts";
-export type { Fallback } from "./models/fallback.ts";
 export type {
   CitedSource,
   ContentPart,
@@ -60,11 +58,13 @@ export type {
   ToolCall,
   ToolSpec,
 } from "./models/model.ts";
-export { openai } from "./models/openai/openai.ts";
-export type { OpenAIOptions } from "./models/openai/options.ts";
 export { contextWindowOf } from "./models/prices.ts";
-export { addProvider, type Provider } from "./models/providers.ts";
-export { providerModel } from "./models/resolve.ts";
+export { type AiSdkOptions, aiSdkModel } from "./models/providers/ai-sdk/ai-sdk.ts";
+export { openai } from "./models/providers/openai/openai.ts";
+export type { OpenAIOptions } from "./models/providers/openai/options.ts";
+export { addProvider, type Provider } from "./models/providers/openai/providers.ts";
+export type { Fallback } from "./models/providers/resolve.ts";
+export { providerModel } from "./models/providers/resolve.ts";
 export type { CustomStep, StepContext, StepEdit } from "./pipeline/custom.ts";
 export type { Hooks, PipelineState, RunInfo } from "./pipeline/state.ts";
 export type { Transport } from "./runtime/executor/executor.ts";

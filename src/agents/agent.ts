@@ -16,9 +16,14 @@ import { type PlanOptions, plannerFor, planSchema } from "../features/planning/o
 import { type PolicyLists, policiesFor, policiesSchema } from "../features/safety/policy.ts";
 import { Screen } from "../features/safety/screen.ts";
 import { checkPolicySteps } from "../features/safety/steps.ts";
-import { fallbackSchema, resolveFallback } from "../models/choice.ts";
-import type { Fallback } from "../models/fallback.ts";
-import { type ModelChoice, modelSchema, resolveModel } from "../models/resolve.ts";
+import {
+  type Fallback,
+  fallbackSchema,
+  type ModelChoice,
+  modelSchema,
+  resolveFallback,
+  resolveModel,
+} from "../models/providers/resolve.ts";
 import { type StepEdit, stepEditSchema } from "../pipeline/custom.ts";
 import { OutputFormat } from "../pipeline/output-format.ts";
 import type { Dependencies, Hooks, Instructions, ModelChooser, Resolved, RunInfo } from "../pipeline/state.ts";

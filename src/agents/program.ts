@@ -4,7 +4,7 @@ import { codec } from "../base/codec.ts";
 import type { Runnable } from "../base/runnable.ts";
 import type { Settings } from "../base/settings.ts";
 import { describeIssues } from "../base/validate.ts";
-import { contextMiddleware } from "../features/context/fit-context.ts";
+import { contextMiddleware } from "../features/context/steps.ts";
 import { checkPlan } from "../features/planning/check-plan.ts";
 import { forSubTask } from "../features/planning/sub-task.ts";
 import { STEP_CALL_PREFIX } from "../pipeline/custom.ts";

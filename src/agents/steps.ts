@@ -2,8 +2,7 @@ import type { AnswerState } from "../features/answers/options.ts";
 import { reason, reflect, verify } from "../features/answers/steps.ts";
 import type { CacheState } from "../features/cache/options.ts";
 import { checkCache, storeCache } from "../features/cache/steps.ts";
-import { buildPrompt } from "../features/context/build-prompt.ts";
-import { type FittedState, fitContext, saveWithSummary } from "../features/context/fit-context.ts";
+import { buildPrompt, type FittedState, fitContext, saveWithSummary } from "../features/context/steps.ts";
 import type { KnowledgeState } from "../features/knowledge/options.ts";
 import { retrieveKnowledge } from "../features/knowledge/retrieval.ts";
 import type { MemoryState } from "../features/memory/service.ts";
@@ -14,11 +13,9 @@ import { executeWithPlan } from "../features/planning/run-plan.ts";
 import { inputPolicy, outputPolicy } from "../features/safety/steps.ts";
 import { loadHistory, openSession } from "../features/sessions/steps.ts";
 import { applyEdits, type StepEdit } from "../pipeline/custom.ts";
-import { postHooks, preHooks } from "../pipeline/hooks.ts";
+import { postHooks, preHooks, resolveDependencies } from "../pipeline/hooks.ts";
 import { parseOutput } from "../pipeline/parse-output.ts";
-import { resolveDependencies } from "../pipeline/resolve-dependencies.ts";
-import { selectModel } from "../pipeline/select-model.ts";
-import { selectTools } from "../pipeline/select-tools.ts";
+import { selectModel, selectTools } from "../pipeline/select.ts";
 import type { AgentStep } from "../pipeline/state.ts";
 
 /** The state of an agent's run, with what every feature adds to it. */

@@ -8,17 +8,16 @@ import {
   type RunState,
   type Usage,
 } from "../../actors/index.ts";
-import { TroupeError, toTroupeError } from "../../machines/error.ts";
+import { type ErrorInfo, TroupeError, toTroupeError } from "../../machines/error.ts";
 import type { Settings } from "../base/settings.ts";
 import type { Asking } from "./background.ts";
 import { checkBudget } from "./budget.ts";
-import { type Lane, laneOf } from "./lane.ts";
+import { type Lane, type Listener, laneOf, withoutRefusedFiles } from "./lane.ts";
 import type { Message, Model, ModelReply, ModelRequest, Reply, TokenUsage, ToolCall } from "./model.ts";
 import { costUsdOf } from "./prices.ts";
 import { Recovery } from "./recovery.ts";
-import { hasFiles, withoutRefusedFiles } from "./result-files.ts";
+import { hasFiles } from "./result-files.ts";
 import { tokensOf, tokensOfAll, tokensOfTools } from "./tokens.ts";
-import type { Listener } from "./watchdog.ts";
 
 /** Where a model's text goes as it is written. */
 export interface TextSink {
@@ -121,7 +120,7 @@ export async function askModel(
   for (let model = first; ; ) {
     const request = withoutRefusedFiles(recovery?.request ?? whole, model);
     const lane = laneOf(context.host.settings as Settings, model.id);
-    checkBudget(context, model.id, lane.prices);
+    if (run.created.budget) checkBudget(context, model.id, lane.prices);
     if (logsText) {
       const tools = request.tools.map(({ name }) => name);
       log.debug(
@@ -214,4 +213,25 @@ function estimatedCall(model: Model, lane: Lane, request: ModelRequest, written:
 
 function isCount(tokens: number): boolean {
   return Number.isFinite(tokens) && tokens >= 0;
+}
+
+/** Only a reply that the model finished is an answer. */
+export function faultIn({ text, refusal, finishReason, toolCalls }: Reply): ErrorInfo | undefined {
+  if (refusal || finishReason === "content_filter") {
+    return {
+      code: "MODEL_REFUSED",
+      message: `The model refused: ${refusal || "the provider's content filter stopped the reply."}`,
+    };
+  }
+  if (finishReason === "length") {
+    return {
+      code: "OUTPUT_CUT_OFF",
+      message: "The model's reply was cut off at its length limit. Raise the model's limit on output tokens.",
+    };
+  }
+  if (toolCalls.length === 0 || text) return undefined;
+  return {
+    code: "TOOL_CALL_LIMIT",
+    message: "The model went on calling tools after maxToolCalls, and gave no answer.",
+  };
 }

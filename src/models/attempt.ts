@@ -1,4 +1,4 @@
-import type { Endpoint } from "./openai/endpoint.ts";
+import type { ErrorCode, TroupeError } from "../../machines/error.ts";
 
 export interface TimeLimits {
   readonly timeoutMs: number;
@@ -12,7 +12,12 @@ export class Attempt extends AbortController {
   readonly #idle: NodeJS.Timeout | undefined;
   readonly #cancel = (): void => this.abort(this.#parent.reason);
 
-  constructor(parent: AbortSignal, limits: TimeLimits, stream: boolean, fail: Endpoint["fail"]) {
+  constructor(
+    parent: AbortSignal,
+    limits: TimeLimits,
+    stream: boolean,
+    fail: (code: ErrorCode, what: string) => TroupeError,
+  ) {
     super();
     parent.throwIfAborted();
     const abortAfter = (limit: keyof TimeLimits, what: string): NodeJS.Timeout =>

@@ -5,8 +5,7 @@ import { hasPrice, type Prices } from "./prices.ts";
 
 /** Throws unless the run may make one more call to this model. A budget that cannot be measured allows none. */
 export function checkBudget(context: Asking, modelId: string, prices: Prices | undefined): void {
-  if (context.run.created.budget)
-    for (const account of accountsOf(context).reverse()) checkAccount(account, modelId, prices);
+  for (const account of accountsOf(context).reverse()) checkAccount(account, modelId, prices);
 }
 
 function checkAccount({ run, usage, left }: Account, modelId: string, prices: Prices | undefined): void {

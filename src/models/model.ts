@@ -145,3 +145,15 @@ export interface Model {
 
 /** A reply as the journal keeps it. */
 export type Reply = Omit<ModelReply, "usage">;
+
+/** Models to try in turn, by the kind of failure. */
+export interface FallbackChains<Item = Model> {
+  readonly rateLimit?: readonly Item[];
+  readonly contextOverflow?: readonly Item[];
+  /** For any failure that has no chain of its own. */
+  readonly other?: readonly Item[];
+}
+
+export interface ChainedModel extends Model {
+  readonly chains?: FallbackChains;
+}

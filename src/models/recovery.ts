@@ -1,9 +1,9 @@
+import { backoffMs } from "../../machines/backoff.ts";
 import { type ErrorCode, TroupeError, toErrorInfo } from "../../machines/error.ts";
 import type { Asking } from "./background.ts";
-import { fallbacksAfter } from "./fallback.ts";
-import type { Lane } from "./lane.ts";
-import type { Model, ModelRequest } from "./model.ts";
-import { giveUpFiles } from "./result-files.ts";
+import { type Lane, standIns } from "./lane.ts";
+import type { ChainedModel, Message, Model, ModelRequest, ToolMessage } from "./model.ts";
+import { hasFiles, withoutFiles } from "./result-files.ts";
 
 /** Failures that the same request may well not meet again. */
 export const TRANSIENT: ReadonlySet<ErrorCode> = new Set([
@@ -51,7 +51,7 @@ export class Recovery {
 
     if (TRANSIENT.has(error.code) && this.#attempt <= lane.retries && !isBackTooLate) {
       const attempt = this.#attempt++;
-      const delayMs = backoffMs(attempt, error.retryAfterMs, lane);
+      const delayMs = retryWaitMs(attempt, error.retryAfterMs, lane);
       context.add({ type: "model.retried", ...failure, attempt, delayMs });
       context.log.warn({ ...fields, attempt, delayMs }, "a model request failed, and will be retried");
       return { model: failed, delayMs };
@@ -87,7 +87,7 @@ export class Recovery {
 }
 
 /** Jitter keeps runs that failed together from coming back together. It never undercuts what the provider asked. */
-export function backoffMs(
+export function retryWaitMs(
   attempt: number,
   retryAfterMs: number | undefined,
   lane: Pick<Lane, "retryDelayMs" | "maxRetryDelayMs">,
@@ -97,6 +97,30 @@ export function backoffMs(
   const waitMs =
     retryAfterMs !== undefined && retryAfterMs > 0
       ? retryAfterMs * (1 + jitter / 10)
-      : Math.min(retryDelayMs * 2 ** (attempt - 1), maxRetryDelayMs) * (1 - jitter / 2);
+      : Math.min(backoffMs(attempt - 1, retryDelayMs), maxRetryDelayMs) * (1 - jitter / 2);
   return Math.min(Math.ceil(waitMs), maxRetryDelayMs);
+}
+
+function fallbacksAfter({ chains }: ChainedModel, code: ErrorCode): readonly Model[] {
+  // Asking around until some model agrees would defeat a content filter.
+  if (!chains || code === "MODEL_REFUSED") return [];
+  if (code === "MODEL_RATE_LIMIT" && chains.rateLimit) return chains.rateLimit;
+  if (code === "MODEL_CONTEXT_OVERFLOW" && chains.contextOverflow) return chains.contextOverflow;
+  return chains.other ?? [];
+}
+
+/**
+ * A file that the model cannot take must not fail a run whose call has happened. If the error may be about one, this
+ * gives up the latest turn's files, or else all that are left, and says so.
+ */
+function giveUpFiles({ messages }: ModelRequest, { id }: Model, { code, message }: TroupeError): boolean {
+  if (code !== "MODEL_BAD_REQUEST" && !/\bimage[ _](input|url)/i.test(message)) return false;
+  const isSent = (one: Message): boolean => hasFiles(one) && !standIns.get(one)?.has(id);
+  const latest = messages.slice(messages.findLastIndex(({ role }) => role === "assistant") + 1).filter(isSent);
+  const suspects = latest.length > 0 ? latest : messages.filter(isSent);
+  for (const suspect of suspects) {
+    const standIn = withoutFiles(suspect as ToolMessage, "this model does not take them");
+    standIns.set(suspect, new Map(standIns.get(suspect)).set(id, standIn));
+  }
+  return suspects.length > 0;
 }

@@ -1,7 +1,4 @@
-// Images and files in tools' results, for the models that cannot take them there, or at all.
-
-import type { TroupeError } from "../../machines/error.ts";
-import type { ContentPart, Message, Model, ModelRequest, ToolMessage } from "./model.ts";
+import type { ContentPart, Message, ToolMessage } from "./model.ts";
 
 export function hasFiles(message: Message): message is ToolMessage & Required<Pick<ToolMessage, "attachments">> {
   return message.role === "tool" && message.attachments !== undefined;
@@ -29,28 +26,4 @@ export function withFilesAfterResults(messages: readonly Message[]): readonly Me
 
 export function withoutFiles({ attachments: _, ...message }: ToolMessage, why: string): ToolMessage {
   return { ...message, content: `${message.content}\n[Its files are not shown: ${why}.]` };
-}
-
-/** What each model is sent in place of a message whose files it has refused. */
-const refused = new WeakMap<Message, Map<string, Message>>();
-
-export function withoutRefusedFiles(request: ModelRequest, { id }: Model): ModelRequest {
-  if (!request.messages.some(hasFiles)) return request;
-  return { ...request, messages: request.messages.map((message) => refused.get(message)?.get(id) ?? message) };
-}
-
-/**
- * A file that the model cannot take must not fail a run whose call has happened. If the error may be about one, this
- * gives up the latest turn's files, or else all that are left, and says so.
- */
-export function giveUpFiles({ messages }: ModelRequest, { id }: Model, { code, message }: TroupeError): boolean {
-  if (code !== "MODEL_BAD_REQUEST" && !/\bimage[ _](input|url)/i.test(message)) return false;
-  const isSent = (one: Message): boolean => hasFiles(one) && !refused.get(one)?.has(id);
-  const latest = messages.slice(messages.findLastIndex(({ role }) => role === "assistant") + 1).filter(isSent);
-  const suspects = latest.length > 0 ? latest : messages.filter(isSent);
-  for (const suspect of suspects) {
-    const standIn = withoutFiles(suspect as ToolMessage, "this model does not take them");
-    refused.set(suspect, new Map(refused.get(suspect)).set(id, standIn));
-  }
-  return suspects.length > 0;
 }

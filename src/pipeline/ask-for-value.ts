@@ -1,8 +1,7 @@
 import type { RunContext } from "../../actors/index.ts";
 import type { ErrorInfo } from "../../machines/error.ts";
-import { type Ask, askModel, recordedReply, type TextSink } from "../models/ask.ts";
+import { type Ask, askModel, faultIn, recordedReply, type TextSink } from "../models/ask.ts";
 import type { Message, Model } from "../models/model.ts";
-import { faultIn } from "../models/reply-fault.ts";
 import { toMessage } from "./conversation.ts";
 import type { OutputFormat } from "./output-format.ts";
 

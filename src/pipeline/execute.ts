@@ -1,13 +1,12 @@
 import { breather, type CallResult, type RunContext, resultOf, WAITING } from "../../actors/index.ts";
 import { codec } from "../base/codec.ts";
-import { recordedReply } from "../models/ask.ts";
+import { faultIn, recordedReply } from "../models/ask.ts";
 import type { Message, Reply, ToolCall, ToolSpec } from "../models/model.ts";
-import { faultIn } from "../models/reply-fault.ts";
-import { callTools, isHandoff } from "../tools/batch.ts";
+import { callTools, isHandoff } from "../tools/call.ts";
 import type { Request } from "../tools/clearance.ts";
 import { hasUncheckedSteers, steersOf } from "../tools/context.ts";
 import { addTurn, parseArguments, toMessage } from "./conversation.ts";
-import { modelOf } from "./select-model.ts";
+import { modelOf } from "./select.ts";
 import { type AgentStep, askerOf, type PipelineState } from "./state.ts";
 import { sinkOf } from "./stream.ts";
 

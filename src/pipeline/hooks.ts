@@ -1,7 +1,32 @@
+// The steps that call an agent's own functions: its dependencies' factories, and its hooks.
+
 import { messageOf, TroupeError } from "../../machines/error.ts";
 import type { Message } from "../models/model.ts";
 import { toText } from "../tools/result.ts";
-import { type AgentStep, type Hook, infoOf, type PipelineState } from "./state.ts";
+import { type AgentStep, type Beginning, type Dependencies, type Hook, infoOf, type PipelineState } from "./state.ts";
+
+type DependentState = Beginning<{ readonly dependencies?: Dependencies }>;
+
+/** Connections and secrets cannot be stored, so they are made again whenever the run resumes. */
+export const resolveDependencies = {
+  name: "resolve_dependencies",
+  derived: true,
+  applies: ({ agent }: DependentState): boolean => agent.dependencies !== undefined,
+  async run(state: DependentState): Promise<Pick<DependentState, "dependencies">> {
+    const resolve = async ([name, given]: [string, unknown]): Promise<[string, unknown]> => {
+      try {
+        return [name, typeof given === "function" ? await given(infoOf(state)) : given];
+      } catch (cause) {
+        throw new TroupeError("DEPENDENCY_FAILED", `The dependency "${name}" could not be made: ${messageOf(cause)}`, {
+          cause,
+        });
+      }
+    };
+    return {
+      dependencies: Object.fromEntries(await Promise.all(Object.entries(state.agent.dependencies ?? {}).map(resolve))),
+    };
+  },
+};
 
 export const preHooks: AgentStep = {
   name: "pre_hooks",

@@ -2,8 +2,8 @@ import type { z } from "zod";
 import { messageOf } from "../../machines/error.ts";
 import { describeIssues } from "../base/validate.ts";
 import type { Model } from "../models/model.ts";
-import { toStrict } from "../models/strict-schema.ts";
 import { faultInNumbers, type JsonSchema, lenient, toJsonSchema } from "../tools/schema.ts";
+import { toStrict } from "../tools/strict-schema.ts";
 
 export type Checked<Value> = { readonly value: Value; readonly fault?: undefined } | { readonly fault: string };
 

@@ -3,7 +3,7 @@ import type { ErrorInfo } from "../../machines/error.ts";
 import type { Message } from "../models/model.ts";
 import { askForValue, MAX_REPAIRS } from "./ask-for-value.ts";
 import type { OutputFormat } from "./output-format.ts";
-import { modelOf } from "./select-model.ts";
+import { modelOf } from "./select.ts";
 import { type AgentStep, askerOf, type PipelineState } from "./state.ts";
 import { sinkOf } from "./stream.ts";
 

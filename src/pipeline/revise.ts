@@ -1,11 +1,10 @@
 import type { RunContext } from "../../actors/index.ts";
 import type { ErrorInfo } from "../../machines/error.ts";
-import { recordedReply } from "../models/ask.ts";
+import { faultIn, recordedReply } from "../models/ask.ts";
 import type { Message, Model } from "../models/model.ts";
-import { faultIn } from "../models/reply-fault.ts";
 import { toText } from "../tools/result.ts";
 import { askForValue, MAX_REPAIRS } from "./ask-for-value.ts";
-import { modelFor } from "./select-model.ts";
+import { modelFor } from "./select.ts";
 import { askerOf, type PipelineState } from "./state.ts";
 import { sinkOf } from "./stream.ts";
 

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { count } from "../base/shapes.ts";
 import { validate } from "../base/validate.ts";
-import { type ServiceOptions, serviceOf, serviceShape } from "../models/openai/service.ts";
+import { type ServiceOptions, serviceOf, serviceShape } from "../models/providers/openai/service.ts";
 import type { Embedder } from "./embedder.ts";
 
 export interface OpenAIEmbedderOptions extends ServiceOptions {

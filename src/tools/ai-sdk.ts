@@ -4,8 +4,8 @@ import type { z } from "zod";
 import { messageOf, TroupeError } from "../../machines/error.ts";
 import type { Issue } from "../base/validate.ts";
 import type { Attachment } from "../models/attachment.ts";
-import { isPlainObject, type JsonSchema, toParameters, withoutNulls } from "./json-schema.ts";
-import { type Checked, type Tool, type ToolContext, type ToolOptions, tool, toolOptionsSchema } from "./tool.ts";
+import { type CheckedArgs, isPlainObject, type JsonSchema, toParameters, withoutNulls } from "./schema.ts";
+import { type Tool, type ToolContext, type ToolOptions, tool, toolOptionsSchema } from "./tool.ts";
 
 type OwnOptions = Omit<ToolOptions<never, never>, "name" | "description" | "inputSchema" | "execute" | "needsApproval">;
 
@@ -101,7 +101,7 @@ function jsonSchemaOf(schema: Schema, name: string): JsonSchema {
 /** The AI SDK lets anything through a bare JSON Schema. Here arguments are always checked. */
 function checkerOf(schema: Schema, json: JsonSchema): Tool["check"] {
   let check: Tool["check"] | undefined;
-  return async (args): Promise<Checked> => {
+  return async (args): Promise<CheckedArgs> => {
     if (schema["~standard"]) return schema["~standard"].validate(withoutNulls(args, json));
     if (schema.validate) {
       const { success, value, error } = await schema.validate(withoutNulls(args, json));

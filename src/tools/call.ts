@@ -3,6 +3,7 @@ import {
   type Attempt,
   type CallOutcome,
   type CallResult,
+  type Encoded,
   elapsedMs,
   fingerprintOf,
   handOut,
@@ -10,21 +11,56 @@ import {
   perform,
   type Ruling,
   type RunContext,
+  type RunState,
   settleHandedOut,
   shownMessage,
   type Trial,
   toAttempt,
+  together,
   WAITING,
   type Waiting,
 } from "../../actors/index.ts";
 import { messageOf } from "../../machines/error.ts";
 import { codec, fromJson } from "../base/codec.ts";
+import type { Approval } from "./answers.ts";
 import { ask, type Cleared, clear, Refusal, type Request } from "./clearance.ts";
 import { allowChanges, type CallSetting, hasReadState, toolContext, withChanges } from "./context.ts";
 import { delegate } from "./delegate.ts";
-import { notesOn } from "./notes.ts";
-import { toErrorResult, toResult, tryToEncode } from "./result.ts";
+import { toErrorResult, toResult, toText, tryToEncode } from "./result.ts";
 import type { Tool, ToolContext } from "./tool.ts";
+
+/** Runs one turn's calls side by side, but for `sequential` ones, and gives their results in call order. */
+export async function callTools(
+  requests: readonly Request[],
+  setting: CallSetting,
+  context: RunContext,
+): Promise<CallResult[] | Waiting> {
+  // A handoff goes last, so that whoever takes over knows what the other calls did.
+  for (const group of groupsOf(requests.toSorted((a, b) => Number(isHandoff(a)) - Number(isHandoff(b))))) {
+    context.group = group;
+    const done = await together(
+      context,
+      group.map((request) => () => callTool(request, setting, context)),
+    );
+    setting.middleware.afterCalls?.();
+    if (done === WAITING) return WAITING;
+  }
+  return requests.map(({ id }) => context.run.calls.get(id)?.result as CallResult);
+}
+
+export function isHandoff({ tool }: Request): boolean {
+  return tool?.delegate?.input === "conversation";
+}
+
+function groupsOf(requests: readonly Request[]): Request[][] {
+  const groups: Request[][] = [];
+  for (const request of requests) {
+    const last = groups.at(-1);
+    if (last && !request.tool?.sequential && !last[0]?.tool?.sequential) last.push(request);
+    else groups.push([request]);
+  }
+  return groups;
+}
 
 /** In place of a result that is another user's, or has been forgotten. */
 const DONE_EARLIER = "This has been done already, so it has not been done again. Its result is not available.";
@@ -35,11 +71,7 @@ interface Latest {
 }
 
 /** The one way to a tool, for new, approved and recovered calls alike: check, run, normalise, journal. */
-export async function callTool(
-  request: Request,
-  setting: CallSetting,
-  context: RunContext,
-): Promise<CallResult | Waiting> {
+async function callTool(request: Request, setting: CallSetting, context: RunContext): Promise<CallResult | Waiting> {
   const { id, name, tool } = request;
   const known = context.run.calls.get(id);
   if (known?.result) return known.result;
@@ -213,4 +245,48 @@ async function review(
         : "The call failed, and its error";
     return [{ type: "result", value: `${notice} is withheld.` }, false];
   }
+}
+
+/** How much of a call's arguments a note quotes. */
+const MAX_QUOTED_CHARS = 10_000;
+
+const MAY_HAVE_HAPPENED = "The call may have taken effect all the same.";
+
+/** What a model must be told beside a call's result, or it would draw a false conclusion from its own request. */
+export function notesOn(id: string, { isDoubtful, earlier }: Partial<CallOutcome>, run: RunState): string | undefined {
+  if (!isDoubtful && !earlier && run.questions.size === 0) return undefined;
+  const notes = [
+    noteOnEdits(id, run),
+    isDoubtful && MAY_HAVE_HAPPENED,
+    earlier?.isTold && noteOnEarlier(earlier.args, run),
+  ];
+  return notes.filter(Boolean).join(" ") || undefined;
+}
+
+/** The record of what a person gave in answer to a question, as the policies left it. */
+export function passedAnswerKey(question: string): string {
+  return `policy:answer:${question}`;
+}
+
+function noteOnEdits(id: string, run: RunState): string | undefined {
+  const question = `${id}:approval`;
+  const approval = codec.decode(run.questions.get(question)?.answer) as Approval | undefined;
+  if (!approval?.approve || approval.args === undefined) return undefined;
+  const args = isUnderPolicies(run)
+    ? codec.decode(run.records.get(passedAnswerKey(question)) as Encoded)
+    : approval.args;
+  return args === undefined
+    ? "An approver changed its arguments."
+    : `An approver changed its arguments to ${quote(args)}.`;
+}
+
+/** Another run's arguments have not passed this one's policies. */
+function noteOnEarlier(args: Encoded | undefined, run: RunState): string {
+  const made =
+    args === undefined || isUnderPolicies(run) ? "perhaps with other arguments" : `with ${quote(codec.decode(args))}`;
+  return `This was done earlier, ${made}, and has not been done again. The result is that call's.`;
+}
+
+function quote(args: unknown): string {
+  return toText(args).text.slice(0, MAX_QUOTED_CHARS).toWellFormed();
 }

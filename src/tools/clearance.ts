@@ -15,9 +15,8 @@ import { describeIssues } from "../base/validate.ts";
 import type { Approval } from "./answers.ts";
 import { changeSince } from "./approval.ts";
 import { type CallSetting, toolContext } from "./context.ts";
-import { onceKeyOf } from "./once.ts";
 import { tryToEncode } from "./result.ts";
-import type { Tool } from "./tool.ts";
+import { onceKeyOf, type Tool } from "./tool.ts";
 
 /** A call that the model asked for. */
 export interface Request {

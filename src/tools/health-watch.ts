@@ -1,3 +1,4 @@
+import { backoffMs } from "../../machines/backoff.ts";
 import { messageOf } from "../../machines/error.ts";
 import { type HealthStage, initialHealthStage } from "../../machines/health.ts";
 import type { Settings } from "../base/settings.ts";
@@ -44,8 +45,8 @@ export class HealthWatch {
     this.checkedAt = Date.now();
     this.#failures = error === undefined ? 0 : this.#failures + 1;
 
-    const backoffMs = this.#failures > 0 ? FIRST_RECHECK_MS * 2 ** (this.#failures - 1) : Number.POSITIVE_INFINITY;
-    this.#next = setTimeout(() => this.#round(), Math.min(backoffMs, this.#settings.healthIntervalMs)).unref();
+    const recheckMs = this.#failures > 0 ? backoffMs(this.#failures - 1, FIRST_RECHECK_MS) : Number.POSITIVE_INFINITY;
+    this.#next = setTimeout(() => this.#round(), Math.min(recheckMs, this.#settings.healthIntervalMs)).unref();
     this.#onChecked(before);
   }
 

@@ -1,7 +1,6 @@
 import { type Schema, type SchemaDraft, Validator } from "@cfworker/json-schema";
 import { messageOf } from "../../machines/error.ts";
-import { isPlainObject, type JsonSchema, mapSchema, typesOf, withoutNulls } from "./json-schema.ts";
-import type { Checked } from "./tool.ts";
+import { type CheckedArgs, isPlainObject, type JsonSchema, mapSchema, typesOf, withoutNulls } from "./schema.ts";
 
 const OLDER_DRAFTS: readonly (readonly [RegExp, SchemaDraft])[] = [
   [/draft-0[467]/, "7"],
@@ -11,7 +10,7 @@ const OLDER_DRAFTS: readonly (readonly [RegExp, SchemaDraft])[] = [
 const TYPES: ReadonlySet<unknown> = new Set(["string", "number", "integer", "boolean", "object", "array", "null"]);
 
 /** Checks values against somebody else's schema. A schema that cannot be applied lets nothing pass. */
-export function checkerFor(schema: JsonSchema): (value: unknown) => Checked {
+export function checkerFor(schema: JsonSchema): (value: unknown) => CheckedArgs {
   let validator: Validator | undefined;
   let standard: JsonSchema;
   return (given) => {

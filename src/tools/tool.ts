@@ -1,14 +1,13 @@
+import { inspect } from "node:util";
 import { z } from "zod";
-import type { Run, ToolProgress } from "../../actors/index.ts";
+import { fingerprintOf, type Run, type ToolProgress } from "../../actors/index.ts";
 import type { Effect } from "../../machines/call.ts";
 import { TroupeError } from "../../machines/error.ts";
 import type { Runnable } from "../base/runnable.ts";
 import * as shapes from "../base/shapes.ts";
-import { type Issue, validate } from "../base/validate.ts";
+import { validate } from "../base/validate.ts";
 import type { ToolSpec } from "../models/model.ts";
-import { toParameters } from "./json-schema.ts";
-import type { OnceKey } from "./once.ts";
-import { type JsonSchema, lenient, toJsonSchema } from "./schema.ts";
+import { type CheckedArgs, checkerOf, type JsonSchema, toJsonSchema, toParameters } from "./schema.ts";
 
 type MaybePromise<Value> = Value | Promise<Value>;
 
@@ -104,7 +103,7 @@ export interface ToolOptions<Args, Result, UserInput = undefined> {
   readonly sequential?: boolean;
   /** A longer result is cut, and says so. */
   readonly maxResultChars?: number;
-  /** Checked when a runtime starts and from then on. While it fails, the tool is neither offered nor run. */
+  /** CheckedArgs when a runtime starts and from then on. While it fails, the tool is neither offered nor run. */
   readonly health?: HealthCheck;
   /** Offered however many tools the agent has, and whatever the input. Scopes and health still apply. */
   readonly alwaysOffered?: boolean;
@@ -115,8 +114,6 @@ export interface ToolOptions<Args, Result, UserInput = undefined> {
     key?(args: Args, context: ToolContext<UserInput>): unknown;
   };
 }
-
-export type Checked = { readonly value: unknown; readonly issues?: undefined } | { readonly issues: readonly Issue[] };
 
 /** A call that is a child run. Its input is the call's arguments, their `input` field, or the conversation so far. */
 export interface Delegation {
@@ -129,12 +126,12 @@ export interface Tool extends Omit<ToolOptions<unknown, unknown, unknown>, "inpu
   readonly effect: Effect;
   /** What the model is shown. */
   readonly spec: ToolSpec;
-  check(args: unknown): MaybePromise<Checked>;
+  check(args: unknown): MaybePromise<CheckedArgs>;
   readonly delegate?: Delegation;
   /** It works on the agent's memory or knowledge, which must not get real values for the placeholders in its arguments. */
   readonly isInternal?: boolean;
   /** The form that a person fills in. */
-  readonly input?: { readonly schema: JsonSchema; check(values: unknown): MaybePromise<Checked> } | undefined;
+  readonly input?: { readonly schema: JsonSchema; check(values: unknown): MaybePromise<CheckedArgs> } | undefined;
 }
 
 /** Ten years. */
@@ -204,6 +201,16 @@ export function tool<Args = Record<string, never>, Result = unknown, UserInput =
   });
 }
 
-function checkerOf(schema: z.ZodType): Tool["check"] {
-  return (value) => lenient(schema)["~standard"].validate(value);
+/** What a `once` function gives. The number 7 and the text "7" are one key. */
+export type OnceKey = string | number | bigint;
+
+/** The name of an effect for the whole store. It is hashed, because it outlives the people who are forgotten. */
+export function onceKeyOf(name: string, key: unknown): string {
+  const isKey = typeof key === "string" ? key !== "" : typeof key === "bigint" || Number.isFinite(key);
+  if (isKey) return fingerprintOf([name, String(key)]);
+  const given = typeof key === "object" && key !== null ? "an object" : inspect(key);
+  throw new TroupeError(
+    "INVALID_OPTION",
+    `The \`once\` of "${name}" must give some text or a number, and gave ${given}.`,
+  );
 }

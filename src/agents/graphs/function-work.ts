@@ -4,8 +4,7 @@ import type { Effect } from "../../../machines/call.ts";
 import { TroupeError } from "../../../machines/error.ts";
 import { codec, fromJson } from "../../base/codec.ts";
 import { type CallSetting, toolContext } from "../../tools/context.ts";
-import { type OnceKey, onceKeyOf } from "../../tools/once.ts";
-import type { Reconciled, ToolContext } from "../../tools/tool.ts";
+import { type OnceKey, onceKeyOf, type Reconciled, type ToolContext } from "../../tools/tool.ts";
 import { locateTask, Slot, type TaskSlot, type Untyped } from "./slot.ts";
 
 export interface TaskFunctions<Input = unknown, Name extends string = string, Results = Record<Name, Untyped>> {

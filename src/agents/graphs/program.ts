@@ -11,7 +11,7 @@ import { TroupeError } from "../../../machines/error.ts";
 import { NO_RETRIES } from "../../../machines/handlers.ts";
 import { codec } from "../../base/codec.ts";
 import type { Settings } from "../../base/settings.ts";
-import { resolveDependencies } from "../../pipeline/resolve-dependencies.ts";
+import { resolveDependencies } from "../../pipeline/hooks.ts";
 import { type Beginning, stepOptionsOf } from "../../pipeline/state.ts";
 import { checkAnswer } from "../../tools/answers.ts";
 import type { CallSetting } from "../../tools/context.ts";

@@ -3,7 +3,7 @@ import { type ErrorInfo, toErrorInfo, toTroupeError } from "../../../machines/er
 import type { Message, Model } from "../../models/model.ts";
 import { askForValue, MAX_REPAIRS, type Valued, type ValueRequest } from "../../pipeline/ask-for-value.ts";
 import { leadUpTo } from "../../pipeline/revise.ts";
-import { modelFor } from "../../pipeline/select-model.ts";
+import { modelFor } from "../../pipeline/select.ts";
 import { askerOf } from "../../pipeline/state.ts";
 import { asData, layerOf } from "../context/layers.ts";
 import type { AnswerState } from "./options.ts";

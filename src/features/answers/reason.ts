@@ -1,11 +1,10 @@
 import { z } from "zod";
 import type { Additions, Reasoning, RunContext } from "../../../actors/index.ts";
 import type { ErrorInfo } from "../../../machines/error.ts";
-import { recordedReply } from "../../models/ask.ts";
+import { faultIn, recordedReply } from "../../models/ask.ts";
 import type { Message, Model } from "../../models/model.ts";
-import { faultIn } from "../../models/reply-fault.ts";
 import { OutputFormat } from "../../pipeline/output-format.ts";
-import { modelFor } from "../../pipeline/select-model.ts";
+import { modelFor } from "../../pipeline/select.ts";
 import { askerOf } from "../../pipeline/state.ts";
 import { layer } from "../context/layers.ts";
 import { consult, forReviewer, orWarn } from "./consult.ts";

@@ -36,10 +36,6 @@ export type LayerName = keyof typeof TITLES;
 /** Layers are known by their messages, not their places, because users' steps may add to a prompt or reorder it. */
 const layers = new WeakMap<Message, { readonly name: LayerName; readonly data: unknown }>();
 
-export function hasLayers({ profile, learnings = [], recalled, passages }: Layers): boolean {
-  return Boolean(profile) || learnings.length + recalled.length + passages.length > 0;
-}
-
 export function layer(name: LayerName, data: unknown, mayChange = false): Message {
   const use = name === "learnings" ? FOLLOW : undefined;
   const message = { ...asData(TITLES[name], data, use), ...(mayChange && { mayChange }) };

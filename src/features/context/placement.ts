@@ -5,9 +5,9 @@ import { digestOf } from "../../base/digest.ts";
 import type { Message } from "../../models/model.ts";
 import { tokensOfAll } from "../../models/tokens.ts";
 import type { HistoryTurn } from "../sessions/turn.ts";
-import type { Allowance } from "./allowance.ts";
 import { FOUND_SHARE } from "./compact.ts";
-import { hasLayers, type Layers, layer, type Passage } from "./layers.ts";
+import type { Allowance } from "./fit.ts";
+import { type Layers, layer, type Passage } from "./layers.ts";
 
 /** After a longer gap between turns the cache is cold, and old passages would be paid for in full. */
 const CACHE_LIFE_MS = 60 * 60_000;
@@ -65,19 +65,6 @@ export function placeLayers(layers: Layers, setting: Setting): { messages: Messa
     basis,
   };
   return { messages, shown: all.some(({ added }) => added) ? shown : undefined };
-}
-
-/** For turns that keep nothing of what they were shown: what changes least comes first. */
-export function aroundPast(layers: Layers, past: readonly Message[]): readonly Message[] {
-  if (!hasLayers(layers)) return past;
-  const { profile, learnings = [], recalled, passages } = layers;
-  return [
-    ...(profile ? [layer("profile", profile)] : []),
-    ...(learnings.length > 0 ? [layer("learnings", learnings)] : []),
-    ...past,
-    ...(recalled.length > 0 ? [layer("recalled", recalled, past.length > 0)] : []),
-    ...(passages.length > 0 ? [layer("passages", cited(passages), past.length > 0)] : []),
-  ];
 }
 
 /** Lines stay in their places for as long as every one of them is still given. */
@@ -150,6 +137,6 @@ function shownBy(turn: HistoryTurn | undefined): Shown {
   return (turn?.shown ?? {}) as Shown;
 }
 
-function cited(passages: readonly Passage[]): Passage[] {
+export function cited(passages: readonly Passage[]): Passage[] {
   return passages.map(({ source, text }) => ({ source, text }));
 }

@@ -3,7 +3,7 @@ import type { Model } from "../../models/model.ts";
 import { mostTokensOf, mostTokensOfTools, tokensOfAll, tokensOfTools } from "../../models/tokens.ts";
 import { isStillIn } from "../sessions/history.ts";
 import type { HistoryTurn } from "../sessions/turn.ts";
-import { Allowance } from "./allowance.ts";
+import { Allowance } from "./fit.ts";
 import type { ContextState } from "./layers.ts";
 import { summariserOf } from "./summariser.ts";
 

@@ -1,5 +1,6 @@
 import { setMaxListeners } from "node:events";
 import type { Host, ModelCall, RunContext, SessionEntry, SessionLog, SessionState } from "../../../actors/index.ts";
+import { backoffMs } from "../../../machines/backoff.ts";
 import { type ErrorInfo, messageOf, toErrorInfo, toTroupeError } from "../../../machines/error.ts";
 import { BackgroundContext } from "../../models/background.ts";
 import type { Model } from "../../models/model.ts";
@@ -123,7 +124,7 @@ class Summariser {
     this.#setbacks.set(session, {
       failures: failures + 1,
       overflows: overflows + Number(untold.code === "MODEL_CONTEXT_OVERFLOW"),
-      retryAtTurn: session.state.turns.length + Math.min(2 ** failures, MOST_TURNS_BETWEEN_TRIES),
+      retryAtTurn: session.state.turns.length + backoffMs(failures, 1, MOST_TURNS_BETWEEN_TRIES),
       untold,
     });
     log.warn({ runId: run.id, code: untold.code }, "a session's older turns could not be summarised");

@@ -9,9 +9,8 @@ import {
   WAITING,
 } from "../../../actors/index.ts";
 import { codec } from "../../base/codec.ts";
-import { chosenModel } from "../../models/choice.ts";
-import { withFallback } from "../../models/fallback.ts";
 import type { Model } from "../../models/model.ts";
+import { chosenModel, withFallback } from "../../models/providers/resolve.ts";
 import { type Approval, checkAnswer } from "../../tools/answers.ts";
 import { Guard } from "../safety/guard.ts";
 import type { MemoryBank, MemoryChange } from "./bank.ts";

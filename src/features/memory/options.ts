@@ -2,7 +2,7 @@ import { z } from "zod";
 import { TroupeError } from "../../../machines/error.ts";
 import * as shapes from "../../base/shapes.ts";
 import type { Model } from "../../models/model.ts";
-import { type ModelChoice, modelSchema, resolveModel } from "../../models/resolve.ts";
+import { type ModelChoice, modelSchema, resolveModel } from "../../models/providers/resolve.ts";
 import { type Embedder, embedderSchema } from "../../search/embedder.ts";
 import type { MemoryKind } from "./memory.ts";
 

@@ -1,7 +1,7 @@
 import { type RunContext, readChild, startFollowUp } from "../../../actors/index.ts";
 import { TroupeError } from "../../../machines/error.ts";
 import { queriesOf } from "../../pipeline/queries.ts";
-import { modelOf } from "../../pipeline/select-model.ts";
+import { modelOf } from "../../pipeline/select.ts";
 import { type AgentStep, stepOptionsOf } from "../../pipeline/state.ts";
 import { exchangeOf, requestText, saidBefore } from "./exchange.ts";
 import { followUpId, followUpName, handOver, type Wish, wishesOf } from "./handover.ts";

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import * as shapes from "../../base/shapes.ts";
 import type { Model } from "../../models/model.ts";
-import { type ModelChoice, modelSchema, resolveModel } from "../../models/resolve.ts";
+import { type ModelChoice, modelSchema, resolveModel } from "../../models/providers/resolve.ts";
 import type { PipelineState } from "../../pipeline/state.ts";
 import type { ContextState } from "../context/layers.ts";
 import type { SafetyState } from "../safety/guard.ts";

@@ -2,9 +2,9 @@ import { type Additions, INTENT_KEY, type Intent, intentOf, type RunContext } fr
 import type { Message } from "../../models/model.ts";
 import { askForValue, MAX_REPAIRS } from "../../pipeline/ask-for-value.ts";
 import { queriesOf } from "../../pipeline/queries.ts";
-import { modelFor } from "../../pipeline/select-model.ts";
+import { modelFor } from "../../pipeline/select.ts";
 import { type AgentStep, askerOf } from "../../pipeline/state.ts";
-import { instructionsOf, requestOf } from "../context/build-prompt.ts";
+import { instructionsOf, requestOf } from "../context/steps.ts";
 import { steersOf } from "../safety/passed.ts";
 import { faultInPlan, intentFormat } from "./intent.ts";
 import type { Planner, PlanState } from "./options.ts";

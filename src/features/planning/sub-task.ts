@@ -3,7 +3,7 @@ import { codec } from "../../base/codec.ts";
 import type { StepOptions } from "../../pipeline/state.ts";
 import { childOptions } from "../../tools/context.ts";
 import { toShortText } from "../../tools/result.ts";
-import { userContent } from "../context/build-prompt.ts";
+import { userContent } from "../context/steps.ts";
 import { steersOf } from "../safety/passed.ts";
 import type { PlanAgent, PlanState } from "./options.ts";
 import { PLANNED_STEERS_KEY } from "./parse-intent.ts";

@@ -4,7 +4,7 @@ import type { Settings } from "../../base/settings.ts";
 import type { Reply, ToolCall } from "../../models/model.ts";
 import { parseArguments } from "../../pipeline/conversation.ts";
 import type { Middleware } from "../../pipeline/state.ts";
-import { passedAnswerKey } from "../../tools/notes.ts";
+import { passedAnswerKey } from "../../tools/call.ts";
 import { asShown, toShortText } from "../../tools/result.ts";
 import type { Tool } from "../../tools/tool.ts";
 import { blockedBy } from "./apply.ts";

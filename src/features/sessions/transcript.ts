@@ -12,7 +12,7 @@ import { codec } from "../../base/codec.ts";
 import type { Message, Reply } from "../../models/model.ts";
 import { addTurn, contentOf, parseArguments } from "../../pipeline/conversation.ts";
 import { stepOptionsOf } from "../../pipeline/state.ts";
-import { notesOn } from "../../tools/notes.ts";
+import { notesOn } from "../../tools/call.ts";
 import { toText } from "../../tools/result.ts";
 import { childAnswerKey, passedReply, steersOf } from "../safety/passed.ts";
 

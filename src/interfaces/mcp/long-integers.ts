@@ -2,9 +2,7 @@
 // the SDK, such integers are marked strings. Tools and hooks see bigints, and the model strings of digits.
 
 import { randomUUID } from "node:crypto";
-import { isPlainObject } from "../../tools/json-schema.ts";
-import { JSON_TOKENS } from "../../tools/schema.ts";
-import type { Checked } from "../../tools/tool.ts";
+import { type CheckedArgs, isPlainObject, JSON_TOKENS } from "../../tools/schema.ts";
 
 /** Random, so that no string of a model's or a server's has it. */
 const MARK = `${randomUUID()}:`;
@@ -60,7 +58,7 @@ export function unmarkOutgoing(json: string): string {
 }
 
 /** A model must write a long integer as a string. Where the schema refuses that string, it is read as the integer. */
-export function takingLongIntegers(check: (args: unknown) => Checked): (args: unknown) => Checked {
+export function takingLongIntegers(check: (args: unknown) => CheckedArgs): (args: unknown) => CheckedArgs {
   return (args) => {
     const exact = new Map<string, bigint>();
     let given = mapLeaves(args, (leaf) => (typeof leaf === "bigint" ? String(leaf) : leaf));

@@ -4,7 +4,7 @@ import { tellsOfLoss } from "../../../actors/index.ts";
 import { TroupeError } from "../../../machines/error.ts";
 import { describeIssues } from "../../base/validate.ts";
 import { toText } from "../../tools/result.ts";
-import type { Checked } from "../../tools/tool.ts";
+import type { CheckedArgs } from "../../tools/schema.ts";
 import { unmarked } from "./long-integers.ts";
 
 /** Looser than the SDK's: a kind of content that we do not know is no reason to lose the result of a write. */
@@ -20,7 +20,7 @@ type Part = Readonly<Record<string, unknown>>;
 /** A reply as an ordinary tool would return or throw it. */
 export function valueOfReply(
   reply: ToolReply,
-  checkOutput: ((value: unknown) => Checked) | undefined,
+  checkOutput: ((value: unknown) => CheckedArgs) | undefined,
   isOnce: boolean,
 ): unknown {
   const value = contentOf(reply);

@@ -21,8 +21,7 @@ import type { RunOptions } from "../../runtime/executor/run-options.ts";
 import type { AgentInfo } from "../../runtime/registry.ts";
 import type { Runtime } from "../../runtime/runtime.ts";
 import { describeFailure, descriptionOf, TEXT_INPUT } from "../../tools/delegate.ts";
-import { isPlainObject } from "../../tools/json-schema.ts";
-import { faultInNumbers } from "../../tools/schema.ts";
+import { faultInNumbers, isPlainObject } from "../../tools/schema.ts";
 import { inWords, toErrorReply } from "../protocol/replies.ts";
 
 /** What one client may call. There is no tool that answers a pause: the client's model must not approve. */

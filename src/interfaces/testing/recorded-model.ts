@@ -8,7 +8,7 @@ import * as shapes from "../../base/shapes.ts";
 import { validate } from "../../base/validate.ts";
 import { undated } from "../../features/memory/memory.ts";
 import type { Model, ModelReply, ModelRequest } from "../../models/model.ts";
-import { resolveModel } from "../../models/resolve.ts";
+import { resolveModel } from "../../models/providers/resolve.ts";
 
 export interface RecordingOptions {
   /**

@@ -4,7 +4,7 @@ import { RUN_STATUSES, type RunStatus } from "../../../machines/run.ts";
 import * as shapes from "../../base/shapes.ts";
 import { identifier, runId } from "../../base/shapes.ts";
 import { type Attachment, attachmentSchema } from "../../models/attachment.ts";
-import { modelNameSchema } from "../../models/choice.ts";
+import { modelNameSchema } from "../../models/providers/resolve.ts";
 import type { Answer } from "../../tools/answers.ts";
 import { traceparentSchema } from "../telemetry/traceparent.ts";
 

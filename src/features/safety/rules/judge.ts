@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { validate } from "../../../base/validate.ts";
-import { type ModelChoice, modelSchema, resolveModel } from "../../../models/resolve.ts";
+import { type ModelChoice, modelSchema, resolveModel } from "../../../models/providers/resolve.ts";
 import { OutputFormat } from "../../../pipeline/output-format.ts";
 import type { Rule } from "../rule.ts";
 

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { validate } from "../../../base/validate.ts";
-import { type ServiceOptions, serviceOf, serviceShape } from "../../../models/openai/service.ts";
+import { type ServiceOptions, serviceOf, serviceShape } from "../../../models/providers/openai/service.ts";
 import type { Rule } from "../rule.ts";
 
 export interface ModerationOptions extends ServiceOptions {

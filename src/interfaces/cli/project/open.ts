@@ -3,7 +3,7 @@ import type { Inspect, Store } from "../../../../actors/index.ts";
 import { TroupeError } from "../../../../machines/error.ts";
 import type { Runnable } from "../../../base/runnable.ts";
 import { resolveSettings } from "../../../base/settings.ts";
-import { chosenModel } from "../../../models/choice.ts";
+import { chosenModel } from "../../../models/providers/resolve.ts";
 import { isAgent, register } from "../../../runtime/registry.ts";
 import { createRuntime, type Runtime } from "../../../runtime/runtime.ts";
 import { sqliteStore } from "../../../stores/sqlite/store.ts";

@@ -1,0 +1,77 @@
+import { type Attachment, isImage } from "../../attachment.ts";
+import type { AssistantMessage, ContentPart, Message, ToolSpec } from "../../model.ts";
+import { withFilesAfterResults } from "../../result-files.ts";
+import { validArguments } from "../openai/body.ts";
+import type { Block } from "./protocol.ts";
+
+export function toTool({ provider, ...tool }: ToolSpec, version: string): object {
+  if (!provider) return { type: "function", ...tool };
+  return {
+    type: version === "v2" ? "provider-defined" : "provider",
+    name: tool.name,
+    id: provider.id,
+    args: provider.args,
+  };
+}
+
+export function toPrompt(history: readonly Message[], maker: string, version: string): { role: string }[] {
+  // Many other packages would write a result's files into the prompt as base64.
+  const messages = /^ai-sdk:[^/]*anthropic/.test(maker) ? history : withFilesAfterResults(history);
+  const prompt: { role: string; content: string | object[] }[] = [];
+  for (const message of messages) {
+    const { role, content } = message;
+    if (role === "system") prompt.push({ role, content });
+    else if (role === "assistant") prompt.push({ role, content: toAssistantParts(message, maker) });
+    else if (role === "user") {
+      const parts: readonly ContentPart[] = typeof content === "string" ? [{ type: "text", text: content }] : content;
+      prompt.push({ role, content: parts.map((part) => toUserPart(part, version)) });
+    } else {
+      const files = messages === history && message.attachments?.map((file) => toResultPart(file, version));
+      const output = files
+        ? { type: "content", value: [{ type: "text", text: content }, ...files] }
+        : { type: message.isError ? "error-text" : "text", value: content };
+      const result = { type: "tool-result", toolCallId: message.toolCallId, toolName: message.name, output };
+      // Gemini wants all of a turn's results in one message.
+      const last = prompt.at(-1);
+      if (last?.role === "tool") (last.content as object[]).push(result);
+      else prompt.push({ role, content: [result] });
+    }
+  }
+  return prompt;
+}
+
+function toUserPart(part: ContentPart, version: string): object {
+  if (part.type === "text") return part;
+  const source = part.data ? { type: "data", data: part.data } : { type: "url", url: new URL(part.url) };
+  const data = version === "v4" ? source : (source.data ?? source.url);
+  return { type: "file", mediaType: part.mediaType, filename: part.name, data };
+}
+
+function toResultPart(file: Attachment, version: string): object {
+  if (version === "v4") return toUserPart({ type: "attachment", ...file }, version);
+  const { mediaType, url, name: filename } = file;
+  const kind = isImage(file) ? "image" : "file";
+  if (!file.data) return version === "v2" ? { type: "text", text: url } : { type: `${kind}-url`, url };
+  const data = Buffer.from(file.data).toString("base64");
+  return { type: version === "v2" ? "media" : `${kind}-data`, data, mediaType, filename };
+}
+
+function toAssistantParts({ content, toolCalls = [], opaque }: AssistantMessage, maker: string): object[] {
+  const calls = toolCalls.map((call) => ({
+    type: "tool-call",
+    toolCallId: call.id,
+    toolName: call.name,
+    input: JSON.parse(validArguments(call)),
+  }));
+  const blocks = opaque?.provider === maker ? (opaque.data as readonly Block[]) : [];
+  const made = blocks.filter(({ type, toolCallId }) => type === "tool-call" && !toolCallId);
+  // The blocks go back as they came, unless the message has since been rewritten.
+  if (blocks.length > 0 && made.length === calls.length && joined(blocks, "text") === content) {
+    return blocks.map((block) => ({ ...block, ...calls[made.indexOf(block)] }));
+  }
+  return content ? [{ type: "text", text: content }, ...calls] : calls;
+}
+
+export function joined(blocks: readonly Block[], type: "text" | "reasoning"): string {
+  return blocks.map((block) => (block.type === type ? block.text : "")).join("");
+}
