@@ -18,14 +18,14 @@ const FOLDED = new RegExp(
   "gu",
 );
 
-interface Range {
+interface TextRange {
   readonly start: number;
   readonly end: number;
 }
 
 /** A character whose plain form has another length. */
-interface Resized extends Range {
-  readonly original: Range;
+interface Resized extends TextRange {
+  readonly original: TextRange;
 }
 
 /**
@@ -65,11 +65,11 @@ export class Folder {
   }
 
   /** Where a range of the folded text was. Ranges must be asked for in order. */
-  originOf({ start, end }: Range): Range {
+  originOf({ start, end }: TextRange): TextRange {
     return { start: this.#originAt(start).start, end: this.#originAt(Math.max(start, end - 1)).end };
   }
 
-  #originAt(index: number): Range {
+  #originAt(index: number): TextRange {
     while ((this.#resized[this.#passed]?.end ?? Number.POSITIVE_INFINITY) <= index) this.#passed++;
     const next = this.#resized[this.#passed];
     if (next && next.start <= index) return next.original;

@@ -1,4 +1,4 @@
-import { withBareBytes } from "./binary.ts";
+import { types } from "node:util";
 import { MAX_WRITTEN_DEPTH } from "./codec.ts";
 
 /** JSON for anything that a journal can hold: big integers as digits, bytes as base64, and cycles and extreme depths cut. */
@@ -31,4 +31,20 @@ function plainFormOf(value: unknown): unknown {
   if (value instanceof Set) return [...value];
   if (!(value instanceof Map)) return undefined;
   return [...value.keys()].every((key) => typeof key === "string") ? Object.fromEntries(value) : [...value];
+}
+
+export function isBinary(value: unknown): value is ArrayBufferView | ArrayBufferLike {
+  return ArrayBuffer.isView(value) || types.isAnyArrayBuffer(value);
+}
+
+/**
+ * For a replacer to return. `JSON.stringify` calls a Buffer's `toJSON` before any replacer, and the array of numbers
+ * that it makes can fill the heap. So the Buffers directly in an object or a list become plain views of their bytes.
+ */
+export function withBareBytes<Holder extends object>(holder: Holder): Holder {
+  if (isBinary(holder) || !Object.values(holder).some(Buffer.isBuffer)) return holder;
+  const bare = (item: unknown): unknown =>
+    Buffer.isBuffer(item) ? new Uint8Array(item.buffer, item.byteOffset, item.length) : item;
+  if (Array.isArray(holder)) return holder.map(bare) as Holder;
+  return Object.fromEntries(Object.entries(holder).map(([key, item]) => [key, bare(item)])) as Holder;
 }

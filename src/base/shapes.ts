@@ -24,6 +24,15 @@ export const count = z.int().positive();
 /** A longer delay would overflow a timer, which then fires at once. */
 export const durationMs = z.number().positive().max(MAX_TIMER_MS);
 
+/** Which part of a list to give. */
+export const page = z.strictObject({
+  limit: count.transform((limit) => Math.min(limit, 1000)).default(100),
+  cursor: z
+    .string()
+    .regex(/^\d{1,15}$/, "must come from an earlier page")
+    .optional(),
+});
+
 export const budget = z
   .strictObject({ tokens: z.int().nonnegative(), costUsd: z.number().nonnegative(), modelCalls: z.int().nonnegative() })
   .partial();

@@ -51,7 +51,7 @@ const partsSchema = z.object({
 });
 
 /** What a runtime is made of. */
-export interface Parts {
+export interface RuntimeParts {
   readonly settings: Settings;
   readonly agents: ReadonlyMap<string, Runnable>;
   readonly supervisor: Supervisor;
@@ -68,7 +68,7 @@ export interface Parts {
 }
 
 /** Makes a runtime's parts and starts them. If one cannot start, it closes the others again. */
-export async function assemble(options: RuntimeOptions, probe?: EffectProbe): Promise<Parts> {
+export async function assemble(options: RuntimeOptions, probe?: EffectProbe): Promise<RuntimeParts> {
   const { agents: listed = [], store, transport, logger, inspect, ...overrides } = options;
   validate(partsSchema, { agents: listed, store, transport, logger, inspect }, "INVALID_OPTION", "createRuntime");
   const settings = resolveSettings(overrides);
@@ -86,11 +86,11 @@ export async function assemble(options: RuntimeOptions, probe?: EffectProbe): Pr
     if (policies) await toolbox.screen(AbortSignal.timeout(settings.toolTimeoutMs), log);
 
   const owner = randomUUID();
-  const wire = await transport?.connect({ settings, log });
+  const network = await transport?.connect({ settings, log });
   const opening = async (): Promise<StoreConnection> =>
     (store ?? sqliteStore(settings.storePath)).open({ owner, leaseMs: settings.leaseMs, log });
   const connection = await opening().catch(async (error) => {
-    await wire?.close();
+    await network?.close();
     throw error;
   });
   log.info({ owner, settings, agents: [...agents.keys()] }, "runtime started");
@@ -110,7 +110,11 @@ export async function assemble(options: RuntimeOptions, probe?: EffectProbe): Pr
     limits: settings,
     inspect,
   });
-  const router = new Router(supervisor, new Map(wire && remotes.map(({ name }) => [name, wire.reach(name)])), settings);
+  const router = new Router(
+    supervisor,
+    new Map(network && remotes.map(({ name }) => [name, network.reach(name)])),
+    settings,
+  );
   const stopObserving = await observe(supervisor, settings);
   supervisor.probe = probe;
   supervisor.executor = router;
@@ -123,7 +127,7 @@ export async function assemble(options: RuntimeOptions, probe?: EffectProbe): Pr
   async function drain(drainMs: number): Promise<void> {
     const until = performance.now() + drainMs;
     stopPruning?.();
-    await Promise.all([wire?.stopServing(), supervisor.drain(drainMs, drainMs === 0 ? 0 : settings.closeTimeoutMs)]);
+    await Promise.all([network?.stopServing(), supervisor.drain(drainMs, drainMs === 0 ? 0 : settings.closeTimeoutMs)]);
     await summariserOf(supervisor).drain(until - performance.now());
   }
 
@@ -133,7 +137,7 @@ export async function assemble(options: RuntimeOptions, probe?: EffectProbe): Pr
     router.local.close();
     keepAlive.close();
     health.close();
-    await Promise.allSettled([wire?.close(), ...holds.map((release) => release())]);
+    await Promise.allSettled([network?.close(), ...holds.map((release) => release())]);
     collections.close();
     await connection.close(effects.size > 0 ? Promise.allSettled(effects) : undefined);
   }
@@ -142,7 +146,7 @@ export async function assemble(options: RuntimeOptions, probe?: EffectProbe): Pr
     // Recovered runs call tools at once, so the checks come first.
     await health.checked();
     await supervisor.recover();
-    await wire?.serve(served, router.local);
+    await network?.serve(served, router.local);
   } catch (error) {
     await drain(0)
       .then(close)

@@ -16,7 +16,7 @@ import { conversationOf } from "../features/sessions/transcript.ts";
 import type { Message } from "../models/model.ts";
 import type { Answers } from "../tools/answers.ts";
 import type { ToolHealth } from "../tools/health.ts";
-import { assemble, type Parts, type RuntimeOptions } from "./assemble.ts";
+import { assemble, type RuntimeOptions, type RuntimeParts } from "./assemble.ts";
 import type { RunRequest } from "./executor/executor.ts";
 import type { Router } from "./executor/router.ts";
 import {
@@ -66,13 +66,13 @@ export class Runtime {
   readonly sessions: SessionReader;
   /** What agents with `memory` remember. */
   readonly memory: MemoryApi;
-  readonly #parts: Parts;
+  readonly #parts: RuntimeParts;
   readonly #router: Router;
   #described: readonly AgentInfo[] | undefined;
   #closing: Promise<void> | undefined;
   #closed = false;
 
-  constructor(parts: Parts) {
+  constructor(parts: RuntimeParts) {
     this.settings = parts.settings;
     this.sessions = new SessionReader(parts.supervisor.sessions, () => this.#checkOpen());
     this.memory = new MemoryApi(parts.memory, parts.supervisor, () => this.#checkOpen());

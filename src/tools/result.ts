@@ -1,7 +1,7 @@
 import type { CallResult, Encoded } from "../../actors/index.ts";
 import { messageOf } from "../../machines/error.ts";
-import { isBinary, withBareBytes } from "../base/binary.ts";
 import { codec } from "../base/codec.ts";
+import { isBinary, withBareBytes } from "../base/json.ts";
 import type { Attachment } from "../models/attachment.ts";
 
 /** A result with more binary data than this keeps none of it. Providers take no larger request. */

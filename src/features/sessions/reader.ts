@@ -1,10 +1,9 @@
 import { z } from "zod";
 import type { SessionKey, SessionState, Sessions } from "../../../actors/index.ts";
 import type { RunStatus } from "../../../machines/run.ts";
-import { identifier } from "../../base/shapes.ts";
+import { identifier, page } from "../../base/shapes.ts";
 import { validate } from "../../base/validate.ts";
 import type { Message } from "../../models/model.ts";
-import { listOptionsSchema } from "../../runtime/executor/run-options.ts";
 import { decodeValues } from "../../tools/state/changes.ts";
 import { openTurn } from "./turn.ts";
 
@@ -38,7 +37,6 @@ export interface HistoryPage {
 }
 
 export const keySchema = z.strictObject({ userId: identifier.optional(), sessionId: identifier });
-const pageSchema = listOptionsSchema.pick({ limit: true, cursor: true });
 
 /** `runtime.sessions`. What it gives is the caller's own copy. A session that was never used is empty. */
 export class SessionReader {
@@ -58,7 +56,7 @@ export class SessionReader {
 
   /** The latest turns, oldest first, whether or not a summary stands for them. */
   async history(key: SessionKey, options: HistoryOptions = {}): Promise<HistoryPage> {
-    const { limit, cursor } = validate(pageSchema, options, "INVALID_OPTION", "sessions.history");
+    const { limit, cursor } = validate(page, options, "INVALID_OPTION", "sessions.history");
     const all = (await this.#read(key)).turns;
     const turns: SessionTurn[] = [];
     for (let number = Math.min(Number(cursor ?? all.length), all.length) - 1; number >= 0; number--) {

@@ -1,5 +1,5 @@
 import { Command } from "commander";
-import { manifest } from "../../base/manifest.ts";
+import libraries from "../../base/libraries.cts";
 
 /** Takes the command's arguments and then its options, and gives the exit code. */
 type CommandAction = (...args: never[]) => Promise<number>;
@@ -10,7 +10,7 @@ function repeated(one: string, all: string[] = []): string[] {
 
 /** Declares every command. A command's code loads only when it is the one chosen. */
 export function createProgram(exit: (code: number) => void): Command {
-  const { version, description } = manifest;
+  const { version, description } = libraries.manifest();
   const program = new Command("troupe").description(description).version(version).exitOverride();
   program.showHelpAfterError("Add --help to see how it is used.");
 

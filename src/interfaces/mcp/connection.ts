@@ -6,18 +6,18 @@ import { isTroupeError, messageOf, TroupeError } from "../../../machines/error.t
 import { Disconnected, NotTaken, reasonOf, surelyDidNotRun } from "./link.ts";
 import type { McpConfig } from "./options.ts";
 import type { ToolReply } from "./reply.ts";
-import { Session } from "./session.ts";
+import { McpSession } from "./session.ts";
 
 /** How long a health check waits for a handshake, before it gives a server that is starting the benefit of the doubt. */
 const STARTING_MS = 1000;
 
 /** Keeps a session with one server, and makes a new one when a call finds it gone. */
-export class Connection {
+export class McpConnection {
   readonly #config: McpConfig;
   readonly #onTools: (listed: readonly unknown[]) => void;
   /** Retired ones too, until they have closed. */
-  readonly #sessions = new Set<Session>();
-  #current: { readonly session: Session; readonly ready: Promise<Session> } | undefined;
+  readonly #sessions = new Set<McpSession>();
+  #current: { readonly session: McpSession; readonly ready: Promise<McpSession> } | undefined;
   #closed = false;
   #lastHandshakeFailed = false;
   /** Set while a person has yet to log in, with the token that was refused. */
@@ -33,10 +33,10 @@ export class Connection {
   }
 
   /** Calls that arrive together share one handshake. A failed one is forgotten, so the next call tries again. */
-  open(): Promise<Session> {
+  open(): Promise<McpSession> {
     this.#closed = false;
     if (this.#current) return this.#current.ready;
-    const session: Session = new Session(this.#config, {
+    const session: McpSession = new McpSession(this.#config, {
       onTools: this.#onTools,
       onClosed: () => {
         this.#sessions.delete(session);
@@ -97,7 +97,7 @@ export class Connection {
         this.#awaitedLogin = undefined;
         return;
       } catch (cause) {
-        if (this.#retireIfGone(session as Session, cause) && !resent) continue;
+        if (this.#retireIfGone(session as McpSession, cause) && !resent) continue;
         if (await this.#needsLogin(cause)) throw this.#loginError(cause);
         throw new Error(`${what} does not answer: ${reasonOf(cause)}.`);
       }
@@ -111,7 +111,7 @@ export class Connection {
     await Promise.all([...this.#sessions].map((session) => session.close()));
   }
 
-  async #sessionForCall(): Promise<Session> {
+  async #sessionForCall(): Promise<McpSession> {
     if (this.#closed) throw this.#notRun("the connection has been closed");
     try {
       return await this.open();
@@ -121,7 +121,7 @@ export class Connection {
     }
   }
 
-  #retireIfGone(session: Session, error: unknown): boolean {
+  #retireIfGone(session: McpSession, error: unknown): boolean {
     if (!(error instanceof Disconnected)) return false;
     this.#drop(session);
     void session.retire();
@@ -143,7 +143,7 @@ export class Connection {
     return new TroupeError("MCP_UNAVAILABLE", `${this.#config.what} needs somebody to log in. ${advice}.`, { cause });
   }
 
-  #drop(session: Session): void {
+  #drop(session: McpSession): void {
     if (this.#current?.session === session) this.#current = undefined;
   }
 

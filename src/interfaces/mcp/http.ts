@@ -4,7 +4,7 @@ import { StreamableHTTPClientTransport, StreamableHTTPError } from "@modelcontex
 import type { Transport } from "@modelcontextprotocol/sdk/shared/transport.js";
 import { isInitializeRequest, isJSONRPCRequest, type JSONRPCMessage } from "@modelcontextprotocol/sdk/types.js";
 import { messageOf } from "../../../machines/error.ts";
-import { Disconnected, type Link, NotTaken } from "./link.ts";
+import { Disconnected, type McpLink, NotTaken } from "./link.ts";
 import { markResponse, unmarkOutgoing } from "./long-integers.ts";
 import { type HttpConfig, headersFor } from "./options.ts";
 import { trackedFetch } from "./tracked-fetch.ts";
@@ -21,7 +21,7 @@ interface Outgoing {
 }
 
 /** Streamable HTTP, or else the older HTTP+SSE. */
-export class HttpLink implements Link {
+export class HttpLink implements McpLink {
   onclose?: () => void;
   onmessage?: (message: JSONRPCMessage) => void;
   readonly #config: HttpConfig;

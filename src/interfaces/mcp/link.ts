@@ -4,7 +4,7 @@ import { ErrorCode, McpError } from "@modelcontextprotocol/sdk/types.js";
 import { messageOf } from "../../../machines/error.ts";
 
 /** The way to one server. */
-export interface Link extends Transport {
+export interface McpLink extends Transport {
   /** Sentences on why the server stopped. They may quote its logs, so they are for the operator and not the model. */
   readonly lastWords?: string;
 }

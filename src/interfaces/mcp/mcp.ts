@@ -3,7 +3,7 @@ import { messageOf, TroupeError } from "../../../machines/error.ts";
 import { describeIssues } from "../../base/validate.ts";
 import type { Tool } from "../../tools/tool.ts";
 import type { ToolSource } from "../../tools/toolbox.ts";
-import { Connection } from "./connection.ts";
+import { McpConnection } from "./connection.ts";
 import { type McpConfig, type McpOptions, resolveOptions } from "./options.ts";
 import { type ListedTool, listedToolSchema, prefixOf, toTool } from "./translate.ts";
 
@@ -19,7 +19,7 @@ export interface McpSource extends ToolSource {
 export async function mcp(options: McpOptions): Promise<McpSource> {
   const config = resolveOptions(options);
   const catalogue: Catalogue = new Catalogue(config, (listed) => toTool(listed, config, connection));
-  const connection = new Connection(config, (listed) => catalogue.update(listed));
+  const connection = new McpConnection(config, (listed) => catalogue.update(listed));
   await connection.open();
 
   const holders = new Set<object>();

@@ -15,7 +15,7 @@ export const replySchema = z.object({
 });
 
 export type ToolReply = z.output<typeof replySchema>;
-type Part = Readonly<Record<string, unknown>>;
+type ReplyPart = Readonly<Record<string, unknown>>;
 
 /** A reply as an ordinary tool would return or throw it. */
 export function valueOfReply(
@@ -41,7 +41,7 @@ function errorOf(message: string, isOnce: boolean): Error {
 
 function contentOf({ content, structuredContent }: ToolReply): unknown {
   if (!content?.length) return unmarked(structuredContent, BigInt) ?? undefined;
-  if (content.some(({ type }) => type !== "text")) return (unmarked(content, BigInt) as Part[]).map(toPart);
+  if (content.some(({ type }) => type !== "text")) return (unmarked(content, BigInt) as ReplyPart[]).map(toPart);
   const text = content.map((part) => part.text).join("\n");
   return !structuredContent || repeats(text, unmarked(structuredContent, Number))
     ? text
@@ -59,8 +59,8 @@ function repeats(text: string, structure: unknown): boolean {
 }
 
 /** Base64 becomes bytes, which hooks and the journal get whole, and the model as files. */
-function toPart({ annotations, _meta, icons, resource, data, blob, ...rest }: Part): Part {
-  if (resource) return { ...rest, ...toPart(resource as Part) };
+function toPart({ annotations, _meta, icons, resource, data, blob, ...rest }: ReplyPart): ReplyPart {
+  if (resource) return { ...rest, ...toPart(resource as ReplyPart) };
   const binary = data ?? blob;
   return { ...rest, data: typeof binary === "string" ? new Uint8Array(Buffer.from(binary, "base64")) : binary };
 }

@@ -14,8 +14,8 @@ import { z } from "zod";
 import type { Run, RunEvent } from "../../../actors/index.ts";
 import { TroupeError } from "../../../machines/error.ts";
 import { toJson } from "../../base/json.ts";
+import libraries from "../../base/libraries.cts";
 import { defaultLogger } from "../../base/logger.ts";
-import { manifest } from "../../base/manifest.ts";
 import { validate } from "../../base/validate.ts";
 import type { RunOptions } from "../../runtime/executor/run-options.ts";
 import type { AgentInfo } from "../../runtime/registry.ts";
@@ -25,7 +25,7 @@ import { faultInNumbers, isPlainObject } from "../../tools/schema.ts";
 import { inWords, toErrorReply } from "../protocol/replies.ts";
 
 /** What one client may call. There is no tool that answers a pause: the client's model must not approve. */
-export interface Offer {
+export interface ServedAgents {
   readonly runtime: Runtime;
   readonly agents: readonly AgentInfo[];
   optionsFor(agent: string): RunOptions;
@@ -33,19 +33,19 @@ export interface Offer {
 }
 
 /** Streamable HTTP with no sessions: each request is authenticated on its own, and any process can take it. */
-export async function answerOverHttp(offer: Offer, headers: Headers, parsedBody: unknown): Promise<Response> {
+export async function answerOverHttp(offer: ServedAgents, headers: Headers, parsedBody: unknown): Promise<Response> {
   const transport = new WebStandardStreamableHTTPServerTransport({ sessionIdGenerator: undefined });
   await serverFor(offer).connect(transport);
   // The body has been read within the server's limits, so the transport needs only the headers.
   return transport.handleRequest(new Request("http://localhost/mcp", { method: "POST", headers }), { parsedBody });
 }
 
-export function serveOverStream(offer: Offer, stream: Duplex): Promise<void> {
+export function serveOverStream(offer: ServedAgents, stream: Duplex): Promise<void> {
   return serverFor(offer).connect(new StdioServerTransport(stream, stream));
 }
 
-function serverFor(offer: Offer): Server {
-  const server = new Server({ name: "troupe", version: manifest.version }, { capabilities: { tools: {} } });
+function serverFor(offer: ServedAgents): Server {
+  const server = new Server({ name: "troupe", version: libraries.manifest().version }, { capabilities: { tools: {} } });
   server.setRequestHandler(ListToolsRequestSchema, () => ({ tools: offer.agents.map(toTool) }));
   server.setRequestHandler(CallToolRequestSchema, async ({ params }, { sendNotification }) => {
     const agent = offer.agents.find(({ name }) => name === params.name);
@@ -85,7 +85,7 @@ function inputFor(agent: AgentInfo, args: Record<string, unknown>): unknown {
 }
 
 async function call(
-  { runtime, optionsFor, whereToAnswer }: Offer,
+  { runtime, optionsFor, whereToAnswer }: ServedAgents,
   agent: AgentInfo,
   args: Record<string, unknown>,
   report: (message: string) => Promise<void>,

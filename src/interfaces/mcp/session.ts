@@ -9,9 +9,9 @@ import {
 import { z } from "zod";
 import { Serial } from "../../../actors/index.ts";
 import { messageOf, TroupeError } from "../../../machines/error.ts";
-import { manifest } from "../../base/manifest.ts";
+import libraries from "../../base/libraries.cts";
 import { HttpLink } from "./http.ts";
-import { Disconnected, type Link } from "./link.ts";
+import { Disconnected, type McpLink } from "./link.ts";
 import type { McpConfig } from "./options.ts";
 import { replySchema, type ToolReply } from "./reply.ts";
 import { stdioLink } from "./stdio.ts";
@@ -28,11 +28,11 @@ interface SessionListener {
 }
 
 /** One connection, from handshake to close. It is never reopened. */
-export class Session {
+export class McpSession {
   readonly #config: McpConfig;
   readonly #listener: SessionListener;
-  readonly #link: Link;
-  readonly #client = new Client({ name: "troupe", version: manifest.version });
+  readonly #link: McpLink;
+  readonly #client = new Client({ name: "troupe", version: libraries.manifest().version });
   readonly #calls = new Set<Promise<unknown>>();
   readonly #listings = new Serial();
   #relistQueued = false;

@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { getDefaultEnvironment, StdioClientTransport } from "@modelcontextprotocol/sdk/client/stdio.js";
 import { deserializeMessage, serializeMessage } from "@modelcontextprotocol/sdk/shared/stdio.js";
 import type { JSONRPCMessage } from "@modelcontextprotocol/sdk/types.js";
-import { Disconnected, type Link, pollOnce } from "./link.ts";
+import { Disconnected, type McpLink, pollOnce } from "./link.ts";
 import { markIncoming, unmarkOutgoing } from "./long-integers.ts";
 import type { StdioConfig } from "./options.ts";
 import { guardGroup, letExit } from "./process-group.ts";
@@ -11,7 +11,7 @@ import { guardGroup, letExit } from "./process-group.ts";
 /** How much of the end of a server's standard error is kept, to say why it stopped. */
 const STDERR_TAIL_CHARS = 2000;
 
-export function stdioLink(config: StdioConfig): Link {
+export function stdioLink(config: StdioConfig): McpLink {
   const { command, args, cwd, maxMessageBytes } = config;
   const given = Object.entries(config.env).filter(([, value]) => value !== undefined);
   const env = { ...getDefaultEnvironment(), ...Object.fromEntries(given) } as Record<string, string>;
@@ -22,7 +22,7 @@ export function stdioLink(config: StdioConfig): Link {
 }
 
 /** Runs the server in a process group of its own. The SDK's transport would end `npx`, and leave the server running. */
-class GroupLink implements Link {
+class GroupLink implements McpLink {
   onclose?: () => void;
   onmessage?: (message: JSONRPCMessage) => void;
   readonly #config: StdioConfig;

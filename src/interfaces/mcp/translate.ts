@@ -5,7 +5,7 @@ import { checkerFor, standardised } from "../../tools/json-check.ts";
 import { prefixedName } from "../../tools/names.ts";
 import { toParameters } from "../../tools/schema.ts";
 import type { Tool, ToolContext } from "../../tools/tool.ts";
-import type { Connection } from "./connection.ts";
+import type { McpConnection } from "./connection.ts";
 import { marked, takingLongIntegers } from "./long-integers.ts";
 import type { McpConfig, McpToolOptions } from "./options.ts";
 import { valueOfReply } from "./reply.ts";
@@ -28,7 +28,7 @@ export type ListedTool = z.output<typeof listedToolSchema>;
 export const prefixOf = ({ name }: McpConfig): string => `${name}_`;
 
 /** A server's tool as an ordinary one. */
-export function toTool(listed: ListedTool, config: McpConfig, connection: Connection): Tool {
+export function toTool(listed: ListedTool, config: McpConfig, connection: McpConnection): Tool {
   const own = (Object.hasOwn(config.tools, listed.name) ? config.tools[listed.name] : {}) as McpToolOptions;
   // An option that is there but undefined must not lift what is set for the whole server.
   const given = Object.fromEntries(Object.entries(own).filter(([, value]) => value !== undefined));

@@ -4,8 +4,8 @@ import { messageOf, TroupeError } from "../../../machines/error.ts";
 import { toJson } from "../../base/json.ts";
 import { validate } from "../../base/validate.ts";
 import { fromHeader } from "../../runtime/telemetry/traceparent.ts";
-import { type BodyFormat, checkBodyBytes, checkIntegers, encodeLossless, readRequest } from "../protocol/bodies.ts";
-import type { Caller, EventReading, Gateway } from "../protocol/gateway.ts";
+import { checkBodyBytes, checkIntegers, encodeLossless, readRequest, type WireFormat } from "../protocol/bodies.ts";
+import type { EventReading, Gateway, RemoteCaller } from "../protocol/gateway.ts";
 import { toErrorReply } from "../protocol/replies.ts";
 import type { Operation } from "../protocol/requests.ts";
 import type { OpenExchanges } from "./exchanges.ts";
@@ -29,10 +29,10 @@ const STREAM_BYTES = 16_384;
 const PAGE_SHARE = 1 / 6;
 
 /** Turns the messages on one agent's subjects into requests, and their outcomes into replies. */
-export class Endpoint {
+export class AgentEndpoint {
   readonly subject: string;
   readonly #host: EndpointHost;
-  readonly #caller: Caller;
+  readonly #caller: RemoteCaller;
 
   constructor(agent: string, host: EndpointHost) {
     this.subject = subjectOf(host.settings.namespace, agent);
@@ -141,7 +141,7 @@ export class Endpoint {
     else message.respond(body, format === "rich" ? { headers: headersFor(format) } : {});
   }
 
-  #replyInParts(first: Msg, body: Uint8Array, format: BodyFormat): void {
+  #replyInParts(first: Msg, body: Uint8Array, format: WireFormat): void {
     const { exchanges, connection } = this.#host;
     const more = exchanges.newSubject(this.subject);
     const headers = headersFor(format, { [SIZE]: String(body.length), [MORE]: more });
@@ -157,7 +157,7 @@ export class Endpoint {
   }
 }
 
-function encodeReply(reply: object, isOurs: boolean): [Uint8Array, BodyFormat] {
+function encodeReply(reply: object, isOurs: boolean): [Uint8Array, WireFormat] {
   try {
     if (isOurs) return encodeLossless(reply);
   } catch {

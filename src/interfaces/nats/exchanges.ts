@@ -5,7 +5,7 @@ import { TroupeError } from "../../../machines/error.ts";
 import type { TransportSettings } from "./options.ts";
 
 /** An exchange that takes more than one request, and so belongs to the replica that began it. */
-export interface Exchange {
+export interface OpenExchange {
   readonly bytes: number;
   receive(message: Msg): Promise<void> | void;
   drop?(): void;
@@ -14,7 +14,7 @@ export interface Exchange {
 /** Keeps one replica's exchanges, each under a subject that only its caller has been told. */
 export class OpenExchanges {
   readonly #replica = randomUUID();
-  readonly #exchanges: LRUCache<string, Exchange>;
+  readonly #exchanges: LRUCache<string, OpenExchange>;
 
   constructor({ holdMs, maxHeldBytes }: TransportSettings) {
     this.#exchanges = new LRUCache({
@@ -36,7 +36,7 @@ export class OpenExchanges {
     return this.wildcard(prefix).replace("*", randomUUID());
   }
 
-  keep(subject: string, exchange: Exchange): void {
+  keep(subject: string, exchange: OpenExchange): void {
     this.#exchanges.set(subject, exchange);
   }
 

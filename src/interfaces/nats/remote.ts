@@ -76,7 +76,7 @@ export class RemoteExecutor implements RunExecutor {
   }
 
   async answer({ id, parent }: RunRef, answers: Readonly<Record<string, unknown>>, by?: string): Promise<void> {
-    await this.#client.ask("resume", { id, answers, by, parent, waitMs: 0 }, parent && patiently());
+    await this.#client.ask("resume", { id, answers, by, parent, waitMs: 0 }, parent && patientCall());
   }
 
   /** The run is known to be there, so an agent that does not answer has gone away in the middle of it. */
@@ -104,7 +104,7 @@ export class RemoteExecutor implements RunExecutor {
   }
 
   branch({ id }: RunRef, sink: EventSink): Branch {
-    return new EventFeed(id, this.#client, sink, { follow: true, call: patiently() });
+    return new EventFeed(id, this.#client, sink, { follow: true, call: patientCall() });
   }
 
   #begin(operation: Operation, body: StartBody, isFirst: boolean | undefined, isPrompt: boolean): Started {
@@ -175,6 +175,6 @@ interface StartBody {
   readonly [option: string]: unknown;
 }
 
-function patiently(): RemoteCall {
+function patientCall(): RemoteCall {
   return { isUnderWay: true, isPatient: true };
 }

@@ -10,7 +10,7 @@ import { connectTo } from "../../stores/nats/connect.ts";
 import { Gateway, within } from "../protocol/gateway.ts";
 import { OPERATIONS } from "../protocol/requests.ts";
 import { AgentClient } from "./client.ts";
-import { Endpoint, type EndpointHost } from "./endpoint.ts";
+import { AgentEndpoint, type EndpointHost } from "./endpoint.ts";
 import { OpenExchanges } from "./exchanges.ts";
 import { type NatsTransportOptions, type TransportSettings, transportOptionsSchema } from "./options.ts";
 import { RemoteExecutor } from "./remote.ts";
@@ -103,7 +103,7 @@ class NatsLink implements TransportConnection {
     host: EndpointHost,
     onRefusal: (error: Error) => void,
   ): Promise<void> {
-    const endpoint = new Endpoint(name, host);
+    const endpoint = new AgentEndpoint(name, host);
     const metadata = { framework: "troupe", namespace: this.#settings.namespace, kind };
     const config = { name, version: PROTOCOL_VERSION, description, metadata, queue: QUEUE_GROUP };
     const service = await this.#connection.services.add(config);

@@ -1,7 +1,7 @@
 // What the two ends agree on beyond the JSON: subjects, and the headers that Troupe's own clients use.
 
 import { headers, type Msg, type MsgHdrs, type NatsConnection } from "nats";
-import type { BodyFormat } from "../protocol/bodies.ts";
+import type { WireFormat } from "../protocol/bodies.ts";
 
 const FORMAT = "Troupe-Format";
 /** On the first part of a body that is sent in parts: the bytes of the whole. */
@@ -27,7 +27,7 @@ export function partBytesOf(connection: NatsConnection): number {
   return Math.min(maxPayloadOf(connection), MAX_PART_BYTES) - HEADER_BYTES;
 }
 
-export function formatOf(message: Msg): BodyFormat {
+export function formatOf(message: Msg): WireFormat {
   return message.headers?.get(FORMAT) === "rich" ? "rich" : "json";
 }
 
@@ -35,7 +35,7 @@ export function isFromTroupe(message: Msg): boolean {
   return message.headers?.has(FORMAT) ?? false;
 }
 
-export function headersFor(format: BodyFormat, more: Readonly<Record<string, string>> = {}): MsgHdrs {
+export function headersFor(format: WireFormat, more: Readonly<Record<string, string>> = {}): MsgHdrs {
   const all = headers();
   all.set(FORMAT, format);
   for (const [name, value] of Object.entries(more)) all.set(name, value);

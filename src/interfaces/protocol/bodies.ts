@@ -5,7 +5,7 @@ import * as shapes from "../../base/shapes.ts";
 import { faultInNumbers } from "../../tools/schema.ts";
 
 /** The rich form keeps all that a journal does. Only Troupe's own clients send it or are sent it. */
-export type BodyFormat = "json" | "rich";
+export type WireFormat = "json" | "rich";
 
 export interface BodyLimits {
   readonly maxBodyBytes: number;
@@ -25,7 +25,7 @@ const UTF8 = new TextDecoder("utf-8", { fatal: true });
 const MAX_PLAIN_VALUES = 1000;
 
 /** For another Troupe process. Plain JSON is several times quicker, so it is used where it loses nothing. */
-export function encodeLossless(value: object): [Uint8Array, BodyFormat] {
+export function encodeLossless(value: object): [Uint8Array, WireFormat] {
   return isPlain(value)
     ? [Buffer.from(JSON.stringify(value)), "json"]
     : [Buffer.from(toRichText(value, "The request")), "rich"];
@@ -46,12 +46,12 @@ function isPlain(root: object): boolean {
   return true;
 }
 
-export function decodeBody(body: Uint8Array, format: BodyFormat): unknown {
+export function decodeBody(body: Uint8Array, format: WireFormat): unknown {
   return (format === "rich" ? fromRichText : JSON.parse)(UTF8.decode(body));
 }
 
 /** Decodes what a caller sent, and refuses what would be too much for the code that walks it next. */
-export function readRequest(body: Uint8Array, format: BodyFormat, limits: BodyLimits): unknown {
+export function readRequest(body: Uint8Array, format: WireFormat, limits: BodyLimits): unknown {
   checkBodyBytes(body.length, limits);
   let value: unknown;
   try {

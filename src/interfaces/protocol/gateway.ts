@@ -14,7 +14,7 @@ import type { RunExecutor } from "../../runtime/executor/executor.ts";
 import { type GatewayRequest, type Operation, REQUESTS, type RemoteParent } from "./requests.ts";
 
 /** What the server knows of a caller. Nothing in a request's body can add to it. */
-export interface Caller {
+export interface RemoteCaller {
   readonly source: Exclude<Source, "parent">;
   /** The agent that it calls. No other's runs exist for it. */
   readonly agent: string;
@@ -41,7 +41,7 @@ export interface EventReading {
 
 export type GatewayReply = Run | Working | EventReading | { readonly id: string; readonly steered: true };
 
-type Handlers = { [Name in Operation]: (request: GatewayRequest<Name>, caller: Caller) => Promise<GatewayReply> };
+type Handlers = { [Name in Operation]: (request: GatewayRequest<Name>, caller: RemoteCaller) => Promise<GatewayReply> };
 
 /** Carries out requests from outside the process, each within what its caller may do. */
 export class Gateway {
@@ -53,7 +53,7 @@ export class Gateway {
     this.#executor = executor;
   }
 
-  async handle<Name extends Operation>(name: Name, body: unknown, caller: Caller): Promise<GatewayReply> {
+  async handle<Name extends Operation>(name: Name, body: unknown, caller: RemoteCaller): Promise<GatewayReply> {
     const request = validate(REQUESTS[name], body, "INVALID_REQUEST", `The ${name} request`);
     return this.#handlers[name](request as GatewayRequest<Name>, caller);
   }
@@ -113,7 +113,11 @@ export class Gateway {
     },
   };
 
-  async #run(request: GatewayRequest<"run">, caller: Caller, conversation?: readonly Message[]): Promise<GatewayReply> {
+  async #run(
+    request: GatewayRequest<"run">,
+    caller: RemoteCaller,
+    conversation?: readonly Message[],
+  ): Promise<GatewayReply> {
     const { waitMs, stream, parent, quiet, scopes, ...options } = request;
     const started = this.#executor.start({
       agent: caller.agent,
@@ -134,7 +138,7 @@ export class Gateway {
   }
 
   /** Awaits nothing, so that it is listening before a request that was sent after it starts the run. */
-  #follow(id: string, waitMs: number | undefined, caller: Caller): EventReading {
+  #follow(id: string, waitMs: number | undefined, caller: RemoteCaller): EventReading {
     const queue = new EventQueue();
     const push = (event: RunEvent): void => {
       // A run's first event is its own, and only then is it known whose run it is.
@@ -147,13 +151,13 @@ export class Gateway {
   }
 
   /** Gives nothing for an id that is free, and throws for one that is not the caller's to touch. */
-  async #find(id: string, caller: Caller): Promise<Run | undefined> {
+  async #find(id: string, caller: RemoteCaller): Promise<Run | undefined> {
     const run = await this.#executor.get({ id }).catch(unless("UNKNOWN_RUN"));
     if (run && run.agent !== caller.agent) throw unknownRun(id, caller);
     return run;
   }
 
-  async #reach(id: string, caller: Caller): Promise<Run> {
+  async #reach(id: string, caller: RemoteCaller): Promise<Run> {
     const run = await this.#find(id, caller);
     if (!run) throw unknownRun(id, caller);
     return run;
@@ -193,7 +197,7 @@ function lineageOf(parent: RemoteParent): Lineage {
   return { ...parent, id: `${RESERVED_PREFIX}remote ${parent.id}`, remoteId: parent.id };
 }
 
-function unknownRun(id: string, { agent }: Caller): TroupeError {
+function unknownRun(id: string, { agent }: RemoteCaller): TroupeError {
   return new TroupeError("UNKNOWN_RUN", `The agent "${agent}" has no run "${id}". Check the id and the agent.`);
 }
 

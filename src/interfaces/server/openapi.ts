@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { RUN_STATUSES } from "../../../machines/run.ts";
-import { manifest } from "../../base/manifest.ts";
+import libraries from "../../base/libraries.cts";
 import type { Route } from "./http/route.ts";
 
 // What replies hold, for the OpenAPI document. The objects are open, because features add fields of their own.
@@ -62,7 +62,7 @@ export function openApiDocument(routes: readonly Route[]): object {
   }
   return {
     openapi: "3.1.0",
-    info: { title: "Troupe", version: manifest.version },
+    info: { title: "Troupe", version: libraries.manifest().version },
     // Relative to the document, so it is right under any prefix.
     servers: [{ url: "." }],
     security: [{ bearer: [] }],

@@ -64,7 +64,7 @@ export async function crashTest(options: CrashTestOptions): Promise<CrashReport>
   if (typeof options?.setup !== "function") {
     throw new TroupeError("INVALID_OPTION", "crashTest takes { setup: () => ({ agent, observe }), input }.");
   }
-  const expected = await new Trial(options).play();
+  const expected = await new CrashTrial(options).play();
   if (expected.run?.status !== "SUCCEEDED") {
     throw new TroupeError(
       "INVALID_OPTION",
@@ -74,14 +74,14 @@ export async function crashTest(options: CrashTestOptions): Promise<CrashReport>
   const findings: CrashFinding[] = [];
   let [crashes, failures, unknownOutcomes] = [0, 0, 0];
   for (; ; crashes++) {
-    const trial = await new Trial(options, { point: crashes }).play();
+    const trial = await new CrashTrial(options, { point: crashes }).play();
     if (trial.crash === undefined) break;
     if (trial.wasAsked) unknownOutcomes++;
     findings.push(...afterCrash(trial, expected).map((finding) => ({ crash: trial.crash as string, ...finding })));
   }
   for (const effect of expected.made.keys()) {
     for (const error of ERRORS) {
-      const trial = await new Trial(options, { effect, error }).play();
+      const trial = await new CrashTrial(options, { effect, error }).play();
       failures++;
       findings.push(...afterError(trial, expected).map((finding) => ({ crash: trial.crash ?? error, ...finding })));
     }
@@ -89,34 +89,34 @@ export async function crashTest(options: CrashTestOptions): Promise<CrashReport>
   return { crashes, failures, unknownOutcomes, findings };
 }
 
-type Finding = Omit<CrashFinding, "crash">;
+type TrialFinding = Omit<CrashFinding, "crash">;
 
-function afterCrash(trial: Trial, expected: Trial): Finding[] {
+function afterCrash(trial: CrashTrial, expected: CrashTrial): TrialFinding[] {
   const repeats = [...trial.repeated].map(repeatOf);
-  if (endsAs(trial, expected)) return [...repeats, ...inTheWorld(trial, expected)];
+  if (endsAs(trial, expected)) return [...repeats, ...worldFindings(trial, expected)];
   const message = `The run ${describe(trial)}, where without a crash it ${describe(expected)}.`;
   return [...repeats, { kind: "lost_work", message }];
 }
 
 /** An error may rightly change how the run goes on, so only doing more than before is a fault. */
-function afterError(trial: Trial, expected: Trial): Finding[] {
-  const count = ({ made }: Trial, name: string): number => made.filter((one) => one.name === name).length;
+function afterError(trial: CrashTrial, expected: CrashTrial): TrialFinding[] {
+  const count = ({ made }: CrashTrial, name: string): number => made.filter((one) => one.name === name).length;
   const names = new Set(trial.made.filter(({ effect }) => effect === "write").map(({ name }) => name));
   // A write that the undisturbed run never makes is the agent's way of coping, such as a note to its staff.
   const repeats = [...names].filter((name) => count(expected, name) > 0 && count(trial, name) > count(expected, name));
   const isComparable = repeats.length === 0 && trial.ranAgain.size > 0 && endsAs(trial, expected);
-  return isComparable ? inTheWorld(trial, expected) : repeats.map(repeatOf);
+  return isComparable ? worldFindings(trial, expected) : repeats.map(repeatOf);
 }
 
-function repeatOf(name: string): Finding {
+function repeatOf(name: string): TrialFinding {
   return { kind: "repeated_write", message: `"${name}" ran twice.` };
 }
 
-function endsAs({ run }: Trial, expected: Trial): boolean {
+function endsAs({ run }: CrashTrial, expected: CrashTrial): boolean {
   return run?.status === "SUCCEEDED" && isDeepStrictEqual(run.output, expected.run?.output);
 }
 
-function inTheWorld({ world, ranAgain }: Trial, expected: Trial): Finding[] {
+function worldFindings({ world, ranAgain }: CrashTrial, expected: CrashTrial): TrialFinding[] {
   if (isDeepStrictEqual(world, expected.world)) return [];
   const message = `The world is ${show(world)}, where without a crash it is ${show(expected.world)}.`;
   const again = ranAgain.size > 0 ? ` Check that these are idempotent: ${[...ranAgain].join(", ")}.` : "";
@@ -124,7 +124,7 @@ function inTheWorld({ world, ranAgain }: Trial, expected: Trial): Finding[] {
 }
 
 /** One run, with its fault if it gets that far. */
-class Trial implements CrashPlan {
+class CrashTrial implements CrashPlan {
   crash: string | undefined;
   run: Run | undefined;
   failure = "did not end in time";
@@ -217,7 +217,7 @@ class Trial implements CrashPlan {
   }
 }
 
-function describe({ run, failure }: Trial): string {
+function describe({ run, failure }: CrashTrial): string {
   if (!run) return failure;
   if (run.status === "PAUSED")
     return `waits for ${run.pending.map(({ kind, tool }) => `${kind} for "${tool}"`).join(", ")}`;

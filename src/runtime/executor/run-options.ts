@@ -159,11 +159,7 @@ export const listOptionsSchema = z.strictObject({
   status: z.enum(RUN_STATUSES).optional(),
   agent: z.string().optional(),
   userId: z.string().optional(),
-  limit: shapes.count.transform((limit) => Math.min(limit, 1000)).default(100),
-  cursor: z
-    .string()
-    .regex(/^\d{1,15}$/, "must come from an earlier page")
-    .optional(),
+  ...shapes.page.shape,
 });
 
 export const eventOptionsSchema = z.strictObject({ after: z.coerce.number().int().nonnegative().optional() });

@@ -19,8 +19,8 @@ import type { Provenance } from "../../features/memory/memory.ts";
 import { keySchema } from "../../features/sessions/reader.ts";
 import type { Collections } from "../../search/collections.ts";
 import type { ResultCache } from "../../tools/result-cache.ts";
+import { idsOf, type Outline, pagesOf, readOutline } from "./outline.ts";
 import { type Forgotten, Purge, type PurgeOptions } from "./purge.ts";
-import { idsOf, type Outline, pagesOf, readOutline } from "./survey.ts";
 import { eraseTurns } from "./turns.ts";
 
 export interface ForgetOptions {

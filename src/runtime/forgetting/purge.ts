@@ -1,5 +1,6 @@
 import {
   addressOf,
+  type Ledgers,
   logIdOf,
   PRUNED,
   type RunQuery,
@@ -11,11 +12,11 @@ import {
   type Supervisor,
   sessionAddress,
   storedAs,
+  withoutDetails,
 } from "../../../actors/index.ts";
 import { isTroupeError } from "../../../machines/error.ts";
 import { cacheAt } from "../../features/cache/answer-cache.ts";
-import { eraseFromLedger } from "./ledgers.ts";
-import { forksUnderWay, type Outline, readOutline, treeOf } from "./survey.ts";
+import { forksUnderWay, type Outline, readOutline, treeOf } from "./outline.ts";
 import { eraseTurns, needs, unfinishedTurn, type ValuesToErase } from "./turns.ts";
 
 export interface Forgotten {
@@ -152,4 +153,12 @@ export class Purge {
     }
     return id;
   }
+}
+
+/** Erases what a ledger holds of these runs. That an effect happened stays known. */
+async function eraseFromLedger(ledgers: Ledgers, id: string, runs: ReadonlySet<string>): Promise<void> {
+  const ledger = ledgers.at(addressOf(id));
+  const { entries } = await ledger.refresh();
+  if (withoutDetails(entries, runs).some((entry, index) => entry !== entries[index]))
+    await ledger.replace((latest) => withoutDetails(latest.entries, runs));
 }

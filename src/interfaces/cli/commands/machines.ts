@@ -26,14 +26,14 @@ export const MACHINES: Readonly<Record<string, AnyStateMachine>> = {
 
 /** A machine as the text of a Mermaid state diagram. */
 export function toMermaid(machine: AnyStateMachine): string {
-  return ["stateDiagram-v2", ...inside(machine.root, machine.root)].join("\n");
+  return ["stateDiagram-v2", ...linesInside(machine.root, machine.root)].join("\n");
 }
 
-function inside(parent: AnyStateNode, root: AnyStateNode): string[] {
+function linesInside(parent: AnyStateNode, root: AnyStateNode): string[] {
   const children = Object.values(parent.states);
   const lines = parent.initial.target.map((first) => `[*] --> ${first.key}`);
   for (const child of children) {
-    if (child.type === "compound") lines.push(`state ${child.key} {`, ...inside(child, root), "}");
+    if (child.type === "compound") lines.push(`state ${child.key} {`, ...linesInside(child, root), "}");
     // Mermaid draws a state that is never named in an arrow only if it is declared.
     else if (parent !== root) lines.push(child.key);
   }

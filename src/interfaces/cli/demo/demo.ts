@@ -35,14 +35,14 @@ async function tellStory(folder: string, signal: AbortSignal): Promise<void> {
   print("The model is scripted, so this needs no API key. The rest is real:", "dim");
   print("two processes, a SQLite store, a ledger file and a SIGKILL.", "dim");
 
-  await live("first", folder, signal, (pid) => {
+  await runDeskProcess("first", folder, signal, (pid) => {
     print(`\n1. Process ${pid} takes a request`, "bold");
     print(`   Customer: “${REQUEST}”`);
   });
   print("   The money has moved, and the store does not know it.");
   print("   Starting over would pay twice. Giving up would lose the run.");
 
-  await live("second", folder, signal, (pid) =>
+  await runDeskProcess("second", folder, signal, (pid) =>
     print(`\n3. Process ${pid} opens the same store and takes the run over, unasked`, "bold"),
   );
 
@@ -59,7 +59,7 @@ async function tellStory(folder: string, signal: AbortSignal): Promise<void> {
 }
 
 /** Runs one desk process to its end, and kills it if it says that it has just paid. */
-function live(
+function runDeskProcess(
   life: "first" | "second",
   cwd: string,
   signal: AbortSignal,

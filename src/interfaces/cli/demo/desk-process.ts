@@ -22,7 +22,7 @@ const model = scriptedModel([
 ]);
 
 /** Holds the first life between paying and returning, so that the kill always lands at the worst moment. */
-function staged(refund: Tool): Tool {
+function withPauseAfterPaying(refund: Tool): Tool {
   return {
     ...refund,
     async execute(args, context) {
@@ -39,7 +39,9 @@ function staged(refund: Tool): Tool {
 }
 
 const real = (await loadAgent(DESK_FILE)) as Agent;
-const tools = [...real.toolbox.all.values()].map((tool) => (tool.name === "refund" ? staged(tool) : tool));
+const tools = [...real.toolbox.all.values()].map((tool) =>
+  tool.name === "refund" ? withPauseAfterPaying(tool) : tool,
+);
 const toolbox = new Toolbox(tools, real.name);
 const desk: Agent = { ...real, model, toolbox };
 const runtime = await createRuntime({ agents: [desk], logLevel: "error" });

@@ -23,7 +23,7 @@ const NEEDS_IMPORT = /top-level await|No "exports" main defined|is not defined b
 export async function importFile(file: string): Promise<Exports> {
   const tsconfig = process.env.TSX_TSCONFIG_PATH ?? findAbove(file, "tsconfig.json");
   process.setSourceMapsEnabled(true);
-  teachRequire(tsconfig);
+  registerRequireHooks(tsconfig);
   const { port1: toHooks, port2: data } = new MessageChannel();
   register("./module-hooks.js", import.meta.url, { data, transferList: [data] });
   registerForImport({ tsconfig });
@@ -38,7 +38,7 @@ export async function importFile(file: string): Promise<Exports> {
   return import(agentFile);
 }
 
-function teachRequire(tsconfig: string | undefined): void {
+function registerRequireHooks(tsconfig: string | undefined): void {
   const { env } = process;
   const byNode = require.extensions[".js"];
   // Only the environment can name the tsconfig here. It is put back, so that child processes do not inherit it.

@@ -37,12 +37,12 @@ export const resolve: ResolveHook = async (specifier, context, next) => {
 export const load: LoadHook = async (url, context, next) => {
   const real = realUrls.get(url);
   const names = isMadeModule(url) && useModules?.required.get(url);
-  const source = real ? await readFile(new URL(real)) : names && passOn(url, names);
+  const source = real ? await readFile(new URL(real)) : names && reexportSource(url, names);
   return source ? { format: "module", source, shortCircuit: true } : next(url, context);
 };
 
 /** A module with the exports of a file that has run, and must not run again. */
-function passOn(url: string, names: readonly string[]): string {
+function reexportSource(url: string, names: readonly string[]): string {
   const quoted = names.map((name) => JSON.stringify(name));
   return [
     'import { createRequire } from "node:module";',

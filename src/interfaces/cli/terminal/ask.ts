@@ -9,8 +9,8 @@ import { note, oneLine, paint, toJson } from "./output.ts";
 /** How long keys are thrown away before a question is shown. */
 const TYPE_AHEAD_MS = 100;
 
-type Ask = (prompt: string, draft?: string) => Promise<string>;
-type Choices = Readonly<Record<string, (ask: Ask, pending: Pending) => Promise<Answer>>>;
+type Prompter = (prompt: string, draft?: string) => Promise<string>;
+type Choices = Readonly<Record<string, (ask: Prompter, pending: Pending) => Promise<Answer>>>;
 
 /** No two choices of one kind start with the same letter, and none starts as "later" does. */
 const CHOICES: Readonly<Record<Pending["kind"], Choices>> = {
@@ -35,7 +35,7 @@ const CHOICES: Readonly<Record<Pending["kind"], Choices>> = {
 };
 
 /** A field left empty is left out. The runtime checks the values, and names the field at fault. */
-async function fillIn(ask: Ask, pending: Pending): Promise<unknown> {
+async function fillIn(ask: Prompter, pending: Pending): Promise<unknown> {
   const fields = fieldsOf(pending);
   if (fields.length === 0) return parseJson(await ask("Values, as JSON:"), "The values");
   const values: [string, unknown][] = [];
@@ -47,7 +47,7 @@ async function fillIn(ask: Ask, pending: Pending): Promise<unknown> {
 }
 
 /** An answer cannot be taken back, so a stray Enter must not give one. */
-async function insist(ask: Ask, prompt: string): Promise<string> {
+async function insist(ask: Prompter, prompt: string): Promise<string> {
   return (await ask(prompt)) || insist(ask, prompt);
 }
 
@@ -61,7 +61,7 @@ export async function askAbout(pending: Pending): Promise<Answer | undefined> {
   const lines = createInterface({ input: process.stdin, output: process.stderr, historySize: 0 });
   const closed = new AbortController();
   lines.on("close", () => closed.abort()).on("SIGINT", () => lines.close());
-  const ask: Ask = async (prompt, draft = "") => {
+  const ask: Prompter = async (prompt, draft = "") => {
     const reply = lines.question(`${paint(process.stderr, prompt, "bold")} `, { signal: closed.signal });
     lines.write(draft);
     return (await reply).trim();

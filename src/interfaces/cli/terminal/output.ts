@@ -1,7 +1,7 @@
 import { delimiter, dirname, relative } from "node:path";
 import { inspect, styleText } from "node:util";
-import { isBinary, withBareBytes } from "../../../base/binary.ts";
 import { MAX_WRITTEN_DEPTH } from "../../../base/codec.ts";
+import { isBinary, withBareBytes } from "../../../base/json.ts";
 
 export type Style = Parameters<typeof styleText>[0];
 
@@ -10,19 +10,19 @@ const ACTIVE = /[^\P{Cc}\t\n]|[\u2028\u2029\u202a-\u202e\u2066-\u2069]/gu;
 /** Those, and all else that could break a line or hide in it. */
 const UNSEEN = /[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu;
 
-function spellOut(character: string): string {
+function toUnicodeEscape(character: string): string {
   const units = character.split("").map((unit) => unit.charCodeAt(0).toString(16).padStart(4, "0"));
   return `\\u${units.join("\\u")}`;
 }
 
 /** Text that a terminal can only display. */
 export function escapeControls(text: string): string {
-  return text.replaceAll("\r\n", "\n").replace(ACTIVE, spellOut);
+  return text.replaceAll("\r\n", "\n").replace(ACTIVE, toUnicodeEscape);
 }
 
 /** Inert text on one line, with nothing hidden. */
 export function oneLine(text: string): string {
-  return text.replace(UNSEEN, spellOut);
+  return text.replace(UNSEEN, toUnicodeEscape);
 }
 
 /** One line of JSON that is safe to display and parses to the exact text. What JSON cannot hold is described. */

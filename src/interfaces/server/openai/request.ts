@@ -45,10 +45,10 @@ const SIDE_TASKS: readonly ((text: string) => boolean)[] = [
   (text) => /^(?:Your task is to reflect the speaker's|You have been provided with a set of responses from)/.test(text),
 ];
 
-type Given = z.output<typeof message>;
+type CompletionBody = z.output<typeof message>;
 
 /** Instructions and tool results are the agent's own, so only what the user and the assistant said is kept. */
-export function toRunRequest(messages: readonly Given[], agent: AgentInfo): { input: unknown } & RunOptions {
+export function toRunRequest(messages: readonly CompletionBody[], agent: AgentInfo): { input: unknown } & RunOptions {
   const said = messages.flatMap(({ role, content }) =>
     role === "user" || role === "assistant" ? [{ role, ...read(content ?? "") }] : [],
   );
@@ -63,7 +63,7 @@ export function toRunRequest(messages: readonly Given[], agent: AgentInfo): { in
   return { input: inputFor(agent, last.content), attachments: last.attachments, history, answerOnly };
 }
 
-function read(content: NonNullable<Given["content"]>): Omit<EarlierMessage, "role"> {
+function read(content: NonNullable<CompletionBody["content"]>): Omit<EarlierMessage, "role"> {
   if (typeof content === "string") return { content };
   const texts = content.flatMap((one) => (one.type === "text" ? [one.text] : []));
   const attachments = content.flatMap((one) =>

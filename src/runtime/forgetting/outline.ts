@@ -1,9 +1,11 @@
 // What a purge needs to know of the store. Journals may be large, so they are read one at a time and not held.
 
 import {
+  doubtsAddress,
   type Head,
   Journal,
   logIdOf,
+  onceAddress,
   PRUNED,
   type RunQuery,
   type RunState,
@@ -17,7 +19,6 @@ import type { Stage } from "../../../machines/run.ts";
 import { CACHE_RECORD, cacheAddress } from "../../features/cache/answer-cache.ts";
 import { followUpIds } from "../../features/memory/handover.ts";
 import { vaultEntriesOf } from "../../features/safety/vault.ts";
-import { ledgersOf } from "./ledgers.ts";
 
 /** How many ids are listed at once. */
 const PAGE_SIZE = 100;
@@ -115,4 +116,10 @@ export async function forksUnderWay(store: StoreConnection, userId: RunQuery["us
     }
   }
   return forks;
+}
+
+/** The ids of the ledgers that may hold a run's results or arguments. */
+function ledgersOf({ id, created, effects, hasEffects, hasDoubts, questions }: RunState): string[] {
+  const shared = hasEffects || hasDoubts || questions.size > 0 ? [doubtsAddress(id, created)] : [];
+  return [...Array.from(effects.onceKeys.values(), onceAddress), ...shared].map(logIdOf);
 }
