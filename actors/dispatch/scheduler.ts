@@ -1,6 +1,6 @@
 import TinyQueue from "tinyqueue";
 import { type Address, type Behaviour, type Parent, startActor } from "./actor.ts";
-import { type Job, Worker } from "./worker.ts";
+import { type Job, type SlotFreed, Worker } from "./worker.ts";
 
 export interface SchedulerLimits {
   readonly workers: number;
@@ -12,6 +12,8 @@ export interface SchedulerLimits {
 export interface Ticket {
   /** Gone once the job has started or been withdrawn. */
   job: Job | undefined;
+  /** It has yet to be given a slot. */
+  isQueued: boolean;
   readonly priority: number;
   readonly deadline: number;
   readonly seniority: number;
@@ -19,7 +21,13 @@ export interface Ticket {
   readonly arrival: number;
 }
 
-type Message = { readonly type: "job.queued" | "slot.freed"; readonly id: string };
+interface Assignment {
+  readonly ticket: Ticket;
+  readonly worker: Worker;
+  readonly isSuspect: boolean | undefined;
+}
+
+type SchedulerMessage = { readonly type: "job.queued"; readonly id: string } | SlotFreed;
 
 function inOrder(a: Ticket, b: Ticket): number {
   if (a.priority !== b.priority) return b.priority - a.priority;
@@ -29,29 +37,28 @@ function inOrder(a: Ticket, b: Ticket): number {
 }
 
 /** Hands jobs to the least loaded worker: higher priority first, then the nearer deadline, then arrival. */
-export class Scheduler implements Behaviour<Message> {
+export class Scheduler implements Behaviour<SchedulerMessage> {
   readonly fault: (error: unknown) => void;
   onFreeSlot: (() => void) | undefined;
   /** New runs that have yet to ask for a worker, because they wait for their sessions. */
   heldBack = 0;
   readonly #limits: SchedulerLimits;
-  readonly #inspected: boolean;
-  readonly #actor: Address<Message>;
+  readonly #actor: Address<SchedulerMessage>;
   readonly #queue = new TinyQueue<Ticket>([], inOrder);
   /** Suspects whose turn came while another was running. */
   readonly #suspects = new TinyQueue<Ticket>([], inOrder);
   /** Workers that have a free slot, by load. Workers are hired as they are first needed. */
   readonly #free: Worker[][];
+  /** By slot. */
+  readonly #assigned = new Map<number, Assignment>();
   #hired = 0;
   #arrivals = 0;
   #queued = 0;
   #queuedNew = 0;
-  #running = 0;
   #suspectRunning = false;
   #halted = false;
 
-  constructor(limits: SchedulerLimits, parent: Parent, inspected: boolean, fault: (error: unknown) => void) {
-    this.#inspected = inspected;
+  constructor(limits: SchedulerLimits, parent: Parent, fault: (error: unknown) => void) {
     this.fault = fault;
     this.#limits = limits;
     this.#free = Array.from({ length: limits.slotsPerWorker }, () => []);
@@ -59,18 +66,22 @@ export class Scheduler implements Behaviour<Message> {
   }
 
   get load(): { queued: number; running: number; slots: number } {
-    return { queued: this.#queued, running: this.#running, slots: this.#limits.workers * this.#limits.slotsPerWorker };
+    return {
+      queued: this.#queued,
+      running: this.#assigned.size,
+      slots: this.#limits.workers * this.#limits.slotsPerWorker,
+    };
   }
 
   /** Whether a new run would have to wait, with no room left to do so. */
   get isFull(): boolean {
     const { workers, slotsPerWorker, maxQueued } = this.#limits;
     if (workers === 0) return false;
-    return this.#queuedNew + this.heldBack >= maxQueued + workers * slotsPerWorker - this.#running;
+    return this.#queuedNew + this.heldBack >= maxQueued + workers * slotsPerWorker - this.#assigned.size;
   }
 
   get freeSlots(): number {
-    return this.#limits.workers * this.#limits.slotsPerWorker - this.#running - this.#queued;
+    return this.#limits.workers * this.#limits.slotsPerWorker - this.#assigned.size - this.#queued;
   }
 
   nextSeniority(): number {
@@ -80,7 +91,7 @@ export class Scheduler implements Behaviour<Message> {
   /** The job may start before this returns. */
   enqueue(job: Job): Ticket {
     const { priority, deadline, seniority, depth } = job;
-    const ticket = { job, priority, deadline, seniority, depth, arrival: this.#arrivals++ };
+    const ticket = { job, isQueued: true, priority, deadline, seniority, depth, arrival: this.#arrivals++ };
     this.#queue.push(ticket);
     this.#queued++;
     if (job.isNew) this.#queuedNew++;
@@ -89,9 +100,7 @@ export class Scheduler implements Behaviour<Message> {
   }
 
   withdraw(ticket: Ticket): void {
-    if (!ticket.job) return;
-    this.#queued--;
-    if (ticket.job.isNew) this.#queuedNew--;
+    this.#dequeue(ticket);
     ticket.job = undefined;
   }
 
@@ -100,52 +109,66 @@ export class Scheduler implements Behaviour<Message> {
     this.#halted = true;
   }
 
-  receive(): void {
-    if (this.#halted) return;
-    for (let ticket = this.#queue.peek(); ticket; ticket = this.#queue.peek()) {
+  receive(message: SchedulerMessage): void {
+    switch (message.type) {
+      case "job.queued":
+        return this.#dispatch();
+      case "slot.freed":
+        return this.#onSlotFreed(message.slot);
+    }
+  }
+
+  #dispatch(): void {
+    for (let ticket = this.#queue.peek(); ticket && !this.#halted; ticket = this.#queue.peek()) {
       const { job } = ticket;
-      if (job?.suspect && this.#suspectRunning) {
-        this.#suspects.push(ticket);
-      } else if (job) {
-        const worker = this.#leastLoaded();
-        if (!worker) return;
-        this.#queue.pop();
-        this.withdraw(ticket);
-        this.#assign(job, worker);
-        continue;
-      }
+      const worker = job && !(job.suspect && this.#suspectRunning) && this.#leastLoaded();
+      if (job && worker === undefined) return;
       this.#queue.pop();
+      if (worker) this.#assign(ticket, job, worker);
+      else if (job) this.#suspects.push(ticket);
     }
   }
 
   #leastLoaded(): Worker | undefined {
-    if (!this.#free[0]?.length && this.#hired < this.#limits.workers) {
-      const worker = new Worker(this.#actor, this.fault);
-      this.#hired++;
-      if (this.#inspected) worker.showAs(`worker-${this.#hired}`);
-      return worker;
-    }
+    if (!this.#free[0]?.length && this.#hired < this.#limits.workers)
+      return new Worker(`worker-${++this.#hired}`, this.#actor as Address<SlotFreed>, this.#takeJob, this.fault);
     return this.#free.find((workers) => workers.length > 0)?.pop();
   }
 
-  #assign(job: Job, worker: Worker): void {
-    this.#running++;
+  #assign(ticket: Ticket, { id, suspect }: Job, worker: Worker): void {
+    const slot = ticket.arrival;
+    this.#dequeue(ticket);
+    this.#assigned.set(slot, { ticket, worker, isSuspect: suspect });
     this.#free[++worker.load]?.push(worker);
-    const { id, suspect } = job;
     if (suspect) this.#suspectRunning = true;
-    worker.assign(job, () => {
-      this.#running--;
-      const peers = this.#free[worker.load];
-      peers?.splice(peers.indexOf(worker), 1);
-      this.#free[--worker.load]?.push(worker);
-      if (suspect) this.#nextSuspect();
-      if (this.#queue.length > 0) this.#actor.send({ type: "slot.freed", id });
-      this.onFreeSlot?.();
-    });
+    worker.address.send({ type: "work", id, slot });
   }
 
-  #nextSuspect(): void {
-    this.#suspectRunning = false;
-    for (let ticket = this.#suspects.pop(); ticket; ticket = this.#suspects.pop()) this.#queue.push(ticket);
+  readonly #takeJob = (slot: number): Job | undefined => {
+    const { ticket } = this.#assigned.get(slot) as Assignment;
+    const { job } = ticket;
+    ticket.job = undefined;
+    return job;
+  };
+
+  #dequeue(ticket: Ticket): void {
+    if (!ticket.isQueued) return;
+    ticket.isQueued = false;
+    this.#queued--;
+    if (ticket.job?.isNew) this.#queuedNew--;
+  }
+
+  #onSlotFreed(slot: number): void {
+    const { worker, isSuspect } = this.#assigned.get(slot) as Assignment;
+    this.#assigned.delete(slot);
+    const peers = this.#free[worker.load];
+    peers?.splice(peers.indexOf(worker), 1);
+    this.#free[--worker.load]?.push(worker);
+    if (isSuspect) {
+      this.#suspectRunning = false;
+      for (let ticket = this.#suspects.pop(); ticket; ticket = this.#suspects.pop()) this.#queue.push(ticket);
+    }
+    this.#dispatch();
+    this.onFreeSlot?.();
   }
 }

@@ -1,22 +1,11 @@
-import { type Address, type Parent, startActor } from "./actor.ts";
+import { type Address, type Behaviour, type Parent, startActor } from "./actor.ts";
 
 /** A place on a worker, held by one piece of work. */
-export class Slot {
+export interface Slot {
   /** The parent for the work's own actor. */
   readonly worker: Parent;
-  #onRelease: (() => void) | undefined;
-
-  constructor(worker: Parent, onRelease: () => void) {
-    this.worker = worker;
-    this.#onRelease = onRelease;
-  }
-
   /** May be called more than once. */
-  release(): void {
-    const onRelease = this.#onRelease;
-    this.#onRelease = undefined;
-    onRelease?.();
-  }
+  release(): void;
 }
 
 /** A run or a task that waits for a worker. */
@@ -36,33 +25,56 @@ export interface Job {
   start(slot: Slot): void;
 }
 
-type Message = { readonly type: "work"; readonly id: string };
+/** `id` is the job's. No two jobs of a scheduler ever have the same `slot`. */
+type WorkerMessage = { readonly type: "work" | "work.done"; readonly id: string; readonly slot: number };
 
-/** Starts the jobs that it is given, each in a slot of its own. It is an actor only for an inspector to draw. */
-export class Worker {
-  /** How many of its slots are taken. */
+export type SlotFreed = { readonly type: "slot.freed"; readonly id: string; readonly slot: number };
+
+/** Starts each job that it is sent in its slot, and tells the scheduler when the slot is free again. */
+export class Worker implements Behaviour<WorkerMessage> {
+  /** How many of its slots the scheduler has given out. */
   load = 0;
-  readonly #scheduler: Parent;
-  readonly #fault: (error: unknown) => void;
-  #actor: Address<Message> | undefined;
+  readonly fault: (error: unknown) => void;
+  readonly address: Address<WorkerMessage>;
+  readonly #scheduler: Address<SlotFreed>;
+  readonly #takeJob: (slot: number) => Job | undefined;
 
-  constructor(scheduler: Parent, fault: (error: unknown) => void) {
+  /** `takeJob` gives the job that a slot is for, unless it has been withdrawn since. */
+  constructor(
+    name: string,
+    scheduler: Address<SlotFreed>,
+    takeJob: (slot: number) => Job | undefined,
+    fault: (error: unknown) => void,
+  ) {
     this.#scheduler = scheduler;
-    this.#fault = fault;
+    this.#takeJob = takeJob;
+    this.fault = fault;
+    this.address = startActor(this, { id: name, parent: scheduler });
   }
 
-  showAs(id: string): void {
-    this.#actor = startActor<Message>({ receive() {}, fault: this.#fault }, { id, parent: this.#scheduler });
+  receive({ type, id, slot }: WorkerMessage): void {
+    switch (type) {
+      case "work":
+        return this.#start(id, slot);
+      case "work.done":
+        return this.#scheduler.send({ type: "slot.freed", id, slot });
+    }
   }
 
-  assign(job: Job, onRelease: () => void): void {
-    const slot = new Slot(this.#actor ?? this.#scheduler, onRelease);
-    this.#actor?.send({ type: "work", id: job.id });
+  #start(id: string, slot: number): void {
+    let isHeld = true;
+    const release = (): void => {
+      if (!isHeld) return;
+      isHeld = false;
+      this.address.send({ type: "work.done", id, slot });
+    };
     try {
-      job.start(slot);
+      const job = this.#takeJob(slot);
+      if (job) job.start({ worker: this.address, release });
+      else release();
     } catch (error) {
-      slot.release();
-      this.#fault(error);
+      release();
+      throw error;
     }
   }
 }

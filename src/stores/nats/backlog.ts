@@ -1,5 +1,5 @@
-import { Chore } from "./chore.ts";
 import type { Link } from "./link.ts";
+import { Poller } from "./poller.ts";
 
 /** How often the queue is counted while new runs find it near its limit. */
 const CLOSE_COUNT_MS = 25;
@@ -9,7 +9,7 @@ const EXPECTED_MS = 1000;
 /** About how many runs wait in the shared queue: the server's last count, and this process's own runs since. */
 export class Backlog {
   readonly #link: Link;
-  readonly #counting: Chore;
+  readonly #counting: Poller;
   /** Since when each run has been on its way to the queue. */
   readonly #expected = new Map<string, number>();
   #queued = 0;
@@ -18,7 +18,7 @@ export class Backlog {
 
   constructor(link: Link) {
     this.#link = link;
-    this.#counting = new Chore(link, CLOSE_COUNT_MS, () => this.#countIfDue());
+    this.#counting = new Poller(link, CLOSE_COUNT_MS, () => this.#countIfDue());
   }
 
   count(): Promise<void> {

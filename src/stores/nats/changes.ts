@@ -1,7 +1,7 @@
-import { Chore } from "./chore.ts";
 import { tokenOf } from "./connect.ts";
 import { APPEND } from "./headers.ts";
 import type { Link } from "./link.ts";
+import { Poller } from "./poller.ts";
 
 /** Notices are not stored and can be lost, so a watcher also looks for itself: soon at first, then less often. */
 const FIRST_LOOK_MS = 250;
@@ -17,11 +17,11 @@ interface Watch {
 export class Changes {
   readonly #link: Link;
   readonly #watches = new Set<Watch>();
-  readonly #looking: Chore;
+  readonly #looking: Poller;
 
   constructor(link: Link) {
     this.#link = link;
-    this.#looking = new Chore(link, FIRST_LOOK_MS, async () => this.#look(Date.now()));
+    this.#looking = new Poller(link, FIRST_LOOK_MS, async () => this.#look(Date.now()));
     link.onReconnect = () => this.#look(Number.POSITIVE_INFINITY);
   }
 

@@ -9,7 +9,7 @@ import { apiCode, type Link } from "./link.ts";
  */
 export class Eraser {
   readonly #link: Link;
-  /** By the append that replaced them. Its writer and the keeper both come to erase. */
+  /** By the append that replaced them. Its writer and the indexer both come to erase. */
   readonly #underWay = new Map<Head, Promise<void>>();
 
   constructor(link: Link) {

@@ -78,7 +78,7 @@ export class Journals {
     });
     if (next === undefined) return undefined;
     this.#labels.set(id, { head: next, label: kept.label, since: kept.since || String(next) });
-    // The keeper would do the same a little later, and does if this process dies first.
+    // The indexer would do the same a little later, and does if this process dies first.
     if (header.has(REPLACES)) await this.#eraser.eraseBefore(next);
     return next;
   }

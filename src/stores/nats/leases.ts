@@ -2,9 +2,9 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { StoredMsg } from "nats";
 import { FORMAT_VERSION, type Presence } from "../../../actors/index.ts";
 import { fateOf, type ProcessMark, thisProcess } from "../processes.ts";
-import { Chore } from "./chore.ts";
 import { tokenOf } from "./connect.ts";
 import type { Link } from "./link.ts";
+import { Poller } from "./poller.ts";
 import { readRange } from "./range.ts";
 
 /** How long a closed runtime keeps its connection, to say that its last effects are over. */
@@ -26,7 +26,7 @@ export class Leases {
   leasedUntil = 0;
   readonly #link: Link;
   readonly #lengthMs: number;
-  readonly #heartbeat: Chore;
+  readonly #heartbeat: Poller;
   /** Since when this owner's own lease has been unbroken. */
   #heldSince = 0;
   /** When it was last renewed, by `performance.now`. */
@@ -37,7 +37,7 @@ export class Leases {
   constructor(link: Link) {
     this.#link = link;
     this.#lengthMs = link.checkMs * 2;
-    this.#heartbeat = new Chore(link, this.#lengthMs / 4, () => this.renew());
+    this.#heartbeat = new Poller(link, this.#lengthMs / 4, () => this.renew());
   }
 
   async renew(): Promise<void> {

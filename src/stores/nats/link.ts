@@ -7,15 +7,14 @@ import {
   type JetStreamClient,
   type JetStreamManager,
   type JetStreamPublishOptions,
-  type JsMsg,
   type MsgRequest,
   type NatsConnection,
   NatsError,
   type StoredMsg,
 } from "nats";
-import { toJsMsg } from "nats/lib/jetstream/jsmsg.js";
 import { breather, type Log, type StoreOptions } from "../../../actors/index.ts";
 import { isTroupeError, messageOf } from "../../../machines/error.ts";
+import { Delivery } from "./delivery.ts";
 import type { Layout } from "./layout.ts";
 import { SendWindow } from "./send-window.ts";
 
@@ -152,9 +151,9 @@ export class Link {
    * The client's `fetch` stops at the first message with none behind it, and drops any that the server then adds:
    * nobody would see those until their acknowledgement was overdue.
    */
-  async pull(stream: string, consumer: string, most: number, maxBytes?: number): Promise<JsMsg[]> {
+  async pull(stream: string, consumer: string, most: number, maxBytes?: number): Promise<Delivery[]> {
     this.#checkUp();
-    const messages: JsMsg[] = [];
+    const messages: Delivery[] = [];
     const reply = createInbox((this.nats as { options?: ConnectionOptions }).options?.inboxPrefix);
     const inbox = this.nats.subscribe(reply, { max: most });
     let status: number | undefined;
@@ -162,7 +161,7 @@ export class Link {
       for await (const message of inbox) {
         status = message.headers?.code;
         if (status) break;
-        messages.push(toJsMsg(message, REQUEST_TIMEOUT_MS));
+        messages.push(new Delivery(message));
       }
     };
     try {
@@ -179,7 +178,7 @@ export class Link {
   }
 
   /** For work in the background, which is tried again anyway. */
-  readonly shrug = (error: unknown): void => {
+  readonly logFailure = (error: unknown): void => {
     if (this.closing) return;
     this.log[isPassing(error) ? "debug" : "warn"](
       { error: messageOf(error) },

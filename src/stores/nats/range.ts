@@ -1,4 +1,5 @@
-import { AckPolicy, DeliverPolicy, type JsMsg, nanos } from "nats";
+import { AckPolicy, DeliverPolicy, nanos } from "nats";
+import type { Delivery } from "./delivery.ts";
 import { type Link, staleAnswer } from "./link.ts";
 
 const READER_IDLE_MS = 10_000;
@@ -19,7 +20,7 @@ export async function readRange(
   link: Link,
   { stream, filter, start, end, headersOnly }: Range,
   limit = Number.POSITIVE_INFINITY,
-): Promise<JsMsg[] | undefined> {
+): Promise<Delivery[] | undefined> {
   const { name } = await link.manager.consumers.add(stream, {
     filter_subject: filter,
     deliver_policy: DeliverPolicy.StartSequence,
@@ -31,7 +32,7 @@ export async function readRange(
     num_replicas: 1,
   });
   try {
-    const found: JsMsg[] = [];
+    const found: Delivery[] = [];
     let received = 0;
     for (let most = 128; found.length <= limit; most *= 2) {
       const messages = await link.pull(stream, name, Math.min(most, end - start), PULL_BYTES);
@@ -39,9 +40,9 @@ export async function readRange(
       const last = messages.at(-1);
       received += messages.length;
       // What a pull that was given up on went on to deliver is not delivered again.
-      if (last && last.info.deliverySequence !== received) throw staleAnswer();
+      if (last && last.consumerSeq !== received) throw staleAnswer();
       if (last && last.seq >= end - 1) return found;
-      if (last && last.info.pending > 0) continue;
+      if (last && last.pending > 0) continue;
       // The consumer may be on a server that is behind, so only the stream's leader can say that there are no more.
       const next = await link.get(stream, { seq: (found.at(-1)?.seq ?? start - 1) + 1, next_by_subj: filter });
       if (next && next.seq < end) throw staleAnswer();

@@ -28,7 +28,7 @@ export class Relay {
     try {
       this.#link.nats.publish(this.#subjectOf(root ? tokenOf(root) : "none", tokenOf(id)), JSON.stringify(sent));
     } catch (error) {
-      this.#link.shrug(error);
+      this.#link.logFailure(error);
     }
   }
 
@@ -65,7 +65,7 @@ export class Relay {
       this.#early.get(id)?.push(sent);
       for (const reader of readers ?? []) reader(sent);
     } catch (fault) {
-      this.#link.shrug(fault);
+      this.#link.logFailure(fault);
     }
   };
 

@@ -21,8 +21,8 @@ import { Changes } from "./changes.ts";
 import { connectTo, type NatsOptions, natsOptionsSchema } from "./connect.ts";
 import { Eraser } from "./eraser.ts";
 import { warnUnlessFlushing } from "./flushing.ts";
+import { Indexer, needsWorker } from "./indexer.ts";
 import { Journals } from "./journals.ts";
-import { Keeper, needsWorker } from "./keeper.ts";
 import { layoutOf } from "./layout.ts";
 import { Leases } from "./leases.ts";
 import { Link } from "./link.ts";
@@ -85,7 +85,7 @@ class NatsStoreConnection implements StoreConnection {
   readonly #queue: WorkQueue;
   readonly #changes: Changes;
   readonly #relay: Relay;
-  readonly #keeper: Keeper;
+  readonly #indexer: Indexer;
 
   constructor(link: Link, isOlder: boolean) {
     this.#link = link;
@@ -97,7 +97,7 @@ class NatsStoreConnection implements StoreConnection {
     this.#queue = new WorkQueue(link);
     this.#changes = new Changes(link);
     this.#relay = new Relay(link);
-    this.#keeper = new Keeper(link, {
+    this.#indexer = new Indexer(link, {
       journals: this.#journals,
       eraser,
       index: this.#index,
@@ -107,7 +107,7 @@ class NatsStoreConnection implements StoreConnection {
   }
 
   async start(): Promise<this> {
-    await Promise.all([this.#leases.renew(), this.#keeper.start(), this.#queue.count()]);
+    await Promise.all([this.#leases.renew(), this.#indexer.start(), this.#queue.count()]);
     return this;
   }
 
@@ -128,9 +128,9 @@ class NatsStoreConnection implements StoreConnection {
   ): Promise<Head | undefined> {
     if (this.#isOlder) throw notMigrated();
     const since = await this.#journals.append(id, head, entries, summary, replaces);
-    // The keeper would do the same a little later, and does if this process dies first.
+    // The indexer would do the same a little later, and does if this process dies first.
     if (since && summary && needsWorker({ id, summary, since }))
-      this.#queue.wake({ id, summary, since }).catch(this.#link.shrug);
+      this.#queue.wake({ id, summary, since }).catch(this.#link.logFailure);
     return since;
   }
 
@@ -139,13 +139,13 @@ class NatsStoreConnection implements StoreConnection {
   }
 
   async list(query: RunQuery): Promise<IdPage> {
-    await this.#keeper.level().catch(unreadable);
+    await this.#indexer.upToDate().catch(unreadable);
     return this.#index.list(query).catch(unreadable);
   }
 
-  /** A process that died while it erased has left the rest to the keeper. */
+  /** A process that died while it erased has left the rest to the indexer. */
   scrub(): Promise<void> {
-    return this.#keeper.level();
+    return this.#indexer.upToDate();
   }
 
   watch(id: string, listener: () => void, onRelayed?: (relayed: Relayed) => void): () => void {
@@ -181,10 +181,10 @@ class NatsStoreConnection implements StoreConnection {
   async close(effects?: Promise<unknown>): Promise<void> {
     const link = this.#link;
     link.closing = true;
-    await Promise.all([this.#queue.stop(), this.#keeper.stop(), this.#changes.stop()]);
+    await Promise.all([this.#queue.stop(), this.#indexer.stop(), this.#changes.stop()]);
     const left = this.#leases
       .leave(effects)
-      .catch(link.shrug)
+      .catch(link.logFailure)
       .then(() => link.nats.close());
     if (!effects) await left;
   }

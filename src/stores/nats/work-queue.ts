@@ -1,9 +1,9 @@
-import type { JsMsg } from "nats";
 import type { SharedQueue, Taker } from "../../../actors/index.ts";
 import { Backlog } from "./backlog.ts";
-import { Chore } from "./chore.ts";
+import type { Delivery } from "./delivery.ts";
 import type { Label } from "./headers.ts";
 import { type Link, REQUEST_TIMEOUT_MS } from "./link.ts";
+import { Poller } from "./poller.ts";
 import { ensureConsumer } from "./setup.ts";
 
 /** Across workers a priority counts only as above zero, zero or below. */
@@ -35,7 +35,7 @@ function bandOf({ priority = 0, isChild, status }: Label["summary"]): (typeof BA
 export class WorkQueue implements SharedQueue {
   readonly #link: Link;
   readonly #backlog: Backlog;
-  readonly #chores: Chore[] = [];
+  readonly #pollers: Poller[] = [];
   readonly #lanes = new Map<string, Lane>();
   /** By id, the lanes of runs that have been waiting although those bring nothing. */
   readonly #strays = new Map<string, Lane>();
@@ -99,12 +99,12 @@ export class WorkQueue implements SharedQueue {
       ),
     );
 
-    const take = async (message: JsMsg): Promise<void> => {
+    const take = async (message: Delivery): Promise<void> => {
       if (await this.#take(taker, message.json())) message.ack();
       else message.nak(link.closing ? 0 : DECLINED_MS);
       void pulling.now();
     };
-    const pulling = new Chore(link, link.checkMs, async () => {
+    const pulling = new Poller(link, link.checkMs, async () => {
       const free = taker.freeSlots() - this.#taking;
       const filled = [...lanes].filter(([, lane]) => lane.pull > 0);
       const first = BANDS.flatMap((band) => filled.find(([, lane]) => lane.band === band) ?? []) as [string, Lane] | [];
@@ -117,15 +117,15 @@ export class WorkQueue implements SharedQueue {
       // A bell that rings from here on counts.
       lane.pull = 0;
       const known = lane.waiting;
-      const messages = await link.pull(work, lane.consumer, asked).catch((error): JsMsg[] => {
-        link.shrug(error);
+      const messages = await link.pull(work, lane.consumer, asked).catch((error): Delivery[] => {
+        link.logFailure(error);
         return [];
       });
       lane.dryAt = messages.length === 0 ? performance.now() : undefined;
-      const left = messages.at(-1)?.info.pending ?? 0;
+      const left = messages.at(-1)?.pending ?? 0;
       lane.waiting += left - known;
       if (left > 0) lane.pull = Math.min(asked * 2, MAX_PULL);
-      for (const message of messages) take(message).catch(link.shrug);
+      for (const message of messages) take(message).catch(link.logFailure);
       return true;
     });
     const ring = (lane: Lane): void => {
@@ -133,13 +133,13 @@ export class WorkQueue implements SharedQueue {
       void pulling.now();
     };
 
-    const straying = new Chore(link, link.checkMs, () => this.#takeStrays(taker));
+    const straying = new Poller(link, link.checkMs, () => this.#takeStrays(taker));
 
     // Bells can be lost, and a wake-up that is offered again rings none.
-    this.#chores.push(
+    this.#pollers.push(
       pulling,
       straying,
-      new Chore(link, Math.min(link.checkMs / 2, DECLINED_MS), async () => lanes.forEach(ring)),
+      new Poller(link, Math.min(link.checkMs / 2, DECLINED_MS), async () => lanes.forEach(ring)),
     );
     link.nats.subscribe(`${prefix}.bell.>`, {
       callback(error, bell) {
@@ -157,7 +157,7 @@ export class WorkQueue implements SharedQueue {
   }
 
   async stop(): Promise<void> {
-    await Promise.all([this.#backlog, ...this.#chores].map((chore) => chore.stop()));
+    await Promise.all([this.#backlog, ...this.#pollers].map((poller) => poller.stop()));
   }
 
   async #take(taker: Taker, id: string): Promise<boolean> {

@@ -1,64 +1,16 @@
-import { mkdirSync, realpathSync, statSync } from "node:fs";
-import { dirname } from "node:path";
+// The thread that writes loads this too, so it imports little.
+import { realpathSync, statSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import type Sqlite from "better-sqlite3";
-import { FORMAT_VERSION } from "../../../actors/index.ts";
 import { TroupeError } from "../../../machines/error.ts";
-import { isKnownFormat } from "../formats.ts";
 
 export type Driver = typeof Sqlite;
 export type Database = Sqlite.Database;
 
-/** "Trou": marks the file as ours, so that another program's database is never written to. */
-const APPLICATION_ID = 0x54726f75;
-
 /** SQLite waits for a lock by blocking its thread, so it may do so only this long at a time. */
-const BLOCK_MS = 10;
+export const BLOCK_MS = 10;
 /** How long another process may hold the write lock before a write here fails. */
 const MAX_BUSY_MS = 30_000;
-
-// `commits` is the truth: one row an append. `runs` indexes it, and is written in the same transaction.
-const SCHEMA = `
-  CREATE TABLE runs (
-    key INTEGER PRIMARY KEY,
-    id TEXT NOT NULL UNIQUE,
-    kind TEXT NOT NULL,
-    agent TEXT NOT NULL,
-    user_id TEXT,
-    status TEXT,
-    owner TEXT,
-    due_at INTEGER
-  );
-  CREATE INDEX runs_by_status ON runs (status);
-  CREATE INDEX runs_by_kind ON runs (kind);
-  CREATE INDEX runs_by_agent ON runs (agent);
-  CREATE INDEX runs_by_user ON runs (user_id) WHERE user_id IS NOT NULL;
-  CREATE INDEX runs_due ON runs (owner, due_at) WHERE due_at IS NOT NULL;
-  CREATE TABLE commits (head INTEGER PRIMARY KEY, run INTEGER NOT NULL, entries TEXT NOT NULL);
-  CREATE INDEX commits_by_run ON commits (run);
-  CREATE TABLE leases (owner TEXT PRIMARY KEY, until INTEGER NOT NULL, holder TEXT) WITHOUT ROWID;
-  PRAGMA application_id = ${APPLICATION_ID};
-  PRAGMA user_version = ${FORMAT_VERSION};
-`;
-
-/** Opens the file, making it if need be. One in a format that this version does not know is refused untouched. */
-export async function openDatabase(Driver: Driver, path: string): Promise<Database> {
-  mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
-  const db = new Driver(path, { timeout: BLOCK_MS });
-  try {
-    await whenFree(() => {
-      const isNew = db.transaction(() => isEmpty(db, path))();
-      db.pragma("journal_mode = WAL");
-      makeDurable(db);
-      if (isNew) db.transaction(() => isEmpty(db, path) && db.exec(SCHEMA)).immediate();
-    });
-    return db;
-  } catch (error) {
-    db.close();
-    if ((error as { code?: unknown }).code !== "SQLITE_NOTADB") throw error;
-    throw new TroupeError("STORE_FORMAT", `${path} is not a database. Give Troupe a file of its own.`);
-  }
-}
 
 /** Which file a store has open, whatever its path comes to lead to. */
 export interface StoreFile {
@@ -115,20 +67,6 @@ export function makeDurable(db: Database): void {
   db.pragma("fullfsync = ON");
   // What is deleted is overwritten, and not only marked as free.
   db.pragma("secure_delete = ON");
-}
-
-function isEmpty(db: Database, path: string): boolean {
-  const application = db.pragma("application_id", { simple: true });
-  if (application === 0 && !db.prepare("SELECT 1 FROM sqlite_schema").get()) return true;
-  if (application !== APPLICATION_ID) {
-    throw new TroupeError("STORE_FORMAT", `${path} is another program's database. Give Troupe a file of its own.`);
-  }
-  const version = formatOf(db);
-  if (isKnownFormat(version)) return false;
-  throw new TroupeError(
-    "STORE_FORMAT",
-    `${path} has format version ${version}, and this Troupe reads up to version ${FORMAT_VERSION}. Upgrade Troupe to open it.`,
-  );
 }
 
 export function formatOf(db: Database): number {

@@ -22,10 +22,10 @@ import { notMigrated } from "../formats.ts";
 import { Sweep } from "../sweep.ts";
 import { Appender } from "./appender.ts";
 import { Changes } from "./changes.ts";
-import { closeKeepingLog, type Database, type Driver, formatOf, openDatabase, whenFree } from "./database.ts";
+import { closeKeepingLog, type Database, type Driver, formatOf, whenFree } from "./database.ts";
 import { LockFiles } from "./lock-files.ts";
-import { migrate } from "./migrate.ts";
 import { Owners } from "./owners.ts";
+import { migrate, openDatabase } from "./schema.ts";
 import { Writer } from "./writer.ts";
 
 /** Keeps runs in a SQLite file, with an fsync for each commit. Any number of processes on one host may share it. */

@@ -1,4 +1,4 @@
-import type { Log } from "../../../actors/index.ts";
+import { type Log, Serial } from "../../../actors/index.ts";
 import { messageOf } from "../../../machines/error.ts";
 import { type Database, fileOf, type StoreFile, watchFiles } from "./database.ts";
 import type { WriterThread } from "./thread.ts";
@@ -22,9 +22,9 @@ export class Writer {
   readonly #writes: Writes;
   readonly #log: Log;
   readonly #hasOtherWork: () => boolean;
+  readonly #serial = new Serial();
   #starting: Promise<void> | undefined;
   #thread: WriterThread | undefined;
-  #latest: Promise<unknown> = Promise.resolve();
   #usualMs = 0;
 
   constructor(db: Database, log: Log, hasOtherWork: () => boolean) {
@@ -41,21 +41,15 @@ export class Writer {
     argument: Parameters<Writes[Name]>[0],
     size = 0,
   ): Promise<ReturnType<Writes[Name]>> {
-    return this.#inTurn(() => this.#write({ name, argument }, size)) as Promise<ReturnType<Writes[Name]>>;
+    return this.#serial.run(() => this.#write({ name, argument }, size)) as Promise<ReturnType<Writes[Name]>>;
   }
 
   close(): Promise<void> {
-    return this.#inTurn(async () => {
+    return this.#serial.run(async () => {
       this.#starting ??= Promise.resolve();
       await this.#starting;
       await this.#thread?.close();
     });
-  }
-
-  #inTurn<Result>(work: () => Promise<Result>): Promise<Result> {
-    const done = this.#latest.then(work, work);
-    this.#latest = done;
-    return done;
   }
 
   async #write(write: Write, size: number): Promise<unknown> {

@@ -1,13 +1,13 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { LRUCache } from "lru-cache";
-import type { JsMsg } from "nats";
 import type { Head } from "../../../actors/index.ts";
-import { Chore } from "./chore.ts";
+import type { Delivery } from "./delivery.ts";
 import type { Eraser } from "./eraser.ts";
 import { changeOf, type Label, labelOf, REPLACES } from "./headers.ts";
 import type { Journals } from "./journals.ts";
 import type { Leases } from "./leases.ts";
 import type { Link } from "./link.ts";
+import { Poller } from "./poller.ts";
 import { readRange } from "./range.ts";
 import type { RunIndex } from "./run-index.ts";
 import { ensureConsumer } from "./setup.ts";
@@ -35,7 +35,7 @@ interface Reminder {
   readonly hint: number;
 }
 
-export interface KeeperParts {
+export interface IndexerParts {
   readonly journals: Journals;
   readonly eraser: Eraser;
   readonly index: RunIndex;
@@ -48,20 +48,20 @@ export interface KeeperParts {
  * the summary stands, and erasing what it replaced. Every connection helps. An append is acknowledged only once all
  * that is done, and each part may be done twice, so a worker can die between any two of them.
  */
-export class Keeper {
+export class Indexer {
   readonly #link: Link;
-  readonly #parts: KeeperParts;
-  /** By a summary's append, when this keeper first and last woke its run again. */
+  readonly #parts: IndexerParts;
+  /** By a summary's append, when this indexer first and last woke its run again. */
   readonly #rewoken = new LRUCache<Head, { first: number; last: number }>({
     maxSize: MAX_REWOKEN_KEPT,
     sizeCalculation: () => 1,
   });
   /** Up to which append this connection has caught up by itself. */
   #caughtUpTo: Head = 0;
-  #following: Chore | undefined;
-  #checking: Chore | undefined;
+  #following: Poller | undefined;
+  #checking: Poller | undefined;
 
-  constructor(link: Link, parts: KeeperParts) {
+  constructor(link: Link, parts: IndexerParts) {
     this.#link = link;
     this.#parts = parts;
   }
@@ -73,7 +73,7 @@ export class Keeper {
       ensureConsumer(link, journals, APPENDS, { filter_subject: `${prefix}.journal.*`, headers_only: true }),
       ensureConsumer(link, work, REMINDERS, { filter_subject: `${prefix}.remind` }),
     ]);
-    this.#following = new Chore(link, GATHER_MS, async () => {
+    this.#following = new Poller(link, GATHER_MS, async () => {
       const appends = await link.pull(journals, APPENDS, BATCH);
       await this.#follow(appends);
       // A long journal takes a while to erase, and must not hold up other runs' wake-ups.
@@ -83,19 +83,19 @@ export class Keeper {
           this.#parts.eraser
             .eraseBefore(append.seq)
             .then(() => append.ack())
-            .catch(link.shrug);
+            .catch(link.logFailure);
       }
       return appends.length === BATCH;
     });
-    this.#checking = new Chore(link, Math.min(GATHER_MS * 2, link.checkMs / 4), async () => {
+    this.#checking = new Poller(link, Math.min(GATHER_MS * 2, link.checkMs / 4), async () => {
       const reminders = await link.pull(work, REMINDERS, BATCH);
-      await Promise.all(reminders.map((reminder) => this.#check(reminder).catch(link.shrug)));
+      await Promise.all(reminders.map((reminder) => this.#check(reminder).catch(link.logFailure)));
       return reminders.length === BATCH;
     });
   }
 
   /** Resolves once every append made so far has been followed up. */
-  async level(): Promise<void> {
+  async upToDate(): Promise<void> {
     const link = this.#link;
     const deadline = performance.now() + MAX_INDEX_WAIT_MS;
     const { state } = await link.persist(() => link.manager.streams.info(link.layout.journals));
@@ -126,7 +126,7 @@ export class Keeper {
     }
   }
 
-  async #follow(appends: readonly JsMsg[]): Promise<void> {
+  async #follow(appends: readonly Delivery[]): Promise<void> {
     const began: Label[] = [];
     const latest = new Map<string, Label>();
     for (const { headers, seq } of appends) {
@@ -155,7 +155,7 @@ export class Keeper {
     );
   }
 
-  async #check(reminder: JsMsg): Promise<void> {
+  async #check(reminder: Delivery): Promise<void> {
     const { journals, index, queue, leases } = this.#parts;
     const { id, since, hint } = reminder.json<Reminder>();
     const label = await journals.labelOf(id);
@@ -176,7 +176,7 @@ export class Keeper {
     const waitMs = (dueAt ?? Number.POSITIVE_INFINITY) - Date.now();
     if (waitMs > 0) return reminder.nak(Math.min(waitMs + 1, PAUSED_CHECK_MS));
     // A worker that read from a server that was behind may have used up the wake-up without taking the run.
-    const checks = reminder.info.redeliveryCount;
+    const checks = reminder.attempts;
     if (checks > 1) queue.stillWaits(label);
     if (dueAt !== 0 || (checks > 1 && (queue.isEmpty || checks % REWAKE_CHECKS === 0))) await this.#wakeAgain(label);
     reminder.nak(Math.min(checkMs * 3 * Math.min(checks, 4), QUEUED_CHECK_MS));

@@ -1,7 +1,7 @@
 import type { Link } from "./link.ts";
 
 /** Work in the background that is done now and then, and at once when asked for, but never twice at a time. */
-export class Chore {
+export class Poller {
   readonly #link: Link;
   readonly #work: () => Promise<unknown>;
   readonly #timer: NodeJS.Timeout;
@@ -30,7 +30,7 @@ export class Chore {
   async #run(): Promise<void> {
     while (this.#again && !this.#link.closing) {
       this.#again = false;
-      if ((await this.#work().catch(this.#link.shrug)) === true) this.#again = true;
+      if ((await this.#work().catch(this.#link.logFailure)) === true) this.#again = true;
     }
     this.#running = undefined;
   }
