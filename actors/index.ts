@@ -8,17 +8,15 @@ export { runNested } from "./calls/nested.ts";
 export { handOut, perform, settleHandedOut } from "./calls/perform.ts";
 export { together } from "./calls/together.ts";
 export { awaitFollowed, childRunId, readChild, runChild, startFollowUp, untilStoreWorks } from "./children/children.ts";
-export type { Inspect } from "./dispatch/actor.ts";
-export { shield } from "./dispatch/actor.ts";
+export { type Inspect, shield } from "./dispatch/actor.ts";
 export { MAX_TIMER_MS } from "./dispatch/keep-alive.ts";
 export { breather, paced } from "./dispatch/pace.ts";
+export { Poller } from "./dispatch/poller.ts";
 export { Seat } from "./dispatch/seat.ts";
 export { idempotencyKeyOf } from "./effects/doubts.ts";
 export { fingerprintOf } from "./effects/fingerprint.ts";
-export type { Observer, Traceable } from "./events/bus.ts";
-export { EventBus, type Listener } from "./events/bus.ts";
-export type { Branch, EventSink } from "./events/event-queue.ts";
-export { EventQueue } from "./events/event-queue.ts";
+export { EventBus, type Listener, type Observer, type Traceable } from "./events/bus.ts";
+export { type Branch, EventQueue, type EventSink } from "./events/event-queue.ts";
 export { eventsOf, positionOf, type RunEvent, type ToolProgress } from "./events/events.ts";
 export { type GraphPlan, runGraph } from "./graphs/graph-actor.ts";
 export type { TaskInputs, TaskPlan } from "./graphs/graph-task.ts";
@@ -36,8 +34,6 @@ export {
   type PendingKind,
   type PolicyPlace,
   type Question,
-  type RecordKey,
-  recorded,
   resultOf,
   type Source,
   takesTurns,
@@ -82,6 +78,8 @@ export {
   sourcesOf,
 } from "./journal/sources.ts";
 export type {
+  DueQuery,
+  DueRun,
   Head,
   IdPage,
   Page,
@@ -93,26 +91,25 @@ export type {
   StoreConnection,
   StoreOptions,
   Summary,
-  Taker,
   Written,
 } from "./journal/store.ts";
 export { itemId, itemsKey } from "./journal/task-results.ts";
 export { type OnlyTask, shapeOf, type TaskShape, type TaskView, taskViews } from "./journal/task-view.ts";
 export { BUDGET_MEASURES, type Budget, overrideBudget, tighterBudget, type Usage } from "./journal/usage.ts";
 export { isUnderPolicies, PASSED_INPUT_KEY, shownMessage, WITHHELD, withoutQuotes } from "./journal/withheld.ts";
-export { answer, type EncodedAnswers } from "./run/answers.ts";
+export { answer } from "./run/answers.ts";
 export { cancel, wakeParent } from "./run/cancel.ts";
 export { inheritedEntries } from "./run/fork.ts";
 export { Readers } from "./run/readers.ts";
 export { type Steering, steer } from "./run/steer.ts";
 export { Supervisor } from "./run/supervisor.ts";
+export type { Turn } from "./sessions/session-state.ts";
 export {
   applyChanges,
   type Contribution,
   type SessionEntry,
   type SessionLog,
   SessionState,
-  type Turn,
   type VaultEntry,
 } from "./sessions/session-state.ts";
 export { type SessionKey, Sessions, sessionAddress } from "./sessions/sessions.ts";

@@ -1,4 +1,5 @@
 import TinyQueue from "tinyqueue";
+import { rankOf } from "../journal/standing.ts";
 import { type Address, type Behaviour, type Parent, startActor } from "./actor.ts";
 import { type Job, type SlotFreed, Worker } from "./worker.ts";
 
@@ -14,8 +15,7 @@ export interface Ticket {
   job: Job | undefined;
   /** It has yet to be given a slot. */
   isQueued: boolean;
-  readonly priority: number;
-  readonly deadline: number;
+  readonly rank: string;
   readonly seniority: number;
   readonly depth: number;
   readonly arrival: number;
@@ -30,16 +30,18 @@ interface Assignment {
 type SchedulerMessage = { readonly type: "job.queued"; readonly id: string } | SlotFreed;
 
 function inOrder(a: Ticket, b: Ticket): number {
-  if (a.priority !== b.priority) return b.priority - a.priority;
-  return a.deadline === b.deadline
-    ? a.seniority - b.seniority || b.depth - a.depth || a.arrival - b.arrival
-    : a.deadline - b.deadline;
+  if (a.rank !== b.rank) return a.rank < b.rank ? -1 : 1;
+  return a.seniority - b.seniority || b.depth - a.depth || a.arrival - b.arrival;
 }
 
-/** Hands jobs to the least loaded worker: higher priority first, then the nearer deadline, then arrival. */
+/** Hands jobs to the least loaded worker: by rank, then arrival. */
 export class Scheduler implements Behaviour<SchedulerMessage> {
   readonly fault: (error: unknown) => void;
   onFreeSlot: (() => void) | undefined;
+  /** How many times a slot has come free. */
+  freed = 0;
+  /** How many of the jobs in the queue are new runs. */
+  queuedNew = 0;
   /** New runs that have yet to ask for a worker, because they wait for their sessions. */
   heldBack = 0;
   readonly #limits: SchedulerLimits;
@@ -53,8 +55,8 @@ export class Scheduler implements Behaviour<SchedulerMessage> {
   readonly #assigned = new Map<number, Assignment>();
   #hired = 0;
   #arrivals = 0;
+  #seniority = 0;
   #queued = 0;
-  #queuedNew = 0;
   #suspectRunning = false;
   #halted = false;
 
@@ -77,24 +79,40 @@ export class Scheduler implements Behaviour<SchedulerMessage> {
   get isFull(): boolean {
     const { workers, slotsPerWorker, maxQueued } = this.#limits;
     if (workers === 0) return false;
-    return this.#queuedNew + this.heldBack >= maxQueued + workers * slotsPerWorker - this.#assigned.size;
+    return this.queuedNew + this.heldBack >= maxQueued + workers * slotsPerWorker - this.#assigned.size;
   }
 
+  /** Below zero while jobs wait for one. Suspects that only wait for each other keep no slot from other work. */
   get freeSlots(): number {
-    return this.#limits.workers * this.#limits.slotsPerWorker - this.#assigned.size - this.#queued;
+    const { slots, running, queued } = this.load;
+    return slots - running - Math.max(queued - this.#suspects.length, 0);
   }
 
+  /** The ids of the jobs that wait for a slot, in the order in which they would start. */
+  queuedIds(): string[] {
+    return this.#queue.data.toSorted(inOrder).flatMap(({ job }) => job?.id ?? []);
+  }
+
+  /** The time, made to rise with each call. So it compares with when a stored run was created. */
   nextSeniority(): number {
-    return this.#arrivals++;
+    this.#seniority = Math.max(Date.now(), this.#seniority + 2 ** -10);
+    return this.#seniority;
   }
 
   /** The job may start before this returns. */
   enqueue(job: Job): Ticket {
     const { priority, deadline, seniority, depth } = job;
-    const ticket = { job, isQueued: true, priority, deadline, seniority, depth, arrival: this.#arrivals++ };
+    const ticket = {
+      job,
+      isQueued: true,
+      rank: rankOf(priority, deadline),
+      seniority,
+      depth,
+      arrival: this.#arrivals++,
+    };
     this.#queue.push(ticket);
     this.#queued++;
-    if (job.isNew) this.#queuedNew++;
+    if (job.isNew) this.queuedNew++;
     this.#actor.send({ type: "job.queued", id: job.id });
     return ticket;
   }
@@ -155,12 +173,13 @@ export class Scheduler implements Behaviour<SchedulerMessage> {
     if (!ticket.isQueued) return;
     ticket.isQueued = false;
     this.#queued--;
-    if (ticket.job?.isNew) this.#queuedNew--;
+    if (ticket.job?.isNew) this.queuedNew--;
   }
 
   #onSlotFreed(slot: number): void {
     const { worker, isSuspect } = this.#assigned.get(slot) as Assignment;
     this.#assigned.delete(slot);
+    this.freed++;
     const peers = this.#free[worker.load];
     peers?.splice(peers.indexOf(worker), 1);
     this.#free[--worker.load]?.push(worker);

@@ -61,6 +61,10 @@ export class EventBus {
     };
   }
 
+  hasSubscribers(runId: string): boolean {
+    return this.#subscribers.has(runId);
+  }
+
   isHeard(runId: string): boolean {
     return this.#listeners.size > 0 || this.#subscribers.has(runId);
   }

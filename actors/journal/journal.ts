@@ -4,7 +4,7 @@ import type { Stage } from "../../machines/run.ts";
 import type { Created, Entry } from "./entries.ts";
 import { RunState } from "./run-state.ts";
 import { Serial } from "./serial.ts";
-import { advance, NEW_STANDING, type Standing } from "./standing.ts";
+import { advance, NEW_STANDING, rankOf, type Standing } from "./standing.ts";
 import type { Head, Page, StoreConnection, Summary, Written } from "./store.ts";
 
 /** The run is no longer this journal's to write: another owner has it, or it has settled. */
@@ -241,9 +241,23 @@ export class Journal {
     const standing = batch.reduce(advance, this.#stored);
     if (standing === this.#stored && this.exists) return undefined;
     const { stage, owner, dueAt } = standing;
-    const { agent, userId, priority, parent } = this.state.created;
+    const { agent, userId, priority, deadline, parent } = this.state.created;
     const isChild = parent !== undefined;
-    return { kind: "run", agent, userId, priority, isChild, status: stage.name, ended: stage.final, owner, dueAt };
+    // Work that has begun goes before new runs. Otherwise every waiting parent would free a slot for one more parent.
+    const isNew = !isChild && (stage.name === "PENDING" || stage.name === "READY");
+    const rank = dueAt === undefined ? undefined : rankOf(priority, deadline) + (isNew ? "1" : "0");
+    return {
+      kind: "run",
+      agent,
+      userId,
+      priority,
+      isChild,
+      status: stage.name,
+      ended: stage.final,
+      owner,
+      dueAt,
+      rank,
+    };
   }
 
   #break(error: Error): Error {

@@ -13,6 +13,7 @@ const LARGE_BYTES = 4 * 2 ** 20;
 
 /** A worker that reads a run in order to take it over. */
 export interface Recoverer {
+  readonly lease: Pick<StoreConnection, "presenceOf">;
   readonly owner: string;
   readonly maxRecoveries: number;
 }
@@ -51,7 +52,7 @@ async function readLarge(store: StoreConnection, id: string, recoverer: Recovere
     { kind: "reads", userId: undefined, key: [id] },
     () => new Tries(),
   );
-  if (recoverer) await countTry(store, id, log, recoverer);
+  if (recoverer) await countTry(id, log, recoverer);
   else if ((await log.refresh()).isGivenUp) throw killsItsReaders(id);
 
   const page = await store.read(id, 0, MAX_READ_BYTES);
@@ -61,15 +62,14 @@ async function readLarge(store: StoreConnection, id: string, recoverer: Recovere
 }
 
 async function countTry(
-  store: StoreConnection,
   id: string,
   log: SharedLog<ReadEntry, Tries>,
-  { owner, maxRecoveries }: Recoverer,
+  { owner, lease, maxRecoveries }: Recoverer,
 ): Promise<void> {
   let mayTry = true;
   await log.decide(async ({ readers, isGivenUp }) => {
     // Other workers may be in the middle of reading it.
-    const presences = await Promise.all(readers.map((reader) => store.presenceOf(reader)));
+    const presences = await Promise.all(readers.map((reader) => lease.presenceOf(reader)));
     mayTry = presences.filter((presence) => presence !== "live").length <= maxRecoveries;
     return mayTry || !isGivenUp ? [{ type: mayTry ? "read.begun" : "read.given_up", owner, room: MAX_READ_BYTES }] : [];
   });

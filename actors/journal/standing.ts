@@ -42,3 +42,21 @@ export function advance(standing: Standing, entry: Entry): Standing {
       return standing;
   }
 }
+
+const USUAL_RANK = sortable(0) + sortable(Number.POSITIVE_INFINITY);
+
+/**
+ * The one order of dispatch, as text that sorts: higher priority first, then the nearer deadline. Arrival settles the
+ * rest. The scheduler's queue and every store's index go by it.
+ */
+export function rankOf(priority = 0, deadline = Number.POSITIVE_INFINITY): string {
+  if (priority === 0 && deadline === Number.POSITIVE_INFINITY) return USUAL_RANK;
+  return sortable(0 - priority) + sortable(deadline);
+}
+
+/** The bits of a double sort as its value does, once the sign is flipped, and all the rest too if it is negative. */
+function sortable(value: number): string {
+  const bytes = Buffer.allocUnsafe(8);
+  bytes.writeDoubleBE(value);
+  return (bytes.readBigUInt64BE() ^ (value < 0 ? 2n ** 64n - 1n : 2n ** 63n)).toString(16).padStart(16, "0");
+}

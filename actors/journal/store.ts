@@ -25,7 +25,8 @@ export interface Written {
 }
 
 /** `pruned` is all that is left of a run that has been deleted. */
-export type JournalKind = "run" | "pruned" | "session" | "memory" | "knowledge" | "cache" | "reads" | "once" | "doubts";
+export type JournalKind =
+  "run" | "pruned" | "session" | "memory" | "knowledge" | "cache" | "reads" | "once" | "doubts" | "dispatch";
 
 export interface Page<Item extends Written = Entry> {
   readonly entries: readonly Item[];
@@ -47,6 +48,8 @@ export interface Summary {
   readonly owner: string | undefined;
   /** From when the run needs an owner, if it ever will. */
   readonly dueAt: number | undefined;
+  /** Its place among the runs that are due: ASCII, and the lower goes first. Absent counts as lowest. */
+  readonly rank?: string | undefined;
 }
 
 export interface RunQuery {
@@ -69,19 +72,27 @@ export interface IdPage {
 /** `silent`: its lease has run out, but it may only be frozen. `gone`: it can never do anything again. */
 export type Presence = "live" | "silent" | "gone";
 
-export interface Taker {
+export interface DueQuery {
   readonly agents: readonly string[];
-  /** Called with a run of one of those agents that seems to need an owner. Says whether the run is now seen to. Never rejects. */
-  take(id: string): Promise<boolean>;
-  /** How many more runs it could start right now. */
-  freeSlots(): number;
-  onFreeSlot(listener: () => void): void;
+  /** Owners that are known to be live. */
+  readonly exceptOwners: readonly string[];
+  readonly exceptIds: readonly string[];
+  readonly limit: number;
+}
+
+export interface DueRun {
+  readonly id: string;
+  readonly owner?: string | undefined;
+  /** For a store that hands each run out once. If the run is not seen to, it must be given again later. */
+  done?(isSeenTo: boolean): void;
 }
 
 /** A queue from which every worker on the store takes. Runs wait there, rather than with the process that has them. */
 export interface SharedQueue {
   /** About how many of those that wait are for this runtime's agents. A new run must not take their slots. */
   readonly ahead: number;
+  /** Joins it. `onWork` hears whenever `due` may have more to give. */
+  serve(agents: readonly string[], onWork: () => void): Promise<void>;
   /** Whether about `count` runs are waiting in all, or more. */
   holds(count: number): boolean;
   /** Counts a run that is about to be stored with no owner. */
@@ -109,23 +120,27 @@ export interface StoreConnection {
   ): Promise<Head | undefined>;
   /** The entries after `head`. A store that would load them into memory refuses more than `maxBytes` of them. */
   read<Item extends Written = Entry>(id: string, head: Head, maxBytes?: number): Promise<Page<Item>>;
-  /** Clears what has been erased out of the files in which the store keeps earlier copies, if it has such files. */
-  scrub?(): Promise<void>;
+
   /** Newest first. It shows every append that was made before the call. */
   list(query: RunQuery): Promise<IdPage>;
+  /** Runs whose `dueAt` has come, by `rank` and then by first append. Giving one in vain is harmless. */
+  due(query: DueQuery): Promise<DueRun[]>;
+
+  /** Takes or extends this owner's lease, and gives the time until which it is sure to be in force. */
+  renewLease(): Promise<number>;
+  /** With `hasGrace`, a lease that has only run out counts as in force. */
+  presenceOf(owner: string, hasGrace?: boolean): Promise<Presence>;
+
   /** Calls back soon after another connection appends to the journal. */
   watch(id: string, listener: () => void, onRelayed?: (relayed: Relayed) => void): () => void;
-  /** Passes a live event on to other connections' watchers, on a store that can. A child names its `root` run. */
-  relay?(id: string, relayed: Relayed, root?: string): void;
-  readonly sharedQueue?: SharedQueue;
-  /** Offers due runs that have no live owner, until the connection closes. Resolves after the first round. */
-  offerWork(taker: Taker): Promise<void>;
-  presenceOf(owner: string): Promise<Presence>;
-  /** The time until which this connection's lease is sure to be in force. */
-  readonly leasedUntil: number;
-  renewLease(): Promise<void>;
-  /** The runtime is about to close: from now on, an outage is not waited out. */
-  hurry?(): void;
   /** Gives up the lease at once. Others see this owner as `gone` only once `effects`, if given, has settled. */
   close(effects?: Promise<unknown>): Promise<void>;
+
+  /** Clears what has been erased out of the files in which the store keeps earlier copies, if it has such files. */
+  scrub?(): Promise<void>;
+  /** Passes a live event on to other connections' watchers, on a store that can. A child names its `root` run. */
+  relay?(id: string, relayed: Relayed, root?: string): void;
+  /** The runtime is about to close: from now on, an outage is not waited out. */
+  stopRetrying?(): void;
+  readonly sharedQueue?: SharedQueue;
 }

@@ -1,15 +1,17 @@
+import { backoffMs } from "../../machines/backoff.ts";
 import { type ErrorInfo, isTroupeError, messageOf, TroupeError } from "../../machines/error.ts";
 import { onAdmission } from "../../machines/handlers.ts";
 import { isSettled } from "../../machines/run.ts";
 import { tellAncestors } from "../children/ancestors.ts";
-import { type Inspect, type Parent, shieldInspector, startActor } from "../dispatch/actor.ts";
+import { type Address, type Behaviour, type Inspect, shieldInspector, startActor } from "../dispatch/actor.ts";
+import { Claimer, type ClaimerHost, type WorkRequest } from "../dispatch/claimer.ts";
 import { KeepAlive } from "../dispatch/keep-alive.ts";
+import { Lease } from "../dispatch/lease.ts";
 import { Scheduler, type SchedulerLimits } from "../dispatch/scheduler.ts";
 import { EventBus } from "../events/bus.ts";
 import { followUntil } from "../events/follower.ts";
 import { type Codec, type Created, type Encoded, type Entry, stamp, takesTurns } from "../journal/entries.ts";
-import type { Fact } from "../journal/journal.ts";
-import { Journal, type JournalHost, Superseded } from "../journal/journal.ts";
+import { type Fact, Journal, type JournalHost, Superseded } from "../journal/journal.ts";
 import { Ledgers } from "../journal/ledger.ts";
 import type { Log } from "../journal/log.ts";
 import { type Recoverer, readJournal } from "../journal/read-run.ts";
@@ -38,23 +40,32 @@ export interface SupervisorOptions {
   readonly turns: Pick<MailboxHost, "contributionOf" | "cancel">;
 }
 
+type SupervisorMessage =
+  | { readonly type: "run.claimed"; readonly id: string }
+  /** With `retryMs`, a failed write stopped it. */
+  | { readonly type: "run.left"; readonly id: string; readonly retryMs: number | undefined }
+  /** The time for which it was postponed is over. */
+  | { readonly type: "run.due"; readonly id: string }
+  | WorkRequest;
+
 /** How soon a run that a failed write has stopped is tried again. It doubles with each recovery that gets nowhere. */
 const STORE_RETRY_MS = 1000;
 /** How long a run that this code cannot continue is left alone. Another process may be able to. */
-const SET_ASIDE_MS = 60_000;
-/** A silent owner is given 16 leases at most. */
-const MAX_DOUBLINGS = 4;
+const POSTPONE_MS = 60_000;
+/** How many leases a silent owner is given at most. */
+const MAX_LEASES = 16;
 
 /** The root actor. It decides which runs this process owns, and gives each an actor for as long as it does. */
-export class Supervisor implements Host, JournalHost {
+export class Supervisor implements Behaviour<SupervisorMessage>, Host, JournalHost, ClaimerHost {
   readonly owner: string;
   readonly store: StoreConnection;
+  readonly lease: Lease;
   readonly scheduler: Scheduler;
   readonly bus: EventBus;
   readonly codec: Codec;
   readonly log: Log;
   readonly inspected: boolean;
-  readonly address: Parent;
+  readonly address: Address<SupervisorMessage>;
   readonly settings: RunLimits;
   /** Set before any run starts: the executor is itself made from the supervisor. */
   executor!: ChildExecutor;
@@ -64,12 +75,13 @@ export class Supervisor implements Host, JournalHost {
   readonly rejections: Rejections;
   readonly sessions: Sessions;
   readonly ledgers: Ledgers;
+  readonly postponed = new Set<string>();
   readonly #programs: ReadonlyMap<string, Program>;
   readonly #active = new Map<string, RunActor>();
   /** The latest work on each journal that has no actor here, so that this process never races itself. */
   readonly #visits = new Map<string, Promise<unknown>>();
-  readonly #setAside = new Set<string>();
   readonly #maxQueued: number;
+  #claimer: Claimer | undefined;
   #closing = false;
   /** The time for draining is up: only writes under way go on. */
   #isLeaving = false;
@@ -86,12 +98,12 @@ export class Supervisor implements Host, JournalHost {
     this.ledgers = new Ledgers(store);
     this.#programs = programs;
     this.#maxQueued = limits.maxQueued;
-    const fault = (error: unknown): void => log.error({ error: messageOf(error) }, "an actor failed");
+    this.lease = new Lease(store, limits.leaseMs, log);
     const shielded =
       inspect && shieldInspector(inspect, (error) => log.warn({ error: messageOf(error) }, "the inspector threw"));
-    const root = startActor({ receive() {}, fault }, { id: "supervisor", inspect: shielded });
+    const root = startActor<SupervisorMessage>(this, { id: "supervisor", inspect: shielded });
     this.address = root;
-    this.scheduler = new Scheduler(limits, root, this.inspected, fault);
+    this.scheduler = new Scheduler(limits, root, this.fault);
     this.sessions = new Sessions({
       ...turns,
       store,
@@ -102,17 +114,35 @@ export class Supervisor implements Host, JournalHost {
     });
   }
 
+  send(message: SupervisorMessage): void {
+    this.address.send(message);
+  }
+
+  receive(message: SupervisorMessage): void {
+    switch (message.type) {
+      case "run.claimed": {
+        const run = this.#active.get(message.id);
+        return run && this.#start(run);
+      }
+      case "run.left":
+        if (message.retryMs !== undefined) this.#postpone(message.id, message.retryMs);
+        return this.keepAlive.release();
+      case "run.due":
+        this.postponed.delete(message.id);
+        return void this.take(message.id);
+      case "work.requested":
+        return this.#share(message);
+    }
+  }
+
+  readonly fault = (error: unknown): void => this.log.error({ error: messageOf(error) }, "an actor failed");
+
   /** Takes over the runs that need an owner, now and from now on. */
   async recover(): Promise<void> {
-    if (this.#programs.size === 0 || this.scheduler.load.slots === 0) return;
-    await this.store.offerWork({
-      agents: [...this.#programs.keys()],
-      take: (id) => this.take(id),
-      freeSlots: () => (this.#closing ? 0 : this.scheduler.freeSlots),
-      onFreeSlot: (listener) => {
-        this.scheduler.onFreeSlot = listener;
-      },
-    });
+    await this.lease.taken;
+    if (this.#programs.size === 0 || this.scheduler.load.slots === 0 || this.#closing) return;
+    this.#claimer = new Claimer(this, [...this.#programs.keys()]);
+    await this.#claimer.start();
   }
 
   actorOf(id: string): RunActor | undefined {
@@ -213,15 +243,15 @@ export class Supervisor implements Host, JournalHost {
     }
   }
 
-  /** Appends `news`, and in the same append claims the run if it then has work to do and no live owner. */
+  /** Appends `changes`, and in the same append claims the run if it then has work to do and no live owner. */
   async claim(
     journal: Journal,
-    news: (state: RunState) => readonly Entry[] = () => [],
+    changes: (state: RunState) => readonly Entry[] = () => [],
     offered = false,
   ): Promise<void> {
     await expireWait(journal, this);
     const { id, created, standing } = journal.state;
-    if (standing.stage.final || this.#active.get(id)?.journal === journal) return journal.decide(news);
+    if (standing.stage.final || this.#active.get(id)?.journal === journal) return journal.decide(changes);
     if (!journal.state.stopping) this.programFor(created.agent, id).check(journal.state);
 
     const { position } = journal;
@@ -230,11 +260,11 @@ export class Supervisor implements Host, JournalHost {
     const orphaned = owner !== undefined && (owner === this.owner || (await this.#isAbandoned(journal.state, owner)));
     if (journal.state.stopping) {
       if (owner === undefined || orphaned) await finishEnding(journal, this);
-      return journal.decide(news);
+      return journal.decide(changes);
     }
     let claimed = false;
     const decided = journal.decide((state) => {
-      const entries = news(state);
+      const entries = changes(state);
       const after = entries.reduce(advance, state.standing);
       // An owner that has written since we looked is not silent after all.
       const free =
@@ -246,10 +276,16 @@ export class Supervisor implements Host, JournalHost {
     });
     await decided.catch((error) => {
       // A failed append may have been stored all the same, and nobody else comes for a live owner's run.
-      if (claimed && error.code === "STORE_FAILED") this.#takeLater(id, STORE_RETRY_MS);
+      if (claimed && error.code === "STORE_FAILED") this.#postpone(id, STORE_RETRY_MS);
       throw error;
     });
-    if (claimed) this.#activate(journal, { orphaned }).send({ type: "journal.noticed" });
+    if (claimed) {
+      // One that has waited in the store has its place by when it came, not by when it was found.
+      const place = offered
+        ? { seniority: created.at, deadline: created.deadline ?? Number.POSITIVE_INFINITY }
+        : undefined;
+      this.#activate(journal, { orphaned, place }).send({ type: "journal.noticed" });
+    }
   }
 
   /**
@@ -257,16 +293,16 @@ export class Supervisor implements Host, JournalHost {
    * continued here is logged and left untouched.
    */
   async take(id: string, offered = true): Promise<boolean> {
-    if (this.#closing || this.#setAside.has(id)) return false;
+    if (this.#closing || this.postponed.has(id)) return false;
     try {
-      const recoverer = { owner: this.owner, maxRecoveries: this.settings.maxRecoveries };
+      const recoverer = { owner: this.owner, lease: this.lease, maxRecoveries: this.settings.maxRecoveries };
       await this.visit(id, (journal) => this.claim(journal, undefined, offered), recoverer);
-      return !this.#closing && !this.#setAside.has(id);
+      return !this.#closing && !this.postponed.has(id);
     } catch (error) {
       if (isTroupeError(error) && (error.code === "UNKNOWN_RUN" || error.code === "RUN_PRUNED")) return true;
       if (this.#closing) return false;
       this.log.warn({ runId: id, error: messageOf(error) }, "cannot continue a stored run");
-      this.#takeLater(id, isTroupeError(error) && error.code !== "STORE_FAILED" ? SET_ASIDE_MS : STORE_RETRY_MS);
+      this.#postpone(id, isTroupeError(error) && error.code !== "STORE_FAILED" ? POSTPONE_MS : STORE_RETRY_MS);
       return false;
     }
   }
@@ -285,6 +321,7 @@ export class Supervisor implements Host, JournalHost {
    */
   async drain(drainMs: number, timeoutMs: number): Promise<void> {
     this.#closing = true;
+    const stoppedClaiming = this.#claimer?.stop();
     await finishWithin(drainMs, () => [
       ...this.#visits.values(),
       ...Array.from(this.#active.values(), (run) => run.left),
@@ -298,11 +335,12 @@ export class Supervisor implements Host, JournalHost {
       leaving.filter(({ context }) => !context.isStopped).map((run) => run.left);
     if (timeoutMs > drainMs) await finishWithin(timeoutMs - drainMs, writing);
     this.scheduler.halt();
-    this.store.hurry?.();
+    this.store.stopRetrying?.();
     const left = [...this.#active.values()];
     for (const run of left) run.send({ type: "hand_over", when: "now" });
     await Promise.all(left.map((run) => run.left));
-    await this.sessions.written();
+    await Promise.all([this.sessions.written(), stoppedClaiming]);
+    this.lease.stop();
   }
 
   forget(journal: Journal, error: Error | undefined): void {
@@ -310,10 +348,10 @@ export class Supervisor implements Host, JournalHost {
     const actor = this.#active.get(id);
     if (actor?.journal === journal) this.#active.delete(id);
     this.bus.observer?.left(journal.state);
-    this.keepAlive.release();
     // The store may still show this process as the owner, so nobody else will come for it.
-    if (error && !(error instanceof Superseded))
-      this.#takeLater(id, Math.min(STORE_RETRY_MS * 2 ** (actor?.recoveries ?? 0), SET_ASIDE_MS));
+    const hasFailed = error !== undefined && !(error instanceof Superseded);
+    const retryMs = hasFailed ? backoffMs(actor?.recoveries ?? 0, STORE_RETRY_MS, POSTPONE_MS) : undefined;
+    this.send({ type: "run.left", id, retryMs });
   }
 
   /**
@@ -321,11 +359,11 @@ export class Supervisor implements Host, JournalHost {
    * recovery that gets nowhere doubles the time that the owner is given, and the run is looked at again meanwhile.
    */
   async #isAbandoned({ id, recoveries, recoveredAt }: RunState, owner: string): Promise<boolean> {
-    const presence = await this.store.presenceOf(owner);
+    const presence = await this.lease.presenceOf(owner);
     if (presence !== "silent" || recoveries === 0) return presence !== "live";
     const { leaseMs } = this.settings;
-    const leftMs = recoveredAt + leaseMs * 2 ** Math.min(recoveries, MAX_DOUBLINGS) - Date.now();
-    if (leftMs > 0) this.#takeLater(id, Math.min(leftMs, leaseMs));
+    const leftMs = recoveredAt + backoffMs(recoveries, leaseMs, leaseMs * MAX_LEASES) - Date.now();
+    if (leftMs > 0) this.#postpone(id, Math.min(leftMs, leaseMs));
     return leftMs <= 0;
   }
 
@@ -355,18 +393,30 @@ export class Supervisor implements Host, JournalHost {
     );
     this.#active.set(id, actor);
     this.keepAlive.hold();
-    const mayStay = !this.#isLeaving || this.#servesWrite(journal.state);
-    actor.send(mayStay ? { type: "claimed" } : { type: "hand_over", when: "now" });
+    this.send({ type: "run.claimed", id });
     return actor;
   }
 
-  #takeLater(id: string, delayMs: number): void {
-    if (this.#setAside.has(id)) return;
-    this.#setAside.add(id);
-    setTimeout(() => {
-      this.#setAside.delete(id);
-      void this.take(id);
-    }, delayMs).unref();
+  #start(run: RunActor): void {
+    const mayStay = !this.#isLeaving || this.#servesWrite(run.journal.state);
+    run.send(mayStay ? { type: "claimed" } : { type: "hand_over", when: "now" });
+  }
+
+  /** Gives up the runs that would start next here. One that is being read here stays, since its text could not follow. */
+  #share({ agents, slots }: WorkRequest): void {
+    const movable = this.scheduler.queuedIds().flatMap((id) => {
+      const run = this.#active.get(id);
+      if (!run || this.bus.hasSubscribers(id)) return [];
+      const { created, standing } = run.journal.state;
+      return standing.stage.name === "READY" && !created.parent && agents.includes(created.agent) ? run : [];
+    });
+    for (const run of movable.slice(0, slots)) run.send({ type: "hand_over", when: "now" });
+  }
+
+  #postpone(id: string, delayMs: number): void {
+    if (this.postponed.has(id)) return;
+    this.postponed.add(id);
+    setTimeout(() => this.send({ type: "run.due", id }), delayMs).unref();
   }
 }
 

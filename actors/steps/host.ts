@@ -1,5 +1,6 @@
 import type { Effect } from "../../machines/call.ts";
 import type { Parent } from "../dispatch/actor.ts";
+import type { Lease } from "../dispatch/lease.ts";
 import type { Scheduler } from "../dispatch/scheduler.ts";
 import type { EventBus } from "../events/bus.ts";
 import type { Codec, Encoded } from "../journal/entries.ts";
@@ -39,6 +40,7 @@ export type EffectProbe = (attempt: EffectAttempt, execute: () => unknown) => un
 export interface Host {
   readonly owner: string;
   readonly store: StoreConnection;
+  readonly lease: Lease;
   readonly scheduler: Scheduler;
   readonly sessions: Sessions;
   readonly ledgers: Ledgers;

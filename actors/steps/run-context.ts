@@ -188,21 +188,21 @@ export class RunContext {
    * its effects, so a write starts only before that time.
    */
   async commitUnderLease(): Promise<number> {
-    const { leasedUntil } = this.host.store;
+    const { until } = this.host.lease;
     await this.commit();
-    return leasedUntil;
+    return until;
   }
 
   /** The same, once that time has passed. */
   async confirmLease(): Promise<number> {
-    await this.guard(this.host.store.renewLease());
+    await this.guard(this.host.lease.renew());
     // An append, not a read: a claim that was decided on while the lease had lapsed may still be on its way.
     this.#journal.add({ type: "run.confirmed" });
     return this.commitUnderLease();
   }
 
   presenceOf(owner: string): Promise<Presence> {
-    return this.guard(this.host.store.presenceOf(owner));
+    return this.guard(this.host.lease.presenceOf(owner));
   }
 
   /** If this use of the store fails, the run stops as it does when an append fails. */

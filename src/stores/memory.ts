@@ -1,6 +1,8 @@
 import { z } from "zod";
 import type {
   Created,
+  DueQuery,
+  DueRun,
   Entry,
   Head,
   IdPage,
@@ -11,12 +13,11 @@ import type {
   StoreConnection,
   StoreOptions,
   Summary,
-  Taker,
   Written,
 } from "../../actors/index.ts";
 import * as shapes from "../base/shapes.ts";
 import { validate } from "../base/validate.ts";
-import { Sweep } from "./sweep.ts";
+import { firstByRank, type RankedRun } from "./ranking.ts";
 import { Watchers } from "./watchers.ts";
 
 export interface MemoryStoreOptions {
@@ -170,18 +171,14 @@ function withHeld(kept: Kept): Kept[] {
 }
 
 class MemoryConnection implements StoreConnection {
-  /** Within one process an owner cannot fall silent without all the others doing so too. */
-  readonly leasedUntil = Number.POSITIVE_INFINITY;
   readonly #journals: Journals;
   readonly #owner: string;
   readonly #watchers = new Watchers();
-  readonly #sweep: Sweep;
   #presence: Presence = "live";
 
-  constructor(journals: Journals, { owner, log }: StoreOptions) {
+  constructor(journals: Journals, { owner }: StoreOptions) {
     this.#journals = journals;
     this.#owner = owner;
-    this.#sweep = new Sweep(log);
     journals.connections.set(owner, this);
   }
 
@@ -225,33 +222,32 @@ class MemoryConnection implements StoreConnection {
     return this.#watchers.add(id, listener);
   }
 
-  offerWork(taker: Taker): Promise<void> {
-    return this.#sweep.start(taker, (agents) => {
-      const now = Date.now();
-      const isDue = ({ summary: { agent, owner, dueAt = now } }: Kept): boolean =>
-        dueAt <= now && (owner === undefined || this.#presenceOf(owner) !== "live") && agents.includes(agent);
-      return [...this.#journals.due].filter(isDue).map(({ id }) => id);
-    });
+  async due({ agents, exceptOwners, exceptIds, limit }: DueQuery): Promise<DueRun[]> {
+    const now = Date.now();
+    const skipped = new Set(exceptIds);
+    const due: RankedRun[] = [];
+    for (const { id, serial, summary } of this.#journals.due) {
+      const { agent, owner, rank = "", dueAt = now } = summary;
+      const isExcepted = (owner !== undefined && exceptOwners.includes(owner)) || skipped.has(id);
+      if (dueAt <= now && !isExcepted && agents.includes(agent)) due.push({ id, owner, rank, arrival: serial });
+    }
+    return firstByRank(due, limit);
   }
 
   async presenceOf(owner: string): Promise<Presence> {
-    return this.#presenceOf(owner);
+    const connection = this.#journals.connections.get(owner);
+    return connection ? connection.#presence : "gone";
   }
 
-  async renewLease(): Promise<void> {
-    // The lease never runs out.
+  /** Within one process an owner cannot fall silent without all the others doing so too. */
+  async renewLease(): Promise<number> {
+    return Number.POSITIVE_INFINITY;
   }
 
   async close(effects?: Promise<unknown>): Promise<void> {
-    this.#sweep.stop();
     this.#presence = "silent";
     const leave = (): boolean => this.#journals.connections.delete(this.#owner);
     if (effects) void effects.then(leave);
     else leave();
-  }
-
-  #presenceOf(owner: string): Presence {
-    const connection = this.#journals.connections.get(owner);
-    return connection ? connection.#presence : "gone";
   }
 }

@@ -23,7 +23,6 @@ export class Cluster {
   readonly #dice: Dice;
   readonly #agents: Runnable[];
   readonly #leases = new Map<string, { until: number; thawed?: Promise<void> }>();
-  readonly #takers = new Set<(id: string) => unknown>();
 
   constructor(dice: Dice, agents: Runnable[]) {
     this.#dice = dice;
@@ -68,7 +67,7 @@ export class Cluster {
         if (next !== undefined) this.appends.push({ id, writer: options.owner, entries: [...entries] });
         return next;
       };
-      const own = { append, offerWork: async () => {} };
+      const own = { append, due: async () => [] };
       return new Proxy(inner, { get: (_, name) => own[name] ?? inner[name]?.bind?.(inner) ?? inner[name] });
     };
     return { open };
@@ -91,18 +90,10 @@ export class Cluster {
     return this.faultsLeft > 0 && this.#dice.chance(odds) && this.faultsLeft-- > 0;
   }
 
-  /** The owner stops in the middle of an append, for longer than its lease. Others are offered its runs meanwhile. */
+  /** The owner stops in the middle of an append, for longer than its lease. Others take its runs meanwhile. */
   #freeze(owner: string) {
     const lease = { until: Date.now() + LEASE_MS, thawed: sleep(LEASE_MS * 3) };
     this.#leases.set(owner, lease);
-    void sleep(LEASE_MS + 1).then(() => {
-      const owned = new Set(
-        this.appends
-          .filter(({ writer, entries }) => writer === owner && entries.some(({ type }) => type === "run.claimed"))
-          .map(({ id }) => id),
-      );
-      for (const id of owned) for (const take of this.#takers) take(id);
-    });
     void lease.thawed.then(() => sleep(20)).then(() => this.#leases.delete(owner));
   }
 
@@ -110,7 +101,6 @@ export class Cluster {
     const dice = this.#dice;
     const leases = this.#leases;
     const awake = () => leases.get(owner)?.thawed;
-    let take: (id: string) => unknown;
     return {
       append: async (id, head, entries, ...more) => {
         await (awake() ?? dice.pause());
@@ -131,28 +121,19 @@ export class Cluster {
       list: (query) => inner.list(query),
       // Notices may come twice.
       watch: (id, listener) => inner.watch(id, () => dice.times(1, 2, listener)),
-      offerWork: (taker) => {
-        take = (id) => taker.take(id);
-        this.#takers.add(take);
-        return inner.offerWork(taker);
-      },
+      due: (query) => inner.due(query),
       presenceOf: async (other) => {
         const presence = await inner.presenceOf(other);
         return presence === "live" && other !== owner && (leases.get(other)?.until ?? Infinity) < Date.now()
           ? "silent"
           : presence;
       },
-      get leasedUntil() {
-        return leases.get(owner)?.until ?? Date.now() + LEASE_MS;
-      },
       renewLease: async () => {
         await awake();
         leases.delete(owner);
+        return Date.now() + LEASE_MS;
       },
-      close: (effects) => {
-        this.#takers.delete(take);
-        return inner.close(effects);
-      },
+      close: (effects) => inner.close(effects),
     } as StoreConnection;
   }
 }

@@ -4,6 +4,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import Sqlite from "better-sqlite3";
 import { sqliteStore } from "troupe";
 import { expect, onTestFinished, test, vi } from "vitest";
+import { Lease } from "../../dist/actors/dispatch/lease.js";
 import { eventually, ledgerWorld } from "../support/ledger-world.ts";
 import { recordingLogger, scratchFolder } from "../support/world.ts";
 
@@ -16,8 +17,11 @@ async function paying(leaseMs = 15_000) {
   const db = new Sqlite(world.path);
   const owner = db.prepare("SELECT owner FROM leases").pluck().get();
   const onlooker = await sqliteStore(world.path).open({ owner: "onlooker", leaseMs, log: recordingLogger() });
+  const lease = new Lease(onlooker, leaseMs, recordingLogger());
+  await lease.taken;
   onTestFinished(() => onlooker.close().then(() => void db.close()));
-  return { world, payer, db, presence: () => onlooker.presenceOf(owner) };
+  onTestFinished(() => lease.stop());
+  return { world, payer, db, presence: () => lease.presenceOf(owner) };
 }
 
 test.each([

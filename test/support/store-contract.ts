@@ -12,6 +12,7 @@ const summary = (fields = {}) => ({ kind: "run", agent: "desk", status: "READY",
 async function connect(store: Store) {
   const owner = randomUUID();
   const connection = await store.open({ owner, leaseMs: 5000, log: recordingLogger() });
+  await connection.renewLease();
   let closing: Promise<void> | undefined;
   const close = (effects?) => (closing ??= connection.close(effects));
   onTestFinished(() => close());
@@ -194,22 +195,22 @@ export function storeContract(newStore: () => Store | Promise<Store>) {
     };
     for (const [id, fields] of Object.entries(runs)) await a.append(id, 0, [note(1)], summary(fields));
     const offered = new Set();
-    await b.offerWork({
-      agents: ["desk"],
-      freeSlots: () => 10,
-      onFreeSlot() {},
-      take: async (id) => Boolean(offered.add(id)),
-    });
-
-    await eventually(() => expect(offered).toEqual(new Set(["free"])));
+    await b.sharedQueue?.serve(["desk"], () => {});
+    const look = async (exceptOwners) => {
+      for (const run of await b.due({ agents: ["desk"], exceptOwners, exceptIds: [], limit: 10 })) {
+        offered.add(run.id);
+        run.done?.(true);
+      }
+      return offered;
+    };
+    await eventually(async () => expect(await look([owner])).toEqual(new Set(["free"])));
     await close();
-    await eventually(() => expect(offered).toEqual(new Set(["free", "owned"])));
+    await eventually(async () => expect(await look([])).toEqual(new Set(["free", "owned"])));
   });
 
   test("an owner that has closed is gone only once its effects are over", async () => {
     const { a, b, owner, close } = await two();
-    await a.renewLease();
-    expect(a.leasedUntil).toBeGreaterThan(Date.now());
+    expect(await a.renewLease()).toBeGreaterThan(Date.now());
     expect(await b.presenceOf(owner)).toBe("live");
 
     const effect = gate();

@@ -1,5 +1,5 @@
+import { Poller } from "../../../actors/index.ts";
 import type { Link } from "./link.ts";
-import { Poller } from "./poller.ts";
 
 /** How often the queue is counted while new runs find it near its limit. */
 const CLOSE_COUNT_MS = 25;
@@ -18,7 +18,7 @@ export class Backlog {
 
   constructor(link: Link) {
     this.#link = link;
-    this.#counting = new Poller(link, CLOSE_COUNT_MS, () => this.#countIfDue());
+    this.#counting = new Poller(CLOSE_COUNT_MS, link.logFailure, () => this.#countIfDue());
   }
 
   count(): Promise<void> {

@@ -1,7 +1,7 @@
+import { Poller } from "../../../actors/index.ts";
 import { tokenOf } from "./connect.ts";
 import { APPEND } from "./headers.ts";
 import type { Link } from "./link.ts";
-import { Poller } from "./poller.ts";
 
 /** Notices are not stored and can be lost, so a watcher also looks for itself: soon at first, then less often. */
 const FIRST_LOOK_MS = 250;
@@ -21,7 +21,7 @@ export class Changes {
 
   constructor(link: Link) {
     this.#link = link;
-    this.#looking = new Poller(link, FIRST_LOOK_MS, async () => this.#look(Date.now()));
+    this.#looking = new Poller(FIRST_LOOK_MS, link.logFailure, async () => this.#look(Date.now()));
     link.onReconnect = () => this.#look(Number.POSITIVE_INFINITY);
   }
 

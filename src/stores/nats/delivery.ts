@@ -32,6 +32,10 @@ export class Delivery {
     return this.#message.json();
   }
 
+  string(): string {
+    return this.#message.string();
+  }
+
   ack(): void {
     this.#message.respond("+ACK");
   }

@@ -1,13 +1,12 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { LRUCache } from "lru-cache";
-import type { Head } from "../../../actors/index.ts";
+import { type Head, Poller } from "../../../actors/index.ts";
 import type { Delivery } from "./delivery.ts";
 import type { Eraser } from "./eraser.ts";
 import { changeOf, type Label, labelOf, REPLACES } from "./headers.ts";
 import type { Journals } from "./journals.ts";
 import type { Leases } from "./leases.ts";
 import type { Link } from "./link.ts";
-import { Poller } from "./poller.ts";
 import { readRange } from "./range.ts";
 import type { RunIndex } from "./run-index.ts";
 import { ensureConsumer } from "./setup.ts";
@@ -73,7 +72,7 @@ export class Indexer {
       ensureConsumer(link, journals, APPENDS, { filter_subject: `${prefix}.journal.*`, headers_only: true }),
       ensureConsumer(link, work, REMINDERS, { filter_subject: `${prefix}.remind` }),
     ]);
-    this.#following = new Poller(link, GATHER_MS, async () => {
+    this.#following = new Poller(GATHER_MS, link.logFailure, async () => {
       const appends = await link.pull(journals, APPENDS, BATCH);
       await this.#follow(appends);
       // A long journal takes a while to erase, and must not hold up other runs' wake-ups.
@@ -87,7 +86,7 @@ export class Indexer {
       }
       return appends.length === BATCH;
     });
-    this.#checking = new Poller(link, Math.min(GATHER_MS * 2, link.checkMs / 4), async () => {
+    this.#checking = new Poller(Math.min(GATHER_MS * 2, link.checkMs / 4), link.logFailure, async () => {
       const reminders = await link.pull(work, REMINDERS, BATCH);
       await Promise.all(reminders.map((reminder) => this.#check(reminder).catch(link.logFailure)));
       return reminders.length === BATCH;

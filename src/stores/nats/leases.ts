@@ -4,7 +4,6 @@ import { FORMAT_VERSION, type Presence } from "../../../actors/index.ts";
 import { fateOf, type ProcessMark, thisProcess } from "../processes.ts";
 import { tokenOf } from "./connect.ts";
 import type { Link } from "./link.ts";
-import { Poller } from "./poller.ts";
 import { readRange } from "./range.ts";
 
 /** How long a closed runtime keeps its connection, to say that its last effects are over. */
@@ -19,16 +18,14 @@ interface Lease extends ProcessMark {
 }
 
 /**
- * Each owner's lease, renewed four times within its length. That length is two thirds of `leaseMs`, and owners are
+ * Each owner's lease. Its length is two thirds of `leaseMs`, and owners are
  * checked on every third, so the runs of one that has fallen silent move on within `leaseMs`.
  */
 export class Leases {
-  leasedUntil = 0;
   readonly #link: Link;
   readonly #lengthMs: number;
-  readonly #heartbeat: Poller;
-  /** Since when this owner's own lease has been unbroken. */
-  #heldSince = 0;
+  #renewal: Promise<number> | undefined;
+  #hasLeft = false;
   /** When it was last renewed, by `performance.now`. */
   #renewedAt = 0;
   /** Until when others are known to be live, which saves asking once for each of their runs. */
@@ -37,21 +34,20 @@ export class Leases {
   constructor(link: Link) {
     this.#link = link;
     this.#lengthMs = link.checkMs * 2;
-    this.#heartbeat = new Poller(link, this.#lengthMs / 4, () => this.renew());
   }
 
-  async renew(): Promise<void> {
-    const until = await this.#link.persist(async () => {
-      const asked = Date.now() + this.#lengthMs;
-      await this.#write({ until: asked });
-      return asked;
+  async renew(): Promise<number> {
+    if (this.#hasLeft) return 0;
+    this.#renewal = this.#link.persist(async () => {
+      const until = Date.now() + this.#lengthMs;
+      await this.#write({ until });
+      this.#renewedAt = performance.now();
+      return until;
     });
-    this.#renewedAt = performance.now();
-    if (this.leasedUntil > 0 && Date.now() > this.leasedUntil) this.#heldSince = Date.now();
-    this.leasedUntil = Math.max(this.leasedUntil, until);
+    return this.#renewal;
   }
 
-  async presenceOf(owner: string): Promise<Presence> {
+  async presenceOf(owner: string, hasGrace = false): Promise<Presence> {
     const link = this.#link;
     if (owner === link.owner || (this.#liveUntil.get(owner) ?? 0) > Date.now()) return "live";
     this.#liveUntil.delete(owner);
@@ -63,15 +59,14 @@ export class Leases {
       this.#liveUntil.set(owner, Math.min(lease.until, now + link.checkMs / 10));
       return "live";
     }
-    // After an outage every lease has run out. Others get as long to come back as this owner has had.
-    const wasCutOff = now > this.leasedUntil || now - this.#heldSince < this.#lengthMs;
     if (lease?.until === 0) return "silent";
-    return wasCutOff || (message && (await this.#isFresh(message))) ? "live" : "silent";
+    return hasGrace || (message && (await this.#isFresh(message))) ? "live" : "silent";
   }
 
   /** Effects that are still under way get a moment to end. After that this owner is only ever silent. */
   async leave(effects: Promise<unknown> | undefined): Promise<void> {
-    await this.#heartbeat.stop();
+    this.#hasLeft = true;
+    await this.#renewal?.catch(() => {});
     await this.#link.persist(() => this.#write({ until: 0, gone: !effects }));
     if (!effects) return;
     const ended = await Promise.race([effects.then(() => true), sleep(LINGER_MS, false, { ref: false })]);

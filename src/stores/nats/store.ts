@@ -1,4 +1,6 @@
 import type {
+  DueQuery,
+  DueRun,
   Entry,
   Head,
   IdPage,
@@ -10,7 +12,6 @@ import type {
   Store,
   StoreConnection,
   Summary,
-  Taker,
   Written,
 } from "../../../actors/index.ts";
 import { toTroupeError } from "../../../machines/error.ts";
@@ -107,12 +108,8 @@ class NatsStoreConnection implements StoreConnection {
   }
 
   async start(): Promise<this> {
-    await Promise.all([this.#leases.renew(), this.#indexer.start(), this.#queue.count()]);
+    await Promise.all([this.#indexer.start(), this.#queue.count()]);
     return this;
-  }
-
-  get leasedUntil(): number {
-    return this.#leases.leasedUntil;
   }
 
   get sharedQueue(): SharedQueue {
@@ -162,19 +159,19 @@ class NatsStoreConnection implements StoreConnection {
     this.#relay.send(id, relayed, root);
   }
 
-  offerWork(taker: Taker): Promise<void> {
-    return this.#queue.serve(taker).catch(unreadable);
+  due({ limit }: DueQuery): Promise<DueRun[]> {
+    return this.#queue.pull(limit);
   }
 
-  presenceOf(owner: string): Promise<Presence> {
-    return this.#leases.presenceOf(owner).catch(unreadable);
+  presenceOf(owner: string, hasGrace?: boolean): Promise<Presence> {
+    return this.#leases.presenceOf(owner, hasGrace).catch(unreadable);
   }
 
-  renewLease(): Promise<void> {
+  renewLease(): Promise<number> {
     return this.#leases.renew();
   }
 
-  hurry(): void {
+  stopRetrying(): void {
     this.#link.outageMs = 0;
   }
 

@@ -1,9 +1,9 @@
-import type { SharedQueue, Taker } from "../../../actors/index.ts";
+import { type DueRun, Poller, type SharedQueue } from "../../../actors/index.ts";
+import { toTroupeError } from "../../../machines/error.ts";
 import { Backlog } from "./backlog.ts";
 import type { Delivery } from "./delivery.ts";
 import type { Label } from "./headers.ts";
 import { type Link, REQUEST_TIMEOUT_MS } from "./link.ts";
-import { Poller } from "./poller.ts";
 import { ensureConsumer } from "./setup.ts";
 
 /** Across workers a priority counts only as above zero, zero or below. */
@@ -19,7 +19,7 @@ interface Lane {
   readonly consumer: string;
   /** How many to pull next, or 0 while it seems empty. */
   pull: number;
-  /** How many the last pull left behind, and the bells since. Other workers may have taken some. */
+  /** How many the last pull left behind, and the notices since. Other workers may have taken some. */
   waiting: number;
   /** When the latest pull ended, if it brought nothing. */
   dryAt: number | undefined;
@@ -35,12 +35,12 @@ function bandOf({ priority = 0, isChild, status }: Label["summary"]): (typeof BA
 export class WorkQueue implements SharedQueue {
   readonly #link: Link;
   readonly #backlog: Backlog;
-  readonly #pollers: Poller[] = [];
   readonly #lanes = new Map<string, Lane>();
   /** By id, the lanes of runs that have been waiting although those bring nothing. */
   readonly #strays = new Map<string, Lane>();
   /** Runs that have been pulled and have no slot yet. */
   #taking = 0;
+  #polling: Poller | undefined;
 
   constructor(link: Link) {
     this.#link = link;
@@ -85,97 +85,93 @@ export class WorkQueue implements SharedQueue {
     return this.#backlog.count();
   }
 
-  /** Pulls for the taker's free slots alone, so that no run waits here while another worker is idle. */
-  async serve(taker: Taker): Promise<void> {
+  async serve(agents: readonly string[], onWork: () => void): Promise<void> {
     const link = this.#link;
     const { prefix, work } = link.layout;
     const lanes = this.#lanes;
     for (const band of BANDS)
-      for (const agent of taker.agents)
+      for (const agent of agents)
         lanes.set(`${band}.${agent}`, { band, consumer: `${band}_${agent}`, pull: 1, waiting: 0, dryAt: undefined });
     await Promise.all(
       [...lanes].map(([name, { consumer }]) =>
         ensureConsumer(link, work, consumer, { filter_subject: `${prefix}.work.${name}` }),
       ),
-    );
-
-    const take = async (message: Delivery): Promise<void> => {
-      if (await this.#take(taker, message.json())) message.ack();
-      else message.nak(link.closing ? 0 : DECLINED_MS);
-      void pulling.now();
-    };
-    const pulling = new Poller(link, link.checkMs, async () => {
-      const free = taker.freeSlots() - this.#taking;
-      const filled = [...lanes].filter(([, lane]) => lane.pull > 0);
-      const first = BANDS.flatMap((band) => filled.find(([, lane]) => lane.band === band) ?? []) as [string, Lane] | [];
-      const [name, lane] = first;
-      if (free <= 0 || !name || !lane) return false;
-      // To the back, so that agents in one band take turns.
-      lanes.delete(name);
-      lanes.set(name, lane);
-      const asked = Math.min(free, lane.pull);
-      // A bell that rings from here on counts.
-      lane.pull = 0;
-      const known = lane.waiting;
-      const messages = await link.pull(work, lane.consumer, asked).catch((error): Delivery[] => {
-        link.logFailure(error);
-        return [];
-      });
-      lane.dryAt = messages.length === 0 ? performance.now() : undefined;
-      const left = messages.at(-1)?.pending ?? 0;
-      lane.waiting += left - known;
-      if (left > 0) lane.pull = Math.min(asked * 2, MAX_PULL);
-      for (const message of messages) take(message).catch(link.logFailure);
-      return true;
+    ).catch((error) => {
+      throw toTroupeError(error, "STORE_FAILED", "Cannot join the queue on NATS");
     });
-    const ring = (lane: Lane): void => {
+
+    const mark = (lane: Lane): void => {
       lane.pull ||= 1;
-      void pulling.now();
+      onWork();
     };
-
-    const straying = new Poller(link, link.checkMs, () => this.#takeStrays(taker));
-
-    // Bells can be lost, and a wake-up that is offered again rings none.
-    this.#pollers.push(
-      pulling,
-      straying,
-      new Poller(link, Math.min(link.checkMs / 2, DECLINED_MS), async () => lanes.forEach(ring)),
+    // A notice can be lost, and a wake-up that is delivered again sends none, so idle workers also poll.
+    this.#polling = new Poller(Math.min(link.checkMs / 2, DECLINED_MS), link.logFailure, async () =>
+      lanes.forEach(mark),
     );
     link.nats.subscribe(`${prefix}.bell.>`, {
-      callback(error, bell) {
-        const lane = error ? undefined : lanes.get(bell.subject.slice(`${prefix}.bell.`.length));
+      callback(error, notice) {
+        const lane = error ? undefined : lanes.get(notice.subject.slice(`${prefix}.bell.`.length));
         if (!lane) return;
         lane.waiting++;
-        ring(lane);
+        mark(lane);
       },
     });
-    taker.onFreeSlot(() => {
-      void pulling.now();
-      if (this.#strays.size > 0) void straying.now();
-    });
-    await pulling.now();
+  }
+
+  /** Up to `limit` runs from the highest band that has any. */
+  async pull(limit: number): Promise<DueRun[]> {
+    const lanes = this.#lanes;
+    const due = this.#takeStrays(limit);
+    while (due.length === 0 && !this.#link.closing) {
+      const filled = [...lanes].filter(([, lane]) => lane.pull > 0);
+      const [first] = BANDS.flatMap((band) => filled.filter(([, lane]) => lane.band === band));
+      if (!first) break;
+      // To the back, so that agents in one band take turns.
+      lanes.delete(first[0]);
+      lanes.set(...first);
+      for (const wakeUp of await this.#pullFrom(first[1], limit)) due.push(this.#toRun(wakeUp.json(), wakeUp));
+    }
+    return due;
   }
 
   async stop(): Promise<void> {
-    await Promise.all([this.#backlog, ...this.#pollers].map((poller) => poller.stop()));
+    await Promise.all([this.#backlog.stop(), this.#polling?.stop()]);
   }
 
-  async #take(taker: Taker, id: string): Promise<boolean> {
-    this.#taking++;
-    const isSeenTo = await taker.take(id);
-    this.#taking--;
-    return isSeenTo;
+  async #pullFrom(lane: Lane, limit: number): Promise<Delivery[]> {
+    const link = this.#link;
+    const asked = Math.min(limit, lane.pull);
+    // A notice that comes from here on counts.
+    lane.pull = 0;
+    const known = lane.waiting;
+    const wakeUps = (await link.pull(link.layout.work, lane.consumer, asked).catch(link.logFailure)) ?? [];
+    lane.dryAt = wakeUps.length === 0 ? performance.now() : undefined;
+    const left = wakeUps.at(-1)?.pending ?? 0;
+    lane.waiting += left - known;
+    if (left > 0) lane.pull = Math.min(asked * 2, MAX_PULL);
+    return wakeUps;
   }
 
-  /** Says whether it took any. */
-  async #takeStrays(taker: Taker): Promise<boolean> {
-    const taken: Promise<boolean>[] = [];
+  #takeStrays(limit: number): DueRun[] {
+    const due: DueRun[] = [];
     for (const [id, lane] of this.#strays) {
-      if (taker.freeSlots() <= this.#taking) break;
+      if (due.length === limit) break;
       this.#strays.delete(id);
-      if (this.#isDry(lane)) taken.push(this.#take(taker, id));
+      if (this.#isDry(lane)) due.push(this.#toRun(id));
     }
-    return (await Promise.all(taken)).length > 0;
+    return due;
+  }
+
+  #toRun(id: string, wakeUp?: Delivery): DueRun {
+    const link = this.#link;
+    this.#taking++;
+    const done = (isSeenTo: boolean): void => {
+      this.#taking--;
+      if (link.nats.isClosed()) return;
+      if (isSeenTo) wakeUp?.ack();
+      else wakeUp?.nak(link.closing ? 0 : DECLINED_MS);
+    };
+    return { id, done };
   }
 
   /** A lane is pulled only when those above it seem empty, so a run from a dry one passes nobody over. */

@@ -9,6 +9,8 @@ import type { LockFiles } from "./lock-files.ts";
 /** "Trou": marks the file as ours, so that another program's database is never written to. */
 const APPLICATION_ID = 0x54726f75;
 
+const DUE_INDEX = "CREATE INDEX runs_due ON runs (owner, due_at, rank) WHERE due_at IS NOT NULL";
+
 // `commits` is the truth: one row an append. `runs` indexes it, and is written in the same transaction.
 const SCHEMA = `
   CREATE TABLE runs (
@@ -19,13 +21,14 @@ const SCHEMA = `
     user_id TEXT,
     status TEXT,
     owner TEXT,
-    due_at INTEGER
+    due_at INTEGER,
+    rank TEXT NOT NULL DEFAULT ''
   );
   CREATE INDEX runs_by_status ON runs (status);
   CREATE INDEX runs_by_kind ON runs (kind);
   CREATE INDEX runs_by_agent ON runs (agent);
   CREATE INDEX runs_by_user ON runs (user_id) WHERE user_id IS NOT NULL;
-  CREATE INDEX runs_due ON runs (owner, due_at) WHERE due_at IS NOT NULL;
+  ${DUE_INDEX};
   CREATE TABLE commits (head INTEGER PRIMARY KEY, run INTEGER NOT NULL, entries TEXT NOT NULL);
   CREATE INDEX commits_by_run ON commits (run);
   CREATE TABLE leases (owner TEXT PRIMARY KEY, until INTEGER NOT NULL, holder TEXT) WITHOUT ROWID;
@@ -66,7 +69,7 @@ function isEmpty(db: Database, path: string): boolean {
   );
 }
 
-/** Brings a store of format 1 up to date, in one transaction. Of processes that race to, one does. */
+/** Brings a store of format 1 up to date. Of processes that race to, one does. */
 export function migrate(db: Database, locks: LockFiles): void {
   const upgrade = (): void => {
     if (formatOf(db) === FORMAT_VERSION) return;
@@ -78,4 +81,8 @@ export function migrate(db: Database, locks: LockFiles): void {
     db.exec(`ALTER TABLE leases ADD COLUMN holder TEXT; PRAGMA user_version = ${FORMAT_VERSION}`);
   };
   if (formatOf(db) !== FORMAT_VERSION) db.transaction(upgrade).immediate();
+
+  const isRanked = (): unknown => db.prepare("SELECT 1 FROM pragma_table_info('runs') WHERE name = 'rank'").get();
+  const addRank = `ALTER TABLE runs ADD COLUMN rank TEXT NOT NULL DEFAULT ''; DROP INDEX runs_due; ${DUE_INDEX}`;
+  if (!isRanked()) db.transaction(() => isRanked() || db.exec(addRank)).immediate();
 }

@@ -1,6 +1,8 @@
 import { resolve } from "node:path";
 import type { Statement } from "better-sqlite3";
 import {
+  type DueQuery,
+  type DueRun,
   type Entry,
   FORMAT_VERSION,
   type Head,
@@ -13,13 +15,12 @@ import {
   type StoreConnection,
   type StoreOptions,
   type Summary,
-  type Taker,
   type Written,
 } from "../../../actors/index.ts";
 import { TroupeError, toTroupeError } from "../../../machines/error.ts";
 import { fromText } from "../entries-text.ts";
 import { notMigrated } from "../formats.ts";
-import { Sweep } from "../sweep.ts";
+import { firstByRank, type RankedRun } from "../ranking.ts";
 import { Appender } from "./appender.ts";
 import { Changes } from "./changes.ts";
 import { closeKeepingLog, type Database, type Driver, formatOf, whenFree } from "./database.ts";
@@ -49,7 +50,7 @@ export function sqliteStore(path: string): Store {
   };
 }
 
-/** A failure, as on a full disk, leaves no file open and no lease being renewed. */
+/** A failure, as on a full disk, leaves no file open. */
 async function connect(Driver: Driver, db: Database, options: StoreOptions): Promise<StoreConnection> {
   const undo: (() => unknown)[] = [() => db.close()];
   try {
@@ -64,7 +65,7 @@ async function connect(Driver: Driver, db: Database, options: StoreOptions): Pro
     undo.push(() => owners.leave(undefined));
     // In a store of an older format, a lease would pass for one of the older version, and hold up the migration.
     if (!isOlder) await owners.join();
-    return await whenFree(() => new SqliteConnection({ Driver, db, isOlder, changes, writer, owners }, options));
+    return await whenFree(() => new SqliteConnection({ Driver, db, isOlder, changes, writer, owners }));
   } catch (error) {
     for (const step of undo.reverse()) await step();
     throw error;
@@ -89,10 +90,10 @@ class SqliteConnection implements StoreConnection {
   readonly #writer: Writer;
   readonly #owners: Owners;
   readonly #appender: Appender;
-  readonly #sweep: Sweep;
-  readonly #sql: Record<"size" | "read" | "nextOwner" | "due", Statement>;
+  readonly #sql: Record<"size" | "read" | "nextOwner", Statement>;
+  #due: Statement | undefined;
 
-  constructor({ Driver, db, isOlder, changes, writer, owners }: Parts, { log }: StoreOptions) {
+  constructor({ Driver, db, isOlder, changes, writer, owners }: Parts) {
     this.#Driver = Driver;
     this.#db = db;
     this.#isOlder = isOlder;
@@ -100,7 +101,6 @@ class SqliteConnection implements StoreConnection {
     this.#writer = writer;
     this.#owners = owners;
     this.#appender = new Appender(writer, changes);
-    this.#sweep = new Sweep(log);
     this.#sql = {
       size: db
         .prepare("SELECT total(octet_length(entries)) FROM runs JOIN commits ON run = key WHERE id = ? AND head > ?")
@@ -111,17 +111,7 @@ class SqliteConnection implements StoreConnection {
       nextOwner: db
         .prepare("SELECT min(owner) FROM runs INDEXED BY runs_due WHERE due_at IS NOT NULL AND owner > ?")
         .pluck(),
-      due: db
-        .prepare(
-          `SELECT id FROM runs INDEXED BY runs_due
-           WHERE owner IS ? AND due_at <= ? AND agent IN (SELECT value FROM json_each(?)) ORDER BY due_at, key`,
-        )
-        .pluck(),
     };
-  }
-
-  get leasedUntil(): number {
-    return this.#owners.leasedUntil;
   }
 
   append(
@@ -183,31 +173,44 @@ class SqliteConnection implements StoreConnection {
     return this.#changes.watchers.add(id, listener);
   }
 
-  offerWork(taker: Taker): Promise<void> {
-    return this.#sweep.start(taker, (agents) => {
-      const { nextOwner, due } = this.#sql;
-      const absent: (string | null)[] = [null];
-      for (
-        let owner = nextOwner.get("") as string | null;
-        owner !== null;
-        owner = nextOwner.get(owner) as string | null
-      ) {
-        if (this.#owners.presenceOf(owner) !== "live") absent.push(owner);
+  /** It goes through the index owner by owner, so the runs of those that are excepted cost nothing. */
+  async due({ agents, exceptOwners, exceptIds, limit }: DueQuery): Promise<DueRun[]> {
+    if (this.#isOlder) return [];
+    return this.#query(() => {
+      this.#due ??= this.#db.prepare(
+        `SELECT id, rank, key AS arrival FROM runs INDEXED BY runs_due
+         WHERE owner IS ? AND due_at BETWEEN ? AND ? AND agent IN (SELECT value FROM json_each(?))
+           AND id NOT IN (SELECT value FROM json_each(?)) ORDER BY due_at, rank, key LIMIT ?`,
+      );
+      const filters = [JSON.stringify(agents), JSON.stringify(exceptIds), limit];
+      const found: RankedRun[] = [];
+      for (let owner: string | undefined, next: unknown = ""; next !== null; owner = next as string) {
+        // Those whose time has come are read apart from those that need an owner at once, or a backlog would hide them.
+        const times =
+          owner !== undefined && exceptOwners.includes(owner)
+            ? []
+            : [
+                [0, 0],
+                [1, Date.now()],
+              ];
+        for (const between of times)
+          for (const run of this.#due.all(owner ?? null, ...between, ...filters) as RankedRun[])
+            found.push({ ...run, owner });
+        next = this.#sql.nextOwner.get(next);
       }
-      return absent.flatMap((owner) => due.all(owner, Date.now(), JSON.stringify(agents)) as string[]);
+      return firstByRank(found, limit);
     });
   }
 
-  presenceOf(owner: string): Promise<Presence> {
-    return this.#query(() => this.#owners.presenceOf(owner));
+  presenceOf(owner: string, hasGrace = false): Promise<Presence> {
+    return this.#query(() => this.#owners.presenceOf(owner, hasGrace));
   }
 
-  renewLease(): Promise<void> {
+  renewLease(): Promise<number> {
     return this.#owners.renew();
   }
 
   async close(effects?: Promise<unknown>): Promise<void> {
-    this.#sweep.stop();
     this.#changes.stop();
     await this.#appender.flushed();
     await this.#owners.leave(effects);

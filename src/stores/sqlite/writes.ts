@@ -1,3 +1,4 @@
+import type { Statement } from "better-sqlite3";
 import type { Head, Summary } from "../../../actors/index.ts";
 import type { ProcessMark } from "../processes.ts";
 import type { Database } from "./database.ts";
@@ -23,10 +24,9 @@ export interface Writes {
 
 export function prepareWrites(db: Database): Writes {
   const end = db.prepare("SELECT key, (SELECT max(head) FROM commits WHERE run = key) FROM runs WHERE id = ?").raw();
-  const create = db.prepare(
-    "INSERT INTO runs (id, kind, agent, user_id, status, owner, due_at) VALUES (?, ?, ?, ?, ?, ?, ?)",
-  );
-  const update = db.prepare("UPDATE runs SET status = ?, owner = ?, due_at = ? WHERE key = ?");
+  // Prepared when first used, because a store of format 1 that is opened for reading lacks their last column.
+  let create: Statement | undefined;
+  let update: Statement | undefined;
   const relabel = db.prepare("UPDATE runs SET kind = ?, agent = ?, user_id = ? WHERE key = ?");
   const erase = db.prepare("DELETE FROM commits WHERE run = ? AND head < ?");
   const insert = db.prepare("INSERT INTO commits (run, entries) VALUES (?, ?)");
@@ -36,9 +36,13 @@ export function prepareWrites(db: Database): Writes {
     let [key, last] = (end.get(id) as [number | bigint, Head] | undefined) ?? [undefined, 0];
     if (last !== head) return undefined;
     if (summary) {
-      const { kind, agent, userId = null, status = null, owner = null, dueAt = null } = summary;
-      if (key === undefined) key = create.run(id, kind, agent, userId, status, owner, dueAt).lastInsertRowid;
-      else update.run(status, owner, dueAt, key);
+      const { kind, agent, userId = null, status = null, owner = null, dueAt = null, rank = "" } = summary;
+      create ??= db.prepare(
+        "INSERT INTO runs (id, kind, agent, user_id, status, owner, due_at, rank) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+      );
+      update ??= db.prepare("UPDATE runs SET status = ?, owner = ?, due_at = ?, rank = ? WHERE key = ?");
+      if (key === undefined) key = create.run(id, kind, agent, userId, status, owner, dueAt, rank).lastInsertRowid;
+      else update.run(status, owner, dueAt, rank, key);
       if (replaces) relabel.run(kind, agent, userId, key);
     }
     // In this order, so that no head is ever used twice.

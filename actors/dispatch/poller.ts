@@ -1,17 +1,16 @@
-import type { Link } from "./link.ts";
-
 /** Work in the background that is done now and then, and at once when asked for, but never twice at a time. */
 export class Poller {
-  readonly #link: Link;
   readonly #work: () => Promise<unknown>;
+  readonly #onError: (error: unknown) => void;
   readonly #timer: NodeJS.Timeout;
   #running: Promise<void> | undefined;
   #again = false;
+  #isStopped = false;
 
   /** `work` gives true if there may be more to do right away. */
-  constructor(link: Link, everyMs: number, work: () => Promise<unknown>) {
-    this.#link = link;
+  constructor(everyMs: number, onError: (error: unknown) => void, work: () => Promise<unknown>) {
     this.#work = work;
+    this.#onError = onError;
     this.#timer = setInterval(() => this.now(), everyMs).unref();
   }
 
@@ -23,14 +22,15 @@ export class Poller {
   }
 
   async stop(): Promise<void> {
+    this.#isStopped = true;
     clearInterval(this.#timer);
     await this.#running;
   }
 
   async #run(): Promise<void> {
-    while (this.#again && !this.#link.closing) {
+    while (this.#again && !this.#isStopped) {
       this.#again = false;
-      if ((await this.#work().catch(this.#link.logFailure)) === true) this.#again = true;
+      if ((await this.#work().catch(this.#onError)) === true) this.#again = true;
     }
     this.#running = undefined;
   }
