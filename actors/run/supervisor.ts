@@ -28,7 +28,7 @@ import { expireWait, finishEnding } from "./ending.ts";
 import { passRuling } from "./rulings.ts";
 import { type Arrival, RunActor } from "./run-actor.ts";
 
-export interface SupervisorOptions {
+export interface SupervisorOptions<Routes extends ChildExecutor> {
   readonly owner: string;
   readonly store: StoreConnection;
   readonly programs: ReadonlyMap<string, Program>;
@@ -37,7 +37,12 @@ export interface SupervisorOptions {
   readonly limits: SchedulerLimits & RunLimits;
   readonly inspect: Inspect | undefined;
   /** What sessions need from above. */
-  readonly turns: Pick<MailboxHost, "contributionOf" | "cancel">;
+  readonly turns: Pick<MailboxHost, "contributionOf"> & {
+    cancel(supervisor: Supervisor, id: string, reason: ErrorInfo): Promise<RunState>;
+  };
+  /** Makes the way from this supervisor's runs to all others. It is called last, on a supervisor that is ready. */
+  executorFor(supervisor: Supervisor): Routes;
+  readonly probe: EffectProbe | undefined;
 }
 
 type SupervisorMessage =
@@ -56,7 +61,9 @@ const POSTPONE_MS = 60_000;
 const MAX_LEASES = 16;
 
 /** The root actor. It decides which runs this process owns, and gives each an actor for as long as it does. */
-export class Supervisor implements Behaviour<SupervisorMessage>, Host, JournalHost, ClaimerHost {
+export class Supervisor<Routes extends ChildExecutor = ChildExecutor>
+  implements Behaviour<SupervisorMessage>, Host, JournalHost, ClaimerHost
+{
   readonly owner: string;
   readonly store: StoreConnection;
   readonly lease: Lease;
@@ -67,9 +74,8 @@ export class Supervisor implements Behaviour<SupervisorMessage>, Host, JournalHo
   readonly inspected: boolean;
   readonly address: Address<SupervisorMessage>;
   readonly settings: RunLimits;
-  /** Set before any run starts: the executor is itself made from the supervisor. */
-  executor!: ChildExecutor;
-  probe: EffectProbe | undefined;
+  readonly executor: Routes;
+  readonly probe: EffectProbe | undefined;
   readonly effects = new Set<Promise<unknown>>();
   readonly keepAlive = new KeepAlive();
   readonly rejections: Rejections;
@@ -86,13 +92,15 @@ export class Supervisor implements Behaviour<SupervisorMessage>, Host, JournalHo
   /** The time for draining is up: only writes under way go on. */
   #isLeaving = false;
 
-  constructor({ owner, store, programs, codec, log, limits, inspect, turns }: SupervisorOptions) {
+  constructor(options: SupervisorOptions<Routes>) {
+    const { owner, store, programs, codec, log, limits, inspect, turns } = options;
     this.owner = owner;
     this.store = store;
     this.codec = codec;
     this.log = log;
     this.inspected = inspect !== undefined;
     this.settings = limits;
+    this.probe = options.probe;
     this.bus = new EventBus(codec, log);
     this.rejections = new Rejections(store);
     this.ledgers = new Ledgers(store);
@@ -105,13 +113,15 @@ export class Supervisor implements Behaviour<SupervisorMessage>, Host, JournalHo
     this.address = root;
     this.scheduler = new Scheduler(limits, root, this.fault);
     this.sessions = new Sessions({
-      ...turns,
+      contributionOf: turns.contributionOf,
+      cancel: (id, reason) => turns.cancel(this, id, reason),
       store,
       log,
       root,
       stateOf: (id) => this.storedState(id),
       when: (id, test, waiter) => followUntil({ store, journals: store, bus: this.bus }, id, test, waiter),
     });
+    this.executor = options.executorFor(this);
   }
 
   send(message: SupervisorMessage): void {

@@ -100,8 +100,11 @@ export async function assemble(options: RuntimeOptions, probe?: EffectProbe): Pr
   const memory = new MemoryService(collections, modelAgents);
   const services = { tools: new ToolServices(health, settings), collections, memory, inputPolicies: new Map() };
   const programs = programsOf(agents, settings, services);
-  const supervisor: Supervisor = new Supervisor({
-    turns: { contributionOf, cancel: (id, reason) => cancel(supervisor, id, reason) },
+  const remoteExecutors = new Map(network && remotes.map(({ name }) => [name, network.reach(name)]));
+  const supervisor = new Supervisor({
+    turns: { contributionOf, cancel },
+    executorFor: (own) => new Router(own, remoteExecutors, settings),
+    probe,
     owner,
     store: connection,
     programs,
@@ -110,14 +113,8 @@ export async function assemble(options: RuntimeOptions, probe?: EffectProbe): Pr
     limits: settings,
     inspect,
   });
-  const router = new Router(
-    supervisor,
-    new Map(network && remotes.map(({ name }) => [name, network.reach(name)])),
-    settings,
-  );
+  const router = supervisor.executor;
   const stopObserving = await observe(supervisor, settings);
-  supervisor.probe = probe;
-  supervisor.executor = router;
   const holds = modelAgents.flatMap(({ toolbox }) => toolbox.sources.map((source) => source.hold()));
   const forgetting = { supervisor, settings, collections, toolResults: services.tools.results };
   // A runtime with no agents only looks on, and a dry run must not delete by the way.
