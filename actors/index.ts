@@ -34,6 +34,8 @@ export {
   type PendingKind,
   type PolicyPlace,
   type Question,
+  type RecordKey,
+  recorded,
   resultOf,
   type Source,
   takesTurns,

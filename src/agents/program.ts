@@ -8,7 +8,7 @@ import { contextMiddleware } from "../features/context/steps.ts";
 import { checkPlan } from "../features/planning/check-plan.ts";
 import { forSubTask } from "../features/planning/sub-task.ts";
 import { STEP_CALL_PREFIX } from "../pipeline/custom.ts";
-import { type Beginning, type RunInfo, stepOptionsOf } from "../pipeline/state.ts";
+import { type InitialState, type RunInfo, stepOptionsOf } from "../pipeline/state.ts";
 import { writeTheRest } from "../pipeline/stream.ts";
 import { checkAnswer } from "../tools/answers.ts";
 import { lenient } from "../tools/schema.ts";
@@ -110,7 +110,7 @@ export function beginning<Kind extends Definition>(
   services: AgentServices,
   { id, created }: RunState,
   guarded = false,
-): Beginning<Kind> {
+): InitialState<Kind> {
   const input = codec.decode(created.input);
   const options = stepOptionsOf(created);
   if (options.answerOnly && !("toolbox" in agent))

@@ -12,7 +12,7 @@ import { parseIntent } from "../features/planning/parse-intent.ts";
 import { executeWithPlan } from "../features/planning/run-plan.ts";
 import { inputPolicy, outputPolicy } from "../features/safety/steps.ts";
 import { loadHistory, openSession } from "../features/sessions/steps.ts";
-import { applyEdits, type StepEdit } from "../pipeline/custom.ts";
+import { applyEdits, type InternalFields, type StepEdit } from "../pipeline/custom.ts";
 import { postHooks, preHooks, resolveDependencies } from "../pipeline/hooks.ts";
 import { parseOutput } from "../pipeline/parse-output.ts";
 import { selectModel, selectTools } from "../pipeline/select.ts";
@@ -50,6 +50,29 @@ const STEPS: readonly AgentStep<AgentState>[] = [
   saveWithSummary,
 ];
 
+/** What users' own steps neither see nor change. */
+const INTERNAL: InternalFields<AgentState> = {
+  agent: true,
+  settings: true,
+  services: true,
+  options: true,
+  withholdsText: true,
+  middleware: true,
+  earlierTurns: true,
+  permits: true,
+  offer: true,
+  answerKey: true,
+  revised: true,
+  steersRead: true,
+  takesTurns: true,
+  session: true,
+  fit: true,
+  isUnderPolicies: true,
+  guard: true,
+  cacheKey: true,
+  unguarded: true,
+};
+
 export function pipelineFor(edits: readonly StepEdit[], what: string): readonly AgentStep<AgentState>[] {
-  return applyEdits(STEPS, edits, what);
+  return applyEdits(STEPS, edits, INTERNAL, what);
 }

@@ -4,15 +4,17 @@ import {
   isUnderPolicies,
   type ModelCall,
   openModelCall,
+  type RecordKey,
   type RunContext,
   type RunState,
+  recorded,
   type Usage,
 } from "../../actors/index.ts";
 import { type ErrorInfo, TroupeError, toTroupeError } from "../../machines/error.ts";
 import type { Settings } from "../base/settings.ts";
-import type { Asking } from "./background.ts";
+import type { AskContext } from "./background.ts";
 import { checkBudget } from "./budget.ts";
-import { type Lane, type Listener, laneOf, withoutRefusedFiles } from "./lane.ts";
+import { laneOf, type ModelLane, type TextListener, withoutRefusedFiles } from "./lane.ts";
 import type { Message, Model, ModelReply, ModelRequest, Reply, TokenUsage, ToolCall } from "./model.ts";
 import { costUsdOf } from "./prices.ts";
 import { Recovery } from "./recovery.ts";
@@ -31,7 +33,7 @@ export interface TextSink {
 }
 
 /** Passes what one attempt writes on to a sink. */
-class Relay implements Listener {
+class SinkWriter implements TextListener {
   /** Its text and reasoning so far. */
   written = "";
   readonly #sink: TextSink | undefined;
@@ -78,7 +80,7 @@ class Relay implements Listener {
   }
 }
 
-export type Ask = (
+export type AskModel = (
   context: RunContext,
   key: string,
   model: Model,
@@ -93,8 +95,8 @@ export function filterRequests(run: RunState, filter: (request: ModelRequest) =>
   filters.set(run, filter);
 }
 
-export function recordedReply(context: RunContext, key: string): Reply | undefined {
-  return context.run.records.get(key) as Reply | undefined;
+export function recordedReply(context: RunContext, key: RecordKey<Reply>): Reply | undefined {
+  return context.run.records.get(key);
 }
 
 /**
@@ -102,8 +104,8 @@ export function recordedReply(context: RunContext, key: string): Reply | undefin
  * fallbacks. It passes the text on to readers as it comes, and journals the reply and its cost under `key`.
  */
 export async function askModel(
-  context: Asking,
-  key: string,
+  context: AskContext,
+  key: RecordKey<Reply>,
   first: Model,
   given: ModelRequest,
   sink?: TextSink,
@@ -131,12 +133,12 @@ export async function askModel(
 
     const leave = lane.limiter && (await lane.limiter.enter(context));
     const startedAt = performance.now();
-    const relay = new Relay(sink);
-    const call = { key, estimate: () => estimatedCall(model, lane, request, relay.written, startedAt) };
+    const writer = new SinkWriter(sink);
+    const call = { key, estimate: () => estimatedCall(model, lane, request, writer.written, startedAt) };
     openModelCall(run, call);
     let raw: ModelReply;
     try {
-      raw = await lane.watchdog.generate(context, model, request, leave, relay);
+      raw = await lane.watchdog.generate(context, model, request, leave, writer);
       closeModelCall(run, call);
     } catch (cause) {
       context.throwIfStopped();
@@ -144,17 +146,17 @@ export async function askModel(
       recovery ??= new Recovery(context, first, whole);
       const error = toTroupeError(cause, "MODEL_FAILED", `Model "${model.id}" failed`);
       const next = recovery.after(error, lane, elapsedMs(startedAt));
-      relay.takeBack();
+      writer.takeBack();
       if (next.delayMs > 0) await context.sleep(next.delayMs);
       model = next.model;
       continue;
     }
 
     const reply = toReply(raw, model, key);
-    relay.finish(reply);
+    writer.finish(reply);
     if (logsText) log.debug({ runId: run.id, model: model.id, reply }, "model reply");
     const usage = usageOf(raw, model, lane);
-    context.add({ type: "recorded", key, value: reply, model: { id: model.id, ms: elapsedMs(startedAt), usage } });
+    context.add(recorded(key, reply, { id: model.id, ms: elapsedMs(startedAt), usage }));
     onUsage?.(usage);
     return reply;
   }
@@ -193,7 +195,7 @@ function toReply(raw: ModelReply, model: Model, key: string): Reply {
   };
 }
 
-function usageOf({ usage }: Pick<ModelReply, "usage">, { id }: Model, { prices }: Lane): Usage {
+function usageOf({ usage }: Pick<ModelReply, "usage">, { id }: Model, { prices }: ModelLane): Usage {
   // A NaN in the sum would switch every budget off.
   if (!usage || !isCount(usage.inputTokens) || !isCount(usage.outputTokens)) {
     return { inputTokens: 0, outputTokens: 0, modelCalls: 1, unreportedCalls: 1 };
@@ -204,7 +206,13 @@ function usageOf({ usage }: Pick<ModelReply, "usage">, { id }: Model, { prices }
 }
 
 /** For a call whose provider never got to say what it used. */
-function estimatedCall(model: Model, lane: Lane, request: ModelRequest, written: string, startedAt: number): ModelCall {
+function estimatedCall(
+  model: Model,
+  lane: ModelLane,
+  request: ModelRequest,
+  written: string,
+  startedAt: number,
+): ModelCall {
   const inputTokens = tokensOfAll(request.messages) + tokensOfTools(request.tools);
   const outputTokens = written ? tokensOf({ role: "assistant", content: written }) : 0;
   const usage = { ...usageOf({ usage: { inputTokens, outputTokens } }, model, lane), estimatedCalls: 1 };

@@ -6,7 +6,7 @@ export interface TimeLimits {
 }
 
 /** One request's own signal. It aborts with the run's, or when the request takes or stays silent too long. */
-export class Attempt extends AbortController {
+export class RequestController extends AbortController {
   readonly #parent: AbortSignal;
   readonly #total: NodeJS.Timeout;
   readonly #idle: NodeJS.Timeout | undefined;

@@ -2,13 +2,13 @@ import { setTimeout } from "node:timers/promises";
 import { type Host, type Log, type RunContext, type RunState, WorkClock, type WorkEntry } from "../../actors/index.ts";
 
 /** As much of a run's context as asking a model takes. */
-export type Asking = Pick<
+export type AskContext = Pick<
   RunContext,
   "run" | "host" | "log" | "clock" | "onActivity" | "add" | "sleep" | "onStop" | "isStopped" | "throwIfStopped"
 >;
 
 /** Asks models for a run that has left its worker. Nothing is journaled: `add` hears what would have been. */
-export class BackgroundContext implements Asking {
+export class BackgroundContext implements AskContext {
   readonly run: RunState;
   readonly host: Host;
   readonly log: Log;

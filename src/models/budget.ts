@@ -1,10 +1,10 @@
 import { type Account, accountsOf, BUDGET_MEASURES } from "../../actors/index.ts";
 import { TroupeError } from "../../machines/error.ts";
-import type { Asking } from "./background.ts";
+import type { AskContext } from "./background.ts";
 import { hasPrice, type Prices } from "./prices.ts";
 
 /** Throws unless the run may make one more call to this model. A budget that cannot be measured allows none. */
-export function checkBudget(context: Asking, modelId: string, prices: Prices | undefined): void {
+export function checkBudget(context: AskContext, modelId: string, prices: Prices | undefined): void {
   for (const account of accountsOf(context).reverse()) checkAccount(account, modelId, prices);
 }
 

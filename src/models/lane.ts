@@ -1,13 +1,13 @@
 import { Abortable, LazySignal } from "../../actors/index.ts";
 import { TroupeError } from "../../machines/error.ts";
 import type { Settings } from "../base/settings.ts";
-import type { Asking } from "./background.ts";
+import type { AskContext } from "./background.ts";
 import { Limiter } from "./limiter.ts";
 import type { Message, Model, ModelContext, ModelReply, ModelRequest } from "./model.ts";
 import type { Prices } from "./prices.ts";
 
 /** What all of a runtime's requests to one model share. */
-export interface Lane {
+export interface ModelLane {
   readonly retries: number;
   readonly retryDelayMs: number;
   readonly maxRetryDelayMs: number;
@@ -17,9 +17,9 @@ export interface Lane {
 }
 
 /** Models with no settings of their own share one lane, so ids that callers make up take no memory. */
-const lanes = new WeakMap<Settings, { readonly own: ReadonlyMap<string, Lane>; readonly common: Lane }>();
+const lanes = new WeakMap<Settings, { readonly own: ReadonlyMap<string, ModelLane>; readonly common: ModelLane }>();
 
-export function laneOf(settings: Settings, modelId: string): Lane {
+export function laneOf(settings: Settings, modelId: string): ModelLane {
   let all = lanes.get(settings);
   if (!all) {
     const own = new Map(Object.entries(settings.models).map(([id, given]) => [id, createLane(settings, given)]));
@@ -29,7 +29,7 @@ export function laneOf(settings: Settings, modelId: string): Lane {
   return all.own.get(modelId) ?? all.common;
 }
 
-function createLane(settings: Settings, own: Settings["models"][string]): Lane {
+function createLane(settings: Settings, own: Settings["models"][string]): ModelLane {
   const { maxConcurrent, requestsPerMinute } = own;
   return {
     retries: own.retries ?? settings.modelRetries,
@@ -47,13 +47,13 @@ interface Watched {
   abandon(reason: unknown): void;
 }
 
-export type Listener = Required<Omit<ModelContext, "signal">>;
+export type TextListener = Required<Omit<ModelContext, "signal">>;
 
 class CallContext extends LazySignal implements ModelContext {
-  readonly onText: Listener["onText"];
-  readonly onReasoning: Listener["onReasoning"];
+  readonly onText: TextListener["onText"];
+  readonly onReasoning: TextListener["onReasoning"];
 
-  constructor(abortable: Abortable, listener: Listener, isAwaited: () => boolean) {
+  constructor(abortable: Abortable, listener: TextListener, isAwaited: () => boolean) {
     super(abortable);
     this.onText = (text) => {
       if (text && isAwaited()) listener.onText(text);
@@ -79,11 +79,11 @@ class Watchdog {
    * aborted and left behind, since it may not listen. What it writes after that is dropped.
    */
   generate(
-    context: Asking,
+    context: AskContext,
     model: Model,
     request: ModelRequest,
     onEnd: (() => void) | undefined,
-    listener: Listener,
+    listener: TextListener,
   ): Promise<ModelReply> {
     return new Promise((resolve, reject) => {
       if (context.isStopped) onEnd?.();

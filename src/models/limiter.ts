@@ -1,4 +1,4 @@
-import type { Asking } from "./background.ts";
+import type { AskContext } from "./background.ts";
 
 /** Lets requests through in the order in which they came: so many at once, and evenly spaced in time. */
 export class Limiter {
@@ -14,7 +14,7 @@ export class Limiter {
   }
 
   /** Gives the way to leave, which must be called once. Rejects if the run is stopped first, using up no turn. */
-  enter(context: Asking): Promise<() => void> {
+  enter(context: AskContext): Promise<() => void> {
     return new Promise((resolve, reject) => {
       const forget = context.onStop((reason) => {
         this.#waiting.delete(admit);

@@ -1,7 +1,7 @@
 import { backoffMs } from "../../machines/backoff.ts";
 import { type ErrorCode, TroupeError, toErrorInfo } from "../../machines/error.ts";
-import type { Asking } from "./background.ts";
-import { type Lane, standIns } from "./lane.ts";
+import type { AskContext } from "./background.ts";
+import { type ModelLane, standIns } from "./lane.ts";
 import type { ChainedModel, Message, Model, ModelRequest, ToolMessage } from "./model.ts";
 import { hasFiles, withoutFiles } from "./result-files.ts";
 
@@ -18,14 +18,14 @@ export class Recovery {
   /** What the next attempt asks. */
   request: ModelRequest;
   readonly #whole: ModelRequest;
-  readonly #context: Asking;
+  readonly #context: AskContext;
   readonly #first: Model;
   /** The code with which each model was given up on. */
   readonly #failed = new Map<Model, string>();
   #model: Model;
   #attempt = 1;
 
-  constructor(context: Asking, first: Model, request: ModelRequest) {
+  constructor(context: AskContext, first: Model, request: ModelRequest) {
     this.request = request;
     this.#whole = request;
     this.#context = context;
@@ -34,7 +34,7 @@ export class Recovery {
   }
 
   /** Journals and logs its decision. Throws when nothing is left to try. */
-  after(error: TroupeError, lane: Lane, ms: number): { model: Model; delayMs: number } {
+  after(error: TroupeError, lane: ModelLane, ms: number): { model: Model; delayMs: number } {
     const context = this.#context;
     const failed = this.#model;
     const failure = { model: failed.id, error: toErrorInfo(error), ms };
@@ -90,7 +90,7 @@ export class Recovery {
 export function retryWaitMs(
   attempt: number,
   retryAfterMs: number | undefined,
-  lane: Pick<Lane, "retryDelayMs" | "maxRetryDelayMs">,
+  lane: Pick<ModelLane, "retryDelayMs" | "maxRetryDelayMs">,
 ): number {
   const { retryDelayMs, maxRetryDelayMs } = lane;
   const jitter = Math.random();

@@ -1,6 +1,6 @@
 import type { RunContext } from "../../actors/index.ts";
 import type { ErrorInfo } from "../../machines/error.ts";
-import { type Ask, askModel, faultIn, recordedReply, type TextSink } from "../models/ask.ts";
+import { type AskModel, askModel, faultIn, recordedReply, type TextSink } from "../models/ask.ts";
 import type { Message, Model } from "../models/model.ts";
 import { toMessage } from "./conversation.ts";
 import type { OutputFormat } from "./output-format.ts";
@@ -25,7 +25,7 @@ export interface ValueRequest<Value> {
   readonly isOptional?: boolean;
   /** Without one, readers see none of the text. */
   readonly sink?: TextSink | undefined;
-  readonly ask?: Ask;
+  readonly ask?: AskModel;
 }
 
 export type Valued<Value> =

@@ -1,4 +1,4 @@
-import type { CallResult } from "../../actors/index.ts";
+import type { CallResult, RecordKey } from "../../actors/index.ts";
 import { messageOf } from "../../machines/error.ts";
 import { isTooDeep, MAX_NESTING } from "../base/codec.ts";
 import type { Attachment } from "../models/attachment.ts";
@@ -55,4 +55,14 @@ export function toMessage({ text, reasoning, opaque }: Reply, toolCalls?: readon
     ? { role: "assistant", content: text, toolCalls }
     : { role: "assistant", content: text };
   return reasoning || opaque ? { ...message, reasoning, opaque } : message;
+}
+
+/** The record of the loop's reply in a turn. */
+export function replyKey(turn: number): RecordKey<Reply> {
+  return `reply:${turn}`;
+}
+
+/** The record of how many steering messages had been read before a turn. */
+export function steersKey(turn: number): RecordKey<number> {
+  return `steers:${turn}`;
 }

@@ -1,11 +1,12 @@
 import { z } from "zod";
-import { type RunContext, type Step, WAITING, type Waiting } from "../../actors/index.ts";
+import { type RunContext, type SessionState, type Step, WAITING, type Waiting } from "../../actors/index.ts";
 import type { ErrorCode } from "../../machines/error.ts";
 import { TroupeError } from "../../machines/error.ts";
 import { codec } from "../base/codec.ts";
 import * as shapes from "../base/shapes.ts";
+import type { Message } from "../models/model.ts";
 import type { Approval } from "../tools/answers.ts";
-import type { AgentStep, PipelineState } from "./state.ts";
+import type { AgentStep, PipelineState, RunInfo } from "./state.ts";
 
 export interface StepContext {
   /** Aborts when the run stops. */
@@ -17,8 +18,22 @@ export interface StepContext {
   requestApproval(args?: unknown): Approval | Waiting;
 }
 
+/** What a user's step is shown of a run's state. */
+export interface StepState extends RunInfo, Pick<PipelineState, "model" | "intent" | "tools" | "messages" | "output"> {
+  readonly profile?: string | undefined;
+  readonly learnings?: readonly string[] | undefined;
+  readonly recalled: readonly string[];
+  readonly passages: readonly { readonly source: string; readonly text: string }[];
+  readonly summary: SessionState["summary"];
+  readonly history: readonly { readonly messages: readonly Message[] }[];
+  readonly isCacheHit?: boolean;
+}
+
+/** Every other field of a state. The type makes whoever adds one list it. */
+export type InternalFields<State> = Readonly<Record<Exclude<keyof State, keyof StepState>, true>>;
+
 /** A user's step may add fields of its own to the state, for later steps to read. */
-export type CustomStep = Step<PipelineState & Readonly<Record<string, unknown>>, StepContext>;
+export type CustomStep = Step<StepState & Readonly<Record<string, unknown>>, StepContext>;
 
 export type StepEdit =
   | { readonly before: string; readonly step: CustomStep }
@@ -47,6 +62,7 @@ export const stepEditSchema = z.union(
 export function applyEdits<State extends PipelineState>(
   builtIn: readonly AgentStep<State>[],
   edits: readonly StepEdit[],
+  internal: InternalFields<State>,
   what: string,
 ): AgentStep<State>[] {
   const code: ErrorCode = "INVALID_DEFINITION";
@@ -66,7 +82,7 @@ export function applyEdits<State extends PipelineState>(
     if (steps.some(({ name }) => name === edit.step.name)) {
       throw new TroupeError(code, `${what} has two steps named "${edit.step.name}".`);
     }
-    steps.splice("after" in edit ? index + 1 : index, 0, confined(edit.step) as AgentStep<State>);
+    steps.splice("after" in edit ? index + 1 : index, 0, confined(edit.step, internal) as AgentStep<State>);
   }
   return steps;
 }
@@ -74,8 +90,20 @@ export function applyEdits<State extends PipelineState>(
 /** The place in a run of the approval that a step asks for. */
 export const STEP_CALL_PREFIX = "step:";
 
-/** A user's step gets a context of its own, with no way to the journal. */
-function confined(custom: CustomStep): AgentStep {
+/** Under this, the state keeps a user's field that has the name of an internal one, so that neither sees the other. */
+const OWN_PREFIX = "own:";
+
+/** A user's step gets a state and a context of its own, with no way to the journal or the runtime. */
+function confined(custom: CustomStep, internal: object): AgentStep {
+  const isInternal = (name: string): boolean => Object.hasOwn(internal, name);
+  const viewOf = (state: PipelineState): Parameters<CustomStep["run"]>[0] => {
+    const fields = Object.entries(state).filter(([name]) => !isInternal(name));
+    const named = fields.map(([name, value]) => {
+      const own = name.slice(OWN_PREFIX.length);
+      return [name.startsWith(OWN_PREFIX) && isInternal(own) ? own : name, value];
+    });
+    return Object.fromEntries(named);
+  };
   const call = STEP_CALL_PREFIX + custom.name;
   const contextFor = (context: RunContext): StepContext => ({
     get signal() {
@@ -93,13 +121,17 @@ function confined(custom: CustomStep): AgentStep {
   });
   return {
     ...(custom as unknown as AgentStep),
+    applies: (state) => custom.applies?.(viewOf(state)) !== false,
     async run(state, context) {
-      const result = await custom.run(state as Parameters<CustomStep["run"]>[0], contextFor(context));
+      const result = await custom.run(viewOf(state), contextFor(context));
       // An approval that is still open holds the run, whatever the step returns.
       if (context.run.calls.get(call)?.stage.name === "waiting") return WAITING;
       if (result === WAITING) throw new Error("It returned WAITING with no open request for approval.");
       if (result !== undefined && typeof result !== "object") throw new Error("It must return an object or nothing.");
-      return result;
+      if (!result || !Object.keys(result).some(isInternal)) return result;
+      return Object.fromEntries(
+        Object.entries(result).map(([name, value]) => [isInternal(name) ? OWN_PREFIX + name : name, value]),
+      );
     },
   };
 }

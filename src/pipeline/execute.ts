@@ -1,11 +1,11 @@
-import { breather, type CallResult, type RunContext, resultOf, WAITING } from "../../actors/index.ts";
+import { breather, type CallResult, type RunContext, recorded, resultOf, WAITING } from "../../actors/index.ts";
 import { codec } from "../base/codec.ts";
 import { faultIn, recordedReply } from "../models/ask.ts";
 import type { Message, Reply, ToolCall, ToolSpec } from "../models/model.ts";
 import { callTools, isHandoff } from "../tools/call.ts";
-import type { Request } from "../tools/clearance.ts";
+import type { CallRequest } from "../tools/clearance.ts";
 import { hasUncheckedSteers, steersOf } from "../tools/context.ts";
-import { addTurn, parseArguments, toMessage } from "./conversation.ts";
+import { addTurn, parseArguments, replyKey, steersKey, toMessage } from "./conversation.ts";
 import { modelOf } from "./select.ts";
 import { type AgentStep, askerOf, type PipelineState } from "./state.ts";
 import { sinkOf } from "./stream.ts";
@@ -40,7 +40,7 @@ export const execute: AgentStep = {
     let steersRead = 0;
 
     for (let turn = 1; ; turn++) {
-      const key = `reply:${turn}`;
+      const key = replyKey(turn);
       const pause = turn > 1 && breather();
       if (pause) await pause;
       if (hasUncheckedSteers(state, context.run)) await middleware.checkSteers?.();
@@ -124,7 +124,7 @@ function toRequest(
   call: ToolCall,
   { agent, offer, permits }: PipelineState,
   barred: string | undefined,
-): Request {
+): CallRequest {
   const { name } = call;
   const tool = agent.toolbox.all.get(name) ?? offer?.builtIn(name);
   const refusal = barred ?? (tool && permits?.(tool) === false ? NOT_PERMITTED : undefined);
@@ -136,7 +136,7 @@ function toRequest(
 function soFar(
   messages: readonly Message[],
   reply: Reply,
-  requests: readonly Request[],
+  requests: readonly CallRequest[],
   unread: readonly string[],
   { run }: RunContext,
 ): Message[] {
@@ -163,9 +163,9 @@ function readSteers(
   isNewTurn: boolean,
 ): number {
   if (read === steers.length) return read;
-  const key = `steers:${turn}`;
-  if (isNewTurn) context.add({ type: "recorded", key, value: steers.length });
-  const total = (context.run.records.get(key) as number | undefined) ?? read;
+  const key = steersKey(turn);
+  if (isNewTurn) context.add(recorded(key, steers.length));
+  const total = context.run.records.get(key) ?? read;
   for (const content of steers.slice(read, total)) messages.push({ role: "user", content });
   return total;
 }

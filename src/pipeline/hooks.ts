@@ -3,9 +3,16 @@
 import { messageOf, TroupeError } from "../../machines/error.ts";
 import type { Message } from "../models/model.ts";
 import { toText } from "../tools/result.ts";
-import { type AgentStep, type Beginning, type Dependencies, type Hook, infoOf, type PipelineState } from "./state.ts";
+import {
+  type AgentStep,
+  type Dependencies,
+  type Hook,
+  type InitialState,
+  infoOf,
+  type PipelineState,
+} from "./state.ts";
 
-type DependentState = Beginning<{ readonly dependencies?: Dependencies }>;
+type DependentState = InitialState<{ readonly dependencies?: Dependencies }>;
 
 /** Connections and secrets cannot be stored, so they are made again whenever the run resumes. */
 export const resolveDependencies = {

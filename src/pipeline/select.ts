@@ -2,7 +2,7 @@ import { TroupeError } from "../../machines/error.ts";
 import { validate } from "../base/validate.ts";
 import type { Message, Model } from "../models/model.ts";
 import { chosenModel, type ModelChoice, modelSchema, withFallback } from "../models/providers/resolve.ts";
-import { type Demand, type Mention, Offer } from "../tools/catalog.ts";
+import { type Demand, type Mention, ToolOffer } from "../tools/catalog.ts";
 import { toText } from "../tools/result.ts";
 import { saidIn, turnsBefore } from "./queries.ts";
 import { type AgentStep, infoOf, type PipelineState } from "./state.ts";
@@ -55,7 +55,7 @@ export const selectTools: AgentStep = {
     const select = (): Partial<PipelineState> => {
       const { permits } = state;
       if (permits) return { tools: [...catalog.usableWith(scopes).tools].filter(permits).map(({ spec }) => spec) };
-      const offer = new Offer(catalog, demandOf(state, catalog.search ? recentMessages(state) : []));
+      const offer = new ToolOffer(catalog, demandOf(state, catalog.search ? recentMessages(state) : []));
       return { offer, tools: offer.first };
     };
     return catalog.preparing ? catalog.preparing.then(select) : select();

@@ -3,11 +3,11 @@ import type { Budget, Created, OnlyTask, RunContext, Step, StepResult } from "..
 import type { RetryPolicy } from "../../machines/handlers.ts";
 import { codec } from "../base/codec.ts";
 import type { Settings } from "../base/settings.ts";
-import { type Ask, askModel, type TextSink } from "../models/ask.ts";
+import { type AskModel, askModel, type TextSink } from "../models/ask.ts";
 import type { Attachment } from "../models/attachment.ts";
 import type { FallbackChains, Message, Model, Reply, ToolSpec } from "../models/model.ts";
 import type { ModelChoice } from "../models/providers/resolve.ts";
-import type { Offer, Services } from "../tools/catalog.ts";
+import type { Services, ToolOffer } from "../tools/catalog.ts";
 import type { ToolMiddleware } from "../tools/context.ts";
 import type { Tool, ToolContext, ToolHooks } from "../tools/tool.ts";
 import type { Toolbox } from "../tools/toolbox.ts";
@@ -47,11 +47,11 @@ export interface Hooks<Input = unknown, Output = unknown, Deps = Resolved> exten
 
 /** A function is a factory, called each time a run starts or resumes. */
 export type Dependencies<Deps = Resolved> = {
-  readonly [Name in keyof Deps]: ((run: RunInfo) => Deps[Name] | Promise<Deps[Name]>) | Given<Deps[Name]>;
+  readonly [Name in keyof Deps]: ((run: RunInfo) => Deps[Name] | Promise<Deps[Name]>) | GivenDependency<Deps[Name]>;
 };
 
 /** `unknown` would swallow the factory beside it, whose parameter would then have no type. */
-type Given<Value> = unknown extends Value ? NonNullable<unknown> | null : Value;
+type GivenDependency<Value> = unknown extends Value ? NonNullable<unknown> | null : Value;
 
 export type Instructions<Deps = Resolved> = string | ((run: RunInfo<Deps>) => string | Promise<string>);
 
@@ -100,7 +100,7 @@ export function stepOptionsOf({ options }: Created): StepOptions {
 }
 
 /** What the steps of an agent's or a graph's run start from. */
-export interface Beginning<Definition> extends RunInfo {
+export interface InitialState<Definition> extends RunInfo {
   readonly agent: Definition;
   readonly settings: Settings;
   readonly services: Services;
@@ -114,7 +114,7 @@ export interface Beginning<Definition> extends RunInfo {
  * What the steps of one run build up. A step never changes it, but returns what it adds. A feature extends this with
  * its own fields, and names the `Options` that it needs of the agent and the `Needs` that it has of the runtime.
  */
-export interface PipelineState<Options = unknown, Needs = unknown> extends Beginning<AgentDefinition & Options> {
+export interface PipelineState<Options = unknown, Needs = unknown> extends InitialState<AgentDefinition & Options> {
   readonly services: Services & Needs;
   /** The turns of the conversation before this run, oldest first. A summary counts as one. */
   readonly earlierTurns: readonly (readonly Message[])[];
@@ -126,7 +126,7 @@ export interface PipelineState<Options = unknown, Needs = unknown> extends Begin
   /** Which tools may be called, where a plan narrows them. Unlike `tools`, it is enforced. */
   readonly permits: ((tool: Tool) => boolean) | undefined;
   /** Keeps `tools` up to date from turn to turn. */
-  readonly offer: Offer | undefined;
+  readonly offer: ToolOffer | undefined;
   /** The prompt, and after `execute` the whole conversation. */
   readonly messages: readonly Message[];
   readonly output: unknown;
@@ -152,14 +152,14 @@ export interface Middleware extends ToolMiddleware {
   /** The prompt, for a run that has skipped the steps that build it and needs a model after all. */
   prompt?(state: PipelineState): Promise<readonly Message[]>;
   /** Wraps the requests of the run's own conversation or, given its `model`, those of another. */
-  asker?(state: PipelineState, model?: Model): Ask;
+  asker?(state: PipelineState, model?: Model): AskModel;
   /** Wraps the way to the run's readers. Without a result, they are shown nothing as it is written. */
   stream?(sink: TextSink, isJson: boolean): TextSink | undefined;
   /** Sees each reply of the loop before it is acted on, and gives what joins the conversation. */
   reply?(turn: number, reply: Reply, isAnswer: boolean): Promise<Reply>;
 }
 
-export function askerOf(state: PipelineState, model?: Model): Ask {
+export function askerOf(state: PipelineState, model?: Model): AskModel {
   return state.middleware.asker?.(state, model) ?? askModel;
 }
 

@@ -7,8 +7,8 @@ import { codec } from "../base/codec.ts";
 import { describeIssues } from "../base/validate.ts";
 import type { Tool } from "./tool.ts";
 
-type Path = readonly string[];
-type Fields = Readonly<Record<string, unknown>>;
+type FieldPath = readonly string[];
+type ArgFields = Readonly<Record<string, unknown>>;
 
 /** Long enough for a default of "now" to move. */
 const CLOCK_TICK_MS = 2;
@@ -33,7 +33,7 @@ export async function changeSince(
   await sleep(CLOCK_TICK_MS);
   const again = await tool.check(given);
   // Under the same schema, a default that has moved goes by the clock.
-  const counts = ([field = ""]: Path): boolean =>
+  const counts = ([field = ""]: FieldPath): boolean =>
     Object.hasOwn(Object(given), field) || !isDeepStrictEqual(before, schema);
   const changed = differences(then, now.value, again.issues ? now.value : again.value, []).filter(counts);
   return changed.length > 0
@@ -42,18 +42,18 @@ export async function changeSince(
 }
 
 function hasField(schema: object | undefined, name: string): boolean {
-  return Object.hasOwn((schema as { properties?: Fields }).properties ?? {}, name);
+  return Object.hasOwn((schema as { properties?: ArgFields }).properties ?? {}, name);
 }
 
 /** The paths at which `now` is not as it was `then`. A default that differs `again`, such as a new id, is no change. */
-function differences(then: unknown, now: unknown, again: unknown, path: Path): Path[] {
+function differences(then: unknown, now: unknown, again: unknown, path: FieldPath): FieldPath[] {
   if (isDeepStrictEqual(then, now)) return [];
   if (!hasParts(then) || !hasParts(now) || !hasParts(again)) return isDeepStrictEqual(now, again) ? [path] : [];
   const names = new Set([...Object.keys(then), ...Object.keys(now)]);
   return [...names].flatMap((name) => differences(then[name], now[name], again[name], [...path, name]));
 }
 
-function hasParts(value: unknown): value is Fields {
+function hasParts(value: unknown): value is ArgFields {
   return (
     Array.isArray(value) || (value !== null && value !== undefined && Object.getPrototypeOf(value) === Object.prototype)
   );

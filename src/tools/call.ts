@@ -9,6 +9,7 @@ import {
   handOut,
   isUnderPolicies,
   perform,
+  type RecordKey,
   type Ruling,
   type RunContext,
   type RunState,
@@ -23,7 +24,7 @@ import {
 import { messageOf } from "../../machines/error.ts";
 import { codec, fromJson } from "../base/codec.ts";
 import type { Approval } from "./answers.ts";
-import { ask, type Cleared, clear, Refusal, type Request } from "./clearance.ts";
+import { ask, type CallRequest, type Cleared, clear, Refusal } from "./clearance.ts";
 import { allowChanges, type CallSetting, hasReadState, toolContext, withChanges } from "./context.ts";
 import { delegate } from "./delegate.ts";
 import { toErrorResult, toResult, toText, tryToEncode } from "./result.ts";
@@ -31,7 +32,7 @@ import type { Tool, ToolContext } from "./tool.ts";
 
 /** Runs one turn's calls side by side, but for `sequential` ones, and gives their results in call order. */
 export async function callTools(
-  requests: readonly Request[],
+  requests: readonly CallRequest[],
   setting: CallSetting,
   context: RunContext,
 ): Promise<CallResult[] | Waiting> {
@@ -48,12 +49,12 @@ export async function callTools(
   return requests.map(({ id }) => context.run.calls.get(id)?.result as CallResult);
 }
 
-export function isHandoff({ tool }: Request): boolean {
+export function isHandoff({ tool }: CallRequest): boolean {
   return tool?.delegate?.input === "conversation";
 }
 
-function groupsOf(requests: readonly Request[]): Request[][] {
-  const groups: Request[][] = [];
+function groupsOf(requests: readonly CallRequest[]): CallRequest[][] {
+  const groups: CallRequest[][] = [];
   for (const request of requests) {
     const last = groups.at(-1);
     if (last && !request.tool?.sequential && !last[0]?.tool?.sequential) last.push(request);
@@ -71,7 +72,11 @@ interface Latest {
 }
 
 /** The one way to a tool, for new, approved and recovered calls alike: check, run, normalise, journal. */
-async function callTool(request: Request, setting: CallSetting, context: RunContext): Promise<CallResult | Waiting> {
+async function callTool(
+  request: CallRequest,
+  setting: CallSetting,
+  context: RunContext,
+): Promise<CallResult | Waiting> {
   const { id, name, tool } = request;
   const known = context.run.calls.get(id);
   if (known?.result) return known.result;
@@ -115,7 +120,7 @@ async function callTool(request: Request, setting: CallSetting, context: RunCont
 }
 
 function outcomeOf(
-  request: Request,
+  request: CallRequest,
   cleared: Cleared | Refusal,
   setting: CallSetting,
   context: RunContext,
@@ -264,7 +269,7 @@ export function notesOn(id: string, { isDoubtful, earlier }: Partial<CallOutcome
 }
 
 /** The record of what a person gave in answer to a question, as the policies left it. */
-export function passedAnswerKey(question: string): string {
+export function passedAnswerKey(question: string): RecordKey<Encoded> {
   return `policy:answer:${question}`;
 }
 
@@ -272,9 +277,7 @@ function noteOnEdits(id: string, run: RunState): string | undefined {
   const question = `${id}:approval`;
   const approval = codec.decode(run.questions.get(question)?.answer) as Approval | undefined;
   if (!approval?.approve || approval.args === undefined) return undefined;
-  const args = isUnderPolicies(run)
-    ? codec.decode(run.records.get(passedAnswerKey(question)) as Encoded)
-    : approval.args;
+  const args = isUnderPolicies(run) ? codec.decode(run.records.get(passedAnswerKey(question))) : approval.args;
   return args === undefined
     ? "An approver changed its arguments."
     : `An approver changed its arguments to ${quote(args)}.`;

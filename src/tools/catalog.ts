@@ -124,7 +124,7 @@ export interface Demand {
 }
 
 /** The tools that one run's model is shown, which follow their health and the model's searches from turn to turn. */
-export class Offer {
+export class ToolOffer {
   /** What the run begins with. */
   readonly first: readonly ToolSpec[];
   readonly #catalog: Catalog;

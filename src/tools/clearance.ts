@@ -19,7 +19,7 @@ import { tryToEncode } from "./result.ts";
 import { onceKeyOf, type Tool } from "./tool.ts";
 
 /** A call that the model asked for. */
-export interface Request {
+export interface CallRequest {
   /** Its turn and its place in the turn. Never the provider's id, which a model may repeat. */
   readonly id: string;
   readonly name: string;
@@ -59,7 +59,7 @@ export function missingScopes({ scopes }: Tool, granted: readonly string[] | und
 
 /** Decides whether a call may run, and with what. A check that throws lets nothing through. */
 export async function clear(
-  request: Request,
+  request: CallRequest,
   setting: CallSetting,
   context: RunContext,
 ): Promise<Cleared | Refusal | Waiting> {
@@ -90,7 +90,7 @@ export async function clear(
 
 /** Health, arguments, a person's input, hooks, approval. Input comes before approval, so that the approver sees it. */
 async function passGates(
-  request: Request,
+  request: CallRequest,
   tool: Tool,
   setting: CallSetting,
   context: RunContext,

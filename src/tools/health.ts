@@ -15,7 +15,7 @@ export interface ToolHealth {
   readonly checkedAt?: string;
 }
 
-interface Holder {
+interface ToolOwner {
   readonly name: string;
   readonly toolbox: Toolbox;
 }
@@ -24,7 +24,7 @@ interface Holder {
 export class HealthMonitor {
   /** Rises whenever a status changes, so what is worked out from the statuses can be kept until then. */
   version = 0;
-  readonly #agents: readonly Holder[];
+  readonly #agents: readonly ToolOwner[];
   readonly #settings: Settings;
   readonly #log: Log;
   readonly #watches = new Map<HealthCheck, HealthWatch>();
@@ -32,7 +32,7 @@ export class HealthMonitor {
   #users = new Map<HealthCheck, { agent: string; tool: string }[]>();
   #closed = false;
 
-  constructor(agents: readonly Holder[], settings: Settings, log: Log) {
+  constructor(agents: readonly ToolOwner[], settings: Settings, log: Log) {
     this.#agents = agents;
     this.#settings = settings;
     this.#log = log;

@@ -11,14 +11,14 @@ const MAX_RESULT_BYTES = 20 * 2 ** 20;
 const VIEWABLE = /^(image\/(png|jpeg|gif|webp|\*)|application\/pdf)$/;
 const TEXTUAL = /^text\/|[/+](json|xml|yaml)$/;
 
-interface Written {
+interface ResultText {
   readonly text: string;
   readonly isJson?: boolean;
   /** The size of its binary data, which `text` leaves out. */
   readonly bytes?: number;
 }
 
-interface Shown extends Written {
+interface ShownResult extends ResultText {
   readonly attachments: readonly Attachment[];
   readonly hasTextFiles: boolean;
 }
@@ -53,13 +53,13 @@ export function asShown(value: unknown): unknown {
   return isPlain ? value : plainFormOf(shown);
 }
 
-function plainFormOf({ text, isJson, attachments }: Shown): unknown {
+function plainFormOf({ text, isJson, attachments }: ShownResult): unknown {
   const plain: unknown = isJson ? JSON.parse(text) : text;
   return attachments.length > 0 ? [plain, ...attachments.map((file) => ({ type: "attachment", ...file }))] : plain;
 }
 
 /** A file is an object with a media type and its bytes, as MCP has them too, or a message's part with a URL. */
-function show(value: unknown): Shown {
+function show(value: unknown): ShownResult {
   const attachments: Attachment[] = [];
   let hasTextFiles = false;
   const written = toText(value, (item) => {
@@ -84,7 +84,7 @@ function show(value: unknown): Shown {
 }
 
 /** A value as a model reads it. `change` is shown each object in it once, and gives what to write in its place. */
-export function toText(value: unknown, change?: (item: object) => object): Written {
+export function toText(value: unknown, change?: (item: object) => object): ResultText {
   if (typeof value === "string") return { text: value };
   if (value === undefined) return { text: "The call finished, and returned nothing." };
   let bytes: number | undefined;

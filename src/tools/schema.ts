@@ -129,7 +129,7 @@ export function faultInNumbers(json: string): string | undefined {
 }
 
 export type JsonSchema = Readonly<Record<string, unknown>>;
-type Fields = Readonly<Record<string, JsonSchema>>;
+type Properties = Readonly<Record<string, JsonSchema>>;
 
 /** Keywords whose value is a schema or a list of them, and those whose value has schemas by name. */
 const NESTED = new Set([
@@ -165,7 +165,7 @@ export function toParameters(schema: JsonSchema): JsonSchema {
 }
 
 interface OneObject {
-  readonly properties: Fields;
+  readonly properties: Properties;
   readonly required: readonly string[];
   readonly description?: string;
 }
@@ -285,8 +285,8 @@ function membersOf({ anyOf, oneOf }: JsonSchema): JsonSchema[] {
   return [anyOf, oneOf].flat().filter(isPlainObject);
 }
 
-function fieldsOf({ properties }: JsonSchema): Fields {
-  return isPlainObject(properties) ? (properties as Fields) : {};
+function fieldsOf({ properties }: JsonSchema): Properties {
+  return isPlainObject(properties) ? (properties as Properties) : {};
 }
 
 function fieldOf(node: JsonSchema, name: string): JsonSchema | undefined {

@@ -6,7 +6,7 @@ import { type Tool, tool } from "./tool.ts";
 const SUMMARY_CHARS = 160;
 const FOUND_LINE = /^- ([\w-]+)/gm;
 
-export type Search = (query: string) => readonly Tool[];
+export type ToolSearch = (query: string) => readonly Tool[];
 
 /** The agent's own tools keep their names. */
 export function searchToolName(tools: ReadonlyMap<string, Tool>): string {
@@ -28,7 +28,7 @@ export function searchTool(name: string): Tool {
   });
 }
 
-export function searching(template: Tool, search: Search): Tool {
+export function searching(template: Tool, search: ToolSearch): Tool {
   return { ...template, execute: (args) => describeFound(search((args as { query: string }).query)) };
 }
 

@@ -1,4 +1,4 @@
-import { agent, memoryStore, tool, WAITING } from "troupe";
+import { agent, memoryStore, policy, rules, tool, WAITING } from "troupe";
 import { scriptedModel } from "troupe/testing";
 import { expect, test, vi } from "vitest";
 import { calling } from "../support/calls.ts";
@@ -133,4 +133,58 @@ test.each([
 
   expect(failed.error).toEqual({ code, message: expect.stringMatching(message) });
   expect(statusOf(failed, "mine")).toBe("FAILED");
+});
+
+/** The paths to all that can be called from a value: functions, and instances of classes. */
+function callablesIn(value, path = "") {
+  if (typeof value === "function") return [path];
+  if (typeof value !== "object" || value === null) return [];
+  if (!Array.isArray(value) && Object.getPrototypeOf(value) !== Object.prototype) return [path];
+  return Reflect.ownKeys(value).flatMap((key) =>
+    callablesIn(value[key], path ? `${path}.${String(key)}` : String(key)),
+  );
+}
+
+const masking = { input: [policy({ name: "emails", rule: rules.email(), action: "anonymize" })] };
+
+test("a user's step reaches only its context and the documented state, whatever features are on", async () => {
+  const spy = { name: "spy", applies: vi.fn(() => true), run: vi.fn() };
+  const { runtime, desk } = await withSteps([{ after: "save", step: spy }], {
+    model: scriptedModel(["Hello.", "Hello again."]),
+    tools: [tool({ name: "pay", execute() {} })],
+    memory: { model: scriptedModel([]) },
+    cache: true,
+    policies: masking,
+  });
+  for (const input of ["Hi", "I am ada@example.com"]) await runtime.run(desk, input, { userId: "u1", sessionId: "s" });
+
+  const [{ model: _, note: __, ...state }, context] = spy.run.mock.calls[1];
+  expect(Object.keys(state).sort().join(" ")).toBe(
+    "dependencies history input intent learnings messages metadata output passages profile recalled runId scopes " +
+      "sessionId summary tools userId",
+  );
+  expect(state).toMatchObject({ output: "Hello again.", userId: "u1", history: [{}], tools: expect.any(Array) });
+  expect(callablesIn(state)).toEqual([]);
+  expect(spy.applies.mock.calls[1]).toEqual([spy.run.mock.calls[1][0]]);
+  expect(Reflect.ownKeys(context)).toEqual(["signal", "requestApproval"]);
+});
+
+test("a user's step may give its fields any name, and turns nothing off by it, before or after a pause", async () => {
+  const mine = { services: ["gas"], middleware: {}, guard: null, agent: "Ada" };
+  const [read, mail] = [vi.fn(), vi.fn(() => "Sent to bob@example.com")];
+  const steps = [
+    { before: "select_tools", step: { name: "write", run: () => mine } },
+    { after: "execute", step: { name: "read", run: read } },
+  ];
+  const { runtime, desk } = await withSteps(steps, {
+    model: scriptedModel([{ toolCalls: [{ name: "mail" }] }, "Done."]),
+    tools: [tool({ name: "mail", needsApproval: true, execute: mail })],
+    policies: { tools: [policy({ name: "emails", rule: rules.email(), action: "redact" })] },
+  });
+  const paused = await runtime.run(desk, "Mail Bob");
+  const done = await runtime.resume(paused.id, { [paused.pending[0].id]: { approve: true } });
+
+  expect(done.output).toBe("Done.");
+  expect(read.mock.calls[0][0]).toMatchObject(mine);
+  expect(desk.model.requests[1].messages.at(-1).content).toMatch(/^Sent to [^@]+$/);
 });

@@ -12,7 +12,7 @@ import { NO_RETRIES } from "../../../machines/handlers.ts";
 import { codec } from "../../base/codec.ts";
 import type { Settings } from "../../base/settings.ts";
 import { resolveDependencies } from "../../pipeline/hooks.ts";
-import { type Beginning, stepOptionsOf } from "../../pipeline/state.ts";
+import { type InitialState, stepOptionsOf } from "../../pipeline/state.ts";
 import { checkAnswer } from "../../tools/answers.ts";
 import type { CallSetting } from "../../tools/context.ts";
 import { checkInput, checkKind, checkValues } from "../can-continue.ts";
@@ -21,7 +21,7 @@ import type { AgentServices } from "../steps.ts";
 import type { Graph } from "./graph.ts";
 import { narrowed } from "./rerun.ts";
 
-interface GraphState extends Beginning<Graph> {
+interface GraphState extends InitialState<Graph> {
   readonly plan: GraphPlan<CallSetting>;
   readonly output?: unknown;
 }

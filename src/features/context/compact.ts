@@ -46,7 +46,7 @@ export class Compactor {
 
   /** Gives up what matters least first. What it gives is the smallest that it can make if that is still too large. */
   fit(room: number): { readonly tokens: number; messages(): Message[] } {
-    const draft = new Draft(this.#extras.map(([message]) => message));
+    const draft = new PartialPrompt(this.#extras.map(([message]) => message));
     const { tokens, promptTokens } = this.#loop;
     const forExtras = room - promptTokens - roundUp(tokens - promptTokens, (room - promptTokens) * LOOP_STEP);
     draft.thin("passages", forExtras, room * FOUND_SHARE);
@@ -66,7 +66,7 @@ export class Compactor {
   }
 
   /** Puts what is left of the extras back in their places. */
-  #weave({ parts }: Sized, { kept }: Draft): Message[] {
+  #weave({ parts }: Sized, { kept }: PartialPrompt): Message[] {
     const messages = new Array<Message>(this.#count);
     let [length, placed, extras] = [0, 0, 0];
     const addExtras = (): void => {
@@ -92,7 +92,7 @@ function roundUp(tokens: number, step: number): number {
 }
 
 /** Messages from which things are taken for as long as they are too large. */
-class Draft {
+class PartialPrompt {
   /** What is left of each. */
   readonly kept: Map<Message, Message | undefined>;
   tokens: number;

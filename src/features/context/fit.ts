@@ -1,4 +1,4 @@
-import { elapsedMs, type RunContext } from "../../../actors/index.ts";
+import { elapsedMs, type RecordKey, type RunContext, recorded } from "../../../actors/index.ts";
 import { TroupeError, toErrorInfo } from "../../../machines/error.ts";
 import { resolveSettings, type Settings } from "../../base/settings.ts";
 import { askModel, type TextSink } from "../../models/ask.ts";
@@ -143,7 +143,7 @@ export class Fit {
   ask(context: RunContext, key: string, model: Model, whole: ModelRequest, sink?: TextSink): Promise<Reply> {
     const { allowance } = this;
     // It is journaled so that a resumed run, which does not ask again, sends what this one would have.
-    const kept = context.run.records.get(correctionKey(model)) as Correction | undefined;
+    const kept = context.run.records.get(correctionKey(model));
     allowance.correction = kept ?? allowance.correction;
     let fitted = this.#fit(whole);
     const learn = ({ inputTokens }: TokenUsage): void => {
@@ -168,7 +168,7 @@ export class Fit {
   }
 
   #keepCorrection(context: RunContext, model: Model): void {
-    context.add({ type: "recorded", key: correctionKey(model), value: this.allowance.correction });
+    context.add(recorded(correctionKey(model), this.allowance.correction));
   }
 
   #fit(whole: ModelRequest): Fitted {
@@ -214,6 +214,6 @@ export class Fit {
   }
 }
 
-function correctionKey({ id }: Model): string {
+function correctionKey({ id }: Model): RecordKey<Correction> {
   return `correction:${id}`;
 }

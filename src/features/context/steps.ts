@@ -1,4 +1,4 @@
-import type { SessionLog } from "../../../actors/index.ts";
+import { recorded, type SessionLog } from "../../../actors/index.ts";
 import { digestOf } from "../../base/digest.ts";
 import { askModel } from "../../models/ask.ts";
 import type { ContentPart, Message, Model } from "../../models/model.ts";
@@ -21,7 +21,7 @@ export const buildPrompt: AgentStep<ContextState> = {
   derived: true,
   async run(state, context) {
     const { messages, shown } = await promptOf(state, context.run.created.at);
-    if (shown && !context.run.records.has(SHOWN_KEY)) context.add({ type: "recorded", key: SHOWN_KEY, value: shown });
+    if (shown && !context.run.records.has(SHOWN_KEY)) context.add(recorded(SHOWN_KEY, shown));
     return { messages };
   },
 };

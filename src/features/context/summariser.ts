@@ -1,11 +1,19 @@
 import { setMaxListeners } from "node:events";
-import type { Host, ModelCall, RunContext, SessionEntry, SessionLog, SessionState } from "../../../actors/index.ts";
+import {
+  type Host,
+  type ModelCall,
+  type RunContext,
+  recorded,
+  type SessionEntry,
+  type SessionLog,
+  type SessionState,
+} from "../../../actors/index.ts";
 import { backoffMs } from "../../../machines/backoff.ts";
 import { type ErrorInfo, messageOf, toErrorInfo, toTroupeError } from "../../../machines/error.ts";
 import { BackgroundContext } from "../../models/background.ts";
 import type { Model } from "../../models/model.ts";
 import type { HistoryTurn } from "../sessions/turn.ts";
-import { type Summary, summarise } from "./summary.ts";
+import { summarise, type WrittenSummary } from "./summary.ts";
 
 /** After each failure in a row, twice as many turns pass before the next try, up to this many. */
 const MOST_TURNS_BETWEEN_TRIES = 32;
@@ -70,7 +78,7 @@ class Summariser {
     if (charged >= upTo) return;
     for (const [index, model] of spent.slice(charged).entries()) {
       const key = `summary:${charged + index}`;
-      if (!context.run.records.has(key)) context.add({ type: "recorded", key, value: true, model });
+      if (!context.run.records.has(key)) context.add(recorded(key, true, model));
     }
     // In this order, a crash between the two finds the records and adds nothing twice.
     await context.commit();
@@ -103,7 +111,7 @@ class Summariser {
     for (let left = turns; left.length > 0 && session.state === basis && basis.summary?.before === latest?.before; ) {
       const { summary, count } = await summarise(background, {
         model,
-        earlier: latest?.summary as Summary | undefined,
+        earlier: latest?.summary as WrittenSummary | undefined,
         turns: left.map(({ messages }) => messages),
         room: Math.floor(room / 2 ** (this.#setbacks.get(session)?.overflows ?? 0)),
       }).catch(async (error) => {

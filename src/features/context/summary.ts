@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { TroupeError } from "../../../machines/error.ts";
 import { askModel } from "../../models/ask.ts";
-import type { Asking } from "../../models/background.ts";
+import type { AskContext } from "../../models/background.ts";
 import type { Message, Model } from "../../models/model.ts";
 import { tokensOf, tokensOfAll } from "../../models/tokens.ts";
 import { OutputFormat } from "../../pipeline/output-format.ts";
@@ -16,13 +16,13 @@ const MAX_SUMMARY_TOKENS = 4000;
 const schema = z.object({ summary: z.string().min(1), keyPassages: z.array(z.string()) });
 
 /** What stands for a session's older turns. Each key passage is in one of them, word for word. */
-export type Summary = z.output<typeof schema>;
+export type WrittenSummary = z.output<typeof schema>;
 
-let format: OutputFormat<Summary> | undefined;
+let format: OutputFormat<WrittenSummary> | undefined;
 
 export interface SummaryRequest {
   readonly model: Model;
-  readonly earlier: Summary | undefined;
+  readonly earlier: WrittenSummary | undefined;
   /** Oldest first. There is at least one. */
   readonly turns: readonly (readonly Message[])[];
   /** The tokens that this request may hold. */
@@ -30,7 +30,10 @@ export interface SummaryRequest {
 }
 
 /** Brings a summary up to date with as many of the turns as one request can hold, and says how many that was. */
-export async function summarise(asking: Asking, request: SummaryRequest): Promise<{ summary: Summary; count: number }> {
+export async function summarise(
+  asking: AskContext,
+  request: SummaryRequest,
+): Promise<{ summary: WrittenSummary; count: number }> {
   const { model, earlier, turns, room } = request;
   format ??= new OutputFormat(schema, "A summary");
   const limit = Math.min(Math.floor(room * SUMMARY_SHARE), MAX_SUMMARY_TOKENS);
@@ -96,8 +99,8 @@ function textsOf(message: Message): string[] {
 }
 
 /** Models overrun limits. Passages are left out whole, since part of one could mislead. */
-function bounded(given: Summary, tokens: number): Summary {
-  const sizeOf = (summary: Summary): number => tokensOf(layer("summary", summary));
+function bounded(given: WrittenSummary, tokens: number): WrittenSummary {
+  const sizeOf = (summary: WrittenSummary): number => tokensOf(layer("summary", summary));
   if (sizeOf(given) <= tokens) return given;
   const keyPassages: string[] = [];
   for (const passage of given.keyPassages) {

@@ -7,7 +7,7 @@ import type { Vault } from "./vault.ts";
 /** Gives a subject back with each of its texts changed. */
 export type Mapper<Subject> = (subject: Subject, change: (text: string) => string) => Subject;
 
-export interface Reading {
+export interface PolicyCheck {
   readonly policies: readonly Policy[];
   readonly place: PolicyPlace;
   readonly context: RunContext;
@@ -17,7 +17,7 @@ export interface Reading {
 }
 
 /** What the policies left, or the first of them that stopped it: one that blocks, or gives feedback. */
-export type Verdict<Subject> =
+export type PolicyVerdict<Subject> =
   { readonly passed: Subject; readonly stoppedBy?: undefined } | { readonly stoppedBy: Policy };
 
 const PLACES: Readonly<Record<PolicyPlace, string>> = {
@@ -43,8 +43,8 @@ export function blockedBy({ name, message, action }: Policy, place: PolicyPlace)
 export async function applyPolicies<Subject>(
   subject: Subject,
   map: Mapper<Subject>,
-  reading: Reading,
-): Promise<Verdict<Subject>> {
+  reading: PolicyCheck,
+): Promise<PolicyVerdict<Subject>> {
   const { policies, place, context, vault } = reading;
   let passed = subject;
   for (const policy of policies) {
@@ -102,7 +102,7 @@ export function outsidePlaceholders(text: string, spans: readonly Span[], vault:
 async function findIn(
   texts: readonly string[],
   policy: Policy,
-  reading: Reading,
+  reading: PolicyCheck,
 ): Promise<Map<string, readonly Span[]>> {
   const { place, context, vault, call } = reading;
   const given = Object.assign(ruleContextOf(context, `rule:${policy.name}`), policy.asksElsewhere ? {} : { call });

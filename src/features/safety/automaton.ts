@@ -11,13 +11,13 @@ const MAX_STATES = 250_000;
 const MAX_LOOKBEHIND = 1024;
 
 /** Where a match may be: about to take a character or check a place, or at a choice. Nothing means that it is over. */
-export type State =
-  | { readonly type: "take" | "check"; readonly test: RegExp; readonly next: State | undefined }
-  | { readonly type: "fork"; readonly ways: (State | undefined)[] };
+export type AutomatonState =
+  | { readonly type: "take" | "check"; readonly test: RegExp; readonly next: AutomatonState | undefined }
+  | { readonly type: "fork"; readonly ways: (AutomatonState | undefined)[] };
 
 /** Every way that a pattern can go through a text, and perhaps a few more. */
 export interface Automaton {
-  readonly first: State | undefined;
+  readonly first: AutomatonState | undefined;
   /** How many UTF-16 units before a place the pattern may look at. */
   readonly reachBack: number;
   readonly isUnicode: boolean;
@@ -32,17 +32,20 @@ export function automatonOf({ source, flags }: RegExp): Automaton | undefined {
   let behind = 0;
 
   /** The engine itself says what a class or an assertion means under these flags. */
-  function step(type: "take" | "check", raw: string, next: State | undefined): State {
+  function step(type: "take" | "check", raw: string, next: AutomatonState | undefined): AutomatonState {
     const test = tests.get(raw) ?? new RegExp(raw, `${flags.replace(/[dgy]/g, "")}y`);
     tests.set(raw, test);
     return { type, test, next };
   }
 
-  function either(alternatives: readonly AST.Alternative[], next: State | undefined): State | undefined {
+  function either(
+    alternatives: readonly AST.Alternative[],
+    next: AutomatonState | undefined,
+  ): AutomatonState | undefined {
     return fork(alternatives.map(({ elements }) => elements.reduceRight((rest, item) => build(item, rest), next)));
   }
 
-  function build(node: AST.Element, next: State | undefined): State | undefined {
+  function build(node: AST.Element, next: AutomatonState | undefined): AutomatonState | undefined {
     if (++states > MAX_STATES) throw new Unsure();
     switch (node.type) {
       case "Group":
@@ -64,7 +67,7 @@ export function automatonOf({ source, flags }: RegExp): Automaton | undefined {
     }
   }
 
-  function repeat({ element, min, max }: AST.Quantifier, next: State | undefined): State | undefined {
+  function repeat({ element, min, max }: AST.Quantifier, next: AutomatonState | undefined): AutomatonState | undefined {
     let rest = next;
     if (max > MAX_COUNTED_REPEATS) {
       const ways = [next];
@@ -113,7 +116,7 @@ function treeOf({ source, flags }: Pick<RegExp, "source" | "flags">): AST.Patter
   return new (libraries.regexpp().RegExpParser)().parsePattern(source, 0, source.length, mode);
 }
 
-function fork(ways: (State | undefined)[]): State | undefined {
+function fork(ways: (AutomatonState | undefined)[]): AutomatonState | undefined {
   const open = ways.filter((way) => way !== undefined);
   return open.length > 1 ? { type: "fork", ways: open } : open[0];
 }

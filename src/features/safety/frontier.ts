@@ -1,10 +1,10 @@
-import type { Automaton, State } from "./automaton.ts";
+import type { Automaton, AutomatonState } from "./automaton.ts";
 
 /** Follows all the matches that may be forming in a growing text. Each character is read once. */
 export class Frontier {
   readonly #automaton: Automaton;
   /** The earliest start of a match that has come to each state. The earliest come first. */
-  #forming = new Map<State, number>();
+  #forming = new Map<AutomatonState, number>();
   /** The end of the text, for assertions to look back at. */
   #tail = "";
   #length = 0;
@@ -29,11 +29,11 @@ export class Frontier {
   }
 }
 
-function stepOver(forming: ReadonlyMap<State, number>, text: string, at: number): Map<State, number> {
-  const after = new Map<State, number>();
-  const seen = new Set<State>();
+function stepOver(forming: ReadonlyMap<AutomatonState, number>, text: string, at: number): Map<AutomatonState, number> {
+  const after = new Map<AutomatonState, number>();
+  const seen = new Set<AutomatonState>();
   for (const [from, start] of forming) {
-    const open: (State | undefined)[] = [from];
+    const open: (AutomatonState | undefined)[] = [from];
     while (open.length > 0) {
       const state = open.pop();
       if (!state || seen.has(state)) continue;

@@ -1,15 +1,17 @@
 import {
   type Encoded,
   type PolicyPlace,
+  type RecordKey,
   type RunContext,
   type RunState,
   readRun,
+  recorded,
   type SessionLog,
   untilStoreWorks,
 } from "../../../actors/index.ts";
 import { codec } from "../../base/codec.ts";
 import type { PipelineState } from "../../pipeline/state.ts";
-import { applyPolicies, blockedBy, type Mapper, type Reading, type Verdict } from "./apply.ts";
+import { applyPolicies, blockedBy, type Mapper, type PolicyCheck, type PolicyVerdict } from "./apply.ts";
 import { steerKey, steersOf } from "./passed.ts";
 import type { Policies, Policy } from "./policy.ts";
 import { mapTexts } from "./texts.ts";
@@ -41,7 +43,7 @@ export class Guard {
     this.#agents = [...new Set(inheritance?.agents).add(run.created.agent)];
     this.vault = new Vault(
       [...(inheritance?.vault ?? []), ...vaultEntriesOf(run), ...(session?.state.vault ?? [])],
-      ([name, value]) => context.add({ type: "recorded", key: VAULT_PREFIX + name, value }),
+      ([name, value]) => context.add(recorded(VAULT_PREFIX + name, value)),
     );
   }
 
@@ -58,8 +60,8 @@ export class Guard {
     value: Value,
     policies: readonly Policy[],
     place: PolicyPlace,
-    { map = mapTexts, call }: { map?: Mapper<Value>; call?: Reading["call"] } = {},
-  ): Promise<Verdict<Value>> {
+    { map = mapTexts, call }: { map?: Mapper<Value>; call?: PolicyCheck["call"] } = {},
+  ): Promise<PolicyVerdict<Value>> {
     return applyPolicies(value, map, { policies, place, call, context: this.context, vault: this.vault });
   }
 
@@ -71,12 +73,12 @@ export class Guard {
   }
 
   /** What has passed once is journaled, so that a run which resumes goes on with the same text. */
-  async once<Value>(key: string, pass: () => Promise<Value>): Promise<Value> {
-    const { records } = this.context.run;
-    if (records.has(key)) return codec.decode(records.get(key) as Encoded) as Value;
+  async once<Value>(key: RecordKey<Encoded<Value>>, pass: () => Promise<Value>): Promise<Value> {
+    const known = this.context.run.records.get(key);
+    if (known !== undefined) return codec.decode(known);
     const value = await pass();
     if (!this.context.run.records.has(key))
-      this.context.add({ type: "recorded", key, value: codec.encode(value, "What the policies passed") });
+      this.context.add(recorded(key, codec.encode(value, "What the policies passed")));
     return value;
   }
 
@@ -96,7 +98,7 @@ export class Guard {
     while (this.hasNewSteers) {
       const { run } = this.context;
       const index = steersOf(run).length;
-      await this.once(steerKey(index), () => this.pass(run.steers[index], this.laterInput, "steering"));
+      await this.once(steerKey(index), () => this.pass(run.steers[index] as string, this.laterInput, "steering"));
     }
   }
 

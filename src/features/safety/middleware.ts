@@ -1,4 +1,12 @@
-import { type Attempt, passedSourcesKey, type RunContext, type RunState, WITHHELD } from "../../../actors/index.ts";
+import {
+  type Attempt,
+  passedSourcesKey,
+  type RecordKey,
+  type RunContext,
+  type RunState,
+  recorded,
+  WITHHELD,
+} from "../../../actors/index.ts";
 import { type ErrorCode, type ErrorInfo, messageOf, TroupeError, toErrorInfo } from "../../../machines/error.ts";
 import type { Settings } from "../../base/settings.ts";
 import type { Reply, ToolCall } from "../../models/model.ts";
@@ -10,11 +18,11 @@ import type { Tool } from "../../tools/tool.ts";
 import { blockedBy } from "./apply.ts";
 import type { Guard } from "./guard.ts";
 import { filtersOf, streams } from "./output-filters.ts";
-import { childAnswerKey, replyKey, steersOf } from "./passed.ts";
+import { childAnswerKey, passedReplyKey, steersOf } from "./passed.ts";
 import { restoring, StreamGuard } from "./stream-guard.ts";
 
 /** The record of the error that ends the run once the calls under way have finished. */
-const HALT_KEY = "policy:halt";
+const HALT_KEY: RecordKey<ErrorInfo> = "policy:halt";
 
 /** Puts a run's model requests and tool calls under its guard. */
 export function middlewareOf(guard: Guard): Middleware {
@@ -47,7 +55,7 @@ export function middlewareOf(guard: Guard): Middleware {
 
 /** A reply that makes calls, as the policies leave it. All its calls are read before any runs. */
 async function passReply(guard: Guard, turn: number, reply: Reply): Promise<Reply> {
-  const passed = await guard.once(replyKey(turn), async () => {
+  const passed = await guard.once(passedReplyKey(turn), async () => {
     const said = reply.text ? await guard.read(reply.text, guard.policies.output, "output") : { passed: "" };
     if (said.stoppedBy?.action === "block") throw blockedBy(said.stoppedBy, "output");
     const toolCalls: ToolCall[] = [];
@@ -122,7 +130,7 @@ async function passForHistory(guard: Guard, call: string, answer: unknown): Prom
   if (!verdict.stoppedBy && verdict.passed === answer) return;
   const { maxResultChars } = guard.context.host.settings as Settings;
   const content = toShortText(verdict.stoppedBy ? WITHHELD : verdict.passed, maxResultChars);
-  guard.context.add({ type: "recorded", key: childAnswerKey(call), value: content });
+  guard.context.add(recorded(childAnswerKey(call), content));
 }
 
 /** A supplied result is a person's words, and so may be the error of a call that somebody has answered about. */
@@ -140,7 +148,7 @@ function isFromPerson(id: string, outcome: Attempt, { questions }: RunState): bo
 function halt(context: RunContext, error: unknown): void {
   context.throwIfStopped();
   const info = error instanceof TroupeError ? toErrorInfo(error) : UNREADABLE;
-  if (!context.run.records.has(HALT_KEY)) context.add({ type: "recorded", key: HALT_KEY, value: info });
+  if (!context.run.records.has(HALT_KEY)) context.add(recorded(HALT_KEY, info));
 }
 
 const UNREADABLE: ErrorInfo = {
@@ -149,6 +157,6 @@ const UNREADABLE: ErrorInfo = {
 };
 
 function throwIfHalted({ records }: RunState): void {
-  const error = records.get(HALT_KEY) as ErrorInfo | undefined;
+  const error = records.get(HALT_KEY);
   if (error) throw new TroupeError(error.code as ErrorCode, error.message);
 }

@@ -1,6 +1,6 @@
 import { outsidePlaceholders, rewrite } from "./apply.ts";
 import type { Policy } from "./policy.ts";
-import { moved, type Scanner, type Settled } from "./span.ts";
+import { moved, type Scanned, type Scanner } from "./span.ts";
 import type { Filter } from "./stream-guard.ts";
 import { PLACEHOLDER_START, type Vault } from "./vault.ts";
 
@@ -26,8 +26,8 @@ export function filtersOf(policies: readonly Policy[], vault: Vault): Filter[] {
 /** A match within a placeholder does not count, and that can only be seen once the placeholder is whole. */
 function keepingPlaceholdersWhole(scanner: Scanner, vault: Vault): Scanner {
   if (vault.isEmpty) return scanner;
-  let held: Settled = { text: "", spans: [] };
-  const afterHeld = ({ text, spans }: Settled): Settled => ({
+  let held: Scanned = { text: "", spans: [] };
+  const afterHeld = ({ text, spans }: Scanned): Scanned => ({
     text: held.text + text,
     spans: [...held.spans, ...moved(spans, held.text.length)],
   });

@@ -1,19 +1,19 @@
 // What a run's policies have passed, as its journal has it. None of this needs the agent's code.
 
-import { type Encoded, isUnderPolicies, type RunState } from "../../../actors/index.ts";
+import { type Encoded, isUnderPolicies, type RecordKey, type RunState } from "../../../actors/index.ts";
 import { codec } from "../../base/codec.ts";
 import type { Reply } from "../../models/model.ts";
 
-export function steerKey(index: number): string {
+export function steerKey(index: number): RecordKey<Encoded<string>> {
   return `policy:steer:${index}`;
 }
 
-export function replyKey(turn: number): string {
+export function passedReplyKey(turn: number): RecordKey<Encoded<Pick<Reply, "text" | "toolCalls">>> {
   return `policy:reply:${turn}`;
 }
 
 /** The record of a child's answer as history keeps it, where the output policies have changed it. */
-export function childAnswerKey(call: string): string {
+export function childAnswerKey(call: string): RecordKey<string> {
   return `policy:child:${call}`;
 }
 
@@ -21,13 +21,16 @@ export function childAnswerKey(call: string): string {
 export function steersOf(run: RunState): readonly string[] {
   if (run.steers.length === 0 || !isUnderPolicies(run)) return run.steers;
   const passed: string[] = [];
-  while (run.records.has(steerKey(passed.length))) passed.push(run.records.get(steerKey(passed.length)) as string);
-  return passed;
+  for (;;) {
+    const steer = codec.decode(run.records.get(steerKey(passed.length)));
+    if (steer === undefined) return passed;
+    passed.push(steer);
+  }
 }
 
 /** A reply that makes calls, as later turns may see it. Policies do not read reasoning, so it has none. */
 export function passedReply(run: RunState, turn: number, reply: Reply): Reply {
   if (!isUnderPolicies(run)) return reply;
-  const passed = codec.decode(run.records.get(replyKey(turn)) as Encoded | undefined) as Partial<Reply> | undefined;
+  const passed = codec.decode(run.records.get(passedReplyKey(turn)));
   return { text: "", toolCalls: [], finishReason: reply.finishReason, ...passed };
 }

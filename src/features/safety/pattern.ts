@@ -1,11 +1,11 @@
 import { type Automaton, automatonOf } from "./automaton.ts";
 import { Frontier } from "./frontier.ts";
-import { moved, type Scanner, type Settled, type Span } from "./span.ts";
+import { moved, type Scanned, type Scanner, type Span } from "./span.ts";
 
 /** How much of the text before a match its confirmation sees, in UTF-16 units. */
 const CONTEXT_CHARS = 48;
 
-export interface Candidate {
+export interface PatternMatch {
   readonly value: string;
   readonly before: string;
   /** What a lookahead has put in the group `after`. A stream waits for no more than the pattern reads. */
@@ -13,10 +13,10 @@ export interface Candidate {
 }
 
 /** How much of a match, from its start, is the real thing: 0 for none of it. */
-export type Confirm = (candidate: Candidate) => number;
+export type Confirm = (candidate: PatternMatch) => number;
 
 /** The matches that start from `from` and before `before`. */
-type Search = (text: string, from: number, before: number) => Span[];
+type PatternSearch = (text: string, from: number, before: number) => Span[];
 
 export interface PatternRule {
   readonly version: string;
@@ -30,7 +30,7 @@ export function patternRule(given: RegExp, label: string, confirm?: Confirm): Pa
   const isUnicode = /[uv]/.test(pattern.flags);
   let followed: { readonly automaton: Automaton | undefined } | undefined;
 
-  const search: Search = (text, from, before) => {
+  const search: PatternSearch = (text, from, before) => {
     const spans: Span[] = [];
     for (let at = from; at < before; ) {
       pattern.lastIndex = at;
@@ -54,7 +54,7 @@ export function patternRule(given: RegExp, label: string, confirm?: Confirm): Pa
   };
 }
 
-function candidateOf({ 0: value, input, index, groups }: RegExpExecArray): Candidate {
+function candidateOf({ 0: value, input, index, groups }: RegExpExecArray): PatternMatch {
   return { value, before: input.slice(Math.max(0, index - CONTEXT_CHARS), index), after: groups?.after ?? "" };
 }
 
@@ -65,7 +65,7 @@ export function halfAtEnd(text: string): string {
 
 /** Without an automaton, it keeps everything back until the end. */
 class PatternScanner implements Scanner {
-  readonly #search: Search;
+  readonly #search: PatternSearch;
   readonly #frontier: Frontier | undefined;
   readonly #reachBack: number;
   /** The end of what has been given out, for the pattern to look back at. */
@@ -74,13 +74,13 @@ class PatternScanner implements Scanner {
   #givenOut = 0;
   #half = "";
 
-  constructor(search: Search, automaton: Automaton | undefined) {
+  constructor(search: PatternSearch, automaton: Automaton | undefined) {
     this.#search = search;
     this.#frontier = automaton && new Frontier(automaton);
     this.#reachBack = Math.max(automaton?.reachBack ?? 0, CONTEXT_CHARS);
   }
 
-  push(piece: string): Settled {
+  push(piece: string): Scanned {
     const text = this.#half + piece;
     this.#half = halfAtEnd(text);
     const whole = text.slice(0, text.length - this.#half.length);
@@ -88,13 +88,13 @@ class PatternScanner implements Scanner {
     return this.#settle((this.#frontier?.advance(whole) ?? 0) - this.#givenOut);
   }
 
-  end(): Settled {
+  end(): Scanned {
     this.#held += this.#half;
     return this.#settle(this.#held.length);
   }
 
   /** Gives out `count` units of what is held, and the rest of a match that starts among them. */
-  #settle(count: number): Settled {
+  #settle(count: number): Scanned {
     // What is held is not touched while it only grows, or a long match would take quadratic time.
     if (count <= 0) return { text: "", spans: [] };
     const text = this.#behind + this.#held;

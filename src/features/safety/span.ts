@@ -7,16 +7,16 @@ export interface Span {
 }
 
 /** Text that nothing still to come can change the verdict on, with the matches in it. */
-export interface Settled {
+export interface Scanned {
   readonly text: string;
   readonly spans: readonly Span[];
 }
 
 /** Reads one text piece by piece. It keeps back the text from where a match may still be forming. */
 export interface Scanner {
-  push(piece: string): Settled;
+  push(piece: string): Scanned;
   /** The text is whole: gives all that was kept back. */
-  end(): Settled;
+  end(): Scanned;
 }
 
 export function moved(spans: readonly Span[], by: number): Span[] {

@@ -1,12 +1,12 @@
 import type { TextSink } from "../../models/ask.ts";
-import type { Scanner, Settled } from "./span.ts";
+import type { Scanned, Scanner } from "./span.ts";
 import { PLACEHOLDER_START, type Vault } from "./vault.ts";
 
 /** One pass over a text, such as a policy's. */
 export interface Filter {
   scan(): Scanner;
   /** The text with its matches replaced, or nothing if they block it. */
-  rewrite(matched: Settled): string | undefined;
+  rewrite(matched: Scanned): string | undefined;
 }
 
 /**

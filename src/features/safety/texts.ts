@@ -1,13 +1,13 @@
 import type { Message } from "../../models/model.ts";
 import { parseArguments } from "../../pipeline/conversation.ts";
 
-type Change = (text: string) => string;
+type TextMapper = (text: string) => string;
 
 /**
  * A value with each text in it changed: strings, keys, and numbers as they are written. If none changes,
  * it is the same value as before.
  */
-export function mapTexts<Value>(value: Value, change: Change): Value {
+export function mapTexts<Value>(value: Value, change: TextMapper): Value {
   const copies = new Map<object, unknown>();
   let changes = 0;
   const visit = (item: unknown): unknown => {
@@ -52,7 +52,7 @@ function define(target: object, key: string, value: unknown): void {
 }
 
 /** As `mapTexts`, for what people, models and tools wrote in messages. Roles, names and ids stay. */
-export function mapMessages(messages: readonly Message[], change: Change): readonly Message[] {
+export function mapMessages(messages: readonly Message[], change: TextMapper): readonly Message[] {
   return messages.map((message) => {
     const content =
       typeof message.content === "string"

@@ -1,4 +1,4 @@
-import type { SessionLog } from "../../../actors/index.ts";
+import { recorded, type SessionLog } from "../../../actors/index.ts";
 import type { AgentStep } from "../../pipeline/state.ts";
 import { toShortText, toText } from "../../tools/result.ts";
 import { decodeValues } from "../../tools/state/changes.ts";
@@ -27,7 +27,7 @@ export const loadHistory: AgentStep<TurnState> = {
     const { run } = context;
     if (!run.records.has(INPUT_KEY)) {
       const { text } = toText(input);
-      context.add({ type: "recorded", key: INPUT_KEY, value: text === givenInputOf(run) || text });
+      context.add(recorded(INPUT_KEY, text === givenInputOf(run) || text));
     }
     const past = pastOf((session as SessionLog).state, run, agent.maxHistoryTurns);
     const earlierTurns = past.history.map(({ messages }) => messages);
@@ -49,7 +49,7 @@ export const save: AgentStep<TurnState & SafetyState> = {
     if (output === undefined || (typeof output === "string" && !guard)) return undefined;
     const masked = guard ? guard.vault.mask(output) : output;
     const value = typeof masked === "string" ? masked : toShortText(masked, settings.maxResultChars);
-    context.add({ type: "recorded", key: ANSWER_KEY, value });
+    context.add(recorded(ANSWER_KEY, value));
     return undefined;
   },
 };

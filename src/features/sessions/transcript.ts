@@ -4,22 +4,23 @@ import {
   isUnderPolicies,
   type PendingKind,
   type Question,
+  type RecordKey,
   type RunState,
   shapeOf,
   toRun,
 } from "../../../actors/index.ts";
 import { codec } from "../../base/codec.ts";
 import type { Message, Reply } from "../../models/model.ts";
-import { addTurn, contentOf, parseArguments } from "../../pipeline/conversation.ts";
+import { addTurn, contentOf, parseArguments, replyKey, steersKey } from "../../pipeline/conversation.ts";
 import { stepOptionsOf } from "../../pipeline/state.ts";
 import { notesOn } from "../../tools/call.ts";
 import { toText } from "../../tools/result.ts";
 import { childAnswerKey, passedReply, steersOf } from "../safety/passed.ts";
 
 /** The record of the input as the model saw it: its text, or `true` if that is the run's own input. */
-export const INPUT_KEY = "turn:input";
+export const INPUT_KEY: RecordKey<string | true> = "turn:input";
 /** The record of the text that stands for an answer which is not text, or has had real values put back in. */
-export const ANSWER_KEY = "turn:answer";
+export const ANSWER_KEY: RecordKey<string> = "turn:answer";
 /** The record of the memories and passages that the turn adds to its session's requests. */
 export const SHOWN_KEY = "turn:shown";
 
@@ -51,8 +52,8 @@ export function transcriptOf(run: RunState, input = inputOf(run)): Message[] {
   };
 
   for (let turn = 1; ; turn++) {
-    addSteers((run.records.get(`steers:${turn}`) as number | undefined) ?? steersRead);
-    const written = run.records.get(`reply:${turn}`) as Reply | undefined;
+    addSteers(run.records.get(steersKey(turn)) ?? steersRead);
+    const written = run.records.get(replyKey(turn));
     if (!written) break;
     const reply = passedReply(run, turn, written);
     last = reply;
@@ -98,7 +99,7 @@ export function givenInputOf({ created }: RunState): string {
 
 /** An input that the guards have not passed is never shown to a model. A graph has no such guards. */
 function inputOf(run: RunState): string | undefined {
-  const recorded = run.records.get(INPUT_KEY) as string | true | undefined;
+  const recorded = run.records.get(INPUT_KEY);
   if (typeof recorded === "string") return recorded;
   return recorded || (shapeOf(run) && !intentOf(run)) ? givenInputOf(run) : undefined;
 }
@@ -106,12 +107,12 @@ function inputOf(run: RunState): string | undefined {
 function answerOf(run: RunState): string {
   const output = codec.decode(run.output) ?? "";
   if (typeof output === "string" && !isUnderPolicies(run)) return output;
-  return (run.records.get(ANSWER_KEY) as string | undefined) ?? (isUnderPolicies(run) ? "" : toText(output).text);
+  return run.records.get(ANSWER_KEY) ?? (isUnderPolicies(run) ? "" : toText(output).text);
 }
 
 function resultFor(id: string, run: RunState): CallResult {
   const call = run.calls.get(id);
-  const content = run.records.get(childAnswerKey(id)) as string | undefined;
+  const content = run.records.get(childAnswerKey(id));
   const note = call?.result ? call.result.note : notesOn(id, {}, run);
   if (call?.result && content !== undefined) return { content, isError: call.result.isError, note };
   // Such a result is the answer, and only the guarded answer is kept.

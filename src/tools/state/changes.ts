@@ -4,7 +4,7 @@ import { codec } from "../../base/codec.ts";
 export type Namespace = "state" | "metadata";
 
 /** The last word on one name, and the call that had it. */
-export interface Change {
+export interface StateChange {
   readonly call: string;
   readonly change: Changes[number];
 }
@@ -13,7 +13,7 @@ type Group = readonly { readonly id: string }[];
 
 /** What a run's finished calls have changed, merged in call order, however they finished. It takes in each call once. */
 class Merge {
-  readonly latest = new Map<string, Change>();
+  readonly latest = new Map<string, StateChange>();
   readonly #merged = new Set<string>();
   #group: Group | undefined;
   #leftOut = new Set<string>();
@@ -51,7 +51,7 @@ class Merge {
 const merges: Record<Namespace, WeakMap<RunState, Merge>> = { state: new WeakMap(), metadata: new WeakMap() };
 
 /** The last word on each name, from all the run's finished calls but those of `group`. */
-export function changesOf(run: RunState, namespace: Namespace, group?: Group): Change[] {
+export function changesOf(run: RunState, namespace: Namespace, group?: Group): StateChange[] {
   if (!run.changingCalls) return [];
   const known = merges[namespace].get(run);
   const merge = known?.canLeaveOut(group) ? known : new Merge();
@@ -61,7 +61,7 @@ export function changesOf(run: RunState, namespace: Namespace, group?: Group): C
 }
 
 /** The call whose place in the order a change takes. Of two in one place, the later to finish takes in the other. */
-export function placeOf({ call, change }: Change): string {
+export function placeOf({ call, change }: StateChange): string {
   return change[2] ?? call;
 }
 

@@ -3,7 +3,6 @@ import { applyChanges, type CallResult, type Changes, type Encoded, type RunCont
 import { messageOf } from "../../../machines/error.ts";
 import { codec, encodedBytes } from "../../base/codec.ts";
 import {
-  type Change,
   changesOf,
   decodeValues,
   encodeValues,
@@ -11,26 +10,27 @@ import {
   isInSession,
   type Namespace,
   placeOf,
+  type StateChange,
 } from "./changes.ts";
 import { type Clash, combine } from "./combine.ts";
 
-type Values = Record<string, unknown>;
+type StateValues = Record<string, unknown>;
 
 /** One attempt's own copy of `state` or `metadata`, as of the start of its call's group. */
 export class Draft {
-  readonly values: Values;
+  readonly values: StateValues;
   readonly #namespace: Namespace;
   readonly #context: RunContext;
   readonly #before: Map<string, Encoded>;
 
-  constructor(namespace: Namespace, metadata: Readonly<Values>, context: RunContext) {
+  constructor(namespace: Namespace, metadata: Readonly<StateValues>, context: RunContext) {
     const { run, group } = context;
     const session = context.session?.state;
     this.#namespace = namespace;
     this.#context = context;
     this.#before = new Map(namespace === "state" ? session?.state : encodeValues(metadata));
     // The run's own `metadata` option hides what the session has under the same name.
-    const hidden = namespace === "metadata" ? ((codec.decode(run.created.metadata) ?? {}) as Values) : {};
+    const hidden = namespace === "metadata" ? ((codec.decode(run.created.metadata) ?? {}) as StateValues) : {};
     const given = session?.paused.get(run.id)?.calls;
     for (const { call, change } of changesOf(run, namespace, group)) {
       if (!session || !isInSession(call, run, given) || Object.hasOwn(hidden, change[0]))
@@ -71,7 +71,7 @@ export class Draft {
     if (changes.length === 0 || !group || group.length < 2 || !run.changingCalls) return changes;
     const given = session?.state.paused.get(run.id)?.calls;
     const beside = new Set(group.map(({ id }) => id));
-    const unseen = new Map<string, Change>();
+    const unseen = new Map<string, StateChange>();
     for (const other of run.changingCalls) {
       if (!beside.has(other) || (session && isInSession(other, run, given))) continue;
       for (const change of run.calls.get(other)?.result?.[this.#namespace] ?? [])

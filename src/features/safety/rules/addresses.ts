@@ -1,5 +1,5 @@
 import { isIP } from "node:net";
-import { type Candidate, patternRule } from "../pattern.ts";
+import { type PatternMatch, patternRule } from "../pattern.ts";
 import type { Rule } from "../rule.ts";
 import { asSeen } from "./as-seen.ts";
 
@@ -22,7 +22,7 @@ export function ip(): Rule {
   return asSeen(patternRule(new RegExp(IP, "i"), "IP", addressLength));
 }
 
-function addressLength({ value, before }: Candidate): number {
+function addressLength({ value, before }: PatternMatch): number {
   // Without a digit it is more likely code, such as `a::b`.
   if (!/\d/.test(value) || (!value.includes(":") && /version(?: is|["':= ]*) ?$/i.test(before))) return 0;
   // What follows the last colon may be a port, or the rest of the sentence.

@@ -1,6 +1,6 @@
 import { Folder, INVISIBLE } from "../../../base/fold.ts";
 import { halfAtEnd, type PatternRule } from "../pattern.ts";
-import { merged, moved, type Scanner, type Settled, type Span } from "../span.ts";
+import { merged, moved, type Scanned, type Scanner, type Span } from "../span.ts";
 
 /**
  * Has a rule read the text as a person sees it. An invisible character may be inside a value, or be all that parts it
@@ -23,7 +23,7 @@ function unfolded(spans: readonly Span[], folder: Folder): Span[] {
 }
 
 /** One way to read a stream. All that it gives counts from the start of the original text. */
-class Reading {
+class Normalised {
   readonly #scanner: Scanner;
   readonly #folder: Folder;
   #length = 0;
@@ -45,7 +45,7 @@ class Reading {
     return this.#take(this.#scanner.end());
   }
 
-  #take({ text, spans }: Settled): Span[] {
+  #take({ text, spans }: Scanned): Span[] {
     const from = this.#length;
     this.#length += text.length;
     return unfolded(moved(spans, from), this.#folder);
@@ -54,7 +54,7 @@ class Reading {
 
 class SeenScanner implements Scanner {
   readonly #rule: PatternRule;
-  readonly #readings: Reading[];
+  readonly #readings: Normalised[];
   /** The text so far, until an invisible character calls for the second reading. */
   #history: string | undefined = "";
   #half = "";
@@ -65,10 +65,10 @@ class SeenScanner implements Scanner {
 
   constructor(rule: PatternRule) {
     this.#rule = rule;
-    this.#readings = [new Reading(rule.scan(), new Folder())];
+    this.#readings = [new Normalised(rule.scan(), new Folder())];
   }
 
-  push(piece: string): Settled {
+  push(piece: string): Scanned {
     const text = this.#half + piece;
     this.#half = halfAtEnd(text);
     this.#read(text.slice(0, text.length - this.#half.length));
@@ -76,7 +76,7 @@ class SeenScanner implements Scanner {
     return settledTo > this.#settledTo ? this.#settle(settledTo) : { text: "", spans: [] };
   }
 
-  end(): Settled {
+  end(): Scanned {
     this.#read(this.#half);
     for (const reading of this.#readings) this.#keep(reading.end());
     return this.#settle(this.#givenOut + this.#held.length);
@@ -84,7 +84,7 @@ class SeenScanner implements Scanner {
 
   #read(piece: string): void {
     if (this.#history !== undefined && INVISIBLE.test(piece)) {
-      const second = new Reading(this.#rule.scan(), new Folder({ keepsInvisible: true }));
+      const second = new Normalised(this.#rule.scan(), new Folder({ keepsInvisible: true }));
       // Up to here it finds what the first one has found.
       second.push(this.#history);
       this.#readings.push(second);
@@ -99,7 +99,7 @@ class SeenScanner implements Scanner {
     for (const span of spans) this.#spans.push(span);
   }
 
-  #settle(settledTo: number): Settled {
+  #settle(settledTo: number): Scanned {
     this.#settledTo = settledTo;
     const spans = merged(this.#spans);
     // A match that reaches further may yet be joined by one from the other reading.

@@ -1,4 +1,4 @@
-import type { Candidate } from "../pattern.ts";
+import type { PatternMatch } from "../pattern.ts";
 
 /** Ends the pattern of a rule that asks what follows its match. A stream holds that much more back. */
 export const WITH_AFTER = "(?=(?<after>.{0,16}))";
@@ -35,7 +35,7 @@ const UNIT_AFTER = new RegExp(
 );
 
 /** Whether any of it belongs to a date, a time, a price, an IP address, a UUID or an IBAN. */
-export function overlapsOtherValue({ before, value, after }: Candidate): boolean {
+export function overlapsOtherValue({ before, value, after }: PatternMatch): boolean {
   for (const { 0: other, index } of (before + value + after).matchAll(OTHER_VALUE)) {
     if (index + other.length > before.length) return index < before.length + value.length;
   }
@@ -48,7 +48,7 @@ export function isCompactDate(digits: string): boolean {
 }
 
 /** Whether the words around it say that it is an id or an amount. */
-export function isCalledOtherwise({ before, after }: Candidate): boolean {
+export function isCalledOtherwise({ before, after }: PatternMatch): boolean {
   return NAMED_BEFORE.test(asWords(before)) || UNIT_AFTER.test(after);
 }
 

@@ -2,7 +2,7 @@ import type { CountryCode } from "libphonenumber-js";
 import { z } from "zod";
 import libraries from "../../../base/libraries.cts";
 import { validate } from "../../../base/validate.ts";
-import { type Candidate, patternRule } from "../pattern.ts";
+import { type PatternMatch, patternRule } from "../pattern.ts";
 import type { Rule } from "../rule.ts";
 import { asSeen } from "./as-seen.ts";
 import { type Prefix, prefixesOf } from "./groups.ts";
@@ -96,7 +96,7 @@ export function phone(options: PhoneOptions = {}): Rule {
   return { ...rule, version: `${rule.version}:${countries}` };
 }
 
-function phoneLength(candidate: Candidate, plans: Plans): number {
+function phoneLength(candidate: PatternMatch, plans: Plans): number {
   const number = candidate.value.replace(ENDING, "");
   const prefixes = prefixesOf({ ...candidate, value: number }).filter(
     // A bracket that does not close within the number belongs to the sentence.

@@ -3,13 +3,13 @@
 import type { Message } from "../../model.ts";
 import type { AiSdkLanguageModel, Metadata } from "./protocol.ts";
 
-interface Call {
+interface SdkCall {
   readonly prompt: readonly { readonly role: string }[];
   readonly providerOptions?: Readonly<Record<string, Metadata[string] & { readonly cacheControl?: object }>>;
 }
 
 /** Marks the end of the instructions, which other runs share, of what the next turn will begin with, and of it all. */
-export function withCacheMarks(call: Call, messages: readonly Message[], model: AiSdkLanguageModel): Call {
+export function withCacheMarks(call: SdkCall, messages: readonly Message[], model: AiSdkLanguageModel): SdkCall {
   const { prompt, providerOptions } = call;
   // A mark may not have a shorter life than one after it, so the user's own stands for all.
   const cacheControl = providerOptions?.anthropic?.cacheControl ?? { type: "ephemeral" };

@@ -1,13 +1,13 @@
 import { messageOf, TroupeError } from "../../../../machines/error.ts";
-import { Attempt, type TimeLimits } from "../../attempt.ts";
+import { RequestController, type TimeLimits } from "../../attempt.ts";
 import { bindingThinking, isClaude } from "../../claude.ts";
 import { separatingReasoning } from "../../inline-reasoning.ts";
 import type { Model, ModelRequest, Opaque } from "../../model.ts";
-import { providerError, type Sender } from "../openai/provider-error.ts";
+import { type ErrorSource, providerError } from "../openai/provider-error.ts";
 import { isJSON } from "../openai/tool-call-joiner.ts";
 import { withCacheMarks } from "./cache-marks.ts";
 import { toPrompt, toTool } from "./prompt.ts";
-import type { AiSdkLanguageModel, Block, Part, StreamResult } from "./protocol.ts";
+import type { AiSdkLanguageModel, Block, SdkPart, StreamResult } from "./protocol.ts";
 import { AiSdkReply } from "./reply.ts";
 
 /** How often a provider may pause one turn of its own tools. */
@@ -26,7 +26,7 @@ export function connect(
   model: AiSdkLanguageModel,
   { strictOutput, cacheMarks, settings, ...limits }: CallSettings,
 ): Model["generate"] {
-  const sender: Sender = {
+  const sender: ErrorSource = {
     maker: `ai-sdk:${model.provider}/${model.modelId}`,
     hasKey: true,
     keyAdvice: "Give its AI SDK provider a valid key.",
@@ -37,10 +37,10 @@ export function connect(
   let canStream = true;
 
   /** A plain reply is read as a stream of whole parts. */
-  async function* partsOf(call: object, stream: boolean): AsyncGenerator<Part> {
+  async function* partsOf(call: object, stream: boolean): AsyncGenerator<SdkPart> {
     const parts = stream ? await openStream(model, call, limits.stream === true) : undefined;
     if (parts) return yield* parts;
-    const { content, ...rest } = (await model.doGenerate(call as never)) as Part & { content: Part[] };
+    const { content, ...rest } = (await model.doGenerate(call as never)) as SdkPart & { content: SdkPart[] };
     if (stream) canStream = false;
     yield* content;
     yield { ...rest, type: "finish" };
@@ -49,7 +49,7 @@ export function connect(
   async function read(call: object, reply: AiSdkReply, signal: AbortSignal): Promise<void> {
     // Streamed even if nobody reads, since Node's fetch waits only five minutes for a reply to begin.
     const stream = limits.stream ?? canStream;
-    const attempt = new Attempt(signal, limits, stream, sender.fail);
+    const attempt = new RequestController(signal, limits, stream, sender.fail);
     try {
       for await (const part of partsOf({ ...call, abortSignal: attempt.signal }, stream)) {
         attempt.signal.throwIfAborted();
@@ -100,7 +100,7 @@ async function openStream(
   model: AiSdkLanguageModel,
   call: object,
   isRequired: boolean,
-): Promise<AsyncIterable<Part> | undefined> {
+): Promise<AsyncIterable<SdkPart> | undefined> {
   try {
     const { stream, response } = (await model.doStream(call as never)) as StreamResult;
     if (isRequired || !response?.headers?.["content-type"]?.startsWith("application/json")) return stream;
@@ -119,7 +119,7 @@ interface CallError extends Error {
 }
 
 /** Goes by name, since the SDK's classes are not here to compare with. */
-function classify(error: unknown, sender: Sender): TroupeError {
+function classify(error: unknown, sender: ErrorSource): TroupeError {
   if (!(error instanceof Error)) return providerError(sender, error);
   const { name, message, statusCode = 0, responseHeaders, responseBody = "" } = error as CallError;
   if (statusCode >= 300) {

@@ -12,7 +12,7 @@ export interface AiSdkLanguageModel {
 export type Metadata = Readonly<Record<string, object>>;
 
 /** A piece of a plain reply, or an event of a stream. */
-export interface Part {
+export interface SdkPart {
   readonly type: string;
   readonly id?: string;
   readonly text?: string;
@@ -36,7 +36,7 @@ export interface Part {
 }
 
 export interface StreamResult {
-  readonly stream: ReadableStream<Part>;
+  readonly stream: ReadableStream<SdkPart>;
   readonly response?: { readonly headers?: Readonly<Record<string, string>> };
 }
 

@@ -1,14 +1,14 @@
 import type { CitedSource, Message, ModelContext, ModelReply } from "../../model.ts";
 import { validArguments } from "../openai/body.ts";
-import { type Sender, unfinished } from "../openai/provider-error.ts";
+import { type ErrorSource, unfinished } from "../openai/provider-error.ts";
 import { ToolCallJoiner } from "../openai/tool-call-joiner.ts";
 import { joined } from "./prompt.ts";
-import type { Block, Part } from "./protocol.ts";
+import type { Block, SdkPart } from "./protocol.ts";
 import { usageOf } from "./usage.ts";
 
 /** Builds one reply from an AI SDK model's parts. */
 export class AiSdkReply {
-  readonly #sender: Sender;
+  readonly #sender: ErrorSource;
   readonly #context: ModelContext;
   readonly #joiner = new ToolCallJoiner();
   readonly #blocks: Block[] = [];
@@ -16,11 +16,11 @@ export class AiSdkReply {
   readonly #open = new Map<string, Block>();
   readonly #provider: string;
   /** One for each request: a turn that was paused takes several. */
-  readonly #finishes: Part[] = [];
-  #last: Part | undefined;
+  readonly #finishes: SdkPart[] = [];
+  #last: SdkPart | undefined;
   #awaitsProvider = false;
 
-  constructor(sender: Sender, context: ModelContext, provider: string) {
+  constructor(sender: ErrorSource, context: ModelContext, provider: string) {
     this.#provider = provider;
     this.#sender = sender;
     this.#context = context;
@@ -36,12 +36,12 @@ export class AiSdkReply {
   /** The turn so far. The parts that follow are added to it. */
   resume(history: readonly Message[]): Message {
     const { text, opaque } = this.finish(history);
-    this.#finishes.push(this.#last as Part);
+    this.#finishes.push(this.#last as SdkPart);
     this.#last = undefined;
     return { role: "assistant", content: text, opaque };
   }
 
-  add(part: Part): void {
+  add(part: SdkPart): void {
     if (/^(tool-call|tool-result|text|text-delta)$/.test(part.type)) {
       this.#awaitsProvider = part.type === "tool-call" && part.providerExecuted === true;
     }
@@ -81,7 +81,7 @@ export class AiSdkReply {
     const toolCalls = this.#joiner.finish(history);
     const blocks = this.#blocks.filter((block) => block.text !== "" || block.providerOptions);
     const reasoning = joined(blocks, "reasoning");
-    const usage = usageOf([...this.#finishes, this.#last as Part], this.#provider);
+    const usage = usageOf([...this.#finishes, this.#last as SdkPart], this.#provider);
     const whole = toolCalls.length > 0 ? "tool_calls" : "stop";
     const ran = blocks.filter(({ toolCallId }) => toolCallId);
     const toolChars = ran.length > 0 ? { toolChars: JSON.stringify(ran).length } : undefined;
@@ -99,7 +99,15 @@ export class AiSdkReply {
 }
 
 /** A call or a result of the provider's own tool, as a prompt holds it. */
-function toProviderBlock({ type, toolCallId, toolName, input = "", result, isError, providerMetadata }: Part): Block {
+function toProviderBlock({
+  type,
+  toolCallId,
+  toolName,
+  input = "",
+  result,
+  isError,
+  providerMetadata,
+}: SdkPart): Block {
   const common = { toolCallId, toolName, providerOptions: providerMetadata };
   const call = { providerExecuted: true, input: JSON.parse(validArguments({ arguments: input })) };
   const output = { type: isError ? "error-json" : typeof result === "string" ? "text" : "json", value: result };

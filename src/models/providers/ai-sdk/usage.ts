@@ -1,5 +1,5 @@
 import type { TokenUsage } from "../../model.ts";
-import type { FlatUsage, NestedUsage, Part } from "./protocol.ts";
+import type { FlatUsage, NestedUsage, SdkPart } from "./protocol.ts";
 
 type Counts = Partial<Omit<TokenUsage, "billing">>;
 
@@ -10,14 +10,14 @@ interface AnthropicUsage {
 }
 
 /** The usage of a reply, from the `finish` part of each request that it took. Unknown if any of them has none. */
-export function usageOf(finishes: readonly Part[], provider: string): TokenUsage | undefined {
+export function usageOf(finishes: readonly SdkPart[], provider: string): TokenUsage | undefined {
   const all = finishes.map((finish) => countsOf(finish, provider));
   if (all.some((counts) => counts.inputTokens === undefined || counts.outputTokens === undefined)) return undefined;
   const billing = sumOf(finishes.map(extrasOf));
   return { inputTokens: 0, outputTokens: 0, ...sumOf(all), ...(Object.keys(billing).length > 0 && { billing }) };
 }
 
-function countsOf({ usage = {}, providerMetadata }: Part, provider: string): Counts {
+function countsOf({ usage = {}, providerMetadata }: SdkPart, provider: string): Counts {
   if (typeof usage.inputTokens === "object") {
     const { inputTokens: input, outputTokens: output } = usage as NestedUsage;
     return {
@@ -42,7 +42,7 @@ function countsOf({ usage = {}, providerMetadata }: Part, provider: string): Cou
   return { inputTokens: input, outputTokens: output, cachedInputTokens, cacheWriteTokens, reasoningTokens };
 }
 
-function extrasOf({ providerMetadata }: Part): { hourCacheWriteTokens?: number; webSearches?: number } {
+function extrasOf({ providerMetadata }: SdkPart): { hourCacheWriteTokens?: number; webSearches?: number } {
   const { usage } = (providerMetadata?.anthropic ?? {}) as { usage?: AnthropicUsage };
   return {
     hourCacheWriteTokens: usage?.cache_creation?.ephemeral_1h_input_tokens,

@@ -1,7 +1,7 @@
 import { describeIssues } from "../../../base/validate.ts";
 import type { CitedSource, Message, ModelContext, ModelReply, TokenUsage } from "../../model.ts";
 import { chatPayload, type Delta, type ReasoningDetail } from "./chat-payload.ts";
-import type { Endpoint } from "./endpoint.ts";
+import type { ApiEndpoint } from "./endpoint.ts";
 import { toSources } from "./hosted-tools.ts";
 import { badResponse, providerError, unfinished } from "./provider-error.ts";
 import { type JoinedCall, ToolCallJoiner } from "./tool-call-joiner.ts";
@@ -18,7 +18,7 @@ const BROKEN_OFF = ["error", "insufficient_system_resource"];
 
 /** Builds one reply from a stream's chunks. A plain reply is read as a stream of one. */
 export class ChatReply {
-  readonly #endpoint: Endpoint;
+  readonly #endpoint: ApiEndpoint;
   readonly #context: ModelContext;
   readonly #joiner = new ToolCallJoiner();
   readonly #echo: Echo["message"] = {};
@@ -30,7 +30,7 @@ export class ChatReply {
   #usage: TokenUsage | undefined;
   #hasChoice = false;
 
-  constructor(endpoint: Endpoint, context: ModelContext) {
+  constructor(endpoint: ApiEndpoint, context: ModelContext) {
     this.#endpoint = endpoint;
     this.#context = context;
   }

@@ -5,7 +5,7 @@ import type { ContentPart, Message } from "../../model.ts";
 import { withFilesAfterResults } from "../../result-files.ts";
 import { type BodyFormat, toFunction, validArguments } from "./body.ts";
 import type { Echo } from "./chat-reply.ts";
-import type { Endpoint } from "./endpoint.ts";
+import type { ApiEndpoint } from "./endpoint.ts";
 import { cannotRun } from "./hosted-tools.ts";
 import type { OpenAISettings } from "./options.ts";
 
@@ -17,7 +17,7 @@ const NO_REASONING = { reasoning_content: " " };
 
 const ACKNOWLEDGEMENT: Message = { role: "assistant", content: "I have the results." };
 
-export function chatFormat(model: string, endpoint: Endpoint, settings: OpenAISettings): BodyFormat {
+export function chatFormat(model: string, endpoint: ApiEndpoint, settings: OpenAISettings): BodyFormat {
   const {
     tool_choice,
     parallel_tool_calls = settings.parallelToolCalls,
@@ -65,7 +65,7 @@ function withStrictRoles(messages: readonly Message[]): Message[] {
     );
 }
 
-function toChatMessage(message: Message, endpoint: Endpoint, settings: OpenAISettings): object {
+function toChatMessage(message: Message, endpoint: ApiEndpoint, settings: OpenAISettings): object {
   const { role, content } = message;
   const toId = (id: string): string => (settings.shortCallIds ? shortId(id) : id);
   if (typeof content !== "string") return { role, content: content.map((part) => toPart(part, endpoint, settings)) };
@@ -93,7 +93,7 @@ function toChatMessage(message: Message, endpoint: Endpoint, settings: OpenAISet
 
 function toPart(
   part: ContentPart,
-  endpoint: Endpoint,
+  endpoint: ApiEndpoint,
   { acceptsFiles }: OpenAISettings,
 ): OpenAI.ChatCompletionContentPart {
   if (part.type === "text") return part;

@@ -1,6 +1,6 @@
 import { OpenAI } from "openai/client";
 import { APIError } from "openai/core/error";
-import type { Endpoint } from "./endpoint.ts";
+import type { ApiEndpoint } from "./endpoint.ts";
 import { type LightFetch, type LightRequest, lightFetchOf } from "./light-fetch.ts";
 import type { OpenAIOptions } from "./options.ts";
 
@@ -15,7 +15,7 @@ export class Client extends OpenAI {
   #lightFetch: LightFetch | undefined;
   #first: Built | undefined;
 
-  constructor({ baseURL, query, headers }: Endpoint, fetch: OpenAIOptions["fetch"]) {
+  constructor({ baseURL, query, headers }: ApiEndpoint, fetch: OpenAIOptions["fetch"]) {
     // The endpoint has settled which credentials this server may see, so the client takes none from the environment.
     const credentials = { apiKey: "unused", adminAPIKey: null, organization: null, project: null };
     super({ baseURL, defaultQuery: query, logLevel: "off", ...credentials });

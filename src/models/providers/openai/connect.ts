@@ -5,11 +5,11 @@ import type { Model } from "../../model.ts";
 import { bodyEncoder } from "./body.ts";
 import { ChatReply } from "./chat-reply.ts";
 import { chatFormat } from "./chat-request.ts";
-import type { Endpoint } from "./endpoint.ts";
+import type { ApiEndpoint } from "./endpoint.ts";
 import type { OpenAISettings } from "./options.ts";
 import { ResponsesReply } from "./responses-reply.ts";
 import { responsesFormat } from "./responses-request.ts";
-import { Transport } from "./transport.ts";
+import { HttpTransport } from "./transport.ts";
 
 /** How OpenAI and Azure say that a model, or its tools, cannot be had through Chat. */
 const WANTS_RESPONSES =
@@ -27,7 +27,7 @@ const APIS = {
 export function connect(
   name: string,
   first: OpenAISettings,
-  endpointOf: (settings: OpenAISettings) => Endpoint,
+  endpointOf: (settings: OpenAISettings) => ApiEndpoint,
 ): Model["generate"] {
   let current = { settings: first, send: senderOf(name, endpointOf(first), first) };
 
@@ -55,9 +55,9 @@ function settingsAfter(error: unknown, settings: OpenAISettings): OpenAISettings
 }
 
 /** Speaks to one endpoint, in the API that it takes. */
-function senderOf(name: string, endpoint: Endpoint, settings: OpenAISettings): Model["generate"] {
+function senderOf(name: string, endpoint: ApiEndpoint, settings: OpenAISettings): Model["generate"] {
   const { path, format, Reply } = APIS[endpoint.api];
-  const transport = new Transport(path, endpoint, settings);
+  const transport = new HttpTransport(path, endpoint, settings);
   const encode = bodyEncoder(format(name, endpoint, settings));
 
   return async (request, context) => {

@@ -11,7 +11,7 @@ const MIN_SECRET_CHARS = 8;
 const NEEDS_RESPONSES = /^azure\/gpt-(5[.-]([4-9]|\d\d)\b|[6-9])/;
 
 /** Where one model's requests go, and with what credentials. */
-export interface Endpoint {
+export interface ApiEndpoint {
   /** Without its query, so it is safe to show. */
   readonly baseURL: string;
   readonly api: "chat" | "responses";
@@ -29,7 +29,7 @@ export interface Endpoint {
   redact(text: string): string;
 }
 
-export function resolveEndpoint(modelId: string, provider: Provider, settings: OpenAISettings): Endpoint {
+export function resolveEndpoint(modelId: string, provider: Provider, settings: OpenAISettings): ApiEndpoint {
   const { baseURLVariable, keyVariable } = provider;
   const { client } = settings;
   const address = client?.baseURL ?? settings.baseURL ?? readVariable(baseURLVariable, httpURL) ?? provider.baseURL;
@@ -55,7 +55,7 @@ export function resolveEndpoint(modelId: string, provider: Provider, settings: O
     .flatMap((value) => value.split(" "))
     .filter((word) => word.length >= MIN_SECRET_CHARS);
   const redact = (text: string): string => secrets.reduce((rest, word) => rest.replaceAll(word, "[redacted]"), text);
-  const fail: Endpoint["fail"] = (code, what, options) =>
+  const fail: ApiEndpoint["fail"] = (code, what, options) =>
     new TroupeError(code, `Model "${modelId}" at ${baseURL} ${redact(what)}`, options);
 
   const prefersResponses = provider === OPENAI ? isHome : NEEDS_RESPONSES.test(modelId);

@@ -1,9 +1,9 @@
 import { z } from "zod";
 import type { ErrorCode, TroupeError } from "../../../../machines/error.ts";
-import type { Endpoint } from "./endpoint.ts";
+import type { ApiEndpoint } from "./endpoint.ts";
 
 /** What it takes to read a reply, and to say what was wrong with it. */
-export type Sender = Pick<Endpoint, "maker" | "hasKey" | "keyAdvice" | "fail" | "redact">;
+export type ErrorSource = Pick<ApiEndpoint, "maker" | "hasKey" | "keyAdvice" | "fail" | "redact">;
 
 /** How much of a provider's message is kept. A gateway may answer with a whole web page. */
 const MAX_MESSAGE_CHARS = 2000;
@@ -28,7 +28,7 @@ const errorBody = z.union([wrapped, z.tuple([wrapped]).transform(([first]) => fi
 
 /** Classifies an error that a provider sent, whether under an HTTP error status or inside a success. */
 export function providerError(
-  endpoint: Sender,
+  endpoint: ErrorSource,
   body: unknown,
   httpStatus?: number,
   headers?: Pick<Headers, "get">,
@@ -44,11 +44,11 @@ export function providerError(
   });
 }
 
-export function badResponse(endpoint: Sender, what: string): TroupeError {
+export function badResponse(endpoint: ErrorSource, what: string): TroupeError {
   return endpoint.fail("MODEL_BAD_RESPONSE", `sent ${what}. Check the base URL, or try again.`);
 }
 
-export function unfinished(endpoint: Sender, why?: string): TroupeError {
+export function unfinished(endpoint: ErrorSource, why?: string): TroupeError {
   return endpoint.fail(
     "MODEL_UNAVAILABLE",
     `did not finish its reply: ${why || "the stream closed early"}. Try again.`,
@@ -64,7 +64,12 @@ const NO_SUCH_MODEL =
   /\bmodels?\b\S*( \S+)? (is |was )?(not found|does not exist|not exist)|no such model|(invalid|unknown) model\b|not a valid model|supported API model names|^model: \S+$/i;
 
 /** Order matters: a spent quota is also a 429, and an overflow also a 400. */
-function classify(endpoint: Sender, status: number | undefined, labels: string, said: string): [ErrorCode, string] {
+function classify(
+  endpoint: ErrorSource,
+  status: number | undefined,
+  labels: string,
+  said: string,
+): [ErrorCode, string] {
   if (status === 402 || /insufficient_quota|billing/.test(labels) || NO_CREDIT.test(said)) {
     return ["MODEL_QUOTA", "Add credit to the account, or raise its limit."];
   }

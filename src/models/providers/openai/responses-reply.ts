@@ -1,7 +1,7 @@
 import type { z } from "zod";
 import { describeIssues } from "../../../base/validate.ts";
 import type { Message, ModelContext, ModelReply } from "../../model.ts";
-import type { Endpoint } from "./endpoint.ts";
+import type { ApiEndpoint } from "./endpoint.ts";
 import { isHostedCall, sourcesIn } from "./hosted-tools.ts";
 import { badResponse, providerError, unfinished } from "./provider-error.ts";
 import {
@@ -18,14 +18,14 @@ import { toTokenUsage } from "./usage.ts";
 
 /** Builds one reply of the Responses API. Deltas are only for readers: the reply is made of whole items. */
 export class ResponsesReply {
-  readonly #endpoint: Endpoint;
+  readonly #endpoint: ApiEndpoint;
   readonly #context: ModelContext;
   readonly #done: OutputItem[] = [];
   #said = "";
   #hasReasoned = false;
   #response: ResponseBody | undefined;
 
-  constructor(endpoint: Endpoint, context: ModelContext) {
+  constructor(endpoint: ApiEndpoint, context: ModelContext) {
     this.#endpoint = endpoint;
     this.#context = context;
   }

@@ -2,7 +2,7 @@ import type { OpenAI } from "openai";
 import { fileNameOf, isImage, urlOf } from "../../attachment.ts";
 import type { AssistantMessage, ContentPart, Message, ToolCall } from "../../model.ts";
 import { type BodyFormat, toFunction, validArguments } from "./body.ts";
-import type { Endpoint } from "./endpoint.ts";
+import type { ApiEndpoint } from "./endpoint.ts";
 import { toHostedTool } from "./hosted-tools.ts";
 import type { OpenAISettings } from "./options.ts";
 import { type OutputItem, textOf } from "./responses-payload.ts";
@@ -10,7 +10,7 @@ import { type OutputItem, textOf } from "./responses-payload.ts";
 /** These refuse to be asked for their reasoning. */
 const NEVER_REASONS = /^(ft:)?gpt-[34]/;
 
-export function responsesFormat(model: string, endpoint: Endpoint, settings: OpenAISettings): BodyFormat {
+export function responsesFormat(model: string, endpoint: ApiEndpoint, settings: OpenAISettings): BodyFormat {
   const {
     tool_choice,
     parallel_tool_calls = settings.parallelToolCalls,

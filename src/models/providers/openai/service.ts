@@ -3,10 +3,10 @@ import { z } from "zod";
 import { isTroupeError } from "../../../../machines/error.ts";
 import { durationMs } from "../../../base/shapes.ts";
 import { retryWaitMs, TRANSIENT } from "../../recovery.ts";
-import { type Endpoint, resolveEndpoint } from "./endpoint.ts";
+import { type ApiEndpoint, resolveEndpoint } from "./endpoint.ts";
 import { type OpenAIOptions, readOptions } from "./options.ts";
 import { OPENAI } from "./providers.ts";
-import type { Transport } from "./transport.ts";
+import type { HttpTransport } from "./transport.ts";
 
 /** How to reach an endpoint that answers in one piece, such as embeddings or moderation. */
 export interface ServiceOptions extends Pick<OpenAIOptions, "client" | "baseURL" | "apiKey" | "headers" | "fetch"> {
@@ -41,13 +41,13 @@ export function serviceOf(id: string, path: string, options: z.output<z.ZodObjec
   const { retries, retryDelayMs, ...connection } = options;
   const settings = readOptions(id, connection as OpenAIOptions);
 
-  let endpoint: Endpoint | undefined;
-  let transport: Transport | undefined;
+  let endpoint: ApiEndpoint | undefined;
+  let transport: HttpTransport | undefined;
 
   const postOnce: Post = async (body, signal, read) => {
     endpoint ??= resolveEndpoint(id, OPENAI, settings);
     const { fail } = endpoint;
-    transport ??= new (await import("./transport.ts")).Transport(path, endpoint, settings);
+    transport ??= new (await import("./transport.ts")).HttpTransport(path, endpoint, settings);
     let reply: unknown;
     await transport.send({
       body: JSON.stringify(body),

@@ -3,9 +3,9 @@ import { inspect } from "node:util";
 import { createParser } from "eventsource-parser";
 import type { APIError } from "openai";
 import { messageOf, type TroupeError } from "../../../../machines/error.ts";
-import { Attempt } from "../../attempt.ts";
+import { RequestController } from "../../attempt.ts";
 import { Client } from "./client.ts";
-import type { Endpoint } from "./endpoint.ts";
+import type { ApiEndpoint } from "./endpoint.ts";
 import type { OpenAIClient, OpenAIOptions, OpenAISettings } from "./options.ts";
 import { providerError } from "./provider-error.ts";
 
@@ -15,7 +15,7 @@ const CLOSE_GRACE_MS = 250;
 /** How much of an unreadable reply an error quotes. */
 const MAX_QUOTED_CHARS = 200;
 
-export interface Exchange {
+export interface HttpExchange {
   /** JSON. */
   readonly body: string;
   readonly stream: boolean;
@@ -25,13 +25,13 @@ export interface Exchange {
 }
 
 /** Carries requests and their replies within the model's limits. It knows nothing of what they mean. */
-export class Transport {
+export class HttpTransport {
   readonly #path: string;
   readonly #client: OpenAIClient;
-  readonly #endpoint: Endpoint;
+  readonly #endpoint: ApiEndpoint;
   readonly #settings: OpenAISettings;
 
-  constructor(path: string, endpoint: Endpoint, settings: OpenAISettings) {
+  constructor(path: string, endpoint: ApiEndpoint, settings: OpenAISettings) {
     this.#path = path;
     this.#client = settings.client ?? new Client(endpoint, settings.fetch as OpenAIOptions["fetch"]);
     this.#endpoint = endpoint;
@@ -39,8 +39,8 @@ export class Transport {
   }
 
   /** Resolves to whether the reply is known to be whole: a stream can close cleanly at any point. */
-  async send({ body, stream, signal, onPayload }: Exchange): Promise<boolean> {
-    const attempt = new Attempt(signal, this.#settings, stream, this.#endpoint.fail);
+  async send({ body, stream, signal, onPayload }: HttpExchange): Promise<boolean> {
+    const attempt = new RequestController(signal, this.#settings, stream, this.#endpoint.fail);
 
     try {
       const response = await this.#post(body, attempt.signal);
@@ -78,7 +78,7 @@ export class Transport {
     }
   }
 
-  async #readText({ body }: Response, attempt: Attempt, onPiece: (text: string) => void): Promise<void> {
+  async #readText({ body }: Response, attempt: RequestController, onPiece: (text: string) => void): Promise<void> {
     const { maxResponseBytes } = this.#settings;
     const decoder = new StringDecoder();
     let bytes = 0;
@@ -100,7 +100,11 @@ export class Transport {
     }
   }
 
-  async #readEvents(response: Response, attempt: Attempt, onPayload: Exchange["onPayload"]): Promise<boolean> {
+  async #readEvents(
+    response: Response,
+    attempt: RequestController,
+    onPayload: HttpExchange["onPayload"],
+  ): Promise<boolean> {
     let grace: NodeJS.Timeout | undefined;
     const parser = createParser({
       onEvent: ({ event, data }) => {
