@@ -1,6 +1,6 @@
 // Several runtimes on one store, which die, freeze and fail to write.
 import { memoryStore, type Runnable, type Store, type StoreConnection } from "troupe";
-import { Mortal } from "../../dist/src/interfaces/testing/crashable-runtime.js";
+import { CrashableRuntime } from "../../dist/src/interfaces/testing/crashable-runtime.js";
 import { type Dice, sleep } from "./dice.ts";
 
 const LEASE_MS = 300;
@@ -17,7 +17,7 @@ export class Cluster {
   readonly appends: Append[] = [];
   /** Each effect that was made, with how many appends there had been by then. */
   readonly effects: { runId: string; call: string; effect: string; owner: string; at: number; isOver: boolean }[] = [];
-  readonly mortals: Mortal[] = [];
+  readonly members: CrashableRuntime[] = [];
   readonly store = memoryStore();
   faultsLeft: number;
   readonly #dice: Dice;
@@ -46,7 +46,7 @@ export class Cluster {
       maxRecoveries: 10,
       logLevel: "silent",
     } as const;
-    const mortal = await Mortal.start(options, {
+    const member = await CrashableRuntime.start(options, {
       diesAt: () => this.#strikes(0.02),
       witness: (attempt, outcome) => {
         const effect = { ...attempt, owner, at: this.appends.length, isOver: false };
@@ -54,8 +54,8 @@ export class Cluster {
         void outcome.catch(() => {}).then(() => Object.assign(effect, { isOver: true }));
       },
     });
-    this.mortals[place] = mortal;
-    void mortal.dead.then(() => sleep(dice.between(0, 200))).then(() => this.start(place));
+    this.members[place] = member;
+    void member.dead.then(() => sleep(dice.between(0, 200))).then(() => this.start(place));
   }
 
   /** The store, for a runtime that takes no runs unless it is asked to. */
@@ -74,11 +74,11 @@ export class Cluster {
   }
 
   /** Asks any runtime, and asks again if that one dies or fails, as a client would. */
-  async ask<Result>(call: (runtime: Mortal["runtime"]) => Promise<Result>): Promise<Result> {
+  async ask<Result>(call: (runtime: CrashableRuntime["runtime"]) => Promise<Result>): Promise<Result> {
     for (;;) {
-      const mortal = this.#dice.pick(this.mortals);
+      const member = this.#dice.pick(this.members);
       try {
-        return await call(mortal.runtime);
+        return await call(member.runtime);
       } catch (error) {
         if (!["STORE_FAILED", "RUNTIME_CLOSED"].includes(error.code)) throw error;
         await sleep(50);

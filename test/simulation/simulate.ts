@@ -112,7 +112,7 @@ export async function simulate(seed: number) {
     await sleep(1200);
     for (const check of checks) check();
     checkJournals(cluster, fault);
-    for (const { runtime } of cluster.mortals)
+    for (const { runtime } of cluster.members)
       if (runtime.load().running > 0) fault("10: a worker is held with no run at work");
   }
 
@@ -123,7 +123,7 @@ export async function simulate(seed: number) {
   let isOver = false;
   play()
     .catch((error) => fault(`a caller got ${error.stack}`))
-    .finally(() => Promise.all(cluster.mortals.map(({ runtime }) => runtime.close({ drainMs: 0 }))))
+    .finally(() => Promise.all(cluster.members.map(({ runtime }) => runtime.close({ drainMs: 0 }))))
     .then(() => (isOver = true));
   while (!isOver && Date.now() < 1e12 + PATIENCE_MS) {
     await new Promise(setImmediate);
