@@ -27,12 +27,11 @@ export {
   type Created,
   type Encoded,
   type Entry,
+  type FeatureEntries,
   FORMAT_VERSION,
   type Lineage,
-  type MemoryWrite,
   type ModelCall,
   type PendingKind,
-  type PolicyPlace,
   type Question,
   type RecordKey,
   recorded,
@@ -41,7 +40,6 @@ export {
   takesTurns,
   type WorkEntry,
 } from "./journal/entries.ts";
-export { INTENT_KEY, type Intent, intentOf, type SubTask } from "./journal/intent.ts";
 export { createdOf, type Fact, Journal, PRUNED, Superseded, unknownRun } from "./journal/journal.ts";
 export {
   doubtsAddress,
@@ -52,33 +50,29 @@ export {
   withoutDetails,
 } from "./journal/ledger.ts";
 export type { Log, LogLevel } from "./journal/log.ts";
+export {
+  type FeatureEvents,
+  type Presenter,
+  type Redaction,
+  type RunParts,
+  type RunView,
+  WITHHELD,
+} from "./journal/presenter.ts";
 export { readJournal, readRun, storedAs } from "./journal/read-run.ts";
 export { isUnfinished, marksOf, type Receipt } from "./journal/receipts.ts";
 export {
-  type CheckName,
-  type Finding,
-  REPORTS_RECORD,
-  type Reasoning,
-  type Reflection,
-  type Reports,
-  reportsOf,
-  type Scores,
-  type Verification,
-} from "./journal/reports.ts";
-export { type Pending, type Run, rejectedRun, toRun, type UnknownEffect } from "./journal/run.ts";
+  isRedacted,
+  type Pending,
+  type Run,
+  rejectedRun,
+  shownInput,
+  toRun,
+  type UnknownEffect,
+  unknownEffectsOf,
+} from "./journal/run.ts";
 export { RunState } from "./journal/run-state.ts";
 export { Serial } from "./journal/serial.ts";
 export { addressOf, type LogAddress, logIdOf, RESERVED_PREFIX, SharedLog } from "./journal/shared-log.ts";
-export {
-  passageKey,
-  passedSourcesKey,
-  RETRIEVAL_RECORD,
-  RETRIEVAL_STEP,
-  type SourcedPassage,
-  searchesIn,
-  searchKey,
-  sourcesOf,
-} from "./journal/sources.ts";
 export type {
   DueQuery,
   DueRun,
@@ -98,20 +92,19 @@ export type {
 export { itemId, itemsKey } from "./journal/task-results.ts";
 export { type OnlyTask, shapeOf, type TaskShape, type TaskView, taskViews } from "./journal/task-view.ts";
 export { BUDGET_MEASURES, type Budget, overrideBudget, tighterBudget, type Usage } from "./journal/usage.ts";
-export { isUnderPolicies, PASSED_INPUT_KEY, shownMessage, WITHHELD, withoutQuotes } from "./journal/withheld.ts";
 export { answer } from "./run/answers.ts";
 export { cancel, wakeParent } from "./run/cancel.ts";
 export { inheritedEntries } from "./run/fork.ts";
 export { Readers } from "./run/readers.ts";
 export { type Steering, steer } from "./run/steer.ts";
 export { Supervisor } from "./run/supervisor.ts";
-export type { Turn } from "./sessions/session-state.ts";
 export {
   applyChanges,
   type Contribution,
   type SessionEntry,
   type SessionLog,
   SessionState,
+  type Turn,
   type VaultEntry,
 } from "./sessions/session-state.ts";
 export { type SessionKey, Sessions, sessionAddress } from "./sessions/sessions.ts";

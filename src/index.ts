@@ -1,23 +1,15 @@
 export {
   type Budget,
-  type Finding,
-  type Intent,
   type Pending,
-  type Reasoning,
   type Receipt,
-  type Reflection,
   type Run,
   type RunEvent,
-  type Scores,
   type SessionKey,
-  type SourcedPassage,
   type Store,
   type StoreConnection,
-  type SubTask,
   type TaskView,
   type UnknownEffect,
   type Usage,
-  type Verification,
   WAITING,
 } from "../actors/index.ts";
 export type { Effect } from "../machines/call.ts";
@@ -31,6 +23,7 @@ export { type RemoteAgentOptions, remoteAgent } from "./agents/remote-agent.ts";
 export type { Runnable } from "./base/runnable.ts";
 export type { Settings } from "./base/settings.ts";
 export type { ReasonOptions, ReflectOptions, VerifyOptions } from "./features/answers/options.ts";
+export type { Finding, Reasoning, Reflection, Scores, Verification } from "./features/answers/report.ts";
 export type { CacheOptions } from "./features/cache/options.ts";
 export type { DocumentReport, Progress as IngestProgress } from "./features/knowledge/ingest.ts";
 export type { KnowledgeBase } from "./features/knowledge/knowledge-base.ts";
@@ -38,6 +31,7 @@ export type { BaseOptions as KnowledgeBaseOptions, KnowledgeOption, Retriever } 
 export type { MemoryApi, MemoryOwner, NewMemory } from "./features/memory/api.ts";
 export type { Memory, MemoryKind } from "./features/memory/memory.ts";
 export type { MemoryOptions } from "./features/memory/options.ts";
+export type { Intent, SubTask } from "./features/planning/intent.ts";
 export type { PlanOptions } from "./features/planning/options.ts";
 export { type Policy, type PolicyLists, type PolicyOptions, policy } from "./features/safety/policy.ts";
 export type { JudgeOptions } from "./features/safety/rules/judge.ts";
@@ -65,6 +59,7 @@ export type { OpenAIOptions } from "./models/providers/openai/options.ts";
 export { addProvider, type Provider } from "./models/providers/openai/providers.ts";
 export type { Fallback } from "./models/providers/resolve.ts";
 export { providerModel } from "./models/providers/resolve.ts";
+export type { SourcedPassage } from "./models/sources.ts";
 export type { CustomStep, StepContext, StepEdit, StepState as PipelineState } from "./pipeline/custom.ts";
 export type { Hooks, RunInfo } from "./pipeline/state.ts";
 export type { Transport } from "./runtime/executor/executor.ts";

@@ -2,7 +2,6 @@ import type { Effect } from "../../machines/call.ts";
 import type { Encoded } from "../journal/entries.ts";
 import type { SharedEffect } from "../journal/ledger.ts";
 import type { RunState } from "../journal/run-state.ts";
-import { shownMessage } from "../journal/withheld.ts";
 import { type RunContext, WAITING } from "../steps/run-context.ts";
 import { type Attempt, attempt, type Trial } from "./attempt.ts";
 
@@ -65,7 +64,7 @@ export async function reconcile(
   if (outcome === WAITING) return undefined;
   if (outcome.type === "error") {
     context.log.warn(
-      { runId: context.run.id, tool: action.name, error: shownMessage(context.run, outcome.error) },
+      { runId: context.run.id, tool: action.name, error: context.shownMessage(outcome.error) },
       "reconcile failed",
     );
     return undefined;

@@ -4,13 +4,12 @@ import { breather } from "../dispatch/pace.ts";
 import type { Seat } from "../dispatch/seat.ts";
 import type { ChildEntry, Codec, Encoded, Question } from "../journal/entries.ts";
 import { type Child, childsId, parentsId, rootsPrefix } from "../journal/family.ts";
+import { WITHHELD } from "../journal/presenter.ts";
 import { readRun } from "../journal/read-run.ts";
 import { type Pending, type Run, rejectedRun } from "../journal/run.ts";
 import type { RunState } from "../journal/run-state.ts";
-import { WITHHELD } from "../journal/withheld.ts";
 import type { ChildRef, ChildRequest, StartRequest } from "../steps/executor.ts";
-import type { RunContext } from "../steps/run-context.ts";
-import { WAITING, type Waiting } from "../steps/run-context.ts";
+import { type RunContext, WAITING, type Waiting } from "../steps/run-context.ts";
 import { budgetLeft } from "../steps/spending.ts";
 import { checkLimits, ENDS_THE_TREE } from "./ancestors.ts";
 

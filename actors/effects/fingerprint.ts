@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
 import type { Likeness } from "../journal/call-effects.ts";
-import type { Codec, Encoded } from "../journal/entries.ts";
+import type { Codec } from "../journal/entries.ts";
 import type { RunState } from "../journal/run-state.ts";
 import { itemsKey } from "../journal/task-results.ts";
 
@@ -39,7 +39,7 @@ function taskPrintOf(id: string, run: RunState, codec: Codec): string {
   const [name = id, place] = id.split("[");
   if (place !== undefined && !known.items.has(name)) {
     const counts = new Map<string, number>();
-    const items = (run.records.get(itemsKey(name)) as Encoded[]).map((item) => {
+    const items = (run.records.get(itemsKey(name)) ?? []).map((item) => {
       const print = fingerprintOf(codec.decode(item));
       counts.set(print, (counts.get(print) ?? 0) + 1);
       return `${print} ${counts.get(print)}`;

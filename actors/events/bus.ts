@@ -1,8 +1,9 @@
 import { messageOf } from "../../machines/error.ts";
 import { shield } from "../dispatch/actor.ts";
-import type { Codec, Created, Entry } from "../journal/entries.ts";
+import type { Created, Entry } from "../journal/entries.ts";
 import type { Fact } from "../journal/journal.ts";
 import type { Log } from "../journal/log.ts";
+import type { Presenter } from "../journal/presenter.ts";
 import type { RunState } from "../journal/run-state.ts";
 import { eventsOf, type RunEvent } from "./events.ts";
 import { logFact } from "./log.ts";
@@ -38,11 +39,11 @@ export class EventBus {
   observer: Observer | undefined;
   readonly #listeners = new Set<Listener>();
   readonly #subscribers = new Map<string, Set<Subscriber>>();
-  readonly #codec: Codec;
+  readonly #presenter: Presenter;
   readonly #log: Log;
 
-  constructor(codec: Codec, log: Log) {
-    this.#codec = codec;
+  constructor(presenter: Presenter, log: Log) {
+    this.#presenter = presenter;
     this.#log = log;
   }
 
@@ -72,11 +73,11 @@ export class EventBus {
   /** Listeners hear only what this process wrote, so that across processes each event is heard once. */
   tell(fact: Fact, state: RunState, own: boolean): void {
     if (own) this.observer?.stored(fact, state);
-    if (own && this.#log.isLevelEnabled("info")) logFact(this.#log, fact, state, this.#codec);
+    if (own && this.#log.isLevelEnabled("info")) logFact(this.#log, fact, state, this.#presenter);
     const subscribers = this.#subscribers.get(state.id);
     if (subscribers) for (const subscriber of subscribers) subscriber.fact(fact);
     if (!own || this.#listeners.size === 0) return;
-    for (const event of eventsOf(fact, state, this.#codec)) this.#broadcast(event);
+    for (const event of eventsOf(fact, state, this.#presenter)) this.#broadcast(event);
   }
 
   added(entry: Entry, state: RunState): void {

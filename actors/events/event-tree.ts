@@ -1,14 +1,14 @@
 import { isSettled } from "../../machines/run.ts";
-import type { Codec } from "../journal/entries.ts";
 import { type Child, parentsId, rootsPrefix } from "../journal/family.ts";
 import type { Fact, Journal } from "../journal/journal.ts";
+import type { Presenter } from "../journal/presenter.ts";
 import type { RunState } from "../journal/run-state.ts";
 import type { Branch, EventSink } from "./event-queue.ts";
 import { addressed, eventsOf, positionOf, type RunEvent } from "./events.ts";
 import type { Follower, FollowerSink } from "./follower.ts";
 
 export interface TreeSource {
-  readonly codec: Codec;
+  readonly presenter: Presenter;
   follow(id: string, sink: FollowerSink): Follower;
   actorOf(id: string): { readonly journal: Journal; readonly context: { readonly text: string } } | undefined;
   /** A child that `isNew` does not exist yet, and will be heard from its first entry. */
@@ -71,7 +71,7 @@ export class EventTree implements FollowerSink, Branch {
       if (entry.type === "child.ended") this.#inTurn(() => this.#closeBranch(child.key));
     }
     this.#pause = undefined;
-    for (const event of eventsOf(fact, state, this.#source.codec)) {
+    for (const event of eventsOf(fact, state, this.#source.presenter)) {
       if (this.follower.throughPauses && event.type === "run.settled" && !fact.after.final) this.#pause = event;
       else if ((event.id ?? 0) > this.#after) this.#push(event);
     }

@@ -1,15 +1,14 @@
 import type { ErrorInfo } from "../../machines/error.ts";
 import { isSettled, type RunStatus } from "../../machines/run.ts";
 import type { TaskEnding } from "../../machines/task.ts";
-import { type Codec, type MemoryWrite, type PolicyMatch, resultOf } from "../journal/entries.ts";
+import { type FeatureEntries, resultOf } from "../journal/entries.ts";
 import { rootsPrefix } from "../journal/family.ts";
-import { INTENT_KEY, type Intent } from "../journal/intent.ts";
 import type { Fact } from "../journal/journal.ts";
+import { type FeatureEvents, type Presenter, WITHHELD } from "../journal/presenter.ts";
 import type { Receipt } from "../journal/receipts.ts";
-import { type Pending, type Run, toPending, toRun } from "../journal/run.ts";
+import { isRedacted, type Pending, type Run, toPending, toRun } from "../journal/run.ts";
 import type { RunState } from "../journal/run-state.ts";
 import type { Usage } from "../journal/usage.ts";
-import { isUnderPolicies, WITHHELD } from "../journal/withheld.ts";
 
 export interface ToolProgress {
   readonly message?: string;
@@ -30,16 +29,14 @@ export type LiveEvent =
   | ({ readonly type: "run.warned" } & ErrorInfo);
 
 type StoredEvent<Output> =
+  | FeatureEntries[keyof FeatureEntries]
+  | FeatureEvents[keyof FeatureEvents]
   | { readonly type: "run.status"; readonly status: RunStatus }
   | { readonly type: "run.recovered" }
   | { readonly type: "run.retried"; readonly error: ErrorInfo }
-  | { readonly type: "run.planned"; readonly intent: Intent }
   | { readonly type: "run.steered"; readonly text: string }
   | { readonly type: "run.settled"; readonly run: Run<Output> }
   | { readonly type: "child.started"; readonly childId: string; readonly agent: string }
-  | ({ readonly type: "memory.written" } & MemoryWrite)
-  | { readonly type: "memory.failed"; readonly job: string; readonly error: ErrorInfo }
-  | ({ readonly type: "policy.matched" } & PolicyMatch)
   | { readonly type: "task.started"; readonly task: string }
   | {
       readonly type: "task.finished";
@@ -100,12 +97,12 @@ function addressOf({ id, path, created }: RunState): Pick<RunEvent, "runId" | "p
 }
 
 /** The events that tell of a fact. `state` has the fact folded in. */
-export function eventsOf(fact: Fact, state: RunState, codec: Codec): RunEvent[] {
+export function eventsOf(fact: Fact, state: RunState, presenter: Presenter): RunEvent[] {
   const events: StoredEvent<unknown>[] = [];
-  const event = describe(fact, state, codec);
+  const event = describe(fact, state, presenter);
   if (event) events.push(event);
   if (fact.after !== fact.before && isSettled(fact.after))
-    events.push({ type: "run.settled", run: toRun(state, codec) });
+    events.push({ type: "run.settled", run: toRun(state, presenter) });
   // An entry gives two events at most.
   return events.map((body, i) => ({
     id: fact.position * 2 + i,
@@ -114,8 +111,13 @@ export function eventsOf(fact: Fact, state: RunState, codec: Codec): RunEvent[] 
   }));
 }
 
-function describe({ entry, before, after }: Fact, state: RunState, codec: Codec): StoredEvent<unknown> | undefined {
+function describe(
+  { entry, before, after }: Fact,
+  state: RunState,
+  presenter: Presenter,
+): StoredEvent<unknown> | undefined {
   if (after.name !== before.name) return { type: "run.status", status: after.name };
+  const { codec, views, redaction } = presenter;
   switch (entry.type) {
     case "run.created":
       return { type: "run.status", status: after.name };
@@ -124,13 +126,9 @@ function describe({ entry, before, after }: Fact, state: RunState, codec: Codec)
     case "run.retried":
       return { type: "run.retried", error: { ...entry.error } };
     case "run.steered":
-      return { type: "run.steered", text: isUnderPolicies(state) ? WITHHELD : entry.text };
+      return { type: "run.steered", text: isRedacted(state, redaction) ? WITHHELD : entry.text };
     case "child.started":
       return { type: "child.started", childId: entry.id, agent: entry.agent };
-    case "policy.matched":
-    case "memory.written":
-    case "memory.failed":
-      return structuredClone(entry);
     case "task.started":
       return { type: "task.started", task: entry.task };
     case "task.finished": {
@@ -146,7 +144,7 @@ function describe({ entry, before, after }: Fact, state: RunState, codec: Codec)
       return { type: "step.finished", name: step, status, durationMs: ms, ...(note !== undefined && { note }) };
     }
     case "recorded": {
-      if (entry.key === INTENT_KEY) return { type: "run.planned", intent: structuredClone(entry.value as Intent) };
+      for (const { announces } of views) if (announces?.record === entry.key) return announces.eventOf(entry.value);
       const { model } = entry;
       return model && { type: "model.finished", model: model.id, durationMs: model.ms, usage: { ...model.usage } };
     }
@@ -168,7 +166,7 @@ function describe({ entry, before, after }: Fact, state: RunState, codec: Codec)
       return {
         type: "tool.answered",
         pendingId: rootsPrefix(state.created) + entry.id,
-        answer: isUnderPolicies(state) ? WITHHELD : codec.decode(entry.answer),
+        answer: isRedacted(state, redaction) ? WITHHELD : codec.decode(entry.answer),
         ...(entry.by !== undefined && { by: entry.by }),
       };
     case "call.started":
@@ -192,6 +190,12 @@ function describe({ entry, before, after }: Fact, state: RunState, codec: Codec)
       };
     }
     default:
-      return undefined;
+      return levelOf(entry.type, presenter) && (structuredClone(entry) as FeatureEntries[keyof FeatureEntries]);
   }
+}
+
+/** The level at which a feature's entry is logged. No other type has one. */
+export function levelOf(type: string, { views }: Presenter): "info" | "debug" | undefined {
+  for (const { entries } of views) if (entries && type in entries) return entries[type as keyof FeatureEntries];
+  return undefined;
 }

@@ -102,7 +102,7 @@ export class GraphTask {
   /** The items that the journal has for a task that fans out. */
   itemsIn({ records }: RunState): GraphTask[] {
     const { id, from } = this.inputs;
-    const items = (records.get(itemsKey(id)) ?? []) as Encoded[];
+    const items = records.get(itemsKey(id)) ?? [];
     return items.map(
       (value, index) =>
         new GraphTask(this.node, { id: itemId(id, index), from, item: { index, value } }, this.#views, this),

@@ -72,7 +72,7 @@ export interface Created {
   readonly partialOnTimeout?: boolean;
   /** Its caller means to read its text as it is written. */
   readonly watched?: boolean;
-  /** It is under policies, its own or an ancestor's, so what they have not passed is not shown. */
+  /** It is redacted from its start, as its program or an ancestor is. */
   readonly guarded?: boolean;
   /** The name of a model to use in place of the agent's. */
   readonly model?: string;
@@ -211,34 +211,16 @@ export type EffectEntry = { readonly call: string } & (
   | { readonly type: "call.ruled" }
 );
 
-/** It names the memory and leaves its text out, so that erasing it leaves nothing behind here. */
-export interface MemoryWrite {
-  readonly action: "added" | "merged" | "replaced" | "deleted";
-  readonly kind: "profile" | "memory" | "learning" | "culture";
-  readonly memoryId: string;
-  readonly agent: string;
-  readonly userId?: string;
-}
-
-export type PolicyPlace = "input" | "steering" | "answer" | "knowledge" | "memory" | "call" | "result" | "output";
-
-/** It counts the matches, and leaves their text out. */
-export interface PolicyMatch {
-  readonly policy: string;
-  readonly action: string;
-  readonly place: PolicyPlace;
-  readonly tool?: string;
-  readonly count: number;
-}
+/** Features add their own entries here, by type. The actors store each, and tell it as an event, without reading it. */
+// biome-ignore lint/suspicious/noEmptyInterface: features augment it.
+export interface FeatureEntries {}
 
 /** What steps add as they work. None of these can change a run's status. */
 export type WorkEntry =
   | ChildEntry
   | TaskEntry
   | EffectEntry
-  | ({ readonly type: "policy.matched" } & PolicyMatch)
-  | ({ readonly type: "memory.written" } & MemoryWrite)
-  | { readonly type: "memory.failed"; readonly job: string; readonly error: ErrorInfo }
+  | FeatureEntries[keyof FeatureEntries]
   | {
       readonly type: "recorded";
       readonly key: string;

@@ -1,13 +1,10 @@
 import type { ErrorInfo } from "../../machines/error.ts";
 import type { Codec, PendingKind, Question, Source } from "./entries.ts";
-import { type Intent, intentOf } from "./intent.ts";
+import { type Presenter, type Redaction, type RunParts, WITHHELD } from "./presenter.ts";
 import type { Receipt } from "./receipts.ts";
-import { type Reports, reportsOf } from "./reports.ts";
 import type { RunState } from "./run-state.ts";
-import { type SourcedPassage, sourcesOf } from "./sources.ts";
 import { shapeOf, type TaskView, taskViews } from "./task-view.ts";
 import { NO_USAGE, type Usage } from "./usage.ts";
-import { isForParentOnly, shownInput, WITHHELD } from "./withheld.ts";
 
 /** Something that a run waits to be told. Pass its `id` to `resume`. */
 export interface Pending {
@@ -31,7 +28,7 @@ export interface UnknownEffect {
   readonly args: unknown;
 }
 
-interface RunFacts extends Reports {
+interface RunFacts extends RunParts {
   readonly id: string;
   readonly agent: string;
   readonly input: unknown;
@@ -51,11 +48,7 @@ interface RunFacts extends Reports {
   readonly steps: readonly Receipt[];
   /** Calls that overlap each count in full. The framework's time includes users' hooks and steps, and commits. */
   readonly timing: { readonly modelMs: number; readonly toolMs: number; readonly frameworkMs: number };
-  /** For an agent that plans, once it has. */
-  readonly intent?: Intent;
-  /** For an agent with `knowledge`: the passages that were retrieved, best first. */
-  readonly sources?: readonly SourcedPassage[];
-  /** For a graph, or an agent that has made a plan. */
+  /** For a graph, or an agent whose work has been split into tasks. */
   readonly tasks?: readonly TaskView[];
   /** For a child run. */
   readonly parentId?: string;
@@ -74,14 +67,14 @@ export type Run<Output = unknown> = RunFacts &
   );
 
 /** A run as callers see it. It shares nothing with the state, so they may do with it as they like. */
-export function toRun(state: RunState, codec: Codec): Run {
+export function toRun(state: RunState, { codec, views, redaction }: Presenter): Run {
   const { created, usage } = state;
   const { stage } = state.standing;
   const run: Record<string, unknown> = {
     id: state.id,
     agent: created.agent,
     status: stage.name,
-    input: codec.decode(shownInput(state)),
+    input: shownInput(state, codec, redaction),
     source: created.source,
     createdAt: new Date(created.at).toISOString(),
     updatedAt: new Date(state.updatedAt).toISOString(),
@@ -97,12 +90,8 @@ export function toRun(state: RunState, codec: Codec): Run {
   if (created.sessionId !== undefined) run.sessionId = created.sessionId;
   if (created.model !== undefined) run.model = created.model;
   if (created.metadata !== undefined) run.metadata = codec.decode(created.metadata);
-  const intent = intentOf(state);
-  if (intent) run.intent = structuredClone(intent);
-  const sources = sourcesOf(state, codec);
-  if (sources) run.sources = sources;
-  const reports = reportsOf(state);
-  if (reports) Object.assign(run, structuredClone(reports));
+  for (const { part } of views)
+    if (part?.records.some((key) => state.records.has(key))) Object.assign(run, part.of(state, run));
   const shape = shapeOf(state);
   if (shape) run.tasks = taskViews(state, shape);
   if (created.parent) run.parentId = created.parent.remoteId ?? created.parent.id;
@@ -110,6 +99,20 @@ export function toRun(state: RunState, codec: Codec): Run {
     run.children = Array.from(state.family.children.values(), ({ id, agent, key }) => ({ id, agent, key }));
   if (created.forkOf) run.forkOf = { ...created.forkOf };
   return run as unknown as Run;
+}
+
+export function isRedacted({ created, records }: RunState, redaction: Redaction): boolean {
+  return created.guarded === true || records.has(redaction.input);
+}
+
+export function shownInput(state: RunState, codec: Codec, redaction: Redaction): unknown {
+  const input = isRedacted(state, redaction) ? state.records.get(redaction.input) : state.created.input;
+  return input === undefined ? WITHHELD : codec.decode(input);
+}
+
+/** A redacted child's answer has yet to pass its parent's checks, so only the parent reads it. */
+function isForParentOnly({ created: { guarded, parent } }: RunState): boolean {
+  return guarded === true && parent !== undefined && parent.remoteId === undefined;
 }
 
 /** A run that was turned away before anything was stored. */
@@ -146,7 +149,7 @@ export function toPending(
   };
 }
 
-function unknownEffectsOf(state: RunState, codec: Codec): UnknownEffect[] {
+export function unknownEffectsOf(state: RunState, codec: Codec): UnknownEffect[] {
   const children = state.hasChildren ? [...state.family.children.values()] : [];
   const effects = [
     ...state.effects.doubtful.values(),

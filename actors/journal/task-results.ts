@@ -1,13 +1,13 @@
 import type { ErrorInfo } from "../../machines/error.ts";
 import type { TaskEnding } from "../../machines/task.ts";
-import type { Codec, Encoded, TaskEntry } from "./entries.ts";
+import type { Codec, Encoded, RecordKey, TaskEntry } from "./entries.ts";
 
 export function itemId(task: string, index: number): string {
   return `${task}[${index}]`;
 }
 
 /** The record that holds the list over which a task fans out. */
-export function itemsKey(task: string): string {
+export function itemsKey(task: string): RecordKey<Encoded[]> {
   return `items:${task}`;
 }
 

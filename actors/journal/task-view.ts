@@ -1,11 +1,12 @@
 import type { ErrorInfo } from "../../machines/error.ts";
 import type { TaskStatus } from "../../machines/task.ts";
 import type { Edges } from "../../machines/topology.ts";
+import type { RecordKey } from "./entries.ts";
 import type { RunState } from "./run-state.ts";
 import { itemId, itemsKey } from "./task-results.ts";
 
 /** The record that holds a graph's tasks and edges as they were when its run began. */
-export const SHAPE_KEY = "graph";
+export const SHAPE_KEY: RecordKey<TaskShape[]> = "graph";
 
 /** `kind` says what the task runs. The same kind and edges are the same task, whatever its code has become. */
 export type TaskShape = readonly [name: string, kind: string, after: readonly string[], afterAny: readonly string[]];
@@ -24,7 +25,7 @@ export function toShape(tasks: Tasks): readonly TaskShape[] {
 }
 
 export function shapeOf(run: RunState): readonly TaskShape[] | undefined {
-  return run.records.get(SHAPE_KEY) as TaskShape[] | undefined;
+  return run.records.get(SHAPE_KEY);
 }
 
 /** Where one task of a run's graph stands. An item of a fan-out is listed after its task, as `name[0]`. */
@@ -44,7 +45,7 @@ export function taskViews(run: RunState, shape: readonly TaskShape[]): TaskView[
   const views: TaskView[] = [];
   for (const [name, , after, afterAny] of shape) {
     const whole = viewOf(run, name, [...after], [...afterAny]);
-    const list = (run.records.get(itemsKey(name)) ?? []) as unknown[];
+    const list = run.records.get(itemsKey(name)) ?? [];
     const items = list.map((_, index) => viewOf(run, itemId(name, index), [], []));
     const isHeldUp = whole.status === "running" && items.some(({ status }) => status === "paused");
     views.push(isHeldUp ? { ...whole, status: "paused" } : whole);

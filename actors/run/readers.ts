@@ -1,11 +1,10 @@
 import { TroupeError } from "../../machines/error.ts";
-import type { Branch, EventSink } from "../events/event-queue.ts";
-import { EventQueue } from "../events/event-queue.ts";
+import { type Branch, EventQueue, type EventSink } from "../events/event-queue.ts";
 import { EventTree, type TreeOptions, type TreeSource } from "../events/event-tree.ts";
 import { Follower, type FollowerSink } from "../events/follower.ts";
-import type { Codec } from "../journal/entries.ts";
 import type { Child } from "../journal/family.ts";
 import { Superseded } from "../journal/journal.ts";
+import type { Presenter } from "../journal/presenter.ts";
 import type { RunState } from "../journal/run-state.ts";
 import type { RunActor } from "./run-actor.ts";
 import type { Supervisor } from "./supervisor.ts";
@@ -49,8 +48,8 @@ export class Readers implements TreeSource {
     return tree;
   }
 
-  get codec(): Codec {
-    return this.#supervisor.codec;
+  get presenter(): Presenter {
+    return this.#supervisor.presenter;
   }
 
   actorOf(id: string): RunActor | undefined {

@@ -1,9 +1,9 @@
 import { TroupeError } from "../../machines/error.ts";
 import { refTo } from "../children/children.ts";
 import type { Entry } from "../journal/entries.ts";
+import { isRedacted } from "../journal/run.ts";
 import type { RunState } from "../journal/run-state.ts";
 import { bytesOf, sizeError } from "../journal/size.ts";
-import { isUnderPolicies } from "../journal/withheld.ts";
 import type { RunLimits } from "../steps/host.ts";
 import { runEnded } from "./answers.ts";
 import type { Supervisor } from "./supervisor.ts";
@@ -26,8 +26,8 @@ export function steer(supervisor: Supervisor, id: string, message: Steering): Pr
     const { family, steeringKeys } = journal.state;
     const successor = family.children.get(family.successor ?? "");
     if (!successor || steeringKeys?.has(message.key ?? "")) return;
-    if (successor.isRemote && isUnderPolicies(journal.state)) {
-      const reason = `Run "${id}" has handed over to the remote agent "${successor.agent}", where its policies do not reach`;
+    if (successor.isRemote && isRedacted(journal.state, supervisor.presenter.redaction)) {
+      const reason = `Run "${id}" has handed over to the remote agent "${successor.agent}", where its checks do not reach`;
       throw new TroupeError("FORBIDDEN", `${reason}, so it can no longer be steered.`);
     }
     // The child is made only once its parent's journal is stored.

@@ -14,6 +14,7 @@ import { type Codec, type Created, type Encoded, type Entry, stamp, takesTurns }
 import { type Fact, Journal, type JournalHost, Superseded } from "../journal/journal.ts";
 import { Ledgers } from "../journal/ledger.ts";
 import type { Log } from "../journal/log.ts";
+import type { Presenter } from "../journal/presenter.ts";
 import { type Recoverer, readJournal } from "../journal/read-run.ts";
 import { Rejections } from "../journal/rejections.ts";
 import type { RunState } from "../journal/run-state.ts";
@@ -32,7 +33,7 @@ export interface SupervisorOptions<Routes extends ChildExecutor> {
   readonly owner: string;
   readonly store: StoreConnection;
   readonly programs: ReadonlyMap<string, Program>;
-  readonly codec: Codec;
+  readonly presenter: Presenter;
   readonly log: Log;
   readonly limits: SchedulerLimits & RunLimits;
   readonly inspect: Inspect | undefined;
@@ -70,6 +71,7 @@ export class Supervisor<Routes extends ChildExecutor = ChildExecutor>
   readonly scheduler: Scheduler;
   readonly bus: EventBus;
   readonly codec: Codec;
+  readonly presenter: Presenter;
   readonly log: Log;
   readonly inspected: boolean;
   readonly address: Address<SupervisorMessage>;
@@ -93,15 +95,16 @@ export class Supervisor<Routes extends ChildExecutor = ChildExecutor>
   #isLeaving = false;
 
   constructor(options: SupervisorOptions<Routes>) {
-    const { owner, store, programs, codec, log, limits, inspect, turns } = options;
+    const { owner, store, programs, presenter, log, limits, inspect, turns } = options;
     this.owner = owner;
     this.store = store;
-    this.codec = codec;
+    this.codec = presenter.codec;
+    this.presenter = presenter;
     this.log = log;
     this.inspected = inspect !== undefined;
     this.settings = limits;
     this.probe = options.probe;
-    this.bus = new EventBus(codec, log);
+    this.bus = new EventBus(presenter, log);
     this.rejections = new Rejections(store);
     this.ledgers = new Ledgers(store);
     this.#programs = programs;

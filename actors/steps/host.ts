@@ -7,6 +7,7 @@ import type { Codec, Encoded } from "../journal/entries.ts";
 import type { Journal } from "../journal/journal.ts";
 import type { Ledgers } from "../journal/ledger.ts";
 import type { Log } from "../journal/log.ts";
+import type { Presenter } from "../journal/presenter.ts";
 import type { RunState } from "../journal/run-state.ts";
 import type { StoreConnection } from "../journal/store.ts";
 import type { Sessions } from "../sessions/sessions.ts";
@@ -46,6 +47,7 @@ export interface Host {
   readonly ledgers: Ledgers;
   readonly bus: EventBus;
   readonly codec: Codec;
+  readonly presenter: Presenter;
   readonly log: Log;
   readonly inspected: boolean;
   /** The supervisor, which is the parent of every run's actor. */

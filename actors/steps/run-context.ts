@@ -1,4 +1,4 @@
-import type { TroupeError } from "../../machines/error.ts";
+import { type ErrorInfo, messageOf, type TroupeError } from "../../machines/error.ts";
 import type { Activity } from "../../machines/run.ts";
 import type { Parent } from "../dispatch/actor.ts";
 import type { Seat } from "../dispatch/seat.ts";
@@ -8,6 +8,8 @@ import { TextBuffer } from "../events/text-buffer.ts";
 import type { Codec, Question, WorkEntry } from "../journal/entries.ts";
 import { type Journal, SUPERSEDED } from "../journal/journal.ts";
 import type { Log } from "../journal/log.ts";
+import { WITHHELD } from "../journal/presenter.ts";
+import { isRedacted } from "../journal/run.ts";
 import type { RunState } from "../journal/run-state.ts";
 import { sizeError } from "../journal/size.ts";
 import type { Presence } from "../journal/store.ts";
@@ -71,6 +73,20 @@ export class RunContext {
 
   get codec(): Codec {
     return this.host.codec;
+  }
+
+  /** What users, models and tools have written in this run must not reach a log or an error. */
+  get isRedacted(): boolean {
+    return isRedacted(this.run, this.host.presenter.redaction);
+  }
+
+  /** What users' code threw, for a log or an event. */
+  shownMessage(error: unknown): string {
+    return this.isRedacted ? WITHHELD : messageOf(error);
+  }
+
+  shownError(error: ErrorInfo): ErrorInfo {
+    return this.isRedacted ? this.host.presenter.redaction.error(error) : error;
   }
 
   get log(): Log {

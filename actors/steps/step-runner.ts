@@ -3,7 +3,6 @@ import type { Outcome } from "../../machines/handlers.ts";
 import type { Encoded, StepStatus } from "../journal/entries.ts";
 import type { Journal } from "../journal/journal.ts";
 import { marksOf } from "../journal/receipts.ts";
-import { isUnderPolicies, withoutQuotes } from "../journal/withheld.ts";
 import { elapsedMs, type RunContext, WAITING } from "./run-context.ts";
 import type { Additions, BaseState, Program, Step, StepResult } from "./step.ts";
 
@@ -102,7 +101,7 @@ export class StepRunner {
     }
     if (result?.error) {
       const { output } = result;
-      const error = isUnderPolicies(this.#journal.state) ? withoutQuotes(result.error) : result.error;
+      const error = this.#context.shownError(result.error);
       this.#leaveReceipt(step, "FAILED", startedAt, error.message);
       const kept = output === undefined ? undefined : this.#context.codec.encode(output, "The run's output");
       this.#outcome = { type: "failed", error: toErrorInfo(error), output: kept };
@@ -120,7 +119,7 @@ export class StepRunner {
     this.#context.throwIfStopped();
     const error = toTroupeError(cause, "STEP_FAILED", `Step "${step.name}" failed`);
     const { run, log } = this.#context;
-    const stack = isUnderPolicies(run) ? undefined : (cause as Error)?.stack;
+    const stack = this.#context.isRedacted ? undefined : (cause as Error)?.stack;
     log.debug({ runId: run.id, step: step.name, stack }, "step threw");
     return this.#finish(step, { error }, startedAt);
   }

@@ -49,7 +49,7 @@ export interface Program<State extends BaseState = BaseState> {
   /** For runs that set none. */
   readonly budget?: Budget | undefined;
   readonly timeoutMs?: number | undefined;
-  /** Its runs are under policies. */
+  /** Its runs are redacted. */
   readonly guarded?: boolean;
   /** The reason to reject this input, or else the fields of it that its schema keeps. */
   accept(input: unknown): { readonly refusal?: ErrorInfo; readonly fields?: readonly string[] } | undefined;

@@ -31,7 +31,8 @@ import { type AiSdkTools, isAiSdkTools } from "../tools/ai-sdk.ts";
 import { handoffTool, subAgentTool } from "../tools/delegate.ts";
 import type { Tool } from "../tools/tool.ts";
 import { freeName, Toolbox, type ToolSource } from "../tools/toolbox.ts";
-import { type AgentState, pipelineFor } from "./steps.ts";
+import { cacheable } from "./cacheable.ts";
+import { type AgentState, pipelineFor, skipUnused } from "./steps.ts";
 
 export interface AgentOptions<Input = unknown, Output = string, Deps = Resolved> extends AnswerOptions {
   /** Stored runs refer to the agent by this name. */
@@ -190,6 +191,15 @@ export function agent(options: AgentOptions<unknown, unknown>): Agent {
   };
   // Callees that are given by a function may not be defined yet.
   let toolbox = typeof agents === "function" || typeof handoffs === "function" ? undefined : makeToolbox();
+  const features = {
+    planner: plannerFor(plan),
+    answers: answersFor(options),
+    knowledge,
+    memory,
+    policies,
+    cache: cachePolicyFor(options.cache, cacheable),
+  };
+  const used = skipUnused(pipeline, features);
   return Object.freeze({
     ...rest,
     kind: "agent",
@@ -199,18 +209,13 @@ export function agent(options: AgentOptions<unknown, unknown>): Agent {
     outputFormat: options.outputSchema && new OutputFormat(options.outputSchema, what),
     parserModel: options.parserModel === undefined ? undefined : resolveModel(options.parserModel),
     summaryModel: options.summaryModel === undefined ? undefined : resolveModel(options.summaryModel),
-    planner: plannerFor(plan),
-    answers: answersFor(options),
-    knowledge,
-    memory,
-    policies,
-    cache: cachePolicyFor(options.cache),
+    ...features,
     get toolbox() {
       toolbox ??= makeToolbox();
       return toolbox;
     },
     callees: () => [...listOf(agents), ...listOf(handoffs)],
     retry: { retries, delayMs: retryDelayMs, exponential: exponentialBackoff },
-    steps: options.cache ? withGuardedHits(pipeline) : pipeline,
+    steps: options.cache ? withGuardedHits(used) : used,
   });
 }

@@ -2,12 +2,14 @@
 // began it can still finish it.
 
 import type { z } from "zod";
-import { type Encoded, intentOf, isUnderPolicies, isUnfinished, type RunState, shapeOf } from "../../actors/index.ts";
+import { type Encoded, isUnfinished, type RunState } from "../../actors/index.ts";
 import { messageOf, TroupeError } from "../../machines/error.ts";
 import { codec } from "../base/codec.ts";
 import { describeIssues } from "../base/validate.ts";
+import { INTENT_KEY } from "../features/planning/intent.ts";
+import { isUnderPolicies } from "../features/safety/redaction.ts";
 import { STEP_CALL_PREFIX } from "../pipeline/custom.ts";
-import { type AgentDefinition, stepOptionsOf } from "../pipeline/state.ts";
+import { type AgentDefinition, isGraphRun, stepOptionsOf } from "../pipeline/state.ts";
 import { lenient } from "../tools/schema.ts";
 import { searchToolName } from "../tools/search-tool.ts";
 
@@ -18,8 +20,8 @@ export function codeChanged({ id }: RunState, change: string): TroupeError {
 
 /** An agent cannot read a graph's work, nor the other way round, and would do all of it again. */
 export function checkKind(run: RunState, kind: "agent" | "graph"): void {
-  const isGraph = shapeOf(run) !== undefined && !intentOf(run);
-  const isAgent = !isGraph && (run.calls.size > 0 || run.hasChildren || intentOf(run) !== undefined);
+  const isGraph = isGraphRun(run);
+  const isAgent = !isGraph && (run.calls.size > 0 || run.hasChildren || run.records.has(INTENT_KEY));
   if (kind === "agent" && isGraph) throw codeChanged(run, `"${run.created.agent}" was a graph, and is now an agent`);
   if (kind === "graph" && isAgent) throw codeChanged(run, `"${run.created.agent}" was an agent, and is now a graph`);
 }

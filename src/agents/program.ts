@@ -1,4 +1,4 @@
-import { isUnderPolicies, type Program, type RunState, takesTurns } from "../../actors/index.ts";
+import { isRedacted, type Program, type RunState, takesTurns } from "../../actors/index.ts";
 import { TroupeError } from "../../machines/error.ts";
 import { codec } from "../base/codec.ts";
 import type { Runnable } from "../base/runnable.ts";
@@ -7,6 +7,7 @@ import { describeIssues } from "../base/validate.ts";
 import { contextMiddleware } from "../features/context/steps.ts";
 import { checkPlan } from "../features/planning/check-plan.ts";
 import { forSubTask } from "../features/planning/sub-task.ts";
+import { redaction } from "../features/safety/redaction.ts";
 import { STEP_CALL_PREFIX } from "../pipeline/custom.ts";
 import { type InitialState, type RunInfo, stepOptionsOf } from "../pipeline/state.ts";
 import { writeTheRest } from "../pipeline/stream.ts";
@@ -17,6 +18,8 @@ import type { AgentServices, AgentState } from "./steps.ts";
 
 const NO_DEPENDENCIES = Object.freeze({});
 const NONE: readonly never[] = Object.freeze([]);
+/** What a sub-task leaves to the run that has the whole request. */
+const LEFT_TO_PARENT = { answers: undefined, cache: undefined };
 const ONLY_ANSWERING = { planner: undefined, memory: undefined, cache: undefined };
 
 /** An agent, in the terms in which the actors run it. */
@@ -41,7 +44,11 @@ export function agentProgram(
     begin(run) {
       const { subTask: task, answerOnly } = stepOptionsOf(run.created);
       const subTask = run.created.parent && task;
-      const acting = subTask ? forSubTask(agent) : answerOnly ? { ...agent, ...ONLY_ANSWERING } : agent;
+      const acting = subTask
+        ? { ...forSubTask(agent), ...LEFT_TO_PARENT }
+        : answerOnly
+          ? { ...agent, ...ONLY_ANSWERING }
+          : agent;
       return {
         ...beginning(acting, settings, services, run, isGuarded(acting)),
         services,
@@ -49,7 +56,7 @@ export function agentProgram(
         answerKey: undefined,
         steersRead: undefined,
         takesTurns: takesTurns(run.created),
-        isUnderPolicies: isUnderPolicies(run),
+        isUnderPolicies: isRedacted(run, redaction),
         guard: undefined,
         session: undefined,
         summary: undefined,

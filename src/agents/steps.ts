@@ -7,12 +7,14 @@ import type { KnowledgeState } from "../features/knowledge/options.ts";
 import { retrieveKnowledge } from "../features/knowledge/retrieval.ts";
 import type { MemoryState } from "../features/memory/service.ts";
 import { joinBackground, loadMemory, startBackground } from "../features/memory/steps.ts";
+import { INTENT_KEY } from "../features/planning/intent.ts";
 import type { PlanState } from "../features/planning/options.ts";
 import { parseIntent } from "../features/planning/parse-intent.ts";
-import { executeWithPlan } from "../features/planning/run-plan.ts";
+import { runPlan } from "../features/planning/run-plan.ts";
 import { inputPolicy, outputPolicy } from "../features/safety/steps.ts";
 import { loadHistory, openSession } from "../features/sessions/steps.ts";
 import { applyEdits, type InternalFields, type StepEdit } from "../pipeline/custom.ts";
+import { execute } from "../pipeline/execute.ts";
 import { postHooks, preHooks, resolveDependencies } from "../pipeline/hooks.ts";
 import { parseOutput } from "../pipeline/parse-output.ts";
 import { selectModel, selectTools } from "../pipeline/select.ts";
@@ -21,6 +23,15 @@ import type { AgentStep } from "../pipeline/state.ts";
 /** The state of an agent's run, with what every feature adds to it. */
 export type AgentState = FittedState & AnswerState & CacheState & KnowledgeState & MemoryState & PlanState;
 export type AgentServices = AgentState["services"];
+
+/** It goes by the journal, not the options: a run that has a plan keeps to it even if planning has since been turned off. */
+const executeWithPlan: AgentStep<AgentState> = {
+  ...execute,
+  run(state, context) {
+    const intent = context.run.records.get(INTENT_KEY);
+    return intent?.tasks.length ? runPlan(intent, state, context) : execute.run(state, context);
+  },
+};
 
 /** The steps of every agent's run, plain or streamed, in order. */
 const STEPS: readonly AgentStep<AgentState>[] = [
@@ -75,4 +86,19 @@ const INTERNAL: InternalFields<AgentState> = {
 
 export function pipelineFor(edits: readonly StepEdit[], what: string): readonly AgentStep<AgentState>[] {
   return applyEdits(STEPS, edits, INTERNAL, what);
+}
+
+/** The steps of features that the agent does not use leave their SKIPPED receipts, and run none of their own code. */
+export function skipUnused(
+  steps: readonly AgentStep<AgentState>[],
+  agent: Partial<AgentState["agent"]>,
+): AgentStep<AgentState>[] {
+  const unused: AgentStep<AgentState>[] = [
+    agent.memory ? [] : [loadMemory, startBackground, joinBackground],
+    agent.cache ? [] : [checkCache, storeCache],
+    agent.planner ? [] : [parseIntent],
+    agent.knowledge?.length ? [] : [retrieveKnowledge],
+    agent.answers ? [] : [reason, reflect, verify],
+  ].flat();
+  return steps.map((step) => (unused.includes(step) ? { ...step, applies: () => false } : step));
 }

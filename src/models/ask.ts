@@ -1,7 +1,6 @@
 import {
   closeModelCall,
   elapsedMs,
-  isUnderPolicies,
   type ModelCall,
   openModelCall,
   type RecordKey,
@@ -116,7 +115,7 @@ export async function askModel(
   context.onActivity?.("thinking");
   const whole = filters.get(run)?.(given) ?? given;
   // A reply has yet to pass the policies, and so has what a judge is asked.
-  const logsText = log.isLevelEnabled("debug") && !isUnderPolicies(run);
+  const logsText = log.isLevelEnabled("debug") && !context.isRedacted;
   let recovery: Recovery | undefined;
 
   for (let model = first; ; ) {

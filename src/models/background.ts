@@ -4,7 +4,17 @@ import { type Host, type Log, type RunContext, type RunState, WorkClock, type Wo
 /** As much of a run's context as asking a model takes. */
 export type AskContext = Pick<
   RunContext,
-  "run" | "host" | "log" | "clock" | "onActivity" | "add" | "sleep" | "onStop" | "isStopped" | "throwIfStopped"
+  | "run"
+  | "host"
+  | "log"
+  | "clock"
+  | "onActivity"
+  | "add"
+  | "sleep"
+  | "onStop"
+  | "isStopped"
+  | "isRedacted"
+  | "throwIfStopped"
 >;
 
 /** Asks models for a run that has left its worker. Nothing is journaled: `add` hears what would have been. */
@@ -12,13 +22,15 @@ export class BackgroundContext implements AskContext {
   readonly run: RunState;
   readonly host: Host;
   readonly log: Log;
+  readonly isRedacted: boolean;
   readonly clock = new WorkClock();
   readonly onActivity = undefined;
   readonly add: (entry: WorkEntry) => void;
   readonly #signal: AbortSignal;
 
-  constructor({ run, host }: RunContext, signal: AbortSignal, add: (entry: WorkEntry) => void) {
+  constructor({ run, isRedacted, host }: RunContext, signal: AbortSignal, add: (entry: WorkEntry) => void) {
     this.run = run;
+    this.isRedacted = isRedacted;
     this.host = host;
     this.log = host.log;
     this.add = add;

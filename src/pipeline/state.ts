@@ -1,5 +1,14 @@
 import type { z } from "zod";
-import type { Budget, Created, OnlyTask, RunContext, Step, StepResult } from "../../actors/index.ts";
+import {
+  type Budget,
+  type Created,
+  type OnlyTask,
+  type RunContext,
+  type RunState,
+  type Step,
+  type StepResult,
+  shapeOf,
+} from "../../actors/index.ts";
 import type { RetryPolicy } from "../../machines/handlers.ts";
 import { codec } from "../base/codec.ts";
 import type { Settings } from "../base/settings.ts";
@@ -97,6 +106,14 @@ export interface StepOptions {
 
 export function stepOptionsOf({ options }: Created): StepOptions {
   return (codec.decode(options) ?? {}) as StepOptions;
+}
+
+/** The key under which a step records the `intent` of an agent's run, with any tasks that it is split into. */
+export const INTENT_RECORD = "intent";
+
+/** Goes by the journal alone, in which an agent's run may have tasks too. */
+export function isGraphRun(run: RunState): boolean {
+  return shapeOf(run) !== undefined && !run.records.has(INTENT_RECORD);
 }
 
 /** What the steps of an agent's or a graph's run start from. */

@@ -10,7 +10,7 @@ import {
   Supervisor,
 } from "../../actors/index.ts";
 import { TroupeError } from "../../machines/error.ts";
-import { codec } from "../base/codec.ts";
+import { presenter } from "../agents/presenter.ts";
 import { defaultLogger, shieldLogger } from "../base/logger.ts";
 import type { Runnable } from "../base/runnable.ts";
 import { resolveSettings, type Settings } from "../base/settings.ts";
@@ -108,7 +108,7 @@ export async function assemble(options: RuntimeOptions, probe?: EffectProbe): Pr
     owner,
     store: connection,
     programs,
-    codec,
+    presenter,
     log,
     limits: settings,
     inspect,

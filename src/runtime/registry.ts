@@ -1,8 +1,8 @@
 import type { Program, Supervisor } from "../../actors/index.ts";
 import { TroupeError } from "../../machines/error.ts";
 import type { Agent } from "../agents/agent.ts";
+import { graphProgram } from "../agents/graph-program.ts";
 import type { Graph } from "../agents/graphs/graph.ts";
-import { graphProgram } from "../agents/graphs/program.ts";
 import { agentProgram } from "../agents/program.ts";
 import type { AgentServices } from "../agents/steps.ts";
 import type { Runnable } from "../base/runnable.ts";

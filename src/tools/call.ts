@@ -7,14 +7,12 @@ import {
   elapsedMs,
   fingerprintOf,
   handOut,
-  isUnderPolicies,
   perform,
   type RecordKey,
   type Ruling,
   type RunContext,
   type RunState,
   settleHandedOut,
-  shownMessage,
   type Trial,
   toAttempt,
   together,
@@ -102,7 +100,7 @@ async function callTool(
 
   if (setting.middleware.outcome) outcome = await setting.middleware.outcome(request, outcome);
 
-  const note = notesOn(id, reached, context.run);
+  const note = notesOn(id, reached, context.run, context.isRedacted);
   const limit = tool?.maxResultChars ?? setting.settings.maxResultChars;
   const maxChars = note === undefined ? limit : Math.max(limit - note.length - "\n[]".length, Math.ceil(limit / 2));
   let result =
@@ -113,7 +111,7 @@ async function callTool(
   if (latest.given && outcome.type === "result" && !earlier)
     result = withChanges(result, latest.given, setting.settings.maxInputBytes);
   // A child's answer, or a result that is the run's own, is text that the run's guards have yet to pass.
-  const isAnswer = tool?.delegate || (stops && isUnderPolicies(context.run));
+  const isAnswer = tool?.delegate || (stops && context.isRedacted);
   const withheld = (isAnswer && setting.withholdsText) || undefined;
   context.add({ type: "call.finished", call: id, tool: name, ms, result, withheld });
   return result;
@@ -240,7 +238,7 @@ async function review(
       outcome.type === "result" && Boolean(typeof stopsRun === "function" ? stopsRun(outcome.value) : stopsRun),
     ];
   } catch (error) {
-    const shown = shownMessage(context.run, error);
+    const shown = context.shownMessage(error);
     const message = `A check on the result of "${tool.name}" threw: ${shown}`;
     context.log.warn({ runId: setting.runId, tool: tool.name, error: shown }, "tool result withheld: a check threw");
     context.emit({ type: "run.warned", code: "HOOK_FAILED", message });
@@ -258,12 +256,17 @@ const MAX_QUOTED_CHARS = 10_000;
 const MAY_HAVE_HAPPENED = "The call may have taken effect all the same.";
 
 /** What a model must be told beside a call's result, or it would draw a false conclusion from its own request. */
-export function notesOn(id: string, { isDoubtful, earlier }: Partial<CallOutcome>, run: RunState): string | undefined {
+export function notesOn(
+  id: string,
+  { isDoubtful, earlier }: Partial<CallOutcome>,
+  run: RunState,
+  isRedacted: boolean,
+): string | undefined {
   if (!isDoubtful && !earlier && run.questions.size === 0) return undefined;
   const notes = [
-    noteOnEdits(id, run),
+    noteOnEdits(id, run, isRedacted),
     isDoubtful && MAY_HAVE_HAPPENED,
-    earlier?.isTold && noteOnEarlier(earlier.args, run),
+    earlier?.isTold && noteOnEarlier(earlier.args, isRedacted),
   ];
   return notes.filter(Boolean).join(" ") || undefined;
 }
@@ -273,20 +276,19 @@ export function passedAnswerKey(question: string): RecordKey<Encoded> {
   return `policy:answer:${question}`;
 }
 
-function noteOnEdits(id: string, run: RunState): string | undefined {
+function noteOnEdits(id: string, run: RunState, isRedacted: boolean): string | undefined {
   const question = `${id}:approval`;
   const approval = codec.decode(run.questions.get(question)?.answer) as Approval | undefined;
   if (!approval?.approve || approval.args === undefined) return undefined;
-  const args = isUnderPolicies(run) ? codec.decode(run.records.get(passedAnswerKey(question))) : approval.args;
+  const args = isRedacted ? codec.decode(run.records.get(passedAnswerKey(question))) : approval.args;
   return args === undefined
     ? "An approver changed its arguments."
     : `An approver changed its arguments to ${quote(args)}.`;
 }
 
 /** Another run's arguments have not passed this one's policies. */
-function noteOnEarlier(args: Encoded | undefined, run: RunState): string {
-  const made =
-    args === undefined || isUnderPolicies(run) ? "perhaps with other arguments" : `with ${quote(codec.decode(args))}`;
+function noteOnEarlier(args: Encoded | undefined, isRedacted: boolean): string {
+  const made = args === undefined || isRedacted ? "perhaps with other arguments" : `with ${quote(codec.decode(args))}`;
   return `This was done earlier, ${made}, and has not been done again. The result is that call's.`;
 }
 

@@ -5,7 +5,6 @@ import {
   type PendingKind,
   type Question,
   type RunContext,
-  shownMessage,
   WAITING,
   type Waiting,
 } from "../../actors/index.ts";
@@ -77,7 +76,7 @@ export async function clear(
     return await passGates(request, tool, setting, context);
   } catch (error) {
     context.throwIfStopped();
-    const shown = shownMessage(context.run, error);
+    const shown = context.shownMessage(error);
     context.log.warn({ runId, tool: name, error: shown }, "tool call refused: a check threw");
     context.emit({
       type: "run.warned",

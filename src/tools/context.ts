@@ -10,7 +10,6 @@ import {
   runNested,
   type Seat,
   type Subject,
-  shownMessage,
   type ToolProgress,
   Trial,
 } from "../../actors/index.ts";
@@ -176,9 +175,7 @@ export function toolContext(
         return runNested(context, call, abortable, { agent: name, input, key, options: childOptions(setting) }, seat);
       })();
       // A caller who does not wait for the child has no use for its failure either, which must not end the process.
-      child.catch((error) =>
-        context.log.debug({ runId, error: shownMessage(context.run, error) }, "context.run failed"),
-      );
+      child.catch((error) => context.log.debug({ runId, error: context.shownMessage(error) }, "context.run failed"));
       return child as Promise<Run<Output>>;
     },
     progress(progress) {

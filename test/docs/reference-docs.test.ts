@@ -13,7 +13,10 @@ test("docs/errors.md explains every error code, and no other", () => {
 });
 
 test("docs/events.md explains every type of event, and no other", () => {
-  const types = namesIn("actors/events/events.ts", /(?<=readonly type: ")[\w.]+/g);
+  const features = ["memory/memory", "planning/intent", "safety/redaction"].map((name) => `src/features/${name}.ts`);
+  const types = ["actors/events/events.ts", ...features]
+    .flatMap((path) => namesIn(path, /(?<=readonly type: ")[\w.]+/g))
+    .sort();
   expect(types).toContain("run.settled");
   expect(namesIn("docs/events.md", /(?<=^\| `)\w+\.\w+/gm)).toEqual(types);
 });

@@ -6,6 +6,7 @@ import {
   itemsKey,
   type OnlyTask,
   type RunState,
+  recorded,
 } from "../../../actors/index.ts";
 import { TroupeError } from "../../../machines/error.ts";
 import { Topology } from "../../../machines/topology.ts";
@@ -79,8 +80,8 @@ function inputsOf(
   });
   entries.push({ type: "task.started", task: name });
   if (inputs.item) {
-    const items = origin.records.get(itemsKey(name)) as unknown[];
-    entries.push({ type: "recorded", key: itemsKey(name), value: items });
+    const items = origin.records.get(itemsKey(name)) ?? [];
+    entries.push(recorded(itemsKey(name), items));
     for (const index of items.keys()) {
       if (index !== inputs.item.index)
         entries.push({ type: "task.finished", task: itemId(name, index), status: "skipped", ms: 0 });

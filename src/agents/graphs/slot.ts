@@ -1,13 +1,5 @@
 import type { z } from "zod";
-import {
-  type Encoded,
-  itemsKey,
-  type RunState,
-  shapeOf,
-  type TaskInputs,
-  type TaskView,
-  taskViews,
-} from "../../../actors/index.ts";
+import { itemsKey, type RunState, shapeOf, type TaskInputs, type TaskView, taskViews } from "../../../actors/index.ts";
 import { TroupeError } from "../../../machines/error.ts";
 import { codec } from "../../base/codec.ts";
 import { lenient } from "../../tools/schema.ts";
@@ -84,7 +76,7 @@ export function locateTask(run: RunState, id: string): { name: string; inputs: T
   const [, name = id, place] = /^(.*)\[(\d+)\]$/s.exec(id) ?? [];
   const [, , after] = shapeOf(run)?.find(([known]) => known === name) ?? [];
   const index = Number(place);
-  const value = (run.records.get(itemsKey(name)) as Encoded[] | undefined)?.[index];
+  const value = run.records.get(itemsKey(name))?.[index];
   if (!after || (place !== undefined && value === undefined)) {
     throw new TroupeError("UNKNOWN_TASK", `Run "${run.id}" has no task "${id}". Its tasks are listed in run.tasks.`);
   }

@@ -1,11 +1,12 @@
 import { z } from "zod";
-import type { CheckName } from "../../../actors/index.ts";
 import * as shapes from "../../base/shapes.ts";
 import type { Model } from "../../models/model.ts";
 import { type ModelChoice, modelSchema, resolveModel } from "../../models/providers/resolve.ts";
 import type { PipelineState } from "../../pipeline/state.ts";
 import type { ContextState } from "../context/layers.ts";
 import type { SafetyState } from "../safety/guard.ts";
+
+export type CheckName = "urls" | "numbers" | "code" | "claims";
 
 export interface ReasonOptions {
   /** The model that reasons. The run's own, by default. */

@@ -1,17 +1,18 @@
 import { z } from "zod";
-import type { Additions, Reasoning, RunContext } from "../../../actors/index.ts";
+import { type Additions, type RecordKey, type RunContext, recorded } from "../../../actors/index.ts";
 import type { ErrorInfo } from "../../../machines/error.ts";
 import { faultIn, recordedReply } from "../../models/ask.ts";
 import type { Message, Model } from "../../models/model.ts";
+import { replyKey } from "../../pipeline/conversation.ts";
 import { OutputFormat } from "../../pipeline/output-format.ts";
 import { modelFor } from "../../pipeline/select.ts";
 import { askerOf } from "../../pipeline/state.ts";
 import { layer } from "../context/layers.ts";
 import { consult, forReviewer, orWarn } from "./consult.ts";
 import type { AnswerState, ReasonOptions, WithDefaults } from "./options.ts";
-import { report } from "./report.ts";
+import { type Reasoning, report } from "./report.ts";
 
-const REASONING_RECORD = "reasoning";
+const REASONING_KEY: RecordKey<Reasoning> = "reasoning";
 
 const RULES =
   "You think a request through for an agent, which will then work on it. Say what is asked, what is known, what must " +
@@ -24,8 +25,8 @@ type Thought = { readonly steps: readonly string[]; readonly error?: undefined }
 export async function addReasoning(state: AnswerState, context: RunContext): Promise<Additions<AnswerState>> {
   const { records } = context.run;
   // The conversation must be the same when it is built again.
-  if (!records.has(REASONING_RECORD) && records.has("reply:1")) return { note: "begun without reasoning" };
-  const { steps, error } = (records.get(REASONING_RECORD) as Reasoning | undefined) ?? (await think(state, context));
+  if (!records.has(REASONING_KEY) && records.has(replyKey(1))) return { note: "begun without reasoning" };
+  const { steps, error } = records.get(REASONING_KEY) ?? (await think(state, context));
   if (error) return { note: `no reasoning: ${error.code}` };
   // The request stays the user's last message.
   const request = state.messages.findLastIndex(({ role }) => role === "user");
@@ -49,7 +50,7 @@ async function think(state: AnswerState, context: RunContext): Promise<Reasoning
   });
   const reasoning = thought.error ? { steps: [], error: thought.error } : { steps: within(maxChars, thought.steps) };
   report({ reasoning }, state, context);
-  context.add({ type: "recorded", key: REASONING_RECORD, value: reasoning });
+  context.add(recorded(REASONING_KEY, reasoning));
   return reasoning;
 }
 

@@ -1,4 +1,4 @@
-import type { Additions, CheckName, Finding, RunContext, Verification } from "../../../actors/index.ts";
+import type { Additions, RunContext } from "../../../actors/index.ts";
 import { TroupeError } from "../../../machines/error.ts";
 import { unfenced } from "../../pipeline/output-format.ts";
 import { keyForAnswer, revise } from "../../pipeline/revise.ts";
@@ -10,8 +10,8 @@ import { checkClaims } from "./claims.ts";
 import { orWarn } from "./consult.ts";
 import { edit, replaceAnswer } from "./editor.ts";
 import { evidenceIn, plain } from "./evidence.ts";
-import type { AnswerState, VerifyOptions, WithDefaults } from "./options.ts";
-import { report } from "./report.ts";
+import type { AnswerState, CheckName, VerifyOptions, WithDefaults } from "./options.ts";
+import { type Finding, report, type Verification } from "./report.ts";
 
 const WITHOUT_MODEL = { urls: checkUrls, numbers: checkNumbers, code: checkCode };
 

@@ -1,5 +1,12 @@
 import { LRUCache } from "lru-cache";
-import { type Encoded, type LogAddress, logIdOf, SharedLog, type StoreConnection } from "../../../actors/index.ts";
+import {
+  type Encoded,
+  type LogAddress,
+  logIdOf,
+  type RecordKey,
+  SharedLog,
+  type StoreConnection,
+} from "../../../actors/index.ts";
 import type { CacheKey } from "./options.ts";
 
 /** How many caches a runtime keeps folded in memory. Another is read again when it is next used. */
@@ -7,8 +14,19 @@ const MAX_CACHES_KEPT = 256;
 /** How full a cache is left when it overflows, so that it is not written anew for every answer. */
 const REFILL = 0.75;
 
+/** What a run found when it first looked. It holds from then on, so that work which has begun is seen through. */
+export interface Lookup extends CacheKey {
+  readonly hit?: Hit;
+}
+
+export interface Hit {
+  readonly run: string;
+  readonly output: Encoded;
+  readonly similarity?: number;
+}
+
 /** The record in the journal of each run that has used the cache. */
-export const CACHE_RECORD = "cache";
+export const LOOKUP_KEY: RecordKey<Lookup> = "cache";
 
 export interface CachedAnswer extends CacheKey {
   readonly type: "answer.cached";
@@ -16,10 +34,7 @@ export interface CachedAnswer extends CacheKey {
   readonly run: string;
   readonly expiresAt: number;
   readonly output: Encoded;
-  /** The knowledge that it rests on, so that a hit lists the same sources. */
-  readonly retrieved: unknown;
-  /** How it was scored and checked. */
-  readonly reports?: unknown;
+  readonly [carried: string]: unknown;
 }
 
 class CachedAnswers {

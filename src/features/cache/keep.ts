@@ -1,29 +1,20 @@
-import {
-  type RunContext,
-  type RunState,
-  readRun,
-  reportsOf,
-  type StoreConnection,
-  sourcesOf,
-} from "../../../actors/index.ts";
+import { type RunContext, type RunState, readRun, type StoreConnection } from "../../../actors/index.ts";
 import { codec } from "../../base/codec.ts";
-import type { Reply } from "../../models/model.ts";
+import { replyKey } from "../../pipeline/conversation.ts";
 import { type CachedAnswer, cacheAddress, cacheAt } from "./answer-cache.ts";
 import type { CacheKey, CachePolicy, CacheState } from "./options.ts";
 
 /** Caches the run's answer, or gives the reason why not. */
 export async function keep(state: CacheState, { run, host }: RunContext): Promise<string | undefined> {
   if (state.guard?.vault.isEmpty === false) return "the run has placeholders, which stand for nothing in another";
-  const obstacle = await obstacleIn(run, host.store);
+  const { ttlMs, maxBytes, carried, shortfallOf } = state.agent.cache as CachePolicy;
+  const obstacle = await obstacleIn(run, shortfallOf, host.store);
   if (obstacle) return obstacle;
-  const { ttlMs, maxBytes } = state.agent.cache as CachePolicy;
-  const passages = sourcesOf(run, codec);
   const answer: CachedAnswer = {
     type: "answer.cached",
     run: run.id,
     ...(state.cacheKey as CacheKey),
-    retrieved: passages && codec.encode({ passages }, "The sources"),
-    reports: reportsOf(run),
+    ...Object.fromEntries(carried.map(({ field, of }) => [field, of(run)])),
     expiresAt: Date.now() + ttlMs,
     output: state.unguarded === undefined ? codec.encode(state.output, "The run's output") : state.unguarded,
   };
@@ -32,13 +23,17 @@ export async function keep(state: CacheState, { run, host }: RunContext): Promis
 }
 
 /** Why the run's answer cannot stand in for another run's, if it cannot. */
-async function obstacleIn(run: RunState, store: StoreConnection): Promise<string | undefined> {
+async function obstacleIn(
+  run: RunState,
+  shortfallOf: CachePolicy["shortfallOf"],
+  store: StoreConnection,
+): Promise<string | undefined> {
   const own = ownObstacleIn(run) ?? shortfallOf(run);
   if (own) return `"${run.created.agent}" ${own}`;
   for (const { id, agent, isRemote } of run.hasChildren ? run.family.children.values() : []) {
     if (isRemote) return `"${agent}" is remote, so what it did is not known`;
     const child = await readRun(store, id);
-    const obstacle = hasSucceeded(child) ? await obstacleIn(child, store) : `"${agent}" did not succeed`;
+    const obstacle = hasSucceeded(child) ? await obstacleIn(child, shortfallOf, store) : `"${agent}" did not succeed`;
     if (obstacle) return obstacle;
   }
   return undefined;
@@ -52,8 +47,8 @@ function ownObstacleIn({ steers, questions, hasEffects, calls, records }: RunSta
   if (steers.length > 0) return "was steered";
   if (questions.size > 0) return "paused";
   if (hasEffects) return "called a tool that is not a read";
-  for (let turn = 1; records.has(`reply:${turn}`); turn++) {
-    const { opaque, sources } = records.get(`reply:${turn}`) as Reply;
+  for (let turn = 1; records.has(replyKey(turn)); turn++) {
+    const { opaque, sources } = records.get(replyKey(turn)) ?? {};
     if (opaque?.toolChars || sources) return "used a provider's own tool";
   }
   for (const { tool, result } of calls.values()) {
@@ -61,12 +56,4 @@ function ownObstacleIn({ steers, questions, hasEffects, calls, records }: RunSta
     if (result?.state ?? result?.metadata) return `changed its state or metadata in "${tool}"`;
   }
   return undefined;
-}
-
-/** Another run may do better. */
-function shortfallOf(run: RunState): string | undefined {
-  const { reflection, verification } = reportsOf(run) ?? {};
-  if (reflection && reflection.status !== "passed") return "gave an answer that did not pass its evaluator";
-  const isUnverified = verification?.status === "incomplete" || verification?.status === "unsupported";
-  return isUnverified ? "gave an answer that could not be verified" : undefined;
 }

@@ -1,31 +1,12 @@
-import {
-  type Additions,
-  type Encoded,
-  REPORTS_RECORD,
-  RETRIEVAL_RECORD,
-  type RunContext,
-  readRun,
-  type StoreConnection,
-} from "../../../actors/index.ts";
+import { type Additions, type RunContext, readRun, recorded, type StoreConnection } from "../../../actors/index.ts";
 import { isTroupeError } from "../../../machines/error.ts";
 import { codec } from "../../base/codec.ts";
+import { digestOf } from "../../base/digest.ts";
 import { type Embedder, embed, type Vector } from "../../search/embedder.ts";
 import { shortened } from "../../search/query.ts";
-import { CACHE_RECORD, type CachedAnswer, cacheAddress, cacheAt } from "./answer-cache.ts";
+import { type CachedAnswer, cacheAddress, cacheAt, type Hit, LOOKUP_KEY, type Lookup } from "./answer-cache.ts";
 import { hasSucceeded } from "./keep.ts";
-import { keyOf } from "./key.ts";
 import type { CacheKey, CachePolicy, CacheState } from "./options.ts";
-
-/** What a run found when it first looked. It holds from then on, so that work which has begun is seen through. */
-interface Lookup extends CacheKey {
-  readonly hit?: Hit;
-}
-
-interface Hit {
-  readonly run: string;
-  readonly output: Encoded;
-  readonly similarity?: number;
-}
 
 /** CachedAnswers whose runs are known to have succeeded. */
 const confirmed = new WeakSet<CachedAnswer>();
@@ -33,15 +14,19 @@ const confirmed = new WeakSet<CachedAnswer>();
 export async function lookUp(state: CacheState, context: RunContext): Promise<Additions<CacheState>> {
   const { run } = context;
   if (run.steers.length > 0) return { note: "not used: the run was steered" };
-  let lookup = run.records.get(CACHE_RECORD) as Lookup | undefined;
+  let lookup = run.records.get(LOOKUP_KEY);
   if (lookup?.hit) return answerWith(lookup.hit);
   if (state.guard?.vault.isEmpty === false) return { note: "not used: the run has placeholders" };
   if (run.created.forkOf) return { note: "not used: the run is a fork" };
 
-  const key = await keyOf(state);
+  const policy = state.agent.cache as CachePolicy;
+  const key = {
+    input: digestOf(codec.encode(state.input, "The input")),
+    context: digestOf(await policy.contextOf(state)),
+  };
   if (!lookup) {
-    lookup = await find(key, state, context);
-    context.add({ type: "recorded", key: CACHE_RECORD, value: lookup });
+    lookup = await find(key, policy, state, context);
+    context.add(recorded(LOOKUP_KEY, lookup));
   }
   if (lookup.hit) return answerWith(lookup.hit);
   // A run that began under another definition gives an answer that belongs to neither.
@@ -54,27 +39,27 @@ function answerWith({ run, output, similarity }: Hit): Additions<CacheState> {
   return { output: codec.decode(output), isCacheHit: true, steersRead: 0, skipRest: true, note };
 }
 
-async function find(key: CacheKey, state: CacheState, context: RunContext): Promise<Lookup> {
+async function find(key: CacheKey, policy: CachePolicy, state: CacheState, context: RunContext): Promise<Lookup> {
   const { store } = context.host;
   const answers = await cacheAt(store, cacheAddress(state.userId, state.agent.name)).answers();
   const alike = answers.filter((answer) => answer.context === key.context);
   for (const answer of alike) {
-    if (answer.input === key.input && (await isGood(answer, store))) return { ...key, hit: take(answer, context) };
+    if (answer.input === key.input && (await isGood(answer, store)))
+      return { ...key, hit: take(answer, policy, context) };
   }
 
-  const { byMeaning } = state.agent.cache as CachePolicy;
+  const { byMeaning } = policy;
   const vector = byMeaning && (await meaningOf(state, byMeaning.embedder, context));
   if (!vector) return key;
   for (const { answer, similarity } of nearest(alike, vector, byMeaning.threshold)) {
-    if (await isGood(answer, store)) return { ...key, hit: { ...take(answer, context), similarity } };
+    if (await isGood(answer, store)) return { ...key, hit: { ...take(answer, policy, context), similarity } };
   }
   return { ...key, vector };
 }
 
-function take({ run, output, retrieved, reports }: CachedAnswer, context: RunContext): Hit {
-  if (reports !== undefined) context.add({ type: "recorded", key: REPORTS_RECORD, value: reports });
-  if (retrieved !== undefined) context.add({ type: "recorded", key: RETRIEVAL_RECORD, value: retrieved });
-  return { run, output };
+function take(answer: CachedAnswer, { carried }: CachePolicy, context: RunContext): Hit {
+  for (const { field, key } of carried) if (answer[field] !== undefined) context.add(recorded(key, answer[field]));
+  return { run: answer.run, output: answer.output };
 }
 
 /** An answer is stored before its run ends, and the run may yet be cancelled or steered, or fail. */

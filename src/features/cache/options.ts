@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { Encoded } from "../../../actors/index.ts";
+import type { Encoded, RunState } from "../../../actors/index.ts";
 import * as shapes from "../../base/shapes.ts";
 import type { PipelineState } from "../../pipeline/state.ts";
 import { type Embedder, embedderSchema, type Vector } from "../../search/embedder.ts";
@@ -21,7 +21,17 @@ export interface CacheOptions<Run = unknown> {
   key?(run: Run): unknown;
 }
 
-export interface CachePolicy extends CacheOptions {
+/** The cache knows no other feature, so it is told what they have to do with an answer. */
+export interface Cacheable {
+  /** Everything known that the answer depends on, but for the input. The user and the agent's name choose the cache. */
+  contextOf(state: CacheState): Promise<unknown>;
+  /** Why another run may give a better answer than this one, if there is a reason. */
+  shortfallOf(run: RunState): string | undefined;
+  /** Records that a hit takes over from the run that gave the answer. Each is cached in a `field` beside it. */
+  readonly carried: readonly { readonly field: string; readonly key: string; of(run: RunState): unknown }[];
+}
+
+export interface CachePolicy extends CacheOptions, Cacheable {
   readonly ttlMs: number;
   readonly maxBytes: number;
 }
@@ -41,10 +51,13 @@ export const cacheSchema = z.union(
   "must be true, false, or an object with any of ttlMs and maxBytes, which are whole numbers, key, and byMeaning: { embedder, threshold }",
 );
 
-export function cachePolicyFor(cache: boolean | CacheOptions | undefined): CachePolicy | undefined {
+export function cachePolicyFor(
+  cache: boolean | CacheOptions | undefined,
+  cacheable: Cacheable,
+): CachePolicy | undefined {
   if (!cache) return undefined;
   const { ttlMs = 3_600_000, maxBytes = 2 ** 20, ...rest }: CacheOptions = cache === true ? {} : cache;
-  return { ...rest, ttlMs, maxBytes };
+  return { ...rest, ...cacheable, ttlMs, maxBytes };
 }
 
 export type CacheState = SafetyState &

@@ -1,8 +1,8 @@
 import { z } from "zod";
-import type { SourcedPassage } from "../../../actors/index.ts";
 import type { Settings } from "../../base/settings.ts";
 import * as shapes from "../../base/shapes.ts";
 import { validate } from "../../base/validate.ts";
+import type { SourcedPassage } from "../../models/sources.ts";
 import type { Collections } from "../../search/collections.ts";
 import type { DocumentReport, Progress, Target } from "./ingest.ts";
 import { type BaseOptions, baseSchema, limitSchema } from "./options.ts";

@@ -1,6 +1,6 @@
 import { z } from "zod";
-import type { SourcedPassage } from "../../../actors/index.ts";
 import * as shapes from "../../base/shapes.ts";
+import type { SourcedPassage } from "../../models/sources.ts";
 import type { PipelineState } from "../../pipeline/state.ts";
 import { type Embedder, embedderSchema } from "../../search/embedder.ts";
 import type { SafetyState } from "../safety/guard.ts";

@@ -1,4 +1,4 @@
-import type { SourcedPassage } from "../../../actors/index.ts";
+import type { SourcedPassage } from "../../models/sources.ts";
 import type { Collection } from "../../search/collection.ts";
 import type { Collections } from "../../search/collections.ts";
 import type { Query } from "../../search/query.ts";

@@ -1,7 +1,8 @@
 import { z } from "zod";
-import { passageKey, RETRIEVAL_STEP, type SourcedPassage, searchesIn, searchKey } from "../../../actors/index.ts";
+import { type Encoded, type RecordKey, type RunState, type RunView, recorded } from "../../../actors/index.ts";
 import { codec } from "../../base/codec.ts";
 import { validate } from "../../base/validate.ts";
+import { distinctPassages, passageKey, type SourcedPassage } from "../../models/sources.ts";
 import { queriesOf } from "../../pipeline/queries.ts";
 import type { AgentStep } from "../../pipeline/state.ts";
 import { byPriority, inTurns } from "../../search/query.ts";
@@ -22,9 +23,41 @@ const passagesSchema = z.array(
   }),
 );
 
+/** The record that the runner makes of the step's result. */
+export const RETRIEVAL_KEY: RecordKey<Encoded<{ passages?: readonly SourcedPassage[] } | undefined>> =
+  "step:retrieve_knowledge";
+
+function searchKey(number: number): RecordKey<Encoded<SourcedPassage[]>> {
+  return `sources:${number}`;
+}
+
+/** The passages of each search that the model has made. */
+function searchesIn({ records }: RunState): Encoded<SourcedPassage[]>[] {
+  const searches: Encoded<SourcedPassage[]>[] = [];
+  for (let found = records.get(searchKey(1)); found; found = records.get(searchKey(searches.length + 1)))
+    searches.push(found);
+  return searches;
+}
+
+export function sourcesOf(run: RunState): readonly SourcedPassage[] | undefined {
+  const retrieved = codec.decode(run.records.get(RETRIEVAL_KEY))?.passages;
+  const searched = searchesIn(run).flatMap((passages) => codec.decode(passages));
+  return searched.length === 0 ? retrieved : distinctPassages([...(retrieved ?? []), ...searched]);
+}
+
+export const knowledgeView: RunView = {
+  part: {
+    records: [RETRIEVAL_KEY, searchKey(1)],
+    of(run) {
+      const sources = sourcesOf(run);
+      return sources ? { sources } : {};
+    },
+  },
+};
+
 /** Recorded, so that a run which resumes goes on from the passages that it began with. */
 export const retrieveKnowledge: AgentStep<KnowledgeState> = {
-  name: RETRIEVAL_STEP,
+  name: "retrieve_knowledge",
   applies: ({ agent }) => agent.knowledge.length > 0,
   async run(state, { signal }) {
     const passages = await retrieve(state.agent.knowledge, queriesOf(state), state, signal);
@@ -47,7 +80,7 @@ export function knowledgeTool(knowledge: Knowledge, name: string): Tool {
       const passages = await retrieve(knowledge, [query], setting, toolContext.signal);
       if (passages.length === 0) return "No passage matches. Try other words.";
       const key = searchKey(searchesIn(context.run).length + 1);
-      context.add({ type: "recorded", key, value: codec.encode(passages, "The passages") });
+      context.add(recorded(key, codec.encode(passages, "The passages")));
       return { passages: passages.map(({ source, text }) => ({ source, text })) };
     },
   });

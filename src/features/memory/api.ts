@@ -1,12 +1,21 @@
 import { z } from "zod";
-import type { MemoryWrite, Run, Supervisor } from "../../../actors/index.ts";
+import type { Run, Supervisor } from "../../../actors/index.ts";
 import { TroupeError } from "../../../machines/error.ts";
 import * as shapes from "../../base/shapes.ts";
 import { identifier, runId } from "../../base/shapes.ts";
 import { validate } from "../../base/validate.ts";
 import type { MemoryBank } from "./bank.ts";
 import { handoverOf } from "./handover.ts";
-import { fieldSchema, idOf, kindOf, MEMORY_KINDS, type Memory, type MemoryKind, textSchema } from "./memory.ts";
+import {
+  fieldSchema,
+  idOf,
+  kindOf,
+  MEMORY_KINDS,
+  type Memory,
+  type MemoryKind,
+  type MemoryWrite,
+  textSchema,
+} from "./memory.ts";
 import type { MemoryService } from "./service.ts";
 
 /** Whose memory a call is about. With no `userId`, it is what all of the agent's users share. */

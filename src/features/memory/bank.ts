@@ -1,8 +1,15 @@
-import type { MemoryWrite } from "../../../actors/index.ts";
 import type { Collection, SearchRecord } from "../../search/collection.ts";
 import type { Collections } from "../../search/collections.ts";
 import { inTurns, type Query } from "../../search/query.ts";
-import { type Candidate, idOf, kindOf, type Memory, type MemoryKind, type Provenance } from "./memory.ts";
+import {
+  type Candidate,
+  idOf,
+  kindOf,
+  type Memory,
+  type MemoryKind,
+  type MemoryWrite,
+  type Provenance,
+} from "./memory.ts";
 import type { MemoryConfig } from "./options.ts";
 
 /** A memory to keep, and the ids of those that it corrects. */

@@ -2,9 +2,10 @@ import { z } from "zod";
 import {
   awaitFollowed,
   type BaseState,
-  type MemoryWrite,
   type Program,
+  type RecordKey,
   type RunContext,
+  recorded,
   type Step,
   WAITING,
 } from "../../../actors/index.ts";
@@ -17,7 +18,7 @@ import type { MemoryBank, MemoryChange } from "./bank.ts";
 import { evaluate } from "./evaluation.ts";
 import { followUpName, type Handover, handoverOf } from "./handover.ts";
 import { extract, foundBy, reportFailure } from "./jobs.ts";
-import { dayOf, idOf, MEMORY_KINDS, type Provenance, textSchema } from "./memory.ts";
+import { dayOf, idOf, MEMORY_KINDS, type MemoryWrite, type Provenance, textSchema } from "./memory.ts";
 import type { MemoryAgent, MemoryService } from "./service.ts";
 
 /** On top of the model's own retries. Short, because a script that has finished waits for them. */
@@ -148,7 +149,7 @@ function modelOf({ memory, model, fallback }: MemoryAgent, { run }: RunContext):
 /** The write is idempotent. The record keeps a later walk from bringing back what has been deleted since. */
 async function keepOnce(
   context: RunContext,
-  key: string,
+  key: RecordKey<true>,
   bank: MemoryBank,
   change: MemoryChange,
   from: Provenance,
@@ -156,7 +157,7 @@ async function keepOnce(
   if (context.run.records.has(key)) return;
   await context.commitUnderLease();
   announce(context, await bank.keep(change, from));
-  context.add({ type: "recorded", key, value: true });
+  context.add(recorded(key, true));
 }
 
 function announce(context: RunContext, writes: readonly MemoryWrite[]): void {

@@ -1,4 +1,4 @@
-import { childRunId, type RunContext, type RunState } from "../../../actors/index.ts";
+import { childRunId, type RecordKey, type RunContext, type RunState, recorded } from "../../../actors/index.ts";
 import type { Candidate, MemoryKind } from "./memory.ts";
 
 /** What the model asked for with its tools. Like all else, it is done only once the run has succeeded. */
@@ -20,11 +20,11 @@ export interface Handover {
   readonly wishes: readonly Wish[];
 }
 
-const HANDOVER_KEY = "memory:handover";
+const HANDOVER_KEY: RecordKey<Handover> = "memory:handover";
 const WISH_PREFIX = "memory:wish:";
 
 export function noteWish(context: RunContext, call: string, wish: Wish): void {
-  context.add({ type: "recorded", key: WISH_PREFIX + call, value: wish });
+  context.add(recorded(WISH_PREFIX + call, wish));
 }
 
 export function wishesOf({ records }: RunState): Wish[] {
@@ -32,11 +32,11 @@ export function wishesOf({ records }: RunState): Wish[] {
 }
 
 export function handOver(context: RunContext, handover: Handover): void {
-  context.add({ type: "recorded", key: HANDOVER_KEY, value: handover });
+  context.add(recorded(HANDOVER_KEY, handover));
 }
 
 export function handoverOf({ records }: RunState): Handover | undefined {
-  return records.get(HANDOVER_KEY) as Handover | undefined;
+  return records.get(HANDOVER_KEY);
 }
 
 /** A follow-up ends if its run pauses, rather than wait for days. The answer that resumes the run makes a new id. */

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { RunContext } from "../../../actors/index.ts";
+import { type RecordKey, type RunContext, recorded } from "../../../actors/index.ts";
 import { type ErrorCode, TroupeError, toTroupeError } from "../../../machines/error.ts";
 import type { Model } from "../../models/model.ts";
 import { askForValue } from "../../pipeline/ask-for-value.ts";
@@ -97,8 +97,8 @@ function formatFor(kind: MemoryKind): OutputFormat<Found> {
   return kind === "profile" ? formats.fields : formats.notes;
 }
 
-const keyOf = (kind: MemoryKind): string => `memory:found:${kind}`;
-const failureKeyOf = (kind: MemoryKind): string => `memory:failed:${kind}`;
+const keyOf = (kind: MemoryKind): RecordKey<readonly Candidate[]> => `memory:found:${kind}`;
+const failureKeyOf = (kind: MemoryKind): RecordKey<true> => `memory:failed:${kind}`;
 
 export function hasFailed(kind: MemoryKind, { run }: RunContext): boolean {
   return run.records.has(failureKeyOf(kind));
@@ -106,7 +106,7 @@ export function hasFailed(kind: MemoryKind, { run }: RunContext): boolean {
 
 /** What a job has found, once it is over. */
 export function foundBy(kind: MemoryKind, { run }: RunContext): readonly Candidate[] | undefined {
-  return run.records.get(keyOf(kind)) as readonly Candidate[] | undefined;
+  return run.records.get(keyOf(kind));
 }
 
 /** Journals what the job finds. Rejects only when the run has stopped. */
@@ -116,7 +116,12 @@ export async function extract(context: RunContext, model: Model, kind: MemoryKin
     const job = { name: kind, instructions, format: formatFor(kind), isOptional: true };
     const { found } = await ask(context, model, job, material);
     if (foundBy(kind, context)) return;
-    context.add({ type: "recorded", key: keyOf(kind), value: found.map((each) => ({ ...each, kind })) });
+    context.add(
+      recorded(
+        keyOf(kind),
+        found.map((each) => ({ ...each, kind })),
+      ),
+    );
   } catch (error) {
     giveUp(context, kind, error);
   }
@@ -126,6 +131,6 @@ export async function extract(context: RunContext, model: Model, kind: MemoryKin
 export function giveUp(context: RunContext, kind: MemoryKind, cause: unknown): void {
   if (foundBy(kind, context)) return;
   reportFailure(context, kind, cause);
-  context.add({ type: "recorded", key: failureKeyOf(kind), value: true });
-  context.add({ type: "recorded", key: keyOf(kind), value: [] });
+  context.add(recorded(failureKeyOf(kind), true));
+  context.add(recorded(keyOf(kind), []));
 }

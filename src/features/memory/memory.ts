@@ -1,5 +1,7 @@
 import { createHash } from "node:crypto";
 import { z } from "zod";
+import type { FeatureEntries, RunView } from "../../../actors/index.ts";
+import type { ErrorInfo } from "../../../machines/error.ts";
 
 export const MEMORY_KINDS = ["profile", "memory", "learning", "culture"] as const;
 
@@ -24,6 +26,25 @@ export interface Provenance {
 export interface Memory extends Candidate, Provenance {
   readonly id: string;
 }
+
+declare module "../../../actors/index.ts" {
+  interface FeatureEntries {
+    /** It names the memory and leaves its text out, so that erasing it leaves nothing behind here. */
+    "memory.written": {
+      readonly type: "memory.written";
+      readonly action: "added" | "merged" | "replaced" | "deleted";
+      readonly kind: MemoryKind;
+      readonly memoryId: string;
+      readonly agent: string;
+      readonly userId?: string;
+    };
+    "memory.failed": { readonly type: "memory.failed"; readonly job: string; readonly error: ErrorInfo };
+  }
+}
+
+export type MemoryWrite = Omit<FeatureEntries["memory.written"], "type">;
+
+export const memoryView: RunView = { entries: { "memory.written": "debug", "memory.failed": "debug" } };
 
 /** A memory is a sentence or two. */
 const MAX_TEXT_CHARS = 1000;

@@ -1,6 +1,7 @@
-import { intentOf, type RunState } from "../../../actors/index.ts";
+import type { RunState } from "../../../actors/index.ts";
 import { TroupeError } from "../../../machines/error.ts";
 import { stepOptionsOf } from "../../pipeline/state.ts";
+import { INTENT_KEY } from "./intent.ts";
 import type { PlanAgent } from "./options.ts";
 import { type Role, roleOf } from "./roster.ts";
 
@@ -17,7 +18,7 @@ export function checkPlan(run: RunState, agent: PlanAgent): void {
   const lost = run.created.parent && stepOptionsOf(run.created).subTask?.tools.find((name) => !all.has(name));
   if (lost) throw gone("tool", lost, `Run "${run.id}", a sub-task,`);
 
-  for (const task of intentOf(run)?.tasks ?? []) {
+  for (const task of run.records.get(INTENT_KEY)?.tasks ?? []) {
     if (run.tasks.ended.has(task.name)) continue;
     const role = task.agent === undefined ? "tool" : "agent";
     for (const name of task.agent === undefined ? task.tools : [task.agent]) {

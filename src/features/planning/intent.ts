@@ -1,11 +1,56 @@
 import { z } from "zod";
-import type { Intent, SubTask } from "../../../actors/index.ts";
+import type { FeatureEvents, RecordKey, RunView } from "../../../actors/index.ts";
 import { messageOf } from "../../../machines/error.ts";
 import { type Edges, Topology } from "../../../machines/topology.ts";
 import * as shapes from "../../base/shapes.ts";
 import { describeIssues } from "../../base/validate.ts";
 import { OutputFormat } from "../../pipeline/output-format.ts";
+import { INTENT_RECORD } from "../../pipeline/state.ts";
 import type { Roster } from "./roster.ts";
+
+/** What a run has set out to do. With no tasks, the request is simple and needs no graph. */
+export interface Intent {
+  readonly goal: string;
+  readonly tasks: readonly SubTask[];
+}
+
+export interface SubTask {
+  readonly name: string;
+  readonly instructions: string;
+  /** The sub-agent that does it. Without one, the run's own agent does, with `tools` alone. */
+  readonly agent?: string | undefined;
+  readonly tools: readonly string[];
+  /** From 1 to 10. Of the tasks that are ready, the heaviest starts first. */
+  readonly weight: number;
+  readonly dependencies: readonly {
+    readonly task: string;
+    readonly kind: "MUST_BEFORE" | "WAIT_ANY" | "CAN_PARALLEL";
+  }[];
+}
+
+declare module "../../../actors/index.ts" {
+  interface RunParts {
+    /** For an agent that plans, once it has. */
+    readonly intent?: Intent;
+  }
+  interface FeatureEvents {
+    "run.planned": { readonly type: "run.planned"; readonly intent: Intent };
+  }
+}
+
+/** The record that holds a run's plan, once one has been accepted. */
+export const INTENT_KEY: RecordKey<Intent> = INTENT_RECORD;
+
+export const planView: RunView = {
+  part: { records: [INTENT_KEY], of: ({ records }) => ({ intent: structuredClone(records.get(INTENT_KEY)) }) },
+  announces: {
+    record: INTENT_KEY,
+    eventOf: (intent: Intent): FeatureEvents["run.planned"] => ({
+      type: "run.planned",
+      intent: structuredClone(intent),
+    }),
+  },
+};
 
 let format: OutputFormat<Intent> | undefined;
 

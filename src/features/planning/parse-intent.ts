@@ -1,17 +1,18 @@
-import { type Additions, INTENT_KEY, type Intent, intentOf, type RunContext } from "../../../actors/index.ts";
+import { type Additions, type RecordKey, type RunContext, recorded } from "../../../actors/index.ts";
 import type { Message } from "../../models/model.ts";
 import { askForValue, MAX_REPAIRS } from "../../pipeline/ask-for-value.ts";
+import { replyKey } from "../../pipeline/conversation.ts";
 import { queriesOf } from "../../pipeline/queries.ts";
 import { modelFor } from "../../pipeline/select.ts";
 import { type AgentStep, askerOf } from "../../pipeline/state.ts";
 import { instructionsOf, requestOf } from "../context/steps.ts";
 import { steersOf } from "../safety/passed.ts";
-import { faultInPlan, intentFormat } from "./intent.ts";
+import { faultInPlan, INTENT_KEY, type Intent, intentFormat } from "./intent.ts";
 import type { Planner, PlanState } from "./options.ts";
 import { Roster } from "./roster.ts";
 
 /** The record of how many steering messages the plan takes into account. */
-export const PLANNED_STEERS_KEY = "intent:steers";
+export const PLANNED_STEERS_KEY: RecordKey<number> = "intent:steers";
 
 /** Turns the input into an intent. It keeps its own record, which callers read as `run.intent`. */
 export const parseIntent: AgentStep<PlanState> = {
@@ -19,10 +20,10 @@ export const parseIntent: AgentStep<PlanState> = {
   derived: true,
   applies: ({ agent }) => agent.planner !== undefined,
   run(state, context) {
-    const intent = intentOf(context.run);
+    const intent = context.run.records.get(INTENT_KEY);
     if (intent) return additionsFor(intent);
     // It began under code that did not plan, and a plan would do its work again.
-    if (context.run.records.has("reply:1")) return { note: "begun without a plan" };
+    if (context.run.records.has(replyKey(1))) return { note: "begun without a plan" };
     return plan(state.agent.planner as Planner, state, context);
   },
 };
@@ -68,8 +69,8 @@ async function plan(planner: Planner, state: PlanState, context: RunContext): Pr
     }),
   });
   if (asked.error) return asked;
-  if (steers.length > 0) context.add({ type: "recorded", key: PLANNED_STEERS_KEY, value: steers.length });
-  context.add({ type: "recorded", key: INTENT_KEY, value: asked.value });
+  if (steers.length > 0) context.add(recorded(PLANNED_STEERS_KEY, steers.length));
+  context.add(recorded(INTENT_KEY, asked.value));
   return additionsFor(asked.value);
 }
 

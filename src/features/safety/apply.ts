@@ -1,6 +1,7 @@
-import type { PolicyPlace, RunContext } from "../../../actors/index.ts";
+import type { RunContext } from "../../../actors/index.ts";
 import { isTroupeError, TroupeError } from "../../../machines/error.ts";
 import type { Policy } from "./policy.ts";
+import type { PolicyPlace } from "./redaction.ts";
 import { type RuleContext, ruleContextOf, type Span } from "./rule.ts";
 import type { Vault } from "./vault.ts";
 

@@ -1,6 +1,5 @@
 import {
   type Encoded,
-  type PolicyPlace,
   type RecordKey,
   type RunContext,
   type RunState,
@@ -14,9 +13,9 @@ import type { PipelineState } from "../../pipeline/state.ts";
 import { applyPolicies, blockedBy, type Mapper, type PolicyCheck, type PolicyVerdict } from "./apply.ts";
 import { steerKey, steersOf } from "./passed.ts";
 import type { Policies, Policy } from "./policy.ts";
+import type { PolicyPlace } from "./redaction.ts";
 import { mapTexts } from "./texts.ts";
-import type { Inheritance } from "./vault.ts";
-import { VAULT_PREFIX, Vault, vaultEntriesOf } from "./vault.ts";
+import { type Inheritance, VAULT_PREFIX, Vault, vaultEntriesOf } from "./vault.ts";
 
 const NO_POLICIES: Policies = { input: [], output: [], definition: [], call: [], result: [] };
 

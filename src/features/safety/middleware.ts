@@ -1,6 +1,5 @@
 import {
   type Attempt,
-  passedSourcesKey,
   type RecordKey,
   type RunContext,
   type RunState,
@@ -19,6 +18,7 @@ import { blockedBy } from "./apply.ts";
 import type { Guard } from "./guard.ts";
 import { filtersOf, streams } from "./output-filters.ts";
 import { childAnswerKey, passedReplyKey, steersOf } from "./passed.ts";
+import { passedSourcesKey } from "./redaction.ts";
 import { restoring, StreamGuard } from "./stream-guard.ts";
 
 /** The record of the error that ends the run once the calls under way have finished. */

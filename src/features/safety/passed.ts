@@ -1,8 +1,9 @@
 // What a run's policies have passed, as its journal has it. None of this needs the agent's code.
 
-import { type Encoded, isUnderPolicies, type RecordKey, type RunState } from "../../../actors/index.ts";
+import type { Encoded, RecordKey, RunState } from "../../../actors/index.ts";
 import { codec } from "../../base/codec.ts";
 import type { Reply } from "../../models/model.ts";
+import { isUnderPolicies } from "./redaction.ts";
 
 export function steerKey(index: number): RecordKey<Encoded<string>> {
   return `policy:steer:${index}`;

@@ -1,4 +1,4 @@
-import { type Additions, PASSED_INPUT_KEY, type RunContext } from "../../../actors/index.ts";
+import type { Additions, RunContext } from "../../../actors/index.ts";
 import { TroupeError } from "../../../machines/error.ts";
 import { filterRequests } from "../../models/ask.ts";
 import type { Message } from "../../models/model.ts";
@@ -9,6 +9,7 @@ import { blockedBy } from "./apply.ts";
 import { Guard, type SafetyState } from "./guard.ts";
 import { middlewareOf } from "./middleware.ts";
 import type { Policies, Policy } from "./policy.ts";
+import { PASSED_INPUT_KEY } from "./redaction.ts";
 import { requestMasker } from "./requests.ts";
 import { mapMessages } from "./texts.ts";
 import { inheritanceOf } from "./vault.ts";

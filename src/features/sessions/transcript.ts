@@ -1,21 +1,22 @@
 import {
   type CallResult,
-  intentOf,
-  isUnderPolicies,
   type PendingKind,
   type Question,
   type RecordKey,
   type RunState,
   shapeOf,
-  toRun,
+  shownInput,
+  taskViews,
+  unknownEffectsOf,
 } from "../../../actors/index.ts";
 import { codec } from "../../base/codec.ts";
 import type { Message, Reply } from "../../models/model.ts";
 import { addTurn, contentOf, parseArguments, replyKey, steersKey } from "../../pipeline/conversation.ts";
-import { stepOptionsOf } from "../../pipeline/state.ts";
+import { isGraphRun, stepOptionsOf } from "../../pipeline/state.ts";
 import { notesOn } from "../../tools/call.ts";
 import { toText } from "../../tools/result.ts";
 import { childAnswerKey, passedReply, steersOf } from "../safety/passed.ts";
+import { isUnderPolicies, redaction } from "../safety/redaction.ts";
 
 /** The record of the input as the model saw it: its text, or `true` if that is the run's own input. */
 export const INPUT_KEY: RecordKey<string | true> = "turn:input";
@@ -88,7 +89,7 @@ export function transcriptOf(run: RunState, input = inputOf(run)): Message[] {
 
 /** A run's conversation so far, for a person. Its input is the one that the Run shows, and not the one given. */
 export function conversationOf(run: RunState): Message[] {
-  const messages = transcriptOf(run, inputOf(run) ?? toText(toRun(run, codec).input).text);
+  const messages = transcriptOf(run, inputOf(run) ?? toText(shownInput(run, codec, redaction)).text);
   // The last is a note for later turns, unless it is the answer.
   return run.standing.stage.name === "SUCCEEDED" ? messages : messages.slice(0, -1);
 }
@@ -101,7 +102,7 @@ export function givenInputOf({ created }: RunState): string {
 function inputOf(run: RunState): string | undefined {
   const recorded = run.records.get(INPUT_KEY);
   if (typeof recorded === "string") return recorded;
-  return recorded || (shapeOf(run) && !intentOf(run)) ? givenInputOf(run) : undefined;
+  return recorded || isGraphRun(run) ? givenInputOf(run) : undefined;
 }
 
 function answerOf(run: RunState): string {
@@ -113,7 +114,7 @@ function answerOf(run: RunState): string {
 function resultFor(id: string, run: RunState): CallResult {
   const call = run.calls.get(id);
   const content = run.records.get(childAnswerKey(id));
-  const note = call?.result ? call.result.note : notesOn(id, {}, run);
+  const note = call?.result ? call.result.note : notesOn(id, {}, run, isUnderPolicies(run));
   if (call?.result && content !== undefined) return { content, isError: call.result.isError, note };
   // Such a result is the answer, and only the guarded answer is kept.
   if (call?.result)
@@ -137,8 +138,10 @@ function whatBecameOf(id: string, asked: Question | undefined, run: RunState): s
 
 /** It gives the error's code and not its message, which may quote what a guard refused. */
 function noteOn(run: RunState): string {
-  const { status, error, unknownEffects, tasks = [] } = toRun(run, codec);
-  const ending = status === "FAILED" ? "failed" : "was cancelled";
+  const { error, standing } = run;
+  const tasks = taskViews(run, shapeOf(run) ?? []);
+  const unknownEffects = standing.stage.final ? unknownEffectsOf(run, codec) : [];
+  const ending = standing.stage.name === "FAILED" ? "failed" : "was cancelled";
   const parts = [
     error ? `This turn ${ending} (${error.code}), with no answer.` : "This turn is paused, and has no answer yet.",
   ];

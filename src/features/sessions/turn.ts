@@ -1,19 +1,19 @@
 import { isDeepStrictEqual } from "node:util";
-import {
-  type Changes,
-  type Contribution,
-  type Encoded,
-  isUnderPolicies,
-  type RunState,
-  type SessionLog,
-  type SessionState,
-  type Turn,
+import type {
+  Changes,
+  Contribution,
+  Encoded,
+  RunState,
+  SessionLog,
+  SessionState,
+  Turn,
 } from "../../../actors/index.ts";
 import { codec } from "../../base/codec.ts";
 import type { Message } from "../../models/model.ts";
 import { hasFiles } from "../../models/result-files.ts";
 import type { PipelineState } from "../../pipeline/state.ts";
 import { changesOf, encodeValues, isInSession } from "../../tools/state/changes.ts";
+import { isUnderPolicies } from "../safety/redaction.ts";
 import { vaultEntriesOf } from "../safety/vault.ts";
 import { SHOWN_KEY, transcriptOf } from "./transcript.ts";
 

@@ -9,11 +9,11 @@ import {
   type RunState,
   type Traceable,
   tighterBudget,
-  withoutQuotes,
 } from "../../../actors/index.ts";
 import { type ErrorInfo, TroupeError } from "../../../machines/error.ts";
 import { codec, encodedBytes } from "../../base/codec.ts";
 import type { Settings } from "../../base/settings.ts";
+import { withoutQuotes } from "../../features/safety/redaction.ts";
 import type { Message } from "../../models/model.ts";
 import { contentOf } from "../../pipeline/conversation.ts";
 import { type StepOptions, stepOptionsOf } from "../../pipeline/state.ts";

@@ -30,6 +30,7 @@ import {
   wakeParent,
 } from "../../../actors/index.ts";
 import { type ErrorInfo, TroupeError, unless } from "../../../machines/error.ts";
+import { presenter } from "../../agents/presenter.ts";
 import { codec, encodedBytes } from "../../base/codec.ts";
 import type { Settings } from "../../base/settings.ts";
 import { applyCallerOptions } from "./caller-options.ts";
@@ -276,7 +277,7 @@ export class LocalExecutor implements RunExecutor {
 }
 
 function shown(state: RunState): Run {
-  return toRun(state, codec);
+  return toRun(state, presenter);
 }
 
 /** A child or follow-up of a run that was admitted here is not turned away. Any caller could claim to have a parent elsewhere. */

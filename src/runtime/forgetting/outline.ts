@@ -16,7 +16,7 @@ import {
 } from "../../../actors/index.ts";
 import { unless } from "../../../machines/error.ts";
 import type { Stage } from "../../../machines/run.ts";
-import { CACHE_RECORD, cacheAddress } from "../../features/cache/answer-cache.ts";
+import { cacheAddress, LOOKUP_KEY } from "../../features/cache/answer-cache.ts";
 import { followUpIds } from "../../features/memory/handover.ts";
 import { vaultEntriesOf } from "../../features/safety/vault.ts";
 
@@ -88,7 +88,7 @@ function outlineOf(run: RunState, head: Head): Outline {
     below: [...children.map(({ id }) => id), ...followUpIds(run)],
     origins: forkOf ? [forkOf, ...run.family.origins.values()].map(({ id }) => id) : [],
     session: takesTurns(run.created) ? ({ userId, sessionId } as SessionKey) : undefined,
-    cache: run.records.has(CACHE_RECORD) ? logIdOf(cacheAddress(userId, agent)) : undefined,
+    cache: run.records.has(LOOKUP_KEY) ? logIdOf(cacheAddress(userId, agent)) : undefined,
     ledgers: ledgersOf(run),
     hasPlaceholders: vaultEntriesOf(run).length > 0,
   };

@@ -2,7 +2,7 @@
 
 import type { Attributes } from "@opentelemetry/api";
 import { type Entry, eventsOf, type RunState, toRun, type Usage } from "../../../actors/index.ts";
-import { codec } from "../../base/codec.ts";
+import { presenter } from "../../agents/presenter.ts";
 import { toJson } from "../../base/json.ts";
 import { stepOptionsOf } from "../../pipeline/state.ts";
 
@@ -59,7 +59,7 @@ export function ofTool(tool: string, call: string): Attributes {
 /** Taken from the entry's event, because the entry itself may hold what policies have not passed. */
 export function ofToolContent(entry: Entry, state: RunState): Attributes {
   const { stage } = state.standing;
-  const [event] = eventsOf({ entry, position: 0, before: stage, after: stage }, state, codec);
+  const [event] = eventsOf({ entry, position: 0, before: stage, after: stage }, state, presenter);
   if (event?.type === "tool.started") return { "gen_ai.tool.call.arguments": toJson(event.args) };
   return event?.type === "tool.finished" ? { "gen_ai.tool.call.result": toText(event.result) } : {};
 }
@@ -67,7 +67,7 @@ export function ofToolContent(entry: Entry, state: RunState): Attributes {
 /** Only a run that succeeded has an answer that every check has passed, and a guarded ancestor has not checked it yet. */
 export function ofAnswer(state: RunState): Attributes {
   if (state.standing.stage.name !== "SUCCEEDED" || stepOptionsOf(state.created).quiet) return {};
-  const answer = toRun(state, codec).output;
+  const answer = toRun(state, presenter).output;
   const parts = [{ type: "text", content: toText(answer) }];
   return { "gen_ai.output.messages": toJson([{ role: "assistant", parts, finish_reason: "stop" }]) };
 }

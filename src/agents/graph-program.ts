@@ -6,20 +6,20 @@ import {
   type Step,
   shapeOf,
   type TaskShape,
-} from "../../../actors/index.ts";
-import { TroupeError } from "../../../machines/error.ts";
-import { NO_RETRIES } from "../../../machines/handlers.ts";
-import { codec } from "../../base/codec.ts";
-import type { Settings } from "../../base/settings.ts";
-import { resolveDependencies } from "../../pipeline/hooks.ts";
-import { type InitialState, stepOptionsOf } from "../../pipeline/state.ts";
-import { checkAnswer } from "../../tools/answers.ts";
-import type { CallSetting } from "../../tools/context.ts";
-import { checkInput, checkKind, checkValues } from "../can-continue.ts";
-import { acceptanceOf, beginning } from "../program.ts";
-import type { AgentServices } from "../steps.ts";
-import type { Graph } from "./graph.ts";
-import { narrowed } from "./rerun.ts";
+} from "../../actors/index.ts";
+import { TroupeError } from "../../machines/error.ts";
+import { NO_RETRIES } from "../../machines/handlers.ts";
+import { codec } from "../base/codec.ts";
+import type { Settings } from "../base/settings.ts";
+import { resolveDependencies } from "../pipeline/hooks.ts";
+import { type InitialState, stepOptionsOf } from "../pipeline/state.ts";
+import { checkAnswer } from "../tools/answers.ts";
+import type { CallSetting } from "../tools/context.ts";
+import { checkInput, checkKind, checkValues } from "./can-continue.ts";
+import type { Graph } from "./graphs/graph.ts";
+import { narrowed } from "./graphs/rerun.ts";
+import { acceptanceOf, beginning } from "./program.ts";
+import type { AgentServices } from "./steps.ts";
 
 interface GraphState extends InitialState<Graph> {
   readonly plan: GraphPlan<CallSetting>;

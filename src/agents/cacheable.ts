@@ -1,31 +1,46 @@
-import type { Graph } from "../../agents/graphs/graph.ts";
-import { codec } from "../../base/codec.ts";
-import { digestOf } from "../../base/digest.ts";
-import type { Runnable } from "../../base/runnable.ts";
-import type { Model } from "../../models/model.ts";
-import { modelOf } from "../../pipeline/select.ts";
-import { infoOf } from "../../pipeline/state.ts";
-import type { Tool } from "../../tools/tool.ts";
-import type { AnswerState } from "../answers/options.ts";
-import { instructionsOf } from "../context/steps.ts";
-import { basesOf, type KnowledgeState } from "../knowledge/options.ts";
-import { passagesOf } from "../knowledge/passages.ts";
-import type { MemoryState } from "../memory/service.ts";
-import type { PlanState } from "../planning/options.ts";
-import type { HistoryTurn } from "../sessions/turn.ts";
-import type { CacheKey, CacheState } from "./options.ts";
+import type { Encoded, RunState } from "../../actors/index.ts";
+import { codec } from "../base/codec.ts";
+import { digestOf } from "../base/digest.ts";
+import type { Runnable } from "../base/runnable.ts";
+import { REPORTS_KEY, shortfallOf } from "../features/answers/report.ts";
+import type { Cacheable } from "../features/cache/options.ts";
+import { instructionsOf } from "../features/context/steps.ts";
+import { basesOf } from "../features/knowledge/options.ts";
+import { passagesOf } from "../features/knowledge/passages.ts";
+import { RETRIEVAL_KEY, sourcesOf } from "../features/knowledge/retrieval.ts";
+import type { HistoryTurn } from "../features/sessions/turn.ts";
+import type { Model } from "../models/model.ts";
+import { modelOf } from "../pipeline/select.ts";
+import { infoOf } from "../pipeline/state.ts";
+import type { Tool } from "../tools/tool.ts";
+import type { Graph } from "./graphs/graph.ts";
+import type { AgentState } from "./steps.ts";
 
 /** By a toolbox's map, which is another once its tools have changed. */
 const toolDigests = new WeakMap<object, string>();
 const turnDigests = new WeakMap<HistoryTurn, string>();
 
-/** Everything known that the answer depends on. The user and the agent's name choose the cache. */
-export async function keyOf(state: CacheState): Promise<CacheKey> {
+/** What the cache has to know of an agent's other features. */
+export const cacheable: Cacheable = {
+  contextOf,
+  shortfallOf,
+  carried: [
+    { field: "reports", key: REPORTS_KEY, of: ({ records }) => records.get(REPORTS_KEY) },
+    { field: "retrieved", key: RETRIEVAL_KEY, of: retrievedBy },
+  ],
+};
+
+function retrievedBy(run: RunState): Encoded | undefined {
+  const passages = sourcesOf(run);
+  return passages && codec.encode({ passages }, "The sources");
+}
+
+async function contextOf(state: AgentState): Promise<unknown> {
   const { agent, scopes, metadata, options, session, history } = state;
   const values = [metadata, options.attachments, options.conversation, await agent.cache?.key?.(infoOf(state))];
-  const team = teamOf(agent as Described & Runnable);
-  const bases = basesOf(team.filter(({ kind }) => kind === "agent") as (Runnable & Described)[]);
-  const context = [
+  const team = teamOf(agent as Described);
+  const bases = basesOf(team.filter(({ kind }) => kind === "agent") as Described[]);
+  return [
     scopes.toSorted(),
     team.map(describe),
     await instructionsOf(state),
@@ -40,7 +55,6 @@ export async function keyOf(state: CacheState): Promise<CacheKey> {
     state.recalled.toSorted(),
     await Promise.all(bases.map((base) => passagesOf(state.services.collections, base).version())),
   ];
-  return { input: digestOf(codec.encode(state.input, "The input")), context: digestOf(context) };
 }
 
 function digestOfTurn(turn: HistoryTurn): string {
@@ -57,7 +71,7 @@ function teamOf(leader: Runnable): Runnable[] {
 
 function describe(runnable: Runnable): unknown {
   const { kind, name, description } = runnable;
-  if (kind === "agent") return [name, describeAgent(runnable as Runnable & Described)];
+  if (kind === "agent") return [name, describeAgent(runnable as Described)];
   const graph = kind === "graph" ? (runnable as Graph) : undefined;
   const tasks = Object.entries(graph?.tasks ?? {}).map(([key, task]) => [
     key,
@@ -108,5 +122,4 @@ function describeTools(tools: ReadonlyMap<string, Tool>): string {
   return digest;
 }
 
-/** An agent, with the options of other features that shape its answers. */
-type Described = (CacheState & KnowledgeState & MemoryState & PlanState & AnswerState)["agent"];
+type Described = AgentState["agent"] & Runnable;
