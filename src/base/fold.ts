@@ -18,14 +18,14 @@ const FOLDED = new RegExp(
   "gu",
 );
 
-interface TextRange {
+interface CharRange {
   readonly start: number;
   readonly end: number;
 }
 
 /** A character whose plain form has another length. */
-interface Resized extends TextRange {
-  readonly original: TextRange;
+interface Resized extends CharRange {
+  readonly original: CharRange;
 }
 
 /**
@@ -65,11 +65,11 @@ export class Folder {
   }
 
   /** Where a range of the folded text was. Ranges must be asked for in order. */
-  originOf({ start, end }: TextRange): TextRange {
+  originOf({ start, end }: CharRange): CharRange {
     return { start: this.#originAt(start).start, end: this.#originAt(Math.max(start, end - 1)).end };
   }
 
-  #originAt(index: number): TextRange {
+  #originAt(index: number): CharRange {
     while ((this.#resized[this.#passed]?.end ?? Number.POSITIVE_INFINITY) <= index) this.#passed++;
     const next = this.#resized[this.#passed];
     if (next && next.start <= index) return next.original;
