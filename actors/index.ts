@@ -10,7 +10,7 @@ export { together } from "./calls/together.ts";
 export { awaitFollowed, childRunId, readChild, runChild, startFollowUp, untilStoreWorks } from "./children/children.ts";
 export { type Inspect, shield } from "./dispatch/actor.ts";
 export { MAX_TIMER_MS } from "./dispatch/keep-alive.ts";
-export { breather, paced } from "./dispatch/pace.ts";
+export { paced, yieldIfOverdue } from "./dispatch/pace.ts";
 export { Poller } from "./dispatch/poller.ts";
 export { Seat } from "./dispatch/seat.ts";
 export { idempotencyKeyOf } from "./effects/doubts.ts";
@@ -98,13 +98,13 @@ export { inheritedEntries } from "./run/fork.ts";
 export { Readers } from "./run/readers.ts";
 export { type Steering, steer } from "./run/steer.ts";
 export { Supervisor } from "./run/supervisor.ts";
+export type { Turn } from "./sessions/session-state.ts";
 export {
   applyChanges,
   type Contribution,
   type SessionEntry,
   type SessionLog,
   SessionState,
-  type Turn,
   type VaultEntry,
 } from "./sessions/session-state.ts";
 export { type SessionKey, Sessions, sessionAddress } from "./sessions/sessions.ts";

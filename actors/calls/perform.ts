@@ -96,7 +96,8 @@ export async function perform(context: RunContext, action: Action, task?: Perfor
       if (found) return found;
       isDoubtful = false;
     }
-    await context.sleep(backoffMs(retries, RETRY_DELAY_MS, MAX_RETRY_DELAY_MS));
+    const delay = context.sleep(backoffMs(retries, RETRY_DELAY_MS, MAX_RETRY_DELAY_MS));
+    await (task?.seat ? task.seat.freeWhile(delay) : context.idle(delay));
   }
 }
 

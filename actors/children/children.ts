@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
 import { type ErrorCode, isTroupeError, TroupeError, unless } from "../../machines/error.ts";
-import { breather } from "../dispatch/pace.ts";
+import { yieldIfOverdue } from "../dispatch/pace.ts";
 import type { Seat } from "../dispatch/seat.ts";
 import type { ChildEntry, Codec, Encoded, Question } from "../journal/entries.ts";
 import { type Child, childsId, parentsId, rootsPrefix } from "../journal/family.ts";
@@ -96,7 +96,7 @@ export async function awaitChild(
   // A child must be in its parent's journal before it exists, or a cancel could not find it.
   await context.commit();
   // Thousands of children may have waited for the same commit.
-  const pause = breather();
+  const pause = yieldIfOverdue();
   if (pause) await pause;
   context.throwIfStopped();
   seat?.passOn();

@@ -17,7 +17,7 @@ let waiting: (() => void)[] = [];
 let isReleasing = false;
 
 /** Called before each step of such work. Gives nothing while there is time, and otherwise a promise to await first. */
-export function breather(): Promise<void> | undefined {
+export function yieldIfOverdue(): Promise<void> | undefined {
   return isReleasing || isSpent() || ++steps > MAX_STEPS ? queueUp() : undefined;
 }
 

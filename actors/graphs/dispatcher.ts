@@ -1,6 +1,6 @@
 import TinyQueue from "tinyqueue";
 import type { Node } from "../../machines/topology.ts";
-import { breather, paced } from "../dispatch/pace.ts";
+import { paced, yieldIfOverdue } from "../dispatch/pace.ts";
 import type { RunContext } from "../steps/run-context.ts";
 import { GraphTask, type TaskPlan } from "./graph-task.ts";
 
@@ -68,7 +68,7 @@ export class Dispatcher {
   /** Tasks wait for the event loop with their workers in hand, which would otherwise go to less urgent work. */
   async #beginSeated(): Promise<void> {
     while (this.#seated.length > 0) {
-      const pause = breather();
+      const pause = yieldIfOverdue();
       if (pause) await pause;
       const batch = this.#seated.slice();
       await paced(batch, (task) => this.#stopped || this.#graph.begin(task));

@@ -4,7 +4,7 @@ import { type Outcome, onDequeue, onOutcome, retryDelayMs } from "../../machines
 import { isSettled, type Transition } from "../../machines/run.ts";
 import { type Address, type Behaviour, startActor, stopActor } from "../dispatch/actor.ts";
 import { MAX_TIMER_MS } from "../dispatch/keep-alive.ts";
-import { breather } from "../dispatch/pace.ts";
+import { yieldIfOverdue } from "../dispatch/pace.ts";
 import { Seat } from "../dispatch/seat.ts";
 import { type Encoded, type Entry, stamp, takesTurns } from "../journal/entries.ts";
 import { type Journal, SUPERSEDED } from "../journal/journal.ts";
@@ -219,7 +219,7 @@ export class RunActor implements Behaviour<RunMessage> {
 
   #walkAfter(wait: Promise<unknown> | undefined): void {
     if (wait) return void wait.then(() => this.#resolveLeft && this.#walkAfter(undefined), ignore);
-    const pause = breather();
+    const pause = yieldIfOverdue();
     if (pause) void pause.then(() => this.send({ type: "walk" }));
     else this.send({ type: "walk" });
   }

@@ -146,7 +146,7 @@ export async function askModel(
       const error = toTroupeError(cause, "MODEL_FAILED", `Model "${model.id}" failed`);
       const next = recovery.after(error, lane, elapsedMs(startedAt));
       writer.takeBack();
-      if (next.delayMs > 0) await context.sleep(next.delayMs);
+      if (next.delayMs > 0) await context.idle(context.sleep(next.delayMs));
       model = next.model;
       continue;
     }

@@ -10,6 +10,7 @@ export type AskContext = Pick<
   | "clock"
   | "onActivity"
   | "add"
+  | "idle"
   | "sleep"
   | "onStop"
   | "isStopped"
@@ -50,6 +51,11 @@ export class BackgroundContext implements AskContext {
     const stop = (): void => listener(this.#signal.reason);
     this.#signal.addEventListener("abort", stop);
     return () => this.#signal.removeEventListener("abort", stop);
+  }
+
+  /** It has no worker to give back. */
+  idle<Result>(wait: Promise<Result>): Promise<Result> {
+    return wait;
   }
 
   sleep(ms: number): Promise<void> {

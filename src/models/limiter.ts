@@ -6,6 +6,8 @@ export class Limiter {
   readonly #waiting = new Set<() => void>();
   #free: number;
   #nextAt = 0;
+  /** The next turn is kept for a run that is getting a worker again. */
+  #isReserved = false;
   #timer: NodeJS.Timeout | undefined;
 
   constructor(maxConcurrent = Number.POSITIVE_INFINITY, requestsPerMinute = Number.POSITIVE_INFINITY) {
@@ -13,8 +15,25 @@ export class Limiter {
     this.#gapMs = 60_000 / requestsPerMinute;
   }
 
-  /** Gives the way to leave, which must be called once. Rejects if the run is stopped first, using up no turn. */
-  enter(context: AskContext): Promise<() => void> {
+  /**
+   * Gives the way to leave, which must be called once. Rejects if the run is stopped first, using up no turn. A run
+   * waits without its worker, and its turn counts from when it has one again, or requests could go out in a bunch.
+   */
+  async enter(context: AskContext): Promise<() => void> {
+    const mustWait = this.#waiting.size > 0 || this.#isReserved || this.#free === 0 || performance.now() < this.#nextAt;
+    if (mustWait) await context.idle(this.#awaitTurn(context));
+    try {
+      context.throwIfStopped();
+      this.#nextAt = performance.now() + this.#gapMs;
+      this.#free--;
+      return this.#leave;
+    } finally {
+      this.#isReserved = false;
+      this.#admitNext();
+    }
+  }
+
+  #awaitTurn(context: AskContext): Promise<void> {
     return new Promise((resolve, reject) => {
       const forget = context.onStop((reason) => {
         this.#waiting.delete(admit);
@@ -22,10 +41,8 @@ export class Limiter {
       });
       const admit = (): void => {
         forget();
-        context.clock.resume();
-        resolve(this.#leave);
+        resolve();
       };
-      context.clock.pause();
       this.#waiting.add(admit);
       this.#admitNext();
     });
@@ -37,20 +54,18 @@ export class Limiter {
   };
 
   #admitNext(): void {
-    for (const admit of this.#waiting) {
-      if (this.#free === 0 || this.#timer) return;
-      const now = performance.now();
-      if (now < this.#nextAt) {
-        this.#timer = setTimeout(() => {
-          this.#timer = undefined;
-          this.#admitNext();
-        }, this.#nextAt - now).unref();
-        return;
-      }
-      this.#nextAt = now + this.#gapMs;
-      this.#free--;
-      this.#waiting.delete(admit);
-      admit();
+    const [admit] = this.#waiting;
+    if (!admit || this.#free === 0 || this.#isReserved || this.#timer) return;
+    const waitMs = this.#nextAt - performance.now();
+    if (waitMs > 0) {
+      this.#timer = setTimeout(() => {
+        this.#timer = undefined;
+        this.#admitNext();
+      }, waitMs).unref();
+      return;
     }
+    this.#isReserved = true;
+    this.#waiting.delete(admit);
+    admit();
   }
 }

@@ -1,4 +1,4 @@
-import { breather, type CallResult, type RunContext, recorded, resultOf, WAITING } from "../../actors/index.ts";
+import { type CallResult, type RunContext, recorded, resultOf, WAITING, yieldIfOverdue } from "../../actors/index.ts";
 import { codec } from "../base/codec.ts";
 import { faultIn, recordedReply } from "../models/ask.ts";
 import type { Message, Reply, ToolCall, ToolSpec } from "../models/model.ts";
@@ -41,7 +41,7 @@ export const execute: AgentStep = {
 
     for (let turn = 1; ; turn++) {
       const key = replyKey(turn);
-      const pause = turn > 1 && breather();
+      const pause = turn > 1 && yieldIfOverdue();
       if (pause) await pause;
       if (hasUncheckedSteers(state, context.run)) await middleware.checkSteers?.();
       let reply = recordedReply(context, key);

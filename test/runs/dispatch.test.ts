@@ -1,5 +1,6 @@
 import fc from "fast-check";
-import { agent, memoryStore, sqliteStore } from "troupe";
+import { agent, graph, memoryStore, sqliteStore, TroupeError, tool } from "troupe";
+import { scriptedModel } from "troupe/testing";
 import { describe, expect, test, vi } from "vitest";
 import { gate, scratchStorePath, start } from "../support/world.ts";
 
@@ -88,5 +89,65 @@ describe.each([
     expect(await client.run("clerk", "stored")).toMatchObject({ status: "SUCCEEDED" });
     isServed = true;
     await Promise.all(callers);
+  });
+});
+
+describe("the only worker serves another agent", () => {
+  /** Notes each try in `log`, and fails the first. */
+  const failingOnce = (log) => () => {
+    if (log.push("tried") === 1) throw new TroupeError("MODEL_UNAVAILABLE", "Busy.");
+    return { text: "Done.", toolCalls: [], finishReason: "stop" as const };
+  };
+  const calling = (log) => {
+    const look = tool({ name: "look", effect: "read", retries: 1, execute: failingOnce(log) });
+    return agent({ name: "flaky", tools: [look], model: scriptedModel([{ toolCalls: [{ name: "look" }] }, "Done."]) });
+  };
+
+  test.each([
+    ["model", (log) => agent({ name: "flaky", model: { id: "flaky", generate: async () => failingOnce(log)() } })],
+    ["tool", calling],
+    [
+      "task",
+      (log) => graph({ name: "flaky", tasks: { look: { effect: "read", retries: 1, execute: failingOnce(log) } } }),
+    ],
+  ])("while a %s waits to be tried again", async (_, flaky) => {
+    const log = [];
+    const runtime = await start({ agents: [flaky(log), clerk(log)], workers: 1, modelRetryDelayMs: 200 });
+    const runs = [runtime.run("flaky", "Go", { priority: 1 })];
+    while (log.length === 0) await new Promise(setImmediate);
+    runs.push(runtime.run("clerk", "other"));
+    expect(await Promise.all(runs)).toMatchObject([{ status: "SUCCEEDED" }, { status: "SUCCEEDED" }]);
+    expect(log).toEqual(["tried", "other", "tried"]);
+  });
+
+  test("while runs wait for a model's rate limit", async () => {
+    const seen = [];
+    const other = agent({ name: "other", model: scriptedModel(["Hi."]) });
+    const runtime = await start({
+      agents: [clerk(seen), other],
+      workers: 1,
+      models: { clerk: { requestsPerMinute: 1 } },
+    });
+    const [first, ...waiting] = await spawnMany(runtime, 3);
+    await first.result();
+
+    expect(await runtime.run(other, "Hi")).toMatchObject({ status: "SUCCEEDED" });
+    await Promise.all(waiting.map((handle) => handle.cancel()));
+    expect([seen, runtime.load().running]).toEqual([["0"], 0]);
+  });
+
+  test("and requests that then wait for the worker are still spaced out", async () => {
+    const times = [];
+    const held = gate();
+    const generate = () => held.opened.then(() => ({ text: "Hi.", toolCalls: [], finishReason: "stop" as const }));
+    const agents = [
+      clerk([], () => times.push(performance.now())),
+      agent({ name: "other", model: { id: "o", generate } }),
+    ];
+    const runtime = await start({ agents, workers: 1, models: { clerk: { requestsPerMinute: 1000 } } });
+    const handles = [...(await spawnMany(runtime, 4)), await runtime.spawn("other", "Hi")];
+    setTimeout(held.open, 250);
+    await results(handles);
+    for (const n of [1, 2, 3]) expect(times[n] - times[n - 1]).toBeGreaterThan(30);
   });
 });

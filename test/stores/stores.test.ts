@@ -5,7 +5,7 @@ import { agent, memoryStore, sqliteStore, tool } from "troupe";
 import { scriptedModel } from "troupe/testing";
 import { describe, expect, test } from "vitest";
 import { ledgerWorld } from "../support/ledger-world.ts";
-import { storeContract } from "../support/store-contract.ts";
+import { testStore } from "../support/store-contract.ts";
 import { scratchStorePath, start } from "../support/world.ts";
 
 function runSql(path, sql) {
@@ -13,7 +13,7 @@ function runSql(path, sql) {
 }
 
 describe("memoryStore", () => {
-  storeContract(() => memoryStore());
+  testStore(() => memoryStore());
 
   test.each([
     [{ maxRuns: 2 }, ["3", "2", "paused"]],
@@ -73,7 +73,7 @@ describe("memoryStore", () => {
 });
 
 describe("sqliteStore", () => {
-  storeContract(() => sqliteStore(scratchStorePath()));
+  testStore(() => sqliteStore(scratchStorePath()));
 
   async function newerStore(path) {
     await (await start({ store: sqliteStore(path) })).close();

@@ -14,3 +14,4 @@ export {
   type ScriptFunction,
   scriptedModel,
 } from "./scripted-model.ts";
+export { storeContract } from "./store-contract.ts";

@@ -12,7 +12,7 @@ import {
   NatsError,
   type StoredMsg,
 } from "nats";
-import { breather, type Log, type StoreOptions } from "../../../actors/index.ts";
+import { type Log, type StoreOptions, yieldIfOverdue } from "../../../actors/index.ts";
 import { isTroupeError, messageOf } from "../../../machines/error.ts";
 import { Delivery } from "./delivery.ts";
 import type { Layout } from "./layout.ts";
@@ -106,7 +106,7 @@ export class Link {
   /** Makes a request again until it is answered, or the outage has gone on too long. */
   async persist<Result>(request: (isRepeat: boolean) => Promise<Result>): Promise<Result> {
     for (let since: number | undefined; ; await sleep(RETRY_DELAY_MS * (1 + Math.random()))) {
-      const pause = this.#underWay >= FLOOD && breather();
+      const pause = this.#underWay >= FLOOD && yieldIfOverdue();
       if (pause) await pause;
       this.#underWay++;
       try {
