@@ -109,11 +109,11 @@ export {
 } from "./sessions/session-state.ts";
 export { type SessionKey, Sessions, sessionAddress } from "./sessions/sessions.ts";
 export type {
-  ChildExecutor,
   ChildRef,
   ChildRequest,
   Executor,
   ForkStart,
+  RoutingExecutor,
   RunRef,
   Started,
   StartRequest,

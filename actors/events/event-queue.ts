@@ -4,7 +4,7 @@ import { TextBuffer } from "./text-buffer.ts";
 /** A reader gets each text delta separately until it is this many events behind. */
 const MAX_READER_LAG = 10_000;
 
-type Waiter = { resolve(result: IteratorResult<RunEvent>): void; reject(error: unknown): void };
+type PendingRead = { resolve(result: IteratorResult<RunEvent>): void; reject(error: unknown): void };
 
 /**
  * Events on their way to one reader, who may be slow or absent. Past the limit deltas are joined and progress dropped, so the queue
@@ -16,7 +16,7 @@ export class EventQueue implements AsyncIterableIterator<RunEvent> {
   #events: RunEvent[] = [];
   #taken = 0;
   #joining: { readonly first: RunEvent; readonly text: TextBuffer } | undefined;
-  #waiters: Waiter[] = [];
+  #waiters: PendingRead[] = [];
   #ending: { error?: unknown } | undefined;
   #permission: Promise<void> | undefined;
 

@@ -14,7 +14,7 @@ import {
   GraphTask,
   type TaskOutcome,
   type TaskPlan,
-  type Turn,
+  type TaskTurn,
   WITHDRAWN,
 } from "./graph-task.ts";
 
@@ -24,7 +24,7 @@ export interface GraphPlan<Setting = unknown> {
   readonly concurrency: number;
 }
 
-type SettledTurn = [task: GraphTask, turn: Turn, wakeUps: number];
+type SettledTurn = [task: GraphTask, turn: TaskTurn, wakeUps: number];
 
 type GraphMessage =
   | { readonly type: "graph.started" }
@@ -182,10 +182,10 @@ class GraphActor implements Behaviour<GraphMessage> {
   }
 
   /** The worker is freed only after the tasks that follow are queued, so that they compete for it by priority. */
-  #await(task: GraphTask, work: Promise<Turn>): void {
+  #await(task: GraphTask, work: Promise<TaskTurn>): void {
     const { wakeUps } = this.#context.run;
     const { seat } = task;
-    const settle = (turn: Turn): void => {
+    const settle = (turn: TaskTurn): void => {
       if (this.#over) this.#keepLate(task, turn);
       else {
         this.#turns.push([task, turn, wakeUps]);
@@ -199,12 +199,12 @@ class GraphActor implements Behaviour<GraphMessage> {
   }
 
   /** The graph has failed. Until its run has stopped too, a result that comes in is not left unknown. */
-  #keepLate(task: GraphTask, turn: Turn): void {
+  #keepLate(task: GraphTask, turn: TaskTurn): void {
     if (this.#context.isStopped || turn === WAITING || Array.isArray(turn)) return;
     if (turn.status === "succeeded") task.end(this.#context, turn);
   }
 
-  #settled(task: GraphTask, turn: Turn, wakeUps: number): void {
+  #settled(task: GraphTask, turn: TaskTurn, wakeUps: number): void {
     this.#dispatcher.busy.delete(task);
     task.seat = undefined;
     if (Array.isArray(turn)) return this.#openItems(task, turn);

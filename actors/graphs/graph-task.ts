@@ -37,7 +37,7 @@ export interface TaskPlan<Setting = unknown> extends Edges {
 }
 
 /** What a turn of a task comes to: its end, a pause, or the items that it fans out over. */
-export type Turn = TaskOutcome | Waiting | GraphTask[];
+export type TaskTurn = TaskOutcome | Waiting | GraphTask[];
 
 /** One task in one run of a graph, or one item of a task that fans out. */
 export class GraphTask {
@@ -109,7 +109,7 @@ export class GraphTask {
     );
   }
 
-  async takeTurn(context: RunContext, winner: string | undefined, setting: unknown): Promise<Turn> {
+  async takeTurn(context: RunContext, winner: string | undefined, setting: unknown): Promise<TaskTurn> {
     const { id, inputs, plan, whole } = this;
     if (context.run.stopping) return WAITING;
     if (!context.run.tasks.hasStarted(id)) {

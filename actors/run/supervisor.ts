@@ -22,14 +22,14 @@ import { advance } from "../journal/standing.ts";
 import type { Page, StoreConnection } from "../journal/store.ts";
 import type { MailboxHost } from "../sessions/mailbox.ts";
 import { Sessions } from "../sessions/sessions.ts";
-import type { ChildExecutor } from "../steps/executor.ts";
+import type { RoutingExecutor } from "../steps/executor.ts";
 import type { EffectProbe, Host, RunLimits } from "../steps/host.ts";
 import type { Program } from "../steps/step.ts";
 import { expireWait, finishEnding } from "./ending.ts";
 import { passRuling } from "./rulings.ts";
 import { type Arrival, RunActor } from "./run-actor.ts";
 
-export interface SupervisorOptions<Routes extends ChildExecutor> {
+export interface SupervisorOptions<Routes extends RoutingExecutor> {
   readonly owner: string;
   readonly store: StoreConnection;
   readonly programs: ReadonlyMap<string, Program>;
@@ -62,7 +62,7 @@ const POSTPONE_MS = 60_000;
 const MAX_LEASES = 16;
 
 /** The root actor. It decides which runs this process owns, and gives each an actor for as long as it does. */
-export class Supervisor<Routes extends ChildExecutor = ChildExecutor>
+export class Supervisor<Routes extends RoutingExecutor = RoutingExecutor>
   implements Behaviour<SupervisorMessage>, Host, JournalHost, ClaimerHost
 {
   readonly owner: string;

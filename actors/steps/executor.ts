@@ -94,7 +94,7 @@ export interface Executor<Start = StartRequest, Fork = ForkStart> {
 }
 
 /** An executor that hands each call on to the one that has the agent or the run. */
-export interface ChildExecutor extends Executor {
+export interface RoutingExecutor extends Executor {
   /** Throws UNKNOWN_AGENT unless it can reach the agent. */
   check(agent: string): void;
   isRemote(agent: string): boolean;

@@ -11,7 +11,7 @@ import type { Presenter } from "../journal/presenter.ts";
 import type { RunState } from "../journal/run-state.ts";
 import type { StoreConnection } from "../journal/store.ts";
 import type { Sessions } from "../sessions/sessions.ts";
-import type { ChildExecutor } from "./executor.ts";
+import type { RoutingExecutor } from "./executor.ts";
 
 export type RunLimits = Readonly<
   Record<
@@ -52,7 +52,7 @@ export interface Host {
   readonly inspected: boolean;
   /** The supervisor, which is the parent of every run's actor. */
   readonly address: Parent;
-  readonly executor: ChildExecutor;
+  readonly executor: RoutingExecutor;
   /** The runtime's settings. The actors read these of them, and the steps the rest. */
   readonly settings: RunLimits;
   /** Effects that are under way in this process, whether or not their runs still are. */

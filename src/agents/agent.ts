@@ -93,11 +93,11 @@ export interface AgentOptions<Input = unknown, Output = string, Deps = Resolved>
   readonly steps?: readonly StepEdit[];
 }
 
-type AgentDefinition = AgentState["agent"];
+type ResolvedAgent = AgentState["agent"];
 
 export interface Agent<Input = unknown, Output = unknown, Deps = Resolved>
-  extends AgentDefinition,
-    Omit<Runnable<Input, Output>, keyof AgentDefinition> {
+  extends ResolvedAgent,
+    Omit<Runnable<Input, Output>, keyof ResolvedAgent> {
   readonly kind: "agent";
   /** A copy with these options changed. Each replaces the whole of the old one, and `undefined` removes it. */
   with<NewInput = Input, NewOutput = Output, NewDeps = Deps>(

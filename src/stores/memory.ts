@@ -34,7 +34,7 @@ const optionsSchema = z.strictObject({
 
 /** Keeps runs in this process only: for tests, and for work that need not survive it. Runtimes may share one. */
 export function memoryStore(options: MemoryStoreOptions = {}): Store {
-  const journals = new Journals(validate(optionsSchema, options, "INVALID_OPTION", "memoryStore"));
+  const journals = new MemoryJournals(validate(optionsSchema, options, "INVALID_OPTION", "memoryStore"));
   return { open: async (storeOptions) => new MemoryConnection(journals, storeOptions) };
 }
 
@@ -58,7 +58,7 @@ interface Kept {
 }
 
 /** What the connections to one memory store share. */
-class Journals {
+class MemoryJournals {
   readonly all = new Map<string, Kept>();
   readonly due = new Set<Kept>();
   readonly connections = new Map<string, MemoryConnection>();
@@ -171,12 +171,12 @@ function withHeld(kept: Kept): Kept[] {
 }
 
 class MemoryConnection implements StoreConnection {
-  readonly #journals: Journals;
+  readonly #journals: MemoryJournals;
   readonly #owner: string;
   readonly #watchers = new Watchers();
   #presence: Presence = "live";
 
-  constructor(journals: Journals, { owner }: StoreOptions) {
+  constructor(journals: MemoryJournals, { owner }: StoreOptions) {
     this.#journals = journals;
     this.#owner = owner;
     journals.connections.set(owner, this);

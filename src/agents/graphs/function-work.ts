@@ -5,7 +5,7 @@ import { TroupeError } from "../../../machines/error.ts";
 import { codec, fromJson } from "../../base/codec.ts";
 import { type CallSetting, toolContext } from "../../tools/context.ts";
 import { type OnceKey, onceKeyOf, type Reconciled, type ToolContext } from "../../tools/tool.ts";
-import { locateTask, Slot, type TaskSlot, type Untyped } from "./slot.ts";
+import { LazyTaskSlot, locateTask, type TaskSlot, type Untyped } from "./slot.ts";
 
 export interface TaskFunctions<Input = unknown, Name extends string = string, Results = Record<Name, Untyped>> {
   execute(slot: TaskSlot<Input, Name, Results>, context: ToolContext): unknown;
@@ -54,7 +54,7 @@ export class FunctionWork {
   action(inputs: TaskInputs, context: RunContext, setting: CallSetting, seat: Seat): Action {
     const { effect, execute, reconcile, once, retries, timeoutMs = setting.settings.toolTimeoutMs } = this;
     const slotFor = (subject?: Subject): TaskSlot =>
-      new Slot(
+      new LazyTaskSlot(
         subject ? locateTask(subject.run, subject.call).inputs : inputs,
         (subject ?? context).run,
         this.#inputSchema,
@@ -69,7 +69,7 @@ export class FunctionWork {
       once: once && onceKeyOf(inputs.id.split("[", 1)[0] as string, once(slotFor())),
       isTask: true,
       describe() {
-        const { input, results, item } = new Slot(inputs, context.run);
+        const { input, results, item } = new LazyTaskSlot(inputs, context.run);
         return codec.encode(inputs.item ? { input, results, item } : { input, results }, "The task's inputs");
       },
       timeoutMs,

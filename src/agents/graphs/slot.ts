@@ -19,11 +19,11 @@ export interface TaskSlot<Input = unknown, Name extends string = string, Results
 }
 
 /** The input and results are decoded only if they are read: they may be large, and the tasks many. */
-export class Slot implements TaskSlot {
+export class LazyTaskSlot implements TaskSlot {
   // Own properties, so that a slot can be spread, with shared getters, so that all slots have one hidden class.
   static readonly #INPUT: PropertyDescriptor = {
     enumerable: true,
-    get(this: Slot): unknown {
+    get(this: LazyTaskSlot): unknown {
       if (this.#input !== undefined) return this.#input;
       const input = codec.decode(this.#run.created.input);
       this.#input = this.#inputSchema ? lenient(this.#inputSchema).parse(input) : input;
@@ -32,7 +32,7 @@ export class Slot implements TaskSlot {
   };
   static readonly #RESULTS: PropertyDescriptor = {
     enumerable: true,
-    get(this: Slot): unknown {
+    get(this: LazyTaskSlot): unknown {
       this.#results ??= this.#run.tasks.resultsOf(this.#from, codec);
       return this.#results;
     },
@@ -54,8 +54,8 @@ export class Slot implements TaskSlot {
     this.#from = from;
     this.#run = run;
     this.#inputSchema = inputSchema;
-    Object.defineProperty(this, "input", Slot.#INPUT);
-    Object.defineProperty(this, "results", Slot.#RESULTS);
+    Object.defineProperty(this, "input", LazyTaskSlot.#INPUT);
+    Object.defineProperty(this, "results", LazyTaskSlot.#RESULTS);
   }
 }
 
@@ -68,7 +68,7 @@ export function reportOnTask(run: RunState, id: string): TaskReport {
   const { inputs } = locateTask(run, id);
   const view = taskViews(run, shapeOf(run) ?? []).find(({ name }) => name === id) as TaskView;
   const output = view.status === "succeeded" ? run.tasks.resultOf(id, codec) : undefined;
-  return { ...view, ...new Slot(inputs, run), output };
+  return { ...view, ...new LazyTaskSlot(inputs, run), output };
 }
 
 /** Finds a task, or an item of one, and its inputs, from the journal alone. */

@@ -6,7 +6,7 @@ import * as shapes from "../../base/shapes.ts";
 import { validate } from "../../base/validate.ts";
 import { type CallSetting, childOptions } from "../../tools/context.ts";
 import { FunctionWork, type TaskFunctions } from "./function-work.ts";
-import { Slot, type TaskSlot, type Untyped } from "./slot.ts";
+import { LazyTaskSlot, type TaskSlot, type Untyped } from "./slot.ts";
 
 interface AnyTask<Input, Name extends string, Results = Record<Name, Untyped>> {
   /** It starts once all of these have ended. */
@@ -105,7 +105,7 @@ function withSlot(
   use: (slot: TaskSlot) => unknown,
   inputSchema: z.ZodType | undefined,
 ): (inputs: TaskInputs, context: RunContext) => unknown {
-  return (inputs, context) => use(new Slot(inputs, context.run, inputSchema));
+  return (inputs, context) => use(new LazyTaskSlot(inputs, context.run, inputSchema));
 }
 
 function childWork(

@@ -3,7 +3,7 @@ import type { RunContext } from "../../../actors/index.ts";
 import { fold } from "../../base/fold.ts";
 import { OutputFormat } from "../../pipeline/output-format.ts";
 import { asData } from "../context/layers.ts";
-import { type CheckResult, type Issue, issueAt, type TextRange } from "./checks/pieces.ts";
+import { type CheckResult, issueAt, type TextRange, type Unsupported } from "./checks/pieces.ts";
 import { consult } from "./consult.ts";
 import type { AnswerState } from "./options.ts";
 
@@ -28,7 +28,7 @@ export async function checkClaims(
 ): Promise<CheckResult> {
   const find = quoteFinder(answer);
   // From each reply, so that one quote that cannot be found loses none of the others.
-  const issues = new Map<string, Issue>();
+  const issues = new Map<string, Unsupported>();
   const { error } = await consult(state, context, {
     key,
     model: state.agent.answers?.verify?.model,

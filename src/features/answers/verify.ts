@@ -4,7 +4,7 @@ import { unfenced } from "../../pipeline/output-format.ts";
 import { keyForAnswer, revise } from "../../pipeline/revise.ts";
 import { checkCode } from "./checks/code.ts";
 import { checkNumbers } from "./checks/numbers.ts";
-import type { CheckResult, Issue } from "./checks/pieces.ts";
+import type { CheckResult, Unsupported } from "./checks/pieces.ts";
 import { checkUrls } from "./checks/urls.ts";
 import { checkClaims } from "./claims.ts";
 import { orWarn } from "./consult.ts";
@@ -19,7 +19,7 @@ type Options = WithDefaults<VerifyOptions>;
 
 interface Inspection {
   readonly checks: Verification["checks"];
-  readonly issues: readonly (Issue & { readonly check: CheckName })[];
+  readonly issues: readonly (Unsupported & { readonly check: CheckName })[];
 }
 
 interface Verified extends Pick<Verification, "checks" | "findings"> {

@@ -37,9 +37,9 @@ export interface Rule {
 }
 
 /** `true` for the whole text, `false` for none of it, the strings to find in it, or where they are. */
-export type Finding = boolean | readonly (string | (Omit<Span, "label"> & { readonly label?: string }))[];
+export type RuleMatches = boolean | readonly (string | (Omit<Span, "label"> & { readonly label?: string }))[];
 
-export type RuleFunction = (text: string, context: RuleContext) => Finding | Promise<Finding>;
+export type RuleFunction = (text: string, context: RuleContext) => RuleMatches | Promise<RuleMatches>;
 
 /** Each way to give a rule. */
 export type RuleChoice = RegExp | RuleFunction | Rule;
@@ -62,10 +62,10 @@ export function toRule(rule: RuleChoice, label: string): Rule {
     version: String(rule),
     find(text, context) {
       const found = rule(text, context);
-      const read = (finding: Finding): Span[] => toSpans(finding, text, label);
-      return typeof (found as Promise<Finding>)?.then === "function"
+      const read = (finding: RuleMatches): Span[] => toSpans(finding, text, label);
+      return typeof (found as Promise<RuleMatches>)?.then === "function"
         ? Promise.resolve(found).then(read)
-        : read(found as Finding);
+        : read(found as RuleMatches);
     },
   };
 }
@@ -90,11 +90,11 @@ export function ruleContextOf(context: RunContext, key: string): RuleContext {
   };
 }
 
-function toSpans(finding: Finding, text: string, label: string): Span[] {
+function toSpans(finding: RuleMatches, text: string, label: string): Span[] {
   if (typeof finding === "boolean") return finding ? [{ start: 0, end: text.length, label }] : [];
   if (!Array.isArray(finding))
     throw unusable(`gave ${finding === null ? "null" : `a value of type ${typeof finding}`}`);
-  const spans = [...new Set<Exclude<Finding, boolean>[number]>(finding)].flatMap((item): Span[] => {
+  const spans = [...new Set<Exclude<RuleMatches, boolean>[number]>(finding)].flatMap((item): Span[] => {
     if (typeof item === "string") return occurrences(item, text, label);
     const { start, end, label: own = label } = item ?? {};
     const isWithin =

@@ -1,10 +1,10 @@
 import { LRUCache } from "lru-cache";
 import type {
   Branch,
-  ChildExecutor,
   ChildRef,
   EventQueue,
   EventSink,
+  RoutingExecutor,
   Run,
   RunRef,
   Started,
@@ -20,7 +20,7 @@ import { LocalExecutor } from "./local.ts";
 const MAX_REMEMBERED_RUNS = 10_000;
 
 /** The one way in, for callers and parents. It hands each call to the executor that has the agent or the run. */
-export class Router implements RunExecutor, ChildExecutor {
+export class Router implements RunExecutor, RoutingExecutor {
   readonly local: LocalExecutor;
   readonly #supervisor: Supervisor;
   readonly #remotes: ReadonlyMap<string, RunExecutor>;

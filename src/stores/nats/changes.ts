@@ -14,7 +14,7 @@ interface Watch {
 }
 
 /** Tells watchers of other connections' appends. */
-export class Changes {
+export class NatsChanges {
   readonly #link: Link;
   readonly #watches = new Set<Watch>();
   readonly #looking: Poller;

@@ -9,7 +9,7 @@ import { readRange } from "./range.ts";
 /** How long a closed runtime keeps its connection, to say that its last effects are over. */
 const LINGER_MS = 2000;
 
-interface Lease extends ProcessMark {
+interface StoredLease extends ProcessMark {
   readonly until: number;
   readonly gone?: boolean;
   readonly lengthMs?: number;
@@ -52,7 +52,7 @@ export class Leases {
     if (owner === link.owner || (this.#liveUntil.get(owner) ?? 0) > Date.now()) return "live";
     this.#liveUntil.delete(owner);
     const message = await this.#latestOf(owner);
-    const lease = message?.json<Lease>();
+    const lease = message?.json<StoredLease>();
     if (lease && isGone(lease)) return "gone";
     const now = Date.now();
     if (lease && lease.until > now) {
@@ -78,15 +78,15 @@ export class Leases {
     const own = await this.#latestOf(this.#link.owner);
     if (!own) return false;
     const ageMs = own.time.getTime() + (performance.now() - this.#renewedAt) - message.time.getTime();
-    return Math.abs(ageMs) < (message.json<Lease>().lengthMs ?? 0);
+    return Math.abs(ageMs) < (message.json<StoredLease>().lengthMs ?? 0);
   }
 
   #latestOf(owner: string): Promise<StoredMsg | undefined> {
     return this.#link.get(this.#link.layout.leases, { last_by_subj: this.#subjectOf(owner) });
   }
 
-  #write(lease: Pick<Lease, "until" | "gone">): Promise<unknown> {
-    const body: Lease = { ...lease, ...thisProcess(), lengthMs: this.#lengthMs, format: FORMAT_VERSION };
+  #write(lease: Pick<StoredLease, "until" | "gone">): Promise<unknown> {
+    const body: StoredLease = { ...lease, ...thisProcess(), lengthMs: this.#lengthMs, format: FORMAT_VERSION };
     return this.#link.send(this.#subjectOf(this.#link.owner), JSON.stringify(body));
   }
 
@@ -102,12 +102,13 @@ export async function countOlderRuntimes(link: Link): Promise<number> {
   const all = { stream, filter: `${prefix}.lease.*`, start: 1, end: Number.POSITIVE_INFINITY };
   const began = Date.now();
   const messages = (await link.persist(() => readRange(link, all))) ?? [];
-  const latest = new Map(messages.map((message) => [message.subject, message.json<Lease>()]));
-  const isAtWork = (lease: Lease): boolean => lease.format !== FORMAT_VERSION && lease.until > began && !isGone(lease);
+  const latest = new Map(messages.map((message) => [message.subject, message.json<StoredLease>()]));
+  const isAtWork = (lease: StoredLease): boolean =>
+    lease.format !== FORMAT_VERSION && lease.until > began && !isGone(lease);
   return [...latest.values()].filter(isAtWork).length;
 }
 
 /** Only Linux says whether a process is on this machine. Elsewhere one that has died is never more than silent. */
-function isGone(lease: Lease): boolean {
+function isGone(lease: StoredLease): boolean {
   return lease.gone === true || (lease.pidSpace !== undefined && fateOf(lease) === "dead");
 }

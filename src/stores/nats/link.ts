@@ -55,7 +55,7 @@ interface Managers {
   readonly patient: JetStreamManager;
 }
 
-type Query = MsgRequest | { readonly seq: number; readonly next_by_subj: string };
+type MessageQuery = MsgRequest | { readonly seq: number; readonly next_by_subj: string };
 
 /** One runtime's connection to JetStream, which rides out elections and restarts. */
 export class Link {
@@ -122,7 +122,7 @@ export class Link {
   }
 
   /** A message as the stream's leader has it. */
-  get(stream: string, query: Query): Promise<StoredMsg | undefined> {
+  get(stream: string, query: MessageQuery): Promise<StoredMsg | undefined> {
     return this.persist(() =>
       this.#patiently(this.#patient.streams.getMessage(stream, query)).catch((error) => {
         if (apiCode(error) !== NO_MESSAGE) throw error;

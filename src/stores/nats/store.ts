@@ -18,7 +18,7 @@ import { toTroupeError } from "../../../machines/error.ts";
 import * as shapes from "../../base/shapes.ts";
 import { validate } from "../../base/validate.ts";
 import { notMigrated } from "../formats.ts";
-import { Changes } from "./changes.ts";
+import { NatsChanges } from "./changes.ts";
 import { connectTo, type NatsOptions, natsOptionsSchema } from "./connect.ts";
 import { Eraser } from "./eraser.ts";
 import { warnUnlessFlushing } from "./flushing.ts";
@@ -84,7 +84,7 @@ class NatsStoreConnection implements StoreConnection {
   readonly #leases: Leases;
   readonly #index: RunIndex;
   readonly #queue: WorkQueue;
-  readonly #changes: Changes;
+  readonly #changes: NatsChanges;
   readonly #relay: Relay;
   readonly #indexer: Indexer;
 
@@ -96,7 +96,7 @@ class NatsStoreConnection implements StoreConnection {
     this.#leases = new Leases(link);
     this.#index = new RunIndex(link, this.#journals);
     this.#queue = new WorkQueue(link);
-    this.#changes = new Changes(link);
+    this.#changes = new NatsChanges(link);
     this.#relay = new Relay(link);
     this.#indexer = new Indexer(link, {
       journals: this.#journals,

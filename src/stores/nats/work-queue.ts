@@ -14,7 +14,7 @@ const MAX_PULL = 64;
 const DECLINED_MS = 1000;
 
 /** One agent's runs in one band. */
-interface Lane {
+interface QueueLane {
   readonly band: string;
   readonly consumer: string;
   /** How many to pull next, or 0 while it seems empty. */
@@ -35,9 +35,9 @@ function bandOf({ priority = 0, isChild, status }: Label["summary"]): (typeof BA
 export class WorkQueue implements SharedQueue {
   readonly #link: Link;
   readonly #backlog: Backlog;
-  readonly #lanes = new Map<string, Lane>();
+  readonly #lanes = new Map<string, QueueLane>();
   /** By id, the lanes of runs that have been waiting although those bring nothing. */
-  readonly #strays = new Map<string, Lane>();
+  readonly #strays = new Map<string, QueueLane>();
   /** Runs that have been pulled and have no slot yet. */
   #taking = 0;
   #polling: Poller | undefined;
@@ -100,7 +100,7 @@ export class WorkQueue implements SharedQueue {
       throw toTroupeError(error, "STORE_FAILED", "Cannot join the queue on NATS");
     });
 
-    const mark = (lane: Lane): void => {
+    const mark = (lane: QueueLane): void => {
       lane.pull ||= 1;
       onWork();
     };
@@ -138,7 +138,7 @@ export class WorkQueue implements SharedQueue {
     await Promise.all([this.#backlog.stop(), this.#polling?.stop()]);
   }
 
-  async #pullFrom(lane: Lane, limit: number): Promise<Delivery[]> {
+  async #pullFrom(lane: QueueLane, limit: number): Promise<Delivery[]> {
     const link = this.#link;
     const asked = Math.min(limit, lane.pull);
     // A notice that comes from here on counts.
@@ -175,7 +175,7 @@ export class WorkQueue implements SharedQueue {
   }
 
   /** A lane is pulled only when those above it seem empty, so a run from a dry one passes nobody over. */
-  #isDry({ dryAt }: Lane): boolean {
+  #isDry({ dryAt }: QueueLane): boolean {
     return dryAt !== undefined && performance.now() - dryAt < this.#link.checkMs + REQUEST_TIMEOUT_MS;
   }
 }

@@ -1,6 +1,6 @@
 import { type Head, paced, type Summary, type Written } from "../../../actors/index.ts";
 import { toText } from "../entries-text.ts";
-import type { Changes } from "./changes.ts";
+import type { SqliteChanges } from "./changes.ts";
 import { whenFree } from "./database.ts";
 import type { Writer } from "./writer.ts";
 import type { Append } from "./writes.ts";
@@ -8,7 +8,7 @@ import type { Append } from "./writes.ts";
 /** What a row costs to write beyond its text, in characters of text. */
 const ROW_SIZE = 1000;
 
-interface Waiting {
+interface QueuedAppend {
   readonly append: Append;
   resolve(head: Head | undefined): void;
   reject(error: unknown): void;
@@ -20,11 +20,11 @@ interface Waiting {
  */
 export class Appender {
   readonly #writer: Writer;
-  readonly #changes: Changes;
-  #waiting: Waiting[] = [];
+  readonly #changes: SqliteChanges;
+  #waiting: QueuedAppend[] = [];
   #flushed: Promise<void> | undefined;
 
-  constructor(writer: Writer, changes: Changes) {
+  constructor(writer: Writer, changes: SqliteChanges) {
     this.#writer = writer;
     this.#changes = changes;
   }
@@ -57,7 +57,7 @@ export class Appender {
     this.#flushed = undefined;
   }
 
-  async #write(group: readonly Waiting[]): Promise<void> {
+  async #write(group: readonly QueuedAppend[]): Promise<void> {
     const appends = group.map(({ append }) => append);
     const size = appends.reduce((sum, { text }) => sum + text.length + ROW_SIZE, 0);
     try {

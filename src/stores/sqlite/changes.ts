@@ -7,7 +7,7 @@ import type { Database } from "./database.ts";
 const POLL_MS = 20;
 
 /** Tells watchers of what other connections append. Heads are one sequence for the whole file, so a gap shows it. */
-export class Changes {
+export class SqliteChanges {
   readonly watchers = new Watchers();
   readonly #latest: Statement;
   readonly #between: Statement;

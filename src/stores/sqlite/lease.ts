@@ -8,7 +8,7 @@ export interface LeaseRow {
   readonly holder?: string | null;
 }
 
-export interface Holder extends ProcessMark {
+export interface LeaseHolder extends ProcessMark {
   /** By `steadyNow`. */
   readonly renewedAt: number;
   readonly leaseMs: number;
@@ -20,7 +20,7 @@ export function steadyNow(): number {
 }
 
 /** By either clock: the time of day may step forward, and the steady clock starts again with the host. */
-export function isInForce(until: number, holder: Holder | undefined): boolean {
+export function isInForce(until: number, holder: LeaseHolder | undefined): boolean {
   if (until > Date.now()) return true;
   const now = steadyNow();
   return holder !== undefined && holder.renewedAt <= now && now < holder.renewedAt + holder.leaseMs;

@@ -2,7 +2,7 @@ import type { Statement } from "better-sqlite3";
 import type { Presence, StoreOptions } from "../../../actors/index.ts";
 import { fateOf, thisProcess } from "../processes.ts";
 import { type Database, whenFree } from "./database.ts";
-import { type Holder, isInForce, type LeaseRow } from "./lease.ts";
+import { isInForce, type LeaseHolder, type LeaseRow } from "./lease.ts";
 import type { Lock, LockFiles } from "./lock-files.ts";
 import type { Writer } from "./writer.ts";
 
@@ -52,7 +52,7 @@ export class Owners {
     if (owner === this.#options.owner) return "live";
     const isLocked = this.#locks.isLocked(owner);
     const { until = 0, holder: text } = (this.#sql.lease.get(owner) as LeaseRow | undefined) ?? {};
-    const holder = text ? (JSON.parse(text) as Holder) : undefined;
+    const holder = text ? (JSON.parse(text) as LeaseHolder) : undefined;
     // An owner that has closed removes its file when its last effect is over.
     const hasLeft = !isLocked && (!holder || (until === 0 && !this.#locks.has(owner)));
     const fate = isLocked ? "alive" : holder && fateOf(holder);

@@ -22,7 +22,7 @@ import { fromText } from "../entries-text.ts";
 import { notMigrated } from "../formats.ts";
 import { firstByRank, type RankedRun } from "../ranking.ts";
 import { Appender } from "./appender.ts";
-import { Changes } from "./changes.ts";
+import { SqliteChanges } from "./changes.ts";
 import { closeKeepingLog, type Database, type Driver, formatOf, whenFree } from "./database.ts";
 import { LockFiles } from "./lock-files.ts";
 import { Owners } from "./owners.ts";
@@ -57,7 +57,7 @@ async function connect(Driver: Driver, db: Database, options: StoreOptions): Pro
     const locks = new LockFiles(Driver, db);
     if (!options.readsOnly) await whenFree(() => migrate(db, locks));
     const isOlder = (await whenFree(() => formatOf(db))) < FORMAT_VERSION;
-    const changes = await whenFree(() => new Changes(db));
+    const changes = await whenFree(() => new SqliteChanges(db));
     undo.push(() => changes.stop());
     const writer = await whenFree(() => new Writer(db, options.log, () => changes.watchers.size > 1));
     undo.push(() => writer.close());
@@ -77,7 +77,7 @@ interface Parts {
   readonly db: Database;
   /** It has an older format, and is only read. */
   readonly isOlder: boolean;
-  readonly changes: Changes;
+  readonly changes: SqliteChanges;
   readonly writer: Writer;
   readonly owners: Owners;
 }
@@ -86,7 +86,7 @@ class SqliteConnection implements StoreConnection {
   readonly #Driver: Driver;
   readonly #db: Database;
   readonly #isOlder: boolean;
-  readonly #changes: Changes;
+  readonly #changes: SqliteChanges;
   readonly #writer: Writer;
   readonly #owners: Owners;
   readonly #appender: Appender;

@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { Worker } from "node:worker_threads";
 import type { StoreFile } from "./database.ts";
 import { ExitGuard } from "./exit-guard.ts";
-import type { Outcome, Write } from "./writes.ts";
+import type { Write, WriteOutcome } from "./writes.ts";
 
 export interface ThreadData {
   readonly file: StoreFile;
@@ -13,7 +13,7 @@ export interface ThreadData {
 export class WriterThread {
   isUp = true;
   readonly #worker: Worker;
-  #asked: { resolve(outcome: Outcome): void; reject(error: unknown): void } | undefined;
+  #asked: { resolve(outcome: WriteOutcome): void; reject(error: unknown): void } | undefined;
 
   /** `onLost` hears if it dies later. */
   static async start(file: StoreFile, onLost: (error: unknown) => void): Promise<WriterThread> {
@@ -32,7 +32,7 @@ export class WriterThread {
 
   private constructor(worker: Worker, onLost: (error: unknown) => void) {
     this.#worker = worker;
-    worker.on("message", (outcome: Outcome) => {
+    worker.on("message", (outcome: WriteOutcome) => {
       worker.unref();
       this.#asked?.resolve(outcome);
     });
@@ -45,7 +45,7 @@ export class WriterThread {
   }
 
   /** One at a time. */
-  perform(write: Write): Promise<Outcome> {
+  perform(write: Write): Promise<WriteOutcome> {
     return new Promise((resolve, reject) => {
       this.#asked = { resolve, reject };
       this.#worker.ref();

@@ -2,7 +2,7 @@ import type { Statement } from "better-sqlite3";
 import type { Head, Summary } from "../../../actors/index.ts";
 import type { ProcessMark } from "../processes.ts";
 import type { Database } from "./database.ts";
-import { type Holder, steadyNow } from "./lease.ts";
+import { type LeaseHolder, steadyNow } from "./lease.ts";
 
 export interface Append {
   readonly id: string;
@@ -55,7 +55,7 @@ export function prepareWrites(db: Database): Writes {
     commit: db.transaction((group: readonly Append[]) => group.map(write)).immediate,
     renewLease({ owner, leaseMs, process }) {
       const until = leaseMs && Date.now() + leaseMs;
-      const holder: Holder = { ...process, renewedAt: steadyNow(), leaseMs };
+      const holder: LeaseHolder = { ...process, renewedAt: steadyNow(), leaseMs };
       // Prepared only here, because a store of format 1 that is opened for reading lacks the last column.
       db.prepare("INSERT OR REPLACE INTO leases VALUES (?, ?, ?)").run(owner, until, JSON.stringify(holder));
       return until;
@@ -74,13 +74,13 @@ export interface Write {
 }
 
 /** How a write went, in a form that can pass between threads. */
-export interface Outcome {
+export interface WriteOutcome {
   readonly result?: unknown;
   readonly error?: { readonly code: unknown; readonly message: string };
   readonly ms: number;
 }
 
-export function perform(writes: Writes, { name, argument }: Write): Outcome {
+export function perform(writes: Writes, { name, argument }: Write): WriteOutcome {
   const began = performance.now();
   try {
     const result = writes[name](argument as never);

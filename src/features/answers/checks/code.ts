@@ -1,4 +1,4 @@
-import { blank, type Issue, issueAt, piecesOf } from "./pieces.ts";
+import { blank, issueAt, piecesOf, type Unsupported } from "./pieces.ts";
 import { withoutLinks } from "./urls.ts";
 
 /** A name, or a command's flag. */
@@ -19,7 +19,7 @@ const COMMON = new Set(
 );
 
 /** Code is supported if each name that it uses, and does not itself declare, is in the evidence. It is never run. */
-export function checkCode(answer: string, evidence: string): Issue[] {
+export function checkCode(answer: string, evidence: string): Unsupported[] {
   const snippets = piecesOf(answer).flatMap(({ kind, start, text }) => {
     // A block's first line names its language.
     if (kind === "block") return [{ start, code: text.replace(/^.*|[`~]{3}[`~]{0,9}$/g, (fence) => blank(fence)) }];

@@ -7,14 +7,14 @@ import { tellCurrencies } from "../figures/quantity.ts";
 import { currenciesIn } from "../figures/units.ts";
 import { IN_WORDS } from "../figures/words.ts";
 import { INLINE_CODE, STRING } from "./code.ts";
-import { blank, type Issue, issueAt, piecesOf, type TextRange } from "./pieces.ts";
+import { blank, issueAt, piecesOf, type TextRange, type Unsupported } from "./pieces.ts";
 import { linksIn, withoutLinks } from "./urls.ts";
 
 /** A table whose first column only counts its rows. */
 const COUNTED_TABLE = /^\| *(?:#|no\.?|step|rank) *\|.*(?:\r?\n\|.*)+/gim;
 
 /** A number, date, time, version or id is supported if the evidence has the same one, in any notation. */
-export function checkNumbers(answer: string, evidence: string): Issue[] {
+export function checkNumbers(answer: string, evidence: string): Unsupported[] {
   const wholes = [TOKEN, ...dateNotations(), MARKER, GROUPED_DIGITS, VERSION];
   const all = [...wholes, FRACTION, IN_DIGITS, IN_WORDS];
   const known = new Known();

@@ -13,7 +13,7 @@ export interface Piece extends TextRange {
 }
 
 /** Something that a check found no support for. */
-export interface Issue extends TextRange {
+export interface Unsupported extends TextRange {
   readonly text: string;
   readonly reason: string;
 }
@@ -65,13 +65,13 @@ export function piecesOf(answer: string): Piece[] {
   return pieces;
 }
 
-export function issueAt(start: number, text: string, reason: string): Issue {
+export function issueAt(start: number, text: string, reason: string): Unsupported {
   return { start, end: start + text.length, text, reason };
 }
 
 /** A check that failed part of the way has both. */
 export interface CheckResult {
-  readonly issues?: readonly Issue[];
+  readonly issues?: readonly Unsupported[];
   readonly error?: ErrorInfo | undefined;
 }
 
