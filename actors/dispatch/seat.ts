@@ -1,6 +1,5 @@
 import { nextTurn } from "./pace.ts";
-import type { Scheduler, Ticket } from "./scheduler.ts";
-import type { Job, Slot } from "./worker.ts";
+import type { Job, Scheduler, Slot, Ticket } from "./scheduler.ts";
 
 /** A run's hold on a worker. The run gives it back while it only waits, so that what it waits for can have it. */
 export class Seat {

@@ -417,13 +417,15 @@ export class Supervisor<Routes extends RoutingExecutor = RoutingExecutor>
 
   /** Gives up the runs that would start next here. One that is being read here stays, since its text could not follow. */
   #share({ agents, slots }: WorkRequest): void {
-    const movable = this.scheduler.queuedIds().flatMap((id) => {
+    let left = slots;
+    for (const id of this.scheduler.queuedIds()) {
       const run = this.#active.get(id);
-      if (!run || this.bus.hasSubscribers(id)) return [];
+      if (!run || this.bus.hasSubscribers(id)) continue;
       const { created, standing } = run.journal.state;
-      return standing.stage.name === "READY" && !created.parent && agents.includes(created.agent) ? run : [];
-    });
-    for (const run of movable.slice(0, slots)) run.send({ type: "hand_over", when: "now" });
+      if (standing.stage.name !== "READY" || created.parent || !agents.includes(created.agent)) continue;
+      if (left-- <= 0) return;
+      run.send({ type: "hand_over", when: "now" });
+    }
   }
 
   #postpone(id: string, delayMs: number): void {

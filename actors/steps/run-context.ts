@@ -1,8 +1,8 @@
 import { type ErrorInfo, messageOf, type TroupeError } from "../../machines/error.ts";
 import type { Activity } from "../../machines/run.ts";
 import type { Parent } from "../dispatch/actor.ts";
+import type { Job } from "../dispatch/scheduler.ts";
 import type { Seat } from "../dispatch/seat.ts";
-import type { Job } from "../dispatch/worker.ts";
 import { addressed, type LiveEvent } from "../events/events.ts";
 import { TextBuffer } from "../events/text-buffer.ts";
 import type { Codec, Question, WorkEntry } from "../journal/entries.ts";
