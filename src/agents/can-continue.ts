@@ -10,8 +10,8 @@ import { INTENT_KEY } from "../features/planning/intent.ts";
 import { isUnderPolicies } from "../features/safety/redaction.ts";
 import { STEP_CALL_PREFIX } from "../pipeline/custom.ts";
 import { type AgentDefinition, isGraphRun, stepOptionsOf } from "../pipeline/state.ts";
+import { searchToolName } from "../tools/catalog.ts";
 import { lenient } from "../tools/schema.ts";
-import { searchToolName } from "../tools/search-tool.ts";
 
 export function codeChanged({ id }: RunState, change: string): TroupeError {
   const wayOut = "The run is untouched: finish it with the code that began it, or cancel it.";

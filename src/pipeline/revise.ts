@@ -64,17 +64,8 @@ export async function revise(state: PipelineState, context: RunContext, revision
       code: "INVALID_OUTPUT",
       message: `The revised answer does not match outputSchema: ${fault}. Raise maxRepairs, or use another model.`,
     });
-    const asked = await askForValue(context, {
-      key,
-      model,
-      messages,
-      format,
-      maxRepairs,
-      giveUp,
-      isOptional,
-      sink,
-      ask,
-    });
+    const wanted = { key, model, messages, format, maxRepairs, giveUp, isOptional, sink, ask };
+    const asked = await askForValue(context, wanted);
     return asked.error ? asked : { output: isDraft ? asked.text : asked.value };
   }
 

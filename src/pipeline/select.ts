@@ -4,7 +4,7 @@ import type { Message, Model } from "../models/model.ts";
 import { chosenModel, type ModelChoice, modelSchema, withFallback } from "../models/providers/resolve.ts";
 import { type Demand, type Mention, ToolOffer } from "../tools/catalog.ts";
 import { toText } from "../tools/result.ts";
-import { saidIn, turnsBefore } from "./queries.ts";
+import { saidIn, turnsBefore } from "./conversation.ts";
 import { type AgentStep, infoOf, type PipelineState } from "./state.ts";
 
 export const selectModel: AgentStep = {

@@ -11,8 +11,7 @@ import {
 import { messageOf } from "../../machines/error.ts";
 import { codec, fromJson } from "../base/codec.ts";
 import { describeIssues } from "../base/validate.ts";
-import type { Approval } from "./answers.ts";
-import { changeSince } from "./approval.ts";
+import { type Approval, changeSince } from "./answers.ts";
 import { type CallSetting, toolContext } from "./context.ts";
 import { tryToEncode } from "./result.ts";
 import { onceKeyOf, type Tool } from "./tool.ts";

@@ -17,10 +17,10 @@ import { TroupeError } from "../../machines/error.ts";
 import type { Settings } from "../base/settings.ts";
 import { validate } from "../base/validate.ts";
 import type { Message } from "../models/model.ts";
+import type { Namespace } from "./changes.ts";
+import { Draft } from "./draft.ts";
 import type { HealthMonitor } from "./health.ts";
 import type { ResultCache } from "./result-cache.ts";
-import type { Namespace } from "./state/changes.ts";
-import { Draft } from "./state/draft.ts";
 import type { Tool, ToolContext, ToolHooks } from "./tool.ts";
 
 /** The hooks of a run's middleware that wrap its tool calls, and what people say to it meanwhile. */

@@ -13,8 +13,7 @@ import { SHOWN_KEY } from "../sessions/transcript.ts";
 import { Allowance, type Correction, Fit, forNextTurn } from "./fit.ts";
 import { type ContextState, type Layers, layer } from "./layers.ts";
 import { cited, placeLayers, type Shown } from "./placement.ts";
-import { summariseIfDue } from "./plan-summary.ts";
-import { summariserOf } from "./summariser.ts";
+import { summariseIfDue, summariserOf } from "./summariser.ts";
 
 export const buildPrompt: AgentStep<ContextState> = {
   name: "build_prompt",

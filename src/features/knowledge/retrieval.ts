@@ -3,7 +3,7 @@ import { type Encoded, type RecordKey, type RunState, type RunView, recorded } f
 import { codec } from "../../base/codec.ts";
 import { validate } from "../../base/validate.ts";
 import { distinctPassages, passageKey, type SourcedPassage } from "../../models/sources.ts";
-import { queriesOf } from "../../pipeline/queries.ts";
+import { queriesOf } from "../../pipeline/conversation.ts";
 import type { AgentStep } from "../../pipeline/state.ts";
 import { byPriority, inTurns } from "../../search/query.ts";
 import { callerOf } from "../../tools/context.ts";

@@ -2,7 +2,7 @@
 
 import type { RunContext } from "../../../actors/index.ts";
 import { recordedReply } from "../../models/ask.ts";
-import { saidIn, turnsBefore } from "../../pipeline/queries.ts";
+import { saidIn, turnsBefore } from "../../pipeline/conversation.ts";
 import { shortened } from "../../search/query.ts";
 import { toText } from "../../tools/result.ts";
 import { steersOf } from "../safety/passed.ts";

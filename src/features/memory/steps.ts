@@ -1,6 +1,6 @@
 import { type RunContext, readChild, startFollowUp } from "../../../actors/index.ts";
 import { TroupeError } from "../../../machines/error.ts";
-import { queriesOf } from "../../pipeline/queries.ts";
+import { queriesOf } from "../../pipeline/conversation.ts";
 import { modelOf } from "../../pipeline/select.ts";
 import { type AgentStep, stepOptionsOf } from "../../pipeline/state.ts";
 import { exchangeOf, requestText, saidBefore } from "./exchange.ts";

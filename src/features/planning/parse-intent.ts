@@ -1,8 +1,7 @@
 import { type Additions, type RecordKey, type RunContext, recorded } from "../../../actors/index.ts";
 import type { Message } from "../../models/model.ts";
 import { askForValue, MAX_REPAIRS } from "../../pipeline/ask-for-value.ts";
-import { replyKey } from "../../pipeline/conversation.ts";
-import { queriesOf } from "../../pipeline/queries.ts";
+import { queriesOf, replyKey } from "../../pipeline/conversation.ts";
 import { modelFor } from "../../pipeline/select.ts";
 import { type AgentStep, askerOf } from "../../pipeline/state.ts";
 import { instructionsOf, requestOf } from "../context/steps.ts";

@@ -1,6 +1,5 @@
-import type { Catalog } from "../../tools/catalog.ts";
+import { type Catalog, summaryOf } from "../../tools/catalog.ts";
 import { missingScopes } from "../../tools/clearance.ts";
-import { summaryOf } from "../../tools/search-tool.ts";
 import type { Tool } from "../../tools/tool.ts";
 
 export type Role = "agent" | "tool";

@@ -8,7 +8,7 @@ import {
 } from "../../../actors/index.ts";
 import { type ErrorCode, type ErrorInfo, messageOf, TroupeError, toErrorInfo } from "../../../machines/error.ts";
 import type { Settings } from "../../base/settings.ts";
-import type { Reply, ToolCall } from "../../models/model.ts";
+import type { Message, ModelRequest, Reply, ToolCall } from "../../models/model.ts";
 import { parseArguments } from "../../pipeline/conversation.ts";
 import type { Middleware } from "../../pipeline/state.ts";
 import { passedAnswerKey } from "../../tools/call.ts";
@@ -16,10 +16,11 @@ import { asShown, toShortText } from "../../tools/result.ts";
 import type { Tool } from "../../tools/tool.ts";
 import { blockedBy } from "./apply.ts";
 import type { Guard } from "./guard.ts";
-import { filtersOf, streams } from "./output-filters.ts";
 import { childAnswerKey, passedReplyKey, steersOf } from "./passed.ts";
 import { passedSourcesKey } from "./redaction.ts";
-import { restoring, StreamGuard } from "./stream-guard.ts";
+import { restoring, StreamGuard, streams } from "./stream-guard.ts";
+import { mapMessages } from "./texts.ts";
+import { fold, type Vault } from "./vault.ts";
 
 /** The record of the error that ends the run once the calls under way have finished. */
 const HALT_KEY: RecordKey<ErrorInfo> = "policy:halt";
@@ -31,7 +32,7 @@ export function middlewareOf(guard: Guard): Middleware {
     stream(sink, isJson) {
       const restored = restoring(sink, vault, isJson);
       if (!guard.guardsOutput) return restored;
-      return policies.output.every(streams) ? new StreamGuard(filtersOf(policies.output, vault), restored) : undefined;
+      return policies.output.every(streams) ? new StreamGuard(policies.output, vault, restored) : undefined;
     },
     async reply(turn, reply, isAnswer) {
       if (reply.sources) await passSources(guard, turn, reply);
@@ -159,4 +160,47 @@ const UNREADABLE: ErrorInfo = {
 function throwIfHalted({ records }: RunState): void {
   const error = records.get(HALT_KEY);
   if (error) throw new TroupeError(error.code as ErrorCode, error.message);
+}
+
+/** Looking for this many values in a text costs about as much as masking it again. */
+const MAX_SEARCHES = 32;
+
+/** A message as it was last sent. Each request of a long loop holds the same ones again. */
+interface Masked {
+  readonly message: Message;
+  /** All the text of the original. */
+  readonly folded: string;
+  /** How many of the vault's values it is right for. */
+  values: number;
+}
+
+/** The last line: instructions, a summary or an earlier turn may have a value that was anonymized only later. */
+export function requestMasker(vault: Vault): (request: ModelRequest) => ModelRequest {
+  const known = new WeakMap<Message, Masked>();
+  const maskOnce = (message: Message): Message => {
+    const last = known.get(message);
+    if (last && isStillRight(last, vault)) return last.message;
+    const masked = mask(message, vault);
+    known.set(message, masked);
+    return masked.message;
+  };
+  return (request) => (vault.isEmpty ? request : { ...request, messages: request.messages.map(maskOnce) });
+}
+
+function isStillRight(masked: Masked, { foldedValues }: Vault): boolean {
+  if (foldedValues.length - masked.values > MAX_SEARCHES) return false;
+  for (; masked.values < foldedValues.length; masked.values++) {
+    if (masked.folded.includes(foldedValues[masked.values] as string)) return false;
+  }
+  return true;
+}
+
+function mask(original: Message, vault: Vault): Masked {
+  const values = vault.foldedValues.length;
+  let texts = "";
+  const [message] = mapMessages([original], (text) => {
+    texts += text;
+    return vault.maskText(text);
+  });
+  return { message: message as Message, folded: fold(texts), values };
 }

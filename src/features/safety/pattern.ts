@@ -1,5 +1,4 @@
-import { type Automaton, automatonOf } from "./automaton.ts";
-import { Frontier } from "./frontier.ts";
+import { type Automaton, automatonOf, Frontier } from "./automaton.ts";
 import { moved, type Scanned, type Scanner, type Span } from "./span.ts";
 
 /** How much of the text before a match its confirmation sees, in UTF-16 units. */

@@ -7,10 +7,9 @@ import { revise } from "../../pipeline/revise.ts";
 import type { AgentStep } from "../../pipeline/state.ts";
 import { blockedBy } from "./apply.ts";
 import { Guard, type SafetyState } from "./guard.ts";
-import { middlewareOf } from "./middleware.ts";
+import { middlewareOf, requestMasker } from "./middleware.ts";
 import type { Policies, Policy } from "./policy.ts";
 import { PASSED_INPUT_KEY } from "./redaction.ts";
-import { requestMasker } from "./requests.ts";
 import { mapMessages } from "./texts.ts";
 import { inheritanceOf } from "./vault.ts";
 

@@ -4,7 +4,7 @@ import type { RunStatus } from "../../../machines/run.ts";
 import { identifier, page } from "../../base/shapes.ts";
 import { validate } from "../../base/validate.ts";
 import type { Message } from "../../models/model.ts";
-import { decodeValues } from "../../tools/state/changes.ts";
+import { decodeValues } from "../../tools/changes.ts";
 import { openTurn } from "./turn.ts";
 
 export interface Session {

@@ -1,11 +1,10 @@
 import { recorded, type SessionLog } from "../../../actors/index.ts";
 import type { AgentStep } from "../../pipeline/state.ts";
+import { decodeValues } from "../../tools/changes.ts";
 import { toShortText, toText } from "../../tools/result.ts";
-import { decodeValues } from "../../tools/state/changes.ts";
 import type { SafetyState } from "../safety/guard.ts";
-import { pastOf } from "./history.ts";
 import { ANSWER_KEY, givenInputOf, INPUT_KEY } from "./transcript.ts";
-import type { TurnState } from "./turn.ts";
+import { pastOf, type TurnState } from "./turn.ts";
 
 /** The run holds its session by now: it waited for that before it took a worker. */
 export const openSession: AgentStep<TurnState> = {

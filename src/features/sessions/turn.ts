@@ -12,7 +12,7 @@ import { codec } from "../../base/codec.ts";
 import type { Message } from "../../models/model.ts";
 import { hasFiles } from "../../models/result-files.ts";
 import type { PipelineState } from "../../pipeline/state.ts";
-import { changesOf, encodeValues, isInSession } from "../../tools/state/changes.ts";
+import { changesOf, encodeValues, isInSession } from "../../tools/changes.ts";
 import { isUnderPolicies } from "../safety/redaction.ts";
 import { vaultEntriesOf } from "../safety/vault.ts";
 import { SHOWN_KEY, transcriptOf } from "./transcript.ts";
@@ -88,4 +88,28 @@ export interface TurnState extends PipelineState<{ readonly maxHistoryTurns?: nu
   readonly summary: SessionState["summary"];
   /** The session's turns after its summary, oldest first, without this run's own. */
   readonly history: readonly HistoryTurn[];
+}
+
+/** Reads from the end, so that the cost does not grow with the session. With `maxTurns`, no summary is used. */
+export function pastOf(
+  session: SessionState,
+  run: RunState,
+  maxTurns: number | undefined,
+): Pick<TurnState, "summary" | "history"> {
+  const summary = maxTurns === undefined ? session.summary : undefined;
+  const history: HistoryTurn[] = [];
+  for (let number = session.turns.length - 1; number >= (summary?.before ?? 0); number--) {
+    if (history.length === maxTurns) break;
+    const turn = session.turns[number];
+    // A fork tells its origin's turn again in its own way.
+    if (turn?.messages.length && turn.run !== run.id && turn.run !== run.created.forkOf?.id)
+      history.push(openTurn(turn));
+  }
+  return { summary, history: history.reverse() };
+}
+
+/** False once something has been erased from the session since the turn was read. */
+export function isStillIn(session: SessionState, turn: HistoryTurn): boolean {
+  const stored = session.turns[turn.number];
+  return stored !== undefined && openTurn(stored) === turn;
 }

@@ -2,8 +2,7 @@ import libraries from "../../../base/libraries.cts";
 import { type Confirm, patternRule } from "../pattern.ts";
 import type { Rule } from "../rule.ts";
 import { asSeen } from "./as-seen.ts";
-import { type Prefix, prefixesOf } from "./groups.ts";
-import { isCalledOtherwise, overlapsOtherValue, WITH_AFTER } from "./lookalikes.ts";
+import { isCalledOtherwise, overlapsOtherValue, type Prefix, prefixesOf, WITH_AFTER } from "./lookalikes.ts";
 
 const GAP = "(?: ?[-–] ?| {1,2})";
 const CARD = String.raw`(?<![A-Za-z\d]|\d\.)[1-6]\d{3}(?:(?:${GAP}|\.)?\d){8,15}(?![A-Za-z\d])${WITH_AFTER}`;

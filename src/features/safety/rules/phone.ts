@@ -5,8 +5,15 @@ import { validate } from "../../../base/validate.ts";
 import { type PatternMatch, patternRule } from "../pattern.ts";
 import type { Rule } from "../rule.ts";
 import { asSeen } from "./as-seen.ts";
-import { type Prefix, prefixesOf } from "./groups.ts";
-import { asWords, isCalledOtherwise, isCompactDate, overlapsOtherValue, WITH_AFTER } from "./lookalikes.ts";
+import {
+  asWords,
+  isCalledOtherwise,
+  isCompactDate,
+  overlapsOtherValue,
+  type Prefix,
+  prefixesOf,
+  WITH_AFTER,
+} from "./lookalikes.ts";
 
 export interface PhoneOptions {
   /**

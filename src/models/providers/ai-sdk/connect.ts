@@ -5,8 +5,7 @@ import { separatingReasoning } from "../../inline-reasoning.ts";
 import type { Model, ModelRequest, Opaque } from "../../model.ts";
 import { type ErrorSource, providerError } from "../openai/provider-error.ts";
 import { isJSON } from "../openai/tool-call-joiner.ts";
-import { withCacheMarks } from "./cache-marks.ts";
-import { toPrompt, toTool } from "./prompt.ts";
+import { toPrompt, toTool, withCacheMarks } from "./prompt.ts";
 import type { AiSdkLanguageModel, Block, SdkPart, StreamResult } from "./protocol.ts";
 import { AiSdkReply } from "./reply.ts";
 

@@ -1,5 +1,5 @@
-import type { Changes, Encoded, RunState } from "../../../actors/index.ts";
-import { codec } from "../../base/codec.ts";
+import type { Changes, Encoded, RunState } from "../../actors/index.ts";
+import { codec } from "../base/codec.ts";
 
 export type Namespace = "state" | "metadata";
 
