@@ -5,8 +5,7 @@ import type { Runnable } from "../base/runnable.ts";
 import { REPORTS_KEY, shortfallOf } from "../features/answers/report.ts";
 import type { Cacheable } from "../features/cache/options.ts";
 import { instructionsOf } from "../features/context/steps.ts";
-import { basesOf } from "../features/knowledge/options.ts";
-import { passagesOf } from "../features/knowledge/passages.ts";
+import { versionsOf } from "../features/knowledge/passages.ts";
 import { RETRIEVAL_KEY, sourcesOf } from "../features/knowledge/retrieval.ts";
 import type { HistoryTurn } from "../features/sessions/turn.ts";
 import type { Model } from "../models/model.ts";
@@ -39,7 +38,6 @@ async function contextOf(state: AgentState): Promise<unknown> {
   const { agent, scopes, metadata, options, session, history } = state;
   const values = [metadata, options.attachments, options.conversation, await agent.cache?.key?.(infoOf(state))];
   const team = teamOf(agent as Described);
-  const bases = basesOf(team.filter(({ kind }) => kind === "agent") as Described[]);
   return [
     scopes.toSorted(),
     team.map(describe),
@@ -53,7 +51,7 @@ async function contextOf(state: AgentState): Promise<unknown> {
     state.learnings,
     // Their order follows the words of the input, which a hit by meaning does not share.
     state.recalled.toSorted(),
-    await Promise.all(bases.map((base) => passagesOf(state.services.collections, base).version())),
+    await versionsOf(team.filter(({ kind }) => kind === "agent") as Described[], state.services.collections),
   ];
 }
 

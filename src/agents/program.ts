@@ -5,8 +5,8 @@ import type { Runnable } from "../base/runnable.ts";
 import type { Settings } from "../base/settings.ts";
 import { describeIssues } from "../base/validate.ts";
 import { contextMiddleware } from "../features/context/steps.ts";
-import { checkPlan } from "../features/planning/check-plan.ts";
-import { forSubTask } from "../features/planning/sub-task.ts";
+import { INTENT_KEY } from "../features/planning/intent.ts";
+import { checkPlan, forSubTask } from "../features/planning/run-plan.ts";
 import { redaction } from "../features/safety/redaction.ts";
 import { STEP_CALL_PREFIX } from "../pipeline/custom.ts";
 import { type InitialState, type RunInfo, stepOptionsOf } from "../pipeline/state.ts";
@@ -44,11 +44,8 @@ export function agentProgram(
     begin(run) {
       const { subTask: task, answerOnly } = stepOptionsOf(run.created);
       const subTask = run.created.parent && task;
-      const acting = subTask
-        ? { ...forSubTask(agent), ...LEFT_TO_PARENT }
-        : answerOnly
-          ? { ...agent, ...ONLY_ANSWERING }
-          : agent;
+      const whole = answerOnly ? { ...agent, ...ONLY_ANSWERING } : agent;
+      const acting = subTask ? { ...forSubTask(agent), ...LEFT_TO_PARENT } : whole;
       return {
         ...beginning(acting, settings, services, run, isGuarded(acting)),
         services,
@@ -77,7 +74,7 @@ export function agentProgram(
     check(run) {
       checkKind(run, "agent");
       checkParts(run, agent);
-      checkPlan(run, agent);
+      if (run.records.has(INTENT_KEY) || stepOptionsOf(run.created).subTask) checkPlan(run, agent);
       checkValues(run);
       checkInput(run, agent);
     },
@@ -100,13 +97,8 @@ type Definition = Pick<Runnable, "name" | "inputSchema">;
 export function acceptanceOf({ name, inputSchema }: Definition, input: unknown): ReturnType<Program["accept"]> {
   if (!inputSchema) return undefined;
   const { data, error } = lenient(inputSchema).safeParse(input);
-  if (error)
-    return {
-      refusal: {
-        code: "INVALID_INPUT",
-        message: `The input does not suit "${name}": ${describeIssues(error.issues)}.`,
-      },
-    };
+  const message = error && `The input does not suit "${name}": ${describeIssues(error.issues)}.`;
+  if (message) return { refusal: { code: "INVALID_INPUT", message } };
   const isKept = (field: string): boolean => Object.hasOwn(data as object, field);
   return inputSchema.def.type === "object" ? { fields: Object.keys(input as object).filter(isKept) } : undefined;
 }

@@ -45,6 +45,12 @@ export const effect = z.enum(["read", "idempotent", "write"]);
 
 export const runnable = z.custom(isRunnable, "must be made by agent(), graph() or remoteAgent()");
 
+/** An option that is switched on by `true`, or by an object with any of these fields, which are `described` in errors. */
+export function switchOr(fields: z.ZodRawShape, described: string): z.ZodType {
+  const message = `must be true, false, or an object with any of ${described}`;
+  return z.union([z.boolean(), z.strictObject(fields).partial()], message).optional();
+}
+
 /** Recognises an object by a member that it must have. */
 export function having<Value>(member: string, message: string): z.ZodType<Value> {
   return z.custom<Value>((value) => hasMember(value, member), message);

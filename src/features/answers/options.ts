@@ -56,25 +56,23 @@ export interface AnswerConfig {
 
 const CHECKS = ["urls", "numbers", "code", "claims"] as const;
 
-function switchOr(shape: z.ZodRawShape, described: string): z.ZodType {
-  const options = z.strictObject({ model: modelSchema, ...shape }).partial();
-  return z
-    .union([z.boolean(), options], `must be true, false, or an object with any of model, ${described}`)
-    .optional();
-}
-
 export const answerSchemas = {
-  reason: switchOr(
-    { mode: z.enum(["steps", "thinking"]), maxChars: shapes.count },
-    'mode ("steps" or "thinking") and maxChars (a whole number above 0)',
+  reason: shapes.switchOr(
+    { model: modelSchema, mode: z.enum(["steps", "thinking"]), maxChars: shapes.count },
+    'model, mode ("steps" or "thinking") and maxChars (a whole number above 0)',
   ),
-  reflect: switchOr(
-    { threshold: z.number().min(0).max(1), maxRevisions: z.int().nonnegative() },
-    "threshold (from 0 to 1) and maxRevisions (a whole number)",
+  reflect: shapes.switchOr(
+    { model: modelSchema, threshold: z.number().min(0).max(1), maxRevisions: z.int().nonnegative() },
+    "model, threshold (from 0 to 1) and maxRevisions (a whole number)",
   ),
-  verify: switchOr(
-    { checks: z.array(z.enum(CHECKS)).min(1), action: z.enum(["mark", "remove"]), maxFindings: shapes.count },
-    `checks (one or more of ${CHECKS.join(", ")}), action ("mark" or "remove") and maxFindings (a whole number above 0)`,
+  verify: shapes.switchOr(
+    {
+      model: modelSchema,
+      checks: z.array(z.enum(CHECKS)).min(1),
+      action: z.enum(["mark", "remove"]),
+      maxFindings: shapes.count,
+    },
+    `model, checks (one or more of ${CHECKS.join(", ")}), action ("mark" or "remove") and maxFindings (a whole number above 0)`,
   ),
 };
 

@@ -46,9 +46,9 @@ export interface CacheKey {
 
 const byMeaning = z.strictObject({ embedder: embedderSchema, threshold: z.number().positive().max(1) });
 
-export const cacheSchema = z.union(
-  [z.boolean(), z.strictObject({ ttlMs: shapes.count, maxBytes: shapes.count, key: shapes.fn, byMeaning }).partial()],
-  "must be true, false, or an object with any of ttlMs and maxBytes, which are whole numbers, key, and byMeaning: { embedder, threshold }",
+export const cacheSchema = shapes.switchOr(
+  { ttlMs: shapes.count, maxBytes: shapes.count, key: shapes.fn, byMeaning },
+  "ttlMs and maxBytes, which are whole numbers, key, and byMeaning: { embedder, threshold }",
 );
 
 export function cachePolicyFor(

@@ -11,7 +11,7 @@ export const checkCache: AgentStep<CacheState> = {
   // It records what it finds itself, because a hit no longer holds once the run is steered.
   derived: true,
   applies: ({ agent }) => agent.cache !== undefined,
-  run: async (state, context) => (await import("./look-up.ts")).lookUp(state, context),
+  run: async (state, context) => (await import("./cache.ts")).lookUp(state, context),
 };
 
 export const storeCache: AgentStep<CacheState> = {
@@ -19,7 +19,7 @@ export const storeCache: AgentStep<CacheState> = {
   applies: ({ cacheKey }) => cacheKey !== undefined,
   async run(state, context) {
     // The run has its answer, which is worth more than the cache.
-    const reason = await (await import("./keep.ts")).keep(state, context).catch((cause) => {
+    const reason = await (await import("./cache.ts")).keep(state, context).catch((cause) => {
       const { code, message } = toTroupeError(cause, "STORE_FAILED", "The answer could not be cached");
       context.emit({ type: "run.warned", code, message });
       return message;

@@ -2,7 +2,7 @@ import type { SourcedPassage } from "../../models/sources.ts";
 import type { Collection } from "../../search/collection.ts";
 import type { Collections } from "../../search/collections.ts";
 import type { Query } from "../../search/query.ts";
-import { type BaseOptions, DEFAULT_PASSAGES } from "./options.ts";
+import { type BaseOptions, basesOf, DEFAULT_PASSAGES } from "./options.ts";
 
 /** What is stored with each passage. A document has no record of its own: its first passage stands for it. */
 export interface PassageData {
@@ -22,6 +22,11 @@ export type Passages = Collection<PassageData>;
 
 export function passagesOf(collections: Collections, { name }: BaseOptions): Passages {
   return collections.of({ kind: "knowledge", userId: undefined, key: [name] });
+}
+
+/** They change whenever a base of these agents does. */
+export function versionsOf(agents: Parameters<typeof basesOf>[0], collections: Collections): Promise<unknown[]> {
+  return Promise.all(basesOf(agents).map((base) => passagesOf(collections, base).version()));
 }
 
 export function passageId(document: string, place: number): string {

@@ -5,7 +5,7 @@ import * as shapes from "../../base/shapes.ts";
 import { identifier, runId } from "../../base/shapes.ts";
 import { validate } from "../../base/validate.ts";
 import type { MemoryBank } from "./bank.ts";
-import { handoverOf } from "./handover.ts";
+import { HANDOVER_KEY } from "./handover.ts";
 import {
   fieldSchema,
   idOf,
@@ -97,7 +97,8 @@ export class MemoryApi {
     const { executor } = this.#supervisor;
     await executor.wait({ id: validate(runId, id, "INVALID_OPTION", "The run's id"), isLocal: true });
     const source = await this.#supervisor.storedState(id);
-    const followUp = source.standing.stage.name === "SUCCEEDED" ? handoverOf(source)?.followUp : undefined;
+    const followUp =
+      source.standing.stage.name === "SUCCEEDED" ? source.records.get(HANDOVER_KEY)?.followUp : undefined;
     return followUp === undefined ? undefined : executor.wait({ id: followUp, isLocal: true });
   }
 

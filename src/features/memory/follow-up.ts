@@ -15,9 +15,8 @@ import { chosenModel, withFallback } from "../../models/providers/resolve.ts";
 import { type Approval, checkAnswer } from "../../tools/answers.ts";
 import { Guard } from "../safety/guard.ts";
 import type { MemoryBank, MemoryChange } from "./bank.ts";
-import { evaluate } from "./evaluation.ts";
-import { followUpName, type Handover, handoverOf } from "./handover.ts";
-import { extract, foundBy, reportFailure } from "./jobs.ts";
+import { followUpName, HANDOVER_KEY, type Handover } from "./handover.ts";
+import { evaluate, extract, foundBy, reportFailure } from "./jobs.ts";
 import { dayOf, idOf, MEMORY_KINDS, type MemoryWrite, type Provenance, textSchema } from "./memory.ts";
 import type { MemoryAgent, MemoryService } from "./service.ts";
 
@@ -48,7 +47,7 @@ const awaitOutcome: FollowUpStep = {
     const { follows } = created;
     const source = await awaitFollowed(context, follows);
     if (source?.standing.stage.name !== "SUCCEEDED") return { skipRest: true, note: "the run has not succeeded" };
-    const handover = handoverOf(source);
+    const handover = source.records.get(HANDOVER_KEY);
     if (handover?.followUp !== id) return { skipRest: true, note: "a later follow-up has the work" };
     return {
       handover,

@@ -35,23 +35,18 @@ export interface MemoryConfig {
 
 const on = z.boolean();
 
-export const memorySchema = z.union(
-  [
-    on,
-    z
-      .strictObject({
-        profile: on,
-        memories: on,
-        learnings: on,
-        culture: on,
-        model: modelSchema,
-        embedder: embedderSchema,
-        maxChars: z.int().nonnegative(),
-        topK: shapes.count,
-      })
-      .partial(),
-  ],
-  "must be true, false, or an object with any of profile, memories, learnings and culture (booleans), model, embedder, maxChars (a whole number) and topK (a whole number above 0)",
+export const memorySchema = shapes.switchOr(
+  {
+    profile: on,
+    memories: on,
+    learnings: on,
+    culture: on,
+    model: modelSchema,
+    embedder: embedderSchema,
+    maxChars: z.int().nonnegative(),
+    topK: shapes.count,
+  },
+  "profile, memories, learnings and culture (booleans), model, embedder, maxChars (a whole number) and topK (a whole number above 0)",
 );
 
 export function memoryFor(

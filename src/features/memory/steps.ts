@@ -1,10 +1,18 @@
-import { type RunContext, readChild, startFollowUp } from "../../../actors/index.ts";
+import { type RunContext, readChild, recorded, startFollowUp } from "../../../actors/index.ts";
 import { TroupeError } from "../../../machines/error.ts";
 import { queriesOf } from "../../pipeline/conversation.ts";
 import { modelOf } from "../../pipeline/select.ts";
 import { type AgentStep, stepOptionsOf } from "../../pipeline/state.ts";
-import { exchangeOf, requestText, saidBefore } from "./exchange.ts";
-import { followUpId, followUpName, handOver, type Wish, wishesOf } from "./handover.ts";
+import {
+  exchangeOf,
+  followUpId,
+  followUpName,
+  HANDOVER_KEY,
+  requestText,
+  saidBefore,
+  type Wish,
+  wishesOf,
+} from "./handover.ts";
 import { extract, foundBy, giveUp, hasFailed, needsOutcome, reportFailure } from "./jobs.ts";
 import { dayOf, type MemoryKind } from "./memory.ts";
 import { type MemoryLine, recall } from "./recall.ts";
@@ -92,7 +100,7 @@ export const joinBackground: AgentStep<MemoryState> = {
     if (found.length + wishes.length + toExtract.length === 0) return { note: note ?? "nothing to keep" };
 
     const followUp = followUpId(run);
-    handOver(context, { followUp, ...exchangeOf(state, context), found, toExtract, wishes });
+    context.add(recorded(HANDOVER_KEY, { followUp, ...exchangeOf(state, context), found, toExtract, wishes }));
     // The follow-up is stored before the run's ending, so no run can succeed and be forgotten.
     await context.commit();
     await startFollowUp(context, followUp, followUpName(context.run.created.agent));

@@ -25,20 +25,15 @@ export interface Planner extends Omit<PlanOptions, "model"> {
   readonly maxTools: number;
 }
 
-export const planSchema = z.union(
-  [
-    z.boolean(),
-    z
-      .strictObject({
-        model: modelSchema,
-        maxTasks: shapes.count,
-        maxRepairs: z.int().nonnegative(),
-        maxTools: shapes.count,
-        concurrency: shapes.count,
-      })
-      .partial(),
-  ],
-  "must be true, false, or an object with any of model, maxTasks, maxRepairs, maxTools and concurrency, whose limits are whole numbers",
+export const planSchema = shapes.switchOr(
+  {
+    model: modelSchema,
+    maxTasks: shapes.count,
+    maxRepairs: z.int().nonnegative(),
+    maxTools: shapes.count,
+    concurrency: shapes.count,
+  },
+  "model, maxTasks, maxRepairs, maxTools and concurrency, whose limits are whole numbers",
 );
 
 export function plannerFor(plan: boolean | PlanOptions | undefined): Planner | undefined {

@@ -1,11 +1,10 @@
 import { Folder } from "../../../base/fold.ts";
 import { dateNotations } from "../figures/dates.ts";
-import { FRACTION, IN_DIGITS } from "../figures/digits.ts";
 import { type Figure, Known, type Notation } from "../figures/figure.ts";
 import { GROUPED_DIGITS, ID, MARKER, TOKEN, VERSION } from "../figures/ids.ts";
+import { FRACTION, IN_DIGITS, IN_WORDS } from "../figures/numerals.ts";
 import { tellCurrencies } from "../figures/quantity.ts";
 import { currenciesIn } from "../figures/units.ts";
-import { IN_WORDS } from "../figures/words.ts";
 import { INLINE_CODE, STRING } from "./code.ts";
 import { blank, issueAt, piecesOf, type TextRange, type Unsupported } from "./pieces.ts";
 import { linksIn, withoutLinks } from "./urls.ts";

@@ -5,7 +5,7 @@ const MERIDIEM = String.raw` ?(?<half>[ap])(?:m|\.m\.?)(?![a-z])`;
 const ZONE = /^ ?\(?(Z|UTC|GMT|[ECMP][SD]?T|[CEW]ES?T|AE[SD]T|[BIJK]ST)\b(?![+-]\d)/;
 
 /** Times of day. A zone's name must agree where both sides give one. */
-export const TIMES = [
+const TIMES = [
   String.raw`${START}(?:(?<from>1[0-2]|[1-9])(?: ?[-–] ?| to ))?(?<hour>1[0-2]|0?[1-9])(?:[:.](?<minute>[0-5]\d)(?::(?<second>[0-5]\d))?)?${MERIDIEM}`,
   // An offset follows the seconds or a `T`: in 09:00-17:00, it is another time.
   String.raw`(?<!\d|\d:)(?<hour>[01]?\d|2[0-4]):(?<minute>[0-5]\d)(?::(?<second>[0-5]\d)(?:\.\d+)?)?(?:(?<=T[\d:.]{5,18}|:\d\d:[\d.]{2,12} ?(?=\+)) ?[+-]\d\d:?\d\d(?!:))?(?!\d)`,
