@@ -7,10 +7,9 @@ export { tellsOfLoss } from "./calls/failure.ts";
 export { runNested } from "./calls/nested.ts";
 export { handOut, perform, settleHandedOut } from "./calls/perform.ts";
 export { together } from "./calls/together.ts";
-export { awaitFollowed, childRunId, readChild, runChild, startFollowUp, untilStoreWorks } from "./children/children.ts";
+export { awaitFollowed, childRunId, readChild, relayText, runChild, startFollowUp } from "./children/children.ts";
 export { type Inspect, shield } from "./dispatch/actor.ts";
-export { MAX_TIMER_MS } from "./dispatch/keep-alive.ts";
-export { paced, yieldIfOverdue } from "./dispatch/pace.ts";
+export { MAX_TIMER_MS, paced, yieldIfOverdue } from "./dispatch/pace.ts";
 export { Poller } from "./dispatch/poller.ts";
 export { Seat } from "./dispatch/seat.ts";
 export { idempotencyKeyOf } from "./effects/doubts.ts";
@@ -98,13 +97,13 @@ export { inheritedEntries } from "./run/fork.ts";
 export { Readers } from "./run/readers.ts";
 export { type Steering, steer } from "./run/steer.ts";
 export { Supervisor } from "./run/supervisor.ts";
-export type { Turn } from "./sessions/session-state.ts";
 export {
   applyChanges,
   type Contribution,
   type SessionEntry,
   type SessionLog,
   SessionState,
+  type Turn,
   type VaultEntry,
 } from "./sessions/session-state.ts";
 export { type SessionKey, Sessions, sessionAddress } from "./sessions/sessions.ts";
@@ -118,7 +117,7 @@ export type {
   Started,
   StartRequest,
 } from "./steps/executor.ts";
-export type { EffectAttempt, EffectProbe, Host } from "./steps/host.ts";
+export type { EffectAttempt, EffectProbe } from "./steps/host.ts";
 export { elapsedMs, RunContext, WAITING, type Waiting, WorkClock } from "./steps/run-context.ts";
-export { type Account, accountsOf, closeModelCall, openModelCall } from "./steps/spending.ts";
+export { type Account, closeModelCall, openModelCall } from "./steps/spending.ts";
 export type { Additions, BaseState, Program, Step, StepResult } from "./steps/step.ts";

@@ -7,7 +7,7 @@ import type { Encoded } from "../journal/entries.ts";
 import { onceAddress, type SharedEffect } from "../journal/ledger.ts";
 import type { RunState } from "../journal/run-state.ts";
 import type { RunContext } from "../steps/run-context.ts";
-import { WAITING, type Waiting } from "../steps/run-context.ts";
+import { hostOf, WAITING, type Waiting } from "../steps/run-context.ts";
 import { type Action, type CallOutcome, type Ruling, reconcile, toAttempt } from "./action.ts";
 import type { Attempt } from "./attempt.ts";
 
@@ -19,7 +19,7 @@ type Verdict = CallOutcome | Waiting | undefined;
 
 /** Whether the effect that a `once` key names has happened. */
 export async function isDone(context: RunContext, once: string): Promise<boolean> {
-  const { effects } = await context.guard(context.host.ledgers.at(onceAddress(once)).refresh());
+  const { effects } = await context.guard(hostOf(context).ledgers.at(onceAddress(once)).refresh());
   return [...effects.values()][0]?.status === "done";
 }
 
@@ -65,7 +65,8 @@ export class Claim {
 
   /** The latest attempt may have happened. */
   async doubt(hasReturned: boolean): Promise<void> {
-    const { run, host } = this.#context;
+    const { run } = this.#context;
+    const host = hostOf(this.#context);
     const { call, name: tool, args, prints } = this.#action;
     const open = { call, tool, args, prints, ...run.calls.get(call)?.open };
     await this.#stake.write(() => doubting(this.#stake.own, open, run, host, hasReturned));
@@ -132,7 +133,8 @@ export class Claim {
   }
 
   async #claim(seen: SharedEffect | undefined): Promise<undefined | Again> {
-    const { run, host } = this.#context;
+    const { run } = this.#context;
+    const host = hostOf(this.#context);
     const { caller, fingerprints } = this.#stake;
     const own = idempotencyKeyOf(run, caller.call);
     // After a sure failure the key is new, or a provider would replay its refusal.

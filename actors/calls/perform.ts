@@ -3,7 +3,7 @@ import { onFailedAttempt } from "../../machines/call.ts";
 import { messageOf } from "../../machines/error.ts";
 import type { Seat } from "../dispatch/seat.ts";
 import type { RunContext } from "../steps/run-context.ts";
-import { WAITING, type Waiting } from "../steps/run-context.ts";
+import { hostOf, WAITING, type Waiting } from "../steps/run-context.ts";
 import type { Action, CallOutcome } from "./action.ts";
 import { type Attempt, attempt, type Trial } from "./attempt.ts";
 import { Claim } from "./claim.ts";
@@ -134,12 +134,15 @@ async function settled(claim: Claim, outcome: Attempt): Promise<Attempt> {
 }
 
 /** A runtime that has closed is not `gone` while one of its effects is still under way. */
-function tracked({ host, run }: RunContext, action: Action, trial: Trial): unknown {
+function tracked(context: RunContext, action: Action, trial: Trial): unknown {
   if (action.effect === "read") return action.execute?.(trial);
   const { call, name, effect } = action;
+  const host = hostOf(context);
   const execute = (): unknown => action.execute?.(trial);
   // Query builders give thenables, not promises.
-  const result = Promise.resolve(host.probe ? host.probe({ runId: run.id, call, name, effect }, execute) : execute());
+  const result = Promise.resolve(
+    host.probe ? host.probe({ runId: context.run.id, call, name, effect }, execute) : execute(),
+  );
   const forget = (): boolean => host.effects.delete(result);
   host.effects.add(result);
   result.then(forget, forget);

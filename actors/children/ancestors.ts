@@ -3,6 +3,7 @@ import type { Entry, Question } from "../journal/entries.ts";
 import { parentsId } from "../journal/family.ts";
 import { PROGRESS_KEY, type RunState } from "../journal/run-state.ts";
 import type { RunContext } from "../steps/run-context.ts";
+import { hostOf } from "../steps/run-context.ts";
 
 /** Limits on the tree as a whole. A model that was merely told of one would call again, at every level. */
 export const ENDS_THE_TREE: ReadonlySet<string> = new Set(["DEPTH_LIMIT", "FAN_OUT_LIMIT"]);
@@ -12,7 +13,8 @@ const recursiveRuns = new WeakMap<RunState, number>();
 
 /** Fails a run that may not start one more child. */
 export function checkLimits(context: RunContext, agent: string): void {
-  const { run, host } = context;
+  const { run } = context;
+  const host = hostOf(context);
   const { path } = run;
   const { maxDepth, maxChildren, maxRecursiveRuns } = host.settings;
   const chain = (): string => [...path, agent].join(" → ");

@@ -2,6 +2,7 @@ import { createHash } from "node:crypto";
 import { type ErrorCode, isTroupeError, TroupeError, unless } from "../../machines/error.ts";
 import { yieldIfOverdue } from "../dispatch/pace.ts";
 import type { Seat } from "../dispatch/seat.ts";
+import type { RunEvent } from "../events/events.ts";
 import type { ChildEntry, Codec, Encoded, Question } from "../journal/entries.ts";
 import { type Child, childsId, parentsId, rootsPrefix } from "../journal/family.ts";
 import { WITHHELD } from "../journal/presenter.ts";
@@ -9,7 +10,7 @@ import { readRun } from "../journal/read-run.ts";
 import { type Pending, type Run, rejectedRun } from "../journal/run.ts";
 import type { RunState } from "../journal/run-state.ts";
 import type { ChildRef, ChildRequest, StartRequest } from "../steps/executor.ts";
-import { type RunContext, WAITING, type Waiting } from "../steps/run-context.ts";
+import { hostOf, type RunContext, WAITING, type Waiting } from "../steps/run-context.ts";
 import { budgetLeft } from "../steps/spending.ts";
 import { checkLimits, ENDS_THE_TREE } from "./ancestors.ts";
 
@@ -27,7 +28,8 @@ export async function runChild(
   seat?: Seat,
   fingerprint?: string,
 ): Promise<Run | Waiting> {
-  const { run, host } = context;
+  const { run } = context;
+  const host = hostOf(context);
   let isFirst = !run.family.children.has(key);
   if (isFirst) {
     if (run.stopping) return WAITING;
@@ -48,7 +50,7 @@ export async function runChild(
   const { userId, sessionId, scopes, priority = 0, metadata, watched } = run.created;
   const { options: stepOptions, takesOver: _, ...asked } = request;
   const inherited = { userId, sessionId, scopes, watched, priority: priority + (request.priority ?? 0) };
-  const budget = budgetLeft(context);
+  const budget = budgetLeft(context.accounts());
   const { origin } = child;
   return awaitChild(
     context,
@@ -89,7 +91,7 @@ export async function awaitChild(
   start?: (ref: ChildRef) => Promise<Run>,
   seat?: Seat,
 ): Promise<Run | Waiting> {
-  const { executor } = context.host;
+  const { executor } = hostOf(context);
   const ref = refTo(child, context.run);
   if (child.refusal) return rejectedRun(child.id, child.agent, child.refusal);
   if (child.status === "paused" && answersFor(child, context.run).size === 0) return WAITING;
@@ -197,7 +199,7 @@ async function passAnswers(context: RunContext, child: Child, ref: ChildRef, ref
   if (answers.size === 0) return;
   try {
     const decoded = Array.from(answers, ([id, answer]) => [id, context.codec.decode(answer)]);
-    await context.host.executor.answer(ref, Object.fromEntries(decoded));
+    await hostOf(context).executor.answer(ref, Object.fromEntries(decoded));
   } catch (error) {
     if (!isTroupeError(error) || !REFUSALS.has(error.code)) throw error;
     // What the child still waits for is asked again.
@@ -233,8 +235,8 @@ export async function untilStoreWorks<Result>(context: RunContext, join: () => P
 }
 
 /** What the store has of a child, or nothing if it was never made or is another service's. */
-export function readChild(context: RunContext, { id }: Child): Promise<RunState | undefined> {
-  return untilStoreWorks(context, () => readRun(context.host.store, id));
+export function readChild(context: RunContext, { id }: Pick<Child, "id">): Promise<RunState | undefined> {
+  return untilStoreWorks(context, () => readRun(hostOf(context).store, id));
 }
 
 /** Starts a run that goes on after this one has ended, and resolves once it is stored. Asking again joins it. */
@@ -242,12 +244,28 @@ export function startFollowUp(context: RunContext, id: string, agent: string): P
   const { id: follows, created } = context.run;
   const { userId, priority, model } = created;
   const request = { id, agent, input: { runId: follows }, follows, userId, priority, model };
-  return untilStoreWorks(context, () => context.host.executor.start(request).stored());
+  return untilStoreWorks(context, () => hostOf(context).executor.start(request).stored());
 }
 
 /** For a follow-up: the run that it follows, once that has ended or paused. The worker is given back meanwhile. */
 export function awaitFollowed(context: RunContext, id: string): Promise<RunState | undefined> {
-  const { executor, store } = context.host;
+  const { executor, store } = hostOf(context);
   const settled = untilStoreWorks(context, () => executor.wait({ id, isLocal: true }).then(() => readRun(store, id)));
   return context.idle(settled.catch(unless("UNKNOWN_RUN")));
+}
+
+/** Whoever has taken over speaks for the run, so the run's own readers get that text as it is written. */
+export function relayText(id: string, agent: string, context: RunContext): () => unknown {
+  const { bus, executor } = hostOf(context);
+  const relay = (event: RunEvent): void => {
+    if (event.runId !== id) return;
+    if (event.type === "text.delta" || event.type === "reasoning.delta")
+      context.emit({ type: event.type, text: event.text });
+    if (event.type === "reasoning.reset") context.emit({ type: event.type });
+    if (event.type === "text.reset") context.resetText();
+  };
+  if (!executor.isRemote(agent)) return bus.subscribe(id, { fact() {}, live: relay });
+  const branch = executor.branch({ id, agent }, { push: relay, end() {} });
+  // The result may overtake the last of the text.
+  return () => branch.level()?.then(() => branch.stop());
 }

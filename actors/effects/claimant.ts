@@ -5,6 +5,7 @@ import type { SharedEffect } from "../journal/ledger.ts";
 import { readRun } from "../journal/read-run.ts";
 import type { RunState } from "../journal/run-state.ts";
 import type { RunContext } from "../steps/run-context.ts";
+import { hostOf } from "../steps/run-context.ts";
 import type { Stake } from "./stake.ts";
 
 /** How often a call that waits for another looks whether that one is still being made. */
@@ -12,7 +13,7 @@ const LOOK_AGAIN_MS = 500;
 
 /** The run that has the claim, unless it has been deleted. */
 export async function claimantOf(context: RunContext, { claim }: SharedEffect): Promise<RunState | undefined> {
-  return claim.run === context.run.id ? context.run : context.guard(readRun(context.host.store, claim.run));
+  return claim.run === context.run.id ? context.run : context.guard(readRun(hostOf(context).store, claim.run));
 }
 
 /** Whether the claim will come to an outcome by itself. Only such a one is waited for. */
@@ -24,7 +25,7 @@ export async function isBeingMade(context: RunContext, { claim }: SharedEffect, 
   const mayWaitForUs = isWithinCall(context.run.created);
   const children = claimant.family.madeBy(claim.call);
   if (children.some(({ status }) => status === "paused" || (mayWaitForUs && status === "working"))) return false;
-  return owner === context.host.owner || (await context.presenceOf(owner)) === "live";
+  return owner === hostOf(context).owner || (await context.presenceOf(owner)) === "live";
 }
 
 /** Resolves when the ledger changes, or it is time to look at the claimant again. Rejects when the run is stopped. */
@@ -38,7 +39,7 @@ export function nextChange(context: RunContext, stake: Stake, seen: SharedEffect
       else resolve();
     };
     const forget = context.onStop(end);
-    const unwatch = context.host.ledgers.watch(stake.ledger, () => end());
+    const unwatch = hostOf(context).ledgers.watch(stake.ledger, () => end());
     const timer = setTimeout(end, stake.isStill(seen) ? LOOK_AGAIN_MS : 0);
   });
 }

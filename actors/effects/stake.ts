@@ -12,6 +12,7 @@ import {
   type SharedEffect,
 } from "../journal/ledger.ts";
 import type { RunContext } from "../steps/run-context.ts";
+import { hostOf } from "../steps/run-context.ts";
 import { callerOf, isClaimedBy } from "./doubts.ts";
 import { fingerprintsOf } from "./fingerprint.ts";
 
@@ -28,7 +29,8 @@ export class Stake {
   #fingerprints: string[] | undefined;
 
   constructor(context: RunContext, call: string, likeness: Likeness) {
-    const { run, host } = context;
+    const { run } = context;
+    const host = hostOf(context);
     this.caller = callerOf(run, call);
     this.once = run.effects.onceKeys.get(call);
     this.ledger = host.ledgers.at(
@@ -90,7 +92,7 @@ export class Stake {
   async write(decide: (state: LedgerState) => readonly LedgerEntry[]): Promise<boolean> {
     const context = this.#context;
     await context.commit();
-    const isWritten = await context.guard(context.host.ledgers.write(this.ledger, decide));
+    const isWritten = await context.guard(hostOf(context).ledgers.write(this.ledger, decide));
     context.throwIfStopped();
     return isWritten;
   }
@@ -106,7 +108,7 @@ export class Stake {
       if (one.question === undefined || this.#is(one)) continue;
       const isClaimant = one.run === claim.run && one.call === claim.call;
       const answerFor = (userId: string | undefined): Encoded => this.#asAnswer(settled, isClaimant, userId);
-      await context.guard(context.host.passRuling(one.run, one.question, answerFor));
+      await context.guard(hostOf(context).passRuling(one.run, one.question, answerFor));
     }
   }
 

@@ -14,7 +14,7 @@ import {
   GraphTask,
   type TaskOutcome,
   type TaskPlan,
-  type TaskTurn,
+  type TaskProgress,
   WITHDRAWN,
 } from "./graph-task.ts";
 
@@ -24,7 +24,7 @@ export interface GraphPlan<Setting = unknown> {
   readonly concurrency: number;
 }
 
-type SettledTurn = [task: GraphTask, turn: TaskTurn, wakeUps: number];
+type SettledTask = [task: GraphTask, progress: TaskProgress, wakeUps: number];
 
 type GraphMessage =
   | { readonly type: "graph.started" }
@@ -63,7 +63,7 @@ class GraphActor implements Behaviour<GraphMessage> {
   readonly #paused = new Set<GraphTask>();
   readonly #consequences: Consequence<TaskPlan>[] = [];
   /** What each `task.settled` in the mailbox tells of, in order. A result stays out of the message, and of inspectors. */
-  readonly #turns: SettledTurn[] = [];
+  readonly #settling: SettledTask[] = [];
   readonly #subscriptions: (() => void)[];
   readonly #resolve: (result: Waiting | undefined) => void;
   readonly #reject: (error: unknown) => void;
@@ -113,7 +113,7 @@ class GraphActor implements Behaviour<GraphMessage> {
         // The next task may now ask for a worker.
         break;
       case "task.settled":
-        this.#settled(...(this.#turns.shift() as SettledTurn));
+        this.#settled(...(this.#settling.shift() as SettledTask));
         break;
     }
     if (this.#context.run.stopping) this.#windDown();
@@ -178,17 +178,17 @@ class GraphActor implements Behaviour<GraphMessage> {
   #begin(task: GraphTask): void {
     if (task.unwanted) return this.#await(task, Promise.resolve(WAITING));
     task.startedAt = performance.now();
-    this.#await(task, task.takeTurn(this.#context, this.#gates.winnerFor(task.node), this.#setting));
+    this.#await(task, task.advance(this.#context, this.#gates.winnerFor(task.node), this.#setting));
   }
 
   /** The worker is freed only after the tasks that follow are queued, so that they compete for it by priority. */
-  #await(task: GraphTask, work: Promise<TaskTurn>): void {
+  #await(task: GraphTask, work: Promise<TaskProgress>): void {
     const { wakeUps } = this.#context.run;
     const { seat } = task;
-    const settle = (turn: TaskTurn): void => {
-      if (this.#over) this.#keepLate(task, turn);
+    const settle = (progress: TaskProgress): void => {
+      if (this.#over) this.#keepLate(task, progress);
       else {
-        this.#turns.push([task, turn, wakeUps]);
+        this.#settling.push([task, progress, wakeUps]);
         this.#actor.send({ type: "task.settled", task: task.id });
       }
       // The run itself needs a worker next.
@@ -199,16 +199,17 @@ class GraphActor implements Behaviour<GraphMessage> {
   }
 
   /** The graph has failed. Until its run has stopped too, a result that comes in is not left unknown. */
-  #keepLate(task: GraphTask, turn: TaskTurn): void {
-    if (this.#context.isStopped || turn === WAITING || Array.isArray(turn)) return;
-    if (turn.status === "succeeded") task.end(this.#context, turn);
+  #keepLate(task: GraphTask, progress: TaskProgress): void {
+    if (this.#context.isStopped || progress === WAITING || Array.isArray(progress)) return;
+    if (progress.status === "succeeded") task.end(this.#context, progress);
   }
 
-  #settled(task: GraphTask, turn: TaskTurn, wakeUps: number): void {
+  #settled(task: GraphTask, progress: TaskProgress, wakeUps: number): void {
     this.#dispatcher.busy.delete(task);
     task.seat = undefined;
-    if (Array.isArray(turn)) return this.#openItems(task, turn);
-    if (turn !== WAITING) return task.unwanted ? this.#finishUnwanted(task, turn) : this.#finish(task, turn);
+    if (Array.isArray(progress)) return this.#openItems(task, progress);
+    if (progress !== WAITING)
+      return task.unwanted ? this.#finishUnwanted(task, progress) : this.#finish(task, progress);
     if (task.unwanted) return this.#finishUnwanted(task, CANCELLED);
     task.move("task.paused");
     this.#paused.add(task);

@@ -13,7 +13,7 @@ import type { RunState } from "../journal/run-state.ts";
 import { itemId, itemsKey } from "../journal/task-results.ts";
 import type { ChildRequest } from "../steps/executor.ts";
 import type { MachineViews } from "../steps/machine-views.ts";
-import { elapsedMs, type RunContext, WAITING, type Waiting } from "../steps/run-context.ts";
+import { elapsedMs, hostOf, type RunContext, WAITING, type Waiting } from "../steps/run-context.ts";
 
 /** What a task is given, as the journal has it. Each task decodes its own copy, so none can change another's. */
 export interface TaskInputs {
@@ -36,8 +36,8 @@ export interface TaskPlan<Setting = unknown> extends Edges {
     | { request(inputs: TaskInputs, context: RunContext, setting: Setting): ChildRequest | Promise<ChildRequest> };
 }
 
-/** What a turn of a task comes to: its end, a pause, or the items that it fans out over. */
-export type TaskTurn = TaskOutcome | Waiting | GraphTask[];
+/** How far a task has got: its end, a pause, or the items that it fans out over. */
+export type TaskProgress = TaskOutcome | Waiting | GraphTask[];
 
 /** One task in one run of a graph, or one item of a task that fans out. */
 export class GraphTask {
@@ -94,8 +94,8 @@ export class GraphTask {
 
   /** A child run takes its turn like a function. Where workers share a queue it waits there, for any of them. */
   whenSeated(context: RunContext, start: () => void): void {
-    if ("request" in this.plan.work && context.host.store.sharedQueue) return start();
-    this.seat = new Seat(context.host.scheduler, context.jobFor(this.id, this.plan.priority));
+    if ("request" in this.plan.work && hostOf(context).store.sharedQueue) return start();
+    this.seat = new Seat(hostOf(context).scheduler, context.jobFor(this.id, this.plan.priority));
     this.seat.request(start);
   }
 
@@ -109,7 +109,7 @@ export class GraphTask {
     );
   }
 
-  async takeTurn(context: RunContext, winner: string | undefined, setting: unknown): Promise<TaskTurn> {
+  async advance(context: RunContext, winner: string | undefined, setting: unknown): Promise<TaskProgress> {
     const { id, inputs, plan, whole } = this;
     if (context.run.stopping) return WAITING;
     if (!context.run.tasks.hasStarted(id)) {
@@ -124,7 +124,7 @@ export class GraphTask {
     const { id, inputs, plan } = this;
     if (!context.run.records.has(itemsKey(id))) {
       const list = await plan.each?.(inputs, context);
-      const { maxTasks } = context.host.settings;
+      const { maxTasks } = hostOf(context).settings;
       if (!Array.isArray(list)) throw new Error("Its `each` must give an array.");
       if (list.length > maxTasks)
         throw new TroupeError("FAN_OUT_LIMIT", `It has ${list.length} items, over the maxTasks of ${maxTasks}.`);
@@ -173,7 +173,9 @@ export class GraphTask {
   async stopChildren(context: RunContext): Promise<void> {
     const stop = async (child: Child): Promise<void> => {
       await context.commit();
-      const ended = await untilStoreWorks(context, () => context.host.executor.cancel(refTo(child, context.run), true));
+      const ended = await untilStoreWorks(context, () =>
+        hostOf(context).executor.cancel(refTo(child, context.run), true),
+      );
       if (child.status !== "ended") context.add(reportOn(child, ended, context.codec));
     };
     await Promise.all(this.liveChildren(context.run).map(stop));

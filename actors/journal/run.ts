@@ -3,7 +3,7 @@ import type { Codec, PendingKind, Question, Source } from "./entries.ts";
 import { type Presenter, type Redaction, type RunParts, WITHHELD } from "./presenter.ts";
 import type { Receipt } from "./receipts.ts";
 import type { RunState } from "./run-state.ts";
-import { shapeOf, type TaskView, taskViews } from "./task-view.ts";
+import { SHAPE_KEY, type TaskView, taskViews } from "./task-view.ts";
 import { NO_USAGE, type Usage } from "./usage.ts";
 
 /** Something that a run waits to be told. Pass its `id` to `resume`. */
@@ -92,7 +92,7 @@ export function toRun(state: RunState, { codec, views, redaction }: Presenter): 
   if (created.metadata !== undefined) run.metadata = codec.decode(created.metadata);
   for (const { part } of views)
     if (part?.records.some((key) => state.records.has(key))) Object.assign(run, part.of(state, run));
-  const shape = shapeOf(state);
+  const shape = state.records.get(SHAPE_KEY);
   if (shape) run.tasks = taskViews(state, shape);
   if (created.parent) run.parentId = created.parent.remoteId ?? created.parent.id;
   if (state.hasChildren)

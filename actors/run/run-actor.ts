@@ -3,8 +3,7 @@ import { type ErrorInfo, errorFrom, messageOf, TroupeError, toErrorInfo, toTroup
 import { type Outcome, onDequeue, onOutcome, retryDelayMs } from "../../machines/handlers.ts";
 import { isSettled, type Transition } from "../../machines/run.ts";
 import { type Address, type Behaviour, startActor, stopActor } from "../dispatch/actor.ts";
-import { MAX_TIMER_MS } from "../dispatch/keep-alive.ts";
-import { yieldIfOverdue } from "../dispatch/pace.ts";
+import { MAX_TIMER_MS, yieldIfOverdue } from "../dispatch/pace.ts";
 import { Seat } from "../dispatch/seat.ts";
 import { type Encoded, type Entry, stamp, takesTurns } from "../journal/entries.ts";
 import { type Journal, SUPERSEDED } from "../journal/journal.ts";

@@ -16,7 +16,7 @@ import type { Presence } from "../journal/store.ts";
 import type { SessionLog } from "../sessions/session-state.ts";
 import type { Host } from "./host.ts";
 import type { MachineViews } from "./machine-views.ts";
-import { noteSpending } from "./spending.ts";
+import { type Account, accountsOf, noteSpending } from "./spending.ts";
 
 /** What work returns when it cannot go on until a question is answered. */
 export const WAITING: unique symbol = Symbol.for("troupe.waiting");
@@ -39,7 +39,6 @@ interface Holder {
  * it can change the run's status. Once the run is stopped, every write throws, so nothing new can start.
  */
 export class RunContext {
-  readonly host: Host;
   /** Only where there is an inspector. */
   views: MachineViews | undefined;
   /** The log of the session that the run holds, if it is a turn of one. */
@@ -49,6 +48,7 @@ export class RunContext {
   /** The run is handed over as soon as its writes under way have their outcomes. No call may start meanwhile. */
   isLeaving = false;
   readonly clock = new WorkClock();
+  readonly #host: Host;
   readonly #journal: Journal;
   readonly #seat: Seat;
   readonly #holder: Holder;
@@ -64,7 +64,26 @@ export class RunContext {
     this.#holder = holder;
     this.#seat = seat;
     this.#journal = journal;
-    this.host = host;
+    this.#host = host;
+  }
+
+  /** For the rest of actors/. Its index does not let this out, so no step can reach the store or the scheduler. */
+  static hostOf(context: RunContext): Host {
+    return context.#host;
+  }
+
+  get settings(): Host["settings"] {
+    return this.#host.settings;
+  }
+
+  /** The budgets that bind the run, its own first, each with what has been used of it. */
+  accounts(): Account[] {
+    return accountsOf(this.run, this.#host);
+  }
+
+  /** Throws UNKNOWN_AGENT unless a child of that name can be made. */
+  checkAgent(name: string): void {
+    this.#host.executor.check(name);
   }
 
   get run(): RunState {
@@ -72,12 +91,12 @@ export class RunContext {
   }
 
   get codec(): Codec {
-    return this.host.codec;
+    return this.#host.codec;
   }
 
   /** What users, models and tools have written in this run must not reach a log or an error. */
   get isRedacted(): boolean {
-    return isRedacted(this.run, this.host.presenter.redaction);
+    return isRedacted(this.run, this.#host.presenter.redaction);
   }
 
   /** What users' code threw, for a log or an event. */
@@ -86,11 +105,11 @@ export class RunContext {
   }
 
   shownError(error: ErrorInfo): ErrorInfo {
-    return this.isRedacted ? this.host.presenter.redaction.error(error) : error;
+    return this.isRedacted ? this.#host.presenter.redaction.error(error) : error;
   }
 
   get log(): Log {
-    return this.host.log;
+    return this.#host.log;
   }
 
   /** Aborts when the run is stopped. Made on first use: most runs never need one. */
@@ -115,7 +134,7 @@ export class RunContext {
 
   get hasReaders(): boolean {
     const { watched, partialOnTimeout } = this.run.created;
-    return watched || partialOnTimeout || this.host.bus.isHeard(this.run.id);
+    return watched || partialOnTimeout || this.#host.bus.isHeard(this.run.id);
   }
 
   /** Tells an inspector what the run is busy with, if there is one. */
@@ -126,7 +145,7 @@ export class RunContext {
 
   /** Does the work of the current step, or of a call, where an observer can tell whose it is. */
   observed<Result>(call: string | undefined, work: () => Result): Result {
-    const { observer } = this.host.bus;
+    const { observer } = this.#host.bus;
     return observer ? observer.within(this.run, call, work) : work();
   }
 
@@ -136,11 +155,11 @@ export class RunContext {
     // The entry is kept, as it may be a write's result. A call that has started gets its outcome first.
     const tooLarge =
       entry.type !== "call.started" &&
-      sizeError(this.run.bytes, this.host.settings.maxRunBytes, "The run is too large");
+      sizeError(this.run.bytes, this.#host.settings.maxRunBytes, "The run is too large");
     if (tooLarge) this.fail(tooLarge);
-    if (entry.type === "recorded" && entry.model) noteSpending(this.run, this.host);
+    if (entry.type === "recorded" && entry.model) noteSpending(this.run, this.#host);
     else if (entry.type === "child.asked" || entry.type === "child.ended")
-      noteSpending(this.run, this.host, entry.child);
+      noteSpending(this.run, this.#host, entry.child);
     if (entry.type === "call.started" && entry.effect === "write")
       this.#writes = (this.#writes ?? new Set()).add(entry.call);
     else if (entry.type === "call.finished" || entry.type === "call.lost") this.leaveBehind(entry.call);
@@ -204,21 +223,21 @@ export class RunContext {
    * its effects, so a write starts only before that time.
    */
   async commitUnderLease(): Promise<number> {
-    const { until } = this.host.lease;
+    const { until } = this.#host.lease;
     await this.commit();
     return until;
   }
 
   /** The same, once that time has passed. */
   async confirmLease(): Promise<number> {
-    await this.guard(this.host.lease.renew());
+    await this.guard(this.#host.lease.renew());
     // An append, not a read: a claim that was decided on while the lease had lapsed may still be on its way.
     this.#journal.add({ type: "run.confirmed" });
     return this.commitUnderLease();
   }
 
   presenceOf(owner: string): Promise<Presence> {
-    return this.guard(this.host.lease.presenceOf(owner));
+    return this.guard(this.#host.lease.presenceOf(owner));
   }
 
   /** If this use of the store fails, the run stops as it does when an append fails. */
@@ -241,7 +260,7 @@ export class RunContext {
       this.#text ??= new TextBuffer();
       this.#text.add(event.text);
     }
-    const { bus, store } = this.host;
+    const { bus, store } = this.#host;
     // At once, ahead of the entries before it: the append that stores those may also end the run, and its readers.
     store.relay?.(this.run.id, { position: this.#journal.positionAhead, event }, this.run.created.parent?.root);
     if (bus.isHeard(this.run.id)) this.#journal.afterStored(() => bus.live(addressed(event, this.run)));
@@ -308,6 +327,8 @@ export class RunContext {
     for (const listener of this.#onStop ?? []) listener(this.#stopped);
   }
 }
+
+export const hostOf = RunContext.hostOf;
 
 /** To the microsecond, which keeps entries short. */
 export function elapsedMs(since: number): number {

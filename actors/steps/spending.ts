@@ -47,11 +47,6 @@ function count(tally: Tally, child: Child, runs: Runs): void {
   tally.counted.set(child.key, usage);
 }
 
-interface Spender {
-  readonly run: RunState;
-  readonly host: Runs;
-}
-
 /** A run that has a budget, with what it and its children have used so far. */
 export interface Account {
   readonly run: RunState;
@@ -64,7 +59,7 @@ export interface Account {
  * The budgets that bind a run: its own, and those of its ancestors in this process, which its siblings spend too.
  * An ancestor elsewhere binds it through the budget with which it was started.
  */
-export function accountsOf({ run, host }: Spender): Account[] {
+export function accountsOf(run: RunState, host: Runs): Account[] {
   const accounts: Account[] = [];
   for (
     let state: RunState | undefined = run;
@@ -82,8 +77,8 @@ export function accountsOf({ run, host }: Spender): Account[] {
   return accounts;
 }
 
-export function budgetLeft(context: Spender): Budget | undefined {
-  return accountsOf(context).reduce<Budget | undefined>((least, { left }) => tighterBudget(least, left), undefined);
+export function budgetLeft(accounts: readonly Account[]): Budget | undefined {
+  return accounts.reduce<Budget | undefined>((least, { left }) => tighterBudget(least, left), undefined);
 }
 
 /** A model call that has been sent from this process and not answered. */

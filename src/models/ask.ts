@@ -1,6 +1,5 @@
 import {
   type Account,
-  accountsOf,
   BUDGET_MEASURES,
   closeModelCall,
   elapsedMs,
@@ -122,7 +121,7 @@ export async function askModel(
 
   for (let model = first; ; ) {
     const request = withoutRefusedFiles(recovery?.request ?? whole, model);
-    const lane = laneOf(context.host.settings as Settings, model.id);
+    const lane = laneOf(context.settings as Settings, model.id);
     if (run.created.budget) checkBudget(context, model.id, lane.prices);
     if (logsText) {
       const tools = request.tools.map(({ name }) => name);
@@ -247,7 +246,7 @@ export function faultIn({ text, refusal, finishReason, toolCalls }: Reply): Erro
 
 /** Throws unless the run may make one more call to this model. A budget that cannot be measured allows none. */
 function checkBudget(context: AskContext, modelId: string, prices: Prices | undefined): void {
-  for (const account of accountsOf(context).reverse()) checkAccount(account, modelId, prices);
+  for (const account of context.accounts().reverse()) checkAccount(account, modelId, prices);
 }
 
 function checkAccount({ run, usage, left }: Account, modelId: string, prices: Prices | undefined): void {

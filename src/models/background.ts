@@ -1,11 +1,12 @@
 import { setTimeout } from "node:timers/promises";
-import { type Host, type Log, type RunContext, type RunState, WorkClock, type WorkEntry } from "../../actors/index.ts";
+import { type Log, type RunContext, type RunState, WorkClock, type WorkEntry } from "../../actors/index.ts";
 
 /** As much of a run's context as asking a model takes. */
 export type AskContext = Pick<
   RunContext,
   | "run"
-  | "host"
+  | "settings"
+  | "accounts"
   | "log"
   | "clock"
   | "onActivity"
@@ -21,7 +22,8 @@ export type AskContext = Pick<
 /** Asks models for a run that has left its worker. Nothing is journaled: `add` hears what would have been. */
 export class BackgroundContext implements AskContext {
   readonly run: RunState;
-  readonly host: Host;
+  readonly settings: RunContext["settings"];
+  readonly accounts: RunContext["accounts"];
   readonly log: Log;
   readonly isRedacted: boolean;
   readonly clock = new WorkClock();
@@ -29,11 +31,12 @@ export class BackgroundContext implements AskContext {
   readonly add: (entry: WorkEntry) => void;
   readonly #signal: AbortSignal;
 
-  constructor({ run, isRedacted, host }: RunContext, signal: AbortSignal, add: (entry: WorkEntry) => void) {
-    this.run = run;
-    this.isRedacted = isRedacted;
-    this.host = host;
-    this.log = host.log;
+  constructor(context: RunContext, signal: AbortSignal, add: (entry: WorkEntry) => void) {
+    this.run = context.run;
+    this.isRedacted = context.isRedacted;
+    this.settings = context.settings;
+    this.accounts = () => context.accounts();
+    this.log = context.log;
     this.add = add;
     this.#signal = signal;
   }

@@ -16,7 +16,7 @@ import type { Runnable } from "../base/runnable.ts";
 import { resolveSettings, type Settings } from "../base/settings.ts";
 import * as shapes from "../base/shapes.ts";
 import { validate } from "../base/validate.ts";
-import { summariserOf } from "../features/context/summariser.ts";
+import { Summariser } from "../features/context/summariser.ts";
 import { MemoryService } from "../features/memory/service.ts";
 import { contributionOf } from "../features/sessions/turn.ts";
 import { Collections } from "../search/collections.ts";
@@ -98,7 +98,14 @@ export async function assemble(options: RuntimeOptions, probe?: EffectProbe): Pr
   const health = new HealthMonitor(modelAgents, settings, log);
   const collections = new Collections(connection, settings, log);
   const memory = new MemoryService(collections, modelAgents);
-  const services = { tools: new ToolServices(health, settings), collections, memory, inputPolicies: new Map() };
+  const services = {
+    tools: new ToolServices(health, settings),
+    collections,
+    memory,
+    store: connection,
+    summariser: new Summariser(),
+    inputPolicies: new Map(),
+  };
   const programs = programsOf(agents, settings, services);
   const remoteExecutors = new Map(network && remotes.map(({ name }) => [name, network.reach(name)]));
   const supervisor = new Supervisor({
@@ -125,7 +132,7 @@ export async function assemble(options: RuntimeOptions, probe?: EffectProbe): Pr
     const until = performance.now() + drainMs;
     stopPruning?.();
     await Promise.all([network?.stopServing(), supervisor.drain(drainMs, drainMs === 0 ? 0 : settings.closeTimeoutMs)]);
-    await summariserOf(supervisor).drain(until - performance.now());
+    await services.summariser.drain(until - performance.now());
   }
 
   async function close(): Promise<void> {

@@ -37,10 +37,8 @@ export async function callTools(
   // A handoff goes last, so that whoever takes over knows what the other calls did.
   for (const group of groupsOf(requests.toSorted((a, b) => Number(isHandoff(a)) - Number(isHandoff(b))))) {
     context.group = group;
-    const done = await together(
-      context,
-      group.map((request) => () => callTool(request, setting, context)),
-    );
+    const calls = group.map((request) => () => callTool(request, setting, context));
+    const done = await (calls.length > 1 ? together(context, calls) : calls[0]?.());
     setting.middleware.afterCalls?.();
     if (done === WAITING) return WAITING;
   }

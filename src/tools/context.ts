@@ -171,7 +171,7 @@ export function toolContext(
           throw new TroupeError("FORBIDDEN", "A `reconcile` that looks into another user's call cannot start a run.");
         const name = typeof agent === "string" ? agent : agent.name;
         const { key } = validate(childOptionsSchema, options ?? {}, "INVALID_OPTION", "context.run");
-        context.host.executor.check(name);
+        context.checkAgent(name);
         return runNested(context, call, abortable, { agent: name, input, key, options: childOptions(setting) }, seat);
       })();
       // A caller who does not wait for the child has no use for its failure either, which must not end the process.

@@ -5,7 +5,7 @@ import {
   type Encoded,
   type Run,
   type RunContext,
-  type RunEvent,
+  relayText,
   runChild,
   WAITING,
   type Waiting,
@@ -92,22 +92,6 @@ export async function delegate(
       `"${agent}" took over, and did not answer: ${child.error?.message}`,
     ),
   );
-}
-
-/** Whoever has taken over speaks for the run, so the run's own readers get that text as it is written. */
-function relayText(id: string, agent: string, context: RunContext): () => unknown {
-  const { bus, executor } = context.host;
-  const relay = (event: RunEvent): void => {
-    if (event.runId !== id) return;
-    if (event.type === "text.delta" || event.type === "reasoning.delta")
-      context.emit({ type: event.type, text: event.text });
-    if (event.type === "reasoning.reset") context.emit({ type: event.type });
-    if (event.type === "text.reset") context.resetText();
-  };
-  if (!executor.isRemote(agent)) return bus.subscribe(id, { fact() {}, live: relay });
-  const branch = executor.branch({ id, agent }, { push: relay, end() {} });
-  // The result may overtake the last of the text.
-  return () => branch.level()?.then(() => branch.stop());
 }
 
 export function describeFailure({ agent, status, error, unknownEffects }: Run): string {

@@ -47,7 +47,7 @@ function answerWith({ run, output, similarity }: Hit): Additions<CacheState> {
 }
 
 async function find(key: CacheKey, policy: CachePolicy, state: CacheState, context: RunContext): Promise<Lookup> {
-  const { store } = context.host;
+  const { store } = state.services;
   const answers = await cacheAt(store, cacheAddress(state.userId, state.agent.name)).answers();
   const alike = answers.filter((answer) => answer.context === key.context);
   for (const answer of alike) {
@@ -116,10 +116,11 @@ function floatsOf({ floats }: Vector): Float32Array {
 }
 
 /** Caches the run's answer, or gives the reason why not. */
-export async function keep(state: CacheState, { run, host }: RunContext): Promise<string | undefined> {
+export async function keep(state: CacheState, { run }: RunContext): Promise<string | undefined> {
   if (state.guard?.vault.isEmpty === false) return "the run has placeholders, which stand for nothing in another";
   const { ttlMs, maxBytes, carried, shortfallOf } = state.agent.cache as CachePolicy;
-  const obstacle = await obstacleIn(run, shortfallOf, host.store);
+  const { store } = state.services;
+  const obstacle = await obstacleIn(run, shortfallOf, store);
   if (obstacle) return obstacle;
   const answer: CachedAnswer = {
     type: "answer.cached",
@@ -129,7 +130,7 @@ export async function keep(state: CacheState, { run, host }: RunContext): Promis
     expiresAt: Date.now() + ttlMs,
     output: state.unguarded === undefined ? codec.encode(state.output, "The run's output") : state.unguarded,
   };
-  const fits = await cacheAt(host.store, cacheAddress(state.userId, state.agent.name)).put(answer, maxBytes);
+  const fits = await cacheAt(store, cacheAddress(state.userId, state.agent.name)).put(answer, maxBytes);
   return fits ? undefined : `the answer is over the cache's maxBytes of ${maxBytes}`;
 }
 

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { Encoded, RunState } from "../../../actors/index.ts";
+import type { Encoded, RunState, StoreConnection } from "../../../actors/index.ts";
 import * as shapes from "../../base/shapes.ts";
 import type { PipelineState } from "../../pipeline/state.ts";
 import { type Embedder, embedderSchema, type Vector } from "../../search/embedder.ts";
@@ -62,7 +62,7 @@ export function cachePolicyFor(
 
 export type CacheState = SafetyState &
   ContextState &
-  PipelineState<{ readonly cache?: CachePolicy | undefined }> & {
+  PipelineState<{ readonly cache?: CachePolicy | undefined }, { readonly store: StoreConnection }> & {
     /** Under which the answer may be cached. */
     readonly cacheKey?: CacheKey | undefined;
     readonly isCacheHit?: boolean;

@@ -13,7 +13,7 @@ import { SHOWN_KEY } from "../sessions/transcript.ts";
 import { Allowance, type Correction, Fit, forNextTurn } from "./fit.ts";
 import { type ContextState, type Layers, layer } from "./layers.ts";
 import { cited, placeLayers, type Shown } from "./placement.ts";
-import { summariseIfDue, summariserOf } from "./summariser.ts";
+import { type Summarising, summariseIfDue } from "./summariser.ts";
 
 export const buildPrompt: AgentStep<ContextState> = {
   name: "build_prompt",
@@ -99,7 +99,7 @@ export function userContent({ input, options: { attachments } }: ContextState): 
 /** What each session's latest turn in this process learned of its model, so that the next need not learn it again. */
 const corrections = new WeakMap<SessionLog, { readonly modelId: string; readonly correction: Correction }>();
 
-export type FittedState = ContextState & { readonly fit: Fit | undefined };
+export type FittedState = ContextState & Summarising & { readonly fit: Fit | undefined };
 
 export const fitContext: AgentStep<FittedState> = {
   name: "fit_context",
@@ -150,10 +150,10 @@ export const contextMiddleware: Middleware = {
 };
 
 /** In `save`, after the last model call, a summary's usage cannot take the turn over its budget. */
-export const saveWithSummary: typeof save = {
+export const saveWithSummary: AgentStep<Parameters<typeof save.run>[0] & Summarising> = {
   ...save,
   async run(state, context) {
-    await summariserOf(context.host).report(state.session as SessionLog, context);
+    await state.services.summariser.report(state.session as SessionLog, context);
     return save.run(state, context);
   },
 };

@@ -1,6 +1,5 @@
 import { setMaxListeners } from "node:events";
 import {
-  type Host,
   type ModelCall,
   type RunContext,
   recorded,
@@ -38,16 +37,12 @@ interface Setback {
   untold: ErrorInfo | undefined;
 }
 
-const summarisers = new WeakMap<Host, Summariser>();
-
-export function summariserOf(host: Host): Summariser {
-  const summariser = summarisers.get(host) ?? new Summariser();
-  summarisers.set(host, summariser);
-  return summariser;
+export interface Summarising {
+  readonly services: { readonly summariser: Summariser };
 }
 
 /** Writes a runtime's summaries between turns, one at a time for each session. One that is lost is begun again by a later turn. */
-class Summariser {
+export class Summariser {
   readonly #jobs = new Map<string, Promise<void>>();
   readonly #setbacks = new WeakMap<SessionLog, Setback>();
   readonly #closing = new AbortController();
@@ -148,7 +143,12 @@ const BEGIN_AT_SHARE = 1 / 2;
 const KEEP_SHARE = 1 / 8;
 
 /** Begins a summary of the older turns if one is due, and does not wait for it. */
-export function summariseIfDue(state: ContextState, model: Model, allowance: Allowance, context: RunContext): void {
+export function summariseIfDue(
+  state: ContextState & Summarising,
+  model: Model,
+  allowance: Allowance,
+  context: RunContext,
+): void {
   const { agent, settings } = state;
   const session = state.session as SessionLog;
   const turns = turnsDue(state, allowance);
@@ -158,7 +158,7 @@ export function summariseIfDue(state: ContextState, model: Model, allowance: All
   const own = summaryModel && new Allowance(undefined, summaryModel.id, settings);
   const room = Math.min(allowance.room, own?.room ?? Infinity);
   const job = { session, basis: session.state, earlier: state.summary, turns, model: summaryModel ?? model, room };
-  summariserOf(context.host).start(job, context);
+  state.services.summariser.start(job, context);
 }
 
 function turnsDue({ history, messages, tools }: ContextState, allowance: Allowance): readonly HistoryTurn[] {

@@ -3,10 +3,9 @@ import {
   type RecordKey,
   type RunContext,
   type RunState,
-  readRun,
+  readChild,
   recorded,
   type SessionLog,
-  untilStoreWorks,
 } from "../../../actors/index.ts";
 import { codec } from "../../base/codec.ts";
 import type { PipelineState } from "../../pipeline/state.ts";
@@ -111,7 +110,7 @@ export class Guard {
   }
 
   async #adopt(id: string): Promise<void> {
-    const child = await untilStoreWorks(this.context, () => readRun(this.context.host.store, id));
+    const child = await readChild(this.context, { id });
     if (!child) return;
     for (const entry of vaultEntriesOf(child)) this.vault.add(entry);
     // A graph keeps no vault, and its tasks may.

@@ -129,7 +129,7 @@ async function passOutcome(
 async function passForHistory(guard: Guard, call: string, answer: unknown): Promise<void> {
   const verdict = await guard.read(answer, guard.policies.output, "output");
   if (!verdict.stoppedBy && verdict.passed === answer) return;
-  const { maxResultChars } = guard.context.host.settings as Settings;
+  const { maxResultChars } = guard.context.settings as Settings;
   const content = toShortText(verdict.stoppedBy ? WITHHELD : verdict.passed, maxResultChars);
   guard.context.add(recorded(childAnswerKey(call), content));
 }
