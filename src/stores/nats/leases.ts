@@ -18,8 +18,8 @@ interface StoredLease extends ProcessMark {
 }
 
 /**
- * Each owner's lease. Its length is two thirds of `leaseMs`, and owners are
- * checked on every third, so the runs of one that has fallen silent move on within `leaseMs`.
+ * Each owner's lease. Its length is two thirds of `leaseMs`, and owners are checked on every third, so the runs of one
+ * that has fallen silent move on within `leaseMs`.
  */
 export class Leases {
   readonly #link: Link;

@@ -121,17 +121,18 @@ export class WorkQueue implements SharedQueue {
   /** Up to `limit` runs from the highest band that has any. */
   async pull(limit: number): Promise<DueRun[]> {
     const lanes = this.#lanes;
-    const due = this.#takeStrays(limit);
-    while (due.length === 0 && !this.#link.closing) {
-      const filled = [...lanes].filter(([, lane]) => lane.pull > 0);
-      const [first] = BANDS.flatMap((band) => filled.filter(([, lane]) => lane.band === band));
-      if (!first) break;
+    const strays = this.#takeStrays(limit);
+    if (strays.length > 0) return strays;
+    // Each lane once: one whose consumer does not answer is marked again while it is waited for.
+    for (const [name, lane] of BANDS.flatMap((band) => [...lanes].filter(([, each]) => each.band === band))) {
+      if (lane.pull === 0 || this.#link.closing) continue;
       // To the back, so that agents in one band take turns.
-      lanes.delete(first[0]);
-      lanes.set(...first);
-      for (const wakeUp of await this.#pullFrom(first[1], limit)) due.push(this.#toRun(wakeUp.json(), wakeUp));
+      lanes.delete(name);
+      lanes.set(name, lane);
+      const wakeUps = await this.#pullFrom(lane, limit);
+      if (wakeUps.length > 0) return wakeUps.map((wakeUp) => this.#toRun(wakeUp.json(), wakeUp));
     }
-    return due;
+    return this.#takeStrays(limit);
   }
 
   async stop(): Promise<void> {

@@ -83,23 +83,14 @@ interface Parts {
 }
 
 class SqliteConnection implements StoreConnection {
-  readonly #Driver: Driver;
-  readonly #db: Database;
-  readonly #isOlder: boolean;
-  readonly #changes: SqliteChanges;
-  readonly #writer: Writer;
-  readonly #owners: Owners;
+  readonly #parts: Parts;
   readonly #appender: Appender;
   readonly #sql: Record<"size" | "read" | "nextOwner", Statement>;
   #due: Statement | undefined;
 
-  constructor({ Driver, db, isOlder, changes, writer, owners }: Parts) {
-    this.#Driver = Driver;
-    this.#db = db;
-    this.#isOlder = isOlder;
-    this.#changes = changes;
-    this.#writer = writer;
-    this.#owners = owners;
+  constructor(parts: Parts) {
+    const { db, writer, changes } = parts;
+    this.#parts = parts;
     this.#appender = new Appender(writer, changes);
     this.#sql = {
       size: db
@@ -121,7 +112,7 @@ class SqliteConnection implements StoreConnection {
     summary?: Summary,
     replaces = false,
   ): Promise<Head | undefined> {
-    if (this.#isOlder) return Promise.reject(notMigrated());
+    if (this.#parts.isOlder) return Promise.reject(notMigrated());
     return this.#appender.append(id, head, entries, summary, replaces);
   }
 
@@ -150,7 +141,7 @@ class SqliteConnection implements StoreConnection {
     const where = filters.map(([condition]) => condition).join(" AND ");
     const rows = await this.#query(
       () =>
-        this.#db
+        this.#parts.db
           .prepare(`SELECT key, id FROM runs WHERE ${where} ORDER BY key DESC LIMIT ?`)
           .all(...filters.map(([, value]) => value), limit + 1) as { key: number; id: string }[],
     );
@@ -160,24 +151,24 @@ class SqliteConnection implements StoreConnection {
 
   /** The write-ahead log holds earlier versions of pages until it is emptied. */
   scrub(): Promise<void> {
-    return whenFree(() => this.#writer.write("emptyLog", null, Number.POSITIVE_INFINITY)).catch((error) => {
+    return whenFree(() => this.#parts.writer.write("emptyLog", null, Number.POSITIVE_INFINITY)).catch((error) => {
       throw toTroupeError(
         error,
         "STORE_FAILED",
-        `Cannot empty ${this.#db.name}-wal, which may still hold what was deleted`,
+        `Cannot empty ${this.#parts.db.name}-wal, which may still hold what was deleted`,
       );
     });
   }
 
   watch(id: string, listener: () => void): () => void {
-    return this.#changes.watchers.add(id, listener);
+    return this.#parts.changes.watchers.add(id, listener);
   }
 
   /** It goes through the index owner by owner, so the runs of those that are excepted cost nothing. */
   async due({ agents, exceptOwners, exceptIds, limit }: DueQuery): Promise<DueRun[]> {
-    if (this.#isOlder) return [];
+    if (this.#parts.isOlder) return [];
     return this.#query(() => {
-      this.#due ??= this.#db.prepare(
+      this.#due ??= this.#parts.db.prepare(
         `SELECT id, rank, key AS arrival FROM runs INDEXED BY runs_due
          WHERE owner IS ? AND due_at BETWEEN ? AND ? AND agent IN (SELECT value FROM json_each(?))
            AND id NOT IN (SELECT value FROM json_each(?)) ORDER BY due_at, rank, key LIMIT ?`,
@@ -203,27 +194,28 @@ class SqliteConnection implements StoreConnection {
   }
 
   presenceOf(owner: string, hasGrace = false): Promise<Presence> {
-    return this.#query(() => this.#owners.presenceOf(owner, hasGrace));
+    return this.#query(() => this.#parts.owners.presenceOf(owner, hasGrace));
   }
 
   renewLease(): Promise<number> {
-    return this.#owners.renew();
+    return this.#parts.owners.renew();
   }
 
   async close(effects?: Promise<unknown>): Promise<void> {
-    this.#changes.stop();
+    const { Driver, db, changes, owners, writer } = this.#parts;
+    changes.stop();
     await this.#appender.flushed();
-    await this.#owners.leave(effects);
-    await this.#writer.close();
-    await whenFree(() => this.#owners.hasCompany && closeKeepingLog(this.#Driver, this.#db)).catch(() => {
+    await owners.leave(effects);
+    await writer.close();
+    await whenFree(() => owners.hasCompany && closeKeepingLog(Driver, db)).catch(() => {
       // The store's files have gone or cannot be read, so there is no log to keep.
     });
-    this.#db.close();
+    db.close();
   }
 
   #query<Result>(work: () => Result): Promise<Result> {
     return whenFree(work).catch((error) => {
-      throw toTroupeError(error, "STORE_FAILED", `Cannot read the store at ${this.#db.name}`);
+      throw toTroupeError(error, "STORE_FAILED", `Cannot read the store at ${this.#parts.db.name}`);
     });
   }
 }
