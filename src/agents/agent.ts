@@ -192,6 +192,9 @@ export function agent(options: AgentOptions<unknown, unknown>): Agent {
   // Callees that are given by a function may not be defined yet.
   let toolbox = typeof agents === "function" || typeof handoffs === "function" ? undefined : makeToolbox();
   const features = {
+    dependencies: options.dependencies,
+    hooks: options.hooks,
+    outputFormat: options.outputSchema && new OutputFormat(options.outputSchema, what),
     planner: plannerFor(plan),
     answers: answersFor(options),
     knowledge,
@@ -206,7 +209,6 @@ export function agent(options: AgentOptions<unknown, unknown>): Agent {
     with: (changes: object) => agent({ ...options, ...changes }) as never,
     model: typeof options.model === "function" ? options.model : resolveModel(options.model),
     fallback: options.fallback && resolveFallback(options.fallback),
-    outputFormat: options.outputSchema && new OutputFormat(options.outputSchema, what),
     parserModel: options.parserModel === undefined ? undefined : resolveModel(options.parserModel),
     summaryModel: options.summaryModel === undefined ? undefined : resolveModel(options.summaryModel),
     ...features,

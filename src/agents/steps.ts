@@ -91,13 +91,17 @@ export function pipelineFor(edits: readonly StepEdit[], what: string): readonly 
 /** The steps of features that the agent does not use leave their SKIPPED receipts, and run none of their own code. */
 export function skipUnused(
   steps: readonly AgentStep<AgentState>[],
-  agent: Partial<AgentState["agent"]>,
+  agent: Record<"dependencies" | "hooks" | "outputFormat" | "memory" | "cache" | "planner" | "answers", unknown> &
+    Pick<AgentState["agent"], "knowledge">,
 ): AgentStep<AgentState>[] {
   const unused: AgentStep<AgentState>[] = [
+    agent.dependencies ? [] : [resolveDependencies],
+    agent.hooks ? [] : [preHooks, postHooks],
+    agent.outputFormat ? [] : [parseOutput],
     agent.memory ? [] : [loadMemory, startBackground, joinBackground],
     agent.cache ? [] : [checkCache, storeCache],
     agent.planner ? [] : [parseIntent],
-    agent.knowledge?.length ? [] : [retrieveKnowledge],
+    agent.knowledge.length ? [] : [retrieveKnowledge],
     agent.answers ? [] : [reason, reflect, verify],
   ].flat();
   return steps.map((step) => (unused.includes(step) ? { ...step, applies: () => false } : step));

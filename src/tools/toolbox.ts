@@ -1,7 +1,8 @@
+import { createHash } from "node:crypto";
 import type { Log } from "../../actors/index.ts";
 import { TroupeError } from "../../machines/error.ts";
+import { name as nameSchema } from "../base/shapes.ts";
 import { type AiSdkTools, fromAiSdk, isAiSdkTools } from "./ai-sdk.ts";
-import { hashedName } from "./names.ts";
 import type { Tool } from "./tool.ts";
 
 /** Tools that come from somewhere else and may change, such as those of an MCP server. */
@@ -108,4 +109,25 @@ export class Toolbox {
       return { ...tool, name, spec: { ...tool.spec, name } };
     });
   }
+}
+
+const MAX_NAME_CHARS = 64;
+const HASH_CHARS = 12;
+const LOOKS_HASHED = new RegExp(`_[0-9a-f]{${HASH_CHARS}}$`);
+
+/**
+ * A legal name for a source's tool. It depends on nothing but its arguments: were it to depend on the other tools
+ * listed, a change among them could send an approved call to a different tool.
+ */
+export function prefixedName(prefix: string, name: string): string {
+  const plain = prefix + name;
+  return nameSchema.safeParse(plain).success && !LOOKS_HASHED.test(plain) ? plain : hashedName(plain, prefix);
+}
+
+/** `name` made legal, with an ending that sets it apart from every other name, and from the same one of another owner. */
+function hashedName(name: string, owner: string): string {
+  const hash = createHash("sha256")
+    .update(JSON.stringify([owner, name]))
+    .digest("hex");
+  return `${name.replace(/[^\w-]/g, "_").slice(0, MAX_NAME_CHARS - HASH_CHARS - 1)}_${hash.slice(0, HASH_CHARS)}`;
 }

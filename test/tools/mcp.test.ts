@@ -2,7 +2,7 @@ import { readFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { prefixedName } from "../../src/tools/names.ts";
+import { prefixedName } from "../../src/tools/toolbox.ts";
 import { connect, deskWith, httpBank, stdioBank } from "../support/mcp.ts";
 import { scratchFolder } from "../support/world.ts";
 
