@@ -9,6 +9,7 @@ import { type AnswerOptions, answerSchemas, answersFor } from "../features/answe
 import { type CacheOptions, cachePolicyFor, cacheSchema } from "../features/cache/options.ts";
 import { withGuardedHits } from "../features/cache/steps.ts";
 import { type KnowledgeOption, knowledgeFor, knowledgeSchema } from "../features/knowledge/options.ts";
+import { versionsOf } from "../features/knowledge/passages.ts";
 import { knowledgeTool, retrieveKnowledge } from "../features/knowledge/retrieval.ts";
 import { type MemoryOptions, memoryFor, memorySchema } from "../features/memory/options.ts";
 import { memoryTools } from "../features/memory/tools.ts";
@@ -198,6 +199,7 @@ export function agent(options: AgentOptions<unknown, unknown>): Agent {
     planner: plannerFor(plan),
     answers: answersFor(options),
     knowledge,
+    passageVersions: knowledge.length > 0 ? versionsOf.bind(undefined, [{ knowledge }]) : undefined,
     memory,
     policies,
     cache: cachePolicyFor(options.cache, cacheable),

@@ -6,8 +6,6 @@ import { contentOf } from "../../pipeline/conversation.ts";
 import { modelOf } from "../../pipeline/select.ts";
 import { type AgentStep, infoOf, type Middleware } from "../../pipeline/state.ts";
 import { toText } from "../../tools/result.ts";
-import { basesOf, type KnowledgeState } from "../knowledge/options.ts";
-import { passagesOf } from "../knowledge/passages.ts";
 import { save } from "../sessions/steps.ts";
 import { SHOWN_KEY } from "../sessions/transcript.ts";
 import { Allowance, type Correction, Fit, forNextTurn } from "./fit.ts";
@@ -54,10 +52,8 @@ function keepsLayers(state: ContextState): boolean {
 
 /** A new summary has cost the cache already, so old passages go with it. */
 async function basisOf({ agent, scopes, summary, services }: ContextState): Promise<string> {
-  const versions = basesOf([agent as KnowledgeState["agent"]]).map((base) =>
-    passagesOf(services.collections, base).version(),
-  );
-  return digestOf([agent.name, scopes.toSorted(), summary?.before, await Promise.all(versions)]);
+  const versions = (await agent.passageVersions?.(services.collections)) ?? [];
+  return digestOf([agent.name, scopes.toSorted(), summary?.before, versions]);
 }
 
 export function instructionsOf(state: ContextState): string | undefined | Promise<string> {
