@@ -317,3 +317,16 @@ export function resultOf({ content, isJson, value }: CallResult, codec: Codec): 
 export function takesTurns({ sessionId, parent }: Created): boolean {
   return sessionId !== undefined && !parent;
 }
+
+/** Up to this length, counting a text's bytes costs more than it corrects. */
+const SHORT_TEXT = 200;
+
+/** About how many bytes a part of an entry takes in a store, without the cost of writing it out. */
+export function bytesOf(value: unknown): number {
+  if (typeof value === "string") return 2 + (value.length > SHORT_TEXT ? Buffer.byteLength(value) : value.length);
+  if (typeof value !== "object" || value === null) return value === undefined ? 0 : 4;
+  let bytes = 2;
+  if (Array.isArray(value)) for (const item of value) bytes += 1 + bytesOf(item);
+  else for (const key in value) bytes += key.length + 4 + bytesOf(value[key as keyof typeof value]);
+  return bytes;
+}

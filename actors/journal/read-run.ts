@@ -1,11 +1,11 @@
 // A journal that does not fit in memory kills whoever reads it, before the run can count a recovery. So a large one is
 // measured first, and a worker counts its try in a log of its own.
 
+import { getHeapStatistics } from "node:v8";
 import { TroupeError } from "../../machines/error.ts";
 import { Journal, PRUNED } from "./journal.ts";
 import type { RunState } from "./run-state.ts";
 import { SharedLog } from "./shared-log.ts";
-import { MAX_READ_BYTES } from "./size.ts";
 import type { Page, StoreConnection, Written } from "./store.ts";
 
 /** A smaller journal is read with no precautions. */
@@ -102,4 +102,22 @@ export async function storedAs(store: StoreConnection, id: string): Promise<"run
   const { entries, isTooLarge } = await store.read<Written>(id, 0, GLANCE_BYTES);
   if (entries[0]?.type === PRUNED.type) return "pruned";
   return isTooLarge || entries.length > 0 ? "run" : undefined;
+}
+
+/** The largest journal that this process reads. While it is read, a journal is in memory twice: as text, and parsed. */
+export const MAX_READ_BYTES = Math.floor(getHeapStatistics().heap_size_limit / 3);
+
+/** On a small heap a run may store less than `maxRunBytes`, so that it can be read back. */
+export const MAX_STORED_BYTES = Math.floor(MAX_READ_BYTES / 2);
+
+export function tooLarge(maxRunBytes: number, consequence: string): TroupeError {
+  const [what, remedy] =
+    maxRunBytes <= MAX_STORED_BYTES
+      ? ["the maxRunBytes", "maxRunBytes"]
+      : ["a sixth of the heap", "--max-old-space-size"];
+  return new TroupeError(
+    "RUN_TOO_LARGE",
+    `${consequence}: a run may store ${Math.min(maxRunBytes, MAX_STORED_BYTES)} bytes, which is ${what}. ` +
+      `Keep large values elsewhere and pass references, split the work, or raise ${remedy}.`,
+  );
 }

@@ -2,9 +2,9 @@ import { type CallStage, type CallTransition, type Effect, initialCallStage } fr
 import type { ErrorInfo } from "../../machines/error.ts";
 import { EffectNotes, type OpenEffect } from "./call-effects.ts";
 import type { CallResult, Created, Encoded, Entry, Question, RunRecords, TransitionEntry } from "./entries.ts";
+import { bytesOf } from "./entries.ts";
 import { type Asked, Family } from "./family.ts";
 import { closeReceipts, fileReceipt, type Receipt } from "./receipts.ts";
-import { bytesOf } from "./size.ts";
 import { advance, NEW_STANDING, type Standing } from "./standing.ts";
 import { TaskResults } from "./task-results.ts";
 import { addUsage, NO_USAGE, type Usage } from "./usage.ts";

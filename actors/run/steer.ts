@@ -1,9 +1,10 @@
 import { TroupeError } from "../../machines/error.ts";
 import { refTo } from "../children/children.ts";
 import type { Entry } from "../journal/entries.ts";
+import { bytesOf } from "../journal/entries.ts";
+import { MAX_STORED_BYTES, tooLarge } from "../journal/read-run.ts";
 import { isRedacted } from "../journal/run.ts";
 import type { RunState } from "../journal/run-state.ts";
-import { bytesOf, sizeError } from "../journal/size.ts";
 import type { RunLimits } from "../steps/host.ts";
 import { runEnded } from "./answers.ts";
 import type { Supervisor } from "./supervisor.ts";
@@ -43,6 +44,5 @@ function checkRoom(state: RunState, message: Steering, { maxInputBytes, maxRunBy
     const reason = `its steering messages would come to more than the maxInputBytes of ${maxInputBytes}`;
     throw new TroupeError("RUN_TOO_LARGE", `${refusal}: ${reason}. Start a new run, or raise that.`);
   }
-  const tooLarge = sizeError(state.bytes + bytesOf(message), maxRunBytes, refusal);
-  if (tooLarge) throw tooLarge;
+  if (state.bytes + bytesOf(message) > Math.min(maxRunBytes, MAX_STORED_BYTES)) throw tooLarge(maxRunBytes, refusal);
 }

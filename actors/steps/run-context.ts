@@ -9,9 +9,9 @@ import type { Codec, Question, WorkEntry } from "../journal/entries.ts";
 import { type Journal, SUPERSEDED } from "../journal/journal.ts";
 import type { Log } from "../journal/log.ts";
 import { WITHHELD } from "../journal/presenter.ts";
+import { MAX_STORED_BYTES, tooLarge } from "../journal/read-run.ts";
 import { isRedacted } from "../journal/run.ts";
 import type { RunState } from "../journal/run-state.ts";
-import { sizeError } from "../journal/size.ts";
 import type { Presence } from "../journal/store.ts";
 import type { SessionLog } from "../sessions/session-state.ts";
 import type { Host } from "./host.ts";
@@ -153,10 +153,9 @@ export class RunContext {
     this.throwIfStopped();
     this.#journal.add(entry);
     // The entry is kept, as it may be a write's result. A call that has started gets its outcome first.
-    const tooLarge =
-      entry.type !== "call.started" &&
-      sizeError(this.run.bytes, this.#host.settings.maxRunBytes, "The run is too large");
-    if (tooLarge) this.fail(tooLarge);
+    const { maxRunBytes } = this.#host.settings;
+    if (entry.type !== "call.started" && this.run.bytes > Math.min(maxRunBytes, MAX_STORED_BYTES))
+      this.fail(tooLarge(maxRunBytes, "The run is too large"));
     if (entry.type === "recorded" && entry.model) noteSpending(this.run, this.#host);
     else if (entry.type === "child.asked" || entry.type === "child.ended")
       noteSpending(this.run, this.#host, entry.child);

@@ -1,4 +1,4 @@
-import { spawnSync } from "node:child_process";
+import { execFileSync, spawnSync } from "node:child_process";
 import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
@@ -74,4 +74,11 @@ test("folders that form a cycle fail, at any level, though no files do", () => {
     ["src/features/a", "src/features/b", "src/features/c"],
     ["src/tools/*", "src/tools/builtin"],
   ]);
+});
+
+test("a run with one tool passes through at most 60 files", () => {
+  const files = execFileSync(process.execPath, ["scripts/one-run.mjs"], { encoding: "utf8" }).trim().split("\n");
+
+  expect(files).toContain("actors/calls/perform.js");
+  expect(files.length).toBeLessThanOrEqual(60);
 });
