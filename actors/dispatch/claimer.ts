@@ -110,23 +110,27 @@ export class Claimer {
   async #claim(): Promise<boolean> {
     const { owner, store, scheduler, lease, postponed } = this.#host;
     const limit = Math.min(this.#room, BATCH);
-    if (Math.abs(Date.now() - this.#polledAt) >= POLL_MS / 2) {
+    const isPoll = Math.abs(Date.now() - this.#polledAt) >= POLL_MS / 2;
+    if (isPoll) {
       this.#polledAt = Date.now();
       this.#freedMark = scheduler.freed;
       this.#passed.clear();
       for (const peer of this.#peers) if ((await lease.presenceOf(peer)) !== "live") this.#peers.delete(peer);
     }
     scheduler.onFreeSlot = this.#wake;
-    if (limit <= 0) return false;
+    // A wait that has expired is ended without a slot.
+    const onlyTimers = limit <= 0;
+    if (onlyTimers && !isPoll) return false;
 
     const due = await store.due({
       agents: this.#agents,
       exceptOwners: [owner, ...this.#peers],
       exceptIds: [...postponed, ...this.#passed, ...Array.from(this.#taking.keys(), ({ id }) => id)],
-      limit,
+      onlyTimers,
+      limit: onlyTimers ? BATCH : limit,
     });
     this.#isFailing = false;
-    if (due.length === 0) scheduler.onFreeSlot = undefined;
+    if (due.length === 0 && !onlyTimers) scheduler.onFreeSlot = undefined;
     for (const other of new Set(due.map((run) => run.owner)))
       if (other !== undefined && (await lease.presenceOf(other)) === "live") this.#peers.add(other);
     const ownerless = due.filter((run) => run.owner === undefined || !this.#peers.has(run.owner));

@@ -77,6 +77,8 @@ export interface DueQuery {
   /** Owners that are known to be live. */
   readonly exceptOwners: readonly string[];
   readonly exceptIds: readonly string[];
+  /** Leaves out those with a `dueAt` of 0. */
+  readonly onlyTimers?: boolean;
   readonly limit: number;
 }
 

@@ -222,13 +222,14 @@ class MemoryConnection implements StoreConnection {
     return this.#watchers.add(id, listener);
   }
 
-  async due({ agents, exceptOwners, exceptIds, limit }: DueQuery): Promise<DueRun[]> {
+  async due({ agents, exceptOwners, exceptIds, onlyTimers, limit }: DueQuery): Promise<DueRun[]> {
     const now = Date.now();
     const skipped = new Set(exceptIds);
     const due: RankedRun[] = [];
     for (const { id, serial, summary } of this.#journals.due) {
       const { agent, owner, rank = "", dueAt = now } = summary;
-      const isExcepted = (owner !== undefined && exceptOwners.includes(owner)) || skipped.has(id);
+      const isExcepted =
+        (owner !== undefined && exceptOwners.includes(owner)) || skipped.has(id) || (onlyTimers && dueAt === 0);
       if (dueAt <= now && !isExcepted && agents.includes(agent)) due.push({ id, owner, rank, arrival: serial });
     }
     return firstByRank(due, limit);

@@ -78,6 +78,16 @@ describe.each([
     await fc.assert(inOrder, { seed: 7, numRuns: 4 });
   });
 
+  test("a wait expires although every worker is busy", async () => {
+    const { open, opened } = gate();
+    const pay = tool({ name: "pay", needsApproval: true, expiresAfterMs: 100, execute: () => "paid" });
+    const desk = agent({ name: "desk", tools: [pay], model: scriptedModel([{ toolCalls: [{ name: "pay" }] }]) });
+    const runtime = await start({ store: newStore(), agents: [desk, clerk([], () => opened)], workers: 1 });
+    const [{ id }] = await Promise.all([runtime.run(desk, "Pay"), runtime.spawn("clerk", "busy")]);
+    await eventually(async () => expect((await runtime.get(id)).error?.code).toBe("WAIT_EXPIRED"));
+    open();
+  });
+
   test("a stored run is not starved by new runs that keep a runtime's queue full", async () => {
     const store = newStore();
     const worker = await start({ store, agents: [clerk([], () => new Promise(setImmediate))], workers: 1 });

@@ -217,6 +217,7 @@ const CHECKS: Record<string, (pair: Pair) => Promise<void>> = {
     for (const [id, rank] of Object.entries({ d: "b0", c: "a1", b: "b0", a: "9f" })) await begin(a, id, { rank });
     // A shared queue keeps an order of its own, and gives each run once.
     if (b.sharedQueue) return equal(await dueIds(b, { limit: 0 }), []);
+    equal(await dueIds(b, { onlyTimers: true }), []);
     equal(await dueIds(b, {}), ["a", "c", "d", "b"]);
     equal(await dueIds(b, { exceptIds: ["c"], limit: 2 }), ["a", "d"]);
   },

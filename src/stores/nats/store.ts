@@ -159,8 +159,9 @@ class NatsStoreConnection implements StoreConnection {
     this.#relay.send(id, relayed, root);
   }
 
-  due({ limit }: DueQuery): Promise<DueRun[]> {
-    return this.#queue.pull(limit);
+  async due({ onlyTimers, limit }: DueQuery): Promise<DueRun[]> {
+    // Timers come through the queue like all else.
+    return onlyTimers ? [] : this.#queue.pull(limit);
   }
 
   presenceOf(owner: string, hasGrace?: boolean): Promise<Presence> {

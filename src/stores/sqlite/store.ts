@@ -165,7 +165,7 @@ class SqliteConnection implements StoreConnection {
   }
 
   /** It goes through the index owner by owner, so the runs of those that are excepted cost nothing. */
-  async due({ agents, exceptOwners, exceptIds, limit }: DueQuery): Promise<DueRun[]> {
+  async due({ agents, exceptOwners, exceptIds, onlyTimers, limit }: DueQuery): Promise<DueRun[]> {
     if (this.#parts.isOlder) return [];
     return this.#query(() => {
       this.#due ??= this.#parts.db.prepare(
@@ -174,17 +174,12 @@ class SqliteConnection implements StoreConnection {
            AND id NOT IN (SELECT value FROM json_each(?)) ORDER BY due_at, rank, key LIMIT ?`,
       );
       const filters = [JSON.stringify(agents), JSON.stringify(exceptIds), limit];
+      // Timers are read apart from runs that need an owner at once, or a backlog would hide them.
+      const timers = [1, Date.now()];
+      const ranges = onlyTimers ? [timers] : [timers, [0, 0]];
       const found: RankedRun[] = [];
       for (let owner: string | undefined, next: unknown = ""; next !== null; owner = next as string) {
-        // Those whose time has come are read apart from those that need an owner at once, or a backlog would hide them.
-        const times =
-          owner !== undefined && exceptOwners.includes(owner)
-            ? []
-            : [
-                [0, 0],
-                [1, Date.now()],
-              ];
-        for (const between of times)
+        for (const between of owner !== undefined && exceptOwners.includes(owner) ? [] : ranges)
           for (const run of this.#due.all(owner ?? null, ...between, ...filters) as RankedRun[])
             found.push({ ...run, owner });
         next = this.#sql.nextOwner.get(next);
