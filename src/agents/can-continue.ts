@@ -13,7 +13,7 @@ import { type AgentDefinition, isGraphRun, stepOptionsOf } from "../pipeline/sta
 import { searchToolName } from "../tools/catalog.ts";
 import { lenient } from "../tools/schema.ts";
 
-export function codeChanged({ id }: RunState, change: string): TroupeError {
+function codeChanged({ id }: RunState, change: string): TroupeError {
   const wayOut = "The run is untouched: finish it with the code that began it, or cancel it.";
   return new TroupeError("CODE_CHANGED", `Run "${id}" cannot be continued by this code: ${change}. ${wayOut}`);
 }

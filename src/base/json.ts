@@ -48,3 +48,12 @@ export function withBareBytes<Holder extends object>(holder: Holder): Holder {
   if (Array.isArray(holder)) return holder.map(bare) as Holder;
   return Object.fromEntries(Object.entries(holder).map(([key, item]) => [key, bare(item)])) as Holder;
 }
+
+export function isJson(text: string): boolean {
+  try {
+    JSON.parse(text);
+    return true;
+  } catch {
+    return false;
+  }
+}

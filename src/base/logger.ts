@@ -13,7 +13,7 @@ export function defaultLogger(threshold: Settings["logLevel"]): Log {
     (level: LogLevel): Log[LogLevel] =>
     (fields, message) => {
       if (!isLevelEnabled(level)) return;
-      logger ??= createPino(threshold);
+      logger ??= libraries.pino()({ name: "troupe", level: threshold }, process.stderr);
       logger[level](fields, message);
     };
   return atEachLevel(at, isLevelEnabled);
@@ -31,8 +31,4 @@ export function shieldLogger(logger: Log): Log {
 
 function atEachLevel(at: (level: LogLevel) => Log[LogLevel], isLevelEnabled: Log["isLevelEnabled"]): Log {
   return { debug: at("debug"), info: at("info"), warn: at("warn"), error: at("error"), isLevelEnabled };
-}
-
-function createPino(level: string): Log {
-  return libraries.pino()({ name: "troupe", level }, process.stderr);
 }

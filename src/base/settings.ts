@@ -1,8 +1,6 @@
-import { readFileSync } from "node:fs";
 import { z } from "zod";
-import { messageOf, TroupeError } from "../../machines/error.ts";
 import { count, durationMs } from "./shapes.ts";
-import { validate } from "./validate.ts";
+import { readJsonFile, validate, withoutUndefined } from "./validate.ts";
 
 const CONFIG_FILE = "troupe.config.json";
 
@@ -113,16 +111,6 @@ export type Settings = Readonly<z.output<typeof settingsSchema>>;
 
 /** Defaults, then `troupe.config.json` in the working directory, then the options given. */
 export function resolveSettings(options: Partial<Settings>): Settings {
-  const fromFile = validate(settingsSchema, readConfigFile(), "INVALID_OPTION", CONFIG_FILE);
-  const given = Object.entries(options).filter(([, value]) => value !== undefined);
-  return validate(settingsSchema, { ...fromFile, ...Object.fromEntries(given) }, "INVALID_OPTION", "createRuntime");
-}
-
-function readConfigFile(): unknown {
-  try {
-    return JSON.parse(new TextDecoder("utf-8", { fatal: true }).decode(readFileSync(CONFIG_FILE)));
-  } catch (cause) {
-    if ((cause as NodeJS.ErrnoException).code === "ENOENT") return {};
-    throw new TroupeError("INVALID_OPTION", `${CONFIG_FILE} must be JSON in UTF-8: ${messageOf(cause)}`, { cause });
-  }
+  const merged = { ...readJsonFile(settingsSchema, CONFIG_FILE), ...withoutUndefined(options) };
+  return validate(settingsSchema, merged, "INVALID_OPTION", "createRuntime");
 }

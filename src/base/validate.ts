@@ -1,5 +1,6 @@
+import { readFileSync } from "node:fs";
 import type { z } from "zod";
-import { type ErrorCode, TroupeError } from "../../machines/error.ts";
+import { type ErrorCode, messageOf, TroupeError } from "../../machines/error.ts";
 
 export interface Issue {
   readonly message: string;
@@ -29,4 +30,21 @@ export function validate<Schema extends z.ZodType>(
   const result = schema.safeParse(value);
   if (result.success) return result.data;
   throw new TroupeError(code, `${what}: ${describeIssues(result.error.issues)}.`);
+}
+
+/** An option that is there but undefined must not hide the default over which it is spread. */
+export function withoutUndefined<Fields extends object>(fields: Fields): Fields {
+  return Object.fromEntries(Object.entries(fields).filter(([, value]) => value !== undefined)) as Fields;
+}
+
+/** A file that is not there counts as an empty object. */
+export function readJsonFile<Schema extends z.ZodType>(schema: Schema, path: string): z.output<Schema> {
+  let parsed: unknown = {};
+  try {
+    parsed = JSON.parse(new TextDecoder("utf-8", { fatal: true }).decode(readFileSync(path)));
+  } catch (cause) {
+    if ((cause as NodeJS.ErrnoException).code !== "ENOENT")
+      throw new TroupeError("INVALID_OPTION", `${path} must be JSON in UTF-8: ${messageOf(cause)}`, { cause });
+  }
+  return validate(schema, parsed, "INVALID_OPTION", path);
 }

@@ -1,6 +1,5 @@
 import { z } from "zod";
 import { type RunContext, type SessionState, type Step, WAITING, type Waiting } from "../../actors/index.ts";
-import type { ErrorCode } from "../../machines/error.ts";
 import { TroupeError } from "../../machines/error.ts";
 import { codec } from "../base/codec.ts";
 import * as shapes from "../base/shapes.ts";
@@ -65,7 +64,6 @@ export function applyEdits<State extends PipelineState>(
   internal: InternalFields<State>,
   what: string,
 ): AgentStep<State>[] {
-  const code: ErrorCode = "INVALID_DEFINITION";
   const steps = [...builtIn];
   for (const edit of edits) {
     const target =
@@ -73,14 +71,14 @@ export function applyEdits<State extends PipelineState>(
     const index = steps.findIndex(({ name }) => name === target);
     if (index < 0) {
       throw new TroupeError(
-        code,
+        "INVALID_DEFINITION",
         `${what} has no step "${target}". It has ${steps.map(({ name }) => name).join(", ")}.`,
       );
     }
     if ("replace" in edit || "remove" in edit) steps.splice(index, 1);
     if (!("step" in edit)) continue;
     if (steps.some(({ name }) => name === edit.step.name)) {
-      throw new TroupeError(code, `${what} has two steps named "${edit.step.name}".`);
+      throw new TroupeError("INVALID_DEFINITION", `${what} has two steps named "${edit.step.name}".`);
     }
     steps.splice("after" in edit ? index + 1 : index, 0, confined(edit.step, internal) as AgentStep<State>);
   }

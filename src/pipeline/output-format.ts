@@ -24,7 +24,7 @@ export class OutputFormat<Value = unknown> {
   /** The schema in words, for a prompt. */
   readonly instruction: string;
   readonly #schema: z.ZodType<Value>;
-  readonly #strict: JsonSchema | undefined;
+  readonly strictSchema: JsonSchema | undefined;
   readonly #masking: Masking | undefined;
 
   constructor(schema: z.ZodType<Value>, what: string, like?: { format: OutputFormat<Value>; masking: Masking }) {
@@ -32,12 +32,12 @@ export class OutputFormat<Value = unknown> {
     this.#masking = like?.masking;
     if (like) {
       this.instruction = like.format.instruction;
-      this.#strict = like.format.#strict;
+      this.strictSchema = like.format.strictSchema;
       return;
     }
     const json = toJsonSchema(schema, `${what}: outputSchema`);
     this.instruction = `Give your final answer as JSON that matches this JSON Schema, with no other text:\n${JSON.stringify(json)}`;
-    this.#strict = toStrict(json);
+    this.strictSchema = toStrict(json);
   }
 
   /** For answers with placeholders: the schema checks the real values, which are then masked again. */
@@ -45,12 +45,8 @@ export class OutputFormat<Value = unknown> {
     return new OutputFormat(this.#schema, "", { format: this, masking });
   }
 
-  get strictSchema(): JsonSchema | undefined {
-    return this.#strict;
-  }
-
   isEnforcedBy(model: Model): boolean {
-    return this.#strict !== undefined && model.strictOutput === true;
+    return this.strictSchema !== undefined && model.strictOutput === true;
   }
 
   async check(value: unknown): Promise<Checked<Value>> {

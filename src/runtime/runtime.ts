@@ -163,27 +163,23 @@ export class Runtime {
 
   /** What one task of a run's graph was given, and what it gave. */
   async inspectTask(id: string, task: string): Promise<TaskReport> {
-    return reportOnTask(await this.#router.local.stateOf(this.#checkId(id)), task);
+    return reportOnTask(await this.#parts.supervisor.storedState(this.#checkId(id)), task);
   }
 
   /** Runs one task of a graph's run again, alone, from its stored inputs. Its result is the new run's output. */
   async rerunTask(id: string, task: string, options: RerunOptions = {}): Promise<Run> {
     this.#checkAccepting();
     const checked = validate(rerunOptionsSchema, options, "INVALID_OPTION", "rerunTask");
-    const { local } = this.#router;
-    const origin = await local.stateOf(this.#checkId(id));
-    return local.startWith(...rerunOf(origin, task, this.#parts.agents.get(origin.created.agent), checked), checked)
-      .settled;
+    const origin = await this.#parts.supervisor.storedState(this.#checkId(id));
+    const start = rerunOf(origin, task, this.#parts.agents.get(origin.created.agent), checked);
+    return this.#router.local.startWith(...start, checked).settled;
   }
 
   /** Newest first. `cursor` is absent on the last page. A run that cannot be read is logged and left out. */
   async list(options: ListOptions = {}): Promise<RunPage> {
     this.#checkOpen();
-    return listRuns(
-      validate(listOptionsSchema, options, "INVALID_OPTION", "list"),
-      this.#parts.supervisor,
-      this.#router.local,
-    );
+    const query = validate(listOptionsSchema, options, "INVALID_OPTION", "list");
+    return listRuns(query, this.#parts.supervisor, this.#router.local);
   }
 
   /** A run's stored events after the one with id `after`, then its live ones, up to its latest `run.settled`. */
@@ -217,7 +213,7 @@ export class Runtime {
 
   /** A run's conversation so far, as a session would keep it. */
   async messages(id: string): Promise<Message[]> {
-    return conversationOf(await this.#router.local.stateOf(this.#checkId(id)));
+    return conversationOf(await this.#parts.supervisor.storedState(this.#checkId(id)));
   }
 
   /** The agents that this runtime can run, sub-agents included. */

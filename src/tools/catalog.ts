@@ -171,12 +171,13 @@ export class ToolOffer {
   builtIn(name: string): Tool | undefined {
     const { search, tools } = this.#catalog;
     if (search?.tool.name !== name) return undefined;
-    return searching(search.tool, (query) => {
+    const find = (query: string): readonly Tool[] => {
       const usable = this.#catalog.usableWith(this.#demand.scopes);
       const named = tools.get(query.trim());
       if (named && usable.tools.has(named)) return [named];
       return search.index.find([query], this.#demand.settings.toolsPerSearch, (tool) => usable.tools.has(tool));
-    });
+    };
+    return { ...search.tool, execute: (args) => describeFound(find((args as { query: string }).query)) };
   }
 
   #choose(): readonly ToolSpec[] {
@@ -208,8 +209,6 @@ export class ToolOffer {
 const SUMMARY_CHARS = 160;
 const FOUND_LINE = /^- ([\w-]+)/gm;
 
-type ToolSearch = (query: string) => readonly Tool[];
-
 /** The agent's own tools keep their names. */
 export function searchToolName(tools: ReadonlyMap<string, Tool>): string {
   let name = "search_tools";
@@ -217,7 +216,7 @@ export function searchToolName(tools: ReadonlyMap<string, Tool>): string {
   return name;
 }
 
-/** The tool through which a model gets those it was not offered. `searching` gives it something to search. */
+/** The tool through which a model gets those it was not offered. `ToolOffer` gives it something to search. */
 function searchTool(name: string): Tool {
   return tool({
     name,
@@ -230,14 +229,9 @@ function searchTool(name: string): Tool {
   });
 }
 
-function searching(template: Tool, search: ToolSearch): Tool {
-  return { ...template, execute: (args) => describeFound(search((args as { query: string }).query)) };
-}
-
 function describeFound(tools: readonly Tool[]): string {
   if (tools.length === 0) return "No tool matches. Try other keywords.";
-  const lines = tools.map(summaryOf);
-  return `These tools can now be called:\n${lines.join("\n")}`;
+  return `These tools can now be called:\n${tools.map(summaryOf).join("\n")}`;
 }
 
 export function summaryOf({ spec }: Tool): string {

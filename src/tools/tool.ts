@@ -103,7 +103,7 @@ export interface ToolOptions<Args, Result, UserInput = undefined> {
   readonly sequential?: boolean;
   /** A longer result is cut, and says so. */
   readonly maxResultChars?: number;
-  /** CheckedArgs when a runtime starts and from then on. While it fails, the tool is neither offered nor run. */
+  /** Checked when a runtime starts and from then on. While it fails, the tool is neither offered nor run. */
   readonly health?: HealthCheck;
   /** Offered however many tools the agent has, and whatever the input. Scopes and health still apply. */
   readonly alwaysOffered?: boolean;

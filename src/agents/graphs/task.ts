@@ -143,28 +143,16 @@ const NO_ARGS = fromJson("{}");
 /** The work of a task that is a function. It is one small object, not closures, since a graph may have 100,000. */
 class FunctionWork {
   readonly effect: Effect;
-  readonly execute: TaskFunctions["execute"];
-  readonly reconcile: TaskFunctions["reconcile"];
-  readonly once: TaskFunctions["once"];
-  readonly timeoutMs: number | undefined;
-  readonly retries: number;
+  readonly #task: FunctionTask<unknown, string>;
   readonly #inputSchema: z.ZodType | undefined;
 
-  constructor(
-    task: TaskFunctions & { readonly timeoutMs?: number; readonly retries?: number },
-    inputSchema: z.ZodType | undefined,
-    what: string,
-  ) {
+  constructor(task: FunctionTask<unknown, string>, inputSchema: z.ZodType | undefined, what: string) {
     this.effect = task.effect ?? "write";
-    this.execute = task.execute;
-    this.reconcile = task.reconcile;
-    this.once = task.once;
-    this.timeoutMs = task.timeoutMs;
-    this.retries = task.retries ?? 0;
+    this.#task = task;
     this.#inputSchema = inputSchema;
-    if (this.once && this.effect === "read")
+    if (task.once && this.effect === "read")
       throw new TroupeError("INVALID_DEFINITION", `${what}: a read has no effect to make \`once\`.`);
-    if (this.retries > 0 && this.effect === "write") {
+    if (task.retries && this.effect === "write") {
       throw new TroupeError(
         "INVALID_DEFINITION",
         `${what}: a write is never retried. Mark it "read" or "idempotent" if it is, or drop \`retries\`.`,
@@ -173,7 +161,7 @@ class FunctionWork {
   }
 
   action(inputs: TaskInputs, context: RunContext, setting: CallSetting, seat: Seat): Action {
-    const { effect, execute, reconcile, once, retries, timeoutMs = setting.settings.toolTimeoutMs } = this;
+    const { execute, reconcile, once, retries = 0, timeoutMs = setting.settings.toolTimeoutMs } = this.#task;
     const slotFor = (subject?: Subject): TaskSlot =>
       new LazyTaskSlot(
         subject ? locateTask(subject.run, subject.call).inputs : inputs,
@@ -185,7 +173,7 @@ class FunctionWork {
     return {
       call: inputs.id,
       name: inputs.id,
-      effect,
+      effect: this.effect,
       args: inputs.item?.value ?? NO_ARGS,
       once: once && onceKeyOf(inputs.id.split("[", 1)[0] as string, once(slotFor())),
       isTask: true,

@@ -1,3 +1,4 @@
+import { isJson } from "../../base/json.ts";
 import type { Message } from "../../models/model.ts";
 import { layerOf } from "../context/layers.ts";
 
@@ -22,7 +23,8 @@ export function evidenceIn(messages: readonly Message[]): string {
 /** Puts each value of any JSON on a line of its own, unescaped, so that `[100,200]` is not read as one number. */
 export function plain(text: string, depth = MAX_NESTING): string {
   if (depth === 0) return text;
-  if (!isJson(text)) return text.replace(/^[[{].*/gm, (line) => (isJson(line) ? plain(line, depth) : line));
+  if (!isJsonStructure(text))
+    return text.replace(/^[[{].*/gm, (line) => (isJsonStructure(line) ? plain(line, depth) : line));
   // Not from the parsed value, in which a long id has lost digits.
   const values = text.match(JSON_VALUE) ?? [];
   return values.map((value) => (value.startsWith('"') ? plain(JSON.parse(value), depth - 1) : value)).join("\n");
@@ -40,12 +42,6 @@ function withoutTables(text: string): string {
   });
 }
 
-function isJson(text: string): boolean {
-  if (!/^\s*[[{]/.test(text) || !/[\]}]/.test(text.trimEnd().slice(-1))) return false;
-  try {
-    JSON.parse(text);
-    return true;
-  } catch {
-    return false;
-  }
+function isJsonStructure(text: string): boolean {
+  return /^\s*[[{]/.test(text) && /[\]}]/.test(text.trimEnd().slice(-1)) && isJson(text);
 }

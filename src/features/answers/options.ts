@@ -1,5 +1,6 @@
 import { z } from "zod";
 import * as shapes from "../../base/shapes.ts";
+import { withoutUndefined } from "../../base/validate.ts";
 import type { Model } from "../../models/model.ts";
 import { type ModelChoice, modelSchema, resolveModel } from "../../models/providers/resolve.ts";
 import type { PipelineState } from "../../pipeline/state.ts";
@@ -91,8 +92,7 @@ function withDefaults<Options extends { readonly model?: ModelChoice }>(
 ): WithDefaults<Options> | undefined {
   if (!given) return undefined;
   const { model, ...rest } = given === true ? { model: undefined } : given;
-  const set = Object.fromEntries(Object.entries(rest).filter(([, value]) => value !== undefined));
-  return { ...defaults, ...set, model: model === undefined ? undefined : resolveModel(model) };
+  return { ...defaults, ...withoutUndefined(rest), model: model === undefined ? undefined : resolveModel(model) };
 }
 
 export type AnswerState = SafetyState & ContextState & PipelineState<{ readonly answers?: AnswerConfig | undefined }>;

@@ -5,6 +5,7 @@ import { fold } from "../../base/fold.ts";
 import { OutputFormat, unfenced } from "../../pipeline/output-format.ts";
 import { keyForAnswer, revise } from "../../pipeline/revise.ts";
 import { asData } from "../context/layers.ts";
+import { placesOf } from "../safety/span.ts";
 import { checkCode } from "./checks/code.ts";
 import { checkNumbers } from "./checks/numbers.ts";
 import { type CheckResult, issueAt, type TextRange, type Unsupported } from "./checks/pieces.ts";
@@ -179,10 +180,4 @@ function quoteFinder(answer: string): (quote: string) => TextRange[] {
       .filter((at) => ends.has(at + sought.length))
       .map((at) => ({ start: starts.get(at) as number, end: ends.get(at + sought.length) as number }));
   };
-}
-
-function placesOf(part: string, text: string): number[] {
-  const places: number[] = [];
-  for (let at = text.indexOf(part); at >= 0; at = text.indexOf(part, at + part.length)) places.push(at);
-  return places;
 }

@@ -1,3 +1,4 @@
+import { withoutUndefined } from "../../base/validate.ts";
 import type { Collection, SearchRecord } from "../../search/collection.ts";
 import type { Collections } from "../../search/collections.ts";
 import { inTurns, type Query } from "../../search/query.ts";
@@ -152,6 +153,5 @@ export class MemoryBank {
 }
 
 function toMemory({ id, text, data }: SearchRecord<Data>): Memory {
-  const given = Object.entries(data).filter(([, value]) => value !== undefined);
-  return { id, text, ...(Object.fromEntries(given) as Data) };
+  return { id, text, ...withoutUndefined(data) };
 }

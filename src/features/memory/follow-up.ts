@@ -28,7 +28,6 @@ const editSchema = z.object({ text: textSchema });
 
 interface FollowUpState extends BaseState {
   readonly agent: MemoryAgent;
-  readonly service: MemoryService;
   readonly bank: MemoryBank;
   readonly handover: Handover;
   readonly from: Provenance;
@@ -187,7 +186,7 @@ export function followUpProgram(agent: MemoryAgent, service: MemoryService): Pro
     budget: agent.budget,
     accept: () => undefined,
     // The steps add the rest before they read it.
-    begin: ({ created }) => ({ agent, service, bank: service.bankOf(agent.name, created.userId) }) as FollowUpState,
+    begin: ({ created }) => ({ agent, bank: service.bankOf(agent.name, created.userId) }) as FollowUpState,
     check() {},
     checkAnswer: ({ question }, answer) =>
       checkAnswer(question, codec.decode(answer), { check: editSchema["~standard"].validate }),

@@ -1,5 +1,6 @@
 import { type RunContext, readChild, recorded, startFollowUp } from "../../../actors/index.ts";
 import { TroupeError } from "../../../machines/error.ts";
+import { within } from "../../base/waiting.ts";
 import { queriesOf } from "../../pipeline/conversation.ts";
 import { modelOf } from "../../pipeline/select.ts";
 import { type AgentStep, stepOptionsOf } from "../../pipeline/state.ts";
@@ -19,7 +20,7 @@ import { type MemoryLine, recall } from "./recall.ts";
 import type { MemoryState } from "./service.ts";
 
 /** The jobs under way. They outlast a walk through the steps, which a retry or a steering message repeats. */
-const underWay = new WeakMap<RunContext, Promise<unknown>>();
+const underWay = new WeakMap<RunContext, Promise<unknown[]>>();
 
 function textsOf(lines: readonly MemoryLine[]): string[] {
   return lines.map(({ text }) => text);
@@ -120,13 +121,7 @@ async function awaitJobs(state: MemoryState, context: RunContext): Promise<void>
   const jobs = underWay.get(context);
   if (!jobs) return;
   const { memoryWaitMs } = state.settings;
-  let timer: NodeJS.Timeout | undefined;
-  const timeUp = new Promise<true>((resolve) => {
-    timer = setTimeout(resolve, memoryWaitMs, true);
-  });
-  const isLate = (await Promise.race([jobs, timeUp])) === true;
-  clearTimeout(timer);
-  if (!isLate) return;
+  if (await within(memoryWaitMs, jobs)) return;
   const message = `It was not done ${memoryWaitMs} ms after the answer. Use a faster memory.model, or raise memoryWaitMs.`;
   for (const kind of earlyKindsOf(state)) giveUp(context, kind, new TroupeError("MODEL_TIMEOUT", message));
 }

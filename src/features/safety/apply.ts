@@ -141,7 +141,7 @@ function shareOut(texts: readonly string[], spans: readonly Span[], keep: (text:
 }
 
 /** It has neither the rule's message nor its error as a cause, since both may quote the text. */
-export function failureOf({ name }: Policy, place: PolicyPlace, error: unknown): TroupeError {
+function failureOf({ name }: Policy, place: PolicyPlace, error: unknown): TroupeError {
   if (isTroupeError(error) && LIMITS.has(error.code)) return error;
   const kind = isTroupeError(error) ? error.code : error instanceof Error ? error.name : "a value";
   return new TroupeError(

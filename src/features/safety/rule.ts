@@ -7,7 +7,7 @@ import { askForValue, MAX_REPAIRS } from "../../pipeline/ask-for-value.ts";
 import type { OutputFormat } from "../../pipeline/output-format.ts";
 import { takesNothing } from "./automaton.ts";
 import { patternRule } from "./pattern.ts";
-import { merged, type Scanner, type Span } from "./span.ts";
+import { merged, placesOf, type Scanner, type Span } from "./span.ts";
 
 export type { Scanner, Span };
 
@@ -107,10 +107,7 @@ function toSpans(finding: RuleMatches, text: string, label: string): Span[] {
 
 function occurrences(part: string, text: string, label: string): Span[] {
   if (part === "") return [];
-  const spans: Span[] = [];
-  for (let at = text.indexOf(part); at >= 0; at = text.indexOf(part, at + part.length)) {
-    spans.push({ start: at, end: at + part.length, label });
-  }
+  const spans = placesOf(part, text).map((start) => ({ start, end: start + part.length, label }));
   // The rule found something, and nothing would be removed.
   if (spans.length === 0) throw unusable("gave a string that is not in the text");
   return spans;

@@ -75,7 +75,7 @@ export class McpConnection {
       } catch (cause) {
         if (this.#retireIfGone(session, cause) && !resent) continue;
         if (await this.#needsLogin(cause)) throw this.#notRun("somebody has to log in to it first", cause);
-        if (cause instanceof NotTaken || surelyDidNotRun(cause)) throw this.#notRun(reasonOf(cause), cause);
+        if (surelyDidNotRun(cause)) throw this.#notRun(reasonOf(cause), cause);
         throw new TroupeError("OUTCOME_UNKNOWN", `${what} gave no result for "${params.name}": ${reasonOf(cause)}.`, {
           cause,
         });

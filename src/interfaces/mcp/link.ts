@@ -48,7 +48,7 @@ const MAX_REASON_CHARS = 1000;
 
 /** Whether a request that ended in this error is known to have had no effect. When in doubt it says no. */
 export function surelyDidNotRun(error: unknown): boolean {
-  if (error instanceof Disconnected) return true;
+  if (error instanceof Disconnected || error instanceof NotTaken) return true;
   if (error instanceof McpError) return REFUSALS.has(error.code) && !error.message.includes(BAD_RESULT);
   if (error instanceof StreamableHTTPError) return Math.floor((error.code ?? 0) / 100) === 4;
   return error instanceof TypeError && UNREACHED.test((error.cause as NodeJS.ErrnoException | undefined)?.code ?? "");

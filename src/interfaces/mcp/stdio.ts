@@ -3,6 +3,7 @@ import { once } from "node:events";
 import { getDefaultEnvironment, StdioClientTransport } from "@modelcontextprotocol/sdk/client/stdio.js";
 import { deserializeMessage, serializeMessage } from "@modelcontextprotocol/sdk/shared/stdio.js";
 import type { JSONRPCMessage } from "@modelcontextprotocol/sdk/types.js";
+import { withoutUndefined } from "../../base/validate.ts";
 import { Disconnected, type McpLink, pollOnce } from "./link.ts";
 import { markIncoming, unmarkOutgoing } from "./long-integers.ts";
 import type { StdioConfig } from "./options.ts";
@@ -13,8 +14,7 @@ const STDERR_TAIL_CHARS = 2000;
 
 export function stdioLink(config: StdioConfig): McpLink {
   const { command, args, cwd, maxMessageBytes } = config;
-  const given = Object.entries(config.env).filter(([, value]) => value !== undefined);
-  const env = { ...getDefaultEnvironment(), ...Object.fromEntries(given) } as Record<string, string>;
+  const env = { ...getDefaultEnvironment(), ...withoutUndefined(config.env) } as Record<string, string>;
   // Windows has no process groups, and the SDK knows how to start its `.cmd` files.
   if (process.platform === "win32")
     return new StdioClientTransport({ command, args, cwd, env, maxBufferSize: maxMessageBytes });

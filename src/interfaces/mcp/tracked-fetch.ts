@@ -1,7 +1,7 @@
 import type { FetchLike } from "@modelcontextprotocol/sdk/shared/transport.js";
 import { ErrorCode, type JSONRPCMessage, type RequestId } from "@modelcontextprotocol/sdk/types.js";
 import { createParser } from "eventsource-parser";
-import { onAbort } from "../../base/on-abort.ts";
+import { onAbort } from "../../base/waiting.ts";
 import { pollOnce } from "./link.ts";
 
 /** The SDK notices neither that a request's stream has broken, nor that a cancelled request still holds its socket. */

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import type { Effect } from "../../../machines/call.ts";
-import { onAbort } from "../../base/on-abort.ts";
+import { withoutUndefined } from "../../base/validate.ts";
+import { onAbort } from "../../base/waiting.ts";
 import { checkerFor, standardised } from "../../tools/json-check.ts";
 import { toParameters } from "../../tools/schema.ts";
 import type { Tool, ToolContext } from "../../tools/tool.ts";
@@ -31,8 +32,7 @@ export const prefixOf = ({ name }: McpConfig): string => `${name}_`;
 export function toTool(listed: ListedTool, config: McpConfig, connection: McpConnection): Tool {
   const own = (Object.hasOwn(config.tools, listed.name) ? config.tools[listed.name] : {}) as McpToolOptions;
   // An option that is there but undefined must not lift what is set for the whole server.
-  const given = Object.fromEntries(Object.entries(own).filter(([, value]) => value !== undefined));
-  const { idleTimeoutMs, ...options }: McpToolOptions = { ...config.defaults, ...given };
+  const { idleTimeoutMs, ...options }: McpToolOptions = { ...config.defaults, ...withoutUndefined(own) };
   const name = prefixedName(prefixOf(config), listed.name);
   const description = listed.description ?? listed.title ?? "";
   const check = checkerFor(listed.inputSchema);

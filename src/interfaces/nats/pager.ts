@@ -1,8 +1,9 @@
 import { setImmediate } from "node:timers/promises";
 import { z } from "zod";
 import type { RunEvent } from "../../../actors/index.ts";
+import { within } from "../../base/waiting.ts";
 import { weigh } from "../protocol/bodies.ts";
-import { type EventReading, within } from "../protocol/gateway.ts";
+import type { EventReading } from "../protocol/gateway.ts";
 
 /** Stands among the events after all that the run had stored when the reader asked for it. */
 export interface Mark {

@@ -9,6 +9,7 @@ import {
 } from "../../../actors/index.ts";
 import { TroupeError, unless } from "../../../machines/error.ts";
 import { validate } from "../../base/validate.ts";
+import { within } from "../../base/waiting.ts";
 import type { Message } from "../../models/model.ts";
 import type { RunExecutor } from "../../runtime/executor/executor.ts";
 import { type GatewayRequest, type Operation, REQUESTS, type RemoteParent } from "./requests.ts";
@@ -199,13 +200,4 @@ function lineageOf(parent: RemoteParent): Lineage {
 
 function unknownRun(id: string, { agent }: RemoteCaller): TroupeError {
   return new TroupeError("UNKNOWN_RUN", `The agent "${agent}" has no run "${id}". Check the id and the agent.`);
-}
-
-/** What the work comes to, or nothing once the time is up. The work goes on either way. */
-export function within<Result>(ms: number | undefined, work: Promise<Result>): Promise<Result | undefined> {
-  if (ms === undefined) return work;
-  return new Promise((resolve, reject) => {
-    const timer = setTimeout(resolve, ms, undefined);
-    work.then(resolve, reject).finally(() => clearTimeout(timer));
-  });
 }

@@ -77,7 +77,7 @@ export function createApp(runtime: Runtime, options: AppOptions): Hono {
     const isExact = RUN_ROUTES.includes(route);
     app.on(method, path, async (c) => {
       const traceparent = fromHeader(c.req.header("traceparent"));
-      const access = new Access(runtime, offered, await identify(c.req.raw, options), "http", traceparent);
+      const access = new Access(runtime, offered, await identify(c.req.raw, options), traceparent);
       const input = validate(schema, await inputOf(c, limits, isExact), "INVALID_REQUEST", "The request");
       const params = c.req.param() as RouteCall<unknown>["params"];
       const result = await handle({ access, input, params, headers: c.req.raw.headers });

@@ -7,7 +7,7 @@ import { validate } from "../../base/validate.ts";
 import { eventOptionsSchema } from "../../runtime/executor/run-options.ts";
 import type { Answers } from "../../tools/answers.ts";
 import { REQUESTS } from "../protocol/requests.ts";
-import { eventStream, type Route, route, toFrame } from "./http/route.ts";
+import { eventStream, type Route, route } from "./http/route.ts";
 import { whereToAnswer } from "./openai/replies.ts";
 import { runShape } from "./openapi.ts";
 
@@ -127,7 +127,8 @@ export const RUN_ROUTES: readonly Route[] = [
 /** A stream that cannot go on says why, so that the client always gets a last event. */
 async function* framesOf(open: () => AsyncIterable<RunEvent>): AsyncGenerator<string> {
   try {
-    for await (const event of open()) yield toFrame(event);
+    for await (const event of open())
+      yield `${event.id === undefined ? "" : `id: ${event.id}\n`}event: ${event.type}\ndata: ${toJson(event)}\n\n`;
   } catch (error) {
     yield `event: error\ndata: ${toJson({ error: toErrorInfo(toTroupeError(error, "TRANSPORT_FAILED", "The stream failed")) })}\n\n`;
   }

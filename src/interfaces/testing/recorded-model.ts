@@ -1,11 +1,11 @@
 import { createHash } from "node:crypto";
-import { existsSync, mkdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
+import { mkdirSync, renameSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
 import { z } from "zod";
-import { messageOf, TroupeError } from "../../../machines/error.ts";
+import { TroupeError } from "../../../machines/error.ts";
 import { toJson } from "../../base/json.ts";
 import * as shapes from "../../base/shapes.ts";
-import { validate } from "../../base/validate.ts";
+import { readJsonFile } from "../../base/validate.ts";
 import { undated } from "../../features/memory/memory.ts";
 import type { Model, ModelReply, ModelRequest } from "../../models/model.ts";
 import { resolveModel } from "../../models/providers/resolve.ts";
@@ -38,7 +38,7 @@ export function recordedModel(given: string | Model, path: string, options: Reco
     async generate(request, context) {
       const key = keyOf(model, request);
       const after = toJson(request.messages.at(-1)?.content ?? "").slice(-EXCERPT_CHARS);
-      const known = read(path)[key]?.reply;
+      const known = readJsonFile(fileSchema, path)[key]?.reply;
       if (known) return known;
       if (!record) {
         const advice = "The prompt, the tools or a result may have changed. Run again with TROUPE_RECORD=1 and a key.";
@@ -46,7 +46,7 @@ export function recordedModel(given: string | Model, path: string, options: Reco
       }
       const reply = await model.generate(request, context);
       // Read again: another request may have been recorded meanwhile.
-      write(path, { ...read(path), [key]: { after, reply } });
+      write(path, { ...readJsonFile(fileSchema, path), [key]: { after, reply } });
       return reply;
     },
   };
@@ -63,17 +63,6 @@ function keyOf({ id }: Model, { messages, tools, outputSchema }: ModelRequest): 
     .update(undated(toJson([id, said, tools, outputSchema])))
     .digest("hex")
     .slice(0, 24);
-}
-
-function read(path: string): Recordings {
-  if (!existsSync(path)) return {};
-  let parsed: unknown;
-  try {
-    parsed = JSON.parse(new TextDecoder("utf-8", { fatal: true }).decode(readFileSync(path)));
-  } catch (cause) {
-    throw new TroupeError("INVALID_OPTION", `${path} must be JSON in UTF-8: ${messageOf(cause)}`, { cause });
-  }
-  return validate(fileSchema, parsed, "INVALID_OPTION", path);
 }
 
 function write(path: string, recordings: Recordings): void {

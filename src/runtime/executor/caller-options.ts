@@ -1,6 +1,6 @@
 import type { Log, Run, Started } from "../../../actors/index.ts";
 import { messageOf, TroupeError } from "../../../machines/error.ts";
-import { onAbort } from "../../base/on-abort.ts";
+import { onAbort } from "../../base/waiting.ts";
 import type { Answer, Answers } from "../../tools/answers.ts";
 import type { RunExecutor } from "./executor.ts";
 import type { OnPending, RunOptions } from "./run-options.ts";

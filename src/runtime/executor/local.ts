@@ -69,7 +69,7 @@ export class LocalExecutor implements RunExecutor {
     { id }: RunRef,
     { at, repeatEffects = false, steer: text, parent, maxScopes, ...options }: ForkRequest,
   ): Promise<Started> {
-    const origin = await this.stateOf(id);
+    const origin = await this.#supervisor.storedState(id);
     const { entries } = await this.#supervisor.rejections.read(id, 0);
     // A child that was cancelled before it was made has only taken its id, and has no input.
     const wasNeverMade = origin.created.parent && origin.isOver && !entries.some(({ type }) => type === "run.admitted");
@@ -163,7 +163,7 @@ export class LocalExecutor implements RunExecutor {
   }
 
   async get({ id }: RunRef): Promise<Run> {
-    return shown(await this.stateOf(id));
+    return shown(await this.#supervisor.storedState(id));
   }
 
   async cancel(run: RunRef, gently = false): Promise<Run> {
@@ -212,10 +212,6 @@ export class LocalExecutor implements RunExecutor {
     this.#readers.close();
   }
 
-  stateOf(id: string): Promise<RunState> {
-    return this.#supervisor.storedState(id);
-  }
-
   #begin(id: string, created: Created, refusal: ErrorInfo | undefined, request: Launch): Journal {
     const arrival = {
       isNew: isNewWork(created),
@@ -247,7 +243,7 @@ export class LocalExecutor implements RunExecutor {
         .catch((error) => (journal.exists || error instanceof Superseded ? undefined : Promise.reject(error)));
       if (journal.exists) return journal;
     }
-    checkSameRequest(await this.stateOf(id), created);
+    checkSameRequest(await this.#supervisor.storedState(id), created);
     await supervisor.take(id, false);
     return undefined;
   }

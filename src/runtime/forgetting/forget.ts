@@ -63,7 +63,7 @@ export class Forget {
     return this.#purge(options, { userId, values: "theirs", alsoErase }, async (purge) => {
       const run = await readOutline(this.#store, id);
       if (!run || !(await purge.hasParent(run))) return purge.take([id]);
-      purge.report.kept.push({ id, reason: `it is a part of run "${run.parent?.root}", and isErased only with it` });
+      purge.report.kept.push({ id, reason: `it is a part of run "${run.parent?.root}", and goes only with it` });
     });
   }
 

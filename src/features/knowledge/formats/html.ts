@@ -256,7 +256,7 @@ function isDataTable(table: Element): boolean {
 }
 
 /** A merged cell's text is repeated in each place that it covers, so that every row is whole by itself. */
-export function tableOf(
+function tableOf(
   table: Element,
   isShown: (element: Element) => boolean,
   textOf: (cell: Element, copies: number) => string,

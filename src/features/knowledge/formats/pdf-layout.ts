@@ -262,23 +262,23 @@ const LTR_RUN = new RegExp(
 );
 const BRACKETS = ["()", "[]"] as const;
 
-export function hasRightToLeft(text: string): boolean {
+function hasRightToLeft(text: string): boolean {
   return text.search(RTL_LETTER) >= 0;
 }
 
 /** By most of its letters. */
-export function isRightToLeft(text: string): boolean {
+function isRightToLeft(text: string): boolean {
   return hasRightToLeft(text) && (text.match(RTL_LETTER)?.length ?? 0) > (text.match(LTR_LETTER)?.length ?? 0);
 }
 
 /** The order of drawing from that of reading, and the other way: the change undoes itself. */
-export function toDrawnOrder(text: string, rightToLeft: boolean): string {
+function toDrawnOrder(text: string, rightToLeft: boolean): string {
   if (rightToLeft) return turnRound(text);
   return hasRightToLeft(text) ? text.replace(RTL_RUN, turnRound) : text;
 }
 
 /** A line has the direction of the letters at its ends or, if those differ, the page's. */
-export function toReadingOrder(line: string, isPageRightToLeft: boolean): string {
+function toReadingOrder(line: string, isPageRightToLeft: boolean): string {
   const letters = line.match(/\p{L}/gu) ?? [];
   const [first, last] = [letters[0], letters.at(-1)].map((letter) => hasRightToLeft(letter ?? ""));
   const text = toDrawnOrder(line, first === last ? (first ?? false) : isPageRightToLeft);

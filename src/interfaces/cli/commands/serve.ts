@@ -1,6 +1,5 @@
 import { TroupeError } from "../../../../machines/error.ts";
 import type { Runnable } from "../../../base/runnable.ts";
-import type { Runtime } from "../../../runtime/runtime.ts";
 import { type Server, serve } from "../../server/serve.ts";
 import { loadAgents } from "../project/agent-file.ts";
 import { checkModel, type StoreFlags, withRuntime } from "../project/open.ts";
@@ -52,7 +51,7 @@ interface ServerFlags extends StoreFlags {
 async function serveUntilStopped(
   agents: readonly Runnable[],
   flags: ServerFlags,
-  announce: (server: Server, runtime: Runtime) => void | Promise<void>,
+  announce: (server: Server) => void,
 ): Promise<number> {
   const options = {
     port: portOf(flags),
@@ -67,7 +66,7 @@ async function serveUntilStopped(
   await withRuntime(flags, agents, async (runtime) => {
     const server = await serve(runtime, options);
     try {
-      await announce(server, runtime);
+      announce(server);
       await stopped;
       noteStopping(runtime);
       // The runtime goes first, so that those who wait for a run still get it. New runs are refused meanwhile.

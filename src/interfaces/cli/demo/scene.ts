@@ -4,7 +4,6 @@ import { z } from "zod";
 import { TroupeError } from "../../../../machines/error.ts";
 import { agent } from "../../../agents/agent.ts";
 import { graph } from "../../../agents/graphs/graph.ts";
-import type { Runnable } from "../../../base/runnable.ts";
 import { createRuntime, type Runtime } from "../../../runtime/runtime.ts";
 import { memoryStore } from "../../../stores/memory.ts";
 import { tool } from "../../../tools/tool.ts";
@@ -118,12 +117,7 @@ const report = graph({
   merge: ({ draft }) => draft,
 });
 
-/** Made-up prices, in dollars for a million tokens, so that runs have a cost to show. */
-export const SCENE_MODELS = { scripted: { prices: { input: 1.25, output: 10 } } };
-
-export const SCENE_AGENTS: readonly Runnable[] = [desk, report];
-
-export async function playScene(runtime: Runtime): Promise<void> {
+async function playScene(runtime: Runtime): Promise<void> {
   const requests = [
     "Where is order 3?",
     "Please refund order 5, the lid is chipped.",
@@ -140,7 +134,9 @@ export async function playScene(runtime: Runtime): Promise<void> {
 /** Serves the scene until a signal comes. Its runs are in memory, so nothing is left behind. */
 export async function showScene(): Promise<number> {
   const stopped = stopSignal();
-  const runtime = await createRuntime({ agents: SCENE_AGENTS, models: SCENE_MODELS, store: memoryStore() });
+  // Made-up prices, in dollars for a million tokens, so that runs have a cost to show.
+  const models = { scripted: { prices: { input: 1.25, output: 10 } } };
+  const runtime = await createRuntime({ agents: [desk, report], models, store: memoryStore() });
   await playScene(runtime);
   const server = await serve(runtime);
   note("A small shop's morning, with scripted models. Three of its runs wait for you in the inbox.");

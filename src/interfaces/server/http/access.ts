@@ -1,5 +1,5 @@
 import { createHash, timingSafeEqual } from "node:crypto";
-import { type Run, type Source, unknownRun } from "../../../../actors/index.ts";
+import { type Run, unknownRun } from "../../../../actors/index.ts";
 import { TroupeError } from "../../../../machines/error.ts";
 import type { Runnable } from "../../../base/runnable.ts";
 import type { ForkOptions, ListOptions, RunOptions } from "../../../runtime/executor/run-options.ts";
@@ -43,7 +43,6 @@ export class Access {
   readonly runtime: Runtime;
   readonly #offered: readonly AgentInfo[];
   readonly #user: Principal | undefined;
-  readonly #source: Exclude<Source, "parent">;
   /** From the request's header. One in its body comes first. */
   readonly #traceparent: string | undefined;
 
@@ -51,13 +50,11 @@ export class Access {
     runtime: Runtime,
     offered: readonly AgentInfo[],
     caller: Principal | typeof OPERATOR,
-    source: Exclude<Source, "parent">,
     traceparent?: string,
   ) {
     this.runtime = runtime;
     this.#offered = offered;
     this.#user = caller === OPERATOR ? undefined : caller;
-    this.#source = source;
     this.#traceparent = traceparent;
   }
 
@@ -79,7 +76,7 @@ export class Access {
     const info = this.agents().find(({ name }) => name === agent);
     if (!info) throw new TroupeError("UNKNOWN_AGENT", `There is no agent "${agent}". GET /v1/agents lists them.`);
     const user = this.#user;
-    const options = { traceparent: this.#traceparent, ...asked, source: this.#source };
+    const options = { traceparent: this.#traceparent, ...asked, source: "http" as const };
     if (!user) return options;
     checkUserMayAsk(user, info, asked);
     return { ...options, userId: user.userId, scopes: asked.scopes ?? user.scopes };
@@ -132,12 +129,12 @@ export class Access {
 
   async fork(id: string, options: ForkOptions): Promise<Run> {
     await this.#checkMayRepeat(id);
-    return this.runtime.fork(id, { traceparent: this.#traceparent, ...options, source: this.#source });
+    return this.runtime.fork(id, { traceparent: this.#traceparent, ...options, source: "http" });
   }
 
   async rerunTask(id: string, task: string, repeatEffects: boolean | undefined): Promise<Run> {
     await this.#checkMayRepeat(id);
-    return this.runtime.rerunTask(id, task, { repeatEffects, source: this.#source });
+    return this.runtime.rerunTask(id, task, { repeatEffects, source: "http" });
   }
 
   /** A child may be a check on its user, and its parent would go on without it. */

@@ -1,6 +1,5 @@
 import type { UnderlyingSource } from "node:stream/web";
 import type { z } from "zod";
-import type { RunEvent } from "../../../../actors/index.ts";
 import type { ErrorCode, ErrorInfo } from "../../../../machines/error.ts";
 import { toJson } from "../../../base/json.ts";
 import type { Access } from "./access.ts";
@@ -80,10 +79,6 @@ export function errorReply(error: ErrorInfo): Response {
   const response = json({ error }, STATUSES[error.code as ErrorCode] ?? 500);
   if (response.status === 401) response.headers.set("www-authenticate", "Bearer");
   return response;
-}
-
-export function toFrame(event: RunEvent): string {
-  return `${event.id === undefined ? "" : `id: ${event.id}\n`}event: ${event.type}\ndata: ${toJson(event)}\n\n`;
 }
 
 /** Server-sent events. Nothing is pulled while the client does not read, so the run's own bounded queue is the buffer. */

@@ -1,10 +1,10 @@
 import { messageOf, TroupeError } from "../../../../machines/error.ts";
+import { isJson } from "../../../base/json.ts";
 import { RequestController, type TimeLimits } from "../../attempt.ts";
 import { bindingThinking, isClaude } from "../../claude.ts";
 import { separatingReasoning } from "../../inline-reasoning.ts";
 import type { Model, ModelRequest, Opaque } from "../../model.ts";
 import { type ErrorSource, providerError } from "../openai/provider-error.ts";
-import { isJSON } from "../openai/tool-call-joiner.ts";
 import { toPrompt, toTool, withCacheMarks } from "./prompt.ts";
 import type { AiSdkLanguageModel, Block, SdkPart, StreamResult } from "./protocol.ts";
 import { AiSdkReply } from "./reply.ts";
@@ -122,7 +122,7 @@ function classify(error: unknown, sender: ErrorSource): TroupeError {
   if (!(error instanceof Error)) return providerError(sender, error);
   const { name, message, statusCode = 0, responseHeaders, responseBody = "" } = error as CallError;
   if (statusCode >= 300) {
-    const body = isJSON(responseBody) ? JSON.parse(responseBody) : message;
+    const body = isJson(responseBody) ? JSON.parse(responseBody) : message;
     return providerError(sender, body, statusCode, new Headers(responseHeaders));
   }
   const fail = (code: TroupeError["code"]): TroupeError =>

@@ -1,6 +1,6 @@
 import type { OpenAI } from "openai";
+import { isJson } from "../../../base/json.ts";
 import type { Message, ModelRequest, ToolCall, ToolSpec } from "../../model.ts";
-import { isJSON } from "./tool-call-joiner.ts";
 
 /** How one API spells a request. */
 export interface BodyFormat {
@@ -62,5 +62,5 @@ export function toFunction({ name, description, inputSchema }: ToolSpec): OpenAI
 /** Servers that parse the history refuse all of it over one call that the model wrote badly. */
 export function validArguments({ arguments: text }: Pick<ToolCall, "arguments">): string {
   if (text.trim() === "") return "{}";
-  return isJSON(text) ? text : JSON.stringify({ invalid_json: text });
+  return isJson(text) ? text : JSON.stringify({ invalid_json: text });
 }

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { TroupeError } from "../../../../machines/error.ts";
 import { count, durationMs, fn, having } from "../../../base/shapes.ts";
-import { describeIssues } from "../../../base/validate.ts";
+import { describeIssues, withoutUndefined } from "../../../base/validate.ts";
 
 /** An `OpenAI` or `AzureOpenAI` client, of any recent version of the openai package. */
 export interface OpenAIClient {
@@ -146,7 +146,7 @@ export function readOptions(modelId: string, options: OpenAIOptions, defaults?: 
 function withDefaults(options: OpenAIOptions, defaults: OpenAIOptions): OpenAIOptions {
   return {
     ...defaults,
-    ...Object.fromEntries(Object.entries(options).filter(([, value]) => value !== undefined)),
+    ...withoutUndefined(options),
     headers: { ...defaults.headers, ...options.headers },
     extraBody: { ...defaults.extraBody, ...options.extraBody },
   };

@@ -1,4 +1,5 @@
 import { randomBytes } from "node:crypto";
+import { isJson } from "../../../base/json.ts";
 import type { Message } from "../../model.ts";
 import type { ToolCallFragment } from "./chat-payload.ts";
 
@@ -53,14 +54,5 @@ function startsAnother({ id, function: part }: ToolCallFragment, call: JoinedCal
   if (!part?.name || !call.name || (id && id === call.id)) return false;
   if (part.name !== call.name) return true;
   if (call.arguments === "") return Boolean(id && call.id);
-  return Boolean(id || part.arguments?.trim()) && call.arguments.trimEnd().endsWith("}") && isJSON(call.arguments);
-}
-
-export function isJSON(text: string): boolean {
-  try {
-    JSON.parse(text);
-    return true;
-  } catch {
-    return false;
-  }
+  return Boolean(id || part.arguments?.trim()) && call.arguments.trimEnd().endsWith("}") && isJson(call.arguments);
 }
