@@ -36,7 +36,7 @@ async function measure(
   const writer = await assemble(options);
   for (let at = 0; at < size; at += BATCH) {
     const records = Array.from({ length: BATCH }, (_, n) => ({ id: `memory_${at + n}`, text: sentence(15), data }));
-    await writer.collections.of(address).put(records, { embedder: using });
+    await writer.collections.of(address).change(() => ({ put: records }), { embedder: using });
   }
   await writer.close();
 

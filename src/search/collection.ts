@@ -19,13 +19,14 @@ export interface SearchRecord<Data> {
 }
 
 export interface Change<Data> {
+  /** Each replaces any record with the same id. */
   readonly put?: readonly SearchRecord<Data>[];
+  /** Their text stays in the store's log for a while. To be rid of it, `erase`. */
   readonly delete?: readonly string[];
 }
 
 /** The latest records. */
 export interface View<Data> {
-  readonly size: number;
   get(id: string): SearchRecord<Data> | undefined;
   /** Oldest first. */
   all(): SearchRecord<Data>[];
@@ -76,16 +77,6 @@ export class Collection<Data> {
   /** Those whose ids start so, newest first. Each is decoded only when it is reached. */
   async newest(prefix: string): Promise<Iterable<SearchRecord<Data>>> {
     return fromTheEnd((await this.#shared.refresh()).startingWith(prefix));
-  }
-
-  /** Adds records, or replaces those with the same ids. */
-  put(records: readonly SearchRecord<Data>[], embedding?: Embedding): Promise<void> {
-    return this.change(() => ({ put: records }), embedding);
-  }
-
-  /** The text stays in the store's log for a while. To be rid of it, `erase`. */
-  delete(ids: readonly string[]): Promise<void> {
-    return this.change(() => ({ delete: ids }));
   }
 
   /** Deletes and then puts, atomically, what `decide` makes of the latest records. It may be called several times. */
@@ -230,7 +221,6 @@ function* fromTheEnd<Data>(puts: readonly Put[]): Iterable<SearchRecord<Data>> {
 
 function viewOf<Data>({ byId }: Records): View<Data> {
   return {
-    size: byId.size,
     get(id) {
       const put = byId.get(id);
       return put && recordOf(put);

@@ -12,7 +12,8 @@ export class VectorIndex {
   readonly #insert: Statement<[bigint, Buffer]>;
   readonly #delete: Statement<[bigint]>;
   readonly #nearest: Statement<[Buffer, number], number>;
-  #rows = 0;
+  /** How many rows it has been given. */
+  rows = 0;
 
   constructor(sample: string) {
     const db = this.#db;
@@ -27,17 +28,12 @@ export class VectorIndex {
       .pluck();
   }
 
-  /** How many rows it has been given. */
-  get rows(): number {
-    return this.#rows;
-  }
-
   /** Takes the next rows, of which some may have no vector. */
   append(rows: readonly (string | undefined)[]): void {
     this.#db.transaction(() => {
-      for (const [at, floats] of rows.entries()) if (floats) this.#insert.run(BigInt(this.#rows + at), bytesOf(floats));
+      for (const [at, floats] of rows.entries()) if (floats) this.#insert.run(BigInt(this.rows + at), bytesOf(floats));
     })();
-    this.#rows += rows.length;
+    this.rows += rows.length;
   }
 
   remove(row: number): void {

@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import { existsSync, type Stats } from "node:fs";
 import { readdir, readFile, realpath, stat } from "node:fs/promises";
 import { extname, join, relative, resolve, sep } from "node:path";
-import { isTroupeError, messageOf, TroupeError, toErrorInfo } from "../../../machines/error.ts";
+import { type ErrorInfo, isTroupeError, messageOf, TroupeError, toErrorInfo } from "../../../machines/error.ts";
 import type { Settings } from "../../base/settings.ts";
 import type { Embedding } from "../../search/collection.ts";
 import { headingLine, type PassageData, type Passages, passageId } from "./passages.ts";
@@ -25,7 +25,7 @@ export interface DocumentReport {
   /** A file is `skipped` if it is empty, or is in a folder and of a kind that is not read. */
   readonly status: "added" | "updated" | "unchanged" | "removed" | "skipped" | "failed";
   /** Why it failed. What was stored of it before stays. */
-  readonly error?: { readonly code: string; readonly message: string };
+  readonly error?: ErrorInfo;
   /** What is missing from a document that was stored, such as a PDF's scanned pages. */
   readonly warning?: string;
 }

@@ -86,15 +86,10 @@ export class Guard {
     return verdicts.flatMap((verdict) => (verdict.stoppedBy ? [] : [verdict.passed]));
   }
 
-  get hasNewSteers(): boolean {
-    const { run } = this.context;
-    return run.steers.length > 0 && !run.records.has(steerKey(run.steers.length - 1));
-  }
-
   /** Until this has passed a steering message, `steersOf` leaves it out. */
   async passSteers(): Promise<void> {
-    while (this.hasNewSteers) {
-      const { run } = this.context;
+    const { run } = this.context;
+    while (run.steers.length > 0 && !run.records.has(steerKey(run.steers.length - 1))) {
       const index = steersOf(run).length;
       await this.once(steerKey(index), () => this.pass(run.steers[index] as string, this.laterInput, "steering"));
     }

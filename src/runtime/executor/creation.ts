@@ -38,14 +38,13 @@ export function newRunId(): string {
 /** A request as a journal's first entry, and the reason to reject it if there is one. */
 export function toCreated(
   program: Program,
-  given: unknown,
-  options: RunOptions & ChildOptions & { readonly reading?: string },
+  options: RunOptions & ChildOptions & { readonly input: unknown; readonly reading?: string },
   { maxInputBytes }: Settings,
 ): [Created, ErrorInfo | undefined] {
+  const { input: given, attachments, answerOnly, history, parent } = options;
   if (given === undefined) throw new TroupeError("INVALID_OPTION", `A run of "${program.name}" needs an input.`);
   if (options.whenBusy !== undefined && options.sessionId === undefined)
     throw new TroupeError("INVALID_OPTION", "`whenBusy` is about a session. Give the run a `sessionId` too.");
-  const { attachments, answerOnly, history, parent } = options;
   const attached = attachments?.length ? { attachments } : options.stepOptions;
   const own = answerOnly ? { ...attached, answerOnly } : attached;
   const stepOptions = history?.length ? { ...own, conversation: history.map(toMessage), inputFollows: true } : own;

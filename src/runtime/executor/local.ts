@@ -56,12 +56,8 @@ export class LocalExecutor implements RunExecutor {
   }
 
   start(request: RunRequest): Started {
-    const [created, refusal] = toCreated(
-      this.#supervisor.programFor(request.agent),
-      request.input,
-      request,
-      this.#settings,
-    );
+    const program = this.#supervisor.programFor(request.agent);
+    const [created, refusal] = toCreated(program, request, this.#settings);
     return this.#launch(created, refusal, request);
   }
 
@@ -97,7 +93,7 @@ export class LocalExecutor implements RunExecutor {
       forkOf: at === undefined ? { id } : { id, at },
       firstRoot: parent ? undefined : firstRootOf(id, old),
     };
-    return this.#launch(created, undefined, { ...options, inherited });
+    return this.startWith(created, inherited, options);
   }
 
   /** Starts a run that begins with the given entries. */
@@ -213,17 +209,9 @@ export class LocalExecutor implements RunExecutor {
   }
 
   #begin(id: string, created: Created, refusal: ErrorInfo | undefined, request: Launch): Journal {
-    const arrival = {
-      isNew: isNewWork(created),
-      mayExist: request.id !== undefined,
-    };
-    return this.#supervisor.begin(
-      id,
-      created,
-      refusal ?? (request.signal?.aborted ? CANCELLED : this.#queueRefusal(created)),
-      arrival,
-      request.inherited,
-    );
+    const reason = refusal ?? (request.signal?.aborted ? CANCELLED : this.#queueRefusal(created));
+    const arrival = { isNew: isNewWork(created), mayExist: request.id !== undefined };
+    return this.#supervisor.begin(id, created, reason, arrival, request.inherited);
   }
 
   /** Gives the new journal, or nothing if the run was there already. */

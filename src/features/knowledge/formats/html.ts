@@ -144,7 +144,7 @@ class SectionBuilder {
     this.read(table.children.filter((child) => isTag(child) && child.name === "caption"));
     this.#endText();
     this.#blocks.push(
-      tableOf(table, isShown, (cell, copies) => {
+      tableOf(table, (cell, copies) => {
         const text = this.#textOf(cell.children);
         this.#count((text.length + 1) * copies);
         return text;
@@ -256,11 +256,7 @@ function isDataTable(table: Element): boolean {
 }
 
 /** A merged cell's text is repeated in each place that it covers, so that every row is whole by itself. */
-function tableOf(
-  table: Element,
-  isShown: (element: Element) => boolean,
-  textOf: (cell: Element, copies: number) => string,
-): Table {
+function tableOf(table: Element, textOf: (cell: Element, copies: number) => string): Table {
   const rows = rowsOf(table).filter(isShown);
   const grid = rows.map((): string[] => []);
   for (const [y, row] of rows.entries()) {
