@@ -1,25 +1,18 @@
-// The build's last step. It makes a few built modules stand alone, so that users install no large package for a small
-// part of it, and a bundler finds no file that is read from disk. Until then they work from the checkout.
+// The build's last step. It makes a few built modules stand alone, so that users install or load no large package for
+// a small part of it, and a bundler finds no file that is read from disk. Until then they work from the checkout.
 import { mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { join, resolve } from "node:path";
 import { buildSync } from "esbuild";
 
-const CODE = ["docx", "markdown", "phone-numbers"].map((name) => `dist/src/base/vendor/${name}.cjs`);
+const CODE = ["docx.cjs", "markdown.cjs", "openai.js", "phone-numbers.cjs"].map(
+  (name) => `dist/src/base/vendor/${name}`,
+);
 const DATA = ["dist/src/base/vendor/character-maps.cjs", "dist/src/interfaces/server/studio-files.cjs"];
 /** Copied in too: the character maps, and the packages of Studio's page. */
 const ALSO_SHIPPED = ["node_modules/pdfjs-dist/cmaps", "node_modules/eventsource-parser", "node_modules/preact"];
 
-const { metafile } = buildSync({
-  entryPoints: CODE,
-  outdir: "dist/src/base/vendor",
-  outExtension: { ".js": ".cjs" },
-  allowOverwrite: true,
-  bundle: true,
-  platform: "node",
-  minifyWhitespace: true,
-  metafile: true,
-});
+const inputs = CODE.flatMap(inline);
 for (const file of DATA)
   writeFileSync(file, `module.exports = ${JSON.stringify(createRequire(import.meta.url)(resolve(file)))};\n`);
 
@@ -27,9 +20,24 @@ for (const file of DATA)
 mkdirSync("dist/src/cli");
 writeFileSync("dist/src/cli/main.js", '#!/usr/bin/env node\nimport "../interfaces/cli/main.js";\n', { mode: 0o755 });
 
-const packages = Object.keys(metafile.inputs).flatMap((path) => /^.*node_modules\/(?:@[^/]+\/)?[^/]+/.exec(path) ?? []);
+const packages = inputs.flatMap((path) => /^.*node_modules\/(?:@[^/]+\/)?[^/]+/.exec(path) ?? []);
 const notices = [...new Set(packages), ...ALSO_SHIPPED].sort().map(noticeOf);
 writeFileSync("dist/src/base/vendor/LICENSES.txt", notices.join("\n\n"));
+
+/** Gives the files that went into it. */
+function inline(file: string): string[] {
+  const { metafile } = buildSync({
+    entryPoints: [file],
+    outfile: file,
+    format: file.endsWith(".cjs") ? "cjs" : "esm",
+    allowOverwrite: true,
+    bundle: true,
+    platform: "node",
+    minifyWhitespace: true,
+    metafile: true,
+  });
+  return Object.keys(metafile.inputs);
+}
 
 function noticeOf(folder: string): string {
   const read = (name: string): string => readFileSync(join(folder, name), "utf8");

@@ -95,7 +95,10 @@ export function openModelCall(run: RunState, call: OpenModelCall): void {
 }
 
 export function closeModelCall(run: RunState, call: OpenModelCall): void {
-  open.set(run, open.get(run)?.filter((other) => other !== call) ?? []);
+  const others = open.get(run)?.filter((other) => other !== call);
+  // An entry for every run that has ended would slow each garbage collection.
+  if (others?.length) open.set(run, others);
+  else open.delete(run);
 }
 
 /** A provider bills a call that is cut off, so a run that is stopped in the middle of one counts it before it ends. */

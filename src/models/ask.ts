@@ -202,7 +202,7 @@ function usageOf({ usage }: Pick<ModelReply, "usage">, { id }: Model, { prices }
   }
   const costUsd = costUsdOf(id, usage, prices);
   const { billing: _, ...tokens } = usage;
-  return costUsd === undefined ? { ...tokens, modelCalls: 1 } : { ...tokens, modelCalls: 1, costUsd };
+  return Object.assign(tokens, costUsd === undefined ? { modelCalls: 1 } : { modelCalls: 1, costUsd });
 }
 
 /** For a call whose provider never got to say what it used. */

@@ -62,7 +62,7 @@ function plainFormOf({ text, isJson, attachments }: ShownResult): unknown {
 function show(value: unknown): ShownResult {
   const attachments: Attachment[] = [];
   let hasTextFiles = false;
-  const written = toText(value, (item) => {
+  const { text, isJson, bytes } = toText(value, (item) => {
     const { type, mimeType, mediaType = mimeType, data, url, name } = item as Record<string, unknown>;
     if (typeof mediaType !== "string") return item;
     const file = {
@@ -79,8 +79,8 @@ function show(value: unknown): ShownResult {
     hasTextFiles = true;
     return { ...item, data: new TextDecoder().decode(data) };
   });
-  const isKept = written.isJson && (written.bytes ?? 0) <= MAX_RESULT_BYTES;
-  return { ...written, attachments: isKept ? attachments : [], hasTextFiles };
+  const isKept = isJson && (bytes ?? 0) <= MAX_RESULT_BYTES;
+  return { text, isJson, bytes, attachments: isKept ? attachments : [], hasTextFiles };
 }
 
 /** A value as a model reads it. `change` is shown each object in it once, and gives what to write in its place. */

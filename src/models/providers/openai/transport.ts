@@ -1,9 +1,8 @@
 import { StringDecoder } from "node:string_decoder";
 import { inspect } from "node:util";
 import { createParser } from "eventsource-parser";
-import { OpenAI } from "openai/client";
-import { APIError } from "openai/core/error";
 import { messageOf, type TroupeError } from "../../../../machines/error.ts";
+import { APIError, OpenAI } from "../../../base/vendor/openai.ts";
 import { RequestController } from "../../attempt.ts";
 import type { ApiEndpoint } from "./endpoint.ts";
 import { type LightFetch, type LightRequest, lightFetchOf } from "./light-fetch.ts";
