@@ -1,8 +1,14 @@
+import { backoffMs } from "../../machines/backoff.ts";
 import { messageOf, toTroupeError } from "../../machines/error.ts";
 import type { Log } from "../journal/log.ts";
+import type { RunState } from "../journal/run-state.ts";
 import type { Presence, StoreConnection } from "../journal/store.ts";
 
 const MIN_RENEW_MS = 5;
+/** How many leases a silent owner is given at most. */
+const MAX_LEASES = 16;
+/** How many times in a lease a run is looked at, while it waits for a disconnected owner. */
+const LOOKS_PER_LEASE = 15;
 
 /** A runtime's one lease on all its runs, and the rules by which it judges others' leases, on any store. */
 export class Lease {
@@ -17,7 +23,8 @@ export class Lease {
   #everyMs: number;
   /** Past this time, a renewal has been missed. */
   #lateAt = Number.POSITIVE_INFINITY;
-  #graceUntil = 0;
+  /** When it last renewed after missing a renewal. */
+  #caughtUpAt = 0;
   #isStopped = false;
 
   constructor(store: StoreConnection, leaseMs: number, log: Log) {
@@ -37,24 +44,57 @@ export class Lease {
   async renew(): Promise<void> {
     const until = await this.#store.renewLease();
     const now = Date.now();
-    if (now > this.#lateAt) this.#graceUntil = now + (this.#leaseMs * 2) / 3;
+    if (now > this.#lateAt) this.#caughtUpAt = now;
     this.until = until;
     this.#everyMs = Math.max((until - now) / 3, MIN_RENEW_MS);
     this.#lateAt = now + 2 * this.#everyMs;
   }
 
   /**
-   * What made this owner miss a renewal, such as an outage, a paused machine or a process frozen inside a commit, may
-   * have held up the others too. So they get time to renew before their leases count as run out.
+   * What made this owner miss a renewal or lose its connection, such as a restart of the server, a paused machine or a
+   * process frozen inside a commit, may have hit the others too. So they get time to come back before they are judged.
    */
-  presenceOf(owner: string): Promise<Presence> {
-    const now = Date.now();
-    return this.#store.presenceOf(owner, now > this.#lateAt || now < this.#graceUntil);
+  async presenceOf(owner: string): Promise<Presence> {
+    const presence = await this.#store.presenceOf(owner, this.#givesGrace);
+    // Asked again, since the answer may have waited out an outage.
+    return presence === "disconnected" && this.#givesGrace ? "live" : presence;
+  }
+
+  /**
+   * Whether a run may be taken from its owner: 0 if so, nothing if the owner is live, and otherwise how soon to look again.
+   *
+   * A disconnected owner's runs move at once, since it can start no effect without an append, which a claim fences.
+   * One with an effect under way waits for the lease, so that a blip in the network makes no outcome unknown.
+   *
+   * A silent owner may only be held up by a tool that blocks its event loop, as the next owner would be. So each
+   * recovery that gets nowhere doubles the time that it is given.
+   */
+  async takeoverDelayMs(run: RunState, owner: string): Promise<number | undefined> {
+    const leaseMs = this.#leaseMs;
+    switch (await this.presenceOf(owner)) {
+      case "live":
+        return undefined;
+      case "disconnected":
+        return hasEffectUnderWay(run, owner) ? Math.ceil(leaseMs / LOOKS_PER_LEASE) : 0;
+      case "silent": {
+        if (run.recoveries === 0) return 0;
+        const leftMs = run.recoveredAt + backoffMs(run.recoveries, leaseMs, leaseMs * MAX_LEASES) - Date.now();
+        return Math.max(0, Math.min(leftMs, leaseMs));
+      }
+      case "gone":
+        return 0;
+    }
   }
 
   stop(): void {
     this.#isStopped = true;
     clearTimeout(this.#timer);
+  }
+
+  get #givesGrace(): boolean {
+    const now = Date.now();
+    const backAt = Math.max(this.#caughtUpAt, this.#store.reconnectedAt ?? 0);
+    return now > this.#lateAt || now < backAt + (this.#leaseMs * 2) / 3;
   }
 
   #renewLater(): void {
@@ -67,4 +107,8 @@ export class Lease {
         .then(() => this.#renewLater());
     this.#timer = setTimeout(renew, this.#everyMs).unref();
   }
+}
+
+function hasEffectUnderWay({ calls }: RunState, owner: string): boolean {
+  return [...calls.values()].some(({ open }) => open?.owner === owner && open.effect !== "read");
 }

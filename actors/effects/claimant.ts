@@ -25,7 +25,9 @@ export async function isBeingMade(context: RunContext, { claim }: SharedEffect, 
   const mayWaitForUs = isWithinCall(context.run.created);
   const children = claimant.family.madeBy(claim.call);
   if (children.some(({ status }) => status === "paused" || (mayWaitForUs && status === "working"))) return false;
-  return owner === hostOf(context).owner || (await context.presenceOf(owner)) === "live";
+  if (owner === hostOf(context).owner) return true;
+  const presence = await context.presenceOf(owner);
+  return presence === "live" || presence === "disconnected";
 }
 
 /** Resolves when the ledger changes, or it is time to look at the claimant again. Rejects when the run is stopped. */

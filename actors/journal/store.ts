@@ -69,8 +69,11 @@ export interface IdPage {
   readonly cursor?: string;
 }
 
-/** `silent`: its lease has run out, but it may only be frozen. `gone`: it can never do anything again. */
-export type Presence = "live" | "silent" | "gone";
+/**
+ * `disconnected`: its lease is in force, but its connection has closed while the server stayed up. `silent`: its lease
+ * has run out. Either may still be at work. `gone`: it can never do anything again.
+ */
+export type Presence = "live" | "disconnected" | "silent" | "gone";
 
 export interface DueQuery {
   readonly agents: readonly string[];
@@ -144,5 +147,7 @@ export interface StoreConnection {
   relay?(id: string, relayed: Relayed, root?: string): void;
   /** The runtime is about to close: from now on, an outage is not waited out. */
   stopRetrying?(): void;
+  /** When this connection last came back after losing its server, on a store that has one. */
+  readonly reconnectedAt?: number | undefined;
   readonly sharedQueue?: SharedQueue;
 }

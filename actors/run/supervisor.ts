@@ -58,8 +58,6 @@ type SupervisorMessage =
 const STORE_RETRY_MS = 1000;
 /** How long a run that this code cannot continue is left alone. Another process may be able to. */
 const POSTPONE_MS = 60_000;
-/** How many leases a silent owner is given at most. */
-const MAX_LEASES = 16;
 
 /** The root actor. It decides which runs this process owns, and gives each an actor for as long as it does. */
 export class Supervisor<Routes extends RoutingExecutor = RoutingExecutor>
@@ -367,17 +365,11 @@ export class Supervisor<Routes extends RoutingExecutor = RoutingExecutor>
     this.send({ type: "run.left", id, retryMs });
   }
 
-  /**
-   * A silent owner may only be held up by a tool that blocks its event loop, as the next owner would be. So each
-   * recovery that gets nowhere doubles the time that the owner is given, and the run is looked at again meanwhile.
-   */
-  async #isAbandoned({ id, recoveries, recoveredAt }: RunState, owner: string): Promise<boolean> {
-    const presence = await this.lease.presenceOf(owner);
-    if (presence !== "silent" || recoveries === 0) return presence !== "live";
-    const { leaseMs } = this.settings;
-    const leftMs = recoveredAt + backoffMs(recoveries, leaseMs, leaseMs * MAX_LEASES) - Date.now();
-    if (leftMs > 0) this.#postpone(id, Math.min(leftMs, leaseMs));
-    return leftMs <= 0;
+  /** A run that its owner may yet come back to is looked at again. */
+  async #isAbandoned(run: RunState, owner: string): Promise<boolean> {
+    const delayMs = await this.lease.takeoverDelayMs(run, owner);
+    if (delayMs) this.#postpone(run.id, delayMs);
+    return delayMs === 0;
   }
 
   /** Whether a write under way here, at any height above the run, cannot finish without it. */
