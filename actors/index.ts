@@ -72,6 +72,7 @@ export {
 export { RunState } from "./journal/run-state.ts";
 export { Serial } from "./journal/serial.ts";
 export { addressOf, type LogAddress, logIdOf, RESERVED_PREFIX, SharedLog } from "./journal/shared-log.ts";
+export { versionedName } from "./journal/standing.ts";
 export type {
   DueQuery,
   DueRun,

@@ -5,6 +5,7 @@ export type ErrorCode =
   | "INVALID_OPTION"
   | "INVALID_ANSWER"
   | "UNKNOWN_AGENT"
+  | "UNKNOWN_VERSION"
   | "UNKNOWN_RUN"
   | "RUN_PRUNED"
   | "UNKNOWN_TOOL"

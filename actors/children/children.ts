@@ -48,7 +48,11 @@ export async function runChild(
   }
   const child = run.family.children.get(key) as Child;
   const { userId, sessionId, scopes, priority = 0, metadata, watched } = run.created;
-  const { options: stepOptions, takesOver: _, ...asked } = request;
+  const { options: stepOptions, takesOver: _, ...given } = request;
+  const asked = {
+    ...given,
+    version: request.version === undefined ? host.calleeVersion(run.created, request.agent) : request.version,
+  };
   const inherited = { userId, sessionId, scopes, watched, priority: priority + (request.priority ?? 0) };
   const budget = budgetLeft(context.accounts());
   const { origin } = child;
@@ -243,7 +247,17 @@ export function readChild(context: RunContext, { id }: Pick<Child, "id">): Promi
 export function startFollowUp(context: RunContext, id: string, agent: string): Promise<void> {
   const { id: follows, created } = context.run;
   const { userId, priority, model } = created;
-  const request = { id, agent, input: { runId: follows }, follows, userId, priority, model };
+  const version = hostOf(context).calleeVersion(created, agent);
+  const request = {
+    id,
+    agent,
+    version,
+    input: { runId: follows },
+    follows,
+    userId,
+    priority,
+    model,
+  };
   return untilStoreWorks(context, () => hostOf(context).executor.start(request).stored());
 }
 

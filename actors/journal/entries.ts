@@ -54,6 +54,7 @@ export interface Created {
   readonly type: "run.created";
   readonly at: number;
   readonly agent: string;
+  readonly version?: string;
   readonly input: Encoded;
   readonly source: Source;
   readonly userId?: string;

@@ -241,7 +241,7 @@ export class Journal {
     const standing = batch.reduce(advance, this.#stored);
     if (standing === this.#stored && this.exists) return undefined;
     const { stage, owner, dueAt } = standing;
-    const { agent, userId, priority, deadline, parent } = this.state.created;
+    const { agent, version, userId, priority, deadline, parent } = this.state.created;
     const isChild = parent !== undefined;
     // Work that has begun goes before new runs. Otherwise every waiting parent would free a slot for one more parent.
     const isNew = !isChild && (stage.name === "PENDING" || stage.name === "READY");
@@ -249,6 +249,7 @@ export class Journal {
     return {
       kind: "run",
       agent,
+      version,
       userId,
       priority,
       isChild,

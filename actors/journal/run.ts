@@ -31,6 +31,8 @@ export interface UnknownEffect {
 interface RunFacts extends RunParts {
   readonly id: string;
   readonly agent: string;
+  /** That of the code which began it, if that had one. */
+  readonly version?: string;
   readonly input: unknown;
   readonly source: Source;
   readonly userId?: string;
@@ -86,6 +88,7 @@ export function toRun(state: RunState, { codec, views, redaction }: Presenter): 
   };
   if (state.output !== undefined) run.output = isForParentOnly(state) ? WITHHELD : codec.decode(state.output);
   if (state.error) run.error = { ...state.error };
+  if (created.version !== undefined) run.version = created.version;
   if (created.userId !== undefined) run.userId = created.userId;
   if (created.sessionId !== undefined) run.sessionId = created.sessionId;
   if (created.model !== undefined) run.model = created.model;

@@ -43,6 +43,17 @@ export function advance(standing: Standing, entry: Entry): Standing {
   }
 }
 
+/** Says which code a run needs. */
+export interface Versioned {
+  readonly agent: string;
+  readonly version?: string | null | undefined;
+}
+
+/** The name under which workers ask for runs: `desk@2`, or `desk` for those with no version. No agent's name has an `@`. */
+export function versionedName({ agent, version }: Versioned): string {
+  return version ? `${agent}@${version}` : agent;
+}
+
 const USUAL_RANK = sortable(0) + sortable(Number.POSITIVE_INFINITY);
 
 /**

@@ -39,6 +39,7 @@ export interface Page<Item extends Written = Entry> {
 export interface Summary {
   readonly kind: JournalKind;
   readonly agent: string;
+  readonly version?: string | undefined;
   readonly userId: string | undefined;
   readonly status: RunStatus | undefined;
   readonly priority?: number | undefined;
@@ -76,6 +77,7 @@ export interface IdPage {
 export type Presence = "live" | "disconnected" | "silent" | "gone";
 
 export interface DueQuery {
+  /** A run is of `agent@version`, or just of `agent` if it has no version. */
   readonly agents: readonly string[];
   /** Owners that are known to be live. */
   readonly exceptOwners: readonly string[];

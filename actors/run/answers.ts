@@ -33,15 +33,17 @@ export function answer(
         `Run "${id}" is a child. Answer its root, "${parent.root}", which lists what it waits for.`,
       );
     }
-    await check(supervisor, journal.state, answers);
-    await supervisor.claim(journal, (latest) => {
+    // A parent has stored these already, and the child's own code will see them when it goes on.
+    if (!parent || supervisor.runs(journal.state.created)) await check(supervisor, journal.state, answers);
+    const changes = (latest: RunState): Entry[] => {
       const at = Date.now();
       const entries = newAnswers(latest, answers, supervisor.codec).map(
         ([{ question }, given]): Entry => ({ type: "call.answered", id: question.id, answer: given, at, by }),
       );
       const wake = entries.length > 0 && onAnswer(latest.standing.stage);
       return wake ? [...entries, stamp(wake)] : entries;
-    });
+    };
+    await supervisor.claim(journal, changes, false, answers);
   });
 }
 
@@ -49,14 +51,14 @@ export function answer(
 async function check(supervisor: Supervisor, state: RunState, answers: EncodedAnswers): Promise<void> {
   const fresh = newAnswers(state, answers, supervisor.codec);
   if (fresh.length === 0) return;
-  const program = supervisor.programFor(state.created.agent, state.id);
-  program.check(state);
+  const program = supervisor.programOf(state.created, state.id);
+  program.check(state, answers);
   for (const [asked, given] of fresh) {
     await program.checkAnswer(asked, given);
     const child = asked.fromChild && state.family.children.get(asked.call);
     if (!child) continue;
     supervisor.executor.check(child.agent);
-    if (!supervisor.runs(child.agent)) continue;
+    if (!supervisor.runs({ agent: child.agent })) continue;
     const passedOn = new Map([[childsId(child.key, asked.question.id), given]]);
     // A child that is over has no say. The answer wakes its parent, which then finds that out.
     await supervisor.visit(child.id, async ({ state }) => state.isOver || check(supervisor, state, passedOn));

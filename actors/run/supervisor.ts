@@ -18,7 +18,7 @@ import type { Presenter } from "../journal/presenter.ts";
 import { type Recoverer, readJournal } from "../journal/read-run.ts";
 import { Rejections } from "../journal/rejections.ts";
 import type { RunState } from "../journal/run-state.ts";
-import { advance } from "../journal/standing.ts";
+import { advance, type Versioned, versionedName } from "../journal/standing.ts";
 import type { Page, StoreConnection } from "../journal/store.ts";
 import type { MailboxHost } from "../sessions/mailbox.ts";
 import { Sessions } from "../sessions/sessions.ts";
@@ -32,6 +32,7 @@ import { type Arrival, RunActor } from "./run-actor.ts";
 export interface SupervisorOptions<Routes extends RoutingExecutor> {
   readonly owner: string;
   readonly store: StoreConnection;
+  /** By the versioned name of the runs that each continues. The first of a name takes its new runs. */
   readonly programs: ReadonlyMap<string, Program>;
   readonly presenter: Presenter;
   readonly log: Log;
@@ -83,6 +84,7 @@ export class Supervisor<Routes extends RoutingExecutor = RoutingExecutor>
   readonly ledgers: Ledgers;
   readonly postponed = new Set<string>();
   readonly #programs: ReadonlyMap<string, Program>;
+  readonly #forNewRuns: ReadonlyMap<string, Program>;
   readonly #active = new Map<string, RunActor>();
   /** The latest work on each journal that has no actor here, so that this process never races itself. */
   readonly #visits = new Map<string, Promise<unknown>>();
@@ -106,6 +108,7 @@ export class Supervisor<Routes extends RoutingExecutor = RoutingExecutor>
     this.rejections = new Rejections(store);
     this.ledgers = new Ledgers(store);
     this.#programs = programs;
+    this.#forNewRuns = new Map([...programs.values()].toReversed().map((program) => [program.name, program]));
     this.#maxQueued = limits.maxQueued;
     this.lease = new Lease(store, limits.leaseMs, log);
     const shielded =
@@ -172,19 +175,40 @@ export class Supervisor<Routes extends RoutingExecutor = RoutingExecutor>
     });
   }
 
-  runs(agent: string): boolean {
-    return this.#programs.has(agent);
+  runs(run: Versioned): boolean {
+    return this.#programs.has(versionedName(run));
   }
 
-  programFor(agent: string, runId?: string): Program {
-    const program = this.#programs.get(agent);
+  /** The code for a new run: the first of that name, unless a version is asked for. */
+  programFor(agent: string, version?: string | null): Program {
+    return (version === undefined && this.#forNewRuns.get(agent)) || this.programOf({ agent, version });
+  }
+
+  programOf(run: Versioned, runId?: string): Program {
+    const program = this.#programs.get(versionedName(run));
     if (program) return program;
+    const { agent, version } = run;
+    if (this.#forNewRuns.has(agent)) {
+      const needs = runId === undefined ? "This needs" : `Run "${runId}" is untouched. It needs`;
+      throw new TroupeError(
+        "UNKNOWN_VERSION",
+        `${needs} version "${version}" of "${agent}", which this runtime lacks. List that version in \`agents\`, or use a runtime that has it.`,
+      );
+    }
     const needs = runId === undefined ? "There is no agent" : `Run "${runId}" needs the agent`;
-    const known = [...this.#programs.keys()].map((name) => `"${name}"`).join(", ") || "none";
+    const known =
+      [...this.#forNewRuns.keys()]
+        .toReversed()
+        .map((name) => `"${name}"`)
+        .join(", ") || "none";
     throw new TroupeError(
       "UNKNOWN_AGENT",
       `${needs} "${agent}", and this runtime has ${known}. List it in \`agents\`.`,
     );
+  }
+
+  calleeVersion(parent: Created, agent: string): string | null | undefined {
+    return this.programOf(parent).calleeVersions?.get(agent);
   }
 
   /** Whether a new run would have to wait, with no room left to do so. */
@@ -234,7 +258,7 @@ export class Supervisor<Routes extends RoutingExecutor = RoutingExecutor>
   /** It does not queue behind other visits: one of those may be waiting for the very call that has this to tell. */
   async passRuling(id: string, question: string, answerFor: (userId: string | undefined) => Encoded): Promise<void> {
     const woken = await passRuling((run, work) => this.#withJournal(run, work), id, question, answerFor);
-    if (woken && this.runs(woken.created.agent)) void this.take(woken.id, false);
+    if (woken && this.runs(woken.created)) void this.take(woken.id, false);
   }
 
   async #withJournal<Result>(
@@ -259,11 +283,16 @@ export class Supervisor<Routes extends RoutingExecutor = RoutingExecutor>
     journal: Journal,
     changes: (state: RunState) => readonly Entry[] = () => [],
     offered = false,
+    answers?: ReadonlyMap<string, Encoded>,
   ): Promise<void> {
     await expireWait(journal, this);
     const { id, created, standing } = journal.state;
     if (standing.stage.final || this.#active.get(id)?.journal === journal) return journal.decide(changes);
-    if (!journal.state.stopping) this.programFor(created.agent, id).check(journal.state);
+    if (!journal.state.stopping) {
+      // A parent may run where its child's version is missing. The child is left to a worker that has it.
+      if (created.parent && !this.runs(created) && this.#forNewRuns.has(created.agent)) return journal.decide(changes);
+      this.programOf(created, id).check(journal.state, answers);
+    }
 
     const { position } = journal;
     const { owner } = standing;
@@ -313,6 +342,8 @@ export class Supervisor<Routes extends RoutingExecutor = RoutingExecutor>
       if (isTroupeError(error) && (error.code === "UNKNOWN_RUN" || error.code === "RUN_PRUNED")) return true;
       if (this.#closing) return false;
       this.log.warn({ runId: id, error: messageOf(error) }, "cannot continue a stored run");
+      // A later try would have the same code.
+      if (isTroupeError(error) && error.code === "UNKNOWN_VERSION") return false;
       this.#postpone(id, isTroupeError(error) && error.code !== "STORE_FAILED" ? POSTPONE_MS : STORE_RETRY_MS);
       return false;
     }
@@ -382,20 +413,18 @@ export class Supervisor<Routes extends RoutingExecutor = RoutingExecutor>
    * Whether a run that is started or answered here also runs here. With a shared queue it does only if it can start
    * at once and pass nobody over, and a child never does, so that a tree spreads over the workers.
    */
-  #keeps({ parent }: Created): boolean {
+  #keeps(created: Created): boolean {
     const { sharedQueue } = this.store;
-    return sharedQueue ? !parent && this.scheduler.freeSlots > sharedQueue.ahead : this.scheduler.load.slots > 0;
+    if (!this.runs(created)) return false;
+    return sharedQueue
+      ? !created.parent && this.scheduler.freeSlots > sharedQueue.ahead
+      : this.scheduler.load.slots > 0;
   }
 
   #activate(journal: Journal, arrival: Arrival): RunActor {
     const { id, created } = journal.state;
     const place = created.parent && this.#active.get(created.parent.id)?.context.jobFor(id, 0);
-    const actor = new RunActor(
-      journal,
-      this.programFor(created.agent, id),
-      this,
-      place ? { ...arrival, place } : arrival,
-    );
+    const actor = new RunActor(journal, this.programOf(created, id), this, place ? { ...arrival, place } : arrival);
     this.#active.set(id, actor);
     this.keepAlive.hold();
     this.send({ type: "run.claimed", id });
@@ -414,7 +443,7 @@ export class Supervisor<Routes extends RoutingExecutor = RoutingExecutor>
       const run = this.#active.get(id);
       if (!run || this.bus.hasSubscribers(id)) continue;
       const { created, standing } = run.journal.state;
-      if (standing.stage.name !== "READY" || created.parent || !agents.includes(created.agent)) continue;
+      if (standing.stage.name !== "READY" || created.parent || !agents.includes(versionedName(created))) continue;
       if (left-- <= 0) return;
       run.send({ type: "hand_over", when: "now" });
     }

@@ -15,6 +15,8 @@ export interface ChildRef {
 /** What a parent asks of a child. Whose it is, and what it may do, it takes from the parent. */
 export interface ChildRequest {
   readonly agent: string;
+  /** `null` for the code that has none. By default, the one that the parent was defined with, or else the first. */
+  readonly version?: string | null | undefined;
   readonly input: unknown;
   /** Added to the parent's. */
   readonly priority?: number | undefined;
@@ -41,7 +43,7 @@ export type RunRef =
 /** What the actors put in a request for a run. The runtime's own callers can add more. */
 export interface StartRequest
   extends Partial<ChildRef>,
-    Pick<ChildRequest, "priority" | "timeoutMs" | "retries" | "model"> {
+    Pick<ChildRequest, "version" | "priority" | "timeoutMs" | "retries" | "model"> {
   readonly agent: string;
   readonly input: unknown;
   readonly userId?: string;

@@ -3,7 +3,7 @@ import type { Parent } from "../dispatch/actor.ts";
 import type { Lease } from "../dispatch/lease.ts";
 import type { Scheduler } from "../dispatch/scheduler.ts";
 import type { EventBus } from "../events/bus.ts";
-import type { Codec, Encoded } from "../journal/entries.ts";
+import type { Codec, Created, Encoded } from "../journal/entries.ts";
 import type { Journal } from "../journal/journal.ts";
 import type { Ledgers } from "../journal/ledger.ts";
 import type { Log } from "../journal/log.ts";
@@ -58,6 +58,8 @@ export interface Host {
   /** Effects that are under way in this process, whether or not their runs still are. */
   readonly effects: Set<Promise<unknown>>;
   readonly probe?: EffectProbe | undefined;
+  /** The version of a child that its parent's code was defined with, although a newer one may take other new runs. */
+  calleeVersion(parent: Created, agent: string): string | null | undefined;
   /** The state of a run that this process owns. */
   stateOf(id: string): RunState | undefined;
   /** Answers a run's question with a ruling that was made elsewhere, in the form that its user may see. */

@@ -44,6 +44,9 @@ export interface Step<State, Context = RunContext> {
 /** What the actors need to know of an agent or a graph. */
 export interface Program<State extends BaseState = BaseState> {
   readonly name: string;
+  readonly version?: string | undefined;
+  /** By name, the versions of the children that its code was defined with. `null` for one that has none. */
+  readonly calleeVersions?: ReadonlyMap<string, string | null>;
   readonly steps: readonly Step<State>[];
   readonly retry: RetryPolicy;
   /** For runs that set none. */
@@ -57,8 +60,8 @@ export interface Program<State extends BaseState = BaseState> {
   finish?(state: State, context: RunContext): unknown;
   /** The state before the first step. */
   begin(run: RunState): State;
-  /** Throws, by name, if this code lacks something that the stored run needs. */
-  check(run: RunState): void;
+  /** Throws, by name, if this code lacks something that the stored run needs, given the `answers` that are about to be stored. */
+  check(run: RunState, answers?: ReadonlyMap<string, Encoded>): void;
   /** Throws INVALID_ANSWER unless the answer suits the question. */
   checkAnswer(asked: Asked, answer: Encoded): void | Promise<void>;
 }

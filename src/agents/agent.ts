@@ -38,6 +38,8 @@ import { type AgentState, pipelineFor, skipUnused } from "./steps.ts";
 export interface AgentOptions<Input = unknown, Output = string, Deps = Resolved> extends AnswerOptions {
   /** Stored runs refer to the agent by this name. */
   readonly name: string;
+  /** A run keeps its version, and only code of that version continues it. */
+  readonly version?: string;
   readonly description?: string;
   /** A `Model`, an AI SDK model, or a `"provider/name"` string. A function is called each time a run starts or resumes. */
   readonly model: ModelChoice | ModelChooser<NoInfer<Deps>>;
@@ -115,6 +117,7 @@ const toolOrSource = z.custom<Tool | ToolSource>(
 
 const optionsSchema = z.strictObject({
   name: shapes.name,
+  version: shapes.version,
   description: z.string().optional(),
   model: z.union([modelSchema, shapes.fn], 'must be a Model or a "provider/name" string, or a function that gives one'),
   fallback: fallbackSchema.optional(),

@@ -1,4 +1,4 @@
-import type { Encoded, RunState } from "../../actors/index.ts";
+import { type Encoded, type RunState, versionedName } from "../../actors/index.ts";
 import { codec } from "../base/codec.ts";
 import { digestOf } from "../base/digest.ts";
 import type { Runnable } from "../base/runnable.ts";
@@ -68,7 +68,8 @@ function teamOf(leader: Runnable): Runnable[] {
 }
 
 function describe(runnable: Runnable): unknown {
-  const { kind, name, description } = runnable;
+  const { kind, description, version } = runnable;
+  const name = versionedName({ agent: runnable.name, version });
   if (kind === "agent") return [name, describeAgent(runnable as Described)];
   const graph = kind === "graph" ? (runnable as Graph) : undefined;
   const tasks = Object.entries(graph?.tasks ?? {}).map(([key, task]) => [

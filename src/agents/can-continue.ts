@@ -10,6 +10,7 @@ import { INTENT_KEY } from "../features/planning/intent.ts";
 import { isUnderPolicies } from "../features/safety/redaction.ts";
 import { STEP_CALL_PREFIX } from "../pipeline/custom.ts";
 import { type AgentDefinition, isGraphRun, stepOptionsOf } from "../pipeline/state.ts";
+import type { Approval } from "../tools/answers.ts";
 import { searchToolName } from "../tools/catalog.ts";
 import { lenient } from "../tools/schema.ts";
 
@@ -38,19 +39,41 @@ export function checkInput(run: RunState, { inputSchema }: { readonly inputSchem
     throw codeChanged(run, `the inputSchema of "${agent}" would drop "${dropped}" from its input`);
 }
 
-export function checkParts(run: RunState, agent: AgentDefinition): void {
+/** Whether a person has said, or is about to say, that the call is not to be made. */
+function isRejected(run: RunState, call: string, answers: ReadonlyMap<string, Encoded> | undefined): boolean {
+  const id = `${call}:approval`;
+  return (codec.decode(run.questions.get(id)?.answer ?? answers?.get(id)) as Approval | undefined)?.approve === false;
+}
+
+export function checkParts(run: RunState, agent: AgentDefinition, answers?: ReadonlyMap<string, Encoded>): void {
   const gone = (part: string, name: string): string =>
     `Run "${run.id}" is waiting on ${part} "${name}", which agent "${agent.name}" no longer has. ` +
     `Restore the ${part} and resume, or cancel the run.`;
+  const orphans: string[] = [];
   for (const [id, { tool: name, result, open }] of run.calls) {
     if (result || id.startsWith(STEP_CALL_PREFIX) || name === searchToolName(agent.toolbox.all)) continue;
     const tool = agent.toolbox.all.get(name);
-    if (!tool) throw new TroupeError("UNKNOWN_TOOL", gone("tool", name));
+    if (!tool) {
+      orphans.push(id);
+      continue;
+    }
     const child = run.hasChildren ? run.family.children.get(id) : undefined;
     if (child && child.agent !== tool.delegate?.agent)
       throw codeChanged(run, `"${name}" is no longer the sub-agent that it called`);
     if (open && !child && !tool.execute && (open.effect !== "read" || !tool.delegate))
       throw codeChanged(run, `its call to "${name}" has started, and that tool no longer has an \`execute\``);
+  }
+  // Calls whose tools are gone can be rejected one at a time: the others go on waiting.
+  const left = orphans.filter((id) => !isRejected(run, id, answers));
+  const mayWait = (id: string): boolean =>
+    left.length < orphans.length &&
+    run.calls.get(id)?.stage.name === "waiting" &&
+    !run.open().some(({ call, question }) => call === id && answers?.has(question.id));
+  const stuck = left.find((id) => !mayWait(id));
+  if (stuck !== undefined) {
+    const isAsked = run.open().some(({ question }) => question.id === `${stuck}:approval`);
+    const message = gone("tool", run.calls.get(stuck)?.tool ?? stuck);
+    throw new TroupeError("UNKNOWN_TOOL", isAsked ? `${message} The call can also be rejected.` : message);
   }
   for (const receipt of run.receipts) {
     if (!isUnfinished(receipt) || agent.steps.some(({ name }) => name === receipt.name)) continue;

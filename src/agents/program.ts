@@ -71,9 +71,9 @@ export function agentProgram(
         output: undefined,
       };
     },
-    check(run) {
+    check(run, answers) {
       checkKind(run, "agent");
-      checkParts(run, agent);
+      checkParts(run, agent, answers);
       if (run.records.has(INTENT_KEY) || stepOptionsOf(run.created).subTask) checkPlan(run, agent);
       checkValues(run);
       checkInput(run, agent);

@@ -6,6 +6,8 @@ declare const types: unique symbol;
 export interface Runnable<Input = unknown, Output = unknown> {
   readonly kind: "agent" | "graph" | "remote";
   readonly name: string;
+  /** A run keeps its version, and only code of that version continues it. */
+  readonly version?: string | undefined;
   readonly description?: string | undefined;
   readonly inputSchema?: z.ZodType | undefined;
   /** What it may start as child runs. They are registered with it. */

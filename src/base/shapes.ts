@@ -14,6 +14,8 @@ export const identifier = z
   .max(1024)
   .refine((text) => text.isWellFormed(), "must be well-formed text");
 
+export const version = identifier.max(256).optional();
+
 export const runId = identifier.refine(
   (id) => !id.startsWith(RESERVED_PREFIX),
   "must not begin with a control character",

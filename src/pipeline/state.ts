@@ -69,6 +69,7 @@ export type ModelChooser<Deps = Resolved> = (run: RunInfo<Deps>) => ModelChoice 
 /** An agent as the pipeline sees it: checked, with its parts resolved. Each feature declares its own options. */
 export interface AgentDefinition {
   readonly name: string;
+  readonly version?: string | undefined;
   readonly description?: string;
   readonly model: Model | ModelChooser;
   readonly fallback?: FallbackChains | undefined;

@@ -26,11 +26,11 @@ import { HealthMonitor } from "../tools/health.ts";
 import type { Transport } from "./executor/executor.ts";
 import { Router } from "./executor/router.ts";
 import { Forget, pruneRegularly } from "./forgetting/forget.ts";
-import { isAgent, isRemote, programsOf, register } from "./registry.ts";
+import { firstVersions, isAgent, isRemote, programsOf, register } from "./registry.ts";
 import { observe } from "./telemetry/observe.ts";
 
 export interface RuntimeOptions extends Partial<Settings> {
-  /** The agents that this runtime runs and recovers. With none, it can still read and cancel stored runs. */
+  /** The agents that this runtime runs and recovers. With none, it can still read and cancel stored runs. Of several versions, the first takes new runs. */
   readonly agents?: readonly Runnable[];
   /** By default, SQLite at `storePath`. */
   readonly store?: Store;
@@ -53,6 +53,7 @@ const partsSchema = z.object({
 /** What a runtime is made of. */
 export interface RuntimeParts {
   readonly settings: Settings;
+  /** By versioned name. */
   readonly agents: ReadonlyMap<string, Runnable>;
   readonly supervisor: Supervisor;
   readonly router: Router;
@@ -75,9 +76,8 @@ export async function assemble(options: RuntimeOptions, probe?: EffectProbe): Pr
   const log = logger ? shieldLogger(logger) : defaultLogger(settings.logLevel);
 
   const agents = register(listed);
-  const served = [...agents.values()].filter((agent) => !isRemote(agent));
   const remotes = [...agents.values()].filter(isRemote);
-  const modelAgents = served.filter(isAgent);
+  const modelAgents = [...agents.values()].filter(isAgent);
   if (remotes[0] && !transport) {
     const message = `"${remotes[0].name}" is a remote agent. To reach it, give createRuntime a \`transport\`, such as natsTransport().`;
     throw new TroupeError("INVALID_OPTION", message);
@@ -150,7 +150,10 @@ export async function assemble(options: RuntimeOptions, probe?: EffectProbe): Pr
     // Recovered runs call tools at once, so the checks come first.
     await health.checked();
     await supervisor.recover();
-    await network?.serve(served, router.local);
+    await network?.serve(
+      firstVersions(agents).filter((agent) => !isRemote(agent)),
+      router.local,
+    );
   } catch (error) {
     await drain(0)
       .then(close)

@@ -39,7 +39,7 @@ import {
 import type { Forget, PruneOptions } from "./forgetting/forget.ts";
 import type { Forgotten } from "./forgetting/purge.ts";
 import { listRuns, type RunPage } from "./list-runs.ts";
-import { type AgentInfo, describeAgent, isAgent, isRemote } from "./registry.ts";
+import { type AgentInfo, describeAgent, firstVersions, isAgent, isRemote, keyOf } from "./registry.ts";
 
 export type { RuntimeOptions };
 
@@ -171,7 +171,8 @@ export class Runtime {
     this.#checkAccepting();
     const checked = validate(rerunOptionsSchema, options, "INVALID_OPTION", "rerunTask");
     const origin = await this.#parts.supervisor.storedState(this.#checkId(id));
-    const start = rerunOf(origin, task, this.#parts.agents.get(origin.created.agent), checked);
+    const graph = this.#parts.agents.get(keyOf(this.#parts.supervisor.programOf(origin.created, id)));
+    const start = rerunOf(origin, task, graph, checked);
     return this.#router.local.startWith(...start, checked).settled;
   }
 
@@ -219,7 +220,7 @@ export class Runtime {
   /** The agents that this runtime can run, sub-agents included. */
   agents(): readonly AgentInfo[] {
     const { agents, listed, supervisor } = this.#parts;
-    this.#described ??= Array.from(agents.values(), (agent) => describeAgent(agent, listed, supervisor));
+    this.#described ??= firstVersions(agents).map((agent) => describeAgent(agent, listed, supervisor));
     return this.#described;
   }
 
@@ -266,10 +267,11 @@ export class Runtime {
   ): Started {
     this.#checkAccepting();
     const name = nameOf(agent, this.#parts.agents);
-    if (options === undefined) return this.#router.start({ agent: name, input, reading });
+    const version = typeof agent === "string" ? undefined : (agent?.version ?? null);
+    if (options === undefined) return this.#router.start({ agent: name, version, input, reading });
 
     const checked = validate(runOptionsSchema, options, "INVALID_OPTION", "Run options");
-    return this.#router.start({ ...checked, agent: name, input, reading });
+    return this.#router.start({ ...checked, agent: name, version, input, reading });
   }
 
   #refTo(id: string): RunRef {
@@ -293,7 +295,8 @@ export class Runtime {
 /** The name of an agent that a caller means, which must not be a stranger with the name of a registered one. */
 function nameOf(agent: Runnable | string, named: ReadonlyMap<string, Runnable>): string {
   if (typeof agent === "string") return agent;
-  const known = named.get(agent?.name) ?? agent;
+  const known =
+    (agent && (named.get(keyOf(agent)) ?? [...named.values()].find(({ name }) => name === agent.name))) ?? agent;
   if (known === agent || (isRemote(known) && isRemote(agent))) return agent?.name;
   throw new TroupeError(
     "UNKNOWN_AGENT",

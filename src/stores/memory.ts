@@ -1,19 +1,20 @@
 import { z } from "zod";
-import type {
-  Created,
-  DueQuery,
-  DueRun,
-  Entry,
-  Head,
-  IdPage,
-  Page,
-  Presence,
-  RunQuery,
-  Store,
-  StoreConnection,
-  StoreOptions,
-  Summary,
-  Written,
+import {
+  type Created,
+  type DueQuery,
+  type DueRun,
+  type Entry,
+  type Head,
+  type IdPage,
+  type Page,
+  type Presence,
+  type RunQuery,
+  type Store,
+  type StoreConnection,
+  type StoreOptions,
+  type Summary,
+  versionedName,
+  type Written,
 } from "../../actors/index.ts";
 import * as shapes from "../base/shapes.ts";
 import { validate } from "../base/validate.ts";
@@ -227,10 +228,11 @@ class MemoryConnection implements StoreConnection {
     const skipped = new Set(exceptIds);
     const due: RankedRun[] = [];
     for (const { id, serial, summary } of this.#journals.due) {
-      const { agent, owner, rank = "", dueAt = now } = summary;
+      const { owner, rank = "", dueAt = now } = summary;
       const isExcepted =
         (owner !== undefined && exceptOwners.includes(owner)) || skipped.has(id) || (onlyTimers && dueAt === 0);
-      if (dueAt <= now && !isExcepted && agents.includes(agent)) due.push({ id, owner, rank, arrival: serial });
+      if (dueAt <= now && !isExcepted && agents.includes(versionedName(summary)))
+        due.push({ id, owner, rank, arrival: serial });
     }
     return firstByRank(due, limit);
   }

@@ -5,6 +5,7 @@ import {
   type PendingKind,
   type Question,
   type RunContext,
+  type RunState,
   WAITING,
   type Waiting,
 } from "../../actors/index.ts";
@@ -51,6 +52,15 @@ export interface Cleared {
   readonly once?: string | undefined;
 }
 
+/** What a person has said about a call or a task, if anything. */
+export function approvalOf({ questions }: RunState, call: string): Approval | undefined {
+  return questions.size > 0 ? (codec.decode(questions.get(`${call}:approval`)?.answer) as Approval) : undefined;
+}
+
+export function rejection({ reason }: { readonly reason?: string }): string {
+  return `was rejected, and has not been run.${reason ? ` Reason: ${reason}` : ""}`;
+}
+
 export function missingScopes({ scopes }: Tool, granted: readonly string[] | undefined): readonly string[] {
   return scopes?.filter((scope) => !granted?.includes(scope)) ?? [];
 }
@@ -63,6 +73,8 @@ export async function clear(
 ): Promise<Cleared | Refusal | Waiting> {
   const { name, tool, refusal } = request;
   const { runId, userId, scopes } = setting;
+  const approval = approvalOf(context.run, request.id);
+  if (approval?.approve === false) return new Refusal(`The call ${rejection(approval)}`);
   if (refusal !== undefined) return new Refusal(refusal);
   if (!tool) return new Refusal(`There is no tool "${name}". Use one of the tools offered.`);
 
@@ -96,12 +108,7 @@ async function passGates(
   const { id, name } = request;
   const { run } = context;
   const asked = run.questions.size > 0 ? run.questions.get(`${id}:approval`) : undefined;
-  const approval = codec.decode(asked?.answer) as Approval | undefined;
-  if (approval?.approve === false) {
-    return new Refusal(
-      `The call was rejected, and has not been run.${approval.reason ? ` Reason: ${approval.reason}` : ""}`,
-    );
-  }
+  const approval = approvalOf(run, id) as Extract<Approval, { approve: true }> | undefined;
 
   const isHandedOut = run.questions.size > 0 && run.questions.has(`${id}:external`);
   if (tool.health && !isHandedOut && !(await isHealthy(tool, setting, context))) {

@@ -39,6 +39,8 @@ type EarlyResults<Early, Name extends string> = {
 
 export interface GraphOptions<Input, Tasks, Output, Name extends string = string, Early = unknown> {
   readonly name: string;
+  /** A run keeps its version, and only code of that version continues it. */
+  readonly version?: string;
   readonly description?: string;
   /** A run whose input does not match is REJECTED. */
   readonly inputSchema?: z.ZodType<Input>;
@@ -66,6 +68,7 @@ export interface Graph<Input = unknown, Output = unknown>
 
 const optionsSchema = z.strictObject({
   name: shapes.name,
+  version: shapes.version,
   description: z.string().optional(),
   inputSchema: shapes.zodSchema.optional(),
   tasks: z.record(z.string(), z.unknown()),

@@ -119,6 +119,7 @@ function childWork(
   return {
     request: async (inputs, context, setting) => ({
       agent: callee.name,
+      version: callee.version ?? null,
       input: await inputOf(inputs, context),
       priority,
       timeoutMs,

@@ -9,15 +9,15 @@ import type { MemoryConfig } from "./options.ts";
 /** What one runtime's steps and tools need for long-term memory. */
 export class MemoryService {
   readonly #collections: Collections;
-  readonly #configs: ReadonlyMap<string, MemoryConfig | undefined>;
+  readonly #configs: ReadonlyMap<string, MemoryConfig>;
 
   constructor(collections: Collections, agents: readonly { name: string; memory?: MemoryConfig | undefined }[]) {
     this.#collections = collections;
-    this.#configs = new Map(agents.map(({ name, memory }) => [name, memory]));
+    this.#configs = new Map(agents.toReversed().flatMap(({ name, memory }) => (memory ? [[name, memory]] : [])));
   }
 
-  bankOf(agent: string, userId: string | undefined): MemoryBank {
-    const config = this.#configs.get(agent);
+  /** All versions of an agent share their memories. A run brings its own version's `config`. */
+  bankOf(agent: string, userId: string | undefined, config = this.#configs.get(agent)): MemoryBank {
     if (config) return new MemoryBank(this.#collections, agent, config, userId);
     const message = `This runtime has no agent "${agent}" with long-term memory. List it in \`agents\`, with \`memory: true\`.`;
     throw new TroupeError("UNKNOWN_AGENT", message);

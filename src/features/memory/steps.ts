@@ -52,7 +52,7 @@ export const loadMemory: AgentStep<MemoryState> = {
   applies: remembers,
   async run(state, context) {
     const { agent, userId, guard } = state;
-    const bank = state.services.memory.bankOf(agent.name, userId);
+    const bank = state.services.memory.bankOf(agent.name, userId, agent.memory);
     try {
       const options = { maxChars: agent.memory?.maxChars ?? 0, guard, signal: context.signal };
       const { profile, learnings, others, stored } = await recall(bank, [queriesOf(state)], options);

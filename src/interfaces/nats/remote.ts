@@ -44,6 +44,8 @@ export class RemoteExecutor implements RunExecutor {
       signal,
       source: _,
       isRemote: __,
+      // The service that has the agent chooses its version.
+      version: ___,
       isFirst,
       history,
       ...options

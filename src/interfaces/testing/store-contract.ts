@@ -213,6 +213,15 @@ const CHECKS: Record<string, (pair: Pair) => Promise<void>> = {
     await eventually(() => look([]), ["expired", "free", "owned"]);
   },
 
+  async "a run with a version is due only to those with that version, and is listed under its agent"({ a, b }) {
+    await begin(a, "old", { version: "1" });
+    await begin(a, "plain");
+    await begin(a, "new", { version: "2.0 *" });
+    await b.sharedQueue?.serve(["desk@2.0 *"], () => {});
+    await eventually(() => dueIds(b, { agents: ["desk@2.0 *"] }), ["new"]);
+    equal(await listed(b, { agent: "desk" }), ["new", "plain", "old"]);
+  },
+
   async "due runs come by rank, then by arrival"({ a, b }) {
     for (const [id, rank] of Object.entries({ d: "b0", c: "a1", b: "b0", a: "9f" })) await begin(a, id, { rank });
     // A shared queue keeps an order of its own, and gives each run once.

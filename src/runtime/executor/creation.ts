@@ -52,6 +52,7 @@ export function toCreated(
     type: "run.created",
     at: Date.now(),
     agent: program.name,
+    version: program.version,
     input: codec.encode(given, "The input"),
     source: parent ? "parent" : (options.source ?? "library"),
     parent,

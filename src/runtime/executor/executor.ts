@@ -7,7 +7,7 @@ import type { ForkOptions, RunOptions } from "./run-options.ts";
 export interface RunRequest
   extends RunOptions,
     ChildOptions,
-    Pick<StartRequest, "agent" | "input" | "isFirst" | "isRemote"> {
+    Pick<StartRequest, "agent" | "version" | "input" | "isFirst" | "isRemote"> {
   /** What the caller will read: every event from the first, or perhaps some later on. */
   readonly reading?: "stream" | "maybe";
 }

@@ -56,7 +56,7 @@ export class LocalExecutor implements RunExecutor {
   }
 
   start(request: RunRequest): Started {
-    const program = this.#supervisor.programFor(request.agent);
+    const program = this.#supervisor.programFor(request.agent, request.version);
     const [created, refusal] = toCreated(program, request, this.#settings);
     return this.#launch(created, refusal, request);
   }
@@ -75,6 +75,9 @@ export class LocalExecutor implements RunExecutor {
     const inherited = inheritedEntries(id, entries, at === undefined ? entries.length : positionOf(at), repeatEffects);
     if (text !== undefined) inherited.push(this.#steering(text));
     const old = createdOf(id, entries[0]);
+    // A fork keeps its origin's version. A child's is left to a worker that has that, under the present budget.
+    const supervisor = this.#supervisor;
+    const program = parent && !supervisor.runs(old) ? supervisor.programFor(old.agent) : supervisor.programOf(old, id);
     const created: Created = {
       ...old,
       at: Date.now(),
@@ -88,7 +91,7 @@ export class LocalExecutor implements RunExecutor {
       model: options.model ?? old.model,
       // A child's old budget was what the old parent had left.
       budget: parent
-        ? tighterBudget(this.#supervisor.programFor(old.agent).budget, options.budget)
+        ? tighterBudget(program.budget, options.budget)
         : (mayRaiseBudget(options) ? overrideBudget : tighterBudget)(old.budget, options.budget),
       forkOf: at === undefined ? { id } : { id, at },
       firstRoot: parent ? undefined : firstRootOf(id, old),

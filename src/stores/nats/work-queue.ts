@@ -1,4 +1,5 @@
-import { type DueRun, Poller, type SharedQueue } from "../../../actors/index.ts";
+import { createHash } from "node:crypto";
+import { type DueRun, Poller, type SharedQueue, versionedName } from "../../../actors/index.ts";
 import { toTroupeError } from "../../../machines/error.ts";
 import { Backlog } from "./backlog.ts";
 import type { Delivery } from "./delivery.ts";
@@ -13,7 +14,7 @@ const MAX_PULL = 64;
 /** How long a run that this worker could not take is left before it is offered again. */
 const DECLINED_MS = 1000;
 
-/** One agent's runs in one band. */
+/** The runs of one version of an agent in one band. */
 interface QueueLane {
   readonly band: string;
   readonly consumer: string;
@@ -29,6 +30,15 @@ interface QueueLane {
 function bandOf({ priority = 0, isChild, status }: Label["summary"]): (typeof BANDS)[number] {
   if (priority !== 0) return priority > 0 ? "high" : "low";
   return isChild || (status !== "READY" && status !== "PENDING") ? "begun" : "normal";
+}
+
+/** A version may be any text, which a subject or a consumer's name could not hold. */
+function agentToken(versioned: string): string {
+  return versioned.replace(/@.*/s, (version) => `@${createHash("sha256").update(version).digest("hex").slice(0, 24)}`);
+}
+
+function laneOf(summary: Label["summary"]): string {
+  return `${bandOf(summary)}.${agentToken(versionedName(summary))}`;
 }
 
 /** Wake-ups for runs that need a worker. They only say where to look: the claim on the journal decides who gets one. */
@@ -67,7 +77,7 @@ export class WorkQueue implements SharedQueue {
 
   /** `reason` tells this wake-up from earlier ones for the same summary. */
   async wake({ id, since, summary }: Label, reason = ""): Promise<void> {
-    const subject = `${this.#link.layout.prefix}.work.${bandOf(summary)}.${summary.agent}`;
+    const subject = `${this.#link.layout.prefix}.work.${laneOf(summary)}`;
     await this.#link.publish(subject, id, `wake:${since}:${reason}`);
     this.#backlog.arrived(id);
   }
@@ -77,7 +87,7 @@ export class WorkQueue implements SharedQueue {
    * after a crash of all of a cluster's servers, a consumer may skip messages, or never answer again.
    */
   stillWaits({ id, summary }: Label): void {
-    const lane = this.#lanes.get(`${bandOf(summary)}.${summary.agent}`);
+    const lane = this.#lanes.get(laneOf(summary));
     if (lane && this.#isDry(lane)) this.#strays.set(id, lane);
   }
 
@@ -90,7 +100,7 @@ export class WorkQueue implements SharedQueue {
     const { prefix, work } = link.layout;
     const lanes = this.#lanes;
     for (const band of BANDS)
-      for (const agent of agents)
+      for (const agent of agents.map(agentToken))
         lanes.set(`${band}.${agent}`, { band, consumer: `${band}_${agent}`, pull: 1, waiting: 0, dryAt: undefined });
     await Promise.all(
       [...lanes].map(([name, { consumer }]) =>

@@ -22,7 +22,8 @@ const SCHEMA = `
     status TEXT,
     owner TEXT,
     due_at INTEGER,
-    rank TEXT NOT NULL DEFAULT ''
+    rank TEXT NOT NULL DEFAULT '',
+    version TEXT
   );
   CREATE INDEX runs_by_status ON runs (status);
   CREATE INDEX runs_by_kind ON runs (kind);
@@ -82,7 +83,12 @@ export function migrate(db: Database, locks: LockFiles): void {
   };
   if (formatOf(db) !== FORMAT_VERSION) db.transaction(upgrade).immediate();
 
-  const isRanked = (): unknown => db.prepare("SELECT 1 FROM pragma_table_info('runs') WHERE name = 'rank'").get();
-  const addRank = `ALTER TABLE runs ADD COLUMN rank TEXT NOT NULL DEFAULT ''; DROP INDEX runs_due; ${DUE_INDEX}`;
-  if (!isRanked()) db.transaction(() => isRanked() || db.exec(addRank)).immediate();
+  addColumn(db, "rank", `TEXT NOT NULL DEFAULT ''; DROP INDEX runs_due; ${DUE_INDEX}`);
+  addColumn(db, "version", "TEXT");
+}
+
+function addColumn(db: Database, name: string, definition: string): void {
+  const exists = (): unknown => db.prepare("SELECT 1 FROM pragma_table_info('runs') WHERE name = ?").get(name);
+  if (!exists())
+    db.transaction(() => exists() || db.exec(`ALTER TABLE runs ADD COLUMN ${name} ${definition}`)).immediate();
 }

@@ -170,7 +170,8 @@ class SqliteConnection implements StoreConnection {
     return this.#query(() => {
       this.#due ??= this.#parts.db.prepare(
         `SELECT id, rank, key AS arrival FROM runs INDEXED BY runs_due
-         WHERE owner IS ? AND due_at BETWEEN ? AND ? AND agent IN (SELECT value FROM json_each(?))
+         WHERE owner IS ? AND due_at BETWEEN ? AND ?
+           AND coalesce(agent || '@' || version, agent) IN (SELECT value FROM json_each(?))
            AND id NOT IN (SELECT value FROM json_each(?)) ORDER BY due_at, rank, key LIMIT ?`,
       );
       const filters = [JSON.stringify(agents), JSON.stringify(exceptIds), limit];

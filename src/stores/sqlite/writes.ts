@@ -36,12 +36,22 @@ export function prepareWrites(db: Database): Writes {
     let [key, last] = (end.get(id) as [number | bigint, Head] | undefined) ?? [undefined, 0];
     if (last !== head) return undefined;
     if (summary) {
-      const { kind, agent, userId = null, status = null, owner = null, dueAt = null, rank = "" } = summary;
+      const {
+        kind,
+        agent,
+        version = null,
+        userId = null,
+        status = null,
+        owner = null,
+        dueAt = null,
+        rank = "",
+      } = summary;
       create ??= db.prepare(
-        "INSERT INTO runs (id, kind, agent, user_id, status, owner, due_at, rank) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+        "INSERT INTO runs (id, kind, agent, user_id, status, owner, due_at, rank, version) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
       );
       update ??= db.prepare("UPDATE runs SET status = ?, owner = ?, due_at = ?, rank = ? WHERE key = ?");
-      if (key === undefined) key = create.run(id, kind, agent, userId, status, owner, dueAt, rank).lastInsertRowid;
+      if (key === undefined)
+        key = create.run(id, kind, agent, userId, status, owner, dueAt, rank, version).lastInsertRowid;
       else update.run(status, owner, dueAt, rank, key);
       if (replaces) relabel.run(kind, agent, userId, key);
     }
