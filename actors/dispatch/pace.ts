@@ -14,11 +14,13 @@ const LINKS_PER_STEP = 24;
 let sliceEnds: number | undefined;
 let steps = 0;
 let waiting: (() => void)[] = [];
+/** How many steps have queued up and not been let go. */
+let held = 0;
 let isReleasing = false;
 
 /** Called before each step of such work. Gives nothing while there is time, and otherwise a promise to await first. */
 export function yieldIfOverdue(): Promise<void> | undefined {
-  return isReleasing || isSpent() || ++steps > MAX_STEPS ? queueUp() : undefined;
+  return held > 0 || isSpent() || ++steps > MAX_STEPS ? queueUp() : undefined;
 }
 
 /** Calls `begin` for each item in order: the first at once, and the others in batches as there is time. */
@@ -50,6 +52,7 @@ function endSlice(): void {
 }
 
 function queueUp(): Promise<void> {
+  held++;
   if (!isReleasing) void release();
   return new Promise((resolve) => waiting.push(resolve));
 }
@@ -65,7 +68,7 @@ async function release(): Promise<void> {
       if (isSpent()) await nextTurn();
       const began = performance.now();
       steps = 0;
-      for (const end = Math.min(next + size, round.length); next < end; ) round[next++]?.();
+      for (const end = Math.min(next + size, round.length); next < end; held--) round[next++]?.();
       await letStepsRun();
       size = performance.now() - began < SLICE_MS / 2 ? Math.min(size * 2, MAX_STEPS) : Math.ceil(size / 2);
     }

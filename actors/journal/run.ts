@@ -82,7 +82,7 @@ export function toRun(state: RunState, { codec, views, redaction }: Presenter): 
     updatedAt: new Date(state.updatedAt).toISOString(),
     pending: state.open().map(({ question }) => toPending(question, state, codec)),
     unknownEffects: stage.final ? unknownEffectsOf(state, codec) : [],
-    usage: { ...state.totalUsage, own: { ...usage } },
+    usage: Object.assign({}, state.totalUsage, { own: { ...usage } }),
     steps: state.receipts.map((receipt) => ({ ...receipt })),
     timing: { modelMs: state.modelMs, toolMs: state.toolMs, frameworkMs: state.frameworkMs },
   };

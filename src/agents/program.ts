@@ -47,8 +47,6 @@ export function agentProgram(
       const whole = answerOnly ? { ...agent, ...ONLY_ANSWERING } : agent;
       const acting = subTask ? { ...forSubTask(agent), ...LEFT_TO_PARENT } : whole;
       return {
-        ...beginning(acting, settings, services, run, isGuarded(acting)),
-        services,
         earlierTurns: NONE,
         answerKey: undefined,
         steersRead: undefined,
@@ -69,6 +67,9 @@ export function agentProgram(
         messages: NONE,
         fit: undefined,
         output: undefined,
+        // Not first: V8 would make a new hidden class, in every run, for each field that follows.
+        ...beginning(acting, settings, services, run, isGuarded(acting)),
+        services,
       };
     },
     check(run, answers) {

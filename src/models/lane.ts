@@ -50,18 +50,23 @@ interface Watched {
 export type TextListener = Required<Omit<ModelContext, "signal">>;
 
 class CallContext extends LazySignal implements ModelContext {
-  readonly onText: TextListener["onText"];
-  readonly onReasoning: TextListener["onReasoning"];
+  readonly #listener: TextListener;
+  readonly #isAwaited: () => boolean;
 
   constructor(abortable: Abortable, listener: TextListener, isAwaited: () => boolean) {
     super(abortable);
-    this.onText = (text) => {
-      if (text && isAwaited()) listener.onText(text);
-    };
-    this.onReasoning = (text) => {
-      if (text && isAwaited()) listener.onReasoning(text);
-    };
+    this.#listener = listener;
+    this.#isAwaited = isAwaited;
   }
+
+  // Not assigned in the constructor: V8 would make them in its old space, and keep the whole request alive from there.
+  readonly onText = (text: string): void => {
+    if (text && this.#isAwaited()) this.#listener.onText(text);
+  };
+
+  readonly onReasoning = (text: string): void => {
+    if (text && this.#isAwaited()) this.#listener.onReasoning(text);
+  };
 }
 
 /** Gives up on requests that take too long. They all have one limit and so fall due in order: one timer serves all. */
