@@ -4,6 +4,7 @@ import { defineConfig } from "vitest/config";
 export default defineConfig({
   test: {
     include: ["test/**/*.test.ts"],
+    globalSetup: "test/support/postgres-setup.ts",
     testTimeout: 30_000,
     hookTimeout: 30_000,
     maxWorkers: 2,

@@ -7,6 +7,10 @@ export class Watchers {
     return this.#listeners.size;
   }
 
+  get ids(): Iterable<string> {
+    return this.#listeners.keys();
+  }
+
   add(id: string, listener: () => void): () => void {
     this.#listeners.set(id, (this.#listeners.get(id) ?? []).concat(listener));
     return () => {
@@ -16,7 +20,10 @@ export class Watchers {
     };
   }
 
-  notify(id: string): void {
-    for (const listener of this.#listeners.get(id) ?? []) listener();
+  /** Says whether anyone was listening. */
+  notify(id: string): boolean {
+    const listeners = this.#listeners.get(id) ?? [];
+    for (const listener of listeners) listener();
+    return listeners.length > 0;
   }
 }

@@ -1,0 +1,1 @@
+export { type PostgresStoreOptions, postgresStore } from "../../stores/postgres/store.ts";

@@ -1,0 +1,89 @@
+import type { Presence, StoreOptions } from "../../../actors/index.ts";
+import { fateOf, thisProcess } from "../processes.ts";
+import { type Database, type Row, send } from "./database.ts";
+import { KEPT_MS } from "./notices.ts";
+import { DURABLY } from "./routines.ts";
+
+/** The advisory lock that an owner's session holds, and that the server frees when its connection closes. */
+const LOCK = "hashtextextended($1, 0)";
+
+/**
+ * Says who is alive, by the server's clock. A row of `leases` goes only with an owner that can never act again. A row of
+ * `connections` says that the owner has taken its lock. That table is unlogged, so a crash of the server empties it.
+ */
+export class PostgresLeases {
+  readonly #database: Database;
+  readonly #owner: string;
+  readonly #leaseMs: number;
+  #hasLeft = false;
+
+  constructor(database: Database, { owner, leaseMs }: StoreOptions) {
+    const { schema } = database;
+    this.#database = database;
+    this.#owner = owner;
+    this.#leaseMs = leaseMs;
+    database.onSession.push(async ({ client, isDirect }) => {
+      if (this.#hasLeft) return;
+      await send(client, ...this.#renewal());
+      if (!isDirect) return;
+      // Shared, because the server may not have noticed yet that the last session is dead.
+      const lock = `INSERT INTO ${schema}.connections SELECT $1, now() FROM pg_advisory_lock_shared(${LOCK})
+        ON CONFLICT (owner) DO UPDATE SET since = now()`;
+      await send(client, lock, [owner]);
+    });
+  }
+
+  renew(): Promise<number> {
+    return this.#database.persist(async (answerMs) => {
+      if (this.#hasLeft) return 0;
+      const until = Date.now() + this.#leaseMs;
+      await this.#database.onceInSession(...this.#renewal(), answerMs);
+      return until;
+    });
+  }
+
+  async presenceOf(owner: string, hasGrace: boolean): Promise<Presence> {
+    if (owner === this.#owner) return "live";
+    const { schema } = this.#database;
+    const [lease] = await this.#ask<[process: string, isInForce: string | null]>(
+      `SELECT process, until > now() FROM ${schema}.leases WHERE owner = $1`,
+      [owner],
+    );
+    if (!lease) return "gone";
+    const [text, isInForce] = lease;
+    const mark = JSON.parse(text);
+    if (mark.pidSpace !== undefined && fateOf(mark) === "dead") return "gone";
+    if (isInForce === null) return "silent";
+    return isInForce === "t" || hasGrace ? "live" : "silent";
+  }
+
+  /** Ends the lease, and keeps its row if effects are under way. If this fails the lease runs out by itself. */
+  async leave(hasEffects: boolean): Promise<void> {
+    const { schema } = this.#database;
+    this.#hasLeft = true;
+    const text = hasEffects ? `UPDATE ${schema}.leases SET until = NULL` : `DELETE FROM ${schema}.leases`;
+    await this.#ask(`${text} WHERE owner = $1`, [this.#owner]).catch(() => {});
+  }
+
+  /** The effects of an owner that has left are over. */
+  async vanish(): Promise<void> {
+    const text = `DELETE FROM ${this.#database.schema}.leases WHERE owner = $1`;
+    await this.#database.once(text, [this.#owner]).catch(() => {});
+  }
+
+  /** It clears away old notices too. */
+  #renewal(): [text: string, values: unknown[]] {
+    const { schema } = this.#database;
+    const text = `WITH cleared AS (
+        DELETE FROM ${schema}.notices WHERE xid = ANY (ARRAY(
+          SELECT xid FROM ${schema}.notices WHERE at < now() - interval '${KEPT_MS} ms' FOR UPDATE SKIP LOCKED))
+      )
+      INSERT INTO ${schema}.leases VALUES ($1, now() + $2 * interval '1 ms', $3)
+      ON CONFLICT (owner) DO UPDATE SET until = excluded.until RETURNING ${DURABLY}`;
+    return [text, [this.#owner, this.#leaseMs, JSON.stringify(thisProcess())]];
+  }
+
+  #ask<Result extends Row>(text: string, values: unknown[]): Promise<Result[]> {
+    return this.#database.persist((answerMs) => this.#database.onceInSession<Result>(text, values, answerMs));
+  }
+}

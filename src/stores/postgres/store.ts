@@ -1,0 +1,187 @@
+import type { Pool } from "pg";
+import { z } from "zod";
+import {
+  type DueQuery,
+  type DueRun,
+  type Entry,
+  type Head,
+  type IdPage,
+  type Page,
+  type Presence,
+  type RunQuery,
+  Serial,
+  type Store,
+  type StoreConnection,
+  type StoreOptions,
+  type Summary,
+  type Written,
+} from "../../../actors/index.ts";
+import { TroupeError, toTroupeError } from "../../../machines/error.ts";
+import * as shapes from "../../base/shapes.ts";
+import { validate } from "../../base/validate.ts";
+import { fromEscaped, toKey } from "./columns.ts";
+import { ANSWER_MS, Database } from "./database.ts";
+import { PostgresJournals } from "./journals.ts";
+import { PostgresLeases } from "./leases.ts";
+import { Notices, topicOf } from "./notices.ts";
+import { migrate } from "./schema.ts";
+
+export interface PostgresStoreOptions {
+  /** Such as `postgres://user@host/database`. Give this or `pool`. */
+  readonly url?: string;
+  /** A `pg` Pool of the program's own, which the store never ends. */
+  readonly pool?: Pool;
+  /** Where the tables are. `troupe` by default. */
+  readonly schema?: string;
+  /** How long the server may be out of reach before a read or write fails with STORE_FAILED. A minute by default. */
+  readonly outageMs?: number;
+}
+
+export const schemaName = z
+  .string()
+  .regex(/^[\w-]{1,63}$/, "must be 1 to 63 letters, digits, underscores or hyphens")
+  .default("troupe");
+
+const optionsSchema = z
+  .strictObject({
+    url: z
+      .string()
+      .regex(/^postgres(ql)?:\/\//, "must begin with postgres://")
+      .optional(),
+    pool: shapes
+      .having<Pool>("idleCount", "must be a Pool of the pg package")
+      .refine(
+        (pool) => pool?.options?.max !== 1,
+        "must have a `max` of 2 or more, since the store keeps one connection",
+      )
+      .optional(),
+    schema: schemaName,
+    outageMs: shapes.durationMs.default(60_000),
+  })
+  .refine(({ url, pool }) => (url === undefined) !== (pool === undefined), "needs either `url` or `pool`");
+
+/** Keeps runs in a schema of a Postgres database, which any number of processes on any hosts may share. */
+export function postgresStore(given: PostgresStoreOptions): Store {
+  const { url, pool: givenPool, schema, outageMs } = validate(optionsSchema, given, "INVALID_OPTION", "postgresStore");
+  return {
+    async open(options) {
+      const pool = givenPool ?? (await newPool(url));
+      const endPool = async (): Promise<unknown> => givenPool ?? pool.end();
+      const database = new Database(pool, { schema, outageMs, log: options.log });
+      try {
+        await migrate(database);
+        return await new PostgresConnection(database, options, endPool).start();
+      } catch (error) {
+        await database.close();
+        await endPool();
+        throw toTroupeError(error, "STORE_FAILED", `Cannot open schema "${schema}" on Postgres`);
+      }
+    },
+  };
+}
+
+async function newPool(connectionString: string | undefined): Promise<Pool> {
+  const { default: pg } = await import("pg").catch((cause) => {
+    throw new TroupeError("INVALID_OPTION", "A store on Postgres needs the package pg. Run `npm install pg`.", {
+      cause,
+    });
+  });
+  return new pg.Pool({
+    connectionString,
+    fallback_application_name: "troupe",
+    connectionTimeoutMillis: ANSWER_MS,
+    keepAlive: true,
+    allowExitOnIdle: true,
+  });
+}
+
+/** It uses at most four connections: the session, and one each for appends, reads and lists. */
+class PostgresConnection implements StoreConnection {
+  readonly #database: Database;
+  readonly #notices: Notices;
+  readonly #journals: PostgresJournals;
+  readonly #leases: PostgresLeases;
+  readonly #endPool: () => Promise<unknown>;
+  readonly #lists = new Serial();
+
+  constructor(database: Database, options: StoreOptions, endPool: () => Promise<unknown>) {
+    this.#database = database;
+    this.#notices = new Notices(database, options.owner);
+    this.#journals = new PostgresJournals(database, this.#notices);
+    this.#leases = new PostgresLeases(database, options);
+    this.#endPool = endPool;
+  }
+
+  async start(): Promise<this> {
+    await this.#notices.start();
+    return this;
+  }
+
+  append(
+    id: string,
+    head: Head,
+    entries: readonly Written[],
+    summary?: Summary,
+    replaces = false,
+  ): Promise<Head | undefined> {
+    return this.#journals.append(id, head, entries, summary, replaces);
+  }
+
+  read<Item extends Written = Entry>(id: string, head: Head, maxBytes?: number): Promise<Page<Item>> {
+    return this.#journals.read(id, head, maxBytes);
+  }
+
+  async list({ kind = "run", status, agent, userId, limit, cursor }: RunQuery): Promise<IdPage> {
+    const filters = Object.entries({
+      "kind =": kind,
+      "status =": status,
+      "agent =": agent && toKey(agent),
+      [userId === null ? "user_id IS NOT DISTINCT FROM" : "user_id ="]: userId && toKey(userId),
+      "key <": cursor,
+    }).filter(([, value]) => value !== undefined);
+    const where = filters.map(([test], index) => `${test} $${index + 2}`).join(" AND ");
+    const rows = await this.#lists.run(() =>
+      this.#database.query<[id: string, key: string]>(
+        `SELECT coalesce(long_id, id), key FROM ${this.#database.schema}.runs WHERE ${where} ORDER BY key DESC LIMIT $1`,
+        [limit + 1, ...filters.map(([, value]) => value)],
+      ),
+    );
+    const page = rows.slice(0, limit);
+    return { ids: page.map(([id]) => fromEscaped(id)), cursor: rows.length > limit ? page.at(-1)?.[1] : undefined };
+  }
+
+  /** It does not wait out an outage, since it is asked again anyway. */
+  async due({ agents, exceptOwners, exceptIds, onlyTimers = false, limit }: DueQuery): Promise<DueRun[]> {
+    const rows = await this.#database.onceInSession<[id: string, owner: string]>(
+      `SELECT * FROM ${this.#database.schema}.due($1, $2, $3, $4, $5, $6)`,
+      [agents.map(toKey), exceptOwners, exceptIds.map(toKey), onlyTimers, Date.now(), limit],
+    );
+    return rows.map(([id, owner]) => ({ id: fromEscaped(id), owner: owner || undefined }));
+  }
+
+  watch(id: string, listener: () => void): () => void {
+    return this.#notices.watchers.add(topicOf(id), listener);
+  }
+
+  renewLease(): Promise<number> {
+    return this.#leases.renew();
+  }
+
+  presenceOf(owner: string, hasGrace = false): Promise<Presence> {
+    return this.#leases.presenceOf(owner, hasGrace);
+  }
+
+  stopRetrying(): void {
+    this.#database.stopRetrying();
+  }
+
+  async close(effects?: Promise<unknown>): Promise<void> {
+    this.stopRetrying();
+    this.#notices.stop();
+    await this.#journals.flushed();
+    await this.#leases.leave(effects !== undefined);
+    await this.#database.close();
+    if (effects) void effects.then(() => this.#leases.vanish()).then(this.#endPool);
+    else await this.#endPool();
+  }
+}
