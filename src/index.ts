@@ -1,5 +1,6 @@
 export {
   type Budget,
+  type Notice,
   type Pending,
   type Receipt,
   type Run,
@@ -63,7 +64,14 @@ export type { SourcedPassage } from "./models/sources.ts";
 export type { CustomStep, StepContext, StepEdit, StepState as PipelineState } from "./pipeline/custom.ts";
 export type { Hooks, RunInfo } from "./pipeline/state.ts";
 export type { Transport } from "./runtime/executor/executor.ts";
-export type { ForkOptions, ListOptions, OnPending, RunOptions, SteerOptions } from "./runtime/executor/run-options.ts";
+export type {
+  ForkOptions,
+  ListOptions,
+  OnPending,
+  RunOptions,
+  SteerOptions,
+  WaitOptions,
+} from "./runtime/executor/run-options.ts";
 export type { ForgetOptions, PruneOptions } from "./runtime/forgetting/forget.ts";
 export type { Forgotten } from "./runtime/forgetting/purge.ts";
 export { createRuntime, type RunHandle, type Runtime, type RuntimeOptions } from "./runtime/runtime.ts";

@@ -68,6 +68,9 @@ export class Claimer {
   /** The scheduler's count of freed slots at the last poll. */
   #freedMark = 0;
   #isFailing = false;
+  /** For the first run that falls due before the next poll. */
+  #alarm: { readonly at: number; readonly timer: NodeJS.Timeout } | undefined;
+  #hasRung = false;
   #asked = { newest: "", times: 0, at: 0 };
 
   constructor(host: ClaimerHost, agents: readonly string[]) {
@@ -90,7 +93,21 @@ export class Claimer {
     await Promise.all(this.#taking.values());
   }
 
+  /** Looks at that time too, unless a poll comes first. */
+  wakeAt(at: number): void {
+    const waitMs = at - Date.now();
+    if (waitMs > 2 * POLL_MS || (this.#alarm && this.#alarm.at <= at)) return;
+    clearTimeout(this.#alarm?.timer);
+    const ring = (): void => {
+      this.#alarm = undefined;
+      this.#hasRung = true;
+      this.#wake();
+    };
+    this.#alarm = { at, timer: setTimeout(ring, Math.max(waitMs, 0)).unref() };
+  }
+
   async stop(): Promise<void> {
+    clearTimeout(this.#alarm?.timer);
     await Promise.all([this.#claiming.stop(), this.#sharing?.stop()]);
   }
 
@@ -118,16 +135,22 @@ export class Claimer {
       for (const peer of this.#peers) if ((await lease.presenceOf(peer)) !== "live") this.#peers.delete(peer);
     }
     scheduler.onFreeSlot = this.#wake;
-    // A wait that has expired is ended without a slot.
+    const isTime = isPoll || this.#hasRung;
+    this.#hasRung = false;
+    // A wait that has expired is ended without a slot. Other timers' runs queue here, but no more than a batch of them.
     const onlyTimers = limit <= 0;
-    if (onlyTimers && !isPoll) return false;
+    const queueRoom = BATCH - (scheduler.load.queued - scheduler.queuedNew) - this.#taking.size;
+    if (onlyTimers && !(isTime && queueRoom > 0)) return false;
 
+    // Asked first, so that no time falls between the two questions.
+    const nextDueAt = isTime ? await store.nextDueAt?.(Date.now()) : undefined;
+    if (nextDueAt !== undefined) this.wakeAt(nextDueAt);
     const due = await store.due({
       agents: this.#agents,
       exceptOwners: [owner, ...this.#peers],
       exceptIds: [...postponed, ...this.#passed, ...Array.from(this.#taking.keys(), ({ id }) => id)],
       onlyTimers,
-      limit: onlyTimers ? BATCH : limit,
+      limit: onlyTimers ? queueRoom : limit,
     });
     this.#isFailing = false;
     if (due.length === 0 && !onlyTimers) scheduler.onFreeSlot = undefined;

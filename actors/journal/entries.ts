@@ -30,7 +30,7 @@ export interface RunRecords extends Iterable<[key: string, value: unknown]> {
   get<Value>(key: RecordKey<Value>): NoInfer<Value> | undefined;
 }
 
-export type Source = "library" | "cli" | "parent" | "nats" | "http" | "mcp";
+export type Source = "library" | "cli" | "parent" | "schedule" | "nats" | "http" | "mcp";
 
 /** Where a child run stands in its tree. */
 export interface Lineage {
@@ -64,6 +64,10 @@ export interface Created {
   readonly scopes?: readonly string[];
   readonly priority?: number;
   readonly deadline?: number;
+  /** It has no owner, and no place in its session, until then. */
+  readonly startAt?: number;
+  /** A root whose notices are owed: the runtime that started it had `notify`. */
+  readonly notifies?: boolean;
   readonly parent?: Lineage;
   /** For a follow-up: the run whose outcome it waits for. It is no child of that run, and outlives it. */
   readonly follows?: string;

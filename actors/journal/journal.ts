@@ -1,6 +1,6 @@
 import { scheduler } from "node:timers/promises";
 import { isTroupeError, messageOf, TroupeError } from "../../machines/error.ts";
-import type { Stage } from "../../machines/run.ts";
+import { isSettled, type Stage } from "../../machines/run.ts";
 import type { Created, Entry } from "./entries.ts";
 import { RunState } from "./run-state.ts";
 import { Serial } from "./serial.ts";
@@ -25,7 +25,19 @@ export interface Fact {
   readonly after: Stage;
 }
 
+/** An append that pauses or ends a run. */
+export interface SettlingAppend {
+  readonly state: RunState;
+  readonly isEnding: boolean;
+  /** How many entries the journal has before it, and after. */
+  readonly before: number;
+  readonly after: number;
+  append(): Promise<Head | undefined>;
+}
+
 export interface JournalHost {
+  /** Makes such appends for runs whose notices are owed. */
+  readonly notifier?: { around(append: SettlingAppend): Promise<Head | undefined> };
   readonly store: Pick<StoreConnection, "append" | "read">;
   /** Hears each fact once it is in the store, in journal order. `own` is false for what others wrote. */
   tell(fact: Fact, state: RunState, own: boolean): void;
@@ -180,9 +192,7 @@ export class Journal {
       this.#unsent = [];
       uncommitted.delete(this);
 
-      const head = await this.guard(
-        this.#host.store.append(this.state.id, this.#head, batch, this.#summaryAfter(batch)),
-      );
+      const head = await this.guard(this.state.created.notifies ? this.#appendWithNotice(batch) : this.#append(batch));
       if (head !== undefined) {
         this.#head = head;
         for (const entry of added) this.#tellAdded(entry);
@@ -196,6 +206,18 @@ export class Journal {
       // A conflict with nothing new to read would be tried again for ever.
       if (this.#head === refusedAt) throw this.#break(unknownRun(this.state.id));
     }
+  }
+
+  #append(batch: readonly Entry[]): Promise<Head | undefined> {
+    return this.#host.store.append(this.state.id, this.#head, batch, this.#summaryAfter(batch));
+  }
+
+  #appendWithNotice(batch: readonly Entry[]): Promise<Head | undefined> {
+    const { stage } = batch.reduce(advance, this.#stored);
+    const notifier = stage !== this.#stored.stage && isSettled(stage) && this.#host.notifier;
+    if (!notifier) return this.#append(batch);
+    const span = { before: this.#position, after: this.#position + batch.length };
+    return notifier.around({ state: this.state, isEnding: stage.final, ...span, append: () => this.#append(batch) });
   }
 
   async #readLatest(): Promise<void> {

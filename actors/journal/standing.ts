@@ -18,6 +18,8 @@ export function advance(standing: Standing, entry: Entry): Standing {
   const { stage, owner, epoch, dueAt } = standing;
   if (stage.final) return standing;
   switch (entry.type) {
+    case "run.created":
+      return entry.startAt === undefined ? standing : { stage, owner, epoch, dueAt: entry.startAt };
     case "run.claimed":
       return { stage, owner: entry.owner, epoch: epoch + 1, dueAt };
     case "run.released":
@@ -35,7 +37,7 @@ export function advance(standing: Standing, entry: Entry): Standing {
     case "run.cancelled": {
       const next = stage.after(entry.type);
       if (!next) return standing;
-      if (!isSettled(next)) return { stage: next, owner, epoch, dueAt: 0 };
+      if (!isSettled(next)) return { stage: next, owner, epoch, dueAt: entry.type === "run.admitted" ? dueAt : 0 };
       return { stage: next, owner: undefined, epoch, dueAt: entry.type === "run.paused" ? entry.expiresAt : undefined };
     }
     default:

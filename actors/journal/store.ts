@@ -26,7 +26,18 @@ export interface Written {
 
 /** `pruned` is all that is left of a run that has been deleted. */
 export type JournalKind =
-  "run" | "pruned" | "session" | "memory" | "knowledge" | "cache" | "reads" | "once" | "doubts" | "dispatch";
+  | "run"
+  | "pruned"
+  | "session"
+  | "memory"
+  | "knowledge"
+  | "cache"
+  | "reads"
+  | "once"
+  | "doubts"
+  | "dispatch"
+  | "schedule"
+  | "notices";
 
 export interface Page<Item extends Written = Entry> {
   readonly entries: readonly Item[];
@@ -132,6 +143,8 @@ export interface StoreConnection {
   list(query: RunQuery): Promise<IdPage>;
   /** Runs whose `dueAt` has come, by `rank` and then by first append. Giving one in vain is harmless. */
   due(query: DueQuery): Promise<DueRun[]>;
+  /** The first `dueAt` later than `after` among runs with no owner. Without this, a run may be up to a poll late. */
+  nextDueAt?(after: number): Promise<number | undefined>;
 
   /** Takes or extends this owner's lease, and gives the time until which it is sure to be in force. */
   renewLease(): Promise<number>;

@@ -13,6 +13,8 @@ import type { Supervisor } from "./supervisor.ts";
 export class Readers implements TreeSource {
   readonly #supervisor: Supervisor;
   readonly #followers = new Set<Follower>();
+  /** A run may take a year to end, so all who wait for that share one follower. */
+  readonly #endings = new Map<string, Promise<RunState>>();
   #closed = false;
 
   constructor(supervisor: Supervisor) {
@@ -29,8 +31,18 @@ export class Readers implements TreeSource {
     });
   }
 
-  #followToEnd(id: string): Promise<RunState> {
-    return new Promise((settled, failed) => this.follow(id, { settled, failed }).catchUp());
+  ended(id: string): Promise<RunState> {
+    const ending = this.#endings.get(id) ?? this.#followToEnd(id, true).finally(() => this.#endings.delete(id));
+    this.#endings.set(id, ending);
+    return ending;
+  }
+
+  #followToEnd(id: string, throughPauses = false): Promise<RunState> {
+    return new Promise((settled, failed) => {
+      const follower = this.follow(id, { settled, failed });
+      follower.throughPauses = throughPauses;
+      void follower.catchUp();
+    });
   }
 
   /** The run's events, and its children's. Nothing is read from the store until `follower.catchUp()`. */

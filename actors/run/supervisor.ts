@@ -20,6 +20,8 @@ import { Rejections } from "../journal/rejections.ts";
 import type { RunState } from "../journal/run-state.ts";
 import { advance, type Versioned, versionedName } from "../journal/standing.ts";
 import type { Page, StoreConnection } from "../journal/store.ts";
+import type { Notify } from "../notices/notice.ts";
+import { Notifier } from "../notices/notifier.ts";
 import type { MailboxHost } from "../sessions/mailbox.ts";
 import { Sessions } from "../sessions/sessions.ts";
 import type { RoutingExecutor } from "../steps/executor.ts";
@@ -45,6 +47,7 @@ export interface SupervisorOptions<Routes extends RoutingExecutor> {
   /** Makes the way from this supervisor's runs to all others. It is called last, on a supervisor that is ready. */
   executorFor(supervisor: Supervisor): Routes;
   readonly probe: EffectProbe | undefined;
+  readonly notify: Notify | undefined;
 }
 
 type SupervisorMessage =
@@ -83,6 +86,7 @@ export class Supervisor<Routes extends RoutingExecutor = RoutingExecutor>
   readonly sessions: Sessions;
   readonly ledgers: Ledgers;
   readonly postponed = new Set<string>();
+  readonly notify: Notify | undefined;
   readonly #programs: ReadonlyMap<string, Program>;
   readonly #forNewRuns: ReadonlyMap<string, Program>;
   readonly #active = new Map<string, RunActor>();
@@ -90,6 +94,7 @@ export class Supervisor<Routes extends RoutingExecutor = RoutingExecutor>
   readonly #visits = new Map<string, Promise<unknown>>();
   readonly #maxQueued: number;
   #claimer: Claimer | undefined;
+  #notifier: Notifier | undefined;
   #closing = false;
   /** The time for draining is up: only writes under way go on. */
   #isLeaving = false;
@@ -104,6 +109,7 @@ export class Supervisor<Routes extends RoutingExecutor = RoutingExecutor>
     this.inspected = inspect !== undefined;
     this.settings = limits;
     this.probe = options.probe;
+    this.notify = options.notify;
     this.bus = new EventBus(presenter, log);
     this.rejections = new Rejections(store);
     this.ledgers = new Ledgers(store);
@@ -154,9 +160,15 @@ export class Supervisor<Routes extends RoutingExecutor = RoutingExecutor>
   /** Takes over the runs that need an owner, now and from now on. */
   async recover(): Promise<void> {
     await this.lease.taken;
+    if (this.notify) this.notifier.wake();
     if (this.#programs.size === 0 || this.scheduler.load.slots === 0 || this.#closing) return;
     this.#claimer = new Claimer(this, [...this.#programs.keys()]);
     await this.#claimer.start();
+  }
+
+  get notifier(): Notifier {
+    this.#notifier ??= new Notifier(this, this.notify);
+    return this.#notifier;
   }
 
   actorOf(id: string): RunActor | undefined {
@@ -234,7 +246,7 @@ export class Supervisor<Routes extends RoutingExecutor = RoutingExecutor>
     if (!refusal) for (const entry of inherited) journal.add(entry);
     // A turn stays PENDING until its session has said whether it may wait.
     if (refusal || !takesTurns(created)) journal.add(stamp(onAdmission(refusal)));
-    if (refusal) return journal;
+    if (refusal || created.startAt !== undefined) return journal;
     if (!this.#keeps(created)) {
       this.store.sharedQueue?.expect(id);
       if (takesTurns(created)) this.sessions.enter(journal);
@@ -311,7 +323,14 @@ export class Supervisor<Routes extends RoutingExecutor = RoutingExecutor>
         after.owner === undefined || after.owner === this.owner || (orphaned && journal.position === position);
       // A parent that is draining still needs its children.
       const isWelcome = !this.#closing || this.#active.has(created.parent?.id ?? "");
-      claimed = free && !isSettled(after.stage) && !state.stopping && isWelcome && (offered || this.#keeps(created));
+      const isEarly = after.epoch === 0 && (after.dueAt ?? 0) > Date.now();
+      claimed =
+        free &&
+        !isEarly &&
+        !isSettled(after.stage) &&
+        !state.stopping &&
+        isWelcome &&
+        (offered || this.#keeps(created));
       return claimed ? [...entries, { type: "run.claimed", owner: this.owner }] : entries;
     });
     await decided.catch((error) => {
@@ -353,6 +372,7 @@ export class Supervisor<Routes extends RoutingExecutor = RoutingExecutor>
     this.bus.tell(fact, state, own);
     if (this.inspected) this.#active.get(state.id)?.context.views?.stored(fact, state);
     if (!own) return;
+    if (state.standing.dueAt) this.#claimer?.wakeAt(state.standing.dueAt);
     if (takesTurns(state.created)) this.sessions.tell(fact, state);
     if (state.created.parent) tellAncestors(fact.entry, state, (id) => this.#active.get(id)?.context);
   };
@@ -366,6 +386,7 @@ export class Supervisor<Routes extends RoutingExecutor = RoutingExecutor>
     const stoppedClaiming = this.#claimer?.stop();
     await finishWithin(drainMs, () => [
       ...this.#visits.values(),
+      ...(this.#notifier?.work ?? []),
       ...Array.from(this.#active.values(), (run) => run.left),
     ]);
     this.#isLeaving = true;
@@ -381,7 +402,7 @@ export class Supervisor<Routes extends RoutingExecutor = RoutingExecutor>
     const left = [...this.#active.values()];
     for (const run of left) run.send({ type: "hand_over", when: "now" });
     await Promise.all(left.map((run) => run.left));
-    await Promise.all([this.sessions.written(), stoppedClaiming]);
+    await Promise.all([this.sessions.written(), stoppedClaiming, this.#notifier?.stop()]);
     this.lease.stop();
   }
 

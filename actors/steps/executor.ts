@@ -83,7 +83,8 @@ export interface Executor<Start = StartRequest, Fork = ForkStart> {
   fork(origin: RunRef, request: Fork): Promise<Started>;
   /** Stores the answers, by pending id, and who gave them. */
   answer(run: RunRef, answers: Readonly<Record<string, unknown>>, by?: string): Promise<void>;
-  wait(run: RunRef): Promise<Run>;
+  /** Gives the run once it ends or, without `until`, pauses. */
+  wait(run: RunRef, until?: "ended"): Promise<Run>;
   get(run: RunRef): Promise<Run>;
   /** Gives the run once it has ended. A child that does not exist yet never will. */
   cancel(run: RunRef, gently?: boolean): Promise<Run>;

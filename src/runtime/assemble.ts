@@ -5,6 +5,7 @@ import {
   type EffectProbe,
   type Inspect,
   type Log,
+  type Notify,
   type Store,
   type StoreConnection,
   Supervisor,
@@ -36,6 +37,8 @@ export interface RuntimeOptions extends Partial<Settings> {
   readonly store?: Store;
   /** Serves the agents to other runtimes, and reaches remote ones. */
   readonly transport?: Transport;
+  /** Hears when a root run that was started here needs a person or ends: at least once, across crashes, until it returns. */
+  readonly notify?: Notify;
   /** A pino logger to use instead of the default one. */
   readonly logger?: Log;
   /** XState's option: it sees every actor and message. */
@@ -46,6 +49,7 @@ const partsSchema = z.object({
   agents: z.array(shapes.runnable),
   store: shapes.having("open", "must be a store, such as sqliteStore(path)").optional(),
   transport: shapes.having("connect", "must be a transport, such as natsTransport()").optional(),
+  notify: shapes.fn.optional(),
   logger: shapes.having("isLevelEnabled", "must be a pino logger").optional(),
   inspect: z.union([shapes.fn, shapes.having("next", "")], "must be a function or an observer").optional(),
 });
@@ -70,8 +74,13 @@ export interface RuntimeParts {
 
 /** Makes a runtime's parts and starts them. If one cannot start, it closes the others again. */
 export async function assemble(options: RuntimeOptions, probe?: EffectProbe): Promise<RuntimeParts> {
-  const { agents: listed = [], store, transport, logger, inspect, ...overrides } = options;
-  validate(partsSchema, { agents: listed, store, transport, logger, inspect }, "INVALID_OPTION", "createRuntime");
+  const { agents: listed = [], store, transport, notify, logger, inspect, ...overrides } = options;
+  validate(
+    partsSchema,
+    { agents: listed, store, transport, notify, logger, inspect },
+    "INVALID_OPTION",
+    "createRuntime",
+  );
   const settings = resolveSettings(overrides);
   const log = logger ? shieldLogger(logger) : defaultLogger(settings.logLevel);
 
@@ -112,6 +121,7 @@ export async function assemble(options: RuntimeOptions, probe?: EffectProbe): Pr
     turns: { contributionOf, cancel },
     executorFor: (own) => new Router(own, remoteExecutors, settings),
     probe,
+    notify,
     owner,
     store: connection,
     programs,

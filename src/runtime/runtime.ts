@@ -35,6 +35,8 @@ import {
   type SteerOptions,
   steeringSchema,
   steerOptionsSchema,
+  type WaitOptions,
+  waitOptionsSchema,
 } from "./executor/run-options.ts";
 import type { Forget, PruneOptions } from "./forgetting/forget.ts";
 import type { Forgotten } from "./forgetting/purge.ts";
@@ -100,12 +102,15 @@ export class Runtime {
     input: NoInfer<Input>,
     options?: RunOptions,
   ): Promise<RunHandle<Output>> {
-    const { id, stored, settled } = this.#start(agent, input, options, "maybe");
+    // A run may wait a year to start, and costs this process nothing meanwhile, unless it has options to see to.
+    const isDetached = options?.startAt !== undefined && !options.signal && !options.onPending;
+    const { id, stored, settled } = this.#start(agent, input, options, "maybe", isDetached);
     await stored();
     const handle: RunHandle = {
       id,
       // A run that paused may have been resumed since.
-      result: async () => ((await settled).status === "PAUSED" && !this.#closed ? this.wait(id) : settled),
+      result: async () =>
+        isDetached || ((await settled).status === "PAUSED" && !this.#closed) ? this.wait(id) : settled,
       events: (from) => this.events(id, from),
       steer: (text, given) => this.steer(id, text, given),
       cancel: () => this.cancel(id),
@@ -126,15 +131,15 @@ export class Runtime {
   async resume(id: string, answers: Answers = {}, options: ResumeOptions = {}): Promise<Run> {
     this.#checkAccepting();
     validate(answersSchema, answers, "INVALID_ANSWER", "The answers must be an object, by pending id");
-    const { by } = validate(resumeOptionsSchema, options, "INVALID_OPTION", "resume");
+    const { by, wait = true } = validate(resumeOptionsSchema, options, "INVALID_OPTION", "resume");
     const run = this.#refTo(id);
     await this.#router.answer(run, answers, by);
-    return this.#router.wait(run);
+    return wait ? this.#router.wait(run) : this.#router.get(run);
   }
 
   /** Gives the run once it ends or pauses, whichever process is running it. */
-  async wait(id: string): Promise<Run> {
-    return this.#router.wait(this.#refTo(id));
+  async wait(id: string, options: WaitOptions = {}): Promise<Run> {
+    return this.#router.wait(this.#refTo(id), validate(waitOptionsSchema, options, "INVALID_OPTION", "wait").until);
   }
 
   /** Gives the run as it is now. */
@@ -264,6 +269,7 @@ export class Runtime {
     input: unknown,
     options: RunOptions | undefined,
     reading?: RunRequest["reading"],
+    isDetached?: boolean,
   ): Started {
     this.#checkAccepting();
     const name = nameOf(agent, this.#parts.agents);
@@ -271,7 +277,7 @@ export class Runtime {
     if (options === undefined) return this.#router.start({ agent: name, version, input, reading });
 
     const checked = validate(runOptionsSchema, options, "INVALID_OPTION", "Run options");
-    return this.#router.start({ ...checked, agent: name, version, input, reading });
+    return this.#router.start({ ...checked, agent: name, version, input, reading, isDetached });
   }
 
   #refTo(id: string): RunRef {

@@ -1,3 +1,4 @@
+import TinyQueue from "tinyqueue";
 import { z } from "zod";
 import {
   type Created,
@@ -58,10 +59,49 @@ interface Kept {
   next?: Kept;
 }
 
+/** The runs that need an owner. Those whose time has not come wait in a heap, where they cost a search nothing. */
+class DueRuns {
+  readonly #due = new Set<Kept>();
+  readonly #waiting = new Map<Kept, number>();
+  /** It may also hold times that no longer stand. */
+  #times = heapOf([]);
+
+  update(kept: Kept): void {
+    const { dueAt } = kept.summary;
+    if (dueAt === 0) this.#due.add(kept);
+    else this.#due.delete(kept);
+    if (!dueAt) this.#waiting.delete(kept);
+    else if (this.#waiting.get(kept) !== dueAt) {
+      this.#waiting.set(kept, dueAt);
+      this.#times.push([kept, dueAt]);
+    }
+    if (this.#times.length > 2 * this.#waiting.size) this.#times = heapOf([...this.#waiting]);
+  }
+
+  at(now: number): Iterable<Kept> {
+    this.nextAfter(now);
+    return this.#due;
+  }
+
+  nextAfter(now: number): number | undefined {
+    for (let first = this.#times.peek(); first; first = this.#times.peek()) {
+      const [kept, dueAt] = first;
+      if (dueAt > now) return dueAt;
+      this.#times.pop();
+      if (this.#waiting.get(kept) === dueAt && this.#waiting.delete(kept)) this.#due.add(kept);
+    }
+    return undefined;
+  }
+}
+
+function heapOf(times: [Kept, number][]): TinyQueue<[Kept, number]> {
+  return new TinyQueue(times, (a, b) => a[1] - b[1]);
+}
+
 /** What the connections to one memory store share. */
 class MemoryJournals {
   readonly all = new Map<string, Kept>();
-  readonly due = new Set<Kept>();
+  readonly due = new DueRuns();
   readonly connections = new Map<string, MemoryConnection>();
   readonly #limits: Required<MemoryStoreOptions>;
   #serial = 0;
@@ -102,8 +142,7 @@ class MemoryJournals {
     else for (const entry of entries) kept.entries.push(entry);
     if (summary) {
       kept.summary = summary;
-      if (summary.dueAt === undefined) this.due.delete(kept);
-      else this.due.add(kept);
+      this.due.update(kept);
       if (summary.ended && !wasEnded) this.#retire(kept);
     }
     return head + entries.length;
@@ -227,7 +266,7 @@ class MemoryConnection implements StoreConnection {
     const now = Date.now();
     const skipped = new Set(exceptIds);
     const due: RankedRun[] = [];
-    for (const { id, serial, summary } of this.#journals.due) {
+    for (const { id, serial, summary } of this.#journals.due.at(now)) {
       const { owner, rank = "", dueAt = now } = summary;
       const isExcepted =
         (owner !== undefined && exceptOwners.includes(owner)) || skipped.has(id) || (onlyTimers && dueAt === 0);
@@ -235,6 +274,10 @@ class MemoryConnection implements StoreConnection {
         due.push({ id, owner, rank, arrival: serial });
     }
     return firstByRank(due, limit);
+  }
+
+  async nextDueAt(after: number): Promise<number | undefined> {
+    return this.#journals.due.nextAfter(after);
   }
 
   async presenceOf(owner: string): Promise<Presence> {

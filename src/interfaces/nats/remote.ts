@@ -47,6 +47,7 @@ export class RemoteExecutor implements RunExecutor {
       // The service that has the agent chooses its version.
       version: ___,
       isFirst,
+      isDetached,
       history,
       ...options
     } = request;
@@ -66,7 +67,7 @@ export class RemoteExecutor implements RunExecutor {
     if (reading === "stream") return this.#stream(id, operation, body, request);
     // Whoever is to have a handle, or may cancel, must hear as soon as the run is stored.
     const isPrompt = reading === "maybe" || signal !== undefined;
-    const started = this.#begin(operation, body, isFirst, isPrompt);
+    const started = isDetached ? this.#detach(operation, body) : this.#begin(operation, body, isFirst, isPrompt);
     return applyCallerOptions(this, started, { onPending, signal }, undefined, this.#client.log);
   }
 
@@ -82,8 +83,8 @@ export class RemoteExecutor implements RunExecutor {
   }
 
   /** The run is known to be there, so an agent that does not answer has gone away in the middle of it. */
-  wait({ id, parent }: RunRef): Promise<Run> {
-    return this.#poll("wait", { id }, { isUnderWay: true, isPatient: parent !== undefined });
+  wait({ id, parent }: RunRef, until?: "ended"): Promise<Run> {
+    return this.#poll("wait", until ? { id, until } : { id }, { isUnderWay: true, isPatient: parent !== undefined });
   }
 
   get({ id }: RunRef): Promise<Run> {
@@ -122,6 +123,13 @@ export class RemoteExecutor implements RunExecutor {
       },
     );
     return { id, stored: () => first.then(() => {}), settled };
+  }
+
+  #detach(operation: Operation, body: StartBody): Started {
+    const { id } = body;
+    const reply = this.#sendWithRetries(operation, { ...body, waitMs: 0 }, { isUnderWay: false });
+    const settled = reply.then((run) => ("working" in run ? this.get({ id }) : run));
+    return { id, stored: () => reply.then(() => {}), settled };
   }
 
   #stream(id: string, operation: "run" | "handoff", body: StartBody, request: RunRequest): Started {

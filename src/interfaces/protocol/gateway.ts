@@ -42,6 +42,8 @@ export interface EventReading {
 
 export type GatewayReply = Run | Working | EventReading | { readonly id: string; readonly steered: true };
 
+const UNSETTLED: ReadonlySet<Run["status"]> = new Set(["PENDING", "READY", "RUNNING"]);
+
 type Handlers = { [Name in Operation]: (request: GatewayRequest<Name>, caller: RemoteCaller) => Promise<GatewayReply> };
 
 /** Carries out requests from outside the process, each within what its caller may do. */
@@ -66,9 +68,9 @@ export class Gateway {
 
     get: ({ id }, caller) => this.#reach(id, caller),
 
-    wait: async ({ id, waitMs }, caller) => {
+    wait: async ({ id, until, waitMs }, caller) => {
       await this.#reach(id, caller);
-      return this.#wait(id, waitMs);
+      return this.#wait(id, waitMs, until);
     },
 
     resume: async ({ id, answers, by, parent, waitMs }, caller) => {
@@ -120,7 +122,9 @@ export class Gateway {
     conversation?: readonly Message[],
   ): Promise<GatewayReply> {
     const { waitMs, stream, parent, quiet, scopes, ...options } = request;
+    const isDetached = options.startAt !== undefined && waitMs === 0 && !stream;
     const started = this.#executor.start({
+      isDetached,
       agent: caller.agent,
       source: caller.source,
       traceparent: caller.traceparent,
@@ -130,6 +134,8 @@ export class Gateway {
       stepOptions: quiet || conversation ? { quiet, conversation } : undefined,
       ...options,
     });
+    if (isDetached)
+      return started.settled.then((run) => (UNSETTLED.has(run.status) ? { id: run.id, working: true } : run));
     if (!started.events) return settle(started, waitMs);
     await started.stored().catch((error) => {
       void started.events?.return();
@@ -164,8 +170,8 @@ export class Gateway {
     return run;
   }
 
-  #wait(id: string, waitMs: number | undefined): Promise<Run | Working> {
-    return this.#share("wait", id, waitMs, () => this.#executor.wait({ id }));
+  #wait(id: string, waitMs: number | undefined, until?: "ended"): Promise<Run | Working> {
+    return this.#share(until ?? "wait", id, waitMs, () => this.#executor.wait({ id }, until));
   }
 
   async #share(

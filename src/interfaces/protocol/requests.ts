@@ -8,6 +8,7 @@ import {
   forkOptionsSchema,
   runOptionsSchema,
   steeringSchema,
+  waitOptionsSchema,
 } from "../../runtime/executor/run-options.ts";
 
 /** Options that mean something only in the caller's own process, or that the server decides. */
@@ -70,6 +71,7 @@ const message = z.discriminatedUnion("role", [
 
 const run = runOptionsSchema.omit({ ...LOCAL, history: true }).extend({
   input: z.unknown().refine((input) => input !== undefined, "is required"),
+  startAt: date.optional(),
   deadline: date.optional(),
   attachments: z.array(attachment).optional(),
   budget,
@@ -92,7 +94,7 @@ export const REQUESTS = {
     conversation: z.array(message),
     history: z.array(earlierMessageSchema.extend({ attachments: z.array(attachment).optional() })).optional(),
   }),
-  wait: z.strictObject({ id: runId, waitMs }),
+  wait: waitOptionsSchema.extend({ id: runId, waitMs }),
   get: z.strictObject({ id: runId }),
   resume: z.strictObject({
     id: runId,

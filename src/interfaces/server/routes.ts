@@ -4,7 +4,7 @@ import { toErrorInfo, toTroupeError } from "../../../machines/error.ts";
 import { RUN_STATUSES } from "../../../machines/run.ts";
 import { toJson } from "../../base/json.ts";
 import { validate } from "../../base/validate.ts";
-import { eventOptionsSchema } from "../../runtime/executor/run-options.ts";
+import { eventOptionsSchema, waitOptionsSchema } from "../../runtime/executor/run-options.ts";
 import type { Answers } from "../../tools/answers.ts";
 import { REQUESTS } from "../protocol/requests.ts";
 import { eventStream, type Route, route } from "./http/route.ts";
@@ -52,6 +52,13 @@ export const RUN_ROUTES: readonly Route[] = [
     runShape,
   ),
   route(
+    "GET /v1/runs/:id/wait",
+    "Gives a run once it ends or pauses, or with `until=ended` once it ends.",
+    waitOptionsSchema,
+    async ({ access, params, input }) => access.runtime.wait((await access.own(params.id)).id, input),
+    runShape,
+  ),
+  route(
     "GET /v1/runs/:id/events",
     "Streams a run's events, from `Last-Event-ID` on, up to its latest `run.settled`.",
     eventOptionsSchema,
@@ -71,9 +78,9 @@ export const RUN_ROUTES: readonly Route[] = [
   ),
   route(
     "POST /v1/runs/:id/resume",
-    "Answers pending items, and gives the run once it ends or pauses again.",
-    REQUESTS.resume.pick({ answers: true }),
-    ({ access, params, input }) => access.resume(params.id, input.answers as Answers),
+    "Answers pending items, and gives the run once it ends or pauses again, or with `wait: false` once they are stored.",
+    REQUESTS.resume.pick({ answers: true }).extend({ wait: z.boolean().default(true) }),
+    ({ access, params, input }) => access.resume(params.id, input.answers as Answers, input.wait),
     runShape,
   ),
   route(

@@ -45,6 +45,9 @@ export function toCreated(
   if (given === undefined) throw new TroupeError("INVALID_OPTION", `A run of "${program.name}" needs an input.`);
   if (options.whenBusy !== undefined && options.sessionId === undefined)
     throw new TroupeError("INVALID_OPTION", "`whenBusy` is about a session. Give the run a `sessionId` too.");
+  const { startAt, deadline } = options;
+  if (startAt && deadline && deadline < startAt)
+    throw new TroupeError("INVALID_OPTION", "The `deadline` is before `startAt`, so the run could never start.");
   const attached = attachments?.length ? { attachments } : options.stepOptions;
   const own = answerOnly ? { ...attached, answerOnly } : attached;
   const stepOptions = history?.length ? { ...own, conversation: history.map(toMessage), inputFollows: true } : own;
@@ -65,7 +68,8 @@ export function toCreated(
     whenBusy: options.whenBusy === "queue" ? undefined : options.whenBusy,
     scopes: options.scopes,
     priority: options.priority,
-    deadline: options.deadline?.getTime(),
+    deadline: deadline?.getTime(),
+    startAt: startAt && startAt.getTime() > Date.now() ? startAt.getTime() : undefined,
     timeoutMs: options.timeoutMs ?? program.timeoutMs,
     model: options.model,
     traceparent: options.traceparent,

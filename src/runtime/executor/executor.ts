@@ -10,6 +10,8 @@ export interface RunRequest
     Pick<StartRequest, "agent" | "version" | "input" | "isFirst" | "isRemote"> {
   /** What the caller will read: every event from the first, or perhaps some later on. */
   readonly reading?: "stream" | "maybe";
+  /** Nothing is kept here to wait for it: `settled` gives the run as it is once stored. */
+  readonly isDetached?: boolean;
 }
 
 export interface ForkRequest extends ForkOptions, ForkStart {}

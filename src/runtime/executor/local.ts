@@ -38,7 +38,9 @@ import { checkSameRequest, mayRaiseBudget, newRunId, toCreated, traced } from ".
 import type { ForkRequest, RunExecutor, RunRequest } from "./executor.ts";
 
 /** What it takes to launch a run, once its first entry is made. */
-type Launch = Pick<RunRequest, "id" | "reading" | "signal" | "onPending"> & { readonly inherited?: readonly Entry[] };
+type Launch = Pick<RunRequest, "id" | "reading" | "isDetached" | "signal" | "onPending"> & {
+  readonly inherited?: readonly Entry[];
+};
 
 const CANCELLED: ErrorInfo = { code: "CANCELLED", message: "The run was cancelled." };
 const PARENT_STOPPED: ErrorInfo = { code: "CANCELLED", message: "Its parent no longer needs it." };
@@ -86,6 +88,7 @@ export class LocalExecutor implements RunExecutor {
       scopes: maxScopes ? old.scopes?.filter((scope) => maxScopes.includes(scope)) : old.scopes,
       traceparent: options.traceparent,
       deadline: undefined,
+      startAt: undefined,
       whenBusy: undefined,
       timeoutMs: options.timeoutMs ?? old.timeoutMs,
       model: options.model ?? old.model,
@@ -109,7 +112,8 @@ export class LocalExecutor implements RunExecutor {
   }
 
   #launch(asked: Created, refusal: ErrorInfo | undefined, request: Launch): Started {
-    const created = traced(asked, this.#supervisor.bus);
+    const notifies = (this.#supervisor.notify && !asked.parent && asked.follows === undefined) || undefined;
+    const created = traced(notifies === asked.notifies ? asked : { ...asked, notifies }, this.#supervisor.bus);
     const { onPending } = request;
     const id = request.id ?? newRunId();
     // The reader comes first, so that it misses nothing.
@@ -122,9 +126,11 @@ export class LocalExecutor implements RunExecutor {
       const journal = this.#begin(id, created, refusal, request);
       // A journal that has been superseded had been stored by then.
       stored = () => journal.commit().catch((error) => (journal.exists ? undefined : Promise.reject(error)));
-      settled = this.#supervisor.actorOf(id)
-        ? this.wait({ id })
-        : stored().then(() => (journal.state.standing.stage.final ? shown(journal.state) : this.wait({ id })));
+      const isDone = (): boolean => request.isDetached || journal.state.standing.stage.final;
+      settled =
+        this.#supervisor.actorOf(id) && !request.isDetached
+          ? this.wait({ id })
+          : stored().then(() => (isDone() ? shown(journal.state) : this.wait({ id })));
     } else {
       const joined = this.#beginOrJoin(id, created, refusal, request);
       stored = () => joined.then(() => {});
@@ -133,6 +139,7 @@ export class LocalExecutor implements RunExecutor {
       settled = joined.then((begun) => {
         // Only the latest rejections can be read back, and a flood may have pushed this one out.
         if (begun?.state.error?.code === "QUEUE_FULL") return shown(begun.state);
+        if (request.isDetached) return begun ? shown(begun.state) : this.get({ id });
         if (!begun) reader?.follower.catchUp();
         return this.wait({ id });
       });
@@ -157,8 +164,13 @@ export class LocalExecutor implements RunExecutor {
     await answer(this.#supervisor, id, encoded, parent ? { parentId: parent.id } : { by });
   }
 
-  wait({ id }: RunRef): Promise<Run> {
-    return this.#readers.settled(id, shown);
+  wait({ id }: RunRef, until?: "ended"): Promise<Run> {
+    // `get` stores a run that began in this very tick.
+    return until
+      ? this.get({ id })
+          .then(() => this.#readers.ended(id))
+          .then(shown)
+      : this.#readers.settled(id, shown);
   }
 
   async get({ id }: RunRef): Promise<Run> {
@@ -240,7 +252,7 @@ export class LocalExecutor implements RunExecutor {
   }
 
   #queueRefusal(created: Created): ErrorInfo | undefined {
-    if (!isNewWork(created) || !this.#supervisor.isFull) return undefined;
+    if (!isNewWork(created) || created.startAt !== undefined || !this.#supervisor.isFull) return undefined;
     const message = `The queue is full: ${this.#settings.maxQueued} runs are waiting. Try again later, or raise maxQueued.`;
     return { code: "QUEUE_FULL", message };
   }

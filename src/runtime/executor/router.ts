@@ -59,8 +59,8 @@ export class Router implements RunExecutor, RoutingExecutor {
     return this.#route(run, (executor) => executor.answer(run, answers, by));
   }
 
-  wait(run: RunRef): Promise<Run> {
-    return this.#route(run, (executor) => executor.wait(run));
+  wait(run: RunRef, until?: "ended"): Promise<Run> {
+    return this.#route(run, (executor) => executor.wait(run, until));
   }
 
   get(run: RunRef): Promise<Run> {

@@ -37,6 +37,8 @@ export interface RunOptions {
   readonly scopes?: readonly string[];
   /** Higher starts first. 0 by default. */
   readonly priority?: number;
+  /** It does not start before then. Meanwhile it is only in the store, and has no place in the queue or its session. */
+  readonly startAt?: Date;
   /** If no worker has started the run by then, it ends as TIMEOUT. */
   readonly deadline?: Date;
   /** The most time that the run may spend RUNNING before it fails with RUN_TIMEOUT. Time paused does not count. */
@@ -71,6 +73,7 @@ export const runOptionsSchema = z.strictObject({
   whenBusy: z.enum(["queue", "reject", "interrupt"]).optional(),
   scopes: z.array(z.string()).optional(),
   priority: z.number().optional(),
+  startAt: z.date().optional(),
   deadline: z.date().optional(),
   timeoutMs: shapes.durationMs.optional(),
   partialOnTimeout: z.boolean().optional(),
@@ -129,9 +132,18 @@ export const rerunOptionsSchema = forkOptionsSchema.pick({
 export interface ResumeOptions {
   /** Who answered. The journal keeps it, and `tool.answered` tells it. */
   readonly by?: string;
+  /** With `false`, it gives the run as soon as the answers are stored. */
+  readonly wait?: boolean;
 }
 
-export const resumeOptionsSchema = z.strictObject({ by: identifier.optional() });
+export const resumeOptionsSchema = z.strictObject({ by: identifier.optional(), wait: z.boolean().optional() });
+
+export interface WaitOptions {
+  /** Waits through pauses. */
+  readonly until?: "ended";
+}
+
+export const waitOptionsSchema = z.strictObject({ until: z.literal("ended").optional() });
 
 /** Each answer is checked against its question later. */
 export const answersSchema = z.record(z.string(), z.unknown());

@@ -85,7 +85,7 @@ interface Parts {
 class SqliteConnection implements StoreConnection {
   readonly #parts: Parts;
   readonly #appender: Appender;
-  readonly #sql: Record<"size" | "read" | "nextOwner", Statement>;
+  readonly #sql: Record<"size" | "read" | "nextOwner" | "nextDue", Statement>;
   #due: Statement | undefined;
 
   constructor(parts: Parts) {
@@ -99,6 +99,9 @@ class SqliteConnection implements StoreConnection {
       read: db
         .prepare("SELECT head, entries FROM runs JOIN commits ON run = key WHERE id = ? AND head > ? ORDER BY head")
         .raw(),
+      nextDue: db
+        .prepare("SELECT min(due_at) FROM runs INDEXED BY runs_due WHERE owner IS NULL AND due_at > ?")
+        .pluck(),
       nextOwner: db
         .prepare("SELECT min(owner) FROM runs INDEXED BY runs_due WHERE due_at IS NOT NULL AND owner > ?")
         .pluck(),
@@ -187,6 +190,10 @@ class SqliteConnection implements StoreConnection {
       }
       return firstByRank(found, limit);
     });
+  }
+
+  nextDueAt(after: number): Promise<number | undefined> {
+    return this.#query(() => (this.#sql.nextDue.get(after) as number | null) ?? undefined);
   }
 
   presenceOf(owner: string, hasGrace = false): Promise<Presence> {

@@ -104,7 +104,7 @@ export class Access {
     return { ...page, runs: page.runs.flatMap((run) => this.#shown(run) ?? []) };
   }
 
-  async resume(id: string, answers: Answers): Promise<Run> {
+  async resume(id: string, answers: Answers, wait = true): Promise<Run> {
     const run = await this.runtime.get(id);
     if (!this.#owns(run) && !this.mayApprove) throw unknownRun(id);
     // Judged by the answer, not by what is pending now: a question may come up between this look and the answer.
@@ -112,7 +112,7 @@ export class Access {
       throw forbidden(`Answering anything but a request for input needs the scope "${APPROVE_SCOPE}".`);
     }
     if (!this.#owns(run) && Object.keys(answers).length === 0) throw unknownRun(id);
-    const resumed = await this.runtime.resume(id, answers, { by: this.#user?.userId ?? "operator" });
+    const resumed = await this.runtime.resume(id, answers, { by: this.#user?.userId ?? "operator", wait });
     return this.#owns(resumed) ? resumed : waitingPart(resumed);
   }
 
