@@ -2,7 +2,9 @@ import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { sqliteStore } from "troupe";
 import { natsStore } from "troupe/nats";
+import { postgresStore } from "troupe/postgres";
 import { sharedNatsServer } from "./nats-server.ts";
+import { newSchema, rowsOf } from "./postgres-server.ts";
 import { scratchStorePath } from "./world.ts";
 
 /** For `describe.each`: a way to make each durable store, and to read all of the text in its files. */
@@ -17,9 +19,14 @@ export function durableStores() {
     const options = newNamespace();
     return { store: natsStore(options), contents: async () => streamFiles(newNamespace.folder(), options.namespace) };
   };
+  const onPostgres = () => {
+    const options = newSchema();
+    return { store: postgresStore(options), contents: () => rowsOf(options) };
+  };
   return [
     { name: "SQLite", make: onSqlite },
     { name: "NATS", make: onNats },
+    { name: "Postgres", make: onPostgres },
   ];
 }
 

@@ -1,5 +1,5 @@
 import { createHash } from "node:crypto";
-import type { Summary } from "../../../actors/index.ts";
+import { type Summary, versionedName } from "../../../actors/index.ts";
 
 /** In UTF-16 units, of up to three bytes each. An entry of an index holds 2,700 bytes, and may have two such texts. */
 const MAX_KEY_LENGTH = 400;
@@ -23,6 +23,7 @@ export function toKey(text: string): string {
 export const SUMMARY_COLUMNS: Record<string, (summary: Summary) => string | number | undefined> = {
   kind: ({ kind }) => kind,
   agent: ({ agent }) => toKey(agent),
+  versioned_agent: (summary) => toKey(versionedName(summary)),
   user_id: ({ userId }) => userId && toKey(userId),
   status: ({ status }) => status,
   owner: ({ owner = "" }) => owner,

@@ -38,11 +38,14 @@ export class Database {
   readonly schema: string;
   /** Each is called with every new session, before its first statement. */
   readonly onSession: ((session: Session) => Promise<unknown>)[] = [];
+  /** When a session last took the place of one that was lost. */
+  reconnectedAt: number | undefined;
   readonly #pool: Pool;
   readonly #log: Log;
   readonly #turns = new Serial();
   #outageMs: number;
   #session: Session | undefined;
+  #hasLostSession = false;
   #isDown = false;
   #isClosed = false;
 
@@ -141,6 +144,7 @@ export class Database {
       for (const prepare of this.onSession) await prepare(session);
       client.on("error", () => this.#dropSession(client));
       this.#session = session;
+      if (this.#hasLostSession) this.reconnectedAt = Date.now();
       return session;
     } catch (error) {
       client.release(true);
@@ -152,6 +156,7 @@ export class Database {
   #dropSession(client: PoolClient): void {
     if (this.#session?.client !== client) return;
     this.#session = undefined;
+    this.#hasLostSession = true;
     client.release(true);
     if (!this.#isClosed) this.onceInSession("SELECT").catch(ignore);
   }

@@ -9,7 +9,8 @@ const LOCK = "hashtextextended($1, 0)";
 
 /**
  * Says who is alive, by the server's clock. A row of `leases` goes only with an owner that can never act again. A row of
- * `connections` says that the owner has taken its lock. That table is unlogged, so a crash of the server empties it.
+ * `connections` says when the owner took its lock. A restart of the server frees all locks and is nobody's death, so a
+ * row counts only if it is from since the start. A crash need not change that time, but it empties an unlogged table.
  */
 export class PostgresLeases {
   readonly #database: Database;
@@ -45,16 +46,20 @@ export class PostgresLeases {
   async presenceOf(owner: string, hasGrace: boolean): Promise<Presence> {
     if (owner === this.#owner) return "live";
     const { schema } = this.#database;
-    const [lease] = await this.#ask<[process: string, isInForce: string | null]>(
-      `SELECT process, until > now() FROM ${schema}.leases WHERE owner = $1`,
+    const [lease] = await this.#ask<[process: string, isInForce: string | null, isDisconnected: string | null]>(
+      `SELECT process, until > now(),
+         CASE WHEN since > pg_postmaster_start_time() THEN pg_try_advisory_xact_lock(${LOCK}) END
+       FROM ${schema}.leases LEFT JOIN ${schema}.connections USING (owner) WHERE owner = $1`,
       [owner],
     );
     if (!lease) return "gone";
-    const [text, isInForce] = lease;
+    const [text, isInForce, isDisconnected] = lease;
     const mark = JSON.parse(text);
     if (mark.pidSpace !== undefined && fateOf(mark) === "dead") return "gone";
     if (isInForce === null) return "silent";
-    return isInForce === "t" || hasGrace ? "live" : "silent";
+    if (hasGrace) return "live";
+    if (isInForce === "f") return "silent";
+    return isDisconnected === "t" ? "disconnected" : "live";
   }
 
   /** Ends the lease, and keeps its row if effects are under way. If this fails the lease runs out by itself. */

@@ -88,7 +88,7 @@ function due(schema: string): string {
       )
       SELECT coalesce(long_id, id), name FROM owners, (VALUES (1, until), (0, 0)) AS times (earliest, latest), LATERAL (
         SELECT * FROM ${runs} AND owner = name AND due_at BETWEEN earliest AND latest
-          AND array_position(agents, agent) IS NOT NULL AND id NOT IN (SELECT unnest(except_ids))
+          AND array_position(agents, versioned_agent) IS NOT NULL AND id NOT IN (SELECT unnest(except_ids))
         ORDER BY due_at, rank, key LIMIT most
       ) run
       WHERE name <> ALL (except_owners) AND (earliest > 0 OR NOT only_timers) ORDER BY rank, key LIMIT most;

@@ -20,6 +20,7 @@ const MIGRATIONS: readonly string[] = [
      long_id text,
      kind text COLLATE "C",
      agent text COLLATE "C",
+     versioned_agent text COLLATE "C",
      user_id text COLLATE "C",
      status text COLLATE "C",
      owner text COLLATE "C",

@@ -117,6 +117,10 @@ class PostgresConnection implements StoreConnection {
     return this;
   }
 
+  get reconnectedAt(): number | undefined {
+    return this.#database.reconnectedAt;
+  }
+
   append(
     id: string,
     head: Head,
@@ -157,6 +161,12 @@ class PostgresConnection implements StoreConnection {
       [agents.map(toKey), exceptOwners, exceptIds.map(toKey), onlyTimers, Date.now(), limit],
     );
     return rows.map(([id, owner]) => ({ id: fromEscaped(id), owner: owner || undefined }));
+  }
+
+  async nextDueAt(after: number): Promise<number | undefined> {
+    const text = `SELECT min(due_at) FROM ${this.#database.schema}.runs WHERE owner = '' AND due_at > $1`;
+    const [[dueAt] = []] = await this.#database.onceInSession(text, [after]);
+    return dueAt ? Number(dueAt) : undefined;
   }
 
   watch(id: string, listener: () => void): () => void {
