@@ -39,6 +39,7 @@ export {
   takesTurns,
   type WorkEntry,
 } from "./journal/entries.ts";
+export type { Asked } from "./journal/family.ts";
 export { createdOf, type Fact, Journal, PRUNED, Superseded, unknownRun } from "./journal/journal.ts";
 export {
   doubtsAddress,
@@ -90,7 +91,7 @@ export type {
   Written,
 } from "./journal/store.ts";
 export { itemId, itemsKey } from "./journal/task-results.ts";
-export { type OnlyTask, shapeOf, type TaskShape, type TaskView, taskViews } from "./journal/task-view.ts";
+export { type OnlyTask, shapeOf, type TaskView, taskViews } from "./journal/task-view.ts";
 export { BUDGET_MEASURES, type Budget, overrideBudget, tighterBudget, type Usage } from "./journal/usage.ts";
 export type { Notice, Notify } from "./notices/notice.ts";
 export { answer } from "./run/answers.ts";

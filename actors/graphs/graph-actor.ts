@@ -1,7 +1,7 @@
 import { type Consequence, Gates } from "../../machines/gates.ts";
 import type { Node, Topology } from "../../machines/topology.ts";
 import { type Address, type Behaviour, startActor, stopActor } from "../dispatch/actor.ts";
-import { SHAPE_KEY, toShape } from "../journal/task-view.ts";
+import { SHAPE_KEY, shapeOf, toShape } from "../journal/task-view.ts";
 import type { RunContext } from "../steps/run-context.ts";
 import { WAITING, type Waiting } from "../steps/run-context.ts";
 import { Dispatcher } from "./dispatcher.ts";
@@ -42,7 +42,7 @@ export function runGraph<Setting>(
   plan: GraphPlan<Setting>,
   setting: Setting,
 ): Promise<Waiting | undefined> {
-  if (!context.run.records.has(SHAPE_KEY))
+  if ((shapeOf(context.run)?.length ?? -1) < plan.topology.tasks.size)
     context.add({ type: "recorded", key: SHAPE_KEY, value: toShape(plan.topology.tasks) });
   context.onActivity?.("delegating");
   return context.idle(

@@ -31,6 +31,8 @@ export interface TaskPlan<Setting = unknown> extends Edges {
   readonly priority: number;
   when?: ((inputs: TaskInputs, context: RunContext) => unknown) | undefined;
   each?: ((inputs: TaskInputs, context: RunContext) => unknown) | undefined;
+  /** Comes before the work of the task, or of each item. It may hold that up, or throw to fail it. */
+  clear?(inputs: TaskInputs, context: RunContext, setting: Setting): Promise<Waiting | undefined> | undefined;
   readonly work:
     | { readonly effect: Effect; action(inputs: TaskInputs, context: RunContext, setting: Setting, seat: Seat): Action }
     | { request(inputs: TaskInputs, context: RunContext, setting: Setting): ChildRequest | Promise<ChildRequest> };
@@ -136,6 +138,8 @@ export class GraphTask {
 
   async #work(context: RunContext, setting: unknown): Promise<TaskOutcome | Waiting> {
     const { work } = this.plan;
+    const clearance = this.plan.clear?.(this.inputs, context, setting);
+    if (clearance && (await clearance) === WAITING) return WAITING;
     if ("request" in work) {
       const request = await work.request(this.inputs, context, setting);
       if (this.unwanted) return CANCELLED;

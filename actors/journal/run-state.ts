@@ -344,6 +344,7 @@ export class RunState {
     const call = this.calls.get(task);
     if (!call) return;
     if (call.stage.name === "unknown") this.#questions?.delete(call.unknown ?? "");
+    if (call.stage.name === "waiting") this.#questions?.delete(`${task}:approval`);
     this.#move(task, call.tool, "call.finished");
     if (isCutOff) return;
     call.open = undefined;

@@ -5,7 +5,7 @@ import type { RecordKey } from "./entries.ts";
 import type { RunState } from "./run-state.ts";
 import { itemId, itemsKey } from "./task-results.ts";
 
-/** The record that holds a graph's tasks and edges as they were when its run began. */
+/** The record that holds a graph's tasks and edges as they were when its run began, or when the graph last gained tasks. */
 export const SHAPE_KEY: RecordKey<TaskShape[]> = "graph";
 
 /** `kind` says what the task runs. The same kind and edges are the same task, whatever its code has become. */
@@ -79,7 +79,8 @@ function viewOf(run: RunState, name: string, after: string[], afterAny: string[]
 
 function isPaused(run: RunState, task: string): boolean {
   const children = run.family.madeBy(task);
-  return run.calls.get(task)?.stage.name === "unknown" || children.some(({ status }) => status === "paused");
+  const stage = run.calls.get(task)?.stage.name;
+  return stage === "unknown" || stage === "waiting" || children.some(({ status }) => status === "paused");
 }
 
 /** Marks a run of a graph as being of one task alone. */

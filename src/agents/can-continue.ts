@@ -2,7 +2,7 @@
 // began it can still finish it.
 
 import type { z } from "zod";
-import { type Encoded, isUnfinished, type RunState } from "../../actors/index.ts";
+import { type Encoded, type GraphPlan, isUnfinished, type RunState, shapeOf } from "../../actors/index.ts";
 import { messageOf, TroupeError } from "../../machines/error.ts";
 import { codec } from "../base/codec.ts";
 import { describeIssues } from "../base/validate.ts";
@@ -12,6 +12,7 @@ import { STEP_CALL_PREFIX } from "../pipeline/custom.ts";
 import { type AgentDefinition, isGraphRun, stepOptionsOf } from "../pipeline/state.ts";
 import type { Approval } from "../tools/answers.ts";
 import { searchToolName } from "../tools/catalog.ts";
+import type { CallSetting } from "../tools/context.ts";
 import { lenient } from "../tools/schema.ts";
 
 function codeChanged({ id }: RunState, change: string): TroupeError {
@@ -79,6 +80,38 @@ export function checkParts(run: RunState, agent: AgentDefinition, answers?: Read
     if (!isUnfinished(receipt) || agent.steps.some(({ name }) => name === receipt.name)) continue;
     throw new TroupeError("UNKNOWN_STEP", gone("step", receipt.name));
   }
+}
+
+/** Stored results mean what they did only in the graph that made them. It may gain tasks, which only those that have yet to start may wait for. */
+export function checkShape(run: RunState, { topology }: GraphPlan<CallSetting>): void {
+  const stored = shapeOf(run);
+  if (!stored) return;
+  const before = new Map(stored.map((task) => [task[0], task]));
+  const isOld = (name: string): boolean => before.has(name);
+  const describe = (kind: string, ...edges: (readonly string[])[]): string =>
+    JSON.stringify([kind, edges.map((names) => names.filter(isOld).sort())]);
+  /** It lost a race, so a task that needs it would fail, or go without its result. */
+  const hasLost = (name: string): boolean => {
+    const status = run.tasks.ended.get(name)?.status;
+    return status === "cancelled" || (status === "failed" && !topology.tasks.get(name)?.optional);
+  };
+  const changes: string[] = [];
+  for (const { name, kind, after, afterAny } of topology.tasks.values()) {
+    const old = before.get(name);
+    const isBegun = run.tasks.hasStarted(name) || run.tasks.ended.has(name);
+    const added = isBegun ? [...after, ...afterAny].find((needed) => !isOld(needed)) : undefined;
+    const lost = old ? undefined : after.find(hasLost);
+    if (old && describe(old[1], old[2], old[3]) !== describe(kind, after, afterAny))
+      changes.push(`"${name}" runs or waits for something else`);
+    else if (added !== undefined) changes.push(`"${added}" is new, and "${name}" has started without it`);
+    else if (lost !== undefined) changes.push(`"${name}" is new, and needs "${lost}", which ended with no result`);
+  }
+  for (const name of before.keys()) if (!topology.tasks.has(name)) changes.push(`"${name}" is gone`);
+  if (changes.length === 0) return;
+  throw new TroupeError(
+    "GRAPH_CHANGED",
+    `Graph "${run.created.agent}" has changed since run "${run.id}" began: ${changes.slice(0, 10).join(", ")}. Resume it with the old graph, or cancel it.`,
+  );
 }
 
 /** A value that cannot be read must stop the run before any model or tool is called, not half-way. */

@@ -1,21 +1,13 @@
-import {
-  type GraphPlan,
-  type Program,
-  type RunState,
-  runGraph,
-  type Step,
-  shapeOf,
-  type TaskShape,
-} from "../../actors/index.ts";
+import { type GraphPlan, type Program, type RunState, runGraph, type Step } from "../../actors/index.ts";
 import { TroupeError } from "../../machines/error.ts";
 import { NO_RETRIES } from "../../machines/handlers.ts";
 import { codec } from "../base/codec.ts";
 import type { Settings } from "../base/settings.ts";
 import { resolveDependencies } from "../pipeline/hooks.ts";
 import { type InitialState, stepOptionsOf } from "../pipeline/state.ts";
-import { checkAnswer } from "../tools/answers.ts";
 import type { CallSetting } from "../tools/context.ts";
-import { checkInput, checkKind, checkValues } from "./can-continue.ts";
+import { checkInput, checkKind, checkShape, checkValues } from "./can-continue.ts";
+import { checkTaskAnswer } from "./graphs/approval.ts";
 import type { Graph } from "./graphs/graph.ts";
 import { narrowed } from "./graphs/rerun.ts";
 import { acceptanceOf, beginning } from "./program.ts";
@@ -69,27 +61,6 @@ export function graphProgram(graph: Graph, settings: Settings, services: AgentSe
       checkValues(run);
       checkInput(run, graph);
     },
-    checkAnswer: ({ question }, answer) => checkAnswer(question, codec.decode(answer), undefined),
+    checkAnswer: checkTaskAnswer,
   };
-}
-
-/** Stored results mean what they did only in the graph that made them. */
-function checkShape(run: RunState, { topology }: GraphPlan<CallSetting>): void {
-  const stored = shapeOf(run);
-  if (!stored) return;
-  const describe = ([, kind, after, afterAny]: TaskShape): string =>
-    JSON.stringify([kind, after.toSorted(), afterAny.toSorted()]);
-  const before = new Map(stored.map((task) => [task[0], describe(task)]));
-  const changes: string[] = [];
-  for (const { name, kind, after, afterAny } of topology.tasks.values()) {
-    if (!before.has(name)) changes.push(`"${name}" is new`);
-    else if (before.get(name) !== describe([name, kind, after, afterAny]))
-      changes.push(`"${name}" runs or waits for something else`);
-  }
-  for (const name of before.keys()) if (!topology.tasks.has(name)) changes.push(`"${name}" is gone`);
-  if (changes.length === 0) return;
-  throw new TroupeError(
-    "GRAPH_CHANGED",
-    `Graph "${run.created.agent}" has changed since run "${run.id}" began: ${changes.slice(0, 10).join(", ")}. Resume it with the old graph, or cancel it.`,
-  );
 }

@@ -236,7 +236,7 @@ test("a graph whose shape has changed refuses to resume, by name", async () => {
   const after = await open({ pay: one, fresh: one, mail: { after: ["pay"], ...one } }, {}, { store });
   await expect(after.resume(id, { [pending[0].id]: { retry: true } })).rejects.toMatchObject({
     code: "GRAPH_CHANGED",
-    message: expect.stringMatching(/"fresh" is new, "mail" runs or waits for something else, "old" is gone/),
+    message: expect.stringMatching(/"mail" runs or waits for something else, "old" is gone/),
   });
   expect((await after.get(id)).status).toBe("PAUSED");
 });

@@ -7,7 +7,8 @@ import type { Runnable } from "../../base/runnable.ts";
 import * as shapes from "../../base/shapes.ts";
 import { validate } from "../../base/validate.ts";
 import { type CallSetting, childOptions, toolContext } from "../../tools/context.ts";
-import { type OnceKey, onceKeyOf, type Reconciled, type ToolContext } from "../../tools/tool.ts";
+import type { OnceKey, Reconciled, ToolContext } from "../../tools/tool.ts";
+import { type ApprovalRule, approvedInput, clearanceFor, taskOnceKey } from "./approval.ts";
 import { LazyTaskSlot, locateTask, type TaskSlot, type Untyped } from "./slot.ts";
 
 interface AnyTask<Input, Name extends string, Results = Record<Name, Untyped>> {
@@ -19,6 +20,10 @@ interface AnyTask<Input, Name extends string, Results = Record<Name, Untyped>> {
   when?(slot: TaskSlot<Input, Name, Results>): unknown;
   /** The task runs once for each item of this list, and gives the list of their results. */
   each?(slot: TaskSlot<Input, Name, Results>): readonly unknown[] | Promise<readonly unknown[]>;
+  /** As for a tool. Each item of a fan-out is asked about by itself. A task that is rejected fails. */
+  readonly needsApproval?: boolean | ApprovalRule<TaskSlot<Input, Name, Results>>;
+  /** How long an approval may be waited for. The run is then cancelled. */
+  readonly expiresAfterMs?: number;
   /** Its failure does not fail the graph. */
   readonly optional?: boolean;
   /** Higher starts first. It is added to the run's. */
@@ -48,6 +53,8 @@ const common = {
   afterAny: z.array(z.string()).optional(),
   when: shapes.fn.optional(),
   each: shapes.fn.optional(),
+  needsApproval: z.boolean().or(shapes.fn).optional(),
+  expiresAfterMs: shapes.durationMs.optional(),
   optional: z.boolean().optional(),
   priority: z.number().optional(),
   timeoutMs: shapes.durationMs.optional(),
@@ -88,6 +95,9 @@ export function toTaskPlan(
   validate(callee ? childTaskSchema : functionTaskSchema, task, "INVALID_DEFINITION", what);
 
   const { after = NO_NAMES, afterAny = NO_NAMES, optional = false, priority = 0, when, each } = task;
+  const work = callee
+    ? childWork(task as ChildTask<unknown, string>, callee, inputSchema)
+    : new FunctionWork(task as FunctionTask<unknown, string>, inputSchema, what);
   return {
     name,
     kind: `${callee ? `run ${callee.name}` : "function"}${each ? " for each" : ""}`,
@@ -97,9 +107,8 @@ export function toTaskPlan(
     priority,
     when: when && withSlot(when, inputSchema),
     each: each && withSlot(each, inputSchema),
-    work: callee
-      ? childWork(task as ChildTask<unknown, string>, callee, inputSchema)
-      : new FunctionWork(task as FunctionTask<unknown, string>, inputSchema, what),
+    clear: clearanceFor(task, work, inputSchema),
+    work,
   };
 }
 
@@ -120,7 +129,7 @@ function childWork(
     request: async (inputs, context, setting) => ({
       agent: callee.name,
       version: callee.version ?? null,
-      input: await inputOf(inputs, context),
+      input: (approvedInput(context.run, inputs.id) ?? { input: await inputOf(inputs, context) }).input,
       priority,
       timeoutMs,
       retries,
@@ -176,7 +185,7 @@ class FunctionWork {
       name: inputs.id,
       effect: this.effect,
       args: inputs.item?.value ?? NO_ARGS,
-      once: once && onceKeyOf(inputs.id.split("[", 1)[0] as string, once(slotFor())),
+      once: once && taskOnceKey(inputs.id, once(slotFor())),
       isTask: true,
       describe() {
         const { input, results, item } = new LazyTaskSlot(inputs, context.run);
