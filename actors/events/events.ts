@@ -89,7 +89,8 @@ export function positionOf(eventId: number): number {
 }
 
 export function addressed(event: LiveEvent, state: RunState): RunEvent {
-  return { ...addressOf(state), ...event };
+  // Not a spread: V8 would make a hidden class for each delta.
+  return Object.assign(addressOf(state), event);
 }
 
 function addressOf({ id, path, created }: RunState): Pick<RunEvent, "runId" | "path" | "rootId"> {

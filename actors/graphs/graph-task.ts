@@ -41,6 +41,13 @@ export interface TaskPlan<Setting = unknown> extends Edges {
 /** How far a task has got: its end, a pause, or the items that it fans out over. */
 export type TaskProgress = TaskOutcome | Waiting | GraphTask[];
 
+const ENDINGS: { readonly [Ending in TaskEnding]: `task.${Ending}` } = {
+  succeeded: "task.succeeded",
+  failed: "task.failed",
+  skipped: "task.skipped",
+  cancelled: "task.cancelled",
+};
+
 /** One task in one run of a graph, or one item of a task that fans out. */
 export class GraphTask {
   readonly node: Node<TaskPlan>;
@@ -88,7 +95,7 @@ export class GraphTask {
 
   /** Journals the outcome, and says whether the task's machine allowed it. */
   end(context: RunContext, { status, value, error, hasRun, isDoubtful }: TaskOutcome): boolean {
-    if (!this.move(`task.${status}`)) return false;
+    if (!this.move(ENDINGS[status])) return false;
     const ms = this.startedAt && elapsedMs(this.startedAt);
     context.add({ type: "task.finished", task: this.id, ms, status, value, error, hasRun, isDoubtful });
     return true;

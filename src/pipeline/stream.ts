@@ -18,11 +18,20 @@ class ReaderSink implements TextSink {
   }
 }
 
-function reasoningSink(context: RunContext): TextSink {
-  return {
-    write: (text) => context.emit({ type: "reasoning.delta", text }),
-    reset: () => context.emit({ type: "reasoning.reset" }),
-  };
+class ReasoningSink implements TextSink {
+  readonly #context: RunContext;
+
+  constructor(context: RunContext) {
+    this.#context = context;
+  }
+
+  write(text: string): void {
+    this.#context.emit({ type: "reasoning.delta", text });
+  }
+
+  reset(): void {
+    this.#context.emit({ type: "reasoning.reset" });
+  }
 }
 
 /** The way by which the model's text and reasoning reach the run's readers as they are written, if they may. */
@@ -34,7 +43,7 @@ export function sinkOf(state: PipelineState, context: RunContext): TextSink | un
   const wrap = (sink: TextSink, isJson: boolean): TextSink | undefined =>
     middleware.stream ? middleware.stream(sink, isJson) : sink;
   const text = wrap(new ReaderSink(context), agent.outputFormat !== undefined && !agent.parserModel);
-  return text && Object.assign(text, { reasoning: wrap(reasoningSink(context), false) });
+  return text && Object.assign(text, { reasoning: wrap(new ReasoningSink(context), false) });
 }
 
 /** Readers end up with the answer as it is stored, whether it was held back, rewritten or never streamed. */
