@@ -11,6 +11,8 @@ const BREAKS: [fault: string, file: string, sound: RegExp, broken: string][] = [
   ["the second of two claims or rulings counts too", "effects/stake", /this\.isStill\(seen, evenIfDoubted\)/, "true"],
   ["each fork makes the calls that it inherits", "run/fork", /, \.\.\.identities/, ""],
   ["other code takes over a run", "../src/agents/can-continue", /kind === "graph" && isAgent/, "false"],
+  ["any version continues a run", "run/supervisor", /programs\.get\(versionedName\(run\)\)/, "programs.get(run.agent)"],
+  ["an old parent starts a new child", "../src/runtime/registry", /version, calleeVersions/, "version"],
   ["a stale owner goes on writing", "journal/journal", /epoch !== this\.#ownEpoch \|\| /, ""],
   ["an owner does not check its lease before a write", "calls/perform", /Date\.now\(\) >= until/, "false"],
   ["a second, different answer is accepted", "run/answers", /!isDeepStrictEqual\(/, "false && isDeepStrictEqual("],

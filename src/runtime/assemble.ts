@@ -11,7 +11,9 @@ import {
   Supervisor,
 } from "../../actors/index.ts";
 import { TroupeError } from "../../machines/error.ts";
+import type { Agent } from "../agents/agent.ts";
 import { presenter } from "../agents/presenter.ts";
+import type { AgentServices } from "../agents/steps.ts";
 import { defaultLogger, shieldLogger } from "../base/logger.ts";
 import type { Runnable } from "../base/runnable.ts";
 import { resolveSettings, type Settings } from "../base/settings.ts";
@@ -72,6 +74,24 @@ export interface RuntimeParts {
   close(): Promise<void>;
 }
 
+/** What the steps of these agents share. None of it does anything until it is used. */
+export function servicesFor(
+  agents: readonly Agent[],
+  store: StoreConnection,
+  settings: Settings,
+  log: Log,
+): AgentServices {
+  const collections = new Collections(store, settings, log);
+  return {
+    tools: new ToolServices(new HealthMonitor(agents, settings, log), settings),
+    collections,
+    memory: new MemoryService(collections, agents),
+    store,
+    summariser: new Summariser(),
+    inputPolicies: new Map(),
+  };
+}
+
 /** Makes a runtime's parts and starts them. If one cannot start, it closes the others again. */
 export async function assemble(options: RuntimeOptions, probe?: EffectProbe): Promise<RuntimeParts> {
   const { agents: listed = [], store, transport, notify, logger, inspect, ...overrides } = options;
@@ -104,17 +124,9 @@ export async function assemble(options: RuntimeOptions, probe?: EffectProbe): Pr
   });
   log.info({ owner, settings, agents: [...agents.keys()] }, "runtime started");
 
-  const health = new HealthMonitor(modelAgents, settings, log);
-  const collections = new Collections(connection, settings, log);
-  const memory = new MemoryService(collections, modelAgents);
-  const services = {
-    tools: new ToolServices(health, settings),
-    collections,
-    memory,
-    store: connection,
-    summariser: new Summariser(),
-    inputPolicies: new Map(),
-  };
+  const services = servicesFor(modelAgents, connection, settings, log);
+  const { collections, memory } = services;
+  const { health } = services.tools;
   const programs = programsOf(agents, settings, services);
   const remoteExecutors = new Map(network && remotes.map(({ name }) => [name, network.reach(name)]));
   const supervisor = new Supervisor({

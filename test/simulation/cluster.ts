@@ -21,12 +21,12 @@ export class Cluster {
   readonly store = memoryStore();
   faultsLeft: number;
   readonly #dice: Dice;
-  readonly #agents: Runnable[];
+  readonly #agentsAt: (place: number) => Runnable[];
   readonly #leases = new Map<string, { until: number; thawed?: Promise<void> }>();
 
-  constructor(dice: Dice, agents: Runnable[]) {
+  constructor(dice: Dice, agentsAt: (place: number) => Runnable[]) {
     this.#dice = dice;
-    this.#agents = agents;
+    this.#agentsAt = agentsAt;
     this.faultsLeft = dice.between(0, 4);
   }
 
@@ -40,7 +40,7 @@ export class Cluster {
       },
     };
     const options = {
-      agents: this.#agents,
+      agents: this.#agentsAt(place),
       store,
       workers: dice.pick([1, 2, 50]),
       maxRecoveries: 10,
@@ -73,14 +73,14 @@ export class Cluster {
     return { open };
   }
 
-  /** Asks any runtime, and asks again if that one dies or fails, as a client would. */
+  /** Asks any runtime, and asks again if that one dies, fails or lacks the code, as a client would. */
   async ask<Result>(call: (runtime: CrashableRuntime["runtime"]) => Promise<Result>): Promise<Result> {
     for (;;) {
       const member = this.#dice.pick(this.members);
       try {
         return await call(member.runtime);
       } catch (error) {
-        if (!["STORE_FAILED", "RUNTIME_CLOSED"].includes(error.code)) throw error;
+        if (!["STORE_FAILED", "RUNTIME_CLOSED", "UNKNOWN_VERSION"].includes(error.code)) throw error;
         await sleep(50);
       }
     }

@@ -1,6 +1,7 @@
 import { createRuntime, type Pending, type Run } from "troupe";
 import { vi } from "vitest";
 import { Cluster } from "./cluster.ts";
+import { checkVersions } from "./deploys.ts";
 import { Dice, sleep } from "./dice.ts";
 import { checkJournals, checkRun } from "./promises.ts";
 import { castOf, randomScript, type Script } from "./troupe.ts";
@@ -13,8 +14,8 @@ export async function simulate(seed: number) {
   const dice = new Dice(seed);
   const faults = new Set<string>();
   const fault = (text: string) => void faults.add(text);
-  const { agents, impostor, ledger } = castOf(dice, fault);
-  const cluster = new Cluster(dice, agents);
+  const { agentsAt, worked, impostor, ledger } = castOf(dice, fault);
+  const cluster = new Cluster(dice, agentsAt);
   const approved = new Set<string>();
   const rejected = new Set<string>();
 
@@ -112,6 +113,7 @@ export async function simulate(seed: number) {
     await sleep(1200);
     for (const check of checks) check();
     checkJournals(cluster, fault);
+    checkVersions(cluster, worked, fault);
     for (const { runtime } of cluster.members)
       if (runtime.load().running > 0) fault("10: a worker is held with no run at work");
   }

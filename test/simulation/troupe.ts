@@ -92,7 +92,6 @@ export function castOf(dice: Dice, fault: (text: string) => void) {
       })),
     };
   });
-  const clerk = agent({ name: "clerk", model, tools, agents: () => [clerk] });
 
   const names = dice.times(1, 5, (index) => `t${index}`);
   const tasks = names.map((name, index) => {
@@ -100,7 +99,7 @@ export function castOf(dice: Dice, fault: (text: string) => void) {
     const edges = dice.chance(0.3) ? { afterAny: before } : { after: before };
     const labelOf = ({ input }) => `${JSON.parse(input).label}/${name}`;
     // The last task plays the script, so that nothing cancels it.
-    if (index === names.length - 1) return [name, { ...edges, agent: clerk }];
+    if (index === names.length - 1) return [name, edges];
     return [
       name,
       {
@@ -110,7 +109,22 @@ export function castOf(dice: Dice, fault: (text: string) => void) {
       },
     ];
   });
-  const flow = graph({ name: "flow", tasks: Object.fromEntries(tasks), merge: () => "Done." });
+  /** The version of the code that has made each payment. */
+  const worked: { runId: string; version: string | undefined }[] = [];
+  const build = (version?: string) => {
+    // Only effects count. A run that is sent twice may be begun by two versions, of which one is stored.
+    const witness = ({ tool, result }, { runId }) =>
+      void (result && tool.startsWith("pay") && worked.push({ runId, version }));
+    const hooks = { afterTool: [witness] };
+    const clerk = agent({ name: "clerk", version, hooks, model, tools, agents: () => [clerk] });
+    const own = tasks.map(([name, task]) => [name, task.execute ? task : { ...task, agent: clerk }]);
+    const flow = graph({ name: "flow", version, tasks: Object.fromEntries(own), merge: () => "Done." });
+    return [agent({ name: "desk", version, hooks, model, tools, agents: [clerk, flow] }), flow];
+  };
+  // In the middle of a deploy, the first runtime has both versions, and each of the others has one.
+  const [v1, v2, plain] = [build("1"), build("2"), build()];
+  const isDeploying = dice.chance(0.3);
+  const agentsAt = (place: number) => (isDeploying ? [[...v2, ...v1], v1, v2][place % 3] : plain);
   // A bad deploy: the same name, for code that would pay everything again.
   const payAll = ({ input }, context) =>
     Promise.all(
@@ -119,5 +133,5 @@ export function castOf(dice: Dice, fault: (text: string) => void) {
         .map(({ label }) => act(label, context, false)),
     );
   const impostor = graph({ name: "desk", tasks: { payAll: { execute: payAll } } });
-  return { agents: [agent({ name: "desk", model, tools, agents: [clerk, flow] }), flow], impostor, ledger };
+  return { agentsAt, worked, impostor, ledger };
 }

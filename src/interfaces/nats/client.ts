@@ -29,7 +29,7 @@ export class NoReply extends Error {
 }
 
 /** Another replica, or the same one at another try, will do better. */
-const TRANSIENT: ReadonlySet<string> = new Set(["RUNTIME_CLOSED", "EXCHANGE_EXPIRED"]);
+const TRANSIENT: ReadonlySet<string> = new Set(["RUNTIME_CLOSED", "EXCHANGE_EXPIRED", "UNKNOWN_VERSION"]);
 /** The wait before the first retry. It doubles, up to `retryDelayMs`. */
 const FIRST_RETRY_MS = 25;
 

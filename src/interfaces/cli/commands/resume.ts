@@ -4,7 +4,7 @@ import { TroupeError } from "../../../../machines/error.ts";
 import { validate } from "../../../base/validate.ts";
 import { agentFollowedBy } from "../../../features/memory/handover.ts";
 import type { Answer, Answers } from "../../../tools/answers.ts";
-import { loadAgent } from "../project/agent-file.ts";
+import { loadVersions } from "../project/agent-file.ts";
 import { checkModel, type StoreFlags, withRuntime, withStoredRun } from "../project/open.ts";
 import { parseJson } from "../terminal/input.ts";
 import { followRun } from "./follow-run.ts";
@@ -26,9 +26,9 @@ interface ResumeFlags extends StoreFlags {
 export async function resumeCommand(file: string, id: string, flags: ResumeFlags): Promise<number> {
   const run = await withStoredRun(flags, id, (runtime) => runtime.get(id));
   const answers = answersOf(flags, run);
-  const agent = await loadAgent(file, agentFollowedBy(run.agent) ?? run.agent);
-  checkModel(agent, run.model, flags);
-  return withRuntime(flags, [agent], (runtime) =>
+  const versions = await loadVersions(file, agentFollowedBy(run.agent) ?? run.agent);
+  for (const agent of versions) checkModel(agent, run.model, flags);
+  return withRuntime(flags, versions, (runtime) =>
     followRun(runtime, { file, id, flags }, () => runtime.resume(id, answers)),
   );
 }

@@ -8,19 +8,23 @@ const EXAMPLE = "export default agent({ name, model })";
 
 /**
  * Loads a TypeScript or JavaScript file and gives the agent of that name. Without a name it gives the default
- * export, or else the only agent.
+ * export, or else the only agent. Of several versions, it gives the one that takes new runs.
  */
 export async function loadAgent(file: string, name?: string): Promise<Runnable> {
+  return (await loadVersions(file, name))[0] as Runnable;
+}
+
+/** The same, with the agent's other versions after it. */
+export async function loadVersions(file: string, name?: string): Promise<Runnable[]> {
   const exported = await exportsOf(file);
   const agents = agentsIn(exported, file);
-  if (name === undefined && isRunnable(exported.default)) return exported.default;
-
-  const [chosen, rival] = agents.filter((agent) => agent.name === (name ?? agent.name));
-  if (chosen && !rival) return chosen;
+  const wanted = name ?? (isRunnable(exported.default) ? exported.default.name : undefined);
+  const versions = agents.filter((agent) => agent.name === (wanted ?? agent.name));
+  const [chosen] = versions;
+  if (chosen && versions.every((agent) => agent.name === chosen.name)) return versions;
   const names = agents.map((agent) => `"${agent.name}"`).join(", ");
   if (!chosen) throw new TroupeError("UNKNOWN_AGENT", `${file} exports no agent named "${name}". It has ${names}.`);
-  const advice = name === undefined ? "Choose one with --agent NAME." : "Give each its own name.";
-  throw new TroupeError("INVALID_OPTION", `${file} exports several agents: ${names}. ${advice}`);
+  throw new TroupeError("INVALID_OPTION", `${file} exports several agents: ${names}. Choose one with --agent NAME.`);
 }
 
 /** Every agent and graph that a file exports. */
@@ -30,8 +34,21 @@ export async function loadAgents(file: string): Promise<Runnable[]> {
 
 function agentsIn(exported: Record<string, unknown>, file: string): Runnable[] {
   const agents = [...new Set(Object.values(exported).flat().filter(isRunnable))];
-  if (agents.length > 0) return agents;
+  if (agents.length > 0) return inOrderOfVersions(agents, exported);
   throw new TroupeError("INVALID_DEFINITION", `${file} exports no agent. Add one, as in: ${EXAMPLE}`);
+}
+
+/**
+ * Exports come in the order of the alphabet, which says nothing of versions. So those of one name go by the default
+ * export, then by an exported array, and then from the highest version down.
+ */
+function inOrderOfVersions(agents: readonly Runnable[], exported: Record<string, unknown>): Runnable[] {
+  const stated = [exported.default, ...Object.values(exported).filter(Array.isArray)].flat();
+  const placeOf = (agent: Runnable): number => (stated.includes(agent) ? stated.indexOf(agent) : stated.length);
+  const ordered = agents.toSorted(
+    (a, b) => placeOf(a) - placeOf(b) || (b.version ?? "").localeCompare(a.version ?? "", "en", { numeric: true }),
+  );
+  return [...new Set(agents.flatMap(({ name }) => ordered.filter((agent) => agent.name === name)))];
 }
 
 async function exportsOf(file: string): Promise<Record<string, unknown>> {
