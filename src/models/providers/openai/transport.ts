@@ -15,6 +15,8 @@ const CLOSE_GRACE_MS = 250;
 /** How much of an unreadable reply an error quotes. */
 const MAX_QUOTED_CHARS = 200;
 
+const HEADERS = { accept: "application/json", "content-type": "application/json", "user-agent": "troupe" };
+
 export interface HttpExchange {
   /** JSON. */
   readonly body: string;
@@ -155,35 +157,29 @@ type Built = Awaited<ReturnType<OpenAI["buildRequest"]>>;
  */
 class Client extends OpenAI {
   readonly #ownFetch: OpenAIOptions["fetch"];
+  readonly #headers: Readonly<Record<string, string>>;
   #lightFetch: LightFetch | undefined;
-  #first: Built | undefined;
+  #url: string | undefined;
 
   constructor({ baseURL, query, headers }: ApiEndpoint, fetch: OpenAIOptions["fetch"]) {
     // The endpoint has settled which credentials this server may see, so the client takes none from the environment.
     const credentials = { apiKey: "unused", adminAPIKey: null, organization: null, project: null };
     super({ baseURL, defaultQuery: query, logLevel: "off", ...credentials });
-    this._options.defaultHeaders = {
-      authorization: null,
-      "content-type": "application/json",
-      ...(!fetch && { "accept-encoding": "gzip" }),
-      ...headers,
-    };
+    this.#headers = { ...HEADERS, ...(!fetch && { "accept-encoding": "gzip" }), ...headers };
     this.#ownFetch = fetch;
   }
 
+  /** The headers are left for later, since the client would copy them for its log even when that is off. */
   override async buildRequest({ path, body, signal }: Parameters<OpenAI["buildRequest"]>[0]): Promise<Built> {
-    if (!this.#first) {
-      const { req, ...rest } = await super.buildRequest({ method: "post", path });
-      this.#first = { ...rest, req: { headers: Object.fromEntries(req.headers) as never } };
-    }
-    const { req, url, timeout } = this.#first;
-    // The headers are copied, since a user's `fetch` may add to them.
-    return { url, timeout, req: { method: "POST", headers: { ...req.headers }, body, signal } as Built["req"] };
+    this.#url ??= this.buildURL(path, undefined);
+    return { url: this.#url, timeout: this.timeout, req: { method: "POST", body, signal } as Built["req"] };
   }
 
   /** The request's own signal keeps the time limits, and to the end of the reply rather than to its headers. */
-  override fetchWithTimeout(url: string, request: RequestInit): Promise<Response> {
-    if (this.#ownFetch) return this.#ownFetch(url, request);
+  override fetchWithTimeout(url: string, { method, body, signal }: RequestInit): Promise<Response> {
+    // The headers are copied, since a user's `fetch` may add to them.
+    const request = { method, headers: { ...this.#headers }, body, signal };
+    if (this.#ownFetch) return this.#ownFetch(url, request as RequestInit);
     this.#lightFetch ??= lightFetchOf(url);
     return this.#lightFetch(request as LightRequest) as Promise<never>;
   }
