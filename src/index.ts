@@ -75,6 +75,7 @@ export type {
 export type { ForgetOptions, PruneOptions } from "./runtime/forgetting/forget.ts";
 export type { Forgotten } from "./runtime/forgetting/purge.ts";
 export { createRuntime, type RunHandle, type Runtime, type RuntimeOptions } from "./runtime/runtime.ts";
+export type { ScheduleInfo, ScheduleOptions } from "./runtime/schedules/schedule.ts";
 export type { Embedder } from "./search/embedder.ts";
 export { type OpenAIEmbedderOptions, openaiEmbedder } from "./search/openai-embedder.ts";
 export { type MemoryStoreOptions, memoryStore } from "./stores/memory.ts";

@@ -43,6 +43,8 @@ interface RunFacts extends RunParts {
   /** In ISO form, as is `updatedAt`, the time of the latest change of status. */
   readonly createdAt: string;
   readonly updatedAt: string;
+  /** In ISO form, if it was told to wait before it starts. */
+  readonly startAt?: string;
   readonly pending: readonly Pending[];
   /** Once the run has ended: the effects that may or may not have happened, because they were cut off or threw. */
   readonly unknownEffects: readonly UnknownEffect[];
@@ -91,6 +93,7 @@ export function toRun(state: RunState, { codec, views, redaction }: Presenter): 
   if (created.version !== undefined) run.version = created.version;
   if (created.userId !== undefined) run.userId = created.userId;
   if (created.sessionId !== undefined) run.sessionId = created.sessionId;
+  if (created.startAt !== undefined) run.startAt = new Date(created.startAt).toISOString();
   if (created.model !== undefined) run.model = created.model;
   if (created.metadata !== undefined) run.metadata = codec.decode(created.metadata);
   for (const { part } of views)

@@ -30,6 +30,8 @@ import type { Transport } from "./executor/executor.ts";
 import { Router } from "./executor/router.ts";
 import { Forget, pruneRegularly } from "./forgetting/forget.ts";
 import { firstVersions, isAgent, isRemote, programsOf, register } from "./registry.ts";
+import { Schedule, type ScheduleOptions } from "./schedules/schedule.ts";
+import { clearRemoved, Ticker } from "./schedules/ticker.ts";
 import { observe } from "./telemetry/observe.ts";
 
 export interface RuntimeOptions extends Partial<Settings> {
@@ -39,6 +41,8 @@ export interface RuntimeOptions extends Partial<Settings> {
   readonly store?: Store;
   /** Serves the agents to other runtimes, and reaches remote ones. */
   readonly transport?: Transport;
+  /** Runs to start by the clock. Each tick fires once, however many runtimes have it. They keep the process alive. */
+  readonly schedules?: readonly ScheduleOptions[];
   /** Hears when a root run that was started here needs a person or ends: at least once, across crashes, until it returns. */
   readonly notify?: Notify;
   /** A pino logger to use instead of the default one. */
@@ -67,6 +71,7 @@ export interface RuntimeParts {
   readonly memory: MemoryService;
   readonly forget: Forget;
   readonly collections: Collections;
+  readonly tickers: readonly Ticker[];
   /** The agents that were given, without those that only they call. */
   readonly listed: readonly Runnable[];
   /** Takes no more work, and lets runs go on for up to `drainMs`, and their writes for longer. With 0 it waits for nothing. */
@@ -94,7 +99,16 @@ export function servicesFor(
 
 /** Makes a runtime's parts and starts them. If one cannot start, it closes the others again. */
 export async function assemble(options: RuntimeOptions, probe?: EffectProbe): Promise<RuntimeParts> {
-  const { agents: listed = [], store, transport, notify, logger, inspect, ...overrides } = options;
+  const {
+    agents: listed = [],
+    store,
+    transport,
+    schedules: scheduled,
+    notify,
+    logger,
+    inspect,
+    ...overrides
+  } = options;
   validate(
     partsSchema,
     { agents: listed, store, transport, notify, logger, inspect },
@@ -104,6 +118,7 @@ export async function assemble(options: RuntimeOptions, probe?: EffectProbe): Pr
   const settings = resolveSettings(overrides);
   const log = logger ? shieldLogger(logger) : defaultLogger(settings.logLevel);
 
+  const schedules = scheduled === undefined ? undefined : await Schedule.allOf(scheduled);
   const agents = register(listed);
   const remotes = [...agents.values()].filter(isRemote);
   const modelAgents = [...agents.values()].filter(isAgent);
@@ -149,11 +164,16 @@ export async function assemble(options: RuntimeOptions, probe?: EffectProbe): Pr
   // A runtime with no agents only looks on, and a dry run must not delete by the way.
   const prunes = programs.size > 0 && (settings.retentionMs !== null || modelAgents.some(({ cache }) => cache));
   const stopPruning = prunes ? pruneRegularly(forgetting) : undefined;
+  const tickers = (schedules ?? []).map((each) => new Ticker(each, { store: connection, executor: router, log }));
 
   async function drain(drainMs: number): Promise<void> {
     const until = performance.now() + drainMs;
     stopPruning?.();
-    await Promise.all([network?.stopServing(), supervisor.drain(drainMs, drainMs === 0 ? 0 : settings.closeTimeoutMs)]);
+    await Promise.all([
+      ...tickers.map((ticker) => ticker.stop()),
+      network?.stopServing(),
+      supervisor.drain(drainMs, drainMs === 0 ? 0 : settings.closeTimeoutMs),
+    ]);
     await services.summariser.drain(until - performance.now());
   }
 
@@ -169,6 +189,7 @@ export async function assemble(options: RuntimeOptions, probe?: EffectProbe): Pr
   }
 
   try {
+    for (const schedule of schedules ?? []) schedule.check(supervisor);
     // Recovered runs call tools at once, so the checks come first.
     await health.checked();
     await supervisor.recover();
@@ -176,6 +197,8 @@ export async function assemble(options: RuntimeOptions, probe?: EffectProbe): Pr
       firstVersions(agents).filter((agent) => !isRemote(agent)),
       router.local,
     );
+    if (schedules) await clearRemoved(connection, schedules, [...agents.values()]);
+    await Promise.all(tickers.map((ticker) => ticker.start()));
   } catch (error) {
     await drain(0)
       .then(close)
@@ -190,6 +213,7 @@ export async function assemble(options: RuntimeOptions, probe?: EffectProbe): Pr
     health,
     memory,
     collections,
+    tickers,
     forget: new Forget(forgetting),
     listed,
     drain,

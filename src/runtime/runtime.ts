@@ -42,6 +42,7 @@ import type { Forget, PruneOptions } from "./forgetting/forget.ts";
 import type { Forgotten } from "./forgetting/purge.ts";
 import { listRuns, type RunPage } from "./list-runs.ts";
 import { type AgentInfo, describeAgent, firstVersions, isAgent, isRemote, keyOf } from "./registry.ts";
+import type { ScheduleInfo } from "./schedules/schedule.ts";
 
 export type { RuntimeOptions };
 
@@ -227,6 +228,12 @@ export class Runtime {
     const { agents, listed, supervisor } = this.#parts;
     this.#described ??= firstVersions(agents).map((agent) => describeAgent(agent, listed, supervisor));
     return this.#described;
+  }
+
+  /** This runtime's schedules, each with the time of its next tick. */
+  schedules(): ScheduleInfo[] {
+    this.#checkOpen();
+    return this.#parts.tickers.map(({ info }) => info);
   }
 
   /** How many runs and tasks are at work in this process, how many could be, and how many wait. */

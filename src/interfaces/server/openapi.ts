@@ -35,6 +35,7 @@ export const runShape = z.looseObject({
   metadata: z.looseObject({}).optional(),
   createdAt: z.iso.datetime(),
   updatedAt: z.iso.datetime(),
+  startAt: z.iso.datetime().optional(),
   pending: z.array(pending),
   unknownEffects: z.array(z.object({ tool: z.string(), args: z.unknown().optional() })),
   usage: usage.extend({ own: usage }),

@@ -120,6 +120,13 @@ export const RUN_ROUTES: readonly Route[] = [
     ({ access, params, input }) => access.rerunTask(params.id, params.task, input.repeatEffects),
     runShape,
   ),
+  route(
+    "GET /v1/schedules",
+    "Lists this runtime's schedules, to the holder of the token.",
+    nothing,
+    ({ access }) => ({ schedules: access.schedules() }),
+    z.object({ schedules: z.array(z.object({ name: z.string(), nextAt: z.iso.datetime() })) }),
+  ),
   route("GET /v1/agents", "Lists the agents that can be run.", nothing, ({ access }) => ({
     agents: access.agents(),
   })),

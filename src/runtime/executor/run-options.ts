@@ -86,7 +86,7 @@ export const runOptionsSchema = z.strictObject({
   metadata: z.record(z.string(), z.unknown()).optional(),
   signal: shapes.having<AbortSignal>("aborted", "must be an AbortSignal").optional(),
   traceparent: traceparentSchema.optional(),
-  source: z.enum(["library", "cli", "nats", "http", "mcp"]).optional(),
+  source: z.enum(["library", "cli", "schedule", "nats", "http", "mcp"]).optional(),
 });
 
 export interface ForkOptions

@@ -5,6 +5,7 @@ import type { Runnable } from "../../../base/runnable.ts";
 import type { ForkOptions, ListOptions, RunOptions } from "../../../runtime/executor/run-options.ts";
 import type { AgentInfo } from "../../../runtime/registry.ts";
 import type { Runtime } from "../../../runtime/runtime.ts";
+import { isTickId, type ScheduleInfo } from "../../../runtime/schedules/schedule.ts";
 import type { Answers } from "../../../tools/answers.ts";
 
 /** Lets a user answer every kind of pause, and see what waits in others' runs. */
@@ -69,6 +70,11 @@ export class Access {
   /** The agents that this caller may start. */
   agents(): readonly AgentInfo[] {
     return this.isOperator ? this.runtime.agents() : this.#offered;
+  }
+
+  schedules(): ScheduleInfo[] {
+    if (!this.isOperator) throw forbidden("Only the holder of the server's token can list schedules.");
+    return this.runtime.schedules();
   }
 
   /** The options with which this caller's run of an agent starts. A user's has the user's scopes, or fewer if asked. */
@@ -167,6 +173,7 @@ function checkUserMayAsk(user: Principal, agent: AgentInfo, asked: RunOptions): 
   if (lacking !== undefined) throw forbidden(`You do not have the scope "${lacking}".`);
   if (asked.id?.startsWith(OWN_ID_PREFIX))
     throw forbidden(`Ids that begin with "${OWN_ID_PREFIX}" are the runtime's own. Choose another.`);
+  if (asked.id && isTickId(asked.id)) throw forbidden("Ids of the form NAME@TIME are for schedules. Choose another.");
   if (asked.model !== undefined) throw forbidden("Only the operator can choose a run's model. Leave `model` out.");
   if ((asked.priority ?? 0) > 0) throw forbidden("Only the operator can set a priority above 0.");
   if (asked.timeoutMs === undefined) return;
