@@ -75,13 +75,14 @@ export { Serial } from "./journal/serial.ts";
 export { addressOf, type LogAddress, logIdOf, RESERVED_PREFIX, SharedLog } from "./journal/shared-log.ts";
 export { versionedName } from "./journal/standing.ts";
 export type {
+  Appended,
   DueQuery,
   DueRun,
   Head,
   IdPage,
+  Messenger,
   Page,
   Presence,
-  Relayed,
   RunQuery,
   SharedQueue,
   Store,

@@ -53,6 +53,10 @@ export class EventTree implements FollowerSink, Branch {
     this.follower.throughPauses = throughPauses;
   }
 
+  get hasText(): boolean {
+    return this.#hasText;
+  }
+
   fact(fact: Fact, state: RunState): void {
     const { entry } = fact;
     const child = "child" in entry ? state.family.children.get(entry.child) : undefined;

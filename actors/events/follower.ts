@@ -4,15 +4,17 @@ import type { Entry } from "../journal/entries.ts";
 import type { Fact } from "../journal/journal.ts";
 import { createdOf, PRUNED, prunedRun } from "../journal/journal.ts";
 import { RunState } from "../journal/run-state.ts";
-import type { Head, Relayed, StoreConnection } from "../journal/store.ts";
+import type { Appended, Head, Page, StoreConnection } from "../journal/store.ts";
 import type { EventBus, Subscriber } from "./bus.ts";
 import type { LiveEvent, RunEvent } from "./events.ts";
 import { addressed } from "./events.ts";
+import type { Placed, Relay, RemoteText } from "./relay.ts";
 
 export interface FollowerSource {
   readonly store: Pick<StoreConnection, "watch">;
   readonly journals: Pick<StoreConnection, "read">;
   readonly bus: EventBus;
+  readonly relay?: Relay;
 }
 
 export interface Waiter {
@@ -24,6 +26,8 @@ export interface FollowerSink {
   fact?(fact: Fact, state: RunState): void;
   /** Live events are passed on in their places among the facts. */
   live?(event: RunEvent): void;
+  /** Whether its reader may be holding text from an earlier connection. */
+  readonly hasText?: boolean;
   /** It has read its way to the end of the journal. */
   caughtUp?(state: RunState, hasMissedText: boolean): void;
   settled(state: RunState): void;
@@ -48,7 +52,10 @@ export class Follower implements Subscriber {
   #read: { head: Head; position: number } = { head: 0, position: 0 };
   #reading: Promise<void> | undefined;
   /** Live events that belong after entries which have not been read yet. */
-  #early: Relayed[] = [];
+  #early: Placed[] = [];
+  /** Appends that came with their notices, and so need not be read. */
+  readonly #noticed: Appended[] = [];
+  readonly #remote: RemoteText | undefined;
   /** The latest entry that this process has told of. */
   #told = 0;
   /** In its first reading it drops live events, and the sink catches up on the text in one piece. */
@@ -62,9 +69,10 @@ export class Follower implements Subscriber {
     this.#sink = sink;
     this.#subscriptions = [
       source.bus.subscribe(id, this),
-      source.store.watch(id, () => this.catchUp(), sink.live && ((relayed) => this.#hear(relayed))),
+      source.store.watch(id, (appended) => this.#notice(appended)),
       onStop,
     ];
+    this.#remote = sink.live && source.relay?.hear(id, sink.hasText ?? false, (placed) => this.#hear(placed));
   }
 
   get id(): string {
@@ -103,8 +111,7 @@ export class Follower implements Subscriber {
   async catchUp(): Promise<void> {
     if (this.#stopped) return;
     this.#behind = true;
-    this.#reading ??= this.#readAll().catch((error) => this.fail(error));
-    return this.#reading;
+    return this.#readOn();
   }
 
   stopAtPauses(): void {
@@ -121,14 +128,36 @@ export class Follower implements Subscriber {
     if (this.#stopped) return false;
     this.#stopped = true;
     for (const unsubscribe of this.#subscriptions) unsubscribe();
+    this.#remote?.stop();
     return true;
+  }
+
+  #notice(appended: Appended | undefined): void {
+    if (!appended) return void this.catchUp();
+    this.#noticed.push(appended);
+    void this.#readOn();
+  }
+
+  #readOn(): Promise<void> {
+    this.#reading ??= this.#readAll().catch((error) => this.fail(error));
+    return this.#reading;
+  }
+
+  async #nextPage(): Promise<Page> {
+    const { head } = this.#read;
+    const next = this.#noticed.shift();
+    if (next && next.after <= head) return next.after === head ? next : { entries: [], head };
+    this.#behind = false;
+    const page = await this.#source.journals.read(this.#id, head);
+    // Live events were sent ahead of these entries, which may end the run.
+    if (this.#remote) await this.#source.relay?.mailboxes?.collect();
+    return page;
   }
 
   async #readAll(): Promise<void> {
     this.#isJoining = this.#state === undefined;
-    while (this.#behind) {
-      this.#behind = false;
-      const { entries, head } = await this.#source.journals.read(this.#id, this.#read.head);
+    while (this.#behind || this.#noticed.length > 0) {
+      const { entries, head } = await this.#nextPage();
       if (this.#stopped) return;
       if (entries[0]?.type === PRUNED.type) throw prunedRun(this.#id);
       await paced(entries.slice(this.#position - this.#read.position), (entry) => this.#stopped || this.#fold(entry));
@@ -138,6 +167,7 @@ export class Follower implements Subscriber {
     this.#reading = undefined;
     if (!this.#state && this.patient) return;
     const state = this.#state ?? new RunState(this.#id, createdOf(this.#id, undefined));
+    this.#remote?.follow(state);
     this.#sink.caughtUp?.(state, this.#isJoining);
     this.#endIfSettled(state);
   }
@@ -153,15 +183,15 @@ export class Follower implements Subscriber {
     return state;
   }
 
-  #hear(relayed: Relayed): void {
-    this.#early.push(relayed);
+  #hear(placed: Placed): void {
+    this.#early.push(placed);
     if (this.#state) this.#passOnEarly(this.#state);
   }
 
   #passOnEarly(state: RunState): void {
     const later = this.#early.findIndex(({ position }) => position > this.#position);
     for (const { event } of this.#early.splice(0, later < 0 ? this.#early.length : later))
-      this.#sink.live?.(addressed(event as LiveEvent, state));
+      this.#sink.live?.(addressed(event, state));
   }
 
   #endIfSettled(state: RunState): void {

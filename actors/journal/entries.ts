@@ -77,6 +77,8 @@ export interface Created {
   readonly partialOnTimeout?: boolean;
   /** Its caller means to read its text as it is written. */
   readonly watched?: boolean;
+  /** The runtimes in which it is read from its start, if it may run elsewhere. */
+  readonly readers?: readonly string[] | undefined;
   /** It is redacted from its start, as its program or an ancestor is. */
   readonly guarded?: boolean;
   /** The name of a model to use in place of the agent's. */

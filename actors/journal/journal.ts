@@ -156,6 +156,11 @@ export class Journal {
     return this.#serial.run(() => this.#write(decide));
   }
 
+  /** No later append is made until `work`, which must not reject, has settled. */
+  writeAfter(work: Promise<void>): void {
+    void this.#serial.run(() => work);
+  }
+
   /** Folds in what others have written. */
   refresh(): Promise<void> {
     return this.#serial.run(() => this.#readLatest());

@@ -36,6 +36,7 @@ export type JournalKind =
   | "once"
   | "doubts"
   | "dispatch"
+  | "inbox"
   | "schedule"
   | "notices";
 
@@ -117,10 +118,16 @@ export interface SharedQueue {
   expect(id: string): void;
 }
 
-/** A live event on its way to readers in other processes. It belongs after the entry at `position`. */
-export interface Relayed {
-  readonly position: number;
-  readonly event: Written;
+/** One append, which followed the head `after`. */
+export interface Appended extends Page {
+  readonly after: Head;
+}
+
+/** Carries messages between a store's connections, by their owners' names. One may be lost, but none overtakes another. */
+export interface Messenger {
+  /** Gives a promise, which never rejects, if a later append could otherwise arrive first. */
+  send(to: string, message: Written): Promise<void> | undefined;
+  listen(listener: (message: Written) => void): void;
 }
 
 export interface StoreConnection {
@@ -151,15 +158,18 @@ export interface StoreConnection {
   /** With `hasGrace`, a lease that has only run out counts as in force. */
   presenceOf(owner: string, hasGrace?: boolean): Promise<Presence>;
 
-  /** Calls back soon after another connection appends to the journal. */
-  watch(id: string, listener: () => void, onRelayed?: (relayed: Relayed) => void): () => void;
+  /**
+   * Calls back soon after another connection appends to the journal, with that append if the store has it at hand.
+   * With `isOwner`, this connection owns the run for as long as it watches.
+   */
+  watch(id: string, listener: (appended?: Appended) => void, isOwner?: boolean): () => void;
   /** Gives up the lease at once. Others see this owner as `gone` only once `effects`, if given, has settled. */
   close(effects?: Promise<unknown>): Promise<void>;
 
   /** Clears what has been erased out of the files in which the store keeps earlier copies, if it has such files. */
   scrub?(): Promise<void>;
-  /** Passes a live event on to other connections' watchers, on a store that can. A child names its `root` run. */
-  relay?(id: string, relayed: Relayed, root?: string): void;
+  /** For live events. Without one, they go through journals. */
+  readonly messenger?: Messenger;
   /** The runtime is about to close: from now on, an outage is not waited out. */
   stopRetrying?(): void;
   /** When this connection last came back after losing its server, on a store that has one. */

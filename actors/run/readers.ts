@@ -75,8 +75,8 @@ export class Readers implements TreeSource {
 
   follow(id: string, sink: FollowerSink): Follower {
     if (this.#closed) throw closedBefore(id);
-    const { store, rejections, bus, keepAlive } = this.#supervisor;
-    const follower = new Follower(id, { store, journals: rejections, bus }, sink, () => {
+    const { store, rejections, bus, relay, keepAlive } = this.#supervisor;
+    const follower = new Follower(id, { store, journals: rejections, bus, relay }, sink, () => {
       this.#followers.delete(follower);
       keepAlive.release();
     });

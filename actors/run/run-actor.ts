@@ -96,7 +96,7 @@ export class RunActor implements Behaviour<RunMessage> {
     this.context = new RunContext(journal, host, this.#seat, this);
     if (host.inspected) this.context.views = new MachineViews(this.address, journal.storedStage, journal.state);
     journal.own(this);
-    this.#unwatch = host.store.watch(id, () => this.send({ type: "journal.noticed" }));
+    this.#unwatch = host.store.watch(id, () => this.send({ type: "journal.noticed" }), true);
   }
 
   /** A run that has left takes no more messages. */

@@ -10,6 +10,7 @@ import { KeepAlive } from "../dispatch/pace.ts";
 import { Scheduler, type SchedulerLimits } from "../dispatch/scheduler.ts";
 import { EventBus } from "../events/bus.ts";
 import { followUntil } from "../events/follower.ts";
+import { Relay } from "../events/relay.ts";
 import { type Codec, type Created, type Encoded, type Entry, stamp, takesTurns } from "../journal/entries.ts";
 import { type Fact, Journal, type JournalHost, Superseded } from "../journal/journal.ts";
 import { Ledgers } from "../journal/ledger.ts";
@@ -72,6 +73,7 @@ export class Supervisor<Routes extends RoutingExecutor = RoutingExecutor>
   readonly lease: Lease;
   readonly scheduler: Scheduler;
   readonly bus: EventBus;
+  readonly relay: Relay;
   readonly codec: Codec;
   readonly presenter: Presenter;
   readonly log: Log;
@@ -117,6 +119,7 @@ export class Supervisor<Routes extends RoutingExecutor = RoutingExecutor>
     this.#forNewRuns = new Map([...programs.values()].toReversed().map((program) => [program.name, program]));
     this.#maxQueued = limits.maxQueued;
     this.lease = new Lease(store, limits.leaseMs, log);
+    this.relay = new Relay(this);
     const shielded =
       inspect && shieldInspector(inspect, (error) => log.warn({ error: messageOf(error) }, "the inspector threw"));
     const root = startActor<SupervisorMessage>(this, { id: "supervisor", inspect: shielded });
@@ -242,7 +245,11 @@ export class Supervisor<Routes extends RoutingExecutor = RoutingExecutor>
     inherited: readonly Entry[] = [],
   ): Journal {
     const turnedAway = refusal?.code === "QUEUE_FULL";
-    const journal = Journal.create(id, created, turnedAway ? { store: this.rejections, tell: this.tell } : this);
+    const journal = Journal.create(
+      id,
+      this.#withReaders(id, created),
+      turnedAway ? { store: this.rejections, tell: this.tell } : this,
+    );
     if (!refusal) for (const entry of inherited) journal.add(entry);
     // A turn stays PENDING until its session has said whether it may wait.
     if (refusal || !takesTurns(created)) journal.add(stamp(onAdmission(refusal)));
@@ -403,6 +410,7 @@ export class Supervisor<Routes extends RoutingExecutor = RoutingExecutor>
     for (const run of left) run.send({ type: "hand_over", when: "now" });
     await Promise.all(left.map((run) => run.left));
     await Promise.all([this.sessions.written(), stoppedClaiming, this.#notifier?.stop()]);
+    await this.relay.mailboxes?.close();
     this.lease.stop();
   }
 
@@ -440,6 +448,15 @@ export class Supervisor<Routes extends RoutingExecutor = RoutingExecutor>
     return sharedQueue
       ? !created.parent && this.scheduler.freeSlots > sharedQueue.ahead
       : this.scheduler.load.slots > 0;
+  }
+
+  /** A run that starts elsewhere could be over before its readers had asked its owner for the text. */
+  #withReaders(id: string, created: Created): Created {
+    if (!created.watched) return created;
+    const { parent } = created;
+    const readers = new Set(parent && this.#active.get(parent.id)?.context.readers);
+    if (this.bus.hasSubscribers(parent?.id ?? id) && !this.#keeps(created)) readers.add(this.owner);
+    return readers.size > 0 || created.readers ? { ...created, readers: [...readers] } : created;
   }
 
   #activate(journal: Journal, arrival: Arrival): RunActor {

@@ -3,6 +3,7 @@ import type { Parent } from "../dispatch/actor.ts";
 import type { Lease } from "../dispatch/lease.ts";
 import type { Scheduler } from "../dispatch/scheduler.ts";
 import type { EventBus } from "../events/bus.ts";
+import type { Relay } from "../events/relay.ts";
 import type { Codec, Created, Encoded } from "../journal/entries.ts";
 import type { Journal } from "../journal/journal.ts";
 import type { Ledgers } from "../journal/ledger.ts";
@@ -46,6 +47,7 @@ export interface Host {
   readonly sessions: Sessions;
   readonly ledgers: Ledgers;
   readonly bus: EventBus;
+  readonly relay: Relay;
   readonly codec: Codec;
   readonly presenter: Presenter;
   readonly log: Log;

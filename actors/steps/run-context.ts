@@ -55,6 +55,9 @@ export class RunContext {
   /** The writes that have started here and have no outcome yet. */
   #writes: Set<string> | undefined;
   #text: TextBuffer | undefined;
+  #resets = 0;
+  /** The other runtimes in which the run is being read. */
+  #readers: readonly string[] | undefined;
   #stopped: Error | undefined;
   #controller: AbortController | undefined;
   #onStop: Set<(reason: Error) => void> | undefined;
@@ -65,6 +68,7 @@ export class RunContext {
     this.#seat = seat;
     this.#journal = journal;
     this.#host = host;
+    this.#readers = journal.state.created.readers;
   }
 
   /** For the rest of actors/. Its index does not let this out, so no step can reach the store or the scheduler. */
@@ -134,7 +138,18 @@ export class RunContext {
 
   get hasReaders(): boolean {
     const { watched, partialOnTimeout } = this.run.created;
-    return watched || partialOnTimeout || this.#host.bus.isHeard(this.run.id);
+    return watched || partialOnTimeout || this.#readers !== undefined || this.#host.bus.isHeard(this.run.id);
+  }
+
+  get readers(): readonly string[] {
+    return this.#readers ?? [];
+  }
+
+  /** Sends another runtime the text so far, and all live events from now on. */
+  addReader(runtime: string): void {
+    if (this.#stopped) return;
+    if (!this.readers.includes(runtime)) this.#readers = [...this.readers, runtime];
+    if (this.#text) this.#relay(runtime, { type: "text.delta", text: this.text }, 0);
   }
 
   /** Tells an inspector what the run is busy with, if there is one. */
@@ -254,15 +269,25 @@ export class RunContext {
 
   emit(event: LiveEvent): void {
     if (this.#stopped) return;
-    if (event.type === "text.reset") this.#text = undefined;
+    if (event.type === "text.reset") {
+      this.#text = undefined;
+      this.#resets++;
+    }
+    if (this.#readers) for (const runtime of this.#readers) this.#relay(runtime, event, this.#text?.length ?? 0);
     if (event.type === "text.delta") {
       this.#text ??= new TextBuffer();
       this.#text.add(event.text);
     }
-    const { bus, store } = this.#host;
-    // At once, ahead of the entries before it: the append that stores those may also end the run, and its readers.
-    store.relay?.(this.run.id, { position: this.#journal.positionAhead, event }, this.run.created.parent?.root);
+    const { bus } = this.#host;
     if (bus.isHeard(this.run.id)) this.#journal.afterStored(() => bus.live(addressed(event, this.run)));
+  }
+
+  /** At once, ahead of the entries before it: the append that stores those may also end the run, and its readers. */
+  #relay(runtime: string, event: LiveEvent, offset: number): void {
+    const { id, standing } = this.run;
+    const place = { position: this.#journal.positionAhead, epoch: standing.epoch, resets: this.#resets, offset };
+    const sent = this.#host.relay.send(runtime, { type: "live.relayed", id, event, ...place });
+    if (sent) this.#journal.writeAfter(sent);
   }
 
   /** Tells readers to drop the text so far, if there is any. */

@@ -1,4 +1,3 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test, vi } from "vitest";
 import { natsCluster } from "../support/nats-server.ts";
 import { natsWorld } from "../support/nats-world.ts";
@@ -6,8 +5,6 @@ import { natsWorld } from "../support/nats-world.ts";
 const JOURNALS = "TROUPE_default_JOURNALS";
 /** Nearly all of this test's time goes on the servers' elections, which no setting shortens. */
 const TIMEOUT_MS = 240_000;
-/** After a crash of all its servers, nats-server 2.9.10 now and then stops answering for a stream's consumers. */
-const SILENT_MS = 25_000;
 
 test("1,000 refunds are each paid once while workers and servers are killed, frozen and restarted", {
   timeout: TIMEOUT_MS,
@@ -46,24 +43,15 @@ test("1,000 refunds are each paid once while workers and servers are killed, fro
   // These need a new leader. By then the frozen worker's lease has run out.
   await surge();
   frozen.thaw();
-  async function restart() {
-    await Promise.all(cluster.nodes.map((node) => node.kill()));
-    await Promise.all(cluster.nodes.map((node) => node.start()));
-  }
-  await restart();
+  await Promise.all(cluster.nodes.map((node) => node.kill()));
+  await Promise.all(cluster.nodes.map((node) => node.start()));
 
   async function answerFromLedger(run) {
     if (run.status !== "PAUSED") return run;
     const answer = paidIds().includes(run.id) ? { result: "refund done" } : { retry: true };
     return answerFromLedger(await client.resume(run.id, { [run.pending[0].id]: answer }));
   }
-  const finished = Promise.all(results).then((all) => Promise.all(all.map(answerFromLedger)));
-  // As an operator would, it restarts servers on which nothing moves.
-  for (let paid = paidIds().length; !(await Promise.race([finished, sleep(SILENT_MS, false, { ref: false })])); ) {
-    if (paid === paidIds().length) await restart();
-    paid = paidIds().length;
-  }
-  const runs = await finished;
+  const runs = await Promise.all((await Promise.all(results)).map(answerFromLedger));
   expect(runs.map(({ output }) => output)).toEqual(Array(1000).fill("refund done"));
   expect(paidIds().sort()).toEqual(ids.sort());
 });

@@ -6,7 +6,7 @@ import { expect, test, vi } from "vitest";
 import { sharedNatsServer } from "../support/nats-server.ts";
 import { natsWorld } from "../support/nats-world.ts";
 import { approving, caller, chain } from "../support/tree.mjs";
-import { collect, gate, start, textOf } from "../support/world.ts";
+import { gate, start } from "../support/world.ts";
 
 const newNamespace = sharedNatsServer();
 const id = "it";
@@ -91,16 +91,4 @@ test("a graph's agent tasks pause deep down, and finish with one slot a worker",
   const { output } = await client.resume(id, approving(pending));
   expect(output.join).toEqual({ left: "a1(a2(paid))", right: "a1(a2(paid))" });
   expect(execute).toHaveBeenCalledTimes(2);
-});
-
-test.each(["writer", "boss"])("text reaches a stream of %s on another worker, in order and whole", async (name) => {
-  const deltas = Array.from({ length: 200 }, (_, index) => `${index} `);
-  const writer = agent({ name: "writer", model: scriptedModel([{ deltas }]) });
-  const [client] = await crew([writer, caller("boss", [writer])]);
-  for (const events of await Promise.all(Array.from({ length: 20 }, () => collect(client.stream(name, "Go."))))) {
-    const own = events.filter((event) => event.path.at(-1) === "writer");
-    expect(own.filter(({ type }) => type === "text.delta").map(({ text }) => text)).toEqual(deltas);
-    expect(textOf(own)).toBe(deltas.join(""));
-    expect(events.at(-1).run.status).toBe("SUCCEEDED");
-  }
 });

@@ -125,6 +125,7 @@ export class Forget {
     const purge = new Purge(this.#parts.supervisor, { ...scope, dryRun });
     try {
       await work(purge);
+      if (!dryRun) await this.#parts.supervisor.relay.mailboxes?.sweep();
       if (!dryRun) await this.#store.scrub?.();
     } catch (error) {
       throw dryRun ? error : cutShort(error, purge.report);

@@ -1,7 +1,11 @@
-import { Poller } from "../../../actors/index.ts";
+import type { Msg } from "nats";
+import { type Appended, type Entry, Poller } from "../../../actors/index.ts";
+import { fromText } from "../entries-text.ts";
+import { Watchers } from "../watchers.ts";
 import { tokenOf } from "./connect.ts";
-import { APPEND } from "./headers.ts";
+import { APPEND, BEFORE, PARTS } from "./headers.ts";
 import type { Link } from "./link.ts";
+import type { Peers } from "./peers.ts";
 
 /** Notices are not stored and can be lost, so a watcher also looks for itself: soon at first, then less often. */
 const FIRST_LOOK_MS = 250;
@@ -17,29 +21,38 @@ interface Watch {
 export class NatsChanges {
   readonly #link: Link;
   readonly #watches = new Set<Watch>();
+  readonly #owned = new Watchers();
   readonly #looking: Poller;
 
-  constructor(link: Link) {
+  constructor(link: Link, peers: Peers) {
     this.#link = link;
     this.#looking = new Poller(FIRST_LOOK_MS, link.logFailure, async () => this.#look(Date.now()));
     link.onReconnect = () => this.#look(Number.POSITIVE_INFINITY);
+    peers.onNotice((id) => this.#owned.notify(id));
   }
 
-  watch(id: string, listener: () => void): () => void {
-    const { nats, owner, layout } = this.#link;
+  /** An owner would get each of its own appends back from a subscription. So the few others who append tell it. */
+  watch(id: string, listener: (appended?: Appended) => void, isOwner: boolean): () => void {
     const watch = { listener, waitMs: FIRST_LOOK_MS, lookAt: Date.now() + FIRST_LOOK_MS };
-    const subscription = nats.subscribe(`${layout.prefix}.changed.${tokenOf(id)}`, {
-      callback: (error, { headers }) => error || headers?.get(APPEND).startsWith(owner) || listener(),
-    });
+    const unsubscribe = isOwner ? this.#owned.add(id, listener) : this.#subscribe(id, listener);
     this.#watches.add(watch);
     return () => {
       this.#watches.delete(watch);
-      subscription.unsubscribe();
+      unsubscribe();
     };
   }
 
   stop(): Promise<void> {
     return this.#looking.stop();
+  }
+
+  #subscribe(id: string, listener: (appended?: Appended) => void): () => void {
+    const { nats, owner, layout } = this.#link;
+    const subscription = nats.subscribe(`${layout.prefix}.changed.${tokenOf(id)}`, {
+      callback: (error, notice) =>
+        error || notice.headers?.get(APPEND).startsWith(owner) || listener(appendedIn(id, notice)),
+    });
+    return () => subscription.unsubscribe();
   }
 
   #look(now: number): void {
@@ -49,5 +62,17 @@ export class NatsChanges {
       watch.lookAt = Date.now() + watch.waitMs;
       watch.listener();
     }
+  }
+}
+
+/** A stream that 0.1.0 made republishes headers alone. An append that cannot be told from its notice is left to be read. */
+function appendedIn(id: string, notice: Msg): Appended | undefined {
+  const { headers, data } = notice;
+  if (!headers?.has(BEFORE) || headers.has(PARTS) || data.length === 0) return undefined;
+  try {
+    const entries = fromText<Entry>(id, notice.string());
+    return { after: Number(headers.get(BEFORE)), entries, head: Number(headers.get("Nats-Sequence")) };
+  } catch {
+    return undefined;
   }
 }

@@ -1,5 +1,7 @@
 import { type Msg, type MsgHdrs, nanos } from "nats";
 
+export type Delivered = Pick<Delivery, "seq" | "headers" | "attempts" | "pending" | "json" | "ack" | "nak">;
+
 /** A message that a consumer has delivered. The client makes its own only inside `fetch`, which `Link.pull` avoids. */
 export class Delivery {
   readonly subject: string;

@@ -1,7 +1,7 @@
-import type { StoredMsg } from "nats";
 import type { Head } from "../../../actors/index.ts";
 import { BEFORE, PARTS, REPLACES } from "./headers.ts";
 import { apiCode, type Link } from "./link.ts";
+import type { StoredMessage } from "./stored-message.ts";
 
 /**
  * Erases what an append has replaced. A message that is rolled up or purged is only marked as gone, and its bytes stay
@@ -36,7 +36,7 @@ export class Eraser {
   }
 
   /** By subject, since no message lists the parts of an append that was refused. */
-  async #eraseParts(append: StoredMsg): Promise<void> {
+  async #eraseParts(append: StoredMessage): Promise<void> {
     const link = this.#link;
     const { prefix, journals } = link.layout;
     const subject = `${prefix}.part.${append.subject.split(".").at(-1)}`;
@@ -50,12 +50,12 @@ export class Eraser {
     }
   }
 
-  async #before({ header }: StoredMsg): Promise<StoredMsg | undefined> {
+  async #before({ header }: StoredMessage): Promise<StoredMessage | undefined> {
     const seq = Number(header.get(BEFORE) || header.get(REPLACES));
     return seq > 0 ? this.#get(seq) : undefined;
   }
 
-  #get(seq: Head): Promise<StoredMsg | undefined> {
+  #get(seq: Head): Promise<StoredMessage | undefined> {
     return this.#link.get(this.#link.layout.journals, { seq });
   }
 

@@ -1,7 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { LRUCache } from "lru-cache";
 import { type Head, Poller } from "../../../actors/index.ts";
-import type { Delivery } from "./delivery.ts";
+import { SharedConsumer } from "./consumer.ts";
+import type { Delivered } from "./delivery.ts";
 import type { Eraser } from "./eraser.ts";
 import { changeOf, type Label, labelOf, REPLACES } from "./headers.ts";
 import type { Journals } from "./journals.ts";
@@ -9,7 +10,6 @@ import type { Leases } from "./leases.ts";
 import type { Link } from "./link.ts";
 import { readRange } from "./range.ts";
 import type { RunIndex } from "./run-index.ts";
-import { ensureConsumer } from "./setup.ts";
 import type { WorkQueue } from "./work-queue.ts";
 
 const APPENDS = "appends";
@@ -50,6 +50,8 @@ export interface IndexerParts {
 export class Indexer {
   readonly #link: Link;
   readonly #parts: IndexerParts;
+  readonly #appends: SharedConsumer;
+  readonly #reminders: SharedConsumer;
   /** By a summary's append, when this indexer first and last woke its run again. */
   readonly #rewoken = new LRUCache<Head, { first: number; last: number }>({
     maxSize: MAX_REWOKEN_KEPT,
@@ -63,17 +65,19 @@ export class Indexer {
   constructor(link: Link, parts: IndexerParts) {
     this.#link = link;
     this.#parts = parts;
+    const { prefix, journals, work } = link.layout;
+    this.#appends = new SharedConsumer(link, journals, APPENDS, {
+      filter_subject: `${prefix}.journal.*`,
+      headers_only: true,
+    });
+    this.#reminders = new SharedConsumer(link, work, REMINDERS, { filter_subject: `${prefix}.remind` });
   }
 
   async start(): Promise<void> {
     const link = this.#link;
-    const { prefix, journals, work } = link.layout;
-    await Promise.all([
-      ensureConsumer(link, journals, APPENDS, { filter_subject: `${prefix}.journal.*`, headers_only: true }),
-      ensureConsumer(link, work, REMINDERS, { filter_subject: `${prefix}.remind` }),
-    ]);
+    await Promise.all([this.#appends.ensure(), this.#reminders.ensure()]);
     this.#following = new Poller(GATHER_MS, link.logFailure, async () => {
-      const appends = await link.pull(journals, APPENDS, BATCH);
+      const appends = await this.#appends.pull(BATCH);
       await this.#follow(appends);
       // A long journal takes a while to erase, and must not hold up other runs' wake-ups.
       for (const append of appends) {
@@ -87,7 +91,7 @@ export class Indexer {
       return appends.length === BATCH;
     });
     this.#checking = new Poller(Math.min(GATHER_MS * 2, link.checkMs / 4), link.logFailure, async () => {
-      const reminders = await link.pull(work, REMINDERS, BATCH);
+      const reminders = await this.#reminders.pull(BATCH);
       await Promise.all(reminders.map((reminder) => this.#check(reminder).catch(link.logFailure)));
       return reminders.length === BATCH;
     });
@@ -96,6 +100,7 @@ export class Indexer {
   /** Resolves once every append made so far has been followed up. */
   async upToDate(): Promise<void> {
     const link = this.#link;
+    if (this.#appends.isSilent) return this.#following?.now();
     const deadline = performance.now() + MAX_INDEX_WAIT_MS;
     const { state } = await link.persist(() => link.manager.streams.info(link.layout.journals));
     for (void this.#following?.now(); this.#caughtUpTo < state.last_seq; await sleep(2)) {
@@ -105,6 +110,20 @@ export class Indexer {
       if (num_pending + num_ack_pending === 0 || ack_floor.stream_seq >= state.last_seq) return;
       if (performance.now() > deadline) return this.#catchUp(ack_floor.stream_seq, state.last_seq);
     }
+  }
+
+  /** Wakes the runs of a worker that is missing, without waiting for their reminders. Says whether it was more than a blip. */
+  async wakeRunsOf(owner: string): Promise<boolean> {
+    const { leases, index, queue } = this.#parts;
+    if ((await leases.presenceOf(owner)) === "live") return false;
+    const wakeAll = async (): Promise<void> => {
+      for (const status of ["RUNNING", "READY", "PENDING"])
+        await Promise.all((await index.ownedBy(owner, status)).map((label) => queue.wake(label, "missing")));
+    };
+    await wakeAll();
+    // It may have left with appends that it was following up.
+    this.upToDate().then(wakeAll).catch(this.#link.logFailure);
+    return true;
   }
 
   async stop(): Promise<void> {
@@ -125,7 +144,7 @@ export class Indexer {
     }
   }
 
-  async #follow(appends: readonly Delivery[]): Promise<void> {
+  async #follow(appends: readonly Delivered[]): Promise<void> {
     const began: Label[] = [];
     const latest = new Map<string, Label>();
     for (const { headers, seq } of appends) {
@@ -154,7 +173,7 @@ export class Indexer {
     );
   }
 
-  async #check(reminder: Delivery): Promise<void> {
+  async #check(reminder: Delivered): Promise<void> {
     const { journals, index, queue, leases } = this.#parts;
     const { id, since, hint } = reminder.json<Reminder>();
     const label = await journals.labelOf(id);

@@ -1,13 +1,14 @@
 import { LRUCache } from "lru-cache";
-import { headers, type StoredMsg } from "nats";
+import { headers } from "nats";
 import type { Head, Page, Summary, Written } from "../../../actors/index.ts";
 import { messageOf, TroupeError } from "../../../machines/error.ts";
 import { fromText, toText } from "../entries-text.ts";
 import { tokenOf } from "./connect.ts";
 import type { Eraser } from "./eraser.ts";
 import { APPEND, BEFORE, LABEL, type Label, labelOf, PARTS, REPLACES, SINCE } from "./headers.ts";
-import { apiCode, type Link, staleAnswer } from "./link.ts";
+import { apiCode, identified, type Link, staleAnswer } from "./link.ts";
 import { readRange } from "./range.ts";
+import { StoredMessage } from "./stored-message.ts";
 
 const WRONG_LAST_SEQUENCE = 10071;
 /** What a message must leave free for its headers. */
@@ -16,7 +17,13 @@ const MAX_LABELS_KEPT = 10_000;
 /** So many appends are asked for one by one. For a longer journal it pays to set up a consumer. */
 const SHORT_READ = 12;
 
-type Stored = Pick<StoredMsg, "seq" | "header" | "data" | "string" | "json">;
+/** The label headers for the append that follows `head`, and the owner that the label names. */
+interface KeptLabel {
+  readonly head: Head;
+  readonly label: string;
+  readonly since: string;
+  readonly owner: string | undefined;
+}
 
 /**
  * Journals in one stream. Each append points to the one before and repeats the summary, so a journal is read from
@@ -25,8 +32,7 @@ type Stored = Pick<StoredMsg, "seq" | "header" | "data" | "string" | "json">;
 export class Journals {
   readonly #link: Link;
   readonly #eraser: Eraser;
-  /** By id, the label headers for the append that follows `head`. */
-  readonly #labels = new LRUCache<string, { head: Head; label: string; since: string }>({ max: MAX_LABELS_KEPT });
+  readonly #labels = new LRUCache<string, KeptLabel>({ max: MAX_LABELS_KEPT });
   #appends = 0;
 
   constructor(link: Link, eraser: Eraser) {
@@ -45,7 +51,7 @@ export class Journals {
     const token = tokenOf(id);
     const name = `${link.owner}-${++this.#appends}`;
     const kept = summary
-      ? { label: Buffer.from(JSON.stringify([id, summary])).toString("base64"), since: "" }
+      ? { label: Buffer.from(JSON.stringify([id, summary])).toString("base64"), since: "", owner: summary.owner }
       : await this.#labelAt(id, head);
     if (!kept) return undefined;
 
@@ -54,6 +60,7 @@ export class Journals {
     header.set(LABEL, kept.label);
     if (kept.since) header.set(SINCE, kept.since);
     header.set(replaces && head > 0 ? REPLACES : BEFORE, String(head));
+    header.set("Nats-Expected-Last-Subject-Sequence", String(head));
     let body = Buffer.from(toText(entries));
     const room = this.#room;
     if (body.length > room) {
@@ -63,8 +70,7 @@ export class Journals {
 
     const next = await link.persist(async (isRepeat) => {
       try {
-        const options = { headers: header, expect: { lastSubjectSequence: head } };
-        return await link.send(`${link.layout.prefix}.journal.${token}`, body, options);
+        return await link.send(`${link.layout.prefix}.journal.${token}`, body, header);
       } catch (error) {
         if (apiCode(error) !== WRONG_LAST_SEQUENCE) throw error;
         // A conflict with nothing to show for it would pass for a journal that has vanished.
@@ -77,7 +83,7 @@ export class Journals {
       }
     });
     if (next === undefined) return undefined;
-    this.#labels.set(id, { head: next, label: kept.label, since: kept.since || String(next) });
+    this.#labels.set(id, { head: next, label: kept.label, since: kept.since || String(next), owner: kept.owner });
     // The indexer would do the same a little later, and does if this process dies first.
     if (header.has(REPLACES)) await this.#eraser.eraseBefore(next);
     return next;
@@ -86,7 +92,7 @@ export class Journals {
   async read<Item extends Written>(id: string, head: Head, maxBytes = Number.POSITIVE_INFINITY): Promise<Page<Item>> {
     const messages = await this.#messagesAfter(id, head);
     // So far they are bytes outside the heap, and parts have not been fetched. The last part is taken to be half full.
-    const bytesOf = (message: Stored): number =>
+    const bytesOf = (message: StoredMessage): number =>
       message.header.has(PARTS) ? (message.json<number[]>().length - 0.5) * this.#room : message.data.length;
     if (messages.reduce((sum, message) => sum + bytesOf(message), 0) > maxBytes)
       return { entries: [], head, isTooLarge: true };
@@ -102,6 +108,11 @@ export class Journals {
     return { entries: entries.flat(), head: messages.at(-1)?.seq ?? head };
   }
 
+  /** The journal's owner, when this connection last read or wrote it. */
+  ownerOf(id: string): string | undefined {
+    return this.#labels.get(id)?.owner;
+  }
+
   async labelOf(id: string): Promise<Label | undefined> {
     const last = await this.#last(id);
     return last && labelOf(last.header, last.seq);
@@ -112,15 +123,15 @@ export class Journals {
     return (this.#link.nats.info?.max_payload ?? 2 ** 20) - HEADER_ROOM;
   }
 
-  #last(id: string): Promise<StoredMsg | undefined> {
+  #last(id: string): Promise<StoredMessage | undefined> {
     return this.#link.get(this.#link.layout.journals, { last_by_subj: this.#subjectOf(id) });
   }
 
-  async #messagesAfter(id: string, head: Head): Promise<Stored[]> {
+  async #messagesAfter(id: string, head: Head): Promise<StoredMessage[]> {
     const last = await this.#last(id);
-    const messages: Stored[] = [];
-    let fetched: Map<Head, Stored> | undefined;
-    for (let message: Stored | undefined = last; message && message.seq > head; ) {
+    const messages: StoredMessage[] = [];
+    let fetched: Map<Head, StoredMessage> | undefined;
+    for (let message: StoredMessage | undefined = last; message && message.seq > head; ) {
       messages.push(message);
       const seq = Number(message.header.get(BEFORE));
       if (seq <= head) break;
@@ -136,23 +147,16 @@ export class Journals {
   }
 
   /** Only a short cut. A consumer may be on a server that is behind, so what it lacks is still asked of the leader. */
-  async #fetch(id: string, after: Head, last: Head): Promise<Map<Head, Stored>> {
+  async #fetch(id: string, after: Head, last: Head): Promise<Map<Head, StoredMessage>> {
     const link = this.#link;
     const range = { stream: link.layout.journals, filter: this.#subjectOf(id), start: after + 1, end: last + 1 };
     const messages = await readRange(link, range).catch((error) => {
       link.log.debug({ runId: id, error: messageOf(error) }, "cannot read a journal in bulk");
     });
-    const fetched = new Map<Head, Stored>();
+    const fetched = new Map<Head, StoredMessage>();
     for (const message of messages ?? []) {
       const { seq, headers: header } = message;
-      if (header)
-        fetched.set(seq, {
-          seq,
-          header,
-          data: message.data,
-          string: () => message.string(),
-          json: () => message.json(),
-        });
+      if (header) fetched.set(seq, new StoredMessage(message.subject, seq, header, message.data));
     }
     return fetched;
   }
@@ -161,7 +165,7 @@ export class Journals {
     return `${this.#link.layout.prefix}.journal.${tokenOf(id)}`;
   }
 
-  async #labelAt(id: string, head: Head): Promise<{ label: string; since: string } | undefined> {
+  async #labelAt(id: string, head: Head): Promise<KeptLabel | undefined> {
     if (this.#labels.get(id)?.head !== head) {
       const last = await this.#last(id);
       if (last) this.#keepLabel(id, last);
@@ -170,9 +174,10 @@ export class Journals {
     return kept?.head === head ? kept : undefined;
   }
 
-  #keepLabel(id: string, { seq, header }: Stored): void {
-    if (seq > (this.#labels.get(id)?.head ?? 0))
-      this.#labels.set(id, { head: seq, label: header.get(LABEL), since: header.get(SINCE) || String(seq) });
+  #keepLabel(id: string, { seq, header }: StoredMessage): void {
+    if (seq <= (this.#labels.get(id)?.head ?? 0)) return;
+    const { since, summary } = labelOf(header, seq);
+    this.#labels.set(id, { head: seq, label: header.get(LABEL), since: String(since), owner: summary.owner });
   }
 
   /** The parts count only once the append that lists them is stored. */
@@ -182,12 +187,12 @@ export class Journals {
     const parts: number[] = [];
     for (let start = 0; start < body.length; start += room) {
       const part = body.subarray(start, start + room);
-      parts.push(await link.persist(() => link.send(subject, part, { msgID: `${name}:${start}` })));
+      parts.push(await link.persist(() => link.send(subject, part, identified(`${name}:${start}`))));
     }
     return parts;
   }
 
-  async #readParts(message: Stored): Promise<string | undefined> {
+  async #readParts(message: StoredMessage): Promise<string | undefined> {
     const parts: Uint8Array[] = [];
     for (const seq of message.json<number[]>()) {
       const part = await this.#link.get(this.#link.layout.journals, { seq });

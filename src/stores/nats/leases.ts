@@ -1,13 +1,18 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import type { StoredMsg } from "nats";
+import { LRUCache } from "lru-cache";
 import { FORMAT_VERSION, type Presence } from "../../../actors/index.ts";
 import { fateOf, type ProcessMark, thisProcess } from "../processes.ts";
 import { tokenOf } from "./connect.ts";
 import type { Link } from "./link.ts";
+import type { Peers } from "./peers.ts";
 import { readRange } from "./range.ts";
+import type { StoredMessage } from "./stored-message.ts";
 
 /** How long a closed runtime keeps its connection, to say that its last effects are over. */
 const LINGER_MS = 2000;
+const MAX_OWNERS_KEPT = 1000;
+/** How long an owner on another server, or on this one before it was restarted, is given to connect again. */
+const RECONNECT_MS = 1500;
 
 interface StoredLease extends ProcessMark {
   readonly until: number;
@@ -15,6 +20,8 @@ interface StoredLease extends ProcessMark {
   readonly lengthMs?: number;
   /** The version of the format that its owner writes. 0.1.0 gives none. */
   readonly format?: number;
+  /** The id of the server that its owner was connected to, which changes at each restart. 0.1.0 gives none. */
+  readonly server?: string | undefined;
 }
 
 /**
@@ -23,15 +30,19 @@ interface StoredLease extends ProcessMark {
  */
 export class Leases {
   readonly #link: Link;
+  readonly #peers: Peers;
   readonly #lengthMs: number;
   #renewal: Promise<number> | undefined;
   #hasLeft = false;
   /** When it was last renewed, by `performance.now`. */
   #renewedAt = 0;
-  /** Until when others are known to be live, which saves asking once for each of their runs. */
-  readonly #liveUntil = new Map<string, number>();
+  /** Leases that were in force a moment ago, which saves asking once for each of their owners' runs. */
+  readonly #inForce = new LRUCache<string, StoredLease>({ max: MAX_OWNERS_KEPT });
+  /** By owner, when its connection was first and last found missing, with no sign of it in between. */
+  readonly #missing = new LRUCache<string, { first: number; last: number }>({ max: MAX_OWNERS_KEPT });
 
-  constructor(link: Link) {
+  constructor(link: Link, peers: Peers) {
+    this.#peers = peers;
     this.#link = link;
     this.#lengthMs = link.checkMs * 2;
   }
@@ -49,15 +60,16 @@ export class Leases {
 
   async presenceOf(owner: string, hasGrace = false): Promise<Presence> {
     const link = this.#link;
-    if (owner === link.owner || (this.#liveUntil.get(owner) ?? 0) > Date.now()) return "live";
-    this.#liveUntil.delete(owner);
+    if (owner === link.owner) return "live";
+    const known = this.#inForce.get(owner);
+    if (known && !(await this.#isDisconnected(owner, known))) return "live";
     const message = await this.#latestOf(owner);
     const lease = message?.json<StoredLease>();
     if (lease && isGone(lease)) return "gone";
-    const now = Date.now();
-    if (lease && lease.until > now) {
-      this.#liveUntil.set(owner, Math.min(lease.until, now + link.checkMs / 10));
-      return "live";
+    const leftMs = (lease?.until ?? 0) - Date.now();
+    if (lease && leftMs > 0) {
+      this.#inForce.set(owner, lease, { ttl: Math.ceil(Math.min(leftMs, link.checkMs / 10)) });
+      return (await this.#isDisconnected(owner, lease)) ? "disconnected" : "live";
     }
     if (lease?.until === 0) return "silent";
     return hasGrace || (message && (await this.#isFresh(message))) ? "live" : "silent";
@@ -73,20 +85,38 @@ export class Leases {
     if (ended) await this.#write({ until: 0, gone: true });
   }
 
+  async #isDisconnected(owner: string, { server }: StoredLease): Promise<boolean> {
+    if (server === undefined || (await this.#peers.isConnected(owner))) {
+      this.#missing.delete(owner);
+      return false;
+    }
+    const now = Date.now();
+    const known = this.#missing.get(owner);
+    const first = known && now - known.last < this.#lengthMs ? known.first : now;
+    this.#missing.set(owner, { first, last: now });
+    return server === this.#link.nats.info?.server_id || now - first >= RECONNECT_MS;
+  }
+
   /** Whether a lease is in force by the server's clock, which this owner reads off its own. Workers' clocks may differ. */
-  async #isFresh(message: StoredMsg): Promise<boolean> {
+  async #isFresh(message: StoredMessage): Promise<boolean> {
     const own = await this.#latestOf(this.#link.owner);
     if (!own) return false;
-    const ageMs = own.time.getTime() + (performance.now() - this.#renewedAt) - message.time.getTime();
+    const ageMs = Date.parse(own.time ?? "") + (performance.now() - this.#renewedAt) - Date.parse(message.time ?? "");
     return Math.abs(ageMs) < (message.json<StoredLease>().lengthMs ?? 0);
   }
 
-  #latestOf(owner: string): Promise<StoredMsg | undefined> {
+  #latestOf(owner: string): Promise<StoredMessage | undefined> {
     return this.#link.get(this.#link.layout.leases, { last_by_subj: this.#subjectOf(owner) });
   }
 
   #write(lease: Pick<StoredLease, "until" | "gone">): Promise<unknown> {
-    const body: StoredLease = { ...lease, ...thisProcess(), lengthMs: this.#lengthMs, format: FORMAT_VERSION };
+    const body: StoredLease = {
+      ...lease,
+      ...thisProcess(),
+      lengthMs: this.#lengthMs,
+      format: FORMAT_VERSION,
+      server: this.#link.nats.info?.server_id,
+    };
     return this.#link.send(this.#subjectOf(this.#link.owner), JSON.stringify(body));
   }
 

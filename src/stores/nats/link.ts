@@ -1,26 +1,24 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import {
-  type ConnectionOptions,
-  createInbox,
   ErrorCode,
   Events,
-  type JetStreamClient,
   type JetStreamManager,
-  type JetStreamPublishOptions,
+  type MsgHdrs,
   type MsgRequest,
   type NatsConnection,
   NatsError,
-  type StoredMsg,
+  headers as newHeaders,
+  type PubAck,
 } from "nats";
 import { type Log, type StoreOptions, yieldIfOverdue } from "../../../actors/index.ts";
 import { isTroupeError, messageOf } from "../../../machines/error.ts";
 import { Delivery } from "./delivery.ts";
 import type { Layout } from "./layout.ts";
+import { REQUEST_TIMEOUT_MS, Requests } from "./requests.ts";
 import { SendWindow } from "./send-window.ts";
+import { StoredMessage, type StreamMsgResponse } from "./stored-message.ts";
 
-/** How long one request may go unanswered before it is made again. */
-export const REQUEST_TIMEOUT_MS = 2000;
-/** The longest that one is waited for while the connection is still carrying it. */
+/** The longest that a request is waited for while the connection is still carrying it. */
 const MAX_PATIENCE_MS = 60_000;
 const RETRY_DELAY_MS = 100;
 /** With so many requests under way, more are sent only as the event loop has time. */
@@ -44,15 +42,16 @@ export function staleAnswer(): Error {
   return new NatsError("JetStream's answer is out of date", ErrorCode.Timeout);
 }
 
+/** The headers of a message that is stored once, however often it is sent. */
+export function identified(id: string): MsgHdrs {
+  const headers = newHeaders();
+  headers.set("Nats-Msg-Id", id);
+  return headers;
+}
+
 function isPassing(error: unknown): boolean {
   if (isTroupeError(error)) return false;
   return apiCode(error) === undefined ? UNANSWERED.has((error as NatsError)?.code) : UNAVAILABLE.has(apiCode(error));
-}
-
-interface Managers {
-  readonly quick: JetStreamManager;
-  /** For answers that may be large, which `Link` times by itself. */
-  readonly patient: JetStreamManager;
 }
 
 type MessageQuery = MsgRequest | { readonly seq: number; readonly next_by_subj: string };
@@ -72,34 +71,36 @@ export class Link {
   outageMs: number;
   /** Called when the connection is back. What was published meanwhile has been missed. */
   onReconnect: (() => void) | undefined;
-  readonly #client: JetStreamClient;
-  readonly #patient: JetStreamManager;
+  /** When it last came back. */
+  reconnectedAt: number | undefined;
+  readonly #requests: Requests;
   readonly #window = new SendWindow();
   #isDown = false;
   #underWay = 0;
 
   static async over(nats: NatsConnection, layout: Layout, outageMs: number, options: StoreOptions): Promise<Link> {
-    const quick = await nats.jetstreamManager({ timeout: REQUEST_TIMEOUT_MS, checkAPI: false });
-    const patient = await nats.jetstreamManager({ timeout: MAX_PATIENCE_MS, checkAPI: false });
-    return new Link(nats, { quick, patient }, layout, outageMs, options);
+    const manager = await nats.jetstreamManager({ timeout: REQUEST_TIMEOUT_MS, checkAPI: false });
+    return new Link(nats, manager, layout, outageMs, options);
   }
 
   private constructor(
     nats: NatsConnection,
-    { quick, patient }: Managers,
+    manager: JetStreamManager,
     layout: Layout,
     outageMs: number,
     { owner, log, leaseMs }: StoreOptions,
   ) {
     this.nats = nats;
-    this.#client = nats.jetstream({ timeout: MAX_PATIENCE_MS });
-    this.manager = quick;
-    this.#patient = patient;
+    this.manager = manager;
     this.layout = layout;
     this.owner = owner;
     this.log = log;
     this.checkMs = Math.ceil(leaseMs / 3);
     this.outageMs = outageMs;
+    this.#requests = new Requests(
+      nats,
+      (waitedMs) => waitedMs >= Math.min(this.outageMs, MAX_PATIENCE_MS) || this.closing,
+    );
     void this.#followStatus();
   }
 
@@ -122,25 +123,25 @@ export class Link {
   }
 
   /** A message as the stream's leader has it. */
-  get(stream: string, query: MessageQuery): Promise<StoredMsg | undefined> {
+  get(stream: string, query: MessageQuery): Promise<StoredMessage | undefined> {
     return this.persist(() =>
-      this.#patiently(this.#patient.streams.getMessage(stream, query)).catch((error) => {
-        if (apiCode(error) !== NO_MESSAGE) throw error;
-        return undefined;
-      }),
+      this.#requests.ask<StreamMsgResponse>(`$JS.API.STREAM.MSG.GET.${stream}`, JSON.stringify(query)).then(
+        (answer) => StoredMessage.from(answer),
+        (error) => (apiCode(error) === NO_MESSAGE ? undefined : Promise.reject(error)),
+      ),
     );
   }
 
-  /** With `id`, a repeat within the stream's duplicate window adds nothing. Gives the message's sequence number. */
-  publish(subject: string, body: unknown, id?: string): Promise<number> {
-    return this.persist(() => this.send(subject, JSON.stringify(body), { msgID: id }));
+  /** A repeat with the same `id`, within the stream's duplicate window, adds nothing. Gives the message's sequence number. */
+  publish(subject: string, body: unknown, id: string): Promise<number> {
+    return this.persist(() => this.send(subject, JSON.stringify(body), identified(id)));
   }
 
   /** One try at storing a message. Gives its sequence number. */
-  send(subject: string, body: string | Uint8Array, options?: Partial<JetStreamPublishOptions>): Promise<number> {
+  send(subject: string, body: string | Uint8Array, headers?: MsgHdrs): Promise<number> {
     const publish = async (): Promise<number> => {
       this.#checkUp();
-      return (await this.#patiently(this.#client.publish(subject, body, options))).seq;
+      return (await this.#requests.ask<PubAck>(subject, body, headers)).seq;
     };
     // Texts are leases, hints and wake-ups, which are small and must not wait their turn.
     return typeof body === "string" ? publish() : this.#window.send(body.length, publish);
@@ -154,25 +155,14 @@ export class Link {
   async pull(stream: string, consumer: string, most: number, maxBytes?: number): Promise<Delivery[]> {
     this.#checkUp();
     const messages: Delivery[] = [];
-    const reply = createInbox((this.nats as { options?: ConnectionOptions }).options?.inboxPrefix);
-    const inbox = this.nats.subscribe(reply, { max: most });
     let status: number | undefined;
-    const read = async (): Promise<void> => {
-      for await (const message of inbox) {
+    const request = JSON.stringify({ batch: most, max_bytes: maxBytes, no_wait: true });
+    await this.#requests
+      .askMany(`$JS.API.CONSUMER.MSG.NEXT.${stream}.${consumer}`, request, (message) => {
         status = message.headers?.code;
-        if (status) break;
-        messages.push(new Delivery(message));
-      }
-    };
-    try {
-      const request = JSON.stringify({ batch: most, max_bytes: maxBytes, no_wait: true });
-      this.nats.publish(`$JS.API.CONSUMER.MSG.NEXT.${stream}.${consumer}`, request, { reply });
-      await this.#patiently(read());
-    } catch (error) {
-      if (!isPassing(error)) throw error;
-    } finally {
-      inbox.unsubscribe();
-    }
+        return Boolean(status) || messages.push(new Delivery(message)) === most;
+      })
+      .catch((error) => (isPassing(error) ? undefined : Promise.reject(error)));
     if (messages.length > 0 || NOTHING_MORE.has(status)) return messages;
     throw new NatsError(`Consumer ${consumer} did not answer (${status ?? "no status"})`, ErrorCode.Timeout);
   }
@@ -186,30 +176,6 @@ export class Link {
     );
   };
 
-  /**
-   * Times a request from when the connection has carried it, since on a slow link a repeat would only queue behind it.
-   * A ping sent after the request shows that, and its answer comes behind whatever the server is sending.
-   */
-  #patiently<Result>(answer: Promise<Result>): Promise<Result> {
-    return new Promise((resolve, reject) => {
-      const tickMs = REQUEST_TIMEOUT_MS / 2;
-      let waitedMs = 0;
-      let givesUpAt = Number.POSITIVE_INFINITY;
-      const carried = (): void => {
-        givesUpAt = performance.now() + tickMs / 2;
-      };
-      const timer = setInterval(() => {
-        waitedMs += tickMs;
-        if (waitedMs === tickMs) this.nats.flush().then(carried, carried);
-        else if (performance.now() >= givesUpAt || waitedMs >= this.outageMs || this.closing || this.#isDown) {
-          clearInterval(timer);
-          reject(NatsError.errorForCode(ErrorCode.Timeout));
-        }
-      }, tickMs);
-      answer.then(resolve, reject).finally(() => clearInterval(timer));
-    });
-  }
-
   /** The client drops what is sent while it reconnects, so such a request could only time out. */
   #checkUp(): void {
     if (this.#isDown) throw new NatsError("no connection to NATS", ErrorCode.Disconnect);
@@ -217,9 +183,13 @@ export class Link {
 
   async #followStatus(): Promise<void> {
     for await (const { type } of this.nats.status()) {
-      if (type === Events.Disconnect) this.#isDown = true;
+      if (type === Events.Disconnect) {
+        this.#isDown = true;
+        this.#requests.failAll(ErrorCode.Disconnect);
+      }
       if (type !== Events.Reconnect) continue;
       this.#isDown = false;
+      this.reconnectedAt = Date.now();
       this.onReconnect?.();
     }
   }

@@ -8,6 +8,7 @@ import { readRange } from "./range.ts";
 interface Hint {
   readonly id: string;
   readonly since: Head;
+  readonly owner?: string | undefined;
 }
 
 /** The list of all journals of a kind. The others are named by status. */
@@ -35,7 +36,7 @@ export class RunIndex {
   /** Gives the hint's sequence number. */
   add({ id, since, summary }: Label, list: string = EVERY): Promise<number> {
     const subject = this.#subjectOf(summary.kind, list, tokenOf(summary.agent), userToken(summary.userId));
-    return this.#link.publish(subject, { id, since } satisfies Hint, `${list}:${since}`);
+    return this.#link.publish(subject, { id, since, owner: summary.owner } satisfies Hint, `${list}:${since}`);
   }
 
   /** A hint that stays behind misleads nobody, so a failure does not matter. */
@@ -80,6 +81,18 @@ export class RunIndex {
     }
     const page = [...found].slice(0, limit);
     return { ids: page.map(([id]) => id), cursor: found.size > limit ? String(page.at(-1)?.[1]) : undefined };
+  }
+
+  /** The runs in one status that an owner still has. Hints of unfinished runs are few, since each goes when its run moves on. */
+  async ownedBy(owner: string, status: string): Promise<Label[]> {
+    const link = this.#link;
+    const filter = this.#subjectOf("run", status, "*", "*");
+    const { state } = await link.persist(() => link.manager.streams.info(link.layout.index));
+    const range = { stream: link.layout.index, filter, start: 1, end: state.last_seq + 1 };
+    const hints = state.last_seq === 0 ? [] : ((await link.persist(() => readRange(link, range))) ?? []);
+    const theirs = hints.map((message) => message.json<Hint>()).filter((hint) => hint.owner === owner);
+    const labels = await Promise.all(theirs.map(({ id }) => this.#journals.labelOf(id)));
+    return labels.filter((label): label is Label => label?.summary.owner === owner);
   }
 
   async #holds(seq: number, { id, since }: Hint, kind: string, byStatus: boolean): Promise<boolean> {

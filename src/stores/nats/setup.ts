@@ -1,4 +1,4 @@
-import { AckPolicy, type ConsumerConfig, nanos, RetentionPolicy, type StreamConfig } from "nats";
+import { AckPolicy, type ConsumerConfig, type ConsumerInfo, nanos, RetentionPolicy, type StreamConfig } from "nats";
 import { apiCode, type Link, staleAnswer } from "./link.ts";
 import { checkFormat, DESCRIPTION } from "./migrate.ts";
 
@@ -27,7 +27,7 @@ export async function ensureStreams(link: Link, replicas: number): Promise<Strea
   await ensure({
     name: journals,
     subjects: [`${prefix}.journal.*`, `${prefix}.part.>`],
-    republish: { src: `${prefix}.journal.*`, dest: `${prefix}.changed.{{wildcard(1)}}`, headers_only: true },
+    republish: { src: `${prefix}.journal.*`, dest: `${prefix}.changed.{{wildcard(1)}}` },
   });
   await Promise.all([
     ensure({ name: index, subjects: [`${prefix}.index.>`] }),
@@ -48,7 +48,7 @@ export function ensureConsumer(
   stream: string,
   name: string,
   config: Partial<ConsumerConfig>,
-): Promise<unknown> {
+): Promise<ConsumerInfo> {
   const shared = {
     durable_name: name,
     ack_policy: AckPolicy.Explicit,

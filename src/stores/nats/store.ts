@@ -1,4 +1,5 @@
 import type {
+  Appended,
   DueQuery,
   DueRun,
   Entry,
@@ -6,7 +7,6 @@ import type {
   IdPage,
   Page,
   Presence,
-  Relayed,
   RunQuery,
   SharedQueue,
   Store,
@@ -28,7 +28,7 @@ import { layoutOf } from "./layout.ts";
 import { Leases } from "./leases.ts";
 import { Link } from "./link.ts";
 import { migrate } from "./migrate.ts";
-import { Relay } from "./relay.ts";
+import { Peers } from "./peers.ts";
 import { RunIndex } from "./run-index.ts";
 import { ensureStreams } from "./setup.ts";
 import { WorkQueue } from "./work-queue.ts";
@@ -77,6 +77,7 @@ export function natsStore(given: NatsStoreOptions = {}): Store {
 }
 
 class NatsStoreConnection implements StoreConnection {
+  readonly messenger: Peers;
   readonly #link: Link;
   /** It has an older format, and is only read. */
   readonly #isOlder: boolean;
@@ -85,19 +86,18 @@ class NatsStoreConnection implements StoreConnection {
   readonly #index: RunIndex;
   readonly #queue: WorkQueue;
   readonly #changes: NatsChanges;
-  readonly #relay: Relay;
   readonly #indexer: Indexer;
 
   constructor(link: Link, isOlder: boolean) {
     this.#link = link;
     this.#isOlder = isOlder;
+    this.messenger = new Peers(link);
     const eraser = new Eraser(link);
     this.#journals = new Journals(link, eraser);
-    this.#leases = new Leases(link);
+    this.#leases = new Leases(link, this.messenger);
     this.#index = new RunIndex(link, this.#journals);
-    this.#queue = new WorkQueue(link);
-    this.#changes = new NatsChanges(link);
-    this.#relay = new Relay(link);
+    this.#queue = new WorkQueue(link, () => this.messenger.watch((owner) => this.#indexer.wakeRunsOf(owner)));
+    this.#changes = new NatsChanges(link, this.messenger);
     this.#indexer = new Indexer(link, {
       journals: this.#journals,
       eraser,
@@ -116,6 +116,10 @@ class NatsStoreConnection implements StoreConnection {
     return this.#queue;
   }
 
+  get reconnectedAt(): number | undefined {
+    return this.#link.reconnectedAt;
+  }
+
   async append(
     id: string,
     head: Head,
@@ -124,7 +128,10 @@ class NatsStoreConnection implements StoreConnection {
     replaces = false,
   ): Promise<Head | undefined> {
     if (this.#isOlder) throw notMigrated();
+    const before = this.#journals.ownerOf(id);
     const since = await this.#journals.append(id, head, entries, summary, replaces);
+    const owner = before ?? this.#journals.ownerOf(id);
+    if (since && owner !== undefined && owner !== this.#link.owner) this.messenger.notify(owner, id);
     // The indexer would do the same a little later, and does if this process dies first.
     if (since && summary && needsWorker({ id, summary, since }))
       this.#queue.wake({ id, summary, since }).catch(this.#link.logFailure);
@@ -145,18 +152,8 @@ class NatsStoreConnection implements StoreConnection {
     return this.#indexer.upToDate();
   }
 
-  watch(id: string, listener: () => void, onRelayed?: (relayed: Relayed) => void): () => void {
-    const unwatch = this.#changes.watch(id, listener);
-    if (!onRelayed) return unwatch;
-    const stopHearing = this.#relay.hear(id, onRelayed);
-    return () => {
-      unwatch();
-      stopHearing();
-    };
-  }
-
-  relay(id: string, relayed: Relayed, root?: string): void {
-    this.#relay.send(id, relayed, root);
+  watch(id: string, listener: (appended?: Appended) => void, isOwner = false): () => void {
+    return this.#changes.watch(id, listener, isOwner);
   }
 
   async due({ onlyTimers, limit }: DueQuery): Promise<DueRun[]> {
@@ -179,6 +176,7 @@ class NatsStoreConnection implements StoreConnection {
   async close(effects?: Promise<unknown>): Promise<void> {
     const link = this.#link;
     link.closing = true;
+    this.messenger.stop();
     await Promise.all([this.#queue.stop(), this.#indexer.stop(), this.#changes.stop()]);
     const left = this.#leases
       .leave(effects)

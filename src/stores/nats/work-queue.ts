@@ -2,10 +2,11 @@ import { createHash } from "node:crypto";
 import { type DueRun, Poller, type SharedQueue, versionedName } from "../../../actors/index.ts";
 import { toTroupeError } from "../../../machines/error.ts";
 import { Backlog } from "./backlog.ts";
-import type { Delivery } from "./delivery.ts";
+import { SharedConsumer } from "./consumer.ts";
+import type { Delivered } from "./delivery.ts";
 import type { Label } from "./headers.ts";
-import { type Link, REQUEST_TIMEOUT_MS } from "./link.ts";
-import { ensureConsumer } from "./setup.ts";
+import type { Link } from "./link.ts";
+import { REQUEST_TIMEOUT_MS } from "./requests.ts";
 
 /** Across workers a priority counts only as above zero, zero or below. */
 const BANDS = ["high", "begun", "normal", "low"] as const;
@@ -17,7 +18,7 @@ const DECLINED_MS = 1000;
 /** The runs of one version of an agent in one band. */
 interface QueueLane {
   readonly band: string;
-  readonly consumer: string;
+  readonly consumer: SharedConsumer;
   /** How many to pull next, or 0 while it seems empty. */
   pull: number;
   /** How many the last pull left behind, and the notices since. Other workers may have taken some. */
@@ -44,6 +45,7 @@ function laneOf(summary: Label["summary"]): string {
 /** Wake-ups for runs that need a worker. They only say where to look: the claim on the journal decides who gets one. */
 export class WorkQueue implements SharedQueue {
   readonly #link: Link;
+  readonly #onServe: () => void;
   readonly #backlog: Backlog;
   readonly #lanes = new Map<string, QueueLane>();
   /** By id, the lanes of runs that have been waiting although those bring nothing. */
@@ -52,7 +54,9 @@ export class WorkQueue implements SharedQueue {
   #taking = 0;
   #polling: Poller | undefined;
 
-  constructor(link: Link) {
+  /** `onServe` is called once this runtime takes from the queue. */
+  constructor(link: Link, onServe: () => void) {
+    this.#onServe = onServe;
     this.#link = link;
     this.#backlog = new Backlog(link);
   }
@@ -100,16 +104,18 @@ export class WorkQueue implements SharedQueue {
     const { prefix, work } = link.layout;
     const lanes = this.#lanes;
     for (const band of BANDS)
-      for (const agent of agents.map(agentToken))
-        lanes.set(`${band}.${agent}`, { band, consumer: `${band}_${agent}`, pull: 1, waiting: 0, dryAt: undefined });
-    await Promise.all(
-      [...lanes].map(([name, { consumer }]) =>
-        ensureConsumer(link, work, consumer, { filter_subject: `${prefix}.work.${name}` }),
-      ),
-    ).catch((error) => {
+      for (const agent of agents.map(agentToken)) {
+        const name = `${band}.${agent}`;
+        const consumer = new SharedConsumer(link, work, `${band}_${agent}`, {
+          filter_subject: `${prefix}.work.${name}`,
+        });
+        lanes.set(name, { band, consumer, pull: 1, waiting: 0, dryAt: undefined });
+      }
+    await Promise.all(Array.from(lanes.values(), ({ consumer }) => consumer.ensure())).catch((error) => {
       throw toTroupeError(error, "STORE_FAILED", "Cannot join the queue on NATS");
     });
 
+    this.#onServe();
     const mark = (lane: QueueLane): void => {
       lane.pull ||= 1;
       onWork();
@@ -149,13 +155,13 @@ export class WorkQueue implements SharedQueue {
     await Promise.all([this.#backlog.stop(), this.#polling?.stop()]);
   }
 
-  async #pullFrom(lane: QueueLane, limit: number): Promise<Delivery[]> {
+  async #pullFrom(lane: QueueLane, limit: number): Promise<Delivered[]> {
     const link = this.#link;
     const asked = Math.min(limit, lane.pull);
     // A notice that comes from here on counts.
     lane.pull = 0;
     const known = lane.waiting;
-    const wakeUps = (await link.pull(link.layout.work, lane.consumer, asked).catch(link.logFailure)) ?? [];
+    const wakeUps = (await lane.consumer.pull(asked).catch(link.logFailure)) ?? [];
     lane.dryAt = wakeUps.length === 0 ? performance.now() : undefined;
     const left = wakeUps.at(-1)?.pending ?? 0;
     lane.waiting += left - known;
@@ -173,7 +179,7 @@ export class WorkQueue implements SharedQueue {
     return due;
   }
 
-  #toRun(id: string, wakeUp?: Delivery): DueRun {
+  #toRun(id: string, wakeUp?: Delivered): DueRun {
     const link = this.#link;
     this.#taking++;
     const done = (isSeenTo: boolean): void => {
