@@ -152,7 +152,8 @@ export class Supervisor<Routes extends RoutingExecutor = RoutingExecutor>
         return this.keepAlive.release();
       case "run.due":
         this.postponed.delete(message.id);
-        return void this.take(message.id);
+        // A runtime with no workers would own the run for ever, and never start it.
+        return void this.take(message.id, this.scheduler.load.slots > 0);
       case "work.requested":
         return this.#share(message);
     }
