@@ -72,7 +72,7 @@ export {
 } from "./journal/run.ts";
 export { RunState } from "./journal/run-state.ts";
 export { Serial } from "./journal/serial.ts";
-export { addressOf, type LogAddress, logIdOf, RESERVED_PREFIX, SharedLog } from "./journal/shared-log.ts";
+export { addressOf, type LogAddress, logIdOf, logSummaryOf, RESERVED_PREFIX, SharedLog } from "./journal/shared-log.ts";
 export { versionedName } from "./journal/standing.ts";
 export type {
   Appended,
@@ -80,6 +80,7 @@ export type {
   DueRun,
   Head,
   IdPage,
+  JournalKind,
   Messenger,
   Page,
   Presence,

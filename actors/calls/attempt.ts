@@ -57,6 +57,7 @@ export class Trial extends Abortable {
   /** Keeps the children of a `reconcile` apart from those of the call that it looks into. */
   purpose = "";
   subject: Subject | undefined;
+  readonly timeoutMs: number;
   /** The function itself has returned or thrown. */
   hasReturned = false;
   #childKeys: Set<string> | undefined;
@@ -69,7 +70,6 @@ export class Trial extends Abortable {
   #resolve: ((outcome: Attempt | Waiting) => void) | undefined;
   readonly #context: RunContext;
   readonly #name: string;
-  readonly #timeoutMs: number;
   readonly #forget: () => void;
 
   constructor(
@@ -82,7 +82,7 @@ export class Trial extends Abortable {
     super();
     this.#context = context;
     this.#name = name;
-    this.#timeoutMs = timeoutMs;
+    this.timeoutMs = timeoutMs;
     this.#resolve = resolve;
     this.#forget = context.onStop((reason) => {
       reject(reason);
@@ -137,9 +137,9 @@ export class Trial extends Abortable {
 
   #startTimer(): void {
     const timeOut = (): void =>
-      this.abort(new TroupeError("TOOL_TIMEOUT", `"${this.#name}" timed out after ${this.#timeoutMs} ms.`));
+      this.abort(new TroupeError("TOOL_TIMEOUT", `"${this.#name}" timed out after ${this.timeoutMs} ms.`));
     this.#timerStartedAt = performance.now();
-    this.#timer = setTimeout(timeOut, Math.max(1, Math.ceil(this.#timeoutMs - this.#spentMs)));
+    this.#timer = setTimeout(timeOut, Math.max(1, Math.ceil(this.timeoutMs - this.#spentMs)));
   }
 }
 

@@ -68,6 +68,7 @@ export class Claimer {
   /** The scheduler's count of freed slots at the last poll. */
   #freedMark = 0;
   #isFailing = false;
+  #unwatch: (() => void) | undefined;
   /** For the first run that falls due before the next poll. */
   #alarm: { readonly at: number; readonly timer: NodeJS.Timeout } | undefined;
   #hasRung = false;
@@ -89,6 +90,7 @@ export class Claimer {
   /** Resolves once it has claimed what it has room for now. */
   async start(): Promise<void> {
     await this.#host.store.sharedQueue?.serve(this.#agents, this.#wake);
+    this.#unwatch = this.#host.store.watchDue?.(this.#wake);
     await this.#claiming.now();
     await Promise.all(this.#taking.values());
   }
@@ -107,6 +109,7 @@ export class Claimer {
   }
 
   async stop(): Promise<void> {
+    this.#unwatch?.();
     clearTimeout(this.#alarm?.timer);
     await Promise.all([this.#claiming.stop(), this.#sharing?.stop()]);
   }

@@ -103,6 +103,11 @@ export class Journal {
     return journal;
   }
 
+  /** By stored entries alone. */
+  get summary(): Summary {
+    return this.#summaryAt(this.#stored);
+  }
+
   /** Whether the run has reached the store at all. */
   get exists(): boolean {
     return this.#head !== 0;
@@ -266,8 +271,10 @@ export class Journal {
 
   #summaryAfter(batch: readonly Entry[]): Summary | undefined {
     const standing = batch.reduce(advance, this.#stored);
-    if (standing === this.#stored && this.exists) return undefined;
-    const { stage, owner, dueAt } = standing;
+    return standing === this.#stored && this.exists ? undefined : this.#summaryAt(standing);
+  }
+
+  #summaryAt({ stage, owner, dueAt }: Standing): Summary {
     const { agent, version, userId, priority, deadline, parent } = this.state.created;
     const isChild = parent !== undefined;
     // Work that has begun goes before new runs. Otherwise every waiting parent would free a slot for one more parent.

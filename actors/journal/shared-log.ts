@@ -23,6 +23,10 @@ export function addressOf(id: string): LogAddress {
   return { kind, userId: userId ?? undefined, key };
 }
 
+export function logSummaryOf({ kind, userId }: LogAddress): Summary {
+  return { kind, agent: "", userId, status: undefined, ended: false, owner: undefined, dueAt: undefined };
+}
+
 export interface Fold<Item> {
   apply(entry: Item): void;
 }
@@ -46,8 +50,7 @@ export class SharedLog<Item extends Written, State extends Fold<Item>> {
     this.state = empty();
     this.#store = store;
     this.#empty = empty;
-    const { kind, userId } = address;
-    this.#summary = { kind, agent: "", userId, status: undefined, ended: false, owner: undefined, dueAt: undefined };
+    this.#summary = logSummaryOf(address);
   }
 
   /** As of the latest read or write. */

@@ -152,6 +152,8 @@ export interface StoreConnection {
   due(query: DueQuery): Promise<DueRun[]>;
   /** The first `dueAt` later than `after` among runs with no owner. Without this, a run may be up to a poll late. */
   nextDueAt?(after: number): Promise<number | undefined>;
+  /** Calls back soon after another connection leaves a run that needs an owner at once. Without this, a poll finds it. */
+  watchDue?(listener: () => void): () => void;
 
   /** Takes or extends this owner's lease, and gives the time until which it is sure to be in force. */
   renewLease(): Promise<number>;

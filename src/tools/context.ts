@@ -9,7 +9,6 @@ import {
   type RunState,
   runNested,
   type Seat,
-  type Subject,
   type ToolProgress,
   Trial,
 } from "../../actors/index.ts";
@@ -76,7 +75,7 @@ class LazyFields extends LazySignal {
   static readonly #KEY: PropertyDescriptor = {
     enumerable: true,
     get(this: LazyFields): string {
-      return this.#subject?.idempotencyKey ?? idempotencyKeyOf(this.#context.run, this.#call);
+      return this.#trial?.subject?.idempotencyKey ?? idempotencyKeyOf(this.#context.run, this.#call);
     },
   };
 
@@ -101,12 +100,12 @@ class LazyFields extends LazySignal {
   #drafts: Map<Namespace, Draft> | undefined;
   #mayChange = false;
   readonly #call: string;
-  readonly #subject: Subject | undefined;
+  readonly #trial: Trial | undefined;
 
   constructor(context: RunContext, call: string, abortable: { readonly signal: AbortSignal }, setting: CallSetting) {
     super(abortable);
     this.#call = call;
-    this.#subject = abortable instanceof Trial ? abortable.subject : undefined;
+    this.#trial = abortable instanceof Trial ? abortable : undefined;
     Object.defineProperty(this, "idempotencyKey", LazyFields.#KEY);
     this.#context = context;
     this.#setting = setting;
@@ -118,6 +117,12 @@ class LazyFields extends LazySignal {
   static callerOf<State = CallSetting>(given: ToolContext): { context: RunContext; call: string; setting: State } {
     const fields = given as unknown as LazyFields;
     return { context: fields.#context, call: fields.#call, setting: fields.#setting as State };
+  }
+
+  /** The attempt behind a context, if it is that of an idempotent call's `execute`. */
+  static idempotentTrialOf(given: ToolContext): Trial | undefined {
+    if (!(given instanceof LazyFields) || given.#trial?.subject) return undefined;
+    return given.#context.run.calls.get(given.#call)?.open?.effect === "idempotent" ? given.#trial : undefined;
   }
 
   static allowChanges(given: ToolContext): ToolContext {
@@ -142,7 +147,7 @@ class LazyFields extends LazySignal {
   }
 }
 
-export const { allowChanges, callerOf, hasReadState, withChanges } = LazyFields;
+export const { allowChanges, callerOf, hasReadState, idempotentTrialOf, withChanges } = LazyFields;
 
 const childOptionsSchema = z.strictObject({ key: z.string().min(1).max(256).optional() });
 

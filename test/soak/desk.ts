@@ -1,16 +1,15 @@
 // The soak's agent. The ledger is a file of its own, with one line for each payment, appended by whoever pays.
 import { appendFileSync, readFileSync } from "node:fs";
 import { agent, type Model, sqliteStore, tool } from "troupe";
-import { natsStore } from "troupe/nats";
 import { z } from "zod";
+import { storeAt } from "../support/store-at.mjs";
 
 export interface Place {
   readonly folder: string;
-  readonly nats?: string;
+  readonly server?: { url: string } | { servers: string };
 }
 
-export const storeOf = ({ folder, nats }: Place) =>
-  nats ? natsStore({ servers: nats }) : sqliteStore(`${folder}/runs.db`);
+export const storeOf = ({ folder, server }: Place) => (server ? storeAt(server) : sqliteStore(`${folder}/runs.db`));
 
 export const paymentsIn = ({ folder }: Place) => readFileSync(`${folder}/ledger`, "utf8").split("\n").filter(Boolean);
 

@@ -1,4 +1,4 @@
-// `npm run soak -- sqlite|nats|memory [RUNS] [KILLS]`. It exits with 1 if a run is lost or stuck, or a payment repeated.
+// `npm run soak -- sqlite|postgres|nats|memory [RUNS] [KILLS]`. It exits with 1 if a run is lost or stuck, or a payment repeated.
 import assert from "node:assert/strict";
 import { type ChildProcess, fork } from "node:child_process";
 import { once } from "node:events";
@@ -7,17 +7,19 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { createRuntime } from "troupe";
 import { natsServer } from "../support/nats-process.ts";
+import { postgresServer } from "../support/postgres-process.ts";
 import { deskAt, paymentsIn, storeOf } from "./desk.ts";
 
 const [kind = "sqlite", ...given] = process.argv.slice(2);
-const [runs, kills] = (kind === "nats" ? [20_000, 20] : [100_000, 200]).map((usual, index) =>
-  Number(given[index] ?? usual),
-);
+const server = await { nats: natsServer, postgres: postgresServer }[kind]?.();
+const [runs, kills] = (server ? [20_000, 20] : [100_000, 200]).map((usual, index) => Number(given[index] ?? usual));
 const AT_ONCE = 400;
 const STUCK_MS = 120_000;
 
-const server = kind === "nats" ? await natsServer() : undefined;
-const place = { folder: mkdtempSync(join(tmpdir(), "troupe-soak-")), nats: server?.url };
+const place = {
+  folder: mkdtempSync(join(tmpdir(), "troupe-soak-")),
+  server: server && (kind === "nats" ? { servers: server.url } : { url: server.url }),
+};
 writeFileSync(`${place.folder}/ledger`, "");
 const desk = deskAt(place);
 const started = performance.now();

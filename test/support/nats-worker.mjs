@@ -1,13 +1,13 @@
 import { createRuntime } from "troupe";
-import { natsStore } from "troupe/nats";
 import { ledgerDesk } from "./ledger-desk.mjs";
 import { serveCalls } from "./serve-calls.mjs";
+import { storeAt } from "./store-at.mjs";
 import { caller } from "./tree.mjs";
 
-const { folder, faults, nats, ...settings } = JSON.parse(process.argv[2]);
+const { folder, faults, place, ...settings } = JSON.parse(process.argv[2]);
 const { desk, tools, release } = ledgerDesk(folder, faults);
 const boss = caller("boss", [caller("clerk", [tools.find(({ name }) => name === "reconciled")])]);
-const runtime = await createRuntime({ agents: [desk, boss], store: natsStore(nats), logLevel: "silent", ...settings });
+const runtime = await createRuntime({ agents: [desk, boss], store: storeAt(place), logLevel: "silent", ...settings });
 
 serveCalls({
   release,

@@ -19,16 +19,22 @@ export function createProgram(exit: (code: number) => void): Command {
       .command(usage)
       .description(summary)
       .action(async (...args) => exit(await (await load())(...(args as never[]))));
-  const storeCommand: typeof command = (...declaration) =>
+  const placeCommand: typeof command = (...declaration) =>
     command(...declaration)
-      .option("--store <path>", "the SQLite file (default: storePath in troupe.config.json, or .troupe/runs.db)")
-      .option("--nats <url>", "use the store on these NATS servers, separated by commas, instead of SQLite")
-      .option("--namespace <name>", "the deployment on those servers (default: default)")
+      .option("--schema <name>", "the store's schema on Postgres (default: troupe)")
+      .option("--namespace <name>", "the deployment on NATS (default: default)")
       .option(
         "--creds <file>",
         "a NATS credentials file (default: NATS_CREDS; or set NATS_USER and NATS_PASSWORD, or NATS_TOKEN)",
       )
       .option("--json", "print one line of JSON, and ask nothing");
+  const storeCommand: typeof command = (...declaration) =>
+    placeCommand(...declaration)
+      .option(
+        "--store <path>",
+        "a SQLite file or a postgres:// URL (default: storePath in troupe.config.json, or .troupe/runs.db)",
+      )
+      .option("--nats <url>", "use the store on these NATS servers, separated by commas");
   const agentCommand: typeof command = (...declaration) =>
     storeCommand(...declaration).option(
       "--workers <count>",
@@ -126,6 +132,10 @@ export function createProgram(exit: (code: number) => void): Command {
     .option("--session <id>", "this session, of the user in --user")
     .option("--user <id>", "everything about this user")
     .option("--dry-run", "say what would be deleted, and change nothing");
+
+  placeCommand("copy <file> <url>", "copy a stopped SQLite store to an empty one at a postgres:// or nats:// URL", () =>
+    import("./commands/copy.ts").then((m) => m.copyCommand),
+  );
 
   command("machines [name]", "print the state machines as Mermaid: run, call, health or task", () =>
     import("./commands/machines.ts").then((m) => m.machinesCommand),

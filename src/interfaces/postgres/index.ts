@@ -1,1 +1,3 @@
-export { type PostgresStoreOptions, postgresStore } from "../../stores/postgres/store.ts";
+export type { PostgresStoreOptions } from "../../stores/postgres/options.ts";
+export { postgresStore } from "../../stores/postgres/store.ts";
+export { type TransactionOptions, transaction } from "./transaction.ts";

@@ -36,7 +36,7 @@ export interface PurgeOptions {
   alsoErase?(tree: readonly Outline[]): Promise<void>;
 }
 
-const TOMBSTONE: Summary = {
+export const TOMBSTONE: Summary = {
   kind: "pruned",
   agent: "",
   userId: undefined,

@@ -171,7 +171,7 @@ export async function send<Result extends Row>(
   return (await within(answerMs, client.query<Result>({ text, values, rowMode: "array", types: AS_TEXT }))).rows;
 }
 
-function release(client: PoolClient, isBroken: boolean): void {
+export function release(client: PoolClient, isBroken: boolean): void {
   client.release(isBroken);
   if (!isBroken) client.off("error", ignore);
 }
@@ -185,7 +185,7 @@ function within<Result>(ms: number, work: Promise<Result>): Promise<Result> {
 }
 
 /** An error that the server did not send is one of the connection. */
-function isPassing(error: unknown): boolean {
+export function isPassing(error: unknown): boolean {
   const { severity, code = "" } = error as { severity?: string; code?: string };
   return severity === undefined || PASSING.test(code);
 }
@@ -194,4 +194,4 @@ function keepsProcess(client: PoolClient, isKept: boolean): void {
   (client as { ref?(): void; unref?(): void })[isKept ? "ref" : "unref"]?.();
 }
 
-function ignore(): void {}
+export function ignore(): void {}

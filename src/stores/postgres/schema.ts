@@ -1,9 +1,12 @@
 import { TroupeError } from "../../../machines/error.ts";
+import { notMigrated } from "../formats.ts";
 import type { Database } from "./database.ts";
 import { DURABLY, routines } from "./routines.ts";
 
 /** The first with `pg_snapshot`. */
 const MIN_SERVER_VERSION = 13;
+/** A migration may have to go through a large table. */
+const MIGRATION_MS = 600_000;
 /** The comment on `runs`, which marks the tables as ours, and is followed by how many migrations they have had. */
 const MARK = "Troupe store, version ";
 
@@ -44,29 +47,35 @@ const MIGRATIONS: readonly string[] = [
 ];
 
 /** Makes the tables, or brings them up to date. Tables that are current need no right to create anything. */
-export async function migrate(database: Database): Promise<void> {
+export async function migrate(database: Database, readsOnly = false): Promise<void> {
+  const { schema, name } = database;
   const version = await versionOf(database);
   if (version === MIGRATIONS.length) return;
-  const { schema, name } = database;
-  // As one message, so that a process which freezes cannot keep the lock.
-  const script = `SELECT pg_advisory_xact_lock(hashtextextended('troupe ${name}', 0)), ${DURABLY};
-    ${createSchema(name)};
-    SET LOCAL search_path = ${schema};
-    DO $migration$ BEGIN
-      IF coalesce((${markOf(name)}), '${MARK}0') = '${MARK}${version}' THEN
-        ${[...MIGRATIONS.slice(version), routines(schema)].filter(Boolean).join(";")};
-        COMMENT ON TABLE runs IS '${MARK}${MIGRATIONS.length}';
-      END IF;
-    END $migration$`;
-  await database.once(`SET TRANSACTION ISOLATION LEVEL READ COMMITTED; ${script}`);
+  if (readsOnly && version > 0) throw notMigrated();
+  if (readsOnly) throw new Error("no store is there. If yours is elsewhere, pass --schema");
+  const steps = [...MIGRATIONS.slice(version), routines(schema)].filter(Boolean);
+  // Of processes that race to, one does.
+  const script = `IF coalesce((${markOf(name)}), '${MARK}0') = '${MARK}${version}' THEN
+    ${steps.join(";")};
+    COMMENT ON TABLE runs IS '${MARK}${MIGRATIONS.length}';
+  END IF`;
+  await database.once(inSchema(name, script), undefined, MIGRATION_MS);
   return migrate(database);
 }
 
-/** `IF NOT EXISTS` would ask for the right to create schemas, even when this one is there. */
-export function createSchema(name: string): string {
-  return `DO $$ BEGIN
-    IF NOT EXISTS (SELECT FROM pg_namespace WHERE nspname = '${name}') THEN CREATE SCHEMA "${name}"; END IF;
-  END $$`;
+/**
+ * A transaction that makes the schema if need be, and runs a PL/pgSQL `script` in it, in one process at a time. It is
+ * one message, so that a process which freezes cannot keep the lock. `IF NOT EXISTS` would ask for the right to create
+ * schemas even when this one is there.
+ */
+export function inSchema(name: string, script: string): string {
+  return `SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
+    SELECT pg_advisory_xact_lock(hashtextextended('troupe ${name}', 0)), ${DURABLY};
+    DO $script$ BEGIN
+      IF NOT EXISTS (SELECT FROM pg_namespace WHERE nspname = '${name}') THEN CREATE SCHEMA "${name}"; END IF;
+      SET LOCAL search_path = "${name}";
+      ${script};
+    END $script$`;
 }
 
 /** A query with no row if there is no table. It reads the catalogue itself, since a session's cache of it may lag. */

@@ -1,5 +1,4 @@
 import type { Pool } from "pg";
-import { z } from "zod";
 import {
   type DueQuery,
   type DueRun,
@@ -17,59 +16,30 @@ import {
   type Written,
 } from "../../../actors/index.ts";
 import { TroupeError, toTroupeError } from "../../../machines/error.ts";
-import * as shapes from "../../base/shapes.ts";
 import { validate } from "../../base/validate.ts";
 import { fromEscaped, toKey } from "./columns.ts";
 import { ANSWER_MS, Database } from "./database.ts";
 import { PostgresJournals } from "./journals.ts";
 import { PostgresLeases } from "./leases.ts";
-import { Notices, topicOf } from "./notices.ts";
+import { DUE, Notices, topicOf } from "./notices.ts";
+import { type PostgresStoreOptions, postgresOptionsSchema } from "./options.ts";
 import { migrate } from "./schema.ts";
-
-export interface PostgresStoreOptions {
-  /** Such as `postgres://user@host/database`. Give this or `pool`. */
-  readonly url?: string;
-  /** A `pg` Pool of the program's own, which the store never ends. */
-  readonly pool?: Pool;
-  /** Where the tables are. `troupe` by default. */
-  readonly schema?: string;
-  /** How long the server may be out of reach before a read or write fails with STORE_FAILED. A minute by default. */
-  readonly outageMs?: number;
-}
-
-export const schemaName = z
-  .string()
-  .regex(/^[\w-]{1,63}$/, "must be 1 to 63 letters, digits, underscores or hyphens")
-  .default("troupe");
-
-const optionsSchema = z
-  .strictObject({
-    url: z
-      .string()
-      .regex(/^postgres(ql)?:\/\//, "must begin with postgres://")
-      .optional(),
-    pool: shapes
-      .having<Pool>("idleCount", "must be a Pool of the pg package")
-      .refine(
-        (pool) => pool?.options?.max !== 1,
-        "must have a `max` of 2 or more, since the store keeps one connection",
-      )
-      .optional(),
-    schema: schemaName,
-    outageMs: shapes.durationMs.default(60_000),
-  })
-  .refine(({ url, pool }) => (url === undefined) !== (pool === undefined), "needs either `url` or `pool`");
 
 /** Keeps runs in a schema of a Postgres database, which any number of processes on any hosts may share. */
 export function postgresStore(given: PostgresStoreOptions): Store {
-  const { url, pool: givenPool, schema, outageMs } = validate(optionsSchema, given, "INVALID_OPTION", "postgresStore");
+  const {
+    url,
+    pool: givenPool,
+    schema,
+    outageMs,
+  } = validate(postgresOptionsSchema, given, "INVALID_OPTION", "postgresStore");
   return {
     async open(options) {
       const pool = givenPool ?? (await newPool(url));
       const endPool = async (): Promise<unknown> => givenPool ?? pool.end();
       const database = new Database(pool, { schema, outageMs, log: options.log });
       try {
-        await migrate(database);
+        await migrate(database, options.readsOnly);
         return await new PostgresConnection(database, options, endPool).start();
       } catch (error) {
         await database.close();
@@ -171,6 +141,10 @@ class PostgresConnection implements StoreConnection {
 
   watch(id: string, listener: () => void): () => void {
     return this.#notices.watchers.add(topicOf(id), listener);
+  }
+
+  watchDue(listener: () => void): () => void {
+    return this.#notices.watchers.add(DUE, listener);
   }
 
   renewLease(): Promise<number> {

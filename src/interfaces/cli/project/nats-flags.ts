@@ -3,7 +3,6 @@ import { unescape as percentDecode } from "node:querystring";
 import type { ConnectionOptions } from "nats";
 import { TroupeError } from "../../../../machines/error.ts";
 import type { NatsOptions } from "../../../stores/nats/connect.ts";
-import { note } from "../terminal/output.ts";
 
 export interface NatsFlags {
   readonly store?: string;
@@ -33,9 +32,8 @@ export function shownServers(nats: string): string[] {
   return urlsOf(nats).map(({ protocol, host }) => `${protocol}//${host}`);
 }
 
-export function noteMissingSecrets({ nats }: NatsFlags): void {
-  if (nats !== undefined && urlsOf(nats).some(({ username }) => username))
-    note("The URL's credentials are left out. Set NATS_USER and NATS_PASSWORD, or NATS_TOKEN.", "dim");
+export function hasNatsSecrets({ nats }: NatsFlags): boolean {
+  return nats !== undefined && urlsOf(nats).some(({ username }) => username);
 }
 
 function urlsOf(nats: string): URL[] {

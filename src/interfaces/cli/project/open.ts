@@ -7,10 +7,18 @@ import { chosenModel } from "../../../models/providers/resolve.ts";
 import { isAgent, register } from "../../../runtime/registry.ts";
 import { createRuntime, type Runtime } from "../../../runtime/runtime.ts";
 import { sqliteStore } from "../../../stores/sqlite/store.ts";
-import { checkNatsFlags, type NatsFlags, natsOptionsOf, shownServers } from "./nats-flags.ts";
+import { note } from "../terminal/output.ts";
+import { checkNatsFlags, hasNatsSecrets, type NatsFlags, natsOptionsOf, shownServers } from "./nats-flags.ts";
+import {
+  checkPostgresFlags,
+  isPostgresUrl,
+  type PostgresFlags,
+  postgresStoreOf,
+  shownStore,
+} from "./postgres-flags.ts";
 
 /** The options of every command that opens a runtime. */
-export interface StoreFlags extends NatsFlags {
+export interface StoreFlags extends NatsFlags, PostgresFlags {
   readonly workers?: string;
   readonly json?: boolean;
   /** What `--inspect` has started. */
@@ -35,6 +43,11 @@ export function workersOf({ workers }: StoreFlags): number {
   throw new TroupeError("INVALID_OPTION", "--workers must be a whole number, such as 16.");
 }
 
+export function checkStoreFlags(flags: StoreFlags): void {
+  checkNatsFlags(flags);
+  checkPostgresFlags(flags);
+}
+
 /** The one place where commands open a runtime. With no agents, it takes over no run. */
 export async function withRuntime<Result>(
   flags: StoreFlags,
@@ -42,12 +55,15 @@ export async function withRuntime<Result>(
   work: (runtime: Runtime) => Promise<Result>,
   serving?: { readonly scopes: readonly string[] | undefined },
 ): Promise<Result> {
-  checkNatsFlags(flags);
+  checkStoreFlags(flags);
   const workers = workersOf(flags);
   const nats = await natsOptionsOf(flags);
   const parts = nats && (await import("./nats-parts.ts")).natsParts(nats, agents, serving);
-  const { store: storePath, inspector: inspect, readsOnly } = flags;
-  const given = parts?.store ?? sqliteStore(resolveSettings({ storePath }).storePath);
+  const { inspector: inspect, readsOnly } = flags;
+  const postgres = await postgresStoreOf(flags);
+  // Settings are logged, and a URL may hold a password.
+  const storePath = postgres ? undefined : flags.store;
+  const given = parts?.store ?? postgres ?? sqliteStore(resolveSettings({ storePath }).storePath);
   const store: Store = { open: (options) => given.open({ ...options, readsOnly }) };
   const runtime = await createRuntime({ agents, ...parts, store, storePath, workers, inspect });
   try {
@@ -70,8 +86,8 @@ export function withStoredRun<Result>(
 
 /** What to tell the user if the store does not exist. */
 export function storeAbsence(flags: StoreFlags): string | undefined {
-  checkNatsFlags(flags);
-  if (flags.nats !== undefined) return undefined;
+  checkStoreFlags(flags);
+  if (flags.nats !== undefined || isPostgresUrl(flags.store)) return undefined;
   const { storePath } = resolveSettings({ storePath: flags.store });
   return existsSync(storePath)
     ? undefined
@@ -79,7 +95,13 @@ export function storeAbsence(flags: StoreFlags): string | undefined {
 }
 
 /** The options that lead another command to the same store. They hold no secret. */
-export function storeOptions({ store, nats, namespace, creds }: StoreFlags): string[] {
-  const options = { store, nats: nats && shownServers(nats).join(","), namespace, creds };
+export function storeOptions({ store, schema, nats, namespace, creds }: StoreFlags): string[] {
+  const options = { store: shownStore(store), schema, nats: nats && shownServers(nats).join(","), namespace, creds };
   return Object.entries(options).flatMap(([name, value]) => (value === undefined ? [] : [`--${name}`, value]));
+}
+
+export function noteMissingSecrets(flags: StoreFlags): void {
+  if (hasNatsSecrets(flags))
+    note("The URL's credentials are left out. Set NATS_USER and NATS_PASSWORD, or NATS_TOKEN.", "dim");
+  if (shownStore(flags.store) !== flags.store) note("The URL's password is left out. Set PGPASSWORD.", "dim");
 }
