@@ -1,5 +1,5 @@
 // Several runtimes on one store, which die, freeze and fail to write.
-import { memoryStore, type Runnable, type Store, type StoreConnection } from "troupe";
+import { memoryStore, type Runnable, type RuntimeOptions, type Store, type StoreConnection } from "troupe";
 import { CrashableRuntime } from "../../dist/src/interfaces/testing/crashable-runtime.js";
 import { type Dice, sleep } from "./dice.ts";
 
@@ -22,9 +22,11 @@ export class Cluster {
   faultsLeft: number;
   readonly #dice: Dice;
   readonly #agentsAt: (place: number) => Runnable[];
+  readonly #options: RuntimeOptions;
   readonly #leases = new Map<string, { until: number; thawed?: Promise<void> }>();
 
-  constructor(dice: Dice, agentsAt: (place: number) => Runnable[]) {
+  constructor(dice: Dice, agentsAt: (place: number) => Runnable[], options: RuntimeOptions = {}) {
+    this.#options = options;
     this.#dice = dice;
     this.#agentsAt = agentsAt;
     this.faultsLeft = dice.between(0, 4);
@@ -40,6 +42,7 @@ export class Cluster {
       },
     };
     const options = {
+      ...this.#options,
       agents: this.#agentsAt(place),
       store,
       workers: dice.pick([1, 2, 50]),
@@ -53,7 +56,11 @@ export class Cluster {
         this.effects.push(effect);
         void outcome.catch(() => {}).then(() => Object.assign(effect, { isOver: true }));
       },
+    }).catch((error) => {
+      // It has died, or failed to write, while it stored its schedule.
+      if (error.code !== "STORE_FAILED") throw error;
     });
+    if (!member) return this.start(place);
     this.members[place] = member;
     void member.dead.then(() => sleep(dice.between(0, 200))).then(() => this.start(place));
   }

@@ -4,6 +4,7 @@ import { Cluster } from "./cluster.ts";
 import { checkVersions } from "./deploys.ts";
 import { Dice, sleep } from "./dice.ts";
 import { checkJournals, checkRun } from "./promises.ts";
+import { Timetable } from "./timetable.ts";
 import { castOf, randomScript, type Script } from "./troupe.ts";
 
 /** In simulated time. */
@@ -15,7 +16,9 @@ export async function simulate(seed: number) {
   const faults = new Set<string>();
   const fault = (text: string) => void faults.add(text);
   const { agentsAt, worked, impostor, ledger } = castOf(dice, fault);
-  const cluster = new Cluster(dice, agentsAt);
+  const timetable = dice.chance(0.25) ? new Timetable(dice) : undefined;
+  const ticker = timetable ? [timetable.agent] : [];
+  const cluster = new Cluster(dice, (place) => [...agentsAt(place), ...ticker], timetable?.options);
   const approved = new Set<string>();
   const rejected = new Set<string>();
 
@@ -108,9 +111,10 @@ export async function simulate(seed: number) {
 
   async function play() {
     await Promise.all(dice.times(1, 3, (place) => cluster.start(place)));
-    const checks = await Promise.all(dice.times(1, 4, customer));
+    const [checks] = await Promise.all([Promise.all(dice.times(1, 4, customer)), timetable?.play(cluster)]);
     cluster.faultsLeft = 0;
     await sleep(1200);
+    await timetable?.check(cluster, fault);
     for (const check of checks) check();
     checkJournals(cluster, fault);
     checkVersions(cluster, worked, fault);

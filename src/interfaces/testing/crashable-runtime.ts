@@ -33,7 +33,8 @@ export class CrashableRuntime {
     this.dead = new Promise<void>((die) => {
       this.#die = die;
     }).then(async () => {
-      await (await this.#started)?.close({ drainMs: 0 });
+      // One that died while it started has closed itself.
+      await (await this.#started?.catch(() => undefined))?.close({ drainMs: 0 });
       await Promise.allSettled(this.#effects);
     });
   }

@@ -95,8 +95,10 @@ export class Schedule {
   }
 
   async inputFor(tick: number): Promise<unknown> {
-    const input = this.#input;
-    return typeof input === "function" ? input(new Date(tick)) : input;
+    const given = this.#input;
+    const input = typeof given === "function" ? await given(new Date(tick)) : given;
+    codec.encode(input, "Its input");
+    return input;
   }
 
   idOf(tick: number): string {

@@ -1,6 +1,6 @@
 import { addressOf, type Log, SharedLog, type StoreConnection, storedAs } from "../../../actors/index.ts";
 import { backoffMs } from "../../../machines/backoff.ts";
-import { isTroupeError, messageOf, TroupeError, unless } from "../../../machines/error.ts";
+import { messageOf, TroupeError, toTroupeError, unless } from "../../../machines/error.ts";
 import type { Runnable } from "../../base/runnable.ts";
 import { within } from "../../base/waiting.ts";
 import type { RunExecutor } from "../executor/executor.ts";
@@ -83,10 +83,14 @@ export class Ticker {
 
   /** A schedule that is new, or whose times have changed, begins now. */
   async start(): Promise<void> {
-    const { times } = this.#schedule;
-    const { progress } = await this.#log.refresh();
-    if (progress?.times === times) this.#next = this.#schedule.tickAfter(progress.at);
-    else await this.#record(this.#upSince, (stored) => stored.times === times);
+    const { name, times } = this.#schedule;
+    try {
+      const { progress } = await this.#log.refresh();
+      if (progress?.times === times) this.#next = this.#schedule.tickAfter(progress.at);
+      else await this.#record(this.#upSince, (stored) => stored.times === times);
+    } catch (error) {
+      throw toTroupeError(error, "STORE_FAILED", `Cannot store the schedule "${name}"`);
+    }
     this.#sleep(0);
   }
 
@@ -113,8 +117,9 @@ export class Ticker {
     if (tick > now) return this.#sleep(tick - now);
 
     const following = schedule.tickAfter(tick);
+    let input: unknown;
     try {
-      const input = await within(MAX_LATE_MS, schedule.inputFor(tick));
+      input = await within(MAX_LATE_MS, schedule.inputFor(tick));
       if (input === undefined) throw new Error(`Its input function gave nothing within ${MAX_LATE_MS} ms.`);
       if (this.#isStopped) return;
       const firing = this.#fire(tick, input);
@@ -124,8 +129,7 @@ export class Ticker {
       this.#host.log.error({ runId: schedule.idOf(tick), error: messageOf(error) }, "cannot start a schedule's run");
       const delayMs = backoffMs(this.#failures++, RETRY_MS, MAX_SLEEP_MS);
       // A tick whose input cannot be made must not hold up the next.
-      const isStoreDown = isTroupeError(error) && error.code === "STORE_FAILED";
-      if (isStoreDown || Date.now() + delayMs < following) return this.#sleep(delayMs);
+      if (input !== undefined || Date.now() + delayMs < following) return this.#sleep(delayMs);
     }
     this.#failures = 0;
     this.#next = following;
