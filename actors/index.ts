@@ -96,6 +96,7 @@ export { itemId, itemsKey } from "./journal/task-results.ts";
 export { type OnlyTask, shapeOf, type TaskView, taskViews } from "./journal/task-view.ts";
 export { BUDGET_MEASURES, type Budget, overrideBudget, tighterBudget, type Usage } from "./journal/usage.ts";
 export type { Notice, Notify } from "./notices/notice.ts";
+export { Outbox } from "./notices/outbox.ts";
 export { answer } from "./run/answers.ts";
 export { cancel, wakeParent } from "./run/cancel.ts";
 export { inheritedEntries } from "./run/fork.ts";

@@ -19,7 +19,7 @@ const BREAKS: [fault: string, file: string, sound: RegExp, broken: string][] = [
     /if \(\(await storedAs/,
     "await this.#record(tick, () => false); $&",
   ],
-  ["a run starts before its time", "run/supervisor", / && !isEarly/, ""],
+  ["a run starts before its time", "run/supervisor", /!isEarly/, "true"],
   ["a dead runtime's notices are not taken over", "notices/notifier", /if \(isLive\.get\(holder\)\)/, "if (true)"],
   ["a stale owner goes on writing", "journal/journal", /epoch !== this\.#ownEpoch \|\| /, ""],
   ["an owner does not check its lease before a write", "calls/perform", /Date\.now\(\) >= until/, "false"],

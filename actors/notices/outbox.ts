@@ -47,6 +47,11 @@ export class Outbox {
     this.log = new SharedLog(store, { kind: "notices", userId: undefined, key: [] }, () => new OwedNotices());
   }
 
+  /** The runs that notices are owed for. */
+  async runs(): Promise<Set<string>> {
+    return new Set(Array.from((await this.log.refresh()).all.values(), ({ run }) => run));
+  }
+
   /** Entries that come while an append is under way share the next. */
   add(entry: OutboxEntry): Promise<unknown> {
     if (!this.#next) {

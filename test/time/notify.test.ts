@@ -5,7 +5,7 @@ import { CrashableRuntime } from "../../dist/src/interfaces/testing/crashable-ru
 import { durableStores } from "../support/each-store.ts";
 import { startProcess } from "../support/processes.ts";
 import { approve, asking, billing } from "../support/transport.ts";
-import { scratchStorePath, start } from "../support/world.ts";
+import { gate, scratchStorePath, start } from "../support/world.ts";
 
 function listener() {
   const heard = [];
@@ -63,6 +63,16 @@ test("a pause with nothing new to answer sends nothing, and closing sends what i
   await runtime.resume("r", approve(await runtime.resume("r", approve(await runtime.run(desk, "Go", { id: "r" })))));
   await runtime.close();
   expect(told()).toEqual(["waiting r PAUSED", "ended r SUCCEEDED"]);
+});
+
+test("pruning leaves a run until its notice is sent", async () => {
+  const { opened, open } = gate();
+  const runtime = await start({ agents: [billing().agent], notify: () => opened });
+  const { id } = await runtime.run("billing", "Go");
+  const prune = async () => (await runtime.prune({ olderThanMs: 0 })).deleted;
+  expect(await prune()).toEqual([]);
+  open();
+  await vi.waitFor(async () => expect(await prune()).toEqual([id]));
 });
 
 test("a notice outlives a process that is killed while it sends it", async () => {

@@ -3,6 +3,7 @@ import {
   addressOf,
   type LogAddress,
   logIdOf,
+  Outbox,
   type SessionKey,
   SharedLog,
   type StoreConnection,
@@ -111,10 +112,12 @@ export class Forget {
     }
     const cutOff = Date.now() - olderThanMs;
     return this.#purge({ dryRun }, { values: "outdated" }, async (purge) => {
+      const untold = await new Outbox(this.#store).runs();
+      const isOld = ({ id, updatedAt }: Outline): boolean => updatedAt <= cutOff && !untold.has(id);
       for await (const ids of pagesOf(this.#store, {})) {
         // Pages are in order of creation, so one whose last run is young need not be read.
         const last = await readOutline(this.#store, ids.at(-1) as string).catch(unless("UNREADABLE_RUN"));
-        if (!last || last.createdAt <= cutOff) await purge.take(ids, ({ updatedAt }) => updatedAt <= cutOff);
+        if (!last || last.createdAt <= cutOff) await purge.take(ids, isOld);
       }
       if (!dryRun) await eraseExpiredAnswers(this.#store);
     });
