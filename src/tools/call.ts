@@ -205,7 +205,15 @@ async function executeCached(
   { agent, userId, scopes, services }: CallSetting,
   given: ToolContext,
 ): Promise<unknown> {
-  const identity = [agent.name, tool.name, scopes.toSorted(), stored, userInput, await cache.key?.(args, given)];
+  const identity = [
+    agent.name,
+    agent.version,
+    tool.name,
+    scopes.toSorted(),
+    stored,
+    userInput,
+    await cache.key?.(args, given),
+  ];
   // State is one session's, and changes from call to call.
   const mayKeep = (): boolean => !hasReadState(given);
   return services.tools.results.through(userId, identity, cache.ttlMs, () => tool.execute?.(args, given), mayKeep);

@@ -13,6 +13,7 @@ import {
   Trial,
 } from "../../actors/index.ts";
 import { TroupeError } from "../../machines/error.ts";
+import type { Runnable } from "../base/runnable.ts";
 import type { Settings } from "../base/settings.ts";
 import { validate } from "../base/validate.ts";
 import type { Message } from "../models/model.ts";
@@ -53,7 +54,7 @@ export function hasUncheckedSteers(setting: Pick<CallSetting, "middleware">, run
 
 /** What a call needs to know of the run that makes it. */
 export interface CallSetting {
-  readonly agent: { readonly name: string; readonly hooks?: ToolHooks | undefined };
+  readonly agent: Pick<Runnable, "name" | "version"> & { readonly hooks?: ToolHooks | undefined };
   readonly settings: Settings;
   readonly services: { readonly tools: { readonly health: HealthMonitor; readonly results: ResultCache } };
   readonly runId: string;
@@ -168,16 +169,22 @@ export function toolContext(
     sessionId: created.sessionId,
     dependencies,
     userInput,
-    run<Output>(agent: { readonly name: string } | string, input: unknown, options?: unknown) {
+    run<Output>(agent: Pick<Runnable, "name" | "version"> | string, input: unknown, options?: unknown) {
       const child = (async () => {
         if (!(abortable instanceof Trial))
           throw new TroupeError("INVALID_OPTION", "Only `execute` and `reconcile` can start a run.");
         if (created.userId !== setting.userId)
           throw new TroupeError("FORBIDDEN", "A `reconcile` that looks into another user's call cannot start a run.");
-        const name = typeof agent === "string" ? agent : agent.name;
+        const [name, version] = typeof agent === "string" ? [agent] : [agent.name, agent.version ?? null];
         const { key } = validate(childOptionsSchema, options ?? {}, "INVALID_OPTION", "context.run");
         context.checkAgent(name);
-        return runNested(context, call, abortable, { agent: name, input, key, options: childOptions(setting) }, seat);
+        return runNested(
+          context,
+          call,
+          abortable,
+          { agent: name, version, input, key, options: childOptions(setting) },
+          seat,
+        );
       })();
       // A caller who does not wait for the child has no use for its failure either, which must not end the process.
       child.catch((error) => context.log.debug({ runId, error: context.shownMessage(error) }, "context.run failed"));

@@ -144,3 +144,10 @@ test("calls whose tool is gone can be rejected one by one, but not approved", as
   expect((await next.resume(id, { [pending[0].id]: no })).pending).toEqual([pending[1]]);
   expect((await next.resume(id, { [pending[1].id]: no })).output).toMatch(/rejected.*Retired/);
 });
+
+test("a tool's `context.run` starts the version that it is given", async () => {
+  const [v2, v1] = [speaker("2"), speaker("1")];
+  const execute = async (_, { run }) => [(await run(v1, "Hi")).output, (await run("desk", "Hi")).output];
+  const runtime = await start({ agents: [graph({ name: "g", tasks: { ask: { execute } } }), v2, v1] });
+  expect((await runtime.run("g", "")).output).toEqual({ ask: ["said by 1", "said by 2"] });
+});

@@ -105,6 +105,10 @@ export function createProgram(exit: (code: number) => void): Command {
     import("./commands/ingest.ts").then((m) => m.ingestCommand),
   ).option("--base <name>", "which knowledge base (default: the only one)");
 
+  storeCommand("check <file>", "list the unfinished runs that the file could not continue", () =>
+    import("./commands/check.ts").then((m) => m.checkCommand),
+  );
+
   storeCommand("runs", "list stored runs, newest first", () => import("./commands/runs.ts").then((m) => m.runsCommand))
     .option("--status <status>", "only runs with this status, such as paused")
     .option("--agent <name>", "only this agent's runs")

@@ -48,6 +48,13 @@ export function checkStoreFlags(flags: StoreFlags): void {
   checkPostgresFlags(flags);
 }
 
+/** The store that the flags name. */
+export async function storeOf(flags: StoreFlags): Promise<Store> {
+  const nats = await natsOptionsOf(flags);
+  if (nats) return (await import("../../../stores/nats/store.ts")).natsStore(nats);
+  return (await postgresStoreOf(flags)) ?? sqliteStore(resolveSettings({ storePath: flags.store }).storePath);
+}
+
 /** The one place where commands open a runtime. With no agents, it takes over no run. */
 export async function withRuntime<Result>(
   flags: StoreFlags,
@@ -60,10 +67,9 @@ export async function withRuntime<Result>(
   const nats = await natsOptionsOf(flags);
   const parts = nats && (await import("./nats-parts.ts")).natsParts(nats, agents, serving);
   const { inspector: inspect, readsOnly } = flags;
-  const postgres = await postgresStoreOf(flags);
   // Settings are logged, and a URL may hold a password.
-  const storePath = postgres ? undefined : flags.store;
-  const given = parts?.store ?? postgres ?? sqliteStore(resolveSettings({ storePath }).storePath);
+  const storePath = isPostgresUrl(flags.store) ? undefined : flags.store;
+  const given = parts?.store ?? (await storeOf(flags));
   const store: Store = { open: (options) => given.open({ ...options, readsOnly }) };
   const runtime = await createRuntime({ agents, ...parts, store, storePath, workers, inspect });
   try {
