@@ -13,6 +13,10 @@ trap 'rm -rf "$packed"' EXIT
 (cd .. && npm pack --loglevel=warn --pack-destination "$packed")
 npm install --no-save "$packed"/troupe-*.tgz
 
+if [ "${1:-}" = durable ]; then
+  node durable/compare.mjs
+  exit
+fi
 node run.mjs "$@" > results.jsonl
 node table.mjs results.jsonl
 node targets.mjs results.jsonl
