@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { backoffMs } from "../../machines/backoff.ts";
 import { messageOf, toTroupeError } from "../../machines/error.ts";
 import type { Log } from "../journal/log.ts";
@@ -5,6 +6,7 @@ import type { RunState } from "../journal/run-state.ts";
 import type { Presence, StoreConnection } from "../journal/store.ts";
 
 const MIN_RENEW_MS = 5;
+const CONFIRM_MS = 2000;
 /** How many leases a silent owner is given at most. */
 const MAX_LEASES = 16;
 /** How many times in a lease a run is looked at, while it waits for a disconnected owner. */
@@ -25,6 +27,7 @@ export class Lease {
   #lateAt = Number.POSITIVE_INFINITY;
   /** When it last renewed after missing a renewal. */
   #caughtUpAt = 0;
+  #confirming: Promise<boolean> | undefined;
   #isStopped = false;
 
   constructor(store: StoreConnection, leaseMs: number, log: Log) {
@@ -84,6 +87,17 @@ export class Lease {
       case "gone":
         return 0;
     }
+  }
+
+  /** Whether the store takes a write now. Callers share one try, which they wait for only briefly. */
+  confirm(): Promise<boolean> {
+    this.#confirming ??= this.renew()
+      .then(
+        () => true,
+        () => false,
+      )
+      .finally(() => (this.#confirming = undefined));
+    return Promise.race([this.#confirming, sleep(CONFIRM_MS, false, { ref: false })]);
   }
 
   stop(): void {

@@ -243,6 +243,11 @@ export class Runtime {
     return { ...scheduler.load, queued: scheduler.load.queued + (store.sharedQueue?.ahead ?? 0) };
   }
 
+  /** Whether it takes runs, and its store takes a write within two seconds. Never rejects. */
+  async isReady(): Promise<boolean> {
+    return !this.#closing && (await this.#parts.supervisor.lease.confirm()) && !this.#closing;
+  }
+
   /** What the latest checks say of each tool that has a `health` function. */
   toolHealth(): ToolHealth[] {
     this.#checkOpen();

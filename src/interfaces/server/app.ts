@@ -70,6 +70,10 @@ export function createApp(runtime: Runtime, options: AppOptions): Hono {
   app.route("/", pages);
   // Unguarded, because probes call by address. `load` throws once the runtime is closed.
   app.get("/health", () => json({ ok: runtime.load() !== undefined }));
+  app.get("/ready", async () => {
+    const ok = await runtime.isReady();
+    return json({ ok }, ok ? 200 : 503);
+  });
 
   for (const route of ROUTES) {
     const { method, path, schema, handle } = route;

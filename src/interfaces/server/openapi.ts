@@ -56,6 +56,13 @@ const NAMED = new Map<unknown, string>([
 export function openApiDocument(routes: readonly Route[]): object {
   const paths: Record<string, Record<string, object>> = {
     "/health": { get: { summary: "Tells whether the runtime is open.", security: [], responses: responsesOf() } },
+    "/ready": {
+      get: {
+        summary: "Tells whether the runtime takes runs and its store answers.",
+        security: [],
+        responses: responsesOf(),
+      },
+    },
   };
   for (const route of routes) {
     const path = route.path.replaceAll(/:(\w+)/g, "{$1}");
