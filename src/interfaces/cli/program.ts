@@ -65,6 +65,7 @@ export function createProgram(exit: (code: number) => void): Command {
     import("./commands/run.ts").then((m) => m.runCommand),
   )
     .option("--id <id>", "the run's id; the same request again joins the run instead of repeating it")
+    .option("--start-at <time>", "do not start before this time, such as 2030-01-31T09:00:00Z")
     .option("--attach <file>", "attach a file or URL; may be repeated", repeated);
 
   turnCommand("chat <file>", "talk with an agent in a session, a line a turn", () =>

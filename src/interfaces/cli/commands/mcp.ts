@@ -54,7 +54,7 @@ async function serve(file: string, flags: McpFlags, channel: Socket): Promise<nu
   const whereToAnswer = ({ id }: Run): string =>
     `by a person at a terminal in ${process.cwd()} with \`${commandLine("resume", [file, id], storeOptions(flags))}\``;
 
-  await withRuntime(flags, agents, async (runtime) => {
+  await withRuntime({ ...flags, file }, agents, async (runtime) => {
     await serveOverStream(
       { runtime, agents: runtime.agents().filter(({ listed }) => listed), optionsFor: () => options, whereToAnswer },
       channel,

@@ -28,7 +28,7 @@ export async function resumeCommand(file: string, id: string, flags: ResumeFlags
   const answers = answersOf(flags, run);
   const versions = await loadVersions(file, agentFollowedBy(run.agent) ?? run.agent);
   for (const agent of versions) checkModel(agent, run.model, flags);
-  return withRuntime(flags, versions, (runtime) =>
+  return withRuntime({ ...flags, file }, versions, (runtime) =>
     followRun(runtime, { file, id, flags }, () => runtime.resume(id, answers)),
   );
 }

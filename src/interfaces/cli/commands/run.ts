@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { createInterface } from "node:readline";
+import { z } from "zod";
 import { TroupeError } from "../../../../machines/error.ts";
 import { resolveSettings } from "../../../base/settings.ts";
 import { newRunId } from "../../../runtime/executor/creation.ts";
@@ -14,9 +15,11 @@ import { followRun } from "./follow-run.ts";
 interface RunFlags extends TurnFlags {
   readonly attach?: readonly string[];
   readonly id?: string;
+  readonly startAt?: string;
 }
 
 export async function runCommand(file: string, given: string | undefined, flags: RunFlags): Promise<number> {
+  const startAt = startAtOf(flags);
   const agent = await loadAgent(file, flags.agent);
   const { maxInputBytes } = resolveSettings({});
   const attachments = await Promise.all((flags.attach ?? []).map((source) => readAttachment(source, maxInputBytes)));
@@ -26,11 +29,17 @@ export async function runCommand(file: string, given: string | undefined, flags:
 
   const { id = newRunId(), user: userId, session: sessionId, scope: scopes, model } = flags;
   checkModel(agent, model, flags);
-  return withRuntime(flags, [agent], (runtime) =>
+  return withRuntime({ ...flags, file }, [agent], (runtime) =>
     followRun(runtime, { file, id, flags }, () =>
-      runtime.run(agent, input, { id, userId, sessionId, scopes, model, attachments, source: "cli" }),
+      runtime.run(agent, input, { id, userId, sessionId, scopes, model, attachments, startAt, source: "cli" }),
     ),
   );
+}
+
+function startAtOf({ startAt }: RunFlags): Date | undefined {
+  if (startAt === undefined) return undefined;
+  if (z.iso.datetime({ offset: true, local: true }).safeParse(startAt).success) return new Date(startAt);
+  throw new TroupeError("INVALID_OPTION", "--start-at must be a time in ISO form, such as 2030-01-31T09:00:00Z.");
 }
 
 interface TurnFlags extends StoreFlags {
@@ -46,7 +55,7 @@ export async function chatCommand(file: string, flags: TurnFlags): Promise<numbe
   const agent = await loadAgent(file, flags.agent);
   const { user: userId, session: sessionId = randomUUID(), scope: scopes, model } = flags;
   checkModel(agent, model, flags);
-  return withRuntime(flags, [agent], async (runtime) => {
+  return withRuntime({ ...flags, file }, [agent], async (runtime) => {
     // Refuses a bad id before the user has typed anything.
     await runtime.sessions.get({ userId, sessionId });
     if (!flags.json) note(`Session ${oneLine(sessionId)}. Ctrl-D leaves it, and --session takes it up again.`, "dim");

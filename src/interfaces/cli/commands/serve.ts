@@ -10,7 +10,7 @@ import { startInspector } from "./inspector.ts";
 export async function serveCommand(file: string, flags: ServerFlags): Promise<number> {
   const agents = await loadAgents(file);
   const names = agents.map(({ name }) => name);
-  return serveUntilStopped(agents, flags, (server) => {
+  return serveUntilStopped(agents, { ...flags, file }, (server) => {
     // A token that the user chose is theirs to keep out of logs.
     const token = givenToken(flags) === undefined ? server.token : undefined;
     if (flags.json) return print(toJson({ url: server.url, token, agents: names }));
@@ -25,7 +25,7 @@ export async function devCommand(
   const agents = await loadAgents(file);
   const inspector = inspect ? await startInspector() : undefined;
   try {
-    return await serveUntilStopped(agents, { ...flags, inspector: inspector?.inspect }, (server) => {
+    return await serveUntilStopped(agents, { ...flags, file, inspector: inspector?.inspect }, (server) => {
       announceStudio(server, flags);
       if (!inspector) return;
       note(`Inspector: ${inspector.url}`);
@@ -63,7 +63,7 @@ async function serveUntilStopped(
   for (const agent of agents) checkModel(agent, undefined, flags);
   const stopped = stopSignal();
 
-  await withRuntime(flags, agents, async (runtime) => {
+  await withRuntime({ ...flags, firesSchedules: true }, agents, async (runtime) => {
     const server = await serve(runtime, options);
     try {
       announce(server);

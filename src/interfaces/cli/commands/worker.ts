@@ -30,6 +30,6 @@ export async function workerCommand(file: string, flags: WorkerFlags): Promise<n
     await stopped;
     noteStopping(runtime);
   };
-  await withRuntime(flags, agents, work, { scopes: flags.scope });
+  await withRuntime({ ...flags, file, firesSchedules: true }, agents, work, { scopes: flags.scope });
   return EXIT.succeeded;
 }

@@ -1,8 +1,11 @@
 import { isUtf8 } from "node:buffer";
 import { readFileSync, realpathSync, statSync } from "node:fs";
 import { basename } from "node:path";
+import { z } from "zod";
 import { messageOf, TroupeError } from "../../../../machines/error.ts";
 import { isRunnable, type Runnable } from "../../../base/runnable.ts";
+import { validate } from "../../../base/validate.ts";
+import type { RuntimeOptions } from "../../../runtime/runtime.ts";
 
 const EXAMPLE = "export default agent({ name, model })";
 
@@ -32,6 +35,13 @@ export async function loadAgents(file: string): Promise<Runnable[]> {
   return agentsIn(await exportsOf(file), file);
 }
 
+/** The options that are code, and so cannot stand in troupe.config.json. */
+export async function loadRuntimeOptions(file: string): Promise<Pick<RuntimeOptions, "schedules" | "notify">> {
+  const { runtimeOptions = {} } = await exportsOf(file);
+  const schema = z.strictObject({ schedules: z.any(), notify: z.any() }).partial();
+  return validate(schema, runtimeOptions, "INVALID_OPTION", `The runtimeOptions of ${file}`);
+}
+
 function agentsIn(exported: Record<string, unknown>, file: string): Runnable[] {
   const agents = [...new Set(Object.values(exported).flat().filter(isRunnable))];
   if (agents.length > 0) return inOrderOfVersions(agents, exported);
@@ -51,7 +61,15 @@ function inOrderOfVersions(agents: readonly Runnable[], exported: Record<string,
   return [...new Set(agents.flatMap(({ name }) => ordered.filter((agent) => agent.name === name)))];
 }
 
+const loaded = new Map<string, Record<string, unknown>>();
+
 async function exportsOf(file: string): Promise<Record<string, unknown>> {
+  const exported = loaded.get(file) ?? (await load(file));
+  loaded.set(file, exported);
+  return exported;
+}
+
+async function load(file: string): Promise<Record<string, unknown>> {
   if (!statSync(file, { throwIfNoEntry: false })?.isFile())
     throw new TroupeError("INVALID_OPTION", `There is no file ${file}. Name a file that exports an agent.`);
   try {

@@ -8,6 +8,7 @@ import { isAgent, register } from "../../../runtime/registry.ts";
 import { createRuntime, type Runtime } from "../../../runtime/runtime.ts";
 import { sqliteStore } from "../../../stores/sqlite/store.ts";
 import { note } from "../terminal/output.ts";
+import { loadRuntimeOptions } from "./agent-file.ts";
 import { checkNatsFlags, hasNatsSecrets, type NatsFlags, natsOptionsOf, shownServers } from "./nats-flags.ts";
 import {
   checkPostgresFlags,
@@ -25,6 +26,10 @@ export interface StoreFlags extends NatsFlags, PostgresFlags {
   readonly inspector?: Inspect;
   /** Set by a command that changes nothing, and so must not migrate a store of an older format. */
   readonly readsOnly?: boolean;
+  /** The agent file, whose `runtimeOptions` the runtime takes. */
+  readonly file?: string;
+  /** Set by a command that stays up. */
+  readonly firesSchedules?: boolean;
 }
 
 /** A run that reaches a model with no key fails for good, so that is found out before any run is touched. */
@@ -71,7 +76,9 @@ export async function withRuntime<Result>(
   const storePath = isPostgresUrl(flags.store) ? undefined : flags.store;
   const given = parts?.store ?? (await storeOf(flags));
   const store: Store = { open: (options) => given.open({ ...options, readsOnly }) };
-  const runtime = await createRuntime({ agents, ...parts, store, storePath, workers, inspect });
+  const { schedules, notify } = flags.file === undefined ? {} : await loadRuntimeOptions(flags.file);
+  const fromFile = flags.firesSchedules ? { schedules, notify } : { notify };
+  const runtime = await createRuntime({ ...fromFile, agents, ...parts, store, storePath, workers, inspect });
   try {
     return await work(runtime);
   } finally {
