@@ -1,3 +1,5 @@
+import { execFile } from "node:child_process";
+import { promisify } from "node:util";
 import pg from "pg";
 import { graph, tool } from "troupe";
 import { transaction } from "troupe/postgres";
@@ -86,4 +88,12 @@ test("graph tasks that all begin at once each have their own", async () => {
   const flow = graph({ name: "flow", tasks: { a: task, b: task, c: task } });
   const run = await (await start({ agents: [flow] })).run(flow, "");
   expect([run.status, await credits()]).toEqual(["SUCCEEDED", [run.id, run.id, run.id]]);
+});
+
+test("the guide's example runs", async () => {
+  const { url } = newSchema();
+  const args = ["--import", "tsx", "examples/postgres/credit.ts"];
+  await sql(url, "CREATE SCHEMA app");
+  const { stdout } = await promisify(execFile)(process.execPath, args, { env: { DATABASE_URL: url } });
+  expect([stdout, await sql(url, "SELECT * FROM credits")]).toEqual(["Done.\n", [{ account: "ada", cents: 500 }]]);
 });
