@@ -1,4 +1,4 @@
-import { isRedacted, type Program, type RunState, takesTurns } from "../../actors/index.ts";
+import { isRedacted, type Program, type RunState, takesTurns, versionedName } from "../../actors/index.ts";
 import { TroupeError } from "../../machines/error.ts";
 import { codec } from "../base/codec.ts";
 import type { Runnable } from "../base/runnable.ts";
@@ -91,6 +91,11 @@ export function agentProgram(
 /** Whether something may yet rewrite or refuse the answer, so that no text can be shown as a model wrote it. */
 function isGuarded({ hooks, policies }: AgentState["agent"]): boolean {
   return hooks?.post !== undefined || Boolean(policies?.output.length);
+}
+
+/** The versioned name under which a definition and its program are registered. */
+export function keyOf({ name, version }: Pick<Runnable, "name" | "version">): string {
+  return versionedName({ agent: name, version });
 }
 
 type Definition = Pick<Runnable, "name" | "inputSchema">;

@@ -1,9 +1,9 @@
-import { type Program, type Supervisor, versionedName } from "../../actors/index.ts";
+import type { Program, Supervisor } from "../../actors/index.ts";
 import { TroupeError } from "../../machines/error.ts";
 import type { Agent } from "../agents/agent.ts";
 import { graphProgram } from "../agents/graph-program.ts";
 import type { Graph } from "../agents/graphs/graph.ts";
-import { agentProgram } from "../agents/program.ts";
+import { agentProgram, keyOf } from "../agents/program.ts";
 import type { AgentServices } from "../agents/steps.ts";
 import type { Runnable } from "../base/runnable.ts";
 import type { Settings } from "../base/settings.ts";
@@ -31,9 +31,7 @@ export function register(roots: readonly Runnable[]): Map<string, Runnable> {
   return named;
 }
 
-export function keyOf({ name, version }: Pick<Runnable, "name" | "version">): string {
-  return versionedName({ agent: name, version });
-}
+export { keyOf };
 
 /** Of each name, the version that takes new runs. */
 export function firstVersions(named: ReadonlyMap<string, Runnable>): Runnable[] {
