@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import pg from "pg";
-import { agent } from "troupe";
+import { agent, sqliteStore } from "troupe";
 import { postgresStore } from "troupe/postgres";
 import { scriptedModel } from "troupe/testing";
 import { afterAll, beforeAll, describe, expect, inject, onTestFinished, test } from "vitest";
@@ -32,6 +32,21 @@ describe("postgresStore", () => {
       expect((await store.list({ userId: id, limit: 2 })).ids).toEqual([id]);
       expect(await store.due({ agents: [id], exceptOwners: [], exceptIds: [], limit: 2 })).toEqual([{ id }]);
     }
+  });
+
+  test("memories and knowledge reach another runtime", async () => {
+    const model = scriptedModel(({ messages }) => JSON.stringify(messages));
+    const desk = agent({ name: "desk", model, knowledge: "handbook", memory: { model: scriptedModel(() => '{"found":[]}') } });
+    const store = postgresStore(newSchema());
+    const [first, second] = await Promise.all([1, 2].map(() => start({ agents: [desk], store })));
+    await first.knowledge("handbook").addText("refunds", "A refund takes five days.");
+    await first.memory.add({ agent: desk, userId: "u" }, { text: "Wants each refund by cheque." });
+    const { output } = await second.run(desk, "When is my refund?", { userId: "u" });
+    expect([output.includes("five days"), output.includes("by cheque")]).toEqual([true, true]);
+  });
+
+  test("its URL is not taken for the path of a SQLite file", () => {
+    expect(() => sqliteStore(newSchema().url)).toThrow(/postgresStore/);
   });
 
   test.each([
@@ -109,6 +124,15 @@ describe("as a guest", () => {
     await runtime.run("desk", "Go.");
     expect(await sql(url, `SELECT DISTINCT * FROM ${schema}.seen`)).toEqual([{ setting: used }]);
     expect((await pool.query("SHOW synchronous_commit")).rows).toEqual([{ synchronous_commit: given }]);
+  });
+
+  test("runtimes share runs where transactions are serializable by default", async () => {
+    const { url, schema } = newSchema();
+    const strict = `${url}?options=${encodeURIComponent("-c default_transaction_isolation=serializable")}`;
+    const store = postgresStore({ url: strict, schema });
+    const [client] = await Promise.all([0, 8, 8].map((workers) => start({ agents, store, workers })));
+    const runs = await Promise.all(Array.from({ length: 100 }, () => client.run("desk", "Go.")));
+    expect(runs.map(({ output }) => output)).toEqual(Array(100).fill("Done."));
   });
 
   test("a script that never calls close() exits", async () => {

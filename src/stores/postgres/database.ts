@@ -8,8 +8,10 @@ const FIRST_RETRY_MS = 10;
 const MAX_RETRY_MS = 500;
 /** A connection that is silent for this long is taken to be dead. The time doubles with each retry. */
 export const ANSWER_MS = 10_000;
-/** SQLSTATEs that a later try may not meet: a lost connection, a rollback, no room for a client, a shutdown, a standby. */
-const PASSING = /^(08|40|53300|55P03|57P|25006)/;
+/** The SQLSTATEs of a lost connection, no room for a client, a shutdown, and a server that has become a standby. */
+const DISCONNECTIONS = /^(08|53300|57P|25006)/;
+/** Those of a statement that was rolled back because of another, as under a stricter default isolation. */
+const CONFLICTS = /^(40|55P03)/;
 /** Every value comes as text, whatever parsers the program has set. */
 const AS_TEXT = { getTypeParser: () => (text: string) => text } as QueryArrayConfig["types"];
 
@@ -45,8 +47,10 @@ export class Database {
   readonly #turns = new Serial();
   #outageMs: number;
   #session: Session | undefined;
-  #hasLostSession = false;
-  #isDown = false;
+  /** How many times the session has been lost, or could not be opened. */
+  #losses = 0;
+  /** When the present outage began, by `performance.now`. */
+  #downSince: number | undefined;
   #isClosed = false;
 
   constructor(pool: Pool, { schema, outageMs, log }: DatabaseOptions) {
@@ -74,20 +78,23 @@ export class Database {
       release(client, false);
       return rows;
     } catch (error) {
-      release(client, true);
+      release(client, isDisconnection(error));
       throw error;
     }
   }
 
   /** For short statements, which must not wait for the pool. */
   onceInSession<Result extends Row>(text: string, values?: unknown[], answerMs = ANSWER_MS): Promise<Result[]> {
+    const losses = this.#losses;
     return this.#turns.run(async () => {
+      // Or each statement in the queue would wait out a silent server in its turn.
+      if (losses !== this.#losses) throw new Error("the connection was lost");
       const { client } = this.#session ?? (await this.#openSession(answerMs));
       keepsProcess(client, true);
       try {
         return await send<Result>(client, text, values, answerMs);
       } catch (error) {
-        if (isPassing(error)) this.#dropSession(client);
+        if (isDisconnection(error)) this.#dropSession(client);
         throw error;
       } finally {
         keepsProcess(client, false);
@@ -96,17 +103,19 @@ export class Database {
   }
 
   async persist<Result>(attempt: (answerMs: number, isRetry: boolean) => Promise<Result>): Promise<Result> {
-    const began = performance.now();
+    const began = this.#downSince ?? performance.now();
     for (let retries = 0; ; retries++) {
       try {
         const result = await attempt(backoffMs(retries, ANSWER_MS, this.#outageMs), retries > 0);
-        this.#isDown = false;
+        this.#downSince = undefined;
         return result;
       } catch (error) {
         if (!isPassing(error) || this.#pool.ending || performance.now() - began >= this.#outageMs)
           throw toTroupeError(error, "STORE_FAILED", `Cannot use schema "${this.name}" on Postgres`);
-        if (!this.#isDown) this.#log.warn({ error: messageOf(error) }, "Postgres is out of reach, so the store waits");
-        this.#isDown = true;
+        if (this.#downSince === undefined && isDisconnection(error)) {
+          this.#downSince = performance.now();
+          this.#log.warn({ error: messageOf(error) }, "Postgres is out of reach, so the store waits");
+        }
         await sleep(backoffMs(retries, FIRST_RETRY_MS, MAX_RETRY_MS));
       }
     }
@@ -136,18 +145,21 @@ export class Database {
 
   async #openSession(answerMs: number): Promise<Session> {
     if (this.#isClosed) throw new Error("the store is closed");
-    const client = await this.#connect(answerMs);
+    let client: PoolClient | undefined;
     try {
+      client = await this.#connect(answerMs);
       // A pooler makes up the process id that it greets its clients with.
       const [row] = await send(client, "SELECT pg_backend_pid()");
       const session = { client, isDirect: Number(row?.[0]) === (client as { processID?: number }).processID };
       for (const prepare of this.onSession) await prepare(session);
-      client.on("error", () => this.#dropSession(client));
+      client.on("error", () => this.#dropSession(session.client));
       this.#session = session;
-      if (this.#hasLostSession) this.reconnectedAt = Date.now();
+      this.#downSince = undefined;
+      if (this.#losses > 0) this.reconnectedAt = Date.now();
       return session;
     } catch (error) {
-      client.release(true);
+      this.#losses++;
+      client?.release(true);
       throw error;
     }
   }
@@ -156,7 +168,7 @@ export class Database {
   #dropSession(client: PoolClient): void {
     if (this.#session?.client !== client) return;
     this.#session = undefined;
-    this.#hasLostSession = true;
+    this.#losses++;
     client.release(true);
     if (!this.#isClosed) this.onceInSession("SELECT").catch(ignore);
   }
@@ -185,9 +197,14 @@ function within<Result>(ms: number, work: Promise<Result>): Promise<Result> {
 }
 
 /** An error that the server did not send is one of the connection. */
-export function isPassing(error: unknown): boolean {
+function isDisconnection(error: unknown): boolean {
   const { severity, code = "" } = error as { severity?: string; code?: string };
-  return severity === undefined || PASSING.test(code);
+  return severity === undefined || DISCONNECTIONS.test(code);
+}
+
+/** Whether another try may succeed. */
+export function isPassing(error: unknown): boolean {
+  return isDisconnection(error) || CONFLICTS.test((error as { code: string }).code);
 }
 
 function keepsProcess(client: PoolClient, isKept: boolean): void {

@@ -1,7 +1,6 @@
 import type { Presence, StoreOptions } from "../../../actors/index.ts";
 import { fateOf, thisProcess } from "../processes.ts";
-import { type Database, type Row, send } from "./database.ts";
-import { KEPT_MS } from "./notices.ts";
+import { type Database, ignore, type Row, send } from "./database.ts";
 import { DURABLY } from "./routines.ts";
 
 /** The advisory lock that an owner's session holds, and that the server frees when its connection closes. */
@@ -46,11 +45,12 @@ export class PostgresLeases {
   async presenceOf(owner: string, hasGrace: boolean): Promise<Presence> {
     if (owner === this.#owner) return "live";
     const { schema } = this.#database;
+    // Nobody could renew while the server was down, so all get a lease's time from its start.
     const [lease] = await this.#ask<[process: string, isInForce: string | null, isDisconnected: string | null]>(
-      `SELECT process, until > now(),
+      `SELECT process, until > now() OR (until IS NOT NULL AND pg_postmaster_start_time() + $2 * interval '1 ms' > now()),
          CASE WHEN since > pg_postmaster_start_time() THEN pg_try_advisory_xact_lock(${LOCK}) END
        FROM ${schema}.leases LEFT JOIN ${schema}.connections USING (owner) WHERE owner = $1`,
-      [owner],
+      [owner, this.#leaseMs],
     );
     if (!lease) return "gone";
     const [text, isInForce, isDisconnected] = lease;
@@ -67,23 +67,17 @@ export class PostgresLeases {
     const { schema } = this.#database;
     this.#hasLeft = true;
     const text = hasEffects ? `UPDATE ${schema}.leases SET until = NULL` : `DELETE FROM ${schema}.leases`;
-    await this.#ask(`${text} WHERE owner = $1`, [this.#owner]).catch(() => {});
+    await this.#ask(`${text} WHERE owner = $1`, [this.#owner]).catch(ignore);
   }
 
   /** The effects of an owner that has left are over. */
   async vanish(): Promise<void> {
     const text = `DELETE FROM ${this.#database.schema}.leases WHERE owner = $1`;
-    await this.#database.once(text, [this.#owner]).catch(() => {});
+    await this.#database.once(text, [this.#owner]).catch(ignore);
   }
 
-  /** It clears away old notices too. */
   #renewal(): [text: string, values: unknown[]] {
-    const { schema } = this.#database;
-    const text = `WITH cleared AS (
-        DELETE FROM ${schema}.notices WHERE xid = ANY (ARRAY(
-          SELECT xid FROM ${schema}.notices WHERE at < now() - interval '${KEPT_MS} ms' FOR UPDATE SKIP LOCKED))
-      )
-      INSERT INTO ${schema}.leases VALUES ($1, now() + $2 * interval '1 ms', $3)
+    const text = `INSERT INTO ${this.#database.schema}.leases VALUES ($1, now() + $2 * interval '1 ms', $3)
       ON CONFLICT (owner) DO UPDATE SET until = excluded.until RETURNING ${DURABLY}`;
     return [text, [this.#owner, this.#leaseMs, JSON.stringify(thisProcess())]];
   }

@@ -1,7 +1,7 @@
 import { crc32 } from "node:zlib";
 import { backoffMs } from "../../../machines/backoff.ts";
 import { Watchers } from "../watchers.ts";
-import { type Database, send } from "./database.ts";
+import { type Database, ignore, send } from "./database.ts";
 
 /** How soon it looks again after it has heard something, and how often when all is quiet. */
 const FIRST_POLL_MS = 4;
@@ -9,7 +9,7 @@ const MAX_POLL_MS = 50;
 /** Commits that notify cannot share a flush with each other, so a process makes few of them. */
 const NOTIFY_GAP_MS = 20;
 /** How long a notice is kept. */
-export const KEPT_MS = 10_000;
+const KEPT_MS = 10_000;
 
 /** The topic of runs that need an owner at once. */
 export const DUE = "due";
@@ -30,6 +30,7 @@ export class Notices {
   #snapshot: string | null = null;
   #readAt = 0;
   #notifiedAt = Number.NEGATIVE_INFINITY;
+  #clearedAt = Number.NEGATIVE_INFINITY;
   #quietPolls = 0;
   /** Absent during a poll, and once it has stopped. */
   #timer: NodeJS.Timeout | undefined;
@@ -78,8 +79,16 @@ export class Notices {
     clearTimeout(this.#timer);
     this.#timer = undefined;
     // After a failure nothing is marked as seen, so the next poll finds the same.
-    if (this.watchers.size > 0) await this.#read().catch(() => {});
+    if (this.watchers.size > 0) await this.#read().catch(ignore);
+    if (performance.now() - this.#clearedAt > KEPT_MS) await this.#clear().catch(ignore);
     this.#pollLater();
+  }
+
+  #clear(): Promise<unknown> {
+    const notices = `${this.#database.schema}.notices`;
+    this.#clearedAt = performance.now();
+    return this.#database.onceInSession(`DELETE FROM ${notices} WHERE xid = ANY (ARRAY(
+      SELECT xid FROM ${notices} WHERE at < now() - interval '${KEPT_MS} ms' FOR UPDATE SKIP LOCKED))`);
   }
 
   async #read(): Promise<void> {

@@ -37,6 +37,8 @@ export function sqliteStore(path: string): Store {
       "sqliteStore needs the path of a file. To keep runs in memory, use memoryStore().",
     );
   }
+  if (/^(postgres(ql)?|nats):\/\//.test(path))
+    throw new TroupeError("INVALID_OPTION", "A SQLite store needs a path, not a URL. Use postgresStore or natsStore.");
   const file = resolve(path);
   return {
     async open(options) {
