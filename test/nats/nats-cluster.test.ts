@@ -1,6 +1,6 @@
 import { expect, test, vi } from "vitest";
+import { clusterWorld } from "../support/cluster-world.ts";
 import { natsCluster } from "../support/nats-server.ts";
-import { natsWorld } from "../support/nats-world.ts";
 
 const JOURNALS = "TROUPE_default_JOURNALS";
 /** Nearly all of this test's time goes on the servers' elections, which no setting shortens. */
@@ -10,7 +10,7 @@ test("1,000 refunds are each paid once while workers and servers are killed, fro
   timeout: TIMEOUT_MS,
 }, async () => {
   const cluster = await natsCluster();
-  const world = natsWorld({ servers: cluster.servers }, 3000);
+  const world = clusterWorld({ servers: cluster.servers }, 3000);
   const worker = () => world.elsewhere({ workers: 8 });
   const [client, killed, frozen] = await Promise.all([world.here({ workers: 0 }), worker(), worker(), worker()]);
   expect((await cluster.streamInfo(JOURNALS)).config.num_replicas).toBe(3);

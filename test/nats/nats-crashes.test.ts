@@ -1,10 +1,10 @@
 import { connect } from "nats";
 import { natsStore } from "troupe/nats";
 import { describe, expect, onTestFinished, test } from "vitest";
+import { clusterWorld } from "../support/cluster-world.ts";
 import { eventually } from "../support/ledger-world.ts";
 import { natsServer, sharedNatsServer } from "../support/nats-server.ts";
 import { tripwire } from "../support/nats-tripwire.ts";
-import { natsWorld } from "../support/nats-world.ts";
 import { start } from "../support/world.ts";
 
 const newNamespace = sharedNatsServer();
@@ -30,7 +30,7 @@ describe("a worker is killed", () => {
 
   test.each(WRITES)("just before %s: the tree ends, pays once and is listed", async (write, isIt) => {
     const nats = newNamespace();
-    const world = natsWorld(nats, 300);
+    const world = clusterWorld(nats, 300);
     const wire = await tripwire(nats.servers, isIt);
     // A run that ends at once needs no reminder.
     const faults = write === "a reminder" ? { reconciled: "hold after" } : {};
@@ -54,7 +54,7 @@ describe("a worker is killed", () => {
 test("an append that is stored, and whose answer is lost, counts once", async () => {
   async function loseAnswerTo(entry) {
     const nats = newNamespace();
-    const world = natsWorld(nats, 15_000);
+    const world = clusterWorld(nats, 15_000);
     const wire = await tripwire(nats.servers, appendOf(entry), true);
     const runtime = await world.here({ store: natsStore({ ...nats, servers: wire.url }) });
     const result = runtime.run("desk", "refund", { id });
@@ -67,7 +67,7 @@ test("an append that is stored, and whose answer is lost, counts once", async ()
 });
 
 test("a frozen worker's run moves on, and what it does on waking is refused", async () => {
-  const world = natsWorld(newNamespace());
+  const world = clusterWorld(newNamespace());
   const frozen = await world.elsewhere({ faults: { slow: "hold before" } });
   const late = frozen.call("run", "desk", "slow, refund", { id });
   await world.held();
@@ -85,7 +85,7 @@ test("a frozen worker's run moves on, and what it does on waking is refused", as
 
 test("a queued run whose wake-up is lost is woken again", async () => {
   const options = newNamespace();
-  const world = natsWorld(options, 300);
+  const world = clusterWorld(options, 300);
   const handle = await (await world.here({ workers: 0 })).spawn("desk", "refund");
   const nats = await connect({ servers: options.servers });
   onTestFinished(() => nats.close());
@@ -98,7 +98,7 @@ test("a queued run whose wake-up is lost is woken again", async () => {
 
 test.each(["has passed its wake-up by", "is gone"])("a queued run starts although its consumer %s", async (fault) => {
   const options = newNamespace();
-  const world = natsWorld(options, 300);
+  const world = clusterWorld(options, 300);
   const client = await world.here({ workers: 0 });
   const nats = await connect({ servers: options.servers });
   onTestFinished(() => nats.close());
@@ -122,7 +122,7 @@ test.each(["has passed its wake-up by", "is gone"])("a queued run starts althoug
 });
 
 test("a stopping worker hands over without waiting for its lease", async () => {
-  const world = natsWorld(newNamespace(), 600_000);
+  const world = clusterWorld(newNamespace(), 600_000);
   const stopping = await world.here({ faults: { slow: "hold before" } });
   await stopping.spawn("desk", "refund, slow", { id });
   await world.held();
@@ -135,7 +135,7 @@ describe("the server goes down", () => {
   async function midRun(options = {}) {
     const server = await natsServer();
     onTestFinished(server.remove);
-    const world = natsWorld({ servers: server.url, ...options });
+    const world = clusterWorld({ servers: server.url, ...options });
     const worker = await world.here({ faults: { refund: "hold after" } });
     const handle = await worker.spawn("desk", "refund, charge", { id });
     await world.held();
@@ -179,7 +179,7 @@ describe("the server goes down", () => {
 
 test("workers that open a new namespace at once share it", async () => {
   for (let round = 0; round < 5; round++) {
-    const world = natsWorld(newNamespace());
+    const world = clusterWorld(newNamespace());
     const workers = await Promise.all(Array.from({ length: 6 }, () => world.here()));
     await Promise.all(workers.map((worker) => worker.run("desk", "refund", { id })));
     await Promise.all(workers.map((worker) => worker.close()));

@@ -6,8 +6,8 @@ import { natsStore } from "troupe/nats";
 import { scriptedModel } from "troupe/testing";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { warnUnlessFlushing } from "../../src/stores/nats/flushing.ts";
+import { clusterWorld } from "../support/cluster-world.ts";
 import { sharedNatsServer } from "../support/nats-server.ts";
-import { natsWorld } from "../support/nats-world.ts";
 import { recordingLogger, start } from "../support/world.ts";
 
 const newNamespace = sharedNatsServer();
@@ -90,7 +90,7 @@ test.each([
 });
 
 test("a worker whose clock is ahead takes no run from a live owner", async () => {
-  const world = natsWorld(newNamespace(), 1500);
+  const world = clusterWorld(newNamespace(), 1500);
   const owner = await world.elsewhere({ faults: { refund: "hold after" } });
   owner.begin("run", "desk", "refund", { id: "r" });
   await world.held();

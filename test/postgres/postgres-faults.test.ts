@@ -2,7 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import pg from "pg";
 import { postgresStore } from "troupe/postgres";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
-import { natsWorld } from "../support/nats-world.ts";
+import { clusterWorld } from "../support/cluster-world.ts";
 import { proxyTo } from "../support/postgres-proxy.ts";
 import { newSchema, postgresServer } from "../support/postgres-server.ts";
 
@@ -13,7 +13,7 @@ const LONG_LEASE_MS = 120_000;
 /** A world, and a runtime in it that reaches the server through a proxy. */
 async function behindProxy({ leaseMs = LONG_LEASE_MS, outageMs = 60_000, ...options } = {}) {
   const place = newSchema();
-  const world = natsWorld(place, leaseMs);
+  const world = clusterWorld(place, leaseMs);
   const proxy = await proxyTo(place.url);
   const runtime = await world.here({ store: postgresStore({ ...place, url: proxy.url, outageMs }), ...options });
   return { world, proxy, runtime };
@@ -89,7 +89,7 @@ describe("a worker is cut off", () => {
 });
 
 test("workers that are frozen and thawed among their commits hold up no other, and pay nothing twice", async () => {
-  const world = natsWorld(newSchema());
+  const world = clusterWorld(newSchema());
   const [client, frozen] = await Promise.all([world.here({ workers: 0 }), world.elsewhere()]);
   const ids = Array.from({ length: 200 }, (_, n) => `refund-${n}`);
   const results = Promise.all(ids.map((id) => client.run("desk", "charge, refund", { id })));
@@ -111,7 +111,7 @@ test("runs go on, and the lease holds, while the program has taken all of the po
   const { url, schema } = newSchema();
   const pool = new pg.Pool({ connectionString: url, max: 3 });
   onTestFinished(() => pool.end());
-  const world = natsWorld({ url, schema }, 1500);
+  const world = clusterWorld({ url, schema }, 1500);
   const runtime = await world.here({ store: postgresStore({ pool, schema }), faults: { refund: "hold after" } });
   const taken = await Promise.all([pool.connect(), pool.connect()]);
   onTestFinished(() => {
@@ -132,7 +132,7 @@ test("a restart or crash of the server is nobody's death, and loses and repeats 
 }, async () => {
   const server = await postgresServer();
   onTestFinished(server.remove);
-  const world = natsWorld({ url: server.url }, LONG_LEASE_MS);
+  const world = clusterWorld({ url: server.url }, LONG_LEASE_MS);
   const [client, worker] = [
     await world.here({ workers: 0 }),
     await world.elsewhere({ faults: { slow: "hold before" } }),

@@ -5,7 +5,7 @@ import { postgresStore } from "troupe/postgres";
 import { scriptedModel } from "troupe/testing";
 import { afterAll, beforeAll, describe, expect, inject, onTestFinished, test } from "vitest";
 import { project } from "../support/cli.ts";
-import { natsWorld } from "../support/nats-world.ts";
+import { clusterWorld } from "../support/cluster-world.ts";
 import { newSchema, pgBouncer, sql } from "../support/postgres-server.ts";
 import { testStore } from "../support/store-contract.ts";
 import { approving } from "../support/tree.mjs";
@@ -36,7 +36,12 @@ describe("postgresStore", () => {
 
   test("memories and knowledge reach another runtime", async () => {
     const model = scriptedModel(({ messages }) => JSON.stringify(messages));
-    const desk = agent({ name: "desk", model, knowledge: "handbook", memory: { model: scriptedModel(() => '{"found":[]}') } });
+    const desk = agent({
+      name: "desk",
+      model,
+      knowledge: "handbook",
+      memory: { model: scriptedModel(() => '{"found":[]}') },
+    });
     const store = postgresStore(newSchema());
     const [first, second] = await Promise.all([1, 2].map(() => start({ agents: [desk], store })));
     await first.knowledge("handbook").addText("refunds", "A refund takes five days.");
@@ -158,7 +163,7 @@ describe("behind PgBouncer in transaction mode", () => {
   testStore(() => postgresStore(newPlace()));
 
   test("a killed worker's run moves on, and nothing is left on the pooler's connections", async () => {
-    const world = natsWorld(newPlace());
+    const world = clusterWorld(newPlace());
     const client = await world.here({ workers: 0 });
     const killed = await world.elsewhere({ faults: { slow: "hold before" } });
     const result = client.run("desk", "slow, gated");

@@ -6,7 +6,7 @@ import { caller } from "./tree.mjs";
 import { scratchFolder, start } from "./world.ts";
 
 /** One NATS namespace or Postgres schema and one ledger, with desks on them in this process and in others. */
-export function natsWorld(place, leaseMs = 600) {
+export function clusterWorld(place, leaseMs = 600) {
   const folder = scratchFolder();
   const ledger = (name: string) => readLedger(folder, name);
   return {
@@ -19,7 +19,12 @@ export function natsWorld(place, leaseMs = 600) {
       return Object.assign(runtime, { release });
     },
     async elsewhere(settings = {}) {
-      const worker = startProcess(new URL("nats-worker.mjs", import.meta.url), { folder, place, leaseMs, ...settings });
+      const worker = startProcess(new URL("cluster-worker.mjs", import.meta.url), {
+        folder,
+        place,
+        leaseMs,
+        ...settings,
+      });
       await worker.ready;
       return worker;
     },

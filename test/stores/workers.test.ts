@@ -2,8 +2,8 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { agent, graph, tool } from "troupe";
 import { scriptedModel } from "troupe/testing";
 import { describe, expect, test, vi } from "vitest";
+import { clusterWorld } from "../support/cluster-world.ts";
 import { sharedNatsServer } from "../support/nats-server.ts";
-import { natsWorld } from "../support/nats-world.ts";
 import { newSchema } from "../support/postgres-server.ts";
 import { storeAt } from "../support/store-at.mjs";
 import { approving, caller, chain } from "../support/tree.mjs";
@@ -23,7 +23,7 @@ describe.each([
   }
 
   test("two processes approve one pause at once: it is paid once, and both get the result", async () => {
-    const world = natsWorld(newPlace());
+    const world = clusterWorld(newPlace());
     const [here, there] = await Promise.all([world.here(), world.elsewhere()]);
     const { pending } = await here.run("desk", "gated", { id });
     const runs = await Promise.all([there.call("resume", id, approving(pending)), here.resume(id, approving(pending))]);
