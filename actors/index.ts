@@ -1,12 +1,15 @@
 // The one way into actors/. Nothing outside it imports any other of its files.
 
-export { type Action, type CallOutcome, type Ruling, toAttempt } from "./calls/action.ts";
+export { type Action, type CallOutcome, type RetryOptions, type Ruling, toAttempt } from "./calls/action.ts";
 export { Abortable, type Attempt, LazySignal, type Subject, Trial } from "./calls/attempt.ts";
 export { isDone } from "./calls/claim.ts";
+export { Coroutine } from "./calls/coroutine.ts";
 export { tellsOfLoss } from "./calls/failure.ts";
-export { runNested } from "./calls/nested.ts";
+export { type NestedRequest, runNested, spawnNested } from "./calls/nested.ts";
 export { handOut, perform, settleHandedOut } from "./calls/perform.ts";
 export { together } from "./calls/together.ts";
+export type { WaitRequest } from "./calls/waiter.ts";
+export { WorkflowWalk } from "./calls/workflow.ts";
 export { awaitFollowed, childRunId, readChild, relayText, runChild, startFollowUp } from "./children/children.ts";
 export { type Inspect, shield } from "./dispatch/actor.ts";
 export { MAX_TIMER_MS, paced, yieldIfOverdue } from "./dispatch/pace.ts";
@@ -28,6 +31,7 @@ export {
   type Entry,
   type FeatureEntries,
   FORMAT_VERSION,
+  isSettledByRuntime,
   type Lineage,
   type ModelCall,
   type PendingKind,
@@ -93,7 +97,7 @@ export type {
   Written,
 } from "./journal/store.ts";
 export { itemId, itemsKey } from "./journal/task-results.ts";
-export { type OnlyTask, shapeOf, type TaskView, taskViews } from "./journal/task-view.ts";
+export { type OnlyTask, shapeOf, type TaskView, taskViews, WORKFLOW_CALL } from "./journal/task-view.ts";
 export { BUDGET_MEASURES, type Budget, overrideBudget, tighterBudget, type Usage } from "./journal/usage.ts";
 export type { Notice, Notify } from "./notices/notice.ts";
 export { Outbox } from "./notices/outbox.ts";
@@ -101,6 +105,7 @@ export { answer } from "./run/answers.ts";
 export { cancel, wakeParent } from "./run/cancel.ts";
 export { inheritedEntries } from "./run/fork.ts";
 export { Readers } from "./run/readers.ts";
+export { signal } from "./run/signal.ts";
 export { type Steering, steer } from "./run/steer.ts";
 export { Supervisor } from "./run/supervisor.ts";
 export {

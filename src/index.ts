@@ -3,6 +3,7 @@ export {
   type Notice,
   type Pending,
   type Receipt,
+  type RetryOptions,
   type Run,
   type RunEvent,
   type SessionKey,
@@ -21,6 +22,13 @@ export { type Graph, type GraphOptions, graph } from "./agents/graphs/graph.ts";
 export type { TaskReport, TaskSlot } from "./agents/graphs/slot.ts";
 export type { Task } from "./agents/graphs/task.ts";
 export { type RemoteAgentOptions, remoteAgent } from "./agents/remote-agent.ts";
+export {
+  type Workflow,
+  type WorkflowContext,
+  type WorkflowOptions,
+  type WorkflowStepOptions,
+  workflow,
+} from "./agents/workflows/workflow.ts";
 export type { Runnable } from "./base/runnable.ts";
 export type { Settings } from "./base/settings.ts";
 export type { ReasonOptions, ReflectOptions, VerifyOptions } from "./features/answers/options.ts";

@@ -8,6 +8,18 @@ import { type Attempt, attempt, type Trial } from "./attempt.ts";
 /** What `reconcile` or a person says of a call whose outcome was not known. */
 export type Ruling = { readonly result: unknown } | { readonly error: string } | { readonly retry: true };
 
+/** How a `read` or `idempotent` call that fails is tried again. */
+export interface RetryOptions {
+  /** How often. */
+  readonly retries?: number;
+  /** The wait before the first retry, 100 by default. It doubles each time. For a wait of over ten seconds the run pauses. */
+  readonly retryDelayMs?: number;
+  /** The longest wait: by default ten seconds, or `retryDelayMs` if that is more. */
+  readonly maxRetryDelayMs?: number;
+  /** An error for which this gives false is not retried. */
+  retryIf?(error: unknown): boolean;
+}
+
 /** A call to a user's function that may touch the outside world. */
 export interface Action {
   /** Where the call stands in the run. It is the same after a crash, so the idempotency key is made from it. */
@@ -23,7 +35,9 @@ export interface Action {
   readonly once?: string | undefined;
   readonly isTask?: boolean;
   readonly timeoutMs: number;
-  readonly retries: number;
+  readonly retry?: RetryOptions | undefined;
+  /** Its caller is code, which cannot be told that a write may have happened. */
+  readonly mustKnow?: boolean;
   /** What to show a person in place of `args`. It is made only if the outcome is unknown. */
   describe?(): Encoded;
   /** Absent for a call that the run's caller makes. */

@@ -1,8 +1,7 @@
 import { TroupeError } from "../../machines/error.ts";
 import type { Encoded } from "../journal/entries.ts";
 import type { RunState } from "../journal/run-state.ts";
-import type { RunContext } from "../steps/run-context.ts";
-import { WAITING, type Waiting } from "../steps/run-context.ts";
+import type { RunContext, Waiting } from "../steps/run-context.ts";
 
 export type Attempt =
   { readonly type: "result"; readonly value: unknown } | { readonly type: "error"; readonly error: unknown };
@@ -58,18 +57,13 @@ export class Trial extends Abortable {
   purpose = "";
   subject: Subject | undefined;
   readonly timeoutMs: number;
-  /** The function itself has returned or thrown. */
-  hasReturned = false;
-  #childKeys: Set<string> | undefined;
+  readonly name: string;
+  #onEnd: ((outcome: Attempt | Waiting) => void)[] | undefined;
   #timer: NodeJS.Timeout | undefined;
   #timerStartedAt = 0;
   #spentMs = 0;
-  #children = 0;
-  #childrenBusy = 0;
-  #childPaused = false;
   #resolve: ((outcome: Attempt | Waiting) => void) | undefined;
   readonly #context: RunContext;
-  readonly #name: string;
   readonly #forget: () => void;
 
   constructor(
@@ -81,7 +75,7 @@ export class Trial extends Abortable {
   ) {
     super();
     this.#context = context;
-    this.#name = name;
+    this.name = name;
     this.timeoutMs = timeoutMs;
     this.#resolve = resolve;
     this.#forget = context.onStop((reason) => {
@@ -89,7 +83,15 @@ export class Trial extends Abortable {
       this.abort(reason);
     });
     context.clock.pause();
-    this.#startTimer();
+    this.startClock();
+  }
+
+  get isOver(): boolean {
+    return this.#resolve === undefined;
+  }
+
+  onEnd(listener: (outcome: Attempt | Waiting) => void): void {
+    this.#onEnd = [...(this.#onEnd ?? []), listener];
   }
 
   /** The first outcome counts. */
@@ -100,11 +102,7 @@ export class Trial extends Abortable {
     this.#context.clock.resume();
     this.#resolve(outcome);
     this.#resolve = undefined;
-  }
-
-  returned(outcome: Attempt): void {
-    this.hasReturned = true;
-    this.end(outcome);
+    if (this.#onEnd) for (const listener of this.#onEnd) listener(outcome);
   }
 
   /** The function is left behind, since it may not listen. */
@@ -113,31 +111,16 @@ export class Trial extends Abortable {
     super.abort(error);
   }
 
-  /** Gives the child's key, or else its place among this attempt's children with none. Throws once the attempt is over. */
-  beginChild(key: string | undefined): number | string {
-    if (!this.#resolve)
-      throw new TroupeError("RUN_ENDED", `The call to "${this.#name}" is over, and can start no run.`);
-    if (key !== undefined && this.#childKeys?.has(key))
-      throw new TroupeError(
-        "DUPLICATE_NAME",
-        `"${this.#name}" has used the key "${key}" for two child runs. Give each its own.`,
-      );
-    if (key !== undefined) this.#childKeys = (this.#childKeys ?? new Set()).add(key);
+  /** The time limit stands still while the function waits for other runs. */
+  stopClock(): void {
     clearTimeout(this.#timer);
-    if (this.#childrenBusy++ === 0) this.#spentMs += performance.now() - this.#timerStartedAt;
-    return key ?? ++this.#children;
+    this.#spentMs += performance.now() - this.#timerStartedAt;
   }
 
-  endChild(paused: boolean): void {
-    this.#childPaused ||= paused;
-    if (--this.#childrenBusy > 0 || !this.#resolve) return;
-    if (this.#childPaused) this.abort(new TroupeError("CANCELLED", "A child run has paused."), WAITING);
-    else this.#startTimer();
-  }
-
-  #startTimer(): void {
+  startClock(): void {
+    if (this.isOver || this.timeoutMs === Number.POSITIVE_INFINITY) return;
     const timeOut = (): void =>
-      this.abort(new TroupeError("TOOL_TIMEOUT", `"${this.#name}" timed out after ${this.timeoutMs} ms.`));
+      this.abort(new TroupeError("TOOL_TIMEOUT", `"${this.name}" timed out after ${this.timeoutMs} ms.`));
     this.#timerStartedAt = performance.now();
     this.#timer = setTimeout(timeOut, Math.max(1, Math.ceil(this.timeoutMs - this.#spentMs)));
   }
@@ -154,11 +137,11 @@ export function attempt(
     const trial = new Trial(context, name, timeoutMs, resolve, reject);
     try {
       Promise.resolve(work(trial)).then(
-        (value) => trial.returned({ type: "result", value }),
-        (error) => trial.returned({ type: "error", error }),
+        (value) => trial.end({ type: "result", value }),
+        (error) => trial.end({ type: "error", error }),
       );
     } catch (error) {
-      trial.returned({ type: "error", error });
+      trial.end({ type: "error", error });
     }
   });
 }

@@ -1,40 +1,66 @@
 import { TroupeError, unless } from "../../machines/error.ts";
-import { awaitChild, runChild } from "../children/children.ts";
+import { awaitChild, runChild, spawnRun } from "../children/children.ts";
 import type { Seat } from "../dispatch/seat.ts";
 import { fingerprintOf } from "../effects/fingerprint.ts";
 import { nestedKey } from "../journal/family.ts";
 import type { Run } from "../journal/run.ts";
 import type { ChildRequest } from "../steps/executor.ts";
-import type { RunContext } from "../steps/run-context.ts";
-import { WAITING, type Waiting } from "../steps/run-context.ts";
-import type { Trial } from "./attempt.ts";
+import { type RunContext, WAITING, type Waiting } from "../steps/run-context.ts";
+import type { Coroutine, Ended } from "./coroutine.ts";
 
-/**
- * Makes a child run from inside a call. A function cannot be stored, so if the child pauses the call is left behind,
- * and this never resolves. The call's own time limit stands still meanwhile. A task has a `seat` of its own to give back.
- */
-export async function runNested(
-  context: RunContext,
-  call: string,
-  attempt: Trial,
-  request: ChildRequest & { readonly key?: string | undefined },
-  seat?: Seat,
-): Promise<Run> {
-  const { key: name, ...asked } = request;
-  const key = nestedKey(call + attempt.purpose, attempt.beginChild(name));
-  try {
-    const fingerprint = fingerprintOf(name === undefined ? [asked.agent, asked.input] : [asked.agent]);
-    checkIsSameChild(context, key, asked.agent, fingerprint, name);
-    const child = runChild(context, key, asked, seat, fingerprint);
-    const settled = await (seat ? seat.freeWhile(child) : child);
-    attempt.endChild(settled === WAITING);
-    if (settled !== WAITING) return settled;
-  } catch (error) {
-    attempt.endChild(false);
-    // A function that has returned without waiting for its child would not catch this, and the process would end.
-    if (!attempt.hasReturned) throw error;
-  }
-  return new Promise(() => {});
+/** What a function asks of a run. Without a `key`, the run is known by its place among those that have none. */
+export type NestedRequest = ChildRequest & { readonly key?: string | undefined };
+
+/** A child that a function has asked for. `join` makes it, or finds the one that an earlier attempt made. */
+export interface NestedChild {
+  readonly key: string;
+  join(): Promise<Run | Waiting>;
+}
+
+/** A task has a `seat` of its own to give back. */
+export function nestedChild(coroutine: Coroutine, { key: name, ...asked }: NestedRequest, seat?: Seat): NestedChild {
+  const { context, call } = coroutine;
+  const key = nestedKey(call, name === undefined ? coroutine.count("run") : coroutine.reserve(name));
+  const fingerprint = fingerprintOf(name === undefined ? [asked.agent, asked.input] : [asked.agent]);
+  checkIsSameChild(context, key, asked.agent, fingerprint, name);
+  return {
+    key,
+    join() {
+      const child = runChild(context, key, asked, seat, fingerprint);
+      return seat ? seat.freeWhile(child) : child;
+    },
+  };
+}
+
+/** Makes a child run from inside a call. The call's own time limit stands still meanwhile. */
+export function runNested(coroutine: Coroutine, request: NestedRequest, seat?: Seat): Promise<unknown> {
+  const { children } = coroutine.context.run.family;
+  coroutine.context.checkAgent(request.agent);
+  const { key, join } = nestedChild(coroutine, request, seat);
+  const ended = (value: Run): Ended => ({
+    order: children.get(key)?.order ?? 0,
+    outcome: () => ({ type: "result", value }),
+  });
+  return coroutine.start({
+    hasEnded: children.get(key)?.status === "ended",
+    advance: () => join().then((settled) => (settled === WAITING ? WAITING : ended(settled))),
+  });
+}
+
+/** The place of a run that a function starts and does not wait for. */
+export function spawnKey(coroutine: Coroutine, name: string | undefined): string {
+  return nestedKey(`${coroutine.call}#spawn`, name === undefined ? coroutine.count("spawn") : coroutine.reserve(name));
+}
+
+/** Starts a run of its own from inside a call. Whichever attempt has the call's idempotency key finds the same run. */
+export function spawnNested(coroutine: Coroutine, request: NestedRequest, idempotencyKey: string): Promise<unknown> {
+  coroutine.context.checkAgent(request.agent);
+  const place = spawnKey(coroutine, request.key).slice(coroutine.call.length);
+  const ended = (value: unknown): Ended => ({ order: 0, outcome: () => ({ type: "result", value }) });
+  return coroutine.start({
+    hasEnded: true,
+    advance: () => spawnRun(coroutine.context, idempotencyKey + place, request).then(ended),
+  });
 }
 
 /** A function that starts again may ask for other children, and must not be handed the old ones' results as theirs. */

@@ -1,4 +1,3 @@
-import { backoffMs } from "../../machines/backoff.ts";
 import { onFailedAttempt } from "../../machines/call.ts";
 import { messageOf } from "../../machines/error.ts";
 import type { Seat } from "../dispatch/seat.ts";
@@ -9,8 +8,9 @@ import { type Attempt, attempt, type Trial } from "./attempt.ts";
 import { Claim } from "./claim.ts";
 import { failureOf } from "./failure.ts";
 import { awaitNested } from "./nested.ts";
+import { awaitRetry, mayRetry, scheduleRetry } from "./retry.ts";
 
-/** The graph's task that a call is for. */
+/** The graph's task or the workflow's step that a call is for. */
 interface Performer {
   /** Once it is, no further attempt is made. */
   readonly unwanted: boolean;
@@ -20,10 +20,6 @@ interface Performer {
   mayWithdraw: boolean;
   readonly stage: { readonly final: boolean };
 }
-
-/** The wait before a call's first retry. It doubles each time, up to the cap. */
-const RETRY_DELAY_MS = 100;
-const MAX_RETRY_DELAY_MS = 10_000;
 
 const INTERRUPTED = "The run was interrupted before the call gave a result.";
 
@@ -35,8 +31,11 @@ export async function perform(context: RunContext, action: Action, task?: Perfor
   const { call, name, effect, args, shown, prints, timeoutMs } = action;
   const known = context.run.calls.get(call);
   const cutOff = known?.open;
-  if (cutOff && context.run.hasChildren && (await awaitNested(context, call, task?.seat))) return WAITING;
+  // One that has waits of its own may be able to go on without its children.
+  const needsChildren = cutOff && context.run.hasChildren && !(context.run.hasWaits && context.run.waits.of(call));
+  if (needsChildren && (await awaitNested(context, call, task?.seat))) return WAITING;
   if (known?.stage.name === "unknown") return WAITING;
+  if (known?.retryAt && (await awaitRetry(context, action, task?.seat))) return WAITING;
 
   const isWanted = (): boolean => !context.run.stopping && !task?.unwanted;
   const isLost = cutOff && (cutOff.effect === "write" || effect === "write" || known.stage.name !== "running");
@@ -49,7 +48,7 @@ export async function perform(context: RunContext, action: Action, task?: Perfor
 
   // A later attempt that is refused says nothing of an earlier one.
   let isDoubtful = cutOff !== undefined && !isLost;
-  for (let retries = 0; ; retries++) {
+  for (let retries = known?.retries ?? 0; ; retries++) {
     if (!isWanted()) return WAITING;
     if (context.isLeaving) return context.leaveToNextOwner(call);
     const idempotencyKey = claim?.idempotencyKey;
@@ -81,14 +80,18 @@ export async function perform(context: RunContext, action: Action, task?: Perfor
     if (outcome.type === "result") return claim?.isClaimed ? settled(claim, outcome) : outcome;
 
     const failure = failureOf(outcome.error);
-    const next = onFailedAttempt(effect, failure, retries, action.retries);
+    let next = onFailedAttempt(effect, failure, retries, action.retry?.retries ?? 0);
+    if (next === "retry" && !mayRetry(context, action, outcome.error))
+      next = onFailedAttempt(effect, failure, Number.POSITIVE_INFINITY, 0);
     isDoubtful ||= failure !== "refused";
     if (next === "report" && effect === "read") return outcome;
     claim ??= new Claim(context, action, task?.seat);
     if (next === "report") {
       if (!isDoubtful && !claim.mayHaveHappened) return claim.isClaimed ? settled(claim, outcome) : outcome;
       await claim.doubt(effect === "write");
-      return { ...outcome, isDoubtful: true };
+      if (!action.mustKnow || effect !== "write") return { ...outcome, isDoubtful: true };
+      // If it is found not to have happened, its error is a sure failure.
+      return (await claim.acquire(isWanted, messageOf(outcome.error))) ?? settled(claim, outcome);
     }
     if (next === "find_out") {
       // Even a task that nothing needs any more leaves its doubt behind.
@@ -96,8 +99,8 @@ export async function perform(context: RunContext, action: Action, task?: Perfor
       if (found) return found;
       isDoubtful = false;
     }
-    const delay = context.sleep(backoffMs(retries, RETRY_DELAY_MS, MAX_RETRY_DELAY_MS));
-    await (task?.seat ? task.seat.freeWhile(delay) : context.idle(delay));
+    scheduleRetry(context, action, retries);
+    if (await awaitRetry(context, action, task?.seat)) return WAITING;
   }
 }
 
@@ -146,5 +149,7 @@ function tracked(context: RunContext, action: Action, trial: Trial): unknown {
   const forget = (): boolean => host.effects.delete(result);
   host.effects.add(result);
   result.then(forget, forget);
+  // A function that has paused never returns.
+  trial.onEnd((outcome) => outcome === WAITING && forget());
   return result;
 }

@@ -1,6 +1,6 @@
 import { TroupeError } from "../../machines/error.ts";
 import type { Entry, Question } from "../journal/entries.ts";
-import { parentsId } from "../journal/family.ts";
+import { type Child, parentsId } from "../journal/family.ts";
 import { PROGRESS_KEY, type RunState } from "../journal/run-state.ts";
 import type { RunContext } from "../steps/run-context.ts";
 import { hostOf } from "../steps/run-context.ts";
@@ -43,6 +43,8 @@ export function tellAncestors(entry: Entry, child: RunState, contextOf: (id: str
   if (!parent) return;
   if ("question" in entry) passQuestions(parent, child, [entry.question]);
   if ("questions" in entry) passQuestions(parent, child, entry.questions);
+  const withdrawn = entry.type === "wait.withdrawn" ? entry.ids : entry.type === "child.asked" && entry.withdrawn;
+  if (withdrawn) passWithdrawals(parent, child, withdrawn);
   if (entry.type !== "recorded" && entry.type !== "call.finished" && entry.type !== "task.finished") return;
   // A run that only waits would otherwise be taken for a crash loop, however far its children had got.
   for (let above: RunContext | undefined = parent; above; above = parentOf(above.run)) {
@@ -53,10 +55,24 @@ export function tellAncestors(entry: Entry, child: RunState, contextOf: (id: str
 
 /** At once, so that a question can be answered before the child pauses. */
 function passQuestions(parent: RunContext, child: RunState, asked: readonly Question[]): void {
-  const known = parent.run.family.children.get(child.created.parent?.key ?? "");
-  if (parent.isStopped || known?.id !== child.id) return;
+  const known = asKnownTo(parent, child);
+  if (!known) return;
   const questions = asked
     .map((question) => ({ path: child.path, ...question, id: parentsId(known.key, question.id) }))
     .filter(({ id }) => !known.asked.has(id));
   if (questions.length > 0) parent.add({ type: "child.asked", child: known.key, questions });
+}
+
+/** At once, so that the root keeps no signal for a wait that is over. */
+function passWithdrawals(parent: RunContext, child: RunState, ids: readonly string[]): void {
+  const known = asKnownTo(parent, child);
+  if (!known) return;
+  const withdrawn = ids.map((id) => parentsId(known.key, id)).filter((id) => known.asked.has(id));
+  if (withdrawn.length > 0)
+    parent.add({ type: "child.asked", child: known.key, questions: [], closed: withdrawn, withdrawn });
+}
+
+function asKnownTo(parent: RunContext, child: RunState): Child | undefined {
+  const known = parent.run.family.children.get(child.created.parent?.key ?? "");
+  return parent.isStopped || known?.id !== child.id ? undefined : known;
 }

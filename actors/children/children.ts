@@ -3,8 +3,8 @@ import { type ErrorCode, isTroupeError, TroupeError, unless } from "../../machin
 import { yieldIfOverdue } from "../dispatch/pace.ts";
 import type { Seat } from "../dispatch/seat.ts";
 import type { RunEvent } from "../events/events.ts";
-import type { ChildEntry, Codec, Encoded, Question } from "../journal/entries.ts";
-import { type Child, childsId, parentsId, rootsPrefix } from "../journal/family.ts";
+import { type ChildEntry, type Codec, isSettledByRuntime, type Question } from "../journal/entries.ts";
+import { type Asked, type Child, childsId, parentsId, rootsPrefix } from "../journal/family.ts";
 import { WITHHELD } from "../journal/presenter.ts";
 import { readRun } from "../journal/read-run.ts";
 import { type Pending, type Run, rejectedRun } from "../journal/run.ts";
@@ -85,7 +85,28 @@ export async function runChild(
 }
 
 export function childRunId(parent: RunState, key: string): string {
-  return `run_${createHash("sha256").update(`${key}\n${parent.id}`).digest("hex").slice(0, 28)}`;
+  return runIdFor(`${key}\n${parent.id}`);
+}
+
+function runIdFor(identity: string): string {
+  return `run_${createHash("sha256").update(identity).digest("hex").slice(0, 28)}`;
+}
+
+/** Starts a run of its own for the same user, once for each `identity`, and resolves once that is stored. */
+export async function spawnRun(
+  context: RunContext,
+  identity: string,
+  { agent, version, input }: ChildRequest,
+): Promise<{ id: string }> {
+  const host = hostOf(context);
+  const { id: spawnedBy, created } = context.run;
+  const { userId, scopes, priority } = created;
+  const id = runIdFor(identity);
+  const request = { id, agent, version, input, spawnedBy, userId, scopes, priority };
+  // Only a call that is in the journal is made again with the same identity.
+  await context.commit();
+  await untilStoreWorks(context, () => host.executor.start(request).stored()).catch(unless("RUN_PRUNED"));
+  return { id };
 }
 
 /** Passes on the answers that the parent holds for a child, and journals what the child comes to. */
@@ -98,7 +119,7 @@ export async function awaitChild(
   const { executor } = hostOf(context);
   const ref = refTo(child, context.run);
   if (child.refusal) return rejectedRun(child.id, child.agent, child.refusal);
-  if (child.status === "paused" && answersFor(child, context.run).size === 0) return WAITING;
+  if (child.status === "paused" && answersFor(child, context.run).length === 0) return WAITING;
   // A child must be in its parent's journal before it exists, or a cancel could not find it.
   await context.commit();
   // Thousands of children may have waited for the same commit.
@@ -152,6 +173,7 @@ export function refTo({ id, agent, key, isRemote }: Child, parent: RunState): Ch
 export function reportOn(child: Child, settled: Run, codec: Codec, reopened?: ReadonlySet<string>): ChildEntry {
   const { own, ...usage } = settled.usage;
   const { key } = child;
+  const withdrawn = settled.withdrawn?.map((id) => parentsId(key, id)).filter((id) => child.asked.has(id));
   if (settled.status !== "PAUSED") {
     const effects = settled.unknownEffects.map(({ tool, args }) => ({
       tool,
@@ -160,6 +182,7 @@ export function reportOn(child: Child, settled: Run, codec: Codec, reopened?: Re
     return {
       type: "child.ended",
       child: key,
+      withdrawn,
       status: settled.status,
       refusal: child.isRemote && settled.status === "REJECTED" ? settled.error : undefined,
       usage,
@@ -174,40 +197,48 @@ export function reportOn(child: Child, settled: Run, codec: Codec, reopened?: Re
     type: "child.asked",
     child: key,
     questions,
+    withdrawn,
     closed: [...child.asked].filter((id) => !open.has(id)),
     paused: { usage },
   };
 }
 
-function toQuestion(id: string, { args, userInput, expiresAt, ...pending }: Pending, codec: Codec): Question {
+function toQuestion(id: string, { args, userInput, expiresAt, wakeAt, ...pending }: Pending, codec: Codec): Question {
   return {
     ...pending,
     id,
     args: codec.encode(args, "The arguments"),
     given: userInput === undefined ? undefined : codec.encode({ values: userInput }, "The input"),
     expiresAt: expiresAt === undefined ? undefined : Date.parse(expiresAt),
+    wakeAt: wakeAt === undefined ? undefined : Date.parse(wakeAt),
   };
 }
 
-function answersFor({ key, asked }: Child, { questions }: RunState): Map<string, Encoded> {
-  const answers = new Map<string, Encoded>();
-  for (const id of asked) {
-    const answer = questions.get(id)?.answer;
-    if (answer !== undefined) answers.set(childsId(key, id), answer);
-  }
-  return answers;
+/** In the order in which they came, since that decides a race. */
+function answersFor({ asked }: Child, { questions }: RunState): Asked[] {
+  const answered = [...asked].flatMap((id) => questions.get(id) ?? []).filter(({ answer }) => answer !== undefined);
+  return answered.sort((a, b) => (a.order ?? 0) - (b.order ?? 0));
 }
 
 async function passAnswers(context: RunContext, child: Child, ref: ChildRef, refused: Set<string>): Promise<void> {
+  const pass = (answers: readonly Asked[]): Promise<void> => {
+    const decoded = answers.map(({ question, answer }) => [
+      childsId(child.key, question.id),
+      context.codec.decode(answer),
+    ]);
+    return hostOf(context).executor.answer(ref, Object.fromEntries(decoded));
+  };
   const answers = answersFor(child, context.run);
-  if (answers.size === 0) return;
+  if (answers.length === 0) return;
   try {
-    const decoded = Array.from(answers, ([id, answer]) => [id, context.codec.decode(answer)]);
-    await hostOf(context).executor.answer(ref, Object.fromEntries(decoded));
+    await pass(answers);
   } catch (error) {
     if (!isTroupeError(error) || !REFUSALS.has(error.code)) throw error;
-    // What the child still waits for is asked again.
-    for (const id of answers.keys()) refused.add(parentsId(child.key, id));
+    // What the child still waits for is asked again. Timers and signals are not refused on their own.
+    const waits = answers.filter(({ question }) => isSettledByRuntime(question));
+    if (waits.length > 0 && error.code !== "RUN_ENDED") await pass(waits).catch(unless("RUN_ENDED"));
+    if (waits.length === answers.length) return;
+    for (const { question } of answers) if (!isSettledByRuntime(question)) refused.add(question.id);
     context.emit({ type: "run.warned", code: error.code, message: error.message });
   }
 }

@@ -33,6 +33,8 @@ type StoredEvent<Output> =
   | FeatureEvents[keyof FeatureEvents]
   | { readonly type: "run.status"; readonly status: RunStatus }
   | { readonly type: "run.recovered" }
+  | { readonly type: "signal.received"; readonly name: string }
+  | ({ readonly type: "run.warned" } & ErrorInfo)
   | { readonly type: "run.retried"; readonly error: ErrorInfo }
   | { readonly type: "run.steered"; readonly text: string }
   | { readonly type: "run.settled"; readonly run: Run<Output> }
@@ -154,6 +156,11 @@ function describe(
       const { ms: _, ...event } = entry;
       return { ...event, error: { ...entry.error } };
     }
+    case "signal.received":
+      return { type: "signal.received", name: entry.name };
+    case "wait.ended":
+      return entry.refusal && { type: "run.warned", ...entry.refusal };
+    case "wait.started":
     case "call.waiting":
     case "call.lost": {
       const pending = toPending(

@@ -55,6 +55,7 @@ export interface Created {
   readonly at: number;
   readonly agent: string;
   readonly version?: string;
+  readonly isWorkflow?: boolean;
   readonly input: Encoded;
   readonly source: Source;
   readonly userId?: string;
@@ -71,6 +72,8 @@ export interface Created {
   readonly parent?: Lineage;
   /** For a follow-up: the run whose outcome it waits for. It is no child of that run, and outlives it. */
   readonly follows?: string;
+  /** The run whose function started it. It is no child of that run either. */
+  readonly spawnedBy?: string;
   /** In place of the agent's. */
   readonly retries?: number;
   readonly timeoutMs?: number;
@@ -99,7 +102,12 @@ export interface Created {
 
 export type StepStatus = "RUNNING" | "SUCCEEDED" | "SKIPPED" | "PAUSED" | "FAILED" | "CANCELLED";
 
-export type PendingKind = "approval" | "input" | "external" | "outcome_unknown";
+export type PendingKind = "approval" | "input" | "external" | "outcome_unknown" | "timer" | "signal";
+
+/** Whether the runtime settles such a question itself, and nobody can answer it. */
+export function isSettledByRuntime({ kind }: { readonly kind: PendingKind }): boolean {
+  return kind === "timer" || kind === "signal";
+}
 
 /** Something that a run needs to be told before it can go on. */
 export interface Question {
@@ -119,6 +127,8 @@ export interface Question {
   /** For an external call: what the caller may have done, once it has been handed out. */
   readonly effect?: Effect;
   readonly expiresAt?: number;
+  /** When a timer ends, or the wait for a signal does. */
+  readonly wakeAt?: number | undefined;
   /** For a question that comes from further down the tree. */
   readonly path?: readonly string[];
 }
@@ -159,7 +169,9 @@ interface ModelFailure {
   readonly error: ErrorInfo;
   readonly ms: number;
 }
-export type ChildEntry = { readonly child: string } & (
+
+/** `withdrawn`: questions for signals that the child will not receive, although it may have been given them. */
+export type ChildEntry = { readonly child: string; readonly withdrawn?: readonly string[] | undefined } & (
   | {
       readonly type: "child.started";
       readonly id: string;
@@ -209,6 +221,22 @@ export type TaskEntry =
       readonly ms: number;
     };
 
+/** What a function waits for without ending its call. */
+export type WaitEntry =
+  | { readonly type: "wait.started"; readonly call: string; readonly question: Question }
+  /** The function has been given the answer. With a `refusal` the answer is dropped, and the wait goes on. */
+  | { readonly type: "wait.ended"; readonly id: string; readonly refusal?: ErrorInfo | undefined }
+  | { readonly type: "wait.withdrawn"; readonly ids: readonly string[] };
+
+/** Only a root has these. `answer` is `{ data }`, and `key` tells a signal that is sent again from a new one. */
+export interface SignalEntry {
+  readonly type: "signal.received";
+  readonly name: string;
+  readonly answer: Encoded;
+  readonly key?: string | undefined;
+  readonly at: number;
+}
+
 /** What a run keeps of its calls' dealings with ledgers. */
 export type EffectEntry = { readonly call: string } & (
   | { readonly type: "call.keyed"; readonly once: string }
@@ -227,6 +255,7 @@ export type WorkEntry =
   | ChildEntry
   | TaskEntry
   | EffectEntry
+  | WaitEntry
   | FeatureEntries[keyof FeatureEntries]
   | {
       readonly type: "recorded";
@@ -239,6 +268,7 @@ export type WorkEntry =
   | ({ readonly type: "model.switched"; readonly to: string } & ModelFailure)
   /** The record is what made the run fail, so a retry or a fork must not reuse it. */
   | { readonly type: "discarded"; readonly key: string }
+  | { readonly type: "call.retried"; readonly call: string; readonly retryAt: number }
   | { readonly type: "call.waiting" | "call.lost"; readonly call: string; readonly question: Question }
   | {
       readonly type: "call.started";
@@ -254,7 +284,7 @@ export type WorkEntry =
       readonly idempotencyKey?: string;
       /** In a fork: the run that first started the call, whose idempotency key it keeps. */
       readonly firstRun?: string;
-      /** The call is a graph's task, and ends with `task.finished`. */
+      /** The call is a graph's task or a workflow's step, and ends with `task.finished`. */
       readonly isTask?: boolean;
     }
   | {
@@ -295,7 +325,10 @@ export type OutsideEntry =
       readonly answer: Encoded;
       readonly at: number;
       readonly by?: string;
+      /** The signal that it is, by its place in the order of arrival. */
+      readonly signal?: number;
     }
+  | SignalEntry
   /** `key` tells a message that is sent again from a new one. */
   | { readonly type: "run.steered"; readonly text: string; readonly key?: string }
   /** The run is to end so, once its children have. `gently`: and once its writes under way have. */

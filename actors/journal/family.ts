@@ -1,13 +1,31 @@
 import type { ErrorInfo } from "../../machines/error.ts";
-import type { ChildEntry, Created, Encoded, Question } from "./entries.ts";
+import {
+  type ChildEntry,
+  type Created,
+  type Encoded,
+  isSettledByRuntime,
+  type Question,
+  type SignalEntry,
+} from "./entries.ts";
 import { addUsage, NO_USAGE, type Usage } from "./usage.ts";
+
+export interface Signal extends SignalEntry {
+  /** Its place in the order of arrival. */
+  readonly number: number;
+}
 
 export interface Asked {
   readonly question: Question;
   /** The call that asks, or for a child's question the child's key. */
   readonly call: string;
   readonly fromChild?: boolean;
+  /** A function waits for it, and its call goes on meanwhile. */
+  readonly isWait?: boolean;
   answer?: Encoded;
+  /** Where the answer stands among the run's entries. */
+  order?: number;
+  /** The signal that is its answer. */
+  signal?: Signal | undefined;
 }
 
 /** In a fork: the old run's child, whose work the new one begins with. */
@@ -28,6 +46,8 @@ export interface Child {
   readonly request: string | undefined;
   refusal?: ErrorInfo | undefined;
   status: "working" | "paused" | "ended";
+  /** Where its end stands among the run's entries. */
+  order?: number;
   usage: Usage;
   /** The ids under which the parent holds the child's open questions, answered or not. */
   readonly asked: Set<string>;
@@ -63,7 +83,7 @@ export class Family {
     return this.#byCall.get(call) ?? [];
   }
 
-  apply(entry: ChildEntry): void {
+  apply(entry: ChildEntry, order: number): void {
     const { child: key } = entry;
     if (entry.type === "child.inherited")
       return void this.origins.set(key, {
@@ -110,16 +130,18 @@ export class Family {
     }
     this.#close(child, [...child.asked]);
     child.status = "ended";
+    child.order = order;
     child.usage = entry.usage;
     child.refusal = entry.refusal;
     child.unknownEffects = entry.unknownEffects ?? [];
   }
 
-  /** An answered question is kept, so that the same answer given again joins the first. */
+  /** A question that a person has answered is kept, so that the same answer given again joins the first. */
   #close(child: Child, ids: readonly string[]): void {
     for (const id of ids) {
       child.asked.delete(id);
-      if (this.#questions.get(id)?.answer === undefined) this.#questions.delete(id);
+      const asked = this.#questions.get(id);
+      if (asked && (asked.answer === undefined || isSettledByRuntime(asked.question))) this.#questions.delete(id);
     }
   }
 }

@@ -2,17 +2,21 @@ import { type CallStage, type CallTransition, type Effect, initialCallStage } fr
 import type { ErrorInfo } from "../../machines/error.ts";
 import { EffectNotes, type OpenEffect } from "./call-effects.ts";
 import type { CallResult, Created, Encoded, Entry, Question, RunRecords, TransitionEntry } from "./entries.ts";
-import { bytesOf } from "./entries.ts";
+import { bytesOf, isSettledByRuntime } from "./entries.ts";
 import { type Asked, Family } from "./family.ts";
 import { closeReceipts, fileReceipt, type Receipt } from "./receipts.ts";
 import { advance, NEW_STANDING, type Standing } from "./standing.ts";
 import { TaskResults } from "./task-results.ts";
 import { addUsage, NO_USAGE, type Usage } from "./usage.ts";
+import { Waits } from "./waits.ts";
 
 export interface Call {
   readonly tool: string;
   stage: CallStage;
   attempts: number;
+  /** How many of them failed and were to be made again, and when the next may begin. */
+  retries?: number;
+  retryAt?: number;
   firstRun?: string;
   idempotencyKey?: string;
   /** The id of the latest question about an unknown outcome that has held it up. */
@@ -84,6 +88,9 @@ export class RunState {
   #earlyAnswers: Map<string, Encoded> | undefined;
   #family: Family | undefined;
   #tasks: TaskResults | undefined;
+  #waits: Waits | undefined;
+  /** How many entries have been folded in. */
+  #order = 0;
 
   constructor(id: string, created: Created) {
     this.id = id;
@@ -95,6 +102,7 @@ export class RunState {
     const before = this.standing;
     if (before.stage.final) return;
     if (entry.type !== "step.skipped") this.bytes += bytesOf(entry);
+    this.#order++;
     const standing = advance(before, entry);
     if (standing.stage !== before.stage) this.#moved(entry as TransitionEntry);
     else this.#note(entry);
@@ -128,6 +136,17 @@ export class RunState {
   get tasks(): TaskResults {
     this.#tasks ??= new TaskResults();
     return this.#tasks;
+  }
+
+  get waits(): Waits {
+    this.#questions ??= new Map();
+    this.#waits ??= new Waits(this.#questions, this.created.parent !== undefined);
+    return this.#waits;
+  }
+
+  /** Whether it or a run below it has ever had a timer or a signal. */
+  get hasWaits(): boolean {
+    return this.#waits !== undefined;
   }
 
   get hasChildren(): boolean {
@@ -239,8 +258,20 @@ export class RunState {
         break;
       }
       case "call.answered":
-        this.#answer(entry.id, entry.answer);
+        this.#answer(entry.id, entry.answer, entry.signal);
         break;
+      case "wait.started":
+      case "wait.ended":
+      case "wait.withdrawn":
+      case "signal.received":
+        this.waits.apply(entry, this.#order);
+        if (entry.type === "wait.ended") this.recoveries = 0;
+        break;
+      case "call.retried": {
+        const call = this.calls.get(entry.call);
+        if (call) Object.assign(call, { retries: (call.retries ?? 0) + 1, retryAt: entry.retryAt });
+        break;
+      }
       case "call.keyed":
       case "call.inherited":
       case "call.ruled":
@@ -264,6 +295,7 @@ export class RunState {
         if (entry.result.isDoubtful) this.#keepDoubt(entry.call, call);
         call.open = undefined;
         call.result = entry.result;
+        this.#waits?.close(entry.call);
         if (entry.result.state || entry.result.metadata) {
           this.changingCalls ??= [];
           this.changingCalls.push(entry.call);
@@ -277,16 +309,18 @@ export class RunState {
       case "child.asked":
       case "child.woken":
       case "child.ended":
-        this.family.apply(entry);
+        if (entry.withdrawn || (entry.type === "child.asked" && entry.questions.some(isSettledByRuntime)))
+          this.waits.withdraw(entry.withdrawn ?? []);
+        this.family.apply(entry, this.#order);
         if (entry.type === "child.asked") for (const question of entry.questions) this.#answerEarly(question);
         if (entry.type === "child.woken") this.wakeUps++;
         if (entry.type === "child.ended") this.recoveries = 0;
         break;
       case "task.started":
-        this.tasks.apply(entry);
-        break;
       case "task.finished":
-        this.tasks.apply(entry);
+        this.tasks.apply(entry, this.created.isWorkflow ? this.#order : undefined);
+        if (entry.type === "task.started") break;
+        this.#waits?.close(entry.task);
         if (entry.isDoubtful) this.#keepDoubt(entry.task, this.calls.get(entry.task));
         this.#closeTask(entry.task, entry.status === "cancelled" && entry.hasRun !== false);
         this.recoveries = 0;
@@ -314,12 +348,14 @@ export class RunState {
     }
   }
 
-  #answer(id: string, answer: Encoded): void {
+  #answer(id: string, answer: Encoded, signal?: number): void {
     const asked = this.questions.get(id);
     if (!asked) this.#earlyAnswers = (this.#earlyAnswers ?? new Map()).set(id, answer);
     if (!asked || asked.answer !== undefined) return;
     asked.answer = answer;
-    if (!asked.fromChild) this.#move(asked.call, asked.question.tool, "call.answered");
+    asked.order = this.#order;
+    if (signal !== undefined) this.waits.take(asked, signal);
+    if (!asked.fromChild && !asked.isWait) this.#move(asked.call, asked.question.tool, "call.answered");
     this.wakeUps++;
   }
 

@@ -3,10 +3,10 @@ import type { Codec, PendingKind, Question, Source } from "./entries.ts";
 import { type Presenter, type Redaction, type RunParts, WITHHELD } from "./presenter.ts";
 import type { Receipt } from "./receipts.ts";
 import type { RunState } from "./run-state.ts";
-import { SHAPE_KEY, type TaskView, taskViews } from "./task-view.ts";
+import { SHAPE_KEY, stepViews, type TaskView, taskViews } from "./task-view.ts";
 import { NO_USAGE, type Usage } from "./usage.ts";
 
-/** Something that a run waits to be told. Pass its `id` to `resume`. */
+/** Something that a run waits to be told. Pass its `id` to `resume`, unless it is a timer or a signal. */
 export interface Pending {
   readonly id: string;
   readonly kind: PendingKind;
@@ -21,6 +21,8 @@ export interface Pending {
   readonly userInput?: unknown;
   /** In ISO form. If there is no answer by then, the run is cancelled. */
   readonly expiresAt?: string;
+  /** In ISO form: when a timer ends, or a `receive` stops waiting. */
+  readonly wakeAt?: string;
 }
 
 export interface UnknownEffect {
@@ -52,10 +54,12 @@ interface RunFacts extends RunParts {
   readonly steps: readonly Receipt[];
   /** Calls that overlap each count in full. The framework's time includes users' hooks and steps, and commits. */
   readonly timing: { readonly modelMs: number; readonly toolMs: number; readonly frameworkMs: number };
-  /** For a graph, or an agent whose work has been split into tasks. */
+  /** For a graph, a workflow, or an agent whose work has been split into tasks. */
   readonly tasks?: readonly TaskView[];
   /** For a child run. */
   readonly parentId?: string;
+  /** For a child run: the pending items for signals that it has stopped waiting for. */
+  readonly withdrawn?: readonly string[];
   /** The runs that it has started. `key` is the call or task that each is for. */
   readonly children?: readonly { readonly id: string; readonly agent: string; readonly key: string }[];
   readonly forkOf?: { readonly id: string; readonly at?: number };
@@ -100,6 +104,9 @@ export function toRun(state: RunState, { codec, views, redaction }: Presenter): 
     if (part?.records.some((key) => state.records.has(key))) Object.assign(run, part.of(state, run));
   const shape = state.records.get(SHAPE_KEY);
   if (shape) run.tasks = taskViews(state, shape);
+  else if (created.isWorkflow) run.tasks = stepViews(state);
+  const withdrawn = created.parent && state.hasWaits ? state.waits.withdrawn(stage.final) : undefined;
+  if (withdrawn?.length) run.withdrawn = withdrawn;
   if (created.parent) run.parentId = created.parent.remoteId ?? created.parent.id;
   if (state.hasChildren)
     run.children = Array.from(state.family.children.values(), ({ id, agent, key }) => ({ id, agent, key }));
@@ -142,7 +149,7 @@ export function rejectedRun(id: string, agent: string, { code, message }: ErrorI
 }
 
 export function toPending(
-  { args, given, parsed, prints, expiresAt, ...question }: Question,
+  { args, given, parsed, prints, expiresAt, wakeAt, ...question }: Question,
   state: RunState,
   codec: Codec,
 ): Pending {
@@ -152,6 +159,7 @@ export function toPending(
     path: question.path?.slice() ?? state.path,
     ...(given !== undefined && { userInput: (codec.decode(given) as { values: unknown }).values }),
     ...(expiresAt !== undefined && { expiresAt: new Date(expiresAt).toISOString() }),
+    ...(wakeAt !== undefined && { wakeAt: new Date(wakeAt).toISOString() }),
   };
 }
 

@@ -20,15 +20,18 @@ export interface EndedTask {
   readonly ms: number;
 }
 
-/** The fold of a run's entries about its graph's tasks. */
+/** The fold of a run's entries about its graph's tasks, or its workflow's steps. */
 export class TaskResults {
   /** For each task that has started, the first of its `afterAny` to succeed. One that succeeds with none is let go. */
   readonly #started = new Map<string, string | undefined>();
   /** In the order in which they ended. */
   readonly ended = new Map<string, EndedTask>();
+  /** For a workflow: its steps in the order in which they began, each with where its end stands among the run's entries. */
+  readonly order = new Map<string, number | undefined>();
 
-  apply(entry: TaskEntry): void {
+  apply(entry: TaskEntry, order?: number): void {
     const { task } = entry;
+    if (order !== undefined) this.order.set(task, entry.type === "task.finished" ? order : undefined);
     if (entry.type === "task.started") return void this.#started.set(task, entry.winner);
     if (this.ended.has(task)) return;
     this.ended.set(task, entry);

@@ -28,7 +28,7 @@ export function shapeOf(run: RunState): readonly TaskShape[] | undefined {
   return run.records.get(SHAPE_KEY);
 }
 
-/** Where one task of a run's graph stands. An item of a fan-out is listed after its task, as `name[0]`. */
+/** Where one task of a run's graph stands, or one step of its workflow. An item of a fan-out is listed after its task, as `name[0]`. */
 export interface TaskView {
   readonly name: string;
   /** A task that has not started is `blocked`, whether by its gate or for want of a worker. */
@@ -52,6 +52,25 @@ export function taskViews(run: RunState, shape: readonly TaskShape[]): TaskView[
     for (const item of items) views.push(item);
   }
   return views;
+}
+
+/** The call that a workflow's own function is. Its children and waits have their places under it. */
+export const WORKFLOW_CALL = "workflow";
+
+/** A step may have any name, and some characters have meanings in ids. */
+export function stepIdOf(name: string): string {
+  return name.replace(
+    /[%[#/]|^w(?=orkflow$)/g,
+    (character) => `%${character.charCodeAt(0).toString(16).toUpperCase()}`,
+  );
+}
+
+/** A workflow's steps and the runs that it has started, in the order in which they began. Those runs go by their keys. */
+export function stepViews(run: RunState): TaskView[] {
+  return Array.from(run.tasks.order.keys(), (id) => ({
+    ...viewOf(run, id, [], []),
+    name: decodeURIComponent(id.replace(/^workflow(?:#spawn)?#=/, "")),
+  }));
 }
 
 function viewOf(run: RunState, name: string, after: string[], afterAny: string[]): TaskView {
@@ -78,7 +97,9 @@ function viewOf(run: RunState, name: string, after: string[], afterAny: string[]
 }
 
 function isPaused(run: RunState, task: string): boolean {
-  const children = run.family.madeBy(task);
+  const children = [run.family.children.get(task) ?? run.family.madeBy(task)].flat();
+  if (run.hasWaits && [...(run.waits.of(task) ?? [])].some(({ asked }) => asked && asked.answer === undefined))
+    return true;
   const stage = run.calls.get(task)?.stage.name;
   return stage === "unknown" || stage === "waiting" || children.some(({ status }) => status === "paused");
 }

@@ -1,9 +1,11 @@
 import { isDeepStrictEqual } from "node:util";
 import { TroupeError } from "../../machines/error.ts";
 import { onAnswer } from "../../machines/handlers.ts";
-import { type Codec, type Encoded, type Entry, stamp } from "../journal/entries.ts";
+import { type Codec, type Encoded, type Entry, isSettledByRuntime, stamp } from "../journal/entries.ts";
 import { type Asked, childsId } from "../journal/family.ts";
 import type { RunState } from "../journal/run-state.ts";
+import { runEnded } from "./ending.ts";
+import { deliver } from "./signal.ts";
 import type { Supervisor } from "./supervisor.ts";
 
 export type EncodedAnswers = ReadonlyMap<string, Encoded>;
@@ -43,13 +45,16 @@ export function answer(
       const wake = entries.length > 0 && onAnswer(latest.standing.stage);
       return wake ? [...entries, stamp(wake)] : entries;
     };
-    await supervisor.claim(journal, changes, false, answers);
+    const areWaits =
+      parent &&
+      newAnswers(journal.state, answers, supervisor.codec).every(([{ question }]) => isSettledByRuntime(question));
+    await (areWaits ? deliver(supervisor, journal, changes) : supervisor.claim(journal, changes, false, answers));
   });
 }
 
 /** An answer for a child is put to the child's own code, where that is here, before the parent stores it. */
 async function check(supervisor: Supervisor, state: RunState, answers: EncodedAnswers): Promise<void> {
-  const fresh = newAnswers(state, answers, supervisor.codec);
+  const fresh = newAnswers(state, answers, supervisor.codec).filter(([{ question }]) => !isSettledByRuntime(question));
   if (fresh.length === 0) return;
   const program = supervisor.programOf(state.created, state.id);
   program.check(state, answers);
@@ -70,7 +75,16 @@ function newAnswers(state: RunState, answers: EncodedAnswers, codec: Codec): [As
   const fresh: [Asked, Encoded][] = [];
   for (const [id, given] of answers) {
     const asked = state.questions.get(id);
+    // A child may have withdrawn a question while its answer was on the way down.
+    if (!asked && state.created.parent) continue;
     if (!asked) throw unknownPending(state, id);
+    if (!state.created.parent && isSettledByRuntime(asked.question)) {
+      const way =
+        asked.question.kind === "timer"
+          ? "It ends by itself"
+          : `Send it with signal("${state.id}", "${asked.question.tool}", data)`;
+      throw new TroupeError("INVALID_ANSWER", `"${id}" is a ${asked.question.kind}, and takes no answer. ${way}.`);
+    }
     if (asked.answer === undefined) {
       if (state.isOver) throw runEnded(state, "it takes no more answers");
       fresh.push([asked, given]);
@@ -82,14 +96,6 @@ function newAnswers(state: RunState, answers: EncodedAnswers, codec: Codec): [As
     }
   }
   return fresh;
-}
-
-export function runEnded(state: RunState, consequence: string): TroupeError {
-  if (!state.standing.stage.final) return new TroupeError("RUN_ENDED", `Run "${state.id}" is ending: ${consequence}.`);
-  return new TroupeError(
-    "RUN_ENDED",
-    `Run "${state.id}" has ended as ${state.standing.stage.name}${state.error ? ` (${state.error.code})` : ""}: ${consequence}.`,
-  );
 }
 
 function unknownPending(state: RunState, id: string): TroupeError {

@@ -1,4 +1,4 @@
-import { messageOf } from "../../machines/error.ts";
+import { messageOf, TroupeError } from "../../machines/error.ts";
 import { onCancel } from "../../machines/handlers.ts";
 import type { Ending } from "../../machines/run.ts";
 import { refTo, reportOn } from "../children/children.ts";
@@ -66,4 +66,12 @@ function expiry(state: RunState): Entry[] {
   if (!question || question.expiresAt > Date.now()) return [];
   const message = `Nobody answered the ${question.kind} for "${question.tool}" by ${new Date(question.expiresAt).toISOString()}.`;
   return beginEnding(state, stamp(onCancel({ code: "WAIT_EXPIRED", message })));
+}
+
+export function runEnded(state: RunState, consequence: string): TroupeError {
+  if (!state.standing.stage.final) return new TroupeError("RUN_ENDED", `Run "${state.id}" is ending: ${consequence}.`);
+  return new TroupeError(
+    "RUN_ENDED",
+    `Run "${state.id}" has ended as ${state.standing.stage.name}${state.error ? ` (${state.error.code})` : ""}: ${consequence}.`,
+  );
 }

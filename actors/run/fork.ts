@@ -3,6 +3,7 @@ import { firstRunOf } from "../effects/doubts.ts";
 import type { Entry } from "../journal/entries.ts";
 import { createdOf } from "../journal/journal.ts";
 import { RunState } from "../journal/run-state.ts";
+import { waitNameOf } from "../journal/waits.ts";
 
 /**
  * The entries with which a fork of a run begins: the work of its first `upTo` entries. A call that had started by
@@ -24,9 +25,16 @@ export function inheritedEntries(id: string, stored: readonly Entry[], upTo: num
     if (origin.questions.get(entry.question.id)?.answer !== undefined) begun.add(entry.call);
   }
   // A task that failed or was withdrawn is run again. If it may have happened, its ledger holds it back.
+  // A workflow that went on from a failure or an approval must take the same turn again.
+  const lastBegun = journal.findLastIndex(
+    ({ type }, index) => index < length && (type === "task.started" || type === "wait.started"),
+  );
+  const actedOn = origin.created.isWorkflow ? journal.slice(0, Math.max(lastBegun, 0)) : [];
+  const caught = new Set(actedOn.flatMap((entry) => (entry.type === "task.finished" ? entry.task : [])));
+  const waits = keptWaits(origin, journal.slice(0, length), actedOn.length);
   const failedTasks = new Set(
     [...origin.tasks.ended]
-      .filter(([, { status, hasRun }]) => status === "failed" || hasRun === false)
+      .filter(([task, { status, hasRun }]) => (status === "failed" && !caught.has(task)) || hasRun === false)
       .map(([task]) => task),
   );
   if (!repeatEffects) checkNothingRepeats(origin, journal, begun, length);
@@ -49,10 +57,20 @@ export function inheritedEntries(id: string, stored: readonly Entry[], upTo: num
       case "call.finished":
         return begun.has(entry.call) ? [entry] : [];
       case "call.answered":
-        return begun.has(origin.questions.get(entry.id)?.call ?? "") ? [entry] : [];
+        if (waits.has(entry.id)) return [{ ...entry, id: waitNameOf(entry.id), signal: undefined }];
+        return begun.has(origin.questions.get(entry.id)?.call ?? "") && !origin.questions.get(entry.id)?.isWait
+          ? [entry]
+          : [];
+      case "wait.started":
+        return waits.has(entry.question.id)
+          ? [{ ...entry, question: { ...entry.question, id: waitNameOf(entry.question.id) } }]
+          : [];
+      case "wait.ended":
+        return waits.has(entry.id) ? [{ ...entry, id: waitNameOf(entry.id) }] : [];
       case "task.started":
         return index < length && !failedTasks.has(entry.task) ? [entry] : [];
       case "task.finished":
+        if (caught.has(entry.task)) return [entry];
         if (entry.status === "failed" || entry.status === "cancelled") return [];
         // A task that fans out has no value of its own, and is over only if its items are.
         return index < length || (early.has(entry.task) && entry.value !== undefined) ? [entry] : [];
@@ -77,6 +95,19 @@ export function inheritedEntries(id: string, stored: readonly Entry[], upTo: num
   });
   // After the replies that led to them, so that a fork of this fork from before a reply drops its calls too.
   return [...work, ...identities];
+}
+
+/** The ids of the questions that a fork keeps: those of waits that were over, and timers, whose time stands. */
+function keptWaits(origin: RunState, kept: readonly Entry[], actedOn: number): Set<string> {
+  const latest = new Map<string, string>();
+  for (const [index, entry] of kept.entries()) {
+    if (entry.type === "wait.started" && entry.question.kind === "timer")
+      latest.set(waitNameOf(entry.question.id), entry.question.id);
+    if (entry.type !== "wait.ended" || entry.refusal) continue;
+    const isApproval = origin.waits.byName.get(waitNameOf(entry.id))?.question.kind === "approval";
+    if (!isApproval || index < actedOn) latest.set(waitNameOf(entry.id), entry.id);
+  }
+  return new Set(latest.values());
 }
 
 /** An owner that has yet to hear that its run is stopping takes its children's cancellation for their outcome, and goes on. */

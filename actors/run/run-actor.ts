@@ -5,6 +5,7 @@ import { isSettled, type Transition } from "../../machines/run.ts";
 import { type Address, type Behaviour, startActor, stopActor } from "../dispatch/actor.ts";
 import { MAX_TIMER_MS, yieldIfOverdue } from "../dispatch/pace.ts";
 import { Seat } from "../dispatch/seat.ts";
+import { dueAnswers, nextWakeAt } from "../journal/due-answers.ts";
 import { type Encoded, type Entry, stamp, takesTurns } from "../journal/entries.ts";
 import { type Journal, SUPERSEDED } from "../journal/journal.ts";
 import type { Host } from "../steps/host.ts";
@@ -32,6 +33,8 @@ export type RunMessage =
   /** Nothing more can be written: the run has changed hands, or the store has failed. */
   | { readonly type: "journal.broke" }
   | { readonly type: "timed_out"; readonly limit: "deadline" | "timeoutMs" }
+  /** One of its timers may have ended, or a signal be there for a wait. */
+  | { readonly type: "waits.due" }
   /** Its ending is on its way to the store. */
   | { readonly type: "cancelled"; readonly reason: ErrorInfo }
   /** Give the run up for another runtime to take, at once or when its writes under way have their outcomes. */
@@ -72,6 +75,7 @@ export class RunActor implements Behaviour<RunMessage> {
   #resolveLeft: ((error: Error | undefined) => void) | undefined;
   #runner: StepRunner | undefined;
   #timer: NodeJS.Timeout | undefined;
+  #alarm: NodeJS.Timeout | undefined;
   #isEnding = false;
 
   constructor(journal: Journal, program: Program, host: Host, arrival: Arrival) {
@@ -122,6 +126,10 @@ export class RunActor implements Behaviour<RunMessage> {
         return this.#fail(this.context.stopReason as TroupeError);
       case "writes.finished":
         return this.#windUp();
+      case "waits.changed":
+        return this.#setAlarm(0);
+      case "waits.due":
+        return this.#settleWaits();
       case "journal.noticed":
         return void this.journal.refresh().catch(ignore);
       case "journal.changed":
@@ -205,6 +213,7 @@ export class RunActor implements Behaviour<RunMessage> {
     if (Number.isFinite(leftMs))
       this.#timer = setTimeout(() => this.send({ type: "timed_out", limit: "timeoutMs" }), leftMs);
 
+    this.#setAlarm(0);
     // The count must be on disk before the work that may kill the process begins.
     if (orphaned) this.journal.add({ type: "run.recovered", at: Date.now() });
     this.#walkAfter(orphaned || mayExist ? this.journal.commit() : undefined);
@@ -214,6 +223,17 @@ export class RunActor implements Behaviour<RunMessage> {
     const { timeoutMs, partialOnTimeout } = this.journal.state.created;
     const error = new TroupeError("RUN_TIMEOUT", `The run went past its timeoutMs of ${timeoutMs}.`);
     this.#fail(error, partialOnTimeout ? this.#host.codec.encode(this.context.text, "The text so far") : undefined);
+  }
+
+  #setAlarm(delayMs: number): void {
+    if (!this.journal.state.hasWaits || this.context.isStopped) return;
+    clearTimeout(this.#alarm);
+    this.#alarm = setTimeout(() => this.send({ type: "waits.due" }), Math.min(delayMs, MAX_TIMER_MS));
+  }
+
+  /** Answers that are stored set the alarm again, as any change in the journal does. */
+  #settleWaits(): void {
+    if (!this.context.settleWaits()) this.#setAlarm(Math.max(0, nextWakeAt(this.journal.state) - Date.now()));
   }
 
   #walkAfter(wait: Promise<unknown> | undefined): void {
@@ -275,12 +295,20 @@ export class RunActor implements Behaviour<RunMessage> {
     const { state } = this.journal;
     const entry = stamp(transition, this.context.clock.ownMs());
     if (state.stopping) return [];
-    return transition.type === "run.paused" ? [entry] : beginEnding(state, entry);
+    if (entry.type !== "run.paused") return beginEnding(state, entry);
+    if (!state.hasWaits) return [entry];
+    const due = dueAnswers(state, this.#host.codec);
+    // A child that has paused is woken by its parent.
+    const expiresAt = Math.min(entry.expiresAt ?? Number.POSITIVE_INFINITY, nextWakeAt(state));
+    return due.length > 0
+      ? due
+      : [Number.isFinite(expiresAt) && !state.created.parent ? { ...entry, expiresAt } : entry];
   }
 
   #react(): void {
     const { standing, stopping, error } = this.journal.state;
     if (standing.owner !== undefined) {
+      this.#setAlarm(0);
       const goesOn = !stopping || (stopping.gently && this.context.isWriting);
       return goesOn ? this.context.announceChange() : this.#windUp();
     }
@@ -309,6 +337,7 @@ export class RunActor implements Behaviour<RunMessage> {
   #stopWork(reason: Error | undefined): void {
     this.#runner = undefined;
     clearTimeout(this.#timer);
+    clearTimeout(this.#alarm);
     this.context.stop(reason);
     if (this.journal.state.created.parent) this.#seat.passOn();
     else this.#seat.leave();

@@ -6,7 +6,7 @@ import { MAX_STORED_BYTES, tooLarge } from "../journal/read-run.ts";
 import { isRedacted } from "../journal/run.ts";
 import type { RunState } from "../journal/run-state.ts";
 import type { RunLimits } from "../steps/host.ts";
-import { runEnded } from "./answers.ts";
+import { runEnded } from "./ending.ts";
 import type { Supervisor } from "./supervisor.ts";
 
 export type Steering = Extract<Entry, { type: "run.steered" }>;

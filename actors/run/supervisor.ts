@@ -11,6 +11,7 @@ import { Scheduler, type SchedulerLimits } from "../dispatch/scheduler.ts";
 import { EventBus } from "../events/bus.ts";
 import { followUntil } from "../events/follower.ts";
 import { Relay } from "../events/relay.ts";
+import { withDueAnswers } from "../journal/due-answers.ts";
 import { type Codec, type Created, type Encoded, type Entry, stamp, takesTurns } from "../journal/entries.ts";
 import { type Fact, Journal, type JournalHost, Superseded } from "../journal/journal.ts";
 import { Ledgers } from "../journal/ledger.ts";
@@ -298,13 +299,15 @@ export class Supervisor<Routes extends RoutingExecutor = RoutingExecutor>
     }
   }
 
-  /** Appends `changes`, and in the same append claims the run if it then has work to do and no live owner. */
+  /** Appends what is `asked` and the answers that are due, and in the same append claims the run if it then has work to do and no live owner. */
   async claim(
     journal: Journal,
-    changes: (state: RunState) => readonly Entry[] = () => [],
+    asked: (state: RunState) => readonly Entry[] = () => [],
     offered = false,
     answers?: ReadonlyMap<string, Encoded>,
   ): Promise<void> {
+    const changes = (state: RunState): readonly Entry[] =>
+      state.hasWaits ? withDueAnswers(state, asked(state), this.codec) : asked(state);
     await expireWait(journal, this);
     const { id, created, standing } = journal.state;
     if (standing.stage.final || this.#active.get(id)?.journal === journal) return journal.decide(changes);

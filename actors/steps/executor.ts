@@ -54,6 +54,8 @@ export interface StartRequest
   readonly budget?: Budget;
   /** The run whose follow-up this is. */
   readonly follows?: string;
+  /** The run whose function starts this one. */
+  readonly spawnedBy?: string;
   readonly stepOptions?: object;
 }
 
@@ -90,6 +92,8 @@ export interface Executor<Start = StartRequest, Fork = ForkStart> {
   cancel(run: RunRef, gently?: boolean): Promise<Run>;
   /** A message with the `key` of an earlier one joins it. */
   steer(run: RunRef, text: string, key?: string): Promise<void>;
+  /** Resolves once the signal is stored. One with the `key` of an earlier one is dropped. */
+  signal(run: RunRef, name: string, data: unknown, key?: string): Promise<void>;
   /** Fills the queue with the run's events, up to its latest `run.settled`. */
   events(run: RunRef, after: number | undefined, queue: EventQueue): void;
   /** Tells the events of a run that may not exist yet, through its pauses. */

@@ -22,6 +22,7 @@ export type RunLimits = Readonly<
     | "maxInputBytes"
     | "maxDepth"
     | "maxChildren"
+    | "maxSignals"
     | "maxRecursiveRuns"
     | "maxTasks",
     number

@@ -5,6 +5,7 @@ import type { Job } from "../dispatch/scheduler.ts";
 import type { Seat } from "../dispatch/seat.ts";
 import { addressed, type LiveEvent } from "../events/events.ts";
 import { TextBuffer } from "../events/text-buffer.ts";
+import { dueAnswers } from "../journal/due-answers.ts";
 import type { Codec, Question, WorkEntry } from "../journal/entries.ts";
 import { type Journal, SUPERSEDED } from "../journal/journal.ts";
 import type { Log } from "../journal/log.ts";
@@ -26,8 +27,12 @@ export type Waiting = typeof WAITING;
 export type ContextMessage =
   /** The work has been stopped by an error, which fails the run. */
   | { readonly type: "failed"; readonly code: string }
+  /** A timer or a signal has come to be waited for, here or further down, or is no longer. */
+  | { readonly type: "waits.changed" }
   /** No write is under way any more. */
   | { readonly type: "writes.finished" };
+
+const CHANGES_WAITS: ReadonlySet<string> = new Set(["wait.started", "wait.withdrawn", "child.asked", "child.ended"]);
 
 interface Holder {
   readonly address: Parent;
@@ -178,6 +183,15 @@ export class RunContext {
       this.#writes = (this.#writes ?? new Set()).add(entry.call);
     else if (entry.type === "call.finished" || entry.type === "call.lost") this.leaveBehind(entry.call);
     else if (entry.type === "task.finished") this.leaveBehind(entry.task);
+    if (this.run.hasWaits && CHANGES_WAITS.has(entry.type)) this.#holder.send({ type: "waits.changed" });
+  }
+
+  /** Says whether any timers or signals are due. Their answers come as a change in the journal, once they are stored. */
+  settleWaits(): boolean {
+    const isDue = this.run.hasWaits && dueAnswers(this.run, this.codec).length > 0;
+    // An outsider that stores them first makes the same change. A failed write comes back as `journal.broke`.
+    if (isDue) this.#journal.decide((state) => dueAnswers(state, this.codec)).catch(() => {});
+    return isDue;
   }
 
   get isWriting(): boolean {

@@ -41,12 +41,13 @@ export interface Step<State, Context = RunContext> {
   run(state: State, context: Context): StepResult<State> | Promise<StepResult<State>>;
 }
 
-/** What the actors need to know of an agent or a graph. */
+/** What the actors need to know of an agent, a graph or a workflow. */
 export interface Program<State extends BaseState = BaseState> {
   readonly name: string;
   readonly version?: string | undefined;
   /** By name, the versions of the children that its code was defined with. `null` for one that has none. */
   readonly calleeVersions?: ReadonlyMap<string, string | null>;
+  readonly isWorkflow?: boolean;
   readonly steps: readonly Step<State>[];
   readonly retry: RetryPolicy;
   /** For runs that set none. */

@@ -20,12 +20,19 @@ function codeChanged({ id }: RunState, change: string): TroupeError {
   return new TroupeError("CODE_CHANGED", `Run "${id}" cannot be continued by this code: ${change}. ${wayOut}`);
 }
 
-/** An agent cannot read a graph's work, nor the other way round, and would do all of it again. */
-export function checkKind(run: RunState, kind: "agent" | "graph"): void {
-  const isGraph = isGraphRun(run);
-  const isAgent = !isGraph && (run.calls.size > 0 || run.hasChildren || run.records.has(INTENT_KEY));
-  if (kind === "agent" && isGraph) throw codeChanged(run, `"${run.created.agent}" was a graph, and is now an agent`);
-  if (kind === "graph" && isAgent) throw codeChanged(run, `"${run.created.agent}" was an agent, and is now a graph`);
+const A_KIND = { agent: "an agent", graph: "a graph", workflow: "a workflow" };
+
+/** One kind cannot read another's work, and would do all of it again. */
+export function checkKind(run: RunState, kind: keyof typeof A_KIND): void {
+  const hasBegun = run.calls.size > 0 || run.hasChildren || run.records.has(INTENT_KEY);
+  const was = run.created.isWorkflow
+    ? "workflow"
+    : isGraphRun(run)
+      ? "graph"
+      : hasBegun || kind === "workflow"
+        ? "agent"
+        : kind;
+  if (was !== kind) throw codeChanged(run, `"${run.created.agent}" was ${A_KIND[was]}, and is now ${A_KIND[kind]}`);
 }
 
 export function checkInput(run: RunState, { inputSchema }: { readonly inputSchema?: z.ZodType | undefined }): void {

@@ -2,9 +2,9 @@ import type { z } from "zod";
 
 declare const types: unique symbol;
 
-/** Anything that can be run: an agent or a graph, here or elsewhere. It holds no state, and serves any number of runs and users at once. */
+/** Anything that can be run: an agent, a graph or a workflow, here or elsewhere. It holds no state, and serves any number of runs and users at once. */
 export interface Runnable<Input = unknown, Output = unknown> {
-  readonly kind: "agent" | "graph" | "remote";
+  readonly kind: "agent" | "graph" | "workflow" | "remote";
   readonly name: string;
   /** A run keeps its version, and only code of that version continues it. */
   readonly version?: string | undefined;

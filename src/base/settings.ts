@@ -49,6 +49,8 @@ const settingsSchema = z.strictObject({
   maxDepth: count.default(10),
   /** How many children one run may start. */
   maxChildren: count.default(10_000),
+  /** How many signals a run may hold that it has yet to receive. */
+  maxSignals: count.default(10_000),
   /** How many runs of one tree may be of an agent that is already among their ancestors. */
   maxRecursiveRuns: count.default(200),
   /** How many tasks a graph may have, and how many items one task may fan out over. */

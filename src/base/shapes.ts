@@ -26,6 +26,15 @@ export const count = z.int().positive();
 /** A longer delay would overflow a timer, which then fires at once. */
 export const durationMs = z.number().positive().max(MAX_TIMER_MS);
 
+/** A wait that is stored, and needs no timer. Up to ten years. */
+export const waitMs = z
+  .number()
+  .nonnegative()
+  .max(3653 * 86_400_000);
+
+/** The name of a step, a wait or a signal. */
+export const label = identifier.max(256);
+
 /** Which part of a list to give. */
 export const page = z.strictObject({
   limit: count.transform((limit) => Math.min(limit, 1000)).default(100),
@@ -45,7 +54,7 @@ export const zodSchema = z.custom<z.ZodType>((value) => hasMember(value, "_zod")
 
 export const effect = z.enum(["read", "idempotent", "write"]);
 
-export const runnable = z.custom(isRunnable, "must be made by agent(), graph() or remoteAgent()");
+export const runnable = z.custom(isRunnable, "must be made by agent(), graph(), workflow() or remoteAgent()");
 
 /** An option that is switched on by `true`, or by an object with any of these fields, which are `described` in errors. */
 export function switchOr(fields: z.ZodRawShape, described: string): z.ZodType {

@@ -5,6 +5,8 @@ import { graphProgram } from "../agents/graph-program.ts";
 import type { Graph } from "../agents/graphs/graph.ts";
 import { agentProgram, keyOf } from "../agents/program.ts";
 import type { AgentServices } from "../agents/steps.ts";
+import { workflowProgram } from "../agents/workflow-program.ts";
+import type { Workflow } from "../agents/workflows/workflow.ts";
 import type { Runnable } from "../base/runnable.ts";
 import type { Settings } from "../base/settings.ts";
 import { followUpProgram } from "../features/memory/follow-up.ts";
@@ -48,6 +50,13 @@ export function isRemote(runnable: Runnable): boolean {
   return runnable.kind === "remote";
 }
 
+function programOf(runnable: Runnable, settings: Settings, services: AgentServices): unknown {
+  if (isAgent(runnable)) return agentProgram(runnable, settings, services);
+  return runnable.kind === "graph"
+    ? graphProgram(runnable as Graph, settings, services)
+    : workflowProgram(runnable as Workflow, settings, services);
+}
+
 /** By the versioned name of the runs that each continues. Those with no version go to code with none, or else to the last. */
 export function programsOf(
   named: ReadonlyMap<string, Runnable>,
@@ -58,11 +67,9 @@ export function programsOf(
   for (const runnable of named.values()) {
     if (isRemote(runnable)) continue;
     const { name, version } = runnable;
-    const program = isAgent(runnable)
-      ? agentProgram(runnable, settings, services)
-      : graphProgram(runnable as Graph, settings, services);
+    const program = programOf(runnable, settings, services);
     const followUp = isAgent(runnable) && runnable.memory && followUpProgram(runnable, services.memory);
-    const own = (followUp ? [program, followUp] : [program]) as unknown as Program[];
+    const own = (followUp ? [program, followUp] : [program]) as Program[];
     const callees = [...runnable.callees(), ...own.map(({ name }) => ({ name, version }))];
     const calleeVersions = new Map(callees.map((callee) => [callee.name, callee.version ?? null]));
     for (const each of own) programs.set(keyOf({ name: each.name, version }), { ...each, version, calleeVersions });

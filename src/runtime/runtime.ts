@@ -160,6 +160,13 @@ export class Runtime {
     return this.#router.steer(this.#refTo(id), text, key);
   }
 
+  /** Stores a signal for whichever run of a tree receives that name, now or later. Throws UNKNOWN_RUN or RUN_ENDED. */
+  async signal(id: string, name: string, data?: unknown, options: SteerOptions = {}): Promise<void> {
+    validate(shapes.label, name, "INVALID_OPTION", "The signal's name");
+    const { key } = validate(steerOptionsSchema, options, "INVALID_OPTION", "signal");
+    return this.#router.signal(this.#refTo(id), name, data, key);
+  }
+
   /** Starts a new run with the work of an old one up to some point, and gives it once it ends or pauses. */
   async fork(id: string, options: ForkOptions = {}): Promise<Run> {
     this.#checkAccepting();

@@ -17,9 +17,18 @@ const listOf =
   (value) =>
     Array.isArray(value) && value.every((item) => fits(item, shape));
 
-const kind: Shape = (value) => ["approval", "input", "external", "outcome_unknown"].includes(value as string);
+const kind: Shape = (value) =>
+  ["approval", "input", "external", "outcome_unknown", "timer", "signal"].includes(value as string);
 const usage = { inputTokens: number, outputTokens: number };
-const question = { id: text, kind, tool: text, args: present, expiresAt: maybe(time), path: maybe(listOf(text)) };
+const question = {
+  id: text,
+  kind,
+  tool: text,
+  args: present,
+  expiresAt: maybe(time),
+  wakeAt: maybe(time),
+  path: maybe(listOf(text)),
+};
 const moved = { at: time };
 const ended = { at: time, error: { code: text, message: text } };
 
@@ -51,6 +60,11 @@ const SHAPES: Partial<Record<Entry["type"], Shape>> = {
   "call.answered": { id: text, answer: present },
   "call.started": { call: text, tool: text, effect: text },
   "call.finished": { call: text, result: { content: text } },
+  "call.retried": { call: text, retryAt: time },
+  "wait.started": { call: text, question },
+  "wait.ended": { id: text },
+  "wait.withdrawn": { ids: listOf(text) },
+  "signal.received": { name: text, answer: present, at: time },
   "call.keyed": { call: text, once: text },
   "call.inherited": { call: text, firstRun: text },
   "child.started": { child: text, id: text, agent: text },

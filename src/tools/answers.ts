@@ -18,7 +18,7 @@ export type Answers = Readonly<Record<string, Answer>>;
 const result = z.strictObject({ result: z.unknown() }).refine((answer) => "result" in answer);
 const error = z.strictObject({ error: z.string() });
 
-const FORMS: Readonly<Record<PendingKind, readonly [z.ZodType, string]>> = {
+const FORMS: Readonly<Partial<Record<PendingKind, readonly [z.ZodType, string]>>> = {
   approval: [
     z.union([
       z.strictObject({ approve: z.literal(true), args: z.unknown().optional() }),
@@ -45,7 +45,7 @@ export async function checkAnswer(
       "INVALID_ANSWER",
       `The answer to "${question.id}" (${question.kind} for "${question.tool}") ${reason}.`,
     );
-  const [form, expected] = FORMS[question.kind];
+  const [form, expected] = FORMS[question.kind] ?? [z.never(), "left to the runtime"];
   if (!form.safeParse(answer).success) throw refuse(`must be ${expected}`);
 
   const { approve, args, values } = answer as { approve?: boolean; args?: unknown; values?: unknown };

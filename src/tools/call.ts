@@ -129,11 +129,7 @@ function outcomeOf(
   if (external?.answer !== undefined) {
     const { effect = "write", args, prints } = external.question;
     const answer = toAttempt(context.codec.decode(external.answer) as Exclude<Ruling, { retry: true }>);
-    return settleHandedOut(
-      context,
-      { call: id, name, effect, args, prints, timeoutMs: toolTimeoutMs, retries: 0 },
-      answer,
-    );
+    return settleHandedOut(context, { call: id, name, effect, args, prints, timeoutMs: toolTimeoutMs }, answer);
   }
 
   if (cleared instanceof Refusal) {
@@ -150,7 +146,6 @@ function outcomeOf(
       effect: "write",
       args: fromJson(json),
       timeoutMs: toolTimeoutMs,
-      retries: 0,
       execute,
     });
   }
@@ -171,7 +166,7 @@ function outcomeOf(
     prints: tool.effect === "read" ? undefined : printsOf(cleared),
     once: cleared.once,
     timeoutMs: tool.timeoutMs ?? toolTimeoutMs,
-    retries: tool.retries ?? 0,
+    retry: tool,
     execute:
       execute &&
       ((trial) =>

@@ -2,16 +2,19 @@ import { z } from "zod";
 import {
   type Attempt,
   type CallResult,
+  Coroutine,
   idempotencyKeyOf,
   LazySignal,
-  type Run,
+  type NestedRequest,
   type RunContext,
   type RunState,
   runNested,
   type Seat,
+  spawnNested,
   type ToolProgress,
   Trial,
 } from "../../actors/index.ts";
+import type { Effect } from "../../machines/call.ts";
 import { TroupeError } from "../../machines/error.ts";
 import type { Runnable } from "../base/runnable.ts";
 import type { Settings } from "../base/settings.ts";
@@ -22,6 +25,7 @@ import { Draft } from "./draft.ts";
 import type { HealthMonitor } from "./health.ts";
 import type { ResultCache } from "./result-cache.ts";
 import type { Tool, ToolContext, ToolHooks } from "./tool.ts";
+import { checkName, signalFor, timerFor } from "./waiting.ts";
 
 /** The hooks of a run's middleware that wrap its tool calls, and what people say to it meanwhile. */
 export interface ToolMiddleware {
@@ -152,6 +156,51 @@ export const { allowChanges, callerOf, hasReadState, idempotentTrialOf, withChan
 
 const childOptionsSchema = z.strictObject({ key: z.string().min(1).max(256).optional() });
 
+type Method = "run" | "spawn" | "sleep" | "receive";
+
+export function nestedRequest(
+  method: Method,
+  agent: Pick<Runnable, "name" | "version"> | string,
+  input: unknown,
+  options: unknown,
+): NestedRequest {
+  const [name, version] = typeof agent === "string" ? [agent] : [agent.name, agent.version ?? null];
+  const { key } = validate(childOptionsSchema, options ?? {}, "INVALID_OPTION", `context.${method}`);
+  return { agent: name, version, input, key };
+}
+
+function refusalOf(
+  method: Method,
+  trial: Trial,
+  isOwnUser: boolean,
+  effect: Effect | undefined,
+): TroupeError | undefined {
+  if (!isOwnUser)
+    return new TroupeError(
+      "FORBIDDEN",
+      `A \`reconcile\` that looks into another user's call cannot use context.${method}.`,
+    );
+  if (method === "run" || method === "spawn") return undefined;
+  if (trial.subject)
+    return new TroupeError(
+      "INVALID_OPTION",
+      `A \`reconcile\` cannot use context.${method}. Give nothing, to ask a person.`,
+    );
+  if (effect !== "write") return undefined;
+  return new TroupeError(
+    "INVALID_OPTION",
+    `"${trial.name}" is a write, so it cannot use context.${method}: a call that waits is made again from its start, and a write never is. ` +
+      'Mark it "read" or "idempotent" if it is, or do the waiting in a workflow, between steps.',
+  );
+}
+
+/** A caller who does not wait for it has no use for the refusal either, which must not end the process. */
+function refused(error: TroupeError): Promise<never> {
+  const refusal = Promise.reject(error);
+  refusal.catch(() => {});
+  return refusal;
+}
+
 export function toolContext(
   setting: CallSetting,
   context: RunContext,
@@ -163,33 +212,39 @@ export function toolContext(
   const { dependencies, middleware } = setting;
   // A `reconcile` is shown the run that made the attempt.
   const { id: runId, created } = ((abortable instanceof Trial && abortable.subject) || context).run;
+  const ask = <Result>(method: Method, begin: (coroutine: Coroutine) => Promise<unknown>): Promise<Result> => {
+    if (!(abortable instanceof Trial))
+      return refused(new TroupeError("INVALID_OPTION", `A hook or a check cannot use context.${method}.`));
+    const refusal = refusalOf(
+      method,
+      abortable,
+      created.userId === setting.userId,
+      context.run.calls.get(call)?.open?.effect,
+    );
+    if (refusal) return refused(refusal);
+    const coroutine = Coroutine.of(context, call, abortable);
+    return coroutine.ask(() => begin(coroutine));
+  };
   const fields: Omit<ToolContext<unknown>, keyof LazyFields> = {
     runId,
     userId: created.userId,
     sessionId: created.sessionId,
     dependencies,
     userInput,
-    run<Output>(agent: Pick<Runnable, "name" | "version"> | string, input: unknown, options?: unknown) {
-      const child = (async () => {
-        if (!(abortable instanceof Trial))
-          throw new TroupeError("INVALID_OPTION", "Only `execute` and `reconcile` can start a run.");
-        if (created.userId !== setting.userId)
-          throw new TroupeError("FORBIDDEN", "A `reconcile` that looks into another user's call cannot start a run.");
-        const [name, version] = typeof agent === "string" ? [agent] : [agent.name, agent.version ?? null];
-        const { key } = validate(childOptionsSchema, options ?? {}, "INVALID_OPTION", "context.run");
-        context.checkAgent(name);
-        return runNested(
-          context,
-          call,
-          abortable,
-          { agent: name, version, input, key, options: childOptions(setting) },
-          seat,
-        );
-      })();
-      // A caller who does not wait for the child has no use for its failure either, which must not end the process.
-      child.catch((error) => context.log.debug({ runId, error: context.shownMessage(error) }, "context.run failed"));
-      return child as Promise<Run<Output>>;
-    },
+    run: (agent, input, options) =>
+      ask("run", (coroutine) =>
+        runNested(coroutine, { ...nestedRequest("run", agent, input, options), options: childOptions(setting) }, seat),
+      ),
+    spawn: (agent, input, options) =>
+      ask("spawn", (coroutine) =>
+        spawnNested(coroutine, nestedRequest("spawn", agent, input, options), idempotencyKeyOf(context.run, call)),
+      ),
+    sleep: (name, until) =>
+      ask("sleep", (coroutine) => coroutine.wait(timerFor(coroutine.reserve(checkName(name, "sleep")), until))),
+    receive: (name: string, options?: unknown) =>
+      ask<never>("receive", (coroutine) =>
+        coroutine.wait(signalFor(checkName(name, "receive"), coroutine.count(`receive ${name}`), options)),
+      ),
     progress(progress) {
       const state = context.run.calls.get(call);
       if (state?.stage.name === "running")

@@ -1,6 +1,6 @@
 import { inspect } from "node:util";
 import { z } from "zod";
-import { fingerprintOf, type Run, type ToolProgress } from "../../actors/index.ts";
+import { fingerprintOf, type RetryOptions, type Run, type ToolProgress } from "../../actors/index.ts";
 import type { Effect } from "../../machines/call.ts";
 import { TroupeError } from "../../machines/error.ts";
 import type { Runnable } from "../base/runnable.ts";
@@ -44,6 +44,23 @@ export interface ToolContext<UserInput = unknown> {
     input: NoInfer<Input>,
     options?: { readonly key?: string },
   ): Promise<Run<Output>>;
+  /** Starts a run of its own, once, for the same user and with the same scopes. It outlives this one. */
+  spawn<Input>(
+    agent: Runnable<Input, unknown> | string,
+    input: NoInfer<Input>,
+    options?: { readonly key?: string },
+  ): Promise<{ id: string }>;
+  /** Waits for so many milliseconds, or until a time. The call is left behind meanwhile and made again, so not in a `write`. */
+  sleep(name: string, until: number | Date): Promise<void>;
+  /** Gives the next signal of that name, or nothing after `timeoutMs`. It waits as `sleep` does. */
+  receive<Data = unknown>(
+    name: string,
+    options?: { readonly timeoutMs?: undefined; readonly schema?: z.ZodType<Data> },
+  ): Promise<{ data: Data }>;
+  receive<Data = unknown>(
+    name: string,
+    options: { readonly timeoutMs?: number; readonly schema?: z.ZodType<Data> },
+  ): Promise<{ data: Data } | undefined>;
 }
 
 /** Fails by returning `false`, throwing, or outlasting `healthTimeoutMs`, at which `signal` aborts. */
@@ -59,7 +76,7 @@ export interface ToolHooks {
   ) => unknown)[];
 }
 
-export interface ToolOptions<Args, Result, UserInput = undefined> {
+export interface ToolOptions<Args, Result, UserInput = undefined> extends RetryOptions {
   readonly name: string;
   readonly description?: string;
   /** Without one, the tool takes no arguments. */
@@ -75,8 +92,6 @@ export interface ToolOptions<Args, Result, UserInput = undefined> {
   readonly needsInput?: z.ZodType<UserInput>;
   /** How long a question about a call may stay open before the run is cancelled. For ever, by default. */
   readonly expiresAfterMs?: number;
-  /** How often a `read` or `idempotent` call that fails is tried again. */
-  readonly retries?: number;
   /**
    * What may be repeated when an attempt gives no result. A `write`, the default, never is. A `read` is, and so is
    * an `idempotent` call, with the same `idempotencyKey`.
@@ -134,8 +149,23 @@ export interface Tool extends Omit<ToolOptions<unknown, unknown, unknown>, "inpu
   readonly input?: { readonly schema: JsonSchema; check(values: unknown): MaybePromise<CheckedArgs> } | undefined;
 }
 
-/** Ten years. */
-const MAX_WAIT_MS = 3653 * 86_400_000;
+export const retryFields = {
+  retries: z.int().nonnegative().optional(),
+  retryDelayMs: shapes.waitMs.optional(),
+  maxRetryDelayMs: shapes.waitMs.optional(),
+  retryIf: shapes.fn.optional(),
+};
+
+/** What is wrong with the options that tools, tasks and workflows' steps share, if anything is. */
+export function effectMistakeIn(
+  options: RetryOptions & { readonly effect?: Effect; readonly once?: unknown },
+): string | undefined {
+  const { effect = "write", once, retries } = options;
+  const unused = (["retryDelayMs", "maxRetryDelayMs", "retryIf"] as const).find((name) => options[name] !== undefined);
+  if (effect === "write" && (retries || unused))
+    return `a write is never retried. Mark it "read" or "idempotent" if it is, or drop \`${retries ? "retries" : unused}\``;
+  return once !== undefined && effect === "read" ? "a read has no effect to make `once`" : undefined;
+}
 
 export const toolOptionsSchema = z.strictObject({
   name: shapes.name,
@@ -144,8 +174,8 @@ export const toolOptionsSchema = z.strictObject({
   execute: shapes.fn.optional(),
   external: z.boolean().optional(),
   needsInput: shapes.zodSchema.optional(),
-  expiresAfterMs: z.int().positive().max(MAX_WAIT_MS).optional(),
-  retries: z.int().nonnegative().optional(),
+  expiresAfterMs: shapes.waitMs.int().positive().optional(),
+  ...retryFields,
   effect: shapes.effect.optional(),
   reconcile: shapes.fn.optional(),
   once: shapes.fn.optional(),
@@ -176,9 +206,8 @@ export function tool<Args = Record<string, never>, Result = unknown, UserInput =
   const refuse = (reason: string): TroupeError => new TroupeError("INVALID_DEFINITION", `${what}: ${reason}.`);
   if (Boolean(external) === Boolean(rest.execute)) throw refuse("give it either `execute` or `external: true`");
   if (external && needsInput) throw refuse("an external tool has no `execute` to give `needsInput` to");
-  if (rest.retries && effect === "write")
-    throw refuse('a write is never retried. Mark it "read" or "idempotent" if it is, or drop `retries`');
-  if (rest.once && effect === "read") throw refuse("a read has no effect to make `once`");
+  const mistake = effectMistakeIn(rest);
+  if (mistake) throw refuse(mistake);
   if (rest.cache && (effect !== "read" || external))
     throw refuse('only a tool with `execute` and `effect: "read"` can have a `cache`');
 

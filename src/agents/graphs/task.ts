@@ -1,5 +1,14 @@
 import { z } from "zod";
-import type { Action, RunContext, Seat, Subject, TaskInputs, TaskPlan, Trial } from "../../../actors/index.ts";
+import type {
+  Action,
+  RetryOptions,
+  RunContext,
+  Seat,
+  Subject,
+  TaskInputs,
+  TaskPlan,
+  Trial,
+} from "../../../actors/index.ts";
 import type { Effect } from "../../../machines/call.ts";
 import { TroupeError } from "../../../machines/error.ts";
 import { codec, fromJson } from "../../base/codec.ts";
@@ -8,6 +17,7 @@ import * as shapes from "../../base/shapes.ts";
 import { validate } from "../../base/validate.ts";
 import { type CallSetting, childOptions, toolContext } from "../../tools/context.ts";
 import type { OnceKey, Reconciled, ToolContext } from "../../tools/tool.ts";
+import { effectMistakeIn, retryFields } from "../../tools/tool.ts";
 import { type ApprovalRule, approvedInput, clearanceFor, taskOnceKey } from "./approval.ts";
 import { LazyTaskSlot, locateTask, type TaskSlot, type Untyped } from "./slot.ts";
 
@@ -35,7 +45,8 @@ interface AnyTask<Input, Name extends string, Results = Record<Name, Untyped>> {
 
 interface FunctionTask<Input, Name extends string, Results = Record<Name, Untyped>>
   extends AnyTask<Input, Name, Results>,
-    TaskFunctions<Input, Name, Results> {
+    TaskFunctions<Input, Name, Results>,
+    RetryOptions {
   readonly agent?: never;
   readonly graph?: never;
 }
@@ -54,7 +65,7 @@ const common = {
   when: shapes.fn.optional(),
   each: shapes.fn.optional(),
   needsApproval: z.boolean().or(shapes.fn).optional(),
-  expiresAfterMs: shapes.durationMs.optional(),
+  expiresAfterMs: shapes.waitMs.positive().optional(),
   optional: z.boolean().optional(),
   priority: z.number().optional(),
   timeoutMs: shapes.durationMs.optional(),
@@ -62,6 +73,7 @@ const common = {
 };
 const functionTaskSchema = z.strictObject({
   ...common,
+  ...retryFields,
   execute: shapes.fn,
   effect: shapes.effect.optional(),
   reconcile: shapes.fn.optional(),
@@ -160,18 +172,12 @@ class FunctionWork {
     this.effect = task.effect ?? "write";
     this.#task = task;
     this.#inputSchema = inputSchema;
-    if (task.once && this.effect === "read")
-      throw new TroupeError("INVALID_DEFINITION", `${what}: a read has no effect to make \`once\`.`);
-    if (task.retries && this.effect === "write") {
-      throw new TroupeError(
-        "INVALID_DEFINITION",
-        `${what}: a write is never retried. Mark it "read" or "idempotent" if it is, or drop \`retries\`.`,
-      );
-    }
+    const mistake = effectMistakeIn(task);
+    if (mistake) throw new TroupeError("INVALID_DEFINITION", `${what}: ${mistake}.`);
   }
 
   action(inputs: TaskInputs, context: RunContext, setting: CallSetting, seat: Seat): Action {
-    const { execute, reconcile, once, retries = 0, timeoutMs = setting.settings.toolTimeoutMs } = this.#task;
+    const { execute, reconcile, once, timeoutMs = setting.settings.toolTimeoutMs } = this.#task;
     const slotFor = (subject?: Subject): TaskSlot =>
       new LazyTaskSlot(
         subject ? locateTask(subject.run, subject.call).inputs : inputs,
@@ -192,7 +198,7 @@ class FunctionWork {
         return codec.encode(inputs.item ? { input, results, item } : { input, results }, "The task's inputs");
       },
       timeoutMs,
-      retries,
+      retry: this.#task,
       execute: (trial) => call(execute, trial),
       reconcile: reconcile && ((trial) => call(reconcile, trial)),
     };

@@ -38,6 +38,8 @@ const AWAITED: Readonly<Record<PendingKind, string>> = {
   input: "input",
   external: "its result",
   outcome_unknown: "a person",
+  timer: "its time",
+  signal: "a signal",
 };
 
 /** A settled run as later turns see it. It needs no agent's code, because any runtime may cancel a run. */
@@ -102,7 +104,7 @@ export function givenInputOf({ created }: RunState): string {
 function inputOf(run: RunState): string | undefined {
   const recorded = run.records.get(INPUT_KEY);
   if (typeof recorded === "string") return recorded;
-  return recorded || isGraphRun(run) ? givenInputOf(run) : undefined;
+  return recorded || isGraphRun(run) || run.created.isWorkflow ? givenInputOf(run) : undefined;
 }
 
 function answerOf(run: RunState): string {

@@ -101,6 +101,10 @@ export class RemoteExecutor implements RunExecutor {
     await this.#client.ask("steer", { id, text, key });
   }
 
+  async signal({ id }: RunRef, name: string, data: unknown, key: string = randomUUID()): Promise<void> {
+    await this.#client.ask("signal", { id, name, data, key });
+  }
+
   events({ id }: RunRef, after: number | undefined, queue: EventQueue): void {
     const feed = new EventFeed(id, this.#client, queue, { after, call: { isUnderWay: false } });
     queue.onReturn = () => feed.stop();

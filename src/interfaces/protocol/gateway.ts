@@ -40,7 +40,12 @@ export interface EventReading {
   level?(): Promise<void> | undefined;
 }
 
-export type GatewayReply = Run | Working | EventReading | { readonly id: string; readonly steered: true };
+export type GatewayReply =
+  | Run
+  | Working
+  | EventReading
+  | { readonly id: string; readonly steered: true }
+  | { readonly id: string; readonly signalled: true };
 
 const UNSETTLED: ReadonlySet<Run["status"]> = new Set(["PENDING", "READY", "RUNNING"]);
 
@@ -95,6 +100,12 @@ export class Gateway {
       await this.#reach(id, caller);
       await this.#executor.steer({ id }, text, key);
       return { id, steered: true };
+    },
+
+    signal: async ({ id, name, data, key }, caller) => {
+      await this.#reach(id, caller);
+      await this.#executor.signal({ id }, name, data, key);
+      return { id, signalled: true };
     },
 
     fork: async ({ origin, parent, scopes, waitMs, ...options }, caller) => {

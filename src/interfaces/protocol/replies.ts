@@ -23,6 +23,8 @@ const AWAITED: Readonly<Record<Pending["kind"], string>> = {
   input: "input from a person",
   external: "its result from outside",
   outcome_unknown: "a person to say whether it happened",
+  timer: "its time",
+  signal: "a signal",
 };
 
 /** A run that has succeeded or paused, for a caller that reads only text. `where` completes "It can be answered". */

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import * as shapes from "../../base/shapes.ts";
-import { identifier, runId } from "../../base/shapes.ts";
+import { identifier, label, runId } from "../../base/shapes.ts";
 import { attachmentSchema } from "../../models/attachment.ts";
 import {
   answersSchema,
@@ -105,6 +105,7 @@ export const REQUESTS = {
   }),
   cancel: z.strictObject({ id: runId, parent: parent.optional(), gently: z.boolean().default(false), waitMs }),
   steer: z.strictObject({ id: runId, text: steeringSchema, key: identifier.optional() }),
+  signal: z.strictObject({ id: runId, name: label, data: z.unknown().optional(), key: identifier.optional() }),
   fork: forkOptionsSchema
     .omit(LOCAL)
     .extend({ origin: runId, scopes: runOptionsSchema.shape.scopes, budget, parent: parent.optional(), waitMs }),

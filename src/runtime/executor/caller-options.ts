@@ -1,4 +1,4 @@
-import type { Log, Run, Started } from "../../../actors/index.ts";
+import { isSettledByRuntime, type Log, type Run, type Started } from "../../../actors/index.ts";
 import { messageOf, TroupeError } from "../../../machines/error.ts";
 import { onAbort } from "../../base/waiting.ts";
 import type { Answer, Answers } from "../../tools/answers.ts";
@@ -59,7 +59,10 @@ async function answerPauses(
   const asked = new Set<string>();
   let run = first;
   for (;;) {
-    const pending = run.status === "PAUSED" ? run.pending.find(({ id }) => !asked.has(id)) : undefined;
+    const pending =
+      run.status === "PAUSED"
+        ? run.pending.find((item) => !asked.has(item.id) && !isSettledByRuntime(item))
+        : undefined;
     if (!pending) return run;
     asked.add(pending.id);
     let answer: Answer | undefined;

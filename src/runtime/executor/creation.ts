@@ -23,6 +23,7 @@ import type { EarlierMessage, RunOptions } from "./run-options.ts";
 export interface ChildOptions {
   readonly parent?: Lineage;
   readonly follows?: string;
+  readonly spawnedBy?: string;
   readonly retries?: number;
   readonly watched?: boolean;
   readonly stepOptions?: StepOptions;
@@ -56,10 +57,12 @@ export function toCreated(
     at: Date.now(),
     agent: program.name,
     version: program.version,
+    isWorkflow: program.isWorkflow,
     input: codec.encode(given, "The input"),
     source: parent ? "parent" : (options.source ?? "library"),
     parent,
     follows: options.follows,
+    spawnedBy: options.spawnedBy,
     retries: options.retries,
     watched: options.reading !== undefined || options.watched || undefined,
     guarded: program.guarded || options.stepOptions?.heritage !== undefined || undefined,

@@ -22,6 +22,7 @@ import {
   type Steering,
   Superseded,
   type Supervisor,
+  signal,
   steer,
   storedAs,
   takesTurns,
@@ -109,6 +110,14 @@ export class LocalExecutor implements RunExecutor {
 
   steer({ id }: RunRef, text: string, key?: string): Promise<void> {
     return steer(this.#supervisor, id, this.#steering(text, key));
+  }
+
+  async signal({ id }: RunRef, name: string, data: unknown, key?: string): Promise<void> {
+    const { maxInputBytes } = this.#settings;
+    const answer = codec.encode({ data }, `The signal "${name}"`);
+    if (encodedBytes(answer) > maxInputBytes)
+      throw new TroupeError("INVALID_OPTION", `The signal "${name}" is over the maxInputBytes of ${maxInputBytes}.`);
+    return signal(this.#supervisor, id, { type: "signal.received", name, answer, key });
   }
 
   #launch(asked: Created, refusal: ErrorInfo | undefined, request: Launch): Started {
@@ -279,7 +288,7 @@ function shown(state: RunState): Run {
   return toRun(state, presenter);
 }
 
-/** A child or follow-up of a run that was admitted here is not turned away. Any caller could claim to have a parent elsewhere. */
-function isNewWork({ parent, follows }: Created): boolean {
-  return parent ? parent.remoteId !== undefined : follows === undefined;
+/** What a run that was admitted here starts is not turned away. Any caller could claim to have a parent elsewhere. */
+function isNewWork({ parent, follows, spawnedBy }: Created): boolean {
+  return parent ? parent.remoteId !== undefined : (follows ?? spawnedBy) === undefined;
 }

@@ -75,6 +75,10 @@ export class Router implements RunExecutor, RoutingExecutor {
     return this.#route(run, (executor) => executor.steer(run, text, key));
   }
 
+  signal(run: RunRef, name: string, data: unknown, key?: string): Promise<void> {
+    return this.#route(run, (executor) => executor.signal(run, name, data, key));
+  }
+
   events(run: RunRef, after: number | undefined, queue: EventQueue): void {
     const home = this.#knownHome(run);
     if (home) return home.events(run, after, queue);

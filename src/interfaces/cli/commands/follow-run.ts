@@ -1,4 +1,4 @@
-import type { Pending, Run } from "../../../../actors/index.ts";
+import { isSettledByRuntime, type Pending, type Run } from "../../../../actors/index.ts";
 import { isTroupeError } from "../../../../machines/error.ts";
 import { agentFollowedBy } from "../../../features/memory/handover.ts";
 import type { Runtime } from "../../../runtime/runtime.ts";
@@ -53,9 +53,13 @@ function watch(runtime: Runtime, id: string, view: LiveView): () => void {
   });
 }
 
+function toAnswer({ pending }: Run): Pending | undefined {
+  return pending.find((item) => !isSettledByRuntime(item));
+}
+
 async function answerAtTerminal(runtime: Runtime, first: Run, view: LiveView): Promise<Run> {
   let run = first;
-  for (let [pending] = run.pending; pending; [pending] = run.pending) {
+  for (let pending = toAnswer(run); pending; pending = toAnswer(run)) {
     try {
       const answer = await askAbout(pending);
       if (!answer) return await runtime.get(run.id);
@@ -131,5 +135,7 @@ function waysToAnswer({ id, kind }: Pending): [label: string, options: string[]]
         ["Fill in the result", ["--for", id, "--result", ""]],
         ["Or why there is none", ["--for", id, "--error", ""]],
       ];
+    default:
+      return [];
   }
 }

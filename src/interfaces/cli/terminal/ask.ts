@@ -13,7 +13,7 @@ type Prompter = (prompt: string, draft?: string) => Promise<string>;
 type Choices = Readonly<Record<string, (ask: Prompter, pending: Pending) => Promise<Answer>>>;
 
 /** No two choices of one kind start with the same letter, and none starts as "later" does. */
-const CHOICES: Readonly<Record<Pending["kind"], Choices>> = {
+const CHOICES: Readonly<Partial<Record<Pending["kind"], Choices>>> = {
   approval: {
     approve: async () => ({ approve: true }),
     edit: async (ask, { args }) => ({
@@ -67,7 +67,7 @@ export async function askAbout(pending: Pending): Promise<Answer | undefined> {
     return (await reply).trim();
   };
 
-  const choices = CHOICES[pending.kind];
+  const choices = CHOICES[pending.kind] ?? {};
   const words = [...Object.keys(choices), "later"];
   try {
     note(`\n${describePending(pending)}`, ["bold", "yellow"]);

@@ -9,6 +9,8 @@ const HEADINGS: Readonly<Record<Pending["kind"], string>> = {
   outcome_unknown: "Outcome unknown",
   input: "Input needed",
   external: "Result needed",
+  timer: "Sleeping",
+  signal: "Signal needed",
 };
 
 export function preview(value: unknown, maxChars = GLIMPSE_CHARS): string {

@@ -1,0 +1,260 @@
+import { TroupeError, toTroupeError } from "../../machines/error.ts";
+import { yieldIfOverdue } from "../dispatch/pace.ts";
+import { type RunContext, WAITING, type Waiting } from "../steps/run-context.ts";
+import type { Attempt, Trial } from "./attempt.ts";
+import { Waiter, type WaitRequest, withdraw } from "./waiter.ts";
+import { Watched } from "./watched.ts";
+
+/** An outcome, with where it stands among the run's entries. Its value is made only when it is handed back. */
+export interface Ended {
+  readonly order: number;
+  outcome(): Attempt;
+}
+
+/** A step or a child run. */
+export interface Work {
+  /** It ended in an earlier walk, so nothing later may be handed back while its result is being read. */
+  readonly hasEnded?: boolean;
+  advance(): Ended | Promise<Ended | Waiting>;
+}
+
+/** What a function holds for something that it has asked for. */
+class Slot {
+  readonly promise: Watched<unknown>;
+  #resolve!: (value: unknown) => void;
+  #reject!: (error: unknown) => void;
+
+  constructor(onObserved: () => void) {
+    this.promise = new Watched((resolve, reject) => {
+      this.#resolve = resolve;
+      this.#reject = reject;
+    }, onObserved);
+  }
+
+  settle(outcome: Attempt): void {
+    if (outcome.type === "result") return this.#resolve(outcome.value);
+    this.promise.markHandled();
+    this.#reject(outcome.error);
+  }
+}
+
+const coroutines = new WeakMap<Trial, Coroutine>();
+
+/** Taken before a user's fake clock can replace it. */
+const { nextTick } = process;
+
+/**
+ * A user's function that can be left behind and run again from the top. It is handed one result at a time, the
+ * earliest stored first, and runs on as far as it can before the next. So it takes the same turns each time.
+ */
+export class Coroutine {
+  readonly context: RunContext;
+  readonly call: string;
+  readonly #trial: Trial;
+  /** Nothing is ever thrown into it, nor its signal aborted, because the run pauses or changes hands. */
+  readonly #isWorkflow: boolean;
+  readonly #names = new Set<string>();
+  readonly #counts = new Map<string, number>();
+  /** The earliest last, once sorted. */
+  readonly #ready: { readonly order: number; handBack(): void }[] = [];
+  #isSorted = true;
+  readonly #paused = new Map<Work, Slot>();
+  readonly #waiters = new Map<Waiter, Slot>();
+  /** Waits that have answers and have yet to be handed them, the earliest last. */
+  #answered: Waiter[] = [];
+  #busy = 0;
+  #reading = 0;
+  #isScheduled = false;
+  #isSuspended = false;
+
+  constructor(context: RunContext, call: string, trial: Trial, isWorkflow = false) {
+    this.context = context;
+    this.call = call;
+    this.#trial = trial;
+    this.#isWorkflow = isWorkflow;
+    coroutines.set(trial, this);
+    if (!trial.isOver) trial.onEnd(context.onChange(() => this.#wake()));
+  }
+
+  /** A call's is made when its function first asks for a run or a wait. */
+  static of(context: RunContext, call: string, trial: Trial): Coroutine {
+    return coroutines.get(trial) ?? new Coroutine(context, call + trial.purpose, trial);
+  }
+
+  /** Gives what `begin` does. What it throws becomes a rejection, and a function that has been left behind gets nothing. */
+  ask<Result>(begin: () => Promise<unknown>): Promise<Result> {
+    if (this.#trial.isOver && (this.#isWorkflow || this.#isSuspended)) return new Promise(() => {});
+    try {
+      if (this.#trial.isOver)
+        throw new TroupeError("RUN_ENDED", `The call to "${this.#trial.name}" is over, and can start nothing more.`);
+      return begin() as Promise<Result>;
+    } catch (error) {
+      const slot = new Slot(() => {});
+      if (!this.#isWorkflow || !this.context.isStopped) slot.settle({ type: "error", error });
+      return slot.promise as Promise<Result>;
+    }
+  }
+
+  /** A name is an identity, so each is used once. */
+  reserve(name: string): string {
+    if (this.#names.size < this.#names.add(name).size) return name;
+    throw new TroupeError(
+      "DUPLICATE_NAME",
+      `"${this.#trial.name}" has used the name or key "${name}" twice. Give each its own, as in "${name}-2".`,
+    );
+  }
+
+  /** The place of something that has no name of its own among others of its kind, from 1. */
+  count(kind: string): number {
+    const place = (this.#counts.get(kind) ?? 0) + 1;
+    this.#counts.set(kind, place);
+    return place;
+  }
+
+  start(work: Work): Promise<unknown> {
+    const slot = new Slot(this.#schedule);
+    this.#advance(work, slot);
+    return slot.promise;
+  }
+
+  wait(request: WaitRequest): Promise<unknown> {
+    const slot = new Slot(this.#schedule);
+    const waiter = new Waiter(this.context, this.call, request);
+    if (waiter.hasOtherArgs) withdraw(this.context, [waiter.stored]);
+    const { stored } = waiter;
+    if (stored?.order !== undefined) this.#offer(stored.order, () => this.#give(waiter, slot));
+    else this.#waiters.set(waiter, slot);
+    // Its time runs from now, whenever it comes to be awaited.
+    if (!stored || request.kind === "approval") waiter.put();
+    this.#schedule();
+    return slot.promise;
+  }
+
+  #advance(work: Work, slot: Slot): void {
+    const { wakeUps } = this.context.run;
+    const progress = work.advance();
+    if (!(progress instanceof Promise)) return this.#offer(progress.order, () => slot.settle(progress.outcome()));
+    const reading = work.hasEnded ? 1 : 0;
+    this.#reading += reading;
+    if (this.#busy++ === 0) this.#trial.stopClock();
+    const failed = (error: unknown): Ended => ({
+      order: Number.MAX_SAFE_INTEGER,
+      outcome: () => ({ type: "error", error }),
+    });
+    void progress.catch(failed).then((ended) => {
+      this.#reading -= reading;
+      if (--this.#busy === 0) this.#trial.startClock();
+      if (this.#trial.isOver || this.context.isStopped)
+        return void (ended === WAITING || this.#isWorkflow || slot.settle(ended.outcome()));
+      if (ended !== WAITING) return this.#offer(ended.order, () => slot.settle(ended.outcome()));
+      this.#paused.set(work, slot);
+      if (this.context.run.wakeUps === wakeUps) this.#schedule();
+      else this.#retry(work, slot);
+    });
+  }
+
+  #retry(work: Work, slot: Slot): void {
+    this.#paused.delete(work);
+    this.#guarded(() => this.#advance(work, slot));
+  }
+
+  #wake(): void {
+    for (const [work, slot] of [...this.#paused]) this.#retry(work, slot);
+    this.#schedule();
+  }
+
+  #offer(order: number, handBack: () => void): void {
+    this.#isSorted = this.#ready.push({ order, handBack }) === 1;
+    this.#schedule();
+  }
+
+  /** A tick that is asked for from a promise's callback comes once all such callbacks have run. */
+  readonly #schedule = (): void => {
+    if (this.#isScheduled || this.#trial.isOver) return;
+    this.#isScheduled = true;
+    void (yieldIfOverdue() ?? Promise.resolve()).then(() => nextTick(() => this.#guarded(() => this.#turn())));
+  };
+
+  #guarded(work: () => void): void {
+    try {
+      work();
+    } catch (error) {
+      this.context.fail(toTroupeError(error, "STEP_FAILED", `"${this.#trial.name}" cannot go on`));
+    }
+  }
+
+  #turn(): void {
+    this.#isScheduled = false;
+    if (this.#trial.isOver || this.context.isStopped || this.#reading > 0) return;
+    if (!this.#isSorted) this.#ready.sort((a, b) => b.order - a.order);
+    this.#isSorted = true;
+    const next = this.#ready.pop();
+    next?.handBack();
+    if (next || this.#giveAnswer()) return this.#schedule();
+
+    this.#keepAwaitedOpen();
+    // The answers come back as a change in the journal.
+    if (this.context.settleWaits() || this.#busy > 0) return;
+    const slots = [...this.#paused.values(), ...this.#waiters.values()];
+    if (slots.some(({ promise }) => promise.isAwaited)) this.#suspend();
+  }
+
+  /** Says whether a wait had an answer to take up. */
+  #giveAnswer(): boolean {
+    const orderOf = ({ stored }: Waiter): number => stored?.asked?.order ?? 0;
+    const isDue = (waiter: Waiter): boolean => orderOf(waiter) > 0 && !!this.#waiters.get(waiter)?.promise.isAwaited;
+    if (this.#answered.length === 0)
+      this.#answered = [...this.#waiters.keys()].filter(isDue).sort((a, b) => orderOf(b) - orderOf(a));
+    const waiter = this.#answered.pop();
+    if (waiter && isDue(waiter) && waiter.end()) this.#give(waiter, this.#waiters.get(waiter) as Slot);
+    return waiter !== undefined;
+  }
+
+  /** Those that await a signal of the same name meanwhile have joined this wait, and get the same signal. */
+  #give(waiter: Waiter, slot: Slot): void {
+    const { answer, request } = waiter;
+    const isSignal = request.kind === "signal" && "data" in (answer as object);
+    const isJoined = ([other, { promise }]: [Waiter, Slot]): boolean =>
+      other !== waiter &&
+      other.request.kind === "signal" &&
+      other.request.tool === request.tool &&
+      promise.isAwaited &&
+      !other.request.refusalOf?.(answer);
+    const joined = isSignal ? [...this.#waiters].filter(isJoined) : [];
+    withdraw(
+      this.context,
+      joined.map(([other]) => other.stored),
+    );
+    for (const [one, its] of [[waiter, slot] as const, ...joined]) {
+      this.#waiters.delete(one);
+      its.settle({ type: "result", value: one.request.resultOf?.(answer) });
+    }
+  }
+
+  /** A signal that was meant for a wait which is withdrawn goes back to the queue. A person's question stays. */
+  #keepAwaitedOpen(): void {
+    const idle: Waiter[] = [];
+    for (const [waiter, { promise }] of this.#waiters) {
+      if (promise.isAwaited) waiter.put();
+      else if (waiter.request.kind !== "approval") idle.push(waiter);
+    }
+    withdraw(
+      this.context,
+      idle.map(({ stored }) => stored),
+    );
+  }
+
+  #suspend(): void {
+    const { context, call } = this;
+    // A deploy may have taken waits out of the code. An approval that has been given is kept, in case it comes back.
+    const reached = new Set(Array.from(this.#waiters.keys(), ({ stored }) => stored));
+    const left = [...(context.run.waits.of(call) ?? [])].filter((wait) => !reached.has(wait));
+    withdraw(
+      context,
+      left.filter(({ question, asked }) => question.kind !== "approval" || asked?.answer === undefined),
+    );
+    this.#isSuspended = true;
+    if (this.#isWorkflow) this.#trial.end(WAITING);
+    else this.#trial.abort(new TroupeError("CANCELLED", "The call has paused, and will be made again."), WAITING);
+  }
+}

@@ -1,0 +1,70 @@
+import { isDeepStrictEqual } from "node:util";
+import type { ErrorInfo } from "../../machines/error.ts";
+import type { Question } from "../journal/entries.ts";
+import { nextQuestionId, type Wait } from "../journal/waits.ts";
+import type { RunContext } from "../steps/run-context.ts";
+
+/** What a function asks to wait for. */
+export interface WaitRequest extends Omit<Question, "id"> {
+  /** Tells apart the waits of one kind and name. */
+  readonly place?: number;
+  /** Why a signal cannot be received, if it cannot. */
+  refusalOf?(answer: unknown): ErrorInfo | undefined;
+  /** What the function is given for an answer. */
+  resultOf?(answer: unknown): unknown;
+}
+
+/** One wait's dealings with the journal. */
+export class Waiter {
+  readonly request: WaitRequest;
+  readonly #context: RunContext;
+  readonly #call: string;
+  readonly #name: string;
+
+  constructor(context: RunContext, call: string, request: WaitRequest) {
+    const { kind, tool, place } = request;
+    this.request = request;
+    this.#context = context;
+    this.#call = call;
+    this.#name = `${call}:${kind}:${encodeURIComponent(tool.toWellFormed())}${place === undefined ? "" : `:${place}`}`;
+  }
+
+  get stored(): Wait | undefined {
+    return this.#context.run.waits.byName.get(this.#name);
+  }
+
+  get answer(): unknown {
+    return this.#context.codec.decode(this.stored?.asked?.answer);
+  }
+
+  /** An approval is of what was shown. */
+  get hasOtherArgs(): boolean {
+    const { codec } = this.#context;
+    const { kind, args } = this.request;
+    const shown = kind === "approval" ? this.stored?.asked?.question.args : undefined;
+    return shown !== undefined && !isDeepStrictEqual(codec.decode(shown), codec.decode(args));
+  }
+
+  /** Puts the question, unless it stands. It keeps the time that it was first given. */
+  put(): void {
+    const { stored } = this;
+    if (stored?.asked) return;
+    const { place, refusalOf, resultOf, ...question } = this.request;
+    const wakeAt = stored ? stored.question.wakeAt : question.wakeAt;
+    const id = nextQuestionId(this.#name, stored);
+    this.#context.add({ type: "wait.started", call: this.#call, question: { ...question, id, wakeAt } });
+  }
+
+  /** Journals that the answer has been taken up, and says whether the function can be given it. */
+  end(): boolean {
+    const refusal = this.request.refusalOf?.(this.answer);
+    const { id } = (this.stored as Wait).question;
+    this.#context.add({ type: "wait.ended", id, refusal: refusal && this.#context.shownError(refusal) });
+    return !refusal;
+  }
+}
+
+export function withdraw(context: RunContext, waits: readonly (Wait | undefined)[]): void {
+  const ids = waits.flatMap((wait) => wait?.asked?.question.id ?? []);
+  if (ids.length > 0) context.add({ type: "wait.withdrawn", ids });
+}

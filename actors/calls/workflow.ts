@@ -1,0 +1,168 @@
+import { type ErrorInfo, errorFrom, isTroupeError, messageOf, toErrorInfo } from "../../machines/error.ts";
+import { spawnRun } from "../children/children.ts";
+import { idempotencyKeyOf } from "../effects/doubts.ts";
+import type { TaskEntry } from "../journal/entries.ts";
+import { stepIdOf, WORKFLOW_CALL } from "../journal/task-view.ts";
+import { elapsedMs, type RunContext, WAITING, type Waiting } from "../steps/run-context.ts";
+import type { Action, CallOutcome } from "./action.ts";
+import { type Attempt, attempt, type Trial } from "./attempt.ts";
+import { Coroutine, type Ended } from "./coroutine.ts";
+import { type NestedRequest, nestedChild, spawnKey } from "./nested.ts";
+import { perform } from "./perform.ts";
+
+type TaskEnd = Omit<Extract<TaskEntry, { type: "task.finished" }>, "type" | "task" | "ms">;
+
+/** One walk through a workflow's function. Its steps, children and spawned runs are tasks of the run, found by name. */
+export class WorkflowWalk {
+  readonly coroutine: Coroutine;
+  readonly #context: RunContext;
+  readonly #trial: Trial;
+  readonly #effects = new Set<Promise<unknown>>();
+
+  private constructor(context: RunContext, trial: Trial) {
+    this.coroutine = new Coroutine(context, WORKFLOW_CALL, trial, true);
+    this.#context = context;
+    this.#trial = trial;
+  }
+
+  /** Runs the function from the top. When it returns, the effects that it has under way are seen through. */
+  static async run(
+    context: RunContext,
+    body: (walk: WorkflowWalk, trial: Trial) => unknown,
+  ): Promise<Attempt | Waiting> {
+    let walk: WorkflowWalk | undefined;
+    const outcome = await attempt(context, context.run.created.agent, Number.POSITIVE_INFINITY, (trial) => {
+      walk = new WorkflowWalk(context, trial);
+      return body(walk, trial);
+    });
+    if (walk) await Promise.allSettled(walk.#effects);
+    return outcome;
+  }
+
+  /** The action is made only if the step has no stored outcome. */
+  step(name: string, actionFor: (call: string) => Action): Promise<unknown> {
+    return this.#perform(stepIdOf(this.coroutine.reserve(name)), actionFor);
+  }
+
+  child(request: NestedRequest): Promise<unknown> {
+    const { key, join } = nestedChild(this.coroutine, request);
+    if (!this.#context.run.tasks.ended.has(key)) this.#context.checkAgent(request.agent);
+    return this.#task(key, () => join().then((value) => (value === WAITING ? WAITING : { type: "result", value })));
+  }
+
+  /** It is an idempotent step, so that a fork knows that it has happened. */
+  spawn(request: NestedRequest): Promise<unknown> {
+    const context = this.#context;
+    return this.#perform(spawnKey(this.coroutine, request.key), (call) => {
+      context.checkAgent(request.agent);
+      return {
+        call,
+        name: request.key ?? request.agent,
+        effect: "idempotent",
+        args: context.codec.encode(request.input, "The input"),
+        isTask: true,
+        timeoutMs: Number.POSITIVE_INFINITY,
+        execute: () => spawnRun(context, idempotencyKeyOf(context.run, call), request),
+      };
+    });
+  }
+
+  #perform(id: string, actionFor: (call: string) => Action): Promise<unknown> {
+    const trial = this.#trial;
+    const action = this.#context.run.tasks.ended.has(id) ? undefined : actionFor(id);
+    const work = (): Promise<CallOutcome | Waiting> =>
+      perform(this.#context, action as Action, new StepPerformer(trial));
+    return this.#task(id, work, action?.effect !== "read");
+  }
+
+  #task(id: string, work: () => Promise<CallOutcome | Waiting>, isEffect = false): Promise<unknown> {
+    const context = this.#context;
+    const { tasks } = context.run;
+    const finish = async (): Promise<Ended | Waiting> => {
+      if (context.run.stopping) return WAITING;
+      if (!tasks.hasStarted(id)) context.add({ type: "task.started", task: id });
+      const startedAt = performance.now();
+      const outcome = await work();
+      if (outcome === WAITING) return WAITING;
+      context.add({ type: "task.finished", task: id, ms: elapsedMs(startedAt), ...this.#toStored(id, outcome) });
+      return this.#stored(id);
+    };
+    return this.coroutine.start({
+      advance: () => {
+        if (tasks.ended.has(id)) return this.#stored(id);
+        const finishing = finish();
+        const forget = (): boolean => this.#effects.delete(finishing);
+        if (isEffect) this.#effects.add(finishing);
+        if (isEffect) finishing.then(forget, forget);
+        return finishing;
+      },
+    });
+  }
+
+  /** An effect that has happened must not look to a `catch` like one that failed, so such a result fails the run. */
+  #toStored(id: string, outcome: CallOutcome): TaskEnd {
+    const context = this.#context;
+    if (outcome.type === "error") {
+      const { error: thrown, isDoubtful } = outcome;
+      const error: ErrorInfo = isTroupeError(thrown)
+        ? toErrorInfo(thrown)
+        : { code: "TASK_FAILED", message: messageOf(thrown) };
+      const value = isTroupeError(thrown) ? undefined : context.codec.encode(plainFieldsOf(thrown), "The error");
+      return { status: "failed", error, value, isDoubtful };
+    }
+    try {
+      const what = `Step "${decodeURIComponent(id)}" has run, but its result`;
+      return { status: "succeeded", value: context.codec.encode(outcome.value, what) };
+    } catch (cause) {
+      if (!isTroupeError(cause)) throw cause;
+      context.add({
+        type: "task.finished",
+        task: id,
+        ms: 0,
+        status: "failed",
+        error: toErrorInfo(cause),
+        hasRun: true,
+      });
+      throw context.fail(cause);
+    }
+  }
+
+  /** The first time too, so that the code takes the same branch after a pause. */
+  #stored(id: string): Ended {
+    const context = this.#context;
+    const { ended, order } = context.run.tasks;
+    const outcome = (): Attempt => {
+      const { error, value, hasRun } = ended.get(id) ?? {};
+      if (error && hasRun) throw errorFrom(error);
+      const given = context.codec.decode(value);
+      if (!error) return { type: "result", value: given };
+      return { type: "error", error: given ? Object.assign(new Error(error.message), given) : errorFrom(error) };
+    };
+    return { order: order.get(id) ?? 0, outcome };
+  }
+}
+
+/** Once the function has returned, its steps make no further attempt. */
+class StepPerformer {
+  readonly seat = undefined;
+  readonly stage = { final: false };
+  attempt: Trial | undefined;
+  mayWithdraw = false;
+  readonly #walk: Trial;
+
+  constructor(walk: Trial) {
+    this.#walk = walk;
+  }
+
+  get unwanted(): boolean {
+    return this.#walk.isOver;
+  }
+}
+
+/** What code can tell errors apart by: the name, and fields such as `code` and `status`. */
+function plainFieldsOf(error: unknown): object {
+  if (typeof error !== "object" || error === null) return {};
+  const fields = Object.entries({ name: (error as Error).name, ...error });
+  const isPlain = (value: unknown): boolean => ["string", "number", "boolean"].includes(typeof value);
+  return Object.fromEntries(fields.filter(([field, value]) => field !== "stack" && isPlain(value)));
+}

@@ -1,0 +1,143 @@
+import { setTimeout as delay } from "node:timers/promises";
+import fc from "fast-check";
+import { graph, sqliteStore, workflow } from "troupe";
+import { expect, test } from "vitest";
+import { z } from "zod";
+import { DAY, ended, pausedOn, waitsOf } from "../support/workflows.ts";
+import { collect, scratchStorePath, start } from "../support/world.ts";
+
+const flow = (run, name = "flow") => workflow({ name, run });
+
+test("signals that come first are received in order, once for each key", async () => {
+  const taking = flow(async (_, context) => {
+    await context.receive("go");
+    const got = [];
+    for (
+      let next = await context.receive("n", { timeoutMs: 0 });
+      next;
+      next = await context.receive("n", { timeoutMs: 0 })
+    )
+      got.push(next.data);
+    return got;
+  });
+  const runtime = await start({ agents: [taking], maxSignals: 3 });
+  const { id, pending } = await runtime.run(taking, {});
+  for (const n of [1, 2, 1, 3]) await runtime.signal(id, "n", n, { key: `k${n}` });
+  await expect(runtime.signal(id, "n", 4)).rejects.toThrow("maxSignals");
+  await expect(runtime.resume(id, { [pending[0].id]: { result: 1 } })).rejects.toThrow("takes no answer");
+  await runtime.signal(id, "go");
+  expect((await ended(runtime, id)).output).toEqual([1, 2, 3]);
+  await runtime.signal(id, "n", 1, { key: "k1" });
+  await expect(runtime.signal(id, "n", 5)).rejects.toMatchObject({ code: "RUN_ENDED" });
+  await expect(runtime.signal("nobody", "n")).rejects.toMatchObject({ code: "UNKNOWN_RUN" });
+});
+
+test("a signal that fails its schema is reported, and the next is received", async () => {
+  const strict = flow((_, context) => context.receive("paid", { schema: z.object({ cents: z.int() }) }));
+  const runtime = await start({ agents: [strict] });
+  const { id } = await runtime.run(strict, {}, { onPending: () => expect.unreachable() });
+  await runtime.signal(id, "paid", { cents: "many" });
+  await runtime.signal(id, "paid", { cents: 5 });
+  expect((await ended(runtime, id)).output).toEqual({ data: { cents: 5 } });
+  const warnings = (await collect(runtime.events(id))).filter(({ type }) => type === "run.warned");
+  expect(warnings).toMatchObject([{ code: "INVALID_SIGNAL", message: expect.stringContaining("cents") }]);
+});
+
+test.each([
+  ["itself", (race) => flow(race)],
+  ["a child", () => flow((_, context) => context.run("inner", {}))],
+])("a receive that has lost a race in %s swallows nothing", async (_, around) => {
+  const race = async (_, context) => {
+    await Promise.race([context.receive("x").then(() => "signal"), context.sleep("short", 5)]);
+    await context.receive("go");
+  };
+  const first = around(race);
+  const outer = flow(async (input, context) => {
+    await first.run(input, context);
+    return (await context.receive("x")).data;
+  });
+  const runtime = await start({ agents: [outer, flow(race, "inner")] });
+  const { id } = await runtime.run(outer, {});
+  await pausedOn(runtime, id, ["signal go"]);
+  await runtime.signal(id, "x", "kept");
+  await runtime.signal(id, "go");
+  expect((await ended(runtime, id)).output).toBe("kept");
+});
+
+test.each([
+  [0, "signal"],
+  [120, "timer"],
+])("a signal sent %d ms into a 100 ms race with no worker up loses or wins by the clock", async (ms, winner) => {
+  const store = sqliteStore(scratchStorePath());
+  const racing = flow((_, context) =>
+    Promise.race([context.sleep("limit", 100).then(() => "timer"), context.receive("x").then(() => "signal")]),
+  );
+  const sender = await start({ store, agents: [] });
+  const first = await start({ store, agents: [racing] });
+  const { id, pending } = await first.run(racing, {});
+  await first.close();
+  await delay(ms);
+  await sender.signal(id, "x");
+  const isLate = Date.now() > Date.parse(pending[0].wakeAt);
+  await delay(120 - ms);
+  const { output } = await ended(await start({ store, agents: [racing] }), id);
+  expect(isLate && ms === 0 ? ["signal", "timer"] : [winner]).toContain(output);
+});
+
+test("a loop that races each receive against a timer gets every signal once, in order", async () => {
+  const looping = flow(async ({ count }, context) => {
+    const got = [];
+    for (let round = 0; got.length < count; round++) {
+      const next = await Promise.race([context.receive("n"), context.sleep(`round ${round}`, 3)]);
+      if (next) got.push(next.data);
+    }
+    return got;
+  });
+  const parent = flow(async (input, context) => (await context.run(looping, input)).output, "parent");
+  const runtime = await start({ agents: [looping, parent] });
+  const property = fc.asyncProperty(
+    fc.array(fc.nat(6), { minLength: 1, maxLength: 6 }),
+    fc.boolean(),
+    async (gaps, isChild) => {
+      const { id } = await runtime.spawn(isChild ? parent : looping, { count: gaps.length });
+      for (const [n, gap] of gaps.entries()) await delay(gap).then(() => runtime.signal(id, "n", n));
+      expect((await ended(runtime, id)).output).toEqual([...gaps.keys()]);
+    },
+  );
+  await fc.assert(property, { seed: 18, numRuns: 40 });
+});
+
+test("a task that is not a write sleeps and receives, and is made again each time", async () => {
+  const keys = [];
+  const execute = async (_, context) => {
+    keys.push(context.idempotencyKey);
+    await context.sleep("nap", 5);
+    return (await context.receive("go")).data;
+  };
+  const waiting = graph({ name: "waiting", tasks: { wait: { effect: "idempotent", execute } } });
+  const runtime = await start({ agents: [waiting] });
+  const { id } = await runtime.run(waiting, {});
+  expect((await pausedOn(runtime, id, ["signal go"])).tasks[0].status).toBe("paused");
+  await runtime.signal(id, "go", 7);
+  expect((await ended(runtime, id)).output).toEqual({ wait: 7 });
+  expect(new Set(keys).size).toBe(1);
+});
+
+test("retries wait, double, stop at retryIf, and pause the run for a long wait", async () => {
+  const times = [];
+  const failing = () => Promise.reject(new Error(`Attempt ${times.push(Date.now())}`));
+  const retrying = flow((options, context) =>
+    context.step("get", failing, {
+      effect: "read",
+      retries: 9,
+      retryIf: (error) => error.message !== "Attempt 3",
+      ...options,
+    }),
+  );
+  const runtime = await start({ agents: [retrying] });
+  expect((await runtime.run(retrying, { retryDelayMs: 20 })).error.message).toContain("Attempt 3");
+  expect(times[2] - times[0]).toBeGreaterThanOrEqual(58);
+  const run = await runtime.run(retrying, { retryDelayMs: 2 * DAY, maxRetryDelayMs: DAY });
+  expect(waitsOf(run)).toEqual(["timer get"]);
+  expect(Math.round((Date.parse(run.pending[0].wakeAt) - Date.now()) / DAY)).toBe(1);
+});
