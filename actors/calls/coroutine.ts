@@ -62,7 +62,7 @@ export class Coroutine {
   readonly #waiters = new Map<Waiter, Slot>();
   /** Waits that have answers and have yet to be handed them, the earliest last. */
   #answered: Waiter[] = [];
-  #busy = 0;
+  readonly #busy = new Set<Slot>();
   #reading = 0;
   #isScheduled = false;
   #isSuspended = false;
@@ -73,7 +73,12 @@ export class Coroutine {
     this.#trial = trial;
     this.#isWorkflow = isWorkflow;
     coroutines.set(trial, this);
-    if (!trial.isOver) trial.onEnd(context.onChange(() => this.#wake()));
+    if (trial.isOver) return;
+    const stopListening = context.onChange(() => this.#wake());
+    trial.onEnd(() => {
+      stopListening();
+      if (context.isStopped && !isWorkflow) this.#unwind(context.stopReason);
+    });
   }
 
   /** A call's is made when its function first asks for a run or a wait. */
@@ -136,21 +141,31 @@ export class Coroutine {
     if (!(progress instanceof Promise)) return this.#offer(progress.order, () => slot.settle(progress.outcome()));
     const reading = work.hasEnded ? 1 : 0;
     this.#reading += reading;
-    if (this.#busy++ === 0) this.#trial.stopClock();
+    if (this.#busy.add(slot).size === 1) this.#trial.stopClock();
     const failed = (error: unknown): Ended => ({
       order: Number.MAX_SAFE_INTEGER,
       outcome: () => ({ type: "error", error }),
     });
     void progress.catch(failed).then((ended) => {
       this.#reading -= reading;
-      if (--this.#busy === 0) this.#trial.startClock();
-      if (this.#trial.isOver || this.context.isStopped)
-        return void (ended === WAITING || this.#isWorkflow || slot.settle(ended.outcome()));
+      this.#busy.delete(slot);
+      if (this.#busy.size === 0) this.#trial.startClock();
+      if (this.#trial.isOver) {
+        // A call that has returned may have chained on a child, and would catch nothing.
+        const outcome = ended === WAITING || this.#isWorkflow ? undefined : ended.outcome();
+        return void (outcome?.type === "result" && slot.settle(outcome));
+      }
       if (ended !== WAITING) return this.#offer(ended.order, () => slot.settle(ended.outcome()));
       this.#paused.set(work, slot);
       if (this.context.run.wakeUps === wakeUps) this.#schedule();
       else this.#retry(work, slot);
     });
+  }
+
+  /** A call whose run has stopped is thrown into, so that it is soon over. */
+  #unwind(error: unknown): void {
+    for (const slot of [...this.#busy, ...this.#paused.values(), ...this.#waiters.values()])
+      if (slot.promise.isAwaited) slot.settle({ type: "error", error });
   }
 
   #retry(work: Work, slot: Slot): void {
@@ -194,7 +209,7 @@ export class Coroutine {
 
     this.#keepAwaitedOpen();
     // The answers come back as a change in the journal.
-    if (this.context.settleWaits() || this.#busy > 0) return;
+    if (this.context.settleWaits() || this.#busy.size > 0) return;
     const slots = [...this.#paused.values(), ...this.#waiters.values()];
     if (slots.some(({ promise }) => promise.isAwaited)) this.#suspend();
   }
