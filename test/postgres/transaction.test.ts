@@ -50,7 +50,7 @@ test.each([
 ])("work that %s is rolled back, and the next attempt does it", async (_, fail) => {
   const { credit, credits } = await accounts();
   const then = vi.fn(() => "credited").mockImplementationOnce(fail);
-  const execute = (_, context) => credit(context, then).catch(({ message }) => Promise.reject(new Error(message)));
+  const execute = (_, context) => credit(context, then);
   const run = await runTool({ retries: 1, execute });
   expect([run.output, await credits()]).toEqual(["desk(credited)", [run.id]]);
 });
@@ -78,7 +78,7 @@ test("it is refused in a call that is not idempotent, and a second time in one a
   const { credit, credits } = await accounts();
   const write = await runTool({ effect: "write", execute: (_, context) => credit(context) });
   const twice = await runTool({ execute: (_, context) => credit(context).then(() => credit(context)) });
-  expect(JSON.stringify(write)).toContain("idempotent");
+  expect(write.output).toContain('effect: "idempotent"');
   expect([twice.output, await credits()]).toEqual([expect.stringMatching(/one transaction/), [twice.id]]);
 });
 
