@@ -17,6 +17,10 @@ const REMINDERS = "reminders";
 /** How long appends gather before they are looked at. A run that begins and ends within it needs no reminder. */
 const GATHER_MS = 100;
 const BATCH = 1000;
+/** With so many appends at once, most runs are about to move on, and it pays to wait and follow up only those that have not. */
+const BUSY = 64;
+const SETTLE_MS = 250;
+const MAX_ROUNDS = 8;
 /** How often a run that nobody owns is looked at, to see whether its hint is still true. */
 const QUEUED_CHECK_MS = 60_000;
 const PAUSED_CHECK_MS = 3_600_000;
@@ -59,6 +63,8 @@ export class Indexer {
   });
   /** Up to which append this connection has caught up by itself. */
   #caughtUpTo: Head = 0;
+  /** The batches of appends that are being followed up. */
+  readonly #rounds = new Set<Promise<void>>();
   #following: Poller | undefined;
   #checking: Poller | undefined;
 
@@ -78,16 +84,9 @@ export class Indexer {
     await Promise.all([this.#appends.ensure(), this.#reminders.ensure()]);
     this.#following = new Poller(GATHER_MS, link.logFailure, async () => {
       const appends = await this.#appends.pull(BATCH);
-      await this.#follow(appends);
-      // A long journal takes a while to erase, and must not hold up other runs' wake-ups.
-      for (const append of appends) {
-        if (!append.headers?.has(REPLACES)) append.ack();
-        else
-          this.#parts.eraser
-            .eraseBefore(append.seq)
-            .then(() => append.ack())
-            .catch(link.logFailure);
-      }
+      const round: Promise<void> = this.#see(appends).finally(() => this.#rounds.delete(round));
+      this.#rounds.add(round);
+      if (appends.length < BUSY || this.#rounds.size >= MAX_ROUNDS) await round;
       return appends.length === BATCH;
     });
     this.#checking = new Poller(Math.min(GATHER_MS * 2, link.checkMs / 4), link.logFailure, async () => {
@@ -98,10 +97,13 @@ export class Indexer {
   }
 
   /** Resolves once every append made so far has been followed up. */
-  async upToDate(): Promise<void> {
+  async upToDate(maxWaitMs = MAX_INDEX_WAIT_MS): Promise<void> {
     const link = this.#link;
-    if (this.#appends.isSilent) return this.#following?.now();
-    const deadline = performance.now() + MAX_INDEX_WAIT_MS;
+    if (this.#appends.isSilent) {
+      await this.#following?.now();
+      return void (await Promise.all(this.#rounds));
+    }
+    const deadline = performance.now() + maxWaitMs;
     const { state } = await link.persist(() => link.manager.streams.info(link.layout.journals));
     for (void this.#following?.now(); this.#caughtUpTo < state.last_seq; await sleep(2)) {
       const { num_pending, num_ack_pending, ack_floor } = await link.persist(() =>
@@ -122,12 +124,13 @@ export class Indexer {
     };
     await wakeAll();
     // It may have left with appends that it was following up.
-    this.upToDate().then(wakeAll).catch(this.#link.logFailure);
+    this.upToDate(0).then(wakeAll).catch(this.#link.logFailure);
     return true;
   }
 
   async stop(): Promise<void> {
     await Promise.all([this.#following?.stop(), this.#checking?.stop()]);
+    await Promise.all(this.#rounds);
   }
 
   /** Follows up appends that the shared consumer is behind with, or has handed to a worker that then froze or died. */
@@ -144,7 +147,26 @@ export class Indexer {
     }
   }
 
-  async #follow(appends: readonly Delivered[]): Promise<void> {
+  /** Never rejects: what is not acknowledged comes again. */
+  async #see(appends: readonly Delivered[]): Promise<void> {
+    const { checkMs, logFailure } = this.#link;
+    try {
+      await this.#follow(appends, appends.length < BUSY ? 0 : Math.min(SETTLE_MS, checkMs / 4));
+      for (const append of appends) {
+        if (!append.headers?.has(REPLACES)) append.ack();
+        // A long journal takes a while to erase, and must not hold up other runs' wake-ups.
+        else
+          this.#parts.eraser
+            .eraseBefore(append.seq)
+            .then(() => append.ack())
+            .catch(logFailure);
+      }
+    } catch (error) {
+      logFailure(error);
+    }
+  }
+
+  async #follow(appends: readonly Delivered[], settleMs = 0): Promise<void> {
     const began: Label[] = [];
     const latest = new Map<string, Label>();
     for (const { headers, seq } of appends) {
@@ -154,15 +176,21 @@ export class Indexer {
       if (change === "began") began.push(label);
       if (label.since > (latest.get(label.id)?.since ?? 0)) latest.set(label.id, label);
     }
+    const settled = settleMs > 0 ? sleep(settleMs) : undefined;
     await Promise.all([
       ...began.map((label) => this.#parts.index.add(label)),
-      ...Array.from(latest.values(), (label) => this.#followUp(label)),
+      ...Array.from(latest.values(), (label) => this.#followUp(label, settled)),
     ]);
   }
 
-  async #followUp(label: Label): Promise<void> {
+  async #followUp(label: Label, settled: Promise<void> | undefined): Promise<void> {
     const { id, since, summary } = label;
     if (summary.status === undefined) return;
+    if (settled && !summary.ended) {
+      await settled;
+      // A later summary is followed up in its own turn.
+      if (await this.#parts.journals.hasMovedOn(label)) return;
+    }
     const hint = await this.#parts.index.add(label, summary.status);
     if (summary.ended) return;
     if (needsWorker(label)) await this.#parts.queue.wake(label);

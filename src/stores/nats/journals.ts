@@ -1,5 +1,5 @@
 import { LRUCache } from "lru-cache";
-import { headers } from "nats";
+import { MsgHdrsImpl } from "nats";
 import type { Head, Page, Summary, Written } from "../../../actors/index.ts";
 import { messageOf, TroupeError } from "../../../machines/error.ts";
 import { fromText, toText } from "../entries-text.ts";
@@ -10,6 +10,7 @@ import { apiCode, identified, type Link, staleAnswer } from "./link.ts";
 import { readRange } from "./range.ts";
 import { StoredMessage } from "./stored-message.ts";
 
+const EXPECTED = "Nats-Expected-Last-Subject-Sequence";
 const WRONG_LAST_SEQUENCE = 10071;
 /** What a message must leave free for its headers. */
 const HEADER_ROOM = 16 * 1024;
@@ -55,12 +56,11 @@ export class Journals {
       : await this.#labelAt(id, head);
     if (!kept) return undefined;
 
-    const header = headers();
-    header.set(APPEND, name);
-    header.set(LABEL, kept.label);
-    if (kept.since) header.set(SINCE, kept.since);
-    header.set(replaces && head > 0 ? REPLACES : BEFORE, String(head));
-    header.set("Nats-Expected-Last-Subject-Sequence", String(head));
+    const isReplacing = replaces && head > 0;
+    const fields: Record<string, string[]> = { [APPEND]: [name], [LABEL]: [kept.label], [EXPECTED]: [String(head)] };
+    if (kept.since) fields[SINCE] = [kept.since];
+    fields[isReplacing ? REPLACES : BEFORE] = [String(head)];
+    const header = MsgHdrsImpl.fromRecord(fields);
     let body = Buffer.from(toText(entries));
     const room = this.#room;
     if (body.length > room) {
@@ -85,7 +85,7 @@ export class Journals {
     if (next === undefined) return undefined;
     this.#labels.set(id, { head: next, label: kept.label, since: kept.since || String(next), owner: kept.owner });
     // The indexer would do the same a little later, and does if this process dies first.
-    if (header.has(REPLACES)) await this.#eraser.eraseBefore(next);
+    if (isReplacing) await this.#eraser.eraseBefore(next);
     return next;
   }
 
@@ -111,6 +111,11 @@ export class Journals {
   /** The journal's owner, when this connection last read or wrote it. */
   ownerOf(id: string): string | undefined {
     return this.#labels.get(id)?.owner;
+  }
+
+  /** Whether the journal has a later summary. The worker that wrote that need not ask. */
+  async hasMovedOn({ id, since }: Label): Promise<boolean> {
+    return Number(this.#labels.get(id)?.since) > since || ((await this.labelOf(id))?.since ?? 0) > since;
   }
 
   async labelOf(id: string): Promise<Label | undefined> {

@@ -4,10 +4,10 @@ import {
   Events,
   type JetStreamManager,
   type MsgHdrs,
+  MsgHdrsImpl,
   type MsgRequest,
   type NatsConnection,
   NatsError,
-  headers as newHeaders,
   type PubAck,
 } from "nats";
 import { type Log, type StoreOptions, yieldIfOverdue } from "../../../actors/index.ts";
@@ -44,9 +44,7 @@ export function staleAnswer(): Error {
 
 /** The headers of a message that is stored once, however often it is sent. */
 export function identified(id: string): MsgHdrs {
-  const headers = newHeaders();
-  headers.set("Nats-Msg-Id", id);
-  return headers;
+  return MsgHdrsImpl.fromRecord({ "Nats-Msg-Id": [id] });
 }
 
 function isPassing(error: unknown): boolean {

@@ -28,6 +28,7 @@ export class Requests {
   readonly #inbox: string;
   readonly #isHopeless: (waitedMs: number) => boolean;
   readonly #waiting = new Map<string, Waiting>();
+  readonly #unsent: { subject: string; body: string | Uint8Array; reply: string; headers: MsgHdrs | undefined }[] = [];
   #count = 0;
 
   constructor(nats: NatsConnection, isHopeless: (waitedMs: number) => boolean) {
@@ -46,7 +47,7 @@ export class Requests {
   ask<Answer>(subject: string, body: string | Uint8Array, headers?: MsgHdrs): Promise<Answer> {
     return new Promise((resolve, reject) => {
       const reply = `${this.#inbox}.${++this.#count}`;
-      this.#nats.publish(subject, body, { reply, headers });
+      if (this.#unsent.push({ subject, body, reply, headers }) === 1) process.nextTick(this.#sendAll);
       const onReply = (message: Msg): boolean => {
         if (message.headers?.code === NO_RESPONDERS) throw NatsError.errorForCode(ErrorCode.NoResponders);
         const answer = message.json<Answer & { error?: ApiError }>();
@@ -75,6 +76,17 @@ export class Requests {
   failAll(code: ErrorCode): void {
     for (const reply of this.#waiting.keys()) this.#end(reply, NatsError.errorForCode(code));
   }
+
+  /** After the microtasks that one read has set off, so that all of their requests share one write to the socket. */
+  readonly #sendAll = (): void => {
+    for (const { subject, body, reply, headers } of this.#unsent.splice(0)) {
+      try {
+        if (this.#waiting.has(reply)) this.#nats.publish(subject, body, { reply, headers });
+      } catch (error) {
+        this.#end(reply, error as Error);
+      }
+    }
+  };
 
   #wait(reply: string, onReply: Waiting["onReply"], onEnd: Waiting["onEnd"]): void {
     this.#waiting.set(reply, { onReply, onEnd, waitedMs: 0, givesUpAt: Number.POSITIVE_INFINITY });

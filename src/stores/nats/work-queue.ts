@@ -14,6 +14,8 @@ const BANDS = ["high", "begun", "normal", "low"] as const;
 const MAX_PULL = 64;
 /** How long a run that this worker could not take is left before it is offered again. */
 const DECLINED_MS = 1000;
+/** A notice can come before the consumer has its message. So a pull that falls short is made again after each of these. */
+const RECHECK_MS = [1, 10, 100];
 
 /** The runs of one version of an agent in one band. */
 interface QueueLane {
@@ -25,6 +27,7 @@ interface QueueLane {
   waiting: number;
   /** When the latest pull ended, if it brought nothing. */
   dryAt: number | undefined;
+  rechecks?: NodeJS.Timeout[];
 }
 
 /** Work that has begun goes before new runs. Otherwise every waiting parent would free a slot for one more parent. */
@@ -53,6 +56,7 @@ export class WorkQueue implements SharedQueue {
   /** Runs that have been pulled and have no slot yet. */
   #taking = 0;
   #polling: Poller | undefined;
+  #onWork: (() => void) | undefined;
 
   /** `onServe` is called once this runtime takes from the queue. */
   constructor(link: Link, onServe: () => void) {
@@ -116,10 +120,8 @@ export class WorkQueue implements SharedQueue {
     });
 
     this.#onServe();
-    const mark = (lane: QueueLane): void => {
-      lane.pull ||= 1;
-      onWork();
-    };
+    this.#onWork = onWork;
+    const mark = this.#mark;
     // A notice can be lost, and a wake-up that is delivered again sends none, so idle workers also poll.
     this.#polling = new Poller(Math.min(link.checkMs / 2, DECLINED_MS), link.logFailure, async () =>
       lanes.forEach(mark),
@@ -166,8 +168,17 @@ export class WorkQueue implements SharedQueue {
     const left = wakeUps.at(-1)?.pending ?? 0;
     lane.waiting += left - known;
     if (left > 0) lane.pull = Math.min(asked * 2, MAX_PULL);
+    else if (wakeUps.length < known) {
+      lane.rechecks?.forEach(clearTimeout);
+      lane.rechecks = RECHECK_MS.map((ms) => setTimeout(this.#mark, ms, lane).unref());
+    }
     return wakeUps;
   }
+
+  readonly #mark = (lane: QueueLane): void => {
+    lane.pull ||= 1;
+    this.#onWork?.();
+  };
 
   #takeStrays(limit: number): DueRun[] {
     const due: DueRun[] = [];
