@@ -301,7 +301,7 @@ export function awaitFollowed(context: RunContext, id: string): Promise<RunState
 
 /** Whoever has taken over speaks for the run, so the run's own readers get that text as it is written. */
 export function relayText(id: string, agent: string, context: RunContext): () => unknown {
-  const { bus, executor } = hostOf(context);
+  const { bus, executor, store } = hostOf(context);
   const relay = (event: RunEvent): void => {
     if (event.runId !== id) return;
     if (event.type === "text.delta" || event.type === "reasoning.delta")
@@ -309,7 +309,8 @@ export function relayText(id: string, agent: string, context: RunContext): () =>
     if (event.type === "reasoning.reset") context.emit({ type: event.type });
     if (event.type === "text.reset") context.resetText();
   };
-  if (!executor.isRemote(agent)) return bus.subscribe(id, { fact() {}, live: relay });
+  // With a shared queue, any worker may get the child.
+  if (!executor.isRemote(agent) && !store.sharedQueue) return bus.subscribe(id, { fact() {}, live: relay });
   const branch = executor.branch({ id, agent }, { push: relay, end() {} });
   // The result may overtake the last of the text.
   return () => branch.level()?.then(() => branch.stop());

@@ -459,7 +459,8 @@ export class Supervisor<Routes extends RoutingExecutor = RoutingExecutor>
     if (!created.watched) return created;
     const { parent } = created;
     const readers = new Set(parent && this.#active.get(parent.id)?.context.readers);
-    if (this.bus.hasSubscribers(parent?.id ?? id) && !this.#keeps(created)) readers.add(this.owner);
+    const isReadHere = this.bus.hasSubscribers(id) || this.bus.hasSubscribers(parent?.id ?? id);
+    if (isReadHere && !this.#keeps(created)) readers.add(this.owner);
     return readers.size > 0 || created.readers ? { ...created, readers: [...readers] } : created;
   }
 
@@ -478,7 +479,7 @@ export class Supervisor<Routes extends RoutingExecutor = RoutingExecutor>
     run.send(mayStay ? { type: "claimed" } : { type: "hand_over", when: "now" });
   }
 
-  /** Gives up the runs that would start next here. One that is being read here stays, since its text could not follow. */
+  /** Gives up the runs that would start next here. One that is being read here stays, which spares its text the way back. */
   #share({ agents, slots }: WorkRequest): void {
     let left = slots;
     for (const id of this.scheduler.queuedIds()) {

@@ -34,7 +34,7 @@ describe("a worker is killed", () => {
     const wire = await tripwire(nats.servers, isIt);
     // A run that ends at once needs no reminder.
     const faults = write === "a reminder" ? { reconciled: "hold after" } : {};
-    const doomed = await world.elsewhere({ faults, nats: { ...nats, servers: wire.url } });
+    const doomed = await world.elsewhere({ faults, place: { ...nats, servers: wire.url } });
     doomed.begin("run", "boss", "Go.", { id });
     await wire.tripped;
     await doomed.kill();

@@ -59,6 +59,19 @@ describe.each(stores)("on $name", ({ make }) => {
     }
   });
 
+  test("after a handoff, the answer streams as the root's own text, whichever worker writes it", async () => {
+    const { store } = make();
+    const deltas = ["one ", "two ", "three"];
+    const billing = agent({ name: "billing", model: scriptedModel([{ deltas }]) });
+    const model = scriptedModel([{ toolCalls: [{ name: "transfer_to_billing" }] }]);
+    const agents = [agent({ name: "desk", model, handoffs: [billing] })];
+    const [client] = await Promise.all([0, 4, 4].map((workers) => start({ agents, store, workers })));
+    for (const events of await Promise.all(Array.from({ length: 10 }, () => collect(client.stream("desk", "Go."))))) {
+      const own = events.filter(({ type, path }) => type === "text.delta" && path.length === 1);
+      expect(own.map(({ text }) => text)).toEqual(deltas);
+    }
+  });
+
   test("text that was read elsewhere is forgotten with its run", async () => {
     const { store, contents } = make();
     const agents = [agent({ name: "writer", model: scriptedModel(["The word is xyzzy."]) })];
