@@ -47,13 +47,13 @@ export async function runChild(
     });
   }
   const child = run.family.children.get(key) as Child;
-  const { userId, sessionId, scopes, priority = 0, metadata, watched } = run.created;
+  const { tenantId, userId, sessionId, scopes, priority = 0, metadata, watched } = run.created;
   const { options: stepOptions, takesOver: _, ...given } = request;
   const asked = {
     ...given,
     version: request.version === undefined ? host.calleeVersion(run.created, request.agent) : request.version,
   };
-  const inherited = { userId, sessionId, scopes, watched, priority: priority + (request.priority ?? 0) };
+  const inherited = { tenantId, userId, sessionId, scopes, watched, priority: priority + (request.priority ?? 0) };
   const budget = budgetLeft(context.accounts());
   const { origin } = child;
   return awaitChild(
@@ -100,9 +100,9 @@ export async function spawnRun(
 ): Promise<{ id: string }> {
   const host = hostOf(context);
   const { id: spawnedBy, created } = context.run;
-  const { userId, scopes, priority } = created;
+  const { tenantId, userId, scopes, priority } = created;
   const id = runIdFor(identity);
-  const request = { id, agent, version, input, spawnedBy, userId, scopes, priority };
+  const request = { id, agent, version, input, spawnedBy, tenantId, userId, scopes, priority };
   // Only a call that is in the journal is made again with the same identity.
   await context.commit();
   await untilStoreWorks(context, () => host.executor.start(request).stored()).catch(unless("RUN_PRUNED"));
@@ -277,7 +277,7 @@ export function readChild(context: RunContext, { id }: Pick<Child, "id">): Promi
 /** Starts a run that goes on after this one has ended, and resolves once it is stored. Asking again joins it. */
 export function startFollowUp(context: RunContext, id: string, agent: string): Promise<void> {
   const { id: follows, created } = context.run;
-  const { userId, priority, model } = created;
+  const { tenantId, userId, priority, model } = created;
   const version = hostOf(context).calleeVersion(created, agent);
   const request = {
     id,
@@ -285,6 +285,7 @@ export function startFollowUp(context: RunContext, id: string, agent: string): P
     version,
     input: { runId: follows },
     follows,
+    tenantId,
     userId,
     priority,
     model,

@@ -58,6 +58,7 @@ export interface Created {
   readonly isWorkflow?: boolean;
   readonly input: Encoded;
   readonly source: Source;
+  readonly tenantId?: string;
   readonly userId?: string;
   readonly sessionId?: string;
   /** Absent for `queue`. */

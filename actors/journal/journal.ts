@@ -275,7 +275,7 @@ export class Journal {
   }
 
   #summaryAt({ stage, owner, dueAt }: Standing): Summary {
-    const { agent, version, userId, priority, deadline, parent } = this.state.created;
+    const { agent, version, tenantId, userId, priority, deadline, parent } = this.state.created;
     const isChild = parent !== undefined;
     // Work that has begun goes before new runs. Otherwise every waiting parent would free a slot for one more parent.
     const isNew = !isChild && (stage.name === "PENDING" || stage.name === "READY");
@@ -284,6 +284,7 @@ export class Journal {
       kind: "run",
       agent,
       version,
+      tenantId,
       userId,
       priority,
       isChild,

@@ -37,6 +37,7 @@ interface RunFacts extends RunParts {
   readonly version?: string;
   readonly input: unknown;
   readonly source: Source;
+  readonly tenantId?: string;
   readonly userId?: string;
   readonly sessionId?: string;
   /** The `model` option, if the run was given one. */
@@ -95,6 +96,7 @@ export function toRun(state: RunState, { codec, views, redaction }: Presenter): 
   if (state.output !== undefined) run.output = isForParentOnly(state) ? WITHHELD : codec.decode(state.output);
   if (state.error) run.error = { ...state.error };
   if (created.version !== undefined) run.version = created.version;
+  if (created.tenantId !== undefined) run.tenantId = created.tenantId;
   if (created.userId !== undefined) run.userId = created.userId;
   if (created.sessionId !== undefined) run.sessionId = created.sessionId;
   if (created.startAt !== undefined) run.startAt = new Date(created.startAt).toISOString();

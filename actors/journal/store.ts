@@ -52,6 +52,7 @@ export interface Summary {
   readonly kind: JournalKind;
   readonly agent: string;
   readonly version?: string | undefined;
+  readonly tenantId?: string | undefined;
   readonly userId: string | undefined;
   readonly status: RunStatus | undefined;
   readonly priority?: number | undefined;

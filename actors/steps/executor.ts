@@ -46,6 +46,7 @@ export interface StartRequest
     Pick<ChildRequest, "version" | "priority" | "timeoutMs" | "retries" | "model"> {
   readonly agent: string;
   readonly input: unknown;
+  readonly tenantId?: string;
   readonly userId?: string;
   readonly sessionId?: string;
   readonly scopes?: readonly string[];

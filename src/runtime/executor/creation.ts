@@ -66,6 +66,7 @@ export function toCreated(
     retries: options.retries,
     watched: options.reading !== undefined || options.watched || undefined,
     guarded: program.guarded || options.stepOptions?.heritage !== undefined || undefined,
+    tenantId: options.tenantId,
     userId: options.userId,
     sessionId: options.sessionId,
     whenBusy: options.whenBusy === "queue" ? undefined : options.whenBusy,
@@ -111,6 +112,7 @@ export function mayRaiseBudget({ parent, source = "library" }: RunOptions & Chil
 export function checkSameRequest({ id, created: stored }: RunState, asked: Created): void {
   const same =
     stored.agent === asked.agent &&
+    stored.tenantId === asked.tenantId &&
     stored.userId === asked.userId &&
     stored.sessionId === asked.sessionId &&
     stored.parent?.id === asked.parent?.id &&
@@ -123,7 +125,7 @@ export function checkSameRequest({ id, created: stored }: RunState, asked: Creat
   if (same) return;
   throw new TroupeError(
     "ID_CONFLICT",
-    `Run "${id}" exists with another agent, user, session, input or attachments. Use a new id for a new request.`,
+    `Run "${id}" exists with another agent, tenant, user, session, input or attachments. Use a new id for a new request.`,
   );
 }
 

@@ -26,8 +26,10 @@ export const earlierMessageSchema = z.strictObject({
 export type OnPending = (pending: Pending, run: Run) => Answer | undefined | Promise<Answer | undefined>;
 
 export interface RunOptions {
-  /** The same id with the same agent, user, input and attachments joins that run, or else throws ID_CONFLICT. */
+  /** The same id with the same agent, tenant, user, input and attachments joins that run. Otherwise: ID_CONFLICT. */
   readonly id?: string;
+  /** The customer whose run it is. Users, sessions and all else that is stored are kept apart by tenant. */
+  readonly tenantId?: string;
   readonly userId?: string;
   /** Makes the run a turn of this user's session of that name. Without it, a run has no history. */
   readonly sessionId?: string;
@@ -68,6 +70,7 @@ export interface RunOptions {
 
 export const runOptionsSchema = z.strictObject({
   id: runId.optional(),
+  tenantId: identifier.optional(),
   userId: identifier.optional(),
   sessionId: identifier.optional(),
   whenBusy: z.enum(["queue", "reject", "interrupt"]).optional(),

@@ -17,6 +17,8 @@ const OWN_ID_PREFIX = "run_";
 /** Who a request comes from. */
 export interface Principal {
   readonly userId: string;
+  /** They reach nothing of another tenant's, whatever their scopes. No tenant counts as a tenant of its own. */
+  readonly tenantId?: string | undefined;
   readonly scopes?: readonly string[];
 }
 
@@ -85,7 +87,7 @@ export class Access {
     const options = { traceparent: this.#traceparent, ...asked, source: "http" as const };
     if (!user) return options;
     checkUserMayAsk(user, info, asked);
-    return { ...options, userId: user.userId, scopes: asked.scopes ?? user.scopes };
+    return { ...options, tenantId: user.tenantId, userId: user.userId, scopes: asked.scopes ?? user.scopes };
   }
 
   /** A run that is the caller's own. Others' do not exist, as far as the caller can tell. */
