@@ -12,6 +12,8 @@ import { REQUEST_TIMEOUT_MS } from "./requests.ts";
 const BANDS = ["high", "begun", "normal", "low"] as const;
 /** The most runs that are pulled at once. A worker starts with one, so that a few runs spread over many workers. */
 const MAX_PULL = 64;
+/** With more than this waiting, it does not start small. */
+const FEW = 16;
 /** How long a run that this worker could not take is left before it is offered again. */
 const DECLINED_MS = 1000;
 /** A notice can come before the consumer has its message. So a pull that falls short is made again after each of these. */
@@ -159,7 +161,7 @@ export class WorkQueue implements SharedQueue {
 
   async #pullFrom(lane: QueueLane, limit: number): Promise<Delivered[]> {
     const link = this.#link;
-    const asked = Math.min(limit, lane.pull);
+    const asked = Math.min(limit, MAX_PULL, Math.max(lane.pull, lane.waiting > FEW ? lane.waiting : 0));
     // A notice that comes from here on counts.
     lane.pull = 0;
     const known = lane.waiting;
