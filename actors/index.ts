@@ -97,7 +97,15 @@ export type {
   Written,
 } from "./journal/store.ts";
 export { itemId, itemsKey } from "./journal/task-results.ts";
-export { type OnlyTask, shapeOf, type TaskView, taskViews, WORKFLOW_CALL } from "./journal/task-view.ts";
+export {
+  type OnlyTask,
+  shapeOf,
+  stepView,
+  type TaskView,
+  taskNameOf,
+  taskViews,
+  WORKFLOW_CALL,
+} from "./journal/task-view.ts";
 export { BUDGET_MEASURES, type Budget, overrideBudget, tighterBudget, type Usage } from "./journal/usage.ts";
 export type { Notice, Notify } from "./notices/notice.ts";
 export { Outbox } from "./notices/outbox.ts";

@@ -89,7 +89,7 @@ export { type OpenAIEmbedderOptions, openaiEmbedder } from "./search/openai-embe
 export { type MemoryStoreOptions, memoryStore } from "./stores/memory.ts";
 export { sqliteStore } from "./stores/sqlite/store.ts";
 export type { AiSdkTools } from "./tools/ai-sdk.ts";
-export type { Answer, Answers } from "./tools/answers.ts";
+export type { Answer, Answers, Approval } from "./tools/answers.ts";
 export type { ToolHealth } from "./tools/health.ts";
-export { type Tool, type ToolContext, type ToolOptions, tool } from "./tools/tool.ts";
+export { type OnceKey, type Reconciled, type Tool, type ToolContext, type ToolOptions, tool } from "./tools/tool.ts";
 export type { ToolSource } from "./tools/toolbox.ts";

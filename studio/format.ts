@@ -1,4 +1,4 @@
-import type { Run } from "../actors/index.ts";
+import type { Pending, Run } from "../actors/index.ts";
 
 export function textOf(value: unknown, indent?: number): string {
   return typeof value === "string" ? value : (JSON.stringify(value, undefined, indent) ?? "");
@@ -36,6 +36,11 @@ export function cost({ usage: { costUsd } }: Run): string {
 
 export function isActive({ status }: Run): boolean {
   return ["PENDING", "READY", "RUNNING", "PAUSED"].includes(status);
+}
+
+/** Nobody answers a timer or a signal. */
+export function needsPerson({ kind }: Pending): boolean {
+  return kind !== "timer" && kind !== "signal";
 }
 
 export function linkTo(id: string): string {

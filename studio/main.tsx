@@ -1,5 +1,6 @@
 import { type JSX, render } from "preact";
 import { takeTokenFromLink } from "./api.ts";
+import { needsPerson } from "./format.ts";
 import { useRoute } from "./hooks.ts";
 import { Empty } from "./parts/basics.tsx";
 import { Board } from "./views/board.tsx";
@@ -36,7 +37,7 @@ function App(): JSX.Element {
   const waiting = useWaiting(page === "inbox");
   if (waiting.error?.code === "UNAUTHENTICATED") return <SignIn onToken={waiting.reload} />;
 
-  const count = waiting.data?.runs.reduce((sum, run) => sum + run.pending.length, 0) ?? 0;
+  const count = waiting.data?.runs.reduce((sum, run) => sum + run.pending.filter(needsPerson).length, 0) ?? 0;
   return (
     <>
       <header class="top">

@@ -8,6 +8,7 @@ import { type FeatureEvents, type Presenter, WITHHELD } from "../journal/present
 import type { Receipt } from "../journal/receipts.ts";
 import { isRedacted, type Pending, type Run, toPending, toRun } from "../journal/run.ts";
 import type { RunState } from "../journal/run-state.ts";
+import { taskNameOf } from "../journal/task-view.ts";
 import type { Usage } from "../journal/usage.ts";
 
 export interface ToolProgress {
@@ -133,9 +134,10 @@ function describe(
     case "child.started":
       return { type: "child.started", childId: entry.id, agent: entry.agent };
     case "task.started":
-      return { type: "task.started", task: entry.task };
+      return { type: "task.started", task: taskNameOf(state, entry.task) };
     case "task.finished": {
-      const { task, status, ms, error } = entry;
+      const { status, ms, error } = entry;
+      const task = taskNameOf(state, entry.task);
       return { type: "task.finished", task, status, durationMs: ms, ...(error && { error: { ...error } }) };
     }
     case "step.started":

@@ -65,12 +65,21 @@ export function stepIdOf(name: string): string {
   );
 }
 
-/** A workflow's steps and the runs that it has started, in the order in which they began. Those runs go by their keys. */
+/** What callers know a task by. A run that a workflow starts goes by its key, or else as `run #1` or `spawn #1`. */
+export function taskNameOf({ created }: RunState, id: string): string {
+  if (!created.isWorkflow) return id;
+  const [, method = "run", place] = /^workflow(?:#(spawn))?#(.*)$/s.exec(id) ?? [];
+  if (place === undefined) return decodeURIComponent(id);
+  return place.startsWith("=") ? decodeURIComponent(place.slice(1)) : `${method} #${place}`;
+}
+
+export function stepView(run: RunState, id: string): TaskView {
+  return { ...viewOf(run, id, [], []), name: taskNameOf(run, id) };
+}
+
+/** A workflow's steps and the runs that it has started, in the order in which they began. */
 export function stepViews(run: RunState): TaskView[] {
-  return Array.from(run.tasks.order.keys(), (id) => ({
-    ...viewOf(run, id, [], []),
-    name: decodeURIComponent(id.replace(/^workflow(?:#spawn)?#=/, "")),
-  }));
+  return Array.from(run.tasks.order.keys(), (id) => stepView(run, id));
 }
 
 function viewOf(run: RunState, name: string, after: string[], afterAny: string[]): TaskView {

@@ -2,19 +2,47 @@ import type { JSX } from "preact";
 import { useState } from "preact/hooks";
 import type { Pending, Run } from "../../actors/index.ts";
 import { post, runPath } from "../api.ts";
-import { linkTo, when } from "../format.ts";
+import { linkTo, needsPerson, when } from "../format.ts";
 import { useAction } from "../hooks.ts";
-import { Problem, Value } from "./basics.tsx";
+import { Panel, Problem, Value } from "./basics.tsx";
 import { Fields, readFields, type Schema, type Values } from "./schema-form.tsx";
 
-const TITLES = {
+const TITLES: Record<Pending["kind"], string> = {
   approval: "needs approval",
   input: "needs input",
   external: "waits for a result",
   outcome_unknown: "may or may not have happened",
+  timer: "sleeps",
+  signal: "waits for a signal",
 };
 
-/** One thing that a run waits for, with the form that answers it. */
+/** Everything that a run waits for. A child's questions are answered on its root. */
+export function PendingList({ run, onAnswered }: { run: Run; onAnswered(): void }): JSX.Element {
+  const questions = run.pending.filter(needsPerson);
+  const waits = run.pending.filter((item) => !needsPerson(item));
+  return (
+    <>
+      {run.parentId
+        ? questions.length > 0 && <p class="muted">What this run waits for is answered on the run that started it.</p>
+        : questions.map((item) => <PendingCard key={item.id} run={run} item={item} onAnswered={onAnswered} />)}
+      {waits.length > 0 && (
+        <Panel title="Waiting">
+          {waits.map(({ id, tool, kind, path, wakeAt, reason }) => (
+            <p key={id}>
+              <code>{tool}</code> {TITLES[kind]}
+              {wakeAt && ` until ${new Date(wakeAt).toLocaleString()}`}{" "}
+              <span class="muted">
+                {path.length > 1 && path.join(" › ")} {reason}
+              </span>
+            </p>
+          ))}
+        </Panel>
+      )}
+    </>
+  );
+}
+
+/** One question for a person, with the form that answers it. */
 export function PendingCard({
   run,
   item,

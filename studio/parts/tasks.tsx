@@ -2,8 +2,9 @@ import type { JSX } from "preact";
 import { useState } from "preact/hooks";
 import type { Run, TaskView } from "../../actors/index.ts";
 import type { TaskReport } from "../../src/agents/graphs/slot.ts";
+import type { AgentInfo } from "../../src/runtime/registry.ts";
 import { duration, linkTo } from "../format.ts";
-import { usePartOf } from "../hooks.ts";
+import { useGet, usePartOf } from "../hooks.ts";
 import { Facts, Panel, Problem, Status, Value } from "./basics.tsx";
 import { Diagram, type Edge, type Node } from "./diagram.tsx";
 import { ActionButton } from "./run-actions.tsx";
@@ -85,6 +86,8 @@ export function Tasks({ run, tasks }: { run: Run; tasks: readonly TaskView[] }):
 
 function Slot({ run, name }: { run: Run; name: string }): JSX.Element {
   const { data: slot, error } = usePartOf<TaskReport>(run, "tasks", name);
+  const { data: { agents = [] } = {} } = useGet<{ agents: AgentInfo[] }>("agents", 0);
+  const isGraph = !agents.some(({ name, kind }) => name === run.agent && kind === "workflow");
   if (!slot) return <Problem error={error} />;
   const shown = (value: unknown): JSX.Element | undefined =>
     value === undefined ? undefined : <Value value={value} />;
@@ -99,7 +102,9 @@ function Slot({ run, name }: { run: Run; name: string }): JSX.Element {
         {slot.runId ? (
           <a href={linkTo(slot.runId)}>Open its run</a>
         ) : (
-          <ActionButton run={run} action={{ verb: "Run again alone", help, path: ["tasks", name, "rerun"] }} />
+          isGraph && (
+            <ActionButton run={run} action={{ verb: "Run again alone", help, path: ["tasks", name, "rerun"] }} />
+          )
         )}
       </header>
       <Problem error={slot.error} />
@@ -108,7 +113,7 @@ function Slot({ run, name }: { run: Run; name: string }): JSX.Element {
           Input: shown(slot.input),
           Item: shown(slot.item),
           Output: shown(slot.output),
-          "Earlier results": shown(slot.results),
+          "Earlier results": isGraph ? shown(slot.results) : undefined,
         }}
       />
     </div>

@@ -7,7 +7,7 @@ import { isActive, linkTo } from "../format.ts";
 import { useAction, useGet, useLiveText, useRun } from "../hooks.ts";
 import { Empty, Problem, Status } from "../parts/basics.tsx";
 import { Bubble } from "../parts/conversation.tsx";
-import { PendingCard } from "../parts/pending.tsx";
+import { PendingList } from "../parts/pending.tsx";
 import { Fields, readFields, type Schema } from "../parts/schema-form.tsx";
 
 export function Chat(): JSX.Element {
@@ -87,9 +87,7 @@ function Turn({ id }: { id: string }): JSX.Element | null {
   return (
     <>
       <Bubble who="user" value={run.input} />
-      {run.pending.map((item) => (
-        <PendingCard key={item.id} run={run} item={item} onAnswered={reload} />
-      ))}
+      <PendingList run={run} onAnswered={reload} />
       {(run.output !== undefined || liveText) && <Bubble who="assistant" value={run.output ?? liveText} />}
       <Problem error={error ?? run.error} />
       <p class="muted">

@@ -2,6 +2,7 @@ import type { JSX } from "preact";
 import { useState } from "preact/hooks";
 import type { Run } from "../../actors/index.ts";
 import { get } from "../api.ts";
+import { needsPerson } from "../format.ts";
 import { type Loaded, POLL_MS, useLoad } from "../hooks.ts";
 import { Empty, Problem } from "../parts/basics.tsx";
 import { PendingCard } from "../parts/pending.tsx";
@@ -26,7 +27,7 @@ async function findWaiting(status: string, wanted: number): Promise<Found> {
   const query = new URLSearchParams({ status, limit: `${PAGE}` });
   for (let looked = 0; runs.length < wanted && looked < wanted * LOOKS_PER_RUN; looked += PAGE) {
     const page = await get<{ runs: Run[]; cursor?: string }>(`runs?${query}`);
-    runs.push(...page.runs.filter((run) => run.pending.length > 0 && !run.parentId));
+    runs.push(...page.runs.filter((run) => run.pending.some(needsPerson) && !run.parentId));
     if (page.cursor === undefined) return { runs, more: false };
     query.set("cursor", page.cursor);
   }
@@ -74,9 +75,9 @@ export function Inbox({ waiting: { data, error, reload, showOlder } }: { waiting
         </Empty>
       )}
       {data?.runs.map((run) =>
-        run.pending.map((item) => (
-          <PendingCard key={`${run.id} ${item.id}`} run={run} item={item} onAnswered={reload} linked />
-        )),
+        run.pending
+          .filter(needsPerson)
+          .map((item) => <PendingCard key={`${run.id} ${item.id}`} run={run} item={item} onAnswered={reload} linked />),
       )}
     </div>
   );

@@ -7,7 +7,7 @@ import { Empty, Facts, Panel, Problem, Status, Value } from "../parts/basics.tsx
 import { Children } from "../parts/children.tsx";
 import { Bubble, Conversation } from "../parts/conversation.tsx";
 import { Lifecycle } from "../parts/lifecycle.tsx";
-import { PendingCard } from "../parts/pending.tsx";
+import { PendingList } from "../parts/pending.tsx";
 import { RunActions } from "../parts/run-actions.tsx";
 import { Steps } from "../parts/steps.tsx";
 import { Tasks } from "../parts/tasks.tsx";
@@ -52,17 +52,13 @@ export function RunPage({ id }: { id: string }): JSX.Element {
       <Problem error={error ?? (run.error && { message: `${run.error.code}: ${run.error.message}` })} />
       <div class="columns">
         <div>
-          {parentId
-            ? run.pending.length > 0 && (
-                <p class="muted">What this run waits for is answered on the run that started it.</p>
-              )
-            : run.pending.map((item) => <PendingCard key={item.id} run={run} item={item} onAnswered={reload} />)}
+          <PendingList run={run} onAnswered={reload} />
           {run.unknownEffects.length > 0 && (
             <Panel title="These calls may or may not have happened">
               <Value value={run.unknownEffects} />
             </Panel>
           )}
-          {run.tasks && <Tasks run={run} tasks={run.tasks} />}
+          {run.tasks?.[0] && <Tasks run={run} tasks={run.tasks} />}
           <Said run={run} onChange={reload} />
           {run.children && (
             <Panel title="Sub-agents">

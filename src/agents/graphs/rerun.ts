@@ -27,6 +27,11 @@ export function rerunOf(
   }: { readonly repeatEffects?: boolean; readonly source?: Created["source"] },
 ): [Created, Entry[]] {
   const { id, created } = origin;
+  if (created.isWorkflow)
+    throw new TroupeError(
+      "INVALID_OPTION",
+      `Run "${id}" is a workflow, whose steps cannot run alone. Fork it instead.`,
+    );
   if (graph?.kind !== "graph")
     throw new TroupeError("UNKNOWN_AGENT", `Run "${id}" is not of a graph that this runtime has.`);
   const { only, entries } = inputsOf(origin, task, (graph as Graph).plan, repeatEffects);

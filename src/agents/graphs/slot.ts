@@ -1,5 +1,14 @@
 import type { z } from "zod";
-import { itemsKey, type RunState, shapeOf, type TaskInputs, type TaskView, taskViews } from "../../../actors/index.ts";
+import {
+  itemsKey,
+  type RunState,
+  shapeOf,
+  stepView,
+  type TaskInputs,
+  type TaskView,
+  taskNameOf,
+  taskViews,
+} from "../../../actors/index.ts";
 import { TroupeError } from "../../../machines/error.ts";
 import { codec } from "../../base/codec.ts";
 import { lenient } from "../../tools/schema.ts";
@@ -65,10 +74,24 @@ export interface TaskReport extends TaskSlot, TaskView {
 }
 
 export function reportOnTask(run: RunState, id: string): TaskReport {
+  if (run.created.isWorkflow) return reportOnStep(run, id);
   const { inputs } = locateTask(run, id);
   const view = taskViews(run, shapeOf(run) ?? []).find(({ name }) => name === id) as TaskView;
   const output = view.status === "succeeded" ? run.tasks.resultOf(id, codec) : undefined;
   return { ...view, ...new LazyTaskSlot(inputs, run), output };
+}
+
+/** What a workflow's step was given is in its closure, so only the run's input is known. */
+function reportOnStep(run: RunState, name: string): TaskReport {
+  const id = [...run.tasks.order.keys()].find((known) => taskNameOf(run, known) === name);
+  if (id === undefined) throw unknownTask(run, name);
+  const view = stepView(run, id);
+  const output = view.status === "succeeded" ? codec.decode(run.tasks.ended.get(id)?.value) : undefined;
+  return { ...view, input: codec.decode(run.created.input), results: {}, item: undefined, index: undefined, output };
+}
+
+function unknownTask({ id }: RunState, task: string): TroupeError {
+  return new TroupeError("UNKNOWN_TASK", `Run "${id}" has no task "${task}". Its tasks are listed in run.tasks.`);
 }
 
 /** Finds a task, or an item of one, and its inputs, from the journal alone. */
@@ -77,9 +100,7 @@ export function locateTask(run: RunState, id: string): { name: string; inputs: T
   const [, , after] = shapeOf(run)?.find(([known]) => known === name) ?? [];
   const index = Number(place);
   const value = run.records.get(itemsKey(name))?.[index];
-  if (!after || (place !== undefined && value === undefined)) {
-    throw new TroupeError("UNKNOWN_TASK", `Run "${run.id}" has no task "${id}". Its tasks are listed in run.tasks.`);
-  }
+  if (!after || (place !== undefined && value === undefined)) throw unknownTask(run, id);
   const winner = run.tasks.winnerFor(name);
   const from = winner === undefined ? after : [...after, winner];
   return { name, inputs: { id, from, item: value === undefined ? undefined : { index, value } } };

@@ -61,7 +61,7 @@ export function createProgram(exit: (code: number) => void): Command {
 
   command("init [folder]", "write a first agent file", () => import("./commands/init.ts").then((m) => m.initCommand));
 
-  turnCommand("run <file> [input]", "run an agent on an input, or on stdin", () =>
+  turnCommand("run <file> [input]", "run an agent, a graph or a workflow on an input, or on stdin", () =>
     import("./commands/run.ts").then((m) => m.runCommand),
   )
     .option("--id <id>", "the run's id; the same request again joins the run instead of repeating it")
@@ -124,6 +124,10 @@ export function createProgram(exit: (code: number) => void): Command {
   storeCommand("steer <id> <text>", "store a message for a run's model", () =>
     import("./commands/runs.ts").then((m) => m.steerCommand),
   ).option("--key <key>", "the message's key; the same key again is dropped");
+
+  storeCommand("signal <id> <name> [data]", "store a signal for a run, with data in JSON", () =>
+    import("./commands/runs.ts").then((m) => m.signalCommand),
+  ).option("--key <key>", "the signal's key; the same key again is dropped");
 
   storeCommand("cancel <id>", "cancel a run, whichever process has it", () =>
     import("./commands/runs.ts").then((m) => m.cancelCommand),

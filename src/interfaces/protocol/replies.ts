@@ -1,4 +1,4 @@
-import type { Log, Pending, Run } from "../../../actors/index.ts";
+import { isSettledByRuntime, type Log, type Pending, type Run } from "../../../actors/index.ts";
 import { type ErrorInfo, isTroupeError, messageOf, toErrorInfo } from "../../../machines/error.ts";
 import { toText } from "../../tools/result.ts";
 
@@ -30,9 +30,18 @@ const AWAITED: Readonly<Record<Pending["kind"], string>> = {
 /** A run that has succeeded or paused, for a caller that reads only text. `where` completes "It can be answered". */
 export function inWords({ id, status, output, pending }: Run, where: string): string {
   if (status === "SUCCEEDED") return toText(output ?? "").text;
+  const onward = pending.every(isSettledByRuntime)
+    ? "It needs no answer, and its result will not come in this conversation."
+    : `It can be answered ${where}, and not in this conversation.`;
   return [
     `Run ${id} is paused and stored.`,
-    ...pending.map(({ tool, args, kind }) => `- ${tool} ${toText(args ?? {}).text} waits for ${AWAITED[kind]}.`),
-    `It can be answered ${where}, and not in this conversation. Asking again would start another run.`,
+    ...pending.map(describeWait),
+    `${onward} Asking again would start another run.`,
   ].join("\n");
+}
+
+function describeWait(pending: Pending): string {
+  const { tool, args, kind, wakeAt } = pending;
+  const what = isSettledByRuntime(pending) ? tool : `${tool} ${toText(args ?? {}).text}`;
+  return `- ${what} waits for ${AWAITED[kind]}${wakeAt ? `, until ${wakeAt}` : ""}.`;
 }

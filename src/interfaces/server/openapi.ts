@@ -10,14 +10,15 @@ const errorInfo = z.object({ code: z.string(), message: z.string() });
 const usage = z.looseObject({ inputTokens: z.number(), outputTokens: z.number(), costUsd: z.number().optional() });
 
 const pending = z.looseObject({
-  id: z.string().describe("The key of its answer in `answers`."),
-  kind: z.enum(["approval", "input", "external", "outcome_unknown"]),
+  id: z.string().describe("The key of its answer in `answers`. A timer or a signal takes none."),
+  kind: z.enum(["approval", "input", "external", "outcome_unknown", "timer", "signal"]),
   tool: z.string(),
   args: z.unknown().optional(),
   path: z.array(z.string()).describe("Agent names, from the root down."),
   schema: z.looseObject({}).optional().describe("A JSON Schema for what the answer may carry."),
   reason: z.string().optional(),
   expiresAt: z.iso.datetime().optional(),
+  wakeAt: z.iso.datetime().optional().describe("When a timer ends, or a `receive` stops waiting."),
 });
 
 export const runShape = z.looseObject({

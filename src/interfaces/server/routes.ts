@@ -98,6 +98,16 @@ export const RUN_ROUTES: readonly Route[] = [
     runShape,
   ),
   route(
+    "POST /v1/runs/:id/signal",
+    "Stores a signal, for the holder of the token or the scope `runs:signal`. One with the `key` of an earlier one is dropped.",
+    REQUESTS.signal.omit({ id: true }),
+    async ({ access, params, input }) => {
+      await access.signal(params.id, input.name, input.data, input.key);
+      return { id: params.id, signalled: true };
+    },
+    z.object({ id: z.string(), signalled: z.literal(true) }),
+  ),
+  route(
     "POST /v1/runs/:id/fork",
     "Starts a new run with the work of this one.",
     fork,

@@ -93,7 +93,15 @@ function reportOutcome(run: Run, place: RunLocation): void {
   for (const pending of run.pending) {
     note(`\n${describePending(pending)}`, "yellow");
     for (const [label, options] of waysToAnswer(pending)) note(`  ${label}:\n    ${resumeLine(place, options)}`);
+    if (pending.kind === "signal")
+      note(
+        `  To send it, with any data as JSON:\n    ${commandLine("signal", [run.id, pending.tool], storeOptions(place.flags))}`,
+      );
   }
+  if (run.pending.some(isSettledByRuntime))
+    note(
+      `\nIt goes on only while a process has its code, such as:\n    ${commandLine("worker", [place.file], storeOptions(place.flags))}`,
+    );
   if (run.pending.length > 0) noteMissingSecrets(place.flags);
 }
 

@@ -8,7 +8,7 @@ import { loadAgent } from "../project/agent-file.ts";
 import { checkModel, type StoreFlags, withRuntime } from "../project/open.ts";
 import { canAsk } from "../terminal/ask.ts";
 import { EXIT } from "../terminal/exit.ts";
-import { readAttachment, readInput } from "../terminal/input.ts";
+import { inputFor, readAttachment, readInput } from "../terminal/input.ts";
 import { note, oneLine } from "../terminal/output.ts";
 import { followRun } from "./follow-run.ts";
 
@@ -23,9 +23,10 @@ export async function runCommand(file: string, given: string | undefined, flags:
   const agent = await loadAgent(file, flags.agent);
   const { maxInputBytes } = resolveSettings({});
   const attachments = await Promise.all((flags.attach ?? []).map((source) => readAttachment(source, maxInputBytes)));
-  const input = given ?? (await readInput(maxInputBytes));
-  if (input.trim() === "")
+  const text = given ?? (await readInput(maxInputBytes));
+  if (text.trim() === "")
     throw new TroupeError("INVALID_OPTION", "There is no input. Give it after the file's name, or pipe it in.");
+  const input = inputFor(agent, text);
 
   const { id = newRunId(), user: userId, session: sessionId, scope: scopes, model } = flags;
   checkModel(agent, model, flags);

@@ -7,6 +7,7 @@ import type { Runtime } from "../../../runtime/runtime.ts";
 import { type StoreFlags, storeAbsence, withRuntime, withStoredRun } from "../project/open.ts";
 import { describePending, describeUnknownEffects, preview, textOf } from "../terminal/describe.ts";
 import { EXIT } from "../terminal/exit.ts";
+import { parseJson } from "../terminal/input.ts";
 import { note, oneLine, print, toJson } from "../terminal/output.ts";
 
 /** Enough of an input to know the run by. */
@@ -96,7 +97,7 @@ function printRun(run: Run, children: readonly string[]): void {
     Tokens: `${usage.inputTokens} in, ${usage.outputTokens} out`,
     Cost: usage.costUsd === undefined ? undefined : `$${usage.costUsd.toFixed(6)}`,
     Steps: steps.map(({ name, status }) => `${name} ${status.toLowerCase()}`).join("\n") || undefined,
-    Tasks: run.tasks?.map(describeTask).join("\n"),
+    Tasks: run.tasks?.map(describeTask).join("\n") || undefined,
     Children: children.join("\n") || undefined,
     Input: run.input,
     Output: run.output,
@@ -111,16 +112,30 @@ function printRun(run: Run, children: readonly string[]): void {
     print(`\n${line}`, "yellow");
 }
 
-export async function steerCommand(
+interface SendFlags extends StoreFlags {
+  readonly key?: string;
+}
+
+export function steerCommand(id: string, text: string, flags: SendFlags): Promise<number> {
+  return send(id, "message", flags, (runtime) => runtime.steer(id, text, { key: flags.key }));
+}
+
+export function signalCommand(id: string, name: string, json: string | undefined, flags: SendFlags): Promise<number> {
+  const data = json === undefined ? undefined : parseJson(json, "The signal's data", "INVALID_OPTION");
+  return send(id, "signal", flags, (runtime) => runtime.signal(id, name, data, { key: flags.key }));
+}
+
+async function send(
   id: string,
-  text: string,
-  flags: StoreFlags & { readonly key?: string },
+  what: string,
+  flags: StoreFlags,
+  store: (runtime: Runtime) => Promise<void>,
 ): Promise<number> {
   const run = await withStoredRun({ ...flags, readsOnly: false }, id, async (runtime) => {
-    await runtime.steer(id, text, { key: flags.key });
+    await store(runtime);
     return runtime.get(id);
   });
-  print(flags.json ? toJson(run) : `Run ${oneLine(id)} has the message.`);
+  print(flags.json ? toJson(run) : `Run ${oneLine(id)} has the ${what}.`);
   return EXIT.succeeded;
 }
 

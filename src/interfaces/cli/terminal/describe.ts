@@ -1,4 +1,10 @@
-import type { Pending, Run, RunEvent, UnknownEffect } from "../../../../actors/index.ts";
+import {
+  isSettledByRuntime,
+  type Pending,
+  type Run,
+  type RunEvent,
+  type UnknownEffect,
+} from "../../../../actors/index.ts";
 import { oneLine, toJson } from "./output.ts";
 
 /** How much of a value a line of progress shows. What a person must decide on is never cut. */
@@ -10,7 +16,7 @@ const HEADINGS: Readonly<Record<Pending["kind"], string>> = {
   input: "Input needed",
   external: "Result needed",
   timer: "Sleeping",
-  signal: "Signal needed",
+  signal: "Waiting for a signal",
 };
 
 export function preview(value: unknown, maxChars = GLIMPSE_CHARS): string {
@@ -32,8 +38,13 @@ function describePath(path: readonly string[]): string {
 }
 
 export function describePending(pending: Pending): string {
-  const { id, kind, reason, userInput, expiresAt } = pending;
-  const lines = [`${HEADINGS[kind]} (${oneLine(id)}): ${describePath(pending.path)}${describeCall(pending)}`];
+  const { id, kind, reason, userInput, expiresAt, wakeAt } = pending;
+  const place = describePath(pending.path);
+  const lines = [
+    isSettledByRuntime(pending)
+      ? `${HEADINGS[kind]}: ${place}${oneLine(pending.tool)}${wakeAt ? `, until ${wakeAt}` : ""}`
+      : `${HEADINGS[kind]} (${oneLine(id)}): ${place}${describeCall(pending)}`,
+  ];
   if (reason !== undefined) lines.push(oneLine(reason));
   if (userInput !== undefined) lines.push(`With the input ${toJson(userInput)}`);
   if (kind === "input") {

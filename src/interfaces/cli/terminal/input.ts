@@ -1,8 +1,9 @@
 import { readFile, stat } from "node:fs/promises";
 import { basename } from "node:path";
-import { messageOf, TroupeError } from "../../../../machines/error.ts";
+import { type ErrorCode, messageOf, TroupeError } from "../../../../machines/error.ts";
+import type { Runnable } from "../../../base/runnable.ts";
 import type { Attachment } from "../../../models/attachment.ts";
-import { faultInNumbers } from "../../../tools/schema.ts";
+import { faultInNumbers, type JsonSchema, toJsonSchema } from "../../../tools/schema.ts";
 
 /** Reads a run's input from standard input, without the line ending that `echo` and editors put last. */
 export async function readInput(maxBytes: number): Promise<string> {
@@ -21,14 +22,23 @@ export async function readInput(maxBytes: number): Promise<string> {
   }
 }
 
-export function parseJson(text: string, what: string): unknown {
+export function parseJson(text: string, what: string, code: ErrorCode = "INVALID_ANSWER"): unknown {
   const fault = faultInNumbers(text);
-  if (fault) throw new TroupeError("INVALID_ANSWER", `${what}: ${fault}.`);
+  if (fault) throw new TroupeError(code, `${what}: ${fault}.`);
   try {
     return JSON.parse(text);
   } catch (cause) {
-    throw new TroupeError("INVALID_ANSWER", `${what} must be JSON: ${(cause as Error).message}`, { cause });
+    throw new TroupeError(code, `${what} must be JSON: ${(cause as Error).message}`, { cause });
   }
+}
+
+/** What is typed is the input, or its JSON if the `inputSchema` takes no text. */
+export function inputFor({ name, inputSchema }: Runnable, text: string): unknown {
+  if (!inputSchema) return text;
+  const schema = toJsonSchema(inputSchema);
+  const members = (schema.anyOf ?? schema.oneOf ?? [schema]) as JsonSchema[];
+  const takesText = members.some(({ type = "string" }) => [type].flat().includes("string"));
+  return takesText ? text : parseJson(text, `The input of "${name}"`, "INVALID_OPTION");
 }
 
 /** Reads one `--attach`: a file or a URL, whose extension gives its media type. */

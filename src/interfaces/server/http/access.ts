@@ -1,5 +1,5 @@
 import { createHash, timingSafeEqual } from "node:crypto";
-import { type Run, unknownRun } from "../../../../actors/index.ts";
+import { isSettledByRuntime, type Run, unknownRun } from "../../../../actors/index.ts";
 import { TroupeError } from "../../../../machines/error.ts";
 import type { Runnable } from "../../../base/runnable.ts";
 import type { ForkOptions, ListOptions, RunOptions } from "../../../runtime/executor/run-options.ts";
@@ -10,6 +10,9 @@ import type { Answers } from "../../../tools/answers.ts";
 
 /** Lets a user answer every kind of pause, and see what waits in others' runs. */
 const APPROVE_SCOPE = "runs:approve";
+
+/** Lets a user, such as a service that takes webhooks, signal runs that it cannot read. */
+const SIGNAL_SCOPE = "runs:signal";
 
 /** How the runtime's own ids begin. A child's can be worked out from its parent's, so a user could take it first. */
 const OWN_ID_PREFIX = "run_";
@@ -66,7 +69,7 @@ export class Access {
   }
 
   get mayApprove(): boolean {
-    return this.#user?.scopes?.includes(APPROVE_SCOPE) ?? this.isOperator;
+    return this.#has(APPROVE_SCOPE);
   }
 
   /** The agents that this caller may start. */
@@ -130,6 +133,12 @@ export class Access {
     return this.runtime.get(id);
   }
 
+  /** To own a run is not enough: a customer could tell their own order that it has been paid. */
+  async signal(id: string, name: string, data: unknown, key: string | undefined): Promise<void> {
+    if (!this.#has(SIGNAL_SCOPE)) throw forbidden(`Sending a signal needs the scope "${SIGNAL_SCOPE}".`);
+    await this.runtime.signal(id, name, data, { key });
+  }
+
   async cancel(id: string): Promise<Run> {
     await this.#checkMayControl(id, "Cancel");
     return this.runtime.cancel(id);
@@ -158,13 +167,17 @@ export class Access {
     if (!this.isOperator) throw forbidden("Only the holder of the server's token can fork a run.");
   }
 
+  #has(scope: string): boolean {
+    return this.#user?.scopes?.includes(scope) ?? this.isOperator;
+  }
+
   #owns(run: Run): boolean {
     return !this.#user || run.userId === this.#user.userId;
   }
 
   #shown(run: Run): Run | undefined {
     if (this.#owns(run)) return run;
-    return this.mayApprove && run.pending.length > 0 ? waitingPart(run) : undefined;
+    return this.mayApprove && !run.pending.every(isSettledByRuntime) ? waitingPart(run) : undefined;
   }
 }
 
