@@ -76,7 +76,15 @@ export {
 } from "./journal/run.ts";
 export { RunState } from "./journal/run-state.ts";
 export { Serial } from "./journal/serial.ts";
-export { addressOf, type LogAddress, logIdOf, logSummaryOf, RESERVED_PREFIX, SharedLog } from "./journal/shared-log.ts";
+export {
+  addressOf,
+  type LogAddress,
+  logIdOf,
+  logSummaryOf,
+  RESERVED_PREFIX,
+  SharedLog,
+  type Whose,
+} from "./journal/shared-log.ts";
 export { versionedName } from "./journal/standing.ts";
 export type {
   Appended,

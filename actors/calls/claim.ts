@@ -19,7 +19,7 @@ type Verdict = CallOutcome | Waiting | undefined;
 
 /** Whether the effect that a `once` key names has happened. */
 export async function isDone(context: RunContext, once: string): Promise<boolean> {
-  const { effects } = await context.guard(hostOf(context).ledgers.at(onceAddress(once)).refresh());
+  const { effects } = await context.guard(hostOf(context).ledgers.at(onceAddress(context.run.created, once)).refresh());
   return [...effects.values()][0]?.status === "done";
 }
 

@@ -34,7 +34,7 @@ export class Stake {
     this.caller = callerOf(run, call);
     this.once = run.effects.onceKeys.get(call);
     this.ledger = host.ledgers.at(
-      this.once === undefined ? doubtsAddress(run.id, run.created) : onceAddress(this.once),
+      this.once === undefined ? doubtsAddress(run.id, run.created) : onceAddress(run.created, this.once),
     );
     this.#context = context;
     this.#likeness = likeness;

@@ -7,13 +7,20 @@ import { eventsOf, levelOf } from "./events.ts";
 
 /** A run's whole chain is logged from its facts. What users, models and tools wrote appears only at debug. */
 export function logFact(log: Log, fact: Fact, state: RunState, presenter: Presenter): void {
-  const { agent, source, userId } = state.created;
+  const { agent, source, tenantId, userId } = state.created;
   const run = { runId: state.id, agent };
   for (const event of eventsOf(fact, state, presenter)) {
     const { type, runId, path, id, ...details } = event;
     if (event.type === "run.status") {
       log.info(
-        { ...run, source, userId, status: event.status, code: fact.after.final ? state.error?.code : undefined },
+        {
+          ...run,
+          source,
+          tenantId,
+          userId,
+          status: event.status,
+          code: fact.after.final ? state.error?.code : undefined,
+        },
         type,
       );
     } else if (

@@ -3,7 +3,7 @@
 // the calls that forks inherit. A write that simply succeeds or is refused never touches the second kind.
 
 import type { Created, Encoded } from "./entries.ts";
-import { type LogAddress, logIdOf, SharedLog } from "./shared-log.ts";
+import { type LogAddress, logIdOf, SharedLog, type Whose } from "./shared-log.ts";
 import type { StoreConnection } from "./store.ts";
 
 /** A call, as ledgers know it. */
@@ -136,20 +136,20 @@ export class LedgerState {
 }
 
 /** It belongs to no user, so that the key stays taken when they are forgotten. */
-export function onceAddress(key: string): LogAddress {
-  return { kind: "once", userId: undefined, key: [key] };
+export function onceAddress({ tenantId }: Whose, key: string): LogAddress {
+  return { kind: "once", tenantId, userId: undefined, key: [key] };
 }
 
 /** The ledger that a run shares with its tree, its forks and its session. */
 export function doubtsAddress(id: string, created: Created): LogAddress {
-  const { userId, sessionId } = created;
+  const { tenantId, userId, sessionId } = created;
   return sessionId === undefined
-    ? { kind: "doubts", userId, key: ["tree", firstRootOf(id, created)] }
-    : sessionDoubtsAddress(userId, sessionId);
+    ? { kind: "doubts", tenantId, userId, key: ["tree", firstRootOf(id, created)] }
+    : sessionDoubtsAddress(created, sessionId);
 }
 
-export function sessionDoubtsAddress(userId: string | undefined, sessionId: string): LogAddress {
-  return { kind: "doubts", userId, key: ["session", sessionId] };
+export function sessionDoubtsAddress({ tenantId, userId }: Whose, sessionId: string): LogAddress {
+  return { kind: "doubts", tenantId, userId, key: ["session", sessionId] };
 }
 
 /** The root of a run's tree or, in a fork, of the tree from which the first fork was made. */

@@ -7,24 +7,33 @@ export const RESERVED_PREFIX = "\u001f";
 /** The first entry of an append that has taken the place of all before it. */
 const RESTARTED: Written = { type: "log.restarted" };
 
-export interface LogAddress {
+/** Whose something is. The same `userId` in two tenants is two people, and no tenant is a tenant of its own. */
+export interface Whose {
+  readonly tenantId?: string | undefined;
+  readonly userId?: string | undefined;
+}
+
+export interface LogAddress extends Whose {
   readonly kind: JournalKind;
-  /** Whose it is, so that it is found when they are forgotten. */
+  /** With the tenant, so that it is found when they are forgotten. */
   readonly userId: string | undefined;
   readonly key: readonly string[];
 }
 
-export function logIdOf({ kind, userId, key }: LogAddress): string {
-  return RESERVED_PREFIX + JSON.stringify([kind, userId ?? null, ...key]);
+/** A tenant's has a pair where others have the user, so no choice of names makes two addresses one. */
+export function logIdOf({ kind, tenantId, userId, key }: LogAddress): string {
+  const user = userId ?? null;
+  return RESERVED_PREFIX + JSON.stringify([kind, tenantId === undefined ? user : [tenantId, user], ...key]);
 }
 
 export function addressOf(id: string): LogAddress {
-  const [kind, userId, ...key] = JSON.parse(id.slice(RESERVED_PREFIX.length));
-  return { kind, userId: userId ?? undefined, key };
+  const [kind, whose, ...key] = JSON.parse(id.slice(RESERVED_PREFIX.length));
+  const [tenantId, userId] = Array.isArray(whose) ? whose : [undefined, whose];
+  return { kind, tenantId, userId: userId ?? undefined, key };
 }
 
-export function logSummaryOf({ kind, userId }: LogAddress): Summary {
-  return { kind, agent: "", userId, status: undefined, ended: false, owner: undefined, dueAt: undefined };
+export function logSummaryOf({ kind, tenantId, userId }: LogAddress): Summary {
+  return { kind, agent: "", tenantId, userId, status: undefined, ended: false, owner: undefined, dueAt: undefined };
 }
 
 export interface Fold<Item> {

@@ -2,20 +2,19 @@ import { isSettled } from "../../machines/run.ts";
 import type { Waiter } from "../events/follower.ts";
 import type { Fact, Journal } from "../journal/journal.ts";
 import type { RunState } from "../journal/run-state.ts";
-import { type LogAddress, logIdOf } from "../journal/shared-log.ts";
+import { type LogAddress, logIdOf, type Whose } from "../journal/shared-log.ts";
 import { Mailbox, type MailboxHost } from "./mailbox.ts";
 import type { SessionLog } from "./session-state.ts";
 
 /** How many sessions are kept folded in memory. Another is read again when it is next used. */
 const MAX_SESSIONS_KEPT = 1000;
 
-export interface SessionKey {
-  readonly userId?: string | undefined;
+export interface SessionKey extends Whose {
   readonly sessionId: string;
 }
 
-export function sessionAddress({ userId, sessionId }: SessionKey): LogAddress {
-  return { kind: "session", userId, key: [sessionId] };
+export function sessionAddress({ tenantId, userId, sessionId }: SessionKey): LogAddress {
+  return { kind: "session", tenantId, userId, key: [sessionId] };
 }
 
 /** The mailboxes of the sessions that this process has used lately. */

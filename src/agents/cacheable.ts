@@ -51,7 +51,7 @@ async function contextOf(state: AgentState): Promise<unknown> {
     state.learnings,
     // Their order follows the words of the input, which a hit by meaning does not share.
     state.recalled.toSorted(),
-    await versionsOf(team.filter(({ kind }) => kind === "agent") as Described[], state.services.collections),
+    await versionsOf(team.filter(({ kind }) => kind === "agent") as Described[], state.services.collections, state),
   ];
 }
 

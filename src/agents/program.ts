@@ -129,6 +129,7 @@ export function beginning<Kind extends Definition>(
     middleware: contextMiddleware,
     runId: id,
     input: agent.inputSchema ? lenient(agent.inputSchema).parse(input) : input,
+    tenantId: created.tenantId,
     userId: created.userId,
     sessionId: created.sessionId,
     scopes: created.scopes?.slice() ?? NONE,

@@ -29,6 +29,7 @@ export type Resolved = Readonly<Record<string, unknown>>;
 export interface RunInfo<Deps = Resolved> {
   readonly runId: string;
   readonly input: unknown;
+  readonly tenantId: string | undefined;
   readonly userId: string | undefined;
   readonly sessionId: string | undefined;
   readonly scopes: readonly string[];
@@ -182,6 +183,7 @@ export function askerOf(state: PipelineState, model?: Model): AskModel {
 }
 
 /** What users' functions are shown of a run. */
-export function infoOf({ runId, input, userId, sessionId, scopes, metadata, dependencies }: RunInfo): RunInfo {
-  return { runId, input, userId, sessionId, scopes, metadata, dependencies };
+export function infoOf(run: RunInfo): RunInfo {
+  const { runId, input, tenantId, userId, sessionId, scopes, metadata, dependencies } = run;
+  return { runId, input, tenantId, userId, sessionId, scopes, metadata, dependencies };
 }

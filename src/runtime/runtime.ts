@@ -1,5 +1,13 @@
 import { z } from "zod";
-import { EventQueue, type Listener, type Run, type RunEvent, type RunRef, type Started } from "../../actors/index.ts";
+import {
+  EventQueue,
+  type Listener,
+  type Run,
+  type RunEvent,
+  type RunRef,
+  type Started,
+  type Whose,
+} from "../../actors/index.ts";
 import { TroupeError } from "../../machines/error.ts";
 import { rerunOf } from "../agents/graphs/rerun.ts";
 import { reportOnTask, type TaskReport } from "../agents/graphs/slot.ts";
@@ -9,7 +17,7 @@ import * as shapes from "../base/shapes.ts";
 import { runId } from "../base/shapes.ts";
 import { validate } from "../base/validate.ts";
 import { KnowledgeBase } from "../features/knowledge/knowledge-base.ts";
-import { type BaseOptions, baseNamed, basesOf } from "../features/knowledge/options.ts";
+import { type BaseOptions, baseNamed, basesOf, keptPerTenant } from "../features/knowledge/options.ts";
 import { MemoryApi } from "../features/memory/api.ts";
 import { SessionReader } from "../features/sessions/reader.ts";
 import { conversationOf } from "../features/sessions/transcript.ts";
@@ -55,6 +63,7 @@ export interface RunHandle<Output = unknown> {
   cancel(): Promise<Run<Output>>;
 }
 
+const tenantSchema = z.strictObject({ tenantId: shapes.identifier.optional() });
 const closeOptionsSchema = z.strictObject({ drainMs: shapes.durationMs.or(z.literal(0)).optional() });
 
 /** Opens the store, and resolves once it has taken over the runs of its agents that have no live owner, and serves them. */
@@ -204,8 +213,8 @@ export class Runtime {
     return queue;
   }
 
-  /** Deletes a run, a session or everything about a user. */
-  get forget(): Pick<Forget, "run" | "session" | "user"> {
+  /** Deletes a run, a session, or everything about a user or a tenant. */
+  get forget(): Pick<Forget, "run" | "session" | "user" | "tenant"> {
     this.#checkOpen();
     return this.#parts.forget;
   }
@@ -217,9 +226,11 @@ export class Runtime {
   }
 
   /** A knowledge base, to add to and search. Given by name, it has the embedder that this runtime's agents give it. */
-  knowledge(base: string | BaseOptions): KnowledgeBase {
+  knowledge(base: string | BaseOptions, options: Pick<Whose, "tenantId"> = {}): KnowledgeBase {
+    const whose = validate(tenantSchema, options, "INVALID_OPTION", "knowledge");
     const known = basesOf([...this.#parts.agents.values()].filter(isAgent));
-    return new KnowledgeBase(typeof base === "string" ? baseNamed(base, known) : base, () => {
+    const named = typeof base === "string" ? baseNamed(base, known) : base;
+    return new KnowledgeBase(whose.tenantId === undefined ? named : keptPerTenant(named, known), whose, () => {
       this.#checkOpen();
       return this.#parts;
     });

@@ -197,7 +197,7 @@ function printsOf({ args, stored, userInput, isReshaped }: Cleared): string[] | 
 async function executeCached(
   { tool, args, stored, userInput }: Cleared,
   cache: NonNullable<Tool["cache"]>,
-  { agent, userId, scopes, services }: CallSetting,
+  { agent, tenantId, userId, scopes, services }: CallSetting,
   given: ToolContext,
 ): Promise<unknown> {
   const identity = [
@@ -211,7 +211,8 @@ async function executeCached(
   ];
   // State is one session's, and changes from call to call.
   const mayKeep = (): boolean => !hasReadState(given);
-  return services.tools.results.through(userId, identity, cache.ttlMs, () => tool.execute?.(args, given), mayKeep);
+  const execute = (): unknown => tool.execute?.(args, given);
+  return services.tools.results.through({ tenantId, userId }, identity, cache.ttlMs, execute, mayKeep);
 }
 
 /** Shows the outcome to `afterTool` and `stopsRun`. The call has happened, so if they throw it still counts as done. */

@@ -69,6 +69,7 @@ export interface CallSetting {
   readonly options: { readonly heritage?: unknown };
   /** The conversation before the present turn, where there is one. */
   conversation?(): readonly Message[];
+  readonly tenantId: string | undefined;
   readonly userId: string | undefined;
   readonly scopes: readonly string[];
   readonly metadata: Readonly<Record<string, unknown>>;
@@ -227,8 +228,10 @@ export function toolContext(
   };
   const fields: Omit<ToolContext<unknown>, keyof LazyFields> = {
     runId,
+    tenantId: created.tenantId,
     userId: created.userId,
     sessionId: created.sessionId,
+    scopes: created.scopes?.slice() ?? [],
     dependencies,
     userInput,
     run: (agent, input, options) =>

@@ -19,8 +19,11 @@ export interface ToolContext<UserInput = unknown> {
   /** The same for every attempt at this call, in any process, and for an idempotent repeat of one that is in doubt. */
   readonly idempotencyKey: string;
   readonly runId: string;
+  readonly tenantId: string | undefined;
   readonly userId: string | undefined;
   readonly sessionId: string | undefined;
+  /** What the run may do. */
+  readonly scopes: readonly string[];
   /**
    * The call's own copy of the session's state, or without a session the run's. What `execute` or `reconcile` changes
    * in it is stored with the result, and dropped if the call throws. Hooks and graph tasks can only read it.
@@ -122,10 +125,10 @@ export interface ToolOptions<Args, Result, UserInput = undefined> extends RetryO
   readonly health?: HealthCheck;
   /** Offered however many tools the agent has, and whatever the input. Scopes and health still apply. */
   readonly alwaysOffered?: boolean;
-  /** For a `read` tool: reuses a result for the same agent, user, scopes and arguments. */
+  /** For a `read` tool: reuses a result for the same agent, tenant, user, scopes and arguments. */
   readonly cache?: {
     readonly ttlMs: number;
-    /** Whatever else the result depends on, such as a tenant in `metadata`. */
+    /** Whatever else the result depends on, such as a language in `metadata`. */
     key?(args: Args, context: ToolContext<UserInput>): unknown;
   };
 }

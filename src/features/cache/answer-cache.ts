@@ -6,6 +6,7 @@ import {
   type RecordKey,
   SharedLog,
   type StoreConnection,
+  type Whose,
 } from "../../../actors/index.ts";
 import type { CacheKey } from "./options.ts";
 
@@ -81,8 +82,8 @@ export class AnswerCache {
   }
 }
 
-export function cacheAddress(userId: string | undefined, agent: string): LogAddress {
-  return { kind: "cache", userId, key: [agent] };
+export function cacheAddress({ tenantId, userId }: Whose, agent: string): LogAddress {
+  return { kind: "cache", tenantId, userId, key: [agent] };
 }
 
 const kept = new WeakMap<StoreConnection, LRUCache<string, AnswerCache>>();

@@ -48,7 +48,7 @@ function answerWith({ run, output, similarity }: Hit): Additions<CacheState> {
 
 async function find(key: CacheKey, policy: CachePolicy, state: CacheState, context: RunContext): Promise<Lookup> {
   const { store } = state.services;
-  const answers = await cacheAt(store, cacheAddress(state.userId, state.agent.name)).answers();
+  const answers = await cacheAt(store, cacheAddress(state, state.agent.name)).answers();
   const alike = answers.filter((answer) => answer.context === key.context);
   for (const answer of alike) {
     if (answer.input === key.input && (await isGood(answer, store)))
@@ -130,7 +130,7 @@ export async function keep(state: CacheState, { run }: RunContext): Promise<stri
     expiresAt: Date.now() + ttlMs,
     output: state.unguarded === undefined ? codec.encode(state.output, "The run's output") : state.unguarded,
   };
-  const fits = await cacheAt(store, cacheAddress(state.userId, state.agent.name)).put(answer, maxBytes);
+  const fits = await cacheAt(store, cacheAddress(state, state.agent.name)).put(answer, maxBytes);
   return fits ? undefined : `the answer is over the cache's maxBytes of ${maxBytes}`;
 }
 

@@ -1,3 +1,4 @@
+import type { Whose } from "../../../actors/index.ts";
 import type { Message, Model } from "../../models/model.ts";
 import type { PipelineState } from "../../pipeline/state.ts";
 import type { Collections } from "../../search/collections.ts";
@@ -66,5 +67,5 @@ export type ContextState = TurnState &
     readonly contextBudget?: number;
     readonly summaryModel?: Model | undefined;
     /** They change whenever the passages that the agent can be given do. */
-    readonly passageVersions?: ((collections: Collections) => Promise<unknown[]>) | undefined;
+    readonly passageVersions?: ((collections: Collections, whose: Whose) => Promise<unknown[]>) | undefined;
   }>;

@@ -51,8 +51,8 @@ function keepsLayers(state: ContextState): boolean {
 }
 
 /** A new summary has cost the cache already, so old passages go with it. */
-async function basisOf({ agent, scopes, summary, services }: ContextState): Promise<string> {
-  const versions = (await agent.passageVersions?.(services.collections)) ?? [];
+async function basisOf({ agent, tenantId, scopes, summary, services }: ContextState): Promise<string> {
+  const versions = (await agent.passageVersions?.(services.collections, { tenantId })) ?? [];
   return digestOf([agent.name, scopes.toSorted(), summary?.before, versions]);
 }
 

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import type { Whose } from "../../../actors/index.ts";
 import type { Settings } from "../../base/settings.ts";
 import * as shapes from "../../base/shapes.ts";
 import { validate } from "../../base/validate.ts";
@@ -31,11 +32,13 @@ interface KnowledgeServices {
 /** What `runtime.knowledge(name)` gives. */
 export class KnowledgeBase {
   readonly #base: BaseOptions;
+  readonly #whose: Whose;
   /** Throws once the runtime is closed. */
   readonly #host: () => KnowledgeServices;
 
-  constructor(base: BaseOptions, host: () => KnowledgeServices) {
+  constructor(base: BaseOptions, whose: Whose, host: () => KnowledgeServices) {
     this.#base = validate(baseSchema, base, "INVALID_OPTION", "The knowledge base");
+    this.#whose = whose;
     this.#host = host;
   }
 
@@ -79,11 +82,12 @@ export class KnowledgeBase {
       "INVALID_OPTION",
       "search",
     );
-    return searchBase(this.#host().collections, { ...this.#base, limit }, query, signal);
+    return searchBase(this.#target().passages, { ...this.#base, limit }, query, signal);
   }
 
   #target(signal?: AbortSignal): Target {
     const { collections, settings } = this.#host();
-    return { passages: passagesOf(collections, this.#base), settings, embedder: this.#base.embedder, signal };
+    const passages = passagesOf(collections, this.#base, this.#whose);
+    return { passages, settings, embedder: this.#base.embedder, signal };
   }
 }

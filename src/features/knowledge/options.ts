@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { TroupeError } from "../../../machines/error.ts";
 import * as shapes from "../../base/shapes.ts";
 import type { SourcedPassage } from "../../models/sources.ts";
 import type { PipelineState } from "../../pipeline/state.ts";
@@ -8,6 +9,8 @@ import type { SafetyState } from "../safety/guard.ts";
 /** A knowledge base in the runtime's store. All agents and users that name it share it. */
 export interface BaseOptions {
   readonly name: string;
+  /** Each tenant has documents of its own under this name, and a run sees only its tenant's. */
+  readonly perTenant?: boolean | undefined;
   /** Makes search go by meaning as well as by words. */
   readonly embedder?: Embedder | undefined;
   /** How many passages a run gets from it. Default: 6. */
@@ -15,6 +18,7 @@ export interface BaseOptions {
 }
 
 export interface RetrievalContext {
+  readonly tenantId: string | undefined;
   readonly userId: string | undefined;
   readonly scopes: readonly string[];
   readonly dependencies: Readonly<Record<string, unknown>>;
@@ -38,15 +42,19 @@ export const limitSchema = shapes.count.max(1000);
 
 export const baseSchema = z.strictObject({
   name: shapes.name,
+  perTenant: z.boolean().optional(),
   embedder: embedderSchema.optional(),
   limit: limitSchema.optional(),
 });
 
-const one = z.union([shapes.name, baseSchema, shapes.fn], "must be a name, { name, embedder, limit } or a function");
+const one = z.union(
+  [shapes.name, baseSchema, shapes.fn],
+  "must be a name, { name, perTenant, embedder, limit } or a function",
+);
 
 export const knowledgeSchema = z.union(
   [one, z.array(one)],
-  "must be a name, { name, embedder, limit }, a function, or a list of those",
+  "must be a name, { name, perTenant, embedder, limit }, a function, or a list of those",
 );
 
 export function knowledgeFor(option: KnowledgeOption | undefined): readonly (BaseOptions | Retriever)[] {
@@ -61,6 +69,14 @@ export function basesOf(agents: readonly { knowledge?: readonly (BaseOptions | R
 export function baseNamed(name: string, bases: readonly BaseOptions[]): BaseOptions {
   const namesakes = bases.filter((base) => base.name === name);
   return namesakes.find(({ embedder }) => embedder) ?? namesakes[0] ?? { name };
+}
+
+/** A tenant's own part of a base. Where agents have the base only as a shared one, no run would ever read that. */
+export function keptPerTenant(base: BaseOptions, bases: readonly BaseOptions[]): BaseOptions {
+  const namesakes = bases.filter(({ name }) => name === base?.name);
+  if (namesakes.length === 0 || namesakes.some(({ perTenant }) => perTenant)) return { ...base, perTenant: true };
+  const message = `All tenants share the knowledge base "${base.name}". Give it \`perTenant: true\`, or name no tenant.`;
+  throw new TroupeError("INVALID_OPTION", message);
 }
 
 export type KnowledgeState = SafetyState &

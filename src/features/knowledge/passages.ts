@@ -1,3 +1,4 @@
+import type { Whose } from "../../../actors/index.ts";
 import type { SourcedPassage } from "../../models/sources.ts";
 import type { Collection } from "../../search/collection.ts";
 import type { Collections } from "../../search/collections.ts";
@@ -20,13 +21,22 @@ export interface PassageData {
 
 export type Passages = Collection<PassageData>;
 
-export function passagesOf(collections: Collections, { name }: BaseOptions): Passages {
-  return collections.of({ kind: "knowledge", userId: undefined, key: [name] });
+export function passagesOf(collections: Collections, { name, perTenant }: BaseOptions, { tenantId }: Whose): Passages {
+  return collections.of({
+    kind: "knowledge",
+    tenantId: perTenant ? tenantId : undefined,
+    userId: undefined,
+    key: [name],
+  });
 }
 
 /** They change whenever a base of these agents does. */
-export function versionsOf(agents: Parameters<typeof basesOf>[0], collections: Collections): Promise<unknown[]> {
-  return Promise.all(basesOf(agents).map((base) => passagesOf(collections, base).version()));
+export function versionsOf(
+  agents: Parameters<typeof basesOf>[0],
+  collections: Collections,
+  whose: Whose,
+): Promise<unknown[]> {
+  return Promise.all(basesOf(agents).map((base) => passagesOf(collections, base, whose).version()));
 }
 
 export function passageId(document: string, place: number): string {
@@ -39,13 +49,13 @@ export function headingLine(heading: string | undefined): string {
 }
 
 export async function searchBase(
-  collections: Collections,
+  passages: Passages,
   base: BaseOptions,
   query: Query,
   signal: AbortSignal | undefined,
 ): Promise<SourcedPassage[]> {
   const { embedder, limit = DEFAULT_PASSAGES } = base;
-  const hits = await passagesOf(collections, base).search(query, { limit, embedder, signal });
+  const hits = await passages.search(query, { limit, embedder, signal });
   return hits.map(({ text, data: { document, heading, page } }) => ({
     source: [document, heading, page && `page ${page}`].filter(Boolean).join(" › "),
     text: text.slice(headingLine(heading).length),

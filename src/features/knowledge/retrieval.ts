@@ -9,7 +9,7 @@ import { byPriority, inTurns } from "../../search/query.ts";
 import { callerOf } from "../../tools/context.ts";
 import { type Tool, tool } from "../../tools/tool.ts";
 import type { BaseOptions, KnowledgeState, RetrievalContext, Retriever } from "./options.ts";
-import { searchBase } from "./passages.ts";
+import { passagesOf, searchBase } from "./passages.ts";
 
 type Knowledge = readonly (BaseOptions | Retriever)[];
 
@@ -90,14 +90,14 @@ export function knowledgeTool(knowledge: Knowledge, name: string): Tool {
 async function retrieve(
   knowledge: Knowledge,
   queries: readonly string[],
-  { userId, scopes, dependencies, services, guard }: KnowledgeState,
+  { tenantId, userId, scopes, dependencies, services, guard }: KnowledgeState,
   signal: AbortSignal,
 ): Promise<SourcedPassage[]> {
   const lists = await Promise.all(
     knowledge.map((each) =>
       typeof each === "function"
-        ? askRetriever(each, queries, { userId, scopes, dependencies, signal })
-        : searchBase(services.collections, each, queries, signal),
+        ? askRetriever(each, queries, { tenantId, userId, scopes, dependencies, signal })
+        : searchBase(passagesOf(services.collections, each, { tenantId }), each, queries, signal),
     ),
   );
   // A prompt that is too long loses passages from the end, so each list's best come first.

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { Run, Supervisor } from "../../../actors/index.ts";
+import type { Run, Supervisor, Whose } from "../../../actors/index.ts";
 import { TroupeError } from "../../../machines/error.ts";
 import * as shapes from "../../base/shapes.ts";
 import { identifier, runId } from "../../base/shapes.ts";
@@ -18,10 +18,9 @@ import {
 } from "./memory.ts";
 import type { MemoryService } from "./service.ts";
 
-/** Whose memory a call is about. With no `userId`, it is what all of the agent's users share. */
-export interface MemoryOwner {
+/** Whose memory a call is about. With no `userId`, it is what all of the agent's users in the tenant share. */
+export interface MemoryOwner extends Whose {
   readonly agent: { readonly name: string } | string;
-  readonly userId?: string | undefined;
 }
 
 export interface NewMemory {
@@ -33,6 +32,7 @@ export interface NewMemory {
 
 const ownerSchema = z.strictObject({
   agent: z.union([z.string(), shapes.runnable], "must be an agent or its name"),
+  tenantId: identifier.optional(),
   userId: identifier.optional(),
 });
 
@@ -105,8 +105,8 @@ export class MemoryApi {
   #bankOf(owner: MemoryOwner): MemoryBank {
     this.#checkOpen();
     validate(ownerSchema, owner, "INVALID_OPTION", "The memory's owner");
-    const { agent, userId } = owner;
-    return this.#service.bankOf(typeof agent === "string" ? agent : agent.name, userId);
+    const { agent } = owner;
+    return this.#service.bankOf(typeof agent === "string" ? agent : agent.name, owner);
   }
 
   /** These writes belong to no run, so only listeners hear of them. */

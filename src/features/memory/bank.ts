@@ -1,3 +1,4 @@
+import type { Whose } from "../../../actors/index.ts";
 import { withoutUndefined } from "../../base/validate.ts";
 import type { Collection, SearchRecord } from "../../search/collection.ts";
 import type { Collections } from "../../search/collections.ts";
@@ -37,17 +38,19 @@ const MAX_PROFILE_FIELDS = 30;
 /** What a memory takes in a prompt beside its text: its date and its quotes. */
 const LINE_CHARS = 22;
 
-/** All that one agent remembers for one user, with what its users share. It has no way to another user's. */
+/** All that one agent remembers for one user, with what its users in that tenant share. It has no way to another user's. */
 export class MemoryBank {
   readonly #collections: Collections;
   readonly #agent: string;
   readonly #config: MemoryConfig;
+  readonly #tenantId: string | undefined;
   readonly #userId: string | undefined;
 
-  constructor(collections: Collections, agent: string, config: MemoryConfig, userId: string | undefined) {
+  constructor(collections: Collections, agent: string, config: MemoryConfig, { tenantId, userId }: Whose) {
     this.#collections = collections;
     this.#agent = agent;
     this.#config = config;
+    this.#tenantId = tenantId;
     this.#userId = userId;
   }
 
@@ -143,12 +146,13 @@ export class MemoryBank {
   #at(place: CollectionName): Collection<Data> | undefined {
     const userId = place === "culture" ? undefined : this.#userId;
     if (place !== "culture" && userId === undefined) return undefined;
-    return this.#collections.of({ kind: "memory", userId, key: [this.#agent, place] });
+    return this.#collections.of({ kind: "memory", tenantId: this.#tenantId, userId, key: [this.#agent, place] });
   }
 
   #told(action: MemoryWrite["action"], memoryId: string): MemoryWrite {
     const kind = kindOf(memoryId) as MemoryKind;
-    return { action, kind, memoryId, agent: this.#agent, ...(kind !== "culture" && { userId: this.#userId }) };
+    const whose = { tenantId: this.#tenantId, userId: kind === "culture" ? undefined : this.#userId };
+    return { action, kind, memoryId, agent: this.#agent, ...withoutUndefined(whose) };
   }
 }
 

@@ -186,8 +186,7 @@ export function followUpProgram(agent: MemoryAgent, service: MemoryService): Pro
     budget: agent.budget,
     accept: () => undefined,
     // The steps add the rest before they read it.
-    begin: ({ created }) =>
-      ({ agent, bank: service.bankOf(agent.name, created.userId, agent.memory) }) as FollowUpState,
+    begin: ({ created }) => ({ agent, bank: service.bankOf(agent.name, created, agent.memory) }) as FollowUpState,
     check() {},
     checkAnswer: ({ question }, answer) =>
       checkAnswer(question, codec.decode(answer), { check: editSchema["~standard"].validate }),

@@ -36,6 +36,7 @@ declare module "../../../actors/index.ts" {
       readonly kind: MemoryKind;
       readonly memoryId: string;
       readonly agent: string;
+      readonly tenantId?: string;
       readonly userId?: string;
     };
     "memory.failed": { readonly type: "memory.failed"; readonly job: string; readonly error: ErrorInfo };

@@ -1,3 +1,4 @@
+import type { Whose } from "../../../actors/index.ts";
 import { TroupeError } from "../../../machines/error.ts";
 import type { PipelineState } from "../../pipeline/state.ts";
 import type { Collections } from "../../search/collections.ts";
@@ -17,8 +18,8 @@ export class MemoryService {
   }
 
   /** All versions of an agent share their memories. A run brings its own version's `config`. */
-  bankOf(agent: string, userId: string | undefined, config = this.#configs.get(agent)): MemoryBank {
-    if (config) return new MemoryBank(this.#collections, agent, config, userId);
+  bankOf(agent: string, whose: Whose, config = this.#configs.get(agent)): MemoryBank {
+    if (config) return new MemoryBank(this.#collections, agent, config, whose);
     const message = `This runtime has no agent "${agent}" with long-term memory. List it in \`agents\`, with \`memory: true\`.`;
     throw new TroupeError("UNKNOWN_AGENT", message);
   }

@@ -51,8 +51,8 @@ export const loadMemory: AgentStep<MemoryState> = {
   derived: true,
   applies: remembers,
   async run(state, context) {
-    const { agent, userId, guard } = state;
-    const bank = state.services.memory.bankOf(agent.name, userId, agent.memory);
+    const { agent, guard } = state;
+    const bank = state.services.memory.bankOf(agent.name, state, agent.memory);
     try {
       const options = { maxChars: agent.memory?.maxChars ?? 0, guard, signal: context.signal };
       const { profile, learnings, others, stored } = await recall(bank, [queriesOf(state)], options);

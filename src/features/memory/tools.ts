@@ -10,7 +10,7 @@ import type { MemoryState } from "./service.ts";
 
 function bankFor(toolContext: ToolContext): MemoryBank {
   const { setting } = callerOf<MemoryState>(toolContext);
-  return setting.services.memory.bankOf(setting.agent.name, setting.userId, setting.agent.memory);
+  return setting.services.memory.bankOf(setting.agent.name, setting, setting.agent.memory);
 }
 
 function checkUser({ userId }: ToolContext): void {

@@ -36,7 +36,11 @@ export interface HistoryPage {
   readonly cursor?: string;
 }
 
-export const keySchema = z.strictObject({ userId: identifier.optional(), sessionId: identifier });
+export const keySchema = z.strictObject({
+  tenantId: identifier.optional(),
+  userId: identifier.optional(),
+  sessionId: identifier,
+});
 
 /** `runtime.sessions`. What it gives is the caller's own copy. A session that was never used is empty. */
 export class SessionReader {

@@ -20,7 +20,8 @@ export interface CrashSubject {
   observe?(): unknown;
 }
 
-export interface CrashTestOptions extends Pick<RunOptions, "userId" | "sessionId" | "scopes" | "metadata"> {
+export interface CrashTestOptions
+  extends Pick<RunOptions, "tenantId" | "userId" | "sessionId" | "scopes" | "metadata"> {
   /** Called afresh for each crash. */
   setup(): CrashSubject | Promise<CrashSubject>;
   readonly input: unknown;

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import {
   addressOf,
+  type JournalKind,
   type LogAddress,
   logIdOf,
   Outbox,
@@ -10,6 +11,7 @@ import {
   type Supervisor,
   sessionAddress,
   sessionDoubtsAddress,
+  type Whose,
 } from "../../../actors/index.ts";
 import { isTroupeError, messageOf, TroupeError, unless } from "../../../machines/error.ts";
 import type { Settings } from "../../base/settings.ts";
@@ -29,6 +31,8 @@ export interface ForgetOptions {
   readonly dryRun?: boolean | undefined;
 }
 
+export interface ForgetUserOptions extends ForgetOptions, Pick<Whose, "tenantId"> {}
+
 export interface PruneOptions extends ForgetOptions {
   /** How long ago a run must have ended. The `retentionMs` setting by default. */
   readonly olderThanMs?: number | undefined;
@@ -42,6 +46,7 @@ export interface ForgetParts {
 }
 
 const optionsSchema = z.strictObject({ dryRun: z.boolean().optional() });
+const userSchema = optionsSchema.extend({ tenantId: identifier.optional() });
 const pruneSchema = optionsSchema.extend({ olderThanMs: z.number().nonnegative().optional() });
 
 /** Deletes what is stored, for good. What is still in use is left, and listed in `kept` with the reason. */
@@ -60,7 +65,7 @@ export class Forget {
     // Through the supervisor, which knows of a run that it has yet to store, and of one that it turned away.
     const { userId = null } = (await this.#parts.supervisor.storedState(id).catch(unless("RUN_PRUNED")))?.created ?? {};
     const alsoErase = (tree: readonly Outline[]): Promise<void> =>
-      this.#eraseMemories(tree[0]?.userId, (from) => tree.some((run) => run.id === from.runId));
+      this.#eraseMemories(tree[0] ?? {}, (from) => tree.some((run) => run.id === from.runId));
     return this.#purge(options, { userId, values: "theirs", alsoErase }, async (purge) => {
       const run = await readOutline(this.#store, id);
       if (!run || !(await purge.hasParent(run))) return purge.take([id]);
@@ -70,33 +75,30 @@ export class Forget {
 
   /** Deletes a session's runs, history, state and metadata, and the memories that it gave. */
   async session(key: SessionKey, options: ForgetOptions = {}): Promise<Forgotten> {
-    const { userId, sessionId } = validate(keySchema, key, "INVALID_OPTION", "The session");
+    const { tenantId, userId, sessionId } = validate(keySchema, key, "INVALID_OPTION", "The session");
     return this.#purge(options, { userId: userId ?? null, values: "all" }, async (purge) => {
       // Its log does not name the runs that it turned away.
       for await (const ids of pagesOf(this.#store, { userId: userId ?? null }))
-        await purge.take(ids, (run) => run.sessionId === sessionId);
+        await purge.take(ids, (run) => run.tenantId === tenantId && run.sessionId === sessionId);
       if (options.dryRun) return;
       await this.#emptySession(sessionAddress(key), purge.report);
       // A run that is kept may still need to know what is in doubt.
-      if (purge.report.kept.length === 0) await this.#empty(logIdOf(sessionDoubtsAddress(userId, sessionId)));
-      await this.#eraseMemories(userId, (from) => from.sessionId === sessionId);
+      if (purge.report.kept.length === 0) await this.#empty(logIdOf(sessionDoubtsAddress(key, sessionId)));
+      await this.#eraseMemories(key, (from) => from.sessionId === sessionId);
     });
   }
 
   /** Deletes a user's runs, sessions, memories and cached answers, and this runtime's cached tool results for them. */
-  async user(userId: string, options: ForgetOptions = {}): Promise<Forgotten> {
+  async user(userId: string, options: ForgetUserOptions = {}): Promise<Forgotten> {
     validate(identifier, userId, "INVALID_OPTION", "The user's id");
-    return this.#purge(options, { userId, values: "all" }, async (purge) => {
-      for await (const ids of pagesOf(this.#store, { userId })) await purge.take(ids);
-      if (options.dryRun) return;
-      for await (const id of idsOf(this.#store, { kind: "session", userId }))
-        await this.#emptySession(addressOf(id), purge.report);
-      const doubts = purge.report.kept.length === 0 ? (["doubts"] as const) : [];
-      for (const kind of ["memory", "cache", ...doubts] as const) {
-        for await (const id of idsOf(this.#store, { kind, userId })) await this.#empty(id);
-      }
-      await this.#parts.toolResults.forget(userId);
-    });
+    const { tenantId, dryRun } = validate(userSchema, options, "INVALID_OPTION", "forget");
+    return this.#forgetAll({ tenantId, userId }, { dryRun });
+  }
+
+  /** Deletes what `user` does for all of a tenant's users, and the tenant's other runs, its culture and its knowledge. */
+  async tenant(tenantId: string, options: ForgetOptions = {}): Promise<Forgotten> {
+    validate(identifier, tenantId, "INVALID_OPTION", "The tenant's id");
+    return this.#forgetAll({ tenantId }, options);
   }
 
   /** Deletes the runs that ended long enough ago, and cached answers that have expired. Memories stay. */
@@ -123,6 +125,27 @@ export class Forget {
     });
   }
 
+  /** With no `userId`, it takes the whole tenant. */
+  #forgetAll(whose: Whose, options: ForgetOptions): Promise<Forgotten> {
+    const { tenantId, userId } = whose;
+    const isTheirs = (one: Whose): boolean =>
+      one.tenantId === tenantId && (userId === undefined || one.userId === userId);
+    return this.#purge(options, { userId, values: "all" }, async (purge) => {
+      for await (const ids of pagesOf(this.#store, { userId })) await purge.take(ids, isTheirs);
+      if (options.dryRun) return;
+      for await (const id of this.#logsOf("session", whose)) await this.#emptySession(addressOf(id), purge.report);
+      const doubts = purge.report.kept.length === 0 ? (["doubts"] as const) : [];
+      for (const kind of ["memory", "cache", "knowledge", ...doubts] as const) {
+        for await (const id of this.#logsOf(kind, whose)) await this.#empty(id);
+      }
+      await this.#parts.toolResults.forget(isTheirs);
+    });
+  }
+
+  async *#logsOf(kind: JournalKind, { tenantId, userId }: Whose): AsyncGenerator<string> {
+    for await (const id of idsOf(this.#store, { kind, userId })) if (addressOf(id).tenantId === tenantId) yield id;
+  }
+
   async #purge(options: ForgetOptions, scope: PurgeOptions, work: (purge: Purge) => Promise<void>): Promise<Forgotten> {
     const { dryRun } = validate(optionsSchema, options, "INVALID_OPTION", "forget");
     const purge = new Purge(this.#parts.supervisor, { ...scope, dryRun });
@@ -137,10 +160,10 @@ export class Forget {
   }
 
   /** Erases a user's memories by where they came from, whichever agent has them. */
-  async #eraseMemories(userId: string | undefined, isErased: (from: Provenance) => boolean): Promise<void> {
+  async #eraseMemories(whose: Whose, isErased: (from: Provenance) => boolean): Promise<void> {
     // With no user there are no personal memories, and the list would be everyone's.
-    if (userId === undefined) return;
-    for await (const id of idsOf(this.#store, { kind: "memory", userId }))
+    if (whose.userId === undefined) return;
+    for await (const id of this.#logsOf("memory", whose))
       await this.#parts.collections.of<Provenance>(addressOf(id)).erase(({ data }) => isErased(data));
   }
 

@@ -33,6 +33,7 @@ export interface Outline {
   readonly stage: Stage;
   readonly createdAt: number;
   readonly updatedAt: number;
+  readonly tenantId: string | undefined;
   readonly userId: string | undefined;
   readonly sessionId: string | undefined;
   /** The run in this store that it is a child or a follow-up of, and the root of their tree. */
@@ -73,7 +74,7 @@ export async function readOutline(store: StoreConnection, id: string): Promise<O
 }
 
 function outlineOf(run: RunState, head: Head): Outline {
-  const { at, agent, userId, sessionId, parent, follows, forkOf } = run.created;
+  const { at, agent, tenantId, userId, sessionId, parent, follows, forkOf } = run.created;
   const followed = follows === undefined ? undefined : { id: follows, root: follows };
   const children = [...run.family.children.values()].filter(({ isRemote }) => !isRemote);
   return {
@@ -82,13 +83,14 @@ function outlineOf(run: RunState, head: Head): Outline {
     stage: run.standing.stage,
     createdAt: at,
     updatedAt: run.updatedAt,
+    tenantId,
     userId,
     sessionId,
     parent: parent && parent.remoteId === undefined ? parent : followed,
     below: [...children.map(({ id }) => id), ...followUpIds(run)],
     origins: forkOf ? [forkOf, ...run.family.origins.values()].map(({ id }) => id) : [],
-    session: takesTurns(run.created) ? ({ userId, sessionId } as SessionKey) : undefined,
-    cache: run.records.has(LOOKUP_KEY) ? logIdOf(cacheAddress(userId, agent)) : undefined,
+    session: takesTurns(run.created) ? ({ tenantId, userId, sessionId } as SessionKey) : undefined,
+    cache: run.records.has(LOOKUP_KEY) ? logIdOf(cacheAddress(run.created, agent)) : undefined,
     ledgers: ledgersOf(run),
     hasPlaceholders: vaultEntriesOf(run).length > 0,
   };
@@ -121,5 +123,5 @@ export async function forksUnderWay(store: StoreConnection, userId: RunQuery["us
 /** The ids of the ledgers that may hold a run's results or arguments. */
 function ledgersOf({ id, created, effects, hasEffects, hasDoubts, questions }: RunState): string[] {
   const shared = hasEffects || hasDoubts || questions.size > 0 ? [doubtsAddress(id, created)] : [];
-  return [...Array.from(effects.onceKeys.values(), onceAddress), ...shared].map(logIdOf);
+  return [...Array.from(effects.onceKeys.values(), (key) => onceAddress(created, key)), ...shared].map(logIdOf);
 }

@@ -18,6 +18,8 @@ export interface ScheduleOptions {
   readonly agent: Runnable | string;
   /** A value, or a function of the tick's time, which may be called more than once for a tick. */
   readonly input: ((tick: Date) => unknown) | NonNullable<unknown> | null;
+  /** The tenant whose runs they are. */
+  readonly tenantId?: string;
   /** After downtime: fire the latest tick that was missed (the default), or none. */
   readonly missed?: "latest" | "skip";
 }
@@ -41,17 +43,19 @@ export class Schedule {
   readonly agent: string;
   /** Absent for an agent that was given by name: its first version takes the runs. */
   readonly version: string | null | undefined;
+  readonly tenantId: string | undefined;
   readonly missed: "latest" | "skip";
   /** Two schedules with the same times have the same ticks. */
   readonly times: string;
   readonly #input: unknown;
   readonly #cron: Cron;
 
-  private constructor({ name, agent, input, missed = "latest" }: ScheduleOptions, times: string, cron: Cron) {
+  private constructor({ name, agent, input, tenantId, missed = "latest" }: ScheduleOptions, times: string, cron: Cron) {
     this.name = name;
     this.agent = typeof agent === "string" ? agent : agent.name;
     this.version = typeof agent === "string" ? undefined : (agent.version ?? null);
     this.#input = input;
+    this.tenantId = tenantId;
     this.missed = missed;
     this.times = times;
     this.#cron = cron;
@@ -130,6 +134,7 @@ function schedulesSchema(): z.ZodType {
       timezone: z.string().refine(isTimeZone, 'must be an IANA time zone, such as "Europe/Berlin"').optional(),
       agent: z.union([z.string(), shapes.runnable], "must be an agent or its name"),
       input: z.unknown().refine((input) => input !== undefined, "is required"),
+      tenantId: shapes.identifier.optional(),
       missed: z.enum(["latest", "skip"]).optional(),
     }),
   );

@@ -138,12 +138,12 @@ export class Ticker {
 
   async #fire(tick: number, input: unknown): Promise<void> {
     const { store, executor } = this.#host;
-    const { agent, version, times } = this.#schedule;
+    const { agent, version, tenantId, times } = this.#schedule;
     const id = this.#schedule.idOf(tick);
     const { progress } = await this.#log.refresh();
     if (progress?.times === times && progress.at >= tick) return;
     if ((await storedAs(store, id)) === undefined) {
-      const { settled } = executor.start({ agent, version, input, id, source: "schedule", isDetached: true });
+      const { settled } = executor.start({ agent, version, tenantId, input, id, source: "schedule", isDetached: true });
       // Another runtime may have been first, and with another input.
       const run = await settled.catch(unless("ID_CONFLICT", "RUN_PRUNED"));
       if (run?.error?.code === "QUEUE_FULL") throw new TroupeError("QUEUE_FULL", run.error.message);

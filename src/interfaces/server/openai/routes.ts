@@ -51,7 +51,7 @@ async function complete({
   const allowed = access.optionsFor(model, { ...asked, id: headers.get("idempotency-key") ?? undefined });
   // OpenAI's clients count their tries, and send no key unless they are given one.
   const tries = headers.get("x-stainless-retry-count");
-  const request = [allowed.userId, allowed.scopes, body];
+  const request = [allowed.userId, allowed.scopes, body, ...(allowed.tenantId ? [allowed.tenantId] : [])];
   const id =
     allowed.id ?? (tries === null ? newRunId() : await idForRequest(access.runtime, request, Number(tries) > 0));
   const options = { ...allowed, id };
