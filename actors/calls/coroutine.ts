@@ -2,6 +2,7 @@ import { TroupeError, toTroupeError } from "../../machines/error.ts";
 import { yieldIfOverdue } from "../dispatch/pace.ts";
 import { type RunContext, WAITING, type Waiting } from "../steps/run-context.ts";
 import type { Attempt, Trial } from "./attempt.ts";
+import { Rehearsal } from "./rehearsal.ts";
 import { Waiter, type WaitRequest, withdraw } from "./waiter.ts";
 import { Watched } from "./watched.ts";
 
@@ -125,7 +126,11 @@ export class Coroutine {
   wait(request: WaitRequest): Promise<unknown> {
     const slot = new Slot(this.#schedule);
     const waiter = new Waiter(this.context, this.call, request);
-    if (waiter.hasOtherArgs) withdraw(this.context, [waiter.stored]);
+    if (waiter.hasOtherArgs) {
+      if (this.context instanceof Rehearsal) this.context.changed.push(request.tool);
+      // A rehearsal cannot see past a new step, so this is the last guard.
+      else withdraw(this.context, [waiter.stored]);
+    }
     const { stored } = waiter;
     if (stored?.order !== undefined) this.#offer(stored.order, () => this.#give(waiter, slot));
     else this.#waiters.set(waiter, slot);
@@ -216,6 +221,7 @@ export class Coroutine {
 
   /** Says whether a wait had an answer to take up. */
   #giveAnswer(): boolean {
+    if (this.context instanceof Rehearsal) return false;
     const orderOf = ({ stored }: Waiter): number => stored?.asked?.order ?? 0;
     const isDue = (waiter: Waiter): boolean => orderOf(waiter) > 0 && !!this.#waiters.get(waiter)?.promise.isAwaited;
     if (this.#answered.length === 0)

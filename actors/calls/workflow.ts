@@ -1,7 +1,8 @@
 import { type ErrorInfo, errorFrom, isTroupeError, messageOf, toErrorInfo } from "../../machines/error.ts";
 import { spawnRun } from "../children/children.ts";
 import { idempotencyKeyOf } from "../effects/doubts.ts";
-import type { TaskEntry } from "../journal/entries.ts";
+import type { Codec, TaskEntry } from "../journal/entries.ts";
+import type { RunState } from "../journal/run-state.ts";
 import { stepIdOf, WORKFLOW_CALL } from "../journal/task-view.ts";
 import { elapsedMs, type RunContext, WAITING, type Waiting } from "../steps/run-context.ts";
 import type { Action, CallOutcome } from "./action.ts";
@@ -9,8 +10,15 @@ import { type Attempt, attempt, type Trial } from "./attempt.ts";
 import { Coroutine, type Ended } from "./coroutine.ts";
 import { type NestedRequest, nestedChild, spawnKey } from "./nested.ts";
 import { perform } from "./perform.ts";
+import { Rehearsal } from "./rehearsal.ts";
 
 type TaskEnd = Omit<Extract<TaskEntry, { type: "task.finished" }>, "type" | "task" | "ms">;
+
+/** A workflow's function, given its context. */
+type WorkflowBody = (walk: WorkflowWalk, trial: Trial) => unknown;
+
+/** How long a rehearsal waits for a function that awaits something of its own. */
+const REHEARSAL_WAIT_MS = 5000;
 
 /** One walk through a workflow's function. Its steps, children and spawned runs are tasks of the run, found by name. */
 export class WorkflowWalk {
@@ -26,10 +34,7 @@ export class WorkflowWalk {
   }
 
   /** Runs the function from the top. When it returns, the effects that it has under way are seen through. */
-  static async run(
-    context: RunContext,
-    body: (walk: WorkflowWalk, trial: Trial) => unknown,
-  ): Promise<Attempt | Waiting> {
+  static async run(context: RunContext, body: WorkflowBody): Promise<Attempt | Waiting> {
     let walk: WorkflowWalk | undefined;
     const outcome = await attempt(context, context.run.created.agent, Number.POSITIVE_INFINITY, (trial) => {
       walk = new WorkflowWalk(context, trial);
@@ -37,6 +42,15 @@ export class WorkflowWalk {
     });
     if (walk) await Promise.allSettled(walk.#effects);
     return outcome;
+  }
+
+  /** Runs the function as far as stored results take it, and gives the names of the approvals whose args have changed. */
+  static async rehearse(run: RunState, codec: Codec, body: WorkflowBody): Promise<readonly string[]> {
+    const context = new Rehearsal(run, codec);
+    await attempt(context, run.created.agent, REHEARSAL_WAIT_MS, (trial) =>
+      body(new WorkflowWalk(context, trial), trial),
+    );
+    return context.changed;
   }
 
   /** The action is made only if the step has no stored outcome. */
@@ -79,7 +93,7 @@ export class WorkflowWalk {
     const context = this.#context;
     const { tasks } = context.run;
     const finish = async (): Promise<Ended | Waiting> => {
-      if (context.run.stopping) return WAITING;
+      if (context.run.stopping || context instanceof Rehearsal) return WAITING;
       if (!tasks.hasStarted(id)) context.add({ type: "task.started", task: id });
       const startedAt = performance.now();
       const outcome = await work();

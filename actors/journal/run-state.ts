@@ -46,6 +46,8 @@ export class RunState {
   readonly id: string;
   readonly created: Created;
   standing: Standing = NEW_STANDING;
+  /** The runtime that has the run, or had it last. */
+  lastOwner: string | undefined;
   updatedAt: number;
   output: Encoded | undefined;
   error: ErrorInfo | undefined;
@@ -324,6 +326,9 @@ export class RunState {
         if (entry.isDoubtful) this.#keepDoubt(entry.task, this.calls.get(entry.task));
         this.#closeTask(entry.task, entry.status === "cancelled" && entry.hasRun !== false);
         this.recoveries = 0;
+        break;
+      case "run.claimed":
+        this.lastOwner = entry.owner;
         break;
       case "run.stopping":
         this.stopping = entry;

@@ -58,6 +58,8 @@ async function check(supervisor: Supervisor, state: RunState, answers: EncodedAn
   if (fresh.length === 0) return;
   const program = supervisor.programOf(state.created, state.id);
   program.check(state, answers);
+  // A root is rehearsed when it is claimed, but by the time that a child is, its root has stored the answer.
+  if (state.created.parent && state.lastOwner !== supervisor.owner) await program.rehearse?.(state);
   for (const [asked, given] of fresh) {
     await program.checkAnswer(asked, given);
     const child = asked.fromChild && state.family.children.get(asked.call);

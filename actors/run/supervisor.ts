@@ -314,7 +314,9 @@ export class Supervisor<Routes extends RoutingExecutor = RoutingExecutor>
     if (!journal.state.stopping) {
       // A parent may run where its child's version is missing. The child is left to a worker that has it.
       if (created.parent && !this.runs(created) && this.#forNewRuns.has(created.agent)) return journal.decide(changes);
-      this.programOf(created, id).check(journal.state, answers);
+      const program = this.programOf(created, id);
+      program.check(journal.state, answers);
+      if (program.rehearse && journal.state.lastOwner !== this.owner) await program.rehearse(journal.state);
     }
 
     const { position } = journal;

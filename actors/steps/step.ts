@@ -63,7 +63,10 @@ export interface Program<State extends BaseState = BaseState> {
   begin(run: RunState): State;
   /** Throws, by name, if this code lacks something that the stored run needs, given the `answers` that are about to be stored. */
   check(run: RunState, answers?: ReadonlyMap<string, Encoded>): void;
-  /** Throws as `check` does, where that takes running the code on stored results. It has no effects. */
+  /**
+   * Throws as `check` does, where that takes running the code on stored results. It writes and starts nothing. A runtime
+   * that had the run last does not ask.
+   */
   rehearse?(run: RunState): Promise<void>;
   /** Throws INVALID_ANSWER unless the answer suits the question. */
   checkAnswer(asked: Asked, answer: Encoded): void | Promise<void>;

@@ -15,7 +15,7 @@ import { searchToolName } from "../tools/catalog.ts";
 import type { CallSetting } from "../tools/context.ts";
 import { lenient } from "../tools/schema.ts";
 
-function codeChanged({ id }: RunState, change: string): TroupeError {
+export function codeChanged({ id }: RunState, change: string): TroupeError {
   const wayOut = "The run is untouched: finish it with the code that began it, or cancel it.";
   return new TroupeError("CODE_CHANGED", `Run "${id}" cannot be continued by this code: ${change}. ${wayOut}`);
 }
