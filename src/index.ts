@@ -80,7 +80,7 @@ export type {
   SteerOptions,
   WaitOptions,
 } from "./runtime/executor/run-options.ts";
-export type { ForgetOptions, PruneOptions } from "./runtime/forgetting/forget.ts";
+export type { ForgetOptions, ForgetUserOptions, PruneOptions } from "./runtime/forgetting/forget.ts";
 export type { Forgotten } from "./runtime/forgetting/purge.ts";
 export { createRuntime, type RunHandle, type Runtime, type RuntimeOptions } from "./runtime/runtime.ts";
 export type { ScheduleInfo, ScheduleOptions } from "./runtime/schedules/schedule.ts";

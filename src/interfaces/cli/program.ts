@@ -44,6 +44,7 @@ export function createProgram(exit: (code: number) => void): Command {
     agentCommand(...declaration)
       .option("--agent <name>", "which agent (default: the file's default export, or its only agent)")
       .option("--model <provider/name>", "the model to use in place of the agent's")
+      .option("--tenant <id>", "the tenant that the run is for")
       .option("--user <id>", "the user that the run is for")
       .option("--session <id>", "that user's session, to go on with or to begin")
       .option("--scope <scope>", "grant a scope; may be repeated", repeated);
@@ -99,12 +100,15 @@ export function createProgram(exit: (code: number) => void): Command {
   agentCommand("mcp <file>", "serve the file's agents as MCP tools on stdio", () =>
     import("./commands/mcp.ts").then((m) => m.mcpCommand),
   )
+    .option("--tenant <id>", "the tenant that the runs are for")
     .option("--user <id>", "the user that the runs are for")
     .option("--scope <scope>", "grant a scope; may be repeated", repeated);
 
   storeCommand("ingest <file> <paths...>", "add files and folders to the knowledge base of the file's agents", () =>
     import("./commands/ingest.ts").then((m) => m.ingestCommand),
-  ).option("--base <name>", "which knowledge base (default: the only one)");
+  )
+    .option("--base <name>", "which knowledge base (default: the only one)")
+    .option("--tenant <id>", "whose documents they are, in a base that is kept for each tenant");
 
   storeCommand("check <file>", "list the unfinished runs that the file could not continue", () =>
     import("./commands/check.ts").then((m) => m.checkCommand),
@@ -133,13 +137,14 @@ export function createProgram(exit: (code: number) => void): Command {
     import("./commands/runs.ts").then((m) => m.cancelCommand),
   );
 
-  storeCommand("prune", "delete old runs, or one run, a session or a user", () =>
+  storeCommand("prune", "delete old runs, or one run, a session, a user or a tenant", () =>
     import("./commands/prune.ts").then((m) => m.pruneCommand),
   )
     .option("--older-than <age>", "runs that ended this long ago, such as 30d or 12h (default: retentionMs)")
     .option("--run <id>", "this run, with its descendants")
     .option("--session <id>", "this session, of the user in --user")
     .option("--user <id>", "everything about this user")
+    .option("--tenant <id>", "the tenant of --user or --session; alone, everything about this tenant")
     .option("--dry-run", "say what would be deleted, and change nothing");
 
   placeCommand("copy <file> <url>", "copy a stopped SQLite store to an empty one at a postgres:// or nats:// URL", () =>

@@ -28,7 +28,7 @@ import { inWords, toErrorReply } from "../protocol/replies.ts";
 export interface ServedAgents {
   readonly runtime: Runtime;
   readonly agents: readonly AgentInfo[];
-  optionsFor(agent: string): RunOptions;
+  optionsFor(agent: string, input: unknown): RunOptions | Promise<RunOptions>;
   whereToAnswer(run: Run): string;
 }
 
@@ -90,7 +90,8 @@ async function call(
   args: Record<string, unknown>,
   report: (message: string) => Promise<void>,
 ): Promise<CallToolResult> {
-  const handle = await runtime.spawn(agent.name, inputFor(agent, args), { ...optionsFor(agent.name), source: "mcp" });
+  const input = inputFor(agent, args);
+  const handle = await runtime.spawn(agent.name, input, { ...(await optionsFor(agent.name, input)), source: "mcp" });
   for await (const event of handle.events()) {
     const message = progressOf(event);
     if (message) await report(message);

@@ -11,7 +11,8 @@ import type { Runtime } from "../../runtime/runtime.ts";
 import { fromHeader } from "../../runtime/telemetry/traceparent.ts";
 import { type BodyLimits, bodyLimitsSchema, checkBodyBytes, checkIntegers, readRequest } from "../protocol/bodies.ts";
 import { toErrorReply } from "../protocol/replies.ts";
-import { Access, agentsForUsers, checkHostAndOrigin, type GuardOptions, identify } from "./http/access.ts";
+import { Access, type Authorize, agentsForUsers } from "./http/access.ts";
+import { checkHostAndOrigin, type GuardOptions, identify } from "./http/guard.ts";
 import { errorReply, json, type RouteCall } from "./http/route.ts";
 import { refusal } from "./openai/replies.ts";
 import { isOpenAiPath, OPENAI_ROUTES } from "./openai/routes.ts";
@@ -22,6 +23,8 @@ import { studio } from "./studio.ts";
 export interface AppOptions extends GuardOptions, Partial<BodyLimits> {
   /** The agents that users may start, or their names. By default, the first that the runtime lists. */
   readonly agents?: readonly (Runnable | string)[];
+  /** Takes rights away from users. It cannot give any. */
+  readonly authorize?: Authorize;
 }
 
 /** Node's request, with what middleware such as `express.json()` leaves on it. */
@@ -34,6 +37,7 @@ const optionsSchema = z.strictObject({
     .regex(/^[!-~]+$/, "must be printable ASCII, without spaces")
     .optional(),
   authenticate: shapes.fn.optional(),
+  authorize: shapes.fn.optional(),
   agents: z.array(z.union([z.string(), shapes.runnable], "must be an agent or its name")).optional(),
   allowedHosts: z.array(z.string()).optional(),
   allowedOrigins: z.array(z.string()).optional(),
@@ -53,7 +57,7 @@ export function createApp(runtime: Runtime, options: AppOptions): Hono {
       "createApp needs a `token` or an `authenticate` function: nothing is served to everyone.",
     );
   }
-  const offered = agentsForUsers(runtime, options.agents);
+  const rules = { offered: agentsForUsers(runtime, options.agents), authorize: options.authorize };
   const log = defaultLogger(runtime.settings.logLevel);
   const app = new Hono();
   app.onError((error, c) => (isOpenAiPath(c.req.path) ? refusal : errorReply)(toErrorReply(error, log).error));
@@ -81,7 +85,7 @@ export function createApp(runtime: Runtime, options: AppOptions): Hono {
     const isExact = RUN_ROUTES.includes(route);
     app.on(method, path, async (c) => {
       const traceparent = fromHeader(c.req.header("traceparent"));
-      const access = new Access(runtime, offered, await identify(c.req.raw, options), traceparent);
+      const access = new Access(runtime, rules, await identify(c.req.raw, options), traceparent);
       const input = validate(schema, await inputOf(c, limits, isExact), "INVALID_REQUEST", "The request");
       const params = c.req.param() as RouteCall<unknown>["params"];
       const result = await handle({ access, input, params, headers: c.req.raw.headers });

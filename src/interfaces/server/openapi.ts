@@ -29,6 +29,7 @@ export const runShape = z.looseObject({
   input: z.unknown().optional().describe("Absent where an approver is shown another user's run."),
   output: z.unknown().optional(),
   error: errorInfo.optional(),
+  tenantId: z.string().optional(),
   userId: z.string().optional(),
   sessionId: z.string().optional(),
   parentId: z.string().optional(),

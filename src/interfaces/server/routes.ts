@@ -31,7 +31,7 @@ export const RUN_ROUTES: readonly Route[] = [
     start,
     async ({ access, input }) => {
       const { agent, input: given, wait, ...asked } = input;
-      const options = access.optionsFor(agent, asked);
+      const options = await access.allowStart(agent, given, asked);
       if (wait) return access.runtime.run(agent, given, options);
       return access.runtime.get((await access.runtime.spawn(agent, given, options)).id);
     },
@@ -165,7 +165,7 @@ export const MCP_ROUTES: readonly Route[] = [
     const offer = {
       runtime: access.runtime,
       agents: access.agents(),
-      optionsFor: (agent: string) => access.optionsFor(agent, {}),
+      optionsFor: (agent: string, given: unknown) => access.allowStart(agent, given, {}),
       whereToAnswer,
     };
     return answerOverHttp(offer, headers, input);

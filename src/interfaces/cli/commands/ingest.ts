@@ -1,6 +1,6 @@
 import { TroupeError } from "../../../../machines/error.ts";
 import type { Progress } from "../../../features/knowledge/ingest.ts";
-import { type BaseOptions, baseNamed, basesOf } from "../../../features/knowledge/options.ts";
+import { type BaseOptions, baseNamed, basesOf, keptPerTenant } from "../../../features/knowledge/options.ts";
 import { isAgent, register } from "../../../runtime/registry.ts";
 import { loadAgents } from "../project/agent-file.ts";
 import { type StoreFlags, withRuntime } from "../project/open.ts";
@@ -10,11 +10,11 @@ import { note, oneLine, print, toJson } from "../terminal/output.ts";
 export async function ingestCommand(
   file: string,
   paths: string[],
-  flags: StoreFlags & { base?: string },
+  flags: StoreFlags & { base?: string; tenant?: string },
 ): Promise<number> {
-  const base = await chooseBase(file, flags.base);
+  const base = await chooseBase(file, flags.base, flags.tenant);
   const documents = await withRuntime(flags, [], (runtime) =>
-    runtime.knowledge(base).add(paths, flags.json ? {} : { onProgress: showProgress }),
+    runtime.knowledge(base, { tenantId: flags.tenant }).add(paths, flags.json ? {} : { onProgress: showProgress }),
   );
   const counts = new Map<string, number>();
   for (const { status } of documents) counts.set(status, (counts.get(status) ?? 0) + 1);
@@ -29,11 +29,14 @@ function showProgress({ done, total, status, document, error, warning }: Progres
   if (warning) note(oneLine(warning), "yellow");
 }
 
-async function chooseBase(file: string, wanted: string | undefined): Promise<BaseOptions> {
+async function chooseBase(file: string, wanted: string | undefined, tenant: string | undefined): Promise<BaseOptions> {
   const bases = basesOf([...register(await loadAgents(file)).values()].filter(isAgent));
   const names = [...new Set(bases.map(({ name }) => name))];
   const [chosen, rival] = names.filter((name) => name === (wanted ?? name));
-  if (chosen && !rival) return baseNamed(chosen, bases);
+  if (chosen && !rival) {
+    const base = baseNamed(chosen, bases);
+    return tenant === undefined ? base : keptPerTenant(base, bases);
+  }
   const message =
     names.length === 0
       ? `No agent in ${file} has a knowledge base. Give one \`knowledge: "handbook"\`.`

@@ -13,6 +13,7 @@ import { commandLine } from "../terminal/output.ts";
 const CHANNEL = "TROUPE_MCP_CHANNEL";
 
 interface McpFlags extends StoreFlags {
+  readonly tenant?: string;
   readonly user?: string;
   readonly scope?: readonly string[];
 }
@@ -50,7 +51,7 @@ async function serve(file: string, flags: McpFlags, channel: Socket): Promise<nu
   const agents = await loadAgents(file);
   for (const agent of agents) checkModel(agent, undefined, flags);
   const { serveOverStream } = await import("../../mcp/server.ts");
-  const options = { userId: flags.user, scopes: flags.scope };
+  const options = { tenantId: flags.tenant, userId: flags.user, scopes: flags.scope };
   const whereToAnswer = ({ id }: Run): string =>
     `by a person at a terminal in ${process.cwd()} with \`${commandLine("resume", [file, id], storeOptions(flags))}\``;
 

@@ -11,15 +11,19 @@ interface PruneFlags extends StoreFlags {
   readonly olderThan?: string;
   readonly run?: string;
   readonly session?: string;
+  readonly tenant?: string;
   readonly user?: string;
   readonly dryRun?: boolean;
 }
 
 export async function pruneCommand(flags: PruneFlags): Promise<number> {
-  const { olderThan, run, session, user, dryRun } = flags;
-  const targets = [run, session ?? user].filter((target) => target !== undefined).length;
+  const { olderThan, run, session, user, tenant: tenantId, dryRun } = flags;
+  const targets = [run, session ?? user ?? tenantId].filter((target) => target !== undefined).length;
   if (targets + Number(olderThan !== undefined) > 1) {
-    throw new TroupeError("INVALID_OPTION", "Give one of --older-than, --run, --session (with its --user) and --user.");
+    throw new TroupeError(
+      "INVALID_OPTION",
+      "Give one of --older-than, --run, --session (with its --user), --user and --tenant.",
+    );
   }
   const olderThanMs = olderThan === undefined ? undefined : ageOf(olderThan);
   const absence = storeAbsence(flags);
@@ -27,8 +31,10 @@ export async function pruneCommand(flags: PruneFlags): Promise<number> {
 
   const report = await withRuntime({ ...flags, readsOnly: dryRun }, [], (runtime: Runtime) => {
     if (run !== undefined) return runtime.forget.run(run, { dryRun });
-    if (session !== undefined) return runtime.forget.session({ userId: user, sessionId: session }, { dryRun });
-    if (user !== undefined) return runtime.forget.user(user, { dryRun });
+    if (session !== undefined)
+      return runtime.forget.session({ tenantId, userId: user, sessionId: session }, { dryRun });
+    if (user !== undefined) return runtime.forget.user(user, { tenantId, dryRun });
+    if (tenantId !== undefined) return runtime.forget.tenant(tenantId, { dryRun });
     if ((olderThanMs ?? runtime.settings.retentionMs) !== null) return runtime.prune({ olderThanMs, dryRun });
     throw new TroupeError("INVALID_OPTION", "Say what to delete, as in --older-than 30d, or set retentionMs.");
   });

@@ -28,11 +28,21 @@ export async function runCommand(file: string, given: string | undefined, flags:
     throw new TroupeError("INVALID_OPTION", "There is no input. Give it after the file's name, or pipe it in.");
   const input = inputFor(agent, text);
 
-  const { id = newRunId(), user: userId, session: sessionId, scope: scopes, model } = flags;
+  const { id = newRunId(), tenant: tenantId, user: userId, session: sessionId, scope: scopes, model } = flags;
   checkModel(agent, model, flags);
   return withRuntime({ ...flags, file }, [agent], (runtime) =>
     followRun(runtime, { file, id, flags }, () =>
-      runtime.run(agent, input, { id, userId, sessionId, scopes, model, attachments, startAt, source: "cli" }),
+      runtime.run(agent, input, {
+        id,
+        tenantId,
+        userId,
+        sessionId,
+        scopes,
+        model,
+        attachments,
+        startAt,
+        source: "cli",
+      }),
     ),
   );
 }
@@ -46,6 +56,7 @@ function startAtOf({ startAt }: RunFlags): Date | undefined {
 interface TurnFlags extends StoreFlags {
   readonly agent?: string;
   readonly model?: string;
+  readonly tenant?: string;
   readonly user?: string;
   readonly session?: string;
   readonly scope?: readonly string[];
@@ -54,11 +65,11 @@ interface TurnFlags extends StoreFlags {
 /** Each line is a turn. The exit code is the last turn's. */
 export async function chatCommand(file: string, flags: TurnFlags): Promise<number> {
   const agent = await loadAgent(file, flags.agent);
-  const { user: userId, session: sessionId = randomUUID(), scope: scopes, model } = flags;
+  const { tenant: tenantId, user: userId, session: sessionId = randomUUID(), scope: scopes, model } = flags;
   checkModel(agent, model, flags);
   return withRuntime({ ...flags, file }, [agent], async (runtime) => {
     // Refuses a bad id before the user has typed anything.
-    await runtime.sessions.get({ userId, sessionId });
+    await runtime.sessions.get({ tenantId, userId, sessionId });
     if (!flags.json) note(`Session ${oneLine(sessionId)}. Ctrl-D leaves it, and --session takes it up again.`, "dim");
     let code: number = EXIT.succeeded;
     for await (const input of canAsk()
@@ -66,7 +77,7 @@ export async function chatCommand(file: string, flags: TurnFlags): Promise<numbe
       : createInterface({ input: process.stdin, crlfDelay: Infinity })) {
       if (input.trim() === "") continue;
       const id = newRunId();
-      const options = { id, userId, sessionId, scopes, model, source: "cli" } as const;
+      const options = { id, tenantId, userId, sessionId, scopes, model, source: "cli" } as const;
       code = await followRun(runtime, { file, id, flags }, () => runtime.run(agent, input, options));
       // A signal has closed the runtime.
       if (code > EXIT.paused) break;

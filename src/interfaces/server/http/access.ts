@@ -1,4 +1,3 @@
-import { createHash, timingSafeEqual } from "node:crypto";
 import { isSettledByRuntime, type Run, unknownRun } from "../../../../actors/index.ts";
 import { TroupeError } from "../../../../machines/error.ts";
 import type { Runnable } from "../../../base/runnable.ts";
@@ -10,6 +9,9 @@ import type { Answers } from "../../../tools/answers.ts";
 
 /** Lets a user answer every kind of pause, and see what waits in others' runs. */
 const APPROVE_SCOPE = "runs:approve";
+
+/** Lets a user answer every kind of pause in their own runs. */
+const APPROVE_OWN_SCOPE = "runs:approve:own";
 
 /** Lets a user, such as a service that takes webhooks, signal runs that it cannot read. */
 const SIGNAL_SCOPE = "runs:signal";
@@ -23,6 +25,20 @@ export interface Principal {
   /** They reach nothing of another tenant's, whatever their scopes. No tenant counts as a tenant of its own. */
   readonly tenantId?: string | undefined;
   readonly scopes?: readonly string[];
+}
+
+export type RunAction = "start" | "read" | "answer" | "steer" | "signal" | "cancel";
+
+/** The stored run or, for `start`, the fields that it would begin with. */
+export type RunToAuthorize = Pick<Run, "agent" | "input"> & Partial<Run>;
+
+/** Asked once the server's own rules allow something, and never for the operator. Anything but `true` refuses. */
+export type Authorize = (principal: Principal, action: RunAction, run: RunToAuthorize) => boolean | Promise<boolean>;
+
+/** What a server lets its users do, beyond what their scopes say. */
+export interface UserRules {
+  readonly offered: readonly AgentInfo[];
+  readonly authorize: Authorize | undefined;
 }
 
 /** The holder of the server's token, who may do everything. */
@@ -47,19 +63,14 @@ export function agentsForUsers(runtime: Runtime, chosen: readonly (Runnable | st
 /** The runtime as one caller may use it. Every route goes through this, so each rule stands once. */
 export class Access {
   readonly runtime: Runtime;
-  readonly #offered: readonly AgentInfo[];
+  readonly #rules: UserRules;
   readonly #user: Principal | undefined;
   /** From the request's header. One in its body comes first. */
   readonly #traceparent: string | undefined;
 
-  constructor(
-    runtime: Runtime,
-    offered: readonly AgentInfo[],
-    caller: Principal | typeof OPERATOR,
-    traceparent?: string,
-  ) {
+  constructor(runtime: Runtime, rules: UserRules, caller: Principal | typeof OPERATOR, traceparent?: string) {
     this.runtime = runtime;
-    this.#offered = offered;
+    this.#rules = rules;
     this.#user = caller === OPERATOR ? undefined : caller;
     this.#traceparent = traceparent;
   }
@@ -74,7 +85,7 @@ export class Access {
 
   /** The agents that this caller may start. */
   agents(): readonly AgentInfo[] {
-    return this.isOperator ? this.runtime.agents() : this.#offered;
+    return this.isOperator ? this.runtime.agents() : this.#rules.offered;
   }
 
   schedules(): ScheduleInfo[] {
@@ -83,26 +94,32 @@ export class Access {
   }
 
   /** The options with which this caller's run of an agent starts. A user's has the user's scopes, or fewer if asked. */
-  optionsFor(agent: string, asked: RunOptions): RunOptions {
+  async allowStart(agent: string, input: unknown, asked: RunOptions): Promise<RunOptions> {
     const info = this.agents().find(({ name }) => name === agent);
     if (!info) throw new TroupeError("UNKNOWN_AGENT", `There is no agent "${agent}". GET /v1/agents lists them.`);
     const user = this.#user;
     const options = { traceparent: this.#traceparent, ...asked, source: "http" as const };
     if (!user) return options;
     checkUserMayAsk(user, info, asked);
-    return { ...options, tenantId: user.tenantId, userId: user.userId, scopes: asked.scopes ?? user.scopes };
+    const { tenantId, userId } = user;
+    const { id, sessionId, metadata } = asked;
+    await this.#checkAuthorized("start", { id, agent, input, tenantId, userId, sessionId, metadata });
+    return { ...options, tenantId, userId, scopes: asked.scopes ?? user.scopes };
   }
 
   /** A run that is the caller's own. Others' do not exist, as far as the caller can tell. */
-  async own(id: string): Promise<Run> {
-    const run = await this.runtime.get(id);
+  async own(id: string, action: RunAction = "read"): Promise<Run> {
+    const run = await this.#inTenant(id);
     if (!this.#owns(run)) throw unknownRun(id);
+    await this.#checkAuthorized(action, run);
     return run;
   }
 
   async get(id: string): Promise<Run> {
-    const seen = this.#shown(await this.runtime.get(id));
+    const run = await this.runtime.get(id);
+    const seen = this.#shown(run);
     if (!seen) throw unknownRun(id);
+    await this.#checkAuthorized("read", run);
     return seen;
   }
 
@@ -112,36 +129,44 @@ export class Access {
     if (!seesOthers && (query.userId ?? user.userId) !== user.userId)
       throw forbidden("You can list only your own runs.");
     const page = await this.runtime.list(seesOthers ? query : { ...query, userId: user.userId });
-    return { ...page, runs: page.runs.flatMap((run) => this.#shown(run) ?? []) };
+    const shown = page.runs.map(async (run) => {
+      const seen = this.#shown(run);
+      return seen && (await this.#isAuthorized("read", run)) ? [seen] : [];
+    });
+    return { ...page, runs: (await Promise.all(shown)).flat() };
   }
 
   async resume(id: string, answers: Answers, wait = true): Promise<Run> {
-    const run = await this.runtime.get(id);
+    const run = await this.#inTenant(id);
     if (!this.#owns(run) && !this.mayApprove) throw unknownRun(id);
+    const approves = this.mayApprove || this.#has(APPROVE_OWN_SCOPE);
     // Judged by the answer, not by what is pending now: a question may come up between this look and the answer.
-    if (!this.mayApprove && Object.values(answers).some((answer) => !isInput(answer))) {
-      throw forbidden(`Answering anything but a request for input needs the scope "${APPROVE_SCOPE}".`);
+    if (!approves && Object.values(answers).some((answer) => !isInput(answer))) {
+      throw forbidden(
+        `Answering anything but a request for input needs the scope "${APPROVE_SCOPE}" or "${APPROVE_OWN_SCOPE}".`,
+      );
     }
     if (!this.#owns(run) && Object.keys(answers).length === 0) throw unknownRun(id);
-    const resumed = await this.runtime.resume(id, answers, { by: this.#user?.userId ?? "operator", wait });
-    return this.#owns(resumed) ? resumed : waitingPart(resumed);
+    await this.#checkAuthorized("answer", run);
+    return this.#reply(await this.runtime.resume(id, answers, { by: this.#user?.userId ?? "operator", wait }));
   }
 
   async steer(id: string, text: string, key: string | undefined): Promise<Run> {
-    await this.#checkMayControl(id, "Steer");
+    await this.#checkMayControl(id, "steer");
     await this.runtime.steer(id, text, { key });
-    return this.runtime.get(id);
+    return this.#reply(await this.runtime.get(id));
   }
 
   /** To own a run is not enough: a customer could tell their own order that it has been paid. */
   async signal(id: string, name: string, data: unknown, key: string | undefined): Promise<void> {
     if (!this.#has(SIGNAL_SCOPE)) throw forbidden(`Sending a signal needs the scope "${SIGNAL_SCOPE}".`);
+    if (!this.isOperator) await this.#checkAuthorized("signal", await this.#inTenant(id));
     await this.runtime.signal(id, name, data, { key });
   }
 
   async cancel(id: string): Promise<Run> {
-    await this.#checkMayControl(id, "Cancel");
-    return this.runtime.cancel(id);
+    await this.#checkMayControl(id, "cancel");
+    return this.#reply(await this.runtime.cancel(id));
   }
 
   async fork(id: string, options: ForkOptions): Promise<Run> {
@@ -155,10 +180,10 @@ export class Access {
   }
 
   /** A child may be a check on its user, and its parent would go on without it. */
-  async #checkMayControl(id: string, verb: string): Promise<void> {
-    const { parentId } = await this.own(id);
+  async #checkMayControl(id: string, action: "steer" | "cancel"): Promise<void> {
+    const { parentId } = await this.own(id, action);
     if (parentId !== undefined && !this.isOperator)
-      throw forbidden(`Run "${id}" takes its orders from run "${parentId}". ${verb} that one.`);
+      throw forbidden(`Run "${id}" takes its orders from run "${parentId}". You can ${action} only that one.`);
   }
 
   /** A fork keeps the old run's scopes and approvals, and each fork can make the same new write. */
@@ -171,19 +196,49 @@ export class Access {
     return this.#user?.scopes?.includes(scope) ?? this.isOperator;
   }
 
+  async #isAuthorized(action: RunAction, run: RunToAuthorize): Promise<boolean> {
+    const { authorize } = this.#rules;
+    return !this.#user || !authorize || (await authorize(this.#user, action, run)) === true;
+  }
+
+  async #checkAuthorized(action: RunAction, run: RunToAuthorize): Promise<void> {
+    if (!(await this.#isAuthorized(action, run))) throw forbidden(`This server does not let you ${action} this run.`);
+  }
+
+  /** Another tenant's run does not exist, whatever the caller's scopes. */
+  async #inTenant(id: string): Promise<Run> {
+    const run = await this.runtime.get(id);
+    if (!this.#sharesTenant(run)) throw unknownRun(id);
+    return run;
+  }
+
+  #sharesTenant(run: Run): boolean {
+    return !this.#user || run.tenantId === this.#user.tenantId;
+  }
+
   #owns(run: Run): boolean {
-    return !this.#user || run.userId === this.#user.userId;
+    return !this.#user || (this.#sharesTenant(run) && run.userId === this.#user.userId);
+  }
+
+  /** A run that the caller has just acted on, which gives no right to read it. */
+  async #reply(run: Run): Promise<Run> {
+    if (!(await this.#isAuthorized("read", run))) return { ...waitingPart(run), pending: [] };
+    return this.#owns(run) ? run : waitingPart(run);
   }
 
   #shown(run: Run): Run | undefined {
     if (this.#owns(run)) return run;
-    return this.mayApprove && !run.pending.every(isSettledByRuntime) ? waitingPart(run) : undefined;
+    return this.mayApprove && this.#sharesTenant(run) && !run.pending.every(isSettledByRuntime)
+      ? waitingPart(run)
+      : undefined;
   }
 }
 
 /** The runtime itself keeps a caller from outside from raising a budget. */
 function checkUserMayAsk(user: Principal, agent: AgentInfo, asked: RunOptions): void {
   if ((asked.userId ?? user.userId) !== user.userId) throw forbidden("A run cannot be started for another user.");
+  if ((asked.tenantId ?? user.tenantId) !== user.tenantId)
+    throw forbidden("Only the operator can name a tenant. Leave `tenantId` out.");
   const lacking = asked.scopes?.find((scope) => !user.scopes?.includes(scope));
   if (lacking !== undefined) throw forbidden(`You do not have the scope "${lacking}".`);
   if (asked.id?.startsWith(OWN_ID_PREFIX))
@@ -199,8 +254,8 @@ function checkUserMayAsk(user: Principal, agent: AgentInfo, asked: RunOptions): 
 
 /** What an approver sees of another's run: what waits, and none of the conversation. */
 function waitingPart(run: Run): Run {
-  const { id, agent, status, source, userId, parentId, createdAt, updatedAt, pending, usage, timing } = run;
-  const facts = { id, agent, status, source, userId, parentId, createdAt, updatedAt, pending, usage, timing };
+  const { id, agent, status, source, tenantId, userId, parentId, createdAt, updatedAt, pending, usage, timing } = run;
+  const facts = { id, agent, status, source, tenantId, userId, parentId, createdAt, updatedAt, pending, usage, timing };
   return { ...facts, unknownEffects: [], steps: [] } as unknown as Run;
 }
 
@@ -210,45 +265,4 @@ function isInput(answer: unknown): boolean {
 
 function forbidden(message: string): TroupeError {
   return new TroupeError("FORBIDDEN", message);
-}
-
-export interface GuardOptions {
-  /** Its holder may do everything. */
-  readonly token?: string;
-  /** Says who a request is from, or gives nothing to refuse it. If it throws, the request is refused. */
-  readonly authenticate?: (request: Request) => Principal | undefined | null | Promise<Principal | undefined | null>;
-  /** The host names by which the server may be called. Any, if not given. */
-  readonly allowedHosts?: readonly string[];
-  /** The origins, besides the server's own, whose pages may call it. */
-  readonly allowedOrigins?: readonly string[];
-}
-
-/** Keeps out pages of other sites, also those whose name has been pointed at this machine. */
-export function checkHostAndOrigin(request: Request, { allowedHosts, allowedOrigins }: GuardOptions): void {
-  const { host, hostname } = new URL(request.url);
-  if (allowedHosts && !allowedHosts.includes(hostname)) {
-    throw new TroupeError(
-      "FORBIDDEN",
-      `This server does not answer to the host "${hostname}". Add it to allowedHosts.`,
-    );
-  }
-  const origin = request.headers.get("origin");
-  if (origin === null || allowedOrigins?.includes(origin) || (URL.canParse(origin) && new URL(origin).host === host))
-    return;
-  throw new TroupeError("FORBIDDEN", `Pages from "${origin}" may not call this server. Add it to allowedOrigins.`);
-}
-
-export async function identify(
-  request: Request,
-  { token, authenticate }: GuardOptions,
-): Promise<Principal | typeof OPERATOR> {
-  const [, given] = /^Bearer +(.+)$/i.exec(request.headers.get("authorization") ?? "") ?? [];
-  if (token !== undefined && given !== undefined && timingSafeEqual(digest(given), digest(token))) return OPERATOR;
-  const user = await authenticate?.(request);
-  if (user && typeof user.userId === "string" && user.userId !== "" && Array.isArray(user.scopes ?? [])) return user;
-  throw new TroupeError("UNAUTHENTICATED", "Send a valid token as `Authorization: Bearer <token>`.");
-}
-
-function digest(text: string): Buffer {
-  return createHash("sha256").update(text).digest();
 }

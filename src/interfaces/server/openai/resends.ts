@@ -1,6 +1,7 @@
 import { LRUCache } from "lru-cache";
 import { isTroupeError } from "../../../../machines/error.ts";
 import { digestOf } from "../../../base/digest.ts";
+import type { RunOptions } from "../../../runtime/executor/run-options.ts";
 import type { Runtime } from "../../../runtime/runtime.ts";
 
 /** Requests are numbered within a period, and one that is sent again looks back over two. Clients time out after ten minutes. */
@@ -10,6 +11,15 @@ const MAX_SERIES_KEPT = 10_000;
 /** By series, the latest number that this process has given out. That run may not be stored yet. */
 const givenOut = new WeakMap<Runtime, LRUCache<string, number>>();
 
+/** The run id for an `Idempotency-Key`. Tenants choose theirs without knowing of each other, so each has its own. */
+export function idForKey({ id, tenantId, userId }: RunOptions): string | undefined {
+  return id === undefined || tenantId === undefined ? id : `run_${hexDigestOf([tenantId, userId, id])}`;
+}
+
+function hexDigestOf(value: unknown): string {
+  return Buffer.from(digestOf(value), "base64url").toString("hex", 0, 16);
+}
+
 /**
  * The run id for a request that has no key of its own. Equal requests get the ids of one numbered series, so that any
  * process on the store can find the latest: a new request takes the next id, and one that is sent again joins that run.
@@ -18,7 +28,7 @@ export async function idForRequest(runtime: Runtime, request: unknown, isResent:
   const given = givenOut.get(runtime) ?? new LRUCache({ max: MAX_SERIES_KEPT });
   givenOut.set(runtime, given);
   const period = Math.floor(Date.now() / PERIOD_MS);
-  const digest = Buffer.from(digestOf(request), "base64url").toString("hex", 0, 16);
+  const digest = hexDigestOf(request);
   const [series, earlier] = [period, period - 1].map((one) => `run_${one.toString(36)}${digest}_`) as [string, string];
   const lastStored = (of: string): Promise<number> => lastOf((n) => isTaken(runtime, of + n), given.get(of) ?? 0);
 

@@ -6,7 +6,7 @@ import type { Access } from "../http/access.ts";
 import { eventStream, type Route, type RouteCall, route } from "../http/route.ts";
 import { completionOf } from "./replies.ts";
 import { completionSchema, toRunRequest } from "./request.ts";
-import { idForRequest } from "./resends.ts";
+import { idForKey, idForRequest } from "./resends.ts";
 import { chunksOf } from "./stream.ts";
 
 export const OPENAI_ROUTES: readonly Route[] = [
@@ -48,12 +48,13 @@ async function complete({
   const { model } = body;
   const agent = agentNamed(model, access);
   const { input, ...asked } = toRunRequest(body.messages, agent);
-  const allowed = access.optionsFor(model, { ...asked, id: headers.get("idempotency-key") ?? undefined });
+  const allowed = await access.allowStart(model, input, { ...asked, id: headers.get("idempotency-key") ?? undefined });
   // OpenAI's clients count their tries, and send no key unless they are given one.
   const tries = headers.get("x-stainless-retry-count");
-  const request = [allowed.userId, allowed.scopes, body, ...(allowed.tenantId ? [allowed.tenantId] : [])];
+  const { tenantId, userId, scopes } = allowed;
+  const request = [tenantId === undefined ? userId : [tenantId, userId], scopes, body];
   const id =
-    allowed.id ?? (tries === null ? newRunId() : await idForRequest(access.runtime, request, Number(tries) > 0));
+    idForKey(allowed) ?? (tries === null ? newRunId() : await idForRequest(access.runtime, request, Number(tries) > 0));
   const options = { ...allowed, id };
   if (!body.stream) return completionOf(await access.runtime.run(model, input, options));
 

@@ -1,0 +1,49 @@
+import { createHash, timingSafeEqual } from "node:crypto";
+import { TroupeError } from "../../../../machines/error.ts";
+import { OPERATOR, type Principal } from "./access.ts";
+
+export interface GuardOptions {
+  /** Its holder may do everything. */
+  readonly token?: string;
+  /** Says who a request is from, or gives nothing to refuse it. If it throws, the request is refused. */
+  readonly authenticate?: (request: Request) => Principal | undefined | null | Promise<Principal | undefined | null>;
+  /** The host names by which the server may be called. Any, if not given. */
+  readonly allowedHosts?: readonly string[];
+  /** The origins, besides the server's own, whose pages may call it. */
+  readonly allowedOrigins?: readonly string[];
+}
+
+/** Keeps out pages of other sites, also those whose name has been pointed at this machine. */
+export function checkHostAndOrigin(request: Request, { allowedHosts, allowedOrigins }: GuardOptions): void {
+  const { host, hostname } = new URL(request.url);
+  if (allowedHosts && !allowedHosts.includes(hostname)) {
+    throw new TroupeError(
+      "FORBIDDEN",
+      `This server does not answer to the host "${hostname}". Add it to allowedHosts.`,
+    );
+  }
+  const origin = request.headers.get("origin");
+  if (origin === null || allowedOrigins?.includes(origin) || (URL.canParse(origin) && new URL(origin).host === host))
+    return;
+  throw new TroupeError("FORBIDDEN", `Pages from "${origin}" may not call this server. Add it to allowedOrigins.`);
+}
+
+export async function identify(
+  request: Request,
+  { token, authenticate }: GuardOptions,
+): Promise<Principal | typeof OPERATOR> {
+  const [, given] = /^Bearer +(.+)$/i.exec(request.headers.get("authorization") ?? "") ?? [];
+  if (token !== undefined && given !== undefined && timingSafeEqual(digest(given), digest(token))) return OPERATOR;
+  const user = await authenticate?.(request);
+  const isNamed = user && isName(user.userId) && (user.tenantId === undefined || isName(user.tenantId));
+  if (isNamed && Array.isArray(user.scopes ?? [])) return user;
+  throw new TroupeError("UNAUTHENTICATED", "Send a valid token as `Authorization: Bearer <token>`.");
+}
+
+function isName(value: unknown): boolean {
+  return typeof value === "string" && value !== "";
+}
+
+function digest(text: string): Buffer {
+  return createHash("sha256").update(text).digest();
+}
