@@ -1,6 +1,7 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { inspect, isDeepStrictEqual } from "node:util";
 import type { EffectAttempt, Pending, Run } from "../../../actors/index.ts";
-import { messageOf, TroupeError } from "../../../machines/error.ts";
+import { messageOf, TroupeError, unless } from "../../../machines/error.ts";
 import type { Runnable } from "../../base/runnable.ts";
 import type { OnPending, RunOptions } from "../../runtime/executor/run-options.ts";
 import type { Runtime } from "../../runtime/runtime.ts";
@@ -8,7 +9,7 @@ import { memoryStore } from "../../stores/memory.ts";
 import type { Answer } from "../../tools/answers.ts";
 import { CrashableRuntime, type CrashPlan, type CrashPoint } from "./crashable-runtime.ts";
 
-/** An agent or graph, with a world of its own in which nothing has happened yet. */
+/** An agent, graph or workflow, with a world of its own in which nothing has happened yet. */
 export interface CrashSubject {
   readonly agent: Runnable;
   /** Others that its tools start with `context.run`. */
@@ -27,7 +28,9 @@ export interface CrashTestOptions
   readonly input: unknown;
   /** Answers pauses. By default approvals are approved. Unknown outcomes are always answered, truthfully. */
   readonly onPending?: OnPending;
-  /** How long one run may take before it counts as lost. 10,000 by default. */
+  /** Sent in this order when the run first waits for a signal. */
+  readonly signals?: readonly { readonly name: string; readonly data?: unknown }[];
+  /** How long one run may take, with its sleeps, before it counts as lost. 10,000 by default. */
   readonly timeoutMs?: number;
 }
 
@@ -51,6 +54,8 @@ export interface CrashReport {
 
 const RUN_ID = "crash-test";
 
+const TIMEOUT_MS = 10_000;
+
 /** What a call may throw after its effect: an error that tells of a loss, and one that does not. */
 const ERRORS = ["The request timed out.", "The receipt could not be sent."];
 
@@ -58,7 +63,7 @@ const ERRORS = ["The request timed out.", "The receipt could not be sent."];
 type InjectedFault = { readonly point: number } | { readonly effect: number; readonly error: string };
 
 /**
- * Runs an agent or graph once for each moment before and after a commit or an effect, dies there, and recovers. Then
+ * Runs an agent, graph or workflow once for each moment before and after a commit or an effect, dies there, and recovers. Then
  * it has each write and idempotent call throw just after its effect.
  */
 export async function crashTest(options: CrashTestOptions): Promise<CrashReport> {
@@ -174,7 +179,7 @@ class CrashTrial implements CrashPlan {
   }
 
   async play(): Promise<this> {
-    const { setup, input, onPending, timeoutMs = 10_000, ...given } = this.#options;
+    const { setup, timeoutMs = TIMEOUT_MS } = this.#options;
     const subject = await setup();
     const options = {
       agents: [subject.agent, ...(subject.agents ?? [])],
@@ -184,13 +189,7 @@ class CrashTrial implements CrashPlan {
     for (let isOver = false; !isOver; ) {
       const crashable = await CrashableRuntime.start(options, this);
       const timer = setTimeout(() => crashable.runtime.close({ drainMs: 0 }), timeoutMs);
-      // A caller that has lost its process asks again, under the same id.
-      const asked = crashable.runtime.run(subject.agent, input, {
-        ...given,
-        id: RUN_ID,
-        onPending: (pending, run) => this.#answer(pending, run, crashable.runtime),
-      });
-      const kept = asked.catch((error) => {
+      const kept = this.#seeThrough(subject.agent, crashable.runtime).catch((error) => {
         if (error.code !== "RUNTIME_CLOSED") this.failure = `threw ${messageOf(error)}`;
       });
       this.run = (await Promise.race([kept, crashable.dead])) ?? undefined;
@@ -201,6 +200,27 @@ class CrashTrial implements CrashPlan {
     }
     this.world = await subject.observe?.();
     return this;
+  }
+
+  /** A caller that has lost its process asks again under the same id, and signals again under the same keys. */
+  async #seeThrough(agent: Runnable, runtime: Runtime): Promise<Run> {
+    const { setup, input, onPending, signals = [], timeoutMs = TIMEOUT_MS, ...given } = this.#options;
+    for (let hasSignalled = false; ; ) {
+      const run = await runtime.run(agent, input, {
+        ...given,
+        id: RUN_ID,
+        onPending: (pending, root) => this.#answer(pending, root, runtime),
+      });
+      if (!hasSignalled && run.pending.some(({ kind }) => kind === "signal")) {
+        hasSignalled = true;
+        for (const [index, { name, data }] of signals.entries())
+          await runtime.signal(RUN_ID, name, data, { key: `${index}` }).catch(unless("RUN_ENDED"));
+        continue;
+      }
+      const leftMs = Math.min(...run.pending.flatMap(({ wakeAt }) => (wakeAt ? Date.parse(wakeAt) - Date.now() : [])));
+      if (leftMs > timeoutMs) return run;
+      await sleep(Math.max(leftMs, 1));
+    }
   }
 
   async #answer(pending: Pending, root: Run, runtime: Runtime): Promise<Answer | undefined> {

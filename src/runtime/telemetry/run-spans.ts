@@ -1,5 +1,5 @@
 import type { Attributes, Context, Span, Tracer } from "@opentelemetry/api";
-import type { Entry, RunState, Usage } from "../../../actors/index.ts";
+import { type Entry, type RunState, taskNameOf, type Usage } from "../../../actors/index.ts";
 import libraries from "../../base/libraries.cts";
 import { ofAnswer, ofModel, ofOwner, ofRun, ofTool, ofToolContent, ofUsage } from "./attributes.ts";
 import type { Instruments } from "./instruments.ts";
@@ -68,9 +68,11 @@ export class RunSpans {
       case "call.finished":
         this.#toolFinished(entry);
         break;
-      case "task.started":
-        this.#keep(entry.task, this.#start(`task ${entry.task}`, { "troupe.task.name": entry.task }));
+      case "task.started": {
+        const name = taskNameOf(this.state, entry.task);
+        this.#keep(entry.task, this.#start(`task ${name}`, { "troupe.task.name": name }));
         break;
+      }
       case "task.finished":
         this.#open.get(entry.task)?.setAttribute("troupe.task.status", entry.status);
         this.#close(entry.task, entry.status === "failed" ? (entry.error?.code ?? "TASK_FAILED") : undefined);
