@@ -85,7 +85,7 @@ export {
   SharedLog,
   type Whose,
 } from "./journal/shared-log.ts";
-export { versionedName } from "./journal/standing.ts";
+export { tenantDigest, versionedName } from "./journal/standing.ts";
 export type {
   Appended,
   DueQuery,

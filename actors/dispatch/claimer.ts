@@ -2,11 +2,13 @@ import { backoffMs } from "../../machines/backoff.ts";
 import { messageOf } from "../../machines/error.ts";
 import type { Log } from "../journal/log.ts";
 import { SharedLog } from "../journal/shared-log.ts";
-import type { DueRun, StoreConnection } from "../journal/store.ts";
+import { hasTenant } from "../journal/standing.ts";
+import type { DueQuery, DueRun, StoreConnection } from "../journal/store.ts";
 import type { Lease } from "./lease.ts";
 import { paced } from "./pace.ts";
 import { Poller } from "./poller.ts";
 import type { Scheduler } from "./scheduler.ts";
+import { StoredTurns } from "./turns.ts";
 
 /** How often the store is asked for runs that need an owner. */
 const POLL_MS = 100;
@@ -49,8 +51,8 @@ export interface ClaimerHost {
 }
 
 /**
- * Decides which stored runs this runtime claims, on any store: those that are due and have no live owner, in order of
- * rank, and no more than it can start. A run that it was given to start waits in its own queue, which costs no write,
+ * Decides which stored runs this runtime claims, on any store: those that are due and have no live owner, in the order
+ * of dispatch, and no more than it can start. A run that it was given to start waits in its own queue, which costs no write,
  * and moves only when a runtime with free slots asks for it.
  */
 export class Claimer {
@@ -68,6 +70,7 @@ export class Claimer {
   /** The scheduler's count of freed slots at the last poll. */
   #freedMark = 0;
   #isFailing = false;
+  #turns: StoredTurns | undefined;
   #unwatch: (() => void) | undefined;
   /** For the first run that falls due before the next poll. */
   #alarm: { readonly at: number; readonly timer: NodeJS.Timeout } | undefined;
@@ -148,7 +151,7 @@ export class Claimer {
     // Asked first, so that no time falls between the two questions.
     const nextDueAt = isTime ? await store.nextDueAt?.(Date.now()) : undefined;
     if (nextDueAt !== undefined) this.wakeAt(nextDueAt);
-    const due = await store.due({
+    const due = await this.#due({
       agents: this.#agents,
       exceptOwners: [owner, ...this.#peers],
       exceptIds: [...postponed, ...this.#passed, ...Array.from(this.#taking.keys(), ({ id }) => id)],
@@ -162,6 +165,15 @@ export class Claimer {
     const ownerless = due.filter((run) => run.owner === undefined || !this.#peers.has(run.owner));
     await paced(ownerless, (run) => this.#taking.set(run, this.#take(run)));
     return due.length > 0;
+  }
+
+  async #due(query: DueQuery): Promise<DueRun[]> {
+    const { store } = this.#host;
+    const first = await store.due(query);
+    // Tenants sort before runs with none. So a page that begins with none hides no tenant, and a short one hides nothing.
+    if (first.length < query.limit || !hasTenant(first[0]?.rank ?? "")) return first;
+    this.#turns ??= new StoredTurns(store);
+    return this.#turns.pick(query, first);
   }
 
   async #take(run: DueRun): Promise<void> {

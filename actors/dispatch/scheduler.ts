@@ -1,6 +1,7 @@
 import TinyQueue from "tinyqueue";
 import { rankOf } from "../journal/standing.ts";
 import { type Address, type Behaviour, type Parent, startActor } from "./actor.ts";
+import { Turns } from "./turns.ts";
 
 export interface SchedulerLimits {
   readonly workers: number;
@@ -19,6 +20,7 @@ export interface Slot {
 /** A run or a task that waits for a worker. */
 export interface Job {
   readonly id: string;
+  readonly tenantId: string | undefined;
   readonly priority: number;
   /** Infinity for none. */
   readonly deadline: number;
@@ -58,7 +60,11 @@ function inOrder(a: Ticket, b: Ticket): number {
   return a.seniority - b.seniority || b.depth - a.depth || a.arrival - b.arrival;
 }
 
-/** Hands jobs to the least loaded worker: by rank, then arrival. */
+function isLive({ job }: Ticket): boolean {
+  return job !== undefined;
+}
+
+/** Hands jobs to the least loaded worker: by priority, then tenants in turn, then deadline, then arrival. */
 export class Scheduler implements Behaviour<SchedulerMessage> {
   readonly fault: (error: unknown) => void;
   onFreeSlot: (() => void) | undefined;
@@ -66,17 +72,22 @@ export class Scheduler implements Behaviour<SchedulerMessage> {
   freed = 0;
   /** How many of the jobs in the queue are new runs. */
   queuedNew = 0;
-  /** New runs that have yet to ask for a worker, because they wait for their sessions. */
+  /** New runs that have yet to ask for a worker, because they wait for their sessions or limits. */
   heldBack = 0;
   readonly #limits: SchedulerLimits;
   readonly #actor: Address<SchedulerMessage>;
-  readonly #queue = new TinyQueue<Ticket>([], inOrder);
+  /** There are no turns to take until a job has a tenant. */
+  #queue: TinyQueue<Ticket> | Turns<Ticket> = new TinyQueue([], inOrder);
+  /** By tenant, how many of its new runs are queued or held back. */
+  readonly #waitingOf = new Map<string, number>();
   /** Suspects whose turn came while another was running. */
   readonly #suspects = new TinyQueue<Ticket>([], inOrder);
   /** Workers that have a free slot, by load. Workers are hired as they are first needed. */
   readonly #free: Worker[][];
   /** By slot. */
   readonly #assigned = new Map<number, Assignment>();
+  /** Runs that may be about to ask for a slot. */
+  #expected = 0;
   #hired = 0;
   #arrivals = 0;
   #seniority = 0;
@@ -99,22 +110,44 @@ export class Scheduler implements Behaviour<SchedulerMessage> {
     };
   }
 
-  /** Whether a new run would have to wait, with no room left to do so. */
-  get isFull(): boolean {
+  /**
+   * Whether a new run would have to wait, with no room left to do so. A tenant may have only as many waiting as there
+   * is room left, so one alone gets half of the queue, and there is room for the next.
+   */
+  isFullFor(tenantId: string | undefined): boolean {
     const { workers, slotsPerWorker, maxQueued } = this.#limits;
     if (workers === 0) return false;
-    return this.queuedNew + this.heldBack >= maxQueued + workers * slotsPerWorker - this.#assigned.size;
+    const own = tenantId === undefined ? 0 : (this.#waitingOf.get(tenantId) ?? 0);
+    return this.queuedNew + this.heldBack + own >= maxQueued + workers * slotsPerWorker - this.#assigned.size;
+  }
+
+  get isFull(): boolean {
+    return this.isFullFor(undefined);
   }
 
   /** Below zero while jobs wait for one. Suspects that only wait for each other keep no slot from other work. */
   get freeSlots(): number {
     const { slots, running, queued } = this.load;
-    return slots - running - Math.max(queued - this.#suspects.length, 0);
+    return slots - running - this.#expected - Math.max(queued - this.#suspects.length, 0);
+  }
+
+  /** Counts a new run that begins to wait for its session or limits (1), or has done so (-1). */
+  holdBack(tenantId: string | undefined, change: 1 | -1): void {
+    this.heldBack += change;
+    if (tenantId !== undefined) this.#countWaiting(tenantId, change);
+  }
+
+  /** While a run finds out whether it may start, no stored run is claimed for the slot that it would need. */
+  async expecting(mayStart: Promise<boolean>): Promise<boolean> {
+    this.#expected++;
+    const isLetIn = await mayStart.finally(() => this.#expected--);
+    if (!isLetIn) this.onFreeSlot?.();
+    return isLetIn;
   }
 
   /** The ids of the jobs that wait for a slot, in the order in which they would start. */
   *queuedIds(): Generator<string> {
-    const queue = new TinyQueue(this.#queue.data.slice(), inOrder);
+    const queue = new Turns(this.#queue.data, inOrder, isLive);
     for (let ticket = queue.pop(); ticket; ticket = queue.pop()) if (ticket.job) yield ticket.job.id;
   }
 
@@ -126,11 +159,15 @@ export class Scheduler implements Behaviour<SchedulerMessage> {
 
   /** The job may start before this returns. */
   enqueue(job: Job): Ticket {
-    const { priority, deadline, seniority, depth } = job;
+    const { tenantId, priority, deadline, seniority, depth } = job;
+    if (tenantId !== undefined) {
+      if (!(this.#queue instanceof Turns)) this.#queue = new Turns(this.#queue.data, inOrder, isLive);
+      if (job.isNew) this.#countWaiting(tenantId, 1);
+    }
     const ticket = {
       job,
       isQueued: true,
-      rank: rankOf(priority, deadline),
+      rank: rankOf(priority, deadline, tenantId),
       seniority,
       depth,
       arrival: this.#arrivals++,
@@ -198,7 +235,15 @@ export class Scheduler implements Behaviour<SchedulerMessage> {
     if (!ticket.isQueued) return;
     ticket.isQueued = false;
     this.#queued--;
-    if (ticket.job?.isNew) this.queuedNew--;
+    if (!ticket.job?.isNew) return;
+    this.queuedNew--;
+    if (ticket.job.tenantId !== undefined) this.#countWaiting(ticket.job.tenantId, -1);
+  }
+
+  #countWaiting(tenantId: string, change: number): void {
+    const count = (this.#waitingOf.get(tenantId) ?? 0) + change;
+    if (count > 0) this.#waitingOf.set(tenantId, count);
+    else this.#waitingOf.delete(tenantId);
   }
 
   #onSlotFreed(slot: number): void {

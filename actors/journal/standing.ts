@@ -1,3 +1,4 @@
+import { createHash } from "node:crypto";
 import { initialStage, isSettled, type Stage } from "../../machines/run.ts";
 import type { Entry } from "./entries.ts";
 
@@ -56,15 +57,43 @@ export function versionedName({ agent, version }: Versioned): string {
   return version ? `${agent}@${version}` : agent;
 }
 
+const PRIORITY_LENGTH = 16;
+const DIGEST_LENGTH = 24;
+/** Sorts before any digit, so tenants come before the runs that have none. */
+const TENANT_MARK = "!";
 const USUAL_RANK = sortable(0) + sortable(Number.POSITIVE_INFINITY);
 
 /**
- * The one order of dispatch, as text that sorts: higher priority first, then the nearer deadline. Arrival settles the
- * rest. The scheduler's queue and every store's index go by it.
+ * A run's place as text that sorts: higher priority first, then its tenant, then the nearer deadline. Arrival settles
+ * the rest. The scheduler's queue and every store's index go by it, and dispatch/turns.ts goes round the tenants.
  */
-export function rankOf(priority = 0, deadline = Number.POSITIVE_INFINITY): string {
+export function rankOf(priority = 0, deadline = Number.POSITIVE_INFINITY, tenantId?: string): string {
+  if (tenantId !== undefined) return sortable(0 - priority) + TENANT_MARK + tenantDigest(tenantId) + sortable(deadline);
   if (priority === 0 && deadline === Number.POSITIVE_INFINITY) return USUAL_RANK;
   return sortable(0 - priority) + sortable(deadline);
+}
+
+/** Stands for a tenant where its name could not: in a rank, or in a subject. */
+export function tenantDigest(tenantId: string): string {
+  return createHash("sha256").update(tenantId).digest("hex").slice(0, DIGEST_LENGTH);
+}
+
+export function priorityOf(rank: string): string {
+  return rank.slice(0, PRIORITY_LENGTH);
+}
+
+export function hasTenant(rank: string): boolean {
+  return rank[PRIORITY_LENGTH] === TENANT_MARK;
+}
+
+/** The start of a rank, which all runs of its priority and tenant share. */
+export function laneOf(rank: string): string {
+  return rank.slice(0, PRIORITY_LENGTH + (hasTenant(rank) ? TENANT_MARK.length + DIGEST_LENGTH : 0));
+}
+
+/** Sorts after all of a lane's ranks, and before the next lane's. */
+export function endOfLane(lane: string): string {
+  return `${lane}g`;
 }
 
 /** The bits of a double sort as its value does, once the sign is flipped, and all the rest too if it is negative. */

@@ -97,12 +97,16 @@ export interface DueQuery {
   readonly exceptIds: readonly string[];
   /** Leaves out those with a `dueAt` of 0. */
   readonly onlyTimers?: boolean;
+  /** Leaves out those of a lower rank. */
+  readonly fromRank?: string;
   readonly limit: number;
 }
 
 export interface DueRun {
   readonly id: string;
   readonly owner?: string | undefined;
+  /** Absent from a store with a `sharedQueue`, which has tenants take turns itself. */
+  readonly rank?: string;
   /** For a store that hands each run out once. If the run is not seen to, it must be given again later. */
   done?(isSeenTo: boolean): void;
 }
@@ -113,10 +117,10 @@ export interface SharedQueue {
   readonly ahead: number;
   /** Joins it. `onWork` hears whenever `due` may have more to give. */
   serve(agents: readonly string[], onWork: () => void): Promise<void>;
-  /** Whether about `count` runs are waiting in all, or more. */
-  holds(count: number): boolean;
+  /** Whether about `count` runs are waiting in all, or more. Those of this tenant count twice. */
+  holds(count: number, tenantId?: string): boolean;
   /** Counts a run that is about to be stored with no owner. */
-  expect(id: string): void;
+  expect(id: string, tenantId?: string): void;
 }
 
 /** One append, which followed the head `after`. */

@@ -87,6 +87,7 @@ export class RunActor implements Behaviour<RunMessage> {
     this.#arrival = arrival;
     this.#seat = new Seat(host.scheduler, {
       id,
+      tenantId: created.tenantId,
       priority: created.priority ?? 0,
       deadline: arrival.place?.deadline ?? created.deadline ?? Number.POSITIVE_INFINITY,
       seniority: arrival.place?.seniority ?? host.scheduler.nextSeniority(),

@@ -233,6 +233,7 @@ export class RunContext {
     const { job } = this.#seat;
     return {
       id: `${job.id}/${part}`,
+      tenantId: job.tenantId,
       priority: job.priority + priority,
       deadline: job.deadline,
       seniority: job.seniority,

@@ -262,7 +262,7 @@ class MemoryConnection implements StoreConnection {
     return this.#watchers.add(id, listener);
   }
 
-  async due({ agents, exceptOwners, exceptIds, onlyTimers, limit }: DueQuery): Promise<DueRun[]> {
+  async due({ agents, exceptOwners, exceptIds, onlyTimers, fromRank = "", limit }: DueQuery): Promise<DueRun[]> {
     const now = Date.now();
     const skipped = new Set(exceptIds);
     const due: RankedRun[] = [];
@@ -270,7 +270,7 @@ class MemoryConnection implements StoreConnection {
       const { owner, rank = "", dueAt = now } = summary;
       const isExcepted =
         (owner !== undefined && exceptOwners.includes(owner)) || skipped.has(id) || (onlyTimers && dueAt === 0);
-      if (dueAt <= now && !isExcepted && agents.includes(versionedName(summary)))
+      if (dueAt <= now && rank >= fromRank && !isExcepted && agents.includes(versionedName(summary)))
         due.push({ id, owner, rank, arrival: serial });
     }
     return firstByRank(due, limit);

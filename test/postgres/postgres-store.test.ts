@@ -30,7 +30,7 @@ describe("postgresStore", () => {
       expect(await store.append(id, 1, [{ type: "again", id }], undefined, true)).toBe(2);
       expect((await store.read(id, 0)).entries).toEqual([{ type: "again", id }]);
       expect((await store.list({ userId: id, limit: 2 })).ids).toEqual([id]);
-      expect(await store.due({ agents: [id], exceptOwners: [], exceptIds: [], limit: 2 })).toEqual([{ id }]);
+      expect(await store.due({ agents: [id], exceptOwners: [], exceptIds: [], limit: 2 })).toMatchObject([{ id }]);
     }
   });
 

@@ -1,5 +1,5 @@
 import { createHash } from "node:crypto";
-import { type DueRun, Poller, type SharedQueue, versionedName } from "../../../actors/index.ts";
+import { type DueRun, Poller, type SharedQueue, tenantDigest, versionedName } from "../../../actors/index.ts";
 import { toTroupeError } from "../../../machines/error.ts";
 import { Backlog } from "./backlog.ts";
 import { SharedConsumer } from "./consumer.ts";
@@ -7,6 +7,7 @@ import type { Delivered } from "./delivery.ts";
 import type { Label } from "./headers.ts";
 import type { Link } from "./link.ts";
 import { REQUEST_TIMEOUT_MS } from "./requests.ts";
+import { TenantWakeUps, type WakeUp } from "./tenant-wake-ups.ts";
 
 /** Across workers a priority counts only as above zero, zero or below. */
 const BANDS = ["high", "begun", "normal", "low"] as const;
@@ -22,7 +23,9 @@ const RECHECK_MS = [1, 10, 100];
 /** The runs of one version of an agent in one band. */
 interface QueueLane {
   readonly band: string;
+  /** For the runs with no tenant, which the figures below are about. */
   readonly consumer: SharedConsumer;
+  tenants?: TenantWakeUps;
   /** How many to pull next, or 0 while it seems empty. */
   pull: number;
   /** How many the last pull left behind, and the notices since. Other workers may have taken some. */
@@ -64,12 +67,12 @@ export class WorkQueue implements SharedQueue {
   constructor(link: Link, onServe: () => void) {
     this.#onServe = onServe;
     this.#link = link;
-    this.#backlog = new Backlog(link);
+    this.#backlog = new Backlog(link, this.#heardOfTenant);
   }
 
   get ahead(): number {
     let ahead = this.#taking;
-    for (const { waiting } of this.#lanes.values()) ahead += waiting;
+    for (const { waiting, tenants } of this.#lanes.values()) ahead += waiting + (tenants?.waiting ?? 0);
     return ahead;
   }
 
@@ -77,17 +80,18 @@ export class WorkQueue implements SharedQueue {
     return this.#backlog.isEmpty;
   }
 
-  holds(count: number): boolean {
-    return this.#backlog.holds(count);
+  holds(count: number, tenantId: string | undefined): boolean {
+    return this.#backlog.holds(count, tenantId);
   }
 
-  expect(id: string): void {
-    this.#backlog.expect(id);
+  expect(id: string, tenantId: string | undefined): void {
+    this.#backlog.expect(id, tenantId);
   }
 
   /** `reason` tells this wake-up from earlier ones for the same summary. */
   async wake({ id, since, summary }: Label, reason = ""): Promise<void> {
-    const subject = `${this.#link.layout.prefix}.work.${laneOf(summary)}`;
+    const tenant = summary.tenantId === undefined ? "" : `.${tenantDigest(summary.tenantId)}`;
+    const subject = `${this.#link.layout.prefix}.work.${laneOf(summary)}${tenant}`;
     await this.#link.publish(subject, id, `wake:${since}:${reason}`);
     this.#backlog.arrived(id);
   }
@@ -98,7 +102,7 @@ export class WorkQueue implements SharedQueue {
    */
   stillWaits({ id, summary }: Label): void {
     const lane = this.#lanes.get(laneOf(summary));
-    if (lane && this.#isDry(lane)) this.#strays.set(id, lane);
+    if (lane && summary.tenantId === undefined && this.#isDry(lane)) this.#strays.set(id, lane);
   }
 
   count(): Promise<void> {
@@ -124,18 +128,23 @@ export class WorkQueue implements SharedQueue {
     this.#onServe();
     this.#onWork = onWork;
     const mark = this.#mark;
+    const heardOfTenant = this.#heardOfTenant;
     // A notice can be lost, and a wake-up that is delivered again sends none, so idle workers also poll.
     this.#polling = new Poller(Math.min(link.checkMs / 2, DECLINED_MS), link.logFailure, async () =>
       lanes.forEach(mark),
     );
     link.nats.subscribe(`${prefix}.bell.>`, {
       callback(error, notice) {
-        const lane = error ? undefined : lanes.get(notice.subject.slice(`${prefix}.bell.`.length));
-        if (!lane) return;
+        if (error) return;
+        const name = notice.subject.slice(`${prefix}.bell.`.length);
+        const lane = lanes.get(name);
+        if (!lane) return heardOfTenant(name);
         lane.waiting++;
         mark(lane);
       },
     });
+    // Tenants' wake-ups that are there already are found by counting.
+    if (!this.isEmpty) await this.count();
   }
 
   /** Up to `limit` runs from the highest band that has any. */
@@ -145,11 +154,14 @@ export class WorkQueue implements SharedQueue {
     if (strays.length > 0) return strays;
     // Each lane once: one whose consumer does not answer is marked again while it is waited for.
     for (const [name, lane] of BANDS.flatMap((band) => [...lanes].filter(([, each]) => each.band === band))) {
-      if (lane.pull === 0 || this.#link.closing) continue;
+      const tenants = lane.tenants?.isEmpty ? undefined : lane.tenants;
+      if ((lane.pull === 0 && !tenants) || this.#link.closing) continue;
       // To the back, so that agents in one band take turns.
       lanes.delete(name);
       lanes.set(name, lane);
-      const wakeUps = await this.#pullFrom(lane, limit);
+      const pullOther = lane.pull > 0 ? () => this.#pullFrom(lane, 1) : undefined;
+      let wakeUps = tenants ? await tenants.pull(Math.min(limit, MAX_PULL), pullOther) : [];
+      if (wakeUps.length === 0 && lane.pull > 0) wakeUps = await this.#pullFrom(lane, limit);
       if (wakeUps.length > 0) return wakeUps.map((wakeUp) => this.#toRun(wakeUp.json(), wakeUp));
     }
     return this.#takeStrays(limit);
@@ -182,6 +194,15 @@ export class WorkQueue implements SharedQueue {
     this.#onWork?.();
   };
 
+  readonly #heardOfTenant = (subject: string, count?: number): void => {
+    const [band, agent, tenant] = subject.split(".");
+    const lane = this.#lanes.get(`${band}.${agent}`);
+    if (!lane || !tenant) return;
+    lane.tenants ??= new TenantWakeUps(this.#link, `${this.#link.layout.prefix}.work.${band}.${agent}`);
+    lane.tenants.heard(tenant, count);
+    this.#onWork?.();
+  };
+
   #takeStrays(limit: number): DueRun[] {
     const due: DueRun[] = [];
     for (const [id, lane] of this.#strays) {
@@ -192,7 +213,7 @@ export class WorkQueue implements SharedQueue {
     return due;
   }
 
-  #toRun(id: string, wakeUp?: Delivered): DueRun {
+  #toRun(id: string, wakeUp?: WakeUp): DueRun {
     const link = this.#link;
     this.#taking++;
     const done = (isSeenTo: boolean): void => {

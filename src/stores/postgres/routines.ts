@@ -79,19 +79,21 @@ function read(schema: string): string {
  */
 function due(schema: string): string {
   const runs = `${schema}.runs WHERE due_at IS NOT NULL`;
-  return `${schema}.due(agents text[], except_owners text[], except_ids text[], only_timers boolean, until bigint, most int)
-    RETURNS TABLE (run_id text, run_owner text) STABLE ${BY_INDEX} AS $$
+  const first = (when: string): string => `(SELECT * FROM ${runs} AND owner = name AND ${when} AND rank >= from_rank
+    AND array_position(agents, versioned_agent) IS NOT NULL AND id NOT IN (SELECT unnest(except_ids))
+    ORDER BY due_at, rank, key LIMIT most)`;
+  return `${schema}.due(
+      agents text[], except_owners text[], except_ids text[], only_timers boolean, until bigint, from_rank text, most int
+    ) RETURNS TABLE (run_id text, run_owner text, run_rank text) STABLE ${BY_INDEX} AS $$
     BEGIN
       RETURN QUERY WITH RECURSIVE owners (name) AS (
         SELECT min(owner) FROM ${runs}
         UNION ALL SELECT (SELECT min(owner) FROM ${runs} AND owner > name) FROM owners WHERE name IS NOT NULL
       )
-      SELECT coalesce(long_id, id), name FROM owners, (VALUES (1, until), (0, 0)) AS times (earliest, latest), LATERAL (
-        SELECT * FROM ${runs} AND owner = name AND due_at BETWEEN earliest AND latest
-          AND array_position(agents, versioned_agent) IS NOT NULL AND id NOT IN (SELECT unnest(except_ids))
-        ORDER BY due_at, rank, key LIMIT most
+      SELECT coalesce(long_id, id), name, rank FROM owners, LATERAL (
+        ${first("due_at BETWEEN 1 AND until")} UNION ALL ${first("due_at = 0 AND NOT only_timers")}
       ) run
-      WHERE name <> ALL (except_owners) AND (earliest > 0 OR NOT only_timers) ORDER BY rank, key LIMIT most;
+      WHERE name <> ALL (except_owners) ORDER BY rank, key LIMIT most;
     END $$`;
 }
 

@@ -125,12 +125,19 @@ class PostgresConnection implements StoreConnection {
   }
 
   /** It does not wait out an outage, since it is asked again anyway. */
-  async due({ agents, exceptOwners, exceptIds, onlyTimers = false, limit }: DueQuery): Promise<DueRun[]> {
-    const rows = await this.#database.onceInSession<[id: string, owner: string]>(
-      `SELECT * FROM ${this.#database.schema}.due($1, $2, $3, $4, $5, $6)`,
-      [agents.map(toKey), exceptOwners, exceptIds.map(toKey), onlyTimers, Date.now(), limit],
+  async due({
+    agents,
+    exceptOwners,
+    exceptIds,
+    onlyTimers = false,
+    fromRank = "",
+    limit,
+  }: DueQuery): Promise<DueRun[]> {
+    const rows = await this.#database.onceInSession<[id: string, owner: string, rank: string]>(
+      `SELECT * FROM ${this.#database.schema}.due($1, $2, $3, $4, $5, $6, $7)`,
+      [agents.map(toKey), exceptOwners, exceptIds.map(toKey), onlyTimers, Date.now(), fromRank, limit],
     );
-    return rows.map(([id, owner]) => ({ id: fromEscaped(id), owner: owner || undefined }));
+    return rows.map(([id, owner, rank]) => ({ id: fromEscaped(id), owner: owner || undefined, rank }));
   }
 
   async nextDueAt(after: number): Promise<number | undefined> {

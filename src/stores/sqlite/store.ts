@@ -88,7 +88,7 @@ class SqliteConnection implements StoreConnection {
   readonly #parts: Parts;
   readonly #appender: Appender;
   readonly #sql: Record<"size" | "read" | "nextOwner" | "nextDue", Statement>;
-  #due: Statement | undefined;
+  #due: Statement[] | undefined;
 
   constructor(parts: Parts) {
     const { db, writer, changes } = parts;
@@ -170,24 +170,25 @@ class SqliteConnection implements StoreConnection {
   }
 
   /** It goes through the index owner by owner, so the runs of those that are excepted cost nothing. */
-  async due({ agents, exceptOwners, exceptIds, onlyTimers, limit }: DueQuery): Promise<DueRun[]> {
+  async due({ agents, exceptOwners, exceptIds, onlyTimers, fromRank = "", limit }: DueQuery): Promise<DueRun[]> {
     if (this.#parts.isOlder) return [];
     return this.#query(() => {
-      this.#due ??= this.#parts.db.prepare(
-        `SELECT id, rank, key AS arrival FROM runs INDEXED BY runs_due
-         WHERE owner IS ? AND due_at BETWEEN ? AND ?
+      // Only with one `due_at` can the index seek to a rank.
+      this.#due ??= ["BETWEEN 1 AND @now", "= 0"].map((when) =>
+        this.#parts.db.prepare(
+          `SELECT id, rank, key AS arrival FROM runs INDEXED BY runs_due
+         WHERE owner IS ? AND due_at ${when} AND rank >= ?
            AND coalesce(agent || '@' || version, agent) IN (SELECT value FROM json_each(?))
            AND id NOT IN (SELECT value FROM json_each(?)) ORDER BY due_at, rank, key LIMIT ?`,
+        ),
       );
-      const filters = [JSON.stringify(agents), JSON.stringify(exceptIds), limit];
+      const filters = [fromRank, JSON.stringify(agents), JSON.stringify(exceptIds), limit, { now: Date.now() }];
       // Timers are read apart from runs that need an owner at once, or a backlog would hide them.
-      const timers = [1, Date.now()];
-      const ranges = onlyTimers ? [timers] : [timers, [0, 0]];
+      const searches = onlyTimers ? this.#due.slice(0, 1) : this.#due;
       const found: RankedRun[] = [];
       for (let owner: string | undefined, next: unknown = ""; next !== null; owner = next as string) {
-        for (const between of owner !== undefined && exceptOwners.includes(owner) ? [] : ranges)
-          for (const run of this.#due.all(owner ?? null, ...between, ...filters) as RankedRun[])
-            found.push({ ...run, owner });
+        for (const search of owner !== undefined && exceptOwners.includes(owner) ? [] : searches)
+          for (const run of search.all(owner ?? null, ...filters) as RankedRun[]) found.push({ ...run, owner });
         next = this.#sql.nextOwner.get(next);
       }
       return firstByRank(found, limit);
