@@ -30,7 +30,7 @@ export const durationMs = z.number().positive().max(MAX_TIMER_MS);
 export const waitMs = z
   .number()
   .nonnegative()
-  .max(3653 * 86_400_000);
+  .max(3653 * 86_400_000, "must be at most ten years, in milliseconds");
 
 /** The name of a step, a wait or a signal. */
 export const label = identifier.max(256);

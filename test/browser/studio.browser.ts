@@ -1,6 +1,6 @@
 import { once } from "node:events";
 import { readdirSync } from "node:fs";
-import { agent, createRuntime, graph, memoryStore, tool } from "troupe";
+import { agent, createRuntime, graph, memoryStore, tool, workflow } from "troupe";
 import { serve } from "troupe/server";
 import { scriptedModel } from "troupe/testing";
 import { expect, onTestFinished, test, vi } from "vitest";
@@ -203,4 +203,29 @@ test("a key that is pressed the moment the page is drawn is followed", async () 
   await page.reload();
   await page.getByLabel("Message").waitFor();
   expect(page.url()).toMatch(/#\/chat$/);
+});
+
+test("a workflow shows its steps and waits, and only its approval is in the inbox", async () => {
+  const order = workflow({
+    name: "order",
+    async run(_, context) {
+      await context.step("send invoice", () => "invoice 7");
+      await Promise.all([context.receive("paid"), context.sleep("cool-off", 86_400_000), context.approve("ship")]);
+    },
+  });
+  const { runtime, page, go, press, sees } = await studioOn(order);
+  const { id } = await runtime.run(order, "7");
+  await go("inbox");
+  await sees("needs approval");
+  expect(await page.locator("form.pending").count()).toBe(1);
+  await press("Approve");
+  await sees("Nothing is waiting");
+
+  await go(`runs/${id}`);
+  await sees("paid waits for a signal");
+  await sees("cool-off sleeps until");
+  await page.getByLabel("Task", { exact: true }).selectOption("send invoice");
+  await sees("invoice 7");
+  expect(await page.locator("form.pending").count()).toBe(0);
+  expect(await page.getByRole("button", { name: "Run again alone" }).count()).toBe(0);
 });
