@@ -71,14 +71,18 @@ describe("over HTTP", () => {
 test("the command line runs a workflow, says what it waits for, and signals it", async () => {
   const { troupe, shell } = project({
     "order.mjs": `
-import { workflow } from "troupe";
+import { agent, workflow } from "troupe";
+import { scriptedModel } from "troupe/testing";
 import { z } from "zod";
+export const clerk = agent({ name: "clerk", model: scriptedModel(["Noted."]) });
 export default workflow({
   name: "order",
   inputSchema: z.object({ id: z.int() }),
   async run({ id }, context) {
     await context.step("invoice 1/2", () => id);
+    await context.run(clerk, "Ordered.", { key: "note" });
     const { data } = await context.receive("paid");
+    await context.run(clerk, "Paid.", { key: "thank" });
     if (data.cents > 100) await context.sleep("cool-off", new Date("2033-01-01T00:00:00Z"));
     return id + data.cents;
   },
@@ -97,7 +101,7 @@ export default workflow({
   expect(sent).toMatchObject({ code: 0, stdout: "Run a has the signal.\n" });
   expect((await troupe("resume", "order.mjs", "a")).code).toBe(3);
   const { stdout } = await troupe("show", "a");
-  expect(stdout).toContain("invoice 1/2 succeeded");
+  expect(stdout).toMatch(/invoice 1\/2 succeeded\s+note succeeded\s+thank succeeded/);
   expect(stdout).toContain("Sleeping: cool-off, until 2033-01-01T00:00:00.000Z");
 });
 

@@ -5,7 +5,7 @@ import { validate } from "../../../base/validate.ts";
 import { agentFollowedBy } from "../../../features/memory/handover.ts";
 import type { Answer, Answers } from "../../../tools/answers.ts";
 import { loadVersions } from "../project/agent-file.ts";
-import { checkModel, type StoreFlags, withRuntime, withStoredRun } from "../project/open.ts";
+import { agentsFor, type StoreFlags, withRuntime, withStoredRun } from "../project/open.ts";
 import { parseJson } from "../terminal/input.ts";
 import { followRun } from "./follow-run.ts";
 
@@ -27,8 +27,7 @@ export async function resumeCommand(file: string, id: string, flags: ResumeFlags
   const run = await withStoredRun(flags, id, (runtime) => runtime.get(id));
   const answers = answersOf(flags, run);
   const versions = await loadVersions(file, agentFollowedBy(run.agent) ?? run.agent);
-  for (const agent of versions) checkModel(agent, run.model, flags);
-  return withRuntime({ ...flags, file }, versions, (runtime) =>
+  return withRuntime({ ...flags, file }, await agentsFor(file, versions, run.model, flags), (runtime) =>
     followRun(runtime, { file, id, flags }, () => runtime.resume(id, answers)),
   );
 }

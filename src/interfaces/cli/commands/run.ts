@@ -5,7 +5,7 @@ import { TroupeError } from "../../../../machines/error.ts";
 import { resolveSettings } from "../../../base/settings.ts";
 import { newRunId } from "../../../runtime/executor/creation.ts";
 import { loadAgent } from "../project/agent-file.ts";
-import { checkModel, type StoreFlags, withRuntime } from "../project/open.ts";
+import { agentsFor, type StoreFlags, withRuntime } from "../project/open.ts";
 import { canAsk } from "../terminal/ask.ts";
 import { EXIT } from "../terminal/exit.ts";
 import { inputFor, readAttachment, readInput } from "../terminal/input.ts";
@@ -29,8 +29,7 @@ export async function runCommand(file: string, given: string | undefined, flags:
   const input = inputFor(agent, text);
 
   const { id = newRunId(), tenant: tenantId, user: userId, session: sessionId, scope: scopes, model } = flags;
-  checkModel(agent, model, flags);
-  return withRuntime({ ...flags, file }, [agent], (runtime) =>
+  return withRuntime({ ...flags, file }, await agentsFor(file, [agent], model, flags), (runtime) =>
     followRun(runtime, { file, id, flags }, () =>
       runtime.run(agent, input, {
         id,
@@ -66,8 +65,7 @@ interface TurnFlags extends StoreFlags {
 export async function chatCommand(file: string, flags: TurnFlags): Promise<number> {
   const agent = await loadAgent(file, flags.agent);
   const { tenant: tenantId, user: userId, session: sessionId = randomUUID(), scope: scopes, model } = flags;
-  checkModel(agent, model, flags);
-  return withRuntime({ ...flags, file }, [agent], async (runtime) => {
+  return withRuntime({ ...flags, file }, await agentsFor(file, [agent], model, flags), async (runtime) => {
     // Refuses a bad id before the user has typed anything.
     await runtime.sessions.get({ tenantId, userId, sessionId });
     if (!flags.json) note(`Session ${oneLine(sessionId)}. Ctrl-D leaves it, and --session takes it up again.`, "dim");

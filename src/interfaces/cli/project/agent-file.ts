@@ -30,7 +30,15 @@ export async function loadVersions(file: string, name?: string): Promise<Runnabl
   throw new TroupeError("INVALID_OPTION", `${file} exports several agents: ${names}. Choose one with --agent NAME.`);
 }
 
-/** Every agent and graph that a file exports. */
+/** The file's other agents, if these can reach a workflow, whose code alone knows which of them it runs. */
+export async function loadCompanions(file: string, chosen: readonly Runnable[]): Promise<Runnable[]> {
+  const reached = new Set(chosen);
+  for (const agent of reached) for (const callee of agent.callees()) reached.add(callee);
+  if (![...reached].some(({ kind }) => kind === "workflow")) return [];
+  return (await loadAgents(file)).filter((agent) => !chosen.includes(agent));
+}
+
+/** Every agent, graph and workflow that a file exports. */
 export async function loadAgents(file: string): Promise<Runnable[]> {
   return agentsIn(await exportsOf(file), file);
 }

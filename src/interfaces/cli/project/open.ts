@@ -8,7 +8,7 @@ import { isAgent, register } from "../../../runtime/registry.ts";
 import { createRuntime, type Runtime } from "../../../runtime/runtime.ts";
 import { sqliteStore } from "../../../stores/sqlite/store.ts";
 import { note } from "../terminal/output.ts";
-import { loadRuntimeOptions } from "./agent-file.ts";
+import { loadCompanions, loadRuntimeOptions } from "./agent-file.ts";
 import { checkNatsFlags, hasNatsSecrets, type NatsFlags, natsOptionsOf, shownServers } from "./nats-flags.ts";
 import {
   checkPostgresFlags,
@@ -84,6 +84,19 @@ export async function withRuntime<Result>(
   } finally {
     await runtime.close();
   }
+}
+
+/** All that a run of the chosen agent needs from its file, with their models checked. */
+export async function agentsFor(
+  file: string,
+  chosen: readonly Runnable[],
+  model: string | undefined,
+  flags: StoreFlags,
+): Promise<Runnable[]> {
+  const companions = await loadCompanions(file, chosen);
+  for (const agent of chosen) checkModel(agent, model, flags);
+  for (const agent of companions) checkModel(agent, undefined, flags);
+  return [...chosen, ...companions];
 }
 
 /** Opens the store to work on one stored run, without taking it over or creating a store. It only reads, unless `flags` says otherwise. */
