@@ -1,6 +1,6 @@
 import { TroupeError } from "../../machines/error.ts";
 import type { Entry, Question } from "../journal/entries.ts";
-import { type Child, parentsId } from "../journal/family.ts";
+import { type Child, childsId, parentsId } from "../journal/family.ts";
 import { PROGRESS_KEY, type RunState } from "../journal/run-state.ts";
 import type { RunContext } from "../steps/run-context.ts";
 import { hostOf } from "../steps/run-context.ts";
@@ -41,10 +41,10 @@ export function tellAncestors(entry: Entry, child: RunState, contextOf: (id: str
   const parentOf = ({ created }: RunState): RunContext | undefined => created.parent && contextOf(created.parent.id);
   const parent = parentOf(child);
   if (!parent) return;
+  // First, so that a signal which is given back goes to the next question ahead of any later signal.
+  if (child.hasWaits) passWithdrawals(parent, child, entry);
   if ("question" in entry) passQuestions(parent, child, [entry.question]);
   if ("questions" in entry) passQuestions(parent, child, entry.questions);
-  const withdrawn = entry.type === "wait.withdrawn" ? entry.ids : entry.type === "child.asked" && entry.withdrawn;
-  if (withdrawn) passWithdrawals(parent, child, withdrawn);
   if (entry.type !== "recorded" && entry.type !== "call.finished" && entry.type !== "task.finished") return;
   // A run that only waits would otherwise be taken for a crash loop, however far its children had got.
   for (let above: RunContext | undefined = parent; above; above = parentOf(above.run)) {
@@ -64,12 +64,24 @@ function passQuestions(parent: RunContext, child: RunState, asked: readonly Ques
 }
 
 /** At once, so that the root keeps no signal for a wait that is over. */
-function passWithdrawals(parent: RunContext, child: RunState, ids: readonly string[]): void {
+function passWithdrawals(parent: RunContext, child: RunState, entry: Entry): void {
   const known = asKnownTo(parent, child);
   if (!known) return;
-  const withdrawn = ids.map((id) => parentsId(known.key, id)).filter((id) => known.asked.has(id));
+  const withdrawn = withdrawnBy(entry, child, known)
+    .map((id) => parentsId(known.key, id))
+    .filter((id) => known.asked.has(id));
   if (withdrawn.length > 0)
     parent.add({ type: "child.asked", child: known.key, questions: [], closed: withdrawn, withdrawn });
+}
+
+function withdrawnBy(entry: Entry, child: RunState, { key, asked }: Child): readonly string[] {
+  if (entry.type === "wait.withdrawn") return entry.ids;
+  if (entry.type === "child.asked" || entry.type === "child.ended") return entry.withdrawn ?? [];
+  if (entry.type !== "call.finished" && entry.type !== "task.finished") return [];
+  // A call that ends withdraws its waits. Those of other calls may have been withdrawn by entries that are not stored yet.
+  const call = entry.type === "call.finished" ? entry.call : entry.task;
+  const ids = Array.from(asked, (id) => childsId(key, id));
+  return ids.filter((id) => id.startsWith(`${call}:signal:`) && child.waits.hasWithdrawn(id));
 }
 
 function asKnownTo(parent: RunContext, child: RunState): Child | undefined {

@@ -25,7 +25,7 @@ function canonical(value: unknown, within: object[]): string {
 
 /** Two calls that share one of these are the same call made again. */
 export function fingerprintsOf({ tool, args, prints, isTask }: Likeness, run: RunState, codec: Codec): string[] {
-  if (isTask) return [taskPrintOf(tool, run, codec)];
+  if (isTask && !prints) return [taskPrintOf(tool, run, codec)];
   return (prints ?? [fingerprintOf(codec.decode(args))]).map((print) => `${tool} ${print}`);
 }
 
@@ -36,7 +36,8 @@ const graphPrints = new WeakMap<RunState, { readonly input: string; readonly ite
 function taskPrintOf(id: string, run: RunState, codec: Codec): string {
   const known = graphPrints.get(run) ?? { input: fingerprintOf(codec.decode(run.created.input)), items: new Map() };
   graphPrints.set(run, known);
-  const [name = id, place] = id.split("[");
+  // A workflow's step is no item, whatever its name looks like.
+  const [name = id, place] = run.created.isWorkflow ? [] : id.split("[");
   if (place !== undefined && !known.items.has(name)) {
     const counts = new Map<string, number>();
     const items = (run.records.get(itemsKey(name)) ?? []).map((item) => {

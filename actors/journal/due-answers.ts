@@ -2,6 +2,8 @@ import { onAnswer } from "../../machines/handlers.ts";
 import { type Codec, type Entry, type Question, type SignalEntry, stamp } from "./entries.ts";
 import type { RunState } from "./run-state.ts";
 
+type DueAnswer = Extract<Entry, { type: "call.answered" }> & { readonly at: number };
+
 /** A run that is at work ends its own sleeps. All else is the root's to settle, so that a race has one winner. */
 function settledHere(state: RunState): Question[] {
   const isRoot = !state.created.parent;
@@ -16,11 +18,11 @@ export function nextWakeAt(state: RunState): number {
 }
 
 /** The answers that the clock and the signals give by now, in the order in which they came, however late anyone looks. */
-export function dueAnswers(state: RunState, codec: Codec, arriving?: SignalEntry): Entry[] {
+export function dueAnswers(state: RunState, codec: Codec, arriving?: SignalEntry): DueAnswer[] {
   const now = Date.now();
   const { signals, arrivals } = state.waits;
   const taken = new Map<string, number>();
-  const due: (Entry & { readonly at: number })[] = [];
+  const due: DueAnswer[] = [];
   for (const { id, kind, tool: name, wakeAt = Number.POSITIVE_INFINITY } of settledHere(state)) {
     const queue = signals.get(name) ?? [];
     const place = taken.get(name) ?? 0;
@@ -34,11 +36,16 @@ export function dueAnswers(state: RunState, codec: Codec, arriving?: SignalEntry
   return due.sort((a, b) => a.at - b.at);
 }
 
-/** Puts the answers that are due before any that come only now, and wakes the run for them. */
+/**
+ * Puts the answers that are due before any that come only now, and wakes the run for them. Those that a child is
+ * given go first, since its root has put them in order against the same timers.
+ */
 export function withDueAnswers(state: RunState, entries: readonly Entry[], codec: Codec): readonly Entry[] {
   const arriving = entries.find((entry) => entry.type === "signal.received");
-  const due = dueAnswers(state, codec, arriving);
+  const given = new Set(entries.map((entry) => entry.type === "call.answered" && entry.id));
+  const due = dueAnswers(state, codec, arriving).filter(({ id }) => !given.has(id));
   if (due.length === 0) return entries;
   const wake = !entries.some(({ type }) => type === "run.woken") && onAnswer(state.standing.stage);
-  return [...(arriving ? [...entries, ...due] : [...due, ...entries]), ...(wake ? [stamp(wake)] : [])];
+  const goFirst = arriving || state.created.parent;
+  return [...(goFirst ? [...entries, ...due] : [...due, ...entries]), ...(wake ? [stamp(wake)] : [])];
 }

@@ -29,7 +29,7 @@ export class Waits {
   readonly signals = new Map<string, Signal[]>();
   readonly signalKeys = new Set<string>();
   /** For a child: questions for signals that it will not receive. The root gives those to others. */
-  readonly #withdrawn: string[] | undefined;
+  readonly #withdrawn: Set<string> | undefined;
   readonly #unended = new Map<string, Set<Wait>>();
   readonly #questions: Map<string, Asked>;
   arrivals = 0;
@@ -37,7 +37,7 @@ export class Waits {
 
   constructor(questions: Map<string, Asked>, isChild: boolean) {
     this.#questions = questions;
-    this.#withdrawn = isChild ? [] : undefined;
+    this.#withdrawn = isChild ? new Set() : undefined;
   }
 
   /** The waits that a call has begun and not been given the answers to. Nothing if it has never waited. */
@@ -47,7 +47,11 @@ export class Waits {
 
   withdrawn(hasEnded: boolean): string[] {
     const left = hasEnded ? [...this.#questions.values()].filter(({ question }) => question.kind === "signal") : [];
-    return this.#withdrawn?.concat(left.map(({ question }) => question.id)) ?? [];
+    return this.#withdrawn ? [...this.#withdrawn, ...left.map(({ question }) => question.id)] : [];
+  }
+
+  hasWithdrawn(id: string): boolean {
+    return this.#withdrawn?.has(id) === true;
   }
 
   apply(entry: WaitEntry | SignalEntry, order: number): void {
@@ -79,7 +83,7 @@ export class Waits {
       if (!asked) continue;
       this.#questions.delete(id);
       if (asked.signal) this.#enqueue(asked.signal);
-      if (asked.question.kind === "signal") this.#withdrawn?.push(id);
+      if (asked.question.kind === "signal") this.#withdrawn?.add(id);
       const wait = this.byName.get(waitNameOf(id));
       if (wait?.asked === asked) wait.asked = wait.order = undefined;
     }

@@ -39,6 +39,7 @@ export function inheritedEntries(id: string, stored: readonly Entry[], upTo: num
   );
   if (!repeatEffects) checkNothingRepeats(origin, journal, begun, length);
   for (const task of failedTasks) begun.delete(task);
+  const signals = unreceivedSignals(origin, journal, length, waits, begun);
   const early = new Set(journal.slice(0, length).flatMap((entry) => (entry.type === "task.started" ? entry.task : [])));
 
   const work = journal.flatMap((entry, index): Entry[] => {
@@ -49,6 +50,8 @@ export function inheritedEntries(id: string, stored: readonly Entry[], upTo: num
       case "discarded":
       case "run.steered":
         return index < length ? [entry] : [];
+      case "signal.received":
+        return signals.has(entry) ? [entry] : [];
       case "call.started":
         return begun.has(entry.call) ? [{ ...entry, firstRun: entry.firstRun ?? id }] : [];
       case "call.keyed":
@@ -101,13 +104,38 @@ export function inheritedEntries(id: string, stored: readonly Entry[], upTo: num
 function keptWaits(origin: RunState, kept: readonly Entry[], actedOn: number): Set<string> {
   const latest = new Map<string, string>();
   for (const [index, entry] of kept.entries()) {
-    if (entry.type === "wait.started" && entry.question.kind === "timer")
+    // A timer with a reason is the wait before a retry, and a fork counts its retries anew.
+    if (entry.type === "wait.started" && entry.question.kind === "timer" && !entry.question.reason)
       latest.set(waitNameOf(entry.question.id), entry.question.id);
     if (entry.type !== "wait.ended" || entry.refusal) continue;
     const isApproval = origin.waits.byName.get(waitNameOf(entry.id))?.question.kind === "approval";
     if (!isApproval || index < actedOn) latest.set(waitNameOf(entry.id), entry.id);
   }
   return new Set(latest.values());
+}
+
+/** Of the signals that had come by then, those that no work which the fork keeps has received. Nobody will send them again. */
+function unreceivedSignals(
+  origin: RunState,
+  journal: readonly Entry[],
+  length: number,
+  keptWaits: ReadonlySet<string>,
+  begun: ReadonlySet<string>,
+): Set<Entry> {
+  const kept = journal.slice(0, length);
+  const children = new Set(kept.flatMap((entry) => (entry.type === "child.started" ? entry.child : [])));
+  const isKept = (id: string): boolean => {
+    const wait = origin.waits.byName.get(waitNameOf(id));
+    if (!wait) return children.has(id.split("/", 1)[0] as string);
+    return keptWaits.has(id) || (wait.order !== undefined && wait.question.id === id && begun.has(wait.call));
+  };
+  // A signal that was given back has gone to several questions, of which the last counts.
+  const takers = new Map(
+    journal.flatMap((entry) => (entry.type === "call.answered" ? [[entry.signal, entry.id]] : [])),
+  );
+  for (const { number } of [...origin.waits.signals.values()].flat()) takers.delete(number);
+  const signals = kept.filter(({ type }) => type === "signal.received");
+  return new Set(signals.filter((_, number) => !takers.has(number) || !isKept(takers.get(number) as string)));
 }
 
 /** An owner that has yet to hear that its run is stopping takes its children's cancellation for their outcome, and goes on. */
