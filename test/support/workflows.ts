@@ -1,6 +1,12 @@
-import { expect, vi } from "vitest";
+import { expect, onTestFinished, vi } from "vitest";
 
 export const DAY = 86_400_000;
+
+/** Moves the date on, for the rest of the test. It goes on ticking from there. */
+export function skipTime(ms) {
+  vi.useFakeTimers({ now: Date.now() + ms, toFake: ["Date"], shouldAdvanceTime: true });
+  onTestFinished(() => void vi.useRealTimers());
+}
 
 export const waitsOf = (run) => run.pending.map(({ kind, tool }) => `${kind} ${tool}`);
 

@@ -1,9 +1,9 @@
 import { setTimeout as delay } from "node:timers/promises";
 import fc from "fast-check";
 import { graph, sqliteStore, workflow } from "troupe";
-import { expect, test } from "vitest";
+import { expect, test, vi } from "vitest";
 import { z } from "zod";
-import { DAY, ended, pausedOn, waitsOf } from "../support/workflows.ts";
+import { DAY, ended, pausedOn, skipTime, waitsOf } from "../support/workflows.ts";
 import { collect, scratchStorePath, start } from "../support/world.ts";
 
 const flow = (run, name = "flow") => workflow({ name, run });
@@ -65,24 +65,28 @@ test.each([
 });
 
 test.each([
-  [0, "signal"],
-  [120, "timer"],
-])("a signal sent %d ms into a 100 ms race with no worker up loses or wins by the clock", async (ms, winner) => {
-  const store = sqliteStore(scratchStorePath());
-  const racing = flow((_, context) =>
-    Promise.race([context.sleep("limit", 100).then(() => "timer"), context.receive("x").then(() => "signal")]),
-  );
-  const sender = await start({ store, agents: [] });
-  const first = await start({ store, agents: [racing] });
-  const { id, pending } = await first.run(racing, {});
-  await first.close();
-  await delay(ms);
-  await sender.signal(id, "x");
-  const isLate = Date.now() > Date.parse(pending[0].wakeAt);
-  await delay(120 - ms);
-  const { output } = await ended(await start({ store, agents: [racing] }), id);
-  expect(isLate && ms === 0 ? ["signal", "timer"] : [winner]).toContain(output);
-});
+  [0, "flow", "signal"],
+  [2, "flow", "timer"],
+  [0, "top", "signal"],
+  [2, "top", "timer"],
+])(
+  "a signal sent %d days into a day's race under %s, with no worker up, is judged by the clock",
+  async (days, root, winner) => {
+    const store = sqliteStore(scratchStorePath());
+    const racing = flow((_, context) =>
+      Promise.race([context.sleep("limit", DAY).then(() => "timer"), context.receive("x").then(() => "signal")]),
+    );
+    const above = (name, child) => flow(async (_, context) => (await context.run(child, {})).output, name);
+    const agents = [racing, above("middle", "flow"), above("top", "middle")];
+    const first = await start({ store, agents });
+    const { id } = await first.run(root, {});
+    await first.close();
+    skipTime(days * DAY);
+    await (await start({ store, agents: [] })).signal(id, "x");
+    vi.setSystemTime(Date.now() + 2 * DAY);
+    expect((await ended(await start({ store, agents }), id)).output).toBe(winner);
+  },
+);
 
 test("a loop that races each receive against a timer gets every signal once, in order", async () => {
   const looping = flow(async ({ count }, context) => {

@@ -22,24 +22,6 @@ test("steps whose names look like a fan-out's items are not taken for repeats of
   expect([run.status, paid]).toEqual(["SUCCEEDED", [1]]);
 });
 
-test("a signal that was in time wins a grandchild's race, however late a worker comes", async () => {
-  const store = memoryStore();
-  const racing = flow((_, context) =>
-    Promise.race([context.sleep("limit", 300).then(() => "timer"), context.receive("x").then(() => "signal")]),
-  );
-  const middle = above(racing, "middle");
-  const agents = [above(middle, "top"), middle, racing];
-  const sender = await start({ store, agents: [] });
-  const first = await start({ store, agents });
-  const { id, pending } = await first.run("top", {});
-  await first.close();
-  await sender.signal(id, "x");
-  const leftMs = Date.parse(pending[0].wakeAt) - Date.now();
-  await delay(Math.max(leftMs, 0) + 5);
-  const { output } = await ended(await start({ store, agents }), id);
-  expect(leftMs >= 0 ? ["signal"] : ["signal", "timer"]).toContain(output);
-});
-
 test.each(["a step", "a child"])(
   "a receive that %s leaves open does not put later signals out of order",
   async (where) => {
