@@ -1,6 +1,6 @@
-// The soak's agent. The ledger is a file of its own, with one line for each payment, appended by whoever pays.
+// The soak's agent and workflow. The ledger is a file of its own, with one line for each payment, appended by whoever pays.
 import { appendFileSync, readFileSync } from "node:fs";
-import { agent, type Model, sqliteStore, tool } from "troupe";
+import { agent, type Model, sqliteStore, tool, workflow } from "troupe";
 import { z } from "zod";
 import { storeAt } from "../support/store-at.mjs";
 
@@ -27,13 +27,29 @@ const model: Model = {
   },
 };
 
-export function deskAt({ folder }: Place) {
+async function pay({ folder }: Place, order: string) {
+  appendFileSync(`${folder}/ledger`, `${order}\n`);
+  await new Promise(setImmediate);
+  return "paid";
+}
+
+/** Gives the two signals that it is sent. The first is raced against a timer. */
+export function checkoutAt(place: Place) {
+  return workflow({
+    name: "checkout",
+    async run(order: string, context) {
+      const early = await Promise.race([context.receive("n"), context.sleep("limit", 20)]);
+      const first = early ?? (await context.receive("n"));
+      await context.step("pay", () => pay(place, order));
+      await context.sleep("cool-off", 20);
+      return [first.data, (await context.receive("n")).data];
+    },
+  });
+}
+
+export function deskAt(place: Place) {
   const inputSchema = z.object({ order: z.string() });
-  const execute = async ({ order }) => {
-    appendFileSync(`${folder}/ledger`, `${order}\n`);
-    await new Promise(setImmediate);
-    return "paid";
-  };
+  const execute = ({ order }) => pay(place, order);
   const tools = [
     tool({ name: "look_up", inputSchema, effect: "read", execute: () => "found" }),
     tool({ name: "pay", inputSchema, execute }),

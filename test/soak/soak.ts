@@ -1,14 +1,15 @@
-// `npm run soak -- sqlite|postgres|nats|memory [RUNS] [KILLS]`. It exits with 1 if a run is lost or stuck, or a payment repeated.
+// `npm run soak -- sqlite|postgres|nats|memory [RUNS] [KILLS]`. It exits with 1 if a run or a signal is lost, a run stuck, or a payment repeated.
 import assert from "node:assert/strict";
 import { type ChildProcess, fork } from "node:child_process";
 import { once } from "node:events";
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { createRuntime } from "troupe";
 import { natsServer } from "../support/nats-process.ts";
 import { postgresServer } from "../support/postgres-process.ts";
-import { deskAt, paymentsIn, storeOf } from "./desk.ts";
+import { checkoutAt, deskAt, paymentsIn, storeOf } from "./desk.ts";
 
 const [kind = "sqlite", ...given] = process.argv.slice(2);
 const server = await { nats: natsServer, postgres: postgresServer }[kind]?.();
@@ -22,6 +23,7 @@ const place = {
 };
 writeFileSync(`${place.folder}/ledger`, "");
 const desk = deskAt(place);
+const checkout = checkoutAt(place);
 const started = performance.now();
 
 const heapMB = () => {
@@ -54,7 +56,7 @@ async function watchMemory() {
   return { runs, heapMBByFifth: heaps, heapMBWith10000Paused: withPaused };
 }
 
-/** A client that runs nothing itself keeps two workers busy, and kills them in turn. */
+/** A client that runs nothing itself keeps two workers busy, and kills them in turn. Every fifth run is a workflow. */
 async function killWorkers() {
   const hire = async (): Promise<ChildProcess> => {
     const worker = fork(new URL("worker.ts", import.meta.url), [JSON.stringify(place)]);
@@ -62,7 +64,12 @@ async function killWorkers() {
     return worker;
   };
   const workers = await Promise.all([hire(), hire()]);
-  const client = await createRuntime({ agents: [desk], store: storeOf(place), workers: 0, logLevel: "error" });
+  const client = await createRuntime({
+    agents: [desk, checkout],
+    store: storeOf(place),
+    workers: 0,
+    logLevel: "error",
+  });
   const tally = { runs, workerKills: 0, serverKills: 0, unknownOutcomes: 0 };
   let killing: Promise<unknown> = Promise.resolve();
 
@@ -85,8 +92,14 @@ async function killWorkers() {
     if (index % runsPerKill === 0 || index > (tally.workerKills + 1) * runsPerKill) await killing;
     const order = `o${index}`;
     const stuck = setTimeout(() => assert.fail(`${order} is stuck`), STUCK_MS);
-    let run = await client.run(desk, order, { id: order });
+    const isWorkflow = index % 5 === 0;
+    let run = await client.run(isWorkflow ? checkout : desk, order, { id: order });
+    if (isWorkflow) for (const n of [1, 1, 2]) await client.signal(order, "n", n, { key: `k${n}` });
     while (run.status === "PAUSED") {
+      if (run.pending[0]?.kind !== "outcome_unknown") {
+        run = await sleep(50).then(() => client.wait(order));
+        continue;
+      }
       tally.unknownOutcomes++;
       if (ledger.at <= Date.parse(run.updatedAt)) ledger = { at: Date.now(), paid: new Set(paymentsIn(place)) };
       run = await client.resume(order, {
@@ -95,6 +108,7 @@ async function killWorkers() {
     }
     clearTimeout(stuck);
     assert.equal(run.status, "SUCCEEDED", run.error?.message);
+    if (isWorkflow) assert.deepEqual(run.output, [1, 2]);
   });
   await killing;
   await client.close();
