@@ -19,8 +19,8 @@ const checkStock = tool({
 const myProfile = tool({
   name: "my_profile",
   effect: "read",
-  cache: { ttlMs: 60_000, key: (_, { metadata }) => metadata.tenant },
-  execute: (_, { userId, metadata }) => ({ userId, tenant: metadata.tenant }),
+  cache: { ttlMs: 60_000, key: (_, { metadata }) => metadata.language },
+  execute: (_, { tenantId, userId, metadata }) => ({ tenantId, userId, language: metadata.language }),
 });
 // #endregion
 

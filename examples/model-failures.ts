@@ -12,7 +12,7 @@ const lookUp = tool({ name: "look_up", effect: "read", execute: () => "shipped" 
 // #region agent
 const desk = agent({
   name: "desk",
-  model: ({ metadata }) => (metadata.plan === "pro" ? "openai/gpt-6.1-sol" : primary),
+  model: ({ scopes }) => (scopes.includes("plan:pro") ? "openai/gpt-6.1-sol" : primary),
   fallback: { contextOverflow: ["openai/gpt-6-luna"], other: [spare] },
   budget: { costUsd: 0.5, modelCalls: 20 },
   tools: [lookUp],

@@ -59,9 +59,9 @@ async function check(supervisor: Supervisor, state: RunState, answers: EncodedAn
   const program = supervisor.programOf(state.created, state.id);
   program.check(state, answers);
   // A root is rehearsed when it is claimed, but by the time that a child is, its root has stored the answer.
-  if (state.created.parent && state.lastOwner !== supervisor.owner) await program.rehearse?.(state);
+  if (state.created.parent && state.lastOwner !== supervisor.owner) await program.rehearse?.(state, answers);
   for (const [asked, given] of fresh) {
-    await program.checkAnswer(asked, given);
+    await program.checkAnswer(asked, given, state);
     const child = asked.fromChild && state.family.children.get(asked.call);
     if (!child) continue;
     supervisor.executor.check(child.agent);

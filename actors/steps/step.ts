@@ -67,7 +67,7 @@ export interface Program<State extends BaseState = BaseState> {
    * Throws as `check` does, where that takes running the code on stored results. It writes and starts nothing. A runtime
    * that had the run last does not ask.
    */
-  rehearse?(run: RunState): Promise<void>;
+  rehearse?(run: RunState, answers?: ReadonlyMap<string, Encoded>): Promise<void>;
   /** Throws INVALID_ANSWER unless the answer suits the question. */
-  checkAnswer(asked: Asked, answer: Encoded): void | Promise<void>;
+  checkAnswer(asked: Asked, answer: Encoded, run: RunState): void | Promise<void>;
 }

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import type { Budget } from "../../actors/index.ts";
-import { TroupeError } from "../../machines/error.ts";
+import { messageOf, TroupeError } from "../../machines/error.ts";
 import { NO_RETRIES } from "../../machines/handlers.ts";
 import { type Callees, listOf, type Runnable } from "../base/runnable.ts";
 import * as shapes from "../base/shapes.ts";
@@ -27,13 +27,24 @@ import {
 } from "../models/providers/resolve.ts";
 import { type StepEdit, stepEditSchema } from "../pipeline/custom.ts";
 import { OutputFormat } from "../pipeline/output-format.ts";
-import type { Dependencies, Hooks, Instructions, ModelChooser, Resolved, RunInfo } from "../pipeline/state.ts";
+import type {
+  Dependencies,
+  Hooks,
+  Instructions,
+  ModelChooser,
+  Resolved,
+  RunInfo,
+  RunTools,
+} from "../pipeline/state.ts";
 import { type AiSdkTools, isAiSdkTools } from "../tools/ai-sdk.ts";
 import { handoffTool, subAgentTool } from "../tools/delegate.ts";
 import type { Tool } from "../tools/tool.ts";
 import { freeName, Toolbox, type ToolSource } from "../tools/toolbox.ts";
 import { cacheable } from "./cacheable.ts";
+import { reusing } from "./run-tools.ts";
 import { type AgentState, pipelineFor, skipUnused } from "./steps.ts";
+
+type ToolList = readonly (Tool | ToolSource | AiSdkTools)[];
 
 export interface AgentOptions<Input = unknown, Output = string, Deps = Resolved> extends AnswerOptions {
   /** Stored runs refer to the agent by this name. */
@@ -49,8 +60,8 @@ export interface AgentOptions<Input = unknown, Output = string, Deps = Resolved>
   readonly budget?: Budget;
   /** A function is called again each time the run resumes. */
   readonly instructions?: Instructions<NoInfer<Deps>>;
-  /** Tools, MCP servers, and objects of AI SDK tools by name. */
-  readonly tools?: readonly (Tool | ToolSource | AiSdkTools)[];
+  /** Tools, MCP servers, and objects of AI SDK tools by name. A function is called when a run starts, is answered or resumes. */
+  readonly tools?: ToolList | ((run: RunInfo<NoInfer<Deps>>) => ToolList | Promise<ToolList>);
   /** Agents and graphs that the model may call as tools. Each call is a child run. */
   readonly agents?: Callees;
   /** Agents to which the model may hand the conversation over. Their answer is then the run's. */
@@ -115,6 +126,8 @@ const toolOrSource = z.custom<Tool | ToolSource>(
   "must be made by tool(), or by mcp() and awaited, or be an object of AI SDK tools by name. List an agent or a graph under `agents`",
 );
 
+const toolListSchema = z.array(toolOrSource);
+
 const optionsSchema = z.strictObject({
   name: shapes.name,
   version: shapes.version,
@@ -123,7 +136,7 @@ const optionsSchema = z.strictObject({
   fallback: fallbackSchema.optional(),
   budget: shapes.budget.optional(),
   instructions: z.string().or(shapes.fn).optional(),
-  tools: z.array(toolOrSource).optional(),
+  tools: toolListSchema.optional(),
   agents: callees,
   handoffs: callees,
   plan: planSchema,
@@ -149,13 +162,32 @@ const optionsSchema = z.strictObject({
   steps: z.array(stepEditSchema).optional(),
 });
 
+function runToolsOf(choose: RunTools["choose"], make: (tools: ToolList) => Toolbox, what: string): RunTools {
+  const toolboxOf = reusing(make);
+  async function toolboxFor(run: RunInfo): Promise<Toolbox> {
+    let tools: unknown;
+    try {
+      tools = await choose(run);
+    } catch (cause) {
+      throw new TroupeError("DEPENDENCY_FAILED", `${what}: its \`tools\` function threw: ${messageOf(cause)}`, {
+        cause,
+      });
+    }
+    return toolboxOf(
+      validate(toolListSchema, tools, "INVALID_DEFINITION", `${what}: what its \`tools\` function gave`),
+    );
+  }
+  return { choose, toolboxFor };
+}
+
 /** Defines an agent. A mistake in the definition throws INVALID_DEFINITION. */
 export function agent<Input = unknown, Output = string, Deps = Resolved>(
   options: AgentOptions<Input, Output, Deps>,
 ): Agent<Input, Output, NoInfer<Deps>>;
 export function agent(options: AgentOptions<unknown, unknown>): Agent {
   const what = `Agent "${options?.name}"`;
-  validate(optionsSchema, options, "INVALID_DEFINITION", what);
+  const choose = typeof options?.tools === "function" ? options.tools : undefined;
+  validate(optionsSchema, choose ? { ...options, tools: [] } : options, "INVALID_DEFINITION", what);
   if (!options.outputSchema && (options.parserModel ?? options.maxRepairs) !== undefined) {
     throw new TroupeError("INVALID_DEFINITION", `${what}: parserModel and maxRepairs need an outputSchema.`);
   }
@@ -178,20 +210,21 @@ export function agent(options: AgentOptions<unknown, unknown>): Agent {
   } = options;
   const memory = memoryFor(options, what);
   const policies = policiesFor(options.policies, what);
-  const pipeline = pipelineFor(steps, what);
+  const pipeline = pipelineFor(steps, what, choose !== undefined);
   checkPolicySteps(pipeline, policies, what);
   const knowledge = knowledgeFor(options.knowledge);
   // A step that has taken retrieval's place may be there to limit what is shown.
   const searches = knowledge.length > 0 && pipeline.includes(retrieveKnowledge);
-  const makeToolbox = (): Toolbox => {
+  const screen = policies && new Screen(policies, what);
+  const makeToolbox = (own: ToolList = typeof tools === "function" ? [] : tools): Toolbox => {
     const listed = [
-      ...tools,
+      ...own,
       ...(memory ? memoryTools(memory) : []),
       ...listOf(agents).map(subAgentTool),
       ...listOf(handoffs).map(handoffTool),
     ];
     if (searches) listed.push(knowledgeTool(knowledge, freeName("search_knowledge", listed)));
-    return new Toolbox(listed, what, policies && new Screen(policies, what));
+    return new Toolbox(listed, what, screen);
   };
   // Callees that are given by a function may not be defined yet.
   let toolbox = typeof agents === "function" || typeof handoffs === "function" ? undefined : makeToolbox();
@@ -221,6 +254,7 @@ export function agent(options: AgentOptions<unknown, unknown>): Agent {
       toolbox ??= makeToolbox();
       return toolbox;
     },
+    runTools: choose && runToolsOf(choose, makeToolbox, what),
     callees: () => [...listOf(agents), ...listOf(handoffs)],
     retry: { retries, delayMs: retryDelayMs, exponential: exponentialBackoff },
     steps: options.cache ? withGuardedHits(used) : used,

@@ -96,6 +96,7 @@ function describeAgent(agent: Described): unknown {
     agent.maxToolCalls,
     agent.contextBudget,
     agent.knowledge.map((each) => (typeof each === "function" ? each : [each.name, each.embedder?.id, each.limit])),
+    ...(agent.runTools ? [agent.runTools.choose] : []),
   ];
 }
 

@@ -14,6 +14,7 @@ import { writeTheRest } from "../pipeline/stream.ts";
 import { checkAnswer } from "../tools/answers.ts";
 import { lenient } from "../tools/schema.ts";
 import { checkInput, checkKind, checkParts, checkValues } from "./can-continue.ts";
+import { type ToolChecks, withRunTools } from "./run-tools.ts";
 import type { AgentServices, AgentState } from "./steps.ts";
 
 const NO_DEPENDENCIES = Object.freeze({});
@@ -28,7 +29,8 @@ export function agentProgram(
   settings: Settings,
   services: AgentServices,
 ): Program<AgentState> {
-  return {
+  const checks = checksOf(agent);
+  const program: Program<AgentState> = {
     name: agent.name,
     steps: agent.steps,
     retry: agent.retry,
@@ -74,10 +76,21 @@ export function agentProgram(
     },
     check(run, answers) {
       checkKind(run, "agent");
-      checkParts(run, agent, answers);
-      if (run.records.has(INTENT_KEY) || stepOptionsOf(run.created).subTask) checkPlan(run, agent);
+      if (!agent.runTools) checks.check(run, answers);
       checkValues(run);
       checkInput(run, agent);
+    },
+    checkAnswer: checks.checkAnswer,
+  };
+  return agent.runTools ? { ...program, ...withRunTools(program.begin, checksOf) } : program;
+}
+
+/** The checks that go by an agent's tools. */
+function checksOf(agent: AgentState["agent"]): ToolChecks {
+  return {
+    check(run, answers) {
+      checkParts(run, agent, answers);
+      if (run.records.has(INTENT_KEY) || stepOptionsOf(run.created).subTask) checkPlan(run, agent);
     },
     checkAnswer: ({ question, call, fromChild }, answer) =>
       checkAnswer(

@@ -1,3 +1,4 @@
+import { TroupeError } from "../../machines/error.ts";
 import type { AnswerState } from "../features/answers/options.ts";
 import { reason, reflect, verify } from "../features/answers/steps.ts";
 import type { CacheState } from "../features/cache/options.ts";
@@ -19,6 +20,7 @@ import { postHooks, preHooks, resolveDependencies } from "../pipeline/hooks.ts";
 import { parseOutput } from "../pipeline/parse-output.ts";
 import { selectModel, selectTools } from "../pipeline/select.ts";
 import type { AgentStep } from "../pipeline/state.ts";
+import { resolveDependenciesAndTools } from "./run-tools.ts";
 
 /** The state of an agent's run, with what every feature adds to it. */
 export type AgentState = FittedState & AnswerState & CacheState & KnowledgeState & MemoryState & PlanState;
@@ -84,8 +86,17 @@ const INTERNAL: InternalFields<AgentState> = {
   unguarded: true,
 };
 
-export function pipelineFor(edits: readonly StepEdit[], what: string): readonly AgentStep<AgentState>[] {
-  return applyEdits(STEPS, edits, INTERNAL, what);
+export function pipelineFor(
+  edits: readonly StepEdit[],
+  what: string,
+  choosesTools: boolean,
+): readonly AgentStep<AgentState>[] {
+  const steps = applyEdits(STEPS, edits, INTERNAL, what);
+  if (!choosesTools) return steps;
+  if (steps.includes(resolveDependencies))
+    return steps.with(steps.indexOf(resolveDependencies), resolveDependenciesAndTools);
+  const message = `${what}: \`tools\` is a function, which only the resolve_dependencies step calls. Keep that step.`;
+  throw new TroupeError("INVALID_DEFINITION", message);
 }
 
 /** The steps of features that the agent does not use leave their SKIPPED receipts, and run none of their own code. */

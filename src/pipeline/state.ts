@@ -67,6 +67,12 @@ export type Instructions<Deps = Resolved> = string | ((run: RunInfo<Deps>) => st
 
 export type ModelChooser<Deps = Resolved> = (run: RunInfo<Deps>) => ModelChoice | Promise<ModelChoice>;
 
+export interface RunTools {
+  /** The function that the agent has as its `tools`. */
+  readonly choose: (run: RunInfo) => unknown;
+  toolboxFor(run: RunInfo): Promise<Toolbox>;
+}
+
 /** An agent as the pipeline sees it: checked, with its parts resolved. Each feature declares its own options. */
 export interface AgentDefinition {
   readonly name: string;
@@ -77,6 +83,8 @@ export interface AgentDefinition {
   readonly budget?: Budget;
   readonly instructions?: Instructions;
   readonly toolbox: Toolbox;
+  /** Where the tools depend on the run. A step then puts the run's own in place of `toolbox`. */
+  readonly runTools?: RunTools | undefined;
   readonly inputSchema?: z.ZodType;
   readonly outputFormat?: OutputFormat | undefined;
   readonly parserModel?: Model | undefined;

@@ -84,5 +84,5 @@ async function checkRun(run: RunState, programs: ReadonlyMap<string, Program>): 
   await program.rehearse?.(run);
   // An approval that could no longer be given as it was asked for holds the run up too.
   for (const asked of run.open())
-    if (asked.question.kind === "approval") await program.checkAnswer(asked, codec.encode({ approve: true }, ""));
+    if (asked.question.kind === "approval") await program.checkAnswer(asked, codec.encode({ approve: true }, ""), run);
 }

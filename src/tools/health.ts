@@ -21,22 +21,27 @@ interface ToolOwner {
   readonly toolbox: Toolbox;
 }
 
+/** How many checks of runs' own tools go on. The least recently used stops, and starts again with its next run. */
+const MAX_ADOPTED = 1000;
+
 /** Knows which of one runtime's tools are healthy. Tools that share a `health` function share its checks. */
 export class HealthMonitor {
   /** Rises whenever a status changes, so what is worked out from the statuses can be kept until then. */
   version = 0;
   readonly #agents: readonly ToolOwner[];
   readonly #settings: Settings;
-  readonly #log: Log;
+  readonly log: Log;
   readonly #watches = new Map<HealthCheck, HealthWatch>();
   #listed: ReadonlyMap<string, Tool>[] = [];
   #users = new Map<HealthCheck, { agent: string; tool: string }[]>();
+  /** The checks of tools that only some runs have, least recently used first. */
+  readonly #adopted = new Map<HealthCheck, ToolOwner>();
   #closed = false;
 
   constructor(agents: readonly ToolOwner[], settings: Settings, log: Log) {
     this.#agents = agents;
     this.#settings = settings;
-    this.#log = log;
+    this.log = log;
   }
 
   /** Resolves once each of these tools, or else of all the agents' tools, has had its first check. */
@@ -44,6 +49,18 @@ export class HealthMonitor {
     this.#keepLevel();
     const checks = tools ? Array.from(tools, ({ health }) => health) : [...this.#watches.keys()];
     await Promise.all(checks.map((check) => check && this.#watches.get(check)?.checked));
+  }
+
+  /** Watches the tools that one run has been given too, and resolves once they have had their first check. */
+  adopt(owner: ToolOwner): Promise<void> {
+    const tools = [...owner.toolbox.all.values()];
+    for (const { health } of tools) {
+      if (!health) continue;
+      if (!this.#adopted.delete(health)) this.#listed = [];
+      this.#adopted.set(health, owner);
+      if (this.#adopted.size > MAX_ADOPTED) this.#adopted.delete(this.#adopted.keys().next().value as HealthCheck);
+    }
+    return this.checked(tools);
   }
 
   statusOf({ health }: Tool): HealthStatus {
@@ -72,11 +89,11 @@ export class HealthMonitor {
     if (this.#closed || this.#agents.every(({ toolbox }, index) => toolbox.all === this.#listed[index])) return;
     this.#listed = this.#agents.map(({ toolbox }) => toolbox.all);
     this.#users = new Map();
-    for (const { name: agent, toolbox } of this.#agents) {
+    for (const { name: agent, toolbox } of new Set([...this.#agents, ...this.#adopted.values()])) {
       for (const { name: tool, health } of toolbox.all.values()) {
         if (!health) continue;
         const users = this.#users.get(health) ?? [];
-        users.push({ agent, tool });
+        if (!users.some((user) => user.agent === agent && user.tool === tool)) users.push({ agent, tool });
         this.#users.set(health, users);
       }
     }
@@ -98,8 +115,8 @@ export class HealthMonitor {
     if (stage === before) return;
     this.version++;
     for (const user of this.#users.get(check) ?? []) {
-      if (stage.name === "unhealthy") this.#log.warn({ ...user, error }, "tool withdrawn: its health check failed");
-      else if (before.name === "unhealthy") this.#log.info(user, "tool offered again: its health check passed");
+      if (stage.name === "unhealthy") this.log.warn({ ...user, error }, "tool withdrawn: its health check failed");
+      else if (before.name === "unhealthy") this.log.info(user, "tool offered again: its health check passed");
     }
   }
 }
