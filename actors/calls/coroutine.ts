@@ -49,9 +49,9 @@ const { nextTick } = process;
  * earliest stored first, and runs on as far as it can before the next. So it takes the same turns each time.
  */
 export class Coroutine {
-  readonly context: RunContext;
   readonly call: string;
-  readonly #trial: Trial;
+  #context!: RunContext;
+  #trial!: Trial;
   /** Nothing is ever thrown into it, nor its signal aborted, because the run pauses or changes hands. */
   readonly #isWorkflow: boolean;
   readonly #names = new Set<string>();
@@ -67,18 +67,44 @@ export class Coroutine {
   #reading = 0;
   #isScheduled = false;
   #isSuspended = false;
+  /** It asked for something after it had been left behind, and will wait for that for ever. */
+  #isStuck = false;
 
   constructor(context: RunContext, call: string, trial: Trial, isWorkflow = false) {
-    this.context = context;
     this.call = call;
-    this.#trial = trial;
     this.#isWorkflow = isWorkflow;
     coroutines.set(trial, this);
+    this.#bind(context, trial);
+  }
+
+  get context(): RunContext {
+    return this.#context;
+  }
+
+  get trial(): Trial {
+    return this.#trial;
+  }
+
+  /** Whether it has paused on waits alone. Steps and children that have paused belong to the context that began them. */
+  get canResume(): boolean {
+    return this.#isSuspended && !this.#isStuck && this.#paused.size === 0;
+  }
+
+  /** Goes on from where it paused, in a later walk over the same state. */
+  resume(context: RunContext, trial: Trial): void {
+    this.#isSuspended = false;
+    this.#bind(context, trial);
+    this.#schedule();
+  }
+
+  #bind(context: RunContext, trial: Trial): void {
+    this.#context = context;
+    this.#trial = trial;
     if (trial.isOver) return;
     const stopListening = context.onChange(() => this.#wake());
     trial.onEnd(() => {
       stopListening();
-      if (context.isStopped && !isWorkflow) this.#unwind(context.stopReason);
+      if (context.isStopped && !this.#isWorkflow) this.#unwind(context.stopReason);
     });
   }
 
@@ -89,7 +115,8 @@ export class Coroutine {
 
   /** Gives what `begin` does. What it throws becomes a rejection, and a function that has been left behind gets nothing. */
   ask<Result>(begin: () => Promise<unknown>): Promise<Result> {
-    if (this.#trial.isOver && (this.#isWorkflow || this.#isSuspended)) return new Promise(() => {});
+    this.#isStuck ||= this.#trial.isOver && (this.#isWorkflow || this.#isSuspended);
+    if (this.#isStuck) return new Promise(() => {});
     try {
       if (this.#trial.isOver)
         throw new TroupeError("RUN_ENDED", `The call to "${this.#trial.name}" is over, and can start nothing more.`);
@@ -125,7 +152,7 @@ export class Coroutine {
 
   wait(request: WaitRequest): Promise<unknown> {
     const slot = new Slot(this.#schedule);
-    const waiter = new Waiter(this.context, this.call, request);
+    const waiter = new Waiter(this, this.call, request);
     if (waiter.hasOtherArgs) {
       if (this.context instanceof Rehearsal) this.context.changed.push(request.tool);
       // A rehearsal cannot see past a new step, so this is the last guard.

@@ -39,7 +39,7 @@ export async function awaitRetry(
   if (leftMs > MAX_IDLE_MS) {
     const args = context.codec.encode({}, "");
     const reason = `Attempt ${retries} failed, and it will be made again.`;
-    const timer = new Waiter(context, call, {
+    const timer = new Waiter({ context }, call, {
       kind: "timer",
       tool: name,
       place: retries,

@@ -17,16 +17,21 @@ export interface WaitRequest extends Omit<Question, "id"> {
 /** One wait's dealings with the journal. */
 export class Waiter {
   readonly request: WaitRequest;
-  readonly #context: RunContext;
+  readonly #holder: { readonly context: RunContext };
   readonly #call: string;
   readonly #name: string;
 
-  constructor(context: RunContext, call: string, request: WaitRequest) {
+  constructor(holder: { readonly context: RunContext }, call: string, request: WaitRequest) {
     const { kind, tool, place } = request;
     this.request = request;
-    this.#context = context;
+    this.#holder = holder;
     this.#call = call;
     this.#name = `${call}:${kind}:${encodeURIComponent(tool.toWellFormed())}${place === undefined ? "" : `:${place}`}`;
+  }
+
+  /** A function that is kept through a pause goes on in another. */
+  get #context(): RunContext {
+    return this.#holder.context;
   }
 
   get stored(): Wait | undefined {

@@ -20,28 +20,63 @@ type WorkflowBody = (walk: WorkflowWalk, trial: Trial) => unknown;
 /** How long a rehearsal waits for a function that awaits something of its own. */
 const REHEARSAL_WAIT_MS = 5000;
 
+/** The paused functions of runs that pause often. Each lasts as long as its run's state stays in memory. */
+const kept = new WeakMap<RunState, WorkflowWalk>();
+
 /** One walk through a workflow's function. Its steps, children and spawned runs are tasks of the run, found by name. */
 export class WorkflowWalk {
   readonly coroutine: Coroutine;
-  readonly #context: RunContext;
-  readonly #trial: Trial;
+  /** The one whose signal the function holds. */
+  readonly #firstTrial: Trial;
   readonly #effects = new Set<Promise<unknown>>();
+  #hasReturned = false;
 
   private constructor(context: RunContext, trial: Trial) {
     this.coroutine = new Coroutine(context, WORKFLOW_CALL, trial, true);
-    this.#context = context;
-    this.#trial = trial;
+    this.#firstTrial = trial;
   }
 
-  /** Runs the function from the top. When it returns, the effects that it has under way are seen through. */
-  static async run(context: RunContext, body: WorkflowBody): Promise<Attempt | Waiting> {
-    let walk: WorkflowWalk | undefined;
-    const outcome = await attempt(context, context.run.created.agent, Number.POSITIVE_INFINITY, (trial) => {
-      walk = new WorkflowWalk(context, trial);
-      return body(walk, trial);
+  get #context(): RunContext {
+    return this.coroutine.context;
+  }
+
+  /**
+   * Runs the function from the top, or with `mayKeep` goes on with one that is still in memory, which comes to the
+   * same. When it returns, the effects that it has under way are seen through.
+   */
+  static async run(context: RunContext, body: WorkflowBody, mayKeep: boolean): Promise<Attempt | Waiting> {
+    const { run } = context;
+    let walk = kept.get(run);
+    kept.delete(run);
+    const outcome = await attempt(context, run.created.agent, Number.POSITIVE_INFINITY, (trial) => {
+      if (walk?.coroutine.canResume && !walk.#hasReturned) walk.#resume(context, trial);
+      else {
+        walk = new WorkflowWalk(context, trial);
+        walk.#begin(body);
+      }
+      // The function ends whichever trial it is in by then.
+      return new Promise(() => {});
     });
-    if (walk) await Promise.allSettled(walk.#effects);
+    if (!walk) return outcome;
+    await Promise.allSettled(walk.#effects);
+    if (outcome === WAITING && mayKeep && run.pausesOften) kept.set(run, walk);
     return outcome;
+  }
+
+  #begin(body: WorkflowBody): void {
+    const end = (outcome: Attempt): void => {
+      this.#hasReturned = true;
+      this.coroutine.trial.end(outcome);
+    };
+    Promise.resolve(body(this, this.#firstTrial)).then(
+      (value) => end({ type: "result", value }),
+      (error) => end({ type: "error", error }),
+    );
+  }
+
+  #resume(context: RunContext, trial: Trial): void {
+    this.coroutine.resume(context, trial);
+    trial.onEnd(() => context.isStopped && this.#firstTrial.abort(context.stopReason));
   }
 
   /** Runs the function as far as stored results take it, and gives the names of the approvals whose args have changed. */
@@ -82,7 +117,7 @@ export class WorkflowWalk {
   }
 
   #perform(id: string, actionFor: (call: string) => Action): Promise<unknown> {
-    const trial = this.#trial;
+    const { trial } = this.coroutine;
     const action = this.#context.run.tasks.ended.has(id) ? undefined : actionFor(id);
     const work = (): Promise<CallOutcome | Waiting> =>
       perform(this.#context, action as Action, new StepPerformer(trial));

@@ -28,6 +28,27 @@ export interface Asked {
   signal?: Signal | undefined;
 }
 
+/** A run's questions, by id. Answered ones pile up in a run that pauses often, so the open ones are listed apart. */
+export class Questions extends Map<string, Asked> {
+  /** Those that had no answer when last looked at. */
+  readonly #open = new Map<string, Asked>();
+
+  override set(id: string, asked: Asked): this {
+    this.#open.set(id, asked);
+    return super.set(id, asked);
+  }
+
+  override delete(id: string): boolean {
+    this.#open.delete(id);
+    return super.delete(id);
+  }
+
+  open(): Asked[] {
+    for (const [id, { answer }] of this.#open) if (answer !== undefined) this.#open.delete(id);
+    return [...this.#open.values()];
+  }
+}
+
 /** In a fork: the old run's child, whose work the new one begins with. */
 export interface Origin {
   readonly id: string;

@@ -54,6 +54,13 @@ export interface JournalOwner {
   send(message: { type: "journal.changed"; entries: readonly string[] } | { type: "journal.broke" }): void;
 }
 
+/** The fold of a journal's first `position` entries, which end at `head`. */
+export interface Folded {
+  readonly state: RunState;
+  readonly head: Head;
+  readonly position: number;
+}
+
 const NOTHING: readonly Entry[] = [];
 
 /**
@@ -78,27 +85,30 @@ export class Journal {
   #owner: JournalOwner | undefined;
   #ownEpoch = 0;
   #broken: Error | undefined;
+  /** False once an entry has been folded in ahead of one that the store has before it. */
+  #isInOrder = true;
 
-  private constructor(id: string, created: Created, host: JournalHost) {
-    this.state = new RunState(id, created);
+  private constructor(state: RunState, host: JournalHost) {
+    this.state = state;
     this.#host = host;
   }
 
   static create(id: string, created: Created, host: JournalHost): Journal {
-    const journal = new Journal(id, created, host);
+    const journal = new Journal(new RunState(id, created), host);
     journal.add(created);
     return journal;
   }
 
-  static from(id: string, { entries, head }: Page, host: JournalHost): Journal {
-    const journal = new Journal(id, createdOf(id, entries[0]), host);
+  /** The page is the whole journal, or what follows `earlier`. */
+  static from(id: string, { entries, head }: Page, host: JournalHost, earlier?: Folded): Journal {
+    const journal = new Journal(earlier?.state ?? new RunState(id, createdOf(id, entries[0])), host);
     try {
       for (const entry of entries) journal.state.apply(entry);
     } catch (cause) {
       throw new TroupeError("UNREADABLE_RUN", `Run "${id}" is damaged: an entry is incomplete.`, { cause });
     }
     journal.#head = head;
-    journal.#position = entries.length;
+    journal.#position = (earlier?.position ?? 0) + entries.length;
     journal.#stored = journal.state.standing;
     return journal;
   }
@@ -123,6 +133,10 @@ export class Journal {
     return this.#broken;
   }
 
+  get isOwned(): boolean {
+    return this.#owner !== undefined;
+  }
+
   /** How many stored entries have been told. */
   get position(): number {
     return this.#position;
@@ -137,6 +151,14 @@ export class Journal {
   own(owner: JournalOwner): void {
     this.#owner = owner;
     this.#ownEpoch = this.state.standing.epoch;
+  }
+
+  /** Gives the state up for a later journal, if it is just what reading the store would give. This one then writes no more. */
+  retire(): Folded | undefined {
+    const isAtRest = this.#broken === (this.#owner && SUPERSEDED);
+    if (!isAtRest || !this.#isInOrder || this.#added !== this.#told) return undefined;
+    this.#broken = SUPERSEDED;
+    return { state: this.state, head: this.#head, position: this.#position };
   }
 
   add(entry: Entry): void {
@@ -246,6 +268,7 @@ export class Journal {
 
   #foldStored(entries: readonly Entry[], own: boolean): void {
     if (entries.length === 0) return;
+    if (this.#added !== this.#told) this.#isInOrder = false;
     for (const entry of entries) {
       this.state.apply(entry);
       this.#tell(entry, own);

@@ -9,7 +9,7 @@ import { SharedLog } from "./shared-log.ts";
 import type { Page, StoreConnection, Written } from "./store.ts";
 
 /** A smaller journal is read with no precautions. */
-const LARGE_BYTES = 4 * 2 ** 20;
+export const LARGE_BYTES = 4 * 2 ** 20;
 
 /** A worker that reads a run in order to take it over. */
 export interface Recoverer {

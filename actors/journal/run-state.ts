@@ -3,7 +3,7 @@ import type { ErrorInfo } from "../../machines/error.ts";
 import { EffectNotes, type OpenEffect } from "./call-effects.ts";
 import type { CallResult, Created, Encoded, Entry, Question, RunRecords, TransitionEntry } from "./entries.ts";
 import { bytesOf, isSettledByRuntime } from "./entries.ts";
-import { type Asked, Family } from "./family.ts";
+import { type Asked, Family, Questions } from "./family.ts";
 import { closeReceipts, fileReceipt, type Receipt } from "./receipts.ts";
 import { advance, NEW_STANDING, type Standing } from "./standing.ts";
 import { TaskResults } from "./task-results.ts";
@@ -38,6 +38,9 @@ const NO_EFFECT_NOTES = new EffectNotes();
 
 /** The record that a parent writes again whenever a descendant gets something done. */
 export const PROGRESS_KEY = "progress";
+
+/** Most runs pause once or twice, for long, and are not worth any memory meanwhile. */
+const MANY_PAUSES = 8;
 
 const NOTHING: ReadonlyMap<string, never> = new Map<string, never>();
 
@@ -74,6 +77,8 @@ export class RunState {
   /** How often something has come that a waiting step may have waited for: an answer, or a change in a paused child. */
   wakeUps = 0;
   pauses = 0;
+  /** The questions that have been answered since it last paused. */
+  newlyAnswered: Asked[] | undefined;
   /** Recoveries since the run last got anything done. */
   recoveries = 0;
   recoveredAt = 0;
@@ -85,7 +90,9 @@ export class RunState {
   // Made on first use: a run that waits for its first reply has nothing in any of them.
   #records: Map<string, unknown> | undefined;
   #calls: Map<string, Call> | undefined;
-  #questions: Map<string, Asked> | undefined;
+  /** Kept up only once it has been asked for. */
+  #unfinishedCalls: Map<string, Call> | undefined;
+  #questions: Questions | undefined;
   /** A ruling made elsewhere can come before the question that it answers. */
   #earlyAnswers: Map<string, Encoded> | undefined;
   #family: Family | undefined;
@@ -125,12 +132,20 @@ export class RunState {
     return this.#calls ?? NOTHING;
   }
 
+  /** The calls that have no result yet. */
+  get unfinishedCalls(): ReadonlyMap<string, Call> {
+    this.#unfinishedCalls ??= new Map(this.calls);
+    for (const [id, call] of this.#unfinishedCalls)
+      if (call.result || this.calls.get(id) !== call) this.#unfinishedCalls.delete(id);
+    return this.#unfinishedCalls;
+  }
+
   get questions(): ReadonlyMap<string, Asked> {
     return this.#questions ?? NOTHING;
   }
 
   get family(): Family {
-    this.#questions ??= new Map();
+    this.#questions ??= new Questions();
     this.#family ??= new Family(this.#questions);
     return this.#family;
   }
@@ -141,7 +156,7 @@ export class RunState {
   }
 
   get waits(): Waits {
-    this.#questions ??= new Map();
+    this.#questions ??= new Questions();
     this.#waits ??= new Waits(this.#questions, this.created.parent !== undefined);
     return this.#waits;
   }
@@ -149,6 +164,11 @@ export class RunState {
   /** Whether it or a run below it has ever had a timer or a signal. */
   get hasWaits(): boolean {
     return this.#waits !== undefined;
+  }
+
+  /** Its state may be kept through a pause, and with it whatever a walk has left for the next. */
+  get pausesOften(): boolean {
+    return this.pauses >= MANY_PAUSES;
   }
 
   get hasChildren(): boolean {
@@ -202,9 +222,7 @@ export class RunState {
 
   /** The questions that have no answer yet. */
   open(): Asked[] {
-    return this.questions.size === 0 || this.isOver
-      ? []
-      : [...this.questions.values()].filter(({ answer }) => answer === undefined);
+    return !this.#questions || this.isOver ? [] : this.#questions.open();
   }
 
   /** The open question that expires first, if any does. Only a root keeps the time: it may hold an answer that was in time. */
@@ -220,7 +238,10 @@ export class RunState {
     this.#ranMs = this.runningMs(entry.at);
     this.frameworkMs += entry.frameworkMs ?? 0;
     this.updatedAt = entry.at;
-    if (entry.type === "run.paused") this.pauses++;
+    if (entry.type === "run.paused") {
+      this.pauses++;
+      this.newlyAnswered = undefined;
+    }
     if ("output" in entry) this.output = entry.output;
     if (!("error" in entry)) return;
     this.error = entry.error;
@@ -253,7 +274,7 @@ export class RunState {
         if (!call) break;
         if (entry.type === "call.lost") call.unknown = entry.question.id;
         this.hasDoubts ||= entry.type === "call.lost";
-        this.#questions ??= new Map();
+        this.#questions ??= new Questions();
         this.#questions.set(entry.question.id, { question: entry.question, call: entry.call });
         this.#answerEarly(entry.question);
         this.recoveries = 0;
@@ -359,6 +380,8 @@ export class RunState {
     if (!asked || asked.answer !== undefined) return;
     asked.answer = answer;
     asked.order = this.#order;
+    this.newlyAnswered ??= [];
+    this.newlyAnswered.push(asked);
     if (signal !== undefined) this.waits.take(asked, signal);
     if (!asked.fromChild && !asked.isWait) this.#move(asked.call, asked.question.tool, "call.answered");
     this.wakeUps++;
@@ -407,6 +430,7 @@ export class RunState {
     call.stage = stage;
     this.#calls ??= new Map();
     this.#calls.set(id, call);
+    this.#unfinishedCalls?.set(id, call);
     return call;
   }
 }

@@ -106,7 +106,8 @@ export function toRun(state: RunState, { codec, views, redaction }: Presenter): 
     if (part?.records.some((key) => state.records.has(key))) Object.assign(run, part.of(state, run));
   const shape = state.records.get(SHAPE_KEY);
   if (shape) run.tasks = taskViews(state, shape);
-  else if (created.isWorkflow) run.tasks = stepViews(state);
+  else if (created.isWorkflow && state.pausesOften && !stage.final) defineLazily(run, "tasks", stepViews(state));
+  else if (created.isWorkflow) run.tasks = stepViews(state)();
   const withdrawn = created.parent && state.hasWaits ? state.waits.withdrawn(stage.final) : undefined;
   if (withdrawn?.length) run.withdrawn = withdrawn;
   if (created.parent) run.parentId = created.parent.remoteId ?? created.parent.id;
@@ -114,6 +115,17 @@ export function toRun(state: RunState, { codec, views, redaction }: Presenter): 
     run.children = Array.from(state.family.children.values(), ({ id, agent, key }) => ({ id, agent, key }));
   if (created.forkOf) run.forkOf = { ...created.forkOf };
   return run as unknown as Run;
+}
+
+/** For a list that grows with each pause, and that few callers read. */
+function defineLazily(target: object, field: string, make: () => unknown): void {
+  let made: unknown;
+  const set = (value: unknown): void => void Object.defineProperty(target, field, { value, writable: true });
+  const get = (): unknown => {
+    made ??= make();
+    return made;
+  };
+  Object.defineProperty(target, field, { get, set, enumerable: true, configurable: true });
 }
 
 export function isRedacted({ created, records }: RunState, redaction: Redaction): boolean {

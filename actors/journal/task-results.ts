@@ -28,10 +28,16 @@ export class TaskResults {
   readonly ended = new Map<string, EndedTask>();
   /** For a workflow: its steps in the order in which they began, each with where its end stands among the run's entries. */
   readonly order = new Map<string, number | undefined>();
+  /** Those of its steps that have yet to end. */
+  readonly unfinished = new Set<string>();
 
   apply(entry: TaskEntry, order?: number): void {
     const { task } = entry;
-    if (order !== undefined) this.order.set(task, entry.type === "task.finished" ? order : undefined);
+    if (order !== undefined) {
+      this.order.set(task, entry.type === "task.finished" ? order : undefined);
+      if (entry.type === "task.finished") this.unfinished.delete(task);
+      else this.unfinished.add(task);
+    }
     if (entry.type === "task.started") return void this.#started.set(task, entry.winner);
     if (this.ended.has(task)) return;
     this.ended.set(task, entry);

@@ -67,7 +67,7 @@ export function stepIdOf(name: string): string {
 
 /** What callers know a task by. A run that a workflow starts goes by its key, or else as `run #1` or `spawn #1`. */
 export function taskNameOf({ created }: RunState, id: string): string {
-  if (!created.isWorkflow) return id;
+  if (!created.isWorkflow || !/[%#]/.test(id)) return id;
   const [, method = "run", place] = /^workflow(?:#(spawn))?#(.*)$/s.exec(id) ?? [];
   if (place === undefined) return decodeURIComponent(id);
   return place.startsWith("=") ? decodeURIComponent(place.slice(1)) : `${method} #${place}`;
@@ -77,9 +77,15 @@ export function stepView(run: RunState, id: string): TaskView {
   return { ...viewOf(run, id, [], []), name: taskNameOf(run, id) };
 }
 
-/** A workflow's steps and the runs that it has started, in the order in which they began. */
-export function stepViews(run: RunState): TaskView[] {
-  return Array.from(run.tasks.order.keys(), (id) => stepView(run, id));
+/**
+ * A workflow's steps and the runs that it has started, in the order in which they began. The function gives them as
+ * they stand now, whenever it is called: a step that has ended never changes.
+ */
+export function stepViews(run: RunState): () => TaskView[] {
+  const { order, unfinished } = run.tasks;
+  const { size } = order;
+  const now = new Map(Array.from(unfinished, (id) => [id, stepView(run, id)]));
+  return () => [...order.keys()].slice(0, size).map((id) => now.get(id) ?? stepView(run, id));
 }
 
 function viewOf(run: RunState, name: string, after: string[], afterAny: string[]): TaskView {

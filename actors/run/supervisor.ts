@@ -30,6 +30,7 @@ import type { RoutingExecutor } from "../steps/executor.ts";
 import type { EffectProbe, Host, RunLimits } from "../steps/host.ts";
 import type { Program } from "../steps/step.ts";
 import { expireWait, finishEnding } from "./ending.ts";
+import { PausedRuns } from "./paused-runs.ts";
 import { passRuling } from "./rulings.ts";
 import { type Arrival, RunActor } from "./run-actor.ts";
 
@@ -98,6 +99,7 @@ export class Supervisor<Routes extends RoutingExecutor = RoutingExecutor>
   readonly #maxQueued: number;
   #claimer: Claimer | undefined;
   #notifier: Notifier | undefined;
+  #paused: PausedRuns | undefined;
   #closing = false;
   /** The time for draining is up: only writes under way go on. */
   #isLeaving = false;
@@ -290,11 +292,16 @@ export class Supervisor<Routes extends RoutingExecutor = RoutingExecutor>
     const read = (): Promise<Page> =>
       recoverer ? readJournal(this.store, id, recoverer) : this.rejections.read(id, 0);
     for (;;) {
-      const journal = this.#active.get(id)?.journal ?? Journal.from(id, await read(), this);
+      const active = this.#active.get(id)?.journal;
+      const kept = active || !this.#paused ? undefined : await this.#paused.take(id);
+      const journal = active ?? kept ?? Journal.from(id, await read(), this);
       try {
         return await work(journal);
       } catch (error) {
         if (!(error instanceof Superseded)) throw error;
+      } finally {
+        // One that has been claimed is kept when its actor lets go of it.
+        if (kept && !kept.isOwned) this.#paused?.keep(kept);
       }
     }
   }
@@ -425,6 +432,10 @@ export class Supervisor<Routes extends RoutingExecutor = RoutingExecutor>
     const actor = this.#active.get(id);
     if (actor?.journal === journal) this.#active.delete(id);
     this.bus.observer?.left(journal.state);
+    if (!error && journal.state.pausesOften) {
+      this.#paused ??= new PausedRuns(this);
+      this.#paused.keep(journal);
+    }
     // The store may still show this process as the owner, so nobody else will come for it.
     const hasFailed = error !== undefined && !(error instanceof Superseded);
     const retryMs = hasFailed ? backoffMs(actor?.recoveries ?? 0, STORE_RETRY_MS, POSTPONE_MS) : undefined;

@@ -58,8 +58,8 @@ export function checkParts(run: RunState, agent: AgentDefinition, answers?: Read
     `Run "${run.id}" is waiting on ${part} "${name}", which agent "${agent.name}" no longer has. ` +
     `Restore the ${part} and resume, or cancel the run.`;
   const orphans: string[] = [];
-  for (const [id, { tool: name, result, open }] of run.calls) {
-    if (result || id.startsWith(STEP_CALL_PREFIX) || name === searchToolName(agent.toolbox.all)) continue;
+  for (const [id, { tool: name, open }] of run.unfinishedCalls) {
+    if (id.startsWith(STEP_CALL_PREFIX) || name === searchToolName(agent.toolbox.all)) continue;
     const tool = agent.toolbox.all.get(name);
     if (!tool) {
       orphans.push(id);
@@ -121,8 +121,12 @@ export function checkShape(run: RunState, { topology }: GraphPlan<CallSetting>):
   );
 }
 
+/** States that have passed and been kept in memory. All that other code can have added since is answers. */
+const readable = new WeakSet<RunState>();
+
 /** A value that cannot be read must stop the run before any model or tool is called, not half-way. */
-export function checkValues({ id, created, records, questions }: RunState): void {
+export function checkValues(run: RunState): void {
+  const { id, created, records, questions } = run;
   const read = (path: string, value: unknown): void => {
     try {
       codec.decode(value as Encoded);
@@ -131,8 +135,13 @@ export function checkValues({ id, created, records, questions }: RunState): void
       throw new TroupeError("UNREADABLE_RUN", message, { cause });
     }
   };
-  read("input", created.input);
-  read("metadata", created.metadata);
-  for (const [key, value] of records) if (key.startsWith("step:")) read(`result of ${key}`, value);
-  for (const [key, { answer }] of questions) read(`answer to ${key}`, answer);
+  const isKnown = readable.has(run);
+  if (!isKnown) {
+    read("input", created.input);
+    read("metadata", created.metadata);
+    for (const [key, value] of records) if (key.startsWith("step:")) read(`result of ${key}`, value);
+  }
+  for (const { question, answer } of isKnown ? (run.newlyAnswered ?? []) : questions.values())
+    read(`answer to ${question.id}`, answer);
+  if (run.pausesOften) readable.add(run);
 }

@@ -22,11 +22,17 @@ export const presenter: Presenter = {
   ],
 };
 
+/** For a run that pauses often: a turn before which no reply cites anything. */
+const uncitedUntil = new WeakMap<RunState, number>();
+
 /** Adds what the provider's own tools have found. Each comes once, though providers repeat a source whenever they cite it. */
 function withCitations(run: RunState, { sources: retrieved = [] }: RunParts): RunParts {
   const found = new Map<string, SourcedPassage>();
-  for (let turn = 1; run.records.has(replyKey(turn)); turn++) {
+  let hasCited = false;
+  for (let turn = uncitedUntil.get(run) ?? 1; run.records.has(replyKey(turn)); turn++) {
     const cited = run.records.get(replyKey(turn))?.sources;
+    hasCited ||= cited !== undefined;
+    if (!hasCited && run.pausesOften) uncitedUntil.set(run, turn);
     const shown = cited && isUnderPolicies(run) ? codec.decode(run.records.get(passedSourcesKey(turn))) : cited;
     for (const one of shown ?? []) found.set(passageKey(one), { ...one, ...found.get(passageKey(one)) });
   }

@@ -24,7 +24,9 @@ const execute: Step<WorkflowState> = {
   name: "execute",
   derived: true,
   async run(state, context) {
-    const outcome = await WorkflowWalk.run(context, bodyOf(state));
+    // What a factory makes may not outlast a pause, and a function that was kept would hold on to it.
+    const mayKeep = !Object.values(state.agent.dependencies ?? {}).some((given) => typeof given === "function");
+    const outcome = await WorkflowWalk.run(context, bodyOf(state), mayKeep);
     if (outcome === WAITING) return WAITING;
     if (outcome.type === "result") return { output: outcome.value };
     throw toTroupeError(outcome.error, "WORKFLOW_FAILED", `Workflow "${state.agent.name}" threw`);

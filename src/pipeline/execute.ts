@@ -1,6 +1,15 @@
-import { type CallResult, type RunContext, recorded, resultOf, WAITING, yieldIfOverdue } from "../../actors/index.ts";
+import { isDeepStrictEqual } from "node:util";
+import {
+  type CallResult,
+  type RunContext,
+  type RunState,
+  recorded,
+  resultOf,
+  WAITING,
+  yieldIfOverdue,
+} from "../../actors/index.ts";
 import { codec } from "../base/codec.ts";
-import { faultIn, recordedReply } from "../models/ask.ts";
+import { type AskModel, faultIn, recordedReply } from "../models/ask.ts";
 import type { Message, Reply, ToolCall, ToolSpec } from "../models/model.ts";
 import { callTools, isHandoff } from "../tools/call.ts";
 import type { CallRequest } from "../tools/clearance.ts";
@@ -21,6 +30,28 @@ const NO_CALLS_LEFT: Message = {
   content: "The limit on tool calls has been reached. Answer with what you have, and say what is left undone.",
 };
 
+/** Where the loop stood as a turn began. */
+interface Bookmark {
+  /** The messages that it was given. */
+  readonly prompt: readonly Message[];
+  readonly messages: readonly Message[];
+  /** It has measured these messages already. */
+  readonly ask: AskModel;
+  readonly turn: number;
+  readonly callsLeft: number;
+  readonly cutOffs: number;
+  readonly steersRead: number;
+}
+
+/** Spares a run that pauses often its earlier turns, for as long as its state is in memory. */
+const bookmarks = new WeakMap<RunState, Bookmark>();
+
+/** The prompt is made anew for each walk, and a bookmark holds only if it has come out the same. */
+function bookmarkFor({ messages }: PipelineState, run: RunState): Bookmark | undefined {
+  const bookmark = bookmarks.get(run);
+  return bookmark && isDeepStrictEqual(bookmark.prompt, messages) ? bookmark : undefined;
+}
+
 /**
  * The model and its tools, turn by turn. Replies and results that the journal holds are reused, so after a pause or a
  * crash the loop builds the same conversation again and goes on from where it ends.
@@ -30,16 +61,17 @@ export const execute: AgentStep = {
   derived: true,
   async run(state, context) {
     const { agent, settings, middleware } = state;
-    const ask = askerOf(state);
+    const from = bookmarkFor(state, context.run);
+    const ask = from?.ask ?? askerOf(state);
     const model = modelOf(state);
-    const messages = [...state.messages];
+    const messages = (from ?? state).messages.slice();
     const sink = sinkOf(state, context);
     const maxCalls = agent.maxToolCalls ?? settings.maxToolCalls;
-    let callsLeft = maxCalls;
-    let cutOffs = 0;
-    let steersRead = 0;
+    let callsLeft = from?.callsLeft ?? maxCalls;
+    let cutOffs = from?.cutOffs ?? 0;
+    let steersRead = from?.steersRead ?? 0;
 
-    for (let turn = 1; ; turn++) {
+    for (let turn = from?.turn ?? 1; ; turn++) {
       const key = replyKey(turn);
       const pause = turn > 1 && yieldIfOverdue();
       if (pause) await pause;
@@ -61,6 +93,7 @@ export const execute: AgentStep = {
         sink,
       );
 
+      const cutOffsBefore = cutOffs;
       cutOffs = reply.finishReason === "length" ? cutOffs + 1 : 0;
       const refused = reply.refusal || reply.finishReason === "content_filter";
       // Calls that were begun under a higher limit are still seen through.
@@ -97,7 +130,14 @@ export const execute: AgentStep = {
           }
         : state;
       const results = await callTools(requests, setting, context);
-      if (results === WAITING) return WAITING;
+      if (results === WAITING) {
+        // Middleware that sees replies is made anew for each walk, and must see them all.
+        if (context.run.pausesOften && !middleware.reply) {
+          const { messages: prompt } = state;
+          bookmarks.set(context.run, { prompt, messages, ask, turn, callsLeft, cutOffs: cutOffsBefore, steersRead });
+        }
+        return WAITING;
+      }
       callsLeft -= requests.length;
       addTurn(messages, reply, requests, results);
 

@@ -23,11 +23,10 @@ const NO_ARGS = fromJson("{}");
 /** A tool's context, with `step` and `approve`. The runs that it starts are stored as steps are. */
 export function workflowContext(setting: CallSetting, walk: WorkflowWalk, trial: Trial): WorkflowContext {
   const { coroutine } = walk;
-  const { context } = coroutine;
   const own: Pick<WorkflowContext, "step" | "approve" | "run" | "spawn"> = {
     step: (name, work, options) =>
       coroutine.ask(() =>
-        walk.step(checkName(name, "step"), (call) => stepAction(setting, context, call, name, work, options)),
+        walk.step(checkName(name, "step"), (call) => stepAction(setting, coroutine.context, call, name, work, options)),
       ),
     approve: (name, args = {}, options = {}) =>
       coroutine.ask(() => coroutine.wait(approvalFor(coroutine.reserve(checkName(name, "approve")), args, options))),
@@ -37,7 +36,7 @@ export function workflowContext(setting: CallSetting, walk: WorkflowWalk, trial:
       ),
     spawn: (agent, input, options) => coroutine.ask(() => walk.spawn(nestedRequest("spawn", agent, input, options))),
   };
-  return Object.assign(toolContext(setting, context, WORKFLOW_CALL, trial, undefined), own);
+  return Object.assign(toolContext(setting, coroutine.context, WORKFLOW_CALL, trial, undefined), own);
 }
 
 function stepAction(

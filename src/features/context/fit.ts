@@ -142,9 +142,7 @@ export class Fit {
   /** `askModel`, with a request that has been made to fit. One that the provider finds too long goes once more, smaller. */
   ask(context: RunContext, key: string, model: Model, whole: ModelRequest, sink?: TextSink): Promise<Reply> {
     const { allowance } = this;
-    // It is journaled so that a resumed run, which does not ask again, sends what this one would have.
-    const kept = context.run.records.get(correctionKey(model));
-    allowance.correction = kept ?? allowance.correction;
+    this.recallCorrection(context, model);
     let fitted = this.#fit(whole);
     const learn = ({ inputTokens }: TokenUsage): void => {
       if (allowance.learn(inputTokens, () => this.#sizeOf(fitted))) this.#keepCorrection(context, model);
@@ -165,6 +163,11 @@ export class Fit {
       fitted = this.#fit(whole);
       return askModel(context, key, model, fitted.request, sink, learn);
     });
+  }
+
+  /** It is journaled so that a resumed run, which does not ask again, sends what the first walk would have. */
+  recallCorrection({ run }: RunContext, model: Model): void {
+    this.allowance.correction = run.records.get(correctionKey(model)) ?? this.allowance.correction;
   }
 
   #keepCorrection(context: RunContext, model: Model): void {

@@ -107,6 +107,7 @@ export const fitContext: AgentStep<FittedState> = {
     if (session) {
       // Once the turn is over, so that a summary takes none of the model's limits from it.
       context.onStop(() => {
+        fit.recallCorrection(context, model);
         corrections.set(session, { modelId: model.id, correction: forNextTurn(fit.allowance.correction) });
         if (agent.maxHistoryTurns === undefined) summariseIfDue(state, model, fit.allowance, context);
       });
