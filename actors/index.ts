@@ -32,6 +32,7 @@ export {
   type FeatureEntries,
   FORMAT_VERSION,
   isSettledByRuntime,
+  type Limit,
   type Lineage,
   type ModelCall,
   type PendingKind,
@@ -85,7 +86,7 @@ export {
   SharedLog,
   type Whose,
 } from "./journal/shared-log.ts";
-export { tenantDigest, versionedName } from "./journal/standing.ts";
+export { digestOfName, versionedName } from "./journal/standing.ts";
 export type {
   Appended,
   DueQuery,

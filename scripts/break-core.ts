@@ -25,6 +25,8 @@ const BREAKS: [fault: string, file: string, sound: RegExp, broken: string][] = [
   ["an owner does not check its lease before a write", "calls/perform", /Date\.now\(\) >= until/, "false"],
   ["a second, different answer is accepted", "run/answers", /!isDeepStrictEqual\(/, "false && isDeepStrictEqual("],
   ["a turn does not wait for its session", "sessions/sessions", /await [^;]*turnOf\([^;]*;/, ";"],
+  ["a limit lets one more in", "dispatch/limit-state", />= next\.running/, "> next.running"],
+  ["a crash leaks a place under a limit", "dispatch/limit", /this\.#follow\(name, place\);/, ";"],
 ];
 
 for (const [fault, name, sound, broken] of BREAKS) {

@@ -1,5 +1,6 @@
 export {
   type Budget,
+  type Limit,
   type Notice,
   type Pending,
   type Receipt,
@@ -72,6 +73,7 @@ export type { SourcedPassage } from "./models/sources.ts";
 export type { CustomStep, StepContext, StepEdit, StepState as PipelineState } from "./pipeline/custom.ts";
 export type { Hooks, RunInfo } from "./pipeline/state.ts";
 export type { Transport } from "./runtime/executor/executor.ts";
+export type { LimitedRun } from "./runtime/executor/limits.ts";
 export type {
   ForkOptions,
   ListOptions,

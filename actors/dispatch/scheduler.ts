@@ -121,10 +121,6 @@ export class Scheduler implements Behaviour<SchedulerMessage> {
     return this.queuedNew + this.heldBack + own >= maxQueued + workers * slotsPerWorker - this.#assigned.size;
   }
 
-  get isFull(): boolean {
-    return this.isFullFor(undefined);
-  }
-
   /** Below zero while jobs wait for one. Suspects that only wait for each other keep no slot from other work. */
   get freeSlots(): number {
     const { slots, running, queued } = this.load;

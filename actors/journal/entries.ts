@@ -49,6 +49,12 @@ export interface Lineage {
   readonly path: readonly string[];
 }
 
+/** At most `running` root runs with this key are at work at once, over all processes on the store. */
+export interface Limit {
+  readonly key: string;
+  readonly running: number;
+}
+
 /** Everything that a run was asked to do. Times are milliseconds since the epoch. */
 export interface Created {
   readonly type: "run.created";
@@ -66,6 +72,8 @@ export interface Created {
   readonly scopes?: readonly string[];
   readonly priority?: number;
   readonly deadline?: number;
+  /** For a root: in the order in which it takes them, and with digests for keys. */
+  readonly limits?: readonly Limit[];
   /** It has no owner, and no place in its session, until then. */
   readonly startAt?: number;
   /** A root whose notices are owed: the runtime that started it had `notify`. */

@@ -61,21 +61,32 @@ const PRIORITY_LENGTH = 16;
 const DIGEST_LENGTH = 24;
 /** Sorts before any digit, so tenants come before the runs that have none. */
 const TENANT_MARK = "!";
-const USUAL_RANK = sortable(0) + sortable(Number.POSITIVE_INFINITY);
+const USUAL_PRIORITY = sortable(0);
+const NO_DEADLINE = sortable(Number.POSITIVE_INFINITY);
+const USUAL_RANK = USUAL_PRIORITY + NO_DEADLINE;
+/** A run's rank is worked out several times, and a hash costs a fair part of a short run. */
+const digests = new Map<string, string>();
+const MAX_DIGESTS_KEPT = 20_000;
 
 /**
  * A run's place as text that sorts: higher priority first, then its tenant, then the nearer deadline. Arrival settles
  * the rest. The scheduler's queue and every store's index go by it, and dispatch/turns.ts goes round the tenants.
  */
 export function rankOf(priority = 0, deadline = Number.POSITIVE_INFINITY, tenantId?: string): string {
-  if (tenantId !== undefined) return sortable(0 - priority) + TENANT_MARK + tenantDigest(tenantId) + sortable(deadline);
-  if (priority === 0 && deadline === Number.POSITIVE_INFINITY) return USUAL_RANK;
-  return sortable(0 - priority) + sortable(deadline);
+  const tenant = tenantId === undefined ? "" : TENANT_MARK + digestOfName(tenantId);
+  if (priority !== 0 || deadline !== Number.POSITIVE_INFINITY)
+    return sortable(0 - priority) + tenant + sortable(deadline);
+  return tenant ? USUAL_PRIORITY + tenant + NO_DEADLINE : USUAL_RANK;
 }
 
-/** Stands for a tenant where its name could not: in a rank, or in a subject. */
-export function tenantDigest(tenantId: string): string {
-  return createHash("sha256").update(tenantId).digest("hex").slice(0, DIGEST_LENGTH);
+/** Stands for a tenant or a limit's key where the name could not: in a rank, a subject, or a log that outlives it. */
+export function digestOfName(name: string): string {
+  const known = digests.get(name);
+  if (known) return known;
+  if (digests.size === MAX_DIGESTS_KEPT) digests.clear();
+  const digest = createHash("sha256").update(name).digest("hex").slice(0, DIGEST_LENGTH);
+  digests.set(name, digest);
+  return digest;
 }
 
 export function priorityOf(rank: string): string {

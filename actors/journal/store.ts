@@ -118,9 +118,9 @@ export interface SharedQueue {
   /** Joins it. `onWork` hears whenever `due` may have more to give. */
   serve(agents: readonly string[], onWork: () => void): Promise<void>;
   /** Whether about `count` runs are waiting in all, or more. Those of this tenant count twice. */
-  holds(count: number, tenantId?: string): boolean;
+  holds(count: number, tenantId: string | undefined): boolean;
   /** Counts a run that is about to be stored with no owner. */
-  expect(id: string, tenantId?: string): void;
+  expect(id: string, tenantId: string | undefined): void;
 }
 
 /** One append, which followed the head `after`. */

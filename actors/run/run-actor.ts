@@ -21,6 +21,8 @@ export type RunMessage =
   | { readonly type: "claimed" }
   /** The turns ahead of it in its session have settled. */
   | { readonly type: "session.granted" }
+  /** It has a place under each of its limits. */
+  | { readonly type: "limits.granted" }
   | { readonly type: "seated" }
   /** Go through the steps from the top, reusing what the journal holds. */
   | { readonly type: "walk" }
@@ -114,6 +116,8 @@ export class RunActor implements Behaviour<RunMessage> {
       case "claimed":
         return this.#queue();
       case "session.granted":
+        return this.#takeLimits();
+      case "limits.granted":
         return this.#requestSeat();
       case "seated":
         return this.#start();
@@ -160,20 +164,31 @@ export class RunActor implements Behaviour<RunMessage> {
     // A run that is taken over comes with what it has used elsewhere.
     if (this.journal.state.created.parent) noteSpending(this.journal.state, this.#host);
     this.#watchDeadline();
-    if (takesTurns(this.journal.state.created)) this.#awaitTurn().catch(ignore);
-    else this.#requestSeat();
+    if (takesTurns(this.journal.state.created)) this.#holdBack(this.#awaitTurn(), "session.granted").catch(ignore);
+    else this.#takeLimits();
   }
 
   async #awaitTurn(): Promise<void> {
-    const { scheduler, sessions } = this.#host;
-    const count = this.#arrival.isNew ? 1 : 0;
-    scheduler.heldBack += count;
+    this.context.session = await this.#host.sessions.awaitTurn(this.journal, this.context);
+  }
+
+  /** After the session, so that no run holds a limit while it waits for a turn that needs the same one. */
+  #takeLimits(): void {
+    if (!this.journal.state.created.limits) return this.#requestSeat();
+    this.#holdBack(this.#host.limits.take(this.journal, this.context), "limits.granted").catch(ignore);
+  }
+
+  /** A new run that waits for something other than a worker counts towards `maxQueued` all the same. */
+  async #holdBack(wait: Promise<void>, type: "session.granted" | "limits.granted"): Promise<void> {
+    const scheduler = this.#arrival.isNew ? this.#host.scheduler : undefined;
+    const { tenantId } = this.journal.state.created;
+    scheduler?.holdBack(tenantId, 1);
     try {
-      this.context.session = await sessions.awaitTurn(this.journal, this.context);
+      await wait;
     } finally {
-      scheduler.heldBack -= count;
+      scheduler?.holdBack(tenantId, -1);
     }
-    if (!this.context.isStopped) this.send({ type: "session.granted" });
+    if (!this.context.isStopped) this.send({ type });
   }
 
   #requestSeat(): void {

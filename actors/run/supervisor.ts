@@ -6,6 +6,7 @@ import { tellAncestors } from "../children/ancestors.ts";
 import { type Address, type Behaviour, type Inspect, shieldInspector, startActor } from "../dispatch/actor.ts";
 import { Claimer, type ClaimerHost, type WorkRequest } from "../dispatch/claimer.ts";
 import { Lease } from "../dispatch/lease.ts";
+import { Limits } from "../dispatch/limits.ts";
 import { KeepAlive } from "../dispatch/pace.ts";
 import { Scheduler, type SchedulerLimits } from "../dispatch/scheduler.ts";
 import { EventBus } from "../events/bus.ts";
@@ -99,6 +100,7 @@ export class Supervisor<Routes extends RoutingExecutor = RoutingExecutor>
   readonly #maxQueued: number;
   #claimer: Claimer | undefined;
   #notifier: Notifier | undefined;
+  #limits: Limits | undefined;
   #paused: PausedRuns | undefined;
   #closing = false;
   /** The time for draining is up: only writes under way go on. */
@@ -178,6 +180,14 @@ export class Supervisor<Routes extends RoutingExecutor = RoutingExecutor>
     return this.#notifier;
   }
 
+  get limits(): Limits {
+    const { store, bus } = this;
+    this.#limits ??= new Limits(this, (id, test, until) =>
+      followUntil({ store, journals: store, bus }, id, test, until),
+    );
+    return this.#limits;
+  }
+
   actorOf(id: string): RunActor | undefined {
     return this.#active.get(id);
   }
@@ -231,13 +241,13 @@ export class Supervisor<Routes extends RoutingExecutor = RoutingExecutor>
   }
 
   /** Whether a new run would have to wait, with no room left to do so. */
-  get isFull(): boolean {
+  isFullFor(tenantId: string | undefined): boolean {
     const { sharedQueue } = this.store;
     const { scheduler } = this;
-    if (!sharedQueue) return scheduler.isFull;
-    // Runs that wait here for their sessions are not in the shared queue.
-    if (scheduler.heldBack > 0 && scheduler.isFull) return true;
-    return scheduler.freeSlots <= sharedQueue.ahead && sharedQueue.holds(this.#maxQueued);
+    if (!sharedQueue) return scheduler.isFullFor(tenantId);
+    // Runs that wait here for their sessions or limits are not in the shared queue.
+    if (scheduler.heldBack > 0 && scheduler.isFullFor(tenantId)) return true;
+    return scheduler.freeSlots <= sharedQueue.ahead && sharedQueue.holds(this.#maxQueued, tenantId);
   }
 
   /** Admits a new run or rejects it. The journal's first commit fails with Superseded if the id is taken. */
@@ -259,7 +269,7 @@ export class Supervisor<Routes extends RoutingExecutor = RoutingExecutor>
     if (refusal || !takesTurns(created)) journal.add(stamp(onAdmission(refusal)));
     if (refusal || created.startAt !== undefined) return journal;
     if (!this.#keeps(created)) {
-      this.store.sharedQueue?.expect(id);
+      this.store.sharedQueue?.expect(id, created.tenantId);
       if (takesTurns(created)) this.sessions.enter(journal);
       return journal;
     }
@@ -394,6 +404,7 @@ export class Supervisor<Routes extends RoutingExecutor = RoutingExecutor>
     if (!own) return;
     if (state.standing.dueAt) this.#claimer?.wakeAt(state.standing.dueAt);
     if (takesTurns(state.created)) this.sessions.tell(fact, state);
+    if (state.created.limits) this.limits.tell(fact, state);
     if (state.created.parent) tellAncestors(fact.entry, state, (id) => this.#active.get(id)?.context);
   };
 
@@ -422,7 +433,7 @@ export class Supervisor<Routes extends RoutingExecutor = RoutingExecutor>
     const left = [...this.#active.values()];
     for (const run of left) run.send({ type: "hand_over", when: "now" });
     await Promise.all(left.map((run) => run.left));
-    await Promise.all([this.sessions.written(), stoppedClaiming, this.#notifier?.stop()]);
+    await Promise.all([this.sessions.written(), this.#limits?.flush(), stoppedClaiming, this.#notifier?.stop()]);
     await this.relay.mailboxes?.close();
     this.lease.stop();
   }

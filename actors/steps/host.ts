@@ -1,6 +1,7 @@
 import type { Effect } from "../../machines/call.ts";
 import type { Parent } from "../dispatch/actor.ts";
 import type { Lease } from "../dispatch/lease.ts";
+import type { Limits } from "../dispatch/limits.ts";
 import type { Scheduler } from "../dispatch/scheduler.ts";
 import type { EventBus } from "../events/bus.ts";
 import type { Relay } from "../events/relay.ts";
@@ -46,6 +47,7 @@ export interface Host {
   readonly lease: Lease;
   readonly scheduler: Scheduler;
   readonly sessions: Sessions;
+  readonly limits: Limits;
   readonly ledgers: Ledgers;
   readonly bus: EventBus;
   readonly relay: Relay;

@@ -27,6 +27,7 @@ import { sqliteStore } from "../stores/sqlite/store.ts";
 import { ToolServices } from "../tools/catalog.ts";
 import { HealthMonitor } from "../tools/health.ts";
 import type { Transport } from "./executor/executor.ts";
+import type { LimitsOf } from "./executor/limits.ts";
 import { Router } from "./executor/router.ts";
 import { Forget, pruneRegularly } from "./forgetting/forget.ts";
 import { firstVersions, isAgent, isRemote, programsOf, register } from "./registry.ts";
@@ -45,6 +46,8 @@ export interface RuntimeOptions extends Partial<Settings> {
   readonly schedules?: readonly ScheduleOptions[];
   /** Hears when a root run that was started here needs a person or ends: at least once, across crashes, until it returns. */
   readonly notify?: Notify;
+  /** Asked once for each root run that is started here. Its limits hold across all processes on the store. */
+  readonly limits?: LimitsOf;
   /** A pino logger to use instead of the default one. */
   readonly logger?: Log;
   /** XState's option: it sees every actor and message. */
@@ -56,6 +59,7 @@ const partsSchema = z.object({
   store: shapes.having("open", "must be a store, such as sqliteStore(path)").optional(),
   transport: shapes.having("connect", "must be a transport, such as natsTransport()").optional(),
   notify: shapes.fn.optional(),
+  limits: shapes.fn.optional(),
   logger: shapes.having("isLevelEnabled", "must be a pino logger").optional(),
   inspect: z.union([shapes.fn, shapes.having("next", "")], "must be a function or an observer").optional(),
 });
@@ -105,13 +109,14 @@ export async function assemble(options: RuntimeOptions, probe?: EffectProbe): Pr
     transport,
     schedules: scheduled,
     notify,
+    limits,
     logger,
     inspect,
     ...overrides
   } = options;
   validate(
     partsSchema,
-    { agents: listed, store, transport, notify, logger, inspect },
+    { agents: listed, store, transport, notify, limits, logger, inspect },
     "INVALID_OPTION",
     "createRuntime",
   );
@@ -146,7 +151,7 @@ export async function assemble(options: RuntimeOptions, probe?: EffectProbe): Pr
   const remoteExecutors = new Map(network && remotes.map(({ name }) => [name, network.reach(name)]));
   const supervisor = new Supervisor({
     turns: { contributionOf, cancel },
-    executorFor: (own) => new Router(own, remoteExecutors, settings),
+    executorFor: (own) => new Router(own, remoteExecutors, settings, limits),
     probe,
     notify,
     owner,

@@ -51,6 +51,23 @@ export function checkJournals({ appends, effects }: Cluster, fault: (text: strin
   for (const [id, run] of runs) if (!run.ended) fault(`1: run ${id} of ${run.created.agent} never ended`);
 }
 
+/** A root is at work from its start until it pauses or ends. A place that leaks shows as a run that is stuck. */
+export function checkLimits({ appends }: Cluster, fault: (text: string) => void) {
+  const limitsOf = new Map();
+  const atWork = new Set<string>();
+  for (const { id, entries } of appends)
+    for (const { type, limits } of entries) {
+      if (type === "run.created") limitsOf.set(id, limits ?? []);
+      if (type === "run.paused" || ENDINGS.includes(type)) atWork.delete(id);
+      if (type !== "run.started") continue;
+      atWork.add(id);
+      for (const { key, running } of limitsOf.get(id)) {
+        const sharing = [...atWork].filter((other) => limitsOf.get(other).some((limit) => limit.key === key));
+        if (sharing.length > running) fault("12: more runs at work than a limit allows");
+      }
+    }
+}
+
 export function checkRun(
   run: Run,
   script: Script,

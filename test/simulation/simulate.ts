@@ -3,7 +3,7 @@ import { vi } from "vitest";
 import { Cluster } from "./cluster.ts";
 import { checkVersions } from "./deploys.ts";
 import { Dice, sleep } from "./dice.ts";
-import { checkJournals, checkRun } from "./promises.ts";
+import { checkJournals, checkLimits, checkRun } from "./promises.ts";
 import { Timetable } from "./timetable.ts";
 import { castOf, randomScript, type Script } from "./troupe.ts";
 
@@ -18,7 +18,14 @@ export async function simulate(seed: number) {
   const { agentsAt, worked, impostor, ledger } = castOf(dice, fault);
   const timetable = dice.chance(0.25) ? new Timetable(dice) : undefined;
   const ticker = timetable ? [timetable.agent] : [];
-  const cluster = new Cluster(dice, (place) => [...agentsAt(place), ...ticker], timetable?.options);
+  const running = dice.between(1, 2);
+  const limits = dice.chance(0.4)
+    ? ({ userId }) => [
+        { key: "all", running },
+        { key: `user:${userId}`, running: 1 },
+      ]
+    : undefined;
+  const cluster = new Cluster(dice, (place) => [...agentsAt(place), ...ticker], { ...timetable?.options, limits });
   const approved = new Set<string>();
   const rejected = new Set<string>();
 
@@ -117,6 +124,7 @@ export async function simulate(seed: number) {
     await timetable?.check(cluster, fault);
     for (const check of checks) check();
     checkJournals(cluster, fault);
+    checkLimits(cluster, fault);
     checkVersions(cluster, worked, fault);
     for (const { runtime } of cluster.members)
       if (runtime.load().running > 0) fault("10: a worker is held with no run at work");

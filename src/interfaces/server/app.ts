@@ -13,7 +13,7 @@ import { type BodyLimits, bodyLimitsSchema, checkBodyBytes, checkIntegers, readR
 import { toErrorReply } from "../protocol/replies.ts";
 import { Access, type Authorize, agentsForUsers } from "./http/access.ts";
 import { checkHostAndOrigin, type GuardOptions, identify } from "./http/guard.ts";
-import { errorReply, json, type RouteCall } from "./http/route.ts";
+import { errorReply, json, overShare, type RouteCall } from "./http/route.ts";
 import { refusal } from "./openai/replies.ts";
 import { isOpenAiPath, OPENAI_ROUTES } from "./openai/routes.ts";
 import { openApiDocument } from "./openapi.ts";
@@ -89,7 +89,9 @@ export function createApp(runtime: Runtime, options: AppOptions): Hono {
       const input = validate(schema, await inputOf(c, limits, isExact), "INVALID_REQUEST", "The request");
       const params = c.req.param() as RouteCall<unknown>["params"];
       const result = await handle({ access, input, params, headers: c.req.raw.headers });
-      return result instanceof Response ? result : json(result);
+      if (result instanceof Response) return result;
+      const refusal = c.req.method === "POST" && overShare(result ?? {});
+      return refusal ? errorReply(refusal) : json(result);
     });
   }
   return app;

@@ -37,6 +37,7 @@ import type { Settings } from "../../base/settings.ts";
 import { applyCallerOptions } from "./caller-options.ts";
 import { checkSameRequest, mayRaiseBudget, newRunId, toCreated, traced } from "./creation.ts";
 import type { ForkRequest, RunExecutor, RunRequest } from "./executor.ts";
+import { type LimitsOf, limitsFor } from "./limits.ts";
 
 /** What it takes to launch a run, once its first entry is made. */
 type Launch = Pick<RunRequest, "id" | "reading" | "isDetached" | "signal" | "onPending"> & {
@@ -51,8 +52,10 @@ export class LocalExecutor implements RunExecutor {
   readonly #supervisor: Supervisor;
   readonly #readers: Readers;
   readonly #settings: Settings;
+  readonly #limitsOf: LimitsOf | undefined;
 
-  constructor(supervisor: Supervisor, settings: Settings) {
+  constructor(supervisor: Supervisor, settings: Settings, limitsOf?: LimitsOf) {
+    this.#limitsOf = limitsOf;
     this.#supervisor = supervisor;
     this.#readers = new Readers(supervisor);
     this.#settings = settings;
@@ -89,6 +92,8 @@ export class LocalExecutor implements RunExecutor {
       scopes: maxScopes ? old.scopes?.filter((scope) => maxScopes.includes(scope)) : old.scopes,
       traceparent: options.traceparent,
       deadline: undefined,
+      // A runtime that has `limits` is asked again.
+      limits: parent ? undefined : old.limits,
       startAt: undefined,
       whenBusy: undefined,
       timeoutMs: options.timeoutMs ?? old.timeoutMs,
@@ -235,7 +240,14 @@ export class LocalExecutor implements RunExecutor {
   #begin(id: string, created: Created, refusal: ErrorInfo | undefined, request: Launch): Journal {
     const reason = refusal ?? (request.signal?.aborted ? CANCELLED : this.#queueRefusal(created));
     const arrival = { isNew: isNewWork(created), mayExist: request.id !== undefined };
-    return this.#supervisor.begin(id, created, reason, arrival, request.inherited);
+    const limitsOf = reason ? undefined : this.#limitsOfNew(created);
+    const limited = limitsOf ? { ...created, limits: limitsFor(id, created, limitsOf) } : created;
+    return this.#supervisor.begin(id, limited, reason, arrival, request.inherited);
+  }
+
+  /** A child or a follow-up has no limits: the run that waits for it may hold the last place. */
+  #limitsOfNew({ parent, follows }: Created): LimitsOf | undefined {
+    return parent || follows !== undefined ? undefined : this.#limitsOf;
   }
 
   /** Gives the new journal, or nothing if the run was there already. */
@@ -247,7 +259,11 @@ export class LocalExecutor implements RunExecutor {
   ): Promise<Journal | undefined> {
     const supervisor = this.#supervisor;
     // A full queue is no reason to turn away a caller whose run exists.
-    const isStored = isNewWork(created) && supervisor.isFull && (await storedAs(supervisor.store, id)) !== undefined;
+    // Nor is `limits` asked again, except for a turn, which a read first could put out of order.
+    const looksFirst =
+      (isNewWork(created) && supervisor.isFullFor(created.tenantId)) ||
+      (this.#limitsOfNew(created) && !takesTurns(created));
+    const isStored = looksFirst && (await storedAs(supervisor.store, id)) !== undefined;
     if (!isStored && !supervisor.actorOf(id)) {
       const journal = this.#begin(id, created, refusal, request);
       await journal
@@ -261,9 +277,14 @@ export class LocalExecutor implements RunExecutor {
   }
 
   #queueRefusal(created: Created): ErrorInfo | undefined {
-    if (!isNewWork(created) || created.startAt !== undefined || !this.#supervisor.isFull) return undefined;
-    const message = `The queue is full: ${this.#settings.maxQueued} runs are waiting. Try again later, or raise maxQueued.`;
-    return { code: "QUEUE_FULL", message };
+    const { tenantId, startAt } = created;
+    if (!isNewWork(created) || startAt !== undefined || !this.#supervisor.isFullFor(tenantId)) return undefined;
+    const { maxQueued } = this.#settings;
+    const cause =
+      tenantId === undefined
+        ? `The queue is full: ${maxQueued} runs are waiting`
+        : `Tenant "${tenantId}" has its share of the ${maxQueued} runs that may wait`;
+    return { code: "QUEUE_FULL", message: `${cause}. Try again later, or raise maxQueued.` };
   }
 
   #steering(text: string, key?: string): Steering {

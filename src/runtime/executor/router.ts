@@ -14,6 +14,7 @@ import { TroupeError, unless } from "../../../machines/error.ts";
 import type { Settings } from "../../base/settings.ts";
 import { traced } from "./creation.ts";
 import type { ForkRequest, RunExecutor, RunRequest } from "./executor.ts";
+import type { LimitsOf } from "./limits.ts";
 import { LocalExecutor } from "./local.ts";
 
 /** How many remote runs' whereabouts are remembered. One that has been forgotten is looked for again. */
@@ -26,8 +27,13 @@ export class Router implements RunExecutor, RoutingExecutor {
   readonly #remotes: ReadonlyMap<string, RunExecutor>;
   readonly #homes: LRUCache<string, RunExecutor> | undefined;
 
-  constructor(supervisor: Supervisor, remotes: ReadonlyMap<string, RunExecutor>, settings: Settings) {
-    this.local = new LocalExecutor(supervisor, settings);
+  constructor(
+    supervisor: Supervisor,
+    remotes: ReadonlyMap<string, RunExecutor>,
+    settings: Settings,
+    limits?: LimitsOf,
+  ) {
+    this.local = new LocalExecutor(supervisor, settings, limits);
     this.#supervisor = supervisor;
     this.#remotes = remotes;
     if (remotes.size > 0) this.#homes = new LRUCache({ max: MAX_REMEMBERED_RUNS });

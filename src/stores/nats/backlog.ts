@@ -1,4 +1,4 @@
-import { Poller, tenantDigest } from "../../../actors/index.ts";
+import { digestOfName, Poller } from "../../../actors/index.ts";
 import type { Link } from "./link.ts";
 
 /** How often the queue is counted while new runs find it near its limit. */
@@ -36,7 +36,7 @@ export class Backlog {
   }
 
   holds(count: number, tenantId: string | undefined): boolean {
-    const own = tenantId === undefined ? 0 : (this.#ofTenant.get(tenantDigest(tenantId)) ?? 0);
+    const own = tenantId === undefined ? 0 : (this.#ofTenant.get(digestOfName(tenantId)) ?? 0);
     const waiting = this.#queued + this.#expected.size + own;
     // An old count would turn runs away from a queue that the workers have emptied.
     if (waiting + 1 >= count / 2) {
@@ -47,7 +47,7 @@ export class Backlog {
   }
 
   expect(id: string, tenantId: string | undefined): void {
-    const tenant = tenantId === undefined ? undefined : tenantDigest(tenantId);
+    const tenant = tenantId === undefined ? undefined : digestOfName(tenantId);
     this.#expected.set(id, { since: Date.now(), tenant });
     this.#add(tenant, 1);
   }

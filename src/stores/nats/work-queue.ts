@@ -1,5 +1,5 @@
 import { createHash } from "node:crypto";
-import { type DueRun, Poller, type SharedQueue, tenantDigest, versionedName } from "../../../actors/index.ts";
+import { type DueRun, digestOfName, Poller, type SharedQueue, versionedName } from "../../../actors/index.ts";
 import { toTroupeError } from "../../../machines/error.ts";
 import { Backlog } from "./backlog.ts";
 import { SharedConsumer } from "./consumer.ts";
@@ -90,7 +90,7 @@ export class WorkQueue implements SharedQueue {
 
   /** `reason` tells this wake-up from earlier ones for the same summary. */
   async wake({ id, since, summary }: Label, reason = ""): Promise<void> {
-    const tenant = summary.tenantId === undefined ? "" : `.${tenantDigest(summary.tenantId)}`;
+    const tenant = summary.tenantId === undefined ? "" : `.${digestOfName(summary.tenantId)}`;
     const subject = `${this.#link.layout.prefix}.work.${laneOf(summary)}${tenant}`;
     await this.#link.publish(subject, id, `wake:${since}:${reason}`);
     this.#backlog.arrived(id);

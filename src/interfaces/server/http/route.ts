@@ -1,5 +1,6 @@
 import type { UnderlyingSource } from "node:stream/web";
 import type { z } from "zod";
+import type { Run } from "../../../../actors/index.ts";
 import type { ErrorCode, ErrorInfo } from "../../../../machines/error.ts";
 import { toJson } from "../../../base/json.ts";
 import type { Access } from "./access.ts";
@@ -59,10 +60,14 @@ const STATUSES: Partial<Record<ErrorCode, number>> = {
   RUN_PRUNED: 410,
   BODY_TOO_LARGE: 413,
   RUN_TOO_LARGE: 413,
+  QUEUE_FULL: 429,
   AGENT_UNREACHABLE: 502,
   STORE_FAILED: 503,
   RUNTIME_CLOSED: 503,
 };
+
+/** A share of the queue has room again as soon as one of its runs starts. */
+const RETRY_AFTER_S = 1;
 
 /** Proxies close a connection that says nothing for long. */
 const KEEP_ALIVE_MS = 15_000;
@@ -77,9 +82,19 @@ export function json(value: unknown, status = 200): Response {
 }
 
 export function errorReply(error: ErrorInfo): Response {
-  const response = json({ error }, STATUSES[error.code as ErrorCode] ?? 500);
+  return withAdvice(json({ error }, STATUSES[error.code as ErrorCode] ?? 500));
+}
+
+/** Adds the headers that tell a refused client what to do. */
+export function withAdvice(response: Response): Response {
   if (response.status === 401) response.headers.set("www-authenticate", "Bearer");
+  if (response.status === 429) response.headers.set("retry-after", `${RETRY_AFTER_S}`);
   return response;
+}
+
+/** Why a run was turned away, if its tenant had its share of the queue. Nothing was stored, so the caller may try again. */
+export function overShare({ tenantId, error }: Partial<Run>): ErrorInfo | undefined {
+  return tenantId !== undefined && error?.code === "QUEUE_FULL" ? error : undefined;
 }
 
 /** Server-sent events. Nothing is pulled while the client does not read, so the run's own bounded queue is the buffer. */

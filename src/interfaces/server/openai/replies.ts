@@ -2,7 +2,7 @@ import type { Run } from "../../../../actors/index.ts";
 import type { ErrorInfo } from "../../../../machines/error.ts";
 import { describeFailure } from "../../../tools/delegate.ts";
 import { inWords } from "../../protocol/replies.ts";
-import { errorReply, json } from "../http/route.ts";
+import { errorReply, json, overShare, withAdvice } from "../http/route.ts";
 
 export function whereToAnswer({ id }: Run): string {
   return `by a person in Studio's inbox or with POST /v1/runs/${encodeURIComponent(id)}/resume`;
@@ -42,8 +42,9 @@ export function completionOf(run: Run): Response {
 }
 
 /** For a run that has ended with no answer. */
-export function statusOf({ status, error }: Run): number {
-  return status === "REJECTED" || error?.code === "POLICY_BLOCKED" ? 400 : 500;
+export function statusOf(run: Run): number {
+  if (overShare(run)) return 429;
+  return run.status === "REJECTED" || run.error?.code === "POLICY_BLOCKED" ? 400 : 500;
 }
 
 export function failureOf(run: Run, { code }: ErrorInfo): ErrorInfo {
@@ -56,8 +57,7 @@ export function errorBody({ code, message }: ErrorInfo, status: number): object 
 
 /** OpenAI's clients send a request again after a 409 or a 5xx unless told not to, and that would be a second run. */
 export function refusal(error: ErrorInfo, status = errorReply(error).status): Response {
-  const response = json(errorBody(error, status), status);
-  response.headers.set("x-should-retry", "false");
-  if (status === 401) response.headers.set("www-authenticate", "Bearer");
+  const response = withAdvice(json(errorBody(error, status), status));
+  if (status !== 429) response.headers.set("x-should-retry", "false");
   return response;
 }

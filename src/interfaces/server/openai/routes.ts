@@ -59,8 +59,10 @@ async function complete({
   if (!body.stream) return completionOf(await access.runtime.run(model, input, options));
 
   const events = access.runtime.stream(model, input, options);
-  // A request that cannot start gets its status code, so the reply waits for the first event.
-  const first = await events.next();
+  // A request that cannot start gets its status code, so the reply waits until the run is admitted.
+  let first = await events.next();
+  while (first.value?.type === "run.status" && ["PENDING", "REJECTED"].includes(first.value.status))
+    first = await events.next();
   if (first.value?.type === "run.settled") return completionOf(first.value.run);
   const includeUsage = body.stream_options?.include_usage ?? false;
   // Output that may be sent back for repair is not shown before it has passed.
