@@ -5,6 +5,8 @@ import { describe, expect, test, vi } from "vitest";
 import { z } from "zod";
 import { addressOf, logIdOf } from "../../actors/journal/shared-log.ts";
 import { durableStores } from "../support/each-store.ts";
+import { sharedNatsServer } from "../support/nats-server.ts";
+import { asking, remote, startOn } from "../support/transport.ts";
 import { scratchStorePath, start } from "../support/world.ts";
 
 const TENANTS = ["acme", "globex", undefined];
@@ -55,6 +57,31 @@ test("the tenant reaches the agent's functions, its children, what it spawns and
   expect((await runtime.fork(run.id)).tenantId).toBe("acme");
   for (const tenantId of ["globex", undefined])
     await expect(runtime.run(desk, "Go", { id: "one", tenantId })).rejects.toMatchObject({ code: "ID_CONFLICT" });
+});
+
+describe("across NATS", () => {
+  const newNamespace = sharedNatsServer();
+
+  test("a remote child has its parent's tenant", async () => {
+    const place = newNamespace();
+    const whose = tool({ name: "whose", effect: "read", execute: (_, { tenantId }) => tenantId });
+    await startOn(place, [agent({ name: "billing", model: calling("whose"), tools: [whose] })]);
+    const caller = await startOn(place, [asking(remote("billing"))]);
+
+    expect((await caller.run("desk", "Go", { tenantId: "acme" })).output).toBe("Heard: acme");
+    expect(await caller.run("billing", "Go", { tenantId: "globex" })).toMatchObject({
+      tenantId: "globex",
+      output: "globex",
+    });
+  });
+});
+
+test("a schedule's runs are its tenant's", async () => {
+  const desk = agent({ name: "desk", model: scriptedModel(["Done."]) });
+  const schedules = [{ name: "often", cron: "* * * * * *", agent: desk, input: "Go", tenantId: "acme" }];
+  const runtime = await start({ agents: [desk], schedules });
+
+  await vi.waitFor(async () => expect((await runtime.list()).runs[0]?.tenantId).toBe("acme"), 5000);
 });
 
 const inMemory = { name: "memory", make: () => ({ store: memoryStore() }) };
@@ -188,6 +215,17 @@ describe("tools as a function of the run", () => {
       expect(await resume(after, answer)).toMatchObject({ status: "SUCCEEDED", output });
     },
   );
+
+  test("code that no longer gives a waiting tool leaves the run for code that does", async () => {
+    const store = memoryStore();
+    const before = await start({ agents: [deskWith(() => [refundOf({ needsApproval: true })])], store });
+    const { id } = await before.run("desk", "Go");
+    await before.close();
+    const after = await start({ agents: [deskWith(() => [])], store });
+
+    await expect(after.resume(id)).rejects.toMatchObject({ code: "UNKNOWN_TOOL" });
+    expect((await after.get(id)).status).toBe("PAUSED");
+  });
 
   test.each([
     [() => Promise.reject(new Error("no database")), "DEPENDENCY_FAILED"],
