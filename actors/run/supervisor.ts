@@ -333,7 +333,7 @@ export class Supervisor<Routes extends RoutingExecutor = RoutingExecutor>
       if (created.parent && !this.runs(created) && this.#forNewRuns.has(created.agent)) return journal.decide(changes);
       const program = this.programOf(created, id);
       program.check(journal.state, answers);
-      if (program.rehearse && journal.state.lastOwner !== this.owner) await program.rehearse(journal.state);
+      if (program.rehearse && journal.state.lastOwner !== this.owner) await program.rehearse(journal.state, answers);
     }
 
     const { position } = journal;

@@ -194,27 +194,27 @@ describe("tools as a function of the run", () => {
     expect(runtime.toolHealth()).toMatchObject([{ agent: "desk", tool: "refund", status: "healthy" }]);
   });
 
-  test.each([[{ approve: true }, "paid"]])(
-    "a run whose tool is withdrawn stays paused, and after a restart takes %o",
-    async (answer, output) => {
-      const path = scratchStorePath();
-      let tools = [refundOf({ needsApproval: true })];
-      const desk = deskWith(() => tools);
-      const before = await start({ agents: [desk], store: sqliteStore(path) });
-      const { id, pending } = await before.run(desk, "Go");
-      const resume = (runtime, given) => runtime.resume(id, { [pending[0].id]: given });
-      const withdrawn = tools;
+  test.each([
+    [{ approve: true }, "paid"],
+    [{ approve: false }, expect.not.stringContaining("paid")],
+  ])("a run whose tool is withdrawn stays paused, and after a restart takes %o", async (answer, output) => {
+    const path = scratchStorePath();
+    let tools = [refundOf({ needsApproval: true })];
+    const desk = deskWith(() => tools);
+    const before = await start({ agents: [desk], store: sqliteStore(path) });
+    const { id, pending } = await before.run(desk, "Go");
+    const resume = (runtime, given) => runtime.resume(id, { [pending[0].id]: given });
+    const withdrawn = tools;
 
-      await expect(resume(before, { approve: true, args: {} })).rejects.toMatchObject({ code: "INVALID_ANSWER" });
-      tools = [];
-      await expect(resume(before, { approve: true })).rejects.toMatchObject({ code: "UNKNOWN_TOOL" });
-      await before.close();
-      if (answer.approve) tools = withdrawn;
-      const after = await start({ agents: [desk], store: sqliteStore(path) });
+    await expect(resume(before, { approve: true, args: {} })).rejects.toMatchObject({ code: "INVALID_ANSWER" });
+    tools = [];
+    await expect(resume(before, { approve: true })).rejects.toMatchObject({ code: "UNKNOWN_TOOL" });
+    await before.close();
+    if (answer.approve) tools = withdrawn;
+    const after = await start({ agents: [desk], store: sqliteStore(path) });
 
-      expect(await resume(after, answer)).toMatchObject({ status: "SUCCEEDED", output });
-    },
-  );
+    expect(await resume(after, answer)).toMatchObject({ status: "SUCCEEDED", output });
+  });
 
   test("code that no longer gives a waiting tool leaves the run for code that does", async () => {
     const store = memoryStore();
