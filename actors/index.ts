@@ -41,6 +41,7 @@ export {
   recorded,
   resultOf,
   type Source,
+  stamp,
   takesTurns,
   type WorkEntry,
 } from "./journal/entries.ts";
@@ -116,6 +117,7 @@ export {
   WORKFLOW_CALL,
 } from "./journal/task-view.ts";
 export { BUDGET_MEASURES, type Budget, overrideBudget, tighterBudget, type Usage } from "./journal/usage.ts";
+export { waitNameOf } from "./journal/waits.ts";
 export type { Notice, Notify } from "./notices/notice.ts";
 export { Outbox } from "./notices/outbox.ts";
 export { answer } from "./run/answers.ts";

@@ -3,13 +3,13 @@ import { crashTest } from "troupe/testing";
 import { expect, test } from "vitest";
 import { DAY } from "../support/workflows.ts";
 
-function shop({ effect = "write", napMs = 5 } = {}) {
+function shop({ effect = "write" } = {}) {
   const ledger = [];
   const agent = workflow({
     name: "order",
     async run(_, context) {
       const { data } = await context.receive("paid", { timeoutMs: DAY });
-      await context.sleep("cool-off", napMs);
+      await context.sleep("cool-off", DAY);
       await context.approve("ship");
       await context
         .step("dispatch", () => Promise.reject(new TroupeError("TOOL_FAILED", "Out of stock.")))
@@ -29,6 +29,27 @@ test("crashTest takes a workflow through its signal, sleep and approval", async 
   );
 });
 
-test("crashTest says so when a sleep outlasts its time", async () => {
-  await expect(check({ napMs: DAY })).rejects.toThrow('waits for timer for "cool-off"');
+test("crashTest skips time in order, and sees spawned runs through", async () => {
+  const sent = [];
+  const setup = () => {
+    const ledger = [];
+    sent.push(ledger);
+    const remind = workflow({
+      name: "remind",
+      run: (day, context) => context.sleep("wait", DAY).then(() => context.step("mail", () => void ledger.push(day))),
+    });
+    const agent = workflow({
+      name: "dunning",
+      async run(_, context) {
+        const paid = context.receive("paid", { timeoutMs: 2.5 * DAY });
+        let day = 0;
+        while (await Promise.race([paid, context.sleep(`day ${day}`, DAY).then(() => true)])) day++;
+        await context.spawn(remind, day);
+        return day;
+      },
+    });
+    return { agent, agents: [remind], observe: () => ledger };
+  };
+  expect((await crashTest({ setup, input: "7" })).findings).toEqual([]);
+  expect(sent[0]).toEqual([2]);
 });

@@ -1,6 +1,5 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import { inspect, isDeepStrictEqual } from "node:util";
-import type { EffectAttempt, Pending, Run } from "../../../actors/index.ts";
+import { type EffectAttempt, isSettledByRuntime, type Pending, type Run } from "../../../actors/index.ts";
 import { messageOf, TroupeError, unless } from "../../../machines/error.ts";
 import type { Runnable } from "../../base/runnable.ts";
 import type { OnPending, RunOptions } from "../../runtime/executor/run-options.ts";
@@ -8,6 +7,7 @@ import type { Runtime } from "../../runtime/runtime.ts";
 import { memoryStore } from "../../stores/memory.ts";
 import type { Answer } from "../../tools/answers.ts";
 import { CrashableRuntime, type CrashPlan, type CrashPoint } from "./crashable-runtime.ts";
+import { TimeSkipper } from "./time-skipper.ts";
 
 /** An agent, graph or workflow, with a world of its own in which nothing has happened yet. */
 export interface CrashSubject {
@@ -30,7 +30,7 @@ export interface CrashTestOptions
   readonly onPending?: OnPending;
   /** Sent in this order when the run first waits for a signal. */
   readonly signals?: readonly { readonly name: string; readonly data?: unknown }[];
-  /** How long one run may take, with its sleeps, before it counts as lost. 10,000 by default. */
+  /** How long one run may take before it counts as lost. Its sleeps take no time. 10,000 by default. */
   readonly timeoutMs?: number;
 }
 
@@ -53,8 +53,6 @@ export interface CrashReport {
 }
 
 const RUN_ID = "crash-test";
-
-const TIMEOUT_MS = 10_000;
 
 /** What a call may throw after its effect: an error that tells of a loss, and one that does not. */
 const ERRORS = ["The request timed out.", "The receipt could not be sent."];
@@ -142,6 +140,7 @@ class CrashTrial implements CrashPlan {
   readonly made: (EffectAttempt & { readonly outcome: Promise<Answer> })[] = [];
   readonly #options: CrashTestOptions;
   readonly #fault: InjectedFault | undefined;
+  readonly #skippers = new Map<string, TimeSkipper>();
   #points = 0;
 
   constructor(options: CrashTestOptions, fault?: InjectedFault) {
@@ -179,7 +178,7 @@ class CrashTrial implements CrashPlan {
   }
 
   async play(): Promise<this> {
-    const { setup, timeoutMs = TIMEOUT_MS } = this.#options;
+    const { setup, timeoutMs = 10_000 } = this.#options;
     const subject = await setup();
     const options = {
       agents: [subject.agent, ...(subject.agents ?? [])],
@@ -189,7 +188,7 @@ class CrashTrial implements CrashPlan {
     for (let isOver = false; !isOver; ) {
       const crashable = await CrashableRuntime.start(options, this);
       const timer = setTimeout(() => crashable.runtime.close({ drainMs: 0 }), timeoutMs);
-      const kept = this.#seeThrough(subject.agent, crashable.runtime).catch((error) => {
+      const kept = this.#seeThrough(subject.agent, crashable).catch((error) => {
         if (error.code !== "RUNTIME_CLOSED") this.failure = `threw ${messageOf(error)}`;
       });
       this.run = (await Promise.race([kept, crashable.dead])) ?? undefined;
@@ -202,24 +201,38 @@ class CrashTrial implements CrashPlan {
     return this;
   }
 
-  /** A caller that has lost its process asks again under the same id, and signals again under the same keys. */
-  async #seeThrough(agent: Runnable, runtime: Runtime): Promise<Run> {
-    const { setup, input, onPending, signals = [], timeoutMs = TIMEOUT_MS, ...given } = this.#options;
+  /** A caller that has lost its process asks again under the same id. What the run spawns changes the world too. */
+  async #seeThrough(agent: Runnable, crashable: CrashableRuntime): Promise<Run> {
+    const { setup, input, onPending, signals, timeoutMs, ...given } = this.#options;
+    const { runtime } = crashable;
+    await runtime.spawn(agent, input, { ...given, id: RUN_ID });
+    const run = await this.#drive(RUN_ID, crashable, signals);
+    for (const driven = new Set([RUN_ID]); ; ) {
+      const spawned = (await runtime.list()).runs.find(({ id, parentId }) => !parentId && !driven.has(id));
+      if (!spawned) return run;
+      driven.add(spawned.id);
+      await this.#drive(spawned.id, crashable);
+    }
+  }
+
+  /** Takes a run as far as answers, signals and the passing of time can. After a crash, signals come again under the same keys. */
+  async #drive(id: string, crashable: CrashableRuntime, signals: CrashTestOptions["signals"] = []): Promise<Run> {
+    const { runtime, supervisor } = crashable;
+    const skipper = this.#skippers.get(id) ?? new TimeSkipper();
+    this.#skippers.set(id, skipper);
+    const asked = new Set<string>();
     for (let hasSignalled = false; ; ) {
-      const run = await runtime.run(agent, input, {
-        ...given,
-        id: RUN_ID,
-        onPending: (pending, root) => this.#answer(pending, root, runtime),
-      });
-      if (!hasSignalled && run.pending.some(({ kind }) => kind === "signal")) {
+      const run = await runtime.wait(id);
+      const pending = run.pending.find((item) => !asked.has(item.id) && !isSettledByRuntime(item));
+      if (pending) {
+        asked.add(pending.id);
+        const answer = await this.#answer(pending, run, runtime);
+        if (answer !== undefined) await runtime.resume(id, { [pending.id]: answer });
+      } else if (!hasSignalled && run.pending.some(({ kind }) => kind === "signal")) {
         hasSignalled = true;
         for (const [index, { name, data }] of signals.entries())
-          await runtime.signal(RUN_ID, name, data, { key: `${index}` }).catch(unless("RUN_ENDED"));
-        continue;
-      }
-      const leftMs = Math.min(...run.pending.flatMap(({ wakeAt }) => (wakeAt ? Date.parse(wakeAt) - Date.now() : [])));
-      if (leftMs > timeoutMs) return run;
-      await sleep(Math.max(leftMs, 1));
+          await runtime.signal(id, name, data, { key: `${index}` }).catch(unless("RUN_ENDED"));
+      } else if (!(await skipper.skip(run, supervisor))) return run;
     }
   }
 

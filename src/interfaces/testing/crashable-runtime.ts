@@ -1,4 +1,4 @@
-import type { EffectAttempt, EffectProbe, Store, StoreConnection } from "../../../actors/index.ts";
+import type { EffectAttempt, EffectProbe, Store, StoreConnection, Supervisor } from "../../../actors/index.ts";
 import { assemble, type RuntimeOptions } from "../../runtime/assemble.ts";
 import { Runtime } from "../../runtime/runtime.ts";
 
@@ -21,6 +21,7 @@ export interface CrashPlan {
 /** A runtime that can die as a process does: from then on it stores nothing, does nothing, and is known to be gone. */
 export class CrashableRuntime {
   runtime!: Runtime;
+  supervisor!: Supervisor;
   /** Resolves once it has died and its effects under way are over. */
   readonly dead: Promise<void>;
   readonly #plan: CrashPlan;
@@ -42,7 +43,10 @@ export class CrashableRuntime {
   static async start(options: RuntimeOptions & { store: Store }, plan: CrashPlan): Promise<CrashableRuntime> {
     const crashable = new CrashableRuntime(plan);
     const store: Store = { open: async (given) => crashable.#wrap(await options.store.open(given)) };
-    crashable.#started = assemble({ ...options, store }, crashable.#probe).then((parts) => new Runtime(parts));
+    crashable.#started = assemble({ ...options, store }, crashable.#probe).then((parts) => {
+      crashable.supervisor = parts.supervisor;
+      return new Runtime(parts);
+    });
     crashable.runtime = await crashable.#started;
     return crashable;
   }
