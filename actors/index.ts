@@ -64,7 +64,7 @@ export {
   type RunView,
   WITHHELD,
 } from "./journal/presenter.ts";
-export { readJournal, readRun, storedAs } from "./journal/read-run.ts";
+export { MAX_READ_BYTES, readJournal, readRun, storedAs } from "./journal/read-run.ts";
 export { isUnfinished, marksOf, type Receipt } from "./journal/receipts.ts";
 export {
   isRedacted,
@@ -88,23 +88,28 @@ export {
   type Whose,
 } from "./journal/shared-log.ts";
 export { digestOfName, versionedName } from "./journal/standing.ts";
-export type {
-  Appended,
-  DueQuery,
-  DueRun,
-  Head,
-  IdPage,
-  JournalKind,
-  Messenger,
-  Page,
-  Presence,
-  RunQuery,
-  SharedQueue,
-  Store,
-  StoreConnection,
-  StoreOptions,
-  Summary,
-  Written,
+export {
+  type Appended,
+  type DueQuery,
+  type DueRun,
+  type Head,
+  type IdPage,
+  type JournalKind,
+  type Messenger,
+  type ModelUse,
+  type Page,
+  type Presence,
+  type RunQuery,
+  type SharedQueue,
+  type Store,
+  type StoreConnection,
+  type StoreOptions,
+  type Summary,
+  USAGE_FIELDS,
+  type UsageField,
+  type UsageQuery,
+  type UsageSum,
+  type Written,
 } from "./journal/store.ts";
 export { itemId, itemsKey } from "./journal/task-results.ts";
 export {

@@ -76,7 +76,6 @@ export type { Transport } from "./runtime/executor/executor.ts";
 export type { LimitedRun } from "./runtime/executor/limits.ts";
 export type {
   ForkOptions,
-  ListOptions,
   OnPending,
   RunOptions,
   SteerOptions,
@@ -84,6 +83,10 @@ export type {
 } from "./runtime/executor/run-options.ts";
 export type { ForgetOptions, ForgetUserOptions, PruneOptions } from "./runtime/forgetting/forget.ts";
 export type { Forgotten } from "./runtime/forgetting/purge.ts";
+export type { ListOptions, SessionListOptions, UsageOptions } from "./runtime/queries/options.ts";
+export type { RunPage } from "./runtime/queries/runs.ts";
+export type { SessionInfo, SessionPage } from "./runtime/queries/sessions.ts";
+export type { UsageRow } from "./runtime/queries/usage.ts";
 export { createRuntime, type RunHandle, type Runtime, type RuntimeOptions } from "./runtime/runtime.ts";
 export type { ScheduleInfo, ScheduleOptions } from "./runtime/schedules/schedule.ts";
 export type { Embedder } from "./search/embedder.ts";

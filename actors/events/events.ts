@@ -78,12 +78,12 @@ export type RunEvent<Output = unknown> = {
   /** On a child's events: the run at the top of its tree. */
   readonly rootId?: string;
 } & (
-  | (LiveEvent & { readonly id?: never })
+  | (LiveEvent & { readonly id?: never; readonly at?: never })
   /**
    * A stored event's `id` is the same for every reader, and rises through the run. Among its parent's events, a
-   * child's has it as `ownId` instead.
+   * child's has it as `ownId` instead. `at` is when it happened, in ISO form.
    */
-  | (StoredEvent<Output> & { readonly id?: number; readonly ownId?: number })
+  | (StoredEvent<Output> & { readonly id?: number; readonly ownId?: number; readonly at?: string })
 );
 
 /** The place in the journal of the entry that an event tells of. */
@@ -112,6 +112,7 @@ export function eventsOf(fact: Fact, state: RunState, presenter: Presenter): Run
     id: fact.position * 2 + i,
     ...addressOf(state),
     ...body,
+    at: new Date(fact.at).toISOString(),
   }));
 }
 

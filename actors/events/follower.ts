@@ -178,7 +178,10 @@ export class Follower implements Subscriber {
     const before = state.standing.stage;
     state.apply(entry);
     this.#position++;
-    this.#sink.fact?.({ entry, position: this.#position, before, after: state.standing.stage }, state);
+    this.#sink.fact?.(
+      { entry, position: this.#position, at: state.latestAt, before, after: state.standing.stage },
+      state,
+    );
     if (this.#early.length > 0) this.#passOnEarly(state);
     return state;
   }

@@ -152,6 +152,10 @@ export interface ModelCall {
   readonly id: string;
   readonly ms: number;
   readonly usage: Usage;
+  /** When it was answered. Absent in format 1. */
+  readonly at?: number;
+  /** A run is charged for it here, and another journal has it first. */
+  readonly isCopy?: boolean;
 }
 
 /** What a call came to. `value` is the result itself, where `content` is not all of it. */

@@ -1,8 +1,10 @@
 import { scheduler } from "node:timers/promises";
 import { isTroupeError, messageOf, TroupeError } from "../../machines/error.ts";
 import { isSettled, type Stage } from "../../machines/run.ts";
-import type { Created, Entry } from "./entries.ts";
-import { RunState } from "./run-state.ts";
+import { type Created, type Encoded, type Entry, isSettledByRuntime } from "./entries.ts";
+import type { Presenter } from "./presenter.ts";
+import { isForParentOnly, storedShownInput } from "./run.ts";
+import { RunState, timeOf } from "./run-state.ts";
 import { Serial } from "./serial.ts";
 import { advance, NEW_STANDING, rankOf, type Standing } from "./standing.ts";
 import type { Head, Page, StoreConnection, Summary, Written } from "./store.ts";
@@ -21,6 +23,8 @@ export interface Fact {
   readonly entry: Entry;
   /** Its place in the journal, from 1. */
   readonly position: number;
+  /** The latest time that it or an earlier entry has. */
+  readonly at: number;
   readonly before: Stage;
   readonly after: Stage;
 }
@@ -39,6 +43,8 @@ export interface JournalHost {
   /** Makes such appends for runs whose notices are owed. */
   readonly notifier?: { around(append: SettlingAppend): Promise<Head | undefined> };
   readonly store: Pick<StoreConnection, "append" | "read">;
+  /** Says what of a run may be found by its words. Without it, summaries have none. */
+  readonly presenter?: Presenter | undefined;
   /** Hears each fact once it is in the store, in journal order. `own` is false for what others wrote. */
   tell(fact: Fact, state: RunState, own: boolean): void;
   readonly bus?: {
@@ -63,6 +69,15 @@ export interface Folded {
 
 const NOTHING: readonly Entry[] = [];
 
+/** The entries that may leave a run in need of a person, or end that need, while its standing stays the same. */
+const QUESTION_ENTRIES: ReadonlySet<Entry["type"]> = new Set([
+  "call.waiting",
+  "call.lost",
+  "call.answered",
+  "child.asked",
+  "wait.started",
+]);
+
 /**
  * One run's journal, as this process knows it. There are two ways to write. The owner `add`s: the entry is folded in
  * at once and stored soon after. Anyone may `decide`: the entries are worked out from the latest state, and folded in
@@ -73,6 +88,7 @@ export class Journal {
   readonly #host: JournalHost;
   #head: Head = 0;
   #position = 0;
+  #toldAt = 0;
   /** The standing by stored entries alone. The state's runs ahead of it. */
   #stored: Standing = NEW_STANDING;
   #unsent: Entry[] = [];
@@ -110,12 +126,13 @@ export class Journal {
     journal.#head = head;
     journal.#position = (earlier?.position ?? 0) + entries.length;
     journal.#stored = journal.state.standing;
+    journal.#toldAt = journal.state.latestAt;
     return journal;
   }
 
   /** By stored entries alone. */
   get summary(): Summary {
-    return this.#summaryAt(this.#stored);
+    return this.#summaryAt(this.#stored, NOTHING, true);
   }
 
   /** Whether the run has reached the store at all. */
@@ -161,8 +178,9 @@ export class Journal {
     return { state: this.state, head: this.#head, position: this.#position };
   }
 
-  add(entry: Entry): void {
+  add(given: Entry): void {
     if (this.#broken) throw this.#broken;
+    const entry = this.#timed(given);
     this.state.apply(entry);
     this.#host.bus?.added(entry, this.state);
     this.#added++;
@@ -217,7 +235,7 @@ export class Journal {
   async #write(decide?: (state: RunState) => readonly Entry[]): Promise<void> {
     for (;;) {
       if (this.#broken) throw this.#broken;
-      const decided = decide?.(this.state) ?? NOTHING;
+      const decided = decide?.(this.state).map((entry) => this.#timed(entry)) ?? NOTHING;
       const added = this.#unsent;
       const batch = decided.length ? added.concat(decided) : added;
       if (batch.length === 0) return;
@@ -289,16 +307,56 @@ export class Journal {
   #tell(entry: Entry, own: boolean): void {
     const before = this.#stored.stage;
     this.#stored = advance(this.#stored, entry);
-    this.#host.tell({ entry, position: ++this.#position, before, after: this.#stored.stage }, this.state, own);
+    this.#toldAt = Math.max(this.#toldAt, timeOf(entry));
+    const fact = { entry, position: ++this.#position, at: this.#toldAt, before, after: this.#stored.stage };
+    this.#host.tell(fact, this.state, own);
+  }
+
+  /** An entry with no time has that of the one before, so most need none. A skipped step is stored as its name alone. */
+  #timed(entry: Entry): Entry {
+    if (entry.type === "step.skipped") return entry;
+    const at = Date.now();
+    return at > this.state.latestAt && timeOf(entry) === 0 ? ({ ...entry, at } as Entry) : entry;
   }
 
   #summaryAfter(batch: readonly Entry[]): Summary | undefined {
     const standing = batch.reduce(advance, this.#stored);
-    return standing === this.#stored && this.exists ? undefined : this.#summaryAt(standing);
+    const passedKey = this.#host.presenter?.redaction.input;
+    let showsMore = !this.exists;
+    let asks = false;
+    for (const entry of batch) {
+      if (entry.type === "recorded") showsMore ||= entry.key === passedKey;
+      else if (entry.type === "run.succeeded" || entry.type === "run.failed") showsMore = true;
+      else if (entry.type !== "step.skipped") asks ||= QUESTION_ENTRIES.has(entry.type);
+    }
+    const hasChanged = standing !== this.#stored || showsMore || (asks && !this.state.created.parent);
+    return hasChanged ? this.#summaryAt(standing, batch, showsMore) : undefined;
   }
 
-  #summaryAt({ stage, owner, dueAt }: Standing): Summary {
-    const { agent, version, tenantId, userId, priority, deadline, parent } = this.state.created;
+  /** What is decided is not in the state yet. A question that it closes in some other way counts until the next summary. */
+  #needsPerson(batch: readonly Entry[]): boolean {
+    const questions = this.state.open().map(({ question }) => question);
+    const answered: string[] = [];
+    for (const entry of batch) {
+      if (entry.type === "call.answered") answered.push(entry.id);
+      else if (entry.type === "child.asked") questions.push(...entry.questions);
+      else if (entry.type === "call.waiting" || entry.type === "call.lost") questions.push(entry.question);
+    }
+    return questions.some((question) => !isSettledByRuntime(question) && !answered.includes(question.id));
+  }
+
+  #shown(batch: readonly Entry[]): Encoded[] | undefined {
+    const { state } = this;
+    const redaction = this.#host.presenter?.redaction;
+    if (!redaction) return undefined;
+    const ending = batch.findLast((entry) => entry.type === "run.succeeded" || entry.type === "run.failed");
+    const output = state.output ?? (ending as { output?: Encoded } | undefined)?.output;
+    const shown = [storedShownInput(state, redaction), isForParentOnly(state) ? undefined : output];
+    return shown.filter((value) => value !== undefined);
+  }
+
+  #summaryAt({ stage, owner, dueAt }: Standing, batch: readonly Entry[], showsMore: boolean): Summary {
+    const { at, sessionId, agent, version, tenantId, userId, priority, deadline, parent } = this.state.created;
     const isChild = parent !== undefined;
     // Work that has begun goes before new runs. Otherwise every waiting parent would free a slot for one more parent.
     const isNew = !isChild && (stage.name === "PENDING" || stage.name === "READY");
@@ -311,6 +369,10 @@ export class Journal {
       userId,
       priority,
       isChild,
+      sessionId,
+      createdAt: at,
+      isWaiting: !isChild && !stage.final && this.#needsPerson(batch),
+      shown: showsMore ? this.#shown(batch) : undefined,
       status: stage.name,
       ended: stage.final,
       owner,

@@ -44,6 +44,11 @@ const MANY_PAUSES = 8;
 
 const NOTHING: ReadonlyMap<string, never> = new Map<string, never>();
 
+/** Any entry may have been given a time as it was written. 0 if it has none. */
+export function timeOf(entry: Entry): number {
+  return (entry as { readonly at?: number }).at ?? 0;
+}
+
 /** The fold of a run's journal. Only `apply` changes it. */
 export class RunState {
   readonly id: string;
@@ -52,6 +57,8 @@ export class RunState {
   /** The runtime that has the run, or had it last. */
   lastOwner: string | undefined;
   updatedAt: number;
+  /** The latest time that any entry has. */
+  latestAt = 0;
   output: Encoded | undefined;
   error: ErrorInfo | undefined;
   /** One for each step, in the order in which they began. */
@@ -112,6 +119,7 @@ export class RunState {
     if (before.stage.final) return;
     if (entry.type !== "step.skipped") this.bytes += bytesOf(entry);
     this.#order++;
+    this.latestAt = Math.max(this.latestAt, timeOf(entry));
     const standing = advance(before, entry);
     if (standing.stage !== before.stage) this.#moved(entry as TransitionEntry);
     else this.#note(entry);

@@ -1,5 +1,5 @@
 import type { ErrorInfo } from "../../machines/error.ts";
-import type { Codec, PendingKind, Question, Source } from "./entries.ts";
+import type { Codec, Encoded, PendingKind, Question, Source } from "./entries.ts";
 import { type Presenter, type Redaction, type RunParts, WITHHELD } from "./presenter.ts";
 import type { Receipt } from "./receipts.ts";
 import type { RunState } from "./run-state.ts";
@@ -132,13 +132,18 @@ export function isRedacted({ created, records }: RunState, redaction: Redaction)
   return created.guarded === true || records.has(redaction.input);
 }
 
+/** Nothing while policies have yet to pass it, or if they never did. */
+export function storedShownInput(state: RunState, redaction: Redaction): Encoded | undefined {
+  return isRedacted(state, redaction) ? state.records.get(redaction.input) : state.created.input;
+}
+
 export function shownInput(state: RunState, codec: Codec, redaction: Redaction): unknown {
-  const input = isRedacted(state, redaction) ? state.records.get(redaction.input) : state.created.input;
+  const input = storedShownInput(state, redaction);
   return input === undefined ? WITHHELD : codec.decode(input);
 }
 
 /** A redacted child's answer has yet to pass its parent's checks, so only the parent reads it. */
-function isForParentOnly({ created: { guarded, parent } }: RunState): boolean {
+export function isForParentOnly({ created: { guarded, parent } }: RunState): boolean {
   return guarded === true && parent !== undefined && parent.remoteId === undefined;
 }
 

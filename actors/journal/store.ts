@@ -1,6 +1,7 @@
 import type { RunStatus } from "../../machines/run.ts";
-import type { Entry } from "./entries.ts";
+import type { Encoded, Entry } from "./entries.ts";
 import type { Log } from "./log.ts";
+import type { Presenter } from "./presenter.ts";
 
 /** Where runs are kept. Each runtime opens a connection of its own. */
 export interface Store {
@@ -14,6 +15,8 @@ export interface StoreOptions {
   readonly log: Log;
   /** It is opened only to be looked at, so a store of an older format is not migrated. */
   readonly readsOnly?: boolean;
+  /** For a migration that indexes stored runs: it says what of them may be shown. */
+  readonly presenter?: Presenter;
 }
 
 /** A store's own mark for the end of a journal. It rises with each append, and is 0 for an empty journal. */
@@ -58,6 +61,13 @@ export interface Summary {
   readonly priority?: number | undefined;
   /** Whether a parent waits for it. */
   readonly isChild?: boolean;
+  readonly sessionId?: string | undefined;
+  /** Only a run has one. */
+  readonly createdAt?: number | undefined;
+  /** Whether it is a root that needs a person. */
+  readonly isWaiting?: boolean;
+  /** Its input and output, as far as they may be shown. Absent if they have not changed. */
+  readonly shown?: readonly Encoded[] | undefined;
   readonly ended: boolean;
   readonly owner: string | undefined;
   /** From when the run needs an owner, if it ever will. */
@@ -66,6 +76,7 @@ export interface Summary {
   readonly rank?: string | undefined;
 }
 
+/** A store may ignore the filters from `sessionId` on, since the runtime tests each run that it is given. */
 export interface RunQuery {
   /** `run` by default. */
   readonly kind?: JournalKind;
@@ -73,8 +84,48 @@ export interface RunQuery {
   readonly agent?: string;
   /** `null` for those of no user. */
   readonly userId?: string | null;
+  /** `null` for those of no tenant. */
+  readonly tenantId?: string | null;
+  /** `newest` by default. */
+  readonly order?: "newest" | "oldest";
   readonly limit: number;
   readonly cursor?: string;
+  readonly sessionId?: string;
+  /** Created then or later, and before `until`. */
+  readonly since?: number;
+  readonly until?: number;
+  readonly roots?: boolean;
+  readonly waiting?: boolean;
+  /** The run has each of them, in its id, its user's id or what is `shown`. They are in lower case. */
+  readonly words?: readonly string[];
+  /** Only the latest root of each session. */
+  readonly lastTurns?: boolean;
+}
+
+export const USAGE_FIELDS = ["tenantId", "userId", "agent", "model", "day"] as const;
+
+export type UsageField = (typeof USAGE_FIELDS)[number];
+
+export interface UsageQuery extends Pick<RunQuery, "tenantId" | "userId" | "since" | "until"> {
+  readonly by: readonly UsageField[];
+}
+
+interface Spent {
+  readonly inputTokens: number;
+  readonly outputTokens: number;
+  readonly costUsd: number | undefined;
+}
+
+/** One model call. `agent` is given where its journal is not a run's. */
+export interface ModelUse extends Spent {
+  readonly at: number;
+  readonly agent: string | undefined;
+  readonly model: string;
+}
+
+export interface UsageSum extends Spent {
+  /** The values of the `by` fields. A day is counted from the epoch, in UTC. */
+  readonly group: readonly (string | number | undefined)[];
 }
 
 export interface IdPage {
@@ -151,8 +202,10 @@ export interface StoreConnection {
   /** The entries after `head`. A store that would load them into memory refuses more than `maxBytes` of them. */
   read<Item extends Written = Entry>(id: string, head: Head, maxBytes?: number): Promise<Page<Item>>;
 
-  /** Newest first. It shows every append that was made before the call. */
+  /** It shows every append that was made before the call. */
   list(query: RunQuery): Promise<IdPage>;
+  /** Sums the model calls in the period. Without this, or if it gives nothing, the runtime reads the journals. */
+  usage?(query: UsageQuery): Promise<UsageSum[] | undefined>;
   /** Runs whose `dueAt` has come, by `rank` and then by first append. Giving one in vain is harmless. */
   due(query: DueQuery): Promise<DueRun[]>;
   /** The first `dueAt` later than `after` among runs with no owner. Without this, a run may be up to a poll late. */

@@ -36,7 +36,7 @@ export type SessionEntry =
   /** Stands for all turns before the one numbered `before`. They stay in the log. */
   | { readonly type: "session.summarised"; readonly before: number; readonly summary: unknown }
   /** A model call that was made for the session between its turns. */
-  | { readonly type: "session.spent"; readonly call: ModelCall }
+  | { readonly type: "session.spent"; readonly call: ModelCall; readonly agent?: string }
   /** So many of those calls are now in some run's usage. */
   | { readonly type: "session.charged"; readonly upTo: number };
 

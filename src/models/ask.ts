@@ -156,7 +156,7 @@ export async function askModel(
     writer.finish(reply);
     if (logsText) log.debug({ runId: run.id, model: model.id, reply }, "model reply");
     const usage = usageOf(raw, model, lane);
-    context.add(recorded(key, reply, { id: model.id, ms: elapsedMs(startedAt), usage }));
+    context.add(recorded(key, reply, { id: model.id, ms: elapsedMs(startedAt), usage, at: Date.now() }));
     onUsage?.(usage);
     return reply;
   }
@@ -216,7 +216,7 @@ function estimatedCall(
   const inputTokens = tokensOfAll(request.messages) + tokensOfTools(request.tools);
   const outputTokens = written ? tokensOf({ role: "assistant", content: written }) : 0;
   const usage = { ...usageOf({ usage: { inputTokens, outputTokens } }, model, lane), estimatedCalls: 1 };
-  return { id: model.id, ms: elapsedMs(startedAt), usage };
+  return { id: model.id, ms: elapsedMs(startedAt), usage, at: Date.now() };
 }
 
 function isCount(tokens: number): boolean {

@@ -137,7 +137,7 @@ export async function assemble(options: RuntimeOptions, probe?: EffectProbe): Pr
   const owner = randomUUID();
   const network = await transport?.connect({ settings, log });
   const opening = async (): Promise<StoreConnection> =>
-    (store ?? sqliteStore(settings.storePath)).open({ owner, leaseMs: settings.leaseMs, log });
+    (store ?? sqliteStore(settings.storePath)).open({ owner, leaseMs: settings.leaseMs, log, presenter });
   const connection = await opening().catch(async (error) => {
     await network?.close();
     throw error;

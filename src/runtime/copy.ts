@@ -14,6 +14,7 @@ import {
   type Written,
 } from "../../actors/index.ts";
 import { isTroupeError, TroupeError } from "../../machines/error.ts";
+import { presenter } from "../agents/presenter.ts";
 import { type Inventory, inventoryOf } from "../stores/sqlite/inventory.ts";
 import { sqliteStore } from "../stores/sqlite/store.ts";
 import { TOMBSTONE } from "./forgetting/purge.ts";
@@ -119,7 +120,7 @@ class Copy implements Copied {
       const entries: readonly Written[] = page.entries;
       if (isLog) return { entries, isLarge, summary: logSummaryOf(addressOf(id)) };
       if (entries[0]?.type === PRUNED.type) return { entries, isLarge, summary: TOMBSTONE };
-      return { entries, isLarge, summary: Journal.from(id, page, { store, tell() {} }).summary };
+      return { entries, isLarge, summary: Journal.from(id, page, { store, presenter, tell() {} }).summary };
     } catch (error) {
       if (!isTroupeError(error) || error.code === "STORE_FAILED") throw error;
       this.damaged.push({ id, reason: error.message });

@@ -6,6 +6,7 @@ import {
   type RunEvent,
   type RunRef,
   type Started,
+  type UsageField,
   type Whose,
 } from "../../actors/index.ts";
 import { TroupeError } from "../../machines/error.ts";
@@ -32,8 +33,6 @@ import {
   eventOptionsSchema,
   type ForkOptions,
   forkOptionsSchema,
-  type ListOptions,
-  listOptionsSchema,
   type RerunOptions,
   type ResumeOptions,
   type RunOptions,
@@ -48,7 +47,17 @@ import {
 } from "./executor/run-options.ts";
 import type { Forget, PruneOptions } from "./forgetting/forget.ts";
 import type { Forgotten } from "./forgetting/purge.ts";
-import { listRuns, type RunPage } from "./list-runs.ts";
+import {
+  type ListOptions,
+  listOptionsSchema,
+  type SessionListOptions,
+  sessionListSchema,
+  type UsageOptions,
+  usageOptionsSchema,
+} from "./queries/options.ts";
+import { listRuns, type RunPage, type RunSource } from "./queries/runs.ts";
+import { listSessions, type SessionPage } from "./queries/sessions.ts";
+import { reportUsage, type UsageRow } from "./queries/usage.ts";
 import { type AgentInfo, describeAgent, firstVersions, isAgent, isRemote, keyOf } from "./registry.ts";
 import type { ScheduleInfo } from "./schedules/schedule.ts";
 
@@ -75,7 +84,10 @@ export async function createRuntime(options: RuntimeOptions = {}): Promise<Runti
 export class Runtime {
   readonly settings: Settings;
   /** Reads the sessions in this runtime's store. */
-  readonly sessions: SessionReader;
+  readonly sessions: SessionReader & {
+    /** A user's sessions, last used first. */
+    list(options?: SessionListOptions): Promise<SessionPage>;
+  };
   /** What agents with `memory` remember. */
   readonly memory: MemoryApi;
   readonly #parts: RuntimeParts;
@@ -86,7 +98,10 @@ export class Runtime {
 
   constructor(parts: RuntimeParts) {
     this.settings = parts.settings;
-    this.sessions = new SessionReader(parts.supervisor.sessions, () => this.#checkOpen());
+    this.sessions = Object.assign(new SessionReader(parts.supervisor.sessions, () => this.#checkOpen()), {
+      list: async (options: SessionListOptions = {}) =>
+        listSessions(validate(sessionListSchema, options, "INVALID_OPTION", "sessions.list"), this.#runSource()),
+    });
     this.memory = new MemoryApi(parts.memory, parts.supervisor, () => this.#checkOpen());
     this.#parts = parts;
     this.#router = parts.router;
@@ -198,11 +213,15 @@ export class Runtime {
     return this.#router.local.startWith(...start, checked).settled;
   }
 
-  /** Newest first. `cursor` is absent on the last page. A run that cannot be read is logged and left out. */
+  /** A page of runs. `cursor` is absent on the last. A run that cannot be read is logged and left out. */
   async list(options: ListOptions = {}): Promise<RunPage> {
-    this.#checkOpen();
-    const query = validate(listOptionsSchema, options, "INVALID_OPTION", "list");
-    return listRuns(query, this.#parts.supervisor, this.#router.local);
+    return listRuns(validate(listOptionsSchema, options, "INVALID_OPTION", "list"), this.#runSource());
+  }
+
+  /** Tokens and cost, summed by the `by` fields. Each model call counts once, at the time when it was made. */
+  async usage<Field extends UsageField = never>(options: UsageOptions<Field> = {}): Promise<UsageRow<Field>[]> {
+    const { store, log } = this.#runSource().supervisor;
+    return reportUsage(validate(usageOptionsSchema, options, "INVALID_OPTION", "usage"), store, log);
   }
 
   /** A run's stored events after the one with id `after`, then its live ones, up to its latest `run.settled`. */
@@ -308,6 +327,11 @@ export class Runtime {
 
     const checked = validate(runOptionsSchema, options, "INVALID_OPTION", "Run options");
     return this.#router.start({ ...checked, agent: name, version, input, reading, isDetached });
+  }
+
+  #runSource(): RunSource {
+    this.#checkOpen();
+    return { supervisor: this.#parts.supervisor, executor: this.#router.local };
   }
 
   #refTo(id: string): RunRef {

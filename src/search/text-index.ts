@@ -1,4 +1,4 @@
-import { queryTermsOf, termsOf } from "./words.ts";
+import { queryTermsOf, termsOf } from "../base/words.ts";
 
 /** A posting is one integer: a row, and in its low bits how often the row has the term. */
 const COUNT_BITS = 6;

@@ -19,6 +19,7 @@ import {
 } from "../../actors/index.ts";
 import * as shapes from "../base/shapes.ts";
 import { validate } from "../base/validate.ts";
+import { filterFor, wordsOfRun } from "./indexing.ts";
 import { firstByRank, type RankedRun } from "./ranking.ts";
 import { Watchers } from "./watchers.ts";
 
@@ -49,6 +50,7 @@ interface Kept {
   /** How many entries have been erased before these. */
   erased: number;
   summary: Summary;
+  shown?: Summary["shown"];
   /** Ended runs that stay for as long as this one does: its descendants, and the runs that it reads. */
   holds?: Kept[];
   /** Its forks and follow-ups, which may read it until they end. */
@@ -124,7 +126,15 @@ class MemoryJournals {
     let kept = this.all.get(id);
     if ((kept ? kept.erased + kept.entries.length : 0) !== head) return undefined;
     if (!kept) {
-      kept = { id, serial: ++this.#serial, entries: [], erased: 0, summary: summary as Summary, next: undefined };
+      kept = {
+        id,
+        serial: ++this.#serial,
+        entries: [],
+        erased: 0,
+        summary: summary as Summary,
+        shown: undefined,
+        next: undefined,
+      };
       this.all.set(id, kept);
       this.#addReader(kept, entries[0]);
     }
@@ -142,6 +152,7 @@ class MemoryJournals {
     else for (const entry of entries) kept.entries.push(entry);
     if (summary) {
       kept.summary = summary;
+      if (summary.shown || replaces) kept.shown = summary.shown;
       this.due.update(kept);
       if (summary.ended && !wasEnded) this.#retire(kept);
     }
@@ -244,18 +255,21 @@ class MemoryConnection implements StoreConnection {
     };
   }
 
-  async list({ kind = "run", status, agent, userId, limit, cursor }: RunQuery): Promise<IdPage> {
-    const before = Number(cursor ?? Number.POSITIVE_INFINITY);
-    const matches = [...this.#journals.all.values()].filter(
-      ({ serial, summary }) =>
-        serial < before &&
-        summary.kind === kind &&
-        summary.status === (status ?? summary.status) &&
-        summary.agent === (agent ?? summary.agent) &&
-        (userId === undefined || userId === (summary.userId ?? null)),
-    );
-    const page = matches.slice(-limit).reverse();
-    return { ids: page.map(({ id }) => id), cursor: matches.length > limit ? String(page.at(-1)?.serial) : undefined };
+  async list(query: RunQuery): Promise<IdPage> {
+    const { order, words, limit } = query;
+    const isKept = filterFor(query);
+    const sign = order === "oldest" ? 1 : -1;
+    const after = sign * Number(query.cursor ?? -sign * Number.POSITIVE_INFINITY);
+    const all = [...this.#journals.all.values()];
+    const page: Kept[] = [];
+    for (const kept of sign > 0 ? all : all.reverse()) {
+      if (sign * kept.serial <= after || !isKept(kept.summary)) continue;
+      const own = words && kept.shown && wordsOfRun(kept.id, kept.summary.userId, kept.shown);
+      if (own && !words.every((word) => own.has(word))) continue;
+      if (page.length === limit) return { ids: page.map(({ id }) => id), cursor: String(page.at(-1)?.serial) };
+      page.push(kept);
+    }
+    return { ids: page.map(({ id }) => id) };
   }
 
   watch(id: string, listener: () => void): () => void {

@@ -38,6 +38,14 @@ describe.each([
     await before.forget.run((await before.run("counter", "Secret.", { id: "deleted" })).id);
     await Promise.all(Array.from({ length: 210 }, () => before.run("counter", "More.")));
     const runs = await all(before);
+    const queries = (runtime) =>
+      Promise.all([
+        runtime.list({ waiting: true }),
+        runtime.list({ text: "hello", sessionId: "s" }),
+        runtime.sessions.list({ userId: "u" }),
+        runtime.usage({ by: ["agent", "day"], userId: "u" }),
+      ]);
+    const answers = await queries(before);
     await before.close();
     const client = await start({ agents, store: sqliteStore(path), workers: 0 });
     await client.spawn("counter", "Later.", { id: "queued" });
@@ -51,6 +59,7 @@ describe.each([
     ]);
     const after = await start({ agents, store: storeAt(place) });
     expect((await all(after)).slice(1)).toEqual(runs);
+    expect(await queries(after)).toEqual(answers);
     expect((await after.wait("queued")).output).toBe("1");
     expect((await after.resume(paused.id, approving(paused.pending))).output).toBe("desk(paid)");
     expect((await after.run("counter", "Again.", session)).output).toBe("3");

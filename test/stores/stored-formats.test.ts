@@ -72,6 +72,26 @@ describe.each(STORES)("on $name", ({ kind, copyOf }) => {
     expect(await formats()).toEqual([FORMAT_VERSION]);
   });
 
+  test("queries find the runs of format 1, before the migration and after it", async () => {
+    const { store } = await copyOf(1);
+    for (const readsOnly of [true, false]) {
+      const runtime = await start({ store: { open: (options) => store.open({ ...options, readsOnly }) } });
+      const ids = async (query) => (await runtime.list(query)).runs.map(({ id }) => id).sort();
+      const { createdAt } = await runtime.get("finished");
+      expect(await ids({ waiting: true })).toEqual(["graph", "paused"]);
+      expect(await ids({ text: "LOOK done", since: createdAt, roots: true, tenantId: null })).toContain("finished");
+      expect(await ids({ until: "2020-01-01" })).toEqual([]);
+      expect(await ids({ tenantId: "a" })).toEqual([]);
+      expect((await runtime.sessions.list({ userId: "ann" })).sessions).toMatchObject([
+        { sessionId: "s", title: "look" },
+      ]);
+      const { runs } = await runtime.list();
+      const inputTokens = runs.reduce((sum, { usage }) => sum + usage.own.inputTokens, 0);
+      expect(await runtime.usage({ by: ["day"] })).toMatchObject([{ day: createdAt.slice(0, 10), inputTokens }]);
+      await runtime.close();
+    }
+  });
+
   test("format 1 is not migrated while 0.1.0 is at work on it, and then by whoever comes first", async () => {
     const { store, formats, occupy } = await copyOf(1);
     const stop = await occupy();

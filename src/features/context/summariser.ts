@@ -76,7 +76,7 @@ export class Summariser {
     if (charged >= upTo) return;
     for (const [index, model] of spent.slice(charged).entries()) {
       const key = `summary:${charged + index}`;
-      if (!context.run.records.has(key)) context.add(recorded(key, true, model));
+      if (!context.run.records.has(key)) context.add(recorded(key, true, { ...model, isCopy: model.at !== undefined }));
     }
     // In this order, a crash between the two finds the records and adds nothing twice.
     await context.commit();
@@ -101,7 +101,8 @@ export class Summariser {
     });
     // A log that has been replaced has had something forgotten, which a summary must not bring back.
     const append = (...entries: SessionEntry[]): Promise<unknown> => {
-      const spent = calls.splice(0).map((call): SessionEntry => ({ type: "session.spent", call }));
+      const { agent } = context.run.created;
+      const spent = calls.splice(0).map((call): SessionEntry => ({ type: "session.spent", call, agent }));
       return session.decide((now) => (now === basis ? [...spent, ...entries] : []));
     };
 

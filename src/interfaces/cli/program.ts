@@ -117,9 +117,26 @@ export function createProgram(exit: (code: number) => void): Command {
   storeCommand("runs", "list stored runs, newest first", () => import("./commands/runs.ts").then((m) => m.runsCommand))
     .option("--status <status>", "only runs with this status, such as paused")
     .option("--agent <name>", "only this agent's runs")
+    .option("--tenant <id>", "only this tenant's runs")
     .option("--user <id>", "only this user's runs")
+    .option("--session <id>", "only the runs of sessions with this id")
+    .option("--since <time>", "only runs created from then on, such as 2030-01-31 or 2030-01-31T09:00:00Z")
+    .option("--until <time>", "only runs created before then")
+    .option("--roots", "leave children out")
+    .option("--waiting", "only roots that need a person")
+    .option("--text <words>", "only runs with these words in their input, output, user or id")
+    .option("--order <order>", "newest or oldest first (default: newest)")
     .option("--limit <count>", "how many to list", "20")
     .option("--cursor <cursor>", "continue from an earlier page");
+
+  storeCommand("usage", "sum the tokens and cost of model calls", () =>
+    import("./commands/usage.ts").then((m) => m.usageCommand),
+  )
+    .option("--by <fields>", "any of tenantId, userId, agent, model and day, separated by commas")
+    .option("--tenant <id>", "only this tenant's calls")
+    .option("--user <id>", "only this user's calls")
+    .option("--since <time>", "only calls made from then on, such as 2030-01-01")
+    .option("--until <time>", "only calls made before then");
 
   storeCommand("show <id>", "show a run and what it waits for", () =>
     import("./commands/runs.ts").then((m) => m.showCommand),

@@ -1,7 +1,6 @@
 import { z } from "zod";
 import type { RunEvent } from "../../../actors/index.ts";
 import { toErrorInfo, toTroupeError } from "../../../machines/error.ts";
-import { RUN_STATUSES } from "../../../machines/run.ts";
 import { toJson } from "../../base/json.ts";
 import { validate } from "../../base/validate.ts";
 import { eventOptionsSchema, waitOptionsSchema } from "../../runtime/executor/run-options.ts";
@@ -10,18 +9,12 @@ import { REQUESTS } from "../protocol/requests.ts";
 import { eventStream, type Route, route } from "./http/route.ts";
 import { whereToAnswer } from "./openai/replies.ts";
 import { runShape } from "./openapi.ts";
+import { QUERY_ROUTES } from "./query-routes.ts";
 
 const nothing = z.strictObject({});
 const start = REQUESTS.run
   .omit({ waitMs: true, stream: true, watched: true, parent: true, retries: true, quiet: true })
   .extend({ agent: z.string(), wait: z.boolean().default(true) });
-const listing = z.strictObject({
-  status: z.enum(RUN_STATUSES).optional(),
-  agent: z.string().optional(),
-  userId: z.string().optional(),
-  limit: z.coerce.number().optional(),
-  cursor: z.string().optional(),
-});
 const fork = REQUESTS.fork.omit({ origin: true, scopes: true, parent: true, waitMs: true });
 
 export const RUN_ROUTES: readonly Route[] = [
@@ -37,13 +30,7 @@ export const RUN_ROUTES: readonly Route[] = [
     },
     runShape,
   ),
-  route(
-    "GET /v1/runs",
-    "Lists runs, newest first.",
-    listing,
-    ({ access, input }) => access.list(input),
-    z.object({ runs: z.array(runShape), cursor: z.string().optional() }),
-  ),
+  ...QUERY_ROUTES,
   route(
     "GET /v1/runs/:id",
     "Gives a run as it is now.",

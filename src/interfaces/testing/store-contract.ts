@@ -151,6 +151,44 @@ const CHECKS: Record<string, (pair: Pair) => Promise<void>> = {
     equal(await listed(b, { userId: null }), ["3", "1"]);
   },
 
+  async "lists keep to a tenant, and go from the oldest if asked"({ a, b }) {
+    for (const [n, tenantId] of ["t", undefined, "t.*", "t", "t"].entries())
+      await begin(a, `${n}`, { tenantId, userId: "u", createdAt: n + 1 });
+    await begin(a, "log", { kind: "memory", tenantId: "t", ...NO_RUN });
+    const { ids, cursor } = await b.list({ tenantId: "t", order: "oldest", limit: 2 });
+    const last = await b.list({ tenantId: "t", order: "oldest", limit: 2, cursor });
+    equal([ids, last.ids, last.cursor], [["0", "3"], ["4"], undefined]);
+    equal(await listed(b, { tenantId: "t", userId: "u", status: "READY" }), ["4", "3", "0"]);
+    equal(await listed(b, { tenantId: null }), ["1"]);
+    equal(await listed(b, { tenantId: "t", kind: "memory" }), ["log"]);
+  },
+
+  async "a filter that a store may ignore never hides a match"({ a, b }) {
+    const fields = { tenantId: "t", userId: "ann@example.com", sessionId: "s", createdAt: 5 };
+    const shown = (...texts: string[]): Partial<Summary> => ({ ...fields, shown: texts as never });
+    let head = await begin(a, "run", shown("Refund"));
+    head = await stored(a, "run", head, [note(1)], summary(shown("Refund", "PAID")));
+    await stored(a, "run", head, [note(2)], summary({ ...fields, ...PAUSED, isWaiting: true }));
+    const words = ["refund", "paid", "example", "run"];
+    const filters = [{ sessionId: "s" }, { since: 5, until: 6 }, { roots: true }, { waiting: true }, { words }];
+    for (const query of [...filters, { lastTurns: true }, Object.assign({ tenantId: "t" }, ...filters)])
+      equal(await listed(b, query), ["run"]);
+  },
+
+  async "a store that sums usage counts each stored call once, until it is erased"({ a, b }) {
+    const usage = { inputTokens: 3, outputTokens: 1, costUsd: 0.5 };
+    const call = (at: number, isCopy = false): Written =>
+      Object.assign(note(0), { model: { id: "m", ms: 1, usage, at, isCopy } });
+    const head = await stored(a, "run", 0, [call(1), call(1, true), call(86_400_000)], summary({ tenantId: "t" }));
+    equal(await a.append("run", 0, [call(2)], summary()), undefined);
+    const sums = await b.usage?.({ by: ["tenantId", "model", "day"], since: 2 });
+    if (!sums) return;
+    equal(sums, [{ group: ["t", "m", 1], ...usage }]);
+    equal(await b.usage?.({ by: [] }), [{ group: [], inputTokens: 6, outputTokens: 2, costUsd: 1 }]);
+    await stored(a, "run", head, [note("gone")], summary({ kind: "pruned", ended: true, ...NO_RUN }), true);
+    equal(await b.usage?.({ by: [] }), []);
+  },
+
   async "a paused run stays listed when one that paused later moves on"({ a }) {
     await begin(a, "older", PAUSED);
     equal(await listed(a, { status: "PAUSED" }), ["older"]);

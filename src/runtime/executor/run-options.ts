@@ -1,6 +1,5 @@
 import { z } from "zod";
 import type { Budget, Pending, Run, Source } from "../../../actors/index.ts";
-import { RUN_STATUSES, type RunStatus } from "../../../machines/run.ts";
 import * as shapes from "../../base/shapes.ts";
 import { identifier, runId } from "../../base/shapes.ts";
 import { type Attachment, attachmentSchema } from "../../models/attachment.ts";
@@ -159,22 +158,5 @@ export interface SteerOptions {
 }
 
 export const steerOptionsSchema = z.strictObject({ key: identifier.optional() });
-
-export interface ListOptions {
-  readonly status?: RunStatus;
-  readonly agent?: string;
-  readonly userId?: string;
-  /** 100 by default, and 1,000 at most: a larger one gives a page of 1,000 and a cursor. */
-  readonly limit?: number;
-  /** From the page before. */
-  readonly cursor?: string;
-}
-
-export const listOptionsSchema = z.strictObject({
-  status: z.enum(RUN_STATUSES).optional(),
-  agent: z.string().optional(),
-  userId: z.string().optional(),
-  ...shapes.page.shape,
-});
 
 export const eventOptionsSchema = z.strictObject({ after: z.coerce.number().int().nonnegative().optional() });

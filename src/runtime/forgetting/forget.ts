@@ -78,7 +78,7 @@ export class Forget {
     const { tenantId, userId, sessionId } = validate(keySchema, key, "INVALID_OPTION", "The session");
     return this.#purge(options, { userId: userId ?? null, values: "all" }, async (purge) => {
       // Its log does not name the runs that it turned away.
-      for await (const ids of pagesOf(this.#store, { userId: userId ?? null }))
+      for await (const ids of pagesOf(this.#store, { tenantId: tenantId ?? null, userId: userId ?? null, sessionId }))
         await purge.take(ids, (run) => run.tenantId === tenantId && run.sessionId === sessionId);
       if (options.dryRun) return;
       await this.#emptySession(sessionAddress(key), purge.report);
@@ -131,7 +131,8 @@ export class Forget {
     const isTheirs = (one: Whose): boolean =>
       one.tenantId === tenantId && (userId === undefined || one.userId === userId);
     return this.#purge(options, { userId, values: "all" }, async (purge) => {
-      for await (const ids of pagesOf(this.#store, { userId })) await purge.take(ids, isTheirs);
+      for await (const ids of pagesOf(this.#store, { tenantId: tenantId ?? null, userId }))
+        await purge.take(ids, isTheirs);
       if (options.dryRun) return;
       for await (const id of this.#logsOf("session", whose)) await this.#emptySession(addressOf(id), purge.report);
       const doubts = purge.report.kept.length === 0 ? (["doubts"] as const) : [];
@@ -143,7 +144,8 @@ export class Forget {
   }
 
   async *#logsOf(kind: JournalKind, { tenantId, userId }: Whose): AsyncGenerator<string> {
-    for await (const id of idsOf(this.#store, { kind, userId })) if (addressOf(id).tenantId === tenantId) yield id;
+    for await (const id of idsOf(this.#store, { kind, tenantId: tenantId ?? null, userId }))
+      if (addressOf(id).tenantId === tenantId) yield id;
   }
 
   async #purge(options: ForgetOptions, scope: PurgeOptions, work: (purge: Purge) => Promise<void>): Promise<Forgotten> {

@@ -59,7 +59,7 @@ export function ofTool(tool: string, call: string): Attributes {
 /** Taken from the entry's event, because the entry itself may hold what policies have not passed. */
 export function ofToolContent(entry: Entry, state: RunState): Attributes {
   const { stage } = state.standing;
-  const [event] = eventsOf({ entry, position: 0, before: stage, after: stage }, state, presenter);
+  const [event] = eventsOf({ entry, position: 0, at: 0, before: stage, after: stage }, state, presenter);
   if (event?.type === "tool.started") return { "gen_ai.tool.call.arguments": toJson(event.args) };
   return event?.type === "tool.finished" ? { "gen_ai.tool.call.result": toText(event.result) } : {};
 }

@@ -178,7 +178,7 @@ export class Indexer {
     }
     const settled = settleMs > 0 ? sleep(settleMs) : undefined;
     await Promise.all([
-      ...began.map((label) => this.#parts.index.add(label)),
+      ...began.map((label) => this.#parts.index.addNew(label)),
       ...Array.from(latest.values(), (label) => this.#followUp(label, settled)),
     ]);
   }
@@ -191,7 +191,7 @@ export class Indexer {
       // A later summary is followed up in its own turn.
       if (await this.#parts.journals.hasMovedOn(label)) return;
     }
-    const hint = await this.#parts.index.add(label, summary.status);
+    const hint = await this.#parts.index.addStatus(label, summary.status);
     if (summary.ended) return;
     if (needsWorker(label)) await this.#parts.queue.wake(label);
     await this.#link.publish(

@@ -52,7 +52,11 @@ export class Journals {
     const token = tokenOf(id);
     const name = `${link.owner}-${++this.#appends}`;
     const kept = summary
-      ? { label: Buffer.from(JSON.stringify([id, summary])).toString("base64"), since: "", owner: summary.owner }
+      ? {
+          label: Buffer.from(JSON.stringify([id, { ...summary, shown: undefined }])).toString("base64"),
+          since: "",
+          owner: summary.owner,
+        }
       : await this.#labelAt(id, head);
     if (!kept) return undefined;
 

@@ -19,9 +19,10 @@ export function checkFormat({ name, description = "" }: StreamConfig): void {
 }
 
 /** Brings streams of format 1 up to date. The first to be marked shuts 0.1.0 out, and the next to open does the rest. */
-export async function migrate(link: Link, older: readonly StreamConfig[]): Promise<void> {
+export async function migrate(link: Link, older: readonly StreamConfig[], index: () => Promise<void>): Promise<void> {
   const runtimes = await countOlderRuntimes(link);
   if (runtimes > 0) throw stillInUse(`The stream ${link.layout.journals}`, runtimes);
+  await index();
   for (const { name } of older) {
     await link
       .persist(() => link.manager.streams.update(name, { description: DESCRIPTION }))

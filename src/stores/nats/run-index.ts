@@ -1,4 +1,6 @@
-import type { Head, IdPage, RunQuery } from "../../../actors/index.ts";
+import type { Head, IdPage, RunQuery, Summary } from "../../../actors/index.ts";
+import { filterFor } from "../indexing.ts";
+import { toIdPage } from "../sql-queries.ts";
 import { tokenOf } from "./connect.ts";
 import type { Label } from "./headers.ts";
 import type { Journals } from "./journals.ts";
@@ -11,13 +13,24 @@ interface Hint {
   readonly owner?: string | undefined;
 }
 
-/** The list of all journals of a kind. The others are named by status. */
+/** The list of all journals of a kind. Most others are named by status. */
 const EVERY = "all";
+/** The list of the roots that need a person. */
+const WAITING = "waiting";
 /** The most hints that are read at once. */
 const MAX_WINDOW = 4000;
 
 function userToken(userId: string | null | undefined): string {
   return typeof userId === "string" ? tokenOf(userId) : "none";
+}
+
+/** A summary from 0.1.0 does not say. */
+function mayWait({ summary }: Label): boolean {
+  return summary.isWaiting ?? (summary.createdAt === undefined && !summary.ended);
+}
+
+function tenantList(tenantId: string): string {
+  return `tenant-${tokenOf(tenantId)}`;
 }
 
 /**
@@ -33,8 +46,28 @@ export class RunIndex {
     this.#journals = journals;
   }
 
+  /** Lists a journal that has just begun. */
+  async addNew(label: Label): Promise<void> {
+    const { tenantId } = label.summary;
+    await Promise.all([this.add(label, EVERY), tenantId !== undefined && this.add(label, tenantList(tenantId))]);
+  }
+
+  /** Lists a run under its status, and among those that wait if it does. Gives the first hint's sequence number. */
+  async addStatus(label: Label, status: string): Promise<number> {
+    const [hint] = await Promise.all([this.add(label, status), mayWait(label) && this.add(label, WAITING)]);
+    return hint;
+  }
+
+  /** Lists the runs of 0.1.0 that may be waiting. */
+  async addOlder(): Promise<void> {
+    for (const status of ["PAUSED", "RUNNING", "READY"]) {
+      const labels = await this.#labelsIn(status);
+      await Promise.all(labels.filter(mayWait).map((label) => this.add(label, WAITING)));
+    }
+  }
+
   /** Gives the hint's sequence number. */
-  add({ id, since, summary }: Label, list: string = EVERY): Promise<number> {
+  add({ id, since, summary }: Label, list: string): Promise<number> {
     const subject = this.#subjectOf(summary.kind, list, tokenOf(summary.agent), userToken(summary.userId));
     return this.#link.publish(subject, { id, since, owner: summary.owner } satisfies Hint, `${list}:${since}`);
   }
@@ -44,62 +77,78 @@ export class RunIndex {
     await this.#link.manager.streams.deleteMessage(this.#link.layout.index, hint, false).catch(() => {});
   }
 
-  /** A stream can only be read forwards, so this reads windows of it, further and further back. */
-  async list({ kind = "run", status, agent, userId, limit, cursor }: RunQuery): Promise<IdPage> {
+  /** A stream can only be read forwards, so this reads wider and wider windows of it, further and further along. */
+  async list(query: RunQuery): Promise<IdPage> {
+    const { kind = "run", status, agent, tenantId, userId, limit, cursor } = query;
     const link = this.#link;
+    const changing = query.waiting ? WAITING : status;
     const filter = this.#subjectOf(
       kind,
-      status ?? EVERY,
+      changing ?? (tenantId ? tenantList(tenantId) : EVERY),
       agent === undefined ? "*" : tokenOf(agent),
       userId === undefined ? "*" : userToken(userId),
     );
     const { state } = await link.persist(() => link.manager.streams.info(link.layout.index));
+    const isForwards = query.order === "oldest";
+    const isKept = filterFor(query);
     const found = new Map<string, number>();
     const oldest = new Map<string, number>();
-    let end = Math.min(Number(cursor ?? Number.POSITIVE_INFINITY), state.last_seq + 1);
+    // What is yet to be read: from `low`, and before `high`.
+    let low = Math.max(state.first_seq, 1, isForwards ? Number(cursor ?? 0) + 1 : 0);
+    let high = Math.min(state.last_seq + 1, isForwards || cursor === undefined ? Infinity : Number(cursor));
 
-    for (let width = (limit + 1) * 4; end > Math.max(state.first_seq, 1) && found.size <= limit; ) {
-      const start = Math.max(end - width, 1);
+    for (let width = (limit + 1) * 4; low < high && found.size <= limit; ) {
+      const [start, end] = isForwards ? [low, Math.min(low + width, high)] : [Math.max(high - width, low), high];
       const hints = await link.persist(() => this.#window(filter, start, end));
       if (!hints) {
         width = Math.ceil(width / 4);
         continue;
       }
-      while (hints.length > 0 && found.size <= limit) {
-        const some = hints.splice(found.size - limit - 1).reverse();
-        const held = await Promise.all(some.map(([seq, hint]) => this.#holds(seq, hint, kind, status !== undefined)));
+      if (!isForwards) hints.reverse();
+      for (let least = 1; hints.length > 0 && found.size <= limit; least *= 2) {
+        const some = hints.splice(0, Math.max(limit + 1 - found.size, least));
+        const held = await Promise.all(some.map(([seq, hint]) => this.#summaryFor(seq, hint, kind, !!changing)));
         for (const [index, [seq, { id }]] of some.entries()) {
-          if (!held[index]) continue;
+          const summary = held[index];
+          if (!summary || !isKept(summary)) continue;
           if (!found.has(id)) found.set(id, seq);
           // A log gets another hint each time it is replaced. The oldest stays, since no other listing can have passed it by.
-          if (kind !== "run" && oldest.has(id)) void this.remove(oldest.get(id) as number);
-          oldest.set(id, seq);
+          if (kind !== "run" && oldest.has(id)) void this.remove(Math.max(seq, oldest.get(id) as number));
+          oldest.set(id, Math.min(seq, oldest.get(id) ?? seq));
         }
       }
-      end = start;
+      if (isForwards) low = end;
+      else high = start;
       width *= 8;
     }
-    const page = [...found].slice(0, limit);
-    return { ids: page.map(([id]) => id), cursor: found.size > limit ? String(page.at(-1)?.[1]) : undefined };
+    return toIdPage([...found], limit);
   }
 
-  /** The runs in one status that an owner still has. Hints of unfinished runs are few, since each goes when its run moves on. */
+  /** The runs in one status that an owner still has. */
   async ownedBy(owner: string, status: string): Promise<Label[]> {
+    return (await this.#labelsIn(status, owner)).filter((label) => label.summary.owner === owner);
+  }
+
+  /** Hints of unfinished runs are few, since each goes when its run moves on. */
+  async #labelsIn(status: string, owner?: string): Promise<Label[]> {
     const link = this.#link;
     const filter = this.#subjectOf("run", status, "*", "*");
     const { state } = await link.persist(() => link.manager.streams.info(link.layout.index));
     const range = { stream: link.layout.index, filter, start: 1, end: state.last_seq + 1 };
-    const hints = state.last_seq === 0 ? [] : ((await link.persist(() => readRange(link, range))) ?? []);
-    const theirs = hints.map((message) => message.json<Hint>()).filter((hint) => hint.owner === owner);
-    const labels = await Promise.all(theirs.map(({ id }) => this.#journals.labelOf(id)));
-    return labels.filter((label): label is Label => label?.summary.owner === owner);
+    const messages = state.last_seq === 0 ? [] : ((await link.persist(() => readRange(link, range))) ?? []);
+    const hints = messages
+      .map((message) => message.json<Hint>())
+      .filter((hint) => hint.owner === (owner ?? hint.owner));
+    const labels = await Promise.all(hints.map(({ id }) => this.#journals.labelOf(id)));
+    return labels.filter((label) => label !== undefined);
   }
 
-  async #holds(seq: number, { id, since }: Hint, kind: string, byStatus: boolean): Promise<boolean> {
+  /** The summary of a hint's journal, if the hint holds. One that `isChanging` holds for only one summary. */
+  async #summaryFor(seq: number, { id, since }: Hint, kind: string, isChanging: boolean): Promise<Summary | undefined> {
     const label = await this.#journals.labelOf(id);
-    const holds = label?.summary.kind === kind && (!byStatus || label.since === since);
-    if (!holds) void this.remove(seq);
-    return holds;
+    if (label?.summary.kind === kind && (!isChanging || label.since === since)) return label.summary;
+    void this.remove(seq);
+    return undefined;
   }
 
   /** The hints from `start` up to `end`, or nothing if they are too many. */

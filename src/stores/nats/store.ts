@@ -64,9 +64,9 @@ export function natsStore(given: NatsStoreOptions = {}): Store {
         if (!nats.info?.jetstream && !nats.info?.cluster) throw new Error("the server has no JetStream");
         const older = await ensureStreams(link, options.replicas ?? (nats.info?.cluster ? 3 : 1));
         const staysOlder = older.length > 0 && storeOptions.readsOnly === true;
-        if (older.length > 0 && !staysOlder) await migrate(link, older);
         if (!storeOptions.readsOnly) warnUnlessFlushing(nats.info, link.log);
         connection = new NatsStoreConnection(link, staysOlder);
+        if (older.length > 0 && !staysOlder) await migrate(link, older, connection.indexOlderRuns);
         return await connection.start();
       } catch (error) {
         await (connection ?? nats).close();
@@ -112,6 +112,8 @@ class NatsStoreConnection implements StoreConnection {
     return this;
   }
 
+  readonly indexOlderRuns = (): Promise<void> => this.#index.addOlder();
+
   get sharedQueue(): SharedQueue {
     return this.#queue;
   }
@@ -144,7 +146,7 @@ class NatsStoreConnection implements StoreConnection {
 
   async list(query: RunQuery): Promise<IdPage> {
     await this.#indexer.upToDate().catch(unreadable);
-    return this.#index.list(query).catch(unreadable);
+    return this.#index.list(this.#isOlder ? { ...query, waiting: false } : query).catch(unreadable);
   }
 
   /** A process that died while it erased has left the rest to the indexer. */

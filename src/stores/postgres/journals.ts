@@ -2,6 +2,7 @@ import { randomInt } from "node:crypto";
 import { type Head, type Page, paced, type Summary, type Written } from "../../../actors/index.ts";
 import { TroupeError } from "../../../machines/error.ts";
 import { fromText, toText } from "../entries-text.ts";
+import { indexedWords, modelUsesIn } from "../indexing.ts";
 import { Batcher, type Pending } from "./batcher.ts";
 import { SUMMARY_COLUMNS, toEscaped, toKey } from "./columns.ts";
 import type { Database } from "./database.ts";
@@ -21,6 +22,7 @@ interface JournalAppend {
   readonly text: string;
   readonly summary: Summary | undefined;
   readonly replaces: boolean;
+  readonly indexed: object | undefined;
 }
 
 interface JournalRead {
@@ -50,7 +52,8 @@ export class PostgresJournals {
     summary: Summary | undefined,
     replaces: boolean,
   ): Promise<Head | undefined> {
-    return this.#appends.add({ id, key: toKey(id), head, text: toText(entries), summary, replaces });
+    const indexed = toIndexed(id, entries, summary);
+    return this.#appends.add({ id, key: toKey(id), head, text: toText(entries), summary, replaces, indexed });
   }
 
   async read<Item extends Written>(id: string, head: Head, maxBytes: number | undefined): Promise<Page<Item>> {
@@ -71,17 +74,23 @@ export class PostgresJournals {
     const token = randomInt(2 ** 48 - 1);
     const topics = appends.map(({ id }) => topicOf(id));
     if (appends.some(({ summary }) => summary?.dueAt === 0 && summary.owner === undefined)) topics.push(DUE);
+    const indexed = appends.flatMap((append) => append.indexed ?? []);
     const values = [
       JSON.stringify(appends.map(toRow)),
       appends.map(({ text }) => text).join("\n"),
       appends.filter(({ replaces }) => replaces).map(({ key }) => key),
       token,
       ...this.#notices.about(topics),
+      indexed.length > 0 ? JSON.stringify(indexed) : null,
     ];
     let wasRetried = false;
     const [row] = await database.persist((answerMs, isRetry) => {
       wasRetried = isRetry;
-      return database.once<[string]>(`SELECT ${database.schema}.append($1, $2, $3, $4, $5, $6, $7)`, values, answerMs);
+      return database.once<[string]>(
+        `SELECT ${database.schema}.append($1, $2, $3, $4, $5, $6, $7, $8)`,
+        values,
+        answerMs,
+      );
     });
     const stored = new Set<string>(JSON.parse(row?.[0] as string));
     for (const { request, resolve, reject } of batch) {
@@ -129,6 +138,12 @@ function newAppendBatch(): (append: JournalAppend) => boolean {
 function newReadBatch(): () => boolean {
   let count = 0;
   return () => count++ < MAX_READS;
+}
+
+function toIndexed(id: string, entries: readonly Written[], summary: Summary | undefined): object | undefined {
+  const list = summary && indexedWords(id, summary);
+  const calls = modelUsesIn(entries).map((use) => ({ ...use, model: toEscaped(use.model) }));
+  return list || calls.length > 0 ? { id: toKey(id), list, calls } : undefined;
 }
 
 function toRow({ id, key, head, summary }: JournalAppend): object {

@@ -17,16 +17,19 @@ export function routines(schema: string): string {
 }
 
 /**
- * `appends` are rows of `runs` with their new heads, and `texts` has a line of entries for each. It gives the ids of
+ * `appends` are rows of `runs` with their new heads, and `texts` has a line of entries for each. `indexed` has the
+ * words and model calls that they bring. A row keeps its `created_at`, to which a cursor may refer. It gives the ids of
  * those that were stored. Keys are drawn in order of arrival, and rows are locked in order of id, so none deadlock.
  */
 function append(schema: string): string {
   const columns = Object.keys(SUMMARY_COLUMNS);
+  const changing = columns.filter((name) => name !== "created_at");
   const latest = (name: string): string =>
     `${name} = CASE WHEN excluded.kind IS NULL THEN run.${name} ELSE excluded.${name} END`;
-  return `${schema}.append(appends json, texts text, replacing text[], token bigint, sent_by text, about text, channel text)
+  return `${schema}.append(appends json, texts text, replacing text[], token bigint, sent_by text, about text, channel text,
+      indexed json)
     RETURNS json ${BY_INDEX} AS $$
-    DECLARE stored_ids text[]; replaced text;
+    DECLARE stored_ids text[]; stored_keys bigint[]; replaced text;
     BEGIN
       PERFORM ${DURABLY};
       WITH given AS MATERIALIZED (
@@ -36,18 +39,32 @@ function append(schema: string): string {
         INSERT INTO ${schema}.runs AS run (id, long_id, key, head, ${columns})
         SELECT id, long_id, new_key, head, ${columns} FROM given
         WHERE head = 1 OR (SELECT true FROM ${schema}.runs WHERE id = given.id) ORDER BY id
-        ON CONFLICT (id) DO UPDATE SET head = excluded.head, ${columns.map(latest)} WHERE run.head = excluded.head - 1
+        ON CONFLICT (id) DO UPDATE SET head = excluded.head, ${changing.map(latest)} WHERE run.head = excluded.head - 1
         RETURNING id, key, head
       ), written AS (
         INSERT INTO ${schema}.commits (run, head, batch, entries)
         SELECT stored.key, stored.head, token, given.unnest FROM stored JOIN given USING (id)
       )
-      SELECT array_agg(id) INTO stored_ids FROM stored;
+      SELECT array_agg(id), array_agg(key) INTO stored_ids, stored_keys FROM stored;
       IF stored_ids IS NULL THEN RETURN '[]'; END IF;
       FOREACH replaced IN ARRAY replacing LOOP
         CONTINUE WHEN replaced <> ALL (stored_ids);
         DELETE FROM ${schema}.commits USING ${schema}.runs WHERE id = replaced AND run = key AND commits.head < runs.head;
+        DELETE FROM ${schema}.words USING ${schema}.runs WHERE id = replaced AND run = key;
+        DELETE FROM ${schema}.model_calls USING ${schema}.runs WHERE id = replaced AND run = key;
       END LOOP;
+      IF indexed IS NOT NULL THEN
+        WITH given AS MATERIALIZED (
+          SELECT key, list, calls FROM json_to_recordset(indexed) AS given (id text, list text[], calls json)
+          JOIN unnest(stored_ids, stored_keys) AS stored (id, key) USING (id)
+        ), listed AS (
+          INSERT INTO ${schema}.words SELECT key, list FROM given WHERE list IS NOT NULL
+          ON CONFLICT (run) DO UPDATE SET list = excluded.list
+        )
+        INSERT INTO ${schema}.model_calls SELECT key, call.* FROM given, json_to_recordset(calls) AS call (
+          at bigint, "inputTokens" bigint, "outputTokens" bigint, "costUsd" double precision, agent text, model text
+        );
+      END IF;
       INSERT INTO ${schema}.notices (sender, topics) VALUES (sent_by, about);
       IF channel IS NOT NULL THEN PERFORM pg_notify(channel, sent_by); END IF;
       RETURN to_json(stored_ids);

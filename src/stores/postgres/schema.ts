@@ -19,21 +19,43 @@ const MIGRATIONS: readonly string[] = [
      key bigint NOT NULL,
      head bigint NOT NULL,
      due_at bigint,
+     created_at bigint,
+     is_child smallint,
+     is_waiting smallint,
      id text COLLATE "C" PRIMARY KEY,
      long_id text,
      kind text COLLATE "C",
      agent text COLLATE "C",
      versioned_agent text COLLATE "C",
+     tenant_id text COLLATE "C",
      user_id text COLLATE "C",
+     session_id text COLLATE "C",
      status text COLLATE "C",
      owner text COLLATE "C",
      rank text COLLATE "C"
    ) WITH (fillfactor = 80, autovacuum_vacuum_scale_factor = 0.02);
    CREATE SEQUENCE run_keys OWNED BY runs.key;
-   CREATE INDEX runs_by_kind ON runs (kind, key);
-   CREATE INDEX runs_by_status ON runs (status, key) WHERE status IS NOT NULL;
-   CREATE INDEX runs_by_agent ON runs (agent, key);
-   CREATE INDEX runs_by_user ON runs (user_id, kind, key) WHERE user_id IS NOT NULL;
+   CREATE INDEX runs_by_key ON runs (key);
+   CREATE INDEX runs_by_kind ON runs (kind, created_at, key);
+   CREATE INDEX runs_by_status ON runs (status, created_at, key) WHERE status IS NOT NULL;
+   CREATE INDEX runs_by_agent ON runs (agent, created_at, key);
+   CREATE INDEX runs_by_user ON runs (user_id, kind, created_at, key) WHERE user_id IS NOT NULL;
+   CREATE INDEX runs_by_tenant ON runs (tenant_id, kind, created_at, key) WHERE tenant_id IS NOT NULL;
+   CREATE INDEX runs_by_session ON runs (session_id, created_at, key) WHERE session_id IS NOT NULL;
+   CREATE INDEX runs_waiting ON runs (created_at, key) WHERE is_waiting = 1;
+   CREATE TABLE words (run bigint PRIMARY KEY, list text[] COLLATE "C" NOT NULL);
+   CREATE INDEX words_by_word ON words USING gin (list) WITH (gin_pending_list_limit = 256);
+   CREATE TABLE model_calls (
+     run bigint NOT NULL,
+     at bigint NOT NULL,
+     input_tokens bigint NOT NULL,
+     output_tokens bigint NOT NULL,
+     cost_usd double precision,
+     agent text COLLATE "C",
+     model text COLLATE "C" NOT NULL
+   );
+   CREATE INDEX model_calls_by_run ON model_calls (run);
+   CREATE INDEX model_calls_by_time ON model_calls (at);
    CREATE INDEX runs_due ON runs (owner, due_at, rank, key) WHERE due_at IS NOT NULL;
    CREATE TABLE commits (run bigint, head bigint, batch bigint NOT NULL, entries text NOT NULL, PRIMARY KEY (run, head));
    CREATE TABLE notices (

@@ -13,6 +13,8 @@ import {
   type StoreConnection,
   type StoreOptions,
   type Summary,
+  type UsageQuery,
+  type UsageSum,
   type Written,
 } from "../../../actors/index.ts";
 import { TroupeError, toTroupeError } from "../../../machines/error.ts";
@@ -23,6 +25,7 @@ import { PostgresJournals } from "./journals.ts";
 import { PostgresLeases } from "./leases.ts";
 import { DUE, Notices, topicOf } from "./notices.ts";
 import { type PostgresStoreOptions, postgresOptionsSchema } from "./options.ts";
+import { listIds, sumUsage } from "./queries.ts";
 import { migrate } from "./schema.ts";
 
 /** Keeps runs in a schema of a Postgres database, which any number of processes on any hosts may share. */
@@ -105,23 +108,12 @@ class PostgresConnection implements StoreConnection {
     return this.#journals.read(id, head, maxBytes);
   }
 
-  async list({ kind = "run", status, agent, userId, limit, cursor }: RunQuery): Promise<IdPage> {
-    const filters = Object.entries({
-      "kind =": kind,
-      "status =": status,
-      "agent =": agent && toKey(agent),
-      [userId === null ? "user_id IS NOT DISTINCT FROM" : "user_id ="]: userId && toKey(userId),
-      "key <": cursor,
-    }).filter(([, value]) => value !== undefined);
-    const where = filters.map(([test], index) => `${test} $${index + 2}`).join(" AND ");
-    const rows = await this.#lists.run(() =>
-      this.#database.query<[id: string, key: string]>(
-        `SELECT coalesce(long_id, id), key FROM ${this.#database.schema}.runs WHERE ${where} ORDER BY key DESC LIMIT $1`,
-        [limit + 1, ...filters.map(([, value]) => value)],
-      ),
-    );
-    const page = rows.slice(0, limit);
-    return { ids: page.map(([id]) => fromEscaped(id)), cursor: rows.length > limit ? page.at(-1)?.[1] : undefined };
+  list(query: RunQuery): Promise<IdPage> {
+    return this.#lists.run(() => listIds(this.#database, query));
+  }
+
+  usage(query: UsageQuery): Promise<UsageSum[] | undefined> {
+    return this.#lists.run(() => sumUsage(this.#database, query));
   }
 
   /** It does not wait out an outage, since it is asked again anyway. */

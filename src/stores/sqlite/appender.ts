@@ -1,5 +1,6 @@
 import { type Head, paced, type Summary, type Written } from "../../../actors/index.ts";
 import { toText } from "../entries-text.ts";
+import { indexedWords, modelUsesIn } from "../indexing.ts";
 import type { SqliteChanges } from "./changes.ts";
 import { whenFree } from "./database.ts";
 import type { Writer } from "./writer.ts";
@@ -37,7 +38,11 @@ export class Appender {
     replaces: boolean,
   ): Promise<Head | undefined> {
     return new Promise((resolve, reject) => {
-      this.#waiting.push({ append: { id, head, text: toText(entries), summary, replaces }, resolve, reject });
+      const words = summary && indexedWords(id, summary)?.join(" ");
+      const append = { id, head, text: toText(entries), summary, replaces, words, uses: modelUsesIn(entries) };
+      // The input and output need not go to the thread a second time.
+      if (summary?.shown) append.summary = { ...summary, shown: undefined };
+      this.#waiting.push({ append, resolve, reject });
       this.#flushed ??= this.#flush();
     });
   }

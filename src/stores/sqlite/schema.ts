@@ -11,6 +11,32 @@ const APPLICATION_ID = 0x54726f75;
 
 const DUE_INDEX = "CREATE INDEX runs_due ON runs (owner, due_at, rank) WHERE due_at IS NOT NULL";
 
+// Every list is in order of creation, so each index serves a period too. A run of 0.1.0 has -1 until it is indexed.
+const QUERY_SCHEMA = `
+  ALTER TABLE runs ADD COLUMN tenant_id TEXT;
+  ALTER TABLE runs ADD COLUMN session_id TEXT;
+  ALTER TABLE runs ADD COLUMN is_child INTEGER NOT NULL DEFAULT 0;
+  ALTER TABLE runs ADD COLUMN is_waiting INTEGER NOT NULL DEFAULT 0;
+  ${["status", "kind", "agent", "user"].map((name) => `DROP INDEX IF EXISTS runs_by_${name};`).join("")}
+  CREATE INDEX runs_by_status ON runs (status, created_at);
+  CREATE INDEX runs_by_kind ON runs (kind, created_at);
+  CREATE INDEX runs_by_agent ON runs (agent, created_at);
+  CREATE INDEX runs_by_user ON runs (user_id, kind, created_at) WHERE user_id IS NOT NULL;
+  CREATE INDEX runs_by_tenant ON runs (tenant_id, kind, created_at) WHERE tenant_id IS NOT NULL;
+  CREATE INDEX runs_by_session ON runs (session_id, created_at) WHERE session_id IS NOT NULL;
+  CREATE INDEX runs_turns ON runs (tenant_id, user_id, created_at) WHERE session_id IS NOT NULL;
+  CREATE INDEX runs_waiting ON runs (created_at) WHERE is_waiting = 1;
+  CREATE TABLE new_words (run INTEGER PRIMARY KEY, list TEXT NOT NULL);
+  CREATE VIRTUAL TABLE words USING fts5(list, tokenize = ascii, detail = none, columnsize = 0);
+  INSERT INTO words (words, rank) VALUES ('secure-delete', 1);
+  CREATE TABLE model_calls (
+    run INTEGER, head INTEGER, n INTEGER, at INTEGER NOT NULL, agent TEXT, model TEXT NOT NULL,
+    input_tokens INTEGER NOT NULL, output_tokens INTEGER NOT NULL, cost_usd REAL, PRIMARY KEY (run, head, n)
+  ) WITHOUT ROWID;
+  CREATE INDEX model_calls_by_time ON model_calls (at)
+`;
+const CREATED_AT = `INTEGER NOT NULL DEFAULT -1; ${QUERY_SCHEMA}`;
+
 // `commits` is the truth: one row an append. `runs` indexes it, and is written in the same transaction.
 const SCHEMA = `
   CREATE TABLE runs (
@@ -25,10 +51,7 @@ const SCHEMA = `
     rank TEXT NOT NULL DEFAULT '',
     version TEXT
   );
-  CREATE INDEX runs_by_status ON runs (status);
-  CREATE INDEX runs_by_kind ON runs (kind);
-  CREATE INDEX runs_by_agent ON runs (agent);
-  CREATE INDEX runs_by_user ON runs (user_id) WHERE user_id IS NOT NULL;
+  ALTER TABLE runs ADD COLUMN created_at ${CREATED_AT};
   ${DUE_INDEX};
   CREATE TABLE commits (head INTEGER PRIMARY KEY, run INTEGER NOT NULL, entries TEXT NOT NULL);
   CREATE INDEX commits_by_run ON commits (run);
@@ -85,10 +108,20 @@ export function migrate(db: Database, locks: LockFiles): void {
 
   addColumn(db, "rank", `TEXT NOT NULL DEFAULT ''; DROP INDEX runs_due; ${DUE_INDEX}`);
   addColumn(db, "version", "TEXT");
+  addColumn(db, "created_at", CREATED_AT);
+}
+
+/** A migration is over once every run is indexed. */
+export function isMigrated(db: Database): boolean {
+  return hasColumn(db, "created_at") && !db.prepare("SELECT 1 FROM runs WHERE kind = 'run' AND created_at = -1").get();
+}
+
+function hasColumn(db: Database, name: string): boolean {
+  return db.prepare("SELECT 1 FROM pragma_table_info('runs') WHERE name = ?").get(name) !== undefined;
 }
 
 function addColumn(db: Database, name: string, definition: string): void {
-  const exists = (): unknown => db.prepare("SELECT 1 FROM pragma_table_info('runs') WHERE name = ?").get(name);
+  const exists = (): boolean => hasColumn(db, name);
   if (!exists())
     db.transaction(() => exists() || db.exec(`ALTER TABLE runs ADD COLUMN ${name} ${definition}`)).immediate();
 }

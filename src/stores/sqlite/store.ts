@@ -4,7 +4,6 @@ import {
   type DueQuery,
   type DueRun,
   type Entry,
-  FORMAT_VERSION,
   type Head,
   type IdPage,
   type Page,
@@ -15,6 +14,8 @@ import {
   type StoreConnection,
   type StoreOptions,
   type Summary,
+  type UsageQuery,
+  type UsageSum,
   type Written,
 } from "../../../actors/index.ts";
 import { TroupeError, toTroupeError } from "../../../machines/error.ts";
@@ -22,11 +23,13 @@ import { fromText } from "../entries-text.ts";
 import { notMigrated } from "../formats.ts";
 import { firstByRank, type RankedRun } from "../ranking.ts";
 import { Appender } from "./appender.ts";
+import { backfill } from "./backfill.ts";
 import { SqliteChanges } from "./changes.ts";
-import { closeKeepingLog, type Database, type Driver, formatOf, whenFree } from "./database.ts";
+import { closeKeepingLog, type Database, type Driver, whenFree } from "./database.ts";
 import { LockFiles } from "./lock-files.ts";
 import { Owners } from "./owners.ts";
-import { migrate, openDatabase } from "./schema.ts";
+import { listIds, listOlderIds, sumUsage } from "./queries.ts";
+import { isMigrated, migrate, openDatabase } from "./schema.ts";
 import { Writer } from "./writer.ts";
 
 /** Keeps runs in a SQLite file, with an fsync for each commit. Any number of processes on one host may share it. */
@@ -58,7 +61,7 @@ async function connect(Driver: Driver, db: Database, options: StoreOptions): Pro
   try {
     const locks = new LockFiles(Driver, db);
     if (!options.readsOnly) await whenFree(() => migrate(db, locks));
-    const isOlder = (await whenFree(() => formatOf(db))) < FORMAT_VERSION;
+    const isOlder = options.readsOnly === true && !(await whenFree(() => isMigrated(db)));
     const changes = await whenFree(() => new SqliteChanges(db));
     undo.push(() => changes.stop());
     const writer = await whenFree(() => new Writer(db, options.log, () => changes.watchers.size > 1));
@@ -67,7 +70,9 @@ async function connect(Driver: Driver, db: Database, options: StoreOptions): Pro
     undo.push(() => owners.leave(undefined));
     // In a store of an older format, a lease would pass for one of the older version, and hold up the migration.
     if (!isOlder) await owners.join();
-    return await whenFree(() => new SqliteConnection({ Driver, db, isOlder, changes, writer, owners }));
+    const connection = await whenFree(() => new SqliteConnection({ Driver, db, isOlder, changes, writer, owners }));
+    if (!options.readsOnly) await backfill(db, connection, options.presenter);
+    return connection;
   } catch (error) {
     for (const step of undo.reverse()) await step();
     throw error;
@@ -134,24 +139,14 @@ class SqliteConnection implements StoreConnection {
     return { entries: appends.flat(), head: rows.at(-1)?.[0] ?? head };
   }
 
-  async list({ kind = "run", status, agent, userId, limit, cursor }: RunQuery): Promise<IdPage> {
-    const filters = Object.entries({
-      // The plus keeps SQLite from choosing the index on kind when there is a narrower one.
-      [(status ?? agent ?? userId ?? undefined) === undefined ? "kind = ?" : "+kind = ?"]: kind,
-      "status = ?": status,
-      "agent = ?": agent,
-      [userId === null ? "user_id IS ?" : "user_id = ?"]: userId,
-      "key < ?": cursor,
-    }).filter(([, value]) => value !== undefined);
-    const where = filters.map(([condition]) => condition).join(" AND ");
-    const rows = await this.#query(
-      () =>
-        this.#parts.db
-          .prepare(`SELECT key, id FROM runs WHERE ${where} ORDER BY key DESC LIMIT ?`)
-          .all(...filters.map(([, value]) => value), limit + 1) as { key: number; id: string }[],
-    );
-    const page = rows.slice(0, limit);
-    return { ids: page.map(({ id }) => id), cursor: rows.length > limit ? String(page.at(-1)?.key) : undefined };
+  list(query: RunQuery): Promise<IdPage> {
+    const { db, isOlder } = this.#parts;
+    return this.#query(() => (isOlder ? listOlderIds : listIds)(db, query));
+  }
+
+  async usage(query: UsageQuery): Promise<UsageSum[] | undefined> {
+    const { db, isOlder } = this.#parts;
+    return isOlder ? undefined : this.#query(() => sumUsage(db, query));
   }
 
   /** The write-ahead log holds earlier versions of pages until it is emptied. */

@@ -3,8 +3,9 @@ import type { Head, Summary } from "../../../actors/index.ts";
 import type { ProcessMark } from "../processes.ts";
 import type { Database } from "./database.ts";
 import { type LeaseHolder, steadyNow } from "./lease.ts";
+import { type Indexed, QueryIndex } from "./query-index.ts";
 
-export interface Append {
+export interface Append extends Indexed {
   readonly id: string;
   readonly head: Head;
   readonly text: string;
@@ -24,40 +25,51 @@ export interface Writes {
 
 export function prepareWrites(db: Database): Writes {
   const end = db.prepare("SELECT key, (SELECT max(head) FROM commits WHERE run = key) FROM runs WHERE id = ?").raw();
-  // Prepared when first used, because a store of format 1 that is opened for reading lacks their last column.
+  // Prepared when first used, because a store of format 1 that is opened for reading lacks what they write to.
   let create: Statement | undefined;
   let update: Statement | undefined;
-  const relabel = db.prepare("UPDATE runs SET kind = ?, agent = ?, user_id = ? WHERE key = ?");
+  let relabel: Statement | undefined;
+  let index: QueryIndex | undefined;
   const erase = db.prepare("DELETE FROM commits WHERE run = ? AND head < ?");
   const insert = db.prepare("INSERT INTO commits (run, entries) VALUES (?, ?)");
   const drop = db.prepare("DELETE FROM leases WHERE owner = ?");
 
-  const write = ({ id, head, text, summary, replaces }: Append): Head | undefined => {
-    let [key, last] = (end.get(id) as [number | bigint, Head] | undefined) ?? [undefined, 0];
-    if (last !== head) return undefined;
-    if (summary) {
-      const {
-        kind,
-        agent,
-        version = null,
-        userId = null,
-        status = null,
-        owner = null,
-        dueAt = null,
-        rank = "",
-      } = summary;
+  const label = (id: string, key: number | undefined, summary: Summary, replaces: boolean): number => {
+    const { status = null, owner = null, dueAt = null, rank = "", isWaiting = false } = summary;
+    const changing = [status, owner, dueAt, rank, Number(isWaiting)];
+    const { kind, agent, tenantId = null, userId = null, sessionId = null } = summary;
+    const names = [kind, agent, tenantId, userId, sessionId];
+    if (key === undefined) {
+      const { version = null, createdAt = 0, isChild = false } = summary;
       create ??= db.prepare(
-        "INSERT INTO runs (id, kind, agent, user_id, status, owner, due_at, rank, version) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        `INSERT INTO runs (id, version, created_at, is_child, kind, agent, tenant_id, user_id, session_id,
+         status, owner, due_at, rank, is_waiting) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`,
       );
-      update ??= db.prepare("UPDATE runs SET status = ?, owner = ?, due_at = ?, rank = ? WHERE key = ?");
-      if (key === undefined)
-        key = create.run(id, kind, agent, userId, status, owner, dueAt, rank, version).lastInsertRowid;
-      else update.run(status, owner, dueAt, rank, key);
-      if (replaces) relabel.run(kind, agent, userId, key);
+      return Number(create.run(id, version, createdAt, Number(isChild), names, changing).lastInsertRowid);
     }
+    update ??= db.prepare("UPDATE runs SET status = ?, owner = ?, due_at = ?, rank = ?, is_waiting = ? WHERE key = ?");
+    update.run(changing, key);
+    if (!replaces) return key;
+    relabel ??= db.prepare(
+      "UPDATE runs SET kind = ?, agent = ?, tenant_id = ?, user_id = ?, session_id = ? WHERE key = ?",
+    );
+    relabel.run(names, key);
+    return key;
+  };
+
+  const write = (append: Append): Head | undefined => {
+    const { id, head, text, summary, replaces } = append;
+    const [known, last] = (end.get(id) as [number, Head] | undefined) ?? [undefined, 0];
+    if (last !== head) return undefined;
+    const key = summary ? label(id, known, summary, replaces) : (known as number);
     // In this order, so that no head is ever used twice.
     const next = Number(insert.run(key, text).lastInsertRowid);
-    if (replaces) erase.run(key, next);
+    index ??= new QueryIndex(db);
+    if (replaces) {
+      erase.run(key, next);
+      index.erase(key);
+    }
+    index.add(key, next, append);
     return next;
   };
 

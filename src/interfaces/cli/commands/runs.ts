@@ -2,13 +2,13 @@ import type { Run, TaskView } from "../../../../actors/index.ts";
 import { unless } from "../../../../machines/error.ts";
 import type { RunStatus } from "../../../../machines/run.ts";
 import { validate } from "../../../base/validate.ts";
-import { listOptionsSchema } from "../../../runtime/executor/run-options.ts";
+import { listOptionsSchema } from "../../../runtime/queries/options.ts";
 import type { Runtime } from "../../../runtime/runtime.ts";
 import { type StoreFlags, storeAbsence, withRuntime, withStoredRun } from "../project/open.ts";
 import { describePending, describeUnknownEffects, preview, textOf } from "../terminal/describe.ts";
 import { EXIT } from "../terminal/exit.ts";
 import { parseJson } from "../terminal/input.ts";
-import { note, oneLine, print, toJson } from "../terminal/output.ts";
+import { note, oneLine, print, printTable, toJson } from "../terminal/output.ts";
 
 /** Enough of an input to know the run by. */
 const INPUT_CHARS = 40;
@@ -16,15 +16,49 @@ const INPUT_CHARS = 40;
 interface RunsFlags extends StoreFlags {
   readonly status?: string;
   readonly agent?: string;
+  readonly tenant?: string;
   readonly user?: string;
+  readonly session?: string;
+  readonly since?: string;
+  readonly until?: string;
+  readonly roots?: boolean;
+  readonly waiting?: boolean;
+  readonly text?: string;
+  readonly order?: string;
   readonly limit: string;
   readonly cursor?: string;
 }
 
 export async function runsCommand(flags: RunsFlags): Promise<number> {
-  const { agent, user: userId, cursor } = flags;
+  const {
+    agent,
+    tenant: tenantId,
+    user: userId,
+    session: sessionId,
+    since,
+    until,
+    roots,
+    waiting,
+    text,
+    order,
+    cursor,
+  } = flags;
   const status = flags.status?.toUpperCase() as RunStatus | undefined;
-  const asked = { status, agent, userId, cursor, limit: Number(flags.limit) };
+  const asked = {
+    status,
+    agent,
+    tenantId,
+    userId,
+    sessionId,
+    since,
+    until,
+    roots,
+    waiting,
+    text,
+    order,
+    cursor,
+    limit: Number(flags.limit),
+  };
   const query = validate(listOptionsSchema, asked, "INVALID_OPTION", "runs");
   const absence = storeAbsence(flags);
   const page: { runs: Run[]; cursor?: string } = absence
@@ -32,13 +66,13 @@ export async function runsCommand(flags: RunsFlags): Promise<number> {
     : await withRuntime({ ...flags, readsOnly: true }, [], (runtime) => runtime.list(query));
 
   if (flags.json) print(toJson(page));
-  else if (page.runs.length > 0) printTable(page.runs);
+  else if (page.runs.length > 0) printRuns(page.runs);
   else note(absence ? `No runs. ${absence}` : "No runs.");
   if (page.cursor && !flags.json) note(`There are more: add --cursor ${page.cursor}`, "dim");
   return EXIT.succeeded;
 }
 
-function printTable(runs: readonly Run[]): void {
+function printRuns(runs: readonly Run[]): void {
   const heading = ["ID", "STATUS", "AGENT", "UPDATED", "INPUT"];
   const rows = runs.map(({ id, status, agent, updatedAt, input }) => [
     oneLine(id),
@@ -47,14 +81,7 @@ function printTable(runs: readonly Run[]): void {
     updatedAt.replace(/\.\d+/, ""),
     preview(input, INPUT_CHARS),
   ]);
-  const widths = heading.map((title, i) => Math.max(title.length, ...rows.map((row) => row[i]?.length ?? 0)));
-  const align = (row: string[]): string =>
-    row
-      .map((cell, i) => cell.padEnd(widths[i] ?? 0))
-      .join("  ")
-      .trimEnd();
-  print(align(heading), "bold");
-  for (const row of rows) print(align(row));
+  printTable(heading, rows);
 }
 
 const LABEL_CHARS = 9;

@@ -1,7 +1,11 @@
 import { isSettledByRuntime, type Run, unknownRun } from "../../../../actors/index.ts";
 import { TroupeError } from "../../../../machines/error.ts";
 import type { Runnable } from "../../../base/runnable.ts";
-import type { ForkOptions, ListOptions, RunOptions } from "../../../runtime/executor/run-options.ts";
+import type { ForkOptions, RunOptions } from "../../../runtime/executor/run-options.ts";
+import type { ListOptions, SessionListOptions, UsageOptions } from "../../../runtime/queries/options.ts";
+import type { RunPage } from "../../../runtime/queries/runs.ts";
+import type { SessionPage } from "../../../runtime/queries/sessions.ts";
+import type { UsageRow } from "../../../runtime/queries/usage.ts";
 import type { AgentInfo } from "../../../runtime/registry.ts";
 import type { Runtime } from "../../../runtime/runtime.ts";
 import { isTickId, type ScheduleInfo } from "../../../runtime/schedules/schedule.ts";
@@ -15,6 +19,9 @@ const APPROVE_OWN_SCOPE = "runs:approve:own";
 
 /** Lets a user, such as a service that takes webhooks, signal runs that it cannot read. */
 const SIGNAL_SCOPE = "runs:signal";
+
+/** Lets a user see the usage of their whole tenant. */
+const USAGE_SCOPE = "usage:read";
 
 /** How the runtime's own ids begin. A child's can be worked out from its parent's, so a user could take it first. */
 const OWN_ID_PREFIX = "run_";
@@ -123,17 +130,33 @@ export class Access {
     return seen;
   }
 
-  async list(query: ListOptions): Promise<{ runs: Run[]; cursor?: string }> {
-    const user = this.#user;
-    const seesOthers = !user || (this.mayApprove && (query.status === "PAUSED" || query.status === "RUNNING"));
-    if (!seesOthers && (query.userId ?? user.userId) !== user.userId)
-      throw forbidden("You can list only your own runs.");
-    const page = await this.runtime.list(seesOthers ? query : { ...query, userId: user.userId });
+  async list(query: ListOptions): Promise<RunPage> {
+    const isForWaiting = query.waiting || query.status === "PAUSED" || query.status === "RUNNING";
+    // An approver must not find out by filtering what they are not shown of others' runs.
+    const seesOthers = this.mayApprove && isForWaiting && !query.text && query.sessionId === undefined;
+    const page = await this.runtime.list(this.#narrowed(query, seesOthers, "runs"));
     const shown = page.runs.map(async (run) => {
       const seen = this.#shown(run);
       return seen && (await this.#isAuthorized("read", run)) ? [seen] : [];
     });
     return { ...page, runs: (await Promise.all(shown)).flat() };
+  }
+
+  usage(query: UsageOptions): Promise<UsageRow[]> {
+    return this.runtime.usage(this.#narrowed(query, this.#has(USAGE_SCOPE), "usage"));
+  }
+
+  /** A title tells of a conversation, so `authorize` is asked about the run that it comes from. */
+  async sessions(query: SessionListOptions): Promise<SessionPage> {
+    const { tenantId, ...narrowed } = this.#narrowed(query, false, "sessions");
+    const page = await this.runtime.sessions.list({ ...narrowed, tenantId: tenantId ?? undefined });
+    if (this.isOperator || !this.#rules.authorize) return page;
+    const shown = page.sessions.map(async (session) => {
+      const { sessionId } = session;
+      const first = await this.list({ sessionId, roots: true, order: "oldest", limit: 1 });
+      return first.runs.length > 0 ? [session] : [];
+    });
+    return { ...page, sessions: (await Promise.all(shown)).flat() };
   }
 
   async resume(id: string, answers: Answers, wait = true): Promise<Run> {
@@ -190,6 +213,21 @@ export class Access {
   async #checkMayRepeat(id: string): Promise<void> {
     await this.own(id);
     if (!this.isOperator) throw forbidden("Only the holder of the server's token can fork a run.");
+  }
+
+  /** A user's query, kept to their tenant and, unless it `seesOthers`, to themselves. */
+  #narrowed<Query extends Pick<ListOptions, "tenantId" | "userId">>(
+    query: Query,
+    seesOthers: boolean,
+    what: string,
+  ): Query {
+    const user = this.#user;
+    if (!user) return query;
+    if ((query.tenantId ?? user.tenantId) !== user.tenantId)
+      throw forbidden(`You can list only your own tenant's ${what}.`);
+    if (!seesOthers && (query.userId ?? user.userId) !== user.userId)
+      throw forbidden(`You can list only your own ${what}.`);
+    return { ...query, tenantId: user.tenantId ?? null, userId: seesOthers ? query.userId : user.userId };
   }
 
   #has(scope: string): boolean {

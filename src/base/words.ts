@@ -68,6 +68,8 @@ const known = new Map<string, readonly string[]>();
 const MAX_KNOWN_WORDS = 30_000;
 /** A longer one is most likely a sentence without spaces. */
 const MAX_KNOWN_CHARS = 16;
+/** An entry of a database's index has a limit, and a longer word is told by its start. */
+const MAX_WORD_CHARS = 100;
 
 /** What a text is indexed under: its words, without case, accents or English endings. */
 export function termsOf(text: string): string[] {
@@ -89,20 +91,47 @@ function termsOfWords(words: readonly string[]): string[] {
   return terms;
 }
 
+/** The distinct words of the texts and numbers in a value, without case or accents, but with their endings. */
+export function wordsIn(value: unknown): Set<string> {
+  const words = new Set<string>();
+  // A set is also walked through what is added to it meanwhile, and holds a cycle once.
+  const parts = new Set([value]);
+  for (const part of parts) {
+    if (typeof part === "string" || typeof part === "number" || typeof part === "bigint") {
+      for (const word of unstemmed(String(part))) words.add(word.slice(0, MAX_WORD_CHARS).toWellFormed());
+    } else if (part instanceof Map || part instanceof Set) {
+      for (const item of part) parts.add(item);
+    } else if (typeof part === "object" && part !== null && !ArrayBuffer.isView(part)) {
+      for (const item of Object.values(part)) parts.add(item);
+    }
+  }
+  return words;
+}
+
+function unstemmed(text: string): string[] {
+  if (!/\P{ASCII}/u.test(text)) return text.toLowerCase().match(/[a-z\d]+/g) ?? [];
+  return [...new Set(text.match(WORD))].flatMap((word) => split(word, String));
+}
+
 function learn(piece: string): readonly string[] {
   // A piece of a string keeps the whole of it alive, and that may be megabytes.
   const word = Buffer.from(piece).toString();
+  const terms = split(word, stemmer);
+  if (known.size >= MAX_KNOWN_WORDS) known.clear();
+  if (word.length <= MAX_KNOWN_CHARS) known.set(word, terms);
+  return terms;
+}
+
+function split(word: string, stem: (word: string) => string): string[] {
   const parts = word.split(SEAM);
   const readings = parts.length > 1 ? [parts.join(""), ...parts] : parts;
   const terms: string[] = [];
   for (const letters of readings.map(folded).join(" ").match(LETTERS) ?? []) {
     for (const [at, run] of letters.split(UNSPACED_RUN).entries()) {
       if (at % 2 === 1) addWithPairs(terms, run);
-      else if (run) terms.push(stemmer(run));
+      else if (run) terms.push(stem(run));
     }
   }
-  if (known.size >= MAX_KNOWN_WORDS) known.clear();
-  if (word.length <= MAX_KNOWN_CHARS) known.set(word, terms);
   return terms;
 }
 

@@ -1,0 +1,54 @@
+import type { IdPage, RunQuery, UsageQuery, UsageSum } from "../../../actors/index.ts";
+import { ANY_WORD, soughtWords } from "../indexing.ts";
+import { directionOf, pageClauses, type Sql, toIdPage, toUsageSums, usageStatement } from "../sql-queries.ts";
+import { fromEscaped, toKey } from "./columns.ts";
+import type { Database } from "./database.ts";
+
+/** How many runs a search tries in order, before it turns to the word index. */
+const NEAREST = 1000;
+const ID = "coalesce(long_id, id), key";
+
+type Row = [id: string, key: string];
+
+function select<Result extends (string | null)[]>(database: Database, write: (sql: Sql) => string): Promise<Result[]> {
+  const values: unknown[] = [];
+  const text = write({ prefix: `${database.schema}.`, bind: (value) => `$${values.push(value)}`, toKey });
+  return database.query<Result>(text, values);
+}
+
+export async function listIds(database: Database, query: RunQuery): Promise<IdPage> {
+  const words = soughtWords(query);
+  const rows = await (words
+    ? search(database, query, words)
+    : select<Row>(database, (sql) => `SELECT ${ID} FROM ${sql.prefix}runs ${pageClauses(query, sql)}`));
+  const { ids, cursor } = toIdPage(rows, query.limit);
+  return { ids: ids.map(fromEscaped), cursor };
+}
+
+/**
+ * The word index has no order, so it would give every run with a common word before the first could be chosen. Those
+ * words fill a page from the nearest runs. The planner cannot be left to choose: it takes a rare word for a common one.
+ */
+async function search(database: Database, query: RunQuery, words: readonly string[]): Promise<Row[]> {
+  const hasWords = (sql: Sql): string => `(list @> ${sql.bind(words)}::text[] OR list @> '{${ANY_WORD}}')`;
+  const { sort } = directionOf(query);
+  const nearest = await select<Row>(database, (sql) => {
+    const runs = `SELECT * FROM ${sql.prefix}runs ${pageClauses({ ...query, limit: NEAREST }, sql)}`;
+    return `SELECT ${ID} FROM (${runs}) runs WHERE (SELECT ${hasWords(sql)} FROM ${sql.prefix}words WHERE run = key)
+      ORDER BY created_at ${sort}, key ${sort} LIMIT ${sql.bind(query.limit + 1)}`;
+  });
+  if (nearest.length > query.limit) return nearest;
+  return select<Row>(database, (sql) => {
+    const found = `SELECT run FROM ${sql.prefix}words WHERE ${hasWords(sql)}`;
+    return `WITH found AS MATERIALIZED (${found})
+      SELECT ${ID} FROM found, LATERAL (SELECT * FROM ${sql.prefix}runs WHERE key = run OFFSET 0) runs
+      ${pageClauses(query, sql)}`;
+  });
+}
+
+export async function sumUsage(database: Database, query: UsageQuery): Promise<UsageSum[] | undefined> {
+  const rows = await select<(string | null)[]>(database, (sql) => usageStatement(query, sql));
+  // A very long id is indexed by its hash, and only its journals have it whole.
+  const isHashed = (value: unknown): boolean => typeof value === "string" && value.startsWith('"');
+  return rows.some((row) => row.some(isHashed)) ? undefined : toUsageSums(rows, query, fromEscaped);
+}

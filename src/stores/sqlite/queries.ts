@@ -1,0 +1,81 @@
+import type { IdPage, RunQuery, UsageQuery, UsageSum } from "../../../actors/index.ts";
+import { ANY_WORD, soughtWords } from "../indexing.ts";
+import {
+  conditionsOf,
+  directionOf,
+  pageClauses,
+  type Sql,
+  toIdPage,
+  toUsageSums,
+  usageStatement,
+} from "../sql-queries.ts";
+import type { Database } from "./database.ts";
+
+type Row = [id: string, key: number];
+
+/** Gives the rows of the statement that `write` makes. */
+function select<Result>(db: Database, write: (sql: Sql) => string): Result[] {
+  const values: unknown[] = [];
+  const text = write({ prefix: "", bind: (value) => `@p${values.push(value)}`, toKey: String });
+  const named = Object.fromEntries(values.map((value, n) => [`p${n + 1}`, value]));
+  return db.prepare(text).raw().all(named) as Result[];
+}
+
+export function listIds(db: Database, query: RunQuery): IdPage {
+  const words = soughtWords(query);
+  // A session's runs are few, and so are those that wait, so the runtime can read them all.
+  if (words && !query.waiting && query.sessionId === undefined) return toIdPage(search(db, query, words), query.limit);
+  const index = indexFor(query);
+  const rows = select<Row>(db, (sql) => `SELECT id, key FROM runs INDEXED BY ${index} ${pageClauses(query, sql)}`);
+  return toIdPage(rows, query.limit);
+}
+
+/** The narrowest, as a rule. With no statistics, SQLite would take any. */
+function indexFor({ sessionId, waiting, lastTurns, userId, status, tenantId, agent }: RunQuery): string {
+  if (sessionId !== undefined) return "runs_by_session";
+  if (waiting) return "runs_waiting";
+  if (lastTurns) return "runs_turns";
+  if (typeof userId === "string") return "runs_by_user";
+  // Nearly every run has succeeded.
+  if (status !== undefined && status !== "SUCCEEDED") return "runs_by_status";
+  if (typeof tenantId === "string") return "runs_by_tenant";
+  if (agent !== undefined) return "runs_by_agent";
+  return status === undefined ? "runs_by_kind" : "runs_by_status";
+}
+
+/** In order of key, as the word index has them, so that a common word costs no more than a rare one. */
+function search(db: Database, query: RunQuery, words: readonly string[]): Row[] {
+  const { sort, follows } = directionOf(query);
+  return select<Row>(db, (sql) => {
+    const from = (table: string, test: string): string => {
+      const after = query.cursor === undefined ? [] : [`found.rowid ${follows} ${sql.bind(BigInt(query.cursor))}`];
+      return `SELECT * FROM (
+        SELECT id, key FROM ${table} found CROSS JOIN runs ON key = found.rowid
+        WHERE ${[test, ...after, ...conditionsOf(query, sql)].join(" AND ")}
+        ORDER BY found.rowid ${sort} LIMIT ${sql.bind(query.limit + 1)})`;
+    };
+    // A word has only letters and digits, so it cannot leave its quotes.
+    const match = `(${words.map((word) => `"${word}"`).join(" ")}) OR "${ANY_WORD}"`;
+    const lacksOne = `SELECT 1 FROM json_each(${sql.bind(JSON.stringify(words))})
+      WHERE NOT instr(' ' || list || ' ', ' ' || value || ' ')`;
+    return `${from("words", `found.words MATCH ${sql.bind(match)}`)}
+      UNION ${from("new_words", `(list = '${ANY_WORD}' OR NOT EXISTS (${lacksOne}))`)} ORDER BY key ${sort}`;
+  });
+}
+
+/** Format 1 has columns for only these filters. */
+export function listOlderIds(db: Database, query: RunQuery): IdPage {
+  const { kind, status, agent, userId, limit, cursor } = query;
+  const { sort, follows } = directionOf(query);
+  const rows = select<Row>(db, (sql) => {
+    const conditions = conditionsOf({ kind, status, agent, userId, limit }, sql);
+    if (cursor !== undefined) conditions.push(`key ${follows} ${sql.bind(Number(cursor))}`);
+    return `SELECT id, key FROM runs WHERE ${conditions.join(" AND ")} ORDER BY key ${sort} LIMIT ${sql.bind(limit + 1)}`;
+  });
+  return toIdPage(query.tenantId ? [] : rows, limit);
+}
+
+export function sumUsage(db: Database, query: UsageQuery): UsageSum[] {
+  const rows = select<unknown[]>(db, (sql) => usageStatement(query, sql));
+  return toUsageSums(rows, query);
+}
