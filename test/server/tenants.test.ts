@@ -10,7 +10,7 @@ const TENANTS = [undefined, "acme", "globex"];
 const USERS = {
   ann: [],
   self: ["runs:approve:own"],
-  boss: ["runs:approve", "runs:signal", "runs:approve:own"],
+  boss: ["runs:approve", "runs:signal", "runs:approve:own", "usage:read"],
 };
 const PRINCIPALS = TENANTS.flatMap((tenantId) =>
   Object.entries(USERS).map(([userId, scopes]) => ({ tenantId, userId, scopes })),
@@ -78,7 +78,15 @@ const choices = fc.record({
   named: maybe(undefined, undefined, "acme", "globex"),
   sessionId: maybe("chat"),
   id: maybe(undefined, "ticket-1"),
-  filter: maybe("status=PAUSED", "userId=ann", "sessionId=chat", "waiting=true", "text=Pay", "by=tenantId,userId"),
+  filter: maybe(
+    "status=PAUSED",
+    "userId=ann",
+    "sessionId=chat",
+    "waiting=true",
+    "text=Pay",
+    "by=tenantId",
+    "by=tenantId,userId",
+  ),
 });
 
 test("principals of several tenants make random requests on every route, and find nothing of another's", async () => {
