@@ -33,6 +33,8 @@ export type SessionEntry =
   | ({ readonly type: "turn.left"; readonly gave?: Contribution } & Place)
   /** In place of a turn that has been deleted, so that later ones keep their numbers. */
   | ({ readonly type: "turn.erased" } & Pick<Contribution, "state" | "metadata" | "vault">)
+  /** The run's turn is being answered again, so later turns are not to see it. What it changed stays. */
+  | { readonly type: "turn.dropped"; readonly run: string }
   /** Stands for all turns before the one numbered `before`. They stay in the log. */
   | { readonly type: "session.summarised"; readonly before: number; readonly summary: unknown }
   /** A model call that was made for the session between its turns. */
@@ -85,6 +87,11 @@ export class SessionState {
       applyChanges(this.state, entry.state);
       applyChanges(this.metadata, entry.metadata);
       this.#learn(entry.vault);
+      return;
+    }
+    if (entry.type === "turn.dropped") {
+      const turn = this.turns.findLast((one) => one?.run === entry.run);
+      if (turn) this.turns[turn.number] = undefined;
       return;
     }
     if (entry.type === "session.summarised") {

@@ -6,6 +6,7 @@ import {
   type RunEvent,
   type RunRef,
   type Started,
+  type Supervisor,
   type UsageField,
   type Whose,
 } from "../../actors/index.ts";
@@ -105,6 +106,11 @@ export class Runtime {
     this.memory = new MemoryApi(parts.memory, parts.supervisor, () => this.#checkOpen());
     this.#parts = parts;
     this.#router = parts.router;
+  }
+
+  /** For this package's own interfaces, which read journals. Users have only the class's type. */
+  static supervisorOf(runtime: Runtime): Supervisor {
+    return runtime.#parts.supervisor;
   }
 
   /** Gives the run once it ends or pauses. */

@@ -11,6 +11,7 @@ import type { Runtime } from "../../runtime/runtime.ts";
 import { fromHeader } from "../../runtime/telemetry/traceparent.ts";
 import { type BodyLimits, bodyLimitsSchema, checkBodyBytes, checkIntegers, readRequest } from "../protocol/bodies.ts";
 import { toErrorReply } from "../protocol/replies.ts";
+import { CHAT_ROUTES } from "./chat/routes.ts";
 import { Access, type Authorize, agentsForUsers } from "./http/access.ts";
 import { checkHostAndOrigin, type GuardOptions, identify } from "./http/guard.ts";
 import { errorReply, json, overShare, type RouteCall } from "./http/route.ts";
@@ -45,7 +46,7 @@ const optionsSchema = z.strictObject({
 
 const runtimeSchema = shapes.having("settings", "must be made by createRuntime(), and awaited");
 
-const ROUTES = [...RUN_ROUTES, ...OPENAI_ROUTES, ...MCP_ROUTES];
+const ROUTES = [...RUN_ROUTES, ...OPENAI_ROUTES, ...CHAT_ROUTES, ...MCP_ROUTES];
 
 /** The whole server as a Hono app, to mount in your own. It needs a `token`, an `authenticate` function or both. */
 export function createApp(runtime: Runtime, options: AppOptions): Hono {

@@ -9,7 +9,7 @@ export interface RouteCall<Input> {
   readonly access: Access;
   /** The body of a POST, or the query of a GET, checked. */
   readonly input: Input;
-  readonly params: Readonly<Record<"id" | "task", string>>;
+  readonly params: Readonly<Record<"id" | "task" | "agent" | "chatId", string>>;
   readonly headers: Headers;
 }
 

@@ -94,7 +94,7 @@ function decode(base64: string, what: string): Buffer {
   return Buffer.from(validate(z.base64(), base64, "INVALID_REQUEST", what), "base64");
 }
 
-function inputFor({ name, inputSchema }: AgentInfo, text: string): unknown {
+export function inputFor({ name, inputSchema }: AgentInfo, text: string): unknown {
   if ((inputSchema?.type ?? "string") === "string") return text;
   checkIntegers(text, "the last message");
   try {

@@ -1,0 +1,53 @@
+// What a chat shows that no event tells, read from a run's journal as its policies have passed it.
+
+import { type Pending, type RunState, shownInput } from "../../../actors/index.ts";
+import { codec } from "../../base/codec.ts";
+import { passedReply } from "../../features/safety/passed.ts";
+import { redaction } from "../../features/safety/redaction.ts";
+import type { Reply } from "../../models/model.ts";
+import { replyKey } from "../../pipeline/conversation.ts";
+import { stepOptionsOf } from "../../pipeline/state.ts";
+import { toText } from "../../tools/result.ts";
+import { idWithin, inputIdOf, type UserMessage } from "./parts.ts";
+
+/** Where a run's `metadata` has the id that the browser gave to its message. */
+export const MESSAGE_ID = "chatMessageId";
+
+export function userMessageOf(state: RunState): UserMessage {
+  const given = (codec.decode(state.created.metadata) as Record<string, unknown> | undefined)?.[MESSAGE_ID];
+  return {
+    id: typeof given === "string" ? given : inputIdOf(state.id),
+    text: toText(shownInput(state, codec, redaction)).text,
+    attachments: stepOptionsOf(state.created).attachments,
+  };
+}
+
+export function replyOf(state: RunState, turn: number): Reply | undefined {
+  const written = state.records.get(replyKey(turn));
+  return written && passedReply(state, turn, written);
+}
+
+export function countReplies({ records }: RunState): number {
+  let count = 0;
+  while (records.has(replyKey(count + 1))) count++;
+  return count;
+}
+
+/** The turn of the loop that made a call, unless it was made by a function. */
+export function turnOfCall(callId: string): number | undefined {
+  return /^\d+\.\d+$/.test(callId) ? Number.parseInt(callId, 10) : undefined;
+}
+
+/** The id of the part that shows a pending item. */
+export function partIdOf({ id }: Pending, state: RunState): string {
+  const asked = state.questions.get(id);
+  const isOwnCall = asked && !asked.fromChild && !asked.isWait && turnOfCall(asked.call) !== undefined;
+  return idWithin(state.id, isOwnCall ? asked.call : `ask:${id}`);
+}
+
+/** Whether the model may be in the middle of a reply, of which a new reader has missed the start. */
+export function mayBeReplying(state: RunState): boolean {
+  const turn = countReplies(state);
+  const calls = replyOf(state, turn)?.toolCalls ?? [];
+  return calls.every((_, index) => state.calls.get(`${turn}.${index + 1}`)?.result);
+}

@@ -1,0 +1,162 @@
+import { z } from "zod";
+import type { Pending } from "../../../../actors/index.ts";
+import { TroupeError } from "../../../../machines/error.ts";
+import { identifier } from "../../../base/shapes.ts";
+import type { Answer } from "../../../tools/answers.ts";
+import { AgUiWriter, toAgUiMessages } from "../../chat/ag-ui.ts";
+import { idWithin, runIdIn } from "../../chat/parts.ts";
+import { toUiMessages, UiMessageWriter } from "../../chat/ui-messages.ts";
+import { type Route, type RouteCall, route } from "../http/route.ts";
+import { Chat } from "./chat.ts";
+import {
+  agUiRequestSchema,
+  approvalSchema,
+  check,
+  fromAgUiMessage,
+  fromUiMessage,
+  type UiPart,
+  uiRequestSchema,
+} from "./requests.ts";
+
+/** How many turns a chat opens with, and the most that one page can have. */
+const PAGE_TURNS = 50;
+const MAX_PAGE_TURNS = 200;
+
+const UI_HEADERS = { "x-vercel-ai-ui-message-stream": "v1" };
+
+type AgUiBody = z.output<typeof agUiRequestSchema>;
+
+export const CHAT_ROUTES: readonly Route[] = [
+  route(
+    "POST /v1/ui/:agent",
+    "Takes a message or answers from the AI SDK's `useChat`, and streams the reply as UI message chunks.",
+    uiRequestSchema,
+    serveUseChat,
+    "text/event-stream",
+  ),
+  route(
+    "GET /v1/ui/:agent/:chatId/stream",
+    "Streams a chat's current reply from its start. An empty chat gets a 204.",
+    z.looseObject({}),
+    async (call) => {
+      const chat = chatOf(call);
+      const followed = await chat.current();
+      return followed ? chat.stream(followed, new UiMessageWriter(), UI_HEADERS) : new Response(null, { status: 204 });
+    },
+    "text/event-stream",
+  ),
+  route(
+    "GET /v1/ui/:agent/:chatId",
+    "Gives a chat's latest turns as UI messages. `cursor` leads to older ones.",
+    z.strictObject({
+      limit: z.coerce.number().int().min(1).max(MAX_PAGE_TURNS).default(PAGE_TURNS),
+      cursor: z.string().optional(),
+    }),
+    async (call) => {
+      const { turns, cursor } = await chatOf(call).history(call.input.limit, call.input.cursor);
+      return { messages: turns.flatMap(toUiMessages), cursor };
+    },
+    z.object({ messages: z.array(z.looseObject({ id: z.string() })), cursor: z.string().optional() }),
+  ),
+  route(
+    "POST /v1/ui/:agent/:chatId/cancel",
+    "Cancels a chat's current run, for a Stop button.",
+    z.strictObject({}),
+    async (call) => {
+      const chat = chatOf(call);
+      const followed = await chat.current();
+      if (!followed) throw new TroupeError("UNKNOWN_RUN", `The chat "${call.params.chatId}" has no run to cancel.`);
+      return chat.cancel(followed.id);
+    },
+  ),
+  route(
+    "POST /v1/ag-ui/:agent",
+    "Takes an AG-UI run's input, and streams its events. With no messages, it gives the thread from the store.",
+    agUiRequestSchema,
+    serveAgUi,
+    "text/event-stream",
+  ),
+];
+
+function chatOf({ access, params }: RouteCall<unknown>): Chat {
+  return new Chat(access, params.agent, check(identifier, params.chatId, "chatId"));
+}
+
+async function serveUseChat({ access, params, input }: RouteCall<z.output<typeof uiRequestSchema>>): Promise<Response> {
+  const { messages, messageId, trigger } = input;
+  const chat = new Chat(access, params.agent, input.id);
+  // An approval may be for an earlier message, which `messageId` then names.
+  const named = messages.findLastIndex(({ id }) => id === messageId && trigger !== "regenerate-message");
+  const index = named < 0 ? messages.length - 1 : named;
+  const { id, role, parts } = messages[index] as (typeof messages)[number];
+  if (role === "system")
+    throw new TroupeError("INVALID_REQUEST", `The request's messages[${index}].role must be "user" or "assistant".`);
+  if (role === "user") {
+    const followed = await chat.send(fromUiMessage(id, parts, `messages[${index}]`), trigger === "regenerate-message");
+    return chat.stream(followed, new UiMessageWriter(), UI_HEADERS);
+  }
+  await chat.answer(id, (item, partId) =>
+    answerIn(
+      parts.find(({ toolCallId }) => toolCallId === partId),
+      item,
+    ),
+  );
+  return chat.stream({ id }, new UiMessageWriter(parts), UI_HEADERS);
+}
+
+function answerIn(part: UiPart | undefined, { id, kind }: Pending): Answer | undefined {
+  if (kind === "approval") {
+    const isAnswered = part?.state === "approval-responded" && part.approval?.id === id;
+    return isAnswered ? check(approvalSchema, part.approval, "approval") : undefined;
+  }
+  if (part?.state === "output-error" && kind === "external") return { error: part.errorText ?? "" };
+  if (part?.state !== "output-available") return undefined;
+  if (kind === "input") return { values: part.output } as Answer;
+  return kind === "external" ? { result: part.output } : undefined;
+}
+
+async function serveAgUi({ access, params, input }: RouteCall<AgUiBody>): Promise<Response> {
+  const { threadId, runId, messages, forwardedProps } = input;
+  const chat = new Chat(access, params.agent, threadId);
+  const answered = await answerAgUi(chat, input);
+  if (messages.length === 0) {
+    const history = (await chat.history(PAGE_TURNS)).turns.flatMap(toAgUiMessages);
+    const writer = new AgUiWriter({ threadId, runId, messages: history, isHistory: true });
+    const followed = await chat.current();
+    if (!followed) writer.end();
+    return chat.stream(followed, writer);
+  }
+
+  const writer = new AgUiWriter({ threadId, runId, messages });
+  const index = messages.findLastIndex(({ role }) => role === "user");
+  const last = messages[index];
+  if (answered && index < messages.length - 1) return chat.stream({ id: answered }, writer);
+  if (!last) throw new TroupeError("INVALID_REQUEST", "The request's messages must have one from the user.");
+  const message = fromAgUiMessage(last.id, last.content, `messages[${index}]`);
+  return chat.stream(await chat.send(message, forwardedProps?.regenerate ?? false), writer);
+}
+
+/** Passes on the answers to interrupts, and the results of client-side tools. Gives the last run that they are for. */
+async function answerAgUi(chat: Chat, { messages, resume = [] }: AgUiBody): Promise<string | undefined> {
+  const since = messages.findLastIndex(({ role }) => role === "user");
+  const results = messages.slice(since + 1).filter(({ role }) => role === "tool");
+  const ids = [...results.map(({ toolCallId }) => toolCallId ?? ""), ...resume.map(({ interruptId }) => interruptId)];
+  const runs = [...new Set(ids.flatMap((id) => runIdIn(id) ?? []))];
+  for (const run of runs) {
+    let isAbandoned = false;
+    await chat.answer(run, ({ id, kind }, partId) => {
+      if (kind === "external") {
+        const result = results.find(({ toolCallId }) => toolCallId === partId);
+        return result && (result.error === undefined ? { result: result.content } : { error: result.error });
+      }
+      const index = resume.findIndex(({ interruptId }) => interruptId === idWithin(run, id));
+      const { status, payload } = resume[index] ?? {};
+      isAbandoned ||= status === "cancelled";
+      if (status !== "resolved") return undefined;
+      if (kind === "approval") return check(approvalSchema, payload, `resume[${index}].payload`);
+      return (kind === "input" ? { values: payload } : payload) as Answer;
+    });
+    if (isAbandoned) await chat.cancel(run);
+  }
+  return runs.at(-1);
+}

@@ -1,0 +1,265 @@
+import {
+  lastAssistantMessageIsCompleteWithApprovalResponses as afterApprovals,
+  lastAssistantMessageIsCompleteWithToolCalls as afterTools,
+  validateUIMessages,
+} from "ai";
+import { agent, policy, rules, sqliteStore, TroupeError } from "troupe";
+import { scriptedModel } from "troupe/testing";
+import { expect, test, vi } from "vitest";
+import { z } from "zod";
+import { chatDesk, heldReply, plain, useChat } from "../support/chat.ts";
+import { refusal, served } from "../support/http.ts";
+import { scratchStorePath } from "../support/world.ts";
+
+const historyOf = async (user, query = "") => (await user.get(`/v1/ui/desk/chat-1${query}`)).body.messages;
+const textsOf = ({ parts }) => parts.filter(({ type }) => type === "text").map(({ text }) => text);
+const partOf = (chat, type) => chat.lastMessage.parts.find((part) => part.type === type);
+const waitFor = (check) => vi.waitFor(check, { timeout: 10_000 });
+const talker = (script, options = {}) => agent({ name: "desk", model: scriptedModel(script), ...options });
+/** No chunk can say that an approval was given, so only the browser that gave it and history know. */
+const comparable = (messages) =>
+  JSON.parse(JSON.stringify(messages, (key, value) => (key === "approval" ? value?.id : value)));
+
+/** Expects the same messages of history, and of a page that resumes with no answer of its own. */
+async function expectSameEverywhere(chat, server, user, name = "ann") {
+  const history = await historyOf(user);
+  await validateUIMessages({ messages: history });
+  expect(comparable(history)).toEqual(comparable(chat.messages));
+  const resumed = useChat(server, name, { messages: history.slice(0, -1) });
+  await resumed.resumeStream();
+  expect(comparable(resumed.messages)).toEqual(comparable(history));
+}
+
+test("text, reasoning, typed calls and progress arrive, and history and resuming give the same", async () => {
+  const { server, ann, bob } = await served([chatDesk().desk]);
+  const [onData, onToolCall] = [vi.fn(), vi.fn()];
+  const chat = useChat(server, "ann", { onData, onToolCall });
+  const file = { type: "file", mediaType: "image/png", filename: "a.png", url: "data:image/png;base64,AQID" };
+  await chat.sendMessage({ text: "Refund order 7", files: [file] });
+
+  expect(chat.error).toBeUndefined();
+  expect(chat.lastMessage.parts.filter(({ type }) => type !== "step-start")).toMatchObject([
+    { type: "reasoning", text: "Find it." },
+    { type: "text", text: "Let me look." },
+    { type: "tool-look_up", state: "output-available", input: { order: 7 }, output: { order: 7, total: 40 } },
+    { type: "text", text: "Found it." },
+    { type: "tool-refund", output: { paid: true } },
+    { type: "text", text: "Refunded." },
+  ]);
+  expect(onData.mock.calls[0][0]).toMatchObject({ type: "data-progress", data: { message: "Searching" } });
+  expect(onToolCall).not.toHaveBeenCalled();
+  await expectSameEverywhere(chat, server, ann);
+  expect(await historyOf(bob)).toEqual([]);
+  expect((await bob.send("/v1/ui/desk/chat-1/stream")).status).toBe(204);
+});
+
+test.each(["the same server", "another replica"])("a refresh in mid-answer goes on, on %s", async (where) => {
+  const { reply, release } = heldReply("It is ", "refunded.");
+  const { desk, paid } = chatDesk({ answer: reply });
+  const path = scratchStorePath();
+  const first = await served([desk], {}, { store: sqliteStore(path) });
+  const chat = useChat(first.server, "ann");
+  void chat.sendMessage({ text: "Refund order 7" });
+  await waitFor(() => expect(textsOf(chat.lastMessage)).toContain("It is "));
+  await chat.stop();
+
+  const { server, ann } = where === "the same server" ? first : await served([desk], {}, { store: sqliteStore(path) });
+  const page = useChat(server, "ann", { messages: await historyOf(ann) });
+  const resumed = page.resumeStream();
+  await waitFor(() => expect(textsOf(page.lastMessage)).toEqual(["Let me look.", "Found it.", "It is "]));
+  release();
+  await resumed;
+  expect(page.error).toBeUndefined();
+  expect(textsOf(page.lastMessage).at(-1)).toBe("It is refunded.");
+  await expectSameEverywhere(page, server, ann);
+  expect(paid).toEqual([7]);
+});
+
+test.each([true, false])("an approval answered with %s goes on in the same message", async (approved) => {
+  const { desk, paid } = chatDesk({ refund: { needsApproval: true } });
+  const { server, boss } = await served([desk]);
+  const chat = useChat(server, "boss", { sendAutomaticallyWhen: afterApprovals });
+  await chat.sendMessage({ text: "Refund order 7" });
+  await expectSameEverywhere(chat, server, boss, "boss");
+
+  await chat.addToolApprovalResponse({ id: partOf(chat, "tool-refund").approval.id, approved });
+  await waitFor(() => expect([chat.status, chat.lastMessage.metadata.status]).toEqual(["ready", "SUCCEEDED"]));
+  expect(partOf(chat, "tool-refund").state).toBe(approved ? "output-available" : "output-denied");
+  expect(paid).toEqual(approved ? [7] : []);
+  await expectSameEverywhere(chat, server, boss, "boss");
+});
+
+test("a customer cannot approve, and sees how it went on once a manager has", async () => {
+  const { desk, paid } = chatDesk({ refund: { needsApproval: true } });
+  const { server, ann, boss } = await served([desk]);
+  const chat = useChat(server, "ann", { sendAutomaticallyWhen: afterApprovals });
+  await chat.sendMessage({ text: "Refund order 7" });
+  const { id } = partOf(chat, "tool-refund").approval;
+  await chat.addToolApprovalResponse({ id, approved: true });
+  await waitFor(() => expect(chat.error?.message).toContain("FORBIDDEN"));
+  expect(paid).toEqual([]);
+
+  await boss.post(`/v1/runs/${chat.lastMessage.id}/resume`, { answers: { [id]: { approve: true } } });
+  await chat.resumeStream();
+  expect(textsOf(chat.lastMessage).at(-1)).toBe("Refunded.");
+  await expectSameEverywhere(chat, server, ann);
+});
+
+test.each([
+  ["a client-side tool", { external: true, execute: undefined }, "boss", { sent: true }],
+  ["a request for input", { needsInput: z.object({ sent: z.boolean() }) }, "ann", { paid: true }],
+])("%s is handed to the browser once", async (_, refund, name, output) => {
+  const world = await served([chatDesk({ refund }).desk]);
+  const onToolCall = vi.fn(({ toolCall: { toolCallId } }) => {
+    void chat.addToolOutput({ tool: "refund", toolCallId, output: { sent: true } });
+  });
+  const chat = useChat(world.server, name, { onToolCall, sendAutomaticallyWhen: afterTools });
+  await chat.sendMessage({ text: "Refund order 7" });
+  await waitFor(() => expect([chat.status, chat.lastMessage.metadata.status]).toEqual(["ready", "SUCCEEDED"]));
+  await chat.resumeStream();
+  expect(onToolCall).toHaveBeenCalledOnce();
+  expect(partOf(chat, "tool-refund").output).toEqual(output);
+  await expectSameEverywhere(chat, world.server, world[name], name);
+});
+
+test("a sub-agent's work and its approval are shown, and its write bars regenerating", async () => {
+  const { desk: billing, paid } = chatDesk({ name: "billing", description: "Bills.", refund: { needsApproval: true } });
+  const desk = talker([{ toolCalls: [{ name: "billing", args: { input: "Refund 7" } }] }, "Done."], {
+    agents: [billing],
+  });
+  const { server, boss } = await served([desk]);
+  const chat = useChat(server, "boss", { sendAutomaticallyWhen: afterApprovals });
+  await chat.sendMessage({ text: "Refund order 7" });
+  await chat.addToolApprovalResponse({ id: partOf(chat, "tool-refund").approval.id, approved: true });
+  await waitFor(() => expect([chat.status, chat.lastMessage.metadata.status]).toEqual(["ready", "SUCCEEDED"]));
+
+  const { data } = partOf(chat, "data-agent");
+  expect(data).toMatchObject({ agent: "billing", status: "SUCCEEDED" });
+  expect(Object.values(data.calls)).toMatchObject([{ tool: "look_up" }, { tool: "refund", output: { paid: true } }]);
+  await expectSameEverywhere(chat, server, boss, "boss");
+  await chat.regenerate();
+  expect(chat.error.message).toContain("has made a write");
+  expect(paid).toEqual([7]);
+});
+
+test("a message sent twice is one run, and regenerating after a write gets a 409", async () => {
+  const { desk, paid } = chatDesk();
+  const { runtime, ann } = await served([desk]);
+  const body = { id: "chat-1", messages: [{ id: "m1", role: "user", parts: [{ type: "text", text: "Refund 7" }] }] };
+  const send = () => ann.send("/v1/ui/desk", { method: "POST", body: JSON.stringify(body) }).then((r) => r.text());
+  for (const stream of [...(await Promise.all([send(), send()])), await send()]) expect(stream).toContain("Refunded.");
+  expect(await ann.post("/v1/ui/desk", { ...body, trigger: "regenerate-message" })).toMatchObject({ status: 409 });
+  expect(paid).toEqual([7]);
+  expect((await runtime.list()).runs).toHaveLength(1);
+});
+
+test("regenerating or editing the latest turn replaces it, also for the model, and an earlier one is refused", async () => {
+  let count = 0;
+  const desk = talker(() => `Answer ${++count}`);
+  const { server, ann } = await served([desk]);
+  const chat = useChat(server, "ann");
+  await chat.sendMessage({ text: "One" });
+  await chat.regenerate();
+  await chat.regenerate();
+  await chat.sendMessage({ text: "Too" });
+  await chat.sendMessage({ text: "Two", messageId: chat.messages[2].id });
+  expect(chat.messages.flatMap(textsOf)).toEqual(["One", "Answer 3", "Two", "Answer 5"]);
+  const shown = desk.model.requests.at(-1).messages.filter(({ role }) => role !== "system");
+  expect(shown.map(({ content }) => content)).toEqual(["One", "Answer 3", "Two"]);
+  await expectSameEverywhere(chat, server, ann);
+
+  await chat.sendMessage({ text: "Uno", messageId: chat.messages[0].id });
+  expect(chat.error.message).toContain("ID_CONFLICT");
+});
+
+test("text that a retry takes back ends the stream with an error, and resuming gives the clean message", async () => {
+  let tries = 0;
+  const desk = talker((_, { onText }) => {
+    if (++tries > 1) return "Right.";
+    onText("Wrong");
+    throw new TroupeError("MODEL_UNAVAILABLE", "Overloaded.");
+  });
+  const { server, ann } = await served([desk], {}, { modelRetryDelayMs: 1 });
+  const chat = useChat(server, "ann");
+  await chat.sendMessage({ text: "Hi" });
+  expect(chat.error.message).toContain("taken back");
+  await chat.resumeStream();
+  expect(textsOf(chat.lastMessage)).toEqual(["Right."]);
+  await expectSameEverywhere(chat, server, ann);
+});
+
+test("what a policy holds back is in no stream and no history", async () => {
+  const secret = "ann@example.com";
+  const reply = { reasoning: `Say ${secret}`, deltas: ["Write to ann@", "example.com today."] };
+  const policies = { output: [policy({ name: "mail", rule: rules.email(), action: "redact" })] };
+  const { server, ann } = await served([chatDesk({ policies, answer: reply }).desk]);
+  const seen = [];
+  const chat = useChat(server, "ann", { onFinish: ({ message }) => seen.push(message) });
+  await chat.sendMessage({ text: "Hi" });
+  expect(textsOf(chat.lastMessage).at(-1)).toMatch(/^Write to .* today\.$/);
+  expect(JSON.stringify(seen)).not.toContain("ann@");
+  await expectSameEverywhere(chat, server, ann);
+});
+
+test("structured output grows, and sources follow it", async () => {
+  const deltas = ['{"title":"Ret', 'urns","days":', "30}"];
+  const knowledge = () => [{ source: "policy.md", text: "30 days." }];
+  const desk = talker([{ deltas }], { outputSchema: z.object({ title: z.string(), days: z.number() }), knowledge });
+  const { server, ann } = await served([desk]);
+  const grown = [];
+  const chat = useChat(server, "ann", { onData: ({ data }) => grown.push(plain(data)) });
+  await chat.sendMessage({ text: "Returns?" });
+  expect([grown[0], grown.at(-1)]).toEqual([{ title: "Ret" }, { title: "Returns", days: 30 }]);
+  expect(partOf(chat, "source-document").title).toBe("policy.md");
+  await expectSameEverywhere(chat, server, ann);
+});
+
+test("a failed run is the chat's error, and Stop cancels a run that closing the tab would not", async () => {
+  const { reply } = heldReply("Well", "");
+  const desk = talker([new TroupeError("MODEL_BAD_REQUEST", "No such model."), reply]);
+  const { server, runtime, ann, bob } = await served([desk]);
+  const chat = useChat(server, "ann");
+  await chat.sendMessage({ text: "Hi" });
+  expect(chat.error.message).toContain("No such model.");
+
+  void chat.sendMessage({ text: "Again" });
+  await waitFor(() => expect(textsOf(chat.lastMessage)).toEqual(["Well"]));
+  await chat.stop();
+  expect((await runtime.get(chat.lastMessage.id)).status).toBe("RUNNING");
+  expect(await bob.post("/v1/ui/desk/chat-1/cancel")).toMatchObject(refusal(404, "UNKNOWN_RUN"));
+  expect((await ann.post("/v1/ui/desk/chat-1/cancel")).body.status).toBe("CANCELLED");
+});
+
+test("history comes in pages, and `authorize` applies to every route", async () => {
+  let denied = "";
+  const { server, ann } = await served([talker(() => "Yes.")], { authorize: (_, action) => action !== denied });
+  const chat = useChat(server, "ann");
+  for (const text of ["1", "2", "3"]) await chat.sendMessage({ text });
+  const { body } = await ann.get("/v1/ui/desk/chat-1?limit=2");
+  expect(body.messages.flatMap(textsOf)).toEqual(["2", "Yes.", "3", "Yes."]);
+  expect((await historyOf(ann, `?cursor=${body.cursor}`)).flatMap(textsOf)).toEqual(["1", "Yes."]);
+
+  denied = "start";
+  await chat.regenerate();
+  expect(chat.error.message).toContain("FORBIDDEN");
+  expect(await historyOf(ann)).toHaveLength(6);
+  denied = "read";
+  expect(await historyOf(ann)).toEqual([]);
+  expect(await ann.get("/v1/ui/desk/chat-1/stream")).toMatchObject(refusal(403, "FORBIDDEN"));
+});
+
+test.each([
+  [{ messages: [] }, "id"],
+  [{ id: "c", messages: [{ id: "m", role: "user" }] }, "parts"],
+  [{ id: "c", messages: [{ id: "m", role: "user", parts: [] }] }, "messages[0].parts"],
+  [{ id: "c", messages: [{ id: "m", role: "user", parts: [{ type: "text", text: 1 }] }] }, "parts[0]"],
+  [
+    { id: "c", messages: [{ id: "m", role: "user", parts: [{ type: "file", mediaType: "a/b", url: "data:,x" }] }] },
+    "url",
+  ],
+])("the malformed body %j gets a 400 that names %s", async (body, field) => {
+  const { ann } = await served([talker(["Hi."])]);
+  const reply = await ann.post("/v1/ui/desk", body);
+  expect(reply).toMatchObject(refusal(400, "INVALID_REQUEST"));
+  expect(reply.body.error.message).toContain(field);
+});
