@@ -1,0 +1,67 @@
+import { useChat } from "@ai-sdk/react";
+import { DefaultChatTransport, getToolName, isToolUIPart, type UIMessage } from "ai";
+import { type ReactNode, useEffect } from "react";
+import { createRoot } from "react-dom/client";
+
+type Message = UIMessage<{ status: string }>;
+
+// #region page
+const api = "/agents/v1/ui/desk";
+const id = "chat-1";
+const transport = new DefaultChatTransport<Message>({ api });
+const history: { messages: Message[] } = await (await fetch(`${api}/${id}`)).json();
+
+function Chat(): ReactNode {
+  const chat = useChat({ id, transport, messages: history.messages, resume: true });
+  const { messages, status, error, resumeStream } = chat;
+
+  // A stream ends at a pause. Resuming shows how the run went on, once someone else has answered.
+  const isPaused = status === "ready" && messages.at(-1)?.metadata?.status === "PAUSED";
+  useEffect(() => {
+    const timer = isPaused ? setTimeout(resumeStream, 2000) : undefined;
+    return () => clearTimeout(timer);
+  }, [isPaused, resumeStream]);
+
+  // `stop()` only disconnects.
+  async function stop(): Promise<void> {
+    await chat.stop();
+    await fetch(`${api}/${id}/cancel`, { method: "POST" });
+    await resumeStream();
+  }
+
+  return (
+    <main>
+      {messages.map((message) => (
+        <Bubble key={message.id} message={message} />
+      ))}
+      {error && <p role="alert">{error.message}</p>}
+      <form action={(form) => void chat.sendMessage({ text: String(form.get("text")) })}>
+        <input name="text" aria-label="Message" required />
+        <button type="submit">Send</button>
+        <button type="button" onClick={stop} disabled={status !== "streaming"}>
+          Stop
+        </button>
+      </form>
+    </main>
+  );
+}
+// #endregion
+
+function Bubble({ message }: { message: Message }): ReactNode {
+  return <article className={message.role}>{...message.parts.map(show)}</article>;
+}
+
+function show(part: Message["parts"][number]): ReactNode {
+  if (part.type === "text") return <p>{part.text}</p>;
+  if (!isToolUIPart(part)) return null;
+  const waits = part.state === "approval-requested" ? "Waiting for a manager" : "Working";
+  const outcome = part.state === "output-denied" ? "Declined" : (part.errorText ?? JSON.stringify(part.output));
+  return (
+    <fieldset>
+      <legend>{getToolName(part)}</legend>
+      <code>{JSON.stringify(part.input)}</code> → {outcome ?? waits}
+    </fieldset>
+  );
+}
+
+createRoot(document.body.appendChild(document.createElement("div"))).render(<Chat />);
