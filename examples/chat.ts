@@ -25,7 +25,7 @@ const server = express().use("/agents", getRequestListener(troupe.fetch)).listen
 // app/agents/[...path]/route.ts
 const handler = (request: Request) => app.fetch(request);
 
-export { handler as DELETE, handler as GET, handler as PATCH, handler as POST };
+export { handler as DELETE, handler as GET, handler as POST };
 
 // #endregion
 

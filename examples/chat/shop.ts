@@ -51,5 +51,5 @@ const app = new Hono()
 
 serve({ fetch: app.fetch, hostname: "127.0.0.1", port: 0 }, ({ port }) => {
   const url = `http://127.0.0.1:${port}`;
-  console.log(`Customer: ${url}/\nManager:  ${url}/agents/#token=${token}`);
+  console.log(`Customer: ${url}/\nManager:  ${url}/agents/studio#token=${token}`);
 });

@@ -19,7 +19,7 @@ import { type AnswerWriter, type ChatTurn, inputIdOf, type UserMessage } from ".
 import { AnswerView } from "../../chat/view.ts";
 import { toErrorReply } from "../../protocol/replies.ts";
 import type { Access } from "../http/access.ts";
-import { eventStream } from "../http/route.ts";
+import { eventStream, type RouteCall } from "../http/route.ts";
 import { inputFor } from "../openai/request.ts";
 
 /** A run that the caller may read, with its events if it has only just been started. */
@@ -35,11 +35,11 @@ export class Chat {
   readonly #agent: AgentInfo;
   readonly #key: SessionKey;
 
-  constructor(access: Access, agent: string, chatId: string) {
+  constructor({ access, whose, params }: RouteCall<unknown>, chatId: string) {
     this.#access = access;
     this.#supervisor = Runtime.supervisorOf(access.runtime);
-    this.#agent = access.agent(agent);
-    this.#key = access.sessionKey(chatId);
+    this.#agent = agentNamed(params.agent, access);
+    this.#key = { ...whose, sessionId: chatId };
   }
 
   /** Starts a message's run, or joins it. New text under an old id is an edit, which replaces the turn as regenerating does. */
@@ -204,6 +204,12 @@ export class Chat {
   #session(): Promise<SessionState> {
     return this.#supervisor.sessions.mailboxOf(this.#key).current();
   }
+}
+
+function agentNamed(name: string, access: Access): AgentInfo {
+  const agent = access.agents().find((one) => one.name === name);
+  if (!agent) throw new TroupeError("UNKNOWN_AGENT", `There is no agent "${name}". GET /v1/agents lists them.`);
+  return agent;
 }
 
 function runsOf({ turns, queue }: SessionState): string[] {

@@ -78,13 +78,13 @@ export const CHAT_ROUTES: readonly Route[] = [
   ),
 ];
 
-function chatOf({ access, params }: RouteCall<unknown>): Chat {
-  return new Chat(access, params.agent, check(identifier, params.chatId, "chatId"));
+function chatOf(call: RouteCall<unknown>): Chat {
+  return new Chat(call, check(identifier, call.params.chatId, "chatId"));
 }
 
-async function serveUseChat({ access, params, input }: RouteCall<z.output<typeof uiRequestSchema>>): Promise<Response> {
-  const { messages, messageId, trigger } = input;
-  const chat = new Chat(access, params.agent, input.id);
+async function serveUseChat(call: RouteCall<z.output<typeof uiRequestSchema>>): Promise<Response> {
+  const { messages, messageId, trigger } = call.input;
+  const chat = new Chat(call, call.input.id);
   // An approval may be for an earlier message, which `messageId` then names.
   const named = messages.findLastIndex(({ id }) => id === messageId && trigger !== "regenerate-message");
   const index = named < 0 ? messages.length - 1 : named;
@@ -115,10 +115,10 @@ function answerIn(part: UiPart | undefined, { id, kind }: Pending): Answer | und
   return kind === "external" ? { result: part.output } : undefined;
 }
 
-async function serveAgUi({ access, params, input }: RouteCall<AgUiBody>): Promise<Response> {
-  const { threadId, runId, messages, forwardedProps } = input;
-  const chat = new Chat(access, params.agent, threadId);
-  const answered = await answerAgUi(chat, input);
+async function serveAgUi(call: RouteCall<AgUiBody>): Promise<Response> {
+  const { threadId, runId, messages, forwardedProps } = call.input;
+  const chat = new Chat(call, threadId);
+  const answered = await answerAgUi(chat, call.input);
   if (messages.length === 0) {
     const history = (await chat.history(PAGE_TURNS)).turns.flatMap(toAgUiMessages);
     const writer = new AgUiWriter({ threadId, runId, messages: history, isHistory: true });

@@ -1,4 +1,4 @@
-import { isSettledByRuntime, type Run, type SessionKey, unknownRun } from "../../../../actors/index.ts";
+import { isSettledByRuntime, type Run, unknownRun } from "../../../../actors/index.ts";
 import { TroupeError } from "../../../../machines/error.ts";
 import type { Runnable } from "../../../base/runnable.ts";
 import type { ForkOptions, RunOptions } from "../../../runtime/executor/run-options.ts";
@@ -95,17 +95,6 @@ export class Access {
     return this.isOperator ? this.runtime.agents() : this.#rules.offered;
   }
 
-  agent(name: string): AgentInfo {
-    const info = this.agents().find((agent) => agent.name === name);
-    if (!info) throw new TroupeError("UNKNOWN_AGENT", `There is no agent "${name}". GET /v1/agents lists them.`);
-    return info;
-  }
-
-  /** The caller's own session of that name. The operator's are those of no user. */
-  sessionKey(sessionId: string): SessionKey {
-    return { tenantId: this.#user?.tenantId, userId: this.#user?.userId, sessionId };
-  }
-
   schedules(): ScheduleInfo[] {
     if (!this.isOperator) throw forbidden("Only the holder of the server's token can list schedules.");
     return this.runtime.schedules();
@@ -113,7 +102,8 @@ export class Access {
 
   /** The options with which this caller's run of an agent starts. A user's has the user's scopes, or fewer if asked. */
   async allowStart(agent: string, input: unknown, asked: RunOptions): Promise<RunOptions> {
-    const info = this.agent(agent);
+    const info = this.agents().find(({ name }) => name === agent);
+    if (!info) throw new TroupeError("UNKNOWN_AGENT", `There is no agent "${agent}". GET /v1/agents lists them.`);
     const user = this.#user;
     const options = { traceparent: this.#traceparent, ...asked, source: "http" as const };
     if (!user) return options;
