@@ -50,8 +50,10 @@ await withFile(async (file) => {
       await runtime.spawn(desk, "Go", { id, sessionId: id });
       return send(`/v1/runs/${id}/events`);
     },
-    useChat: (id) => send("/v1/ui/desk", { id, messages: [{ id, role: "user", parts: [{ type: "text", text: "Go" }] }] }),
-    "AG-UI": (id) => send("/v1/ag-ui/desk", { threadId: id, runId: id, messages: [{ id, role: "user", content: "Go" }] }),
+    useChat: (id) =>
+      send("/v1/ui/desk", { id, messages: [{ id, role: "user", parts: [{ type: "text", text: "Go" }] }] }),
+    "AG-UI": (id) =>
+      send("/v1/ag-ui/desk", { threadId: id, runId: id, messages: [{ id, role: "user", content: "Go" }] }),
   };
   async function read(start: (id: string) => Promise<Response>): Promise<void> {
     const response = start(crypto.randomUUID());

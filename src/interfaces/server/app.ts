@@ -12,7 +12,7 @@ import { fromHeader } from "../../runtime/telemetry/traceparent.ts";
 import { type BodyLimits, bodyLimitsSchema, checkBodyBytes, checkIntegers, readRequest } from "../protocol/bodies.ts";
 import { toErrorReply } from "../protocol/replies.ts";
 import { CHAT_ROUTES } from "./chat/routes.ts";
-import { Access, type Authorize, agentsForUsers } from "./http/access.ts";
+import { Access, type Authorize, agentsForUsers, OPERATOR } from "./http/access.ts";
 import { checkHostAndOrigin, type GuardOptions, identify } from "./http/guard.ts";
 import { errorReply, json, overShare, type RouteCall } from "./http/route.ts";
 import { refusal } from "./openai/replies.ts";
@@ -86,10 +86,12 @@ export function createApp(runtime: Runtime, options: AppOptions): Hono {
     const isExact = RUN_ROUTES.includes(route);
     app.on(method, path, async (c) => {
       const traceparent = fromHeader(c.req.header("traceparent"));
-      const access = new Access(runtime, rules, await identify(c.req.raw, options), traceparent);
+      const caller = await identify(c.req.raw, options);
+      const access = new Access(runtime, rules, caller, traceparent);
+      const whose = caller === OPERATOR ? {} : { tenantId: caller.tenantId, userId: caller.userId };
       const input = validate(schema, await inputOf(c, limits, isExact), "INVALID_REQUEST", "The request");
       const params = c.req.param() as RouteCall<unknown>["params"];
-      const result = await handle({ access, input, params, headers: c.req.raw.headers });
+      const result = await handle({ access, whose, input, params, headers: c.req.raw.headers });
       if (result instanceof Response) return result;
       const refusal = c.req.method === "POST" && overShare(result ?? {});
       return refusal ? errorReply(refusal) : json(result);

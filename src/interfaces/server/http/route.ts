@@ -1,12 +1,14 @@
 import type { UnderlyingSource } from "node:stream/web";
 import type { z } from "zod";
-import type { Run } from "../../../../actors/index.ts";
+import type { Run, Whose } from "../../../../actors/index.ts";
 import type { ErrorCode, ErrorInfo } from "../../../../machines/error.ts";
 import { toJson } from "../../../base/json.ts";
 import type { Access } from "./access.ts";
 
 export interface RouteCall<Input> {
   readonly access: Access;
+  /** Whose sessions the caller has. The operator's are those of no user. */
+  readonly whose: Whose;
   /** The body of a POST, or the query of a GET, checked. */
   readonly input: Input;
   readonly params: Readonly<Record<"id" | "task" | "agent" | "chatId", string>>;
@@ -15,7 +17,7 @@ export interface RouteCall<Input> {
 
 /** The routes are data, so that the OpenAPI document is made from the very schemas that check requests. */
 export interface Route<Schema extends z.ZodType = z.ZodType> {
-  readonly method: "GET" | "POST";
+  readonly method: "GET" | "POST" | "DELETE";
   readonly path: string;
   readonly summary: string;
   readonly schema: Schema;
