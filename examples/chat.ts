@@ -1,4 +1,5 @@
 import { once } from "node:events";
+import type { AddressInfo } from "node:net";
 import { getRequestListener } from "@hono/node-server";
 import { DefaultChatTransport, readUIMessageStream } from "ai";
 import express from "express";
@@ -30,7 +31,7 @@ export { handler as DELETE, handler as GET, handler as POST };
 // #endregion
 
 await once(server, "listening");
-const api = `http://127.0.0.1:${server.address().port}/agents/v1/ui/desk`;
+const api = `http://127.0.0.1:${(server.address() as AddressInfo).port}/agents/v1/ui/desk`;
 const stream = await new DefaultChatTransport({ api }).sendMessages({
   chatId: "chat-1",
   messages: [{ id: "m1", role: "user", parts: [{ type: "text", text: "Where is order 7?" }] }],

@@ -3,7 +3,7 @@ import {
   lastAssistantMessageIsCompleteWithToolCalls as afterTools,
   validateUIMessages,
 } from "ai";
-import { agent, policy, rules, sqliteStore, TroupeError } from "troupe";
+import { agent, graph, policy, rules, sqliteStore, TroupeError, tool, workflow } from "troupe";
 import { scriptedModel } from "troupe/testing";
 import { expect, test, vi } from "vitest";
 import { z } from "zod";
@@ -140,6 +140,51 @@ test("a sub-agent's work and its approval are shown, and its write bars regenera
   await chat.regenerate();
   expect(chat.error.message).toContain("has made a write");
   expect(paid).toEqual([7]);
+});
+
+const helper = () => talker(() => ({ deltas: ["All ", "done."] }), { name: "helper", description: "Helps." });
+const slow = (name, ms, options = {}) =>
+  tool({ name, description: "Wait.", execute: () => new Promise((done) => setTimeout(done, ms, name)), ...options });
+const calls = (...names) => ({ text: "One moment.", toolCalls: names.map((name) => ({ name })) });
+
+test.each(
+  Object.entries({
+    "a handoff": () => talker([calls("transfer_to_helper")], { handoffs: [helper()] }),
+    "calls side by side, of which one is unknown": () =>
+      talker([calls("a", "b", "c"), "All done."], { tools: [slow("a", 30), slow("b", 0)] }),
+    "an approval beside a call that runs": () =>
+      talker([calls("a", "b"), "All done."], { tools: [slow("a", 0, { needsApproval: true }), slow("b", 30)] }),
+    "a hook that rewrites the answer": () =>
+      talker([calls("a"), "Draft."], { tools: [slow("a", 0)], hooks: { post: [() => "All done."] } }),
+    "a graph": () =>
+      graph({ name: "desk", tasks: { ask: { agent: helper(), input: () => "Go" } }, merge: ({ ask }) => ask }),
+    "a workflow that asks": () =>
+      workflow({
+        name: "desk",
+        async run(_, { step, approve }) {
+          await step("look", () => 1, { effect: "read" });
+          await approve("pay", { args: { order: 7 } });
+          return "All done.";
+        },
+      }),
+  }),
+)("%s is the same live, resumed and in history", async (_, make) => {
+  const desk = make();
+  const { server, boss } = await served([desk]);
+  const chat = useChat(server, "boss", { sendAutomaticallyWhen: afterApprovals });
+  await chat.sendMessage({ text: "Go" });
+  const asked = chat.lastMessage.parts.find(({ state }) => state === "approval-requested");
+  if (asked) await chat.addToolApprovalResponse({ id: asked.approval.id, approved: true });
+  await waitFor(() => expect([chat.status, chat.lastMessage.metadata.status]).toEqual(["ready", "SUCCEEDED"]));
+  expect(textsOf(chat.lastMessage).at(-1)).toBe("All done.");
+  await expectSameEverywhere(chat, server, boss, "boss");
+});
+
+test("a message that is turned away gives the reason", async () => {
+  const { server } = await served([talker(["Hi."], { inputSchema: z.string().max(3) })]);
+  const chat = useChat(server, "ann");
+  await chat.sendMessage({ text: "Too long" });
+  expect(chat.error.message).toMatch(/too big/i);
 });
 
 test("a message sent twice is one run, and regenerating after a write gets a 409", async () => {

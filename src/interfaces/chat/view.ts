@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "node:util";
 import { parse as parsePartialJson } from "partial-json";
 import type { Pending, Run, RunEvent, RunState } from "../../../actors/index.ts";
 import { isUnderPolicies } from "../../features/safety/redaction.ts";
@@ -196,9 +197,9 @@ export class AnswerView {
     const { output, sources = [] } = run;
     const last = replyOf(this.state, countReplies(this.state));
     // The reasoning behind an answer that was then rewritten may tell what was taken out.
-    const isItsOwn =
-      last?.toolCalls.length === 0 && (last.text === output || this.#draft.reasoning || this.#isStructured);
-    if (isItsOwn) this.#complete("reasoning", last.reasoning ?? "");
+    const said = this.#isStructured ? objectSoFar(last?.text ?? "") : last?.text;
+    if (last?.toolCalls.length === 0 && isDeepStrictEqual(said, output))
+      this.#complete("reasoning", last.reasoning ?? "");
     if (typeof output === "string" && !this.#isStructured) this.#complete("text", output);
     else {
       this.#retract(["text"]);

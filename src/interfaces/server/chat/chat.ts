@@ -7,7 +7,7 @@ import type {
   SessionState,
   Supervisor,
 } from "../../../../actors/index.ts";
-import { TroupeError, unless } from "../../../../machines/error.ts";
+import { type ErrorCode, TroupeError, unless } from "../../../../machines/error.ts";
 import { codec } from "../../../base/codec.ts";
 import { digestOf } from "../../../base/digest.ts";
 import { stepOptionsOf } from "../../../pipeline/state.ts";
@@ -71,7 +71,7 @@ export class Chat {
     // A request that cannot start gets its status code, so the reply waits for the first event.
     const { value: first } = await events.next();
     if (first?.type === "run.settled" && first.run.error)
-      throw new TroupeError(first.run.error.code as never, first.run.error.message);
+      throw new TroupeError(first.run.error.code as ErrorCode, first.run.error.message);
     // It may have joined a run that another request began.
     await this.#access.own(id).catch(async (error) => {
       await events.return?.();
