@@ -35,7 +35,10 @@ const apiKeys = new Map<string | null, Principal>([
   ["key-3", { tenantId: "globex", userId: "boss", scopes: ["runs:approve"] }],
 ]);
 
-const runtime = await createRuntime({ agents: [desk] });
+const runtime = await createRuntime({
+  agents: [desk],
+  limits: ({ tenantId }) => [{ key: `tenant:${tenantId}`, running: 4 }],
+});
 const app = createApp(runtime, {
   authenticate: (request) => apiKeys.get(request.headers.get("x-api-key")),
   authorize: ({ userId }, action, run) => action !== "answer" || run.userId !== userId, // nobody answers their own

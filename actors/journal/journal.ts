@@ -360,7 +360,7 @@ export class Journal {
     const isChild = parent !== undefined;
     // Work that has begun goes before new runs. Otherwise every waiting parent would free a slot for one more parent.
     const isNew = !isChild && (stage.name === "PENDING" || stage.name === "READY");
-    const rank = dueAt === undefined ? undefined : rankOf(priority, deadline) + (isNew ? "1" : "0");
+    const rank = dueAt === undefined ? undefined : rankOf(priority, deadline, tenantId) + (isNew ? "1" : "0");
     return {
       kind: "run",
       agent,

@@ -1,5 +1,5 @@
 import fc from "fast-check";
-import { agent } from "troupe";
+import { agent, memoryStore } from "troupe";
 import { scriptedModel } from "troupe/testing";
 import { describe, expect, test } from "vitest";
 import { blocker } from "../support/cast.ts";
@@ -38,25 +38,28 @@ test("runs start by priority, then tenants in turn, then deadline, then arrival"
   await fc.assert(inOrder, { seed: 3, numRuns: 25 });
 });
 
-describe.each(durableStores().filter(({ name }) => name === "NATS"))("runs that wait on $name", ({ make }) => {
-  test.each([1, 4])("take turns for %i workers, behind two floods", async (workers) => {
-    const { store } = make();
-    const { clerk, served } = clerkAndLog();
-    const front = await start({ agents: [clerk], store, workers: 0 });
-    const handles = [];
-    for (const [tenantId, count] of [
-      ["acme", 20],
-      [undefined, 20],
-      ["bolt", 2],
-      ["core", 2],
-    ] as const)
-      for (let n = 0; n < count; n++) handles.push(await front.spawn(clerk, `${tenantId} ${n}`, { tenantId }));
-    await start({ agents: [clerk], store, workers });
-    await Promise.all(handles.map((handle) => handle.result()));
+describe.each([{ name: "memory", make: () => ({ store: memoryStore() }) }, ...durableStores()])(
+  "runs that wait on $name",
+  ({ make }) => {
+    test.each([1, 4])("take turns for %i workers, behind two floods", async (workers) => {
+      const { store } = make();
+      const { clerk, served } = clerkAndLog();
+      const front = await start({ agents: [clerk], store, workers: 0 });
+      const handles = [];
+      for (const [tenantId, count] of [
+        ["acme", 20],
+        [undefined, 20],
+        ["bolt", 2],
+        ["core", 2],
+      ] as const)
+        for (let n = 0; n < count; n++) handles.push(await front.spawn(clerk, `${tenantId} ${n}`, { tenantId }));
+      await start({ agents: [clerk], store, workers });
+      await Promise.all(handles.map((handle) => handle.result()));
 
-    expect(served()).toHaveLength(44);
-    const first = served().slice(0, workers === 1 ? 8 : 16);
-    for (const tenant of ["acme", "undefined", "bolt", "core"])
-      expect(first).toEqual(expect.arrayContaining([`${tenant} 0`, `${tenant} 1`]));
-  });
-});
+      expect(served()).toHaveLength(44);
+      const first = served().slice(0, workers === 1 ? 8 : 16);
+      for (const tenant of ["acme", "undefined", "bolt", "core"])
+        expect(first).toEqual(expect.arrayContaining([`${tenant} 0`, `${tenant} 1`]));
+    });
+  },
+);
