@@ -33,8 +33,6 @@ export function register(roots: readonly Runnable[]): Map<string, Runnable> {
   return named;
 }
 
-export { keyOf };
-
 /** Of each name, the version that takes new runs. */
 export function firstVersions(named: ReadonlyMap<string, Runnable>): Runnable[] {
   const first = new Map<string, Runnable>();

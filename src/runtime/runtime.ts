@@ -13,6 +13,7 @@ import {
 import { TroupeError } from "../../machines/error.ts";
 import { rerunOf } from "../agents/graphs/rerun.ts";
 import { reportOnTask, type TaskReport } from "../agents/graphs/slot.ts";
+import { keyOf } from "../agents/program.ts";
 import type { Runnable } from "../base/runnable.ts";
 import type { Settings } from "../base/settings.ts";
 import * as shapes from "../base/shapes.ts";
@@ -59,7 +60,7 @@ import {
 import { listRuns, type RunPage, type RunSource } from "./queries/runs.ts";
 import { listSessions, type SessionPage } from "./queries/sessions.ts";
 import { reportUsage, type UsageRow } from "./queries/usage.ts";
-import { type AgentInfo, describeAgent, firstVersions, isAgent, isRemote, keyOf } from "./registry.ts";
+import { type AgentInfo, describeAgent, firstVersions, isAgent, isRemote } from "./registry.ts";
 import type { ScheduleInfo } from "./schedules/schedule.ts";
 
 export type { RuntimeOptions };

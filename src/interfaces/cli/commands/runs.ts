@@ -116,6 +116,7 @@ function printRun(run: Run, children: readonly string[]): void {
     Status: run.status,
     Agent: run.agent,
     Parent: run.parentId && oneLine(run.parentId),
+    Tenant: run.tenantId,
     User: run.userId,
     Session: run.sessionId,
     Source: run.source,
