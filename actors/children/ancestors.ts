@@ -58,6 +58,8 @@ function passQuestions(parent: RunContext, child: RunState, asked: readonly Ques
   const known = asKnownTo(parent, child);
   if (!known) return;
   const questions = asked
+    // A fork begins with questions that are over, and one of those would take a signal.
+    .filter(({ id }) => child.questions.has(id) && !child.isAnswered(id))
     .map((question) => ({ path: child.path, ...question, id: parentsId(known.key, question.id) }))
     .filter(({ id }) => !known.asked.has(id));
   if (questions.length > 0) parent.add({ type: "child.asked", child: known.key, questions });
@@ -74,14 +76,11 @@ function passWithdrawals(parent: RunContext, child: RunState, entry: Entry): voi
     parent.add({ type: "child.asked", child: known.key, questions: [], closed: withdrawn, withdrawn });
 }
 
-function withdrawnBy(entry: Entry, child: RunState, { key, asked }: Child): readonly string[] {
-  if (entry.type === "wait.withdrawn") return entry.ids;
-  if (entry.type === "child.asked" || entry.type === "child.ended") return entry.withdrawn ?? [];
-  if (entry.type !== "call.finished" && entry.type !== "task.finished") return [];
-  // A call that ends withdraws its waits. Those of other calls may have been withdrawn by entries that are not stored yet.
-  const call = entry.type === "call.finished" ? entry.call : entry.task;
-  const ids = Array.from(asked, (id) => childsId(key, id));
-  return ids.filter((id) => id.startsWith(`${call}:signal:`) && child.waits.hasWithdrawn(id));
+/** Earlier withdrawals count too: a crash may have come between one and the parent's entry about it. */
+function withdrawnBy(entry: Entry, child: RunState, { key, asked }: Child): string[] {
+  const named = entry.type === "wait.withdrawn" ? entry.ids : entry.type === "child.asked" && entry.withdrawn;
+  const earlier = child.waits.withdrawnAsOf(entry, () => Array.from(asked, (id) => childsId(key, id)));
+  return [...new Set([...earlier, ...(named || [])])];
 }
 
 function asKnownTo(parent: RunContext, child: RunState): Child | undefined {

@@ -123,6 +123,7 @@ export class RunState {
     const standing = advance(before, entry);
     if (standing.stage !== before.stage) this.#moved(entry as TransitionEntry);
     else this.#note(entry);
+    this.#waits?.mark(entry);
     this.standing = standing;
   }
 

@@ -1,4 +1,4 @@
-import { isSettledByRuntime, type Question, type SignalEntry, type WaitEntry } from "./entries.ts";
+import { type Entry, isSettledByRuntime, type Question, type SignalEntry, type WaitEntry } from "./entries.ts";
 import type { Asked, Signal } from "./family.ts";
 
 /** A sleep, a `receive` or a workflow's approval. Its question is withdrawn while no code awaits it, and put again if some does. */
@@ -22,14 +22,24 @@ export function waitNameOf(questionId: string): string {
   return questionId.replace(/@\d+$/, "");
 }
 
+const MARKED: ReadonlySet<string> = new Set([
+  "wait.started",
+  "child.asked",
+  "child.ended",
+  "call.finished",
+  "task.finished",
+]);
+
 /** The fold of a run's entries about its waits, and for a root about its tree's signals. */
 export class Waits {
   readonly byName = new Map<string, Wait>();
   /** Signals that no question has taken, by name, oldest first. */
   readonly signals = new Map<string, Signal[]>();
   readonly signalKeys = new Set<string>();
-  /** For a child: questions for signals that it will not receive. The root gives those to others. */
-  readonly #withdrawn: Set<string> | undefined;
+  /** For a child: questions for signals that it will not receive, numbered. The root gives those to others. */
+  readonly #withdrawn: Map<string, number> | undefined;
+  /** How many of them there were once an entry had been folded in. */
+  readonly #withdrawnCounts = new WeakMap<Entry, number>();
   readonly #unended = new Map<string, Set<Wait>>();
   readonly #questions: Map<string, Asked>;
   arrivals = 0;
@@ -37,7 +47,7 @@ export class Waits {
 
   constructor(questions: Map<string, Asked>, isChild: boolean) {
     this.#questions = questions;
-    this.#withdrawn = isChild ? new Set() : undefined;
+    this.#withdrawn = isChild ? new Map() : undefined;
   }
 
   /** The waits that a call has begun and not been given the answers to. Nothing if it has never waited. */
@@ -47,11 +57,18 @@ export class Waits {
 
   withdrawn(hasEnded: boolean): string[] {
     const left = hasEnded ? [...this.#questions.values()].filter(({ question }) => question.kind === "signal") : [];
-    return this.#withdrawn ? [...this.#withdrawn, ...left.map(({ question }) => question.id)] : [];
+    return this.#withdrawn ? [...this.#withdrawn.keys(), ...left.map(({ question }) => question.id)] : [];
   }
 
-  hasWithdrawn(id: string): boolean {
-    return this.#withdrawn?.has(id) === true;
+  /** Those of the questions that had been withdrawn as of that entry. The state may be ahead of it, and of the store. */
+  withdrawnAsOf(entry: Entry, ids: () => readonly string[]): string[] {
+    const count = this.#withdrawnCounts.get(entry);
+    return count ? ids().filter((id) => (this.#withdrawn?.get(id) ?? count) < count) : [];
+  }
+
+  /** Notes the entries that may ask for a signal, or end a wait for one. */
+  mark(entry: Entry): void {
+    if (this.#withdrawn?.size && MARKED.has(entry.type)) this.#withdrawnCounts.set(entry, this.#withdrawn.size);
   }
 
   apply(entry: WaitEntry | SignalEntry, order: number): void {
@@ -83,7 +100,7 @@ export class Waits {
       if (!asked) continue;
       this.#questions.delete(id);
       if (asked.signal) this.#enqueue(asked.signal);
-      if (asked.question.kind === "signal") this.#withdrawn?.add(id);
+      if (asked.question.kind === "signal") this.#withdrawn?.set(id, this.#withdrawn.size);
       const wait = this.byName.get(waitNameOf(id));
       if (wait?.asked === asked) wait.asked = wait.order = undefined;
     }
