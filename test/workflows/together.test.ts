@@ -194,3 +194,13 @@ test("steps can be added, removed and moved around a run that waits", async () =
   await runtime.signal(id, "go");
   expect([(await ended(runtime, id)).status, done]).toEqual(["SUCCEEDED", ["a", "b", "c", "new", "last"]]);
 });
+
+test("the workflow's own context is refused inside a step, where a later walk would not count it", async () => {
+  const muddled = flow((_, context) =>
+    context.step("inner", () => delay(1).then(async () => await context.receive("x", { timeoutMs: 0 })), {
+      effect: "read",
+    }),
+  );
+  const run = await (await start({ agents: [muddled] })).run(muddled, {});
+  expect(run.error).toEqual({ code: "INVALID_OPTION", message: expect.stringContaining("that the step is given") });
+});

@@ -7,6 +7,7 @@ import { validate } from "../../base/validate.ts";
 import { type CallSetting, childOptions, nestedRequest, toolContext } from "../../tools/context.ts";
 import { effectMistakeIn, onceKeyOf, retryFields, type ToolContext } from "../../tools/tool.ts";
 import { approvalFor, checkName } from "../../tools/waiting.ts";
+import { StepWatch } from "./step-watch.ts";
 import type { WorkflowContext, WorkflowStepOptions } from "./workflow.ts";
 
 const stepOptionsSchema = z.strictObject({
@@ -20,13 +21,19 @@ const stepOptionsSchema = z.strictObject({
 /** A step's inputs are in its closure. */
 const NO_ARGS = fromJson("{}");
 
+/** A step that has ended is not run again, so a later walk would miscount what had been asked for inside it. */
+const OUTSIDE_STEPS = ["run", "spawn", "sleep", "receive", "approve"] as const;
+
 /** A tool's context, with `step` and `approve`. The runs that it starts are stored as steps are. */
 export function workflowContext(setting: CallSetting, walk: WorkflowWalk, trial: Trial): WorkflowContext {
   const { coroutine } = walk;
+  const watch = new StepWatch();
   const own: Pick<WorkflowContext, "step" | "approve" | "run" | "spawn"> = {
     step: (name, work, options) =>
       coroutine.ask(() =>
-        walk.step(checkName(name, "step"), (call) => stepAction(setting, coroutine.context, call, name, work, options)),
+        walk.step(checkName(name, "step"), (call) =>
+          stepAction(setting, coroutine.context, call, name, watch.over(name, work), options),
+        ),
       ),
     approve: (name, args = {}, options = {}) =>
       coroutine.ask(() => coroutine.wait(approvalFor(coroutine.reserve(checkName(name, "approve")), args, options))),
@@ -36,7 +43,21 @@ export function workflowContext(setting: CallSetting, walk: WorkflowWalk, trial:
       ),
     spawn: (agent, input, options) => coroutine.ask(() => walk.spawn(nestedRequest("spawn", agent, input, options))),
   };
-  return Object.assign(toolContext(setting, coroutine.context, WORKFLOW_CALL, trial, undefined), own);
+  const whole = Object.assign(toolContext(setting, coroutine.context, WORKFLOW_CALL, trial, undefined), own);
+  for (const method of OUTSIDE_STEPS) {
+    const begin = whole[method] as (...args: unknown[]) => Promise<unknown>;
+    const checked = (...args: unknown[]): Promise<unknown> =>
+      watch.isInside ? coroutine.ask(() => refuseInStep(method)) : begin(...args);
+    Object.assign(whole, { [method]: checked });
+  }
+  return whole;
+}
+
+function refuseInStep(method: string): never {
+  throw new TroupeError(
+    "INVALID_OPTION",
+    `A step has used its workflow's context.${method}. Call that between steps, or use the context that the step is given.`,
+  );
 }
 
 function stepAction(
@@ -48,7 +69,6 @@ function stepAction(
   options: WorkflowStepOptions | undefined,
 ): Action {
   const what = `Step "${name}"`;
-  if (typeof work !== "function") throw new TroupeError("INVALID_OPTION", `${what} needs a function to run.`);
   if (options !== undefined) validate(stepOptionsSchema, options, "INVALID_OPTION", what);
   const mistake = options && effectMistakeIn(options);
   if (mistake) throw new TroupeError("INVALID_OPTION", `${what}: ${mistake}.`);
