@@ -10,7 +10,7 @@ const BREAKS: [fault: string, file: string, sound: RegExp, broken: string][] = [
   ["a `once` key is not claimed", "calls/claim", /once === undefined \|\| run\.effects/, "true || run.effects"],
   ["the second of two claims or rulings counts too", "effects/stake", /this\.isStill\(seen, evenIfDoubted\)/, "true"],
   ["each fork makes the calls that it inherits", "run/fork", /, \.\.\.identities/, ""],
-  ["other code takes over a run", "../src/agents/can-continue", /kind === "graph" && isAgent/, "false"],
+  ["other code takes over a run", "../src/agents/can-continue", /was !== kind/, "false"],
   ["any version continues a run", "run/supervisor", /programs\.get\(versionedName\(run\)\)/, "programs.get(run.agent)"],
   ["an old parent starts a new child", "../src/runtime/registry", /version, calleeVersions/, "version"],
   [
@@ -27,9 +27,25 @@ const BREAKS: [fault: string, file: string, sound: RegExp, broken: string][] = [
   ["a turn does not wait for its session", "sessions/sessions", /await [^;]*turnOf\([^;]*;/, ";"],
   ["a limit lets one more in", "dispatch/limit-state", />= next\.running/, "> next.running"],
   ["a crash leaks a place under a limit", "dispatch/limit", /this\.#follow\(name, place\);/, ";"],
+  ["a timer ends early", "journal/due-answers", /wakeAt <= now/, "wakeAt <= now + 100"],
+  ["a signal beats a time-out that has passed", "journal/due-answers", /signal\.at <= wakeAt/, "true"],
+  ["a signal is received twice", "journal/waits", /queue\.splice\(index, 1\)/, "queue.slice(index)"],
+  ["a signal that is sent again counts again", "run/signal", /state\.waits\.signalKeys\.has\(sent\.key\)/, "false"],
+  ["a receive that lost a race swallows its signal", "journal/waits", /if \(asked\.signal\)/, "if (false)"],
+  ["a signal that is given back goes last", "journal/waits", /number < signal\.number/, "true"],
+  ["a race has another winner after a pause", "calls/coroutine", /b\.order - a\.order/, "0"],
+  [
+    "a workflow's step is made again",
+    "calls/workflow",
+    /action, new StepPerformer/,
+    '{ ...action, effect: "read" }, new StepPerformer',
+  ],
 ];
 
-for (const [fault, name, sound, broken] of BREAKS) {
+// With words after it, as in `npm run simulate:broken -- signal`, it tries only the faults that have them.
+const words = process.argv.slice(2).join(" ");
+
+for (const [fault, name, sound, broken] of BREAKS.filter(([fault]) => fault.includes(words))) {
   const file = `dist/actors/${name}.js`;
   const text = readFileSync(file, "utf8");
   if (!sound.test(text)) throw new Error(`${file} no longer has ${sound}. Bring this script up to date.`);

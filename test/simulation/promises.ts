@@ -5,7 +5,7 @@ import type { Script, Step } from "./troupe.ts";
 
 const ENDINGS = ["run.succeeded", "run.failed", "run.cancelled", "run.rejected", "run.expired"];
 const OWNERS_ONLY =
-  /^(step\.|recorded|call\.(started|finished|waiting|lost)|task\.|child\.started|run\.(started|paused))/;
+  /^(step\.|recorded|call\.(started|finished|waiting|lost)|task\.|wait\.|child\.started|run\.(started|paused))/;
 /** No script of the simulation comes near this, however often its process dies. */
 const MAX_ENTRIES = 400;
 

@@ -3,6 +3,7 @@ import { vi } from "vitest";
 import { Cluster } from "./cluster.ts";
 import { checkVersions } from "./deploys.ts";
 import { Dice, sleep } from "./dice.ts";
+import { Orders } from "./orders.ts";
 import { checkJournals, checkLimits, checkRun } from "./promises.ts";
 import { Timetable } from "./timetable.ts";
 import { castOf, randomScript, type Script } from "./troupe.ts";
@@ -17,7 +18,8 @@ export async function simulate(seed: number) {
   const fault = (text: string) => void faults.add(text);
   const { agentsAt, worked, impostor, ledger } = castOf(dice, fault);
   const timetable = dice.chance(0.25) ? new Timetable(dice) : undefined;
-  const ticker = timetable ? [timetable.agent] : [];
+  const orders = seed % 3 === 0 ? new Orders(dice, fault) : undefined;
+  const others = [timetable?.agent ?? [], orders?.agents ?? []].flat();
   const running = dice.between(1, 2);
   const limits = dice.chance(0.4)
     ? ({ userId }) => [
@@ -25,7 +27,7 @@ export async function simulate(seed: number) {
         { key: `user:${userId}`, running: 1 },
       ]
     : undefined;
-  const cluster = new Cluster(dice, (place) => [...agentsAt(place), ...ticker], { ...timetable?.options, limits });
+  const cluster = new Cluster(dice, (place) => [...agentsAt(place), ...others], { ...timetable?.options, limits });
   const approved = new Set<string>();
   const rejected = new Set<string>();
 
@@ -118,10 +120,12 @@ export async function simulate(seed: number) {
 
   async function play() {
     await Promise.all(dice.times(1, 3, (place) => cluster.start(place)));
-    const [checks] = await Promise.all([Promise.all(dice.times(1, 4, customer)), timetable?.play(cluster)]);
+    const customers = Promise.all(dice.times(1, orders ? 1 : 4, customer));
+    const [checks] = await Promise.all([customers, timetable?.play(cluster), orders?.play(cluster)]);
     cluster.faultsLeft = 0;
     await sleep(1200);
     await timetable?.check(cluster, fault);
+    orders?.check(cluster);
     for (const check of checks) check();
     checkJournals(cluster, fault);
     checkLimits(cluster, fault);
