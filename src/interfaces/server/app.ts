@@ -12,6 +12,7 @@ import { fromHeader } from "../../runtime/telemetry/traceparent.ts";
 import { type BodyLimits, bodyLimitsSchema, checkBodyBytes, checkIntegers, readRequest } from "../protocol/bodies.ts";
 import { toErrorReply } from "../protocol/replies.ts";
 import { CHAT_ROUTES } from "./chat/routes.ts";
+import { SESSION_ROUTES } from "./chat/sessions.ts";
 import { Access, type Authorize, agentsForUsers, OPERATOR } from "./http/access.ts";
 import { checkHostAndOrigin, type GuardOptions, identify } from "./http/guard.ts";
 import { errorReply, json, overShare, type RouteCall } from "./http/route.ts";
@@ -46,7 +47,7 @@ const optionsSchema = z.strictObject({
 
 const runtimeSchema = shapes.having("settings", "must be made by createRuntime(), and awaited");
 
-const ROUTES = [...RUN_ROUTES, ...OPENAI_ROUTES, ...CHAT_ROUTES, ...MCP_ROUTES];
+const ROUTES = [...RUN_ROUTES, ...OPENAI_ROUTES, ...CHAT_ROUTES, ...SESSION_ROUTES, ...MCP_ROUTES];
 
 /** The whole server as a Hono app, to mount in your own. It needs a `token`, an `authenticate` function or both. */
 export function createApp(runtime: Runtime, options: AppOptions): Hono {

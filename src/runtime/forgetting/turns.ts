@@ -7,6 +7,7 @@ import {
   type StoreConnection,
 } from "../../../actors/index.ts";
 import { entriesUsedIn } from "../../features/safety/vault.ts";
+import { titleLog } from "../../features/sessions/title.ts";
 
 /**
  * Which values of a session's state and metadata go with its turns.
@@ -37,7 +38,7 @@ export async function eraseTurns(
   goes: (run: string) => boolean,
   values: ValuesToErase,
 ): Promise<void> {
-  await new SharedLog(store, address, () => new Transcript()).replace(({ entries, session }) => {
+  const left = await new SharedLog(store, address, () => new Transcript()).replace(({ entries, session }) => {
     const isErased = (run: string): boolean => goes(run) && !needs(session, run);
     // Whatever the session holds goes with its last turn.
     if (session.queue.length === 0 && session.turns.every((turn) => !turn || isErased(turn.run))) return [];
@@ -65,6 +66,7 @@ export async function eraseTurns(
     }
     return unfinishedTurn(session) ? rest.entries : withoutUnusedPlaceholders(rest.entries);
   });
+  if (left.entries.length === 0) await titleLog(store, address).replace(() => []);
 }
 
 /** Whether the session has yet to read the run's journal, to write its turn. */

@@ -1,5 +1,6 @@
 import type { z } from "zod";
-import type { Run, RunQuery } from "../../../actors/index.ts";
+import { type Run, type RunQuery, sessionAddress } from "../../../actors/index.ts";
+import { titleLog } from "../../features/sessions/title.ts";
 import { toText } from "../../tools/result.ts";
 import type { sessionListSchema } from "./options.ts";
 import { findRuns, type RunSource } from "./runs.ts";
@@ -8,7 +9,7 @@ const TITLE_CHARS = 80;
 
 export interface SessionInfo {
   readonly sessionId: string;
-  /** The start of its first turn's input, as policies let it be shown. */
+  /** The one that it has been given, or else the start of its first turn's input, as policies let it be shown. */
   readonly title: string;
   /** When its latest turn was sent, in ISO form. */
   readonly updatedAt: string;
@@ -33,8 +34,9 @@ export async function listSessions(
     if (sessionId === undefined || seen.has(sessionId)) return [];
     seen.add(sessionId);
     if (mayBeListed && (await turnOf(sessionId, "newest"))?.id !== id) return [];
-    const first = await turnOf(sessionId, "oldest");
-    return first ? [{ sessionId, title: titleOf(first.input), updatedAt: createdAt }] : [];
+    const given = titleLog(source.supervisor.store, sessionAddress({ ...options, sessionId }));
+    const [first, { text }] = await Promise.all([turnOf(sessionId, "oldest"), given.refresh()]);
+    return first ? [{ sessionId, title: text ?? titleOf(first.input), updatedAt: createdAt }] : [];
   };
 
   const sessions: SessionInfo[] = [];

@@ -1,0 +1,50 @@
+import { z } from "zod";
+import { type SessionKey, sessionAddress } from "../../../../actors/index.ts";
+import { TroupeError } from "../../../../machines/error.ts";
+import { identifier } from "../../../base/shapes.ts";
+import { titleLog } from "../../../features/sessions/title.ts";
+import { Runtime } from "../../../runtime/runtime.ts";
+import type { RunAction } from "../http/access.ts";
+import { type Route, type RouteCall, route } from "../http/route.ts";
+import { check } from "./requests.ts";
+
+const MAX_TITLE_CHARS = 200;
+
+export const SESSION_ROUTES: readonly Route[] = [
+  route(
+    "POST /v1/sessions/:id/rename",
+    "Gives one of the caller's sessions a title.",
+    z.strictObject({ title: z.string().trim().min(1).max(MAX_TITLE_CHARS) }),
+    async (call) => {
+      const key = await ownSession(call, "read");
+      const { title } = call.input;
+      const { store } = Runtime.supervisorOf(call.access.runtime);
+      await titleLog(store, sessionAddress(key)).replace(() => [{ type: "session.titled", title }]);
+      return { sessionId: key.sessionId, title };
+    },
+    z.object({ sessionId: z.string(), title: z.string() }),
+  ),
+  route(
+    "DELETE /v1/sessions/:id",
+    "Deletes one of the caller's sessions with its runs, unless one of them is still in use.",
+    z.strictObject({}),
+    async (call) => {
+      const key = await ownSession(call, "cancel");
+      const { forget } = call.access.runtime;
+      const [kept] = (await forget.session(key, { dryRun: true })).kept;
+      if (kept) throw new TroupeError("SESSION_BUSY", `The session still needs run "${kept.id}": ${kept.reason}`);
+      return forget.session(key);
+    },
+    z.object({ deleted: z.array(z.string()), kept: z.array(z.object({ id: z.string(), reason: z.string() })) }),
+  ),
+];
+
+/** `authorize` is asked about the first run, as it is when sessions are listed. */
+async function ownSession({ access, whose, params }: RouteCall<unknown>, action: RunAction): Promise<SessionKey> {
+  const sessionId = check(identifier, params.id, "session id");
+  const owner = { tenantId: whose.tenantId ?? null, userId: whose.userId };
+  const [first] = (await access.runtime.list({ ...owner, sessionId, roots: true, order: "oldest", limit: 1 })).runs;
+  if (!first) throw new TroupeError("UNKNOWN_RUN", `You have no session "${sessionId}". GET /v1/sessions lists them.`);
+  await access.own(first.id, action);
+  return { ...whose, sessionId };
+}
