@@ -2,7 +2,7 @@ import { backoffMs } from "../../machines/backoff.ts";
 import { messageOf } from "../../machines/error.ts";
 import type { Log } from "../journal/log.ts";
 import { SharedLog } from "../journal/shared-log.ts";
-import { hasTenant } from "../journal/standing.ts";
+import { hasTenant, laneOf } from "../journal/standing.ts";
 import type { DueQuery, DueRun, StoreConnection } from "../journal/store.ts";
 import type { Lease } from "./lease.ts";
 import { paced } from "./pace.ts";
@@ -131,14 +131,16 @@ export class Claimer {
 
   /** Says whether there may be more to claim. */
   async #claim(): Promise<boolean> {
-    const { owner, store, scheduler, lease, postponed } = this.#host;
+    const { store, scheduler, lease } = this.#host;
     const limit = Math.min(this.#room, BATCH);
     const isPoll = Math.abs(Date.now() - this.#polledAt) >= POLL_MS / 2;
     if (isPoll) {
       this.#polledAt = Date.now();
+      const turnover = scheduler.freed - this.#freedMark;
       this.#freedMark = scheduler.freed;
       this.#passed.clear();
       for (const peer of this.#peers) if ((await lease.presenceOf(peer)) !== "live") this.#peers.delete(peer);
+      if (limit <= 0 && turnover > 0 && !store.sharedQueue) await this.#claimForOtherLanes(turnover);
     }
     scheduler.onFreeSlot = this.#wake;
     const isTime = isPoll || this.#hasRung;
@@ -151,27 +153,45 @@ export class Claimer {
     // Asked first, so that no time falls between the two questions.
     const nextDueAt = isTime ? await store.nextDueAt?.(Date.now()) : undefined;
     if (nextDueAt !== undefined) this.wakeAt(nextDueAt);
-    const due = await this.#due({
-      agents: this.#agents,
-      exceptOwners: [owner, ...this.#peers],
-      exceptIds: [...postponed, ...this.#passed, ...Array.from(this.#taking.keys(), ({ id }) => id)],
-      onlyTimers,
-      limit: onlyTimers ? queueRoom : limit,
-    });
+    const due = await this.#due(onlyTimers ? queueRoom : limit, onlyTimers);
     this.#isFailing = false;
     if (due.length === 0 && !onlyTimers) scheduler.onFreeSlot = undefined;
+    await this.#takeAll(due);
+    return due.length > 0;
+  }
+
+  /** One tenant's children can keep the queue here long. Each tenant that has nothing in it still gets its turn. */
+  async #claimForOtherLanes(most: number): Promise<void> {
+    const { lanes } = this.#host.scheduler;
+    if (!lanes?.size || lanes.size >= BATCH) return;
+    const due = await this.#due(Math.min(lanes.size + most, BATCH), false);
+    const firsts = new Map(due.toReversed().map((run) => [laneOf(run.rank ?? ""), run]));
+    const others = due.filter(
+      (run) => run.rank && firsts.get(laneOf(run.rank)) === run && !lanes.has(laneOf(run.rank)),
+    );
+    await this.#takeAll(others.slice(0, most));
+  }
+
+  async #takeAll(due: readonly DueRun[]): Promise<void> {
+    const { lease } = this.#host;
     for (const other of new Set(due.map((run) => run.owner)))
       if (other !== undefined && (await lease.presenceOf(other)) === "live") this.#peers.add(other);
     const ownerless = due.filter((run) => run.owner === undefined || !this.#peers.has(run.owner));
     await paced(ownerless, (run) => this.#taking.set(run, this.#take(run)));
-    return due.length > 0;
   }
 
-  async #due(query: DueQuery): Promise<DueRun[]> {
-    const { store } = this.#host;
+  async #due(limit: number, onlyTimers: boolean): Promise<DueRun[]> {
+    const { owner, store, postponed } = this.#host;
+    const query: DueQuery = {
+      agents: this.#agents,
+      exceptOwners: [owner, ...this.#peers],
+      exceptIds: [...postponed, ...this.#passed, ...Array.from(this.#taking.keys(), ({ id }) => id)],
+      onlyTimers,
+      limit,
+    };
     const first = await store.due(query);
     // Tenants sort before runs with none. So a page that begins with none hides no tenant, and a short one hides nothing.
-    if (first.length < query.limit || !hasTenant(first[0]?.rank ?? "")) return first;
+    if (first.length < limit || !hasTenant(first[0]?.rank ?? "")) return first;
     this.#turns ??= new StoredTurns(store);
     return this.#turns.pick(query, first);
   }

@@ -141,6 +141,11 @@ export class Scheduler implements Behaviour<SchedulerMessage> {
     return isLetIn;
   }
 
+  /** The lanes in which jobs wait, once any job has had a tenant. */
+  get lanes(): ReadonlyMap<string, unknown> | undefined {
+    return this.#queue instanceof Turns ? this.#queue.lanes : undefined;
+  }
+
   /** The ids of the jobs that wait for a slot, in the order in which they would start. */
   *queuedIds(): Generator<string> {
     const queue = new Turns(this.#queue.data, inOrder, isLive);

@@ -44,6 +44,11 @@ export class Turns<Item extends Ranked> {
     return this.#next.data.toSorted(byTurn).flatMap(({ items }) => items.data);
   }
 
+  /** The lanes that have anything. */
+  get lanes(): ReadonlyMap<string, unknown> {
+    return this.#lanes;
+  }
+
   push(item: Item): void {
     const name = laneOf(item.rank);
     let lane = this.#lanes.get(name);

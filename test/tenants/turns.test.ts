@@ -1,10 +1,12 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import fc from "fast-check";
-import { agent, memoryStore } from "troupe";
+import { agent, memoryStore, workflow } from "troupe";
 import { scriptedModel } from "troupe/testing";
 import { describe, expect, test } from "vitest";
+import { z } from "zod";
 import { blocker } from "../support/cast.ts";
 import { durableStores } from "../support/each-store.ts";
-import { start } from "../support/world.ts";
+import { gate, start } from "../support/world.ts";
 
 function clerkAndLog() {
   const model = scriptedModel(["Done."]);
@@ -41,6 +43,30 @@ test("runs start by priority, then tenants in turn, then deadline, then arrival"
 describe.each([{ name: "memory", make: () => ({ store: memoryStore() }) }, ...durableStores()])(
   "runs that wait on $name",
   ({ make }) => {
+    test("are not held up by another tenant's many children", async () => {
+      const { store } = make();
+      const [began, queued, order] = [gate(), gate(), []];
+      const model = scriptedModel(async ({ messages }) => {
+        order.push(messages.at(-1).content);
+        began.open();
+        return queued.opened.then(() => sleep(40, "Done."));
+      });
+      const clerk = agent({ name: "clerk", model });
+      const run = (_, context) =>
+        Promise.all(Array.from({ length: 20 }, () => context.run(clerk, "child"))).then(() => "");
+      const agents = [workflow({ name: "wide", inputSchema: z.string(), run }), clerk];
+      const front = await start({ agents, store, workers: 0 });
+      await start({ agents, store, workers: 1 });
+      const wide = await front.spawn("wide", "Go", { tenantId: "acme" });
+      await began.opened;
+      const other = await front.spawn(clerk, "other", { tenantId: "bolt" });
+      await sleep(200);
+      queued.open();
+      await Promise.all([wide.result(), other.result()]);
+      expect(order).toHaveLength(21);
+      expect(order.indexOf("other")).toBeLessThan(10);
+    });
+
     test.each([1, 4])("take turns for %i workers, behind two floods", async (workers) => {
       const { store } = make();
       const { clerk, served } = clerkAndLog();

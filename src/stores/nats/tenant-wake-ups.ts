@@ -4,9 +4,12 @@ import type { Link } from "./link.ts";
 export type WakeUp = Pick<Delivered, "json" | "ack" | "nak">;
 
 /** Stands in the rotation for the runs with no tenant. */
-const NO_TENANT = "";
+export const NO_TENANT = "";
 /** How often a subject is read from its start again, for wake-ups that were declined. */
 const REWIND_MS = 1000;
+
+/** How many tenants that may not go are looked past. With more, there are many turns to wait for anyway. */
+const MAX_PASSED = 64;
 
 interface Reading {
   /** The last message that was read. */
@@ -42,6 +45,10 @@ export class TenantWakeUps {
     return this.#tenants.size <= (this.#tenants.has(NO_TENANT) ? 1 : 0);
   }
 
+  has(tenant: string): boolean {
+    return this.#tenants.has(tenant);
+  }
+
   /** Hears of one more wake-up, or of how many the server has counted. */
   heard(tenant: string, count?: number): void {
     const reading = this.#tenants.get(tenant) ?? { cursor: 0, rewoundAt: performance.now(), waiting: 0, notices: 0 };
@@ -50,12 +57,18 @@ export class TenantWakeUps {
     this.#setWaiting(reading, count ?? reading.waiting + 1);
   }
 
-  /** One from each of the next tenants. `pullOther` takes the turn of the runs with no tenant, if any seem to wait. */
-  async pull(limit: number, pullOther: (() => Promise<WakeUp[]>) | undefined): Promise<WakeUp[]> {
+  /** One from each of the next tenants that may go. `pullOther` takes the turn of the runs with no tenant, if any seem to wait. */
+  async pull(
+    limit: number,
+    mayGo: (tenant: string) => boolean,
+    pullOther: (() => Promise<WakeUp[]>) | undefined,
+  ): Promise<WakeUp[]> {
     if (pullOther) this.heard(NO_TENANT, 0);
     while (!this.isEmpty && !this.#link.closing) {
       const round: [string, Reading][] = [];
-      for (const next of this.#tenants) if (round.push(next) === limit) break;
+      let passed = 0;
+      for (const next of this.#tenants) if (mayGo(next[0]) ? round.push(next) === limit : ++passed > MAX_PASSED) break;
+      if (round.length === 0) break;
       const turns = round.map(async ([tenant, reading]) => {
         const { notices } = reading;
         const pulling = tenant === NO_TENANT ? pullOther?.() : this.#next(tenant, reading);

@@ -7,7 +7,7 @@ import type { Delivered } from "./delivery.ts";
 import type { Label } from "./headers.ts";
 import type { Link } from "./link.ts";
 import { REQUEST_TIMEOUT_MS } from "./requests.ts";
-import { TenantWakeUps, type WakeUp } from "./tenant-wake-ups.ts";
+import { NO_TENANT, TenantWakeUps, type WakeUp } from "./tenant-wake-ups.ts";
 
 /** Across workers a priority counts only as above zero, zero or below. */
 const BANDS = ["high", "begun", "normal", "low"] as const;
@@ -50,6 +50,10 @@ function laneOf(summary: Label["summary"]): string {
   return `${bandOf(summary)}.${agentToken(versionedName(summary))}`;
 }
 
+function hasTenants({ tenants }: QueueLane): boolean {
+  return tenants?.isEmpty === false;
+}
+
 /** Wake-ups for runs that need a worker. They only say where to look: the claim on the journal decides who gets one. */
 export class WorkQueue implements SharedQueue {
   readonly #link: Link;
@@ -60,6 +64,7 @@ export class WorkQueue implements SharedQueue {
   readonly #strays = new Map<string, QueueLane>();
   /** Runs that have been pulled and have no slot yet. */
   #taking = 0;
+  #pulls = 0;
   #polling: Poller | undefined;
   #onWork: (() => void) | undefined;
 
@@ -153,15 +158,15 @@ export class WorkQueue implements SharedQueue {
     const strays = this.#takeStrays(limit);
     if (strays.length > 0) return strays;
     // Each lane once: one whose consumer does not answer is marked again while it is waited for.
-    for (const [name, lane] of BANDS.flatMap((band) => [...lanes].filter(([, each]) => each.band === band))) {
-      const tenants = lane.tenants?.isEmpty ? undefined : lane.tenants;
-      if ((lane.pull === 0 && !tenants) || this.#link.closing) continue;
+    for (const [name, lane, mayGo] of this.#inOrder()) {
+      if ((lane.pull === 0 && !hasTenants(lane)) || this.#link.closing) continue;
       // To the back, so that agents in one band take turns.
       lanes.delete(name);
       lanes.set(name, lane);
-      const pullOther = lane.pull > 0 ? () => this.#pullFrom(lane, 1) : undefined;
-      let wakeUps = tenants ? await tenants.pull(Math.min(limit, MAX_PULL), pullOther) : [];
-      if (wakeUps.length === 0 && lane.pull > 0) wakeUps = await this.#pullFrom(lane, limit);
+      const hasOthers = (): boolean => lane.pull > 0 && mayGo(NO_TENANT);
+      const pullOther = hasOthers() ? () => this.#pullFrom(lane, 1) : undefined;
+      let wakeUps = (hasTenants(lane) && (await lane.tenants?.pull(Math.min(limit, MAX_PULL), mayGo, pullOther))) || [];
+      if (wakeUps.length === 0 && hasOthers()) wakeUps = await this.#pullFrom(lane, limit);
       if (wakeUps.length > 0) return wakeUps.map((wakeUp) => this.#toRun(wakeUp.json(), wakeUp));
     }
     return this.#takeStrays(limit);
@@ -169,6 +174,20 @@ export class WorkQueue implements SharedQueue {
 
   async stop(): Promise<void> {
     await Promise.all([this.#backlog.stop(), this.#polling?.stop()]);
+  }
+
+  /**
+   * The lanes by band, each with the tenants that may go. Work that has begun goes only before its own tenant's new
+   * runs, so on every other pull the new runs of tenants with none come first.
+   */
+  #inOrder(): [name: string, lane: QueueLane, mayGo: (tenant: string) => boolean][] {
+    const of = (band: string, mayGo = (_: string): boolean => true): [string, QueueLane, typeof mayGo][] =>
+      [...this.#lanes].filter(([, lane]) => lane.band === band).map(([name, lane]) => [name, lane, mayGo]);
+    const [high = [], begun = [], normal = [], low = []] = BANDS.map((band) => of(band));
+    const hasNoneBegun = (tenant: string): boolean =>
+      !begun.some(([, lane]) => (tenant === NO_TENANT ? lane.waiting > 0 : lane.tenants?.has(tenant)));
+    const isTheirTurn = [...begun, ...normal].some(([, lane]) => hasTenants(lane)) && this.#pulls++ % 2 === 0;
+    return [...high, ...(isTheirTurn ? of("normal", hasNoneBegun) : []), ...begun, ...normal, ...low];
   }
 
   async #pullFrom(lane: QueueLane, limit: number): Promise<Delivered[]> {
