@@ -162,9 +162,10 @@ const loops: [name: string, loop: Runnable, wake: Wake][] = [
 
 async function pauses(): Promise<void> {
   console.log("| Loop | Store | Pauses | ms | At ten times | Ratio |\n| --- | --- | --: | --: | --: | --: |");
+  // The larger first, since the smaller is over before the code is compiled.
   for (const [name, loop, wake] of loops.filter(([name]) => name.includes(process.argv[3] ?? "")))
     for (const [store, open] of stores)
-      for (const size of [20, 100]) {
+      for (const size of [100, 20]) {
         const [tenSmall, large] = await withRuntime(open, [loop], (runtime) => {
           const finish = async (count: number): Promise<Run> => {
             let run = await runtime.run("loop", String(count));

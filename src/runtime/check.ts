@@ -28,7 +28,7 @@ export interface StrandedRun {
 const UNFINISHED: readonly RunStatus[] = ["PENDING", "READY", "RUNNING", "PAUSED"];
 const PAGE_SIZE = 1000;
 
-/** Puts every unfinished run of a store to these agents' code. It takes no lease, and writes and calls nothing. */
+/** Puts every unfinished run of a store to these agents' code. It takes no lease, writes nothing, and calls no model, tool or step. */
 export async function checkRuns(
   agents: readonly Runnable[],
   store: Store,
