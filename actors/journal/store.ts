@@ -98,7 +98,7 @@ export interface RunQuery {
   readonly waiting?: boolean;
   /** The run has each of them, in its id, its user's id or what is `shown`. They are in lower case. */
   readonly words?: readonly string[];
-  /** Only the latest root of each session. */
+  /** Only the latest root of each session. It comes with a `tenantId` and a `userId`. */
   readonly lastTurns?: boolean;
 }
 
@@ -204,7 +204,7 @@ export interface StoreConnection {
 
   /** It shows every append that was made before the call. */
   list(query: RunQuery): Promise<IdPage>;
-  /** Sums the model calls in the period. Without this, or if it gives nothing, the runtime reads the journals. */
+  /** Sums the model calls in the period, perhaps in parts. Without this, or if it gives nothing, journals are read. */
   usage?(query: UsageQuery): Promise<UsageSum[] | undefined>;
   /** Runs whose `dueAt` has come, by `rank` and then by first append. Giving one in vain is harmless. */
   due(query: DueQuery): Promise<DueRun[]>;

@@ -20,12 +20,13 @@ export function conditionsOf(query: RunQuery, sql: Sql): string[] {
   conditions.push(...between("runs.created_at", since, until, sql));
   if (query.roots) conditions.push("runs.is_child = 0");
   if (query.waiting) conditions.push("runs.is_waiting = 1");
-  if (query.lastTurns)
+  if (query.lastTurns) {
+    const whose = equalities({ tenant_id, user_id }, sql, "later");
     conditions.push(`runs.session_id IS NOT NULL AND NOT EXISTS (
       SELECT 1 FROM ${sql.prefix}runs later
-      WHERE later.session_id = runs.session_id AND later.user_id IS NOT DISTINCT FROM runs.user_id
-        AND later.tenant_id IS NOT DISTINCT FROM runs.tenant_id AND later.is_child = 0
+      WHERE ${["later.session_id = runs.session_id", "later.is_child = 0", ...whose].join(" AND ")}
         AND (later.created_at, later.key) > (runs.created_at, runs.key) LIMIT 1 OFFSET 0)`);
+  }
   return conditions;
 }
 
@@ -89,9 +90,9 @@ export function toUsageSums(
     });
 }
 
-function equalities(columns: Record<string, string | null | undefined>, sql: Sql): string[] {
+function equalities(columns: Record<string, string | null | undefined>, sql: Sql, table = "runs"): string[] {
   return Object.entries(columns).flatMap(([name, value]) =>
-    value === undefined ? [] : `runs.${name} ${value === null ? "IS NULL" : `= ${sql.bind(sql.toKey(value))}`}`,
+    value === undefined ? [] : `${table}.${name} ${value === null ? "IS NULL" : `= ${sql.bind(sql.toKey(value))}`}`,
   );
 }
 

@@ -1,11 +1,11 @@
 import fc from "fast-check";
-import { agent, graph, memoryStore, policy, rules, tool, workflow } from "troupe";
+import { agent, graph, memoryStore, policy, rules, sqliteStore, tool, workflow } from "troupe";
 import { scriptedModel } from "troupe/testing";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { chatting, summaryOf, words } from "../support/context.ts";
 import { durableStores } from "../support/each-store.ts";
 import { approving, caller } from "../support/tree.mjs";
-import { collect, gate, start } from "../support/world.ts";
+import { collect, gate, recordingLogger, scratchStorePath, start } from "../support/world.ts";
 
 const usage = { inputTokens: 10, outputTokens: 2 };
 const echo = agent({
@@ -205,6 +205,17 @@ describe.each([inMemory, ...durableStores()])("on $name", ({ make }) => {
     const at = Object.fromEntries(live);
     expect(at["tool.finished"] - at["tool.started"]).toBeGreaterThanOrEqual(25);
   });
+});
+
+test("a report on more calls than SQLite sums at once counts each once", async () => {
+  const store = sqliteStore(scratchStorePath());
+  const runtime = await start({ agents: [echo], store });
+  const { id } = await runtime.run(echo, "Hi");
+  const connection = await store.open({ owner: "test", leaseMs: 60_000, log: recordingLogger() });
+  const call = (_, n) => ({ type: "recorded", key: "k", model: { id: "m", ms: 0, usage, at: Math.floor(n / 7) } });
+  await connection.append(id, (await connection.read(id, 0)).head, Array.from({ length: 12_000 }, call));
+  await connection.close();
+  expect(await runtime.usage({ until: 2000 })).toEqual([{ inputTokens: 120_000, outputTokens: 24_000 }]);
 });
 
 test("a time that is not one is refused, with an example", async () => {

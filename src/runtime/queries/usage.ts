@@ -25,7 +25,12 @@ export type UsageRow<Field extends UsageField = UsageField> = { readonly [Name i
 
 /** Rows are sorted by their fields, in the order of `by`. */
 export async function reportUsage(query: UsageQuery, store: StoreConnection, log: Log): Promise<UsageRow[]> {
-  const sums = (await store.usage?.(query)) ?? (await sumJournals(query, store, log));
+  const groups = new Map<string, UsageSum>();
+  for await (const part of (await store.usage?.(query)) ?? callsInJournals(query, store, log)) {
+    const key = JSON.stringify(part.group);
+    groups.set(key, add(part, groups.get(key)));
+  }
+  const sums = [...groups.values()];
   if (sums.length === 0 && query.by.length === 0) return [{ inputTokens: 0, outputTokens: 0 }];
   return sums.sort(byGroup).map(({ group, inputTokens, outputTokens, costUsd }) => {
     const fields = query.by.flatMap((field, n) => {
@@ -37,17 +42,30 @@ export async function reportUsage(query: UsageQuery, store: StoreConnection, log
   });
 }
 
+function add(a: UsageSum, b: UsageSum | undefined): UsageSum {
+  if (!b) return a;
+  return {
+    group: a.group,
+    inputTokens: a.inputTokens + b.inputTokens,
+    outputTokens: a.outputTokens + b.outputTokens,
+    costUsd: a.costUsd === undefined ? b.costUsd : a.costUsd + (b.costUsd ?? 0),
+  };
+}
+
 function byGroup({ group: a }: UsageSum, { group: b }: UsageSum): number {
   const n = a.findIndex((value, index) => value !== b[index]);
   return n < 0 ? 0 : (a[n] ?? "") < (b[n] ?? "") ? -1 : 1;
 }
 
 /** For a store with no index of model calls. A session's own calls are those that summarised it. */
-async function sumJournals(query: UsageQuery, store: StoreConnection, log: Log): Promise<UsageSum[]> {
+async function* callsInJournals(query: UsageQuery, store: StoreConnection, log: Log): AsyncGenerator<UsageSum> {
   const { by, since = 0, until = Number.POSITIVE_INFINITY, tenantId, userId } = query;
-  const sums = new Map<string, UsageSum>();
+  // On NATS, a session whose log has been replaced may be on two pages.
+  const sessions = new Set<string>();
   for (const kind of ["run", "session"] as const) {
     for await (const id of idsOf(store, { kind, tenantId, userId, until: kind === "run" ? query.until : undefined })) {
+      if (sessions.has(id)) continue;
+      if (kind === "session") sessions.add(id);
       await setImmediate();
       const { entries = [] } = await readJournal(store, id).catch((error) => {
         if (!isTroupeError(error) || error.code === "STORE_FAILED") throw error;
@@ -59,17 +77,8 @@ async function sumJournals(query: UsageQuery, store: StoreConnection, log: Log):
       for (const { at, agent = owner.agent, model, ...used } of modelUsesIn(entries)) {
         if (at < since || at >= until) continue;
         const fields = { tenantId: owner.tenantId, userId: owner.userId, agent, model, day: Math.floor(at / DAY_MS) };
-        const group = by.map((field) => fields[field]);
-        const key = JSON.stringify(group);
-        const { inputTokens = 0, outputTokens = 0, costUsd } = sums.get(key) ?? {};
-        sums.set(key, {
-          group,
-          inputTokens: inputTokens + used.inputTokens,
-          outputTokens: outputTokens + used.outputTokens,
-          costUsd: used.costUsd === undefined ? costUsd : (costUsd ?? 0) + used.costUsd,
-        });
+        yield { ...used, group: by.map((field) => fields[field]) };
       }
     }
   }
-  return [...sums.values()];
 }

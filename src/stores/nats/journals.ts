@@ -13,7 +13,7 @@ import { StoredMessage } from "./stored-message.ts";
 const EXPECTED = "Nats-Expected-Last-Subject-Sequence";
 const WRONG_LAST_SEQUENCE = 10071;
 /** What a message must leave free for its headers. */
-const HEADER_ROOM = 16 * 1024;
+const HEADER_ROOM = 32 * 1024;
 const MAX_LABELS_KEPT = 10_000;
 /** So many appends are asked for one by one. For a longer journal it pays to set up a consumer. */
 const SHORT_READ = 12;

@@ -1,4 +1,12 @@
-import type { Head, IdPage, RunQuery, Summary } from "../../../actors/index.ts";
+import {
+  type Created,
+  type Head,
+  type IdPage,
+  MAX_READ_BYTES,
+  type RunQuery,
+  type Summary,
+} from "../../../actors/index.ts";
+import { unless } from "../../../machines/error.ts";
 import { filterFor } from "../indexing.ts";
 import { toIdPage } from "../sql-queries.ts";
 import { tokenOf } from "./connect.ts";
@@ -19,6 +27,8 @@ const EVERY = "all";
 const WAITING = "waiting";
 /** The most hints that are read at once. */
 const MAX_WINDOW = 4000;
+/** How many runs a migration lists at once. */
+const OLDER_AT_ONCE = 500;
 
 function userToken(userId: string | null | undefined): string {
   return typeof userId === "string" ? tokenOf(userId) : "none";
@@ -31,6 +41,10 @@ function mayWait({ summary }: Label): boolean {
 
 function tenantList(tenantId: string): string {
   return `tenant-${tokenOf(tenantId)}`;
+}
+
+function sessionList(sessionId: string): string {
+  return `session-${tokenOf(sessionId)}`;
 }
 
 /**
@@ -48,8 +62,9 @@ export class RunIndex {
 
   /** Lists a journal that has just begun. */
   async addNew(label: Label): Promise<void> {
-    const { tenantId } = label.summary;
-    await Promise.all([this.add(label, EVERY), tenantId !== undefined && this.add(label, tenantList(tenantId))]);
+    const { tenantId, sessionId } = label.summary;
+    const lists = [EVERY, tenantId && tenantList(tenantId), sessionId && sessionList(sessionId)];
+    await Promise.all(lists.map((list) => list && this.add(label, list)));
   }
 
   /** Lists a run under its status, and among those that wait if it does. Gives the first hint's sequence number. */
@@ -58,12 +73,24 @@ export class RunIndex {
     return hint;
   }
 
-  /** Lists the runs of 0.1.0 that may be waiting. */
+  /** Lists the runs of 0.1.0 under their sessions, which only their journals name, and those that may be waiting. */
   async addOlder(): Promise<void> {
-    for (const status of ["PAUSED", "RUNNING", "READY"]) {
-      const labels = await this.#labelsIn(status);
-      await Promise.all(labels.filter(mayWait).map((label) => this.add(label, WAITING)));
-    }
+    const sessionOf = async (id: string): Promise<string | undefined> => {
+      const page = await this.#journals.read<Created>(id, 0, MAX_READ_BYTES).catch(unless("UNREADABLE_RUN"));
+      return page?.entries[0]?.sessionId;
+    };
+    let cursor: string | undefined;
+    do {
+      const page = await this.list({ order: "oldest", limit: OLDER_AT_ONCE, cursor });
+      const labels = await Promise.all(page.ids.map((id) => this.#journals.labelOf(id)));
+      for (const label of labels) {
+        if (!label || label.summary.createdAt !== undefined) continue;
+        const sessionId = await sessionOf(label.id);
+        if (sessionId !== undefined) await this.add(label, sessionList(sessionId));
+        if (mayWait(label)) await this.add(label, WAITING);
+      }
+      cursor = page.cursor;
+    } while (cursor !== undefined);
   }
 
   /** Gives the hint's sequence number. */
@@ -79,12 +106,13 @@ export class RunIndex {
 
   /** A stream can only be read forwards, so this reads wider and wider windows of it, further and further along. */
   async list(query: RunQuery): Promise<IdPage> {
-    const { kind = "run", status, agent, tenantId, userId, limit, cursor } = query;
+    const { kind = "run", status, agent, tenantId, userId, sessionId, limit, cursor } = query;
     const link = this.#link;
-    const changing = query.waiting ? WAITING : status;
+    const session = sessionId && sessionList(sessionId);
+    const changing = session ? undefined : query.waiting ? WAITING : status;
     const filter = this.#subjectOf(
       kind,
-      changing ?? (tenantId ? tenantList(tenantId) : EVERY),
+      session || changing || (tenantId ? tenantList(tenantId) : EVERY),
       agent === undefined ? "*" : tokenOf(agent),
       userId === undefined ? "*" : userToken(userId),
     );
@@ -124,23 +152,16 @@ export class RunIndex {
     return toIdPage([...found], limit);
   }
 
-  /** The runs in one status that an owner still has. */
+  /** The runs in one status that an owner still has. Hints of unfinished runs are few, since each goes when its run moves on. */
   async ownedBy(owner: string, status: string): Promise<Label[]> {
-    return (await this.#labelsIn(status, owner)).filter((label) => label.summary.owner === owner);
-  }
-
-  /** Hints of unfinished runs are few, since each goes when its run moves on. */
-  async #labelsIn(status: string, owner?: string): Promise<Label[]> {
     const link = this.#link;
     const filter = this.#subjectOf("run", status, "*", "*");
     const { state } = await link.persist(() => link.manager.streams.info(link.layout.index));
     const range = { stream: link.layout.index, filter, start: 1, end: state.last_seq + 1 };
     const messages = state.last_seq === 0 ? [] : ((await link.persist(() => readRange(link, range))) ?? []);
-    const hints = messages
-      .map((message) => message.json<Hint>())
-      .filter((hint) => hint.owner === (owner ?? hint.owner));
+    const hints = messages.map((message) => message.json<Hint>()).filter((hint) => hint.owner === owner);
     const labels = await Promise.all(hints.map(({ id }) => this.#journals.labelOf(id)));
-    return labels.filter((label) => label !== undefined);
+    return labels.filter((label): label is Label => label?.summary.owner === owner);
   }
 
   /** The summary of a hint's journal, if the hint holds. One that `isChanging` holds for only one summary. */

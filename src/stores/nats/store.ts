@@ -66,7 +66,7 @@ export function natsStore(given: NatsStoreOptions = {}): Store {
         const staysOlder = older.length > 0 && storeOptions.readsOnly === true;
         if (!storeOptions.readsOnly) warnUnlessFlushing(nats.info, link.log);
         connection = new NatsStoreConnection(link, staysOlder);
-        if (older.length > 0 && !staysOlder) await migrate(link, older, connection.indexOlderRuns);
+        if (older.length > 0 && !staysOlder) await migrate(link, older, connection.indexOlderRuns.bind(connection));
         return await connection.start();
       } catch (error) {
         await (connection ?? nats).close();
@@ -112,7 +112,11 @@ class NatsStoreConnection implements StoreConnection {
     return this;
   }
 
-  readonly indexOlderRuns = (): Promise<void> => this.#index.addOlder();
+  /** 0.1.0 may have stopped before it had listed its last runs. */
+  async indexOlderRuns(): Promise<void> {
+    await this.#indexer.upToDate(0);
+    await this.#index.addOlder();
+  }
 
   get sharedQueue(): SharedQueue {
     return this.#queue;
@@ -146,7 +150,9 @@ class NatsStoreConnection implements StoreConnection {
 
   async list(query: RunQuery): Promise<IdPage> {
     await this.#indexer.upToDate().catch(unreadable);
-    return this.#index.list(this.#isOlder ? { ...query, waiting: false } : query).catch(unreadable);
+    // Those two lists are made by the migration.
+    const known = this.#isOlder ? { ...query, waiting: false, sessionId: undefined } : query;
+    return this.#index.list(known).catch(unreadable);
   }
 
   /** A process that died while it erased has left the rest to the indexer. */

@@ -1,3 +1,4 @@
+import { setImmediate } from "node:timers/promises";
 import type { IdPage, RunQuery, UsageQuery, UsageSum } from "../../../actors/index.ts";
 import { ANY_WORD, soughtWords } from "../indexing.ts";
 import {
@@ -10,6 +11,9 @@ import {
   usageStatement,
 } from "../sql-queries.ts";
 import type { Database } from "./database.ts";
+
+/** About how many model calls are summed at once. */
+const SLICE = 5000;
 
 type Row = [id: string, key: number];
 
@@ -75,7 +79,17 @@ export function listOlderIds(db: Database, query: RunQuery): IdPage {
   return toIdPage(query.tenantId ? [] : rows, limit);
 }
 
-export function sumUsage(db: Database, query: UsageQuery): UsageSum[] {
-  const rows = select<unknown[]>(db, (sql) => usageStatement(query, sql));
-  return toUsageSums(rows, query);
+/** SQLite holds up the event loop while it sums, so a report on everyone is made a slice of time at a time. */
+export async function sumUsage(db: Database, query: UsageQuery): Promise<UsageSum[]> {
+  const { tenantId, userId, until: end = Number.POSITIVE_INFINITY } = query;
+  const sliceEnd = db.prepare(`SELECT at FROM model_calls WHERE at > ? ORDER BY at LIMIT 1 OFFSET ${SLICE}`).pluck();
+  const parts: UsageSum[][] = [];
+  for (let since = query.since ?? 0; since < end; await setImmediate()) {
+    const next = (tenantId ?? userId) ? undefined : (sliceEnd.get(since) as number | undefined);
+    const slice = { ...query, since, until: Math.min(next ?? end, end) };
+    const rows = select<unknown[]>(db, (sql) => usageStatement(slice, sql));
+    parts.push(toUsageSums(rows, query));
+    since = slice.until;
+  }
+  return parts.flat();
 }

@@ -23,7 +23,7 @@ const QUERY_SCHEMA = `
   CREATE INDEX runs_by_agent ON runs (agent, created_at);
   CREATE INDEX runs_by_user ON runs (user_id, kind, created_at) WHERE user_id IS NOT NULL;
   CREATE INDEX runs_by_tenant ON runs (tenant_id, kind, created_at) WHERE tenant_id IS NOT NULL;
-  CREATE INDEX runs_by_session ON runs (session_id, created_at) WHERE session_id IS NOT NULL;
+  CREATE INDEX runs_by_session ON runs (session_id, user_id, tenant_id, created_at) WHERE session_id IS NOT NULL;
   CREATE INDEX runs_turns ON runs (tenant_id, user_id, created_at) WHERE session_id IS NOT NULL;
   CREATE INDEX runs_waiting ON runs (created_at) WHERE is_waiting = 1;
   CREATE TABLE new_words (run INTEGER PRIMARY KEY, list TEXT NOT NULL);

@@ -214,7 +214,7 @@ class SqliteConnection implements StoreConnection {
     db.close();
   }
 
-  #query<Result>(work: () => Result): Promise<Result> {
+  #query<Result>(work: () => Result | Promise<Result>): Promise<Result> {
     return whenFree(work).catch((error) => {
       throw toTroupeError(error, "STORE_FAILED", `Cannot read the store at ${this.#parts.db.name}`);
     });
