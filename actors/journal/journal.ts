@@ -307,7 +307,7 @@ export class Journal {
   #tell(entry: Entry, own: boolean): void {
     const before = this.#stored.stage;
     this.#stored = advance(this.#stored, entry);
-    this.#toldAt = Math.max(this.#toldAt, timeOf(entry));
+    if (entry.type !== "step.skipped") this.#toldAt = Math.max(this.#toldAt, timeOf(entry));
     const fact = { entry, position: ++this.#position, at: this.#toldAt, before, after: this.#stored.stage };
     this.#host.tell(fact, this.state, own);
   }
@@ -325,9 +325,11 @@ export class Journal {
     let showsMore = !this.exists;
     let asks = false;
     for (const entry of batch) {
-      if (entry.type === "recorded") showsMore ||= entry.key === passedKey;
-      else if (entry.type === "run.succeeded" || entry.type === "run.failed") showsMore = true;
-      else if (entry.type !== "step.skipped") asks ||= QUESTION_ENTRIES.has(entry.type);
+      const { type } = entry;
+      if (type === "step.skipped") continue;
+      showsMore ||=
+        type === "run.succeeded" || type === "run.failed" || (type === "recorded" && entry.key === passedKey);
+      asks ||= QUESTION_ENTRIES.has(type);
     }
     const hasChanged = standing !== this.#stored || showsMore || (asks && !this.state.created.parent);
     return hasChanged ? this.#summaryAt(standing, batch, showsMore) : undefined;

@@ -117,9 +117,11 @@ export class RunState {
   apply(entry: Entry): void {
     const before = this.standing;
     if (before.stage.final) return;
-    if (entry.type !== "step.skipped") this.bytes += bytesOf(entry);
+    if (entry.type !== "step.skipped") {
+      this.bytes += bytesOf(entry);
+      this.latestAt = Math.max(this.latestAt, timeOf(entry));
+    }
     this.#order++;
-    this.latestAt = Math.max(this.latestAt, timeOf(entry));
     const standing = advance(before, entry);
     if (standing.stage !== before.stage) this.#moved(entry as TransitionEntry);
     else this.#note(entry);
