@@ -161,6 +161,8 @@ export class Coroutine {
     const { stored } = waiter;
     if (stored?.order !== undefined) this.#offer(stored.order, () => this.#give(waiter, slot));
     else this.#waiters.set(waiter, slot);
+    // One that has lost a race may hold a signal, which must not be overtaken by the next.
+    if (!stored && request.kind === "signal") this.#withdrawIdle((other) => other.tool === request.tool);
     // Its time runs from now, whenever it comes to be awaited.
     if (!stored || request.kind === "approval") waiter.put();
     this.#schedule();
@@ -279,16 +281,19 @@ export class Coroutine {
     }
   }
 
-  /** A signal that was meant for a wait which is withdrawn goes back to the queue. A person's question stays. */
   #keepAwaitedOpen(): void {
-    const idle: Waiter[] = [];
-    for (const [waiter, { promise }] of this.#waiters) {
-      if (promise.isAwaited) waiter.put();
-      else if (waiter.request.kind !== "approval") idle.push(waiter);
-    }
+    this.#withdrawIdle(() => true);
+    for (const [waiter, { promise }] of this.#waiters) if (promise.isAwaited) waiter.put();
+  }
+
+  /** A signal that was meant for a wait which is withdrawn goes back to the queue. A person's question stays. */
+  #withdrawIdle(isConcerned: (request: WaitRequest) => boolean): void {
+    const idle = [...this.#waiters].filter(
+      ([{ request }, { promise }]) => request.kind !== "approval" && isConcerned(request) && !promise.isAwaited,
+    );
     withdraw(
       this.context,
-      idle.map(({ stored }) => stored),
+      idle.map(([{ stored }]) => stored),
     );
   }
 

@@ -1,6 +1,14 @@
-import { type ErrorInfo, errorFrom, isTroupeError, messageOf, toErrorInfo } from "../../machines/error.ts";
+import {
+  type ErrorInfo,
+  errorFrom,
+  isTroupeError,
+  messageOf,
+  toErrorInfo,
+  toTroupeError,
+} from "../../machines/error.ts";
 import { spawnRun } from "../children/children.ts";
 import { idempotencyKeyOf } from "../effects/doubts.ts";
+import { fingerprintOf } from "../effects/fingerprint.ts";
 import type { Codec, TaskEntry } from "../journal/entries.ts";
 import type { RunState } from "../journal/run-state.ts";
 import { stepIdOf, WORKFLOW_CALL } from "../journal/task-view.ts";
@@ -8,11 +16,14 @@ import { elapsedMs, type RunContext, WAITING, type Waiting } from "../steps/run-
 import type { Action, CallOutcome } from "./action.ts";
 import { type Attempt, attempt, type Trial } from "./attempt.ts";
 import { Coroutine, type Ended } from "./coroutine.ts";
-import { type NestedRequest, nestedChild, spawnKey } from "./nested.ts";
+import { type NestedChild, type NestedRequest, nestedChild, spawnKey } from "./nested.ts";
 import { perform } from "./perform.ts";
 import { Rehearsal } from "./rehearsal.ts";
 
 type TaskEnd = Omit<Extract<TaskEntry, { type: "task.finished" }>, "type" | "task" | "ms">;
+
+/** What a step or a child comes to. A child that has not succeeded is still a result, but one that a fork tries again. */
+type TaskOutcome = CallOutcome & { readonly failure?: ErrorInfo | undefined };
 
 /** A workflow's function, given its context. */
 type WorkflowBody = (walk: WorkflowWalk, trial: Trial) => unknown;
@@ -94,9 +105,9 @@ export class WorkflowWalk {
   }
 
   child(request: NestedRequest): Promise<unknown> {
-    const { key, join } = nestedChild(this.coroutine, request);
-    if (!this.#context.run.tasks.ended.has(key)) this.#context.checkAgent(request.agent);
-    return this.#task(key, () => join().then((value) => (value === WAITING ? WAITING : { type: "result", value })));
+    const child = nestedChild(this.coroutine, request);
+    if (!this.#context.run.tasks.ended.has(child.key)) this.#context.checkAgent(request.agent);
+    return this.#task(child.key, () => outcomeOf(this.#context, child), "child");
   }
 
   /** It is an idempotent step, so that a fork knows that it has happened. */
@@ -110,6 +121,8 @@ export class WorkflowWalk {
         effect: "idempotent",
         args: context.codec.encode(request.input, "The input"),
         isTask: true,
+        // No other call is a repeat of it.
+        prints: [`${context.run.created.agent} ${call} ${fingerprintOf(request.input)}`],
         timeoutMs: Number.POSITIVE_INFINITY,
         execute: () => spawnRun(context, idempotencyKeyOf(context.run, call), request),
       };
@@ -121,12 +134,13 @@ export class WorkflowWalk {
     const action = this.#context.run.tasks.ended.has(id) ? undefined : actionFor(id);
     const work = (): Promise<CallOutcome | Waiting> =>
       perform(this.#context, action as Action, new StepPerformer(trial));
-    return this.#task(id, work, action?.effect !== "read");
+    return this.#task(id, work, action?.effect === "read" ? "read" : "effect");
   }
 
-  #task(id: string, work: () => Promise<CallOutcome | Waiting>, isEffect = false): Promise<unknown> {
+  #task(id: string, work: () => Promise<TaskOutcome | Waiting>, kind: "read" | "effect" | "child"): Promise<unknown> {
     const context = this.#context;
     const { tasks } = context.run;
+    const stored = (): Ended => this.#stored(id, kind === "child");
     const finish = async (): Promise<Ended | Waiting> => {
       if (context.run.stopping || context instanceof Rehearsal) return WAITING;
       if (!tasks.hasStarted(id)) context.add({ type: "task.started", task: id });
@@ -134,22 +148,23 @@ export class WorkflowWalk {
       const outcome = await work();
       if (outcome === WAITING) return WAITING;
       context.add({ type: "task.finished", task: id, ms: elapsedMs(startedAt), ...this.#toStored(id, outcome) });
-      return this.#stored(id);
+      return stored();
     };
     return this.coroutine.start({
       advance: () => {
-        if (tasks.ended.has(id)) return this.#stored(id);
+        if (tasks.ended.has(id)) return stored();
         const finishing = finish();
+        if (kind !== "effect") return finishing;
         const forget = (): boolean => this.#effects.delete(finishing);
-        if (isEffect) this.#effects.add(finishing);
-        if (isEffect) finishing.then(forget, forget);
+        this.#effects.add(finishing);
+        finishing.then(forget, forget);
         return finishing;
       },
     });
   }
 
   /** An effect that has happened must not look to a `catch` like one that failed, so such a result fails the run. */
-  #toStored(id: string, outcome: CallOutcome): TaskEnd {
+  #toStored(id: string, outcome: TaskOutcome): TaskEnd {
     const context = this.#context;
     if (outcome.type === "error") {
       const { error: thrown, isDoubtful } = outcome;
@@ -161,7 +176,8 @@ export class WorkflowWalk {
     }
     try {
       const what = `Step "${decodeURIComponent(id)}" has run, but its result`;
-      return { status: "succeeded", value: context.codec.encode(outcome.value, what) };
+      const value = context.codec.encode(outcome.value, what);
+      return outcome.failure ? { status: "failed", error: outcome.failure, value } : { status: "succeeded", value };
     } catch (cause) {
       if (!isTroupeError(cause)) throw cause;
       context.add({
@@ -177,21 +193,36 @@ export class WorkflowWalk {
   }
 
   /** The first time too, so that the code takes the same branch after a pause. */
-  #stored(id: string): Ended {
+  #stored(id: string, isChild: boolean): Ended {
     const context = this.#context;
     const { ended, order } = context.run.tasks;
     const outcome = (): Attempt => {
       const { error, value, hasRun } = ended.get(id) ?? {};
       if (error && hasRun) throw errorFrom(error);
       const given = context.codec.decode(value);
-      if (!error) return { type: "result", value: given };
+      if (!error || (isChild && given)) return { type: "result", value: given };
       return { type: "error", error: given ? Object.assign(new Error(error.message), given) : errorFrom(error) };
     };
     return { order: order.get(id) ?? 0, outcome };
   }
 }
 
-/** Once the function has returned, its steps make no further attempt. */
+/** An error is an outcome too, and is stored: a function that has caught it must take the same turn after a pause. */
+async function outcomeOf(context: RunContext, { key, join }: NestedChild): Promise<TaskOutcome | Waiting> {
+  try {
+    const run = await join();
+    if (run === WAITING) return WAITING;
+    // It may have been cancelled along with this run, from another process. An append finds that out.
+    if (run.status === "CANCELLED") await context.commit();
+    return { type: "result", value: run, failure: run.error };
+  } catch (error) {
+    context.throwIfStopped();
+    if (context.isLeaving) return context.leaveToNextOwner(key);
+    return { type: "error", error: toTroupeError(error, "TASK_FAILED", "The child run could not be made") };
+  }
+}
+
+/** Once the function has returned, its steps that have had an attempt make no further one. */
 class StepPerformer {
   readonly seat = undefined;
   readonly stage = { final: false };
@@ -204,7 +235,7 @@ class StepPerformer {
   }
 
   get unwanted(): boolean {
-    return this.#walk.isOver;
+    return this.#walk.isOver && this.attempt !== undefined;
   }
 }
 

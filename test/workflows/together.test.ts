@@ -48,7 +48,7 @@ test.each(["a step", "a child"])(
   },
 );
 
-test.each(["itself"])("a fork has the signals that its origin had yet to receive, in %s", async (where) => {
+test.each(["itself", "a child"])("a fork has the signals that its origin had yet to receive, in %s", async (where) => {
   let isMended = false;
   const taking = flow(async (_, context) => {
     await context.receive("go");
@@ -195,6 +195,38 @@ test("steps can be added, removed and moved around a run that waits", async () =
   expect([(await ended(runtime, id)).status, done]).toEqual(["SUCCEEDED", ["a", "b", "c", "new", "last"]]);
 });
 
+test.each([
+  ["alone", {}],
+  ["in a session", { sessionId: "s" }],
+])("a step and a spawn that the function does not wait for are made, %s", async (_, options) => {
+  const paid = [];
+  const later = flow(() => "done", "later");
+  const hasty = flow((_, context) => {
+    void context.step("pay", () => paid.push(7));
+    void context.spawn(later, {});
+  });
+  const runtime = await start({ agents: [hasty, later] });
+  await runtime.run(hasty, {}, options);
+  expect([paid, (await runtime.list({ agent: "later" })).runs.length]).toEqual([[7], 1]);
+});
+
+test("a child that could not be made stays so after a pause", async () => {
+  const seen = [];
+  const child = flow(() => "made", "child");
+  const trying = flow(async (_, context) => {
+    seen.push(await context.run({ name: "child", version: "2" }, {}).catch(({ code }) => code));
+    await context.receive("go");
+  });
+  const store = memoryStore();
+  const first = await start({ store, agents: [trying, child] });
+  const { id } = await first.run(trying, {});
+  await first.close();
+  const second = await start({ store, agents: [trying, workflow({ name: "child", version: "2", run: () => "made" })] });
+  await second.signal(id, "go");
+  await ended(second, id);
+  expect([...new Set(seen)]).toEqual(["UNKNOWN_VERSION"]);
+});
+
 test("the workflow's own context is refused inside a step, where a later walk would not count it", async () => {
   const muddled = flow((_, context) =>
     context.step("inner", () => delay(1).then(async () => await context.receive("x", { timeoutMs: 0 })), {
@@ -203,4 +235,27 @@ test("the workflow's own context is refused inside a step, where a later walk wo
   );
   const run = await (await start({ agents: [muddled] })).run(muddled, {});
   expect(run.error).toEqual({ code: "INVALID_OPTION", message: expect.stringContaining("that the step is given") });
+});
+
+test("a cancel from another process is not taken for a child's outcome", async () => {
+  const [store, held, seen] = [memoryStore(), gate(), []];
+  const child = flow(
+    (_, context) => context.step("hold", () => held.open() ?? gate().opened, { effect: "read" }),
+    "child",
+  );
+  const parent = flow(async (_, context) => seen.push((await context.run(child, {})).status));
+  // The owner hears late of what is done to the parent.
+  const open = async (options) => {
+    const inner = await store.open(options);
+    const watch = (id, ...rest) => (id === "it" ? () => {} : inner.watch(id, ...rest));
+    return new Proxy(inner, {
+      get: (_, name) => (name === "watch" ? watch : (inner[name]?.bind?.(inner) ?? inner[name])),
+    });
+  };
+  const owner = await start({ store: { open }, agents: [parent, child] });
+  await owner.spawn(parent, {}, { id: "it" });
+  await held.opened;
+  await (await start({ store, agents: [] })).cancel("it");
+  await delay(20);
+  expect(seen).toEqual([]);
 });
