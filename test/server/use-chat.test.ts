@@ -3,11 +3,13 @@ import {
   lastAssistantMessageIsCompleteWithToolCalls as afterTools,
   validateUIMessages,
 } from "ai";
+import fc from "fast-check";
 import { agent, graph, policy, rules, sqliteStore, TroupeError, tool, workflow } from "troupe";
 import { scriptedModel } from "troupe/testing";
 import { expect, test, vi } from "vitest";
 import { z } from "zod";
 import { chatDesk, heldReply, plain, useChat } from "../support/chat.ts";
+import { durableStores } from "../support/each-store.ts";
 import { refusal, served } from "../support/http.ts";
 import { scratchStorePath } from "../support/world.ts";
 
@@ -178,6 +180,34 @@ test.each(
   await waitFor(() => expect([chat.status, chat.lastMessage.metadata.status]).toEqual(["ready", "SUCCEEDED"]));
   expect(textsOf(chat.lastMessage).at(-1)).toBe("All done.");
   await expectSameEverywhere(chat, server, boss, "boss");
+});
+
+test("whatever the model says and calls, and whether or not it is held back, all three ways agree", async () => {
+  const words = fc.array(fc.constantFrom("a", "ab", " ", "\n", "é"), { maxLength: 3 });
+  const reply = fc.record({ deltas: words, reasoning: fc.constantFrom(undefined, "Hm.") });
+  const step = fc.tuple(reply, fc.array(fc.constantFrom("a", "b", "unknown"), { minLength: 1, maxLength: 3 }));
+  const agree = fc.asyncProperty(fc.array(step, { maxLength: 3 }), reply, fc.boolean(), async (steps, last, isHeld) => {
+    const script = steps.map(([said, names]) => ({ ...said, toolCalls: calls(...names).toolCalls }));
+    const hooks = isHeld ? { post: [(answer) => answer] } : undefined;
+    const { server, ann } = await served([talker([...script, last], { tools: [slow("a", 1), slow("b", 0)], hooks })]);
+    const chat = useChat(server, "ann");
+    await chat.sendMessage({ text: "Go" });
+    expect(chat.error).toBeUndefined();
+    await expectSameEverywhere(chat, server, ann);
+  });
+  await fc.assert(agree, { seed: 1, numRuns: 40 });
+});
+
+test.each(durableStores())("a chat is regenerated, read, renamed and deleted on $name", async ({ make }) => {
+  const { server, ann } = await served([talker(() => "Hello.")], {}, { store: make().store });
+  const chat = useChat(server, "ann");
+  await chat.sendMessage({ text: "Hi" });
+  await chat.regenerate();
+  await expectSameEverywhere(chat, server, ann);
+  await ann.post("/v1/sessions/chat-1/rename", { title: "Greetings" });
+  expect((await ann.get("/v1/sessions")).body.sessions).toMatchObject([{ title: "Greetings" }]);
+  expect((await (await ann.send("/v1/sessions/chat-1", { method: "DELETE" })).json()).deleted).toHaveLength(2);
+  expect(await historyOf(ann)).toEqual([]);
 });
 
 test("a message that is turned away gives the reason", async () => {

@@ -65,6 +65,8 @@ export class AnswerView {
   #turn = 0;
   /** Reasoning cannot be caught up on, so up to this turn it is taken whole from the journal. */
   readonly #lastTurnMissed: number;
+  /** A model has replied since the latest delta or call, so the next delta may be an answer that was held back. */
+  #hasReplied = false;
   /** Texts that came from the journal. A late reader's first delta may have them again. */
   #unheard: string[] = [];
 
@@ -77,6 +79,7 @@ export class AnswerView {
 
   lacks(event: RunEvent): boolean {
     const { state } = this;
+    if (event.type === "text.delta") return this.#hasReplied && event.runId === state.id;
     if (event.id === undefined || state.standing.stage.final) return false;
     if (event.type === "run.settled") return event.run.status === "SUCCEEDED";
     const turn = "callId" in event ? turnOfCall(event.callId) : undefined;
@@ -99,6 +102,9 @@ export class AnswerView {
       case "reasoning.delta":
         // Policies do not read the reasoning that is stored, so history could not show it.
         if (this.#turn >= this.#lastTurnMissed && !isUnderPolicies(this.state)) this.#write("reasoning", event.text);
+        break;
+      case "model.finished":
+        this.#hasReplied = true;
         break;
       case "text.reset":
         this.#unheard = [];
@@ -170,6 +176,7 @@ export class AnswerView {
     const reply = turn > this.#turn && replyOf(this.state, turn);
     if (!reply) return;
     this.#turn = turn;
+    this.#hasReplied = false;
     if (!this.#draft.text && !this.#draft.json && reply.text) this.#unheard.push(reply.text);
     this.#retract(["output"]);
     this.#complete("reasoning", reply.reasoning ?? "");
@@ -195,11 +202,7 @@ export class AnswerView {
     if (run.status !== "SUCCEEDED") return this.#retract(["reasoning", "text", "output"], run);
 
     const { output, sources = [] } = run;
-    const last = replyOf(this.state, countReplies(this.state));
-    // The reasoning behind an answer that was then rewritten may tell what was taken out.
-    const said = this.#isStructured ? objectSoFar(last?.text ?? "") : last?.text;
-    if (last?.toolCalls.length === 0 && isDeepStrictEqual(said, output))
-      this.#complete("reasoning", last.reasoning ?? "");
+    this.#showReasoningOf(output);
     if (typeof output === "string" && !this.#isStructured) this.#complete("text", output);
     else {
       this.#retract(["text"]);
@@ -209,7 +212,20 @@ export class AnswerView {
       this.#add({ type: "source", id: idWithin(run.id, `source:${index}`), source });
   }
 
+  /** Unless the answer has been rewritten since: then its reasoning may tell what was taken out. */
+  #showReasoningOf(output: unknown): void {
+    const last = replyOf(this.state, countReplies(this.state));
+    const said = this.#isStructured ? objectSoFar(last?.text ?? "") : last?.text;
+    if (last?.toolCalls.length === 0 && isDeepStrictEqual(said, output))
+      this.#complete("reasoning", last.reasoning ?? "");
+  }
+
   #hearText(delta: string): void {
+    if (this.#hasReplied && delta === replyOf(this.state, this.#turn + 1)?.text) {
+      this.#unheard = [];
+      this.#showReasoningOf(delta);
+    }
+    this.#hasReplied = false;
     const text = this.#unheard.length > 0 ? withoutRepeats(delta, this.#unheard.splice(0)) : delta;
     if (!this.#isStructured) return this.#write("text", text);
     const draft = this.#draft;
