@@ -73,8 +73,8 @@ async function history(url: string): Promise<void> {
   console.log(`| Stored runs | ${Object.keys(measures).join(" | ")} |`);
   for (const [index, count] of HISTORIES.entries()) {
     const fill = `WITH made AS (
-        INSERT INTO troupe.runs (id, key, head, kind, agent, user_id, status, owner, rank)
-        SELECT gen_random_uuid(), nextval('troupe.run_keys'), head, kind, agent, n % 10000, status, owner, rank
+        INSERT INTO troupe.runs (id, key, head, kind, agent, user_id, status, owner, rank, created_at)
+        SELECT gen_random_uuid(), nextval('troupe.run_keys'), head, kind, agent, n % 10000, status, owner, rank, created_at
         FROM troupe.runs, generate_series(1, $1) n WHERE id = $2 RETURNING key, head
       ) INSERT INTO troupe.commits SELECT key, head, 0, entries FROM made JOIN troupe.commits USING (head) WHERE run = 1`;
     await sql(url, fill, [count - (HISTORIES[index - 1] ?? 0), id]);
