@@ -3,7 +3,7 @@ import { metrics, trace } from "@opentelemetry/api";
 import { InMemoryMetricExporter, MeterProvider, PeriodicExportingMetricReader } from "@opentelemetry/sdk-metrics";
 import { InMemorySpanExporter, NodeTracerProvider, SimpleSpanProcessor } from "@opentelemetry/sdk-trace-node";
 import { connect, headers } from "nats";
-import { agent, graph, policy, rules, sqliteStore, tool } from "troupe";
+import { agent, graph, policy, rules, sqliteStore, tool, workflow } from "troupe";
 import { natsStore } from "troupe/nats";
 import { serve } from "troupe/server";
 import { scriptedModel } from "troupe/testing";
@@ -216,4 +216,21 @@ test("without an SDK, OpenTelemetry is not loaded", async () => {
     console.log(output, Object.keys(createRequire(import.meta.url).cache).filter((path) => path.includes("@opentelemetry")));`;
   const { stdout } = await project({ "main.mjs": script }).shell(`"${process.execPath}" main.mjs`);
   expect(stdout).toBe("Hi. []\n");
+});
+
+test("a workflow's steps are in one trace, once each, through a pause", async () => {
+  const query = (name) => () => tracer.startActiveSpan(name, (span) => span.end());
+  const order = workflow({
+    name: "order",
+    async run(_, context) {
+      await context.step("invoice", query("first"));
+      await context.sleep("nap", 5);
+      await context.step("ship", query("second"));
+    },
+  });
+  const runtime = await start({ agents: [order] });
+  await runtime.wait((await runtime.run(order, {})).id, { until: "ended" });
+  expect(traces()).toHaveLength(1);
+  const parentsOf = (name) => named(name).map((span) => ancestry(span).at(-2));
+  expect([parentsOf("first"), parentsOf("second")]).toEqual([["task invoice"], ["task ship"]]);
 });
