@@ -38,10 +38,10 @@ function echoingDesk() {
 function clientOf(runtime, options = {}) {
   const authenticate = (request) => JSON.parse(request.headers.get("x-principal"));
   const app = createApp(runtime, { authenticate, token: "operator", ...options });
-  const send = async (principal, path, body = undefined, more = {}) => {
+  const send = async (principal, path, body = undefined, more = {}, method = body ? "POST" : "GET") => {
     const identity = principal ? { "x-principal": JSON.stringify(principal) } : { authorization: "Bearer operator" };
     const headers = { accept: "application/json, text/event-stream", "content-type": "application/json", ...identity };
-    const init = { method: body ? "POST" : "GET", body: JSON.stringify(body), headers: { ...headers, ...more } };
+    const init = { method, body: JSON.stringify(body), headers: { ...headers, ...more } };
     const response = await app.request(path, init);
     const text = await response.text();
     const isJson = response.headers.get("content-type")?.includes("json");
@@ -64,6 +64,10 @@ function bodiesFor(input, target, named, sessionId, id) {
     "/v1/runs/{id}/fork": { repeatEffects: true },
     "/v1/runs/{id}/tasks/{task}/rerun": { repeatEffects: true },
     "/v1/chat/completions": { model: "desk", messages: [{ role: "user", content: input }], user: named },
+    "/v1/ui/{agent}": { id: "chat", messages: [{ id: input, role: "user", parts: [{ type: "text", text: input }] }] },
+    "/v1/ui/{agent}/{chatId}/cancel": {},
+    "/v1/ag-ui/{agent}": { threadId: "chat", runId: "r", messages: [{ id: input, role: "user", content: input }] },
+    "/v1/sessions/{id}/rename": { title: input },
     "/mcp": { jsonrpc: "2.0", id: 1, method: "tools/call", params: { name: "desk", arguments: { input } } },
   };
 }
@@ -118,13 +122,18 @@ test("principals of several tenants make random requests on every route, and fin
       const foreign = (runs) => runs.filter(({ tenantId }) => tenantId !== principal.tenantId);
       const input = isMarked ? `${verb} ${markOf(principal)}` : verb;
       const body = method === "post" ? bodiesFor(input, target, named, sessionId, id)[path] : undefined;
-      expect(method === "get" || body, `a body for ${path}`).toBeTruthy();
-      const address = path.replace("models/{id}", "models/desk").replace("{id}", target.id).replace("{task}", "look");
+      expect(method !== "post" || body, `a body for ${path}`).toBeTruthy();
+      const address = path
+        .replace(/models\/{id}/, "models/desk")
+        .replace("{agent}", "desk")
+        .replace(/(?<=sessions\/){id}|{chatId}/, "chat")
+        .replace("{id}", target.id)
+        .replace("{task}", "look");
       const isTaken = (pair) => paths[path][method].parameters?.some(({ name }) => pair?.startsWith(`${name}=`));
       const query = [filter, named && `tenantId=${named}`].filter(isTaken).join("&");
       const headers = { "x-stainless-retry-count": "1", ...(id && { "idempotency-key": id }) };
 
-      const { status, text } = await send(principal, `${address}?${query}`, body, headers);
+      const { status, text } = await send(principal, `${address}?${query}`, body, headers, method.toUpperCase());
 
       if (status < 300) accepted.add(`${method} ${path}`);
       expect(status).toBeLessThan(500);

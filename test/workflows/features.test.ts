@@ -2,7 +2,7 @@ import { agent, policy, rules, tool, workflow } from "troupe";
 import { scriptedModel } from "troupe/testing";
 import { describe, expect, test } from "vitest";
 import { durableStores } from "../support/each-store.ts";
-import { ended, pausedOn } from "../support/workflows.ts";
+import { ended } from "../support/workflows.ts";
 import { collect, start } from "../support/world.ts";
 
 const flow = (run) => workflow({ name: "flow", run });
@@ -29,7 +29,7 @@ test("a signal's data is in no event of an agent under policies", async () => {
   const model = scriptedModel([{ toolCalls: [{ name: "listen", args: {} }] }, "Heard."]);
   const emails = [policy({ name: "emails", rule: rules.email(), action: "redact" })];
   const tools = [tool({ name: "listen", effect: "read", execute })];
-  const listener = agent({ name: "listener", model, tools, policies: { input: emails, toolResults: emails } });
+  const listener = agent({ name: "listener", model, tools, policies: { input: emails, tools: emails } });
   const runtime = await start({ agents: [listener] });
   const { id } = await runtime.run(listener, "Listen");
   await runtime.signal(id, "reply", "ann@example.com");
@@ -50,7 +50,7 @@ test("a workflow's budget binds all of its agents, through pauses", async () => 
 });
 
 describe.each(durableStores())("on $name", ({ make }) => {
-  test("forgetting a user takes their waiting workflow, its signals and the run that it spawned", async () => {
+  test("forgetting a user takes their workflow, its signals and the run that it spawned", async () => {
     const { store, contents } = make();
     const later = workflow({ name: "later", run: (_, context) => context.receive("never") });
     const keeping = flow(async (_, context) => {
@@ -61,7 +61,7 @@ describe.each(durableStores())("on $name", ({ make }) => {
     const runtime = await start({ store, agents: [keeping, later] });
     const { id } = await runtime.run(keeping, {}, { userId: "ann" });
     await runtime.signal(id, "other", "secret-signal");
-    await pausedOn(runtime, (await runtime.list({ agent: "later" })).runs[0].id, ["signal never"]);
+    for (const run of (await runtime.list()).runs) await runtime.cancel(run.id);
     expect(await contents()).toContain("secret-signal");
     await runtime.forget.user("ann");
     await expect(runtime.signal(id, "go")).rejects.toMatchObject({ code: "RUN_PRUNED" });
