@@ -121,7 +121,15 @@ export {
   taskViews,
   WORKFLOW_CALL,
 } from "./journal/task-view.ts";
-export { BUDGET_MEASURES, type Budget, overrideBudget, tighterBudget, type Usage } from "./journal/usage.ts";
+export {
+  addUsage,
+  BUDGET_MEASURES,
+  type Budget,
+  NO_USAGE,
+  overrideBudget,
+  tighterBudget,
+  type Usage,
+} from "./journal/usage.ts";
 export { waitNameOf } from "./journal/waits.ts";
 export type { Notice, Notify } from "./notices/notice.ts";
 export { Outbox } from "./notices/outbox.ts";
@@ -154,5 +162,6 @@ export type {
 } from "./steps/executor.ts";
 export type { EffectAttempt, EffectProbe } from "./steps/host.ts";
 export { elapsedMs, RunContext, WAITING, type Waiting, WorkClock } from "./steps/run-context.ts";
+export type { Sandbox, SandboxCall, SandboxedRun, SandboxOutcome } from "./steps/sandbox.ts";
 export { type Account, closeModelCall, openModelCall } from "./steps/spending.ts";
 export type { Additions, BaseState, Program, Step, StepResult } from "./steps/step.ts";

@@ -1,5 +1,5 @@
 import type { Effect } from "../../machines/call.ts";
-import type { Encoded } from "../journal/entries.ts";
+import type { CallResult, Encoded } from "../journal/entries.ts";
 import type { SharedEffect } from "../journal/ledger.ts";
 import type { RunState } from "../journal/run-state.ts";
 import { type RunContext, WAITING } from "../steps/run-context.ts";
@@ -47,6 +47,8 @@ export interface Action {
 
 /** What a call comes to. */
 export type CallOutcome = Attempt & {
+  /** In a replay: the old run's result, which has been through hooks and limits already. */
+  readonly stored?: CallResult | undefined;
   /** It ended in an error, and may have happened all the same. */
   readonly isDoubtful?: boolean;
   /** It was not made, because another call had been. Of another user's, or one that is forgotten, no more is told. */

@@ -29,6 +29,11 @@ const INTERRUPTED = "The run was interrupted before the call gave a result.";
  */
 export async function perform(context: RunContext, action: Action, task?: Performer): Promise<CallOutcome | Waiting> {
   const { call, name, effect, args, shown, prints, timeoutMs } = action;
+  const standIn = context.sandbox?.standInFor(context, action);
+  if (standIn) {
+    context.add({ type: "call.started", call, tool: name, effect, args, shown, prints, isTask: task && true });
+    return standIn();
+  }
   const known = context.run.calls.get(call);
   const cutOff = known?.open;
   // One that has waits of its own may be able to go on without its children.

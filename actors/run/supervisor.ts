@@ -51,6 +51,7 @@ export interface SupervisorOptions<Routes extends RoutingExecutor> {
   /** Makes the way from this supervisor's runs to all others. It is called last, on a supervisor that is ready. */
   executorFor(supervisor: Supervisor): Routes;
   readonly probe: EffectProbe | undefined;
+  readonly sandbox?: Host["sandbox"];
   readonly notify: Notify | undefined;
 }
 
@@ -85,6 +86,7 @@ export class Supervisor<Routes extends RoutingExecutor = RoutingExecutor>
   readonly settings: RunLimits;
   readonly executor: Routes;
   readonly probe: EffectProbe | undefined;
+  readonly sandbox: Host["sandbox"];
   readonly effects = new Set<Promise<unknown>>();
   readonly keepAlive = new KeepAlive();
   readonly rejections: Rejections;
@@ -116,6 +118,7 @@ export class Supervisor<Routes extends RoutingExecutor = RoutingExecutor>
     this.inspected = inspect !== undefined;
     this.settings = limits;
     this.probe = options.probe;
+    this.sandbox = options.sandbox;
     this.notify = options.notify;
     this.bus = new EventBus(presenter, log);
     this.rejections = new Rejections(store);

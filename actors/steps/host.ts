@@ -14,6 +14,7 @@ import type { RunState } from "../journal/run-state.ts";
 import type { StoreConnection } from "../journal/store.ts";
 import type { Sessions } from "../sessions/sessions.ts";
 import type { RoutingExecutor } from "./executor.ts";
+import type { Sandbox } from "./sandbox.ts";
 
 export type RunLimits = Readonly<
   Record<
@@ -63,6 +64,7 @@ export interface Host {
   /** Effects that are under way in this process, whether or not their runs still are. */
   readonly effects: Set<Promise<unknown>>;
   readonly probe?: EffectProbe | undefined;
+  readonly sandbox?: Sandbox | undefined;
   /** The version of a child that its parent's code was defined with, although a newer one may take other new runs. */
   calleeVersion(parent: Created, agent: string): string | null | undefined;
   /** The state of a run that this process owns. */

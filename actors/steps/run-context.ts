@@ -17,6 +17,7 @@ import type { Presence } from "../journal/store.ts";
 import type { SessionLog } from "../sessions/session-state.ts";
 import type { Host } from "./host.ts";
 import type { MachineViews } from "./machine-views.ts";
+import type { Sandbox } from "./sandbox.ts";
 import { type Account, accountsOf, noteSpending } from "./spending.ts";
 
 /** What work returns when it cannot go on until a question is answered. */
@@ -79,6 +80,10 @@ export class RunContext {
   /** For the rest of actors/. Its index does not let this out, so no step can reach the store or the scheduler. */
   static hostOf(context: RunContext): Host {
     return context.#host;
+  }
+
+  get sandbox(): Sandbox | undefined {
+    return this.#host.sandbox;
   }
 
   get settings(): Host["settings"] {

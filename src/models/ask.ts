@@ -106,7 +106,7 @@ export function recordedReply(context: RunContext, key: RecordKey<Reply>): Reply
 export async function askModel(
   context: AskContext,
   key: RecordKey<Reply>,
-  first: Model,
+  chosen: Model,
   given: ModelRequest,
   sink?: TextSink,
   onUsage?: (usage: TokenUsage) => void,
@@ -114,6 +114,8 @@ export async function askModel(
   const { log, run } = context;
   context.throwIfStopped();
   context.onActivity?.("thinking");
+  const { sandbox } = context as Partial<RunContext>;
+  const first = sandbox ? await sandbox.modelFor(context as RunContext, key, chosen, given) : chosen;
   const whole = filters.get(run)?.(given) ?? given;
   // A reply has yet to pass the policies, and so has what a judge is asked.
   const logsText = log.isLevelEnabled("debug") && !context.isRedacted;

@@ -121,7 +121,10 @@ function confined(custom: CustomStep, internal: object): AgentStep {
     ...(custom as unknown as AgentStep),
     applies: (state) => custom.applies?.(viewOf(state)) !== false,
     async run(state, context) {
-      const result = await custom.run(viewOf(state), contextFor(context));
+      // Only a derived step is known to be safe to run again.
+      const result = await (context.sandbox && !custom.derived
+        ? (context.sandbox.step(context, custom.name, viewOf(state)) as ReturnType<CustomStep["run"]>)
+        : custom.run(viewOf(state), contextFor(context)));
       // An approval that is still open holds the run, whatever the step returns.
       if (context.run.calls.get(call)?.stage.name === "waiting") return WAITING;
       if (result === WAITING) throw new Error("It returned WAITING with no open request for approval.");

@@ -6,6 +6,7 @@ import {
   type Inspect,
   type Log,
   type Notify,
+  type Sandbox,
   type Store,
   type StoreConnection,
   Supervisor,
@@ -64,6 +65,13 @@ const partsSchema = z.object({
   inspect: z.union([shapes.fn, shapes.having("next", "")], "must be a function or an observer").optional(),
 });
 
+/** Keeps a runtime from the world. */
+export interface Isolation {
+  readonly sandbox: Sandbox;
+  /** Gives what runs here in place of a remote agent. */
+  localFor(remote: Runnable): Runnable;
+}
+
 /** What a runtime is made of. */
 export interface RuntimeParts {
   readonly settings: Settings;
@@ -102,7 +110,11 @@ export function servicesFor(
 }
 
 /** Makes a runtime's parts and starts them. If one cannot start, it closes the others again. */
-export async function assemble(options: RuntimeOptions, probe?: EffectProbe): Promise<RuntimeParts> {
+export async function assemble(
+  options: RuntimeOptions,
+  probe?: EffectProbe,
+  isolation?: Isolation,
+): Promise<RuntimeParts> {
   const {
     agents: listed = [],
     store,
@@ -125,6 +137,7 @@ export async function assemble(options: RuntimeOptions, probe?: EffectProbe): Pr
 
   const schedules = scheduled === undefined ? undefined : await Schedule.allOf(scheduled);
   const agents = register(listed);
+  if (isolation) for (const [key, each] of agents) if (isRemote(each)) agents.set(key, isolation.localFor(each));
   const remotes = [...agents.values()].filter(isRemote);
   const modelAgents = [...agents.values()].filter(isAgent);
   if (remotes[0] && !transport) {
@@ -153,6 +166,7 @@ export async function assemble(options: RuntimeOptions, probe?: EffectProbe): Pr
     turns: { contributionOf, cancel },
     executorFor: (own) => new Router(own, remoteExecutors, settings, limits),
     probe,
+    sandbox: isolation?.sandbox,
     notify,
     owner,
     store: connection,

@@ -85,6 +85,10 @@ async function callTool(
   const latest: Latest = { given: undefined };
   const reached = await outcomeOf(request, cleared, setting, context, latest);
   if (reached === WAITING) return WAITING;
+  if (reached.stored) {
+    context.add({ type: "call.finished", call: id, tool: name, result: reached.stored });
+    return reached.stored;
+  }
   const { isDoubtful, earlier } = reached;
   let outcome: Attempt = earlier?.isTold === false ? { type: "result", value: DONE_EARLIER } : reached;
   const ms = elapsedMs(startedAt);

@@ -59,8 +59,10 @@ export const knowledgeView: RunView = {
 export const retrieveKnowledge: AgentStep<KnowledgeState> = {
   name: "retrieve_knowledge",
   applies: ({ agent }) => agent.knowledge.length > 0,
-  async run(state, { signal }) {
-    const passages = await retrieve(state.agent.knowledge, queriesOf(state), state, signal);
+  async run(state, context) {
+    const passages = context.sandbox?.recorded
+      ? (codec.decode(await context.sandbox.recorded(context, RETRIEVAL_KEY))?.passages ?? [])
+      : await retrieve(state.agent.knowledge, queriesOf(state), state, context.signal);
     return { passages, note: `${passages.length} found` };
   },
 };

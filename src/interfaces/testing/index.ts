@@ -5,6 +5,9 @@ export {
   type CrashTestOptions,
   crashTest,
 } from "./crash-test.ts";
+export { type EvalCase, type EvalOptions, type EvalReport, type EvalResult, evaluate } from "./evals/evaluate.ts";
+export { type ReplayOptions, type ReplayReport, type ReplayResult, replay } from "./evals/replay.ts";
+export { type Scored, type Scorer, scorers } from "./evals/scorers.ts";
 export { type RecordingOptions, recordedModel } from "./recorded-model.ts";
 export {
   type ScriptedModel,
