@@ -114,6 +114,27 @@ export function createProgram(exit: (code: number) => void): Command {
     import("./commands/check.ts").then((m) => m.checkCommand),
   );
 
+  command("eval <file>", "score agents on cases; the file's default export is evaluate's options", () =>
+    import("./commands/evals.ts").then((m) => m.evalCommand),
+  )
+    .option("--cases <file>", "take the cases from this JSON Lines file")
+    .option("--min <score>", "exit with 1 if a mean score is below this, from 0 to 1")
+    .option("--json", "print one line of JSON");
+
+  storeCommand("replay <file> [ids...]", "put stored runs to the file's agent, with no effect on the world", () =>
+    import("./commands/evals.ts").then((m) => m.replayCommand),
+  )
+    .option("--agent <name>", "which agent (default: the file's default export, or its only agent)")
+    .option("--models <which>", "live, or stored to reuse the old replies (default: live)")
+    .option("--tenant <id>", "only this tenant's runs")
+    .option("--since <time>", "only runs created from then on, such as 2030-01-31")
+    .option("--until <time>", "only runs created before then")
+    .option("--limit <count>", "only so many of the newest runs");
+
+  storeCommand("export <id>", "print a stored run as a case for troupe eval", () =>
+    import("./commands/evals.ts").then((m) => m.exportCommand),
+  );
+
   storeCommand("runs", "list stored runs, newest first", () => import("./commands/runs.ts").then((m) => m.runsCommand))
     .option("--status <status>", "only runs with this status, such as paused")
     .option("--agent <name>", "only this agent's runs")

@@ -71,7 +71,7 @@ function inOrderOfVersions(agents: readonly Runnable[], exported: Record<string,
 
 const loaded = new Map<string, Record<string, unknown>>();
 
-async function exportsOf(file: string): Promise<Record<string, unknown>> {
+export async function exportsOf(file: string): Promise<Record<string, unknown>> {
   const exported = loaded.get(file) ?? (await load(file));
   loaded.set(file, exported);
   return exported;

@@ -11,9 +11,15 @@ import type { Runnable } from "../../../base/runnable.ts";
 import type { RunOptions } from "../../../runtime/executor/run-options.ts";
 import type { Runtime } from "../../../runtime/runtime.ts";
 import { IsolatedRun, type MadeCall } from "./isolated-run.ts";
+import { printOf } from "./past-run.ts";
 
 /** By name: a function of the call's arguments, or the result itself. */
 export type StandIns = Readonly<Record<string, ((args: never) => unknown) | string | number | boolean | object | null>>;
+
+export interface KnownCall extends MadeCall {
+  readonly result?: unknown;
+  readonly error?: string;
+}
 
 export interface EvalCase
   extends Pick<RunOptions, "tenantId" | "userId" | "scopes" | "metadata" | "history" | "attachments"> {
@@ -21,6 +27,8 @@ export interface EvalCase
   readonly expected?: unknown;
   /** In place of the evaluation's stand-ins of the same names. */
   readonly tools?: StandIns;
+  /** Stand-ins for exactly these calls, each used once, before any in `tools`. */
+  readonly calls?: readonly KnownCall[];
   /** False rejects each call that needs approval. */
   readonly approve?: boolean;
 }
@@ -33,16 +41,18 @@ function missing(name: string): string {
 export class CaseRun extends IsolatedRun implements Sandbox {
   readonly calls: MadeCall[] = [];
   readonly #case: EvalCase;
+  readonly #known: KnownCall[];
   readonly #standIns: ReadonlyMap<string, unknown>;
 
   constructor(given: EvalCase, standIns: StandIns | undefined) {
     super();
     this.#case = given;
+    this.#known = [...(given.calls ?? [])];
     this.#standIns = new Map(Object.entries({ ...standIns, ...given.tools }));
   }
 
   run(agents: readonly [Runnable, ...Runnable[]], setup?: (runtime: Runtime) => unknown): Promise<Run> {
-    const { input, expected, tools, approve, ...options } = this.#case;
+    const { input, expected, tools, calls, approve, ...options } = this.#case;
     return this.drive(this, agents, input, options, setup);
   }
 
@@ -52,6 +62,12 @@ export class CaseRun extends IsolatedRun implements Sandbox {
     const tool = isTask && !created.isWorkflow ? name.replace(/\[\d+\]$/, "") : name;
     const args = codec.decode(isTask && tool === name ? created.input : stored);
     if (!calls.get(call)?.attempts) this.calls.push({ tool, args });
+    const print = printOf({ tool: name, args: codec.decode(stored) });
+    const index = this.#known.findIndex((each) => printOf(each) === print);
+    if (index >= 0) {
+      const [{ result, error }] = this.#known.splice(index, 1) as [KnownCall];
+      return async () => (error === undefined ? { type: "result", value: result } : { type: "error", error });
+    }
     if (this.#standIns.has(tool)) return () => this.#outcomeOf(tool, args);
     if (effect !== "read") throw this.stop(context, missing(tool));
     return undefined;

@@ -62,6 +62,16 @@ export const caseSchema = runOptionsSchema
     input: z.custom((input) => input !== undefined, "is required"),
     expected: z.unknown().optional(),
     tools: standIns,
+    calls: z
+      .array(
+        z.strictObject({
+          tool: z.string(),
+          args: z.unknown(),
+          result: z.unknown().optional(),
+          error: z.string().optional(),
+        }),
+      )
+      .optional(),
     approve: z.boolean().optional(),
   });
 

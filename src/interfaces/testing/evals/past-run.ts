@@ -14,6 +14,8 @@ import {
 import { errorFrom } from "../../../../machines/error.ts";
 import { codec } from "../../../base/codec.ts";
 import { redaction } from "../../../features/safety/redaction.ts";
+import { stepOptionsOf } from "../../../pipeline/state.ts";
+import type { EarlierMessage, RunOptions } from "../../../runtime/executor/run-options.ts";
 import type { MadeCall } from "./isolated-run.ts";
 
 /** Something that a stored run asked of the world, until a replay has asked for the same. */
@@ -45,6 +47,23 @@ export interface PastRun {
 
 export function printOf({ kind, tool, args }: MadeCall): string {
   return fingerprintOf([kind, tool, kind && isSettledByRuntime({ kind }) ? undefined : args]);
+}
+
+/** What a root's caller gave beside the input, as far as a case can hold it. */
+export function optionsOf({
+  created,
+}: RunState): Pick<RunOptions, "tenantId" | "userId" | "scopes" | "metadata" | "attachments" | "history"> {
+  const { tenantId, userId, scopes } = created;
+  const { attachments, conversation } = stepOptionsOf(created);
+  const metadata = codec.decode(created.metadata) as RunOptions["metadata"];
+  return {
+    tenantId,
+    userId,
+    scopes,
+    metadata,
+    attachments,
+    history: conversation as readonly EarlierMessage[] | undefined,
+  };
 }
 
 export function treeOf(run: PastRun): PastRun[] {
@@ -94,7 +113,10 @@ export async function readPastRun(supervisor: Supervisor, id: string): Promise<P
 }
 
 function obstacleIn(state: RunState): string | undefined {
+  const { conversation } = stepOptionsOf(state.created);
   if (takesTurns(state.created)) return "it is a turn of a session";
+  if (!state.created.parent && conversation?.some(({ content }) => typeof content !== "string"))
+    return "its history has attachments";
   if (state.created.forkOf) return "it is a fork";
   if (state.steers.length > 0) return "it was steered";
   return isRedacted(state, redaction) ? "it ran under policies" : undefined;

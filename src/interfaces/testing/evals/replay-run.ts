@@ -13,11 +13,10 @@ import { codec } from "../../../base/codec.ts";
 import type { Runnable } from "../../../base/runnable.ts";
 import type { Model, Reply } from "../../../models/model.ts";
 import { stepOptionsOf } from "../../../pipeline/state.ts";
-import type { EarlierMessage } from "../../../runtime/executor/run-options.ts";
 import type { Runtime } from "../../../runtime/runtime.ts";
 import type { Answer } from "../../../tools/answers.ts";
 import { IsolatedRun, type MadeCall } from "./isolated-run.ts";
-import { type PastRun, printOf, treeOf } from "./past-run.ts";
+import { optionsOf, type PastRun, printOf, treeOf } from "./past-run.ts";
 
 /** The first call that differs. A side that made no such call is absent. */
 export interface CallChange {
@@ -57,13 +56,8 @@ export class ReplayRun extends IsolatedRun implements Sandbox {
 
   async run(agents: readonly [Runnable, ...Runnable[]]): Promise<{ run: Run; change: CallChange | undefined }> {
     const { id, created } = this.#past.state;
-    const { tenantId, userId, scopes, model } = created;
-    const { attachments, answerOnly, conversation } = stepOptionsOf(created);
-    if (conversation?.some(({ content }) => typeof content !== "string"))
-      throw new Error("It cannot be replayed: its history has attachments.");
-    const history = conversation as readonly EarlierMessage[] | undefined;
-    const metadata = codec.decode(created.metadata) as Record<string, unknown> | undefined;
-    const options = { id, tenantId, userId, scopes, model, metadata, attachments, answerOnly, history };
+    const { answerOnly } = stepOptionsOf(created);
+    const options = { ...optionsOf(this.#past.state), id, model: created.model, answerOnly };
     const run = await this.drive(this, agents, codec.decode(created.input), options);
     if (run.status !== "SUCCEEDED" || this.problem) return { run, change: this.#change };
     const dropped = treeOf(this.#past)
