@@ -7,7 +7,7 @@ import type { Runtime } from "../../runtime/runtime.ts";
 import { memoryStore } from "../../stores/memory.ts";
 import type { Answer } from "../../tools/answers.ts";
 import { CrashableRuntime, type CrashPlan, type CrashPoint } from "./crashable-runtime.ts";
-import { TimeSkipper } from "./time-skipper.ts";
+import { TimeSkipper } from "./time/time-skipper.ts";
 
 /** An agent, graph or workflow, with a world of its own in which nothing has happened yet. */
 export interface CrashSubject {

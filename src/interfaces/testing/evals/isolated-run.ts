@@ -7,7 +7,7 @@ import { assemble } from "../../../runtime/assemble.ts";
 import type { RunOptions } from "../../../runtime/executor/run-options.ts";
 import { Runtime } from "../../../runtime/runtime.ts";
 import { memoryStore } from "../../../stores/memory.ts";
-import { TimeSkipper } from "../time-skipper.ts";
+import { TimeSkipper } from "../time/time-skipper.ts";
 
 /** A call to a tool, a task or a step, or with a `kind` a question about one. */
 export interface MadeCall {

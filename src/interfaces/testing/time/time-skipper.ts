@@ -1,6 +1,6 @@
-import { type Entry, type Run, type Supervisor, stamp, waitNameOf } from "../../../actors/index.ts";
-import { onAnswer } from "../../../machines/handlers.ts";
-import { codec } from "../../base/codec.ts";
+import { type Entry, type Run, type Supervisor, stamp, waitNameOf } from "../../../../actors/index.ts";
+import { onAnswer } from "../../../../machines/handlers.ts";
+import { codec } from "../../../base/codec.ts";
 
 /** Ends a run's sleeps and time limits at once, in the order in which they would have ended. The clock is left alone. */
 export class TimeSkipper {
