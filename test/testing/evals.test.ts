@@ -157,12 +157,39 @@ test("passages are the stored ones", async () => {
 
 test("what cannot be replayed faithfully fails, and says why", async () => {
   const { desk } = shop();
-  const turn = await stored([desk("Hi.")], { sessionId: "s" });
-  expect(await turn(desk("Hi."))).toMatchObject({ verdict: "failed", reason: expect.stringContaining("session") });
+  const remembering = await stored([desk("Hi.").with({ memory: true })]);
+  expect(await remembering(desk("Hi.").with({ memory: true }))).toMatchObject({
+    verdict: "failed",
+    reason: expect.stringContaining("memory"),
+  });
 
   const tasks = (answer) =>
     graph({ name: "tasks", tasks: { decide: { agent: desk(answer) }, pay: { after: ["decide"], execute: () => 1 } } });
   const again = await stored([tasks("5")]);
   expect(await again(tasks("5"))).toMatchObject({ verdict: "same" });
   expect(await again(tasks("6"))).toMatchObject({ verdict: "failed", reason: expect.stringContaining('"pay"') });
+});
+
+test("each turn of a session has the history that it had, unless the session went on during its pause", async () => {
+  const said = ({ messages }) =>
+    messages
+      .filter(({ role }) => role === "user")
+      .map(({ content }) => content)
+      .join();
+  const reply = (request) => (request.messages.at(-1).content === "pay" ? pay(1) : said(request));
+  const desk = shop({ needsApproval: true })
+    .desk()
+    .with({ model: scriptedModel(reply) });
+  const store = memoryStore();
+  const runtime = await createRuntime({ agents: [desk], store });
+  for (const id of ["a", "b", "pay", "c"]) await runtime.run(desk, id, { id, userId: "u", sessionId: "s" });
+  await runtime.resume("pay", { [(await runtime.get("pay")).pending[0].id]: { approve: true } });
+  await runtime.close();
+
+  expect((await replay({ store, agent: desk, runs: ["a", "b", "c", "pay"] })).results).toMatchObject([
+    { verdict: "same", after: { output: "a" } },
+    { verdict: "same", after: { output: "a,b" } },
+    { verdict: "same" },
+    { verdict: "failed", reason: expect.stringContaining("paused") },
+  ]);
 });

@@ -150,6 +150,8 @@ export function summariseIfDue(
   allowance: Allowance,
   context: RunContext,
 ): void {
+  // In a sandbox no later turn comes to read it.
+  if (context.sandbox) return;
   const { agent, settings } = state;
   const session = state.session as SessionLog;
   const turns = turnsDue(state, allowance);

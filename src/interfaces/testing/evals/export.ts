@@ -17,6 +17,7 @@ export async function exportCase(runtime: Runtime, id: string): Promise<EvalCase
     throw refuse(messageOf(error));
   });
   const options = optionsOf(past.state);
+  if (past.state.created.sessionId !== undefined) throw refuse("It is a turn of a session.");
   if (options.attachments) throw refuse("It has attachments.");
   const tree = treeOf(past);
   const unfit = tree

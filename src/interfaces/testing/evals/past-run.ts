@@ -8,7 +8,6 @@ import {
   readJournal,
   type SandboxOutcome,
   type Supervisor,
-  takesTurns,
   WORKFLOW_CALL,
 } from "../../../../actors/index.ts";
 import { errorFrom } from "../../../../machines/error.ts";
@@ -114,7 +113,6 @@ export async function readPastRun(supervisor: Supervisor, id: string): Promise<P
 
 function obstacleIn(state: RunState): string | undefined {
   const { conversation } = stepOptionsOf(state.created);
-  if (takesTurns(state.created)) return "it is a turn of a session";
   if (!state.created.parent && conversation?.some(({ content }) => typeof content !== "string"))
     return "its history has attachments";
   if (state.created.forkOf) return "it is a fork";

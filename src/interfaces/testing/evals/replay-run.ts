@@ -8,6 +8,7 @@ import {
   type SandboxCall,
   type SandboxedRun,
   type SandboxOutcome,
+  type StoreConnection,
 } from "../../../../actors/index.ts";
 import { codec } from "../../../base/codec.ts";
 import type { Runnable } from "../../../base/runnable.ts";
@@ -17,6 +18,7 @@ import type { Runtime } from "../../../runtime/runtime.ts";
 import type { Answer } from "../../../tools/answers.ts";
 import { IsolatedRun, type MadeCall } from "./isolated-run.ts";
 import { optionsOf, type PastRun, printOf, treeOf } from "./past-run.ts";
+import { copySession } from "./past-session.ts";
 
 /** The first call that differs. A side that made no such call is absent. */
 export interface CallChange {
@@ -54,11 +56,16 @@ export class ReplayRun extends IsolatedRun implements Sandbox {
     this.#reusesReplies = reusesReplies;
   }
 
-  async run(agents: readonly [Runnable, ...Runnable[]]): Promise<{ run: Run; change: CallChange | undefined }> {
+  async run(
+    agents: readonly [Runnable, ...Runnable[]],
+    source: StoreConnection,
+  ): Promise<{ run: Run; change: CallChange | undefined }> {
     const { id, created } = this.#past.state;
+    const { model, sessionId } = created;
     const { answerOnly } = stepOptionsOf(created);
-    const options = { ...optionsOf(this.#past.state), id, model: created.model, answerOnly };
-    const run = await this.drive(this, agents, codec.decode(created.input), options);
+    const options = { ...optionsOf(this.#past.state), id, model, sessionId, answerOnly };
+    const setup = (): Promise<void> => copySession(this.#past.state, source, this.supervisor.store);
+    const run = await this.drive(this, agents, codec.decode(created.input), options, setup);
     if (run.status !== "SUCCEEDED" || this.problem) return { run, change: this.#change };
     const dropped = treeOf(this.#past)
       .flatMap(({ calls, answers }) => [...calls, ...answers])

@@ -112,8 +112,9 @@ async function replayOne(id: string, reader: Runtime, options: ReplayOptions): P
     const obstacle = obstacleTo(old, agents);
     if (obstacle) return { id, verdict: "failed", before, reason: `It cannot be replayed: ${obstacle}.` };
 
-    const trial = new ReplayRun(await readPastRun(Runtime.supervisorOf(reader), id), options.models === "stored");
-    const { run, change } = await trial.run(agents);
+    const source = Runtime.supervisorOf(reader);
+    const trial = new ReplayRun(await readPastRun(source, id), options.models === "stored");
+    const { run, change } = await trial.run(agents, source.store);
     const sides = { id, before, after: sideOf(run) };
     if (change) return { ...sides, verdict: "calls_changed", call: change };
     const reason = trial.problem ?? run.error?.message;
