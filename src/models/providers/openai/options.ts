@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { MAX_STORED_BYTES } from "../../../../actors/index.ts";
 import { TroupeError } from "../../../../machines/error.ts";
 import { count, durationMs, fn, having } from "../../../base/shapes.ts";
 import { describeIssues, withoutUndefined } from "../../../base/validate.ts";
@@ -30,7 +31,7 @@ export interface OpenAIOptions {
   readonly timeoutMs?: number;
   /** The longest that a stream may stay silent. Default: 5 minutes, since models reason in silence. */
   readonly idleTimeoutMs?: number;
-  /** The largest reply that is read, as it is on the wire. Default: 128 MiB. */
+  /** The largest reply that is read, as it is on the wire. Default: 128 MiB, or a sixth of the heap if that is less. */
   readonly maxResponseBytes?: number;
 
   // These are sent only when set, because many models refuse some of them.
@@ -100,7 +101,7 @@ export const optionsSchema = z.strictObject({
   fetch: fn.optional(),
   timeoutMs: durationMs.default(600_000),
   idleTimeoutMs: durationMs.default(300_000),
-  maxResponseBytes: count.default(128 * 2 ** 20),
+  maxResponseBytes: count.default(Math.min(128 * 2 ** 20, MAX_STORED_BYTES)),
   temperature: z.number().optional(),
   topP: z.number().optional(),
   maxOutputTokens: count.optional(),
