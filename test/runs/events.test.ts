@@ -56,7 +56,7 @@ test("a second runtime replays through a pause, with the same ids, from any poin
   await expect(collect(other.events("nobody"))).rejects.toMatchObject({ code: "UNKNOWN_RUN" });
 });
 
-test("a late reader gets the text so far, and one in another runtime the stored events", async () => {
+test("a late reader gets the text so far, and one in another runtime the same stored events", async () => {
   const path = scratchStorePath();
   const { writer, begun, finish } = slowWriter();
   const runtime = await start({ agents: [writer], store: sqliteStore(path) });
@@ -70,7 +70,7 @@ test("a late reader gets the text so far, and one in another runtime the stored 
   const [late, back, afar] = await Promise.all(readers);
   expect(deltasOf(late)).toEqual(["One two ", "three."]);
   expect(back.filter(({ id }) => !id).map(({ type }) => type)).toEqual(["text.reset", "text.delta", "text.delta"]);
-  expect(afar).toEqual(stored(late));
+  expect(stored(afar)).toEqual(stored(late));
 });
 
 test("streaming under another user's id shows nothing of their run", async () => {

@@ -161,7 +161,7 @@ test("a user's step reaches only its context and the documented state, whatever 
   const [{ model: _, note: __, ...state }, context] = spy.run.mock.calls[1];
   expect(Object.keys(state).sort().join(" ")).toBe(
     "dependencies history input intent learnings messages metadata output passages profile recalled runId scopes " +
-      "sessionId summary tools userId",
+      "sessionId summary tenantId tools userId",
   );
   expect(state).toMatchObject({ output: "Hello again.", userId: "u1", history: [{}], tools: expect.any(Array) });
   expect(callablesIn(state)).toEqual([]);
