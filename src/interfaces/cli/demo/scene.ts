@@ -38,7 +38,6 @@ const lookUp = tool({
   name: "look_up_order",
   inputSchema: order,
   effect: "read",
-  once: ({ order }) => order,
   health: () => true,
   execute: () => sleep(30, { item: "Teapot", paidCents: 4200, state: "delivered" }),
 });
