@@ -30,8 +30,18 @@ export function tokens({ usage }: Run): string {
   return (usage.inputTokens + usage.outputTokens).toLocaleString("en");
 }
 
-export function cost({ usage: { costUsd } }: Run): string {
-  return costUsd === undefined ? "–" : `$${costUsd.toFixed(costUsd < 1 ? 4 : 2)}`;
+export function dollars(usd: number | undefined): string {
+  if (usd === undefined) return "–";
+  const digits = usd > 0 && usd < 0.01 ? { maximumSignificantDigits: 2 } : { maximumFractionDigits: usd < 1 ? 4 : 2 };
+  return usd.toLocaleString("en", { style: "currency", currency: "USD", ...digits });
+}
+
+/** The server's errors are written for programmers. This leaves out the options and ids that a page has no use for. */
+export function plainly(message: string): string {
+  return message
+    .replace(/(, or pass| Pass) repeatEffects: true\./, (_, lead) => (lead === " Pass" ? "" : "."))
+    .replace(/^The answer to ".*?" \(\w+ for ".*?"\)/, "The answer")
+    .replace(/since ".*?" was asked/, "since this was asked");
 }
 
 export function isActive({ status }: Run): boolean {

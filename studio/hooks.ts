@@ -1,10 +1,14 @@
 import { useEffect, useState } from "preact/hooks";
 import type { Run } from "../actors/index.ts";
-import { type ApiError, get, readEvents, runPath } from "./api.ts";
+import type { AgentInfo } from "../src/runtime/registry.ts";
+import { type ApiError, get, runPath } from "./api.ts";
 import { isActive } from "./format.ts";
 
 /** Runs change in other processes too, so views ask again rather than listen to this one. */
 export const POLL_MS = 1000;
+
+/** After a slow read, a view rests this many times as long, so that it cannot keep the server busy. */
+const REST_FACTOR = 4;
 
 export interface Loaded<Data> {
   readonly data?: Data;
@@ -30,16 +34,19 @@ export function useLoad<Data>(
     let isCurrent = true;
     const ask = async (isFirst: boolean): Promise<void> => {
       let isDone = false;
+      let restMs = 0;
+      const start = performance.now();
       if (isFirst || !document.hidden) {
         await load(key).then(
           (data) => {
             isDone = isFinal(data);
+            restMs = (performance.now() - start) * REST_FACTOR;
             if (isCurrent) setState({ key, data });
           },
           (error) => isCurrent && setState((old) => ({ key, data: old.key === key ? old.data : undefined, error })),
         );
       }
-      if (isCurrent && !isDone) timer = window.setTimeout(ask, everyMs || POLL_MS, false);
+      if (isCurrent && !isDone) timer = window.setTimeout(ask, Math.max(everyMs || POLL_MS, restMs), false);
     };
     void ask(true);
     return () => {
@@ -83,21 +90,19 @@ export function useAction(): {
   return { ...state, act };
 }
 
-/** The text of the reply that a run's model is writing right now. */
-export function useLiveText(id: string | undefined, onChange: () => void): string {
-  const [text, setText] = useState("");
+export function useTitle(title: string | undefined): void {
   useEffect(() => {
-    setText("");
-    if (id === undefined) return;
-    const stop = new AbortController();
-    readEvents(id, stop.signal, (event) => {
-      if (event.runId !== id) return;
-      if (event.type === "text.delta") setText((old) => old + event.text);
-      if (event.type === "text.reset" || event.type === "tool.started") setText("");
-    }).then(onChange, () => {});
-    return () => stop.abort();
-  }, [id]);
-  return text;
+    if (title) document.title = `${title} · Troupe Studio`;
+  }, [title]);
+}
+
+export function useAgents(): Loaded<{ agents: AgentInfo[] }> {
+  return useGet("agents", 0);
+}
+
+/** Only the holder of the server's token is told its load. */
+export function useIsOperator(): boolean {
+  return useGet<{ load?: object }>("status", 0).data?.load !== undefined;
 }
 
 export function useRoute(): { parts: string[]; query: URLSearchParams } {

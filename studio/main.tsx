@@ -1,11 +1,11 @@
 import { type JSX, render } from "preact";
-import { takeTokenFromLink } from "./api.ts";
-import { needsPerson } from "./format.ts";
-import { useRoute } from "./hooks.ts";
+import { signIn, takeTokenFromLink } from "./api.ts";
+import { useRoute, useTitle } from "./hooks.ts";
 import { Empty } from "./parts/basics.tsx";
 import { Board } from "./views/board.tsx";
 import { Chat } from "./views/chat.tsx";
 import { Inbox, useWaiting } from "./views/inbox.tsx";
+import { Overview } from "./views/overview.tsx";
 import { RunPage } from "./views/run.tsx";
 import { SignIn } from "./views/sign-in.tsx";
 
@@ -13,6 +13,7 @@ const PAGES = [
   { path: "", title: "Runs", key: "r" },
   { path: "inbox", title: "Inbox", key: "i" },
   { path: "chat", title: "Chat", key: "c" },
+  { path: "overview", title: "Overview", key: "o" },
 ];
 
 function onKey(event: KeyboardEvent): void {
@@ -20,7 +21,7 @@ function onKey(event: KeyboardEvent): void {
     event.ctrlKey ||
     event.metaKey ||
     event.altKey ||
-    (event.target as Element).closest("input, textarea, select, dialog")
+    (event.target as Element).closest("form, input, select, dialog")
   )
     return;
   const page = PAGES.find(({ key }) => key === event.key);
@@ -29,15 +30,16 @@ function onKey(event: KeyboardEvent): void {
   if (page || event.key === "/") event.preventDefault();
 }
 
-function App(): JSX.Element {
+function App({ refusal }: { refusal?: Error }): JSX.Element {
   const {
     parts: [page = "", id],
     query,
   } = useRoute();
   const waiting = useWaiting(page === "inbox");
-  if (waiting.error?.code === "UNAUTHENTICATED") return <SignIn onToken={waiting.reload} />;
+  useTitle(page === "runs" ? undefined : (PAGES.find(({ path }) => path === page)?.title ?? "No such page"));
+  if (waiting.error?.code === "UNAUTHENTICATED") return <SignIn refusal={refusal} onToken={waiting.reload} />;
 
-  const count = waiting.data?.runs.reduce((sum, run) => sum + run.pending.filter(needsPerson).length, 0) ?? 0;
+  const count = waiting.data?.length ?? 0;
   return (
     <>
       <header class="top">
@@ -53,12 +55,7 @@ function App(): JSX.Element {
               title={`Press ${key}`}
             >
               {title}
-              {path === "inbox" && count > 0 && (
-                <span class="count">
-                  {count}
-                  {waiting.data?.more && "+"}
-                </span>
-              )}
+              {path === "inbox" && count > 0 && <span class="count">{count.toLocaleString("en")}</span>}
             </a>
           ))}
         </nav>
@@ -71,7 +68,9 @@ function App(): JSX.Element {
         ) : page === "inbox" ? (
           <Inbox waiting={waiting} />
         ) : page === "chat" ? (
-          <Chat />
+          <Chat query={query} />
+        ) : page === "overview" ? (
+          <Overview />
         ) : (
           <Empty title="There is no such page">
             <a href="#/">Go to the runs</a>
@@ -82,7 +81,15 @@ function App(): JSX.Element {
   );
 }
 
-takeTokenFromLink();
-addEventListener("hashchange", takeTokenFromLink);
+/** A link's token is tried before anything is asked with the old one. */
+async function start(token: string | undefined): Promise<void> {
+  const refusal = token === undefined ? undefined : await signIn(token).catch((error: Error) => error);
+  render(<App key={token} refusal={refusal ?? undefined} />, document.body);
+}
+
+addEventListener("hashchange", () => {
+  const token = takeTokenFromLink();
+  if (token) void start(token);
+});
 addEventListener("keydown", onKey);
-render(<App />, document.body);
+void start(takeTokenFromLink());

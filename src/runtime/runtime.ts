@@ -201,8 +201,9 @@ export class Runtime {
   /** Starts a new run with the work of an old one up to some point, and gives it once it ends or pauses. */
   async fork(id: string, options: ForkOptions = {}): Promise<Run> {
     this.#checkAccepting();
-    return (await this.#router.fork(this.#refTo(id), validate(forkOptionsSchema, options, "INVALID_OPTION", "fork")))
-      .settled;
+    const origin = this.#refTo(id);
+    const { wait, ...checked } = validate(forkOptionsSchema, options, "INVALID_OPTION", "fork");
+    return this.#runOf(await this.#router.fork(origin, checked), wait);
   }
 
   /** What one task of a run's graph was given, and what it gave. */
@@ -213,11 +214,17 @@ export class Runtime {
   /** Runs one task of a graph's run again, alone, from its stored inputs. Its result is the new run's output. */
   async rerunTask(id: string, task: string, options: RerunOptions = {}): Promise<Run> {
     this.#checkAccepting();
-    const checked = validate(rerunOptionsSchema, options, "INVALID_OPTION", "rerunTask");
+    const { wait, ...checked } = validate(rerunOptionsSchema, options, "INVALID_OPTION", "rerunTask");
     const origin = await this.#parts.supervisor.storedState(this.#checkId(id));
     const graph = this.#parts.agents.get(keyOf(this.#parts.supervisor.programOf(origin.created, id)));
     const start = rerunOf(origin, task, graph, checked);
-    return this.#router.local.startWith(...start, checked).settled;
+    return this.#runOf(this.#router.local.startWith(...start, checked), wait);
+  }
+
+  async #runOf({ id, stored, settled }: Started, wait = true): Promise<Run> {
+    if (wait) return settled;
+    await stored();
+    return this.get(id);
   }
 
   /** A page of runs. `cursor` is absent on the last. A run that cannot be read is logged and left out. */

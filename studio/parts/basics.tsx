@@ -1,5 +1,5 @@
 import type { ComponentChildren, JSX } from "preact";
-import { textOf } from "../format.ts";
+import { plainly, textOf } from "../format.ts";
 
 /** More than this of one value is shown only on request. */
 const MAX_SHOWN_CHARS = 2000;
@@ -37,10 +37,16 @@ export function Empty({ title, children }: { title: string; children?: Component
   );
 }
 
-export function Problem({ error }: { error: { message: string } | undefined }): JSX.Element | null {
+interface ProblemProps {
+  readonly error: { message: string } | undefined;
+  /** For one that comes and goes by itself: it lies over the page, and moves nothing. */
+  readonly floating?: boolean;
+}
+
+export function Problem({ error, floating }: ProblemProps): JSX.Element | null {
   return error ? (
-    <p class="problem" role="alert">
-      {error.message}
+    <p class={floating ? "problem floating" : "problem"} role="alert">
+      {plainly(error.message)}
     </p>
   ) : null;
 }

@@ -1,7 +1,7 @@
 import type { JSX } from "preact";
 import { useState } from "preact/hooks";
 import type { Message } from "../../src/models/model.ts";
-import { Value } from "./basics.tsx";
+import { Status, Value } from "./basics.tsx";
 
 /** How many of the latest messages are shown at first. */
 const PAGE = 200;
@@ -44,6 +44,7 @@ export function Conversation({ messages, liveText }: { messages: readonly Messag
                   <details key={call.id} class={result?.role === "tool" && result.isError ? "call failed" : "call"}>
                     <summary>
                       <code>{call.name}</code>
+                      {result?.role === "tool" && result.isError && <Status status="failed" />}
                       <span class="code muted">{call.arguments.slice(0, 200)}</span>
                     </summary>
                     <Value value={call.arguments} code />

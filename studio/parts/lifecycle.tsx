@@ -29,5 +29,5 @@ export function Lifecycle({ status }: { status: RunStatus }): JSX.Element {
     row: PLACES[id][1],
     kind: id === status ? `${id.toLowerCase()} current` : "other",
   }));
-  return <Diagram label={`The lifecycle of a run. This one is ${status}.`} nodes={nodes} edges={EDGES} width={81} />;
+  return <Diagram label={`The lifecycle of a run. This one is ${status}.`} nodes={nodes} edges={EDGES} width={88} />;
 }

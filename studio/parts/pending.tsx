@@ -1,13 +1,13 @@
 import type { JSX } from "preact";
 import { useState } from "preact/hooks";
 import type { Pending, Run } from "../../actors/index.ts";
-import { post, runPath } from "../api.ts";
-import { linkTo, needsPerson, when } from "../format.ts";
+import { type ApiError, post, runPath } from "../api.ts";
+import { linkTo, textOf, when } from "../format.ts";
 import { useAction } from "../hooks.ts";
-import { Panel, Problem, Value } from "./basics.tsx";
-import { Fields, readFields, type Schema, type Values } from "./schema-form.tsx";
+import { Facts, Problem, Value } from "./basics.tsx";
+import { blankOf, Fields, type Schema } from "./schema-form.tsx";
 
-const TITLES: Record<Pending["kind"], string> = {
+export const TITLES: Record<Pending["kind"], string> = {
   approval: "needs approval",
   input: "needs input",
   external: "waits for a result",
@@ -16,80 +16,75 @@ const TITLES: Record<Pending["kind"], string> = {
   signal: "waits for a signal",
 };
 
-/** Everything that a run waits for. A child's questions are answered on its root. */
-export function PendingList({ run, onAnswered }: { run: Run; onAnswered(): void }): JSX.Element {
-  const questions = run.pending.filter(needsPerson);
-  const waits = run.pending.filter((item) => !needsPerson(item));
-  return (
-    <>
-      {run.parentId
-        ? questions.length > 0 && <p class="muted">What this run waits for is answered on the run that started it.</p>
-        : questions.map((item) => <PendingCard key={item.id} run={run} item={item} onAnswered={onAnswered} />)}
-      {waits.length > 0 && (
-        <Panel title="Waiting">
-          {waits.map(({ id, tool, kind, path, wakeAt, reason }) => (
-            <p key={id}>
-              <code>{tool}</code> {TITLES[kind]}
-              {wakeAt && ` until ${new Date(wakeAt).toLocaleString()}`}{" "}
-              <span class="muted">
-                {path.length > 1 && path.join(" › ")} {reason}
-              </span>
-            </p>
-          ))}
-        </Panel>
-      )}
-    </>
+/** The refusals that mean that the question has been closed meanwhile. */
+const TOO_LATE = ["ALREADY_ANSWERED", "RUN_ENDED", "UNKNOWN_PENDING"];
+
+const NOTE_LABELS: Partial<Record<Pending["kind"], string>> = {
+  approval: "Reason, if you reject",
+  external: "The result, or what went wrong",
+  outcome_unknown: "What you found",
+};
+
+/** Each value that differs, by its path. */
+function changesIn(before: unknown, after: unknown, path: string[] = []): string[] {
+  if (JSON.stringify(before) === JSON.stringify(after)) return [];
+  if (!(before instanceof Object && after instanceof Object)) {
+    const [from, to] = [before, after].map((value) => JSON.stringify(value) ?? "left out");
+    return [`${path.join(".")}: ${from} → ${to}`];
+  }
+  return Object.keys({ ...before, ...after }).flatMap((name) =>
+    changesIn(Reflect.get(before, name), Reflect.get(after, name), [...path, name]),
   );
 }
 
-/** One question for a person, with the form that answers it. */
-export function PendingCard({
-  run,
-  item,
-  onAnswered,
-  linked,
-}: {
-  run: Run;
-  item: Pending;
-  onAnswered(): void;
-  linked?: boolean;
-}): JSX.Element {
-  const { busy, error, act } = useAction();
-  const [editing, setEditing] = useState(false);
-  const schema = (item.schema ?? {}) as Schema;
+interface Props {
+  readonly run: Run;
+  readonly item: Pending;
+  readonly inInbox?: boolean;
+  /** Whether the card has only just come to where it is. */
+  readonly settling: { readonly isSettling: boolean; check(): boolean };
+  /** Gets the answer, unless another came first. */
+  onClosed(answer?: object): void;
+}
 
-  function answerOf(form: HTMLFormElement, choice: string): object {
-    const note = String(new FormData(form).get(":note") ?? "");
-    if (choice === "approve")
-      return editing ? { approve: true, args: readFields(form, schema, item.args as Values) } : { approve: true };
-    if (choice === "reject") return note ? { approve: false, reason: note } : { approve: false };
-    if (choice === "values") return { values: readFields(form, schema) };
-    if (choice === "retry") return { retry: true };
-    return choice === "result" ? { result: note || "Done." } : { error: note || "It did not happen." };
+/** One question for a person, with the form that answers it. */
+export function PendingCard({ run, item, inInbox, settling, onClosed }: Props): JSX.Element {
+  const { busy, error, act } = useAction();
+  const schema = (item.schema ?? {}) as Schema;
+  const [editing, setEditing] = useState(false);
+  const [values, setValues] = useState(item.kind === "input" ? blankOf(schema) : item.args);
+  const [note, setNote] = useState("");
+  const changes = editing ? changesIn(item.args, values) : [];
+  const said = note.trim();
+  const withNote = (text: string): string => `${text} ${said}`.trim();
+
+  async function send(answer: object): Promise<void> {
+    if (item.kind === "external" && !said) throw new Error("Write the result, or what went wrong, first.");
+    await post(runPath(run.id, "resume"), { answers: { [item.id]: answer }, wait: false }).then(
+      () => onClosed(answer),
+      (refusal: ApiError) => (TOO_LATE.includes(refusal.code) ? onClosed() : Promise.reject(refusal)),
+    );
   }
 
   /** Buttons, not a submit: Enter in a field must never approve a payment. */
-  const button = (choice: string, label: string, kind = ""): JSX.Element => (
+  const button = (label: string, answer: object, isPrimary = false): JSX.Element => (
     <button
       type="button"
-      class={kind}
-      disabled={busy}
+      class={isPrimary ? "primary" : ""}
+      aria-disabled={busy || settling.isSettling}
       onClick={({ currentTarget: { form }, detail: clicks }) => {
-        // The second half of a double click may land on the next card, which has moved up.
-        if (clicks > 1) return;
-        if (!form || (choice !== "reject" && !form.reportValidity())) return;
-        act(() => post(runPath(run.id, "resume"), { answers: { [item.id]: answerOf(form, choice) } }).then(onAnswered));
+        // A key has no clicks, and goes to the card that has the focus wherever that is.
+        if (busy || clicks > 1 || (clicks === 1 && settling.check())) return;
+        if (!isPrimary || form?.reportValidity()) act(() => send(answer));
       }}
     >
       {label}
     </button>
   );
-  const note = (label: string): JSX.Element => (
-    <label class="field">
-      <span>{label}</span>
-      <input name=":note" autocomplete="off" />
-    </label>
-  );
+  const toggleEditing = (): void => {
+    setValues(item.args);
+    setEditing(!editing);
+  };
 
   return (
     <form
@@ -104,23 +99,34 @@ export function PendingCard({
         <span class="muted">
           {item.path.join(" › ")}
           {run.userId && ` · for ${run.userId}`}
+          {" · "}
+          <time title={run.updatedAt}>asked {when(run.updatedAt)}</time>
           {item.expiresAt && ` · expires ${when(item.expiresAt)}`}
-          {linked && (
+          {inInbox && (
             <>
-              {" "}
-              · <a href={linkTo(run.id)}>open run</a>
+              {" · "}
+              <a href={linkTo(run.id)}>open run</a>
             </>
           )}
         </span>
       </header>
+      {inInbox && run.input !== undefined && <p class="request">{textOf(run.input).slice(0, 300)}</p>}
       {item.kind === "outcome_unknown" && (
         <p>
           This call was started, but no result came back, so Troupe cannot tell whether it took effect. It will not try
           again by itself. Look in the other system, then say what you found. <span class="muted">{item.reason}</span>
         </p>
       )}
+      {item.kind === "outcome_unknown" && (
+        <Facts facts={{ "Unknown since": new Date(run.updatedAt).toLocaleString() }} />
+      )}
       {editing ? (
-        <Fields schema={schema} values={item.args as Values} />
+        <>
+          <Fields schema={schema} value={values} onChange={setValues} />
+          <section aria-label="Changes" aria-live="polite">
+            <Value value={changes.join("\n") || "Nothing is changed."} code whole />
+          </section>
+        </>
       ) : (
         JSON.stringify(item.args) !== "{}" && <Value value={item.args} code whole />
       )}
@@ -131,38 +137,43 @@ export function PendingCard({
         </>
       )}
       {item.kind === "input" ? (
-        <Fields schema={schema} />
+        <Fields schema={schema} value={values} onChange={setValues} />
       ) : (
-        note(item.kind === "approval" ? "Reason, if you reject" : "The result, or what went wrong")
+        <label class="field">
+          <span>{NOTE_LABELS[item.kind]}</span>
+          <textarea rows={1} value={note} onInput={(event) => setNote(event.currentTarget.value)} />
+        </label>
       )}
-      <Problem error={error} />
       <footer>
         {item.kind === "approval" && (
           <>
-            {button("approve", editing ? "Approve with changes" : "Approve", "primary")}
-            {button("reject", "Reject")}
+            {changes.length > 0
+              ? button("Approve with changes", { approve: true, args: values }, true)
+              : button("Approve", { approve: true }, true)}
+            {button("Reject", { approve: false, reason: said || undefined })}
             {schema.properties && (
-              <button type="button" onClick={() => setEditing(!editing)}>
+              <button type="button" onClick={toggleEditing}>
                 {editing ? "Keep the original" : "Edit"}
               </button>
             )}
           </>
         )}
-        {item.kind === "input" && button("values", "Send", "primary")}
+        {item.kind === "input" && button("Send", { values }, true)}
         {item.kind === "external" && (
           <>
-            {button("result", "Send result", "primary")}
-            {button("error", "Report failure")}
+            {button("Send result", { result: said }, true)}
+            {button("Report failure", { error: said })}
           </>
         )}
         {item.kind === "outcome_unknown" && (
           <>
-            {button("result", "It happened")}
-            {button("retry", "It did not: run it again")}
-            {button("error", "It did not: leave it")}
+            {button("It happened", { result: withNote("A person has checked: it happened.") })}
+            {button("It did not: run it again", { retry: true })}
+            {button("It did not: leave it", { error: withNote("A person has checked: it did not happen.") })}
           </>
         )}
       </footer>
+      <Problem error={error} />
     </form>
   );
 }

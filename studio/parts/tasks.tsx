@@ -2,12 +2,11 @@ import type { JSX } from "preact";
 import { useState } from "preact/hooks";
 import type { Run, TaskView } from "../../actors/index.ts";
 import type { TaskReport } from "../../src/agents/graphs/slot.ts";
-import type { AgentInfo } from "../../src/runtime/registry.ts";
 import { duration, linkTo } from "../format.ts";
-import { useGet, usePartOf } from "../hooks.ts";
+import { useAgents, useIsOperator, usePartOf } from "../hooks.ts";
 import { Facts, Panel, Problem, Status, Value } from "./basics.tsx";
 import { Diagram, type Edge, type Node } from "./diagram.tsx";
-import { ActionButton } from "./run-actions.tsx";
+import { ActionButton, startCopy } from "./run-actions.tsx";
 
 /** Each task stands one column after the last that it waits for. A layout library takes seconds on 1,000 tasks. */
 function layOut(tasks: readonly TaskView[]): { nodes: Node[]; edges: Edge[] } {
@@ -86,7 +85,8 @@ export function Tasks({ run, tasks }: { run: Run; tasks: readonly TaskView[] }):
 
 function Slot({ run, name }: { run: Run; name: string }): JSX.Element {
   const { data: slot, error } = usePartOf<TaskReport>(run, "tasks", name);
-  const { data: { agents = [] } = {} } = useGet<{ agents: AgentInfo[] }>("agents", 0);
+  const { data: { agents = [] } = {} } = useAgents();
+  const isOperator = useIsOperator();
   const isGraph = !agents.some(({ name, kind }) => name === run.agent && kind === "workflow");
   if (!slot) return <Problem error={error} />;
   const shown = (value: unknown): JSX.Element | undefined =>
@@ -103,7 +103,11 @@ function Slot({ run, name }: { run: Run; name: string }): JSX.Element {
           <a href={linkTo(slot.runId)}>Open its run</a>
         ) : (
           isGraph && (
-            <ActionButton run={run} action={{ verb: "Run again alone", help, path: ["tasks", name, "rerun"] }} />
+            <ActionButton
+              run={run}
+              action={{ verb: "Run again alone", help, path: ["tasks", name, "rerun"], perform: startCopy }}
+              isOffered={isOperator && (slot.status === "succeeded" || slot.status === "failed")}
+            />
           )
         )}
       </header>

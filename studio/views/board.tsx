@@ -1,15 +1,13 @@
 import type { JSX } from "preact";
 import { useEffect, useState } from "preact/hooks";
-import type { Run } from "../../actors/index.ts";
 import type { RunStatus } from "../../machines/run.ts";
-import { get, runPath } from "../api.ts";
-import { cost, linkTo, textOf, tokens, when } from "../format.ts";
+import type { AgentInfo } from "../../src/runtime/registry.ts";
+import { get, type RunList, runsPath } from "../api.ts";
+import { dollars, linkTo, textOf, tokens, when } from "../format.ts";
 import { useGet, useLoad } from "../hooks.ts";
 import { Empty, Problem, Status } from "../parts/basics.tsx";
 
 const PAGE = 50;
-/** How many of the latest runs a search reads the text of. */
-const SEARCHED_RUNS = 300;
 /** A search waits for this pause in typing, and is repeated at this pace. */
 const TYPING_MS = 200;
 const SEARCH_AGAIN_MS = 5000;
@@ -24,35 +22,45 @@ const TABS: readonly RunStatus[] = [
   "TIMEOUT",
 ];
 
-interface Page {
-  readonly runs: Run[];
-  readonly cursor?: string;
-}
-
 interface RuntimeStatus {
   readonly load?: { queued: number; running: number; slots: number };
   readonly tools?: { tool: string; status: string }[];
 }
 
-/** A search uses the store's indexes, and reads text only among the latest runs, so it is quick at any size. */
-async function findRuns(key: string): Promise<Page> {
-  const query = new URLSearchParams(key);
-  const search = query.get("q");
-  query.delete("q");
-  const list = (more: Record<string, string>): Promise<Page> =>
-    get(`runs?${new URLSearchParams({ ...Object.fromEntries(query), limit: `${PAGE}`, ...more })}`);
-  if (!search) return list({});
-  const [byId, byAgent, byUser, latest] = await Promise.all([
-    get<Run>(runPath(search)).catch(() => []),
-    list({ agent: search }),
-    list({ userId: search }),
-    list({ limit: `${SEARCHED_RUNS}` }),
-  ]);
-  const byText = latest.runs.filter((run) =>
-    textOf([run.id, run.agent, run.input, run.output]).toLowerCase().includes(search.toLowerCase()),
+/** `user:`, `agent:` and `tenant:` name a filter. The other words are looked for in the runs' text. */
+function filtersIn(search: string): Record<string, string> {
+  const filters: Record<string, string> = {};
+  const text = search.replace(/(?<!\S)(user|agent|tenant):(\S+)/g, (_, name, value) => {
+    filters[name === "agent" ? name : `${name}Id`] = value;
+    return "";
+  });
+  return { ...filters, text: text.trim() };
+}
+
+async function findRuns(key: string): Promise<RunList> {
+  const { q = "", status, cursor } = Object.fromEntries(new URLSearchParams(key));
+  const { agents } = q ? await get<{ agents: AgentInfo[] }>("agents") : { agents: [] };
+  const filters = agents.some(({ name }) => name === q) ? { agent: q } : filtersIn(q);
+  // A search may be for a child, by its id or its agent.
+  const query = { ...filters, roots: !q, cursor, limit: PAGE };
+  if (status !== "TIMEOUT") return get(runsPath({ ...query, status }));
+  // A run that went past its `timeoutMs` is FAILED, but it is looked for here too. Each list has its own cursor.
+  const cursors: (string | null)[] = cursor ? JSON.parse(cursor) : ["", ""];
+  const pages = await Promise.all(
+    ["TIMEOUT", "FAILED"].map((wanted, n) =>
+      cursors[n] === null
+        ? ({ runs: [] } as RunList)
+        : get<RunList>(runsPath({ ...query, status: wanted, cursor: cursors[n] })),
+    ),
   );
-  const found = new Map([byId, byAgent.runs, byUser.runs, byText].flat().map((run) => [run.id, run]));
-  return { runs: [...found.values()].sort((a, b) => b.createdAt.localeCompare(a.createdAt)).slice(0, PAGE) };
+  const runs = pages
+    .flatMap((page) => page.runs)
+    .filter((run) => run.status === "TIMEOUT" || run.error?.code === "RUN_TIMEOUT");
+  const next = pages.map((page) => page.cursor ?? null);
+  return {
+    runs: runs.sort((a, b) => b.createdAt.localeCompare(a.createdAt)),
+    cursor: next.some(Boolean) ? JSON.stringify(next) : undefined,
+  };
 }
 
 export function Board({ query }: { query: URLSearchParams }): JSX.Element {
@@ -87,6 +95,7 @@ export function Board({ query }: { query: URLSearchParams }): JSX.Element {
       <Problem error={error} />
       {!data && !error && <p class="muted">Loading…</p>}
       {data?.runs.length === 0 &&
+        !data.cursor &&
         (query.size > 0 ? (
           <Empty title="No run matches">
             <a href="#/">Show all runs</a>
@@ -128,7 +137,7 @@ export function Board({ query }: { query: URLSearchParams }): JSX.Element {
                 <td class="fill">{textOf(run.input).slice(0, 200)}</td>
                 <td class="muted user">{run.userId}</td>
                 <td class="number">{tokens(run)}</td>
-                <td class="number">{cost(run)}</td>
+                <td class="number">{dollars(run.usage.costUsd)}</td>
                 <td class="number muted" title={run.createdAt}>
                   {when(run.createdAt)}
                 </td>
@@ -158,7 +167,7 @@ function Search({ text, linkFor }: { text: string; linkFor(text: string): string
     <input
       type="search"
       aria-label="Search"
-      placeholder="Id, agent, user or recent text"
+      placeholder="Words, user:…, agent:…, tenant:…"
       value={typed ?? text}
       onInput={(event) => setTyped(event.currentTarget.value)}
     />

@@ -1,78 +1,192 @@
 import type { JSX } from "preact";
-import { useState } from "preact/hooks";
+import { useEffect, useRef, useState } from "preact/hooks";
 import type { Run } from "../../actors/index.ts";
 import type { AgentInfo } from "../../src/runtime/registry.ts";
-import { post } from "../api.ts";
+import { actionId, newId, post, type RunList, runPath, runsPath } from "../api.ts";
 import { isActive, linkTo } from "../format.ts";
-import { useAction, useGet, useLiveText, useRun } from "../hooks.ts";
+import { useAction, useAgents, useGet } from "../hooks.ts";
 import { Empty, Problem, Status } from "../parts/basics.tsx";
-import { Bubble } from "../parts/conversation.tsx";
-import { PendingList } from "../parts/pending.tsx";
-import { Fields, readFields, type Schema } from "../parts/schema-form.tsx";
+import { PendingList } from "../parts/questions.tsx";
+import { Said } from "../parts/said.tsx";
+import { blankOf, Fields, type Schema } from "../parts/schema-form.tsx";
 
-export function Chat(): JSX.Element {
-  const { data, error } = useGet<{ agents: AgentInfo[] }>("agents", 0);
-  const [name, setName] = useState<string>();
-  const agent = data?.agents.find((candidate) => candidate.name === (name ?? candidate.name));
+const LAST_CHAT_KEY = "troupe.chat";
+/** How many of the latest turns are shown at first. */
+const PAGE = 20;
+const SESSIONS_MS = 5000;
+/** A reader who is this near the end of the page is kept there as it grows. */
+const NEAR_END_PX = 120;
+
+function chatLink(session: string, agent?: string): string {
+  return `#/chat?${new URLSearchParams({ session, ...(agent && { agent }) })}`;
+}
+
+/** The session is in the address. Without one, the tab's last chat is opened. */
+export function Chat({ query }: { query: URLSearchParams }): JSX.Element {
+  const sessionId = query.get("session");
+  useEffect(() => {
+    if (sessionId) sessionStorage.setItem(LAST_CHAT_KEY, `#/chat?${query}`);
+    else location.replace(sessionStorage.getItem(LAST_CHAT_KEY) ?? chatLink(newId()));
+  }, [`${query}`]);
   return (
     <div class="narrow">
+      {sessionId && <Session key={sessionId} sessionId={sessionId} named={query.get("agent")} />}
+    </div>
+  );
+}
+
+function Session({ sessionId, named }: { sessionId: string; named: string | null }): JSX.Element {
+  const { data: { agents } = {}, error } = useAgents();
+  const [limit, setLimit] = useState(PAGE);
+  const turns = useGet<RunList>(runsPath({ sessionId, roots: true, limit }));
+  const runs = turns.data?.runs ?? [];
+  const agent = agents?.find(({ name }) => name === (named ?? runs[0]?.agent)) ?? agents?.[0];
+  const { data: { sessions = [] } = {} } = useGet<{ sessions: { sessionId: string; title: string }[] }>(
+    "sessions?limit=50",
+    SESSIONS_MS,
+  );
+  const open = (link: string): void => location.assign(link);
+  useFollowEnd();
+  return (
+    <>
       <header class="page">
         <div>
           <h1>Chat</h1>
           <p class="muted">{agent?.description ?? "Try an agent. Its tools really run."}</p>
         </div>
-        <select aria-label="Agent" onChange={(event) => setName(event.currentTarget.value)}>
-          {data?.agents.map((option) => (
-            <option key={option.name}>{option.name}</option>
-          ))}
-        </select>
+        <div class="actions">
+          <select
+            aria-label="Agent"
+            value={agent?.name}
+            onChange={(event) => open(chatLink(newId(), event.currentTarget.value))}
+          >
+            {agents?.map(({ name }) => (
+              <option key={name}>{name}</option>
+            ))}
+          </select>
+          <select
+            aria-label="Session"
+            value={sessionId}
+            onChange={(event) => open(chatLink(event.currentTarget.value))}
+          >
+            {!sessions.some((one) => one.sessionId === sessionId) && <option value={sessionId}>This chat</option>}
+            {sessions.map((one) => (
+              <option key={one.sessionId} value={one.sessionId}>
+                {one.title}
+              </option>
+            ))}
+          </select>
+          <button type="button" onClick={() => open(chatLink(newId(), agent?.name))}>
+            New chat
+          </button>
+        </div>
       </header>
-      <Problem error={error} />
-      {agent ? <Session key={agent.name} agent={agent} /> : data && <Empty title="This runtime has no agents" />}
-    </div>
-  );
-}
-
-function Session({ agent }: { agent: AgentInfo }): JSX.Element {
-  const [sessionId] = useState(() => `studio-${crypto.getRandomValues(new Uint32Array(2)).join("")}`);
-  const [turns, setTurns] = useState<string[]>([]);
-  const { busy, error, act } = useAction();
-  const given = agent.inputSchema as Schema | undefined;
-  const schema = given?.type === "string" ? undefined : given;
-
-  async function send(form: HTMLFormElement): Promise<void> {
-    const input = schema ? readFields(form, schema) : new FormData(form).get("message");
-    const { id } = await post<Run>("runs", { agent: agent.name, input, sessionId, wait: false });
-    setTurns((earlier) => [...earlier, id]);
-    form.reset();
-  }
-  return (
-    <>
+      <Problem error={error ?? turns.error} floating />
+      {turns.data?.cursor && (
+        <button type="button" onClick={() => setLimit(limit + PAGE)}>
+          Show earlier turns
+        </button>
+      )}
       <div class="conversation" aria-live="polite">
-        {turns.map((id) => (
-          <Turn key={id} id={id} />
+        {runs.toReversed().map((run) => (
+          <Turn key={run.id} run={run} onChange={turns.reload} />
         ))}
       </div>
-      {turns.length === 0 && (
+      {agents?.length === 0 && <Empty title="This runtime has no agents" />}
+      {agent && turns.data?.runs.length === 0 && (
         <Empty title={`Say something to ${agent.name}`}>
           Each message is a run, and all of them share one session.
         </Empty>
       )}
+      {agent && (
+        <Composer
+          key={agent.name}
+          agent={agent}
+          sessionId={sessionId}
+          going={runs.filter(isActive)}
+          onChange={turns.reload}
+        />
+      )}
+    </>
+  );
+}
+
+function useFollowEnd(): void {
+  useEffect(() => {
+    let height = 0;
+    const observer = new ResizeObserver(() => {
+      const wasAtEnd = scrollY + innerHeight >= height - NEAR_END_PX;
+      height = document.documentElement.scrollHeight;
+      if (wasAtEnd) scrollTo(0, height);
+    });
+    observer.observe(document.body);
+    return () => observer.disconnect();
+  }, []);
+}
+
+interface ComposerProps {
+  readonly agent: AgentInfo;
+  readonly sessionId: string;
+  /** The turns that have not ended. */
+  readonly going: readonly Run[];
+  onChange(): void;
+}
+
+function Composer({ agent, sessionId, going, onChange }: ComposerProps): JSX.Element {
+  const given = agent.inputSchema as Schema | undefined;
+  const schema = given?.type === "string" ? undefined : given;
+  const blank = schema ? blankOf(schema) : "";
+  const [input, setInput] = useState(blank);
+  const [sent, setSent] = useState(0);
+  const { busy, error, act } = useAction();
+  const form = useRef<HTMLFormElement>(null);
+  const focus = (): void => form.current?.querySelector<HTMLElement>("input, textarea, select")?.focus();
+  useEffect(focus, [sent]);
+
+  async function send(): Promise<void> {
+    const request = { agent: agent.name, input, sessionId, wait: false };
+    const { id, release } = actionId(request);
+    focus();
+    await post("runs", { ...request, id });
+    release();
+    // What was typed meanwhile is the start of the next message.
+    setInput((now: unknown) => (schema || now === input ? blank : String(now).replace(String(input), "")));
+    setSent(sent + 1);
+    onChange();
+  }
+  const stop = (): Promise<void> =>
+    Promise.all(going.map(({ id }) => post(runPath(id, "cancel"))))
+      .then(onChange)
+      .then(focus);
+  return (
+    <>
       <Problem error={error} />
       <form
+        ref={form}
         class={schema ? "composer typed" : "composer"}
         onSubmit={(event) => {
           event.preventDefault();
-          const form = event.currentTarget;
-          act(() => send(form));
+          if (!busy) act(send);
         }}
       >
         {schema ? (
-          <Fields schema={schema} />
+          <Fields key={sent} schema={schema} value={input} onChange={setInput} />
         ) : (
-          <input name="message" aria-label="Message" placeholder="Message" required autocomplete="off" />
+          <input
+            aria-label="Message"
+            placeholder="Message"
+            required
+            autocomplete="off"
+            value={String(input)}
+            onInput={(event) => setInput(event.currentTarget.value)}
+          />
         )}
-        <button type="submit" class="primary" disabled={busy}>
+        {going.length > 0 && (
+          <button type="button" onClick={() => act(stop)}>
+            Stop
+          </button>
+        )}
+        <button type="submit" class="primary" aria-disabled={busy}>
           Send
         </button>
       </form>
@@ -80,18 +194,14 @@ function Session({ agent }: { agent: AgentInfo }): JSX.Element {
   );
 }
 
-function Turn({ id }: { id: string }): JSX.Element | null {
-  const { data: run, error, reload } = useRun(id);
-  const liveText = useLiveText(run && isActive(run) && run.status !== "PAUSED" ? id : undefined, reload);
-  if (!run) return <Problem error={error} />;
+function Turn({ run, onChange }: { run: Run; onChange(): void }): JSX.Element {
   return (
     <>
-      <Bubble who="user" value={run.input} />
-      <PendingList run={run} onAnswered={reload} />
-      {(run.output !== undefined || liveText) && <Bubble who="assistant" value={run.output ?? liveText} />}
-      <Problem error={error ?? run.error} />
+      <Said run={run} onChange={onChange} />
+      <PendingList run={run} onAnswered={onChange} />
+      <Problem error={run.error} />
       <p class="muted">
-        <Status status={run.status} /> <a href={linkTo(id)}>Open run</a>
+        <Status status={run.status} /> <a href={linkTo(run.id)}>Open run</a>
       </p>
     </>
   );

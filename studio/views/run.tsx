@@ -1,19 +1,22 @@
 import type { JSX } from "preact";
 import type { Run } from "../../actors/index.ts";
-import type { Message } from "../../src/models/model.ts";
-import { cost, duration, linkTo, tokens, when } from "../format.ts";
-import { useLiveText, usePartOf, useRun } from "../hooks.ts";
+import { type RunList, runsPath } from "../api.ts";
+import { dollars, duration, isActive, linkTo, tokens, when } from "../format.ts";
+import { useGet, useRun, useTitle } from "../hooks.ts";
 import { Empty, Facts, Panel, Problem, Status, Value } from "../parts/basics.tsx";
-import { Children } from "../parts/children.tsx";
-import { Bubble, Conversation } from "../parts/conversation.tsx";
 import { Lifecycle } from "../parts/lifecycle.tsx";
-import { PendingList } from "../parts/pending.tsx";
+import { PendingList } from "../parts/questions.tsx";
 import { RunActions } from "../parts/run-actions.tsx";
+import { Said } from "../parts/said.tsx";
 import { Steps } from "../parts/steps.tsx";
 import { Tasks } from "../parts/tasks.tsx";
+import { Timeline } from "../parts/timeline.tsx";
+
+const FORK_CANDIDATES = 200;
 
 export function RunPage({ id }: { id: string }): JSX.Element {
   const { data: run, error, reload } = useRun(id);
+  useTitle(run ? `${run.agent} ${id}` : id);
   if (!run)
     return error ? (
       <Empty title="This run cannot be shown">
@@ -29,7 +32,7 @@ export function RunPage({ id }: { id: string }): JSX.Element {
       <header class="page">
         <div>
           <h1>
-            {run.agent} <Status status={run.status} />
+            {run.agent} <Status status={error && isActive(run) ? "unknown" : run.status} />
           </h1>
           <p class="muted">
             <code>{run.id}</code> · started {when(run.createdAt)} from {run.source}
@@ -49,7 +52,8 @@ export function RunPage({ id }: { id: string }): JSX.Element {
         </div>
         <RunActions run={run} onChange={reload} />
       </header>
-      <Problem error={error ?? (run.error && { message: `${run.error.code}: ${run.error.message}` })} />
+      <Problem error={error} floating />
+      <Problem error={run.error && { message: `${run.error.code}: ${run.error.message}` }} />
       <div class="columns">
         <div>
           <PendingList run={run} onAnswered={reload} />
@@ -59,10 +63,13 @@ export function RunPage({ id }: { id: string }): JSX.Element {
             </Panel>
           )}
           {run.tasks?.[0] && <Tasks run={run} tasks={run.tasks} />}
-          <Said run={run} onChange={reload} />
+          <Panel title="Conversation">
+            <Said run={run} onChange={reload} />
+          </Panel>
+          <Forks run={run} />
           {run.children && (
-            <Panel title="Sub-agents">
-              <Children run={run} />
+            <Panel title="Timeline">
+              <Timeline run={run} />
             </Panel>
           )}
         </div>
@@ -71,7 +78,7 @@ export function RunPage({ id }: { id: string }): JSX.Element {
             <Facts
               facts={{
                 Tokens: tokens(run),
-                Cost: cost(run),
+                Cost: dollars(run.usage.costUsd),
                 "Model calls": run.usage.modelCalls ?? 0,
                 Model: timing.modelMs ? duration(timing.modelMs) : undefined,
                 Tools: timing.toolMs ? duration(timing.toolMs) : undefined,
@@ -93,17 +100,19 @@ export function RunPage({ id }: { id: string }): JSX.Element {
   );
 }
 
-/** A graph, or a run that ended before its prompt was built, has no messages. */
-function Said({ run, onChange }: { run: Run; onChange(): void }): JSX.Element {
-  const { data: { messages = [] } = {}, error } = usePartOf<{ messages: Message[] }>(run, "messages");
-  const liveText = useLiveText(run.status === "RUNNING" ? run.id : undefined, onChange);
-  const isOutputSaid = run.output === undefined || run.output === messages.at(-1)?.content;
+/** A fork has its origin's agent and user, and is looked for among the latest such runs. */
+function Forks({ run }: { run: Run }): JSX.Element | null {
+  const { agent, userId, createdAt: since } = run;
+  const { data } = useGet<RunList>(runsPath({ agent, userId, since, roots: true, limit: FORK_CANDIDATES }), 0);
+  const forks = data?.runs.filter(({ forkOf }) => forkOf?.id === run.id) ?? [];
+  if (forks.length === 0) return null;
   return (
-    <Panel title="Conversation">
-      {error?.code !== "UNREACHABLE" && <Problem error={error} />}
-      {messages.length === 0 && <Bubble who="user" value={run.input} />}
-      <Conversation messages={messages} liveText={liveText} />
-      {!isOutputSaid && <Bubble who="output" value={run.output} />}
+    <Panel title="Forks">
+      {forks.map(({ id, createdAt }) => (
+        <p key={id}>
+          <a href={linkTo(id)}>{id}</a> <span class="muted">started {when(createdAt)}</span>
+        </p>
+      ))}
     </Panel>
   );
 }

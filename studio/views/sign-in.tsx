@@ -1,16 +1,18 @@
 import type { JSX } from "preact";
-import { rememberToken } from "../api.ts";
+import { signIn } from "../api.ts";
+import { useAction } from "../hooks.ts";
+import { Problem } from "../parts/basics.tsx";
 
-export function SignIn({ onToken }: { onToken(): void }): JSX.Element {
+export function SignIn({ refusal, onToken }: { refusal?: Error; onToken(): void }): JSX.Element {
+  const { error, act } = useAction();
   return (
     <main class="narrow">
       <form
         class="panel"
         onSubmit={(event) => {
           event.preventDefault();
-          rememberToken(String(new FormData(event.currentTarget).get("token")).trim());
-          event.currentTarget.reset();
-          onToken();
+          const token = String(new FormData(event.currentTarget).get("token")).trim();
+          act(() => signIn(token).then(onToken));
         }}
       >
         <h1>Troupe Studio</h1>
@@ -21,6 +23,7 @@ export function SignIn({ onToken }: { onToken(): void }): JSX.Element {
           <span>Token</span>
           <input name="token" type="password" required />
         </label>
+        <Problem error={error ?? refusal} />
         <footer>
           <button type="submit" class="primary">
             Open

@@ -34,7 +34,7 @@ export function sharedBrowser() {
   afterAll(() => browser?.close());
 
   return async (link: string) => {
-    const page = await browser.newPage();
+    const page = await (await browser.newContext()).newPage();
     page.setDefaultTimeout(15_000);
     const requests: string[] = [];
     const faults: string[] = [];
@@ -42,13 +42,18 @@ export function sharedBrowser() {
     page.on("pageerror", (error) => faults.push(error.message));
     page.on("console", (line) => line.text().includes("Content Security Policy") && faults.push(line.text()));
     onTestFinished(async () => {
-      await page.close();
+      await page.context().close();
       expect(new Set(requests.map((url) => new URL(url).origin))).toEqual(new Set([new URL(link).origin]));
       expect(faults).toEqual([]);
     });
     await page.goto(link);
-    const press = (name: string) => page.getByRole("button", { name, exact: true }).last().click();
-    const sees = (text: string) => page.getByText(text).first().waitFor();
+    // By key, because a card rightly ignores a click that comes just after the page has shifted.
+    const press = async (name: string) => {
+      const button = page.getByRole("button", { name, exact: true }).last();
+      await button.click({ trial: true });
+      await button.press("Enter");
+    };
+    const sees = (text: string | RegExp) => page.getByText(text).first().waitFor();
     return { page, requests, press, sees };
   };
 }

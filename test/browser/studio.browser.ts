@@ -1,31 +1,18 @@
 import { once } from "node:events";
 import { readdirSync } from "node:fs";
-import { agent, createRuntime, graph, memoryStore, tool, workflow } from "troupe";
-import { serve } from "troupe/server";
+import { agent, graph, workflow } from "troupe";
 import { scriptedModel } from "troupe/testing";
-import { expect, onTestFinished, test, vi } from "vitest";
-import { z } from "zod";
+import { expect, test, vi } from "vitest";
 import { agentFile, project } from "../support/cli.ts";
-import { sharedBrowser } from "./chromium.ts";
+import { calling, sharedStudio } from "./studio.ts";
 
-const open = sharedBrowser();
+const { open, studioOn } = sharedStudio();
+
+/** Runs of the same millisecond have no order. */
+const laterThan = ({ updatedAt }) => vi.waitUntil(() => Date.now() > Date.parse(updatedAt));
 
 function linkOf({ child }) {
   return new Promise<string>((found) => child.stdout.once("data", (text) => found(/http\S+/.exec(text)?.[0] ?? text)));
-}
-
-async function studioOn(...agents) {
-  const runtime = await createRuntime({ agents, store: memoryStore() });
-  const server = await serve(runtime);
-  onTestFinished(() => server.close().then(() => runtime.close({ drainMs: 0 })));
-  const studio = await open(`${server.url}/#token=${server.token}`);
-  return { ...studio, runtime, server, go: (path: string) => studio.page.goto(`${server.url}/#/${path}`) };
-}
-
-/** An agent that calls its one tool and then says `answer`. */
-function calling(options, args = {}, answer = "Done.") {
-  const act = tool({ name: "act", inputSchema: z.looseObject({}), execute: () => "ok", ...options });
-  return agent({ name: "desk", tools: [act], model: scriptedModel([{ toolCalls: [{ name: "act", args }] }, answer]) });
 }
 
 test("a run is started, watched, approved and forked, and pays once", async () => {
@@ -47,6 +34,7 @@ test("a run is started, watched, approved and forked, and pays once", async () =
   await press("Approve");
   await page.locator(".node.current.succeeded").waitFor();
   await page.locator(".message.assistant", { hasText: "Refunded." }).waitFor();
+  await sees("Result: paid");
   const asked = () => requests.filter((url) => url.includes("/v1/runs/")).length;
   await page.waitForTimeout(500);
   const before = asked();
@@ -71,7 +59,7 @@ test("the demo shows costs and an unknown outcome, and leaves nothing behind", a
   await page.getByRole("link", { name: "Inbox" }).click();
   await sees("cannot tell whether it took effect");
   await press("It happened");
-  await page.getByText("may or may not").waitFor({ state: "detached" });
+  await sees("Given a result by operator");
   demo.child.kill("SIGINT");
   expect((await demo.ended).code).toBe(0);
   await sees("The server does not answer");
@@ -95,38 +83,51 @@ test("markup from users, models and tools is shown as text", async () => {
   expect(await page.locator("img, #planted").count()).toBe(0);
 });
 
-test("a form sends required text that is empty, and leaves out what is optional", async () => {
-  const execute = vi.fn((_, { userInput }) => userInput);
-  const needsInput = z.object({ floor: z.string(), note: z.string().optional(), boxes: z.int(), heavy: z.boolean() });
-  const desk = calling({ needsInput, execute });
-  const { page, runtime, go, press, sees } = await studioOn(desk);
-  await runtime.run(desk, "Collect it");
-  await go("inbox");
-  await page.getByLabel("boxes").fill("02");
-  await page.getByLabel("heavy").selectOption("false");
-  await press("Send");
-  await sees("Nothing is waiting");
-  await vi.waitFor(() => expect(execute).toHaveReturnedWith({ floor: "", boxes: 2, heavy: false }));
-});
-
-test("the inbox reaches the oldest question behind pages of newer ones, and a double click answers only that", async () => {
+test("the inbox counts all that waits, and begins with the longest wait", async () => {
   const desk = calling({ needsApproval: true });
   const boss = graph({ name: "boss", tasks: { ask: { agent: desk } } });
   const { page, runtime, go, press, sees } = await studioOn(boss, desk);
-  await runtime.run(desk, "First", { userId: "the-first" });
-  await Promise.all(Array.from({ length: 80 }, () => runtime.run(boss, "Later")));
+  await laterThan(await runtime.run(desk, "The first request"));
+  await Promise.all(Array.from({ length: 60 }, () => runtime.run(boss, "Later")));
   await go("inbox");
-  await press("Show older");
-  await sees("the-first");
-  expect(await page.locator("form.pending").count()).toBe(81);
+  await sees("61 waiting");
+  expect(await page.locator("form.pending").first().textContent()).toContain("The first request");
+  await press("Show more");
+  await page.locator("form.pending").nth(60).waitFor();
+});
 
-  // A double click whose second half comes when the next card has taken the place of the first.
-  await page.getByRole("button", { name: "Approve" }).first().click();
-  await page.getByText("the-first").waitFor({ state: "detached" });
-  await page.mouse.down({ clickCount: 2 });
-  await page.mouse.up({ clickCount: 2 });
-  await page.waitForTimeout(500);
-  expect(await page.locator("form.pending").count()).toBe(80);
+test("a search combines words, user and status, and goes on to the next page", async () => {
+  const desk = calling({});
+  const { page, runtime, go, sees } = await studioOn(desk);
+  await laterThan(await runtime.run(desk, "A chipped Teapot", { userId: "ann@shop.example" }));
+  await Promise.all(Array.from({ length: 51 }, () => runtime.run(desk, "A mug", { userId: "ann@shop.example" })));
+  await go("?status=SUCCEEDED&q=ANN");
+  await page.getByRole("link", { name: "Older runs" }).click();
+  await sees("chipped");
+  await page.getByLabel("Search").fill("teapot user:ann@shop.example");
+  await expect.poll(() => page.locator("tbody tr").count(), { timeout: 10_000 }).toBe(1);
+  await go("overview");
+  await page.getByRole("region", { name: "Cost by agent" }).getByText("desk").waitFor();
+});
+
+test("a chat keeps its focus, outlives a reload, and makes one run of a message that is sent again", async () => {
+  const { page, runtime, go, press, sees } = await studioOn(calling({ needsApproval: true }));
+  await go("chat");
+  await page.route("**/v1/runs", (route) => route.fetch().then(() => route.abort()), { times: 1 });
+  await page.getByLabel("Message").fill("Refund it");
+  await press("Send");
+  await sees("does not answer");
+  await press("Send");
+  await expect.poll(() => page.getByLabel("Message").inputValue(), { timeout: 10_000 }).toBe("");
+  await page.keyboard.type("order");
+  expect(await page.getByLabel("Message").inputValue()).toBe("order");
+  await page.reload();
+  await go("inbox");
+  await go("chat");
+  await sees("needs approval");
+  await press("Stop");
+  await sees("Not answered");
+  expect((await runtime.list()).runs).toMatchObject([{ input: "Refund it", status: "CANCELLED" }]);
 });
 
 test("a paused run is steered and cancelled", async () => {
@@ -136,7 +137,7 @@ test("a paused run is steered and cancelled", async () => {
   await press("Steer");
   await page.getByLabel("Message").fill("Be brief");
   await press("Steer");
-  await page.getByRole("dialog").waitFor({ state: "detached" });
+  await page.getByText("Stored for the model").waitFor();
   await press("Cancel run");
   await press("Cancel run");
   await page.locator(".node.current.cancelled").waitFor();
@@ -164,8 +165,20 @@ test("broken links and a missing token say what is wrong", async () => {
   await go("runs/%E0%A");
   await sees("There is no such page");
   const stranger = await open(server.url);
+  for (const [token, refusal] of [
+    ["abc…", "not a whole token"],
+    ["wrong", "does not accept"],
+  ]) {
+    await stranger.page.getByLabel("Token").fill(token);
+    await stranger.press("Open");
+    await stranger.sees(refusal);
+  }
   await stranger.page.getByLabel("Token").fill(server.token);
   await stranger.press("Open");
+  await stranger.sees("No runs yet");
+  await stranger.page.goto(`${server.url}/#token=stale`);
+  await stranger.page.waitForURL(/#\/$/);
+  await stranger.page.reload();
   await stranger.sees("No runs yet");
 });
 
@@ -202,7 +215,7 @@ test("a key that is pressed the moment the page is drawn is followed", async () 
   });
   await page.reload();
   await page.getByLabel("Message").waitFor();
-  expect(page.url()).toMatch(/#\/chat$/);
+  expect(page.url()).toMatch(/#\/chat\?session=/);
 });
 
 test("a workflow shows its steps and waits, and only its approval is in the inbox", async () => {
@@ -228,4 +241,8 @@ test("a workflow shows its steps and waits, and only its approval is in the inbo
   await sees("invoice 7");
   expect(await page.locator("form.pending").count()).toBe(0);
   expect(await page.getByRole("button", { name: "Run again alone" }).count()).toBe(0);
+  expect(await page.getByRole("button", { name: "Steer" }).count()).toBe(0);
+  await press("Send signal");
+  await page.keyboard.press("Enter");
+  await page.getByText("paid waits for a signal").waitFor({ state: "detached" });
 });

@@ -2,7 +2,7 @@ import { get } from "node:http";
 import { Validator } from "@cfworker/json-schema";
 import fc from "fast-check";
 import { Hono } from "hono";
-import { agent, policy, tool } from "troupe";
+import { agent, graph, policy, tool } from "troupe";
 import { createApp, serve } from "troupe/server";
 import { scriptedModel } from "troupe/testing";
 import { expect, onTestFinished, test, vi } from "vitest";
@@ -286,4 +286,21 @@ test("a runtime that was not awaited is refused by name", async () => {
     code: "INVALID_OPTION",
     message: expect.stringContaining("createRuntime(), and awaited"),
   });
+});
+
+test.each(["fork", "tasks/look/rerun"])("%s replies once stored, and a repeat of its id joins it", async (path) => {
+  const { open, opened } = gate();
+  const execute = vi.fn(() => opened.then(() => "seen")).mockRejectedValueOnce(new Error("Down"));
+  const report = graph({ name: "report", tasks: { look: { effect: "read", retries: 0, execute } } });
+  const { operator, runtime } = await served([report]);
+  const origin = (await operator.run()).body;
+  expect(origin.status).toBe("FAILED");
+
+  for (let round = 0; round < 2; round++) {
+    const reply = await operator.post(`/v1/runs/${origin.id}/${path}`, { id: "copy", wait: false });
+    expect(reply).toMatchObject({ status: 200, body: { id: "copy", forkOf: { id: origin.id } } });
+  }
+  open();
+  expect((await runtime.wait("copy")).status).toBe("SUCCEEDED");
+  expect(execute).toHaveBeenCalledTimes(2);
 });

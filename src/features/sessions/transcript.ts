@@ -31,6 +31,7 @@ const MAX_TASKS_NAMED = 50;
 const NOT_RUN = "This call has not been run.";
 const UNKNOWN = "This call was interrupted, and its outcome is unknown: it may or may not have taken effect.";
 const HANDED_OUT = "This call was handed to the caller, and has no result: it may or may not have taken effect.";
+const UNDER_WAY: CallResult = { content: "This call has no result yet." };
 const PART_DONE = "This call has not finished. What it has done so far has taken effect.";
 
 const AWAITED: Readonly<Record<PendingKind, string>> = {
@@ -43,7 +44,7 @@ const AWAITED: Readonly<Record<PendingKind, string>> = {
 };
 
 /** A settled run as later turns see it. It needs no agent's code, because any runtime may cancel a run. */
-export function transcriptOf(run: RunState, input = inputOf(run)): Message[] {
+export function transcriptOf(run: RunState, input = inputOf(run), reader: "model" | "person" = "model"): Message[] {
   if (input === undefined) return [];
   const messages: Message[] = [{ role: "user", content: contentOf(input, stepOptionsOf(run.created).attachments) }];
   const succeeded = run.standing.stage.name === "SUCCEEDED";
@@ -63,15 +64,14 @@ export function transcriptOf(run: RunState, input = inputOf(run)): Message[] {
     const ids = reply.toolCalls.map((_, index) => `${turn}.${index + 1}`);
     // A reply that led to no call is a draft of the answer, which no guard has passed.
     const isDraft = ids.length === 0 || (succeeded && !ids.some((id) => run.calls.has(id)));
-    // The calls that a fork has inherited were made once, and are in its origin's turn.
-    if (isDraft || ids.every((id) => run.calls.get(id)?.firstRun !== undefined)) continue;
-    const requests = reply.toolCalls.map((call) => parseArguments(call));
-    addTurn(
-      messages,
-      reply,
-      requests,
-      ids.map((id) => resultFor(id, run)),
+    // The calls that a fork has inherited were made once, and a model has read them in its origin's turn.
+    const isInherited = ids.every((id) => run.calls.get(id)?.firstRun !== undefined);
+    if (isDraft || (isInherited && reader === "model")) continue;
+    const requests = reply.toolCalls.map((call) =>
+      reader === "model" ? parseArguments(call) : { json: call.arguments.trim() || "{}" },
     );
+    const results = ids.map((id) => (reader === "person" && isUnderWay(id, run) ? UNDER_WAY : resultFor(id, run)));
+    addTurn(messages, reply, requests, results);
   }
 
   if (succeeded) addSteers(run.steers.length);
@@ -91,9 +91,15 @@ export function transcriptOf(run: RunState, input = inputOf(run)): Message[] {
 
 /** A run's conversation so far, for a person. Its input is the one that the Run shows, and not the one given. */
 export function conversationOf(run: RunState): Message[] {
-  const messages = transcriptOf(run, inputOf(run) ?? toText(shownInput(run, codec, redaction)).text);
+  const messages = transcriptOf(run, inputOf(run) ?? toText(shownInput(run, codec, redaction)).text, "person");
   // The last is a note for later turns, unless it is the answer.
   return run.standing.stage.name === "SUCCEEDED" ? messages : messages.slice(0, -1);
+}
+
+/** Whether a call is being made or is about to be, with nothing asked of anyone. */
+function isUnderWay(id: string, run: RunState): boolean {
+  if (run.standing.stage.final || run.calls.get(id)?.result) return false;
+  return !run.open().some(({ call }) => call === id);
 }
 
 export function givenInputOf({ created }: RunState): string {

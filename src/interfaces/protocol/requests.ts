@@ -107,7 +107,7 @@ export const REQUESTS = {
   steer: z.strictObject({ id: runId, text: steeringSchema, key: identifier.optional() }),
   signal: z.strictObject({ id: runId, name: label, data: z.unknown().optional(), key: identifier.optional() }),
   fork: forkOptionsSchema
-    .omit(LOCAL)
+    .omit({ ...LOCAL, wait: true })
     .extend({ origin: runId, scopes: runOptionsSchema.shape.scopes, budget, parent: parent.optional(), waitMs }),
   events: z
     .strictObject({

@@ -12,10 +12,11 @@ import { runShape } from "./openapi.ts";
 import { QUERY_ROUTES } from "./query-routes.ts";
 
 const nothing = z.strictObject({});
+const wait = z.boolean().default(true);
 const start = REQUESTS.run
   .omit({ waitMs: true, stream: true, watched: true, parent: true, retries: true, quiet: true })
-  .extend({ agent: z.string(), wait: z.boolean().default(true) });
-const fork = REQUESTS.fork.omit({ origin: true, scopes: true, parent: true, waitMs: true });
+  .extend({ agent: z.string(), wait });
+const fork = REQUESTS.fork.omit({ origin: true, scopes: true, parent: true, waitMs: true }).extend({ wait });
 
 export const RUN_ROUTES: readonly Route[] = [
   route(
@@ -66,7 +67,7 @@ export const RUN_ROUTES: readonly Route[] = [
   route(
     "POST /v1/runs/:id/resume",
     "Answers pending items, and gives the run once it ends or pauses again, or with `wait: false` once they are stored.",
-    REQUESTS.resume.pick({ answers: true }).extend({ wait: z.boolean().default(true) }),
+    REQUESTS.resume.pick({ answers: true }).extend({ wait }),
     ({ access, params, input }) => access.resume(params.id, input.answers as Answers, input.wait),
     runShape,
   ),
@@ -96,7 +97,7 @@ export const RUN_ROUTES: readonly Route[] = [
   ),
   route(
     "POST /v1/runs/:id/fork",
-    "Starts a new run with the work of this one.",
+    "Starts a new run with the work of this one. With `wait: false`, gives it once it is stored.",
     fork,
     ({ access, params, input }) => access.fork(params.id, input),
     runShape,
@@ -112,9 +113,9 @@ export const RUN_ROUTES: readonly Route[] = [
   ),
   route(
     "POST /v1/runs/:id/tasks/:task/rerun",
-    "Runs one task again, alone.",
-    fork.pick({ repeatEffects: true }),
-    ({ access, params, input }) => access.rerunTask(params.id, params.task, input.repeatEffects),
+    "Runs one task again, alone. With `wait: false`, gives the new run once it is stored.",
+    fork.pick({ id: true, repeatEffects: true, wait: true }),
+    ({ access, params, input }) => access.rerunTask(params.id, params.task, input),
     runShape,
   ),
   route(

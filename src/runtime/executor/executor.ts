@@ -14,7 +14,7 @@ export interface RunRequest
   readonly isDetached?: boolean;
 }
 
-export interface ForkRequest extends ForkOptions, ForkStart {}
+export interface ForkRequest extends Omit<ForkOptions, "wait">, ForkStart {}
 
 /** The executor, with all the options that callers have. */
 export type RunExecutor = Executor<RunRequest, ForkRequest>;

@@ -102,6 +102,8 @@ export interface ForkOptions
   readonly repeatEffects?: boolean;
   /** A message for the model to read before it goes on. */
   readonly steer?: string;
+  /** With `false`, it gives the new run as soon as that is stored. */
+  readonly wait?: boolean;
 }
 
 export const forkOptionsSchema = runOptionsSchema
@@ -119,9 +121,10 @@ export const forkOptionsSchema = runOptionsSchema
     at: z.int().nonnegative().optional(),
     repeatEffects: z.boolean().optional(),
     steer: z.string().min(1).optional(),
+    wait: z.boolean().optional(),
   });
 
-export type RerunOptions = Pick<ForkOptions, "id" | "repeatEffects" | "signal" | "onPending" | "source">;
+export type RerunOptions = Pick<ForkOptions, "id" | "repeatEffects" | "signal" | "onPending" | "source" | "wait">;
 
 export const rerunOptionsSchema = forkOptionsSchema.pick({
   id: true,
@@ -129,6 +132,7 @@ export const rerunOptionsSchema = forkOptionsSchema.pick({
   signal: true,
   onPending: true,
   source: true,
+  wait: true,
 });
 
 export interface ResumeOptions {

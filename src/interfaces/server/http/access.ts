@@ -1,7 +1,7 @@
 import { isSettledByRuntime, type Run, unknownRun } from "../../../../actors/index.ts";
 import { TroupeError } from "../../../../machines/error.ts";
 import type { Runnable } from "../../../base/runnable.ts";
-import type { ForkOptions, RunOptions } from "../../../runtime/executor/run-options.ts";
+import type { ForkOptions, RerunOptions, RunOptions } from "../../../runtime/executor/run-options.ts";
 import type { ListOptions, SessionListOptions, UsageOptions } from "../../../runtime/queries/options.ts";
 import type { RunPage } from "../../../runtime/queries/runs.ts";
 import type { SessionPage } from "../../../runtime/queries/sessions.ts";
@@ -197,9 +197,9 @@ export class Access {
     return this.runtime.fork(id, { traceparent: this.#traceparent, ...options, source: "http" });
   }
 
-  async rerunTask(id: string, task: string, repeatEffects: boolean | undefined): Promise<Run> {
+  async rerunTask(id: string, task: string, options: RerunOptions): Promise<Run> {
     await this.#checkMayRepeat(id);
-    return this.runtime.rerunTask(id, task, { repeatEffects, source: "http" });
+    return this.runtime.rerunTask(id, task, { ...options, source: "http" });
   }
 
   /** A child may be a check on its user, and its parent would go on without it. */
