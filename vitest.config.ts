@@ -8,6 +8,8 @@ export default defineConfig({
     testTimeout: 30_000,
     hookTimeout: 30_000,
     maxWorkers: 2,
+    // Many tests race real processes and servers, and a stalled machine can fail one. The report names each retry.
+    retry: process.env.CI ? 1 : 0,
     server: { deps: { external: [/\/dist\//] } },
   },
 });

@@ -6,6 +6,7 @@ import { createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { natsServerBinary } from "../../scripts/nats-binary.ts";
+import { freeze } from "./freeze.ts";
 
 /** Below the ports that the system gives to outgoing connections, one of which could take it during a restart. */
 export async function freePort(): Promise<number> {
@@ -50,7 +51,7 @@ export async function natsServer(moreConfig = "") {
     folder,
     start,
     kill,
-    freeze: () => child?.kill("SIGSTOP"),
+    freeze: () => freeze(child),
     thaw: () => child?.kill("SIGCONT"),
     remove: () => kill().then(() => rmSync(folder, { recursive: true, force: true })),
   };

@@ -2,6 +2,7 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { fileURLToPath } from "node:url";
 import { onTestFinished } from "vitest";
+import { freeze } from "./freeze.ts";
 
 /**
  * Runs a script in a real process, which is killed when the test ends. The script gets `settings` as JSON in its
@@ -41,7 +42,7 @@ export function startProcess(script: URL, settings = {}, { maxFileBytes = 0 } = 
     /** A call that the process is not expected to live to answer. */
     begin: (method: string, ...args: unknown[]) => void call(method, ...args).catch(() => {}),
     kill,
-    freeze: () => child.kill("SIGSTOP"),
+    freeze: () => freeze(child),
     thaw: () => child.kill("SIGCONT"),
   };
 }
