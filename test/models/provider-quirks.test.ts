@@ -96,9 +96,12 @@ test("empty arguments are an empty object, which a tool with required fields ref
 });
 
 test.each([
-  { chunks: [call('{"order":"7'), end("length")] },
-  { chunks: [call('{"order":"7'), end("tool_calls")] },
-  { chunks: [call('{"order":"7')], end: "reset" },
-])("arguments that were cut off are never run: %#", async (reply) => {
-  expect((await play(reply)).paid).toEqual([]);
+  [{ chunks: [call('{"order":"7'), end("length")] }, /cut off at its length limit/],
+  [{ chunks: [call(SEVEN), end("length")] }, /cut off at its length limit/],
+  [{ chunks: [call('{"order":"7'), end("tool_calls")] }, /not valid JSON/],
+  [{ chunks: [call(SEVEN)], end: "reset" }, /^Pay order 7$/],
+])("arguments that were cut off are never run, and the model is asked again: %#", async (reply, told) => {
+  const { run, paid, requests } = await play(reply);
+  expect([run.output, paid, requests.length]).toEqual(["Done.", [], 2]);
+  expect(requests[1].body.messages.at(-1).content).toMatch(told);
 });

@@ -146,8 +146,11 @@ test.each(Array.from({ length: 25 }, (_, n) => n + 1))(
     const faults = [];
     let input = "";
     let controller = new AbortController();
+    let accepted = 0;
     const script = async (request) => {
+      accepted++;
       for (let wait = below(3); wait > 0; wait--) await aMoment();
+      if (asksForSummary(request) && below(8) === 0) throw new TroupeError("MODEL_BAD_REQUEST", "Refused.");
       if (asksForSummary(request)) return below(4) ? summaryOf(words(1 + below(600))) : "What?";
       const own = request.messages.findLastIndex(({ role }) => role === "user");
       if (request.messages[own].content !== input) faults.push("the input is missing");
@@ -183,6 +186,8 @@ test.each(Array.from({ length: 25 }, (_, n) => n + 1))(
       for (let wait = 0; wait < 3; wait++) await aMoment();
     }
     expect(faults).toEqual([]);
+    // A request for a summary that the scripted model refuses fails no run, and never reaches the script.
+    expect(accepted).toBe(model.requests.length);
     expect(Math.max(...model.requests.map(tokensIn))).toBeLessThanOrEqual(contextBudget);
     expect(new Set(model.requests.map(({ messages }) => messages.find(({ role }) => role !== "system").role))).toEqual(
       new Set(["user"]),

@@ -91,8 +91,14 @@ describe("a deploy while a run is paused", () => {
   test("approved arguments must pass the new schema", async () => {
     const { paid, refund, resume } = await pausedUnderV1();
     const stricter = refund({ inputSchema: z.object({ cents: z.int().max(500) }) });
-    await expect(resume([stricter])).rejects.toMatchObject({ code: "INVALID_ANSWER" });
+    await expect(resume([stricter])).rejects.toMatchObject({
+      code: "INVALID_ANSWER",
+      message: expect.stringMatching(/cents.*500/),
+    });
     expect(paid).toEqual([]);
+
+    expect((await resume([refund()])).status).toBe("SUCCEEDED");
+    expect(paid).toEqual([{ cents: 900 }]);
   });
 
   test("a value of a type that is gone fails before any call, with its place and the version", async () => {
