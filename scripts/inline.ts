@@ -1,9 +1,9 @@
-// The build's last step. It makes a few built modules stand alone, so that users install or load no large package for
+// A step of the build. It makes a few built modules stand alone, so that users install or load no large package for
 // a small part of it, and a bundler finds no file that is read from disk. Until then they work from the checkout.
-import { mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { join, resolve } from "node:path";
-import { buildSync } from "esbuild";
+import { build, type Plugin } from "esbuild";
 
 const CODE = ["docx.cjs", "markdown.cjs", "openai.js", "phone-numbers.cjs"].map(
   (name) => `dist/src/base/vendor/${name}`,
@@ -12,21 +12,23 @@ const DATA = ["dist/src/base/vendor/character-maps.cjs", "dist/src/interfaces/se
 /** Copied in too: the character maps, and the packages of Studio's page. */
 const ALSO_SHIPPED = ["node_modules/pdfjs-dist/cmaps", "node_modules/eventsource-parser", "node_modules/preact"];
 
-const inputs = CODE.flatMap(inline);
+const NO_OPENAI_LOG: Plugin = {
+  name: "no-openai-log",
+  setup: ({ onResolve }) =>
+    onResolve({ filter: /\/log\.mjs$/ }, () => ({ path: resolve("dist/src/base/vendor/openai-log.js") })),
+};
+
+const inputs = (await Promise.all(CODE.map(inline))).flat();
 for (const file of DATA)
   writeFileSync(file, `module.exports = ${JSON.stringify(createRequire(import.meta.url)(resolve(file)))};\n`);
-
-// Process managers and Dockerfiles name the command's file, so its path does not follow the source's folders.
-mkdirSync("dist/src/cli");
-writeFileSync("dist/src/cli/main.js", '#!/usr/bin/env node\nimport "../interfaces/cli/main.js";\n', { mode: 0o755 });
 
 const packages = inputs.flatMap((path) => /^.*node_modules\/(?:@[^/]+\/)?[^/]+/.exec(path) ?? []);
 const notices = [...new Set(packages), ...ALSO_SHIPPED].sort().map(noticeOf);
 writeFileSync("dist/src/base/vendor/LICENSES.txt", notices.join("\n\n"));
 
 /** Gives the files that went into it. */
-function inline(file: string): string[] {
-  const { metafile } = buildSync({
+async function inline(file: string): Promise<string[]> {
+  const { metafile } = await build({
     entryPoints: [file],
     outfile: file,
     format: file.endsWith(".cjs") ? "cjs" : "esm",
@@ -35,6 +37,7 @@ function inline(file: string): string[] {
     platform: "node",
     minifyWhitespace: true,
     metafile: true,
+    plugins: [NO_OPENAI_LOG],
   });
   return Object.keys(metafile.inputs);
 }

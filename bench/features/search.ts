@@ -1,8 +1,8 @@
-// Times searches of large collections on SQLite. Build first.
+// Times searches of large collections on SQLite. It reaches below the public API, so it runs the source.
 
-import { agent, createRuntime } from "../../dist/src/index.js";
-import { assemble } from "../../dist/src/runtime/assemble.js";
-import type { Embedder } from "../../dist/src/search/embedder.js";
+import { agent, createRuntime } from "../../src/index.ts";
+import { assemble } from "../../src/runtime/assemble.ts";
+import type { Embedder } from "../../src/search/embedder.ts";
 import { timeMs, withFile } from "./measure.ts";
 import { done } from "./tool-loop.ts";
 

@@ -77,8 +77,10 @@ test("folders that form a cycle fail, at any level, though no files do", () => {
 });
 
 test("a run with one tool passes through at most 60 files", () => {
-  const files = execFileSync(process.execPath, ["scripts/one-run.mjs"], { encoding: "utf8" }).trim().split("\n");
+  const files = execFileSync(process.execPath, ["--import", "tsx", "scripts/one-run.mjs"], { encoding: "utf8" })
+    .trim()
+    .split("\n");
 
-  expect(files).toContain("actors/calls/perform.js");
+  expect(files).toContain("actors/calls/perform.ts");
   expect(files.length).toBeLessThanOrEqual(60);
 });

@@ -8,6 +8,7 @@ import { openai, openaiEmbedder, providerModel } from "troupe";
 import { afterEach, expect, onTestFinished, test, vi } from "vitest";
 import { ask } from "../support/ask.ts";
 import { certificate } from "../support/certificate.ts";
+import { project } from "../support/cli.ts";
 import { chunk, event, mockOpenAI } from "../support/mock-openai.ts";
 
 afterEach(() => vi.unstubAllEnvs());
@@ -110,4 +111,15 @@ test("a stream comes through a proxy, unless NO_PROXY names its server", async (
   vi.stubEnv("NO_PROXY", "127.0.0.1");
   expect((await ask(openai("m", { baseURL }))).text).toBe("Hi there.");
   expect(tunnels).toHaveLength(1);
+});
+
+test("a model call does not load Node's fetch, which would slow every start", async () => {
+  const { baseURL } = await mockOpenAI("Hi.");
+  const script = `import { agent, createRuntime, memoryStore, openai } from "troupe";
+    const model = openai("m", { baseURL: ${JSON.stringify(baseURL)} });
+    const runtime = await createRuntime({ agents: [agent({ name: "a", model })], store: memoryStore() });
+    const { output } = await runtime.run("a", "Go");
+    console.log(output, process.moduleLoadList.filter((name) => name.includes("undici")));`;
+  const { stdout } = await project({ "main.mjs": script }).shell(`"${process.execPath}" main.mjs`);
+  expect(stdout).toBe("Hi. []\n");
 });

@@ -1,10 +1,10 @@
 import fc from "fast-check";
-import { rules } from "troupe";
+import { policy, rules } from "troupe";
 import { describe, expect, test } from "vitest";
-import { toRule } from "../../dist/src/features/safety/rule.js";
 import { mockOpenAI } from "../support/mock-openai.ts";
 import { samples } from "../support/rule-samples.ts";
 
+const toRule = (rule, name) => policy({ name, rule, action: "redact" }).rule;
 const context = { signal: new AbortController().signal };
 const marked = ({ text, spans }) =>
   spans.reduceRight(
@@ -250,7 +250,8 @@ describe("a RegExp as a rule", () => {
     const units = fc.constantFrom("a", "a", "b", "A", " ", "\n", "😀");
     const text = fc.array(units, { maxLength: 12, size: "max" }).map((each) => each.join(""));
     const property = fc.property(source, flags, text, fc.integer({ min: 1, max: 4 }), (source, flags, text, size) => {
-      const rule = toRule(new RegExp(source, flags), "X");
+      // A policy refuses a pattern that can match no characters, such as /^/. No text has a "z".
+      const rule = toRule(new RegExp(`${source}|z`, flags), "X");
       expect(scanned(rule, cut(text, size)).join("")).toBe(mark(rule, text));
     });
     fc.assert(property, { seed: 33, numRuns: 5000 });

@@ -4,7 +4,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import Sqlite from "better-sqlite3";
 import { sqliteStore } from "troupe";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { Lease } from "../../dist/actors/dispatch/lease.js";
+import { Lease } from "../../actors/dispatch/lease.ts";
 import { eventually, ledgerWorld } from "../support/ledger-world.ts";
 import { recordingLogger, scratchFolder } from "../support/world.ts";
 

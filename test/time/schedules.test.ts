@@ -3,7 +3,7 @@ import { agent, memoryStore } from "troupe";
 import { scriptedModel } from "troupe/testing";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { z } from "zod";
-import { Schedule } from "../../dist/src/runtime/schedules/schedule.js";
+import { Schedule } from "../../src/runtime/schedules/schedule.ts";
 import { durableStores } from "../support/each-store.ts";
 import { refusal, served } from "../support/http.ts";
 import { recordingLogger, start } from "../support/world.ts";
