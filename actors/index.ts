@@ -164,4 +164,4 @@ export type { EffectAttempt, EffectProbe } from "./steps/host.ts";
 export { elapsedMs, RunContext, WAITING, type Waiting, WorkClock } from "./steps/run-context.ts";
 export type { Sandbox, SandboxCall, SandboxedRun, SandboxOutcome } from "./steps/sandbox.ts";
 export { type Account, closeModelCall, openModelCall } from "./steps/spending.ts";
-export type { Additions, BaseState, Program, Step, StepResult } from "./steps/step.ts";
+export type { Additions, BaseState, Program, Step, StepDefinition, StepResult } from "./steps/step.ts";

@@ -15,7 +15,7 @@ export interface StoreOptions {
   readonly log: Log;
   /** It is opened only to be looked at, so a store of an older format is not migrated. */
   readonly readsOnly?: boolean;
-  /** For a migration that indexes stored runs: it says what of them may be shown. */
+  /** @internal For a migration that indexes stored runs: it says what of them may be shown. */
   readonly presenter?: Presenter;
 }
 

@@ -27,7 +27,7 @@ export type Additions<State> = Partial<State> & {
 export type StepResult<State> = Additions<State> | Waiting | undefined;
 
 /** A step reads the state and returns what it adds. The runner sees to timing, receipts, cancellation and errors. */
-export interface Step<State, Context = RunContext> {
+export interface StepDefinition<State, Context> {
   readonly name: string;
   /**
    * A step's result is journaled and reused, unless it is `derived`: then it is never stored, and the step runs
@@ -40,6 +40,8 @@ export interface Step<State, Context = RunContext> {
   applies?(state: State): boolean;
   run(state: State, context: Context): StepResult<State> | Promise<StepResult<State>>;
 }
+
+export type Step<State> = StepDefinition<State, RunContext>;
 
 /** What the actors need to know of an agent, a graph or a workflow. */
 export interface Program<State extends BaseState = BaseState> {

@@ -107,17 +107,16 @@ export interface AgentOptions<Input = unknown, Output = string, Deps = Resolved>
   readonly steps?: readonly StepEdit[];
 }
 
-type ResolvedAgent = AgentState["agent"];
-
-export interface Agent<Input = unknown, Output = unknown, Deps = Resolved>
-  extends ResolvedAgent,
-    Omit<Runnable<Input, Output>, keyof ResolvedAgent> {
+export interface Agent<Input = unknown, Output = unknown, Deps = Resolved> extends Runnable<Input, Output> {
   readonly kind: "agent";
   /** A copy with these options changed. Each replaces the whole of the old one, and `undefined` removes it. */
   with<NewInput = Input, NewOutput = Output, NewDeps = Deps>(
     changes: Partial<AgentOptions<NewInput, NewOutput, NewDeps>>,
   ): Agent<NoInfer<NewInput>, NoInfer<NewOutput>, NoInfer<NewDeps>>;
 }
+
+/** An agent as the runtime sees it. */
+export type ResolvedAgent = Agent & AgentState["agent"];
 
 const callees = z.union([z.array(shapes.runnable), shapes.fn], "must list agents or graphs").optional();
 
@@ -184,7 +183,7 @@ function runToolsOf(choose: RunTools["choose"], make: (tools: ToolList) => Toolb
 export function agent<Input = unknown, Output = string, Deps = Resolved>(
   options: AgentOptions<Input, Output, Deps>,
 ): Agent<Input, Output, NoInfer<Deps>>;
-export function agent(options: AgentOptions<unknown, unknown>): Agent {
+export function agent(options: AgentOptions<unknown, unknown>): ResolvedAgent {
   const what = `Agent "${options?.name}"`;
   const choose = typeof options?.tools === "function" ? options.tools : undefined;
   validate(optionsSchema, choose ? { ...options, tools: [] } : options, "INVALID_DEFINITION", what);

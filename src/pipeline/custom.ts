@@ -1,9 +1,9 @@
 import { z } from "zod";
-import { type RunContext, type SessionState, type Step, WAITING, type Waiting } from "../../actors/index.ts";
+import { type RunContext, type StepDefinition, WAITING, type Waiting } from "../../actors/index.ts";
 import { TroupeError } from "../../machines/error.ts";
 import { codec } from "../base/codec.ts";
 import * as shapes from "../base/shapes.ts";
-import type { Message } from "../models/model.ts";
+import type { Message, Model, ToolSpec } from "../models/model.ts";
 import type { Approval } from "../tools/answers.ts";
 import type { AgentStep, PipelineState, RunInfo } from "./state.ts";
 
@@ -18,12 +18,20 @@ export interface StepContext {
 }
 
 /** What a user's step is shown of a run's state. */
-export interface StepState extends RunInfo, Pick<PipelineState, "model" | "intent" | "tools" | "messages" | "output"> {
+export interface StepState extends RunInfo {
+  readonly model: Model | undefined;
+  /** What the run is meant to do, in words, if a step has worked that out. */
+  readonly intent: string | undefined;
+  /** The tools that the model is offered at first. */
+  readonly tools: readonly ToolSpec[];
+  /** The prompt, and after `execute` the whole conversation. */
+  readonly messages: readonly Message[];
+  readonly output: unknown;
   readonly profile?: string | undefined;
   readonly learnings?: readonly string[] | undefined;
   readonly recalled: readonly string[];
   readonly passages: readonly { readonly source: string; readonly text: string }[];
-  readonly summary: SessionState["summary"];
+  readonly summary: { readonly before: number; readonly summary: unknown } | undefined;
   readonly history: readonly { readonly messages: readonly Message[] }[];
   readonly isCacheHit?: boolean;
 }
@@ -32,7 +40,7 @@ export interface StepState extends RunInfo, Pick<PipelineState, "model" | "inten
 export type InternalFields<State> = Readonly<Record<Exclude<keyof State, keyof StepState>, true>>;
 
 /** A user's step may add fields of its own to the state, for later steps to read. */
-export type CustomStep = Step<StepState & Readonly<Record<string, unknown>>, StepContext>;
+export type CustomStep = StepDefinition<StepState & Readonly<Record<string, unknown>>, StepContext>;
 
 export type StepEdit =
   | { readonly before: string; readonly step: CustomStep }

@@ -12,7 +12,7 @@ import {
   Supervisor,
 } from "../../actors/index.ts";
 import { TroupeError } from "../../machines/error.ts";
-import type { Agent } from "../agents/agent.ts";
+import type { ResolvedAgent } from "../agents/agent.ts";
 import { presenter } from "../agents/presenter.ts";
 import type { AgentServices } from "../agents/steps.ts";
 import { defaultLogger, shieldLogger } from "../base/logger.ts";
@@ -93,7 +93,7 @@ export interface RuntimeParts {
 
 /** What the steps of these agents share. None of it does anything until it is used. */
 export function servicesFor(
-  agents: readonly Agent[],
+  agents: readonly ResolvedAgent[],
   store: StoreConnection,
   settings: Settings,
   log: Log,

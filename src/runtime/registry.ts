@@ -1,6 +1,6 @@
 import type { Program, Supervisor } from "../../actors/index.ts";
 import { TroupeError } from "../../machines/error.ts";
-import type { Agent } from "../agents/agent.ts";
+import type { ResolvedAgent } from "../agents/agent.ts";
 import { graphProgram } from "../agents/graph-program.ts";
 import type { Graph } from "../agents/graphs/graph.ts";
 import { agentProgram, keyOf } from "../agents/program.ts";
@@ -40,7 +40,7 @@ export function firstVersions(named: ReadonlyMap<string, Runnable>): Runnable[] 
   return [...first.values()];
 }
 
-export function isAgent(runnable: Runnable): runnable is Agent {
+export function isAgent(runnable: Runnable): runnable is ResolvedAgent {
   return runnable.kind === "agent";
 }
 

@@ -98,6 +98,7 @@ export class Runtime {
   #closing: Promise<void> | undefined;
   #closed = false;
 
+  /** @internal */
   constructor(parts: RuntimeParts) {
     this.settings = parts.settings;
     this.sessions = Object.assign(new SessionReader(parts.supervisor.sessions, () => this.#checkOpen()), {
@@ -109,7 +110,7 @@ export class Runtime {
     this.#router = parts.router;
   }
 
-  /** For this package's own interfaces, which read journals. Users have only the class's type. */
+  /** @internal For this package's own interfaces, which read journals. */
   static supervisorOf(runtime: Runtime): Supervisor {
     return runtime.#parts.supervisor;
   }

@@ -144,11 +144,13 @@ export interface Tool extends Omit<ToolOptions<unknown, unknown, unknown>, "inpu
   readonly effect: Effect;
   /** What the model is shown. */
   readonly spec: ToolSpec;
+  /** @internal */
   check(args: unknown): MaybePromise<CheckedArgs>;
+  /** @internal */
   readonly delegate?: Delegation;
-  /** It works on the agent's memory or knowledge, which must not get real values for the placeholders in its arguments. */
+  /** @internal It works on the agent's memory or knowledge, which must not get real values for the placeholders in its arguments. */
   readonly isInternal?: boolean;
-  /** The form that a person fills in. */
+  /** @internal The form that a person fills in. */
   readonly input?: { readonly schema: JsonSchema; check(values: unknown): MaybePromise<CheckedArgs> } | undefined;
 }
 

@@ -61,6 +61,7 @@ export interface Graph<Input = unknown, Output = unknown>
   extends Runnable<Input, Output>,
     Pick<GraphOptions<unknown, Record<string, unknown>, unknown>, "merge" | "dependencies" | "timeoutMs" | "budget"> {
   readonly kind: "graph";
+  /** @internal */
   readonly plan: GraphPlan;
   /** As they were defined. */
   readonly tasks: Readonly<Record<string, Task>>;

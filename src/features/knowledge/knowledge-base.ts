@@ -36,6 +36,7 @@ export class KnowledgeBase {
   /** Throws once the runtime is closed. */
   readonly #host: () => KnowledgeServices;
 
+  /** @internal */
   constructor(base: BaseOptions, whose: Whose, host: () => KnowledgeServices) {
     this.#base = validate(baseSchema, base, "INVALID_OPTION", "The knowledge base");
     this.#whose = whose;

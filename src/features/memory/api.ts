@@ -51,6 +51,7 @@ export class MemoryApi {
   readonly #supervisor: Supervisor;
   readonly #checkOpen: () => void;
 
+  /** @internal */
   constructor(service: MemoryService, supervisor: Supervisor, checkOpen: () => void) {
     this.#service = service;
     this.#supervisor = supervisor;

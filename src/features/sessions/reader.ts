@@ -47,6 +47,7 @@ export class SessionReader {
   readonly #sessions: Sessions;
   readonly #checkOpen: () => void;
 
+  /** @internal */
   constructor(sessions: Sessions, checkOpen: () => void) {
     this.#sessions = sessions;
     this.#checkOpen = checkOpen;

@@ -21,7 +21,10 @@ export type RunExecutor = Executor<RunRequest, ForkRequest>;
 
 /** Carries calls between runtimes, each of which may have a store of its own. */
 export interface Transport {
+  /** @internal */
   connect(host: { readonly settings: Settings; readonly log: Log }): Promise<TransportConnection>;
+  /** Only a runtime calls this. */
+  connect(host: never): Promise<unknown>;
 }
 
 export interface TransportConnection {

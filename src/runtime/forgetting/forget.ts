@@ -54,6 +54,7 @@ export class Forget {
   readonly #parts: ForgetParts;
   readonly #store: StoreConnection;
 
+  /** @internal */
   constructor(parts: ForgetParts) {
     this.#parts = parts;
     this.#store = parts.supervisor.store;

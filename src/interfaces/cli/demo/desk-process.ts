@@ -1,6 +1,6 @@
 // One life of the demo's refund desk. The first takes the request. The second only opens the store and waits.
 
-import type { Agent } from "../../../agents/agent.ts";
+import type { ResolvedAgent } from "../../../agents/agent.ts";
 import { createRuntime } from "../../../runtime/runtime.ts";
 import type { Tool } from "../../../tools/tool.ts";
 import { Toolbox } from "../../../tools/toolbox.ts";
@@ -38,12 +38,12 @@ function withPauseAfterPaying(refund: Tool): Tool {
   };
 }
 
-const real = (await loadAgent(DESK_FILE)) as Agent;
+const real = (await loadAgent(DESK_FILE)) as ResolvedAgent;
 const tools = [...real.toolbox.all.values()].map((tool) =>
   tool.name === "refund" ? withPauseAfterPaying(tool) : tool,
 );
 const toolbox = new Toolbox(tools, real.name);
-const desk: Agent = { ...real, model, toolbox };
+const desk: ResolvedAgent = { ...real, model, toolbox };
 const runtime = await createRuntime({ agents: [desk], logLevel: "error" });
 runtime.on((event) => {
   const line = describeProgress(event);
