@@ -1,4 +1,3 @@
-import { hrtime } from "node:process";
 import type { ProcessMark } from "../processes.ts";
 
 /** A row of `leases`. `until` is a time of day, or 0 for an owner that has closed with an effect under way. */
@@ -13,6 +12,9 @@ export interface LeaseHolder extends ProcessMark {
   readonly renewedAt: number;
   readonly leaseMs: number;
 }
+
+// Not imported: the import of `node:process` opens the standard streams, which takes milliseconds.
+const { hrtime } = process;
 
 /** Milliseconds on a clock that all processes of a host share, and that nobody sets. */
 export function steadyNow(): number {
