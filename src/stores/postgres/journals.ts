@@ -1,9 +1,9 @@
 import { randomInt } from "node:crypto";
 import { type Head, type Page, paced, type Summary, type Written } from "../../../actors/index.ts";
 import { TroupeError } from "../../../machines/error.ts";
+import { Batcher, type Pending } from "../batcher.ts";
 import { fromText, toText } from "../entries-text.ts";
 import { indexedWords, modelUsesIn } from "../indexing.ts";
-import { Batcher, type Pending } from "./batcher.ts";
 import { SUMMARY_COLUMNS, toEscaped, toKey } from "./columns.ts";
 import type { Database } from "./database.ts";
 import { DUE, type Notices, topicOf } from "./notices.ts";
@@ -37,8 +37,8 @@ type CommitRow = [request: string, head: string | null, text: string | null];
 export class PostgresJournals {
   readonly #database: Database;
   readonly #notices: Notices;
-  readonly #appends = new Batcher<JournalAppend, Head | undefined>(newAppendBatch, (batch) => this.#write(batch));
-  readonly #reads = new Batcher<JournalRead, CommitRow[]>(newReadBatch, (batch) => this.#fetch(batch));
+  readonly #appends = new Batcher<JournalAppend, Head | undefined>((batch) => this.#write(batch), newAppendBatch);
+  readonly #reads = new Batcher<JournalRead, CommitRow[]>((batch) => this.#fetch(batch), newReadBatch);
 
   constructor(database: Database, notices: Notices) {
     this.#database = database;

@@ -1,5 +1,6 @@
 // The thread that writes loads this too, so it imports little.
 import { realpathSync, statSync } from "node:fs";
+import { dirname } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import type Sqlite from "better-sqlite3";
 import { TroupeError } from "../../../machines/error.ts";
@@ -33,17 +34,25 @@ export function reopenDatabase(Driver: Driver, { path, inode }: StoreFile): Data
 
 /**
  * Gives a check that the store's file and its write-ahead log are still where a restart would look for them. SQLite
- * itself goes on writing to files that have been deleted.
+ * itself goes on writing to files that have been deleted. They are looked at only if their folder has changed, since on
+ * Linux a `stat` of the log makes its next fsync write the inode too.
  */
 export function watchFiles({ path }: StoreFile): () => void {
   const inodeOf = (file: string): bigint | undefined => statSync(file, { bigint: true, throwIfNoEntry: false })?.ino;
   const files = [path, `${path}-wal`].map((file) => ({ file, inode: inodeOf(file) }));
+  const folder = dirname(path);
+  let checked = Number.NaN;
   return () => {
+    const changedAt = statSync(folder, { throwIfNoEntry: false })?.ctimeMs ?? Number.NaN;
+    if (changedAt === checked) return;
+    // A second change within one tick of the file system's clock, which may be of whole seconds, would not show.
+    const isTickOver = Date.now() - changedAt > (changedAt % 1000 === 0 ? 2000 : 50);
     for (const { file, inode } of files) {
       if (inodeOf(file) === inode) continue;
       const message = `${file} has been deleted, moved or replaced, so nothing more can be stored. Restart this process.`;
       throw new TroupeError("STORE_FAILED", message);
     }
+    if (isTickOver) checked = changedAt;
   };
 }
 

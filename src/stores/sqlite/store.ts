@@ -64,7 +64,7 @@ async function connect(Driver: Driver, db: Database, options: StoreOptions): Pro
     const isOlder = options.readsOnly === true && !(await whenFree(() => isMigrated(db)));
     const changes = await whenFree(() => new SqliteChanges(db));
     undo.push(() => changes.stop());
-    const writer = await whenFree(() => new Writer(db, options.log, () => changes.watchers.size > 1));
+    const writer = await whenFree(() => new Writer(db, options.log));
     undo.push(() => writer.close());
     const owners = await whenFree(() => new Owners(db, locks, writer, options));
     undo.push(() => owners.leave(undefined));
@@ -160,8 +160,15 @@ class SqliteConnection implements StoreConnection {
     });
   }
 
-  watch(id: string, listener: () => void): () => void {
-    return this.#parts.changes.watchers.add(id, listener);
+  watch(id: string, listener: () => void, isOwner = false): () => void {
+    const { changes, writer } = this.#parts;
+    const unwatch = changes.watchers.add(id, listener);
+    if (!isOwner) return unwatch;
+    writer.runsAtWork.add(listener);
+    return () => {
+      writer.runsAtWork.delete(listener);
+      unwatch();
+    };
   }
 
   /** It goes through the index owner by owner, so the runs of those that are excepted cost nothing. */

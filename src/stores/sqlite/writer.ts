@@ -17,22 +17,22 @@ const WEIGHT = 1 / 8;
  * there the way to the thread and back costs more than the write.
  */
 export class Writer {
+  /** The runs that this connection owns, each by its listener. */
+  readonly runsAtWork = new Set<unknown>();
   readonly #file: StoreFile;
   readonly #checkFiles: () => void;
   readonly #writes: Writes;
   readonly #log: Log;
-  readonly #hasOtherWork: () => boolean;
   readonly #serial = new Serial();
   #starting: Promise<void> | undefined;
   #thread: WriterThread | undefined;
   #usualMs = 0;
 
-  constructor(db: Database, log: Log, hasOtherWork: () => boolean) {
+  constructor(db: Database, log: Log) {
     this.#file = fileOf(db);
     this.#writes = prepareWrites(db);
     this.#checkFiles = watchFiles(this.#file);
     this.#log = log;
-    this.#hasOtherWork = hasOtherWork;
   }
 
   /** Throws SQLITE_BUSY if another process has the database locked. `size` is in characters. */
@@ -54,7 +54,7 @@ export class Writer {
 
   async #write(write: Write, size: number): Promise<unknown> {
     const isCheap = size <= SMALL_SIZE && this.#usualMs <= QUICK_MS;
-    const wantsThread = !isCheap || this.#hasOtherWork();
+    const wantsThread = !isCheap || this.runsAtWork.size > 1;
     if (wantsThread) this.#starting ??= this.#startThread();
     // A cheap write does not wait for the thread to start.
     if (!isCheap) await this.#starting;

@@ -1,6 +1,5 @@
 import type { Run, TaskView } from "../../../../actors/index.ts";
 import { unless } from "../../../../machines/error.ts";
-import type { RunStatus } from "../../../../machines/run.ts";
 import { validate } from "../../../base/validate.ts";
 import { listOptionsSchema } from "../../../runtime/queries/options.ts";
 import type { Runtime } from "../../../runtime/runtime.ts";
@@ -13,52 +12,20 @@ import { note, oneLine, print, printTable, toJson } from "../terminal/output.ts"
 /** Enough of an input to know the run by. */
 const INPUT_CHARS = 40;
 
+/** Any other filter has the name that `list` gives it. */
 interface RunsFlags extends StoreFlags {
   readonly status?: string;
-  readonly agent?: string;
   readonly tenant?: string;
   readonly user?: string;
   readonly session?: string;
-  readonly since?: string;
-  readonly until?: string;
-  readonly roots?: boolean;
-  readonly waiting?: boolean;
-  readonly text?: string;
-  readonly order?: string;
   readonly limit: string;
-  readonly cursor?: string;
 }
 
 export async function runsCommand(flags: RunsFlags): Promise<number> {
-  const {
-    agent,
-    tenant: tenantId,
-    user: userId,
-    session: sessionId,
-    since,
-    until,
-    roots,
-    waiting,
-    text,
-    order,
-    cursor,
-  } = flags;
-  const status = flags.status?.toUpperCase() as RunStatus | undefined;
-  const asked = {
-    status,
-    agent,
-    tenantId,
-    userId,
-    sessionId,
-    since,
-    until,
-    roots,
-    waiting,
-    text,
-    order,
-    cursor,
-    limit: Number(flags.limit),
-  };
+  const { tenant: tenantId, user: userId, session: sessionId } = flags;
+  const given = Object.entries(flags).filter(([name]) => name in listOptionsSchema.shape);
+  const status = flags.status?.toUpperCase();
+  const asked = { ...Object.fromEntries(given), status, tenantId, userId, sessionId, limit: Number(flags.limit) };
   const query = validate(listOptionsSchema, asked, "INVALID_OPTION", "runs");
   const absence = storeAbsence(flags);
   const page: { runs: Run[]; cursor?: string } = absence

@@ -4,20 +4,20 @@ export interface Pending<Request, Result> {
   reject(error: unknown): void;
 }
 
-/** The requests of one turn of the event loop, or all that come during the statement before, share a statement. */
+/** The requests of one turn of the event loop, or all that come while the batch before is sent, make one batch. */
 export class Batcher<Request, Result> {
-  readonly #newBatch: () => (request: Request) => boolean;
   readonly #send: (batch: readonly Pending<Request, Result>[]) => Promise<void>;
+  readonly #newBatch: () => (request: Request) => boolean;
   #waiting: Pending<Request, Result>[] = [];
   #flushed: Promise<void> | undefined;
 
-  /** `newBatch` gives a test of whether each request in turn joins it. If `send` throws, the whole batch fails. */
+  /** If `send` throws, the whole batch fails. `newBatch` gives a test of whether each request in turn joins it. */
   constructor(
-    newBatch: () => (request: Request) => boolean,
     send: (batch: readonly Pending<Request, Result>[]) => Promise<void>,
+    newBatch: () => (request: Request) => boolean = () => () => true,
   ) {
-    this.#newBatch = newBatch;
     this.#send = send;
+    this.#newBatch = newBatch;
   }
 
   add(request: Request): Promise<Result> {
