@@ -20,3 +20,11 @@ test("--tenant fills a tenant's knowledge, runs for it, and forgets it", async (
   expect(await ask("globex")).toMatchObject({ tenantId: "globex", output: "Unknown" });
   expect(await json("prune", "--tenant", "acme")).toEqual({ deleted: [acme.id], kept: [] });
 }, 60_000);
+
+test("an agent file's runtimeOptions may have limits", async () => {
+  const limits = "({ tenantId }) => [{ key: tenantId, running: tenantId === 'acme' ? 1 : 0 }]";
+  const { troupe } = project({ "desk.mjs": `${DESK} export const runtimeOptions = { limits: ${limits} };` });
+
+  expect((await troupe("run", "desk.mjs", "Hi", "--tenant", "acme")).code).toBe(0);
+  expect((await troupe("run", "desk.mjs", "Hi", "--tenant", "globex")).stderr).toContain("What `limits` gave");
+}, 60_000);

@@ -44,9 +44,11 @@ export async function loadAgents(file: string): Promise<Runnable[]> {
 }
 
 /** The options that are code, and so cannot stand in troupe.config.json. */
-export async function loadRuntimeOptions(file: string): Promise<Pick<RuntimeOptions, "schedules" | "notify">> {
+export async function loadRuntimeOptions(
+  file: string,
+): Promise<Pick<RuntimeOptions, "schedules" | "notify" | "limits">> {
   const { runtimeOptions = {} } = await exportsOf(file);
-  const schema = z.strictObject({ schedules: z.any(), notify: z.any() }).partial();
+  const schema = z.strictObject({ schedules: z.any(), notify: z.any(), limits: z.any() }).partial();
   return validate(schema, runtimeOptions, "INVALID_OPTION", `The runtimeOptions of ${file}`);
 }
 

@@ -76,8 +76,8 @@ export async function withRuntime<Result>(
   const storePath = isPostgresUrl(flags.store) ? undefined : flags.store;
   const given = parts?.store ?? (await storeOf(flags));
   const store: Store = { open: (options) => given.open({ ...options, readsOnly }) };
-  const { schedules, notify } = flags.file === undefined ? {} : await loadRuntimeOptions(flags.file);
-  const fromFile = flags.firesSchedules ? { schedules, notify } : { notify };
+  const { schedules, ...always } = flags.file === undefined ? {} : await loadRuntimeOptions(flags.file);
+  const fromFile = flags.firesSchedules ? { ...always, schedules } : always;
   const runtime = await createRuntime({ ...fromFile, agents, ...parts, store, storePath, workers, inspect });
   try {
     return await work(runtime);
