@@ -109,6 +109,12 @@ export function servicesFor(
   };
 }
 
+/** An agent under policies has none of its tools until they have read the definitions. */
+export async function screenTools(agents: readonly ResolvedAgent[], settings: Settings, log: Log): Promise<void> {
+  for (const { toolbox, policies } of agents)
+    if (policies) await toolbox.screen(AbortSignal.timeout(settings.toolTimeoutMs), log);
+}
+
 /** Makes a runtime's parts and starts them. If one cannot start, it closes the others again. */
 export async function assemble(
   options: RuntimeOptions,
@@ -144,8 +150,7 @@ export async function assemble(
     const message = `"${remotes[0].name}" is a remote agent. To reach it, give createRuntime a \`transport\`, such as natsTransport().`;
     throw new TroupeError("INVALID_OPTION", message);
   }
-  for (const { toolbox, policies } of modelAgents)
-    if (policies) await toolbox.screen(AbortSignal.timeout(settings.toolTimeoutMs), log);
+  await screenTools(modelAgents, settings, log);
 
   const owner = randomUUID();
   const network = await transport?.connect({ settings, log });

@@ -1,20 +1,14 @@
 import { randomUUID } from "node:crypto";
-import {
-  type Program,
-  type RunState,
-  readRun,
-  type Store,
-  type StoreConnection,
-  versionedName,
-} from "../../actors/index.ts";
+import { type Program, type RunState, readRun, type Store, versionedName } from "../../actors/index.ts";
 import { type ErrorInfo, isTroupeError, messageOf, TroupeError } from "../../machines/error.ts";
 import type { RunStatus } from "../../machines/run.ts";
 import { codec } from "../base/codec.ts";
 import { defaultLogger } from "../base/logger.ts";
 import type { Runnable } from "../base/runnable.ts";
 import { resolveSettings } from "../base/settings.ts";
-import { servicesFor } from "./assemble.ts";
-import { programsOf, register } from "./registry.ts";
+import { screenTools, servicesFor } from "./assemble.ts";
+import { unfinishedIds } from "./queries/pages.ts";
+import { isAgent, isRemote, programsOf, register } from "./registry.ts";
 
 /** An unfinished run that some code could not continue. Of one that cannot be read, only the id is known. */
 export interface StrandedRun {
@@ -25,9 +19,6 @@ export interface StrandedRun {
   readonly reason: ErrorInfo;
 }
 
-const UNFINISHED: readonly RunStatus[] = ["PENDING", "READY", "RUNNING", "PAUSED"];
-const PAGE_SIZE = 1000;
-
 /** Puts every unfinished run of a store to these agents' code. It takes no lease, writes nothing, and calls no model, tool or step. */
 export async function checkRuns(
   agents: readonly Runnable[],
@@ -36,6 +27,8 @@ export async function checkRuns(
   const named = register(agents);
   const settings = resolveSettings({});
   const log = defaultLogger(settings.logLevel);
+  await screenTools([...named.values()].filter(isAgent), settings, log);
+  const remotes = new Set([...named.values()].filter(isRemote).map(({ name }) => name));
   const connection = await store.open({ owner: randomUUID(), leaseMs: settings.leaseMs, log, readsOnly: true });
   try {
     const programs = programsOf(named, settings, servicesFor([], connection, settings, log));
@@ -46,7 +39,7 @@ export async function checkRuns(
       try {
         run = await readRun(connection, id);
         // Any code can finish a run that is ending.
-        if (run && !run.isOver) await checkRun(run, programs);
+        if (run && !run.isOver) await checkRun(run, programs, remotes);
       } catch (error) {
         if (isTroupeError(error) && error.code === "STORE_FAILED") throw error;
         const reason = { code: isTroupeError(error) ? error.code : "CODE_CHANGED", message: messageOf(error) };
@@ -60,26 +53,21 @@ export async function checkRuns(
   }
 }
 
-/** It looks twice, since a run of a store in use may move to a status that has been listed already. */
-async function unfinishedIds(store: StoreConnection): Promise<Set<string>> {
-  const ids = new Set<string>();
-  for (const status of [...UNFINISHED, ...UNFINISHED]) {
-    let cursor: string | undefined;
-    do {
-      const page = await store.list({ status, limit: PAGE_SIZE, cursor });
-      for (const id of page.ids) ids.add(id);
-      cursor = page.cursor;
-    } while (cursor !== undefined);
-  }
-  return ids;
-}
-
-async function checkRun(run: RunState, programs: ReadonlyMap<string, Program>): Promise<void> {
+async function checkRun(
+  run: RunState,
+  programs: ReadonlyMap<string, Program>,
+  remotes: ReadonlySet<string>,
+): Promise<void> {
   const { agent, version } = run.created;
   const program = programs.get(versionedName(run.created));
   if (!program && programs.has(agent))
     throw new TroupeError("UNKNOWN_VERSION", `It needs version "${version}" of "${agent}". Keep that one listed.`);
   if (!program) throw new TroupeError("UNKNOWN_AGENT", `It needs the agent "${agent}", which this code lacks.`);
+  // A child in this store is checked as a run of its own.
+  for (const child of run.family.children.values()) {
+    if (child.isRemote && child.status !== "ended" && !remotes.has(child.agent))
+      throw new TroupeError("UNKNOWN_AGENT", `It waits for the remote agent "${child.agent}", which this code lacks.`);
+  }
   program.check(run);
   await program.rehearse?.(run);
   // An approval that could no longer be given as it was asked for holds the run up too.

@@ -1,7 +1,10 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import { expect, test } from "vitest";
+import { sqliteStore, workflow } from "troupe";
+import { describe, expect, test } from "vitest";
 import { agentFile, project } from "../support/cli.ts";
+import { sharedNatsServer } from "../support/nats-server.ts";
+import { billing, remote, startOn } from "../support/transport.ts";
 
 const base = agentFile("[paying(5), echo]", "needsApproval: true").replace("export const desk", "const desk");
 const v1 = 'desk.with({ version: "9" })';
@@ -35,3 +38,59 @@ test("check lists the runs that a file could not continue, and changes nothing",
   expect(ledger()).toEqual([{ cents: 5 }]);
   expect(JSON.parse((await troupe("run", "both.ts", "Pay", "--json")).stdout).version).toBe("10");
 }, 60_000);
+
+const PAUSING = `
+import { agent, createRuntime, graph, policy, rules, tool, workflow } from "troupe";
+import { scriptedModel } from "troupe/testing";
+import { z } from "zod";
+const inputSchema = z.object({ to: z.string() });
+const pay = tool({ name: "pay", inputSchema, needsApproval: true, execute: () => "paid" });
+const calling = (name, args) => scriptedModel([{ toolCalls: [{ name, args }] }]);
+const payer = (name, options) => agent({ name, model: calling("pay", { to: "Ann" }), tools: [pay], ...options });
+const secrets = policy({ name: "secrets", rule: rules.secrets(), action: "block" });
+const guarded = payer("guarded", { policies: { tools: [secrets] } });
+const agents = [
+  guarded,
+  payer("chooser", { tools: () => [pay], policies: { tools: [secrets] } }),
+  agent({ name: "boss", model: calling("guarded", { input: "Pay" }), agents: [guarded] }),
+  graph({ name: "plan", tasks: { pay: { needsApproval: true, execute: () => "paid" } } }),
+  workflow({ name: "asks", run: (_, context) => context.approve("ship", { id: 7 }) }),
+  workflow({ name: "sleeps", run: (_, context) => context.sleep("nap", 86_400_000) }),
+];
+export default agents;
+if (process.argv[2] === "pause") {
+  const runtime = await createRuntime({ agents });
+  for (const each of agents) console.log((await runtime.run(each, "Go")).status);
+  await runtime.close();
+}
+`;
+
+test("the code that paused a run can continue it, whatever it waits for", async () => {
+  const { shell, troupe } = project({ "all.mjs": PAUSING });
+  expect((await shell(`"${process.execPath}" all.mjs pause`)).stdout).toBe("PAUSED\n".repeat(6));
+
+  expect(JSON.parse((await troupe("check", "all.mjs", "--json")).stdout)).toEqual({ checked: 7, stranded: [] });
+}, 60_000);
+
+describe("across NATS", () => {
+  const newNamespace = sharedNatsServer();
+
+  test("a run that waits for a remote agent needs the file to name it still", async () => {
+    const { cwd, troupe } = project({
+      "with.mjs": `import { remoteAgent, workflow } from "troupe";
+        export default [workflow({ name: "order", run() {} }), remoteAgent({ name: "billing" })];`,
+      "without.mjs": `import { workflow } from "troupe"; export default workflow({ name: "order", run() {} });`,
+    });
+    const place = newNamespace();
+    await startOn(place, [billing({ needsApproval: true }).agent]);
+    const callee = remote("billing");
+    const order = workflow({ name: "order", run: (_, context) => context.run(callee, "Pay") });
+    const caller = await startOn(place, [order, callee], {}, { store: sqliteStore(join(cwd, ".troupe/runs.db")) });
+    expect((await caller.run(order, "Go")).status).toBe("PAUSED");
+
+    expect((await troupe("check", "with.mjs")).code).toBe(0);
+    expect((await troupe("check", "without.mjs")).stdout).toMatch(
+      /UNKNOWN_AGENT +It waits for the remote agent "billing"/,
+    );
+  }, 60_000);
+});

@@ -11,7 +11,7 @@ import {
 } from "../../../actors/index.ts";
 import { isTroupeError, messageOf } from "../../../machines/error.ts";
 import { modelUsesIn } from "../../stores/indexing.ts";
-import { idsOf } from "../forgetting/outline.ts";
+import { idsOf } from "./pages.ts";
 
 const DAY_MS = 86_400_000;
 

@@ -4,7 +4,7 @@ import { messageOf, TroupeError, toTroupeError, unless } from "../../../machines
 import type { Runnable } from "../../base/runnable.ts";
 import { within } from "../../base/waiting.ts";
 import type { RunExecutor } from "../executor/executor.ts";
-import { idsOf } from "../forgetting/outline.ts";
+import { idsOf } from "../queries/pages.ts";
 import type { Schedule, ScheduleInfo } from "./schedule.ts";
 
 /** A tick that is later than this in a runtime that is up, as when its machine has slept, counts as missed. */
