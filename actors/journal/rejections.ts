@@ -1,4 +1,4 @@
-import type { Entry } from "./entries.ts";
+import type { Created, Entry } from "./entries.ts";
 import { readJournal } from "./read-run.ts";
 import type { Head, Page, StoreConnection, Written } from "./store.ts";
 
@@ -21,6 +21,10 @@ export class Rejections implements Pick<StoreConnection, "append" | "read"> {
     this.#journals.set(id, entries);
     if (this.#journals.size > MAX_REJECTIONS) this.#journals.delete(this.#journals.keys().next().value as string);
     return entries.length;
+  }
+
+  drop(isDropped: (id: string, created: Created) => boolean): void {
+    for (const [id, [created]] of this.#journals) if (isDropped(id, created as Created)) this.#journals.delete(id);
   }
 
   async read<Item extends Written = Entry>(id: string, head: Head): Promise<Page<Item>> {

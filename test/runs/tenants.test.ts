@@ -240,3 +240,18 @@ describe("tools as a function of the run", () => {
     expect(() => deskWith(() => [], { steps: [{ remove: "resolve_dependencies" }] })).toThrow("Keep that step");
   });
 });
+
+test("forgetting also reaches the runs that found the queue full", async () => {
+  const desk = agent({ name: "desk", model: scriptedModel(() => new Promise(() => {})) });
+  const runtime = await start({ agents: [desk], workers: 1, maxQueued: 0, drainMs: 0 });
+  await runtime.spawn(desk, "Hold the worker");
+  const whose = { a: { tenantId: "acme" }, b: { tenantId: "bolt", sessionId: "s" }, c: {}, d: { tenantId: "bolt" } };
+  for (const [id, options] of Object.entries(whose)) await runtime.run(desk, "My secret", { id, ...options });
+
+  await runtime.forget.tenant("acme");
+  await runtime.forget.session(whose.b);
+  await runtime.forget.run("c");
+
+  const found = await Promise.all(Object.keys(whose).map((id) => runtime.get(id).catch((error) => ({ error }))));
+  expect(found.map(({ error }) => error.code)).toEqual(["UNKNOWN_RUN", "UNKNOWN_RUN", "UNKNOWN_RUN", "QUEUE_FULL"]);
+});

@@ -22,7 +22,8 @@ import type { Provenance } from "../../features/memory/memory.ts";
 import { keySchema } from "../../features/sessions/reader.ts";
 import type { Collections } from "../../search/collections.ts";
 import type { ResultCache } from "../../tools/result-cache.ts";
-import { idsOf, type Outline, pagesOf, readOutline } from "./outline.ts";
+import { idsOf, pagesOf } from "../queries/pages.ts";
+import { type Outline, readOutline } from "./outline.ts";
 import { type Forgotten, Purge, type PurgeOptions } from "./purge.ts";
 import { eraseTurns } from "./turns.ts";
 
@@ -64,10 +65,12 @@ export class Forget {
   async run(id: string, options: ForgetOptions = {}): Promise<Forgotten> {
     validate(runId, id, "INVALID_OPTION", "The run's id");
     // Through the supervisor, which knows of a run that it has yet to store, and of one that it turned away.
-    const { userId = null } = (await this.#parts.supervisor.storedState(id).catch(unless("RUN_PRUNED")))?.created ?? {};
+    const state = await this.#parts.supervisor.storedState(id).catch(unless("RUN_PRUNED"));
+    const owner = { tenantId: state?.created.tenantId ?? null, userId: state?.created.userId ?? null };
     const alsoErase = (tree: readonly Outline[]): Promise<void> =>
       this.#eraseMemories(tree[0] ?? {}, (from) => tree.some((run) => run.id === from.runId));
-    return this.#purge(options, { userId, values: "theirs", alsoErase }, async (purge) => {
+    return this.#purge(options, { owner, values: "theirs", alsoErase }, async (purge) => {
+      purge.takeRejected((run) => run.id === id);
       const run = await readOutline(this.#store, id);
       if (!run || !(await purge.hasParent(run))) return purge.take([id]);
       purge.report.kept.push({ id, reason: `it is a part of run "${run.parent?.root}", and goes only with it` });
@@ -77,10 +80,13 @@ export class Forget {
   /** Deletes a session's runs, history, state and metadata, and the memories that it gave. */
   async session(key: SessionKey, options: ForgetOptions = {}): Promise<Forgotten> {
     const { tenantId, userId, sessionId } = validate(keySchema, key, "INVALID_OPTION", "The session");
-    return this.#purge(options, { userId: userId ?? null, values: "all" }, async (purge) => {
+    const owner = { tenantId: tenantId ?? null, userId: userId ?? null };
+    const isIts = (run: Partial<SessionKey>): boolean =>
+      run.tenantId === tenantId && run.userId === userId && run.sessionId === sessionId;
+    return this.#purge(options, { owner, values: "all" }, async (purge) => {
+      purge.takeRejected(isIts);
       // Its log does not name the runs that it turned away.
-      for await (const ids of pagesOf(this.#store, { tenantId: tenantId ?? null, userId: userId ?? null, sessionId }))
-        await purge.take(ids, (run) => run.tenantId === tenantId && run.sessionId === sessionId);
+      for await (const ids of pagesOf(this.#store, { ...owner, sessionId })) await purge.take(ids, isIts);
       if (options.dryRun) return;
       await this.#emptySession(sessionAddress(key), purge.report);
       // A run that is kept may still need to know what is in doubt.
@@ -131,9 +137,10 @@ export class Forget {
     const { tenantId, userId } = whose;
     const isTheirs = (one: Whose): boolean =>
       one.tenantId === tenantId && (userId === undefined || one.userId === userId);
-    return this.#purge(options, { userId, values: "all" }, async (purge) => {
-      for await (const ids of pagesOf(this.#store, { tenantId: tenantId ?? null, userId }))
-        await purge.take(ids, isTheirs);
+    const owner = { tenantId: tenantId ?? null, userId };
+    return this.#purge(options, { owner, values: "all" }, async (purge) => {
+      purge.takeRejected(isTheirs);
+      for await (const ids of pagesOf(this.#store, owner)) await purge.take(ids, isTheirs);
       if (options.dryRun) return;
       for await (const id of this.#logsOf("session", whose)) await this.#emptySession(addressOf(id), purge.report);
       const doubts = purge.report.kept.length === 0 ? (["doubts"] as const) : [];

@@ -19,12 +19,7 @@ import type { Stage } from "../../../machines/run.ts";
 import { cacheAddress, LOOKUP_KEY } from "../../features/cache/answer-cache.ts";
 import { followUpIds } from "../../features/memory/handover.ts";
 import { vaultEntriesOf } from "../../features/safety/vault.ts";
-
-/** How many ids are listed at once. */
-const PAGE_SIZE = 100;
-
-/** RUNNING comes twice, for a run that resumes between two of the lists. */
-const UNFINISHED = ["PENDING", "READY", "RUNNING", "PAUSED", "RUNNING"] as const;
+import { unfinishedIds } from "../queries/pages.ts";
 
 /** A run without its contents: where it stands, and what else is tied to it. */
 export interface Outline {
@@ -49,20 +44,6 @@ export interface Outline {
   /** The ids of the ledgers that may hold its results. */
   readonly ledgers: readonly string[];
   readonly hasPlaceholders: boolean;
-}
-
-/** The ids of all journals that match, newest first. */
-export async function* pagesOf(store: StoreConnection, query: Omit<RunQuery, "limit">): AsyncGenerator<string[]> {
-  let cursor: string | undefined;
-  do {
-    const page = await store.list({ ...query, limit: PAGE_SIZE, cursor });
-    if (page.ids.length > 0) yield page.ids;
-    cursor = page.cursor;
-  } while (cursor !== undefined);
-}
-
-export async function* idsOf(store: StoreConnection, query: Omit<RunQuery, "limit">): AsyncGenerator<string> {
-  for await (const ids of pagesOf(store, query)) yield* ids;
 }
 
 /** Nothing if there is no such run, or it has been deleted. */
@@ -108,14 +89,15 @@ export async function treeOf(store: StoreConnection, root: Outline): Promise<Out
   return tree;
 }
 
-/** The unfinished forks, by the ids of the runs that they may still read. A fork has its origin's user. */
-export async function forksUnderWay(store: StoreConnection, userId: RunQuery["userId"]): Promise<Map<string, string>> {
+/** Narrows a search to a tenant, a user or both. `null` is for those who have none. */
+export type OwnerFilter = Pick<RunQuery, "tenantId" | "userId">;
+
+/** The unfinished forks, by the ids of the runs that they may still read. A fork has its origin's tenant and user. */
+export async function forksUnderWay(store: StoreConnection, owner?: OwnerFilter): Promise<Map<string, string>> {
   const forks = new Map<string, string>();
-  for (const status of UNFINISHED) {
-    for await (const id of idsOf(store, { status, userId })) {
-      const run = await readOutline(store, id).catch(unless("UNREADABLE_RUN"));
-      for (const origin of run?.origins ?? []) forks.set(origin, id);
-    }
+  for (const id of await unfinishedIds(store, owner)) {
+    const run = await readOutline(store, id).catch(unless("UNREADABLE_RUN"));
+    for (const origin of run?.origins ?? []) forks.set(origin, id);
   }
   return forks;
 }

@@ -1,9 +1,9 @@
 import {
   addressOf,
+  type Created,
   type Ledgers,
   logIdOf,
   PRUNED,
-  type RunQuery,
   type SessionKey,
   SessionState,
   SharedLog,
@@ -16,7 +16,7 @@ import {
 } from "../../../actors/index.ts";
 import { isTroupeError } from "../../../machines/error.ts";
 import { cacheAt } from "../../features/cache/answer-cache.ts";
-import { forksUnderWay, type Outline, readOutline, treeOf } from "./outline.ts";
+import { forksUnderWay, type Outline, type OwnerFilter, readOutline, treeOf } from "./outline.ts";
 import { eraseTurns, needs, unfinishedTurn, type ValuesToErase } from "./turns.ts";
 
 export interface Forgotten {
@@ -28,7 +28,7 @@ export interface Forgotten {
 
 export interface PurgeOptions {
   /** Whose runs they all are, if that is known. */
-  readonly userId?: RunQuery["userId"];
+  readonly owner?: OwnerFilter;
   readonly dryRun?: boolean | undefined;
   /** What goes of their sessions' state and metadata. */
   readonly values: ValuesToErase;
@@ -78,6 +78,11 @@ export class Purge {
     for (const { id } of trees.flat()) this.report.deleted.push(id);
   }
 
+  /** Drops runs that found the queue full. They were never stored, so the report does not name them. */
+  takeRejected(wanted: (run: Created & { readonly id: string }) => boolean): void {
+    if (!this.#options.dryRun) this.#supervisor.rejections.drop((id, created) => wanted({ ...created, id }));
+  }
+
   /** Whether the run is a child or a follow-up of one that is still in this store. */
   async hasParent({ parent }: Outline): Promise<boolean> {
     if (!parent) return false;
@@ -102,7 +107,7 @@ export class Purge {
     const root = tree[0] as Outline;
     const open = tree.find(({ stage }) => !stage.final);
     if (open) return `${open === root ? "it" : `its descendant "${open.id}"`} is ${open.stage.name}`;
-    this.#forks ??= await forksUnderWay(this.#store, this.#options.userId);
+    this.#forks ??= await forksUnderWay(this.#store, this.#options.owner);
     const fork = tree.map(({ id }) => this.#forks?.get(id)).find(Boolean);
     if (fork) return `its fork "${fork}" has not ended`;
     if (!root.session || root.updatedAt < (await this.#idleSince(root.session))) return undefined;
