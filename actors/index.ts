@@ -45,7 +45,7 @@ export {
   takesTurns,
   type WorkEntry,
 } from "./journal/entries.ts";
-export type { Asked } from "./journal/family.ts";
+export { type Asked, childsId } from "./journal/family.ts";
 export { createdOf, type Fact, Journal, PRUNED, Superseded, unknownRun } from "./journal/journal.ts";
 export {
   doubtsAddress,

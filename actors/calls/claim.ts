@@ -187,12 +187,17 @@ export class Claim {
     // This comes before the question, so that no ruling can pass it by.
     if (!(await this.#stake.awaitRuling(effect, id))) return AGAIN;
     const earlier = `An earlier call${this.#isSameUser(claimant) ? `, in run "${claimant?.id}",` : ""} may have done this already.`;
+    const startedAt = claimant?.calls.get(effect.claim.call)?.open?.at;
     const ruling = context.ask(call, {
       id,
       kind: "outcome_unknown",
       tool: name,
       args: describe?.() ?? context.run.calls.get(call)?.open?.args ?? args,
       reason: loss !== undefined && effect.claim.identity === this.#stake.caller.identity ? loss : earlier,
+      ...(this.#isSameUser(claimant) && {
+        idempotencyKey: effect.claim.idempotencyKey,
+        startedAt: startedAt ? new Date(startedAt).toISOString() : undefined,
+      }),
     }) as Ruling | Waiting;
     return ruling === WAITING ? WAITING : this.#rule(effect, ruling, claimant);
   }

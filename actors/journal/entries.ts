@@ -135,6 +135,9 @@ export interface Question {
   readonly given?: Encoded;
   /** For an external call: what the caller may have done, once it has been handed out. */
   readonly effect?: Effect;
+  /** For an unknown outcome: what the attempt can be looked up by. The time is in ISO form. */
+  readonly idempotencyKey?: string;
+  readonly startedAt?: string;
   readonly expiresAt?: number;
   /** When a timer ends, or the wait for a signal does. */
   readonly wakeAt?: number | undefined;

@@ -21,6 +21,8 @@ export interface Asked {
   readonly fromChild?: boolean;
   /** A function waits for it, and its call goes on meanwhile. */
   readonly isWait?: boolean;
+  /** When it was put. */
+  at?: number;
   answer?: Encoded;
   /** Where the answer stands among the run's entries. */
   order?: number;
@@ -32,8 +34,15 @@ export interface Asked {
 export class Questions extends Map<string, Asked> {
   /** Those that had no answer when last looked at. */
   readonly #open = new Map<string, Asked>();
+  readonly #run: { readonly latestAt: number };
+
+  constructor(run: { readonly latestAt: number }) {
+    super();
+    this.#run = run;
+  }
 
   override set(id: string, asked: Asked): this {
+    asked.at = this.#run.latestAt;
     this.#open.set(id, asked);
     return super.set(id, asked);
   }

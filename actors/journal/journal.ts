@@ -358,7 +358,7 @@ export class Journal {
   }
 
   #summaryAt({ stage, owner, dueAt }: Standing, batch: readonly Entry[], showsMore: boolean): Summary {
-    const { at, sessionId, agent, version, tenantId, userId, priority, deadline, parent } = this.state.created;
+    const { at, sessionId, agent, version, tenantId, userId, priority, deadline, parent, forkOf } = this.state.created;
     const isChild = parent !== undefined;
     // Work that has begun goes before new runs. Otherwise every waiting parent would free a slot for one more parent.
     const isNew = !isChild && (stage.name === "PENDING" || stage.name === "READY");
@@ -372,6 +372,7 @@ export class Journal {
       priority,
       isChild,
       sessionId,
+      forkOf: forkOf?.id,
       createdAt: at,
       isWaiting: !isChild && !stage.final && this.#needsPerson(batch),
       shown: showsMore ? this.#shown(batch) : undefined,

@@ -32,6 +32,7 @@ interface OpenAttempt {
   readonly prints: readonly string[] | undefined;
   readonly isTask: boolean | undefined;
   readonly owner: string | undefined;
+  readonly at: number;
 }
 
 const NO_EFFECT_NOTES = new EffectNotes();
@@ -156,7 +157,7 @@ export class RunState {
   }
 
   get family(): Family {
-    this.#questions ??= new Questions();
+    this.#questions ??= new Questions(this);
     this.#family ??= new Family(this.#questions);
     return this.#family;
   }
@@ -167,7 +168,7 @@ export class RunState {
   }
 
   get waits(): Waits {
-    this.#questions ??= new Questions();
+    this.#questions ??= new Questions(this);
     this.#waits ??= new Waits(this.#questions, this.created.parent !== undefined);
     return this.#waits;
   }
@@ -285,7 +286,7 @@ export class RunState {
         if (!call) break;
         if (entry.type === "call.lost") call.unknown = entry.question.id;
         this.hasDoubts ||= entry.type === "call.lost";
-        this.#questions ??= new Questions();
+        this.#questions ??= new Questions(this);
         this.#questions.set(entry.question.id, { question: entry.question, call: entry.call });
         this.#answerEarly(entry.question);
         this.recoveries = 0;
@@ -320,7 +321,7 @@ export class RunState {
         if (entry.firstRun !== undefined) call.firstRun = entry.firstRun;
         if (entry.idempotencyKey !== undefined) call.idempotencyKey = entry.idempotencyKey;
         const { effect, args, prints, isTask } = entry;
-        call.open = { effect, args, prints, isTask, owner: this.standing.owner };
+        call.open = { effect, args, prints, isTask, owner: this.standing.owner, at: timeOf(entry) || this.latestAt };
         break;
       }
       case "call.finished": {

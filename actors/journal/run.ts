@@ -1,5 +1,12 @@
 import type { ErrorInfo } from "../../machines/error.ts";
-import type { Codec, Encoded, PendingKind, Question, Source } from "./entries.ts";
+import {
+  type Codec,
+  type Encoded,
+  isSettledByRuntime,
+  type PendingKind,
+  type Question,
+  type Source,
+} from "./entries.ts";
 import { type Presenter, type Redaction, type RunParts, WITHHELD } from "./presenter.ts";
 import type { Receipt } from "./receipts.ts";
 import type { RunState } from "./run-state.ts";
@@ -19,6 +26,10 @@ export interface Pending {
   readonly reason?: string;
   /** For an approval: what a person filled in for the same call. */
   readonly userInput?: unknown;
+  /** For an unknown outcome, unless the call was another user's: the key that it was made with. */
+  readonly idempotencyKey?: string;
+  /** And when it began, in ISO form. */
+  readonly startedAt?: string;
   /** In ISO form. If there is no answer by then, the run is cancelled. */
   readonly expiresAt?: string;
   /** In ISO form: when a timer ends, or a `receive` stops waiting. */
@@ -49,6 +60,8 @@ interface RunFacts extends RunParts {
   /** In ISO form, if it was told to wait before it starts. */
   readonly startAt?: string;
   readonly pending: readonly Pending[];
+  /** In ISO form: when the oldest pending item that needs a person was asked, if there is one. */
+  readonly waitingSince?: string;
   /** Once the run has ended: the effects that may or may not have happened, because they were cut off or threw. */
   readonly unknownEffects: readonly UnknownEffect[];
   readonly usage: Usage & { readonly own: Usage };
@@ -79,6 +92,7 @@ export type Run<Output = unknown> = RunFacts &
 export function toRun(state: RunState, { codec, views, redaction }: Presenter): Run {
   const { created, usage } = state;
   const { stage } = state.standing;
+  const open = state.open();
   const run: Record<string, unknown> = {
     id: state.id,
     agent: created.agent,
@@ -87,12 +101,14 @@ export function toRun(state: RunState, { codec, views, redaction }: Presenter): 
     source: created.source,
     createdAt: new Date(created.at).toISOString(),
     updatedAt: new Date(state.updatedAt).toISOString(),
-    pending: state.open().map(({ question }) => toPending(question, state, codec)),
+    pending: open.map(({ question }) => toPending(question, state, codec)),
     unknownEffects: stage.final ? unknownEffectsOf(state, codec) : [],
     usage: Object.assign({}, state.totalUsage, { own: { ...usage } }),
     steps: state.receipts.map((receipt) => ({ ...receipt })),
     timing: { modelMs: state.modelMs, toolMs: state.toolMs, frameworkMs: state.frameworkMs },
   };
+  const waitingSince = open.find(({ question }) => !isSettledByRuntime(question))?.at;
+  if (waitingSince) run.waitingSince = new Date(waitingSince).toISOString();
   if (state.output !== undefined) run.output = isForParentOnly(state) ? WITHHELD : codec.decode(state.output);
   if (state.error) run.error = { ...state.error };
   if (created.version !== undefined) run.version = created.version;

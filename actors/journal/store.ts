@@ -62,6 +62,8 @@ export interface Summary {
   /** Whether a parent waits for it. */
   readonly isChild?: boolean;
   readonly sessionId?: string | undefined;
+  /** The id of the run that it is a fork of. */
+  readonly forkOf?: string | undefined;
   /** Only a run has one. */
   readonly createdAt?: number | undefined;
   /** Whether it is a root that needs a person. */
@@ -95,6 +97,7 @@ export interface RunQuery {
   readonly since?: number;
   readonly until?: number;
   readonly roots?: boolean;
+  readonly forkOf?: string;
   readonly waiting?: boolean;
   /** The run has each of them, in its id, its user's id or what is `shown`. They are in lower case. */
   readonly words?: readonly string[];

@@ -13,14 +13,20 @@ export type Steering = Extract<Entry, { type: "run.steered" }>;
 
 /**
  * Stores a message for the run to read before it next asks its model. It does not wake a paused run. After a handoff
- * the run's own model reads nothing more, so the message goes to whoever took over.
+ * the run's own model reads nothing more, so the message goes to whoever took over. `check` may refuse it.
  */
-export function steer(supervisor: Supervisor, id: string, message: Steering): Promise<void> {
+export function steer(
+  supervisor: Supervisor,
+  id: string,
+  message: Steering,
+  check: (state: RunState) => void,
+): Promise<void> {
   return supervisor.visit(id, async (journal) => {
     await journal.decide((state) => {
       if (message.key !== undefined && state.steeringKeys?.has(message.key)) return [];
       if (state.isOver) throw runEnded(state, "it can no longer be steered");
       if (state.family.successor !== undefined) return [];
+      check(state);
       checkRoom(state, message, supervisor.settings);
       return [message];
     });

@@ -50,6 +50,7 @@ export interface Program<State extends BaseState = BaseState> {
   /** By name, the versions of the children that its code was defined with. `null` for one that has none. */
   readonly calleeVersions?: ReadonlyMap<string, string | null>;
   readonly isWorkflow?: boolean;
+  readonly isGraph?: boolean;
   readonly steps: readonly Step<State>[];
   readonly retry: RetryPolicy;
   /** For runs that set none. */

@@ -49,6 +49,7 @@ export function graphProgram(graph: Graph, settings: Settings, services: AgentSe
   };
   return {
     name,
+    isGraph: true,
     steps: [resolveDependencies, execute, merge],
     retry: NO_RETRIES,
     timeoutMs,

@@ -23,7 +23,7 @@ import { KnowledgeBase } from "../features/knowledge/knowledge-base.ts";
 import { type BaseOptions, baseNamed, basesOf, keptPerTenant } from "../features/knowledge/options.ts";
 import { MemoryApi } from "../features/memory/api.ts";
 import { SessionReader } from "../features/sessions/reader.ts";
-import { conversationOf } from "../features/sessions/transcript.ts";
+import { conversationOf, refusedAnswersOf } from "../features/sessions/transcript.ts";
 import type { Message } from "../models/model.ts";
 import type { Answers } from "../tools/answers.ts";
 import type { ToolHealth } from "../tools/health.ts";
@@ -270,9 +270,12 @@ export class Runtime {
     });
   }
 
-  /** A run's conversation so far, as a session would keep it. */
+  /** A run's conversation so far, as a session would keep it. That of an INVALID_OUTPUT run ends with the refused answers. */
   async messages(id: string): Promise<Message[]> {
-    return conversationOf(await this.#parts.supervisor.storedState(this.#checkId(id)));
+    const { supervisor } = this.#parts;
+    const state = await supervisor.storedState(this.#checkId(id));
+    if (state.error?.code !== "INVALID_OUTPUT") return conversationOf(state);
+    return [...conversationOf(state), ...refusedAnswersOf(state, (await supervisor.rejections.read(id, 0)).entries)];
   }
 
   /** The agents that this runtime can run, sub-agents included. */

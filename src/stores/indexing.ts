@@ -24,11 +24,17 @@ function tenantWord(tenantId: string): string {
   return `§${digestOfName(tenantId)}`;
 }
 
+/** Another such word, by which a run's forks are found. */
+function originWord(id: string): string {
+  return `†${digestOfName(id)}`;
+}
+
 /** The words under which a run is found, if they have changed with this summary. */
-export function indexedWords(id: string, { shown, userId, tenantId }: Summary): string[] | undefined {
+export function indexedWords(id: string, { shown, userId, tenantId, forkOf }: Summary): string[] | undefined {
   if (!shown) return undefined;
   if (shown.reduce((sum, value) => sum + encodedBytes(value), 0) > MAX_INDEXED_BYTES) return [ANY_WORD];
   const words = [...wordsOfRun(id, userId, shown)];
+  if (forkOf !== undefined) words.push(originWord(forkOf));
   return tenantId === undefined ? words : [...words, tenantWord(tenantId)];
 }
 
@@ -36,8 +42,9 @@ export function wordsOfRun(id: string, userId: string | undefined, shown: readon
   return wordsIn([id, userId, shown.map((value) => codec.decode(value))]);
 }
 
-/** The indexed words that every match has, if the query has words at all. */
-export function soughtWords({ words, userId, tenantId }: RunQuery): string[] | undefined {
+/** The indexed words that every match has, if the query goes by words at all. */
+export function soughtWords({ words, userId, tenantId, forkOf }: RunQuery): string[] | undefined {
+  if (forkOf !== undefined) return [originWord(forkOf)];
   return words && [...words, ...wordsIn(userId), ...(tenantId ? [tenantWord(tenantId)] : [])];
 }
 
@@ -77,6 +84,7 @@ export function filterFor(query: RunQuery): (summary: Summary) => boolean {
     if (createdAt < (since ?? createdAt) || (until !== undefined && createdAt >= until)) return false;
     if ((query.roots && summary.isChild) || (query.waiting && !summary.isWaiting)) return false;
     if (summary.sessionId !== (sessionId ?? summary.sessionId)) return false;
+    if (summary.forkOf !== (query.forkOf ?? summary.forkOf)) return false;
     if (!query.lastTurns) return true;
     return summary.sessionId !== undefined && !sessions.has(summary.sessionId) && !!sessions.add(summary.sessionId);
   };

@@ -1,5 +1,6 @@
 import {
   type CallResult,
+  type Entry,
   type PendingKind,
   type Question,
   type RecordKey,
@@ -94,6 +95,17 @@ export function conversationOf(run: RunState): Message[] {
   const messages = transcriptOf(run, inputOf(run) ?? toText(shownInput(run, codec, redaction)).text, "person");
   // The last is a note for later turns, unless it is the answer.
   return run.standing.stage.name === "SUCCEEDED" ? messages : messages.slice(0, -1);
+}
+
+/** The answers that `outputSchema` refused in a run's last try. Policies have read none of them, so then there are none. */
+export function refusedAnswersOf(run: RunState, entries: readonly Entry[]): Message[] {
+  if (isUnderPolicies(run)) return [];
+  const lastTry = entries.slice(entries.findLastIndex(({ type }) => type === "run.retried") + 1);
+  const discarded = new Set(lastTry.flatMap((entry) => (entry.type === "discarded" ? entry.key : [])));
+  const replies = new Map<string, Reply>();
+  for (const entry of lastTry)
+    if (entry.type === "recorded" && discarded.has(entry.key)) replies.set(entry.key, entry.value as Reply);
+  return Array.from(replies.values(), ({ text }) => ({ role: "assistant", content: text }));
 }
 
 /** Whether a call is being made or is about to be, with nothing asked of anyone. */

@@ -17,6 +17,8 @@ const pending = z.looseObject({
   path: z.array(z.string()).describe("Agent names, from the root down."),
   schema: z.looseObject({}).optional().describe("A JSON Schema for what the answer may carry."),
   reason: z.string().optional(),
+  idempotencyKey: z.string().optional().describe("That of a call whose outcome is unknown."),
+  startedAt: z.iso.datetime().optional().describe("When that call began."),
   expiresAt: z.iso.datetime().optional(),
   wakeAt: z.iso.datetime().optional().describe("When a timer ends, or a `receive` stops waiting."),
 });
@@ -39,6 +41,7 @@ export const runShape = z.looseObject({
   updatedAt: z.iso.datetime(),
   startAt: z.iso.datetime().optional(),
   pending: z.array(pending),
+  waitingSince: z.iso.datetime().optional().describe("When the oldest item that needs a person was asked."),
   unknownEffects: z.array(z.object({ tool: z.string(), args: z.unknown().optional() })),
   usage: usage.extend({ own: usage }),
   steps: z.array(z.looseObject({ name: z.string(), status: z.string(), durationMs: z.number() })),

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { USAGE_FIELDS, type UsageField } from "../../../actors/index.ts";
 import { RUN_STATUSES } from "../../../machines/run.ts";
+import { OUTCOMES, VERDICTS } from "../../runtime/queries/decisions.ts";
 import { isoTime } from "../../runtime/queries/options.ts";
 import { type Route, route } from "./http/route.ts";
 import { runShape } from "./openapi.ts";
@@ -26,12 +27,33 @@ export const QUERY_ROUTES: readonly Route[] = [
       agent: text,
       sessionId: text,
       roots: flag.describe("Leaves children out."),
+      forkOf: text.describe("Only the forks of the run with this id."),
       waiting: flag.describe("Only the roots that need a person."),
       text: text.describe("Words of the input, output, user or id, in any case."),
       order: z.enum(["newest", "oldest"]).optional(),
     }),
     ({ access, input }) => access.list(input),
     z.object({ runs: z.array(runShape), cursor: text }),
+  ),
+  route(
+    "GET /v1/runs/:id/decisions",
+    "Lists what a run has asked of people, who answered what, and what came of it.",
+    z.strictObject({}),
+    ({ access, params }) => access.decisions(params.id),
+    z.object({
+      status: z.enum(RUN_STATUSES),
+      error: z.object({ code: z.string(), message: text }).optional(),
+      decisions: z.array(
+        z.looseObject({
+          id: z.string(),
+          tool: z.string(),
+          verdict: z.enum(VERDICTS).optional(),
+          by: text,
+          at: z.iso.datetime().optional(),
+          outcome: z.enum(OUTCOMES).optional(),
+        }),
+      ),
+    }),
   ),
   route(
     "GET /v1/usage",

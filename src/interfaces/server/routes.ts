@@ -125,6 +125,9 @@ export const RUN_ROUTES: readonly Route[] = [
     ({ access }) => ({ schedules: access.schedules() }),
     z.object({ schedules: z.array(z.object({ name: z.string(), nextAt: z.iso.datetime() })) }),
   ),
+  route("GET /v1/me", "Says who the caller is, and what their scopes let them do.", nothing, ({ access }) =>
+    access.caller(),
+  ),
   route("GET /v1/agents", "Lists the agents that can be run.", nothing, ({ access }) => ({
     agents: access.agents(),
   })),

@@ -34,6 +34,7 @@ import { type ErrorInfo, TroupeError, unless } from "../../../machines/error.ts"
 import { presenter } from "../../agents/presenter.ts";
 import { codec, encodedBytes } from "../../base/codec.ts";
 import type { Settings } from "../../base/settings.ts";
+import { isGraphRun } from "../../pipeline/state.ts";
 import { applyCallerOptions } from "./caller-options.ts";
 import { checkSameRequest, mayRaiseBudget, newRunId, toCreated, traced } from "./creation.ts";
 import type { ForkRequest, RunExecutor, RunRequest } from "./executor.ts";
@@ -79,7 +80,10 @@ export class LocalExecutor implements RunExecutor {
       throw new TroupeError("RUN_ENDED", `Run "${id}" was never admitted, so it has no work to fork. Start a new run.`);
     }
     const inherited = inheritedEntries(id, entries, at === undefined ? entries.length : positionOf(at), repeatEffects);
-    if (text !== undefined) inherited.push(this.#steering(text));
+    if (text !== undefined) {
+      this.#checkHasModel(origin);
+      inherited.push(this.#steering(text));
+    }
     const old = createdOf(id, entries[0]);
     // A fork keeps its origin's version. A child's is left to a worker that has that, under the present budget.
     const supervisor = this.#supervisor;
@@ -114,7 +118,7 @@ export class LocalExecutor implements RunExecutor {
   }
 
   steer({ id }: RunRef, text: string, key?: string): Promise<void> {
-    return steer(this.#supervisor, id, this.#steering(text, key));
+    return steer(this.#supervisor, id, this.#steering(text, key), (state) => this.#checkHasModel(state));
   }
 
   async signal({ id }: RunRef, name: string, data: unknown, key?: string): Promise<void> {
@@ -285,6 +289,17 @@ export class LocalExecutor implements RunExecutor {
         ? `The queue is full: ${maxQueued} runs are waiting`
         : `Tenant "${tenantId}" has its share of the ${maxQueued} runs that may wait`;
     return { code: "QUEUE_FULL", message: `${cause}. Try again later, or raise maxQueued.` };
+  }
+
+  /** A graph that has yet to start is known for one only where its code is. */
+  #checkHasModel(state: RunState): void {
+    const { id, created } = state;
+    const isGraph =
+      isGraphRun(state) || (this.#supervisor.runs(created) && this.#supervisor.programOf(created).isGraph);
+    if (!isGraph && !created.isWorkflow) return;
+    const instead = `Steer one of its \`children\`${isGraph ? "" : ", or send it a signal"}.`;
+    const message = `Run "${id}" is of a ${isGraph ? "graph" : "workflow"}, which has no model to read a message. ${instead}`;
+    throw new TroupeError("INVALID_OPTION", message);
   }
 
   #steering(text: string, key?: string): Steering {

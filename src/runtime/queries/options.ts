@@ -26,6 +26,8 @@ export interface ListOptions extends Period, PageOptions {
   readonly sessionId?: string;
   /** Leaves children out. */
   readonly roots?: boolean;
+  /** Only the forks of the run with this id. */
+  readonly forkOf?: string;
   /** Only the roots that need a person. */
   readonly waiting?: boolean;
   /** Each of its words must be a word of the run's input, output, user or id, in any case. */
@@ -74,6 +76,7 @@ export const listOptionsSchema = z.strictObject({
   agent: z.string().optional(),
   sessionId: z.string().optional(),
   roots: z.boolean().optional(),
+  forkOf: z.string().optional(),
   waiting: z.boolean().optional(),
   text: z.string().max(MAX_TEXT_CHARS).optional(),
   order: z.enum(["newest", "oldest"]).optional(),

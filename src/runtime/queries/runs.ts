@@ -70,6 +70,7 @@ function matches(run: Run, query: RunQuery): boolean {
     isWanted(tenantId, run.tenantId) &&
     isWanted(userId, run.userId) &&
     isWanted(sessionId, run.sessionId) &&
+    isWanted(query.forkOf, run.forkOf?.id) &&
     (since === undefined || createdAt >= since) &&
     (until === undefined || createdAt < until) &&
     (run.parentId === undefined || !(query.roots || query.waiting)) &&

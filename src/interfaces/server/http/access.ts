@@ -2,12 +2,13 @@ import { isSettledByRuntime, type Run, unknownRun } from "../../../../actors/ind
 import { TroupeError } from "../../../../machines/error.ts";
 import type { Runnable } from "../../../base/runnable.ts";
 import type { ForkOptions, RerunOptions, RunOptions } from "../../../runtime/executor/run-options.ts";
+import { type Decision, decisionsOf } from "../../../runtime/queries/decisions.ts";
 import type { ListOptions, SessionListOptions, UsageOptions } from "../../../runtime/queries/options.ts";
 import type { RunPage } from "../../../runtime/queries/runs.ts";
 import type { SessionPage } from "../../../runtime/queries/sessions.ts";
 import type { UsageRow } from "../../../runtime/queries/usage.ts";
 import type { AgentInfo } from "../../../runtime/registry.ts";
-import type { Runtime } from "../../../runtime/runtime.ts";
+import { Runtime } from "../../../runtime/runtime.ts";
 import { isTickId, type ScheduleInfo } from "../../../runtime/schedules/schedule.ts";
 import type { Answers } from "../../../tools/answers.ts";
 
@@ -46,6 +47,23 @@ export type Authorize = (principal: Principal, action: RunAction, run: RunToAuth
 export interface UserRules {
   readonly offered: readonly AgentInfo[];
   readonly authorize: Authorize | undefined;
+}
+
+/** Who a caller is, and what their scopes let them do. `authorize` may still refuse. */
+export interface Caller extends Partial<Omit<Principal, "scopes">> {
+  readonly isOperator: boolean;
+  /** Whose approvals they may give. */
+  readonly approves: "all" | "own" | "none";
+  readonly signals: boolean;
+  /** Whether `usage` covers others too. */
+  readonly readsUsage: boolean;
+}
+
+/** What a run has asked of people, and where it stands now. */
+export interface Decisions {
+  readonly status: Run["status"];
+  readonly error?: { readonly code: string; readonly message?: string } | undefined;
+  readonly decisions: readonly Decision[];
 }
 
 /** The holder of the server's token, who may do everything. */
@@ -88,6 +106,17 @@ export class Access {
 
   get mayApprove(): boolean {
     return this.#has(APPROVE_SCOPE);
+  }
+
+  caller(): Caller {
+    return {
+      userId: this.#user?.userId,
+      tenantId: this.#user?.tenantId,
+      isOperator: this.isOperator,
+      approves: this.mayApprove ? "all" : this.#has(APPROVE_OWN_SCOPE) ? "own" : "none",
+      signals: this.#has(SIGNAL_SCOPE),
+      readsUsage: this.#has(USAGE_SCOPE),
+    };
   }
 
   /** The agents that this caller may start. */
@@ -133,13 +162,26 @@ export class Access {
   async list(query: ListOptions): Promise<RunPage> {
     const isForWaiting = query.waiting || query.status === "PAUSED" || query.status === "RUNNING";
     // An approver must not find out by filtering what they are not shown of others' runs.
-    const seesOthers = this.mayApprove && isForWaiting && !query.text && query.sessionId === undefined;
+    const seesOthers =
+      this.mayApprove && isForWaiting && !query.text && (query.sessionId ?? query.forkOf) === undefined;
     const page = await this.runtime.list(this.#narrowed(query, seesOthers, "runs"));
     const shown = page.runs.map(async (run) => {
       const seen = this.#shown(run);
       return seen && (await this.#isAuthorized("read", run)) ? [seen] : [];
     });
     return { ...page, runs: (await Promise.all(shown)).flat() };
+  }
+
+  /** An approver learns what became of the questions in another's run, without the text of results and errors. */
+  async decisions(id: string): Promise<Decisions> {
+    const run = await this.#inTenant(id);
+    const { status, error } = run;
+    const isOwn = this.#owns(run);
+    const decisions = isOwn || this.mayApprove ? await decisionsOf(id, Runtime.supervisorOf(this.runtime)) : [];
+    if (!isOwn && decisions.length === 0) throw unknownRun(id);
+    await this.#checkAuthorized("read", run);
+    if (isOwn) return { status, error, decisions };
+    return { status, error: error && { code: error.code }, decisions: decisions.map(({ result, ...shown }) => shown) };
   }
 
   usage(query: UsageOptions): Promise<UsageRow[]> {
@@ -294,7 +336,7 @@ function checkUserMayAsk(user: Principal, agent: AgentInfo, asked: RunOptions): 
 function waitingPart(run: Run): Run {
   const { id, agent, status, source, tenantId, userId, parentId, createdAt, updatedAt, pending, usage, timing } = run;
   const facts = { id, agent, status, source, tenantId, userId, parentId, createdAt, updatedAt, pending, usage, timing };
-  return { ...facts, unknownEffects: [], steps: [] } as unknown as Run;
+  return { ...facts, waitingSince: run.waitingSince, unknownEffects: [], steps: [] } as unknown as Run;
 }
 
 function isInput(answer: unknown): boolean {
