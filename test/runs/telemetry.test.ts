@@ -39,7 +39,9 @@ test("a run's steps, model calls and tools go under the caller's span, at the ti
   const execute = () => tracer.startActiveSpan("query", (span) => sleep(5).then(() => span.end()));
   const { agent: payer } = billing({ execute, effect: "read" });
   const runtime = await start({ agents: [payer] });
-  await tracer.startActiveSpan("request", (span) => runtime.run(payer, "Go").then(() => span.end()));
+  await tracer.startActiveSpan("request", (span) =>
+    runtime.run(payer, "Go", { tenantId: "acme" }).then(() => span.end()),
+  );
 
   const way = ["request", "invoke_agent billing", "step execute"];
   expect(ancestry(named("query")[0])).toEqual([...way, "execute_tool pay", "query"]);
@@ -47,6 +49,7 @@ test("a run's steps, model calls and tools go under the caller's span, at the ti
   expect(ancestry(first).slice(0, -1)).toEqual(way);
   expect(first.attributes).toMatchObject({ "gen_ai.operation.name": "chat", "gen_ai.usage.input_tokens": 10 });
   const [[run], [step], [call]] = [way[1], way[2], "execute_tool pay"].map(named);
+  expect(run.attributes["troupe.tenant.id"]).toBe("acme");
   const ends = [call, second, step, run].map(({ endTime }) => endTime);
   const times = [run.startTime, step.startTime, first.endTime, call.startTime, ...ends].map(ms);
   expect(times).toEqual(times.toSorted((a, b) => a - b));

@@ -17,6 +17,7 @@ export function ofRun(state: RunState): Attributes {
     "gen_ai.operation.name": "invoke_agent",
     "troupe.run.id": state.id,
     "troupe.run.source": state.created.source,
+    "troupe.tenant.id": state.created.tenantId,
   };
 }
 
