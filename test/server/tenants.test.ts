@@ -163,7 +163,10 @@ test("a user's tenant comes from authenticate, and only the operator names one",
   expect((await run(who("acme", "ann"), "Look", { tenantId: "globex" })).status).toBe(403);
   expect((await run(who(undefined, "ann"), "Look", { tenantId: "globex" })).status).toBe(403);
   expect((await run(undefined, "Look", { tenantId: "globex" })).body.output).toBe("secretglobex");
-  for (const tenantId of ["", null, 7]) expect((await run({ userId: "ann", tenantId }, "Look")).status).toBe(401);
+  for (const tenantId of ["", null, 7]) {
+    const refusal = { status: 401, text: expect.stringContaining("tenantId is empty or not text") };
+    expect(await run({ userId: "ann", tenantId }, "Look")).toMatchObject(refusal);
+  }
 });
 
 test("runs:approve answers within its tenant, and runs:approve:own one's own runs", async () => {
@@ -192,6 +195,23 @@ test("two tenants may use one Idempotency-Key", async () => {
 
   expect(other.choices[0].message.content).toBe("secretglobex");
   expect(again.id).toBe(first.id);
+});
+
+test("a run that is started with an Idempotency-Key has an id that nobody else can take or collide with", async () => {
+  const authorize = (_, action, { id }) => action !== "start" || id === undefined;
+  const { send, run } = clientOf(await start({ agents: [echoingDesk()] }), { authorize });
+  const key = { "idempotency-key": "order-7" };
+  const ask = (principal, input = "Look") => send(principal, "/v1/runs", { agent: "desk", input }, key);
+  const callers = [who("acme", "ann"), who("acme", "boss"), who("globex", "ann"), who(undefined, "ann"), undefined];
+
+  const ids = [];
+  for (const principal of [...callers, ...callers]) ids.push((await ask(principal)).body.id);
+
+  expect(ids).toEqual([...new Set(ids), ...new Set(ids)]);
+  expect((await ask(who("acme", "ann"), "Look again")).body.error.code).toBe("ID_CONFLICT");
+  for (const id of [ids[0], "order-7"]) expect((await run(who("globex", "ann"), "Look", { id })).status).toBe(403);
+  const chat = { model: "desk", messages: [{ role: "user", content: "Look" }] };
+  expect((await send(who("acme", "self"), "/v1/chat/completions", chat, key)).status).toBe(200);
 });
 
 test("authorize takes each right away, on every protocol, and gives none", async () => {

@@ -1,5 +1,4 @@
-import type { IncomingMessage } from "node:http";
-import { type Context, Hono, type MiddlewareHandler } from "hono";
+import { Hono, type MiddlewareHandler } from "hono";
 import { cors } from "hono/cors";
 import { z } from "zod";
 import { TroupeError } from "../../../machines/error.ts";
@@ -9,17 +8,19 @@ import * as shapes from "../../base/shapes.ts";
 import { validate } from "../../base/validate.ts";
 import type { Runtime } from "../../runtime/runtime.ts";
 import { fromHeader } from "../../runtime/telemetry/traceparent.ts";
-import { type BodyLimits, bodyLimitsSchema, checkBodyBytes, checkIntegers, readRequest } from "../protocol/bodies.ts";
+import { type BodyLimits, bodyLimitsSchema } from "../protocol/bodies.ts";
 import { toErrorReply } from "../protocol/replies.ts";
 import { CHAT_ROUTES } from "./chat/routes.ts";
 import { SESSION_ROUTES } from "./chat/sessions.ts";
 import { Access, type Authorize, agentsForUsers, OPERATOR } from "./http/access.ts";
 import { checkHostAndOrigin, type GuardOptions, identify } from "./http/guard.ts";
-import { errorReply, json, overShare, type RouteCall } from "./http/route.ts";
+import { inputOf } from "./http/input.ts";
+import { errorReply, json, queueRefusalOf, type RouteCall } from "./http/route.ts";
+import { MCP_ROUTES } from "./mcp-routes.ts";
 import { refusal } from "./openai/replies.ts";
 import { isOpenAiPath, OPENAI_ROUTES } from "./openai/routes.ts";
 import { openApiDocument } from "./openapi.ts";
-import { MCP_ROUTES, RUN_ROUTES } from "./routes.ts";
+import { RUN_ROUTES } from "./routes.ts";
 import { studio } from "./studio.ts";
 
 export interface AppOptions extends GuardOptions, Partial<BodyLimits> {
@@ -28,9 +29,6 @@ export interface AppOptions extends GuardOptions, Partial<BodyLimits> {
   /** Takes rights away from users. It cannot give any. */
   readonly authorize?: Authorize;
 }
-
-/** Node's request, with what middleware such as `express.json()` leaves on it. */
-type HostRequest = IncomingMessage & { readonly rawBody?: unknown; readonly body?: unknown };
 
 const optionsSchema = z.strictObject({
   ...bodyLimitsSchema.shape,
@@ -94,50 +92,9 @@ export function createApp(runtime: Runtime, options: AppOptions): Hono {
       const params = c.req.param() as RouteCall<unknown>["params"];
       const result = await handle({ access, whose, input, params, headers: c.req.raw.headers });
       if (result instanceof Response) return result;
-      const refusal = c.req.method === "POST" && overShare(result ?? {});
-      return refusal ? errorReply(refusal) : json(result);
+      const queueFull = method === "POST" && queueRefusalOf(result ?? {});
+      return queueFull ? errorReply(queueFull) : json(result);
     });
   }
   return app;
-}
-
-async function inputOf(c: Context, limits: BodyLimits, isExact: boolean): Promise<unknown> {
-  if (c.req.method !== "POST") return c.req.query();
-  const body = await bodyOf(c, limits);
-  if (body.length === 0) return {};
-  const request = readRequest(body, "json", limits);
-  if (isExact) checkIntegers(body, "the request");
-  return request;
-}
-
-/** Counting a body as it streams is slow, so that is kept for one that does not state its length. */
-async function bodyOf({ req, env }: Context, limits: BodyLimits): Promise<Uint8Array> {
-  const incoming: HostRequest | undefined = env?.incoming;
-  if (incoming?.readableDidRead && !req.raw.bodyUsed) return bodyReadByHost(incoming);
-  const length = req.header("content-length");
-  // A host app's middleware may have read the body, and then Hono has kept it.
-  if (length !== undefined || req.raw.bodyUsed) {
-    checkBodyBytes(Number(length ?? 0), limits);
-    return new Uint8Array(await req.arrayBuffer());
-  }
-  const chunks: Uint8Array[] = [];
-  let bytes = 0;
-  for await (const chunk of req.raw.body?.values({ preventCancel: true }) ?? []) {
-    bytes += chunk.length;
-    checkBodyBytes(bytes, limits);
-    chunks.push(chunk);
-  }
-  return Buffer.concat(chunks);
-}
-
-function bodyReadByHost({ rawBody, body, headers }: HostRequest): Uint8Array {
-  const kept = rawBody ?? body;
-  if (kept instanceof Uint8Array) return kept;
-  if (typeof kept === "string") return Buffer.from(kept);
-  if (kept !== undefined && headers["content-type"]?.includes("json")) return Buffer.from(JSON.stringify(kept));
-  throw new TroupeError(
-    "INVALID_REQUEST",
-    "Other middleware has read the request's body, and kept no JSON. " +
-      "Send it as application/json, or mount Troupe before that middleware.",
-  );
 }

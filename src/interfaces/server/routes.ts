@@ -6,8 +6,8 @@ import { validate } from "../../base/validate.ts";
 import { eventOptionsSchema, waitOptionsSchema } from "../../runtime/executor/run-options.ts";
 import type { Answers } from "../../tools/answers.ts";
 import { REQUESTS } from "../protocol/requests.ts";
+import { idForKey } from "./http/ids.ts";
 import { eventStream, type Route, route } from "./http/route.ts";
-import { whereToAnswer } from "./openai/replies.ts";
 import { runShape } from "./openapi.ts";
 import { QUERY_ROUTES } from "./query-routes.ts";
 
@@ -21,11 +21,13 @@ const fork = REQUESTS.fork.omit({ origin: true, scopes: true, parent: true, wait
 export const RUN_ROUTES: readonly Route[] = [
   route(
     "POST /v1/runs",
-    "Starts a run, and gives it once it ends or pauses, or with `wait: false` once it is stored.",
+    "Starts a run, and gives it once it ends or pauses, or with `wait: false` once it is stored. " +
+      "A request with the `Idempotency-Key` header of an earlier one of the caller's joins that run.",
     start,
-    async ({ access, input }) => {
+    async ({ access, input, headers }) => {
       const { agent, input: given, wait, ...asked } = input;
-      const options = await access.allowStart(agent, given, asked);
+      const allowed = await access.allowStart(agent, given, asked);
+      const options = { ...allowed, id: allowed.id ?? idForKey(allowed, headers.get("idempotency-key")) };
       if (wait) return access.runtime.run(agent, given, options);
       return access.runtime.get((await access.runtime.spawn(agent, given, options)).id);
     },
@@ -148,23 +150,3 @@ async function* framesOf(open: () => AsyncIterable<RunEvent>): AsyncGenerator<st
     yield `event: error\ndata: ${toJson({ error: toErrorInfo(toTroupeError(error, "TRANSPORT_FAILED", "The stream failed")) })}\n\n`;
   }
 }
-
-export const MCP_ROUTES: readonly Route[] = [
-  route("POST /mcp", "Serves the agents as MCP tools, over Streamable HTTP.", z.unknown(), async (call) => {
-    const { access, headers, input } = call;
-    const { answerOverHttp } = await import("../mcp/server.ts");
-    const offer = {
-      runtime: access.runtime,
-      agents: access.agents(),
-      optionsFor: (agent: string, given: unknown) => access.allowStart(agent, given, {}),
-      whereToAnswer,
-    };
-    return answerOverHttp(offer, headers, input);
-  }),
-  route(
-    "GET /mcp",
-    "Tells an MCP client, with 405, that the server sends nothing unasked.",
-    z.looseObject({}),
-    () => new Response(null, { status: 405, headers: { allow: "POST" } }),
-  ),
-];

@@ -35,9 +35,17 @@ export async function identify(
   const [, given] = /^Bearer +(.+)$/i.exec(request.headers.get("authorization") ?? "") ?? [];
   if (token !== undefined && given !== undefined && timingSafeEqual(digest(given), digest(token))) return OPERATOR;
   const user = await authenticate?.(request);
-  const isNamed = user && isName(user.userId) && (user.tenantId === undefined || isName(user.tenantId));
-  if (isNamed && Array.isArray(user.scopes ?? [])) return user;
-  throw new TroupeError("UNAUTHENTICATED", "Send a valid token as `Authorization: Bearer <token>`.");
+  if (!user) throw new TroupeError("UNAUTHENTICATED", "Send a valid token as `Authorization: Bearer <token>`.");
+  const fault = faultOf(user);
+  if (fault) throw new TroupeError("UNAUTHENTICATED", `The server's \`authenticate\` gave a user whose ${fault}.`);
+  return user;
+}
+
+/** A tenant that is `null` or empty may be a lookup that failed, so it does not pass for no tenant. */
+function faultOf({ userId, tenantId, scopes }: Principal): string | undefined {
+  if (!isName(userId)) return "userId is empty or not text";
+  if (tenantId !== undefined && !isName(tenantId)) return "tenantId is empty or not text";
+  return Array.isArray(scopes ?? []) ? undefined : "scopes are not a list";
 }
 
 function isName(value: unknown): boolean {

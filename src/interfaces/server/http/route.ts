@@ -85,18 +85,18 @@ export function json(value: unknown, status = 200): Response {
 }
 
 export function errorReply(error: ErrorInfo): Response {
-  return withAdvice(json({ error }, STATUSES[error.code as ErrorCode] ?? 500));
+  return withErrorHeaders(json({ error }, STATUSES[error.code as ErrorCode] ?? 500));
 }
 
 /** Adds the headers that tell a refused client what to do. */
-export function withAdvice(response: Response): Response {
+export function withErrorHeaders(response: Response): Response {
   if (response.status === 401) response.headers.set("www-authenticate", "Bearer");
   if (response.status === 429) response.headers.set("retry-after", `${RETRY_AFTER_S}`);
   return response;
 }
 
 /** Why a run was turned away, if its tenant had its share of the queue. Nothing was stored, so the caller may try again. */
-export function overShare({ tenantId, error }: Partial<Run>): ErrorInfo | undefined {
+export function queueRefusalOf({ tenantId, error }: Partial<Run>): ErrorInfo | undefined {
   return tenantId !== undefined && error?.code === "QUEUE_FULL" ? error : undefined;
 }
 

@@ -2,7 +2,7 @@ import type { Run } from "../../../../actors/index.ts";
 import type { ErrorInfo } from "../../../../machines/error.ts";
 import { describeFailure } from "../../../tools/delegate.ts";
 import { inWords } from "../../protocol/replies.ts";
-import { errorReply, json, overShare, withAdvice } from "../http/route.ts";
+import { errorReply, json, queueRefusalOf, withErrorHeaders } from "../http/route.ts";
 
 export function whereToAnswer({ id }: Run): string {
   return `by a person in Studio's inbox or with POST /v1/runs/${encodeURIComponent(id)}/resume`;
@@ -43,7 +43,7 @@ export function completionOf(run: Run): Response {
 
 /** For a run that has ended with no answer. */
 export function statusOf(run: Run): number {
-  if (overShare(run)) return 429;
+  if (queueRefusalOf(run)) return 429;
   return run.status === "REJECTED" || run.error?.code === "POLICY_BLOCKED" ? 400 : 500;
 }
 
@@ -57,7 +57,7 @@ export function errorBody({ code, message }: ErrorInfo, status: number): object 
 
 /** OpenAI's clients send a request again after a 409 or a 5xx unless told not to, and that would be a second run. */
 export function refusal(error: ErrorInfo, status = errorReply(error).status): Response {
-  const response = withAdvice(json(errorBody(error, status), status));
+  const response = withErrorHeaders(json(errorBody(error, status), status));
   if (status !== 429) response.headers.set("x-should-retry", "false");
   return response;
 }

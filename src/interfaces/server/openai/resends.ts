@@ -1,8 +1,7 @@
 import { LRUCache } from "lru-cache";
 import { isTroupeError } from "../../../../machines/error.ts";
-import { digestOf } from "../../../base/digest.ts";
-import type { RunOptions } from "../../../runtime/executor/run-options.ts";
 import type { Runtime } from "../../../runtime/runtime.ts";
+import { hexDigestOf } from "../http/ids.ts";
 
 /** Requests are numbered within a period, and one that is sent again looks back over two. Clients time out after ten minutes. */
 const PERIOD_MS = 3_600_000;
@@ -10,15 +9,6 @@ const MAX_SERIES_KEPT = 10_000;
 
 /** By series, the latest number that this process has given out. That run may not be stored yet. */
 const givenOut = new WeakMap<Runtime, LRUCache<string, number>>();
-
-/** The run id for an `Idempotency-Key`. Tenants choose theirs without knowing of each other, so each has its own. */
-export function idForKey({ id, tenantId, userId }: RunOptions): string | undefined {
-  return id === undefined || tenantId === undefined ? id : `run_${hexDigestOf([tenantId, userId, id])}`;
-}
-
-function hexDigestOf(value: unknown): string {
-  return Buffer.from(digestOf(value), "base64url").toString("hex", 0, 16);
-}
 
 /**
  * The run id for a request that has no key of its own. Equal requests get the ids of one numbered series, so that any

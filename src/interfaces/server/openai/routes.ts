@@ -3,10 +3,11 @@ import { TroupeError } from "../../../../machines/error.ts";
 import { newRunId } from "../../../runtime/executor/creation.ts";
 import type { AgentInfo } from "../../../runtime/registry.ts";
 import type { Access } from "../http/access.ts";
+import { idForKey } from "../http/ids.ts";
 import { eventStream, type Route, type RouteCall, route } from "../http/route.ts";
 import { completionOf } from "./replies.ts";
 import { completionSchema, toRunRequest } from "./request.ts";
-import { idForKey, idForRequest } from "./resends.ts";
+import { idForRequest } from "./resends.ts";
 import { chunksOf } from "./stream.ts";
 
 export const OPENAI_ROUTES: readonly Route[] = [
@@ -42,19 +43,25 @@ function agentNamed(model: string, access: Access): AgentInfo {
 
 async function complete({
   access,
+  whose,
   input: body,
   headers,
 }: RouteCall<z.output<typeof completionSchema>>): Promise<Response> {
   const { model } = body;
   const agent = agentNamed(model, access);
   const { input, ...asked } = toRunRequest(body.messages, agent);
-  const allowed = await access.allowStart(model, input, { ...asked, id: headers.get("idempotency-key") ?? undefined });
+  const key = headers.get("idempotency-key");
+  // Without a tenant, the key itself is the run's id.
+  const chosen = whose.tenantId === undefined ? (key ?? undefined) : undefined;
+  const allowed = await access.allowStart(model, input, { ...asked, id: chosen });
   // OpenAI's clients count their tries, and send no key unless they are given one.
   const tries = headers.get("x-stainless-retry-count");
   const { tenantId, userId, scopes } = allowed;
   const request = [tenantId === undefined ? userId : [tenantId, userId], scopes, body];
   const id =
-    idForKey(allowed) ?? (tries === null ? newRunId() : await idForRequest(access.runtime, request, Number(tries) > 0));
+    chosen ??
+    idForKey(allowed, key) ??
+    (tries === null ? newRunId() : await idForRequest(access.runtime, request, Number(tries) > 0));
   const options = { ...allowed, id };
   if (!body.stream) return completionOf(await access.runtime.run(model, input, options));
 
