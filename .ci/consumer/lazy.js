@@ -3,6 +3,7 @@
 import { agent, createRuntime, openai, policy, rules } from "troupe";
 import { mcp } from "troupe/mcp";
 import { natsStore } from "troupe/nats";
+import { postgresStore } from "troupe/postgres";
 import { createApp } from "troupe/server";
 
 function check(text, wanted) {
@@ -37,6 +38,10 @@ async function main() {
   check(await (await app.request("/studio")).text(), "studio.js");
   check(await (await app.request("/openapi.json")).text(), "Troupe");
   await runtime.close();
+
+  // The optional peer is not installed.
+  const store = postgresStore({ url: "postgres://127.0.0.1/none" });
+  check(await createRuntime({ agents: [], store }).catch(String), "npm install pg");
   console.log(`What is loaded late is there, and so are ${mcp.name} and ${natsStore.name}.`);
 }
 

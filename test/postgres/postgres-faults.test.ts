@@ -88,6 +88,29 @@ describe("a worker is cut off", () => {
   });
 });
 
+test("when the network goes silent, a worker reconnects, or its run moves, and close() ends", async () => {
+  const [blip, lost] = await Promise.all(
+    [LONG_LEASE_MS, 600].map(async (leaseMs) => {
+      const scene = await behindProxy({ leaseMs, faults: { slow: "hold before" } });
+      const handle = await scene.runtime.spawn("desk", "slow, refund", { id });
+      await scene.world.held();
+      // It leaves a connection idle in the pool.
+      await Promise.all([scene.runtime.list(), scene.runtime.get(id)]);
+      scene.proxy.silence();
+      scene.runtime.release();
+      return { ...scene, handle };
+    }),
+  );
+  blip.proxy.mend();
+  const [recovered, moved] = await Promise.all([
+    blip.handle.result(),
+    lost.world.here().then((other) => other.wait(id)),
+    lost.runtime.close(),
+  ]);
+  expect([recovered.output, moved.output]).toEqual(Array(2).fill("slow done; refund done"));
+  expect([blip.world.ledger("refund").length, lost.world.ledger("refund").length]).toEqual([1, 1]);
+}, 60_000);
+
 test("workers that are frozen and thawed among their commits hold up no other, and pay nothing twice", async () => {
   const world = clusterWorld(newSchema());
   const [client, frozen] = await Promise.all([world.here({ workers: 0 }), world.elsewhere()]);

@@ -6,20 +6,28 @@ import { onTestFinished } from "vitest";
 export async function proxyTo(url: string) {
   const { port } = new URL(url);
   const sockets = new Set<Socket>();
+  const silenced = new Set<Socket>();
   let isCut = false;
+  let isSilent = false;
+  const onFinished: (() => unknown)[] = [];
   let trap: { text: string; isDelivered: boolean } | undefined;
-  const proxy = createServer({ noDelay: true }, (client) => {
+  const proxy = createServer({ noDelay: true, allowHalfOpen: true }, (client) => {
     if (isCut) return void client.destroy();
     const server = connect({ host: "127.0.0.1", port: Number(port), noDelay: true });
     sockets.add(client);
-    server.on("error", () => client.destroy()).pipe(client);
-    client.on("error", () => {}).on("close", () => server.end());
+    if (isSilent) silenced.add(client);
+    const hangUp = () => silenced.has(client) || client.end();
+    server.on("error", hangUp).on("end", hangUp);
+    server.on("data", (bytes) => silenced.has(client) || client.write(bytes));
+    client.on("error", () => {});
+    for (const event of ["end", "close"]) client.on(event, () => silenced.has(client) || server.end());
+    onFinished.push(() => silenced.has(client) && [client.destroy(), server.destroy()]);
     client.on("data", (bytes) => {
+      if (silenced.has(client)) return;
       const sprung = trap && bytes.includes(trap.text) ? trap : undefined;
       if (!sprung || sprung.isDelivered) server.write(bytes);
       if (!sprung) return;
       trap = undefined;
-      server.unpipe(client).resume();
       client.destroy();
     });
   }).listen(0, "127.0.0.1");
@@ -27,7 +35,10 @@ export async function proxyTo(url: string) {
   function drop() {
     for (const socket of sockets) socket.destroy();
   }
-  onTestFinished(() => void proxy.close());
+  onTestFinished(() => {
+    proxy.close();
+    for (const close of onFinished) close();
+  });
   return {
     url: url.replace(`:${port}/`, `:${(proxy.address() as AddressInfo).port}/`),
     /** Closes every connection. New ones work. */
@@ -36,8 +47,14 @@ export async function proxyTo(url: string) {
       isCut = true;
       drop();
     },
+    /** Nothing more passes on any connection, and neither end is told. Those connections never work again. */
+    silence() {
+      isSilent = true;
+      for (const socket of sockets) silenced.add(socket);
+    },
     mend() {
       isCut = false;
+      isSilent = false;
     },
     /** The next connection to send this text closes before any answer. Gives a way to ask whether one has. */
     hangUpAt(text: string, { isDelivered }: { isDelivered: boolean }) {
