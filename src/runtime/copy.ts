@@ -17,7 +17,7 @@ import { isTroupeError, TroupeError } from "../../machines/error.ts";
 import { presenter } from "../agents/presenter.ts";
 import { type Inventory, inventoryOf } from "../stores/sqlite/inventory.ts";
 import { sqliteStore } from "../stores/sqlite/store.ts";
-import { TOMBSTONE } from "./forgetting/purge.ts";
+import { summaryOfTombstone } from "./forgetting/tombstone.ts";
 
 /** A journal up to this size is copied together with others, and a larger one by itself. */
 const SMALL_BYTES = 500_000;
@@ -119,7 +119,7 @@ class Copy implements Copied {
       const page = isLarge ? await (isLog ? store.read(id, 0) : readJournal(store, id)) : small;
       const entries: readonly Written[] = page.entries;
       if (isLog) return { entries, isLarge, summary: logSummaryOf(addressOf(id)) };
-      if (entries[0]?.type === PRUNED.type) return { entries, isLarge, summary: TOMBSTONE };
+      if (entries[0]?.type === PRUNED.type) return { entries, isLarge, summary: summaryOfTombstone(entries[0]) };
       return { entries, isLarge, summary: Journal.from(id, page, { store, presenter, tell() {} }).summary };
     } catch (error) {
       if (!isTroupeError(error) || error.code === "STORE_FAILED") throw error;

@@ -5,9 +5,12 @@ import {
   type Encoded,
   type Entry,
   type ModelUse,
+  PRUNED,
   type RunQuery,
   type SessionEntry,
   type Summary,
+  type UsageSum,
+  type Whose,
   type Written,
 } from "../../actors/index.ts";
 import { codec, encodedBytes } from "../base/codec.ts";
@@ -48,8 +51,23 @@ export function soughtWords({ words, userId, tenantId, forkOf }: RunQuery): stri
   return words && [...words, ...wordsIn(userId), ...(tenantId ? [tenantWord(tenantId)] : [])];
 }
 
+/** The one entry of a deleted run. One that was pruned, and not forgotten, keeps its model calls and whose they were. */
+export interface Tombstone extends Written, Whose {
+  readonly spent?: readonly ModelUse[];
+}
+
+export function addSpent<Sum extends Omit<UsageSum, "group">>(sum: Sum, more: Omit<UsageSum, "group">): Sum {
+  return {
+    ...sum,
+    inputTokens: sum.inputTokens + more.inputTokens,
+    outputTokens: sum.outputTokens + more.outputTokens,
+    costUsd: sum.costUsd === undefined ? more.costUsd : sum.costUsd + (more.costUsd ?? 0),
+  };
+}
+
 /** The model calls that these entries were the first to store. One from 0.1.0 has the time of the status before it. */
-export function modelUsesIn(entries: readonly Written[]): ModelUse[] {
+export function modelUsesIn(entries: readonly Written[]): readonly ModelUse[] {
+  if (entries[0]?.type === PRUNED.type) return (entries[0] as Tombstone).spent ?? [];
   const uses: ModelUse[] = [];
   let latest = 0;
   for (const entry of entries as readonly (Entry | SessionEntry)[]) {

@@ -153,11 +153,46 @@ describe.each([inMemory, ...durableStores()])("on $name", ({ make }) => {
     ]);
     expect(await runtime.usage({ until: new Date("2031-02-01") })).toEqual([calls(2)]);
     expect(await runtime.usage({ tenantId: null })).toEqual([calls(1)]);
+
+    const report = () => runtime.usage({ by: ["tenantId", "userId", "agent", "model", "day"] });
+    const whole = await report();
+    expect((await runtime.prune({ olderThanMs: 0 })).deleted).toContain(paused.id);
+    expect(await report()).toEqual(whole);
+    await runtime.run(echo, "Hi", { tenantId: "a" });
     await runtime.forget.tenant("a");
-    expect(await runtime.usage({ tenantId: "a" })).toEqual([{ inputTokens: 0, outputTokens: 0 }]);
+    expect(await report()).toEqual(whole.slice(0, 1));
   });
 
-  test("a session's summary counts once, before a later turn is charged for it and after", async () => {
+  test("a model that estimates its tokens, in fractions, is stored and counted", async () => {
+    const rough = { inputTokens: 2.5, outputTokens: 0.25 };
+    const { runtime } = await open([agent({ name: "rough", model: scriptedModel([{ text: "Hi", usage: rough }]) })]);
+    expect((await runtime.run("rough", "Hi")).status).toBe("SUCCEEDED");
+    expect(await runtime.usage()).toEqual([rough]);
+  });
+
+  test("a pruned run's usage stays until its user is forgotten, and nothing else of it does", async () => {
+    const look = tool({ name: "look", effect: "read", execute: () => "Xylophonist" });
+    const model = scriptedModel([
+      { toolCalls: [{ name: "look" }], usage },
+      { text: "Done", usage },
+    ]);
+    const looker = agent({ name: "looker", model, tools: [look] });
+    const { runtime, ids, contents } = await open([looker]);
+    for (const whose of [{ userId: "ann" }, { userId: "ann", tenantId: "a" }, { userId: "bob" }])
+      await runtime.run(looker, "Xylophonist", whose);
+    await runtime.forget.run((await runtime.run(looker, "Hi", { userId: "bob" })).id);
+    await Promise.all([runtime.prune({ olderThanMs: 0 }), runtime.prune({ olderThanMs: 0 })]);
+    expect([await ids({}), await ids({ userId: "ann" }), await ids({ text: "xylophonist" })]).toEqual([[], [], []]);
+    expect(await contents()).not.toMatch(/ylophonist/i);
+
+    await runtime.forget.user("ann");
+    expect(await runtime.usage({ by: ["tenantId", "userId"] })).toEqual([
+      { userId: "bob", inputTokens: 20, outputTokens: 4 },
+      { tenantId: "a", userId: "ann", inputTokens: 20, outputTokens: 4 },
+    ]);
+  });
+
+  test("a session's summary counts once, before a later turn is charged for it, after, and once pruned", async () => {
     const summaryModel = scriptedModel(() => ({ text: summaryOf("Kept."), usage }));
     const { runtime, say } = await chatting(
       () => "Hi.",
@@ -170,6 +205,9 @@ describe.each([inMemory, ...durableStores()])("on $name", ({ make }) => {
     await expect.poll(report).toEqual([{ agent: expect.any(String), ...usage }]);
     await say("More");
     await say("Last");
+    expect(await report()).toMatchObject([usage]);
+    await runtime.prune({ olderThanMs: 0 });
+    expect((await say("Again")).usage.inputTokens).toBe(0);
     expect(await report()).toMatchObject([usage]);
   });
 

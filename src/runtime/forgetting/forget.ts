@@ -25,6 +25,7 @@ import type { ResultCache } from "../../tools/result-cache.ts";
 import { idsOf, pagesOf } from "../queries/pages.ts";
 import { type Outline, readOutline } from "./outline.ts";
 import { type Forgotten, Purge, type PurgeOptions } from "./purge.ts";
+import { eraseUsage } from "./tombstone.ts";
 import { eraseTurns } from "./turns.ts";
 
 export interface ForgetOptions {
@@ -108,7 +109,7 @@ export class Forget {
     return this.#forgetAll({ tenantId }, options);
   }
 
-  /** Deletes the runs that ended long enough ago, and cached answers that have expired. Memories stay. */
+  /** Deletes the runs that ended long enough ago, and cached answers that have expired. Memories and usage stay. */
   async old(options: PruneOptions = {}): Promise<Forgotten> {
     const { olderThanMs = this.#parts.settings.retentionMs, dryRun } = validate(
       pruneSchema,
@@ -120,7 +121,7 @@ export class Forget {
       throw new TroupeError("INVALID_OPTION", "Pruning needs an age: pass olderThanMs, or set retentionMs.");
     }
     const cutOff = Date.now() - olderThanMs;
-    return this.#purge({ dryRun }, { values: "outdated" }, async (purge) => {
+    return this.#purge({ dryRun }, { values: "outdated", keepsUsage: true }, async (purge) => {
       const untold = await new Outbox(this.#store).runs();
       const isOld = ({ id, updatedAt }: Outline): boolean => updatedAt <= cutOff && !untold.has(id);
       for await (const ids of pagesOf(this.#store, {})) {
@@ -142,6 +143,8 @@ export class Forget {
       purge.takeRejected(isTheirs);
       for await (const ids of pagesOf(this.#store, owner)) await purge.take(ids, isTheirs);
       if (options.dryRun) return;
+      for await (const ids of pagesOf(this.#store, { kind: "pruned", tenantId: tenantId ?? null, userId }))
+        await Promise.all(ids.map((id) => eraseUsage(this.#store, id, isTheirs)));
       for await (const id of this.#logsOf("session", whose)) await this.#emptySession(addressOf(id), purge.report);
       const doubts = purge.report.kept.length === 0 ? (["doubts"] as const) : [];
       for (const kind of ["memory", "cache", "knowledge", ...doubts] as const) {
@@ -180,7 +183,7 @@ export class Forget {
   /** A store may have dropped a run by itself, and left its turn. */
   #emptySession(address: LogAddress, { kept }: Forgotten): Promise<void> {
     const ids = new Set(kept.map(({ id }) => id));
-    return eraseTurns(this.#store, address, (run) => !ids.has(run), "all");
+    return eraseTurns(this.#store, address, (run) => !ids.has(run), { values: "all" });
   }
 
   async #empty(id: string): Promise<void> {

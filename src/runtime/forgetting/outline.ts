@@ -6,6 +6,7 @@ import {
   Journal,
   logIdOf,
   onceAddress,
+  type Page,
   PRUNED,
   type RunQuery,
   type RunState,
@@ -19,7 +20,9 @@ import type { Stage } from "../../../machines/run.ts";
 import { cacheAddress, LOOKUP_KEY } from "../../features/cache/answer-cache.ts";
 import { followUpIds } from "../../features/memory/handover.ts";
 import { vaultEntriesOf } from "../../features/safety/vault.ts";
+import type { Tombstone } from "../../stores/indexing.ts";
 import { unfinishedIds } from "../queries/pages.ts";
+import { tombstoneWithUsage } from "./tombstone.ts";
 
 /** A run without its contents: where it stands, and what else is tied to it. */
 export interface Outline {
@@ -44,6 +47,8 @@ export interface Outline {
   /** The ids of the ledgers that may hold its results. */
   readonly ledgers: readonly string[];
   readonly hasPlaceholders: boolean;
+  /** What pruning leaves of it. */
+  readonly tombstone: Tombstone;
 }
 
 /** Nothing if there is no such run, or it has been deleted. */
@@ -51,10 +56,10 @@ export async function readOutline(store: StoreConnection, id: string): Promise<O
   const page = await readJournal(store, id);
   const type: string | undefined = page.entries[0]?.type;
   if (type === undefined || type === PRUNED.type) return undefined;
-  return outlineOf(Journal.from(id, page, { store, tell() {} }).state, page.head);
+  return outlineOf(Journal.from(id, page, { store, tell() {} }).state, page);
 }
 
-function outlineOf(run: RunState, head: Head): Outline {
+function outlineOf(run: RunState, { head, entries }: Page): Outline {
   const { at, agent, tenantId, userId, sessionId, parent, follows, forkOf } = run.created;
   const followed = follows === undefined ? undefined : { id: follows, root: follows };
   const children = [...run.family.children.values()].filter(({ isRemote }) => !isRemote);
@@ -74,6 +79,7 @@ function outlineOf(run: RunState, head: Head): Outline {
     cache: run.records.has(LOOKUP_KEY) ? logIdOf(cacheAddress(run.created, agent)) : undefined,
     ledgers: ledgersOf(run),
     hasPlaceholders: vaultEntriesOf(run).length > 0,
+    tombstone: tombstoneWithUsage(run.created, entries),
   };
 }
 

@@ -3,20 +3,18 @@ import {
   type Created,
   type Ledgers,
   logIdOf,
-  PRUNED,
   type SessionKey,
   SessionState,
   SharedLog,
   type StoreConnection,
-  type Summary,
   type Supervisor,
   sessionAddress,
-  storedAs,
   withoutDetails,
 } from "../../../actors/index.ts";
-import { isTroupeError } from "../../../machines/error.ts";
+import { isTroupeError, unless } from "../../../machines/error.ts";
 import { cacheAt } from "../../features/cache/answer-cache.ts";
 import { forksUnderWay, type Outline, type OwnerFilter, readOutline, treeOf } from "./outline.ts";
+import { bury } from "./tombstone.ts";
 import { eraseTurns, needs, unfinishedTurn, type ValuesToErase } from "./turns.ts";
 
 export interface Forgotten {
@@ -32,19 +30,11 @@ export interface PurgeOptions {
   readonly dryRun?: boolean | undefined;
   /** What goes of their sessions' state and metadata. */
   readonly values: ValuesToErase;
+  /** Their model calls stay in cost reports. */
+  readonly keepsUsage?: boolean;
   /** Erases whatever else comes from a tree, before the tree itself goes. */
   alsoErase?(tree: readonly Outline[]): Promise<void>;
 }
-
-export const TOMBSTONE: Summary = {
-  kind: "pruned",
-  agent: "",
-  userId: undefined,
-  status: undefined,
-  ended: true,
-  owner: undefined,
-  dueAt: undefined,
-};
 
 /** One round of deleting runs: it decides which trees may go, erases them, and says what it did. */
 export class Purge {
@@ -87,7 +77,10 @@ export class Purge {
   async hasParent({ parent }: Outline): Promise<boolean> {
     if (!parent) return false;
     if (this.#parents.has(parent.id)) return true;
-    const isThere = (await storedAs(this.#store, parent.id)) === "run";
+    const isThere = await readOutline(this.#store, parent.id).then(
+      Boolean,
+      (error) => unless("UNREADABLE_RUN")(error) ?? true,
+    );
     if (isThere) this.#parents.add(parent.id);
     return isThere;
   }
@@ -133,7 +126,7 @@ export class Purge {
     const ids = new Set(runs.map(({ id }) => id));
     for (const tree of trees) await this.#options.alsoErase?.(tree);
     for (const log of new Set(runs.flatMap(({ session }) => (session ? logIdOf(sessionAddress(session)) : []))))
-      await eraseTurns(store, addressOf(log), (run) => ids.has(run), this.#options.values);
+      await eraseTurns(store, addressOf(log), (run) => ids.has(run), this.#options);
     for (const log of new Set(runs.flatMap(({ cache }) => cache ?? [])))
       await cacheAt(store, addressOf(log)).erase(ids);
     for (const log of new Set(runs.flatMap(({ ledgers }) => ledgers)))
@@ -142,21 +135,14 @@ export class Purge {
     const deleted = new Set<string>();
     const outcomes = await Promise.allSettled(
       trees.map(async (tree) => {
-        for (const run of tree.toReversed()) deleted.add(await this.#writeTombstone(run));
+        for (const { id, head, tombstone } of tree.toReversed()) {
+          await bury(store, id, head, this.#options.keepsUsage ? tombstone : undefined);
+          deleted.add(id);
+        }
       }),
     );
     for (const id of ids) if (deleted.has(id)) this.report.deleted.push(id);
     for (const outcome of outcomes) if (outcome.status === "rejected") throw outcome.reason;
-  }
-
-  async #writeTombstone({ id, head }: Outline): Promise<string> {
-    while ((await this.#store.append(id, head, [PRUNED], TOMBSTONE, true)) === undefined) {
-      const now = await this.#store.read(id, head);
-      // The store has dropped it by itself.
-      if (now.head === head) break;
-      head = now.head;
-    }
-    return id;
   }
 }
 

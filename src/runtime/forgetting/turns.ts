@@ -36,12 +36,13 @@ export async function eraseTurns(
   store: StoreConnection,
   address: LogAddress,
   goes: (run: string) => boolean,
-  values: ValuesToErase,
+  { values, keepsUsage }: { readonly values: ValuesToErase; readonly keepsUsage?: boolean },
 ): Promise<void> {
   const left = await new SharedLog(store, address, () => new Transcript()).replace(({ entries, session }) => {
     const isErased = (run: string): boolean => goes(run) && !needs(session, run);
     // Whatever the session holds goes with its last turn.
-    if (session.queue.length === 0 && session.turns.every((turn) => !turn || isErased(turn.run))) return [];
+    if (session.queue.length === 0 && session.turns.every((turn) => !turn || isErased(turn.run)))
+      return keepsUsage ? usageIn(entries) : [];
     const rest = new Transcript();
     const gapFor = (gave: Omit<Gap, "type">, keepsValues: boolean): Gap => {
       // A deletion stays for as long as it keeps an earlier value from coming back.
@@ -66,7 +67,13 @@ export async function eraseTurns(
     }
     return unfinishedTurn(session) ? rest.entries : withoutUnusedPlaceholders(rest.entries);
   });
-  if (left.entries.length === 0) await titleLog(store, address).replace(() => []);
+  if (left.session.turns.length + left.session.queue.length === 0) await titleLog(store, address).replace(() => []);
+}
+
+/** The calls that summarised a session, marked so that no later turn is charged for them. */
+function usageIn(entries: readonly SessionEntry[]): SessionEntry[] {
+  const spent = entries.filter(({ type }) => type === "session.spent");
+  return spent.length > 0 ? [...spent, { type: "session.charged", upTo: spent.length }] : [];
 }
 
 /** Whether the session has yet to read the run's journal, to write its turn. */

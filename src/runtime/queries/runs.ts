@@ -55,7 +55,7 @@ export async function findRuns(query: RunQuery, source: RunSource): Promise<RunP
     cursor = page.cursor;
     if (cursor === undefined) return { runs };
     if (runs.length === query.limit) return { runs, cursor };
-    least ||= REFILL;
+    if (found.length < page.ids.length) least ||= REFILL;
   }
 }
 

@@ -10,7 +10,7 @@ import {
   type UsageSum,
 } from "../../../actors/index.ts";
 import { isTroupeError, messageOf } from "../../../machines/error.ts";
-import { modelUsesIn } from "../../stores/indexing.ts";
+import { addSpent, modelUsesIn } from "../../stores/indexing.ts";
 import { idsOf } from "./pages.ts";
 
 const DAY_MS = 86_400_000;
@@ -28,7 +28,8 @@ export async function reportUsage(query: UsageQuery, store: StoreConnection, log
   const groups = new Map<string, UsageSum>();
   for await (const part of (await store.usage?.(query)) ?? callsInJournals(query, store, log)) {
     const key = JSON.stringify(part.group);
-    groups.set(key, add(part, groups.get(key)));
+    const sum = groups.get(key);
+    groups.set(key, sum ? addSpent(sum, part) : part);
   }
   const sums = [...groups.values()];
   if (sums.length === 0 && query.by.length === 0) return [{ inputTokens: 0, outputTokens: 0 }];
@@ -42,16 +43,6 @@ export async function reportUsage(query: UsageQuery, store: StoreConnection, log
   });
 }
 
-function add(a: UsageSum, b: UsageSum | undefined): UsageSum {
-  if (!b) return a;
-  return {
-    group: a.group,
-    inputTokens: a.inputTokens + b.inputTokens,
-    outputTokens: a.outputTokens + b.outputTokens,
-    costUsd: a.costUsd === undefined ? b.costUsd : a.costUsd + (b.costUsd ?? 0),
-  };
-}
-
 function byGroup({ group: a }: UsageSum, { group: b }: UsageSum): number {
   const n = a.findIndex((value, index) => value !== b[index]);
   return n < 0 ? 0 : (a[n] ?? "") < (b[n] ?? "") ? -1 : 1;
@@ -60,19 +51,19 @@ function byGroup({ group: a }: UsageSum, { group: b }: UsageSum): number {
 /** For a store with no index of model calls. A session's own calls are those that summarised it. */
 async function* callsInJournals(query: UsageQuery, store: StoreConnection, log: Log): AsyncGenerator<UsageSum> {
   const { by, since = 0, until = Number.POSITIVE_INFINITY, tenantId, userId } = query;
-  // On NATS, a session whose log has been replaced may be on two pages.
-  const sessions = new Set<string>();
-  for (const kind of ["run", "session"] as const) {
+  // A run may be pruned meanwhile. On NATS, a journal that has been replaced may be on two pages.
+  const seen = new Set<string>();
+  for (const kind of ["run", "pruned", "session"] as const) {
     for await (const id of idsOf(store, { kind, tenantId, userId, until: kind === "run" ? query.until : undefined })) {
-      if (sessions.has(id)) continue;
-      if (kind === "session") sessions.add(id);
+      if (seen.has(id)) continue;
+      seen.add(id);
       await setImmediate();
       const { entries = [] } = await readJournal(store, id).catch((error) => {
         if (!isTroupeError(error) || error.code === "STORE_FAILED") throw error;
         log.warn({ runId: id, error: messageOf(error) }, "a run's usage cannot be read");
         return { entries: undefined };
       });
-      const owner = (kind === "run" ? (entries[0] ?? {}) : addressOf(id)) as Partial<Created>;
+      const owner = (kind === "session" ? addressOf(id) : (entries[0] ?? {})) as Partial<Created>;
       if (tenantId !== undefined && tenantId !== (owner.tenantId ?? null)) continue;
       for (const { at, agent = owner.agent, model, ...used } of modelUsesIn(entries)) {
         if (at < since || at >= until) continue;

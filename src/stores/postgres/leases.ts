@@ -5,6 +5,8 @@ import { DURABLY } from "./routines.ts";
 
 /** The advisory lock that an owner's session holds, and that the server frees when its connection closes. */
 const LOCK = "hashtextextended($1, 0)";
+/** How long a runtime that is closing waits for its lease to be ended. */
+const LEAVE_MS = 2000;
 
 /**
  * Says who is alive, by the server's clock. A row of `leases` goes only with an owner that can never act again. A row of
@@ -67,7 +69,7 @@ export class PostgresLeases {
     const { schema } = this.#database;
     this.#hasLeft = true;
     const text = hasEffects ? `UPDATE ${schema}.leases SET until = NULL` : `DELETE FROM ${schema}.leases`;
-    await this.#ask(`${text} WHERE owner = $1`, [this.#owner]).catch(ignore);
+    await this.#database.onceInSession(`${text} WHERE owner = $1`, [this.#owner], LEAVE_MS).catch(ignore);
   }
 
   /** The effects of an owner that has left are over. */

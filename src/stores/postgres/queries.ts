@@ -18,18 +18,20 @@ function select<Result extends (string | null)[]>(database: Database, write: (sq
 
 export async function listIds(database: Database, query: RunQuery): Promise<IdPage> {
   const words = soughtWords(query);
-  const rows = await (words
-    ? search(database, query, words)
-    : select<Row>(database, (sql) => `SELECT ${ID} FROM ${sql.prefix}runs ${pageClauses(query, sql)}`));
-  const { ids, cursor } = toIdPage(rows, query.limit);
+  const { ids, cursor } = words
+    ? await search(database, query, words)
+    : toIdPage(
+        await select<Row>(database, (sql) => `SELECT ${ID} FROM ${sql.prefix}runs ${pageClauses(query, sql)}`),
+        query.limit,
+      );
   return { ids: ids.map(fromEscaped), cursor };
 }
 
 /**
  * The word index has no order, so it would give every run with a common word before the first could be chosen. Those
- * words fill a page from the nearest runs. The planner cannot be left to choose: it takes a rare word for a common one.
+ * words are sought among the nearest runs. The planner cannot be left to choose: it takes a rare word for a common one.
  */
-async function search(database: Database, query: RunQuery, words: readonly string[]): Promise<Row[]> {
+async function search(database: Database, query: RunQuery, words: readonly string[]): Promise<IdPage> {
   const hasWords = (sql: Sql): string => `(list @> ${sql.bind(words)}::text[] OR list @> '{${ANY_WORD}}')`;
   const { sort } = directionOf(query);
   const nearest = await select<Row>(database, (sql) => {
@@ -37,13 +39,15 @@ async function search(database: Database, query: RunQuery, words: readonly strin
     return `SELECT ${ID} FROM (${runs}) runs WHERE (SELECT ${hasWords(sql)} FROM ${sql.prefix}words WHERE run = key)
       ORDER BY created_at ${sort}, key ${sort} LIMIT ${sql.bind(query.limit + 1)}`;
   });
-  if (nearest.length > query.limit) return nearest;
-  return select<Row>(database, (sql) => {
+  // The last begins the next page. A word that is found twice so near is likely to be found as soon again.
+  if (nearest.length > 1) return toIdPage(nearest, nearest.length - 1);
+  const indexed = await select<Row>(database, (sql) => {
     const found = `SELECT run FROM ${sql.prefix}words WHERE ${hasWords(sql)}`;
     return `WITH found AS MATERIALIZED (${found})
       SELECT ${ID} FROM found, LATERAL (SELECT * FROM ${sql.prefix}runs WHERE key = run OFFSET 0) runs
       ${pageClauses(query, sql)}`;
   });
+  return toIdPage(indexed, query.limit);
 }
 
 export async function sumUsage(database: Database, query: UsageQuery): Promise<UsageSum[] | undefined> {

@@ -62,7 +62,7 @@ function append(schema: string): string {
           ON CONFLICT (run) DO UPDATE SET list = excluded.list
         )
         INSERT INTO ${schema}.model_calls SELECT key, call.* FROM given, json_to_recordset(calls) AS call (
-          at bigint, "inputTokens" bigint, "outputTokens" bigint, "costUsd" double precision, agent text, model text
+          at bigint, "inputTokens" float8, "outputTokens" float8, "costUsd" float8, agent text, model text
         );
       END IF;
       INSERT INTO ${schema}.notices (sender, topics) VALUES (sent_by, about);

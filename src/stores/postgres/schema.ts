@@ -48,8 +48,8 @@ const MIGRATIONS: readonly string[] = [
    CREATE TABLE model_calls (
      run bigint NOT NULL,
      at bigint NOT NULL,
-     input_tokens bigint NOT NULL,
-     output_tokens bigint NOT NULL,
+     input_tokens double precision NOT NULL,
+     output_tokens double precision NOT NULL,
      cost_usd double precision,
      agent text COLLATE "C",
      model text COLLATE "C" NOT NULL
