@@ -1,28 +1,10 @@
-// #region tracing
-import { InMemorySpanExporter, NodeTracerProvider, SimpleSpanProcessor } from "@opentelemetry/sdk-trace-node";
-import { createInspector } from "@statelyai/inspect";
-import { agent, createRuntime, memoryStore, tool } from "troupe";
+import { ConsoleSpanExporter, NodeTracerProvider, SimpleSpanProcessor } from "@opentelemetry/sdk-trace-node";
+import { agent, createRuntime } from "troupe";
 import { scriptedModel } from "troupe/testing";
 
-// Register the SDK before you create the runtime. In production, give it your collector's exporter.
-const exporter = new InMemorySpanExporter();
-new NodeTracerProvider({ spanProcessors: [new SimpleSpanProcessor(exporter)] }).register();
+// Register the SDK before you create the runtime. In production, use your collector's exporter.
+new NodeTracerProvider({ spanProcessors: [new SimpleSpanProcessor(new ConsoleSpanExporter())] }).register();
 
-const desk = agent({
-  name: "desk",
-  model: scriptedModel([{ toolCalls: [{ name: "find_order" }] }, "It ships today."]),
-  tools: [tool({ name: "find_order", effect: "read", execute: () => "packed" })],
-});
-const runtime = await createRuntime({ agents: [desk], store: memoryStore() });
+const desk = agent({ name: "desk", model: scriptedModel(["It ships today."]) });
+const runtime = await createRuntime({ agents: [desk] });
 await runtime.run(desk, "Where is my order?");
-await runtime.close();
-
-for (const span of exporter.getFinishedSpans()) console.log(span.name);
-// #endregion
-
-// #region inspector
-const { inspect } = createInspector({ send: (event) => console.log(JSON.stringify(event)) });
-const inspected = await createRuntime({ agents: [desk], store: memoryStore(), inspect });
-await inspected.run(desk, "Where is my order?");
-await inspected.close();
-// #endregion

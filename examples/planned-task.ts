@@ -1,49 +1,21 @@
-import { agent, createRuntime, memoryStore, tool } from "troupe";
+import { agent, createRuntime } from "troupe";
 import { scriptedModel } from "troupe/testing";
-import { z } from "zod";
 
-const refund = tool({
-  name: "refund",
-  description: "Pay an order back.",
-  inputSchema: z.object({ order: z.string() }),
-  needsApproval: true,
-  execute: ({ order }) => `Order ${order} is refunded.`,
-});
-const tracker = agent({ name: "tracker", description: "Finds parcels.", model: scriptedModel(["Lost in transit."]) });
-
-// #region intent
-const intent = {
-  goal: "Refund order 7 if its parcel is lost",
+// A real model writes this plan itself.
+const plan = {
+  goal: "Tell the customer where order 7 is",
   tasks: [
-    { name: "trace", instructions: "Find the parcel of order 7.", agent: "tracker", weight: 8 },
-    {
-      name: "pay",
-      instructions: "If the parcel is lost, refund order 7.",
-      tools: ["refund"],
-      dependencies: [{ task: "trace", kind: "MUST_BEFORE" }],
-    },
+    { name: "trace", instructions: "Find the parcel.", agent: "tracker" },
+    { name: "draft", instructions: "Draft a reply.", dependencies: [{ task: "trace", kind: "MUST_BEFORE" }] },
   ],
 };
-// #endregion
+const desk = agent({
+  name: "desk",
+  model: scriptedModel(["Your parcel is in Oslo."]),
+  agents: [agent({ name: "tracker", model: scriptedModel(["In Oslo."]) })],
+  plan: { model: scriptedModel([JSON.stringify(plan)]) },
+});
 
-const plannerModel = scriptedModel([JSON.stringify(intent)]);
-// The agent's model does the task "pay", and then, with no tools left, writes the answer.
-const model = scriptedModel([
-  ({ tools }) =>
-    tools.length > 0
-      ? { toolCalls: [{ name: "refund", args: { order: "7" } }] }
-      : "Your parcel was lost, so we have refunded order 7.",
-  "Refunded.",
-]);
-
-// #region plan
-const desk = agent({ name: "desk", model, tools: [refund], agents: [tracker], plan: { model: plannerModel } });
-const runtime = await createRuntime({ agents: [desk], store: memoryStore() });
-
-const paused = await runtime.run(desk, "Order 7 never came. Refund it if it is lost.");
-console.log(paused.intent?.goal, paused.tasks);
-
-const approvals = Object.fromEntries(paused.pending.map(({ id }) => [id, { approve: true }]));
-console.log((await runtime.resume(paused.id, approvals)).output);
-// #endregion
-await runtime.close();
+const runtime = await createRuntime({ agents: [desk] });
+const run = await runtime.run(desk, "Order 7 never came.");
+console.log(run.intent?.goal, run.tasks, run.output);

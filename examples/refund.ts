@@ -4,7 +4,6 @@ import { z } from "zod";
 
 const refund = tool({
   name: "refund",
-  description: "Pay an order back.",
   inputSchema: z.object({ order: z.string() }),
   needsApproval: true,
   execute: ({ order }) => `Paid order ${order} back.`,

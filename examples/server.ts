@@ -1,11 +1,9 @@
-import { Hono } from "hono";
+// #region serve
 import { agent, createRuntime } from "troupe";
-import { createApp, type Principal, serve } from "troupe/server";
+import { serve } from "troupe/server";
 import { scriptedModel } from "troupe/testing";
 
-const desk = agent({ name: "desk", model: scriptedModel(() => "Order 7 is on its way.") });
-
-// #region serve
+const desk = agent({ name: "desk", model: scriptedModel(["It is on its way."]) });
 const runtime = await createRuntime({ agents: [desk] });
 const server = await serve(runtime); // 127.0.0.1, a free port and a new token
 
@@ -14,21 +12,23 @@ const response = await fetch(`${server.url}/v1/runs`, {
   headers: { authorization: `Bearer ${server.token}` },
   body: JSON.stringify({ agent: "desk", input: "Where is order 7?" }),
 });
-console.log(await response.json()); // the Run
+console.log(await response.json()); // the run
+await server.close();
+
 // #endregion
 
 // #region mount
+import { Hono } from "hono";
+import { createApp, type Principal } from "troupe/server";
+
 const apiKeys = new Map<string | null, Principal>([
-  ["customer-key", { userId: "customer-1" }],
-  ["support-key", { userId: "support-1", scopes: ["runs:approve"] }],
+  ["key-1", { userId: "ann" }],
+  ["key-2", { userId: "manager", scopes: ["runs:approve"] }],
 ]);
 const authenticate = (request: Request) => apiKeys.get(request.headers.get("x-api-key"));
-
 const app = new Hono().route("/agents", createApp(runtime, { authenticate }));
 // #endregion
 
-const own = await app.request("/agents/v1/runs", { headers: { "x-api-key": "customer-key" } });
-console.log(await own.json()); // no runs: the one above is not this customer's
-
-await server.close();
+const own = await app.request("/agents/v1/runs", { headers: { "x-api-key": "key-1" } });
+console.log(await own.json()); // no runs: the one above is not Ann's
 await runtime.close();

@@ -1,18 +1,15 @@
 import OpenAI from "openai";
-import { agent, createRuntime, memoryStore } from "troupe";
+import { agent, createRuntime } from "troupe";
 import { serve } from "troupe/server";
 import { scriptedModel } from "troupe/testing";
 
-const desk = agent({ name: "desk", model: scriptedModel(["Refunds take three days."]) });
-const runtime = await createRuntime({ agents: [desk], store: memoryStore() });
-const server = await serve(runtime);
+const desk = agent({ name: "desk", model: scriptedModel(["Three days."]) });
+const server = await serve(await createRuntime({ agents: [desk] }));
 
 const client = new OpenAI({ baseURL: `${server.url}/v1`, apiKey: server.token });
-const completion = await client.chat.completions.create(
-  { model: "desk", messages: [{ role: "user", content: "How long does a refund take?" }] },
-  { headers: { "Idempotency-Key": "ticket-7" } },
-);
-console.log(completion.choices[0]?.message.content);
-
+const { choices } = await client.chat.completions.create({
+  model: "desk",
+  messages: [{ role: "user", content: "How long does a refund take?" }],
+});
+console.log(choices[0].message.content); // Three days.
 await server.close();
-await runtime.close();

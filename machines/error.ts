@@ -1,4 +1,4 @@
-/** Every way in which a call or a run can fail. Codes are stable, and docs/errors.md explains each. */
+/** Every way in which a call or a run can fail. Codes are stable, and docs/reference/errors.md explains each. */
 export type ErrorCode =
   // A caller's mistake: thrown.
   | "INVALID_DEFINITION"

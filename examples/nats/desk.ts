@@ -7,7 +7,6 @@ const model = scriptedModel([
   "Your refund is on its way.",
 ]);
 
-// #region call
 const billing = remoteAgent({ name: "billing", description: "Pays orders back." });
 const desk = agent({ name: "desk", model, agents: [billing] });
 const runtime = await createRuntime({ agents: [desk], transport: natsTransport({ servers: process.env.NATS_URL }) });
@@ -18,4 +17,3 @@ console.log(status, pending[0].path.join(" > "), pending[0].tool); // PAUSED des
 const done = await runtime.resume(id, { [pending[0].id]: { approve: true } });
 console.log(done.status, done.output); // SUCCEEDED Your refund is on its way.
 await runtime.close();
-// #endregion

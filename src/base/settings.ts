@@ -28,7 +28,7 @@ const modelSettingsSchema = z
   })
   .partial();
 
-/** Every setting of a runtime, with its default. docs/settings.md lists the same. */
+/** Every setting of a runtime, with its default. docs/reference/settings.md lists the same. */
 const settingsSchema = z.strictObject({
   /** The SQLite file to use when no `store` is given. */
   storePath: z.string().min(1).default(".troupe/runs.db"),

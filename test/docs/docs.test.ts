@@ -1,6 +1,6 @@
 import { execFile } from "node:child_process";
 import { existsSync, readdirSync, readFileSync } from "node:fs";
-import { dirname, resolve } from "node:path";
+import { dirname, relative, resolve } from "node:path";
 import { promisify } from "node:util";
 import { describe, expect, test } from "vitest";
 import { listPages, refreshed } from "../../scripts/doc-blocks.ts";
@@ -15,6 +15,15 @@ const anchorsOf = (page: string) =>
       .replace(/[^\w -]/g, "")
       .replaceAll(" ", "-"),
   );
+const linksOf = (page: string) =>
+  [...proseOf(read(page)).matchAll(/\]\((?!\w+:)([^)#]*)#?([^)]*)\)/g)].map(([, file, anchor]) => ({
+    page,
+    target: file ? relative(".", resolve(dirname(page), file)) : page,
+    anchor,
+  }));
+
+const FOR_CONTRIBUTORS = ["CONTRIBUTING.md", "docs/architecture.md", "docs/performance.md"];
+const manual = listPages().filter((path) => path.startsWith("docs/"));
 
 describe.each(listPages())("%s", (path) => {
   test("shows its examples and diagrams as they are now (else: npm run docs)", () => {
@@ -28,13 +37,25 @@ describe.each(listPages())("%s", (path) => {
   });
 
   test("has no broken links", () => {
-    const links = [...proseOf(read(path)).matchAll(/\]\((?!\w+:)([^)#]*)#?([^)]*)\)/g)];
-    const broken = links.filter(([, file, anchor]) => {
-      const target = file ? resolve(dirname(path), file) : path;
-      return !existsSync(target) || (anchor && !anchorsOf(read(target)).includes(anchor));
-    });
-    expect(broken.map(([link]) => link)).toEqual([]);
+    const broken = linksOf(path).filter(
+      ({ target, anchor }) => !existsSync(target) || (anchor && !anchorsOf(read(target)).includes(anchor)),
+    );
+    expect(broken).toEqual([]);
   });
+});
+
+test("pages for users link only to what the package ships", () => {
+  const shipped = ["README.md", "LICENSE", ...JSON.parse(read("package.json")).files];
+  const dead = listPages()
+    .filter((path) => !FOR_CONTRIBUTORS.includes(path))
+    .flatMap(linksOf)
+    .filter(({ target }) => !shipped.some((entry) => target === entry || target.startsWith(`${entry}/`)));
+  expect(dead).toEqual([]);
+});
+
+test("the manual's index lists every page", () => {
+  const listed = ["docs/README.md", ...linksOf("docs/README.md").map(({ target }) => target)];
+  expect(manual.filter((path) => !listed.includes(path))).toEqual([]);
 });
 
 test.each(readdirSync("examples").filter((name) => name.endsWith(".ts")))("examples/%s runs", async (name) => {

@@ -1,50 +1,64 @@
-import { readdirSync, readFileSync } from "node:fs";
+import { readFileSync } from "node:fs";
+import { agent } from "troupe";
+import { scriptedModel } from "troupe/testing";
 import { expect, test } from "vitest";
 import { runOptionsSchema } from "../../src/runtime/executor/run-options.ts";
 import { start } from "../support/world.ts";
 
 const read = (path: string) => readFileSync(path, "utf8");
-const namesIn = (path: string, pattern: RegExp) => [...new Set(read(path).match(pattern))].sort();
+const namesIn = (text: string, pattern: RegExp) => [...new Set(text.match(pattern))].sort();
+const sectionOf = (path: string, title: string) => read(path).split(`\n## ${title}\n`)[1].split("\n## ")[0];
+const membersOf = (path: string, name: string) =>
+  namesIn(read(path).split(`interface ${name}`)[1].split("\n}")[0], /(?<=^ {2}(readonly )?)\w+(?=[?:(<])/gm);
 
-test("docs/errors.md explains every error code, and no other", () => {
-  const codes = namesIn("machines/error.ts", /(?<=\| ")[A-Z_]+/g);
+test("docs/reference/errors.md explains every error code, and no other", () => {
+  const codes = namesIn(read("machines/error.ts"), /(?<=\| ")[A-Z_]+/g);
   expect(codes).toContain("QUEUE_FULL");
-  expect(namesIn("docs/errors.md", /(?<=^\| (`\w+`, )*`)[A-Z_]+/gm)).toEqual(codes);
+  expect(namesIn(read("docs/reference/errors.md"), /(?<=^\| (`\w+`, )*`)[A-Z_]+/gm)).toEqual(codes);
 });
 
-test("docs/events.md explains every type of event, and no other", () => {
+test("docs/reference/events.md explains every type of event, and no other", () => {
   const features = ["memory/memory", "planning/intent", "safety/redaction"].map((name) => `src/features/${name}.ts`);
   const types = ["actors/events/events.ts", ...features]
-    .flatMap((path) => namesIn(path, /(?<=readonly type: ")[\w.]+/g))
+    .flatMap((path) => namesIn(read(path), /(?<=readonly type: ")[\w.]+/g))
     .sort();
   expect(types).toContain("run.settled");
-  expect(namesIn("docs/events.md", /(?<=^\| `)\w+\.\w+/gm)).toEqual(types);
+  expect(namesIn(sectionOf("docs/reference/events.md", "Events"), /(?<=^\| `)\w+\.\w+/gm)).toEqual(types);
 });
 
-test("docs/settings.md gives every setting with its default, and every run option", async () => {
+test("docs/reference/settings.md gives every setting with its default, and every run option", async () => {
   const { settings } = await start({ logLevel: undefined, drainMs: undefined });
   const rows = [
     ...Object.entries(settings).map(([name, value]) => `| \`${name}\` | \`${JSON.stringify(value)}\` |`),
     ...Object.keys(runOptionsSchema.shape).map((name) => `| \`${name}\` |`),
   ];
-  const page = read("docs/settings.md").replace(/ +/g, " ");
+  const page = read("docs/reference/settings.md").replace(/ +/g, " ");
   expect(rows.filter((row) => !page.includes(row))).toEqual([]);
 });
 
-test("docs/agents.md explains every option of an agent, and no other", () => {
+test("docs/reference/agents.md explains every option of an agent, and no other", () => {
   const options = [
-    ["src/agents/agent.ts", "AgentOptions"],
-    ["src/features/answers/options.ts", "AnswerOptions"],
-  ].flatMap(([path, name]) =>
-    read(path)
-      .split(`interface ${name}`)[1]
-      .split("\n}")[0]
-      .match(/(?<=^ {2}readonly )\w+/gm),
-  );
-  expect(namesIn("docs/agents.md", /(?<=^\| `)\w+/gm)).toEqual(options.sort());
+    ...membersOf("src/agents/agent.ts", "AgentOptions"),
+    ...membersOf("src/features/answers/options.ts", "AnswerOptions"),
+  ];
+  expect(namesIn(sectionOf("docs/reference/agents.md", "Options"), /(?<=^\| `)\w+/gm)).toEqual(options.sort());
 });
 
-test("the README lists every page", () => {
-  const pages = readdirSync("docs").filter((name) => name.endsWith(".md"));
-  expect(pages.filter((name) => !read("README.md").includes(`(docs/${name})`))).toEqual([]);
+test("docs/reference/agents.md lists each step of the pipeline once, in order", async () => {
+  const desk = agent({ name: "desk", model: scriptedModel(["Hello."]) });
+  const { steps } = await (await start({ agents: [desk] })).run(desk, "Hi");
+  const listed = sectionOf("docs/reference/agents.md", "Pipeline steps").match(/(?<=^\| `)\w+/gm);
+  expect(listed).toEqual(steps.map(({ name }) => name));
+});
+
+test("docs/reference/cli.md lists every command, and no other", () => {
+  const commands = namesIn(read("src/interfaces/cli/program.ts"), /(?<=^ {2}\w*[cC]ommand\(\s*")[a-z]+/gm);
+  expect(commands).toContain("run");
+  expect(namesIn(read("docs/reference/cli.md"), /(?<=`troupe )[a-z]+/g)).toEqual(commands);
+});
+
+test("docs/reference/stores.md explains every member of a store's connection", () => {
+  const members = membersOf("actors/journal/store.ts", "StoreConnection");
+  expect(members).toContain("append");
+  expect(namesIn(sectionOf("docs/reference/stores.md", "Writing a store"), /(?<=^\| `)\w+/gm)).toEqual(members);
 });

@@ -201,7 +201,7 @@ describe("with the documented permissions", () => {
   const as = (user) => ({ connection: { user, pass: user.toUpperCase(), inboxPrefix: `_INBOX_${user}` } });
 
   test("the page shows that very file", () => {
-    expect(readFileSync("docs/nats-transport.md", "utf8")).toContain(file);
+    expect(readFileSync("docs/reference/nats.md", "utf8")).toContain(file);
   });
 
   test("a caller can run and read but not answer or serve, and an approver can answer", async () => {

@@ -5,7 +5,7 @@ import type { Supervisor } from "../../../actors/index.ts";
 const SECONDS = Array.from({ length: 14 }, (_, i) => 0.01 * 2 ** i);
 const TOKENS = Array.from({ length: 14 }, (_, i) => 4 ** i);
 
-/** A runtime's metrics. docs/observability.md lists the same. */
+/** A runtime's metrics. docs/reference/events.md lists the same. */
 export class Instruments {
   readonly runs: Counter;
   readonly runDuration: Histogram;

@@ -3,7 +3,7 @@ import type { Run } from "../../../../actors/index.ts";
 import type { Runtime } from "../../../runtime/runtime.ts";
 import { note } from "./output.ts";
 
-/** Scripts depend on these. docs/cli.md lists the same. */
+/** Scripts depend on these. docs/reference/cli.md lists the same. */
 export const EXIT = { succeeded: 0, failed: 1, usage: 2, paused: 3 } as const;
 
 const CALLERS_MISTAKE = /^(INVALID_|UNKNOWN_|MISSING_API_KEY|ID_CONFLICT|ALREADY_ANSWERED|RUN_ENDED|RUN_PRUNED)/;
