@@ -7,7 +7,7 @@ import { sqliteStore } from "troupe";
 import { natsStore } from "troupe/nats";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { FORMAT_VERSION } from "../../actors/journal/entries.ts";
-import { fixtureOf, shop } from "../fixtures/shop.ts";
+import { ACME, fixtureOf, limits, shop } from "../fixtures/shop.ts";
 import { project } from "../support/cli.ts";
 import { natsServer } from "../support/nats-process.ts";
 import { scratchStorePath, start } from "../support/world.ts";
@@ -70,6 +70,27 @@ describe.each(STORES)("on $name", ({ kind, copyOf }) => {
     const { store, formats } = await copyOf(version);
     await finishAll(store);
     expect(await formats()).toEqual([FORMAT_VERSION]);
+  });
+
+  test.each(versions.slice(1))("version %i keeps its tenants, ledgers, waits and pruned usage", async (version) => {
+    const { agents, made } = shop();
+    const runtime = await start({ agents, limits, store: (await copyOf(version)).store });
+    const ids = async (query) => (await runtime.list(query)).runs.map(({ id }) => id);
+    expect(await ids({ tenantId: "acme" })).toEqual(["waiting", "in-doubt", "bonus"]);
+    expect(await ids({ tenantId: "acme", text: "BOUNCED" })).toEqual(["in-doubt"]);
+    expect((await runtime.sessions.list(ACME)).sessions).toMatchObject([{ sessionId: "s", title: "mail" }]);
+    expect(await runtime.usage({ tenantId: "lapsed" })).toEqual([{ inputTokens: 3, outputTokens: 1 }]);
+
+    expect((await runtime.run("desk", "bonus", ACME)).output).toContain("bonus done");
+    const repeat = await runtime.run("desk", "mail", { ...ACME, sessionId: "s" });
+    expect(repeat.pending).toMatchObject([{ kind: "outcome_unknown", tool: "mail" }]);
+
+    await runtime.signal("waiting", "paid", 4200);
+    expect((await runtime.wait("waiting", { until: "ended" })).output).toEqual([7n, 4200, "early"]);
+    expect((await runtime.wait("asleep", { until: "ended" })).output).toBe("awake");
+    expect(made).toEqual([]);
+    await runtime.run("desk", "bonus", { tenantId: "other" });
+    expect(made).toEqual(["bonus"]);
   });
 
   test("queries find the runs of format 1, before the migration and after it", async () => {
