@@ -1,7 +1,7 @@
 // The one way into actors/. Nothing outside it imports any other of its files.
 
 export { type Action, type CallOutcome, type RetryOptions, type Ruling, toAttempt } from "./calls/action.ts";
-export { Abortable, type Attempt, LazySignal, type Subject, Trial } from "./calls/attempt.ts";
+export { type Attempt, attempt, LazySignal, type Subject, type TimeLimit, Trial } from "./calls/attempt.ts";
 export { isDone } from "./calls/claim.ts";
 export { Coroutine } from "./calls/coroutine.ts";
 export { tellsOfLoss } from "./calls/failure.ts";
@@ -11,10 +11,11 @@ export { together } from "./calls/together.ts";
 export type { WaitRequest } from "./calls/waiter.ts";
 export { WorkflowWalk } from "./calls/workflow.ts";
 export { awaitFollowed, childRunId, readChild, relayText, runChild, startFollowUp } from "./children/children.ts";
-export { type Inspect, shield } from "./dispatch/actor.ts";
+export type { Inspect } from "./dispatch/inspector.ts";
 export { MAX_TIMER_MS, paced, yieldIfOverdue } from "./dispatch/pace.ts";
 export { Poller } from "./dispatch/poller.ts";
 export { Seat } from "./dispatch/seat.ts";
+export { shield } from "./dispatch/shield.ts";
 export { idempotencyKeyOf } from "./effects/doubts.ts";
 export { fingerprintOf } from "./effects/fingerprint.ts";
 export { EventBus, type Listener, type Observer, type Traceable } from "./events/bus.ts";
@@ -76,7 +77,7 @@ export {
   type UnknownEffect,
   unknownEffectsOf,
 } from "./journal/run.ts";
-export { RunState } from "./journal/run-state.ts";
+export { type OpenModelCall, RunState } from "./journal/run-state.ts";
 export { Serial } from "./journal/serial.ts";
 export {
   addressOf,
@@ -163,5 +164,5 @@ export type {
 export type { EffectAttempt, EffectProbe } from "./steps/host.ts";
 export { elapsedMs, RunContext, WAITING, type Waiting, WorkClock } from "./steps/run-context.ts";
 export type { Sandbox, SandboxCall, SandboxedRun, SandboxOutcome } from "./steps/sandbox.ts";
-export { type Account, closeModelCall, openModelCall } from "./steps/spending.ts";
+export type { Account } from "./steps/spending.ts";
 export type { Additions, BaseState, Program, Step, StepDefinition, StepResult } from "./steps/step.ts";

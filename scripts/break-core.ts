@@ -11,7 +11,7 @@ const BREAKS: [fault: string, file: string, sound: RegExp, broken: string][] = [
   ["the second of two claims or rulings counts too", "effects/stake", /this\.isStill\(seen, evenIfDoubted\)/, "true"],
   ["each fork makes the calls that it inherits", "run/fork", /, \.\.\.identities/, ""],
   ["other code takes over a run", "../src/agents/can-continue", /was !== kind/, "false"],
-  ["any version continues a run", "run/supervisor", /programs\.get\(versionedName\(run\)\)/, "programs.get(run.agent)"],
+  ["any version continues a run", "run/programs", /\.get\(versionedName\(run\)\)/, ".get(run.agent)"],
   ["an old parent starts a new child", "../src/runtime/registry", /version, calleeVersions/, "version"],
   [
     "a tick counts as fired before its run is stored",
@@ -19,7 +19,7 @@ const BREAKS: [fault: string, file: string, sound: RegExp, broken: string][] = [
     /if \(\(await storedAs/,
     "await this.#record(tick, () => false); $&",
   ],
-  ["a run starts before its time", "run/supervisor", /!isEarly/, "true"],
+  ["a run starts before its time", "run/claims", /!isEarly/, "true"],
   ["a dead runtime's notices are not taken over", "notices/notifier", /if \(isLive\.get\(holder\)\)/, "if (true)"],
   ["a stale owner goes on writing", "journal/journal", /epoch !== this\.#ownEpoch \|\| /, ""],
   ["an owner does not check its lease before a write", "calls/perform", /Date\.now\(\) >= until/, "false"],

@@ -72,7 +72,7 @@ export async function reconcile(
   // Asked first: an attempt that ended only after `reconcile` had looked would be repeated. One that this process
   // gave up on is never over, because the other side may still be working on it.
   const isOver = hasReturned || (claim.owner !== undefined && (await context.presenceOf(claim.owner)) === "gone");
-  const outcome = await attempt(context, action.name, action.timeoutMs, (trial) => {
+  const outcome = await attempt(context, action, (trial) => {
     trial.purpose = `:reconcile-${claim.run === context.run.id && claim.call === action.call ? claim.attempt : `held-${round}`}`;
     trial.subject = { run: claimant, call: claim.call, args, idempotencyKey: claim.idempotencyKey };
     return action.reconcile?.(trial);

@@ -1,25 +1,12 @@
 import { TroupeError } from "../../machines/error.ts";
+import type { Timed } from "../dispatch/deadlines.ts";
 import type { Encoded } from "../journal/entries.ts";
+import type { Link } from "../journal/list.ts";
 import type { RunState } from "../journal/run-state.ts";
-import type { RunContext, Waiting } from "../steps/run-context.ts";
+import { type RunContext, WAITING, type Waiting } from "../steps/run-context.ts";
 
 export type Attempt =
   { readonly type: "result"; readonly value: unknown } | { readonly type: "error"; readonly error: unknown };
-
-/** An abort signal that is made only if the work asks for it. */
-export class Abortable {
-  #controller: AbortController | undefined;
-
-  get signal(): AbortSignal {
-    this.#controller ??= new AbortController();
-    return this.#controller.signal;
-  }
-
-  abort(reason: unknown): void {
-    this.#controller ??= new AbortController();
-    this.#controller.abort(reason);
-  }
-}
 
 /**
  * The base of the contexts that users' functions are given. Getters in an object literal are made anew in V8's old
@@ -35,9 +22,9 @@ export class LazySignal {
   };
 
   declare readonly signal: AbortSignal;
-  readonly #abortable: Pick<Abortable, "signal">;
+  readonly #abortable: { readonly signal: AbortSignal };
 
-  constructor(abortable: Pick<Abortable, "signal">) {
+  constructor(abortable: { readonly signal: AbortSignal }) {
     this.#abortable = abortable;
     Object.defineProperty(this, "signal", LazySignal.#SIGNAL);
   }
@@ -51,97 +38,144 @@ export interface Subject {
   readonly idempotencyKey: string;
 }
 
-/** One run of a user's function, within its time limit. */
-export class Trial extends Abortable {
+export interface TimeLimit {
+  readonly name: string;
+  readonly timeoutMs: number;
+  /** By default it is a TOOL_TIMEOUT. */
+  errorOnTimeout?(): TroupeError;
+}
+
+type TrialContext = Pick<RunContext, "onStop" | "clock" | "deadlines">;
+
+/** One run of a user's function or model, within its time limit. */
+export class Trial implements Timed {
   /** Keeps the children of a `reconcile` apart from those of the call that it looks into. */
   purpose = "";
   subject: Subject | undefined;
-  readonly timeoutMs: number;
-  readonly name: string;
-  #onEnd: ((outcome: Attempt | Waiting) => void)[] | undefined;
-  #timer: NodeJS.Timeout | undefined;
-  #timerStartedAt = 0;
-  #spentMs = 0;
-  #resolve: ((outcome: Attempt | Waiting) => void) | undefined;
-  readonly #context: RunContext;
+  dueAt = Number.POSITIVE_INFINITY;
+  /** Called once the function has returned, thrown or paused, which may be long after the trial has ended. */
+  onReturn: (() => void) | undefined;
+  readonly #limit: TimeLimit;
+  readonly #context: TrialContext;
   readonly #forget: () => void;
+  /** Made only if the work asks for its signal. */
+  #controller: AbortController | undefined;
+  #onEnd: (() => void)[] | undefined;
+  #deadline: Link<Timed> | undefined;
+  #leftMs: number;
+  #resolve: ((outcome: Attempt | Waiting) => void) | undefined;
 
   constructor(
-    context: RunContext,
-    name: string,
-    timeoutMs: number,
+    context: TrialContext,
+    limit: TimeLimit,
     resolve: (outcome: Attempt | Waiting) => void,
     reject: (reason: Error) => void,
   ) {
-    super();
     this.#context = context;
-    this.name = name;
-    this.timeoutMs = timeoutMs;
+    this.#limit = limit;
+    this.#leftMs = limit.timeoutMs;
     this.#resolve = resolve;
     this.#forget = context.onStop((reason) => {
       reject(reason);
       this.abort(reason);
     });
-    context.clock.pause();
-    this.startClock();
+    const now = performance.now();
+    context.clock.pause(now);
+    this.startClock(now);
+  }
+
+  get name(): string {
+    return this.#limit.name;
+  }
+
+  get timeoutMs(): number {
+    return this.#limit.timeoutMs;
+  }
+
+  get signal(): AbortSignal {
+    this.#controller ??= new AbortController();
+    return this.#controller.signal;
   }
 
   get isOver(): boolean {
     return this.#resolve === undefined;
   }
 
-  onEnd(listener: (outcome: Attempt | Waiting) => void): void {
+  onEnd(listener: () => void): void {
     this.#onEnd = [...(this.#onEnd ?? []), listener];
   }
 
   /** The first outcome counts. */
   end(outcome: Attempt | Waiting): void {
     if (!this.#resolve) return;
-    clearTimeout(this.#timer);
+    this.#unwatch();
     this.#forget();
     this.#context.clock.resume();
     this.#resolve(outcome);
     this.#resolve = undefined;
-    if (this.#onEnd) for (const listener of this.#onEnd) listener(outcome);
+    // A function that has paused never returns.
+    if (outcome === WAITING) this.#noteReturn();
+    if (this.#onEnd) for (const listener of this.#onEnd) listener();
+  }
+
+  returned(outcome: Attempt): void {
+    this.#noteReturn();
+    this.end(outcome);
   }
 
   /** The function is left behind, since it may not listen. */
-  override abort(error: unknown, outcome: Attempt | Waiting = { type: "error", error }): void {
+  abort(error: unknown, outcome: Attempt | Waiting = { type: "error", error }): void {
     this.end(outcome);
-    super.abort(error);
+    this.#controller ??= new AbortController();
+    this.#controller.abort(error);
+  }
+
+  timeOut(): void {
+    const { name, timeoutMs } = this;
+    this.abort(
+      this.#limit.errorOnTimeout?.() ?? new TroupeError("TOOL_TIMEOUT", `"${name}" timed out after ${timeoutMs} ms.`),
+    );
   }
 
   /** The time limit stands still while the function waits for other runs. */
   stopClock(): void {
-    clearTimeout(this.#timer);
-    this.#spentMs += performance.now() - this.#timerStartedAt;
+    if (this.#deadline) this.#leftMs = this.dueAt - performance.now();
+    this.#unwatch();
   }
 
-  startClock(): void {
-    if (this.isOver || this.timeoutMs === Number.POSITIVE_INFINITY) return;
-    const timeOut = (): void =>
-      this.abort(new TroupeError("TOOL_TIMEOUT", `"${this.name}" timed out after ${this.timeoutMs} ms.`));
-    this.#timerStartedAt = performance.now();
-    this.#timer = setTimeout(timeOut, Math.max(1, Math.ceil(this.timeoutMs - this.#spentMs)));
+  startClock(now?: number): void {
+    if (this.isOver || this.#leftMs === Number.POSITIVE_INFINITY) return;
+    this.dueAt = (now ?? performance.now()) + this.#leftMs;
+    this.#deadline = this.#context.deadlines.watch(this);
+  }
+
+  #unwatch(): void {
+    if (this.#deadline) this.#context.deadlines.forget(this.#deadline);
+    this.#deadline = undefined;
+  }
+
+  #noteReturn(): void {
+    this.onReturn?.();
+    this.onReturn = undefined;
   }
 }
 
-/** Runs a user's function once, for at most `timeoutMs`. Rejects only when the run is stopped. */
+/** Runs a user's function or model once, within the limit. Rejects only when the run is stopped. */
 export function attempt(
-  context: RunContext,
-  name: string,
-  timeoutMs: number,
+  context: TrialContext,
+  limit: TimeLimit,
   work: (trial: Trial) => unknown,
 ): Promise<Attempt | Waiting> {
   return new Promise((resolve, reject) => {
-    const trial = new Trial(context, name, timeoutMs, resolve, reject);
+    const trial = new Trial(context, limit, resolve, reject);
     try {
+      // Query builders give thenables, not promises.
       Promise.resolve(work(trial)).then(
-        (value) => trial.end({ type: "result", value }),
-        (error) => trial.end({ type: "error", error }),
+        (value) => trial.returned({ type: "result", value }),
+        (error) => trial.returned({ type: "error", error }),
       );
     } catch (error) {
-      trial.end({ type: "error", error });
+      trial.returned({ type: "error", error });
     }
   });
 }

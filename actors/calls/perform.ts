@@ -28,7 +28,7 @@ const INTERRUPTED = "The run was interrupted before the call gave a result.";
  * has been ruled on by a person. The caller journals the outcome as `call.finished`.
  */
 export async function perform(context: RunContext, action: Action, task?: Performer): Promise<CallOutcome | Waiting> {
-  const { call, name, effect, args, shown, prints, timeoutMs } = action;
+  const { call, name, effect, args, shown, prints } = action;
   const standIn = context.sandbox?.standInFor(context, action);
   if (standIn) {
     context.add({ type: "call.started", call, tool: name, effect, args, shown, prints, isTask: task && true });
@@ -76,7 +76,7 @@ export async function perform(context: RunContext, action: Action, task?: Perfor
     if (task?.stage.final) return WAITING;
     if (task) task.mayWithdraw = false;
 
-    const outcome = await attempt(context, name, timeoutMs, (trial) => {
+    const outcome = await attempt(context, action, (trial) => {
       if (task) task.attempt = trial;
       return context.observed(call, () => tracked(context, action, trial));
     });
@@ -145,16 +145,8 @@ async function settled(claim: Claim, outcome: Attempt): Promise<Attempt> {
 function tracked(context: RunContext, action: Action, trial: Trial): unknown {
   if (action.effect === "read") return action.execute?.(trial);
   const { call, name, effect } = action;
-  const host = hostOf(context);
-  const execute = (): unknown => action.execute?.(trial);
-  // Query builders give thenables, not promises.
-  const result = Promise.resolve(
-    host.probe ? host.probe({ runId: context.run.id, call, name, effect }, execute) : execute(),
-  );
-  const forget = (): boolean => host.effects.delete(result);
-  host.effects.add(result);
-  result.then(forget, forget);
-  // A function that has paused never returns.
-  trial.onEnd((outcome) => outcome === WAITING && forget());
-  return result;
+  const { effects, probe } = hostOf(context);
+  trial.onReturn = effects.begin();
+  if (!probe) return action.execute?.(trial);
+  return probe({ runId: context.run.id, call, name, effect }, () => action.execute?.(trial));
 }

@@ -1,3 +1,4 @@
+import { Deadlines } from "../dispatch/deadlines.ts";
 import type { Codec } from "../journal/entries.ts";
 import type { RunState } from "../journal/run-state.ts";
 import { RunContext } from "../steps/run-context.ts";
@@ -8,7 +9,12 @@ export class Rehearsal extends RunContext {
   readonly changed: string[] = [];
 
   constructor(run: RunState, codec: Codec) {
-    super({ state: run } as never, { codec } as never, undefined as never, { send() {} } as never);
+    super(
+      { state: run } as never,
+      { codec, deadlines: new Deadlines() } as never,
+      undefined as never,
+      { send() {} } as never,
+    );
   }
 
   override add(): void {}

@@ -59,15 +59,19 @@ export class WorkflowWalk {
     const { run } = context;
     let walk = kept.get(run);
     kept.delete(run);
-    const outcome = await attempt(context, run.created.agent, Number.POSITIVE_INFINITY, (trial) => {
-      if (walk?.coroutine.canResume && !walk.#hasReturned) walk.#resume(context, trial);
-      else {
-        walk = new WorkflowWalk(context, trial);
-        walk.#begin(body);
-      }
-      // The function ends whichever trial it is in by then.
-      return new Promise(() => {});
-    });
+    const outcome = await attempt(
+      context,
+      { name: run.created.agent, timeoutMs: Number.POSITIVE_INFINITY },
+      (trial) => {
+        if (walk?.coroutine.canResume && !walk.#hasReturned) walk.#resume(context, trial);
+        else {
+          walk = new WorkflowWalk(context, trial);
+          walk.#begin(body);
+        }
+        // The function ends whichever trial it is in by then.
+        return new Promise(() => {});
+      },
+    );
     if (!walk) return outcome;
     await Promise.allSettled(walk.#effects);
     if (outcome === WAITING && mayKeep && run.pausesOften) kept.set(run, walk);
@@ -93,7 +97,7 @@ export class WorkflowWalk {
   /** Runs the function as far as stored results take it, and gives the names of the approvals whose args have changed. */
   static async rehearse(run: RunState, codec: Codec, body: WorkflowBody): Promise<readonly string[]> {
     const context = new Rehearsal(run, codec);
-    await attempt(context, run.created.agent, REHEARSAL_WAIT_MS, (trial) =>
+    await attempt(context, { name: run.created.agent, timeoutMs: REHEARSAL_WAIT_MS }, (trial) =>
       body(new WorkflowWalk(context, trial), trial),
     );
     return context.changed;

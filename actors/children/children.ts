@@ -51,7 +51,7 @@ export async function runChild(
   const { options: stepOptions, takesOver: _, ...given } = request;
   const asked = {
     ...given,
-    version: request.version === undefined ? host.calleeVersion(run.created, request.agent) : request.version,
+    version: request.version === undefined ? host.programs.calleeVersion(run.created, request.agent) : request.version,
   };
   const inherited = { tenantId, userId, sessionId, scopes, watched, priority: priority + (request.priority ?? 0) };
   const budget = budgetLeft(context.accounts());
@@ -278,7 +278,7 @@ export function readChild(context: RunContext, { id }: Pick<Child, "id">): Promi
 export function startFollowUp(context: RunContext, id: string, agent: string): Promise<void> {
   const { id: follows, created } = context.run;
   const { tenantId, userId, priority, model } = created;
-  const version = hostOf(context).calleeVersion(created, agent);
+  const version = hostOf(context).programs.calleeVersion(created, agent);
   const request = {
     id,
     agent,

@@ -42,10 +42,12 @@ export interface ClaimerHost {
   readonly scheduler: Scheduler;
   readonly lease: Lease;
   readonly log: Log;
-  /** Runs that it will try again by itself. */
-  readonly postponed: ReadonlySet<string>;
-  /** Says whether the run is now seen to, here or elsewhere. Never rejects. */
-  take(id: string): Promise<boolean>;
+  readonly claims: {
+    /** Runs that it will try again by itself. */
+    readonly postponed: ReadonlySet<string>;
+    /** Says whether the run is now seen to, here or elsewhere. Never rejects. */
+    take(id: string): Promise<boolean>;
+  };
   actorOf(id: string): object | undefined;
   send(request: WorkRequest): void;
 }
@@ -181,11 +183,11 @@ export class Claimer {
   }
 
   async #due(limit: number, onlyTimers: boolean): Promise<DueRun[]> {
-    const { owner, store, postponed } = this.#host;
+    const { owner, store, claims } = this.#host;
     const query: DueQuery = {
       agents: this.#agents,
       exceptOwners: [owner, ...this.#peers],
-      exceptIds: [...postponed, ...this.#passed, ...Array.from(this.#taking.keys(), ({ id }) => id)],
+      exceptIds: [...claims.postponed, ...this.#passed, ...Array.from(this.#taking.keys(), ({ id }) => id)],
       onlyTimers,
       limit,
     };
@@ -197,7 +199,7 @@ export class Claimer {
   }
 
   async #take(run: DueRun): Promise<void> {
-    const isSeenTo = await this.#host.take(run.id);
+    const isSeenTo = await this.#host.claims.take(run.id);
     this.#taking.delete(run);
     if (this.#host.actorOf(run.id)) this.#asked.times = 0;
     else this.#passed.add(run.id);

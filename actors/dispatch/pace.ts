@@ -100,3 +100,29 @@ export class KeepAlive {
     clearInterval(this.#timer);
   }
 }
+
+/** Counts work that has begun and not ended, for those who must wait until there is none. */
+export class Underway {
+  #count = 0;
+  #waiting: (() => void)[] | undefined;
+
+  /** Gives what to call, once, when the work ends. */
+  begin(): () => void {
+    this.#count++;
+    return this.#end;
+  }
+
+  /** Nothing, if there is none now. */
+  ended(): Promise<void> | undefined {
+    if (this.#count === 0) return undefined;
+    return new Promise((resolve) => {
+      this.#waiting = [...(this.#waiting ?? []), resolve];
+    });
+  }
+
+  readonly #end = (): void => {
+    if (--this.#count > 0 || !this.#waiting) return;
+    for (const resolve of this.#waiting) resolve();
+    this.#waiting = undefined;
+  };
+}

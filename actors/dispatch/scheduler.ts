@@ -1,6 +1,7 @@
 import TinyQueue from "tinyqueue";
 import { rankOf } from "../journal/standing.ts";
-import { type Address, type Behaviour, type Parent, startActor } from "./actor.ts";
+import { Actor, type Behaviour } from "./actor.ts";
+import type { ActorView } from "./inspector.ts";
 import { Turns } from "./turns.ts";
 
 export interface SchedulerLimits {
@@ -11,8 +12,6 @@ export interface SchedulerLimits {
 
 /** A place on a worker, held by one piece of work. */
 export interface Slot {
-  /** The parent for the work's own actor. */
-  readonly worker: Parent;
   /** May be called more than once. */
   release(): void;
 }
@@ -28,40 +27,37 @@ export interface Job {
   readonly seniority: number;
   /** Within one tree the deepest goes first, so that work is finished before more is begun. */
   readonly depth: number;
-  /** A new root run: the only kind that counts towards `maxQueued`. */
-  readonly isNew?: boolean;
   /** It may be what killed the last process, so no two such jobs run at once. */
-  readonly suspect?: boolean;
-  start(slot: Slot): void;
+  readonly suspect: boolean | undefined;
 }
 
 /** A job's place in the queue. */
 export interface Ticket {
+  readonly job: Job;
+  /** A new root run: the only kind that counts towards `maxQueued`. */
+  readonly isNew: boolean;
   /** Gone once the job has started or been withdrawn. */
-  job: Job | undefined;
+  start: ((slot: Slot) => void) | undefined;
   /** It has yet to be given a slot. */
   isQueued: boolean;
   readonly rank: string;
-  readonly seniority: number;
-  readonly depth: number;
   readonly arrival: number;
 }
 
 interface Assignment {
   readonly ticket: Ticket;
   readonly worker: Worker;
-  readonly isSuspect: boolean | undefined;
 }
 
 type SchedulerMessage = { readonly type: "job.queued"; readonly id: string } | SlotFreed;
 
 function inOrder(a: Ticket, b: Ticket): number {
   if (a.rank !== b.rank) return a.rank < b.rank ? -1 : 1;
-  return a.seniority - b.seniority || b.depth - a.depth || a.arrival - b.arrival;
+  return a.job.seniority - b.job.seniority || b.job.depth - a.job.depth || a.arrival - b.arrival;
 }
 
-function isLive({ job }: Ticket): boolean {
-  return job !== undefined;
+function isLive({ start }: Ticket): boolean {
+  return start !== undefined;
 }
 
 /** Hands jobs to the least loaded worker: by priority, then tenants in turn, then deadline, then arrival. */
@@ -75,7 +71,7 @@ export class Scheduler implements Behaviour<SchedulerMessage> {
   /** New runs that have yet to ask for a worker, because they wait for their sessions or limits. */
   heldBack = 0;
   readonly #limits: SchedulerLimits;
-  readonly #actor: Address<SchedulerMessage>;
+  readonly #actor: Actor<SchedulerMessage>;
   /** There are no turns to take until a job has a tenant. */
   #queue: TinyQueue<Ticket> | Turns<Ticket> = new TinyQueue([], inOrder);
   /** By tenant, how many of its new runs are queued or held back. */
@@ -95,11 +91,11 @@ export class Scheduler implements Behaviour<SchedulerMessage> {
   #suspectRunning = false;
   #halted = false;
 
-  constructor(limits: SchedulerLimits, parent: Parent, fault: (error: unknown) => void) {
+  constructor(limits: SchedulerLimits, view: ActorView | undefined, fault: (error: unknown) => void) {
     this.fault = fault;
     this.#limits = limits;
     this.#free = Array.from({ length: limits.slotsPerWorker }, () => []);
-    this.#actor = startActor(this, { id: "scheduler", parent });
+    this.#actor = new Actor(this, view);
   }
 
   get load(): { queued: number; running: number; slots: number } {
@@ -149,7 +145,7 @@ export class Scheduler implements Behaviour<SchedulerMessage> {
   /** The ids of the jobs that wait for a slot, in the order in which they would start. */
   *queuedIds(): Generator<string> {
     const queue = new Turns(this.#queue.data, inOrder, isLive);
-    for (let ticket = queue.pop(); ticket; ticket = queue.pop()) if (ticket.job) yield ticket.job.id;
+    for (let ticket = queue.pop(); ticket; ticket = queue.pop()) if (ticket.start) yield ticket.job.id;
   }
 
   /** The time, made to rise with each call. So it compares with when a stored run was created. */
@@ -159,30 +155,30 @@ export class Scheduler implements Behaviour<SchedulerMessage> {
   }
 
   /** The job may start before this returns. */
-  enqueue(job: Job): Ticket {
-    const { tenantId, priority, deadline, seniority, depth } = job;
+  enqueue(job: Job, start: (slot: Slot) => void, isNew: boolean): Ticket {
+    const { tenantId, priority, deadline } = job;
     if (tenantId !== undefined) {
       if (!(this.#queue instanceof Turns)) this.#queue = new Turns(this.#queue.data, inOrder, isLive);
-      if (job.isNew) this.#countWaiting(tenantId, 1);
+      if (isNew) this.#countWaiting(tenantId, 1);
     }
     const ticket = {
       job,
+      isNew,
+      start,
       isQueued: true,
       rank: rankOf(priority, deadline, tenantId),
-      seniority,
-      depth,
       arrival: this.#arrivals++,
     };
     this.#queue.push(ticket);
     this.#queued++;
-    if (job.isNew) this.queuedNew++;
+    if (isNew) this.queuedNew++;
     this.#actor.send({ type: "job.queued", id: job.id });
     return ticket;
   }
 
   withdraw(ticket: Ticket): void {
     this.#dequeue(ticket);
-    ticket.job = undefined;
+    ticket.start = undefined;
   }
 
   /** No job starts after this. */
@@ -201,42 +197,44 @@ export class Scheduler implements Behaviour<SchedulerMessage> {
 
   #dispatch(): void {
     for (let ticket = this.#queue.peek(); ticket && !this.#halted; ticket = this.#queue.peek()) {
-      const { job } = ticket;
-      const worker = job && !(job.suspect && this.#suspectRunning) && this.#leastLoaded();
-      if (job && worker === undefined) return;
+      const { job, start } = ticket;
+      const worker = start && !(job.suspect && this.#suspectRunning) && this.#leastLoaded();
+      if (start && worker === undefined) return;
       this.#queue.pop();
-      if (worker) this.#assign(ticket, job, worker);
-      else if (job) this.#suspects.push(ticket);
+      if (worker) this.#assign(ticket, worker);
+      else if (start) this.#suspects.push(ticket);
     }
   }
 
   #leastLoaded(): Worker | undefined {
     if (!this.#free[0]?.length && this.#hired < this.#limits.workers)
-      return new Worker(`worker-${++this.#hired}`, this.#actor as Address<SlotFreed>, this.#takeJob, this.fault);
-    return this.#free.find((workers) => workers.length > 0)?.pop();
+      return new Worker(++this.#hired, this.#actor, this.#takeJob, this.fault);
+    for (const workers of this.#free) if (workers.length > 0) return workers.pop();
+    return undefined;
   }
 
-  #assign(ticket: Ticket, { id, suspect }: Job, worker: Worker): void {
+  #assign(ticket: Ticket, worker: Worker): void {
+    const { id, suspect } = ticket.job;
     const slot = ticket.arrival;
     this.#dequeue(ticket);
-    this.#assigned.set(slot, { ticket, worker, isSuspect: suspect });
+    this.#assigned.set(slot, { ticket, worker });
     this.#free[++worker.load]?.push(worker);
     if (suspect) this.#suspectRunning = true;
-    worker.address.send({ type: "work", id, slot });
+    worker.actor.send({ type: "work", id, slot });
   }
 
-  readonly #takeJob = (slot: number): Job | undefined => {
+  readonly #takeJob = (slot: number): Ticket["start"] => {
     const { ticket } = this.#assigned.get(slot) as Assignment;
-    const { job } = ticket;
-    ticket.job = undefined;
-    return job;
+    const { start } = ticket;
+    ticket.start = undefined;
+    return start;
   };
 
   #dequeue(ticket: Ticket): void {
     if (!ticket.isQueued) return;
     ticket.isQueued = false;
     this.#queued--;
-    if (!ticket.job?.isNew) return;
+    if (!ticket.isNew) return;
     this.queuedNew--;
     if (ticket.job.tenantId !== undefined) this.#countWaiting(ticket.job.tenantId, -1);
   }
@@ -248,15 +246,15 @@ export class Scheduler implements Behaviour<SchedulerMessage> {
   }
 
   #onSlotFreed(slot: number): void {
-    const { worker, isSuspect } = this.#assigned.get(slot) as Assignment;
+    const { worker, ticket } = this.#assigned.get(slot) as Assignment;
     this.#assigned.delete(slot);
     this.freed++;
     const peers = this.#free[worker.load];
     peers?.splice(peers.indexOf(worker), 1);
     this.#free[--worker.load]?.push(worker);
-    if (isSuspect) {
+    if (ticket.job.suspect) {
       this.#suspectRunning = false;
-      for (let ticket = this.#suspects.pop(); ticket; ticket = this.#suspects.pop()) this.#queue.push(ticket);
+      for (let next = this.#suspects.pop(); next; next = this.#suspects.pop()) this.#queue.push(next);
     }
     this.#dispatch();
     this.onFreeSlot?.();
@@ -273,21 +271,21 @@ class Worker implements Behaviour<WorkerMessage> {
   /** How many of its slots the scheduler has given out. */
   load = 0;
   readonly fault: (error: unknown) => void;
-  readonly address: Address<WorkerMessage>;
-  readonly #scheduler: Address<SlotFreed>;
-  readonly #takeJob: (slot: number) => Job | undefined;
+  readonly actor: Actor<WorkerMessage>;
+  readonly #scheduler: Actor<SchedulerMessage>;
+  readonly #takeJob: (slot: number) => Ticket["start"];
 
-  /** `takeJob` gives the job that a slot is for, unless it has been withdrawn since. */
+  /** `takeJob` gives the way to start the job that a slot is for, unless it has been withdrawn since. */
   constructor(
-    name: string,
-    scheduler: Address<SlotFreed>,
-    takeJob: (slot: number) => Job | undefined,
+    number: number,
+    scheduler: Actor<SchedulerMessage>,
+    takeJob: (slot: number) => Ticket["start"],
     fault: (error: unknown) => void,
   ) {
     this.#scheduler = scheduler;
     this.#takeJob = takeJob;
     this.fault = fault;
-    this.address = startActor(this, { id: name, parent: scheduler });
+    this.actor = new Actor(this, scheduler.view?.child(`worker-${number}`));
   }
 
   receive({ type, id, slot }: WorkerMessage): void {
@@ -304,11 +302,11 @@ class Worker implements Behaviour<WorkerMessage> {
     const release = (): void => {
       if (!isHeld) return;
       isHeld = false;
-      this.address.send({ type: "work.done", id, slot });
+      this.actor.send({ type: "work.done", id, slot });
     };
     try {
-      const job = this.#takeJob(slot);
-      if (job) job.start({ worker: this.address, release });
+      const start = this.#takeJob(slot);
+      if (start) start({ release });
       else release();
     } catch (error) {
       release();

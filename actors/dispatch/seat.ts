@@ -4,30 +4,26 @@ import type { Job, Scheduler, Slot, Ticket } from "./scheduler.ts";
 /** A run's hold on a worker. The run gives it back while it only waits, so that what it waits for can have it. */
 export class Seat {
   readonly #scheduler: Scheduler;
-  readonly job: Omit<Job, "start">;
+  readonly job: Job;
   #ticket: Ticket | undefined;
   #slot: Slot | undefined;
   #waits = 0;
   #onReturn: (() => void) | undefined;
   #left = false;
 
-  constructor(scheduler: Scheduler, job: Omit<Job, "start">) {
+  constructor(scheduler: Scheduler, job: Job) {
     this.#scheduler = scheduler;
     this.job = job;
   }
 
-  request(start: (slot: Slot) => void, isNew = false): void {
-    const ticket = this.#scheduler.enqueue({
-      isNew,
-      start: (slot) => {
-        this.#ticket = undefined;
-        this.#slot = slot;
-        start(slot);
-      },
-      // Last: V8 is slow to add fields to a copy that a spread has begun.
-      ...this.job,
-    });
-    if (ticket.job) this.#ticket = ticket;
+  request(start: () => void, isNew = false): void {
+    const seat = (slot: Slot): void => {
+      this.#ticket = undefined;
+      this.#slot = slot;
+      start();
+    };
+    const ticket = this.#scheduler.enqueue(this.job, seat, isNew);
+    if (ticket.start) this.#ticket = ticket;
   }
 
   /**
@@ -42,7 +38,7 @@ export class Seat {
       if (--this.#waits === 0 && !this.#left) {
         await new Promise<void>((resolve) => {
           this.#onReturn = resolve;
-          this.request(() => resolve());
+          this.request(resolve);
         });
       }
     }

@@ -1,5 +1,5 @@
 import { messageOf } from "../../machines/error.ts";
-import { shield } from "../dispatch/actor.ts";
+import { shield } from "../dispatch/shield.ts";
 import type { Created, Entry } from "../journal/entries.ts";
 import type { Fact } from "../journal/journal.ts";
 import type { Log } from "../journal/log.ts";
@@ -74,7 +74,7 @@ export class EventBus {
   tell(fact: Fact, state: RunState, own: boolean): void {
     if (own) this.observer?.stored(fact, state);
     if (own && this.#log.isLevelEnabled("info")) logFact(this.#log, fact, state, this.#presenter);
-    const subscribers = this.#subscribers.get(state.id);
+    const subscribers = this.#subscribers.size > 0 && this.#subscribers.get(state.id);
     if (subscribers) for (const subscriber of subscribers) subscriber.fact(fact);
     if (!own || this.#listeners.size === 0) return;
     for (const event of eventsOf(fact, state, this.#presenter)) this.#broadcast(event);
@@ -88,14 +88,13 @@ export class EventBus {
     for (const subscriber of this.#subscribers.get(runId) ?? []) subscriber.mayHaveMissed?.();
   }
 
-  live(event: RunEvent): void {
+  readonly live = (event: RunEvent): void => {
     const subscribers = this.#subscribers.get(event.runId);
     if (subscribers) for (const subscriber of subscribers) subscriber.live(event);
-    this.#broadcast(event);
-  }
+    if (this.#listeners.size > 0) this.#broadcast(event);
+  };
 
   #broadcast(event: RunEvent): void {
-    if (this.#listeners.size === 0) return;
     const report = (error: unknown): void => this.#report(event, error);
     // A copy, or a listener that subscribes again would hear the same event for ever.
     for (const listener of [...this.#listeners])

@@ -31,7 +31,7 @@ export class EventQueue implements AsyncIterableIterator<RunEvent> {
 
   push(event: RunEvent): void {
     if (this.#ending) return;
-    const waiter = this.#waiters.shift();
+    const waiter = this.#waiters.length > 0 && this.#waiters.shift();
     if (waiter) return waiter.resolve({ value: event, done: false });
     const isFarBehind = this.#events.length - this.#taken >= MAX_READER_LAG;
     if (isFarBehind && event.type === "tool.progress") return;

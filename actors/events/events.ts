@@ -92,7 +92,9 @@ export function positionOf(eventId: number): number {
 }
 
 export function addressed(event: LiveEvent, state: RunState): RunEvent {
-  // Not a spread: V8 would make a hidden class for each delta.
+  // Most events are these, and a literal costs a fraction of a copy.
+  if (event.type === "text.delta" && !state.created.parent)
+    return { runId: state.id, path: state.path, type: event.type, text: event.text };
   return Object.assign(addressOf(state), event);
 }
 

@@ -1,6 +1,6 @@
 import { type Consequence, Gates } from "../../machines/gates.ts";
 import type { Node, Topology } from "../../machines/topology.ts";
-import { type Address, type Behaviour, startActor, stopActor } from "../dispatch/actor.ts";
+import { Actor, type Behaviour } from "../dispatch/actor.ts";
 import { SHAPE_KEY, shapeOf, toShape } from "../journal/task-view.ts";
 import type { RunContext } from "../steps/run-context.ts";
 import { WAITING, type Waiting } from "../steps/run-context.ts";
@@ -56,7 +56,7 @@ class GraphActor implements Behaviour<GraphMessage> {
   readonly #plan: GraphPlan;
   readonly #setting: unknown;
   readonly #gates: Gates<TaskPlan>;
-  readonly #actor: Address<GraphMessage>;
+  readonly #actor: Actor<GraphMessage>;
   /** By place. A task is here only from when it is first needed until it ends. */
   readonly #tasks: (GraphTask | undefined)[];
   readonly #dispatcher: Dispatcher;
@@ -93,7 +93,7 @@ class GraphActor implements Behaviour<GraphMessage> {
       context.onStop((reason) => this.fault(reason)),
       context.onChange(() => this.#actor.send({ type: "journal.changed" })),
     ];
-    this.#actor = startActor(this, { id: "graph", parent: context.actor });
+    this.#actor = new Actor(this, context.view?.child("graph"));
   }
 
   start(): void {
@@ -293,7 +293,7 @@ class GraphActor implements Behaviour<GraphMessage> {
     this.#over = true;
     for (const unsubscribe of this.#subscriptions) unsubscribe();
     this.#dispatcher.stop();
-    stopActor(this.#actor);
+    this.#actor.stop();
     return true;
   }
 }

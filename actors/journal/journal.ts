@@ -67,6 +67,12 @@ export interface Folded {
   readonly position: number;
 }
 
+interface Held {
+  readonly added: number;
+  readonly item: unknown;
+  callback(item: unknown): void;
+}
+
 const NOTHING: readonly Entry[] = [];
 
 /** The entries that may leave a run in need of a person, or end that need, while its standing stays the same. */
@@ -94,8 +100,8 @@ export class Journal {
   #unsent: Entry[] = [];
   #added = 0;
   #told = 0;
-  /** Callbacks from `afterStored`, each with the count of added entries that it waits for. */
-  #held: [added: number, callback: () => void][] = [];
+  /** What `afterStored` holds back, each with the count of added entries that it waits for. */
+  #held: Held[] | undefined;
   readonly #serial = new Serial();
   #nextCommit: Promise<void> | undefined;
   #owner: JournalOwner | undefined;
@@ -219,9 +225,12 @@ export class Journal {
   }
 
   /** Calls back once everything added so far has been told, which keeps live events in order with stored ones. */
-  afterStored(callback: () => void): void {
-    if (this.#told === this.#added) callback();
-    else this.#held.push([this.#added, callback]);
+  afterStored(callback: () => void): void;
+  afterStored<Item>(callback: (item: Item) => void, item: Item): void;
+  afterStored(callback: Held["callback"], item?: unknown): void {
+    if (this.#told === this.#added) return callback(item);
+    this.#held ??= [];
+    this.#held.push({ added: this.#added, item, callback });
   }
 
   /** If this use of the store fails, the run stops as it does when an append fails. */
@@ -237,7 +246,7 @@ export class Journal {
       if (this.#broken) throw this.#broken;
       const decided = decide?.(this.state).map((entry) => this.#timed(entry)) ?? NOTHING;
       const added = this.#unsent;
-      const batch = decided.length ? added.concat(decided) : added;
+      const batch = decided.length ? [...added, ...decided] : added;
       if (batch.length === 0) return;
       this.#unsent = [];
       uncommitted.delete(this);
@@ -299,9 +308,9 @@ export class Journal {
   #tellAdded(entry: Entry): void {
     this.#tell(entry, true);
     this.#told++;
-    if (this.#held[0]?.[0] !== this.#told) return;
-    const later = this.#held.findIndex(([added]) => added > this.#told);
-    for (const [, callback] of this.#held.splice(0, later < 0 ? this.#held.length : later)) callback();
+    if (this.#held?.[0]?.added !== this.#told) return;
+    const later = this.#held.findIndex(({ added }) => added > this.#told);
+    for (const { callback, item } of this.#held.splice(0, later < 0 ? this.#held.length : later)) callback(item);
   }
 
   #tell(entry: Entry, own: boolean): void {

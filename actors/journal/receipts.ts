@@ -32,8 +32,11 @@ function receiptFor(entry: StepEntry, spentMs: number): Receipt {
     return entry.type === "step.skipped"
       ? marksOf(name).skippedReceipt
       : { name, status: "RUNNING", durationMs: spentMs };
-  const receipt = { name, status: entry.status, durationMs: spentMs + entry.ms };
-  return entry.note === undefined ? receipt : { ...receipt, note: entry.note };
+  return copyOfReceipt({ name, status: entry.status, durationMs: spentMs + entry.ms, note: entry.note });
+}
+
+export function copyOfReceipt({ name, status, durationMs, note }: Receipt): Receipt {
+  return note === undefined ? { name, status, durationMs } : { name, status, durationMs, note };
 }
 
 /** What a step leaves behind that is the same in every run. */

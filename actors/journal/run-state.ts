@@ -1,9 +1,19 @@
 import { type CallStage, type CallTransition, type Effect, initialCallStage } from "../../machines/call.ts";
 import type { ErrorInfo } from "../../machines/error.ts";
 import { EffectNotes, type OpenEffect } from "./call-effects.ts";
-import type { CallResult, Created, Encoded, Entry, Question, RunRecords, TransitionEntry } from "./entries.ts";
+import type {
+  CallResult,
+  Created,
+  Encoded,
+  Entry,
+  ModelCall,
+  Question,
+  RunRecords,
+  TransitionEntry,
+} from "./entries.ts";
 import { bytesOf, isSettledByRuntime } from "./entries.ts";
 import { type Asked, Family, Questions } from "./family.ts";
+import { List } from "./list.ts";
 import { closeReceipts, fileReceipt, type Receipt } from "./receipts.ts";
 import { advance, NEW_STANDING, type Standing } from "./standing.ts";
 import { TaskResults } from "./task-results.ts";
@@ -33,6 +43,13 @@ interface OpenAttempt {
   readonly isTask: boolean | undefined;
   readonly owner: string | undefined;
   readonly at: number;
+}
+
+/** A model call that has been sent from this process and not answered. */
+export interface OpenModelCall {
+  readonly key: string;
+  /** What it has used so far. */
+  estimate(): ModelCall;
 }
 
 const NO_EFFECT_NOTES = new EffectNotes();
@@ -95,6 +112,8 @@ export class RunState {
   /** Time spent RUNNING before the latest change of status. */
   #ranMs = 0;
   stopping: Extract<Entry, { type: "run.stopping" }> | undefined;
+  /** No part of the fold: those who make the calls keep it, so that an ending can count them. */
+  readonly openModelCalls = new List<OpenModelCall>();
   // Made on first use: a run that waits for its first reply has nothing in any of them.
   #records: Map<string, unknown> | undefined;
   #calls: Map<string, Call> | undefined;

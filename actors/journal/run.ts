@@ -8,7 +8,7 @@ import {
   type Source,
 } from "./entries.ts";
 import { type Presenter, type Redaction, type RunParts, WITHHELD } from "./presenter.ts";
-import type { Receipt } from "./receipts.ts";
+import { copyOfReceipt, type Receipt } from "./receipts.ts";
 import type { RunState } from "./run-state.ts";
 import { SHAPE_KEY, stepViews, type TaskView, taskViews } from "./task-view.ts";
 import { NO_USAGE, type Usage } from "./usage.ts";
@@ -99,12 +99,12 @@ export function toRun(state: RunState, { codec, views, redaction }: Presenter): 
     status: stage.name,
     input: shownInput(state, codec, redaction),
     source: created.source,
-    createdAt: new Date(created.at).toISOString(),
-    updatedAt: new Date(state.updatedAt).toISOString(),
+    createdAt: toIsoTime(created.at),
+    updatedAt: toIsoTime(state.updatedAt),
     pending: open.map(({ question }) => toPending(question, state, codec)),
     unknownEffects: stage.final ? unknownEffectsOf(state, codec) : [],
     usage: Object.assign({}, state.totalUsage, { own: { ...usage } }),
-    steps: state.receipts.map((receipt) => ({ ...receipt })),
+    steps: state.receipts.map(copyOfReceipt),
     timing: { modelMs: state.modelMs, toolMs: state.toolMs, frameworkMs: state.frameworkMs },
   };
   const waitingSince = open.find(({ question }) => !isSettledByRuntime(question))?.at;
@@ -131,6 +131,14 @@ export function toRun(state: RunState, { codec, views, redaction }: Presenter): 
     run.children = Array.from(state.family.children.values(), ({ id, agent, key }) => ({ id, agent, key }));
   if (created.forkOf) run.forkOf = { ...created.forkOf };
   return run as unknown as Run;
+}
+
+let lastTime = { ms: Number.NaN, iso: "" };
+
+/** Formatting is slow, and the runs that end together mostly ask for the same millisecond. */
+function toIsoTime(ms: number): string {
+  if (ms !== lastTime.ms) lastTime = { ms, iso: new Date(ms).toISOString() };
+  return lastTime.iso;
 }
 
 /** For a list that grows with each pause, and that few callers read. */

@@ -26,7 +26,7 @@ export function answer(
   answers: EncodedAnswers,
   { by, parentId }: Answerer,
 ): Promise<void> {
-  return supervisor.visit(id, async (journal) => {
+  return supervisor.journals.visit(id, async (journal) => {
     await journal.sync();
     const { parent } = journal.state.created;
     if (parent && parent.id !== parentId && answers.size > 0) {
@@ -36,7 +36,7 @@ export function answer(
       );
     }
     // A parent has stored these already, and the child's own code will see them when it goes on.
-    if (!parent || supervisor.runs(journal.state.created)) await check(supervisor, journal.state, answers);
+    if (!parent || supervisor.programs.has(journal.state.created)) await check(supervisor, journal.state, answers);
     const changes = (latest: RunState): Entry[] => {
       const at = Date.now();
       const entries = newAnswers(latest, answers, supervisor.codec).map(
@@ -48,7 +48,9 @@ export function answer(
     const areWaits =
       parent &&
       newAnswers(journal.state, answers, supervisor.codec).every(([{ question }]) => isSettledByRuntime(question));
-    await (areWaits ? deliver(supervisor, journal, changes) : supervisor.claim(journal, changes, false, answers));
+    await (areWaits
+      ? deliver(supervisor, journal, changes)
+      : supervisor.claims.claim(journal, changes, false, answers));
   });
 }
 
@@ -56,7 +58,7 @@ export function answer(
 async function check(supervisor: Supervisor, state: RunState, answers: EncodedAnswers): Promise<void> {
   const fresh = newAnswers(state, answers, supervisor.codec).filter(([{ question }]) => !isSettledByRuntime(question));
   if (fresh.length === 0) return;
-  const program = supervisor.programOf(state.created, state.id);
+  const program = supervisor.programs.of(state.created, state.id);
   program.check(state, answers);
   // A root is rehearsed when it is claimed, but by the time that a child is, its root has stored the answer.
   if (state.created.parent && state.lastOwner !== supervisor.owner) await program.rehearse?.(state, answers);
@@ -65,10 +67,10 @@ async function check(supervisor: Supervisor, state: RunState, answers: EncodedAn
     const child = asked.fromChild && state.family.children.get(asked.call);
     if (!child) continue;
     supervisor.executor.check(child.agent);
-    if (!supervisor.runs({ agent: child.agent })) continue;
+    if (!supervisor.programs.has({ agent: child.agent })) continue;
     const passedOn = new Map([[childsId(child.key, asked.question.id), given]]);
     // A child that is over has no say. The answer wakes its parent, which then finds that out.
-    await supervisor.visit(child.id, async ({ state }) => state.isOver || check(supervisor, state, passedOn));
+    await supervisor.journals.visit(child.id, async ({ state }) => state.isOver || check(supervisor, state, passedOn));
   }
 }
 

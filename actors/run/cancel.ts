@@ -11,7 +11,7 @@ import type { Supervisor } from "./supervisor.ts";
  * no further write can start. `gently` leaves the ending to a live owner, who first lets writes under way finish.
  */
 export function cancel(supervisor: Supervisor, id: string, reason: ErrorInfo, gently = false): Promise<RunState> {
-  return supervisor.visit(id, async (journal) => {
+  return supervisor.journals.visit(id, async (journal) => {
     const stored = journal.decide((state) => beginEnding(state, stamp(onCancel(reason)), gently));
     if (!gently) supervisor.actorOf(id)?.send({ type: "cancelled", reason });
     await stored;
@@ -26,7 +26,7 @@ export function cancel(supervisor: Supervisor, id: string, reason: ErrorInfo, ge
  */
 export async function wakeParent(supervisor: Supervisor, { id, key }: Lineage, below = ""): Promise<void> {
   const prefix = parentsId(key, below);
-  const next = await supervisor.visit(id, async (journal) => {
+  const next = await supervisor.journals.visit(id, async (journal) => {
     await journal.decide((state): Entry[] => {
       const child = state.family.children.get(key);
       if (!child || child.status === "ended" || state.isOver) return [];

@@ -1,8 +1,8 @@
-import type { AnyActorScope } from "xstate";
 import { type ErrorInfo, errorFrom, messageOf, TroupeError, toErrorInfo, toTroupeError } from "../../machines/error.ts";
 import { type Outcome, onDequeue, onOutcome, retryDelayMs } from "../../machines/handlers.ts";
 import { isSettled, type Transition } from "../../machines/run.ts";
-import { type Address, type Behaviour, startActor, stopActor } from "../dispatch/actor.ts";
+import { Actor, type Behaviour } from "../dispatch/actor.ts";
+import type { ActorView } from "../dispatch/inspector.ts";
 import { MAX_TIMER_MS, yieldIfOverdue } from "../dispatch/pace.ts";
 import { Seat } from "../dispatch/seat.ts";
 import { dueAnswers, nextWakeAt } from "../journal/due-answers.ts";
@@ -68,7 +68,7 @@ export class RunActor implements Behaviour<RunMessage> {
   readonly left: Promise<Error | undefined>;
   /** How often the run had been recovered without progress when it came here. */
   readonly recoveries: number;
-  readonly address: Address<RunMessage>;
+  readonly #actor: Actor<RunMessage>;
   readonly #program: Program;
   readonly #host: Host;
   readonly #arrival: Arrival;
@@ -99,16 +99,21 @@ export class RunActor implements Behaviour<RunMessage> {
     this.left = new Promise((resolve) => {
       this.#resolveLeft = resolve;
     });
-    this.address = startActor(this, { id: host.inspected ? `${created.agent} ${id}` : id, parent: host.address });
+    const view = host.view?.child(`${created.agent} ${id}`);
+    this.#actor = new Actor(this, view);
     this.context = new RunContext(journal, host, this.#seat, this);
-    if (host.inspected) this.context.views = new MachineViews(this.address, journal.storedStage, journal.state);
+    if (view) this.context.views = new MachineViews(view, journal.storedStage, journal.state);
     journal.own(this);
     this.#unwatch = host.store.watch(id, () => this.send({ type: "journal.noticed" }), true);
   }
 
+  get view(): ActorView | undefined {
+    return this.#actor.view;
+  }
+
   /** A run that has left takes no more messages. */
   send(message: RunMessage): void {
-    if (this.#resolveLeft) this.address.send(message);
+    this.#actor.send(message);
   }
 
   receive(message: RunMessage): void {
@@ -154,10 +159,6 @@ export class RunActor implements Behaviour<RunMessage> {
   /** Work that was stopped unwinds by throwing, and needs no second ending. Anything else fails this run alone. */
   fault(cause: unknown): void {
     if (!this.context.isStopped) this.context.fail(toTroupeError(cause, "STEP_FAILED", "The run failed"));
-  }
-
-  stopping(scope: AnyActorScope): void {
-    this.context.views?.stop(scope);
   }
 
   #queue(): void {
@@ -363,9 +364,9 @@ export class RunActor implements Behaviour<RunMessage> {
     const resolve = this.#resolveLeft;
     if (!resolve) return;
     this.#resolveLeft = undefined;
+    this.#actor.stop();
     this.#stopWork(error);
     this.#unwatch();
-    stopActor(this.address);
     if (error && error !== SUPERSEDED)
       this.#host.log.error({ runId: this.journal.state.id, error: messageOf(error) }, "run stopped");
     this.#host.forget(this.journal, error);

@@ -10,7 +10,7 @@ import type { Supervisor } from "./supervisor.ts";
 
 /** Stores a signal in a root's journal, and in the same append gives it to a run of the tree that waits for it. */
 export function signal(supervisor: Supervisor, id: string, sent: Omit<SignalEntry, "at">): Promise<void> {
-  return supervisor.visit(id, (journal) =>
+  return supervisor.journals.visit(id, (journal) =>
     deliver(supervisor, journal, (state) => {
       const { parent } = state.created;
       if (parent) throw new TroupeError("INVALID_OPTION", `Run "${id}" is a child. Signal its root, "${parent.root}".`);
@@ -52,7 +52,7 @@ export async function deliver(
   changes: (state: RunState) => readonly Entry[],
 ): Promise<void> {
   try {
-    await supervisor.claim(journal, changes);
+    await supervisor.claims.claim(journal, changes);
   } catch (error) {
     if (!isTroupeError(error) || !CANNOT_CONTINUE.has(error.code)) throw error;
     await journal.decide((state) => withDueAnswers(state, changes(state), supervisor.codec));

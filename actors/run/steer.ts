@@ -21,7 +21,7 @@ export function steer(
   message: Steering,
   check: (state: RunState) => void,
 ): Promise<void> {
-  return supervisor.visit(id, async (journal) => {
+  return supervisor.journals.visit(id, async (journal) => {
     await journal.decide((state) => {
       if (message.key !== undefined && state.steeringKeys?.has(message.key)) return [];
       if (state.isOver) throw runEnded(state, "it can no longer be steered");

@@ -1,28 +1,25 @@
-import { backoffMs } from "../../machines/backoff.ts";
-import { type ErrorInfo, isTroupeError, messageOf, TroupeError } from "../../machines/error.ts";
+import { type ErrorInfo, messageOf } from "../../machines/error.ts";
 import { onAdmission } from "../../machines/handlers.ts";
-import { isSettled } from "../../machines/run.ts";
 import { tellAncestors } from "../children/ancestors.ts";
-import { type Address, type Behaviour, type Inspect, shieldInspector, startActor } from "../dispatch/actor.ts";
+import { Actor, type Behaviour } from "../dispatch/actor.ts";
 import { Claimer, type ClaimerHost, type WorkRequest } from "../dispatch/claimer.ts";
+import { Deadlines } from "../dispatch/deadlines.ts";
+import { ActorView, type Inspect } from "../dispatch/inspector.ts";
 import { Lease } from "../dispatch/lease.ts";
 import { Limits } from "../dispatch/limits.ts";
-import { KeepAlive } from "../dispatch/pace.ts";
+import { KeepAlive, Underway } from "../dispatch/pace.ts";
 import { Scheduler, type SchedulerLimits } from "../dispatch/scheduler.ts";
 import { EventBus } from "../events/bus.ts";
 import { followUntil } from "../events/follower.ts";
 import { Relay } from "../events/relay.ts";
-import { withDueAnswers } from "../journal/due-answers.ts";
 import { type Codec, type Created, type Encoded, type Entry, stamp, takesTurns } from "../journal/entries.ts";
 import { type Fact, Journal, type JournalHost, Superseded } from "../journal/journal.ts";
 import { Ledgers } from "../journal/ledger.ts";
 import type { Log } from "../journal/log.ts";
 import type { Presenter } from "../journal/presenter.ts";
-import { type Recoverer, readJournal } from "../journal/read-run.ts";
 import { Rejections } from "../journal/rejections.ts";
 import type { RunState } from "../journal/run-state.ts";
-import { advance, type Versioned, versionedName } from "../journal/standing.ts";
-import type { Page, StoreConnection } from "../journal/store.ts";
+import type { StoreConnection } from "../journal/store.ts";
 import type { Notify } from "../notices/notice.ts";
 import { Notifier } from "../notices/notifier.ts";
 import type { MailboxHost } from "../sessions/mailbox.ts";
@@ -30,15 +27,16 @@ import { Sessions } from "../sessions/sessions.ts";
 import type { RoutingExecutor } from "../steps/executor.ts";
 import type { EffectProbe, Host, RunLimits } from "../steps/host.ts";
 import type { Program } from "../steps/step.ts";
-import { expireWait, finishEnding } from "./ending.ts";
-import { PausedRuns } from "./paused-runs.ts";
+import { Claims, storeRetryMs } from "./claims.ts";
+import { finishWithin, handOverAfterWrites, handOverNow, servesWrite, shareQueued } from "./handover.ts";
+import { Journals } from "./journals.ts";
+import { Programs } from "./programs.ts";
 import { passRuling } from "./rulings.ts";
 import { type Arrival, RunActor } from "./run-actor.ts";
 
 export interface SupervisorOptions<Routes extends RoutingExecutor> {
   readonly owner: string;
   readonly store: StoreConnection;
-  /** By the versioned name of the runs that each continues. The first of a name takes its new runs. */
   readonly programs: ReadonlyMap<string, Program>;
   readonly presenter: Presenter;
   readonly log: Log;
@@ -63,11 +61,6 @@ type SupervisorMessage =
   | { readonly type: "run.due"; readonly id: string }
   | WorkRequest;
 
-/** How soon a run that a failed write has stopped is tried again. It doubles with each recovery that gets nowhere. */
-const STORE_RETRY_MS = 1000;
-/** How long a run that this code cannot continue is left alone. Another process may be able to. */
-const POSTPONE_MS = 60_000;
-
 /** The root actor. It decides which runs this process owns, and gives each an actor for as long as it does. */
 export class Supervisor<Routes extends RoutingExecutor = RoutingExecutor>
   implements Behaviour<SupervisorMessage>, Host, JournalHost, ClaimerHost
@@ -81,29 +74,27 @@ export class Supervisor<Routes extends RoutingExecutor = RoutingExecutor>
   readonly codec: Codec;
   readonly presenter: Presenter;
   readonly log: Log;
-  readonly inspected: boolean;
-  readonly address: Address<SupervisorMessage>;
+  readonly view: ActorView | undefined;
+  readonly programs: Programs;
+  readonly journals: Journals = new Journals(this);
+  readonly claims: Claims = new Claims(this);
   readonly settings: RunLimits;
   readonly executor: Routes;
   readonly probe: EffectProbe | undefined;
   readonly sandbox: Host["sandbox"];
-  readonly effects = new Set<Promise<unknown>>();
+  readonly effects = new Underway();
+  readonly deadlines = new Deadlines();
   readonly keepAlive = new KeepAlive();
   readonly rejections: Rejections;
   readonly sessions: Sessions;
   readonly ledgers: Ledgers;
-  readonly postponed = new Set<string>();
   readonly notify: Notify | undefined;
-  readonly #programs: ReadonlyMap<string, Program>;
-  readonly #forNewRuns: ReadonlyMap<string, Program>;
+  readonly #actor: Actor<SupervisorMessage>;
   readonly #active = new Map<string, RunActor>();
-  /** The latest work on each journal that has no actor here, so that this process never races itself. */
-  readonly #visits = new Map<string, Promise<unknown>>();
   readonly #maxQueued: number;
   #claimer: Claimer | undefined;
   #notifier: Notifier | undefined;
   #limits: Limits | undefined;
-  #paused: PausedRuns | undefined;
   #closing = false;
   /** The time for draining is up: only writes under way go on. */
   #isLeaving = false;
@@ -115,7 +106,6 @@ export class Supervisor<Routes extends RoutingExecutor = RoutingExecutor>
     this.codec = presenter.codec;
     this.presenter = presenter;
     this.log = log;
-    this.inspected = inspect !== undefined;
     this.settings = limits;
     this.probe = options.probe;
     this.sandbox = options.sandbox;
@@ -123,22 +113,20 @@ export class Supervisor<Routes extends RoutingExecutor = RoutingExecutor>
     this.bus = new EventBus(presenter, log);
     this.rejections = new Rejections(store);
     this.ledgers = new Ledgers(store);
-    this.#programs = programs;
-    this.#forNewRuns = new Map([...programs.values()].toReversed().map((program) => [program.name, program]));
+    this.programs = new Programs(programs);
     this.#maxQueued = limits.maxQueued;
     this.lease = new Lease(store, limits.leaseMs, log);
     this.relay = new Relay(this);
-    const shielded =
-      inspect && shieldInspector(inspect, (error) => log.warn({ error: messageOf(error) }, "the inspector threw"));
-    const root = startActor<SupervisorMessage>(this, { id: "supervisor", inspect: shielded });
-    this.address = root;
-    this.scheduler = new Scheduler(limits, root, this.fault);
+    const report = (error: unknown): void => log.warn({ error: messageOf(error) }, "the inspector threw");
+    this.view = inspect && ActorView.root("supervisor", inspect, report);
+    this.#actor = new Actor(this, this.view);
+    this.scheduler = new Scheduler(limits, this.view?.child("scheduler"), this.fault);
     this.sessions = new Sessions({
       contributionOf: turns.contributionOf,
       cancel: (id, reason) => turns.cancel(this, id, reason),
       store,
       log,
-      root,
+      view: this.view,
       stateOf: (id) => this.storedState(id),
       when: (id, test, waiter) => followUntil({ store, journals: store, bus: this.bus }, id, test, waiter),
     });
@@ -146,7 +134,7 @@ export class Supervisor<Routes extends RoutingExecutor = RoutingExecutor>
   }
 
   send(message: SupervisorMessage): void {
-    this.address.send(message);
+    this.#actor.send(message);
   }
 
   receive(message: SupervisorMessage): void {
@@ -156,14 +144,14 @@ export class Supervisor<Routes extends RoutingExecutor = RoutingExecutor>
         return run && this.#start(run);
       }
       case "run.left":
-        if (message.retryMs !== undefined) this.#postpone(message.id, message.retryMs);
+        if (message.retryMs !== undefined) this.claims.postpone(message.id, message.retryMs);
         return this.keepAlive.release();
       case "run.due":
-        this.postponed.delete(message.id);
+        this.claims.postponed.delete(message.id);
         // A runtime with no workers would own the run for ever, and never start it.
-        return void this.take(message.id, this.scheduler.load.slots > 0);
+        return void this.claims.take(message.id, this.scheduler.load.slots > 0);
       case "work.requested":
-        return this.#share(message);
+        return shareQueued(this.#active, message, this);
     }
   }
 
@@ -173,9 +161,14 @@ export class Supervisor<Routes extends RoutingExecutor = RoutingExecutor>
   async recover(): Promise<void> {
     await this.lease.taken;
     if (this.notify) this.notifier.wake();
-    if (this.#programs.size === 0 || this.scheduler.load.slots === 0 || this.#closing) return;
-    this.#claimer = new Claimer(this, [...this.#programs.keys()]);
+    const { versionedNames } = this.programs;
+    if (versionedNames.length === 0 || this.scheduler.load.slots === 0 || this.#closing) return;
+    this.#claimer = new Claimer(this, versionedNames);
     await this.#claimer.start();
+  }
+
+  get isClosing(): boolean {
+    return this.#closing;
   }
 
   get notifier(): Notifier {
@@ -201,46 +194,10 @@ export class Supervisor<Routes extends RoutingExecutor = RoutingExecutor>
 
   /** A run's state as the store bears it out, whoever owns it. */
   storedState(id: string): Promise<RunState> {
-    return this.visit(id, async (journal) => {
+    return this.journals.visit(id, async (journal) => {
       await journal.sync();
       return journal.state;
     });
-  }
-
-  runs(run: Versioned): boolean {
-    return this.#programs.has(versionedName(run));
-  }
-
-  /** The code for a new run: the first of that name, unless a version is asked for. */
-  programFor(agent: string, version?: string | null): Program {
-    return (version === undefined && this.#forNewRuns.get(agent)) || this.programOf({ agent, version });
-  }
-
-  programOf(run: Versioned, runId?: string): Program {
-    const program = this.#programs.get(versionedName(run));
-    if (program) return program;
-    const { agent, version } = run;
-    if (this.#forNewRuns.has(agent)) {
-      const needs = runId === undefined ? "This needs" : `Run "${runId}" is untouched. It needs`;
-      throw new TroupeError(
-        "UNKNOWN_VERSION",
-        `${needs} version "${version}" of "${agent}", which this runtime lacks. List that version in \`agents\`, or use a runtime that has it.`,
-      );
-    }
-    const needs = runId === undefined ? "There is no agent" : `Run "${runId}" needs the agent`;
-    const known =
-      [...this.#forNewRuns.keys()]
-        .toReversed()
-        .map((name) => `"${name}"`)
-        .join(", ") || "none";
-    throw new TroupeError(
-      "UNKNOWN_AGENT",
-      `${needs} "${agent}", and this runtime has ${known}. List it in \`agents\`.`,
-    );
-  }
-
-  calleeVersion(parent: Created, agent: string): string | null | undefined {
-    return this.programOf(parent).calleeVersions?.get(agent);
   }
 
   /** Whether a new run would have to wait, with no room left to do so. */
@@ -271,139 +228,25 @@ export class Supervisor<Routes extends RoutingExecutor = RoutingExecutor>
     // A turn stays PENDING until its session has said whether it may wait.
     if (refusal || !takesTurns(created)) journal.add(stamp(onAdmission(refusal)));
     if (refusal || created.startAt !== undefined) return journal;
-    if (!this.#keeps(created)) {
+    if (!this.keeps(created)) {
       this.store.sharedQueue?.expect(id, created.tenantId);
       if (takesTurns(created)) this.sessions.enter(journal);
       return journal;
     }
     journal.add({ type: "run.claimed", owner: this.owner });
-    this.#activate(journal, arrival);
+    this.activate(journal, arrival);
     return journal;
-  }
-
-  /** Does `work` on a run's journal: its actor's if it has one here, and otherwise one read from the store. */
-  visit<Result>(id: string, work: (journal: Journal) => Promise<Result>, recoverer?: Recoverer): Promise<Result> {
-    const go = (): Promise<Result> => this.#withJournal(id, work, recoverer);
-    const visit = this.#visits.get(id)?.then(go, go) ?? go();
-    const forget = (): boolean => this.#visits.get(id) === visit && this.#visits.delete(id);
-    this.#visits.set(id, visit);
-    visit.then(forget, forget);
-    return visit;
   }
 
   /** It does not queue behind other visits: one of those may be waiting for the very call that has this to tell. */
   async passRuling(id: string, question: string, answerFor: (userId: string | undefined) => Encoded): Promise<void> {
-    const woken = await passRuling((run, work) => this.#withJournal(run, work), id, question, answerFor);
-    if (woken && this.runs(woken.created)) void this.take(woken.id, false);
-  }
-
-  async #withJournal<Result>(
-    id: string,
-    work: (journal: Journal) => Promise<Result>,
-    recoverer?: Recoverer,
-  ): Promise<Result> {
-    const read = (): Promise<Page> =>
-      recoverer ? readJournal(this.store, id, recoverer) : this.rejections.read(id, 0);
-    for (;;) {
-      const active = this.#active.get(id)?.journal;
-      const kept = active || !this.#paused ? undefined : await this.#paused.take(id);
-      const journal = active ?? kept ?? Journal.from(id, await read(), this);
-      try {
-        return await work(journal);
-      } catch (error) {
-        if (!(error instanceof Superseded)) throw error;
-      } finally {
-        // One that has been claimed is kept when its actor lets go of it.
-        if (kept && !kept.isOwned) this.#paused?.keep(kept);
-      }
-    }
-  }
-
-  /** Appends what is `asked` and the answers that are due, and in the same append claims the run if it then has work to do and no live owner. */
-  async claim(
-    journal: Journal,
-    asked: (state: RunState) => readonly Entry[] = () => [],
-    offered = false,
-    answers?: ReadonlyMap<string, Encoded>,
-  ): Promise<void> {
-    const changes = (state: RunState): readonly Entry[] =>
-      state.hasWaits ? withDueAnswers(state, asked(state), this.codec) : asked(state);
-    await expireWait(journal, this);
-    const { id, created, standing } = journal.state;
-    if (standing.stage.final || this.#active.get(id)?.journal === journal) return journal.decide(changes);
-    if (!journal.state.stopping) {
-      // A parent may run where its child's version is missing. The child is left to a worker that has it.
-      if (created.parent && !this.runs(created) && this.#forNewRuns.has(created.agent)) return journal.decide(changes);
-      const program = this.programOf(created, id);
-      program.check(journal.state, answers);
-      if (program.rehearse && journal.state.lastOwner !== this.owner) await program.rehearse(journal.state, answers);
-    }
-
-    const { position } = journal;
-    const { owner } = standing;
-    // A run that names this process and has no actor here was stopped by a failed write.
-    const orphaned = owner !== undefined && (owner === this.owner || (await this.#isAbandoned(journal.state, owner)));
-    if (journal.state.stopping) {
-      if (owner === undefined || orphaned) await finishEnding(journal, this);
-      return journal.decide(changes);
-    }
-    let claimed = false;
-    const decided = journal.decide((state) => {
-      const entries = changes(state);
-      const after = entries.reduce(advance, state.standing);
-      // An owner that has written since we looked is not silent after all.
-      const free =
-        after.owner === undefined || after.owner === this.owner || (orphaned && journal.position === position);
-      // A parent that is draining still needs its children.
-      const isWelcome = !this.#closing || this.#active.has(created.parent?.id ?? "");
-      const isEarly = after.epoch === 0 && (after.dueAt ?? 0) > Date.now();
-      claimed =
-        free &&
-        !isEarly &&
-        !isSettled(after.stage) &&
-        !state.stopping &&
-        isWelcome &&
-        (offered || this.#keeps(created));
-      return claimed ? [...entries, { type: "run.claimed", owner: this.owner }] : entries;
-    });
-    await decided.catch((error) => {
-      // A failed append may have been stored all the same, and nobody else comes for a live owner's run.
-      if (claimed && error.code === "STORE_FAILED") this.#postpone(id, STORE_RETRY_MS);
-      throw error;
-    });
-    if (claimed) {
-      // One that has waited in the store has its place by when it came, not by when it was found.
-      const place = offered
-        ? { seniority: created.at, deadline: created.deadline ?? Number.POSITIVE_INFINITY }
-        : undefined;
-      this.#activate(journal, { orphaned, place }).send({ type: "journal.noticed" });
-    }
-  }
-
-  /**
-   * Claims a run if it needs an owner, and says whether it is now seen to, here or elsewhere. One that cannot be
-   * continued here is logged and left untouched.
-   */
-  async take(id: string, offered = true): Promise<boolean> {
-    if (this.#closing || this.postponed.has(id)) return false;
-    try {
-      const recoverer = { owner: this.owner, lease: this.lease, maxRecoveries: this.settings.maxRecoveries };
-      await this.visit(id, (journal) => this.claim(journal, undefined, offered), recoverer);
-      return !this.#closing && !this.postponed.has(id);
-    } catch (error) {
-      if (isTroupeError(error) && (error.code === "UNKNOWN_RUN" || error.code === "RUN_PRUNED")) return true;
-      if (this.#closing) return false;
-      this.log.warn({ runId: id, error: messageOf(error) }, "cannot continue a stored run");
-      // A later try would have the same code.
-      if (isTroupeError(error) && error.code === "UNKNOWN_VERSION") return false;
-      this.#postpone(id, isTroupeError(error) && error.code !== "STORE_FAILED" ? POSTPONE_MS : STORE_RETRY_MS);
-      return false;
-    }
+    const woken = await passRuling((run, work) => this.journals.visitOutOfTurn(run, work), id, question, answerFor);
+    if (woken && this.programs.has(woken.created)) void this.claims.take(woken.id, false);
   }
 
   readonly tell = (fact: Fact, state: RunState, own: boolean): void => {
     this.bus.tell(fact, state, own);
-    if (this.inspected) this.#active.get(state.id)?.context.views?.stored(fact, state);
+    if (this.view) this.#active.get(state.id)?.context.views?.stored(fact, state);
     if (!own) return;
     if (state.standing.dueAt) this.#claimer?.wakeAt(state.standing.dueAt);
     if (takesTurns(state.created)) this.sessions.tell(fact, state);
@@ -419,23 +262,16 @@ export class Supervisor<Routes extends RoutingExecutor = RoutingExecutor>
     this.#closing = true;
     const stoppedClaiming = this.#claimer?.stop();
     await finishWithin(drainMs, () => [
-      ...this.#visits.values(),
+      ...this.journals.visits,
       ...(this.#notifier?.work ?? []),
       ...Array.from(this.#active.values(), (run) => run.left),
     ]);
     this.#isLeaving = true;
-    const leaving = [...this.#active.values()].filter((run) => !this.#servesWrite(run.journal.state));
-    // All of them first, or one might start a call on the worker that another has just left.
-    for (const { context } of leaving) context.isLeaving = true;
-    for (const run of leaving.toReversed()) run.send({ type: "hand_over", when: "after_writes" });
-    const writing = (): Promise<unknown>[] =>
-      leaving.filter(({ context }) => !context.isStopped).map((run) => run.left);
-    if (timeoutMs > drainMs) await finishWithin(timeoutMs - drainMs, writing);
+    const writing = handOverAfterWrites(this.#active, timeoutMs - drainMs);
+    if (writing) await writing;
     this.scheduler.halt();
     this.store.stopRetrying?.();
-    const left = [...this.#active.values()];
-    for (const run of left) run.send({ type: "hand_over", when: "now" });
-    await Promise.all(left.map((run) => run.left));
+    await handOverNow(this.#active);
     await Promise.all([this.sessions.written(), this.#limits?.flush(), stoppedClaiming, this.#notifier?.stop()]);
     await this.relay.mailboxes?.close();
     this.lease.stop();
@@ -446,36 +282,20 @@ export class Supervisor<Routes extends RoutingExecutor = RoutingExecutor>
     const actor = this.#active.get(id);
     if (actor?.journal === journal) this.#active.delete(id);
     this.bus.observer?.left(journal.state);
-    if (!error && journal.state.pausesOften) {
-      this.#paused ??= new PausedRuns(this);
-      this.#paused.keep(journal);
-    }
+    if (!error && journal.state.pausesOften) this.journals.keep(journal);
     // The store may still show this process as the owner, so nobody else will come for it.
     const hasFailed = error !== undefined && !(error instanceof Superseded);
-    const retryMs = hasFailed ? backoffMs(actor?.recoveries ?? 0, STORE_RETRY_MS, POSTPONE_MS) : undefined;
+    const retryMs = hasFailed ? storeRetryMs(actor?.recoveries ?? 0) : undefined;
     this.send({ type: "run.left", id, retryMs });
-  }
-
-  /** A run that its owner may yet come back to is looked at again. */
-  async #isAbandoned(run: RunState, owner: string): Promise<boolean> {
-    const delayMs = await this.lease.takeoverDelayMs(run, owner);
-    if (delayMs) this.#postpone(run.id, delayMs);
-    return delayMs === 0;
-  }
-
-  /** Whether a write under way here, at any height above the run, cannot finish without it. */
-  #servesWrite({ id, created: { parent } }: RunState): boolean {
-    const above = parent && this.#active.get(parent.id)?.context;
-    return above !== undefined && (above.isWritingThrough(id) || this.#servesWrite(above.run));
   }
 
   /**
    * Whether a run that is started or answered here also runs here. With a shared queue it does only if it can start
    * at once and pass nobody over, and a child never does, so that a tree spreads over the workers.
    */
-  #keeps(created: Created): boolean {
+  keeps(created: Created): boolean {
     const { sharedQueue } = this.store;
-    if (!this.runs(created)) return false;
+    if (!this.programs.has(created)) return false;
     return sharedQueue
       ? !created.parent && this.scheduler.freeSlots > sharedQueue.ahead
       : this.scheduler.load.slots > 0;
@@ -487,14 +307,14 @@ export class Supervisor<Routes extends RoutingExecutor = RoutingExecutor>
     const { parent } = created;
     const readers = new Set(parent && this.#active.get(parent.id)?.context.readers);
     const isReadHere = this.bus.hasSubscribers(id) || this.bus.hasSubscribers(parent?.id ?? id);
-    if (isReadHere && !this.#keeps(created)) readers.add(this.owner);
+    if (isReadHere && !this.keeps(created)) readers.add(this.owner);
     return readers.size > 0 || created.readers ? { ...created, readers: [...readers] } : created;
   }
 
-  #activate(journal: Journal, arrival: Arrival): RunActor {
+  activate(journal: Journal, arrival: Arrival): RunActor {
     const { id, created } = journal.state;
     const place = created.parent && this.#active.get(created.parent.id)?.context.jobFor(id, 0);
-    const actor = new RunActor(journal, this.programOf(created, id), this, place ? { ...arrival, place } : arrival);
+    const actor = new RunActor(journal, this.programs.of(created, id), this, place ? { ...arrival, place } : arrival);
     this.#active.set(id, actor);
     this.keepAlive.hold();
     this.send({ type: "run.claimed", id });
@@ -502,37 +322,7 @@ export class Supervisor<Routes extends RoutingExecutor = RoutingExecutor>
   }
 
   #start(run: RunActor): void {
-    const mayStay = !this.#isLeaving || this.#servesWrite(run.journal.state);
+    const mayStay = !this.#isLeaving || servesWrite(this.#active, run.journal.state);
     run.send(mayStay ? { type: "claimed" } : { type: "hand_over", when: "now" });
   }
-
-  /** Gives up the runs that would start next here. One that is being read here stays, which spares its text the way back. */
-  #share({ agents, slots }: WorkRequest): void {
-    let left = slots;
-    for (const id of this.scheduler.queuedIds()) {
-      const run = this.#active.get(id);
-      if (!run || this.bus.hasSubscribers(id)) continue;
-      const { created, standing } = run.journal.state;
-      if (standing.stage.name !== "READY" || created.parent || !agents.includes(versionedName(created))) continue;
-      if (left-- <= 0) return;
-      run.send({ type: "hand_over", when: "now" });
-    }
-  }
-
-  #postpone(id: string, delayMs: number): void {
-    if (this.postponed.has(id)) return;
-    this.postponed.add(id);
-    setTimeout(() => this.send({ type: "run.due", id }), delayMs).unref();
-  }
-}
-
-/** Waits until there is no work left, or the time is up. */
-async function finishWithin(ms: number, workLeft: () => readonly Promise<unknown>[]): Promise<void> {
-  let timer: NodeJS.Timeout | undefined;
-  const timeUp = new Promise<true>((resolve) => {
-    timer = setTimeout(resolve, ms, true);
-  });
-  for (let work = workLeft(); work.length > 0; work = workLeft())
-    if ((await Promise.race([Promise.allSettled(work), timeUp])) === true) break;
-  clearTimeout(timer);
 }

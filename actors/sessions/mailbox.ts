@@ -1,6 +1,7 @@
 import { type ErrorInfo, messageOf, unless } from "../../machines/error.ts";
 import { onAdmission } from "../../machines/handlers.ts";
-import { type Address, type Behaviour, type Parent, startActor, stopActor } from "../dispatch/actor.ts";
+import { Actor, type Behaviour } from "../dispatch/actor.ts";
+import type { ActorView } from "../dispatch/inspector.ts";
 import type { Waiter } from "../events/follower.ts";
 import { stamp } from "../journal/entries.ts";
 import type { Journal } from "../journal/journal.ts";
@@ -21,7 +22,7 @@ import {
 export interface MailboxHost {
   readonly store: StoreConnection;
   readonly log: Log;
-  readonly root: Parent;
+  readonly view: ActorView | undefined;
   /** Throws UNKNOWN_RUN if there is none. */
   stateOf(run: string): Promise<RunState>;
   /** Resolves when the test holds for the run, or when the waiter stops. */
@@ -59,7 +60,7 @@ const BUSY: ErrorInfo = {
 export class Mailbox implements Behaviour<SessionMessage> {
   readonly log: SessionLog;
   readonly #host: MailboxHost;
-  #actor: Address<SessionMessage> | undefined;
+  #actor: Actor<SessionMessage> | undefined;
   readonly #senders: Sender[] = [];
   #busy = 0;
 
@@ -126,7 +127,7 @@ export class Mailbox implements Behaviour<SessionMessage> {
 
   /** A session that is not in use has no actor. */
   async #send(message: SessionMessage, sender: Omit<Sender, "reply">): Promise<unknown> {
-    this.#actor ??= startActor(this, { id: "session", parent: this.#host.root });
+    this.#actor ??= new Actor(this, this.#host.view?.child("session"));
     this.#busy++;
     try {
       return await new Promise((reply) => {
@@ -135,7 +136,7 @@ export class Mailbox implements Behaviour<SessionMessage> {
       });
     } finally {
       if (--this.#busy === 0) {
-        stopActor(this.#actor);
+        this.#actor.stop();
         this.#actor = undefined;
       }
     }

@@ -1,7 +1,9 @@
 import type { Effect } from "../../machines/call.ts";
-import type { Parent } from "../dispatch/actor.ts";
+import type { Deadlines } from "../dispatch/deadlines.ts";
+import type { ActorView } from "../dispatch/inspector.ts";
 import type { Lease } from "../dispatch/lease.ts";
 import type { Limits } from "../dispatch/limits.ts";
+import type { Underway } from "../dispatch/pace.ts";
 import type { Scheduler } from "../dispatch/scheduler.ts";
 import type { EventBus } from "../events/bus.ts";
 import type { Relay } from "../events/relay.ts";
@@ -55,18 +57,17 @@ export interface Host {
   readonly codec: Codec;
   readonly presenter: Presenter;
   readonly log: Log;
-  readonly inspected: boolean;
-  /** The supervisor, which is the parent of every run's actor. */
-  readonly address: Parent;
+  /** The supervisor, as an inspector shows it if there is one. */
+  readonly view: ActorView | undefined;
+  readonly programs: { calleeVersion(parent: Created, agent: string): string | null | undefined };
   readonly executor: RoutingExecutor;
   /** The runtime's settings. The actors read these of them, and the steps the rest. */
   readonly settings: RunLimits;
   /** Effects that are under way in this process, whether or not their runs still are. */
-  readonly effects: Set<Promise<unknown>>;
+  readonly effects: Underway;
+  readonly deadlines: Deadlines;
   readonly probe?: EffectProbe | undefined;
   readonly sandbox?: Sandbox | undefined;
-  /** The version of a child that its parent's code was defined with, although a newer one may take other new runs. */
-  calleeVersion(parent: Created, agent: string): string | null | undefined;
   /** The state of a run that this process owns. */
   stateOf(id: string): RunState | undefined;
   /** Answers a run's question with a ruling that was made elsewhere, in the form that its user may see. */

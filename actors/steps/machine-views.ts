@@ -1,8 +1,8 @@
-import { type AnyActorRef, type AnyActorScope, type AnyStateMachine, createActor, type StateValue } from "xstate";
+import type { AnyActorRef, AnyStateMachine, StateValue } from "xstate";
 import { type CallStage, type CallTransition, callMachine, initialCallStage } from "../../machines/call.ts";
 import { type Activity, runMachine, type Stage } from "../../machines/run.ts";
 import { type TaskStage, type TaskTransition, taskMachine } from "../../machines/task.ts";
-import type { Parent } from "../dispatch/actor.ts";
+import type { ActorView } from "../dispatch/inspector.ts";
 import type { Fact } from "../journal/journal.ts";
 import type { RunState } from "../journal/run-state.ts";
 
@@ -11,13 +11,13 @@ import type { RunState } from "../journal/run-state.ts";
  * draw actors, so where there is one, each machine gets an actor that is sent the very transitions of the fold.
  */
 export class MachineViews {
-  readonly #parent: Parent;
+  readonly #view: ActorView;
   readonly #actors = new Map<string, AnyActorRef>();
   /** The calls that had begun when the run came to this process. */
   readonly #calls: Map<string, CallStage>;
 
-  constructor(parent: Parent, stored: Stage, run: RunState) {
-    this.#parent = parent;
+  constructor(view: ActorView, stored: Stage, run: RunState) {
+    this.#view = view;
     this.#calls = new Map(Array.from(run.calls, ([id, { stage }]) => [id, stage]));
     this.#actorFor("lifecycle", runMachine, stored.value);
   }
@@ -38,10 +38,6 @@ export class MachineViews {
     this.#actorFor(`task ${id}`, taskMachine, from.value).send({ type });
   }
 
-  stop(parent: AnyActorScope): void {
-    for (const actor of this.#actors.values()) parent.stopChild(actor);
-  }
-
   #moveCall(id: string, type: CallTransition, mayBeNew: boolean): void {
     const from = this.#calls.get(id) ?? (mayBeNew ? initialCallStage : undefined);
     const to = from?.after(type);
@@ -51,13 +47,7 @@ export class MachineViews {
   }
 
   #actorFor(id: string, machine: AnyStateMachine, value: StateValue): AnyActorRef {
-    const actor =
-      this.#actors.get(id) ??
-      createActor(machine, {
-        id,
-        parent: this.#parent,
-        snapshot: machine.resolveState({ value, context: {} }),
-      }).start();
+    const actor = this.#actors.get(id) ?? this.#view.machine(id, machine, value);
     this.#actors.set(id, actor);
     return actor;
   }

@@ -1,6 +1,7 @@
 import { type ErrorInfo, messageOf, type TroupeError } from "../../machines/error.ts";
 import type { Activity } from "../../machines/run.ts";
-import type { Parent } from "../dispatch/actor.ts";
+import type { Deadlines } from "../dispatch/deadlines.ts";
+import type { ActorView } from "../dispatch/inspector.ts";
 import type { Job } from "../dispatch/scheduler.ts";
 import type { Seat } from "../dispatch/seat.ts";
 import { addressed, type LiveEvent } from "../events/events.ts";
@@ -8,6 +9,7 @@ import { TextBuffer } from "../events/text-buffer.ts";
 import { dueAnswers } from "../journal/due-answers.ts";
 import type { Codec, Question, WorkEntry } from "../journal/entries.ts";
 import { type Journal, SUPERSEDED } from "../journal/journal.ts";
+import { List } from "../journal/list.ts";
 import type { Log } from "../journal/log.ts";
 import { WITHHELD } from "../journal/presenter.ts";
 import { MAX_STORED_BYTES, tooLarge } from "../journal/read-run.ts";
@@ -36,7 +38,7 @@ export type ContextMessage =
 const CHANGES_WAITS: ReadonlySet<string> = new Set(["wait.started", "wait.withdrawn", "child.asked", "child.ended"]);
 
 interface Holder {
-  readonly address: Parent;
+  readonly view: ActorView | undefined;
   send(message: ContextMessage): void;
 }
 
@@ -66,7 +68,7 @@ export class RunContext {
   #readers: readonly string[] | undefined;
   #stopped: Error | undefined;
   #controller: AbortController | undefined;
-  #onStop: Set<(reason: Error) => void> | undefined;
+  readonly #onStop = new List<(reason: Error) => void>();
   #onChange: Set<() => void> | undefined;
 
   constructor(journal: Journal, host: Host, seat: Seat, holder: Holder) {
@@ -84,6 +86,10 @@ export class RunContext {
 
   get sandbox(): Sandbox | undefined {
     return this.#host.sandbox;
+  }
+
+  get deadlines(): Deadlines {
+    return this.#host.deadlines;
   }
 
   get settings(): Host["settings"] {
@@ -181,7 +187,7 @@ export class RunContext {
     const { maxRunBytes } = this.#host.settings;
     if (entry.type !== "call.started" && this.run.bytes > Math.min(maxRunBytes, MAX_STORED_BYTES))
       this.fail(tooLarge(maxRunBytes, "The run is too large"));
-    if (entry.type === "recorded" && entry.model) noteSpending(this.run, this.#host);
+    if (entry.type === "recorded" && entry.model && this.run.created.parent) noteSpending(this.run, this.#host);
     else if (entry.type === "child.asked" || entry.type === "child.ended")
       noteSpending(this.run, this.#host, entry.child);
     if (entry.type === "call.started" && entry.effect === "write")
@@ -228,13 +234,13 @@ export class RunContext {
     return error;
   }
 
-  /** The parent for actors that work within this run. */
-  get actor(): Parent {
-    return this.#holder.address;
+  /** Where an inspector shows the actors that work within this run. */
+  get view(): ActorView | undefined {
+    return this.#holder.view;
   }
 
   /** The place in the queue for a part of this run. */
-  jobFor(part: string, priority: number): Omit<Job, "start"> {
+  jobFor(part: string, priority: number): Job {
     const { job } = this.#seat;
     return {
       id: `${job.id}/${part}`,
@@ -243,6 +249,7 @@ export class RunContext {
       deadline: job.deadline,
       seniority: job.seniority,
       depth: job.depth + 1,
+      suspect: false,
     };
   }
 
@@ -299,7 +306,7 @@ export class RunContext {
       this.#text.add(event.text);
     }
     const { bus } = this.#host;
-    if (bus.isHeard(this.run.id)) this.#journal.afterStored(() => bus.live(addressed(event, this.run)));
+    if (bus.isHeard(this.run.id)) this.#journal.afterStored(bus.live, addressed(event, this.run));
   }
 
   /** At once, ahead of the entries before it: the append that stores those may also end the run, and its readers. */
@@ -344,9 +351,8 @@ export class RunContext {
   /** Throws if the run is stopped already. */
   onStop(listener: (reason: Error) => void): () => void {
     this.throwIfStopped();
-    this.#onStop ??= new Set();
-    this.#onStop.add(listener);
-    return () => this.#onStop?.delete(listener);
+    const link = this.#onStop.add(listener);
+    return () => link.remove();
   }
 
   onChange(listener: () => void): () => void {
@@ -368,7 +374,7 @@ export class RunContext {
     if (this.#stopped) return;
     this.#stopped = reason ?? SUPERSEDED;
     if (reason) this.#controller?.abort(reason);
-    for (const listener of this.#onStop ?? []) listener(this.#stopped);
+    if (!this.#onStop.isEmpty) for (const listener of this.#onStop) listener(this.#stopped);
   }
 }
 
@@ -382,15 +388,13 @@ export function elapsedMs(since: number): number {
 /** Tells the time that a run spends in the framework from the time that it waits on models, tools and other runs. */
 export class WorkClock {
   #ownMs = 0;
-  #since: number | undefined;
+  #since = 0;
   /** A run begins by waiting for a worker. */
   #waits = 1;
 
   /** Waits may overlap. Each must be matched by one `resume`. */
-  pause(): void {
-    if (this.#waits++ > 0) return;
-    this.#ownMs = this.ownMs();
-    this.#since = undefined;
+  pause(now?: number): void {
+    if (this.#waits++ === 0) this.#ownMs += (now ?? performance.now()) - this.#since;
   }
 
   resume(): void {
@@ -398,6 +402,6 @@ export class WorkClock {
   }
 
   ownMs(): number {
-    return Math.round((this.#ownMs + (this.#since === undefined ? 0 : performance.now() - this.#since)) * 1000) / 1000;
+    return Math.round((this.#ownMs + (this.#waits > 0 ? 0 : performance.now() - this.#since)) * 1000) / 1000;
   }
 }

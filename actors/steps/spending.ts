@@ -1,4 +1,4 @@
-import type { Entry, ModelCall } from "../journal/entries.ts";
+import type { Entry } from "../journal/entries.ts";
 import type { Child } from "../journal/family.ts";
 import type { RunState } from "../journal/run-state.ts";
 import { addUsage, BUDGET_MEASURES, type Budget, NO_USAGE, tighterBudget, type Usage } from "../journal/usage.ts";
@@ -81,29 +81,9 @@ export function budgetLeft(accounts: readonly Account[]): Budget | undefined {
   return accounts.reduce<Budget | undefined>((least, { left }) => tighterBudget(least, left), undefined);
 }
 
-/** A model call that has been sent from this process and not answered. */
-export interface OpenModelCall {
-  readonly key: string;
-  /** What it has used so far. */
-  estimate(): ModelCall;
-}
-
-const open = new WeakMap<RunState, readonly OpenModelCall[]>();
-
-export function openModelCall(run: RunState, call: OpenModelCall): void {
-  open.set(run, [...(open.get(run) ?? []), call]);
-}
-
-export function closeModelCall(run: RunState, call: OpenModelCall): void {
-  const others = open.get(run)?.filter((other) => other !== call);
-  // An entry for every run that has ended would slow each garbage collection.
-  if (others?.length) open.set(run, others);
-  else open.delete(run);
-}
-
 /** A provider bills a call that is cut off, so a run that is stopped in the middle of one counts it before it ends. */
 export function cutOffCalls(run: RunState): Entry[] {
-  return (open.get(run) ?? [])
+  return [...run.openModelCalls]
     .map((call) => ({ call, key: `cut_off:${call.key}` }))
     .filter(({ key }) => !run.records.has(key))
     .map(({ call, key }) => ({ type: "recorded", key, value: true, model: call.estimate() }));

@@ -5,6 +5,7 @@ import { knowledgeView } from "../features/knowledge/retrieval.ts";
 import { memoryView } from "../features/memory/memory.ts";
 import { planView } from "../features/planning/intent.ts";
 import { isUnderPolicies, passedSourcesKey, redaction, safetyView } from "../features/safety/redaction.ts";
+import { CITES_KEY } from "../models/ask.ts";
 import { distinctPassages, passageKey, type SourcedPassage } from "../models/sources.ts";
 import { replyKey } from "../pipeline/conversation.ts";
 
@@ -15,24 +16,18 @@ export const presenter: Presenter = {
   views: [
     planView,
     knowledgeView,
-    { part: { records: [replyKey(1)], of: withCitations } },
+    { part: { records: [CITES_KEY], of: withCitations } },
     answersView,
     memoryView,
     safetyView,
   ],
 };
 
-/** For a run that pauses often: a turn before which no reply cites anything. */
-const uncitedUntil = new WeakMap<RunState, number>();
-
 /** Adds what the provider's own tools have found. Each comes once, though providers repeat a source whenever they cite it. */
 function withCitations(run: RunState, { sources: retrieved = [] }: RunParts): RunParts {
   const found = new Map<string, SourcedPassage>();
-  let hasCited = false;
-  for (let turn = uncitedUntil.get(run) ?? 1; run.records.has(replyKey(turn)); turn++) {
+  for (let turn = 1; run.records.has(replyKey(turn)); turn++) {
     const cited = run.records.get(replyKey(turn))?.sources;
-    hasCited ||= cited !== undefined;
-    if (!hasCited && run.pausesOften) uncitedUntil.set(run, turn);
     const shown = cited && isUnderPolicies(run) ? codec.decode(run.records.get(passedSourcesKey(turn))) : cited;
     for (const one of shown ?? []) found.set(passageKey(one), { ...one, ...found.get(passageKey(one)) });
   }

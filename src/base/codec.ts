@@ -88,6 +88,9 @@ export function fromJson(json: string): Encoded {
   return { json } as unknown as Encoded<never>;
 }
 
+/** The arguments of a task, a step or a wait. What those are given is elsewhere in the journal, or in their code. */
+export const NO_ARGS = fromJson("{}");
+
 export function encodedBytes(encoded: Encoded | undefined): number {
   const form = encoded as Form | undefined;
   if (typeof form !== "object" || form === null) return typeof form === "string" ? Buffer.byteLength(form) : 0;

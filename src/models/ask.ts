@@ -1,21 +1,25 @@
 import {
   type Account,
+  type Attempt,
+  attempt,
   BUDGET_MEASURES,
-  closeModelCall,
   elapsedMs,
+  LazySignal,
   type ModelCall,
-  openModelCall,
+  type OpenModelCall,
   type RecordKey,
   type RunContext,
   type RunState,
   recorded,
+  type TimeLimit,
+  type Trial,
   type Usage,
 } from "../../actors/index.ts";
 import { type ErrorInfo, TroupeError, toTroupeError } from "../../machines/error.ts";
 import type { Settings } from "../base/settings.ts";
 import type { AskContext } from "./background.ts";
-import { laneOf, type ModelLane, type TextListener, withoutRefusedFiles } from "./lane.ts";
-import type { Message, Model, ModelReply, ModelRequest, Reply, TokenUsage, ToolCall } from "./model.ts";
+import { laneOf, type ModelLane, withoutRefusedFiles } from "./lane.ts";
+import type { Message, Model, ModelContext, ModelReply, ModelRequest, Reply, TokenUsage, ToolCall } from "./model.ts";
 import { costUsdOf, hasPrice, type Prices } from "./prices.ts";
 import { Recovery } from "./recovery.ts";
 import { hasFiles } from "./result-files.ts";
@@ -33,7 +37,7 @@ export interface TextSink {
 }
 
 /** Passes what one attempt writes on to a sink. */
-class SinkWriter implements TextListener {
+class SinkWriter {
   /** Its text and reasoning so far. */
   written = "";
   readonly #sink: TextSink | undefined;
@@ -80,6 +84,74 @@ class SinkWriter implements TextListener {
   }
 }
 
+/** What a model is given. Whatever it writes after its attempt has ended is dropped. */
+class WritingContext extends LazySignal implements ModelContext {
+  readonly #trial: Trial;
+  readonly #writer: SinkWriter;
+
+  constructor(trial: Trial, writer: SinkWriter) {
+    super(trial);
+    this.#trial = trial;
+    this.#writer = writer;
+  }
+
+  // Not assigned in the constructor: V8 would make them in its old space, and keep the whole request alive from there.
+  readonly onText = (text: string): void => {
+    if (text && !this.#trial.isOver) this.#writer.onText(text);
+  };
+
+  readonly onReasoning = (text: string): void => {
+    if (text && !this.#trial.isOver) this.#writer.onReasoning(text);
+  };
+}
+
+/** One attempt at a request. */
+class Generation implements OpenModelCall, TimeLimit {
+  readonly key: string;
+  readonly startedAt = performance.now();
+  readonly writer: SinkWriter;
+  readonly #model: Model;
+  readonly #lane: ModelLane;
+  readonly #request: ModelRequest;
+
+  constructor(key: string, model: Model, lane: ModelLane, request: ModelRequest, sink: TextSink | undefined) {
+    this.key = key;
+    this.writer = new SinkWriter(sink);
+    this.#model = model;
+    this.#lane = lane;
+    this.#request = request;
+  }
+
+  get name(): string {
+    return this.#model.id;
+  }
+
+  get timeoutMs(): number {
+    return this.#lane.timeoutMs;
+  }
+
+  /** Rejects only when the run is stopped. A model cannot pause. */
+  run(context: AskContext): Promise<Attempt> {
+    const generate = (trial: Trial): unknown =>
+      this.#model.generate(this.#request, new WritingContext(trial, this.writer));
+    return attempt(context, this, generate) as Promise<Attempt>;
+  }
+
+  errorOnTimeout(): TroupeError {
+    const what = `Model "${this.name}" did not finish within ${this.timeoutMs} ms.`;
+    return new TroupeError("MODEL_TIMEOUT", `${what} If it needs longer, raise the modelTimeoutMs setting.`);
+  }
+
+  /** For a call whose provider never got to say what it used. */
+  estimate(): ModelCall {
+    const { written } = this.writer;
+    const inputTokens = tokensOfAll(this.#request.messages) + tokensOfTools(this.#request.tools);
+    const outputTokens = written ? tokensOf({ role: "assistant", content: written }) : 0;
+    const usage = { ...usageOf({ usage: { inputTokens, outputTokens } }, this.#model, this.#lane), estimatedCalls: 1 };
+    return { id: this.name, ms: elapsedMs(this.startedAt), usage, at: Date.now() };
+  }
+}
+
 export type AskModel = (
   context: RunContext,
   key: string,
@@ -87,6 +159,9 @@ export type AskModel = (
   request: ModelRequest,
   sink?: TextSink,
 ) => Promise<Reply>;
+
+/** The record that a reply of the run has had sources. */
+export const CITES_KEY: RecordKey<true> = "cites";
 
 const filters = new WeakMap<RunState, (request: ModelRequest) => ModelRequest>();
 
@@ -134,19 +209,15 @@ export async function askModel(
     }
 
     const leave = lane.limiter && (await lane.limiter.enter(context));
-    const startedAt = performance.now();
-    const writer = new SinkWriter(sink);
-    const call = { key, estimate: () => estimatedCall(model, lane, request, writer.written, startedAt) };
-    openModelCall(run, call);
-    let raw: ModelReply;
-    try {
-      raw = await lane.watchdog.generate(context, model, request, leave, writer);
-      closeModelCall(run, call);
-    } catch (cause) {
-      context.throwIfStopped();
-      closeModelCall(run, call);
+    const call = new Generation(key, model, lane, request, sink);
+    const { writer, startedAt } = call;
+    const open = run.openModelCalls.add(call);
+    const outcome = await (leave ? call.run(context).finally(leave) : call.run(context));
+    if (outcome.type === "error") context.throwIfStopped();
+    open.remove();
+    if (outcome.type === "error") {
       recovery ??= new Recovery(context, first, whole);
-      const error = toTroupeError(cause, "MODEL_FAILED", `Model "${model.id}" failed`);
+      const error = toTroupeError(outcome.error, "MODEL_FAILED", `Model "${model.id}" failed`);
       const next = recovery.after(error, lane, elapsedMs(startedAt));
       writer.takeBack();
       if (next.delayMs > 0) await context.idle(context.sleep(next.delayMs));
@@ -154,10 +225,12 @@ export async function askModel(
       continue;
     }
 
+    const raw = outcome.value as ModelReply;
     const reply = toReply(raw, model, key);
     writer.finish(reply);
     if (logsText) log.debug({ runId: run.id, model: model.id, reply }, "model reply");
     const usage = usageOf(raw, model, lane);
+    if (reply.sources && !run.records.has(CITES_KEY)) context.add(recorded(CITES_KEY, true));
     context.add(recorded(key, reply, { id: model.id, ms: elapsedMs(startedAt), usage, at: Date.now() }));
     onUsage?.(usage);
     return reply;
@@ -175,26 +248,26 @@ function withoutBytes(message: Message): object {
 /** Users write their own models, so a reply is checked and copied before it is trusted. */
 function toReply(raw: ModelReply, model: Model, key: string): Reply {
   const { text = "", toolCalls = [], finishReason, reasoning, refusal, opaque, sources } = raw ?? {};
-  const isCall = (call: ToolCall): boolean => typeof call?.name === "string" && typeof call.arguments === "string";
   if (!raw || typeof text !== "string" || !Array.isArray(toolCalls) || !toolCalls.every(isCall)) {
     const expected = "{ text: string, toolCalls: { id, name, arguments: string }[], finishReason }";
     throw new TroupeError("MODEL_BAD_RESPONSE", `Model "${model.id}" must reply with ${expected}.`);
   }
-  const ids = new Set<string>();
+  const ids = toolCalls.length > 1 ? new Set<string>() : undefined;
   const calls = toolCalls.map((call: ToolCall, index): ToolCall => {
-    const id = call.id && !ids.has(call.id) ? call.id : `call_${key.replace(/\W/g, "_")}_${index}`;
-    ids.add(id);
+    const id = call.id && !ids?.has(call.id) ? call.id : `call_${key.replace(/\W/g, "_")}_${index}`;
+    ids?.add(id);
     return { id, name: call.name, arguments: call.arguments };
   });
-  return {
-    text,
-    toolCalls: calls,
-    finishReason,
-    reasoning,
-    refusal,
-    opaque: opaque && JSON.parse(JSON.stringify(opaque)),
-    ...(sources?.length && { sources: JSON.parse(JSON.stringify(sources)) }),
-  };
+  const reply = { text, toolCalls: calls, finishReason, reasoning, refusal, opaque: opaque && copyOf(opaque) };
+  return sources?.length ? { ...reply, sources: copyOf(sources) } : reply;
+}
+
+function isCall(call: ToolCall): boolean {
+  return typeof call?.name === "string" && typeof call.arguments === "string";
+}
+
+function copyOf<Value>(value: Value): Value {
+  return JSON.parse(JSON.stringify(value));
 }
 
 function usageOf({ usage }: Pick<ModelReply, "usage">, { id }: Model, { prices }: ModelLane): Usage {
@@ -203,22 +276,13 @@ function usageOf({ usage }: Pick<ModelReply, "usage">, { id }: Model, { prices }
     return { inputTokens: 0, outputTokens: 0, modelCalls: 1, unreportedCalls: 1 };
   }
   const costUsd = costUsdOf(id, usage, prices);
-  const { billing: _, ...tokens } = usage;
-  return Object.assign(tokens, costUsd === undefined ? { modelCalls: 1 } : { modelCalls: 1, costUsd });
-}
-
-/** For a call whose provider never got to say what it used. */
-function estimatedCall(
-  model: Model,
-  lane: ModelLane,
-  request: ModelRequest,
-  written: string,
-  startedAt: number,
-): ModelCall {
-  const inputTokens = tokensOfAll(request.messages) + tokensOfTools(request.tools);
-  const outputTokens = written ? tokensOf({ role: "assistant", content: written }) : 0;
-  const usage = { ...usageOf({ usage: { inputTokens, outputTokens } }, model, lane), estimatedCalls: 1 };
-  return { id: model.id, ms: elapsedMs(startedAt), usage, at: Date.now() };
+  const { inputTokens, outputTokens, cachedInputTokens, cacheWriteTokens, reasoningTokens } = usage;
+  const counted: { -readonly [Key in keyof Usage]: Usage[Key] } = { inputTokens, outputTokens, modelCalls: 1 };
+  if (cachedInputTokens !== undefined) counted.cachedInputTokens = cachedInputTokens;
+  if (cacheWriteTokens !== undefined) counted.cacheWriteTokens = cacheWriteTokens;
+  if (reasoningTokens !== undefined) counted.reasoningTokens = reasoningTokens;
+  if (costUsd !== undefined) counted.costUsd = costUsd;
+  return counted;
 }
 
 function isCount(tokens: number): boolean {

@@ -9,6 +9,7 @@ export type AskContext = Pick<
   | "accounts"
   | "log"
   | "clock"
+  | "deadlines"
   | "onActivity"
   | "add"
   | "idle"
@@ -24,6 +25,7 @@ export class BackgroundContext implements AskContext {
   readonly run: RunState;
   readonly settings: RunContext["settings"];
   readonly accounts: RunContext["accounts"];
+  readonly deadlines: RunContext["deadlines"];
   readonly log: Log;
   readonly isRedacted: boolean;
   readonly clock = new WorkClock();
@@ -36,6 +38,7 @@ export class BackgroundContext implements AskContext {
     this.isRedacted = context.isRedacted;
     this.settings = context.settings;
     this.accounts = () => context.accounts();
+    this.deadlines = context.deadlines;
     this.log = context.log;
     this.add = add;
     this.#signal = signal;

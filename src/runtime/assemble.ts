@@ -209,7 +209,7 @@ export async function assemble(
     health.close();
     await Promise.allSettled([network?.close(), ...holds.map((release) => release())]);
     collections.close();
-    await connection.close(effects.size > 0 ? Promise.allSettled(effects) : undefined);
+    await connection.close(effects.ended());
   }
 
   try {

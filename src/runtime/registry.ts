@@ -107,6 +107,6 @@ export function describeAgent(runnable: Runnable, listed: readonly Runnable[], s
     inputSchema: inputSchema && toJsonSchema(inputSchema),
     ...(isAgent(runnable) && runnable.outputFormat && { structured: true }),
     listed: listed.some((given) => given.name === name),
-    timeoutMs: isRemote(runnable) ? undefined : supervisor.programFor(name).timeoutMs,
+    timeoutMs: isRemote(runnable) ? undefined : supervisor.programs.forNewRun(name).timeoutMs,
   };
 }

@@ -217,7 +217,7 @@ export class Runtime {
     this.#checkAccepting();
     const { wait, ...checked } = validate(rerunOptionsSchema, options, "INVALID_OPTION", "rerunTask");
     const origin = await this.#parts.supervisor.storedState(this.#checkId(id));
-    const graph = this.#parts.agents.get(keyOf(this.#parts.supervisor.programOf(origin.created, id)));
+    const graph = this.#parts.agents.get(keyOf(this.#parts.supervisor.programs.of(origin.created, id)));
     const start = rerunOf(origin, task, graph, checked);
     return this.#runOf(this.#router.local.startWith(...start, checked), wait);
   }

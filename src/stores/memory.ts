@@ -148,7 +148,8 @@ class MemoryJournals {
       kept.entries = [];
     }
     // An array that is pushed to takes room to spare, and most journals stay short.
-    if (kept.entries.length < SHORT_JOURNAL) kept.entries = kept.entries.concat(entries);
+    if (kept.entries.length === 0) kept.entries = entries.slice();
+    else if (kept.entries.length < SHORT_JOURNAL) kept.entries = kept.entries.concat(entries);
     else for (const entry of entries) kept.entries.push(entry);
     if (summary) {
       kept.summary = summary;

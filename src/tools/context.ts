@@ -157,6 +157,8 @@ export const { allowChanges, callerOf, hasReadState, idempotentTrialOf, withChan
 
 const childOptionsSchema = z.strictObject({ key: z.string().min(1).max(256).optional() });
 
+type Writable<Fields> = { -readonly [Key in keyof Fields]: Fields[Key] };
+
 type Method = "run" | "spawn" | "sleep" | "receive";
 
 export function nestedRequest(
@@ -226,40 +228,36 @@ export function toolContext(
     const coroutine = Coroutine.of(context, call, abortable);
     return coroutine.ask(() => begin(coroutine));
   };
-  const fields: Omit<ToolContext<unknown>, keyof LazyFields> = {
-    runId,
-    tenantId: created.tenantId,
-    userId: created.userId,
-    sessionId: created.sessionId,
-    scopes: created.scopes?.slice() ?? [],
-    dependencies,
-    userInput,
-    run: (agent, input, options) =>
-      ask("run", (coroutine) =>
-        runNested(coroutine, { ...nestedRequest("run", agent, input, options), options: childOptions(setting) }, seat),
-      ),
-    spawn: (agent, input, options) =>
-      ask("spawn", (coroutine) =>
-        spawnNested(coroutine, nestedRequest("spawn", agent, input, options), idempotencyKeyOf(context.run, call)),
-      ),
-    sleep: (name, until) =>
-      ask("sleep", (coroutine) => coroutine.wait(timerFor(coroutine.reserve(checkName(name, "sleep")), until))),
-    receive: (name: string, options?: unknown) =>
-      ask<never>("receive", (coroutine) =>
-        coroutine.wait(signalFor(checkName(name, "receive"), coroutine.count(`receive ${name}`), options)),
-      ),
-    progress(progress) {
-      const state = context.run.calls.get(call);
-      if (state?.stage.name === "running")
-        context.emit({
-          ...(middleware.progress?.(progress) ?? progress),
-          type: "tool.progress",
-          callId: call,
-          tool: state.tool,
-        });
-    },
+  // One by one: `Object.assign` would take several times as long, in every call.
+  const given = new LazyFields(context, call, abortable, setting) as LazyFields & Writable<ToolContext<unknown>>;
+  given.runId = runId;
+  given.tenantId = created.tenantId;
+  given.userId = created.userId;
+  given.sessionId = created.sessionId;
+  given.scopes = created.scopes?.slice() ?? [];
+  given.dependencies = dependencies;
+  given.userInput = userInput;
+  given.run = (agent, input, options) =>
+    ask("run", (coroutine) =>
+      runNested(coroutine, { ...nestedRequest("run", agent, input, options), options: childOptions(setting) }, seat),
+    );
+  given.spawn = (agent, input, options) =>
+    ask("spawn", (coroutine) =>
+      spawnNested(coroutine, nestedRequest("spawn", agent, input, options), idempotencyKeyOf(context.run, call)),
+    );
+  given.sleep = (name, until) =>
+    ask("sleep", (coroutine) => coroutine.wait(timerFor(coroutine.reserve(checkName(name, "sleep")), until)));
+  given.receive = (name: string, options?: unknown) =>
+    ask<never>("receive", (coroutine) =>
+      coroutine.wait(signalFor(checkName(name, "receive"), coroutine.count(`receive ${name}`), options)),
+    );
+  given.progress = (progress) => {
+    const state = context.run.calls.get(call);
+    if (state?.stage.name !== "running") return;
+    const shown = middleware.progress?.(progress) ?? progress;
+    context.emit({ ...shown, type: "tool.progress", callId: call, tool: state.tool });
   };
-  return Object.assign(new LazyFields(context, call, abortable, setting), fields);
+  return given;
 }
 
 /** What a guard may yet refuse must not get out through a child's text. */

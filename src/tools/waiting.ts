@@ -2,12 +2,10 @@
 
 import { z } from "zod";
 import type { WaitRequest } from "../../actors/index.ts";
-import { codec, fromJson } from "../base/codec.ts";
+import { codec, NO_ARGS } from "../base/codec.ts";
 import * as shapes from "../base/shapes.ts";
 import { describeIssues, validate } from "../base/validate.ts";
 import { lenient } from "./schema.ts";
-
-const NO_ARGS = fromJson("{}");
 
 const untilSchema = z.union([shapes.waitMs, z.date()], "must be a valid Date, or 0 to ten years in milliseconds");
 const receiveOptionsSchema = z.strictObject({

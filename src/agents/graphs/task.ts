@@ -11,7 +11,7 @@ import type {
 } from "../../../actors/index.ts";
 import type { Effect } from "../../../machines/call.ts";
 import { TroupeError } from "../../../machines/error.ts";
-import { codec, fromJson } from "../../base/codec.ts";
+import { codec, NO_ARGS } from "../../base/codec.ts";
 import type { Runnable } from "../../base/runnable.ts";
 import * as shapes from "../../base/shapes.ts";
 import { validate } from "../../base/validate.ts";
@@ -158,9 +158,6 @@ interface TaskFunctions<Input = unknown, Name extends string = string, Results =
   /** As for a tool: with the task's name, this key names one effect for the whole store. */
   once?(slot: TaskSlot<Input, Name, Results>): OnceKey;
 }
-
-/** A task's inputs are in the journal already, and `runtime.inspectTask` shows them. */
-const NO_ARGS = fromJson("{}");
 
 /** The work of a task that is a function. It is one small object, not closures, since a graph may have 100,000. */
 class FunctionWork {

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { type Action, type RunContext, type Trial, WORKFLOW_CALL, type WorkflowWalk } from "../../../actors/index.ts";
 import { TroupeError } from "../../../machines/error.ts";
-import { codec, fromJson } from "../../base/codec.ts";
+import { codec, NO_ARGS } from "../../base/codec.ts";
 import * as shapes from "../../base/shapes.ts";
 import { validate } from "../../base/validate.ts";
 import { type CallSetting, childOptions, nestedRequest, toolContext } from "../../tools/context.ts";
@@ -17,9 +17,6 @@ const stepOptionsSchema = z.strictObject({
   timeoutMs: shapes.durationMs.optional(),
   ...retryFields,
 });
-
-/** A step's inputs are in its closure. */
-const NO_ARGS = fromJson("{}");
 
 /** A step that has ended is not run again, so a later walk would miscount what had been asked for inside it. */
 const OUTSIDE_STEPS = ["run", "spawn", "sleep", "receive", "approve"] as const;

@@ -63,7 +63,7 @@ export class LocalExecutor implements RunExecutor {
   }
 
   start(request: RunRequest): Started {
-    const program = this.#supervisor.programFor(request.agent, request.version);
+    const program = this.#supervisor.programs.forNewRun(request.agent, request.version);
     const [created, refusal] = toCreated(program, request, this.#settings);
     return this.#launch(created, refusal, request);
   }
@@ -87,7 +87,10 @@ export class LocalExecutor implements RunExecutor {
     const old = createdOf(id, entries[0]);
     // A fork keeps its origin's version. A child's is left to a worker that has that, under the present budget.
     const supervisor = this.#supervisor;
-    const program = parent && !supervisor.runs(old) ? supervisor.programFor(old.agent) : supervisor.programOf(old, id);
+    const program =
+      parent && !supervisor.programs.has(old)
+        ? supervisor.programs.forNewRun(old.agent)
+        : supervisor.programs.of(old, id);
     const created: Created = {
       ...old,
       at: Date.now(),
@@ -165,13 +168,11 @@ export class LocalExecutor implements RunExecutor {
     const { sessions } = this.#supervisor;
     // A caller who is told that a turn is stored may send the next from anywhere, so it must have its place by then.
     const accepted = takesTurns(created) ? () => stored().then(async () => void (await sessions.entered(id))) : stored;
-    const started = {
-      id,
-      stored: accepted,
-      settled,
-      events: reader?.queue,
-    };
-    return applyCallerOptions(this, started, request, reader?.follower, this.#supervisor.log);
+    const started = { id, stored: accepted, settled, events: reader?.queue };
+    if (onPending || request.signal || reader)
+      return applyCallerOptions(this, started, request, reader?.follower, this.#supervisor.log);
+    settled.catch(ignore);
+    return started;
   }
 
   async answer({ id, parent }: RunRef, answers: Readonly<Record<string, unknown>>, by?: string): Promise<void> {
@@ -276,7 +277,7 @@ export class LocalExecutor implements RunExecutor {
       if (journal.exists) return journal;
     }
     checkSameRequest(await this.#supervisor.storedState(id), created);
-    await supervisor.take(id, false);
+    await supervisor.claims.take(id, false);
     return undefined;
   }
 
@@ -295,7 +296,7 @@ export class LocalExecutor implements RunExecutor {
   #checkHasModel(state: RunState): void {
     const { id, created } = state;
     const isGraph =
-      isGraphRun(state) || (this.#supervisor.runs(created) && this.#supervisor.programOf(created).isGraph);
+      isGraphRun(state) || (this.#supervisor.programs.has(created) && this.#supervisor.programs.of(created).isGraph);
     if (!isGraph && !created.isWorkflow) return;
     const instead = `Steer one of its \`children\`${isGraph ? "" : ", or send it a signal"}.`;
     const message = `Run "${id}" is of a ${isGraph ? "graph" : "workflow"}, which has no model to read a message. ${instead}`;
@@ -319,6 +320,9 @@ export class LocalExecutor implements RunExecutor {
     throw new TroupeError("INVALID_ANSWER", `${what} is over the maxInputBytes of ${this.#settings.maxInputBytes}.`);
   }
 }
+
+/** A caller who never asks for the result has no use for its failure either. */
+function ignore(): void {}
 
 function shown(state: RunState): Run {
   return toRun(state, presenter);

@@ -44,7 +44,7 @@ export class Router implements RunExecutor, RoutingExecutor {
   }
 
   check(agent: string): void {
-    if (!this.isRemote(agent)) this.#supervisor.programFor(agent);
+    if (!this.isRemote(agent)) this.#supervisor.programs.forNewRun(agent);
   }
 
   start(request: RunRequest): Started {

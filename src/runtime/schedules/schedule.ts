@@ -87,7 +87,7 @@ export class Schedule {
   check(supervisor: Supervisor): void {
     const { name, agent, version } = this;
     try {
-      const program = supervisor.executor.isRemote(agent) ? undefined : supervisor.programFor(agent, version);
+      const program = supervisor.executor.isRemote(agent) ? undefined : supervisor.programs.forNewRun(agent, version);
       if (typeof this.#input === "function") return;
       codec.encode(this.#input, "Its input");
       const refusal = program?.accept(this.#input)?.refusal;

@@ -21,8 +21,8 @@ export class TimeSkipper {
     if (!first) return false;
     this.#skippedMs = Math.max(this.#skippedMs, first.endsAt - Date.now());
     const answer: Entry = { type: "call.answered", id: first.question, answer: codec.encode({}, id), at: Date.now() };
-    await supervisor.visit(id, (journal) =>
-      supervisor.claim(journal, (state) => {
+    await supervisor.journals.visit(id, (journal) =>
+      supervisor.claims.claim(journal, (state) => {
         const isOpen = state.open().some(({ question }) => question.id === first.question);
         const wake = isOpen && onAnswer(state.standing.stage);
         return wake ? [answer, stamp(wake)] : [];
