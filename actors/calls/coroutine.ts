@@ -153,7 +153,8 @@ export class Coroutine {
   wait(request: WaitRequest): Promise<unknown> {
     const slot = new Slot(this.#schedule);
     const waiter = new Waiter(this, this.call, request);
-    if (waiter.hasOtherArgs) {
+    const { hasOtherArgs } = waiter;
+    if (hasOtherArgs) {
       if (this.context instanceof Rehearsal) this.context.changed.push(request.tool);
       // A rehearsal cannot see past a new step, so this is the last guard.
       else withdraw(this.context, [waiter.stored]);
@@ -164,7 +165,7 @@ export class Coroutine {
     // One that has lost a race may hold a signal, which must not be overtaken by the next.
     if (!stored && request.kind === "signal") this.#withdrawIdle((other) => other.tool === request.tool);
     // Its time runs from now, whenever it comes to be awaited.
-    if (!stored || request.kind === "approval") waiter.put();
+    if (!stored || hasOtherArgs) waiter.put();
     this.#schedule();
     return slot.promise;
   }
@@ -286,7 +287,7 @@ export class Coroutine {
     for (const [waiter, { promise }] of this.#waiters) if (promise.isAwaited) waiter.put();
   }
 
-  /** A signal that was meant for a wait which is withdrawn goes back to the queue. A person's question stays. */
+  /** A signal that was meant for a wait which is withdrawn goes back to the queue. A person's question stays until the pause. */
   #withdrawIdle(isConcerned: (request: WaitRequest) => boolean): void {
     const idle = [...this.#waiters].filter(
       ([{ request }, { promise }]) => request.kind !== "approval" && isConcerned(request) && !promise.isAwaited,
@@ -299,9 +300,12 @@ export class Coroutine {
 
   #suspend(): void {
     const { context, call } = this;
-    // A deploy may have taken waits out of the code. An approval that has been given is kept, in case it comes back.
-    const reached = new Set(Array.from(this.#waiters.keys(), ({ stored }) => stored));
-    const left = [...(context.run.waits.of(call) ?? [])].filter((wait) => !reached.has(wait));
+    // A deploy may have taken waits out of the code, and an approval may have lost a race. One that has been given is
+    // kept, in case the code comes back to it.
+    const wanted = new Set(
+      [...this.#waiters].flatMap(([{ stored }, { promise }]) => (promise.hasLost ? [] : [stored])),
+    );
+    const left = [...(context.run.waits.of(call) ?? [])].filter((wait) => !wanted.has(wait));
     withdraw(
       context,
       left.filter(({ question, asked }) => question.kind !== "approval" || asked?.answer === undefined),

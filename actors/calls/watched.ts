@@ -1,18 +1,21 @@
 type Callback = ((value: never) => unknown) | null | undefined;
 
-/** The resolving functions that have been called. `Promise.race` gives the same ones to all of its rivals. */
-const spent = new WeakSet<object>();
+/** Marks a resolving function that has been called. `Promise.race` gives the same ones to all of its rivals. */
+const SPENT = Symbol("spent");
 
-function isResolver(callback: Callback): callback is NonNullable<Callback> {
-  return callback?.name === "" && Function.prototype.toString.call(callback).endsWith("{ [native code] }");
+type Resolver = NonNullable<Callback> & { [SPENT]?: true };
+
+function resolverIn(callback: Callback): Resolver | undefined {
+  const isNative = callback?.name === "" && Function.prototype.toString.call(callback).endsWith("{ [native code] }");
+  return isNative ? callback : undefined;
 }
 
-function spending<Given extends Callback>(callback: Given): Given {
-  if (!isResolver(callback)) return callback;
-  return ((value: never) => {
-    spent.add(callback);
-    return callback(value);
-  }) as Given;
+function spending(resolver: Resolver | undefined): Callback {
+  if (!resolver) return undefined;
+  return (value) => {
+    resolver[SPENT] = true;
+    return resolver(value);
+  };
 }
 
 /**
@@ -34,7 +37,7 @@ export class Watched<Value> extends Promise<Value> {
   /** Those that no `then` has followed are `await`s. */
   #reads = 0;
   #isObserved = false;
-  #listeners: (() => boolean)[] = [];
+  #listeners: (() => boolean)[] | undefined;
   readonly #onObserved: () => void;
 
   constructor(executor: ConstructorParameters<typeof Promise<Value>>[0], onObserved: () => void) {
@@ -43,7 +46,12 @@ export class Watched<Value> extends Promise<Value> {
   }
 
   get isAwaited(): boolean {
-    return this.#reads > 0 || this.#listeners.some((isListening) => isListening());
+    return this.#reads > 0 || this.#listeners?.some((isListening) => isListening()) === true;
+  }
+
+  /** Code has waited for it, and has gone on without it. */
+  get hasLost(): boolean {
+    return this.#isObserved && !this.isAwaited;
   }
 
   /** A failure that nobody awaits must not end the process. */
@@ -57,15 +65,24 @@ export class Watched<Value> extends Promise<Value> {
     onRejected?: ((reason: unknown) => Rejected | PromiseLike<Rejected>) | null,
   ): Promise<Fulfilled | Rejected> {
     const reads = this.#reads;
-    const next = super.then(spending(onFulfilled), spending(onRejected));
+    const [resolve, reject] = [resolverIn(onFulfilled), resolverIn(onRejected)];
+    const next = super.then(
+      (spending(resolve) as typeof onFulfilled) ?? onFulfilled,
+      (spending(reject) as typeof onRejected) ?? onRejected,
+    );
     this.#reads = Math.max(reads - 1, 0);
-    if (isResolver(onFulfilled)) {
-      this.#listeners.push(() => !spent.has(onFulfilled) && !(onRejected && spent.has(onRejected)));
+    if (resolve) {
+      this.#listen(() => !resolve[SPENT] && !reject?.[SPENT]);
       return next;
     }
-    const derived = new Watched<Fulfilled | Rejected>((resolve) => resolve(next), this.#onObserved);
-    this.#listeners.push(() => (derived.#isObserved ? derived.isAwaited : Boolean(onFulfilled)));
+    const derived = new Watched<Fulfilled | Rejected>((follow) => follow(next), this.#onObserved);
+    this.#listen(() => (derived.#isObserved ? derived.isAwaited : Boolean(onFulfilled)));
     return derived;
+  }
+
+  #listen(isListening: () => boolean): void {
+    if (this.#listeners) this.#listeners.push(isListening);
+    else this.#listeners = [isListening];
   }
 
   #observe(): void {

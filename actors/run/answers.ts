@@ -39,9 +39,11 @@ export function answer(
     if (!parent || supervisor.programs.has(journal.state.created)) await check(supervisor, journal.state, answers);
     const changes = (latest: RunState): Entry[] => {
       const at = Date.now();
-      const entries = newAnswers(latest, answers, supervisor.codec).map(
-        ([{ question }, given]): Entry => ({ type: "call.answered", id: question.id, answer: given, at, by }),
-      );
+      const entries = newAnswers(latest, answers, supervisor.codec).map(([{ question }, given]): Entry => {
+        if (!parent && (question.expiresAt ?? at) < at)
+          throw new TroupeError("WAIT_EXPIRED", `"${question.id}" of run "${id}" has expired, and takes no answer.`);
+        return { type: "call.answered", id: question.id, answer: given, at, by };
+      });
       const wake = entries.length > 0 && onAnswer(latest.standing.stage);
       return wake ? [...entries, stamp(wake)] : entries;
     };

@@ -3,10 +3,12 @@ import { onCancel } from "../../machines/handlers.ts";
 import type { Ending } from "../../machines/run.ts";
 import { refTo, reportOn } from "../children/children.ts";
 import { doubtOpenEffects } from "../effects/doubts.ts";
+import { nextWakeAt } from "../journal/due-answers.ts";
 import { type Encoded, type Entry, stamp, type TransitionEntry } from "../journal/entries.ts";
 import type { Child } from "../journal/family.ts";
 import type { Journal } from "../journal/journal.ts";
 import type { RunState } from "../journal/run-state.ts";
+import { WORKFLOW_CALL } from "../journal/task-view.ts";
 import type { Host } from "../steps/host.ts";
 import { cutOffCalls } from "../steps/spending.ts";
 
@@ -63,9 +65,15 @@ export async function expireWait(journal: Journal, host: Host): Promise<void> {
 
 function expiry(state: RunState): Entry[] {
   const question = state.firstToExpire();
-  if (!question || question.expiresAt > Date.now()) return [];
+  if (!question || question.expiresAt > Date.now() || mayHaveLostRace(state, question)) return [];
   const message = `Nobody answered the ${question.kind} for "${question.tool}" by ${new Date(question.expiresAt).toISOString()}.`;
   return beginEnding(state, stamp(onCancel({ code: "WAIT_EXPIRED", message })));
+}
+
+/** Only a workflow's code can tell whether it still waits for an approval, and it does so when it next pauses. */
+function mayHaveLostRace(state: RunState, { id, expiresAt }: { id: string; expiresAt: number }): boolean {
+  if (!id.includes(`${WORKFLOW_CALL}:approval:`)) return false;
+  return state.standing.stage.name !== "PAUSED" || nextWakeAt(state) < expiresAt;
 }
 
 export function runEnded(state: RunState, consequence: string): TroupeError {

@@ -68,6 +68,20 @@ describe("over HTTP", () => {
   });
 });
 
+test("under the command line a task reaches the file's other exports, whatever is wrong with those it does not use", async () => {
+  const { troupe } = project({
+    "flow.mjs": `
+import { agent, graph, remoteAgent } from "troupe";
+import { scriptedModel } from "troupe/testing";
+export const clerk = agent({ name: "clerk", model: scriptedModel(["Noted."]) });
+export const keyless = agent({ name: "keyless", model: "groq/none" });
+export const far = remoteAgent({ name: "far" });
+const execute = async (_, context) => (await context.run(clerk, "Ordered.")).output;
+export default graph({ name: "flow", tasks: { note: { execute } }, merge: ({ note }) => note });`,
+  });
+  expect(await troupe("run", "flow.mjs", "Go")).toMatchObject({ code: 0, stdout: "Noted.\n" });
+});
+
 test("the command line runs a workflow, says what it waits for, and signals it", async () => {
   const { troupe, shell } = project({
     "order.mjs": `

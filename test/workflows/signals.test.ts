@@ -1,7 +1,7 @@
 import { setTimeout as delay } from "node:timers/promises";
 import fc from "fast-check";
 import { graph, sqliteStore, workflow } from "troupe";
-import { expect, test, vi } from "vitest";
+import { describe, expect, test, vi } from "vitest";
 import { z } from "zod";
 import { DAY, ended, pausedOn, skipTime, waitsOf } from "../support/workflows.ts";
 import { collect, scratchStorePath, start } from "../support/world.ts";
@@ -87,6 +87,61 @@ test.each([
     expect((await ended(await start({ store, agents }), id)).output).toBe(winner);
   },
 );
+
+describe.each([
+  ["a root", (run) => [flow(run)]],
+  ["a child", (run) => [flow(async (_, context) => (await context.run("inner", {})).output), flow(run, "inner")]],
+])("an approval in %s", (_, agentsFor) => {
+  const racing = agentsFor(async (_, context) => {
+    await Promise.race([context.approve("ship", {}, { expiresAfterMs: 2 * DAY }), context.sleep("limit", DAY)]);
+    await context.receive("a");
+    return (await context.receive("b")).data;
+  });
+
+  async function pausedFor(days, agents) {
+    const path = scratchStorePath();
+    const first = await start({ agents, store: sqliteStore(path) });
+    const { id, pending } = await first.run("flow", {});
+    await first.close();
+    skipTime(days * DAY);
+    const runtime = await start({ agents, store: sqliteStore(path) });
+    return { runtime, id, approval: pending.find(({ kind }) => kind === "approval").id };
+  }
+
+  test.each([1.5, 3])(
+    "that has lost a race is withdrawn and cancels nothing, when a worker comes after %d days",
+    async (days) => {
+      const { runtime, id, approval } = await pausedFor(days, racing);
+      await pausedOn(runtime, id, ["signal a"]);
+      skipTime(2 * DAY);
+      await runtime.signal(id, "a");
+      await pausedOn(runtime, id, ["signal b"]);
+      await expect(runtime.resume(id, { [approval]: { approve: true } })).rejects.toThrow(approval);
+      await runtime.signal(id, "b", "done");
+      expect(await ended(runtime, id)).toMatchObject({ status: "SUCCEEDED", output: "done" });
+    },
+  );
+
+  const reminding = agentsFor(async (_, context) => {
+    const approval = context.approve("ship", {}, { expiresAfterMs: 2 * DAY });
+    for (let day = 1; !(await Promise.race([approval, context.sleep(`day ${day}`, DAY)])); day++)
+      await context.step(`remind ${day}`, () => delay(2));
+    return "shipped";
+  });
+
+  test("that is raced again keeps its id", async () => {
+    const { runtime, id, approval } = await pausedFor(1.5, reminding);
+    await pausedOn(runtime, id, ["approval ship", "timer day 2"]);
+    await runtime.resume(id, { [approval]: { approve: true } });
+    expect(await ended(runtime, id)).toMatchObject({ output: "shipped" });
+  });
+
+  test("that is raced again still expires", async () => {
+    const { runtime, id, approval } = await pausedFor(3, reminding);
+    await expect(runtime.resume(id, { [approval]: { approve: true } })).rejects.toThrow(/expired|WAIT_EXPIRED/);
+    expect(await ended(runtime, id)).toMatchObject({ status: "CANCELLED", error: { code: "WAIT_EXPIRED" } });
+  });
+});
 
 test("a loop that races each receive against a timer gets every signal once, in order", async () => {
   const looping = flow(async ({ count }, context) => {

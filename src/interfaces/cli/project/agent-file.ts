@@ -30,11 +30,8 @@ export async function loadVersions(file: string, name?: string): Promise<Runnabl
   throw new TroupeError("INVALID_OPTION", `${file} exports several agents: ${names}. Choose one with --agent NAME.`);
 }
 
-/** The file's other agents, if these can reach a workflow, whose code alone knows which of them it runs. */
+/** The file's other agents. Any workflow, task or tool may run one, and only its code knows which. */
 export async function loadCompanions(file: string, chosen: readonly Runnable[]): Promise<Runnable[]> {
-  const reached = new Set(chosen);
-  for (const agent of reached) for (const callee of agent.callees()) reached.add(callee);
-  if (![...reached].some(({ kind }) => kind === "workflow")) return [];
   return (await loadAgents(file)).filter((agent) => !chosen.includes(agent));
 }
 

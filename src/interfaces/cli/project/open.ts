@@ -4,7 +4,7 @@ import { TroupeError } from "../../../../machines/error.ts";
 import type { Runnable } from "../../../base/runnable.ts";
 import { resolveSettings } from "../../../base/settings.ts";
 import { chosenModel } from "../../../models/providers/resolve.ts";
-import { isAgent, register } from "../../../runtime/registry.ts";
+import { isAgent, isRemote, register } from "../../../runtime/registry.ts";
 import { createRuntime, type Runtime } from "../../../runtime/runtime.ts";
 import { sqliteStore } from "../../../stores/sqlite/store.ts";
 import { note } from "../terminal/output.ts";
@@ -86,17 +86,29 @@ export async function withRuntime<Result>(
   }
 }
 
-/** All that a run of the chosen agent needs from its file, with their models checked. */
+/**
+ * All that a run of the chosen agent may need from its file, with their models checked. A workflow is taken to need
+ * all of it. A tool or a task seldom starts a run, so for those an agent that could not run here is left out.
+ */
 export async function agentsFor(
   file: string,
   chosen: readonly Runnable[],
   model: string | undefined,
   flags: StoreFlags,
 ): Promise<Runnable[]> {
-  const companions = await loadCompanions(file, chosen);
   for (const agent of chosen) checkModel(agent, model, flags);
-  for (const agent of companions) checkModel(agent, undefined, flags);
-  return [...chosen, ...companions];
+  const needsAll = [...register(chosen).values()].some(({ kind }) => kind === "workflow");
+  const agents = [...chosen];
+  for (const companion of await loadCompanions(file, chosen)) {
+    try {
+      checkModel(companion, undefined, flags);
+      const isReachable = flags.nats !== undefined || ![...register([...agents, companion]).values()].some(isRemote);
+      if (needsAll || isReachable) agents.push(companion);
+    } catch (error) {
+      if (needsAll) throw error;
+    }
+  }
+  return agents;
 }
 
 /** Opens the store to work on one stored run, without taking it over or creating a store. It only reads, unless `flags` says otherwise. */
