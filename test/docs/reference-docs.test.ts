@@ -1,5 +1,6 @@
 import { readFileSync } from "node:fs";
 import { agent } from "troupe";
+import { createApp } from "troupe/server";
 import { scriptedModel } from "troupe/testing";
 import { expect, test } from "vitest";
 import { runOptionsSchema } from "../../src/runtime/executor/run-options.ts";
@@ -55,6 +56,22 @@ test("docs/reference/cli.md lists every command, and no other", () => {
   const commands = namesIn(read("src/interfaces/cli/program.ts"), /(?<=^ {2}\w*[cC]ommand\(\s*")[a-z]+/gm);
   expect(commands).toContain("run");
   expect(namesIn(read("docs/reference/cli.md"), /(?<=`troupe )[a-z]+/g)).toEqual(commands);
+});
+
+test("every HTTP route is in docs/reference/http.md or docs/chat.md", async () => {
+  const app = createApp(await start(), { token: "secret" });
+  const pages = read("docs/reference/http.md") + read("docs/chat.md");
+  const routes = app.routes.filter(({ method, path }) => method !== "ALL" && path.startsWith("/v1/"));
+  expect(routes.length).toBeGreaterThan(20);
+  const names = routes.map(({ method, path }) => `${method} ${path}`);
+  expect(names.filter((name) => !new RegExp(`\`${name}[?\`]`).test(pages))).toEqual([]);
+});
+
+test("docs/reference/tools.md names every option of a tool, and all of its context", () => {
+  const members = ["ToolOptions", "ToolContext"].flatMap((name) => membersOf("src/tools/tool.ts", name));
+  const named = namesIn(read("docs/reference/tools.md"), /(?<=`)\w+/g);
+  expect(members).toContain("idempotencyKey");
+  expect(members.filter((name) => !named.includes(name))).toEqual([]);
 });
 
 test("docs/reference/stores.md explains every member of a store's connection", () => {
