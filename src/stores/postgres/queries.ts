@@ -34,13 +34,19 @@ export async function listIds(database: Database, query: RunQuery): Promise<IdPa
 async function search(database: Database, query: RunQuery, words: readonly string[]): Promise<IdPage> {
   const hasWords = (sql: Sql): string => `(list @> ${sql.bind(words)}::text[] OR list @> '{${ANY_WORD}}')`;
   const { sort } = directionOf(query);
-  const nearest = await select<Row>(database, (sql) => {
+  const nearest = await select<[...Row, isMatch: string, isLast: string]>(database, (sql) => {
+    const order = `ORDER BY created_at ${sort}, key ${sort}`;
     const runs = `SELECT * FROM ${sql.prefix}runs ${pageClauses({ ...query, limit: NEAREST }, sql)}`;
-    return `SELECT ${ID} FROM (${runs}) runs WHERE (SELECT ${hasWords(sql)} FROM ${sql.prefix}words WHERE run = key)
-      ORDER BY created_at ${sort}, key ${sort} LIMIT ${sql.bind(query.limit + 1)}`;
+    const tried = `SELECT *, (SELECT ${hasWords(sql)} FROM ${sql.prefix}words WHERE run = key) AS is_match,
+      row_number() OVER (${order} ROWS UNBOUNDED PRECEDING) > ${NEAREST} AS is_last FROM (${runs}) runs`;
+    return `SELECT ${ID}, is_match, is_last FROM (${tried} OFFSET 0) tried WHERE is_match OR is_last
+      ${order} LIMIT ${sql.bind(query.limit + 1)}`;
   });
-  // The last begins the next page. A word that is found twice so near is likely to be found as soon again.
-  if (nearest.length > 1) return toIdPage(nearest, nearest.length - 1);
+  const matches = nearest.filter(([, , isMatch]) => isMatch === "t").map(([id, key]): Row => [id, key]);
+  const [, cursor, , isLast] = nearest.at(-1) ?? [];
+  if (isLast !== "t" || matches.length > query.limit) return toIdPage(matches, query.limit);
+  // A word that is found twice so near is likely to be found as soon again.
+  if (matches.length > 1) return { ids: matches.map(([id]) => id), cursor };
   const indexed = await select<Row>(database, (sql) => {
     const found = `SELECT run FROM ${sql.prefix}words WHERE ${hasWords(sql)}`;
     return `WITH found AS MATERIALIZED (${found})

@@ -42,6 +42,8 @@ const MIGRATIONS: readonly string[] = [
    CREATE INDEX runs_by_user ON runs (user_id, kind, created_at, key) WHERE user_id IS NOT NULL;
    CREATE INDEX runs_by_tenant ON runs (tenant_id, kind, created_at, key) WHERE tenant_id IS NOT NULL;
    CREATE INDEX runs_by_session ON runs (session_id, user_id, created_at, key) WHERE session_id IS NOT NULL;
+   CREATE INDEX runs_turns ON runs (user_id, created_at, key) WHERE session_id IS NOT NULL;
+   CREATE STATISTICS runs_of_users (dependencies) ON user_id, tenant_id FROM runs;
    CREATE INDEX runs_waiting ON runs (created_at, key) WHERE is_waiting = 1;
    CREATE TABLE words (run bigint PRIMARY KEY, list text[] COLLATE "C" NOT NULL);
    CREATE INDEX words_by_word ON words USING gin (list) WITH (gin_pending_list_limit = 256);
