@@ -1,5 +1,7 @@
-import { useEffect, useState } from "preact/hooks";
+import { createContext } from "preact";
+import { useContext, useEffect, useState } from "preact/hooks";
 import type { Run } from "../actors/index.ts";
+import type { Caller } from "../src/interfaces/server/http/access.ts";
 import type { AgentInfo } from "../src/runtime/registry.ts";
 import { type ApiError, get, runPath } from "./api.ts";
 import { isActive } from "./format.ts";
@@ -7,7 +9,7 @@ import { isActive } from "./format.ts";
 /** Runs change in other processes too, so views ask again rather than listen to this one. */
 export const POLL_MS = 1000;
 
-/** After a slow read, a view rests this many times as long, so that it cannot keep the server busy. */
+/** After a slow read, a view that polls each second rests this many times as long, so that it cannot keep the server busy. */
 const REST_FACTOR = 4;
 
 export interface Loaded<Data> {
@@ -40,7 +42,7 @@ export function useLoad<Data>(
         await load(key).then(
           (data) => {
             isDone = isFinal(data);
-            restMs = (performance.now() - start) * REST_FACTOR;
+            restMs = (performance.now() - start) * REST_FACTOR * (everyMs / POLL_MS);
             if (isCurrent) setState({ key, data });
           },
           (error) => isCurrent && setState((old) => ({ key, data: old.key === key ? old.data : undefined, error })),
@@ -100,9 +102,23 @@ export function useAgents(): Loaded<{ agents: AgentInfo[] }> {
   return useGet("agents", 0);
 }
 
-/** Only the holder of the server's token is told its load. */
-export function useIsOperator(): boolean {
-  return useGet<{ load?: object }>("status", 0).data?.load !== undefined;
+/** A graph and a workflow have no model, and so no conversation. An agent that the server lacks is judged by its run. */
+export function useHasModel(run: Run): boolean {
+  const kind = useAgents().data?.agents.find(({ name }) => name === run.agent)?.kind;
+  return kind === undefined ? !run.tasks : kind !== "graph" && kind !== "workflow";
+}
+
+export const CallerContext = createContext<Caller | undefined>(undefined);
+
+/** No page is drawn before the caller is known, so that none offers what would be refused. */
+export function useCaller(): Caller {
+  return useContext(CallerContext) as Caller;
+}
+
+/** An approver sees what waits in another's run, and nothing else of it. */
+export function useOwns({ userId }: Run): boolean {
+  const caller = useCaller();
+  return caller.isOperator || caller.userId === userId;
 }
 
 export function useRoute(): { parts: string[]; query: URLSearchParams } {

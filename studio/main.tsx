@@ -1,7 +1,10 @@
 import { type JSX, render } from "preact";
+import type { Caller } from "../src/interfaces/server/http/access.ts";
 import { signIn, takeTokenFromLink } from "./api.ts";
-import { useRoute, useTitle } from "./hooks.ts";
-import { Empty } from "./parts/basics.tsx";
+import { count } from "./format.ts";
+import { CallerContext, type Loaded, useGet, useRoute, useTitle } from "./hooks.ts";
+import { Empty, Problem } from "./parts/basics.tsx";
+import type { OpenQuestion } from "./parts/questions.tsx";
 import { Board } from "./views/board.tsx";
 import { Chat } from "./views/chat.tsx";
 import { Inbox, useWaiting } from "./views/inbox.tsx";
@@ -31,17 +34,16 @@ function onKey(event: KeyboardEvent): void {
 }
 
 function App({ refusal }: { refusal?: Error }): JSX.Element {
-  const {
-    parts: [page = "", id],
-    query,
-  } = useRoute();
+  const { parts, query } = useRoute();
+  const [page = ""] = parts;
+  const caller = useGet<Caller>("me", 0);
   const waiting = useWaiting(page === "inbox");
   useTitle(page === "runs" ? undefined : (PAGES.find(({ path }) => path === page)?.title ?? "No such page"));
-  if (waiting.error?.code === "UNAUTHENTICATED") return <SignIn refusal={refusal} onToken={waiting.reload} />;
+  if ((waiting.error ?? caller.error)?.code === "UNAUTHENTICATED") return <SignIn refusal={refusal} />;
 
-  const count = waiting.data?.length ?? 0;
+  const open = waiting.data?.length ?? 0;
   return (
-    <>
+    <CallerContext.Provider value={caller.data}>
       <header class="top">
         <a class="brand" href="#/">
           Troupe <span>Studio</span>
@@ -55,29 +57,27 @@ function App({ refusal }: { refusal?: Error }): JSX.Element {
               title={`Press ${key}`}
             >
               {title}
-              {path === "inbox" && count > 0 && <span class="count">{count.toLocaleString("en")}</span>}
+              {path === "inbox" && open > 0 && <span class="count">{count(open)}</span>}
             </a>
           ))}
         </nav>
+        <span class="caller muted">{caller.data && (caller.data.userId ?? "operator")}</span>
       </header>
-      <main>
-        {page === "" ? (
-          <Board query={query} />
-        ) : page === "runs" && id ? (
-          <RunPage key={id} id={id} />
-        ) : page === "inbox" ? (
-          <Inbox waiting={waiting} />
-        ) : page === "chat" ? (
-          <Chat query={query} />
-        ) : page === "overview" ? (
-          <Overview />
-        ) : (
-          <Empty title="There is no such page">
-            <a href="#/">Go to the runs</a>
-          </Empty>
-        )}
-      </main>
-    </>
+      <main>{caller.data ? pageAt(parts, query, waiting) : <Problem error={caller.error} />}</main>
+    </CallerContext.Provider>
+  );
+}
+
+function pageAt([page = "", id]: string[], query: URLSearchParams, waiting: Loaded<OpenQuestion[]>): JSX.Element {
+  if (page === "") return <Board query={query} />;
+  if (page === "runs" && id) return <RunPage key={id} id={id} />;
+  if (page === "inbox") return <Inbox waiting={waiting} />;
+  if (page === "chat") return <Chat query={query} />;
+  if (page === "overview") return <Overview />;
+  return (
+    <Empty title="There is no such page">
+      <a href="#/">Go to the runs</a>
+    </Empty>
   );
 }
 

@@ -1,11 +1,23 @@
 import type { ComponentChildren, JSX } from "preact";
-import { plainly, textOf } from "../format.ts";
+import type { Run } from "../../actors/index.ts";
+import { count, exactly, plainly, textOf, when } from "../format.ts";
 
 /** More than this of one value is shown only on request. */
 const MAX_SHOWN_CHARS = 2000;
 
+/** How much of a run's input is shown beside its question. */
+const REQUEST_CHARS = 300;
+
 export function Status({ status }: { status: string }): JSX.Element {
   return <span class={`status ${status.toLowerCase()}`}>{status.toLowerCase()}</span>;
+}
+
+export function Time({ iso }: { iso: string }): JSX.Element {
+  return (
+    <time dateTime={iso} title={exactly(iso)}>
+      {when(iso)}
+    </time>
+  );
 }
 
 export function Panel({
@@ -67,7 +79,7 @@ export function Value({ value, code = typeof value !== "string", whole }: ValueP
       {text.slice(0, end)}
       {text.length > end && (
         <details>
-          <summary>{(text.length - end).toLocaleString("en")} more characters</summary>
+          <summary>{count(text.length - end)} more characters</summary>
           {text.slice(end)}
         </details>
       )}
@@ -78,6 +90,11 @@ export function Value({ value, code = typeof value !== "string", whole }: ValueP
 /** These invisible characters could show an amount's digits in another order. */
 function spellDirections(text: string): string {
   return text.replace(/\p{Bidi_Control}/gu, (mark) => `\\u${mark.charCodeAt(0).toString(16).padStart(4, "0")}`);
+}
+
+export function Request({ run: { input } }: { run: Run }): JSX.Element | null {
+  const text = textOf(input);
+  return text ? <p class="request">{text.length > REQUEST_CHARS ? `${text.slice(0, REQUEST_CHARS)}…` : text}</p> : null;
 }
 
 export function Facts({ facts }: { facts: Record<string, ComponentChildren> }): JSX.Element {

@@ -1,24 +1,57 @@
-import type { JSX } from "preact";
+import type { ComponentChildren, JSX } from "preact";
 import { useState } from "preact/hooks";
-import type { Message } from "../../src/models/model.ts";
-import { Status, Value } from "./basics.tsx";
+import type { Message, ToolCall } from "../../src/models/model.ts";
+import { Facts, Status, Value } from "./basics.tsx";
 
 /** How many of the latest messages are shown at first. */
 const PAGE = 200;
 
-const SPEAKERS = { user: "User", assistant: "Agent", output: "Output" };
+const SPEAKERS = { user: "User", assistant: "Agent", output: "Output", refused: "Refused", input: "Input" };
 
-export function Bubble({ who, value }: { who: keyof typeof SPEAKERS; value: unknown }): JSX.Element {
+interface BubbleProps {
+  readonly who: keyof typeof SPEAKERS;
+  readonly value: unknown;
+  readonly children?: ComponentChildren;
+}
+
+export function Bubble({ who, value, children }: BubbleProps): JSX.Element {
   return (
     <div class={`message ${who}`}>
       <span class="who">{SPEAKERS[who]}</span>
-      <Value value={value} />
+      {value !== "" && <Value value={value} />}
+      {children}
     </div>
   );
 }
 
+function Call({ call, next }: { call: ToolCall; next: Message | undefined }): JSX.Element {
+  const result = next?.role === "tool" ? next : undefined;
+  return (
+    <details class={result?.isError ? "call failed" : "call"}>
+      <summary>
+        <code>{call.name}</code>
+        {result?.isError && <Status status="failed" />}
+        <span class="code muted">{call.arguments.slice(0, 200)}</span>
+      </summary>
+      <Facts
+        facts={{
+          Arguments: <Value value={call.arguments} code />,
+          Result: result && <Value value={result.content} code />,
+        }}
+      />
+    </details>
+  );
+}
+
+interface Props {
+  readonly messages: readonly Message[];
+  readonly liveText: string;
+  /** No answer among them matched the agent's schema. */
+  readonly wasRefused?: boolean;
+}
+
 /** Each call is shown with its result, which follows it among the messages. */
-export function Conversation({ messages, liveText }: { messages: readonly Message[]; liveText: string }): JSX.Element {
+export function Conversation({ messages, liveText, wasRefused }: Props): JSX.Element {
   const [shown, setShown] = useState(PAGE);
   const first = Math.max(messages.length - shown, 0);
   return (
@@ -34,25 +67,14 @@ export function Conversation({ messages, liveText }: { messages: readonly Messag
           typeof message.content === "string"
             ? message.content
             : message.content.map((part) => (part.type === "text" ? part.text : "[attachment]")).join("\n");
+        const calls = (message.role === "assistant" && message.toolCalls) || [];
+        const isRefused = wasRefused && message.role === "assistant" && calls.length === 0;
         return (
-          <div key={index}>
-            {text && <Bubble who={message.role} value={text} />}
-            {message.role === "assistant" &&
-              message.toolCalls?.map((call, place) => {
-                const result = messages[index + 1 + place];
-                return (
-                  <details key={call.id} class={result?.role === "tool" && result.isError ? "call failed" : "call"}>
-                    <summary>
-                      <code>{call.name}</code>
-                      {result?.role === "tool" && result.isError && <Status status="failed" />}
-                      <span class="code muted">{call.arguments.slice(0, 200)}</span>
-                    </summary>
-                    <Value value={call.arguments} code />
-                    {result?.role === "tool" && <Value value={result.content} code />}
-                  </details>
-                );
-              })}
-          </div>
+          <Bubble key={index} who={isRefused ? "refused" : message.role} value={text}>
+            {calls.map((call, place) => (
+              <Call key={call.id} call={call} next={messages[index + 1 + place]} />
+            ))}
+          </Bubble>
         );
       })}
       {liveText && <Bubble who="assistant" value={liveText} />}

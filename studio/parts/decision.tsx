@@ -1,133 +1,126 @@
 import type { JSX } from "preact";
-import type { Pending, Run, RunEvent } from "../../actors/index.ts";
-import { get, readEvents, runPath } from "../api.ts";
-import { isActive, linkTo, plainly, textOf } from "../format.ts";
-import { POLL_MS, useLoad } from "../hooks.ts";
-import { Value } from "./basics.tsx";
+import { useRef } from "preact/hooks";
+import type { Pending, Run } from "../../actors/index.ts";
+import type { Decisions } from "../../src/interfaces/server/http/access.ts";
+import type { Decision } from "../../src/runtime/queries/decisions.ts";
+import { get, runPath } from "../api.ts";
+import { isActive, linkTo, plainly, textOf, whose } from "../format.ts";
+import { POLL_MS, useLoad, usePartOf } from "../hooks.ts";
+import { Panel, Problem, Request, Time, Value } from "./basics.tsx";
 
-/** A busy run's events have no end, so they are read for this long, by when the stored ones have come. */
-const CATCH_UP_MS = 500;
+/** How many of a run's latest decisions are listed. */
+const MAX_LISTED = 100;
 
-type Given = Partial<Record<"approve" | "args" | "reason" | "values" | "result" | "error" | "retry", unknown>>;
+const VERBS: Record<NonNullable<Decision["verdict"]>, string> = {
+  approved: "Approved",
+  edited: "Approved with changes",
+  rejected: "Rejected",
+  retried: "Ordered to run again",
+  filled: "Filled in",
+  done: "Reported as done",
+  not_done: "Reported as not done",
+};
 
-interface Story {
-  readonly decision: string;
-  readonly args?: unknown;
-  readonly outcome?: string;
-  readonly tone?: "succeeded" | "failed";
-  readonly isOver: boolean;
+type Standing = Omit<Decisions, "decisions">;
+
+/** Whether the call was to be made after this answer. */
+function goesAhead({ verdict }: Decision): boolean {
+  return verdict !== undefined && !["rejected", "done", "not_done"].includes(verdict);
 }
 
-/** One at a time, so that many notes take one connection between them. */
-let reading: Promise<unknown> = Promise.resolve();
-
-function storedEvents(run: Run): Promise<RunEvent[]> {
-  const read = async (): Promise<RunEvent[]> => {
-    const events: RunEvent[] = [];
-    const isBusy = isActive(run) && run.status !== "PAUSED";
-    const signal = AbortSignal.timeout(isBusy ? CATCH_UP_MS : CATCH_UP_MS * 20);
-    await readEvents(run.id, signal, (event) => events.push(event)).catch((error) => {
-      if (!isBusy || !signal.aborted) throw error;
-    });
-    return events;
-  };
-  const events = reading.then(read, read);
-  reading = events;
-  return events;
+function endingOf({ status, error }: Standing): string {
+  return error?.message ? plainly(error.message) : `The run ended as ${status.toLowerCase()} (${error?.code}).`;
 }
 
-function verbOf({ approve, args, reason, values, error, retry }: Given): string {
-  if (approve === true) return args === undefined ? "Approved" : "Approved with changes";
-  if (approve === false) return reason ? `Rejected (${reason})` : "Rejected";
-  if (retry) return "Ordered to run again";
-  if (values) return "Filled in";
-  return error === undefined ? "Given a result" : "Reported as not done";
+function sequelOf(decision: Decision, run: Standing): [text: string, tone?: string] {
+  const { verdict, outcome, result } = decision;
+  const told = result === undefined ? "." : `: ${textOf(result)}`;
+  if (!verdict) return run.error ? [endingOf(run), "failed"] : [""];
+  if (!goesAhead(decision)) return [""];
+  if (outcome === "succeeded") return [`Then it succeeded${told}`, outcome];
+  if (outcome === "failed") return [`Then it failed${told}`, outcome];
+  if (outcome === "unknown") return [`Then it may or may not have happened${told}`, "failed"];
+  if (run.error) return [`Then the run stopped. ${endingOf(run)}`, "failed"];
+  if (run.status === "PAUSED") return ["The run went on, and has paused again."];
+  return [isActive(run) ? "The run is going on…" : ""];
 }
 
-function storyOf(item: Pending, run: Run, events: readonly RunEvent[]): Story {
-  const isOver = !isActive(run);
-  const ending = run.error && plainly(run.error.message);
-  const answers = events
-    .filter((event) => event.type === "tool.answered")
-    .filter(({ pendingId }) => pendingId === item.id);
-  const [answered] = answers;
-  if (!answered)
-    return isOver
-      ? { decision: "Not answered.", outcome: ending, tone: "failed", isOver }
-      : { decision: "No longer waiting.", isOver: run.status === "PAUSED" };
+interface StoryProps {
+  readonly decision: Decision;
+  readonly run: Standing;
+  /** The run, where the page is not its own. */
+  readonly from?: Run | undefined;
+}
 
-  const answer = answered.answer as Given;
-  // A child tells of the answer too, but only its root knows who gave it.
-  const by = answers.find((event) => event.by)?.by;
-  // Where the run is redacted, a placeholder stands for the answer.
-  const verb = typeof answer === "object" ? verbOf(answer) : "Answered";
-  const told = { decision: `${verb}${by ? ` by ${by}` : ""}.`, args: answer.args };
-  if (answer.approve === false || answer.error !== undefined) return { ...told, isOver: true };
-  const asked = events.findLast(
-    (event) => event.type === "tool.waiting" && event.pending.id === item.id && event.path.length === item.path.length,
+function Story({ decision, run, from }: StoryProps): JSX.Element {
+  const { tool, args, verdict, by, at, reason } = decision;
+  const [sequel, tone] = sequelOf(decision, run);
+  const verb = verdict ? VERBS[verdict] : run.error ? "Not answered" : "No longer waiting";
+  return (
+    <div class={`story ${tone ?? ""}`}>
+      <header>
+        <h3>
+          <code>{tool}</code> {verb}
+          {by && ` by ${by}`}
+          {reason && `: ${reason}`}
+        </h3>
+        <p class="byline">
+          {from && whose(from) && <span>for {whose(from)}</span>}
+          {at && <Time iso={at} />}
+          {from && <a href={linkTo(from.id)}>open run</a>}
+        </p>
+      </header>
+      {from && <Request run={from} />}
+      {args !== undefined && textOf(args) !== "{}" && <Value value={from ? args : textOf(args)} code />}
+      {sequel && <Value value={sequel} />}
+    </div>
   );
-  for (const event of events.slice(events.indexOf(answered))) {
-    if (asked?.type !== "tool.waiting" || event.runId !== asked.runId) continue;
-    if (event.type === "tool.waiting" && event.callId === asked.callId && event.pending.id !== item.id)
-      return event.pending.kind === "outcome_unknown"
-        ? {
-            ...told,
-            outcome: "Then it gave no result, and may or may not have happened.",
-            tone: "failed",
-            isOver: true,
-          }
-        : { ...told, isOver: true };
-    const end =
-      event.type === "tool.finished" && event.callId === asked.callId
-        ? { failed: event.isError, text: textOf(event.result) }
-        : event.type === "task.finished" && event.task === item.tool
-          ? { failed: event.status !== "succeeded", text: event.error?.message ?? event.status }
-          : undefined;
-    if (!end) continue;
-    const outcome = `${end.failed ? "Then it failed" : "Result"}: ${end.text}`;
-    return { ...told, outcome, tone: end.failed ? "failed" : "succeeded", isOver: true };
-  }
-  if (ending) return { ...told, outcome: `Then the run stopped: ${ending}`, tone: "failed", isOver };
-  return { ...told, outcome: run.status === "RUNNING" ? "The run is going on…" : undefined, isOver };
 }
 
 interface Props {
-  readonly runId: string;
+  readonly run: Run;
   readonly item: Pending;
-  /** The answer that this page has had stored, if any. */
-  readonly own?: Given;
   /** This page tried to answer, and the question had been closed by then. */
   readonly wasLate?: boolean;
-  readonly linked?: boolean;
+  readonly inInbox?: boolean;
 }
 
-/** Who decided what on a question that is no longer open, and what came of it. */
-export function Decision({ runId, item, own, wasLate, linked }: Props): JSX.Element {
-  const load = async (): Promise<Story> => {
-    try {
-      const run = await get<Run>(runPath(runId));
-      return storyOf(item, run, await storedEvents(run));
-    } catch (error) {
-      if (!["UNKNOWN_RUN", "FORBIDDEN"].includes((error as { code: string }).code)) throw error;
-      const outcome = "You may not read this run, so what came of it is not shown.";
-      return {
-        decision: own ? `${verbOf(own)} by you.` : "Answered by someone else, or expired.",
-        outcome,
-        isOver: true,
-      };
-    }
+/** Who decided what on a question that is no longer open, and what came of it. It takes the place of the card. */
+export function Note({ run, item, wasLate, inInbox }: Props): JSX.Element {
+  const decisionIn = ({ decisions }: Decisions): Decision => decisions.findLast(({ id }) => id === item.id) ?? item;
+  const isOver = (latest: Decisions): boolean => {
+    const decision = decisionIn(latest);
+    if (!isActive(latest)) return true;
+    return goesAhead(decision) ? decision.outcome !== undefined || latest.status === "PAUSED" : "verdict" in decision;
   };
-  const { data: story, error } = useLoad(`${item.id} ${Boolean(own)}`, load, POLL_MS, ({ isOver }) => isOver);
-  const args = story?.args ?? item.args;
+  const { data, error } = useLoad<Decisions>(runPath(run.id, "decisions"), get, POLL_MS, isOver);
   return (
-    <div class={`decision ${story?.tone ?? ""}`} role="status">
+    <div class="note" role="status">
       {wasLate && <p class="problem">Your answer came too late, and was not used.</p>}
-      <p>
-        <code>{item.tool}</code> <strong>{story?.decision ?? (own ? `${verbOf(own)}.` : "No longer waiting.")}</strong>{" "}
-        {linked && <a href={linkTo(runId)}>open run</a>}
-      </p>
-      {textOf(args) !== "{}" && <Value value={textOf(args)} code />}
-      <Value value={story?.outcome ?? error?.message ?? ""} />
+      {data ? (
+        <Story decision={decisionIn(data)} run={data} from={inInbox ? run : undefined} />
+      ) : (
+        <p>
+          <code>{item.tool}</code> is no longer waiting.
+        </p>
+      )}
+      <Problem error={error} />
     </div>
+  );
+}
+
+/** Those that were made before the page was opened. The others have a note where their card was. */
+export function PastDecisions({ run }: { run: Run }): JSX.Element | null {
+  const { data } = usePartOf<Decisions>(run, "decisions");
+  const hadCards = useRef(new Set<string>()).current;
+  for (const { id } of run.parentId ? [] : run.pending) hadCards.add(id);
+  const past = data?.decisions.filter(({ id, verdict }) => (verdict || data.error) && !hadCards.has(id)) ?? [];
+  if (!data || past.length === 0) return null;
+  return (
+    <Panel title="Decisions" aside={past.length > MAX_LISTED && `The latest ${MAX_LISTED} of ${past.length}`}>
+      {past.slice(-MAX_LISTED).map((decision) => (
+        <Story key={decision.id} decision={decision} run={data} />
+      ))}
+    </Panel>
   );
 }

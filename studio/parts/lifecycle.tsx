@@ -22,12 +22,16 @@ const EDGES: Edge[] = Object.values(runMachine.root.states).flatMap((state) =>
     .map(({ key }) => ({ from: state.key, to: key })),
 );
 
-export function Lifecycle({ status }: { status: RunStatus }): JSX.Element {
+export function Lifecycle({ status }: { status: string }): JSX.Element {
   const nodes = RUN_STATUSES.map((id) => ({
     id,
     column: PLACES[id][0],
     row: PLACES[id][1],
     kind: id === status ? `${id.toLowerCase()} current` : "other",
   }));
-  return <Diagram label={`The lifecycle of a run. This one is ${status}.`} nodes={nodes} edges={EDGES} width={88} />;
+  return (
+    <div class="lifecycle">
+      <Diagram label={`The lifecycle of a run. This one is ${status}.`} nodes={nodes} edges={EDGES} width={88} />
+    </div>
+  );
 }

@@ -1,10 +1,10 @@
 import type { JSX } from "preact";
-import { useState } from "preact/hooks";
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import type { Pending, Run } from "../../actors/index.ts";
 import { type ApiError, post, runPath } from "../api.ts";
-import { linkTo, textOf, when } from "../format.ts";
-import { useAction } from "../hooks.ts";
-import { Facts, Problem, Value } from "./basics.tsx";
+import { askedAt, exactly, linkTo, whose } from "../format.ts";
+import { useAction, useCaller } from "../hooks.ts";
+import { Facts, Problem, Request, Time, Value } from "./basics.tsx";
 import { blankOf, Fields, type Schema } from "./schema-form.tsx";
 
 export const TITLES: Record<Pending["kind"], string> = {
@@ -43,17 +43,60 @@ interface Props {
   readonly inInbox?: boolean;
   /** Whether the card has only just come to where it is. */
   readonly settling: { readonly isSettling: boolean; check(): boolean };
-  /** Gets the answer, unless another came first. */
-  onClosed(answer?: object): void;
+  onClosed(wasLate: boolean): void;
+}
+
+/** What is asked, for whom and since when. */
+function Heading({ run, item, inInbox }: Pick<Props, "run" | "item" | "inInbox">): JSX.Element {
+  const { tool, kind, path, expiresAt, reason, startedAt, idempotencyKey } = item;
+  return (
+    <>
+      <header>
+        <h3>
+          <code>{tool}</code> {TITLES[kind]}
+        </h3>
+        <p class="byline">
+          <span>{path.join(" › ")}</span>
+          {whose(run) && <span>for {whose(run)}</span>}
+          <span>
+            asked <Time iso={askedAt(run)} />
+          </span>
+          {expiresAt && (
+            <span>
+              expires <Time iso={expiresAt} />
+            </span>
+          )}
+          {inInbox && <a href={linkTo(run.id)}>open run</a>}
+        </p>
+      </header>
+      {inInbox && <Request run={run} />}
+      {kind === "outcome_unknown" && (
+        <p>
+          A call was started, but no result came back, so Troupe cannot tell whether it took effect. It will not try
+          again by itself. Look in the other system, then say what you found.
+        </p>
+      )}
+      {reason && <p class="muted">{reason}</p>}
+      {idempotencyKey && (
+        <Facts facts={{ Started: startedAt && exactly(startedAt), "Idempotency key": <code>{idempotencyKey}</code> }} />
+      )}
+    </>
+  );
 }
 
 /** One question for a person, with the form that answers it. */
 export function PendingCard({ run, item, inInbox, settling, onClosed }: Props): JSX.Element {
   const { busy, error, act } = useAction();
+  const mayAnswer = useCaller().approves !== "none" || item.kind === "input";
   const schema = (item.schema ?? {}) as Schema;
   const [editing, setEditing] = useState(false);
   const [values, setValues] = useState(item.kind === "input" ? blankOf(schema) : item.args);
   const [note, setNote] = useState("");
+  const card = useRef<HTMLFormElement>(null);
+  useLayoutEffect(
+    () => void (editing && card.current?.querySelector<HTMLElement>("input, select, textarea")?.focus()),
+    [editing],
+  );
   const changes = editing ? changesIn(item.args, values) : [];
   const said = note.trim();
   const withNote = (text: string): string => `${text} ${said}`.trim();
@@ -61,8 +104,8 @@ export function PendingCard({ run, item, inInbox, settling, onClosed }: Props): 
   async function send(answer: object): Promise<void> {
     if (item.kind === "external" && !said) throw new Error("Write the result, or what went wrong, first.");
     await post(runPath(run.id, "resume"), { answers: { [item.id]: answer }, wait: false }).then(
-      () => onClosed(answer),
-      (refusal: ApiError) => (TOO_LATE.includes(refusal.code) ? onClosed() : Promise.reject(refusal)),
+      () => onClosed(false),
+      (refusal: ApiError) => (TOO_LATE.includes(refusal.code) ? onClosed(true) : Promise.reject(refusal)),
     );
   }
 
@@ -88,42 +131,17 @@ export function PendingCard({ run, item, inInbox, settling, onClosed }: Props): 
 
   return (
     <form
+      ref={card}
       class={`pending ${item.kind}`}
       aria-label={`${item.tool} ${TITLES[item.kind]}`}
       onSubmit={(event) => event.preventDefault()}
     >
-      <header>
-        <h3>
-          <code>{item.tool}</code> {TITLES[item.kind]}
-        </h3>
-        <span class="muted">
-          {item.path.join(" › ")}
-          {run.userId && ` · for ${run.userId}`}
-          {" · "}
-          <time title={run.updatedAt}>asked {when(run.updatedAt)}</time>
-          {item.expiresAt && ` · expires ${when(item.expiresAt)}`}
-          {inInbox && (
-            <>
-              {" · "}
-              <a href={linkTo(run.id)}>open run</a>
-            </>
-          )}
-        </span>
-      </header>
-      {inInbox && run.input !== undefined && <p class="request">{textOf(run.input).slice(0, 300)}</p>}
-      {item.kind === "outcome_unknown" && (
-        <p>
-          This call was started, but no result came back, so Troupe cannot tell whether it took effect. It will not try
-          again by itself. Look in the other system, then say what you found. <span class="muted">{item.reason}</span>
-        </p>
-      )}
-      {item.kind === "outcome_unknown" && (
-        <Facts facts={{ "Unknown since": new Date(run.updatedAt).toLocaleString() }} />
-      )}
+      <Heading run={run} item={item} inInbox={inInbox} />
       {editing ? (
         <>
           <Fields schema={schema} value={values} onChange={setValues} />
-          <section aria-label="Changes" aria-live="polite">
+          <section class="field changes" aria-label="Changes" aria-live="polite">
+            <span>Changes</span>
             <Value value={changes.join("\n") || "Nothing is changed."} code whole />
           </section>
         </>
@@ -136,7 +154,9 @@ export function PendingCard({ run, item, inInbox, settling, onClosed }: Props): 
           <Value value={item.userInput} code whole />
         </>
       )}
-      {item.kind === "input" ? (
+      {!mayAnswer ? (
+        <p class="muted">Only an approver can answer this.</p>
+      ) : item.kind === "input" ? (
         <Fields schema={schema} value={values} onChange={setValues} />
       ) : (
         <label class="field">
@@ -144,14 +164,14 @@ export function PendingCard({ run, item, inInbox, settling, onClosed }: Props): 
           <textarea rows={1} value={note} onInput={(event) => setNote(event.currentTarget.value)} />
         </label>
       )}
-      <footer>
+      <footer hidden={!mayAnswer}>
         {item.kind === "approval" && (
           <>
             {changes.length > 0
               ? button("Approve with changes", { approve: true, args: values }, true)
               : button("Approve", { approve: true }, true)}
             {button("Reject", { approve: false, reason: said || undefined })}
-            {schema.properties && (
+            {Object.keys(schema.properties ?? {}).length > 0 && (
               <button type="button" onClick={toggleEditing}>
                 {editing ? "Keep the original" : "Edit"}
               </button>

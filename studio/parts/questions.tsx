@@ -1,9 +1,9 @@
 import type { JSX, RefObject } from "preact";
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import type { Pending, Run } from "../../actors/index.ts";
-import { needsPerson } from "../format.ts";
+import { exactly, linkTo, needsPerson } from "../format.ts";
 import { Panel } from "./basics.tsx";
-import { Decision } from "./decision.tsx";
+import { Note } from "./decision.tsx";
 import { PendingCard, TITLES } from "./pending.tsx";
 
 /** A card takes no click for this long after it has appeared or moved: about the time that a person takes to notice. */
@@ -28,7 +28,13 @@ export function PendingList({ run, onAnswered }: { run: Run; onAnswered(): void 
   return (
     <>
       {run.parentId ? (
-        questions.length > 0 && <p class="muted">What this run waits for is answered on the run that started it.</p>
+        questions.length > 0 && (
+          <p class="panel">
+            <span>
+              What this run waits for is answered on <a href={linkTo(run.parentId)}>the run that started it</a>.
+            </span>
+          </p>
+        )
       ) : (
         <Questions open={questions} onAnswered={onAnswered} />
       )}
@@ -37,7 +43,7 @@ export function PendingList({ run, onAnswered }: { run: Run; onAnswered(): void 
           {waits.map(({ id, tool, kind, path, wakeAt, reason }) => (
             <p key={id}>
               <code>{tool}</code> {TITLES[kind]}
-              {wakeAt && ` until ${new Date(wakeAt).toLocaleString()}`}{" "}
+              {wakeAt && ` until ${exactly(wakeAt)}`}{" "}
               <span class="muted">
                 {path.length > 1 && path.join(" › ")} {reason}
               </span>
@@ -54,7 +60,7 @@ interface Props {
   /** How many of the open ones get a card. */
   readonly limit?: number;
   readonly inInbox?: boolean;
-  onAnswered(): void;
+  onAnswered?(): void;
 }
 
 /** A question keeps its place once shown, as a note when it is closed, and new ones come last. So nothing moves. */
@@ -74,7 +80,7 @@ export function Questions({ open, limit, ...props }: Props): JSX.Element {
 function Place(props: OpenQuestion & Pick<Props, "inInbox" | "onAnswered"> & { isOpen: boolean }): JSX.Element {
   const { run, item, inInbox, onAnswered } = props;
   const place = useRef<HTMLDivElement>(null);
-  const [closed, setClosed] = useState<{ own?: object; wasLate?: boolean }>();
+  const [closed, setClosed] = useState<{ wasLate: boolean }>();
   const isOpen = props.isOpen && !closed;
   const settling = useSettling(place, isOpen);
   // Read before the card is replaced.
@@ -83,16 +89,16 @@ function Place(props: OpenQuestion & Pick<Props, "inInbox" | "onAnswered"> & { i
   else height.current ??= `${place.current?.getBoundingClientRect().height ?? 0}px`;
   const hadFocus = place.current?.contains(document.activeElement);
   useLayoutEffect(() => void (!isOpen && hadFocus && place.current?.focus({ preventScroll: true })), [isOpen]);
-  const close = (own?: object): void => {
-    setClosed({ own, wasLate: !own });
-    onAnswered();
+  const close = (wasLate: boolean): void => {
+    setClosed({ wasLate });
+    onAnswered?.();
   };
   return (
     <div ref={place} class="place" tabIndex={-1} style={{ minHeight: inInbox ? height.current : undefined }}>
       {isOpen ? (
         <PendingCard run={run} item={item} inInbox={inInbox} settling={settling} onClosed={close} />
       ) : (
-        <Decision runId={run.id} item={item} linked={inInbox} {...closed} />
+        <Note run={run} item={item} inInbox={inInbox} {...closed} />
       )}
     </div>
   );
@@ -104,10 +110,15 @@ function useSettling(
   isWatched: boolean,
 ): { isSettling: boolean; check(): boolean } {
   const [isSettling, setSettling] = useState(true);
-  const last = useRef({ top: Number.NaN, at: 0 });
+  const last = useRef({ top: Number.NaN, inView: 0, pageHeight: 0, at: 0 });
   const check = (): boolean => {
     const top = box.current?.offsetTop ?? 0;
-    if (top !== last.current.top) last.current = { top, at: performance.now() };
+    const inView = top - scrollY;
+    const pageHeight = document.documentElement.scrollHeight;
+    // The page also scrolls by itself, when its height changes.
+    const hasMoved =
+      top !== last.current.top || (inView !== last.current.inView && pageHeight !== last.current.pageHeight);
+    last.current = { top, inView, pageHeight, at: hasMoved ? performance.now() : last.current.at };
     const hasJustMoved = performance.now() - last.current.at < SETTLE_MS;
     setSettling(hasJustMoved);
     return hasJustMoved;

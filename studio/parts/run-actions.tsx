@@ -3,7 +3,7 @@ import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import type { Run } from "../../actors/index.ts";
 import { actionId, get, post, runPath } from "../api.ts";
 import { isActive, linkTo } from "../format.ts";
-import { useAction, useAgents, useIsOperator } from "../hooks.ts";
+import { useAction, useAgents, useCaller, useHasModel, useOwns } from "../hooks.ts";
 import { Problem } from "./basics.tsx";
 
 export interface Action {
@@ -78,15 +78,16 @@ const CANCEL: Action = {
 };
 
 export function RunActions({ run, onChange }: { run: Run; onChange(): void }): JSX.Element {
-  const isOperator = useIsOperator();
+  const { isOperator, signals } = useCaller();
+  const isOwn = useOwns(run);
   const kind = useAgents().data?.agents.find(({ name }) => name === run.agent)?.kind;
-  const hasModel = kind === undefined ? !run.tasks : kind !== "graph" && kind !== "workflow";
-  const mayControl = isActive(run) && run.input !== undefined && (isOperator || !run.parentId);
+  const hasModel = useHasModel(run);
+  const mayControl = isActive(run) && isOwn && (isOperator || !run.parentId);
   const takesSignals = kind === "workflow" || run.pending.some((item) => item.kind === "signal");
   const mayFork = isOperator && kind !== undefined && run.status !== "REJECTED";
   const offers: [Action, boolean][] = [
     [STEER, mayControl && hasModel],
-    [signalTo(run), isOperator && isActive(run) && !run.parentId && takesSignals],
+    [signalTo(run), signals && isActive(run) && !run.parentId && takesSignals],
     [hasModel ? FORK : { ...FORK, fields: [] }, mayFork && (!isActive(run) || run.status === "PAUSED")],
     [CANCEL, mayControl],
   ];
@@ -154,7 +155,7 @@ function Dialog({ run, action, onDone, onClose }: Props & { onClose(): void }): 
         onSubmit={(event) => {
           event.preventDefault();
           const form = event.currentTarget;
-          act(() => submit(form));
+          if (!busy) act(() => submit(form));
         }}
       >
         <h2>{verb}</h2>
@@ -175,7 +176,7 @@ function Dialog({ run, action, onDone, onClose }: Props & { onClose(): void }): 
           <button type="button" onClick={() => dialog.current?.close()}>
             Back
           </button>
-          <button type="submit" class="primary" disabled={busy}>
+          <button type="submit" class="primary" aria-disabled={busy}>
             {verb}
           </button>
         </footer>

@@ -16,7 +16,7 @@ export function Said({ run, onChange }: { run: Run; onChange(): void }): JSX.Ele
     <>
       {error?.code !== "UNREACHABLE" && <Problem error={error} />}
       {messages.length === 0 && <Bubble who="user" value={run.input} />}
-      <Conversation messages={messages} liveText={liveText} />
+      <Conversation messages={messages} liveText={liveText} wasRefused={run.error?.code === "INVALID_OUTPUT"} />
       {!isOutputSaid && <Bubble who="output" value={run.output} />}
     </>
   );

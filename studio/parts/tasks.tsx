@@ -2,8 +2,8 @@ import type { JSX } from "preact";
 import { useState } from "preact/hooks";
 import type { Run, TaskView } from "../../actors/index.ts";
 import type { TaskReport } from "../../src/agents/graphs/slot.ts";
-import { duration, linkTo } from "../format.ts";
-import { useAgents, useIsOperator, usePartOf } from "../hooks.ts";
+import { duration, linkTo, textOf } from "../format.ts";
+import { useAgents, useCaller, usePartOf } from "../hooks.ts";
 import { Facts, Panel, Problem, Status, Value } from "./basics.tsx";
 import { Diagram, type Edge, type Node } from "./diagram.tsx";
 import { ActionButton, startCopy } from "./run-actions.tsx";
@@ -86,7 +86,7 @@ export function Tasks({ run, tasks }: { run: Run; tasks: readonly TaskView[] }):
 function Slot({ run, name }: { run: Run; name: string }): JSX.Element {
   const { data: slot, error } = usePartOf<TaskReport>(run, "tasks", name);
   const { data: { agents = [] } = {} } = useAgents();
-  const isOperator = useIsOperator();
+  const { isOperator } = useCaller();
   const isGraph = !agents.some(({ name, kind }) => name === run.agent && kind === "workflow");
   if (!slot) return <Problem error={error} />;
   const shown = (value: unknown): JSX.Element | undefined =>
@@ -117,7 +117,7 @@ function Slot({ run, name }: { run: Run; name: string }): JSX.Element {
           Input: shown(slot.input),
           Item: shown(slot.item),
           Output: shown(slot.output),
-          "Earlier results": isGraph ? shown(slot.results) : undefined,
+          "Earlier results": isGraph && textOf(slot.results) !== "{}" ? shown(slot.results) : undefined,
         }}
       />
     </div>

@@ -1,7 +1,7 @@
 import type { JSX } from "preact";
 import { useState } from "preact/hooks";
 import type { Run } from "../../actors/index.ts";
-import { duration, isActive, linkTo, tokens } from "../format.ts";
+import { duration, isActive, linkTo, statusOf, tokens } from "../format.ts";
 import { useRun } from "../hooks.ts";
 import { Status } from "./basics.tsx";
 
@@ -14,10 +14,10 @@ function spanOf(run: Run): [start: number, end: number] {
 }
 
 /** A run and its children, each with a bar on the same scale of time. */
-export function Timeline({ run }: { run: Run }): JSX.Element {
+export function Timeline({ run, isStale }: { run: Run; isStale: boolean }): JSX.Element {
   return (
     <ul class="tree">
-      <Row run={run} top={run} />
+      <Row run={run} top={run} isStale={isStale} />
     </ul>
   );
 }
@@ -48,9 +48,9 @@ function Children({ run, top }: Props): JSX.Element {
 }
 
 function Child({ id, agent, top }: { id: string; agent: string; top: Run }): JSX.Element {
-  const { data: run } = useRun(id);
+  const { data: run, error } = useRun(id);
   return run ? (
-    <Row run={run} top={top} />
+    <Row run={run} top={top} isStale={error !== undefined} />
   ) : (
     <li>
       <a href={linkTo(id)}>{agent}</a>
@@ -58,7 +58,7 @@ function Child({ id, agent, top }: { id: string; agent: string; top: Run }): JSX
   );
 }
 
-function Row({ run, top }: Props): JSX.Element {
+function Row({ run, top, isStale }: Props & { isStale: boolean }): JSX.Element {
   const [first, last] = spanOf(top);
   const [start, end] = spanOf(run);
   const share = (ms: number): string => `${(ms / (last - first || 1)) * 98}%`;
@@ -66,7 +66,7 @@ function Row({ run, top }: Props): JSX.Element {
     <li>
       <div>
         {run === top ? run.agent : <a href={linkTo(run.id)}>{run.agent}</a>}
-        <Status status={run.status} />
+        <Status status={statusOf(run, isStale)} />
         <span class="muted">
           {duration(end - start)} · {tokens(run)} tokens
         </span>

@@ -3,9 +3,9 @@ import { useEffect, useState } from "preact/hooks";
 import type { RunStatus } from "../../machines/run.ts";
 import type { AgentInfo } from "../../src/runtime/registry.ts";
 import { get, type RunList, runsPath } from "../api.ts";
-import { dollars, linkTo, textOf, tokens, when } from "../format.ts";
-import { useGet, useLoad } from "../hooks.ts";
-import { Empty, Problem, Status } from "../parts/basics.tsx";
+import { count, dollars, linkTo, statusOf, textOf, tokens } from "../format.ts";
+import { useCaller, useGet, useLoad } from "../hooks.ts";
+import { Empty, Problem, Status, Time } from "../parts/basics.tsx";
 
 const PAGE = 50;
 /** A search waits for this pause in typing, and is repeated at this pace. */
@@ -65,6 +65,7 @@ async function findRuns(key: string): Promise<RunList> {
 
 export function Board({ query }: { query: URLSearchParams }): JSX.Element {
   const { data, error } = useLoad(query.toString(), findRuns, query.has("q") ? SEARCH_AGAIN_MS : undefined);
+  const { isOperator } = useCaller();
   const linkWith = (name: string, value: string | undefined): string => {
     const next = new URLSearchParams(query);
     next.delete("cursor");
@@ -77,7 +78,7 @@ export function Board({ query }: { query: URLSearchParams }): JSX.Element {
       <header class="page">
         <h1>Runs</h1>
       </header>
-      <Load />
+      {isOperator && <Load />}
       <div class="toolbar">
         <nav aria-label="Status">
           {[undefined, ...TABS].map((status) => (
@@ -92,7 +93,7 @@ export function Board({ query }: { query: URLSearchParams }): JSX.Element {
         </nav>
         <Search text={query.get("q") ?? ""} linkFor={(text) => linkWith("q", text)} />
       </div>
-      <Problem error={error} />
+      <Problem error={error} floating={data !== undefined} />
       {!data && !error && <p class="muted">Loading…</p>}
       {data?.runs.length === 0 &&
         !data.cursor &&
@@ -122,24 +123,20 @@ export function Board({ query }: { query: URLSearchParams }): JSX.Element {
             {data?.runs.map((run) => (
               <tr key={run.id}>
                 <td>
-                  <Status status={run.status} />
+                  <Status status={statusOf(run, error !== undefined)} />
                 </td>
                 <td>
                   <a href={linkTo(run.id)}>
-                    {run.parentId && (
-                      <span class="muted" title="A child run">
-                        ↳{" "}
-                      </span>
-                    )}
-                    {run.agent}
+                    {run.agent}{" "}
+                    {(run.parentId ?? run.forkOf) && <small class="muted">{run.parentId ? "child" : "fork"}</small>}
                   </a>
                 </td>
                 <td class="fill">{textOf(run.input).slice(0, 200)}</td>
                 <td class="muted user">{run.userId}</td>
                 <td class="number">{tokens(run)}</td>
                 <td class="number">{dollars(run.usage.costUsd)}</td>
-                <td class="number muted" title={run.createdAt}>
-                  {when(run.createdAt)}
+                <td class="number muted">
+                  <Time iso={run.createdAt} />
                 </td>
               </tr>
             ))}
@@ -189,7 +186,7 @@ function Load(): JSX.Element | null {
       </div>
       <div>
         <span>Queued</span>
-        <strong>{load.queued.toLocaleString("en")}</strong>
+        <strong>{count(load.queued)}</strong>
       </div>
       <div class={down.length > 0 ? "failed" : ""}>
         <span>Healthy tools</span>

@@ -1,6 +1,7 @@
 import type { JSX } from "preact";
 import { useState } from "preact/hooks";
 import { get, type RunList, runsPath } from "../api.ts";
+import { askedAt, count } from "../format.ts";
 import { type Loaded, POLL_MS, useLoad } from "../hooks.ts";
 import { Empty, Problem } from "../parts/basics.tsx";
 import { type OpenQuestion, Questions, questionsOf } from "../parts/questions.tsx";
@@ -20,24 +21,24 @@ async function findWaiting(): Promise<OpenQuestion[]> {
     questions.push(...page.runs.flatMap(questionsOf));
     cursor = page.cursor;
   } while (cursor !== undefined);
-  return questions.sort((a, b) => a.run.updatedAt.localeCompare(b.run.updatedAt));
+  return questions.sort((a, b) => askedAt(a.run).localeCompare(askedAt(b.run)));
 }
 
 export function useWaiting(isOpen: boolean): Loaded<OpenQuestion[]> {
   return useLoad("waiting", findWaiting, isOpen ? POLL_MS : COUNT_MS);
 }
 
-export function Inbox({ waiting: { data, error, reload } }: { waiting: Loaded<OpenQuestion[]> }): JSX.Element {
+export function Inbox({ waiting: { data, error } }: { waiting: Loaded<OpenQuestion[]> }): JSX.Element {
   const [limit, setLimit] = useState(CARDS);
   return (
     <div class="narrow">
       <header class="page">
         <div>
           <h1>Inbox</h1>
-          <p class="muted">{data ? `${data.length.toLocaleString("en")} waiting, the longest first.` : "Loading…"}</p>
+          <p class="muted">{data ? `${count(data.length)} waiting, the longest first.` : "Loading…"}</p>
         </div>
       </header>
-      <Questions open={data ?? []} limit={limit} onAnswered={reload} inInbox />
+      <Questions open={data ?? []} limit={limit} inInbox />
       {data?.length === 0 && (
         <Empty title="Nothing is waiting">
           Approvals, requests for input and calls with an unknown outcome appear here.

@@ -47,11 +47,13 @@ export function sharedBrowser() {
       expect(faults).toEqual([]);
     });
     await page.goto(link);
-    // By key, because a card rightly ignores a click that comes just after the page has shifted.
+    // By Tab and Enter, so that every test also shows that it can be done by keyboard alone.
     const press = async (name: string) => {
       const button = page.getByRole("button", { name, exact: true }).last();
       await button.click({ trial: true });
-      await button.press("Enter");
+      while (!(await button.evaluate((element) => element === document.activeElement)))
+        await page.keyboard.press("Tab");
+      await page.keyboard.press("Enter");
     };
     const sees = (text: string | RegExp) => page.getByText(text).first().waitFor();
     return { page, requests, press, sees };

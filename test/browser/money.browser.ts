@@ -1,8 +1,9 @@
 import { once } from "node:events";
-import { agent, TroupeError } from "troupe";
+import { agent, graph, TroupeError, tool } from "troupe";
 import { scriptedModel } from "troupe/testing";
 import { expect, test, vi } from "vitest";
 import { z } from "zod";
+import { gate } from "../support/world.ts";
 import { calling, sharedStudio } from "./studio.ts";
 
 const { studioOn } = sharedStudio();
@@ -32,12 +33,61 @@ test("an edit changes only what was touched, and stays where it is while others 
   const place = await cents.boundingBox();
 
   await runtime.resume(first.id, { [first.pending[0].id]: { approve: false, reason: "A twin" } }, { by: "ann" });
-  await sees("Rejected (A twin) by ann");
+  await sees("Rejected by ann: A twin");
   expect(await cents.boundingBox()).toEqual(place);
   expect(await cents.evaluate((field) => field === document.activeElement)).toBe(true);
   await press("Approve with changes");
-  await sees("Result:");
+  await sees("Then it succeeded");
   expect(execute.mock.results.map(({ value }) => value)).toEqual([{ ...args, cents: 3000 }]);
+});
+
+test("an edit stays while another call of the same child is answered and made", async () => {
+  const first = gate<string>();
+  const execute = vi.fn(({ cents }) => (cents === 1 ? first.opened : "paid"));
+  const pay = tool({ name: "pay", inputSchema: z.object({ cents: z.int() }), needsApproval: true, execute });
+  const toolCalls = [1, 6500].map((cents) => ({ name: "pay", args: { cents } }));
+  const desk = agent({ name: "desk", tools: [pay], model: scriptedModel([{ toolCalls }, "Done."]) });
+  const team = graph({ name: "team", tasks: { ask: { agent: desk } } });
+  const { page, runtime, go, press, sees } = await studioOn(team);
+  const { id, pending } = await runtime.run(team, "Pay");
+  await go("inbox");
+  await press("Edit");
+  await page.keyboard.press("ControlOrMeta+a");
+  await page.keyboard.type("3000");
+  await runtime.resume(id, { [pending[0].id]: { approve: true } }, { wait: false });
+  await sees("The run is going on");
+  first.open("paid");
+  await sees("Then it succeeded");
+  await press("Approve with changes");
+  await runtime.wait(id, { until: "ended" });
+  expect(execute.mock.calls.map(([args]) => args)).toEqual([{ cents: 1 }, { cents: 3000 }]);
+});
+
+test("eight answers are all sent while their calls are still going", async () => {
+  const execute = vi.fn(never);
+  const desk = calling({ needsApproval: true, execute });
+  const { page, runtime, go, press, sees } = await studioOn(desk);
+  await Promise.all(Array.from({ length: 8 }, () => runtime.run(desk, "Pay")));
+  await go("inbox");
+  await sees("8 waiting");
+  for (let n = 0; n < 8; n++) {
+    await press("Approve");
+    await page.locator(".note").nth(n).waitFor();
+  }
+  await vi.waitFor(() => expect(execute).toHaveBeenCalledTimes(8), 10_000);
+});
+
+test("an external result cannot be empty, and may have several lines", async () => {
+  const desk = calling({ execute: undefined, external: true });
+  const { page, runtime, go, press, sees } = await studioOn(desk);
+  const { id } = await runtime.run(desk, "Look");
+  await go("inbox");
+  await press("Send result");
+  await sees("Write the result");
+  await page.getByLabel("The result").pressSequentially("One\nTwo");
+  await press("Send result");
+  await runtime.wait(id, { until: "ended" });
+  expect((await runtime.messages(id))[2].content).toBe("One\nTwo");
 });
 
 test("a card that has just moved under the pointer takes no click until it has settled", async () => {
@@ -77,7 +127,7 @@ test("a form has a control for each kind of value, and insists on what is requir
   await press("Send");
   await page.getByLabel("order").pressSequentially("A7\n");
   await press("Send");
-  await sees("Result:");
+  await sees("Then it succeeded");
   expect(execute).toHaveReturnedWith({ order: "A7", floor: "2nd", day: "2027-04-03", boxes: [2] });
 });
 

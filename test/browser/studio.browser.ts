@@ -34,7 +34,7 @@ test("a run is started, watched, approved and forked, and pays once", async () =
   await press("Approve");
   await page.locator(".node.current.succeeded").waitFor();
   await page.locator(".message.assistant", { hasText: "Refunded." }).waitFor();
-  await sees("Result: paid");
+  await sees("Then it succeeded: paid");
   const asked = () => requests.filter((url) => url.includes("/v1/runs/")).length;
   await page.waitForTimeout(500);
   const before = asked();
@@ -59,7 +59,7 @@ test("the demo shows costs and an unknown outcome, and leaves nothing behind", a
   await page.getByRole("link", { name: "Inbox" }).click();
   await sees("cannot tell whether it took effect");
   await press("It happened");
-  await sees("Given a result by operator");
+  await sees("Reported as done by operator");
   demo.child.kill("SIGINT");
   expect((await demo.ended).code).toBe(0);
   await sees("The server does not answer");
@@ -78,7 +78,7 @@ test("markup from users, models and tools is shown as text", async () => {
   }
   await sees("\\u202e001");
   await press("Approve");
-  await page.locator(".message.assistant", { hasText: markup }).waitFor();
+  await page.locator(".message.assistant > .value", { hasText: markup }).waitFor();
   expect(await page.locator(".call .value").last().textContent()).toBe(markup);
   expect(await page.locator("img, #planted").count()).toBe(0);
 });
@@ -86,13 +86,13 @@ test("markup from users, models and tools is shown as text", async () => {
 test("the inbox counts all that waits, and begins with the longest wait", async () => {
   const desk = calling({ needsApproval: true });
   const boss = graph({ name: "boss", tasks: { ask: { agent: desk } } });
-  const { page, runtime, go, press, sees } = await studioOn(boss, desk);
+  const { page, runtime, go, sees } = await studioOn(boss, desk);
   await laterThan(await runtime.run(desk, "The first request"));
   await Promise.all(Array.from({ length: 60 }, () => runtime.run(boss, "Later")));
   await go("inbox");
   await sees("61 waiting");
   expect(await page.locator("form.pending").first().textContent()).toContain("The first request");
-  await press("Show more");
+  await page.getByRole("button", { name: "Show more" }).press("Enter");
   await page.locator("form.pending").nth(60).waitFor();
 });
 
@@ -106,8 +106,6 @@ test("a search combines words, user and status, and goes on to the next page", a
   await sees("chipped");
   await page.getByLabel("Search").fill("teapot user:ann@shop.example");
   await expect.poll(() => page.locator("tbody tr").count(), { timeout: 10_000 }).toBe(1);
-  await go("overview");
-  await page.getByRole("region", { name: "Cost by agent" }).getByText("desk").waitFor();
 });
 
 test("a chat keeps its focus, outlives a reload, and makes one run of a message that is sent again", async () => {
@@ -151,7 +149,8 @@ test("a task that writes runs again only after a second yes", async () => {
   await page.getByLabel("Task", { exact: true }).selectOption("pay");
   await press("Run again alone");
   await press("Run again alone");
-  await page.getByLabel("a write may happen twice").check();
+  await page.getByLabel("a write may happen twice").press("Space");
+  expect(await page.getByRole("alert").textContent()).not.toContain("repeatEffects");
   expect(execute).toHaveBeenCalledTimes(1);
   await press("Run again alone");
   await sees("forked from an earlier run");
