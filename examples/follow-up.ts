@@ -32,5 +32,5 @@ const runtime = await createRuntime({ agents: [desk, followUp, writer], store: m
 await runtime.run(desk, "Order 7 is late.", { userId: "ann" });
 
 const { runs } = await runtime.list({ agent: "follow_up" });
-console.log((await runtime.wait(runs[0].id)).pending); // a timer
+console.log((await runtime.wait(runs[0].id)).pending[0].kind); // timer
 await runtime.close();

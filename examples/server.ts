@@ -12,7 +12,7 @@ const response = await fetch(`${server.url}/v1/runs`, {
   headers: { authorization: `Bearer ${server.token}` },
   body: JSON.stringify({ agent: "desk", input: "Where is order 7?" }),
 });
-console.log(await response.json()); // the run
+console.log(await response.json()); // { id: "run_…", agent: "desk", status: "SUCCEEDED", … }
 await server.close();
 
 // #endregion
@@ -30,5 +30,6 @@ const app = new Hono().route("/agents", createApp(runtime, { authenticate }));
 // #endregion
 
 const own = await app.request("/agents/v1/runs", { headers: { "x-api-key": "key-1" } });
-console.log(await own.json()); // no runs: the one above is not Ann's
+// The run above is not Ann's.
+console.log(await own.json()); // { runs: [] }
 await runtime.close();

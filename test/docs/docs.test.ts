@@ -58,9 +58,25 @@ test("the manual's index lists every page", () => {
   expect(manual.filter((path) => !listed.includes(path))).toEqual([]);
 });
 
-test.each(readdirSync("examples").filter((name) => name.endsWith(".ts")))("examples/%s runs", async (name) => {
-  const args = ["--import", import.meta.resolve("tsx"), resolve("examples", name)];
-  // An example must not reach a real provider, whatever this machine's environment holds.
-  const env = { ...process.env, OPENAI_API_KEY: "", OPENAI_BASE_URL: "http://127.0.0.1:1/v1" };
-  await expect(promisify(execFile)(process.execPath, args, { cwd: scratchFolder(), env })).resolves.toBeDefined();
-});
+/** Without the spaces and quotes in which a comment may differ from what Node prints. */
+const bare = (text: string) => text.replace(/[\s"']/g, "");
+
+/** What the comments after `console.log` say, where "…" stands for anything and a remark may follow a number. */
+function claimsOf(source: string): RegExp[] {
+  return [...source.matchAll(/console\.log\(.*\); \/\/ (\d+(?=: )|.*)/g)].map(([, claim]) => {
+    const escaped = bare(claim).replace(/[$()*+.?[\\\]^{|}]/g, "\\$&");
+    return new RegExp(escaped.replaceAll("…", ".*"));
+  });
+}
+
+test.each(readdirSync("examples").filter((name) => name.endsWith(".ts")))(
+  "examples/%s runs, and prints what its comments say",
+  async (name) => {
+    const path = resolve("examples", name);
+    const args = ["--import", import.meta.resolve("tsx"), path];
+    // An example must not reach a real provider, whatever this machine's environment holds.
+    const env = { ...process.env, OPENAI_API_KEY: "", OPENAI_BASE_URL: "http://127.0.0.1:1/v1", FORCE_COLOR: "0" };
+    const { stdout } = await promisify(execFile)(process.execPath, args, { cwd: scratchFolder(), env });
+    for (const claim of claimsOf(read(path))) expect(bare(stdout)).toMatch(claim);
+  },
+);
