@@ -81,7 +81,12 @@ export type {
   SteerOptions,
   WaitOptions,
 } from "./runtime/executor/run-options.ts";
-export type { ForgetOptions, ForgetUserOptions, PruneOptions } from "./runtime/forgetting/forget.ts";
+export type {
+  ForgetOptions,
+  ForgetSessionOptions,
+  ForgetUserOptions,
+  PruneOptions,
+} from "./runtime/forgetting/forget.ts";
 export type { Forgotten } from "./runtime/forgetting/purge.ts";
 export type { ListOptions, SessionListOptions, UsageOptions } from "./runtime/queries/options.ts";
 export type { RunPage } from "./runtime/queries/runs.ts";

@@ -33,6 +33,11 @@ export interface ForgetOptions {
   readonly dryRun?: boolean | undefined;
 }
 
+export interface ForgetSessionOptions extends ForgetOptions {
+  /** Leaves its model calls in cost reports, as pruning does. */
+  readonly keepUsage?: boolean | undefined;
+}
+
 export interface ForgetUserOptions extends ForgetOptions, Pick<Whose, "tenantId"> {}
 
 export interface PruneOptions extends ForgetOptions {
@@ -48,6 +53,7 @@ export interface ForgetParts {
 }
 
 const optionsSchema = z.strictObject({ dryRun: z.boolean().optional() });
+const sessionSchema = optionsSchema.extend({ keepUsage: z.boolean().optional() });
 const userSchema = optionsSchema.extend({ tenantId: identifier.optional() });
 const pruneSchema = optionsSchema.extend({ olderThanMs: z.number().nonnegative().optional() });
 
@@ -79,17 +85,18 @@ export class Forget {
   }
 
   /** Deletes a session's runs, history, state and metadata, and the memories that it gave. */
-  async session(key: SessionKey, options: ForgetOptions = {}): Promise<Forgotten> {
+  async session(key: SessionKey, options: ForgetSessionOptions = {}): Promise<Forgotten> {
     const { tenantId, userId, sessionId } = validate(keySchema, key, "INVALID_OPTION", "The session");
+    const { dryRun, keepUsage } = validate(sessionSchema, options, "INVALID_OPTION", "forget");
     const owner = { tenantId: tenantId ?? null, userId: userId ?? null };
     const isIts = (run: Partial<SessionKey>): boolean =>
       run.tenantId === tenantId && run.userId === userId && run.sessionId === sessionId;
-    return this.#purge(options, { owner, values: "all" }, async (purge) => {
+    return this.#purge({ dryRun }, { owner, values: "all", keepsUsage: keepUsage }, async (purge) => {
       purge.takeRejected(isIts);
       // Its log does not name the runs that it turned away.
       for await (const ids of pagesOf(this.#store, { ...owner, sessionId })) await purge.take(ids, isIts);
-      if (options.dryRun) return;
-      await this.#emptySession(sessionAddress(key), purge.report);
+      if (dryRun) return;
+      await this.#emptySession(sessionAddress(key), purge.report, keepUsage);
       // A run that is kept may still need to know what is in doubt.
       if (purge.report.kept.length === 0) await this.#empty(logIdOf(sessionDoubtsAddress(key, sessionId)));
       await this.#eraseMemories(key, (from) => from.sessionId === sessionId);
@@ -143,7 +150,7 @@ export class Forget {
       purge.takeRejected(isTheirs);
       for await (const ids of pagesOf(this.#store, owner)) await purge.take(ids, isTheirs);
       if (options.dryRun) return;
-      for await (const ids of pagesOf(this.#store, { kind: "pruned", tenantId: tenantId ?? null, userId }))
+      for await (const ids of pagesOf(this.#store, { ...owner, kind: "pruned" }))
         await Promise.all(ids.map((id) => eraseUsage(this.#store, id, isTheirs)));
       for await (const id of this.#logsOf("session", whose)) await this.#emptySession(addressOf(id), purge.report);
       const doubts = purge.report.kept.length === 0 ? (["doubts"] as const) : [];
@@ -181,9 +188,9 @@ export class Forget {
   }
 
   /** A store may have dropped a run by itself, and left its turn. */
-  #emptySession(address: LogAddress, { kept }: Forgotten): Promise<void> {
+  #emptySession(address: LogAddress, { kept }: Forgotten, keepsUsage = false): Promise<void> {
     const ids = new Set(kept.map(({ id }) => id));
-    return eraseTurns(this.#store, address, (run) => !ids.has(run), { values: "all" });
+    return eraseTurns(this.#store, address, (run) => !ids.has(run), { values: "all", keepsUsage });
   }
 
   async #empty(id: string): Promise<void> {
@@ -192,7 +199,7 @@ export class Forget {
   }
 }
 
-async function eraseExpiredAnswers(store: StoreConnection): Promise<void> {
+export async function eraseExpiredAnswers(store: StoreConnection): Promise<void> {
   for await (const id of idsOf(store, { kind: "cache" })) await new AnswerCache(store, addressOf(id)).erase();
 }
 
@@ -202,31 +209,4 @@ function cutShort(cause: unknown, report: Forgotten): TroupeError & Forgotten {
     `Deleting was cut short: ${messageOf(cause).replace(/\.$/, "")}. Runs deleted so far: ${report.deleted.length}. ` +
     "Call again once the store works. Deleting needs some room, so on a full disk free a little first.";
   return Object.assign(new TroupeError(isTroupeError(cause) ? cause.code : "STORE_FAILED", message, { cause }), report);
-}
-
-/** Applies `retentionMs` and the cache's time to live, now and every `pruneIntervalMs`. Gives a way to stop. */
-export function pruneRegularly(parts: ForgetParts): () => void {
-  const { settings, supervisor } = parts;
-  let timer: NodeJS.Timeout | undefined;
-  let isStopped = false;
-
-  async function round(): Promise<void> {
-    try {
-      if (settings.retentionMs === null) await eraseExpiredAnswers(supervisor.store);
-      else {
-        const { deleted, kept } = await new Forget(parts).old();
-        supervisor.log.info({ deleted: deleted.length, kept: kept.length }, "old runs pruned");
-      }
-    } catch (error) {
-      // A round that the closing of the store cuts short is finished by the next runtime.
-      if (!isStopped) supervisor.log.warn({ error: messageOf(error) }, "pruning failed, and will be tried again");
-    }
-    if (!isStopped) timer = setTimeout(round, settings.pruneIntervalMs).unref();
-  }
-
-  timer = setTimeout(round).unref();
-  return () => {
-    isStopped = true;
-    clearTimeout(timer);
-  };
 }
