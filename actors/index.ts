@@ -11,6 +11,7 @@ export { together } from "./calls/together.ts";
 export type { WaitRequest } from "./calls/waiter.ts";
 export { WorkflowWalk } from "./calls/workflow.ts";
 export { awaitFollowed, childRunId, readChild, relayText, runChild, startFollowUp } from "./children/children.ts";
+export { Backlog } from "./dispatch/backlog.ts";
 export type { Inspect } from "./dispatch/inspector.ts";
 export { MAX_TIMER_MS, paced, yieldIfOverdue } from "./dispatch/pace.ts";
 export { Poller } from "./dispatch/poller.ts";
@@ -100,6 +101,7 @@ export {
   type ModelUse,
   type Page,
   type Presence,
+  type QueuedRuns,
   type RunQuery,
   type SharedQueue,
   type Store,

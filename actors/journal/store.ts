@@ -165,6 +165,12 @@ export interface DueRun {
   done?(isSeenTo: boolean): void;
 }
 
+/** How many of one tenant's roots are PENDING or READY with a `dueAt` of 0, and the `rank` of any one of them. */
+export interface QueuedRuns {
+  readonly rank: string;
+  readonly count: number;
+}
+
 /** A queue from which every worker on the store takes. Runs wait there, rather than with the process that has them. */
 export interface SharedQueue {
   /** About how many of those that wait are for this runtime's agents. A new run must not take their slots. */
@@ -213,6 +219,8 @@ export interface StoreConnection {
   due(query: DueQuery): Promise<DueRun[]>;
   /** The first `dueAt` later than `after` among runs with no owner. Without this, a run may be up to a poll late. */
   nextDueAt?(after: number): Promise<number | undefined>;
+  /** One for each tenant that has any. Without this or a `sharedQueue`, a runtime with no workers has no `maxQueued`. */
+  countQueued?(): Promise<QueuedRuns[]>;
   /** Calls back soon after another connection leaves a run that needs an owner at once. Without this, a poll finds it. */
   watchDue?(listener: () => void): () => void;
 

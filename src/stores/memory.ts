@@ -9,6 +9,7 @@ import {
   type IdPage,
   type Page,
   type Presence,
+  type QueuedRuns,
   type RunQuery,
   type Store,
   type StoreConnection,
@@ -289,6 +290,16 @@ class MemoryConnection implements StoreConnection {
         due.push({ id, owner, rank, arrival: serial });
     }
     return firstByRank(due, limit);
+  }
+
+  async countQueued(): Promise<QueuedRuns[]> {
+    const byTenant = new Map<string | undefined, QueuedRuns>();
+    for (const { summary } of this.#journals.due.at(Date.now())) {
+      const { status, dueAt, isChild, tenantId, rank = "" } = summary;
+      if (dueAt === 0 && !isChild && (status === "PENDING" || status === "READY"))
+        byTenant.set(tenantId, { rank, count: (byTenant.get(tenantId)?.count ?? 0) + 1 });
+    }
+    return [...byTenant.values()];
   }
 
   async nextDueAt(after: number): Promise<number | undefined> {

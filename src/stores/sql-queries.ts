@@ -52,6 +52,12 @@ export function toIdPage(rows: readonly (readonly [id: string, key: unknown])[],
   return { ids: page.map(([id]) => id), cursor: rows.length > limit ? String(page.at(-1)?.[1]) : undefined };
 }
 
+/** Its rows are `QueuedRuns`. */
+export function queuedStatement(runs: string): string {
+  return `SELECT min(rank) AS rank, count(*) AS count FROM ${runs}
+    WHERE status IN ('PENDING', 'READY') AND due_at = 0 AND is_child = 0 GROUP BY tenant_id`;
+}
+
 const USAGE_COLUMNS: Record<UsageField, string> = {
   tenantId: "runs.tenant_id",
   userId: "runs.user_id",

@@ -193,6 +193,44 @@ test.each(stores.filter(({ name }) => /memory|NATS/.test(name)))(
   },
 );
 
+describe.each(stores.filter(({ name }) => name === "memory"))("a front end with no workers, on $name", ({ make }) => {
+  const front = (store, desk) => start({ agents: [desk], store, workers: 0, maxQueued: 10, limits: perTenant(1) });
+  /** How many of so many runs, all sent at once, are admitted. */
+  async function admitted(runtime, count, options) {
+    const handles = await Promise.all(Array.from({ length: count }, () => runtime.spawn("desk", "hold", options)));
+    const runs = await Promise.all(handles.map(({ id }) => runtime.get(id)));
+    return runs.filter(({ error }) => error?.code !== "QUEUE_FULL").length;
+  }
+
+  test("gives each tenant its share of what waits in the store, whoever put it there", async () => {
+    const { store } = make();
+    const { desk, hasBegun, release } = clerk();
+    const first = await front(store, desk);
+    await first.spawn(desk, "hold", { ...acme, id: "one" });
+    expect(await admitted(first, 20, acme)).toBe(4);
+    expect((await first.spawn(desk, "hold", { ...acme, id: "one" })).id).toBe("one");
+    expect((await first.get("one")).status).toBe("READY");
+
+    // A worker takes them all, and all but one wait there for their limit.
+    await start({ agents: [desk], store });
+    await hasBegun("hold");
+    const second = await front(store, desk);
+    expect(await admitted(second, 20, acme)).toBe(1);
+    expect(await admitted(second, 20, { tenantId: "bolt", sessionId: "s" })).toBe(3);
+
+    release();
+    await vi.waitFor(async () => expect((await first.run(desk, "Go", acme)).status).toBe("SUCCEEDED"), 10_000);
+  });
+
+  test("keeps room for others when a tenant is past its share, and has maxQueued for no tenant", async () => {
+    const { store } = make();
+    const { desk } = clerk();
+    expect(await admitted(await start({ agents: [desk], store, workers: 0 }), 30, acme)).toBe(30);
+    const runtime = await front(store, desk);
+    expect([await admitted(runtime, 1, acme), await admitted(runtime, 20, {})]).toEqual([0, 5]);
+  });
+});
+
 test("the server tells a caller who is over their share when to come back", async () => {
   const { desk, hasBegun, release } = clerk();
   const authenticate = (request) => ({ userId: "ann", tenantId: request.headers.get("authorization").slice(7) });

@@ -189,6 +189,16 @@ const CHECKS: Record<string, (pair: Pair) => Promise<void>> = {
     equal(await b.usage?.({ by: [] }), []);
   },
 
+  async "a store that counts its queue counts each tenant's roots that wait to start"({ a, b }) {
+    const queued: Partial<Summary>[] = [{}, { status: "PENDING" }, { owner: "worker" }];
+    const others: Partial<Summary>[] = [{ isChild: true }, { dueAt: 1 }, { status: "RUNNING" }, PAUSED, SUCCEEDED];
+    for (const [n, fields] of [...queued, ...others].entries())
+      await begin(a, `run ${n}`, { ...fields, tenantId: "t", rank: "1" });
+    await begin(a, "of no tenant", { rank: "2" });
+    const counts = await b.countQueued?.();
+    if (counts) equal(counts.map(({ rank, count }) => `${rank}: ${count}`).sort(), ["1: 3", "2: 1"]);
+  },
+
   async "a paused run stays listed when one that paused later moves on"({ a }) {
     await begin(a, "older", PAUSED);
     equal(await listed(a, { status: "PAUSED" }), ["older"]);

@@ -1,5 +1,6 @@
 import {
   answer,
+  Backlog,
   type Branch,
   type ChildRef,
   type Created,
@@ -54,12 +55,15 @@ export class LocalExecutor implements RunExecutor {
   readonly #readers: Readers;
   readonly #settings: Settings;
   readonly #limitsOf: LimitsOf | undefined;
+  readonly #backlog: Backlog | undefined;
 
   constructor(supervisor: Supervisor, settings: Settings, limitsOf?: LimitsOf) {
     this.#limitsOf = limitsOf;
     this.#supervisor = supervisor;
     this.#readers = new Readers(supervisor);
     this.#settings = settings;
+    const countQueued = settings.workers === 0 && supervisor.store.countQueued?.bind(supervisor.store);
+    this.#backlog = countQueued ? new Backlog(countQueued, settings.maxQueued) : undefined;
   }
 
   start(request: RunRequest): Started {
@@ -141,9 +145,10 @@ export class LocalExecutor implements RunExecutor {
     const reader =
       request.reading === "stream" ? this.#readers.events(id, { throughPauses: onPending !== undefined }) : undefined;
 
+    const counting = isQueued(created) ? this.#backlog?.recount(created.tenantId) : undefined;
     let stored: () => Promise<void>;
     let settled: Promise<Run>;
-    if (request.id === undefined) {
+    if (request.id === undefined && !counting) {
       const journal = this.#begin(id, created, refusal, request);
       // A journal that has been superseded had been stored by then.
       stored = () => journal.commit().catch((error) => (journal.exists ? undefined : Promise.reject(error)));
@@ -153,7 +158,8 @@ export class LocalExecutor implements RunExecutor {
           ? this.wait({ id })
           : stored().then(() => (isDone() ? shown(journal.state) : this.wait({ id })));
     } else {
-      const joined = this.#beginOrJoin(id, created, refusal, request);
+      const join = (): Promise<Journal | undefined> => this.#beginOrJoin(id, created, refusal, request);
+      const joined = counting ? counting.then(join) : join();
       stored = () => joined.then(() => {});
       // The id may be another user's, whose events this caller must not see.
       reader?.queue.withholdUntil(joined);
@@ -247,7 +253,9 @@ export class LocalExecutor implements RunExecutor {
     const arrival = { isNew: isNewWork(created), mayExist: request.id !== undefined };
     const limitsOf = reason ? undefined : this.#limitsOfNew(created);
     const limited = limitsOf ? { ...created, limits: limitsFor(id, created, limitsOf) } : created;
-    return this.#supervisor.begin(id, limited, reason, arrival, request.inherited);
+    const journal = this.#supervisor.begin(id, limited, reason, arrival, request.inherited);
+    if (!reason && isQueued(created)) this.#backlog?.admit(created.tenantId, journal.commit());
+    return journal;
   }
 
   /** A child or a follow-up has no limits: the run that waits for it may hold the last place. */
@@ -265,10 +273,8 @@ export class LocalExecutor implements RunExecutor {
     const supervisor = this.#supervisor;
     // A full queue is no reason to turn away a caller whose run exists.
     // Nor is `limits` asked again, except for a turn, which a read first could put out of order.
-    const looksFirst =
-      (isNewWork(created) && supervisor.isFullFor(created.tenantId)) ||
-      (this.#limitsOfNew(created) && !takesTurns(created));
-    const isStored = looksFirst && (await storedAs(supervisor.store, id)) !== undefined;
+    const looksFirst = this.#queueRefusal(created) || (this.#limitsOfNew(created) && !takesTurns(created));
+    const isStored = request.id !== undefined && looksFirst && (await storedAs(supervisor.store, id)) !== undefined;
     if (!isStored && !supervisor.actorOf(id)) {
       const journal = this.#begin(id, created, refusal, request);
       await journal
@@ -282,8 +288,8 @@ export class LocalExecutor implements RunExecutor {
   }
 
   #queueRefusal(created: Created): ErrorInfo | undefined {
-    const { tenantId, startAt } = created;
-    if (!isNewWork(created) || startAt !== undefined || !this.#supervisor.isFullFor(tenantId)) return undefined;
+    const { tenantId } = created;
+    if (!isQueued(created) || !(this.#backlog ?? this.#supervisor).isFullFor(tenantId)) return undefined;
     const { maxQueued } = this.#settings;
     const cause =
       tenantId === undefined
@@ -331,4 +337,9 @@ function shown(state: RunState): Run {
 /** What a run that was admitted here starts is not turned away. Any caller could claim to have a parent elsewhere. */
 function isNewWork({ parent, follows, spawnedBy }: Created): boolean {
   return parent ? parent.remoteId !== undefined : (follows ?? spawnedBy) === undefined;
+}
+
+/** Whether it counts towards `maxQueued`. */
+function isQueued(created: Created): boolean {
+  return isNewWork(created) && created.startAt === undefined;
 }
