@@ -70,8 +70,13 @@ export function runsPath(filters: Record<string, string | number | boolean | nul
 }
 
 /** Resolves when the run has ended or paused. */
-export async function readEvents(id: string, signal: AbortSignal, onEvent: (event: RunEvent) => void): Promise<void> {
-  const { body } = await send(runPath(id, "events"), { signal });
+export async function readEvents<Event = RunEvent>(
+  id: string,
+  signal: AbortSignal,
+  onEvent: (event: Event) => void,
+  stream: "events" | "parts" = "events",
+): Promise<void> {
+  const { body } = await send(runPath(id, stream), { signal });
   const parser = createParser({ onEvent: ({ data }) => onEvent(JSON.parse(data)) });
   await body?.pipeThrough(new TextDecoderStream()).pipeTo(new WritableStream({ write: (text) => parser.feed(text) }));
 }

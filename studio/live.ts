@@ -1,37 +1,59 @@
 import { useEffect, useState } from "preact/hooks";
 import type { RunEvent } from "../actors/index.ts";
+import type { ChatPart, PartsEvent, WordsPart } from "../src/interfaces/chat/parts.ts";
 import { newId, readEvents } from "./api.ts";
 
 /** A browser has six connections to a server for all of its tabs, so only the latest reader to ask holds one open. */
 const TURNS = "troupe.live";
 const RECONNECT_MS = 1000;
 
-/** The text of the reply that a run's model is writing right now. Tabs without the live connection only poll. */
+/** The text of the reply that a run's model is writing right now. */
 export function useLiveText(id: string | undefined, onSettled: () => void): string {
-  const [text, setText] = useState("");
+  return useLive(id, "events", "", onSettled, (text, event: RunEvent) => {
+    if (event.runId !== id) return text;
+    if (event.type === "text.delta") return text + event.text;
+    return ["text.reset", "tool.started", "tool.waiting", "run.recovered"].includes(event.type) ? "" : text;
+  });
+}
+
+/** The parts of a run's answer, as a chat shows them. */
+export function useLiveParts(id: string | undefined, onSettled: () => void): readonly ChatPart[] {
+  return useLive<readonly ChatPart[], PartsEvent>(id, "parts", [], onSettled, (parts, { type, part }) => {
+    const index = parts.findLastIndex((one) => one.id === part.id && one.type === part.type);
+    if (index < 0) return [...parts, part];
+    if (type === "retracted") return parts.toSpliced(index, 1);
+    return parts.with(index, type === "wrote" ? { ...part, text: (parts[index] as WordsPart).text + part.text } : part);
+  });
+}
+
+/** A fold of a stream of events. It is `empty` in a tab without the live connection, which only polls. */
+function useLive<State, Event>(
+  id: string | undefined,
+  stream: "events" | "parts",
+  empty: State,
+  onSettled: () => void,
+  fold: (state: State, event: Event) => State,
+): State {
+  const [state, setState] = useState(empty);
   useEffect(() => {
     if (id === undefined) return;
     const turns = new BroadcastChannel(TURNS);
     let turn = "";
     let stop: AbortController | undefined;
     let timer: number | undefined;
-    const onEvent = (event: RunEvent): void => {
-      if (event.runId !== id) return;
-      if (event.type === "text.delta") setText((old) => old + event.text);
-      if (["text.reset", "tool.started", "tool.waiting", "run.recovered"].includes(event.type)) setText("");
-    };
+    const onEvent = (event: Event): void => setState((old) => fold(old, event));
     const drop = (): void => {
       stop?.abort();
       stop = undefined;
       clearTimeout(timer);
-      setText("");
+      setState(empty);
     };
     const connect = (): void => {
       drop();
       stop = new AbortController();
       const { signal } = stop;
-      void readEvents(id, signal, onEvent)
-        .then(onSettled, () => signal.aborted || setText(""))
+      void readEvents(id, signal, onEvent, stream)
+        .then(onSettled, () => signal.aborted || setState(empty))
         .then(() => {
           if (!signal.aborted) timer = window.setTimeout(connect, RECONNECT_MS);
         });
@@ -53,5 +75,5 @@ export function useLiveText(id: string | undefined, onSettled: () => void): stri
       drop();
     };
   }, [id]);
-  return text;
+  return state;
 }

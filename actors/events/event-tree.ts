@@ -10,7 +10,9 @@ import type { Follower, FollowerSink } from "./follower.ts";
 export interface TreeSource {
   readonly presenter: Presenter;
   follow(id: string, sink: FollowerSink): Follower;
-  actorOf(id: string): { readonly journal: Journal; readonly context: { readonly text: string } } | undefined;
+  actorOf(
+    id: string,
+  ): { readonly journal: Journal; readonly context: Record<"text" | "reasoning", string> } | undefined;
   /** A child that `isNew` does not exist yet, and will be heard from its first entry. */
   branch(child: Child, isNew: boolean, sink: EventSink): Branch;
 }
@@ -35,6 +37,8 @@ export class EventTree implements FollowerSink, Branch {
   readonly #answerable = new Set<string>();
   /** By child: `tool.waiting` events whose questions are still on their way up, and the changes of status behind them. */
   readonly #held = new Map<string, RunEvent[]>();
+  /** By child: the way that its events take. Those that were held take it too, or later ones would overtake them. */
+  readonly #outlets = new Map<string, (event: RunEvent) => void>();
   /** The run's own events wait here while a child that came before them is being read. */
   #turn: Promise<void> | undefined;
   #state: RunState | undefined;
@@ -91,13 +95,19 @@ export class EventTree implements FollowerSink, Branch {
   caughtUp(state: RunState, hasMissedText: boolean): void {
     this.#openBranches(state, false);
     const actor = this.#source.actorOf(state.id);
-    const text = actor?.context.text;
-    if (!hasMissedText || !text || isSettled(state.standing.stage)) return;
+    if (!hasMissedText || !actor || isSettled(state.standing.stage)) return;
+    const { reasoning, text } = actor.context;
+    if (!reasoning && !text) return;
     this.#muted++;
     actor.journal.afterStored(() => {
       this.#muted--;
-      if (this.#hasText) this.#push(addressed({ type: "text.reset" }, state));
-      this.#push(addressed({ type: "text.delta", text }, state));
+      for (const [kind, soFar] of [
+        ["reasoning", reasoning],
+        ["text", text],
+      ] as const) {
+        if (soFar && this.#hasText) this.#push(addressed({ type: `${kind}.reset` }, state));
+        if (soFar) this.#push(addressed({ type: `${kind}.delta`, text: soFar }, state));
+      }
       this.#hasText = true;
     });
   }
@@ -140,24 +150,27 @@ export class EventTree implements FollowerSink, Branch {
   #release({ key, status }: Child): void {
     const held = this.#held.get(key) ?? [];
     this.#held.delete(key);
-    for (const event of held) if (status !== "working" || !this.#hold(key, event)) this.#push(event);
+    for (const event of held) if (status !== "working" || !this.#hold(key, event)) this.#outlets.get(key)?.(event);
   }
 
   #openBranches(state: RunState, areNew = !this.follower.isReading): void {
     const prefix = rootsPrefix(state.created);
     for (const child of this.#unopened) {
       const early: RunEvent[] = [];
-      let push = (event: RunEvent): void => void early.push(event);
+      this.#outlets.set(child.key, (event) => void early.push(event));
       const hear = (told: RunEvent): void => {
         if (told.type === "run.settled") return;
         const event = asChilds(child.isRemote ? withPrefix(told, prefix + parentsId(child.key, "")) : told);
-        if (prefix !== "" || child.status === "ended" || !this.#hold(child.key, event)) push(event);
+        // The child's journal may be read ahead of the root's.
+        if (event.type === "tool.answered" && this.#answerable.add(event.pendingId)) this.#release(child);
+        if (prefix !== "" || child.status === "ended" || !this.#hold(child.key, event))
+          this.#outlets.get(child.key)?.(event);
       };
       this.#branches.set(child.key, this.#source.branch(child, areNew, { push: hear, end() {} }));
       // None of its events may come before the one that tells of its start.
       this.#inTurn(() => {
-        push = (event) => this.#sink.push(event);
-        early.splice(0).forEach(push);
+        this.#outlets.set(child.key, (event) => this.#sink.push(event));
+        for (const event of early.splice(0)) this.#sink.push(event);
       });
     }
     this.#unopened.clear();
@@ -166,6 +179,7 @@ export class EventTree implements FollowerSink, Branch {
   #closeBranch(key: string): void {
     this.#branches.get(key)?.stop();
     this.#branches.delete(key);
+    this.#outlets.delete(key);
   }
 
   #push(event: RunEvent): void {

@@ -97,9 +97,7 @@ export class Follower implements Subscriber {
 
   live(event: RunEvent): void {
     if (!this.#reading) return this.#sink.live?.(event);
-    // Reasoning is not kept, so nobody can catch up on it. It is passed on if its place in the journal is known.
-    const isReasoning = this.#told > 0 && event.type.startsWith("reasoning.");
-    if (!this.#isJoining || isReasoning) this.#hear({ position: this.#told, event: event as LiveEvent });
+    if (!this.#isJoining) this.#hear({ position: this.#told, event: event as LiveEvent });
   }
 
   /** A run that has never been stored is not missed: whoever starts it is told why. */

@@ -21,6 +21,9 @@ export interface Relayed extends Placed {
   readonly resets: number;
   /** The length of the text before it. */
   readonly offset: number;
+  /** The length of the reply's reasoning before it, and how many reasonings have been ended or taken back. */
+  readonly reasoned: number;
+  readonly reasonings: number;
 }
 
 /** Asks a run's owner for the text so far, and for all live events from then on. */
@@ -94,11 +97,14 @@ export class RemoteText {
   #hasText: boolean;
   /** Which text it is being told, and how much of that it has had. */
   #text = { epoch: 0, resets: 0, length: 0 };
+  #reasoning = { epoch: 0, reasonings: 0, length: 0 };
+  /** It may hold the start of this reply's reasoning, from an earlier connection. */
+  #hasOldReasoning: boolean;
   #asked: { readonly owner: string; readonly epoch: number } | undefined;
   #hasGap = false;
 
   constructor(hasText: boolean, link: RemoteTextLink) {
-    this.#hasText = hasText;
+    this.#hasText = this.#hasOldReasoning = hasText;
     this.#link = link;
   }
 
@@ -109,9 +115,12 @@ export class RemoteText {
     this.#link.ask(owner);
   }
 
-  receive({ position, event, epoch, resets, offset }: Relayed): void {
+  receive({ position, event, epoch, resets, offset, reasoned, reasonings }: Relayed): void {
     // A former owner may not know yet that it has lost the run.
     if (epoch < this.#text.epoch) return;
+    if (epoch !== this.#reasoning.epoch || reasonings !== this.#reasoning.reasonings)
+      this.#reasoning = { epoch, reasonings, length: 0 };
+    if (event.type === "reasoning.delta") return this.#hearReasoning(position, event.text, reasoned);
     if (event.type !== "text.delta" && event.type !== "text.reset") return this.#link.onEvent({ position, event });
     if (epoch !== this.#text.epoch || resets !== this.#text.resets) {
       this.#text = { epoch, resets, length: 0 };
@@ -119,11 +128,7 @@ export class RemoteText {
       this.#hasText = this.#hasGap = false;
     }
     if (event.type === "text.reset") return;
-    if (offset > this.#text.length) {
-      if (!this.#hasGap && this.#asked) this.#link.ask(this.#asked.owner);
-      this.#hasGap = true;
-      return;
-    }
+    if (offset > this.#text.length || reasoned > this.#reasoning.length) return this.#askAgain();
     const text = event.text.slice(this.#text.length - offset);
     if (text === "") return;
     this.#text.length += text.length;
@@ -134,5 +139,20 @@ export class RemoteText {
 
   stop(): void {
     this.#link.stop();
+  }
+
+  #hearReasoning(position: number, delta: string, offset: number): void {
+    if (offset > this.#reasoning.length) return this.#askAgain();
+    const text = delta.slice(this.#reasoning.length - offset);
+    if (text === "") return;
+    if (this.#hasOldReasoning) this.#link.onEvent({ position, event: { type: "reasoning.reset" } });
+    this.#hasOldReasoning = this.#hasGap = false;
+    this.#reasoning.length += text.length;
+    this.#link.onEvent({ position, event: { type: "reasoning.delta", text } });
+  }
+
+  #askAgain(): void {
+    if (!this.#hasGap && this.#asked) this.#link.ask(this.#asked.owner);
+    this.#hasGap = true;
   }
 }

@@ -69,6 +69,8 @@ export interface Created {
   readonly sessionId?: string;
   /** Absent for `queue`. */
   readonly whenBusy?: "reject" | "interrupt";
+  /** The turn of its session that it answers again. */
+  readonly replaces?: string;
   readonly scopes?: readonly string[];
   readonly priority?: number;
   readonly deadline?: number;
@@ -138,6 +140,7 @@ export interface Question {
   /** For an unknown outcome: what the attempt can be looked up by. The time is in ISO form. */
   readonly idempotencyKey?: string;
   readonly startedAt?: string;
+  readonly isClientSide?: true | undefined;
   readonly expiresAt?: number;
   /** When a timer ends, or the wait for a signal does. */
   readonly wakeAt?: number | undefined;

@@ -26,6 +26,8 @@ export interface Pending {
   readonly reason?: string;
   /** For an approval: what a person filled in for the same call. */
   readonly userInput?: unknown;
+  /** For an external call: the run's own user may give its result. */
+  readonly isClientSide?: true | undefined;
   /** For an unknown outcome, unless the call was another user's: the key that it was made with. */
   readonly idempotencyKey?: string;
   /** And when it began, in ISO form. */

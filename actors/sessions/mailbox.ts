@@ -155,7 +155,10 @@ export class Mailbox implements Behaviour<SessionMessage> {
       if (session.hasGiven(place)) return [];
       const left = await this.#catchUp(session, session.summary?.before ?? 0, run);
       joined = mode !== "reject" || session.queue.length === left.filter((entry) => session.indexOf(entry) >= 0).length;
-      return joined ? [...left, { type: "turn.queued", ...place }] : left;
+      if (!joined) return left;
+      const { replaces } = run.created;
+      const dropped = replaces === undefined ? [] : [{ type: "turn.dropped", run: replaces } as const];
+      return [...left, ...dropped, { type: "turn.queued", ...place }];
     });
     if (mode !== "interrupt") return joined;
     const { state } = this.log;

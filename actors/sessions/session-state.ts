@@ -72,6 +72,8 @@ export class SessionState {
   readonly vault = new Map<string, string>();
   /** The latest round that each run has had, or ENDED. */
   readonly #rounds = new Map<string, number>();
+  /** Such a run may have yet to write its turn. */
+  readonly #dropped = new Set<string>();
   summary: { readonly before: number; readonly summary: unknown } | undefined;
   readonly spent: ModelCall[] = [];
   charged = 0;
@@ -90,6 +92,7 @@ export class SessionState {
       return;
     }
     if (entry.type === "turn.dropped") {
+      this.#dropped.add(entry.run);
       const turn = this.turns.findLast((one) => one?.run === entry.run);
       if (turn) this.turns[turn.number] = undefined;
       return;
@@ -140,7 +143,7 @@ export class SessionState {
       calls: [...(earlier?.calls ?? []), ...calls],
     };
     if (earlier) this.turns[earlier.number] = undefined;
-    this.turns.push(turn);
+    this.turns.push(this.#dropped.has(run) ? undefined : turn);
     if (status === "PAUSED") this.paused.set(run, turn);
     else {
       this.paused.delete(run);

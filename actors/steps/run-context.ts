@@ -64,6 +64,8 @@ export class RunContext {
   #writes: Set<string> | undefined;
   #text: TextBuffer | undefined;
   #resets = 0;
+  #reasoning: TextBuffer | undefined;
+  #reasonings = 0;
   /** The other runtimes in which the run is being read. */
   #readers: readonly string[] | undefined;
   #stopped: Error | undefined;
@@ -144,6 +146,11 @@ export class RunContext {
     return this.#text?.toString() ?? "";
   }
 
+  /** That of the reply which is being written. */
+  get reasoning(): string {
+    return this.#reasoning?.toString() ?? "";
+  }
+
   get isStopped(): boolean {
     return this.#stopped !== undefined;
   }
@@ -165,6 +172,7 @@ export class RunContext {
   addReader(runtime: string): void {
     if (this.#stopped) return;
     if (!this.readers.includes(runtime)) this.#readers = [...this.readers, runtime];
+    if (this.#reasoning) this.#relay(runtime, { type: "reasoning.delta", text: this.reasoning }, 0, 0);
     if (this.#text) this.#relay(runtime, { type: "text.delta", text: this.text }, 0);
   }
 
@@ -183,6 +191,7 @@ export class RunContext {
   add(entry: WorkEntry): void {
     this.throwIfStopped();
     this.#journal.add(entry);
+    if (this.#reasoning && entry.type === "recorded" && entry.model) this.#endReasoning();
     // The entry is kept, as it may be a write's result. A call that has started gets its outcome first.
     const { maxRunBytes } = this.#host.settings;
     if (entry.type !== "call.started" && this.run.bytes > Math.min(maxRunBytes, MAX_STORED_BYTES))
@@ -300,20 +309,36 @@ export class RunContext {
       this.#text = undefined;
       this.#resets++;
     }
+    if (event.type === "reasoning.reset") this.#endReasoning();
     if (this.#readers) for (const runtime of this.#readers) this.#relay(runtime, event, this.#text?.length ?? 0);
     if (event.type === "text.delta") {
       this.#text ??= new TextBuffer();
       this.#text.add(event.text);
+    } else if (event.type === "reasoning.delta") {
+      this.#reasoning ??= new TextBuffer();
+      this.#reasoning.add(event.text);
     }
     const { bus } = this.#host;
     if (bus.isHeard(this.run.id)) this.#journal.afterStored(bus.live, addressed(event, this.run));
   }
 
+  #endReasoning(): void {
+    this.#reasoning = undefined;
+    this.#reasonings++;
+  }
+
   /** At once, ahead of the entries before it: the append that stores those may also end the run, and its readers. */
-  #relay(runtime: string, event: LiveEvent, offset: number): void {
+  #relay(runtime: string, event: LiveEvent, offset: number, reasoned = this.#reasoning?.length ?? 0): void {
     const { id, standing } = this.run;
     const place = { position: this.#journal.positionAhead, epoch: standing.epoch, resets: this.#resets, offset };
-    const sent = this.#host.relay.send(runtime, { type: "live.relayed", id, event, ...place });
+    const sent = this.#host.relay.send(runtime, {
+      type: "live.relayed",
+      id,
+      event,
+      ...place,
+      reasoned,
+      reasonings: this.#reasonings,
+    });
     if (sent) this.#journal.writeAfter(sent);
   }
 

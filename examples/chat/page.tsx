@@ -8,19 +8,20 @@ type Message = UIMessage<{ status: string }>;
 // #region page
 const api = "/agents/v1/ui/desk";
 const id = "chat-1";
-const transport = new DefaultChatTransport<Message>({ api });
+// With this header, a stream stays open while a manager decides.
+const transport = new DefaultChatTransport<Message>({ api, headers: { "troupe-follow": "true" } });
 const history: { messages: Message[] } = await (await fetch(`${api}/${id}`)).json();
 
 function Chat(): ReactNode {
   const chat = useChat({ id, transport, messages: history.messages, resume: true });
   const { messages, status, error, resumeStream } = chat;
 
-  // A stream ends at a pause. Resuming shows how the run went on, once someone else has answered.
-  const isPaused = status === "ready" && messages.at(-1)?.metadata?.status === "PAUSED";
+  // The connection was lost, or text was taken back. Resuming gives the message as it now is.
+  const isCutOff = status === "error" && ["RUNNING", "PAUSED"].includes(messages.at(-1)?.metadata?.status ?? "");
   useEffect(() => {
-    const timer = isPaused ? setTimeout(resumeStream, 2000) : undefined;
-    return () => clearTimeout(timer);
-  }, [isPaused, resumeStream]);
+    const timer = isCutOff ? setInterval(resumeStream, 1000) : undefined;
+    return () => clearInterval(timer);
+  }, [isCutOff, resumeStream]);
 
   // `stop()` only disconnects.
   async function stop(): Promise<void> {

@@ -76,7 +76,7 @@ function toTool(name: string, given: AiSdkTool): Tool {
     needsApproval:
       typeof needsApproval === "function" ? (args, context) => needsApproval(args, optionsOf(context)) : needsApproval,
     execute: execute && ((args, context) => run(given, args, context)),
-    external: !execute,
+    external: (given as { external?: boolean | "client" }).external ?? !execute,
   });
   const json = isZod ? undefined : jsonSchemaOf(schema, name);
   return Object.freeze({

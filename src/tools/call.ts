@@ -185,7 +185,11 @@ function outcomeOf(
   };
   if (execute) return perform(context, action);
   return handOut(context, action, () =>
-    ask(context, id, "external", cleared, { effect: tool.effect, prints: action.prints }),
+    ask(context, id, "external", cleared, {
+      effect: tool.effect,
+      prints: action.prints,
+      isClientSide: tool.isClientSide,
+    }),
   );
 }
 

@@ -89,8 +89,11 @@ export interface ToolOptions<Args, Result, UserInput = undefined> extends RetryO
    * have happened, and holds its repeats back, unless the error is a TroupeError with the code TOOL_FAILED.
    */
   execute?(args: Args, context: ToolContext<UserInput>): MaybePromise<Result>;
-  /** In place of `execute`: the run pauses, and the caller supplies the result. */
-  readonly external?: boolean;
+  /**
+   * In place of `execute`: the run pauses, and the caller supplies the result. Over HTTP that takes an approver, unless
+   * it is `"client"`: then the run's own user may give any result, as their browser does for a client-side tool.
+   */
+  readonly external?: boolean | "client";
   /** A person fills this in before the call runs. */
   readonly needsInput?: z.ZodType<UserInput>;
   /** How long a question about a call may stay open before the run is cancelled. For ever, by default. */
@@ -148,6 +151,8 @@ export interface Tool extends Omit<ToolOptions<unknown, unknown, unknown>, "inpu
   check(args: unknown): MaybePromise<CheckedArgs>;
   /** @internal */
   readonly delegate?: Delegation;
+  /** The run's own user gives its result. */
+  readonly isClientSide?: true | undefined;
   /** @internal It works on the agent's memory or knowledge, which must not get real values for the placeholders in its arguments. */
   readonly isInternal?: boolean;
   /** @internal The form that a person fills in. */
@@ -177,7 +182,7 @@ export const toolOptionsSchema = z.strictObject({
   description: z.string().optional(),
   inputSchema: shapes.zodSchema.optional(),
   execute: shapes.fn.optional(),
-  external: z.boolean().optional(),
+  external: z.boolean().or(z.literal("client")).optional(),
   needsInput: shapes.zodSchema.optional(),
   expiresAfterMs: shapes.waitMs.int().positive().optional(),
   ...retryFields,
@@ -225,6 +230,7 @@ export function tool<Args = Record<string, never>, Result = unknown, UserInput =
     ...rest,
     kind: "tool",
     effect,
+    isClientSide: external === "client" || undefined,
     spec: {
       name: rest.name,
       description: rest.description ?? "",

@@ -1,19 +1,20 @@
 import type { JSX } from "preact";
-import { useEffect, useRef, useState } from "preact/hooks";
+import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
 import type { Run } from "../../actors/index.ts";
+import type { ChatTurn } from "../../src/interfaces/chat/parts.ts";
 import type { AgentInfo } from "../../src/runtime/registry.ts";
-import { actionId, newId, post, type RunList, runPath, runsPath } from "../api.ts";
-import { isActive, linkTo } from "../format.ts";
-import { useAction, useAgents, useGet } from "../hooks.ts";
-import { Empty, Problem, Status } from "../parts/basics.tsx";
-import { PendingList } from "../parts/questions.tsx";
-import { Said } from "../parts/said.tsx";
+import { actionId, get, newId, post, runPath } from "../api.ts";
+import { isActive } from "../format.ts";
+import { type Loaded, POLL_MS, useAction, useAgents, useGet, useLoad } from "../hooks.ts";
+import { Empty, Problem } from "../parts/basics.tsx";
 import { blankOf, Fields, type Schema } from "../parts/schema-form.tsx";
+import { Turn } from "../parts/turn.tsx";
 
 const LAST_CHAT_KEY = "troupe.chat";
 /** How many of the latest turns are shown at first. */
 const PAGE = 20;
-const SESSIONS_MS = 5000;
+/** How often to look for what another tab has done. */
+const QUIET_MS = 5000;
 /** A reader who is this near the end of the page is kept there as it grows. */
 const NEAR_END_PX = 120;
 
@@ -37,13 +38,12 @@ export function Chat({ query }: { query: URLSearchParams }): JSX.Element {
 
 function Session({ sessionId, named }: { sessionId: string; named: string | null }): JSX.Element {
   const { data: { agents } = {}, error } = useAgents();
-  const [limit, setLimit] = useState(PAGE);
-  const turns = useGet<RunList>(runsPath({ sessionId, roots: true, limit }));
-  const runs = turns.data?.runs ?? [];
-  const agent = agents?.find(({ name }) => name === (named ?? runs[0]?.agent)) ?? agents?.[0];
+  const turns = useTurns(sessionId);
+  const runs = turns.data?.turns.map(({ run }) => run) ?? [];
+  const agent = agents?.find(({ name }) => name === (named ?? runs.at(-1)?.agent)) ?? agents?.[0];
   const { data: { sessions = [] } = {} } = useGet<{ sessions: { sessionId: string; title: string }[] }>(
     "sessions?limit=50",
-    SESSIONS_MS,
+    QUIET_MS,
   );
   const open = (link: string): void => location.assign(link);
   useFollowEnd();
@@ -83,17 +83,17 @@ function Session({ sessionId, named }: { sessionId: string; named: string | null
       </header>
       <Problem error={error ?? turns.error} floating />
       {turns.data?.cursor && (
-        <button type="button" onClick={() => setLimit(limit + PAGE)}>
+        <button type="button" onClick={turns.showEarlier}>
           Show earlier turns
         </button>
       )}
       <div class="conversation" aria-live="polite">
-        {runs.toReversed().map((run) => (
-          <Turn key={run.id} run={run} onChange={turns.reload} />
+        {turns.data?.turns.map((turn) => (
+          <Turn key={turn.run.id} turn={turn} onChange={turns.reload} />
         ))}
       </div>
       {agents?.length === 0 && <Empty title="This runtime has no agents" />}
-      {agent && turns.data?.runs.length === 0 && (
+      {agent && turns.data?.turns.length === 0 && (
         <Empty title={`Say something to ${agent.name}`}>
           Each message is a run, and all of them share one session.
         </Empty>
@@ -109,6 +109,32 @@ function Session({ sessionId, named }: { sessionId: string; named: string | null
       )}
     </>
   );
+}
+
+interface Turns {
+  readonly turns: readonly ChatTurn[];
+  readonly cursor?: string;
+}
+
+function useTurns(sessionId: string): Loaded<Turns> & { showEarlier(): void } {
+  const [pages, setPages] = useState(1);
+  const [isQuiet, setQuiet] = useState(false);
+  async function load(path: string): Promise<Turns> {
+    let { turns, cursor } = await get<Turns>(path);
+    for (let page = 1; page < pages && cursor; page++) {
+      const earlier = await get<Turns>(`${path}&cursor=${cursor}`);
+      [turns, cursor] = [[...earlier.turns, ...turns], earlier.cursor];
+    }
+    setQuiet(!turns.some(({ run }) => isActive(run)));
+    return { turns, cursor };
+  }
+  const path = `sessions/${encodeURIComponent(sessionId)}/turns?limit=${PAGE}`;
+  const loaded = useLoad(path, load, isQuiet ? QUIET_MS : POLL_MS);
+  function showEarlier(): void {
+    setPages(pages + 1);
+    loaded.reload();
+  }
+  return { ...loaded, showEarlier };
 }
 
 function useFollowEnd(): void {
@@ -141,14 +167,15 @@ function Composer({ agent, sessionId, going, onChange }: ComposerProps): JSX.Ele
   const { busy, error, act } = useAction();
   const form = useRef<HTMLFormElement>(null);
   const focus = (): void => form.current?.querySelector<HTMLElement>("input, textarea, select")?.focus();
-  useEffect(focus, [sent]);
+  useLayoutEffect(focus, [sent]);
 
   async function send(): Promise<void> {
     const request = { agent: agent.name, input, sessionId, wait: false };
     const { id, release } = actionId(request);
     focus();
-    await post("runs", { ...request, id });
+    const run = await post<Run>("runs", { ...request, id });
     release();
+    if (run.status === "REJECTED") throw new Error(run.error?.message);
     // What was typed meanwhile is the start of the next message.
     setInput((now: unknown) => (schema || now === input ? blank : String(now).replace(String(input), "")));
     setSent(sent + 1);
@@ -190,19 +217,6 @@ function Composer({ agent, sessionId, going, onChange }: ComposerProps): JSX.Ele
           Send
         </button>
       </form>
-    </>
-  );
-}
-
-function Turn({ run, onChange }: { run: Run; onChange(): void }): JSX.Element {
-  return (
-    <>
-      <Said run={run} onChange={onChange} />
-      <PendingList run={run} onAnswered={onChange} />
-      <Problem error={run.error} />
-      <p class="muted">
-        <Status status={run.status} /> <a href={linkTo(run.id)}>Open run</a>
-      </p>
     </>
   );
 }

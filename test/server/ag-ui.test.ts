@@ -89,14 +89,14 @@ test("an interrupt for input takes its values, and one that is cancelled cancels
   expect((await runtime.list({ userId: "bob" })).runs).toMatchObject([{ status: "CANCELLED" }]);
 });
 
-test("an external tool is answered with a tool message", async () => {
-  const { server } = await served([chatDesk({ refund: { external: true, execute: undefined } }).desk]);
-  const client = agUi(server, "boss", "Refund order 7");
+test("a client-side tool is answered with a tool message", async () => {
+  const { server } = await served([chatDesk({ refund: { external: "client", execute: undefined } }).desk]);
+  const client = agUi(server, "ann", "Refund order 7");
   await client.runAgent();
   client.addMessage({ id: "mine", role: "tool", toolCallId: client.messages.at(-1).toolCalls[0].id, content: "Sent" });
   await client.runAgent();
   expect(client.messages.slice(-2)).toMatchObject([{ role: "tool", content: "Sent" }, { content: "Refunded." }]);
-  await expectSameAfterRefresh(client, server, "boss");
+  await expectSameAfterRefresh(client, server);
 });
 
 test("text and reasoning that a retry takes back leave the screen, and regenerating replaces the answer", async () => {

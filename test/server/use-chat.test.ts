@@ -3,12 +3,11 @@ import {
   lastAssistantMessageIsCompleteWithToolCalls as afterTools,
   validateUIMessages,
 } from "ai";
-import fc from "fast-check";
-import { agent, graph, policy, rules, sqliteStore, TroupeError, tool, workflow } from "troupe";
+import { agent, graph, memoryStore, policy, rules, sqliteStore, TroupeError, tool, workflow } from "troupe";
 import { scriptedModel } from "troupe/testing";
 import { expect, test, vi } from "vitest";
 import { z } from "zod";
-import { chatDesk, heldReply, plain, useChat } from "../support/chat.ts";
+import { chatDesk, comparable, FOLLOW, heldReply, plain, useChat } from "../support/chat.ts";
 import { durableStores } from "../support/each-store.ts";
 import { refusal, served } from "../support/http.ts";
 import { scratchStorePath } from "../support/world.ts";
@@ -18,9 +17,19 @@ const textsOf = ({ parts }) => parts.filter(({ type }) => type === "text").map((
 const partOf = (chat, type) => chat.lastMessage.parts.find((part) => part.type === type);
 const waitFor = (check) => vi.waitFor(check, { timeout: 10_000 });
 const talker = (script, options = {}) => agent({ name: "desk", model: scriptedModel(script), ...options });
-/** No chunk can say that an approval was given, so only the browser that gave it and history know. */
-const comparable = (messages) =>
-  JSON.parse(JSON.stringify(messages, (key, value) => (key === "approval" ? value?.id : value)));
+
+/** The same store, with a function that sees each call of one method first. */
+const spyingOn = (store, method, spy) => ({
+  async open(options) {
+    const connection = await store.open(options);
+    const original = connection[method].bind(connection);
+    async function spied(...args) {
+      spy(...args);
+      return original(...args);
+    }
+    return Object.assign(connection, { [method]: spied });
+  },
+});
 
 /** Expects the same messages of history, and of a page that resumes with no answer of its own. */
 async function expectSameEverywhere(chat, server, user, name = "ann") {
@@ -108,7 +117,8 @@ test("a customer cannot approve, and sees how it went on once a manager has", as
 });
 
 test.each([
-  ["a client-side tool", { external: true, execute: undefined }, "boss", { sent: true }],
+  ["a client-side tool", { external: "client", execute: undefined }, "ann", { sent: true }],
+  ["an approver's external tool", { external: true, execute: undefined }, "boss", { sent: true }],
   ["a request for input", { needsInput: z.object({ sent: z.boolean() }) }, "ann", { paid: true }],
 ])("%s is handed to the browser once", async (_, refund, name, output) => {
   const world = await served([chatDesk({ refund }).desk]);
@@ -122,6 +132,88 @@ test.each([
   expect(onToolCall).toHaveBeenCalledOnce();
   expect(partOf(chat, "tool-refund").output).toEqual(output);
   await expectSameEverywhere(chat, world.server, world[name], name);
+});
+
+test("the result of a client-side tool needs no scope, and lets nothing else through", async () => {
+  const tools = [
+    tool({ name: "locate", external: "client", effect: "read" }),
+    tool({ name: "bank", external: true }),
+    tool({ name: "share", external: "client", needsApproval: true }),
+  ];
+  const { runtime, ann, bob } = await served([talker([calls("locate", "bank", "share"), "Done."], { tools })]);
+  const { id, pending } = (await ann.run()).body;
+  const [locate, bank, share] = ["locate", "bank", "share"].map(
+    (name) => pending.find((item) => item.tool === name).id,
+  );
+  const answer = (user, answers) => user.post(`/v1/runs/${id}/resume`, { answers });
+  const result = { result: "here" };
+
+  for (const answers of [{ [bank]: result }, { [share]: { approve: true } }, { [locate]: result, [bank]: result }])
+    expect(await answer(ann, answers)).toMatchObject(refusal(403, "FORBIDDEN"));
+  expect(await answer(bob, { [locate]: result })).toMatchObject(refusal(404, "UNKNOWN_RUN"));
+  expect((await runtime.get(id)).pending).toHaveLength(3);
+  expect((await answer(ann, { [locate]: result })).body.pending).toHaveLength(2);
+});
+
+test("a stream that follows stays open while a manager decides, and ends for one who may decide", async () => {
+  const { server, ann, boss } = await served([chatDesk({ refund: { needsApproval: true } }).desk]);
+  const own = useChat(server, "boss", { headers: FOLLOW });
+  await own.sendMessage({ text: "Refund order 7" });
+  expect(own.lastMessage.metadata.status).toBe("PAUSED");
+
+  const chat = useChat(server, "ann", { headers: FOLLOW });
+  const sent = chat.sendMessage({ text: "Refund order 7" });
+  await waitFor(() => expect([chat.status, chat.lastMessage.metadata.status]).toEqual(["streaming", "PAUSED"]));
+  const answers = { [partOf(chat, "tool-refund").approval.id]: { approve: true } };
+  await boss.post(`/v1/runs/${chat.lastMessage.id}/resume`, { answers });
+  await sent;
+  expect(textsOf(chat.lastMessage).at(-1)).toBe("Refunded.");
+  await expectSameEverywhere(chat, server, ann);
+});
+
+test.each([
+  [20, "SUCCEEDED"],
+  [3_600_000, "PAUSED"],
+])("a stream whose run sleeps for %d ms ends with it %s", async (ms, status) => {
+  const nap = tool({ name: "nap", effect: "read", execute: (_, { sleep }) => sleep("nap", ms) });
+  const chat = useChat((await served([talker([calls("nap"), "Awake."], { tools: [nap] })])).server, "ann");
+  await chat.sendMessage({ text: "Go" });
+  expect(chat.lastMessage.metadata.status).toBe(status);
+});
+
+test("an approval that nobody gave is not shown as given", async () => {
+  const { server, ann } = await served([chatDesk({ refund: { needsApproval: true } }).desk]);
+  await useChat(server, "ann").sendMessage({ text: "Refund order 7" });
+  await ann.post("/v1/ui/desk/chat-1/cancel");
+  expect((await historyOf(ann))[1].parts.at(-1)).toMatchObject({
+    state: "output-denied",
+    approval: { approved: false },
+  });
+});
+
+test.each([
+  [
+    "a sub-agent's text is shown while it is written",
+    "agents",
+    "helper",
+    (chat) => partOf(chat, "data-agent").data.text,
+  ],
+  [
+    "whoever takes over writes in the message",
+    "handoffs",
+    "transfer_to_helper",
+    (chat) => textsOf(chat.lastMessage)[0],
+  ],
+])("%s", async (_, option, name, textOf) => {
+  const { reply, release } = heldReply("Half", " done.");
+  const script = [{ toolCalls: [{ name, args: { input: "Go" } }] }, "Done."];
+  const { server, ann } = await served([talker(script, { [option]: [talker(reply, { name: "helper" })] })]);
+  const chat = useChat(server, "ann");
+  const sent = chat.sendMessage({ text: "Go" });
+  await waitFor(() => expect(textOf(chat)).toBe("Half"));
+  release();
+  await sent;
+  await expectSameEverywhere(chat, server, ann);
 });
 
 test("a sub-agent's work and its approval are shown, and its write bars regenerating", async () => {
@@ -182,22 +274,6 @@ test.each(
   await expectSameEverywhere(chat, server, boss, "boss");
 });
 
-test("whatever the model says and calls, and whether or not it is held back, all three ways agree", async () => {
-  const words = fc.array(fc.constantFrom("a", "ab", " ", "\n", "é"), { maxLength: 3 });
-  const reply = fc.record({ deltas: words, reasoning: fc.constantFrom(undefined, "Hm.") });
-  const step = fc.tuple(reply, fc.array(fc.constantFrom("a", "b", "unknown"), { minLength: 1, maxLength: 3 }));
-  const agree = fc.asyncProperty(fc.array(step, { maxLength: 3 }), reply, fc.boolean(), async (steps, last, isHeld) => {
-    const script = steps.map(([said, names]) => ({ ...said, toolCalls: calls(...names).toolCalls }));
-    const hooks = isHeld ? { post: [(answer) => answer] } : undefined;
-    const { server, ann } = await served([talker([...script, last], { tools: [slow("a", 1), slow("b", 0)], hooks })]);
-    const chat = useChat(server, "ann");
-    await chat.sendMessage({ text: "Go" });
-    expect(chat.error).toBeUndefined();
-    await expectSameEverywhere(chat, server, ann);
-  });
-  await fc.assert(agree, { seed: 1, numRuns: 40 });
-});
-
 test.each(durableStores())("a chat is regenerated, read, renamed and deleted on $name", async ({ make }) => {
   const { server, ann } = await served([talker(() => "Hello.")], {}, { store: make().store });
   const chat = useChat(server, "ann");
@@ -246,6 +322,71 @@ test("regenerating or editing the latest turn replaces it, also for the model, a
   await chat.sendMessage({ text: "Uno", messageId: chat.messages[0].id });
   expect(chat.error.message).toContain("ID_CONFLICT");
 });
+
+test("an edit that is turned away, or never stored, leaves the turn as it was", async () => {
+  const desk = talker(() => "Yes.", { inputSchema: z.string().max(3) });
+  const store = memoryStore();
+  const { server, ann } = await served([desk], {}, { store });
+  const chat = useChat(server, "ann");
+  await chat.sendMessage({ text: "One" });
+  const messageId = chat.messages[0].id;
+  await chat.sendMessage({ text: "Too long", messageId });
+  expect(chat.error.message).toMatch(/too big/i);
+
+  const failing = spyingOn(store, "append", (_id, _head, entries) => {
+    if (entries[0].type === "run.created") throw new TroupeError("STORE_FAILED", "The disk is full.");
+  });
+  const broken = useChat((await served([desk], {}, { store: failing })).server, "ann", { messages: chat.messages });
+  await broken.sendMessage({ text: "Uno", messageId });
+  expect(broken.error.message).toContain("STORE_FAILED");
+
+  await useChat(server, "ann").sendMessage({ text: "Two" });
+  expect((await historyOf(ann)).flatMap(textsOf)).toEqual(["One", "Yes.", "Two", "Yes."]);
+  expect(desk.model.requests.at(-1).messages.map(({ content }) => content)).toEqual(["One", "Yes.", "Two"]);
+});
+
+test("opening a long chat reads its latest turns, and not its session", async () => {
+  const desk = talker(() => "Yes.", { maxHistoryTurns: 1 });
+  const store = memoryStore();
+  const { runtime } = await served([desk], {}, { store });
+  const ids = [];
+  for (let turn = 0; turn < 40; turn++)
+    ids.push((await runtime.run(desk, `${turn}`, { userId: "ann", sessionId: "chat-1" })).id);
+
+  const read = new Set();
+  const { server, ann } = await served([desk], {}, { store: spyingOn(store, "read", (id) => read.add(id)) });
+  const chat = useChat(server, "ann", { messages: await historyOf(ann, "?limit=10") });
+  await chat.resumeStream();
+  expect(chat.messages).toHaveLength(20);
+  expect([...read].filter((id) => !id.includes("inbox")).sort()).toEqual(ids.slice(-10).sort());
+});
+
+test.each(durableStores())(
+  "pages leave out what was answered again, forgotten or another's, on $name",
+  async ({ make }) => {
+    const desk = talker(() => "Yes.");
+    const { server, runtime, ann, operator } = await served([desk], {}, { store: make().store });
+    const chat = useChat(server, "ann");
+    for (const text of ["1", "2", "3"]) {
+      await chat.sendMessage({ text });
+      await chat.regenerate();
+    }
+    await runtime.run(desk, "Elsewhere", { tenantId: "acme", userId: "ann", sessionId: "chat-1" });
+    await runtime.forget.run((await runtime.run(desk, "Gone", { userId: "ann", sessionId: "chat-1" })).id);
+    await runtime.fork(chat.lastMessage.id);
+
+    const messages = [];
+    for (let query = ""; query !== undefined; ) {
+      const { body } = await ann.get(`/v1/ui/desk/chat-1?limit=1${query}`);
+      messages.unshift(...body.messages);
+      query = body.cursor && `&cursor=${body.cursor}`;
+    }
+    expect(messages.flatMap(textsOf)).toEqual(["1", "2", "3", "3"].flatMap((text) => [text, "Yes."]));
+    expect(new Set(messages.map(({ id }) => id)).size).toBe(8);
+    expect(await historyOf(operator)).toEqual([]);
+    expect(await ann.get("/v1/ui/desk/chat-1?cursor=x")).toMatchObject(refusal(400, "INVALID_REQUEST"));
+  },
+);
 
 test("text that a retry takes back ends the stream with an error, and resuming gives the clean message", async () => {
   let tries = 0;

@@ -7,7 +7,11 @@ import { z } from "zod";
 class Chat extends AbstractChat {}
 
 /** The AI SDK's own client, with the state that React would keep for it. */
-export function useChat({ url }, user, { messages = [], id = "chat-1", ...options } = {}) {
+export function useChat(
+  { url },
+  user,
+  { messages = [], id = "chat-1", agent = "desk", headers = {}, ...options } = {},
+) {
   const state = {
     status: "ready",
     error: undefined,
@@ -20,17 +24,17 @@ export function useChat({ url }, user, { messages = [], id = "chat-1", ...option
     },
   };
   const transport = new DefaultChatTransport({
-    api: `${url}/v1/ui/desk`,
-    headers: { authorization: `Bearer ${user}` },
+    api: `${url}/v1/ui/${agent}`,
+    headers: { authorization: `Bearer ${user}`, ...headers },
   });
   return new Chat({ id, state, transport, ...options });
 }
 
-export function agUi({ url }, user, text?) {
+export function agUi({ url }, user, text?, { id = "chat-1", agent = "desk", headers = {} } = {}) {
   return new HttpAgent({
-    url: `${url}/v1/ag-ui/desk`,
-    threadId: "chat-1",
-    headers: { authorization: `Bearer ${user}` },
+    url: `${url}/v1/ag-ui/${agent}`,
+    threadId: id,
+    headers: { authorization: `Bearer ${user}`, ...headers },
     initialMessages: text ? [{ id: "m1", role: "user", content: text }] : [],
   });
 }
@@ -74,3 +78,9 @@ export function heldReply(first, rest) {
 }
 
 export const plain = (value) => JSON.parse(JSON.stringify(value));
+
+/** No chunk can say that an approval was given, so only the browser that gave it and history know. */
+export const comparable = (messages) =>
+  JSON.parse(JSON.stringify(messages, (key, value) => (key === "approval" ? value?.id : value)));
+
+export const FOLLOW = { "troupe-follow": "true" };

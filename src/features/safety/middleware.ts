@@ -16,7 +16,7 @@ import { asShown, toShortText } from "../../tools/result.ts";
 import type { Tool } from "../../tools/tool.ts";
 import { blockedBy } from "./apply.ts";
 import type { Guard } from "./guard.ts";
-import { childAnswerKey, passedReplyKey, steersOf } from "./passed.ts";
+import { childAnswerKey, passedReplyKey, shownTextKey, steersOf } from "./passed.ts";
 import { passedSourcesKey } from "./redaction.ts";
 import { restoring, StreamGuard, streams } from "./stream-guard.ts";
 import { mapMessages } from "./texts.ts";
@@ -67,7 +67,10 @@ async function passReply(guard: Guard, turn: number, reply: Reply): Promise<Repl
       toolCalls.push(json === JSON.stringify(args) ? call : { ...call, arguments: json });
     }
     // Text that only announces a call is not worth a revision.
-    return { text: said.stoppedBy ? "" : said.passed, toolCalls };
+    const text = said.stoppedBy ? "" : said.passed;
+    const shown = guard.vault.restoreText(text);
+    if (shown !== text) guard.context.add(recorded(shownTextKey(turn), shown));
+    return { text, toolCalls };
   });
   return { ...reply, ...passed };
 }

@@ -13,6 +13,11 @@ export function passedReplyKey(turn: number): RecordKey<Encoded<Pick<Reply, "tex
   return `policy:reply:${turn}`;
 }
 
+/** The record of that reply's text as readers get it, where it has placeholders. */
+export function shownTextKey(turn: number): RecordKey<string> {
+  return `policy:shown:${turn}`;
+}
+
 /** The record of a child's answer as history keeps it, where the output policies have changed it. */
 export function childAnswerKey(call: string): RecordKey<string> {
   return `policy:child:${call}`;

@@ -13,7 +13,9 @@ import {
   type DataPart,
   idWithin,
   inputIdOf,
+  isQuestion,
   type UserMessage,
+  type WaitingCalls,
   type WordsPart,
 } from "./parts.ts";
 
@@ -55,13 +57,13 @@ function toMedia(file: Attachment): object {
 function toMessages(parts: readonly ChatPart[]): AgUiMessage[] {
   const steps: ChatPart[][] = [[]];
   for (const part of parts) {
-    if (part.type === "step") steps.push([]);
-    else steps.at(-1)?.push(part);
+    if (part.type === "step" || (part.type === "call" && isQuestion(part))) steps.push([]);
+    if (part.type !== "step") steps.at(-1)?.push(part);
   }
   return steps.flatMap(messagesOfStep);
 }
 
-/** A step's text and calls are one message. The results come last, as the client has heard them. */
+/** A step's text and calls are one message. Results and activities follow, as the client has heard them. */
 function messagesOfStep(parts: readonly ChatPart[]): AgUiMessage[] {
   const calls = parts.filter((part) => part.type === "call");
   const text = parts.find((part): part is WordsPart => part.type === "text");
@@ -73,12 +75,22 @@ function messagesOfStep(parts: readonly ChatPart[]): AgUiMessage[] {
   }));
   const messages = parts.flatMap((part): AgUiMessage[] => {
     if (part === first)
-      return [{ id: first.step, role: "assistant", content: text?.text, ...(calls.length > 0 && { toolCalls }) }];
-    if (part.type === "reasoning") return [{ id: part.id, role: "reasoning", content: part.text }];
-    return "data" in part || part.type === "source" ? [{ id: part.id, role: "activity", ...activityOf(part) }] : [];
+      return [
+        { id: messageIdOf(first), role: "assistant", content: text?.text, ...(calls.length > 0 && { toolCalls }) },
+      ];
+    return part.type === "reasoning" ? [{ id: part.id, role: "reasoning", content: part.text }] : [];
   });
-  const results = calls.filter((call) => "output" in call).sort((a, b) => (a.order ?? 0) - (b.order ?? 0));
-  return [...messages, ...results.map((call) => ({ id: resultIdOf(call), role: "tool", ...resultOf(call) }))];
+  const later = parts.filter((part) => "order" in part) as (CallPart | DataPart)[];
+  for (const part of later.sort((a, b) => (a.order ?? 0) - (b.order ?? 0))) {
+    if (part.type === "call") messages.push({ id: resultIdOf(part), role: "tool", ...resultOf(part) });
+    else messages.push({ id: part.id, role: "activity", ...activityOf(part) });
+  }
+  return messages;
+}
+
+/** Each question has a message of its own, because no two readers need hear of their results in the same order. */
+function messageIdOf(part: WordsPart | CallPart): string {
+  return part.type === "call" && isQuestion(part) ? `${part.id}:message` : part.step;
 }
 
 function activityOf(part: DataPart | Extract<ChatPart, { type: "source" }>): object {
@@ -141,11 +153,11 @@ export class AgUiWriter implements AnswerWriter {
   changed(part: Exclude<ChatPart, WordsPart>): void {
     if (part.type === "step") return this.#endWords();
     if (part.type !== "call") return this.#send({ type: "ACTIVITY_SNAPSHOT", messageId: part.id, ...activityOf(part) });
-    const { id: toolCallId, tool, step, input } = part;
+    const { id: toolCallId, tool, input } = part;
     this.#endWords();
     if (!this.#held.has(toolCallId)) {
       this.#held.add(toolCallId);
-      this.#send({ type: "TOOL_CALL_START", toolCallId, toolCallName: tool, parentMessageId: step });
+      this.#send({ type: "TOOL_CALL_START", toolCallId, toolCallName: tool, parentMessageId: messageIdOf(part) });
       this.#send({ type: "TOOL_CALL_ARGS", toolCallId, delta: toJson(input) });
       this.#send({ type: "TOOL_CALL_END", toolCallId });
     } else if (part.status === "running") this.#needsSnapshot ||= toJson(input) !== this.#inputs.get(part);
@@ -180,8 +192,16 @@ export class AgUiWriter implements AnswerWriter {
     this.#sendSnapshot([...this.#parts, ...emptied]);
   }
 
+  paused({ pending }: Run): void {
+    this.#send({ type: "CUSTOM", name: "paused", value: { pending } });
+  }
+
+  resumed(): void {
+    this.#send({ type: "CUSTOM", name: "resumed", value: {} });
+  }
+
   /** Without a run, the thread is empty. */
-  end(run?: Run, waiting: ReadonlyMap<Pending, CallPart | undefined> = new Map()): void {
+  end(run?: Run, waiting: WaitingCalls = new Map()): void {
     this.#endWords();
     if (this.#needsSnapshot) this.#sendSnapshot(this.#parts);
     if (run?.error && run.status !== "CANCELLED") return this.fail(run.error);
@@ -223,7 +243,7 @@ export class AgUiWriter implements AnswerWriter {
 }
 
 /** An external call is a client-side tool, and every other question that a person can answer is an interrupt. */
-function outcomeOf(run: Run, waiting: ReadonlyMap<Pending, CallPart | undefined>): object {
+function outcomeOf(run: Run, waiting: WaitingCalls): object {
   if (run.status === "CANCELLED") return { type: "cancelled" };
   const open = [...waiting].filter(([item]) => !isSettledByRuntime(item));
   const asked = open.filter(([{ kind }]) => kind !== "external");

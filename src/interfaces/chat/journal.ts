@@ -2,13 +2,13 @@
 
 import { type Pending, type RunState, shownInput } from "../../../actors/index.ts";
 import { codec } from "../../base/codec.ts";
-import { passedReply } from "../../features/safety/passed.ts";
+import { passedReply, shownTextKey } from "../../features/safety/passed.ts";
 import { redaction } from "../../features/safety/redaction.ts";
 import type { Reply } from "../../models/model.ts";
 import { replyKey } from "../../pipeline/conversation.ts";
 import { stepOptionsOf } from "../../pipeline/state.ts";
 import { toText } from "../../tools/result.ts";
-import { idWithin, inputIdOf, type UserMessage } from "./parts.ts";
+import { idWithin, inputIdOf, questionIdOf, type UserMessage } from "./parts.ts";
 
 /** Where a run's `metadata` has the id that the browser gave to its message. */
 export const MESSAGE_ID = "chatMessageId";
@@ -16,7 +16,8 @@ export const MESSAGE_ID = "chatMessageId";
 export function userMessageOf(state: RunState): UserMessage {
   const given = (codec.decode(state.created.metadata) as Record<string, unknown> | undefined)?.[MESSAGE_ID];
   return {
-    id: typeof given === "string" ? given : inputIdOf(state.id),
+    // A fork has its origin's metadata, and two messages must not share an id.
+    id: typeof given === "string" && !state.created.forkOf ? given : inputIdOf(state.id),
     text: toText(shownInput(state, codec, redaction)).text,
     attachments: stepOptionsOf(state.created).attachments,
   };
@@ -24,7 +25,8 @@ export function userMessageOf(state: RunState): UserMessage {
 
 export function replyOf(state: RunState, turn: number): Reply | undefined {
   const written = state.records.get(replyKey(turn));
-  return written && passedReply(state, turn, written);
+  const passed = written && passedReply(state, turn, written);
+  return passed && { ...passed, text: state.records.get(shownTextKey(turn)) ?? passed.text };
 }
 
 export function countReplies({ records }: RunState): number {
@@ -42,12 +44,10 @@ export function turnOfCall(callId: string): number | undefined {
 export function partIdOf({ id }: Pending, state: RunState): string {
   const asked = state.questions.get(id);
   const isOwnCall = asked && !asked.fromChild && !asked.isWait && turnOfCall(asked.call) !== undefined;
-  return idWithin(state.id, isOwnCall ? asked.call : `ask:${id}`);
+  return isOwnCall ? idWithin(state.id, asked.call) : questionIdOf(state.id, id);
 }
 
-/** Whether the model may be in the middle of a reply, of which a new reader has missed the start. */
-export function mayBeReplying(state: RunState): boolean {
-  const turn = countReplies(state);
-  const calls = replyOf(state, turn)?.toolCalls ?? [];
-  return calls.every((_, index) => state.calls.get(`${turn}.${index + 1}`)?.result);
+/** The id of the run to which the conversation has been handed over. */
+export function successorOf(state: RunState): string | undefined {
+  return state.hasChildren ? state.family.children.get(state.family.successor ?? "")?.id : undefined;
 }

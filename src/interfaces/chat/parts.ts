@@ -30,9 +30,10 @@ export interface CallPart {
   pendingId?: string;
   /** The id of the pending item that asked for its approval. */
   approvalId?: string;
+  isApproved?: boolean;
   /** For one that failed or was denied: why. */
   output?: unknown;
-  /** Rises with the time at which calls got their output. */
+  /** Rises with the time at which calls got their output, and other parts came. */
   order?: number;
 }
 
@@ -41,6 +42,8 @@ export interface AgentWork {
   readonly runId: string;
   readonly agent: string;
   status: RunStatus;
+  /** What its model is writing now. It is not stored. */
+  text?: string | undefined;
   readonly calls: Record<string, { readonly tool: string; input?: unknown; output?: unknown; isError?: boolean }>;
   readonly agents: AgentWork[];
 }
@@ -49,6 +52,7 @@ export interface DataPart {
   readonly type: "agent" | "task" | "output";
   readonly id: string;
   data: unknown;
+  order?: number;
 }
 
 /** An id is the same for every reader. A step is one reply of the model, with the calls that it asks for. */
@@ -57,7 +61,7 @@ export type ChatPart =
   | WordsPart
   | CallPart
   | DataPart
-  | { readonly type: "source"; readonly id: string; readonly source: SourcedPassage };
+  | { readonly type: "source"; readonly id: string; readonly source: SourcedPassage; order?: number };
 
 export interface ChatTurn {
   readonly message: UserMessage;
@@ -78,19 +82,31 @@ export interface AnswerListener {
   /** The part is new, or its status or data has changed. */
   changed(part: Exclude<ChatPart, WordsPart>): void;
   wrote(part: WordsPart, delta: string): void;
-  progressed(progress: CallProgress): void;
+  progressed?(progress: CallProgress): void;
   /** These are no longer part of the answer. `run` is given if that is because it has settled. */
   retracted(parts: readonly (WordsPart | DataPart)[], run?: Run): void;
 }
+
+/** The call that each pending item holds up. */
+export type WaitingCalls = ReadonlyMap<Pending, CallPart | undefined>;
+
+/** A change to an answer, for a page that keeps the parts as they are. Ids are unique among the parts of one type. */
+export type PartsEvent =
+  | { readonly type: "changed"; readonly part: ChatPart }
+  /** Its `text` is to be added to that of the part. */
+  | { readonly type: "wrote"; readonly part: WordsPart }
+  | { readonly type: "retracted"; readonly part: ChatPart };
 
 /** Puts an answer into one protocol's frames. */
 export interface AnswerWriter extends AnswerListener {
   /** It can say nothing more, whatever the run goes on to do. */
   readonly isClosed: boolean;
-  begin(runId: string, parts: readonly ChatPart[]): void;
-  /** `waiting` has the call that each pending item holds up. */
-  end(run: Run, waiting: ReadonlyMap<Pending, CallPart | undefined>): void;
-  fail(error: { readonly code: string; readonly message: string }): void;
+  begin?(runId: string, parts: readonly ChatPart[]): void;
+  /** The run has paused, and the stream stays open. */
+  paused?(run: Run, waiting: WaitingCalls): void;
+  resumed?(): void;
+  end?(run: Run, waiting: WaitingCalls): void;
+  fail?(error: { readonly code: string; readonly message: string }): void;
   /** The frames that have been written since it was last asked. */
   take(): string;
 }
@@ -98,6 +114,15 @@ export interface AnswerWriter extends AnswerListener {
 /** Ids of calls and pending items repeat from run to run, and a chat has many runs. */
 export function idWithin(runId: string, id: string | number): string {
   return `${runId}:${id}`;
+}
+
+/** The id of the part for a question that holds up none of the run's own calls. */
+export function questionIdOf(runId: string, pendingId: string): string {
+  return idWithin(runId, `ask:${pendingId}`);
+}
+
+export function isQuestion({ id, step }: CallPart): boolean {
+  return id.startsWith(step.replace(/step:\d+$/, "ask:"));
 }
 
 /** The id of the user's message in a turn that no chat began. */

@@ -4,7 +4,7 @@ import type { Pending, Run } from "../../../actors/index.ts";
 import { toJson } from "../../base/json.ts";
 import { urlOf } from "../../models/attachment.ts";
 import { toText } from "../../tools/result.ts";
-import type { AnswerWriter, CallPart, CallProgress, ChatPart, ChatTurn, WordsPart } from "./parts.ts";
+import type { AnswerWriter, CallPart, CallProgress, ChatPart, ChatTurn, WaitingCalls, WordsPart } from "./parts.ts";
 
 /** The parts of the message that the client goes on from, as it has sent them. */
 export interface HeldPart {
@@ -12,6 +12,8 @@ export interface HeldPart {
   readonly toolCallId?: string | undefined;
   readonly approval?: { readonly id: string } | undefined;
 }
+
+const AT_WORK = { status: "RUNNING", pending: [] };
 
 const RETRACTED = "Text that this stream sent has been taken back. Resume the stream for the message as it now is.";
 
@@ -104,7 +106,7 @@ export class UiMessageWriter implements AnswerWriter {
   }
 
   begin(runId: string): void {
-    this.#send({ type: "start", messageId: runId, messageMetadata: { status: "RUNNING", pending: [] } });
+    this.#send({ type: "start", messageId: runId, messageMetadata: AT_WORK });
   }
 
   changed(part: Exclude<ChatPart, WordsPart>): void {
@@ -136,11 +138,19 @@ export class UiMessageWriter implements AnswerWriter {
     this.fail(run?.error ?? { message: RETRACTED });
   }
 
-  end(run: Run, waiting: ReadonlyMap<Pending, CallPart | undefined>): void {
+  paused(run: Run, waiting: WaitingCalls): void {
     // Only now, so that a replay never has the client run a tool that has been answered.
     for (const [item, part] of waiting) if (part && isClients(item)) this.#sendInput(part, false);
     this.#endStep();
     this.#send({ type: "message-metadata", messageMetadata: metadataOf(run) });
+  }
+
+  resumed(): void {
+    this.#send({ type: "message-metadata", messageMetadata: AT_WORK });
+  }
+
+  end(run: Run, waiting: WaitingCalls): void {
+    this.paused(run, waiting);
     if (run.error && run.status !== "CANCELLED") return this.fail(run.error);
     const finishReason = run.status === "SUCCEEDED" ? "stop" : run.status === "PAUSED" ? "tool-calls" : "other";
     this.#close({ type: "finish", finishReason });
@@ -189,6 +199,7 @@ export class UiMessageWriter implements AnswerWriter {
   #endStep(): void {
     this.#endWords();
     if (this.#isStepOpen) this.#send({ type: "finish-step" });
+    this.#isStepOpen = false;
   }
 
   #close(chunk: object): void {

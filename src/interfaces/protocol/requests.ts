@@ -69,7 +69,7 @@ const message = z.discriminatedUnion("role", [
   }),
 ]);
 
-const run = runOptionsSchema.omit({ ...LOCAL, history: true }).extend({
+const run = runOptionsSchema.omit({ ...LOCAL, history: true, replaces: true }).extend({
   input: z.unknown().refine((input) => input !== undefined, "is required"),
   startAt: date.optional(),
   deadline: date.optional(),

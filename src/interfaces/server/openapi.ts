@@ -19,6 +19,7 @@ const pending = z.looseObject({
   reason: z.string().optional(),
   idempotencyKey: z.string().optional().describe("That of a call whose outcome is unknown."),
   startedAt: z.iso.datetime().optional().describe("When that call began."),
+  isClientSide: z.literal(true).optional().describe("The run's own user may give this external call's result."),
   expiresAt: z.iso.datetime().optional(),
   wakeAt: z.iso.datetime().optional().describe("When a timer ends, or a `receive` stops waiting."),
 });

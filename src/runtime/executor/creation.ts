@@ -44,8 +44,10 @@ export function toCreated(
 ): [Created, ErrorInfo | undefined] {
   const { input: given, attachments, answerOnly, history, parent } = options;
   if (given === undefined) throw new TroupeError("INVALID_OPTION", `A run of "${program.name}" needs an input.`);
-  if (options.whenBusy !== undefined && options.sessionId === undefined)
-    throw new TroupeError("INVALID_OPTION", "`whenBusy` is about a session. Give the run a `sessionId` too.");
+  if ((options.whenBusy ?? options.replaces) !== undefined && options.sessionId === undefined) {
+    const option = options.whenBusy ? "whenBusy" : "replaces";
+    throw new TroupeError("INVALID_OPTION", `\`${option}\` is about a session. Give the run a \`sessionId\` too.`);
+  }
   const { startAt, deadline } = options;
   if (startAt && deadline && deadline < startAt)
     throw new TroupeError("INVALID_OPTION", "The `deadline` is before `startAt`, so the run could never start.");
@@ -70,6 +72,7 @@ export function toCreated(
     userId: options.userId,
     sessionId: options.sessionId,
     whenBusy: options.whenBusy === "queue" ? undefined : options.whenBusy,
+    replaces: options.replaces,
     scopes: options.scopes,
     priority: options.priority,
     deadline: deadline?.getTime(),

@@ -34,6 +34,8 @@ export interface RunOptions {
   readonly sessionId?: string;
   /** What to do if the session is in another turn: wait for it (the default), be REJECTED, or cancel it. */
   readonly whenBusy?: "queue" | "reject" | "interrupt";
+  /** The id of a turn of that session which this one answers again. Later turns do not see it, and what it did stays. */
+  readonly replaces?: string;
   /** What the run's tools may do. None by default. */
   readonly scopes?: readonly string[];
   /** Higher starts first. 0 by default. */
@@ -73,6 +75,7 @@ export const runOptionsSchema = z.strictObject({
   userId: identifier.optional(),
   sessionId: identifier.optional(),
   whenBusy: z.enum(["queue", "reject", "interrupt"]).optional(),
+  replaces: runId.optional(),
   scopes: z.array(z.string()).optional(),
   priority: z.number().optional(),
   startAt: z.date().optional(),

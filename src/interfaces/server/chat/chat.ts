@@ -1,35 +1,22 @@
-import type {
-  Pending,
-  Run,
-  RunEvent,
-  RunState,
-  SessionKey,
-  SessionState,
-  Supervisor,
-} from "../../../../actors/index.ts";
+import type { Pending, Run, RunState, SessionKey, SessionState, Supervisor } from "../../../../actors/index.ts";
 import { type ErrorCode, TroupeError, unless } from "../../../../machines/error.ts";
 import { codec } from "../../../base/codec.ts";
 import { digestOf } from "../../../base/digest.ts";
-import { stepOptionsOf } from "../../../pipeline/state.ts";
+import type { Attachment } from "../../../models/attachment.ts";
 import type { AgentInfo } from "../../../runtime/registry.ts";
 import { Runtime } from "../../../runtime/runtime.ts";
 import type { Answer } from "../../../tools/answers.ts";
 import { MESSAGE_ID, partIdOf, userMessageOf } from "../../chat/journal.ts";
-import { type AnswerWriter, type ChatTurn, inputIdOf, type UserMessage } from "../../chat/parts.ts";
-import { AnswerView } from "../../chat/view.ts";
-import { toErrorReply } from "../../protocol/replies.ts";
+import { inputIdOf, type UserMessage } from "../../chat/parts.ts";
 import type { Access } from "../http/access.ts";
-import { eventStream, type RouteCall } from "../http/route.ts";
+import type { RouteCall } from "../http/route.ts";
 import { inputFor } from "../openai/request.ts";
-
-/** A run that the caller may read, with its events if it has only just been started. */
-export interface Followed {
-  readonly id: string;
-  readonly events?: AsyncIterableIterator<RunEvent>;
-}
+import { History, isAtWork } from "./history.ts";
+import type { Followed } from "./stream.ts";
 
 /** One caller's chat with an agent, in either protocol. It is a session, and each message is a run. */
 export class Chat {
+  readonly history: History;
   readonly #access: Access;
   readonly #supervisor: Supervisor;
   readonly #agent: AgentInfo;
@@ -40,13 +27,14 @@ export class Chat {
     this.#supervisor = Runtime.supervisorOf(access.runtime);
     this.#agent = agentNamed(params.agent, access);
     this.#key = { ...whose, sessionId: chatId };
+    this.history = new History(access, this.#key);
   }
 
   /** Starts a message's run, or joins it. New text under an old id is an edit, which replaces the turn as regenerating does. */
   async send(message: UserMessage, regenerates: boolean): Promise<Followed> {
     // Users cannot choose ids that begin so. All runs of one message share the first half, so no journal is read to find them.
     const family = `run_${shortDigest([this.#key, message.id])}`;
-    const runs = runsOf(await this.#session());
+    const runs = runsOf(await this.#supervisor.sessions.mailboxOf(this.#key).current());
     const earlier = runs.findLast((id) => id.startsWith(family) || inputIdOf(id) === message.id);
     let input = inputFor(this.#agent, message.text);
     let { attachments } = message;
@@ -56,18 +44,21 @@ export class Chat {
       const state = await this.#supervisor.storedState(earlier);
       const given = codec.decode(state.created.input);
       // After a refresh the browser has the text as the policies left it.
-      const isSame = digestOf(given) === digestOf(input) || userMessageOf(state).text === message.text;
-      if (isSame && (!regenerates || !hasSettled(status))) return { id: earlier };
-      if (earlier !== runs.at(-1)) throw conflict("Only a chat's latest message can be edited or answered again.");
-      if (isSame) [input, attachments] = [given, stepOptionsOf(state.created).attachments];
+      const shown = userMessageOf(state);
+      const isSameText = digestOf(given) === digestOf(input) || shown.text === message.text;
+      const isSame = isSameText && contentsOf(shown.attachments) === contentsOf(attachments);
+      if (isSame && (!regenerates || isAtWork(status))) return { id: earlier };
+      if (earlier !== (await this.history.latest())?.id)
+        throw conflict("Only a chat's latest message can be edited or answered again.");
+      if (isSame) [input, attachments] = [given, shown.attachments];
       replaced = state;
     }
 
     const asked = { sessionId: this.#key.sessionId, attachments, metadata: { [MESSAGE_ID]: message.id } };
     const options = await this.#access.allowStart(this.#agent.name, input, asked);
-    if (replaced) await this.#drop(replaced);
+    if (replaced) await this.#abandon(replaced);
     const id = `${family}${shortDigest([message.text, replaced?.id])}`;
-    const events = this.#access.runtime.stream(this.#agent.name, input, { ...options, id });
+    const events = this.#access.runtime.stream(this.#agent.name, input, { ...options, id, replaces: replaced?.id });
     // A request that cannot start gets its status code, so the reply waits for the first event.
     const { value: first } = await events.next();
     if (first?.type === "run.settled" && first.run.error)
@@ -96,92 +87,19 @@ export class Chat {
     return this.#access.cancel(id);
   }
 
-  /** The run that is at work, or else the one that settled last. */
-  async current(): Promise<Followed | undefined> {
-    const session = await this.#session();
-    const id = session.queue[0]?.run ?? runsOf(session).at(-1);
-    return id === undefined ? undefined : { id: (await this.#own(id)).id };
-  }
-
-  /** The latest turns, or those before a cursor, oldest first. One that is at work has no parts: its stream gives them. */
-  async history(limit: number, cursor?: string): Promise<{ turns: ChatTurn[]; cursor?: string }> {
-    const runs = runsOf(await this.#session());
-    const end = cursor === undefined ? runs.length : Math.max(runs.indexOf(cursor), 0);
-    const ids = runs.slice(Math.max(end - limit, 0), end);
-    const read = ids.map((id) => this.#turn(id).catch(unless("UNKNOWN_RUN", "RUN_PRUNED", "FORBIDDEN")));
-    const turns = (await Promise.all(read)).filter((turn) => turn !== undefined);
-    // A session moves a turn to its end when it goes on after a pause, and a chat leaves it in its place.
-    turns.sort((a, b) => Date.parse(a.run.createdAt) - Date.parse(b.run.createdAt));
-    return { turns, cursor: end > limit ? ids[0] : undefined };
-  }
-
-  /** Streams a run's answer from its start. The run goes on if the reader leaves. */
-  stream(followed: Followed | undefined, writer: AnswerWriter, headers: Record<string, string> = {}): Response {
-    let events = followed?.events;
-    const frames = async function* (this: Chat): AsyncGenerator<string> {
-      try {
-        if (followed) {
-          const { id } = followed;
-          // Opened by the first read, because a reply to HEAD is neither read nor cancelled.
-          events ??= this.#access.runtime.events(id);
-          const view = await this.#view(id, writer, followed.events !== undefined);
-          writer.begin(id, view.parts);
-          for await (const event of events) {
-            if (view.lacks(event)) view.state = await this.#supervisor.storedState(id);
-            view.apply(event);
-            const written = writer.take();
-            if (written) yield written;
-            if (writer.isClosed) return;
-          }
-          if (view.run) writer.end(view.run, view.waiting(view.run));
-        }
-      } catch (error) {
-        writer.fail(toErrorReply(error, this.#supervisor.log).error);
-      } finally {
-        void events?.return?.();
-      }
-      yield writer.take();
-    };
-    const response = eventStream(frames.call(this), () => void events?.return?.());
-    for (const [name, value] of Object.entries(headers)) response.headers.set(name, value);
-    return response;
-  }
-
-  async #turn(id: string): Promise<ChatTurn> {
-    const run = await this.#access.own(id);
-    const view = await this.#view(id);
-    if (hasSettled(run.status)) {
-      for await (const event of this.#access.runtime.events(id)) {
-        view.apply(event);
-        // It may have been answered since, and history waits for nothing.
-        if (view.run?.updatedAt === run.updatedAt && view.run.status === run.status) break;
-      }
-    }
-    return { message: userMessageOf(view.state), parts: view.parts, run };
-  }
-
-  async #view(id: string, listener?: AnswerWriter, isFromStart?: boolean): Promise<AnswerView> {
-    const state = await this.#supervisor.storedState(id);
-    const agent = this.#access.runtime.agents().find(({ name }) => name === state.created.agent);
-    return new AnswerView(state, { isStructured: agent?.structured, isFromStart, listener });
-  }
-
   async #own(id: string): Promise<Run> {
     const run = await this.#access.own(id);
     if (run.sessionId === this.#key.sessionId && run.parentId === undefined) return run;
     throw new TroupeError("UNKNOWN_RUN", `The chat "${this.#key.sessionId}" has no run "${id}".`);
   }
 
-  /** Takes a turn out of the chat and of what the model is shown. Its run stays in the store. */
-  async #drop({ id, standing }: RunState): Promise<void> {
+  /** Ends a turn that another is about to replace. It stays in the chat until that one is stored. */
+  async #abandon({ id, standing }: RunState): Promise<void> {
     await this.#checkHasNotWritten(id);
-    if (!standing.stage.final) {
-      await this.#access.cancel(id);
-      // It may have been approved meanwhile.
-      await this.#checkHasNotWritten(id);
-    }
-    await this.#session();
-    await this.#supervisor.sessions.mailboxOf(this.#key).log.decide(() => [{ type: "turn.dropped", run: id }]);
+    if (standing.stage.final) return;
+    await this.#access.cancel(id);
+    // It may have been approved meanwhile.
+    await this.#checkHasNotWritten(id);
   }
 
   async #checkHasNotWritten(id: string): Promise<void> {
@@ -200,24 +118,23 @@ export class Chat {
       if (child.isRemote || (await this.#mayHaveWritten(child.id))) return true;
     return false;
   }
-
-  #session(): Promise<SessionState> {
-    return this.#supervisor.sessions.mailboxOf(this.#key).current();
-  }
 }
 
 function agentNamed(name: string, access: Access): AgentInfo {
   const agent = access.agents().find((one) => one.name === name);
   if (!agent) throw new TroupeError("UNKNOWN_AGENT", `There is no agent "${name}". GET /v1/agents lists them.`);
-  return agent;
+  if (agent.kind !== "remote") return agent;
+  const advice = "Chat with the service that runs it, or hand over to it from an agent here";
+  throw new TroupeError("INVALID_REQUEST", `The conversations of "${name}" are in another service's store. ${advice}.`);
 }
 
 function runsOf({ turns, queue }: SessionState): string[] {
   return [...new Set([...turns, ...queue].flatMap((turn) => turn?.run ?? []))];
 }
 
-function hasSettled(status: Run["status"]): boolean {
-  return status !== "PENDING" && status !== "READY" && status !== "RUNNING";
+/** AG-UI gives no names back. */
+function contentsOf(files: readonly Attachment[] = []): string {
+  return digestOf(files.map(({ url, data }) => url ?? Buffer.from(data ?? []).toString("base64")));
 }
 
 function shortDigest(value: unknown): string {

@@ -7,6 +7,15 @@ import { validate } from "../../../base/validate.ts";
 import { type Attachment, attachmentSchema } from "../../../models/attachment.ts";
 import type { UserMessage } from "../../chat/parts.ts";
 
+/** How many turns a chat opens with, and the most that one page can have. */
+export const PAGE_TURNS = 50;
+const MAX_PAGE_TURNS = 200;
+
+export const pageSchema = z.strictObject({
+  limit: z.coerce.number().int().min(1).max(MAX_PAGE_TURNS).default(PAGE_TURNS),
+  cursor: z.string().optional(),
+});
+
 const bytes = z.base64().transform((text) => Buffer.from(text, "base64"));
 
 /** A data URL gives bytes, and any other is left for the provider to fetch. */

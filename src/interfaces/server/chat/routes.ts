@@ -14,13 +14,12 @@ import {
   check,
   fromAgUiMessage,
   fromUiMessage,
+  PAGE_TURNS,
+  pageSchema,
   type UiPart,
   uiRequestSchema,
 } from "./requests.ts";
-
-/** How many turns a chat opens with, and the most that one page can have. */
-const PAGE_TURNS = 50;
-const MAX_PAGE_TURNS = 200;
+import { streamAnswer } from "./stream.ts";
 
 const UI_HEADERS = { "x-vercel-ai-ui-message-stream": "v1" };
 
@@ -39,21 +38,19 @@ export const CHAT_ROUTES: readonly Route[] = [
     "Streams a chat's current reply from its start. An empty chat gets a 204.",
     z.looseObject({}),
     async (call) => {
-      const chat = chatOf(call);
-      const followed = await chat.current();
-      return followed ? chat.stream(followed, new UiMessageWriter(), UI_HEADERS) : new Response(null, { status: 204 });
+      const followed = await chatOf(call).history.current();
+      return followed
+        ? streamAnswer(call, followed, new UiMessageWriter(), UI_HEADERS)
+        : new Response(null, { status: 204 });
     },
     "text/event-stream",
   ),
   route(
     "GET /v1/ui/:agent/:chatId",
     "Gives a chat's latest turns as UI messages. `cursor` leads to older ones.",
-    z.strictObject({
-      limit: z.coerce.number().int().min(1).max(MAX_PAGE_TURNS).default(PAGE_TURNS),
-      cursor: z.string().optional(),
-    }),
+    pageSchema,
     async (call) => {
-      const { turns, cursor } = await chatOf(call).history(call.input.limit, call.input.cursor);
+      const { turns, cursor } = await chatOf(call).history.page(call.input.limit, call.input.cursor);
       return { messages: turns.flatMap(toUiMessages), cursor };
     },
     z.object({ messages: z.array(z.looseObject({ id: z.string() })), cursor: z.string().optional() }),
@@ -64,9 +61,9 @@ export const CHAT_ROUTES: readonly Route[] = [
     z.strictObject({}),
     async (call) => {
       const chat = chatOf(call);
-      const followed = await chat.current();
-      if (!followed) throw new TroupeError("UNKNOWN_RUN", `The chat "${call.params.chatId}" has no run to cancel.`);
-      return chat.cancel(followed.id);
+      const run = await chat.history.latestAtWork();
+      if (!run) throw new TroupeError("UNKNOWN_RUN", `The chat "${call.params.chatId}" has no run to cancel.`);
+      return chat.cancel(run.id);
     },
   ),
   route(
@@ -93,7 +90,7 @@ async function serveUseChat(call: RouteCall<z.output<typeof uiRequestSchema>>): 
     throw new TroupeError("INVALID_REQUEST", `The request's messages[${index}].role must be "user" or "assistant".`);
   if (role === "user") {
     const followed = await chat.send(fromUiMessage(id, parts, `messages[${index}]`), trigger === "regenerate-message");
-    return chat.stream(followed, new UiMessageWriter(), UI_HEADERS);
+    return streamAnswer(call, followed, new UiMessageWriter(), UI_HEADERS);
   }
   await chat.answer(id, (item, partId) =>
     answerIn(
@@ -101,7 +98,7 @@ async function serveUseChat(call: RouteCall<z.output<typeof uiRequestSchema>>): 
       item,
     ),
   );
-  return chat.stream({ id }, new UiMessageWriter(parts), UI_HEADERS);
+  return streamAnswer(call, { id }, new UiMessageWriter(parts), UI_HEADERS);
 }
 
 function answerIn(part: UiPart | undefined, { id, kind }: Pending): Answer | undefined {
@@ -120,20 +117,20 @@ async function serveAgUi(call: RouteCall<AgUiBody>): Promise<Response> {
   const chat = new Chat(call, threadId);
   const answered = await answerAgUi(chat, call.input);
   if (messages.length === 0) {
-    const history = (await chat.history(PAGE_TURNS)).turns.flatMap(toAgUiMessages);
+    const history = (await chat.history.page(PAGE_TURNS)).turns.flatMap(toAgUiMessages);
     const writer = new AgUiWriter({ threadId, runId, messages: history, isHistory: true });
-    const followed = await chat.current();
+    const followed = await chat.history.current();
     if (!followed) writer.end();
-    return chat.stream(followed, writer);
+    return streamAnswer(call, followed, writer);
   }
 
   const writer = new AgUiWriter({ threadId, runId, messages });
   const index = messages.findLastIndex(({ role }) => role === "user");
   const last = messages[index];
-  if (answered && index < messages.length - 1) return chat.stream({ id: answered }, writer);
+  if (answered && index < messages.length - 1) return streamAnswer(call, { id: answered }, writer);
   if (!last) throw new TroupeError("INVALID_REQUEST", "The request's messages must have one from the user.");
   const message = fromAgUiMessage(last.id, last.content, `messages[${index}]`);
-  return chat.stream(await chat.send(message, forwardedProps?.regenerate ?? false), writer);
+  return streamAnswer(call, await chat.send(message, forwardedProps?.regenerate ?? false), writer);
 }
 
 /** Passes on the answers to interrupts, and the results of client-side tools. Gives the last run that they are for. */

@@ -4,13 +4,34 @@ import { TroupeError } from "../../../../machines/error.ts";
 import { identifier } from "../../../base/shapes.ts";
 import { titleLog } from "../../../features/sessions/title.ts";
 import { Runtime } from "../../../runtime/runtime.ts";
+import { PartsWriter, withoutFileData } from "../../chat/plain.ts";
 import type { RunAction } from "../http/access.ts";
 import { type Route, type RouteCall, route } from "../http/route.ts";
-import { check } from "./requests.ts";
+import { History } from "./history.ts";
+import { check, pageSchema } from "./requests.ts";
+import { streamAnswer } from "./stream.ts";
 
 const MAX_TITLE_CHARS = 200;
 
 export const SESSION_ROUTES: readonly Route[] = [
+  route(
+    "GET /v1/sessions/:id/turns",
+    "Gives the latest turns of one of the caller's sessions as a chat shows them, in no protocol's words.",
+    pageSchema,
+    async ({ access, whose, params, input }) => {
+      const history = new History(access, { ...whose, sessionId: check(identifier, params.id, "session id") });
+      const { turns, cursor } = await history.page(input.limit, input.cursor);
+      return { turns: turns.map(withoutFileData), cursor };
+    },
+    z.object({ turns: z.array(z.looseObject({ parts: z.array(z.looseObject({})) })), cursor: z.string().optional() }),
+  ),
+  route(
+    "GET /v1/runs/:id/parts",
+    "Streams the changes to such a turn's parts, from its start.",
+    z.strictObject({}),
+    async (call) => streamAnswer(call, await call.access.own(call.params.id), new PartsWriter()),
+    "text/event-stream",
+  ),
   route(
     "POST /v1/sessions/:id/rename",
     "Gives one of the caller's sessions a title.",

@@ -1,4 +1,4 @@
-import { isSettledByRuntime, type Run, unknownRun } from "../../../../actors/index.ts";
+import { isSettledByRuntime, type Pending, type Run, unknownRun } from "../../../../actors/index.ts";
 import { TroupeError } from "../../../../machines/error.ts";
 import type { Runnable } from "../../../base/runnable.ts";
 import type { ForkOptions, RerunOptions, RunOptions } from "../../../runtime/executor/run-options.ts";
@@ -119,6 +119,15 @@ export class Access {
     };
   }
 
+  get #approvesOwn(): boolean {
+    return this.mayApprove || this.#has(APPROVE_OWN_SCOPE);
+  }
+
+  /** Whether the caller's scopes let them answer this in a run of their own. */
+  mayAnswer(item: Pending): boolean {
+    return !isSettledByRuntime(item) && (item.kind === "input" || item.isClientSide === true || this.#approvesOwn);
+  }
+
   /** The agents that this caller may start. */
   agents(): readonly AgentInfo[] {
     return this.isOperator ? this.runtime.agents() : this.#rules.offered;
@@ -204,12 +213,11 @@ export class Access {
   async resume(id: string, answers: Answers, wait = true): Promise<Run> {
     const run = await this.#inTenant(id);
     if (!this.#owns(run) && !this.mayApprove) throw unknownRun(id);
-    const approves = this.mayApprove || this.#has(APPROVE_OWN_SCOPE);
-    // Judged by the answer, not by what is pending now: a question may come up between this look and the answer.
-    if (!approves && Object.values(answers).some((answer) => !isInput(answer))) {
-      throw forbidden(
-        `Answering anything but a request for input needs the scope "${APPROVE_SCOPE}" or "${APPROVE_OWN_SCOPE}".`,
-      );
+    // A question may come up between this look and the answer, so an answer to none that is open is judged by its form.
+    const allowed = new Set(run.pending.filter((item) => this.mayAnswer(item)).map((item) => item.id));
+    if (!this.#approvesOwn && Object.entries(answers).some(([key, answer]) => !allowed.has(key) && !isInput(answer))) {
+      const what = `anything but a request for input, or a tool with \`external: "client"\`,`;
+      throw forbidden(`Answering ${what} needs the scope "${APPROVE_SCOPE}" or "${APPROVE_OWN_SCOPE}".`);
     }
     if (!this.#owns(run) && Object.keys(answers).length === 0) throw unknownRun(id);
     await this.#checkAuthorized("answer", run);
