@@ -66,16 +66,17 @@ const USAGE_COLUMNS: Record<UsageField, string> = {
   day: "calls.at / 86400000",
 };
 
-/** Its rows have the `by` fields, and then the sums. */
-export function usageStatement({ by, since, until, tenantId, userId }: UsageQuery, sql: Sql): string {
+/** Its rows have the `by` fields, and then the sums. `tables` names `calls` and `runs`, in any order. */
+export function usageStatement({ by, since, until, tenantId, userId }: UsageQuery, sql: Sql, tables: string): string {
   const groups = by.map((field) => USAGE_COLUMNS[field]);
   const conditions = [
+    "runs.key = calls.run",
     ...equalities({ tenant_id: tenantId, user_id: userId }, sql),
     ...between("calls.at", since, until, sql),
   ];
   return `SELECT ${[...groups, "sum(input_tokens), sum(output_tokens), sum(cost_usd)"]}
-    FROM ${sql.prefix}model_calls calls JOIN ${sql.prefix}runs ON runs.key = calls.run
-    WHERE ${conditions.join(" AND ") || "true"} ${groups.length > 0 ? `GROUP BY ${groups}` : ""}`;
+    FROM ${tables}
+    WHERE ${conditions.join(" AND ")} ${groups.length > 0 ? `GROUP BY ${groups}` : ""}`;
 }
 
 export function toUsageSums(

@@ -248,12 +248,21 @@ describe.each([inMemory, ...durableStores()])("on $name", ({ make }) => {
 test("a report on more calls than SQLite sums at once counts each once", async () => {
   const store = sqliteStore(scratchStorePath());
   const runtime = await start({ agents: [echo], store });
-  const { id } = await runtime.run(echo, "Hi");
+  const { id } = await runtime.run(echo, "Hi", { tenantId: "a", userId: "ann" });
   const connection = await store.open({ owner: "test", leaseMs: 60_000, log: recordingLogger() });
   const call = (_, n) => ({ type: "recorded", key: "k", model: { id: "m", ms: 0, usage, at: Math.floor(n / 7) } });
   await connection.append(id, (await connection.read(id, 0)).head, Array.from({ length: 12_000 }, call));
   await connection.close();
-  expect(await runtime.usage({ until: 2000 })).toEqual([{ inputTokens: 120_000, outputTokens: 24_000 }]);
+  const calls = (n) => [{ inputTokens: 10 * n, outputTokens: 2 * n }];
+  // They are indexed only once some hundred appends have followed.
+  for (let others = 0; others < 300; others += 100) {
+    for (const whose of [{}, { tenantId: "a" }, { userId: "ann" }]) {
+      expect(await runtime.usage({ ...whose, until: 2000 })).toEqual(calls(12_000));
+      expect(await runtime.usage({ ...whose, since: 10, until: 11 })).toEqual(calls(7));
+    }
+    expect(await runtime.usage({ since: 2000 })).toEqual(calls(1 + others));
+    await Promise.all(Array.from({ length: 100 }, (_, n) => runtime.run(echo, "Hi", { id: `other-${others + n}` })));
+  }
 });
 
 test("a time that is not one is refused, with an example", async () => {

@@ -57,7 +57,9 @@ async function search(database: Database, query: RunQuery, words: readonly strin
 }
 
 export async function sumUsage(database: Database, query: UsageQuery): Promise<UsageSum[] | undefined> {
-  const rows = await select<(string | null)[]>(database, (sql) => usageStatement(query, sql));
+  const rows = await select<(string | null)[]>(database, (sql) =>
+    usageStatement(query, sql, `${sql.prefix}model_calls calls, ${sql.prefix}runs`),
+  );
   // A very long id is indexed by its hash, and only its journals have it whole.
   const isHashed = (value: unknown): boolean => typeof value === "string" && value.startsWith('"');
   return rows.some((row) => row.some(isHashed)) ? undefined : toUsageSums(rows, query, fromEscaped);

@@ -4,6 +4,7 @@ import { toText } from "../entries-text.ts";
 import { indexedWords, modelUsesIn } from "../indexing.ts";
 import type { SqliteChanges } from "./changes.ts";
 import { whenFree } from "./database.ts";
+import { toCalls } from "./query-index.ts";
 import type { Writer } from "./writer.ts";
 import type { Append } from "./writes.ts";
 
@@ -32,7 +33,7 @@ export class Appender {
     replaces: boolean,
   ): Promise<Head | undefined> {
     const words = summary && indexedWords(id, summary)?.join(" ");
-    const append = { id, head, text: toText(entries), summary, replaces, words, uses: modelUsesIn(entries) };
+    const append = { id, head, text: toText(entries), summary, replaces, words, calls: toCalls(modelUsesIn(entries)) };
     // The input and output need not go to the thread a second time.
     if (summary?.shown) append.summary = { ...summary, shown: undefined };
     return this.#appends.add(append);

@@ -9,12 +9,15 @@ import {
 import { isTroupeError } from "../../../machines/error.ts";
 import { ANY_WORD, indexedWords, modelUsesIn } from "../indexing.ts";
 import { type Database, whenFree } from "./database.ts";
-import { type Indexed, QueryIndex } from "./query-index.ts";
+import { QueryIndex, toCalls } from "./query-index.ts";
 
 /** How many runs share a transaction. */
 const BATCH = 500;
 
-interface Described extends Indexed {
+interface Described {
+  readonly key: number;
+  readonly words: string;
+  readonly calls: string | null;
   readonly summary: Partial<Summary>;
 }
 
@@ -23,33 +26,40 @@ export async function backfill(db: Database, store: StoreConnection, presenter: 
   const next = (): [key: number, id: string][] =>
     db.prepare(`SELECT key, id FROM runs WHERE kind = 'run' AND created_at = -1 LIMIT ${BATCH}`).raw().all() as never;
   for (let rows = await whenFree(next); rows.length > 0; rows = await whenFree(next)) {
-    const runs = new Map<number, Described>();
-    for (const [key, id] of rows) runs.set(key, await describe(id, store, presenter));
+    const runs: Described[] = [];
+    for (const [key, id] of rows) runs.push({ key, ...(await describe(id, store, presenter)) });
     await whenFree(() => db.transaction(() => write(db, runs)).immediate());
   }
 }
 
-async function describe(id: string, store: StoreConnection, presenter: Presenter | undefined): Promise<Described> {
+async function describe(
+  id: string,
+  store: StoreConnection,
+  presenter: Presenter | undefined,
+): Promise<Omit<Described, "key">> {
   try {
     const page = await store.read<Entry>(id, 0, MAX_READ_BYTES);
     const { summary } = Journal.from(id, page, { store, presenter, tell() {} });
-    return { summary, words: indexedWords(id, summary)?.join(" ") ?? ANY_WORD, uses: modelUsesIn(page.entries) };
+    return {
+      summary,
+      words: indexedWords(id, summary)?.join(" ") ?? ANY_WORD,
+      calls: toCalls(modelUsesIn(page.entries)),
+    };
   } catch (error) {
     if (!isTroupeError(error) || error.code === "STORE_FAILED") throw error;
-    return { summary: {}, words: ANY_WORD, uses: [] };
+    return { summary: {}, words: ANY_WORD, calls: null };
   }
 }
 
-function write(db: Database, runs: ReadonlyMap<number, Described>): void {
-  const index = new QueryIndex(db);
+function write(db: Database, runs: readonly Described[]): void {
   const update = db.prepare(
     `UPDATE runs SET created_at = ?, session_id = ?, is_child = ?, is_waiting = ?
      WHERE key = ? AND kind = 'run' AND created_at = -1`,
   );
-  for (const [key, run] of runs) {
-    const { createdAt = 0, sessionId = null, isChild = false, isWaiting = false } = run.summary;
-    // Another process may have come first.
-    if (update.run(createdAt, sessionId, Number(isChild), Number(isWaiting), key).changes > 0) index.add(key, 0, run);
-  }
-  index.merge();
+  // Another process may have come first.
+  const updated = runs.filter(({ key, summary }) => {
+    const { createdAt = 0, sessionId = null, isChild = false, isWaiting = false } = summary;
+    return update.run(createdAt, sessionId, Number(isChild), Number(isWaiting), key).changes > 0;
+  });
+  new QueryIndex(db).addOlder(updated);
 }

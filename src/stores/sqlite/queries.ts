@@ -11,9 +11,12 @@ import {
   usageStatement,
 } from "../sql-queries.ts";
 import type { Database } from "./database.ts";
+import { NEW_CALLS } from "./query-index.ts";
 
 /** About how many model calls are summed at once. */
 const SLICE = 5000;
+/** The most runs that are counted, to learn whether a filter is narrow. */
+const MAX_COUNTED = 30_000;
 
 type Row = [id: string, key: number];
 
@@ -47,15 +50,33 @@ function indexFor({ sessionId, waiting, lastTurns, userId, status, tenantId, age
   return status === undefined ? "runs_by_kind" : "runs_by_status";
 }
 
+/** How many runs meet a condition, and between which keys. Nothing if they are many. */
+function spanOf(
+  db: Database,
+  index: string,
+  condition: (sql: Sql) => string,
+): Record<"count" | "first" | "last", number> | undefined {
+  const [[count, first, last]] = select<number[]>(
+    db,
+    (sql) => `SELECT count(*), coalesce(min(key), 0), coalesce(max(key), 0)
+      FROM (SELECT key FROM runs INDEXED BY ${index} WHERE ${condition(sql)} LIMIT ${MAX_COUNTED})`,
+  ) as [[number, number, number]];
+  return count < MAX_COUNTED ? { count, first, last } : undefined;
+}
+
 /** In order of key, as the word index has them, so that a common word costs no more than a rare one. */
 function search(db: Database, query: RunQuery, words: readonly string[]): Row[] {
   const { sort, follows } = directionOf(query);
+  const { kind, since, until, limit } = query;
+  const inPeriod = (sql: Sql): string => conditionsOf({ kind, since, until, limit }, sql).join(" AND ");
+  const period = (since ?? until) !== undefined && spanOf(db, "runs_by_kind", inPeriod);
+  const within = period ? [`found.rowid BETWEEN ${period.first} AND ${period.last}`] : [];
   return select<Row>(db, (sql) => {
     const from = (table: string, test: string): string => {
       const after = query.cursor === undefined ? [] : [`found.rowid ${follows} ${sql.bind(BigInt(query.cursor))}`];
       return `SELECT * FROM (
         SELECT id, key FROM ${table} found CROSS JOIN runs ON key = found.rowid
-        WHERE ${[test, ...after, ...conditionsOf(query, sql)].join(" AND ")}
+        WHERE ${[test, ...after, ...within, ...conditionsOf(query, sql)].join(" AND ")}
         ORDER BY found.rowid ${sort} LIMIT ${sql.bind(query.limit + 1)})`;
     };
     // A word has only letters and digits, so it cannot leave its quotes.
@@ -79,17 +100,30 @@ export function listOlderIds(db: Database, query: RunQuery): IdPage {
   return toIdPage(query.tenantId ? [] : rows, limit);
 }
 
-/** SQLite holds up the event loop while it sums, so a report on everyone is made a slice of time at a time. */
+/**
+ * SQLite holds up the event loop while it sums, so a report is made a slice of time at a time. One on a user or tenant
+ * with fewer runs than the period has calls goes through those runs instead.
+ */
 export async function sumUsage(db: Database, query: UsageQuery): Promise<UsageSum[]> {
-  const { tenantId, userId, until: end = Number.POSITIVE_INFINITY } = query;
-  const sliceEnd = db.prepare(`SELECT at FROM model_calls WHERE at > ? ORDER BY at LIMIT 1 OFFSET ${SLICE}`).pluck();
+  const { tenantId, userId, since: start = 0, until: end = Number.POSITIVE_INFINITY } = query;
+  const callAfter = db.prepare("SELECT at FROM model_calls WHERE at > ? ORDER BY at LIMIT 1 OFFSET ?").pluck();
+  const endOf = (since: number, calls: number): number => Math.min((callAfter.get(since, calls) as number) ?? end, end);
+  const sum = (part: UsageQuery, merged: string): UsageSum[] => {
+    const both = [merged, `(${NEW_CALLS}) calls CROSS JOIN runs`];
+    const statement = (sql: Sql): string => both.map((tables) => usageStatement(part, sql, tables)).join(" UNION ALL ");
+    return toUsageSums(select<unknown[]>(db, statement), query);
+  };
+
+  const [owner, name] = typeof userId === "string" ? ["user", userId] : ["tenant", tenantId];
+  const theirs = typeof name === "string" && spanOf(db, `runs_by_${owner}`, (sql) => `${owner}_id = ${sql.bind(name)}`);
+  if (theirs && endOf(start, theirs.count) < end)
+    return sum(query, `runs INDEXED BY runs_by_${owner} CROSS JOIN model_calls calls`);
+
   const parts: UsageSum[][] = [];
-  for (let since = query.since ?? 0; since < end; await setImmediate()) {
-    const next = (tenantId ?? userId) ? undefined : (sliceEnd.get(since) as number | undefined);
-    const slice = { ...query, since, until: Math.min(next ?? end, end) };
-    const rows = select<unknown[]>(db, (sql) => usageStatement(slice, sql));
-    parts.push(toUsageSums(rows, query));
-    since = slice.until;
+  for (let since = start; since < end; await setImmediate()) {
+    const until = endOf(since, SLICE);
+    parts.push(sum({ ...query, since, until }, "model_calls calls INDEXED BY model_calls_by_time CROSS JOIN runs"));
+    since = until;
   }
   return parts.flat();
 }

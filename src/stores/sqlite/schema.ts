@@ -29,6 +29,7 @@ const QUERY_SCHEMA = `
   CREATE TABLE new_words (run INTEGER PRIMARY KEY, list TEXT NOT NULL);
   CREATE VIRTUAL TABLE words USING fts5(list, tokenize = ascii, detail = none, columnsize = 0);
   INSERT INTO words (words, rank) VALUES ('secure-delete', 1);
+  ALTER TABLE commits ADD COLUMN calls TEXT;
   CREATE TABLE model_calls (
     run INTEGER, head INTEGER, n INTEGER, at INTEGER NOT NULL, agent TEXT, model TEXT NOT NULL,
     input_tokens INTEGER NOT NULL, output_tokens INTEGER NOT NULL, cost_usd REAL, PRIMARY KEY (run, head, n)
@@ -51,10 +52,10 @@ const SCHEMA = `
     rank TEXT NOT NULL DEFAULT '',
     version TEXT
   );
-  ALTER TABLE runs ADD COLUMN created_at ${CREATED_AT};
   ${DUE_INDEX};
   CREATE TABLE commits (head INTEGER PRIMARY KEY, run INTEGER NOT NULL, entries TEXT NOT NULL);
   CREATE INDEX commits_by_run ON commits (run);
+  ALTER TABLE runs ADD COLUMN created_at ${CREATED_AT};
   CREATE TABLE leases (owner TEXT PRIMARY KEY, until INTEGER NOT NULL, holder TEXT) WITHOUT ROWID;
   PRAGMA application_id = ${APPLICATION_ID};
   PRAGMA user_version = ${FORMAT_VERSION};

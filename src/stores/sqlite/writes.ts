@@ -3,14 +3,16 @@ import type { Head, Summary } from "../../../actors/index.ts";
 import type { ProcessMark } from "../processes.ts";
 import type { Database } from "./database.ts";
 import { type LeaseHolder, steadyNow } from "./lease.ts";
-import { type Indexed, QueryIndex } from "./query-index.ts";
+import { QueryIndex } from "./query-index.ts";
 
-export interface Append extends Indexed {
+export interface Append {
   readonly id: string;
   readonly head: Head;
   readonly text: string;
   readonly summary: Summary | undefined;
   readonly replaces: boolean;
+  readonly words: string | undefined;
+  readonly calls: string | null;
 }
 
 /** All that changes an open store. Each blocks until it is on the disk, and takes and gives only plain data. */
@@ -29,9 +31,9 @@ export function prepareWrites(db: Database): Writes {
   let create: Statement | undefined;
   let update: Statement | undefined;
   let relabel: Statement | undefined;
+  let insert: Statement | undefined;
   let index: QueryIndex | undefined;
   const erase = db.prepare("DELETE FROM commits WHERE run = ? AND head < ?");
-  const insert = db.prepare("INSERT INTO commits (run, entries) VALUES (?, ?)");
   const drop = db.prepare("DELETE FROM leases WHERE owner = ?");
 
   const label = (id: string, key: number | undefined, summary: Summary, replaces: boolean): number => {
@@ -57,19 +59,19 @@ export function prepareWrites(db: Database): Writes {
     return key;
   };
 
-  const write = (append: Append): Head | undefined => {
-    const { id, head, text, summary, replaces } = append;
+  const write = ({ id, head, text, summary, replaces, words, calls }: Append): Head | undefined => {
     const [known, last] = (end.get(id) as [number, Head] | undefined) ?? [undefined, 0];
     if (last !== head) return undefined;
     const key = summary ? label(id, known, summary, replaces) : (known as number);
+    insert ??= db.prepare("INSERT INTO commits (run, entries, calls) VALUES (?, ?, ?)");
     // In this order, so that no head is ever used twice.
-    const next = Number(insert.run(key, text).lastInsertRowid);
+    const next = Number(insert.run(key, text, calls).lastInsertRowid);
     index ??= new QueryIndex(db);
     if (replaces) {
       erase.run(key, next);
       index.erase(key);
     }
-    index.add(key, next, append);
+    index.add(key, next, words);
     return next;
   };
 
