@@ -13,10 +13,11 @@ export { WorkflowWalk } from "./calls/workflow.ts";
 export { awaitFollowed, childRunId, readChild, relayText, runChild, startFollowUp } from "./children/children.ts";
 export { Backlog } from "./dispatch/backlog.ts";
 export type { Inspect } from "./dispatch/inspector.ts";
-export { MAX_TIMER_MS, paced, yieldIfOverdue } from "./dispatch/pace.ts";
+export { MAX_TIMER_MS, nextTurn, paced, yieldIfOverdue } from "./dispatch/pace.ts";
 export { Poller } from "./dispatch/poller.ts";
 export { Seat } from "./dispatch/seat.ts";
 export { shield } from "./dispatch/shield.ts";
+export { Turns } from "./dispatch/turns.ts";
 export { idempotencyKeyOf } from "./effects/doubts.ts";
 export { fingerprintOf } from "./effects/fingerprint.ts";
 export { EventBus, type Listener, type Observer, type Traceable } from "./events/bus.ts";
@@ -89,7 +90,7 @@ export {
   SharedLog,
   type Whose,
 } from "./journal/shared-log.ts";
-export { digestOfName, versionedName } from "./journal/standing.ts";
+export { digestOfName, priorityOf, rankOf, versionedName } from "./journal/standing.ts";
 export {
   type Appended,
   type DueQuery,

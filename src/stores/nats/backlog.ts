@@ -10,19 +10,18 @@ const EXPECTED_MS = 1000;
 export class Backlog {
   readonly #link: Link;
   readonly #counting: Poller;
-  /** Since when each run has been on its way to the queue. */
-  readonly #expected = new Map<string, { since: number; tenant: string | undefined }>();
-  readonly #onTenant: (subject: string, count: number) => void;
-  /** By a tenant's digest, how many of those that are queued or expected are its. */
+  readonly #onCount: (bySubject: Readonly<Record<string, number>>) => void;
+  /** This process's runs, each until a count begins that need not add it. */
+  readonly #own = new Map<string, { until: number; readonly tenant: string | undefined }>();
+  /** By a tenant's digest. */
   readonly #ofTenant = new Map<string, number>();
-  #queued = 0;
+  #total = 0;
   #countedAt = 0;
   #nearLimitAt = 0;
 
-  /** `onTenant` hears each count of a tenant's subject, given without its prefix. */
-  constructor(link: Link, onTenant: (subject: string, count: number) => void) {
-    this.#onTenant = onTenant;
+  constructor(link: Link, onCount: (bySubject: Readonly<Record<string, number>>) => void) {
     this.#link = link;
+    this.#onCount = onCount;
     this.#counting = new Poller(CLOSE_COUNT_MS, link.logFailure, () => this.#countIfDue());
   }
 
@@ -32,12 +31,11 @@ export class Backlog {
   }
 
   get isEmpty(): boolean {
-    return this.#queued <= 0;
+    return this.#total === 0;
   }
 
   holds(count: number, tenantId: string | undefined): boolean {
-    const own = tenantId === undefined ? 0 : (this.#ofTenant.get(digestOfName(tenantId)) ?? 0);
-    const waiting = this.#queued + this.#expected.size + own;
+    const waiting = this.#total + (tenantId === undefined ? 0 : (this.#ofTenant.get(digestOfName(tenantId)) ?? 0));
     // An old count would turn runs away from a queue that the workers have emptied.
     if (waiting + 1 >= count / 2) {
       this.#nearLimitAt = Date.now();
@@ -48,12 +46,13 @@ export class Backlog {
 
   expect(id: string, tenantId: string | undefined): void {
     const tenant = tenantId === undefined ? undefined : digestOfName(tenantId);
-    this.#expected.set(id, { since: Date.now(), tenant });
-    this.#add(tenant, 1);
+    if (!this.#own.has(id)) this.#add(tenant, 1);
+    this.#own.set(id, { until: Date.now() + EXPECTED_MS, tenant });
   }
 
   arrived(id: string): void {
-    if (this.#expected.delete(id)) this.#queued++;
+    const own = this.#own.get(id);
+    if (own) own.until = 0;
   }
 
   stop(): Promise<void> {
@@ -65,27 +64,23 @@ export class Backlog {
     const now = Date.now();
     if (now - this.#countedAt < checkMs / 4 && now - this.#nearLimitAt > checkMs / 4) return;
     this.#countedAt = now;
-    for (const [id, { since }] of this.#expected) if (now - since > EXPECTED_MS) this.#expected.delete(id);
-    const before = this.#queued;
-    const expected = [...this.#expected.values()];
-    const known = new Map(this.#ofTenant);
-    const prefix = `${layout.prefix}.work.`;
-    const { state } = await manager.streams.info(layout.work, { subjects_filter: `${prefix}>` });
-    this.#queued += Object.values(state.subjects ?? {}).reduce((sum, count) => sum + count, 0) - before;
-    for (const { tenant } of expected) this.#add(tenant, 1);
-    for (const [subject, count] of Object.entries(state.subjects ?? {})) {
-      const name = subject.slice(prefix.length);
-      const [, , tenant] = name.split(".");
-      this.#add(tenant, count);
-      if (tenant) this.#onTenant(name, count);
-    }
-    for (const [tenant, count] of known) this.#add(tenant, -count);
+    for (const [id, { until }] of this.#own) if (until < now) this.#own.delete(id);
+    const { state } = await manager.streams.info(layout.work, { subjects_filter: `${layout.prefix}.work.>` });
+    const { subjects = {} } = state;
+    this.#total = 0;
+    this.#ofTenant.clear();
+    for (const { tenant } of this.#own.values()) this.#add(tenant, 1);
+    for (const [subject, count] of Object.entries(subjects)) this.#add(tenantIn(subject), count);
+    this.#onCount(subjects);
   }
 
   #add(tenant: string | undefined, count: number): void {
-    if (tenant === undefined) return;
-    const total = (this.#ofTenant.get(tenant) ?? 0) + count;
-    if (total > 0) this.#ofTenant.set(tenant, total);
-    else this.#ofTenant.delete(tenant);
+    this.#total += count;
+    if (tenant !== undefined) this.#ofTenant.set(tenant, (this.#ofTenant.get(tenant) ?? 0) + count);
   }
+}
+
+/** `troupe.NAMESPACE.store.work.BAND.AGENT.TENANT` */
+export function tenantIn(subject: string): string | undefined {
+  return subject.split(".")[6];
 }

@@ -3,16 +3,21 @@ import { type Appended, type Entry, Poller } from "../../../actors/index.ts";
 import { fromText } from "../entries-text.ts";
 import { Watchers } from "../watchers.ts";
 import { tokenOf } from "./connect.ts";
-import { APPEND, BEFORE, PARTS } from "./headers.ts";
+import { APPEND, BEFORE, PARTS } from "./label.ts";
 import type { Link } from "./link.ts";
+import { Header } from "./messages.ts";
 import type { Peers } from "./peers.ts";
 
-/** Notices are not stored and can be lost, so a watcher also looks for itself: soon at first, then less often. */
+/**
+ * Notices are not stored and can be lost, so a watcher that hears none looks for itself, less and less often. A new
+ * subscription takes a moment to reach a cluster's other servers. An owner's is not new.
+ */
 const FIRST_LOOK_MS = 250;
+const OWNER_FIRST_LOOK_MS = 1000;
 const LAST_LOOK_MS = 8000;
 
 interface Watch {
-  readonly listener: () => void;
+  readonly listener: (appended?: Appended) => void;
   waitMs: number;
   lookAt: number;
 }
@@ -33,8 +38,9 @@ export class NatsChanges {
 
   /** An owner would get each of its own appends back from a subscription. So the few others who append tell it. */
   watch(id: string, listener: (appended?: Appended) => void, isOwner: boolean): () => void {
-    const watch = { listener, waitMs: FIRST_LOOK_MS, lookAt: Date.now() + FIRST_LOOK_MS };
-    const unsubscribe = isOwner ? this.#owned.add(id, listener) : this.#subscribe(id, listener);
+    const waitMs = isOwner ? OWNER_FIRST_LOOK_MS : FIRST_LOOK_MS;
+    const watch: Watch = { listener, waitMs, lookAt: Date.now() + waitMs };
+    const unsubscribe = isOwner ? this.#owned.add(id, listener) : this.#subscribe(id, watch);
     this.#watches.add(watch);
     return () => {
       this.#watches.delete(watch);
@@ -46,11 +52,15 @@ export class NatsChanges {
     return this.#looking.stop();
   }
 
-  #subscribe(id: string, listener: (appended?: Appended) => void): () => void {
+  #subscribe(id: string, watch: Watch): () => void {
     const { nats, owner, layout } = this.#link;
     const subscription = nats.subscribe(`${layout.prefix}.changed.${tokenOf(id)}`, {
-      callback: (error, notice) =>
-        error || notice.headers?.get(APPEND).startsWith(owner) || listener(appendedIn(id, notice)),
+      callback(error, notice) {
+        if (error) return;
+        watch.lookAt = Date.now() + watch.waitMs;
+        const header = Header.in(notice);
+        if (!header.get(APPEND)?.startsWith(owner)) watch.listener(appendedIn(id, header, notice));
+      },
     });
     return () => subscription.unsubscribe();
   }
@@ -66,12 +76,11 @@ export class NatsChanges {
 }
 
 /** A stream that 0.1.0 made republishes headers alone. An append that cannot be told from its notice is left to be read. */
-function appendedIn(id: string, notice: Msg): Appended | undefined {
-  const { headers, data } = notice;
-  if (!headers?.has(BEFORE) || headers.has(PARTS) || data.length === 0) return undefined;
+function appendedIn(id: string, header: Header, notice: Msg): Appended | undefined {
+  if (!header.has(BEFORE) || header.has(PARTS) || notice.data.length === 0) return undefined;
   try {
     const entries = fromText<Entry>(id, notice.string());
-    return { after: Number(headers.get(BEFORE)), entries, head: Number(headers.get("Nats-Sequence")) };
+    return { after: Number(header.get(BEFORE)), entries, head: Number(header.get("Nats-Sequence")) };
   } catch {
     return undefined;
   }

@@ -1,4 +1,4 @@
-import { createHash } from "node:crypto";
+import { hash } from "node:crypto";
 import { type ConnectionOptions, connect, type NatsConnection } from "nats";
 import { z } from "zod";
 import * as shapes from "../../base/shapes.ts";
@@ -32,5 +32,5 @@ export function connectTo({ servers, connection }: z.output<typeof natsOptionsSc
 
 /** Any text as one subject token. NATS does not check subjects, and a space or a dot in one changes its meaning. */
 export function tokenOf(text: string): string {
-  return createHash("sha256").update(text).digest("base64url").slice(0, 27);
+  return hash("sha256", text, "base64url").slice(0, 27);
 }

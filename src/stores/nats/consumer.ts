@@ -1,31 +1,70 @@
 import type { ConsumerConfig } from "nats";
-import type { Delivered } from "./delivery.ts";
 import type { Link } from "./link.ts";
+import type { Delivered, StoredMessage } from "./messages.ts";
 import { ensureConsumer } from "./setup.ts";
-import type { StoredMessage } from "./stored-message.ts";
 
 /** After so many pulls in a row with no answer, a consumer counts as silent. */
 const SILENT_PULLS = 2;
 
+/** Reads a subject straight from its stream, with no consumer. Other runtimes may get the same messages. */
+export class StreamReader {
+  /** The last message that was read. */
+  cursor = 0;
+  readonly #link: Link;
+  readonly #stream: string;
+  readonly #subject: string;
+  readonly #rewindMs: number | undefined;
+  #rewoundAt = performance.now();
+  /** How many messages are asked for at once. */
+  #width = 1;
+
+  /** `rewindMs` is for a queue: a message is deleted when it is acknowledged, and those that are left come round again. */
+  constructor(link: Link, stream: string, subject: string, rewindMs: number | undefined) {
+    this.#link = link;
+    this.#stream = stream;
+    this.#subject = subject;
+    this.#rewindMs = rewindMs;
+  }
+
+  /** Each request gives the first message from some place on, so those for places side by side skip none. */
+  async pull(most: number): Promise<Delivered[]> {
+    if (performance.now() - this.#rewoundAt > (this.#rewindMs ?? Number.POSITIVE_INFINITY)) {
+      this.cursor = 0;
+      this.#rewoundAt = performance.now();
+    }
+    const requests = Array.from({ length: Math.min(most, this.#width) }, (_, n) =>
+      this.#link.get(this.#stream, { seq: this.cursor + 1 + n, next_by_subj: this.#subject }),
+    );
+    const found: Delivered[] = [];
+    for (const message of await Promise.all(requests)) {
+      if (!message) break;
+      if (message.seq <= this.cursor) continue;
+      this.cursor = message.seq;
+      found.push({ message, attempts: 1, ack: () => this.#acknowledge(message), nak() {} });
+    }
+    this.#width = found.length * 2 || 1;
+    return found;
+  }
+
+  #acknowledge({ seq }: StoredMessage): void {
+    if (this.#rewindMs !== undefined) void this.#link.discard(this.#stream, seq);
+  }
+}
+
 /**
  * A durable consumer that all runtimes share. After a crash of all its servers, a cluster may never answer for one
- * again. So while it is silent, its messages are read straight from the stream. Several runtimes then get the same
- * ones, which costs time and does no harm.
+ * again. So while it is silent, its messages are read straight from the stream.
  */
 export class SharedConsumer {
   readonly #link: Link;
   readonly #stream: string;
   readonly #name: string;
-  readonly #config: Partial<ConsumerConfig> & { readonly filter_subject: string };
-  /** Its stream keeps a message only until it is acknowledged. */
+  readonly #config: Partial<ConsumerConfig>;
   readonly #isQueue: boolean;
+  readonly #reader: StreamReader;
   #unanswered = 0;
   #isProbing = false;
-  /** Up to which message all were acknowledged, when it last said. */
-  #floor = 0;
-  /** The last message that was read from the stream. */
-  #cursor = 0;
-  #checkedAt = 0;
+  #askedAt = performance.now();
 
   constructor(link: Link, stream: string, name: string, config: Partial<ConsumerConfig> & { filter_subject: string }) {
     this.#link = link;
@@ -33,26 +72,21 @@ export class SharedConsumer {
     this.#name = name;
     this.#config = config;
     this.#isQueue = stream === link.layout.work;
+    this.#reader = new StreamReader(link, stream, config.filter_subject, this.#isQueue ? link.checkMs : undefined);
   }
 
   get isSilent(): boolean {
     return this.#unanswered >= SILENT_PULLS;
   }
 
-  /** Makes it if it is missing. */
+  /** Makes it if it is missing. A stream that keeps its messages need not be read from before those that were acknowledged. */
   async ensure(): Promise<void> {
     const { ack_floor } = await ensureConsumer(this.#link, this.#stream, this.#name, this.#config);
-    this.#floor = ack_floor.stream_seq;
+    if (!this.#isQueue) this.#reader.cursor = Math.max(this.#reader.cursor, ack_floor.stream_seq);
   }
 
   async pull(most: number): Promise<Delivered[]> {
     const link = this.#link;
-    if (performance.now() - this.#checkedAt >= link.checkMs) {
-      this.#checkedAt = performance.now();
-      // What is still in a queue has not been seen to, and comes round again.
-      if (this.#isQueue) this.#cursor = 0;
-      else this.#noteFloor();
-    }
     if (this.isSilent) {
       this.#probe();
       return this.#read(most);
@@ -60,6 +94,10 @@ export class SharedConsumer {
     try {
       const messages = await link.pull(this.#stream, this.#name, most);
       this.#unanswered = 0;
+      if (!this.#isQueue && performance.now() - this.#askedAt >= link.checkMs) {
+        this.#askedAt = performance.now();
+        this.ensure().catch(link.logFailure);
+      }
       return messages;
     } catch (error) {
       // Only a stream that answers shows that the fault is the consumer's.
@@ -67,12 +105,6 @@ export class SharedConsumer {
       this.#unanswered++;
       throw error;
     }
-  }
-
-  #noteFloor(): void {
-    this.#link.manager.consumers.info(this.#stream, this.#name).then(({ ack_floor }) => {
-      this.#floor = ack_floor.stream_seq;
-    }, this.#link.logFailure);
   }
 
   /** Looks in the background whether it answers again, and makes it anew if it has vanished. */
@@ -90,31 +122,12 @@ export class SharedConsumer {
   }
 
   async #read(most: number): Promise<Delivered[]> {
-    const messages: Delivered[] = [];
-    if (!this.#isQueue) this.#cursor = Math.max(this.#cursor, this.#floor);
-    for (let seq = this.#cursor; messages.length < most; ) {
-      const message = await this.#link.get(this.#stream, { seq: seq + 1, next_by_subj: this.#config.filter_subject });
-      if (!message) break;
-      seq = message.seq;
-      messages.push(this.#delivered(message));
+    const all: Delivered[] = [];
+    while (all.length < most) {
+      const some = await this.#reader.pull(most - all.length);
+      if (some.length === 0) break;
+      all.push(...some);
     }
-    this.#cursor = messages.at(-1)?.seq ?? this.#cursor;
-    return messages;
-  }
-
-  #delivered(message: StoredMessage): Delivered {
-    const { manager } = this.#link;
-    const { seq, header: headers } = message;
-    const remove = (): void => void manager.streams.deleteMessage(this.#stream, seq, false).catch(() => {});
-    return {
-      seq,
-      headers,
-      attempts: 1,
-      // There may be more.
-      pending: 1,
-      json: () => message.json(),
-      ack: this.#isQueue ? remove : () => {},
-      nak() {},
-    };
+    return all;
   }
 }

@@ -1,7 +1,7 @@
 import type { Head } from "../../../actors/index.ts";
-import { BEFORE, PARTS, REPLACES } from "./headers.ts";
+import { BEFORE, PARTS, REPLACES } from "./label.ts";
 import { apiCode, type Link } from "./link.ts";
-import type { StoredMessage } from "./stored-message.ts";
+import type { StoredMessage } from "./messages.ts";
 
 /**
  * Erases what an append has replaced. A message that is rolled up or purged is only marked as gone, and its bytes stay
@@ -51,7 +51,7 @@ export class Eraser {
   }
 
   async #before({ header }: StoredMessage): Promise<StoredMessage | undefined> {
-    const seq = Number(header.get(BEFORE) || header.get(REPLACES));
+    const seq = Number(header.get(BEFORE) ?? header.get(REPLACES));
     return seq > 0 ? this.#get(seq) : undefined;
   }
 

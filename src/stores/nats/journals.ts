@@ -1,14 +1,13 @@
 import { LRUCache } from "lru-cache";
-import { MsgHdrsImpl } from "nats";
 import type { Head, Page, Summary, Written } from "../../../actors/index.ts";
 import { messageOf, TroupeError } from "../../../machines/error.ts";
 import { fromText, toText } from "../entries-text.ts";
 import { tokenOf } from "./connect.ts";
 import type { Eraser } from "./eraser.ts";
-import { APPEND, BEFORE, LABEL, type Label, labelOf, PARTS, REPLACES, SINCE } from "./headers.ts";
+import { APPEND, BEFORE, LABEL, type Label, labelOf, PARTS, REPLACES, SINCE, toLabelHeader } from "./label.ts";
 import { apiCode, identified, type Link, staleAnswer } from "./link.ts";
+import { Header, type StoredMessage } from "./messages.ts";
 import { readRange } from "./range.ts";
-import { StoredMessage } from "./stored-message.ts";
 
 const EXPECTED = "Nats-Expected-Last-Subject-Sequence";
 const WRONG_LAST_SEQUENCE = 10071;
@@ -22,7 +21,7 @@ const SHORT_READ = 12;
 interface KeptLabel {
   readonly head: Head;
   readonly label: string;
-  readonly since: string;
+  readonly since?: Head;
   readonly owner: string | undefined;
 }
 
@@ -51,26 +50,24 @@ export class Journals {
     const link = this.#link;
     const token = tokenOf(id);
     const name = `${link.owner}-${++this.#appends}`;
-    const kept = summary
-      ? {
-          label: Buffer.from(JSON.stringify([id, { ...summary, shown: undefined }])).toString("base64"),
-          since: "",
-          owner: summary.owner,
-        }
+    const kept: Omit<KeptLabel, "head"> | undefined = summary
+      ? { label: toLabelHeader(id, summary), owner: summary.owner }
       : await this.#labelAt(id, head);
     if (!kept) return undefined;
 
     const isReplacing = replaces && head > 0;
-    const fields: Record<string, string[]> = { [APPEND]: [name], [LABEL]: [kept.label], [EXPECTED]: [String(head)] };
-    if (kept.since) fields[SINCE] = [kept.since];
-    fields[isReplacing ? REPLACES : BEFORE] = [String(head)];
-    const header = MsgHdrsImpl.fromRecord(fields);
-    let body = Buffer.from(toText(entries));
-    const room = this.#room;
-    if (body.length > room) {
-      header.set(PARTS, "true");
-      body = Buffer.from(JSON.stringify(await this.#storeParts(token, name, body, room)));
-    }
+    const whole = Buffer.from(toText(entries));
+    const isInParts = whole.length > this.#room;
+    const body = isInParts ? Buffer.from(JSON.stringify(await this.#storeParts(token, name, whole))) : whole;
+    const header = Header.of({
+      [APPEND]: name,
+      [LABEL]: kept.label,
+      [EXPECTED]: head,
+      [SINCE]: kept.since,
+      [BEFORE]: isReplacing ? undefined : head,
+      [REPLACES]: isReplacing ? head : undefined,
+      [PARTS]: isInParts ? "true" : undefined,
+    });
 
     const next = await link.persist(async (isRepeat) => {
       try {
@@ -87,7 +84,7 @@ export class Journals {
       }
     });
     if (next === undefined) return undefined;
-    this.#labels.set(id, { head: next, label: kept.label, since: kept.since || String(next), owner: kept.owner });
+    this.#labels.set(id, { head: next, label: kept.label, since: kept.since ?? next, owner: kept.owner });
     // The indexer would do the same a little later, and does if this process dies first.
     if (isReplacing) await this.#eraser.eraseBefore(next);
     return next;
@@ -119,12 +116,12 @@ export class Journals {
 
   /** Whether the journal has a later summary. The worker that wrote that need not ask. */
   async hasMovedOn({ id, since }: Label): Promise<boolean> {
-    return Number(this.#labels.get(id)?.since) > since || ((await this.labelOf(id))?.since ?? 0) > since;
+    return (this.#labels.get(id)?.since ?? 0) > since || ((await this.labelOf(id))?.since ?? 0) > since;
   }
 
   async labelOf(id: string): Promise<Label | undefined> {
     const last = await this.#last(id);
-    return last && labelOf(last.header, last.seq);
+    return last && labelOf(last);
   }
 
   /** The most that one message can hold of an append. */
@@ -142,7 +139,7 @@ export class Journals {
     let fetched: Map<Head, StoredMessage> | undefined;
     for (let message: StoredMessage | undefined = last; message && message.seq > head; ) {
       messages.push(message);
-      const seq = Number(message.header.get(BEFORE));
+      const seq = Number(message.header.get(BEFORE) ?? 0);
       if (seq <= head) break;
       if (messages.length === SHORT_READ) fetched = await this.#fetch(id, head, seq);
       message = fetched?.get(seq) ?? (await this.#link.get(this.#link.layout.journals, { seq }));
@@ -162,12 +159,7 @@ export class Journals {
     const messages = await readRange(link, range).catch((error) => {
       link.log.debug({ runId: id, error: messageOf(error) }, "cannot read a journal in bulk");
     });
-    const fetched = new Map<Head, StoredMessage>();
-    for (const message of messages ?? []) {
-      const { seq, headers: header } = message;
-      if (header) fetched.set(seq, new StoredMessage(message.subject, seq, header, message.data));
-    }
-    return fetched;
+    return new Map(messages?.map((message) => [message.seq, message]));
   }
 
   #subjectOf(id: string): string {
@@ -183,14 +175,15 @@ export class Journals {
     return kept?.head === head ? kept : undefined;
   }
 
-  #keepLabel(id: string, { seq, header }: StoredMessage): void {
-    if (seq <= (this.#labels.get(id)?.head ?? 0)) return;
-    const { since, summary } = labelOf(header, seq);
-    this.#labels.set(id, { head: seq, label: header.get(LABEL), since: String(since), owner: summary.owner });
+  #keepLabel(id: string, last: StoredMessage): void {
+    if (last.seq <= (this.#labels.get(id)?.head ?? 0)) return;
+    const { since, summary } = labelOf(last);
+    this.#labels.set(id, { head: last.seq, label: last.header.get(LABEL) ?? "", since, owner: summary.owner });
   }
 
   /** The parts count only once the append that lists them is stored. */
-  async #storeParts(token: string, name: string, body: Buffer, room: number): Promise<number[]> {
+  async #storeParts(token: string, name: string, body: Buffer): Promise<number[]> {
+    const room = this.#room;
     const link = this.#link;
     const subject = `${link.layout.prefix}.part.${token}`;
     const parts: number[] = [];

@@ -4,9 +4,9 @@ import { FORMAT_VERSION, type Presence } from "../../../actors/index.ts";
 import { fateOf, type ProcessMark, thisProcess } from "../processes.ts";
 import { tokenOf } from "./connect.ts";
 import type { Link } from "./link.ts";
+import type { StoredMessage } from "./messages.ts";
 import type { Peers } from "./peers.ts";
 import { readRange } from "./range.ts";
-import type { StoredMessage } from "./stored-message.ts";
 
 /** How long a closed runtime keeps its connection, to say that its last effects are over. */
 const LINGER_MS = 2000;

@@ -3,8 +3,6 @@ import {
   ErrorCode,
   Events,
   type JetStreamManager,
-  type MsgHdrs,
-  MsgHdrsImpl,
   type MsgRequest,
   type NatsConnection,
   NatsError,
@@ -12,11 +10,10 @@ import {
 } from "nats";
 import { type Log, type StoreOptions, yieldIfOverdue } from "../../../actors/index.ts";
 import { isTroupeError, messageOf } from "../../../machines/error.ts";
-import { Delivery } from "./delivery.ts";
 import type { Layout } from "./layout.ts";
+import { type Delivery, Header, StoredMessage, type StreamMsgResponse, toDelivery } from "./messages.ts";
 import { REQUEST_TIMEOUT_MS, Requests } from "./requests.ts";
 import { SendWindow } from "./send-window.ts";
-import { StoredMessage, type StreamMsgResponse } from "./stored-message.ts";
 
 /** The longest that a request is waited for while the connection is still carrying it. */
 const MAX_PATIENCE_MS = 60_000;
@@ -43,8 +40,8 @@ export function staleAnswer(): Error {
 }
 
 /** The headers of a message that is stored once, however often it is sent. */
-export function identified(id: string): MsgHdrs {
-  return MsgHdrsImpl.fromRecord({ "Nats-Msg-Id": [id] });
+export function identified(id: string): Header {
+  return Header.of({ "Nats-Msg-Id": id });
 }
 
 function isPassing(error: unknown): boolean {
@@ -135,11 +132,17 @@ export class Link {
     return this.persist(() => this.send(subject, JSON.stringify(body), identified(id)));
   }
 
+  /** For a message that misleads nobody if it stays, or that another may have deleted first. Never rejects. */
+  async discard(stream: string, seq: number): Promise<void> {
+    const request = JSON.stringify({ seq, no_erase: true });
+    await this.#requests.ask(`$JS.API.STREAM.MSG.DELETE.${stream}`, request).catch(() => {});
+  }
+
   /** One try at storing a message. Gives its sequence number. */
-  send(subject: string, body: string | Uint8Array, headers?: MsgHdrs): Promise<number> {
+  send(subject: string, body: string | Uint8Array, header?: Header): Promise<number> {
     const publish = async (): Promise<number> => {
       this.#checkUp();
-      return (await this.#requests.ask<PubAck>(subject, body, headers)).seq;
+      return (await this.#requests.ask<PubAck>(subject, body, header)).seq;
     };
     // Texts are leases, hints and wake-ups, which are small and must not wait their turn.
     return typeof body === "string" ? publish() : this.#window.send(body.length, publish);
@@ -153,16 +156,17 @@ export class Link {
   async pull(stream: string, consumer: string, most: number, maxBytes?: number): Promise<Delivery[]> {
     this.#checkUp();
     const messages: Delivery[] = [];
-    let status: number | undefined;
+    let status = 0;
     const request = JSON.stringify({ batch: most, max_bytes: maxBytes, no_wait: true });
     await this.#requests
       .askMany(`$JS.API.CONSUMER.MSG.NEXT.${stream}.${consumer}`, request, (message) => {
-        status = message.headers?.code;
-        return Boolean(status) || messages.push(new Delivery(message)) === most;
+        const header = Header.in(message);
+        status = header.status;
+        return status > 0 || messages.push(toDelivery(message, header, this.#requests.post)) === most;
       })
       .catch((error) => (isPassing(error) ? undefined : Promise.reject(error)));
     if (messages.length > 0 || NOTHING_MORE.has(status)) return messages;
-    throw new NatsError(`Consumer ${consumer} did not answer (${status ?? "no status"})`, ErrorCode.Timeout);
+    throw new NatsError(`Consumer ${consumer} did not answer (${status || "no status"})`, ErrorCode.Timeout);
   }
 
   /** For work in the background, which is tried again anyway. */

@@ -8,11 +8,20 @@ import {
   type NatsConnection,
   NatsError,
 } from "nats";
+import { nextTurn } from "../../../actors/index.ts";
+import type { Header } from "./messages.ts";
 
 /** How long one request may go unanswered before it is made again. */
 export const REQUEST_TIMEOUT_MS = 2000;
 const TICK_MS = REQUEST_TIMEOUT_MS / 4;
 const NO_RESPONDERS = 503;
+
+interface Unsent {
+  readonly subject: string;
+  readonly body?: string | Uint8Array | undefined;
+  readonly reply?: string;
+  readonly header?: Header | undefined;
+}
 
 interface Waiting {
   /** Says whether that was the last reply. */
@@ -28,7 +37,7 @@ export class Requests {
   readonly #inbox: string;
   readonly #isHopeless: (waitedMs: number) => boolean;
   readonly #waiting = new Map<string, Waiting>();
-  readonly #unsent: { subject: string; body: string | Uint8Array; reply: string; headers: MsgHdrs | undefined }[] = [];
+  readonly #unsent: Unsent[] = [];
   #count = 0;
 
   constructor(nats: NatsConnection, isHopeless: (waitedMs: number) => boolean) {
@@ -44,10 +53,10 @@ export class Requests {
   }
 
   /** JetStream's answer to a request or to a message that it is to store. */
-  ask<Answer>(subject: string, body: string | Uint8Array, headers?: MsgHdrs): Promise<Answer> {
+  ask<Answer>(subject: string, body: string | Uint8Array, header?: Header): Promise<Answer> {
     return new Promise((resolve, reject) => {
       const reply = `${this.#inbox}.${++this.#count}`;
-      if (this.#unsent.push({ subject, body, reply, headers }) === 1) process.nextTick(this.#sendAll);
+      this.#send({ subject, body, reply, header });
       const onReply = (message: Msg): boolean => {
         if (message.headers?.code === NO_RESPONDERS) throw NatsError.errorForCode(ErrorCode.NoResponders);
         const answer = message.json<Answer & { error?: ApiError }>();
@@ -58,6 +67,9 @@ export class Requests {
       this.#wait(reply, onReply, (error) => error && reject(error));
     });
   }
+
+  /** A message that has no answer. If it cannot be sent, it is dropped. */
+  readonly post = (subject: string, body?: string): void => this.#send({ subject, body });
 
   /** A request with many replies, until `onReply` says that it has had the last. They keep their own subjects. */
   askMany(subject: string, body: string, onReply: (reply: Msg) => boolean): Promise<void> {
@@ -77,13 +89,19 @@ export class Requests {
     for (const reply of this.#waiting.keys()) this.#end(reply, NatsError.errorForCode(code));
   }
 
-  /** After the microtasks that one read has set off, so that all of their requests share one write to the socket. */
+  /** All that one turn of the event loop sends shares a write to the socket, which costs more than a message does. */
+  #send(message: Unsent): void {
+    if (this.#unsent.push(message) === 1) void nextTurn().then(this.#sendAll);
+  }
+
   readonly #sendAll = (): void => {
-    for (const { subject, body, reply, headers } of this.#unsent.splice(0)) {
+    for (const { subject, body, reply, header } of this.#unsent.splice(0)) {
+      if (reply !== undefined && !this.#waiting.has(reply)) continue;
       try {
-        if (this.#waiting.has(reply)) this.#nats.publish(subject, body, { reply, headers });
+        const bytes = typeof body === "string" ? Buffer.from(body) : body;
+        this.#nats.publish(subject, bytes, { reply, headers: header as unknown as MsgHdrs | undefined });
       } catch (error) {
-        this.#end(reply, error as Error);
+        if (reply !== undefined) this.#end(reply, error as Error);
       }
     }
   };

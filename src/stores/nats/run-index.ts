@@ -10,8 +10,8 @@ import { unless } from "../../../machines/error.ts";
 import { filterFor } from "../indexing.ts";
 import { toIdPage } from "../sql-queries.ts";
 import { tokenOf } from "./connect.ts";
-import type { Label } from "./headers.ts";
 import type { Journals } from "./journals.ts";
+import type { Label } from "./label.ts";
 import type { Link } from "./link.ts";
 import { readRange } from "./range.ts";
 
@@ -64,12 +64,12 @@ export class RunIndex {
   async addNew(label: Label): Promise<void> {
     const { tenantId, sessionId } = label.summary;
     const lists = [EVERY, tenantId && tenantList(tenantId), sessionId && sessionList(sessionId)];
-    await Promise.all(lists.map((list) => list && this.add(label, list)));
+    await Promise.all(lists.map((list) => list && this.#add(label, list)));
   }
 
   /** Lists a run under its status, and among those that wait if it does. Gives the first hint's sequence number. */
   async addStatus(label: Label, status: string): Promise<number> {
-    const [hint] = await Promise.all([this.add(label, status), mayWait(label) && this.add(label, WAITING)]);
+    const [hint] = await Promise.all([this.#add(label, status), mayWait(label) && this.#add(label, WAITING)]);
     return hint;
   }
 
@@ -86,22 +86,17 @@ export class RunIndex {
       for (const label of labels) {
         if (!label || label.summary.createdAt !== undefined) continue;
         const sessionId = await sessionOf(label.id);
-        if (sessionId !== undefined) await this.add(label, sessionList(sessionId));
-        if (mayWait(label)) await this.add(label, WAITING);
+        if (sessionId !== undefined) await this.#add(label, sessionList(sessionId));
+        if (mayWait(label)) await this.#add(label, WAITING);
       }
       cursor = page.cursor;
     } while (cursor !== undefined);
   }
 
   /** Gives the hint's sequence number. */
-  add({ id, since, summary }: Label, list: string): Promise<number> {
+  #add({ id, since, summary }: Label, list: string): Promise<number> {
     const subject = this.#subjectOf(summary.kind, list, tokenOf(summary.agent), userToken(summary.userId));
     return this.#link.publish(subject, { id, since, owner: summary.owner } satisfies Hint, `${list}:${since}`);
-  }
-
-  /** A hint that stays behind misleads nobody, so a failure does not matter. */
-  async remove(hint: number): Promise<void> {
-    await this.#link.manager.streams.deleteMessage(this.#link.layout.index, hint, false).catch(() => {});
   }
 
   /** A stream can only be read forwards, so this reads wider and wider windows of it, further and further along. */
@@ -141,7 +136,8 @@ export class RunIndex {
           if (!summary || !isKept(summary)) continue;
           if (!found.has(id)) found.set(id, seq);
           // A log gets another hint each time it is replaced. The oldest stays, since no other listing can have passed it by.
-          if (kind !== "run" && oldest.has(id)) void this.remove(Math.max(seq, oldest.get(id) as number));
+          if (kind !== "run" && oldest.has(id))
+            void link.discard(link.layout.index, Math.max(seq, oldest.get(id) as number));
           oldest.set(id, Math.min(seq, oldest.get(id) ?? seq));
         }
       }
@@ -168,7 +164,7 @@ export class RunIndex {
   async #summaryFor(seq: number, { id, since }: Hint, kind: string, isChanging: boolean): Promise<Summary | undefined> {
     const label = await this.#journals.labelOf(id);
     if (label?.summary.kind === kind && (!isChanging || label.since === since)) return label.summary;
-    void this.remove(seq);
+    void this.#link.discard(this.#link.layout.index, seq);
     return undefined;
   }
 

@@ -22,13 +22,15 @@ import { NatsChanges } from "./changes.ts";
 import { connectTo, type NatsOptions, natsOptionsSchema } from "./connect.ts";
 import { Eraser } from "./eraser.ts";
 import { warnUnlessFlushing } from "./flushing.ts";
-import { Indexer, needsWorker } from "./indexer.ts";
+import { Indexer } from "./indexer.ts";
 import { Journals } from "./journals.ts";
+import { needsWorker } from "./label.ts";
 import { layoutOf } from "./layout.ts";
 import { Leases } from "./leases.ts";
 import { Link } from "./link.ts";
 import { migrate } from "./migrate.ts";
 import { Peers } from "./peers.ts";
+import { Reminders } from "./reminders.ts";
 import { RunIndex } from "./run-index.ts";
 import { ensureStreams } from "./setup.ts";
 import { WorkQueue } from "./work-queue.ts";
@@ -86,6 +88,7 @@ class NatsStoreConnection implements StoreConnection {
   readonly #index: RunIndex;
   readonly #queue: WorkQueue;
   readonly #changes: NatsChanges;
+  readonly #reminders: Reminders;
   readonly #indexer: Indexer;
 
   constructor(link: Link, isOlder: boolean) {
@@ -96,19 +99,20 @@ class NatsStoreConnection implements StoreConnection {
     this.#journals = new Journals(link, eraser);
     this.#leases = new Leases(link, this.messenger);
     this.#index = new RunIndex(link, this.#journals);
-    this.#queue = new WorkQueue(link, () => this.messenger.watch((owner) => this.#indexer.wakeRunsOf(owner)));
+    this.#queue = new WorkQueue(link, () => this.messenger.watch((owner) => this.#takeOverFrom(owner)));
     this.#changes = new NatsChanges(link, this.messenger);
+    this.#reminders = new Reminders(link, this.#journals, this.#queue, this.#leases);
     this.#indexer = new Indexer(link, {
       journals: this.#journals,
       eraser,
       index: this.#index,
       queue: this.#queue,
-      leases: this.#leases,
+      reminders: this.#reminders,
     });
   }
 
   async start(): Promise<this> {
-    await Promise.all([this.#indexer.start(), this.#queue.count()]);
+    await Promise.all([this.#indexer.start(), this.#reminders.start(), this.#queue.count()]);
     return this;
   }
 
@@ -185,12 +189,19 @@ class NatsStoreConnection implements StoreConnection {
     const link = this.#link;
     link.closing = true;
     this.messenger.stop();
-    await Promise.all([this.#queue.stop(), this.#indexer.stop(), this.#changes.stop()]);
+    await Promise.all([this.#queue.stop(), this.#indexer.stop(), this.#reminders.stop(), this.#changes.stop()]);
     const left = this.#leases
       .leave(effects)
       .catch(link.logFailure)
       .then(() => link.nats.close());
     if (!effects) await left;
+  }
+
+  /** Says whether the worker's absence was more than a blip. */
+  async #takeOverFrom(owner: string): Promise<boolean> {
+    if ((await this.#leases.presenceOf(owner)) === "live") return false;
+    await this.#indexer.wakeRunsOf(owner);
+    return true;
   }
 }
 

@@ -1,16 +1,25 @@
-import { createHash } from "node:crypto";
-import { type DueRun, digestOfName, Poller, type SharedQueue, versionedName } from "../../../actors/index.ts";
+import { hash } from "node:crypto";
+import {
+  type DueRun,
+  digestOfName,
+  Poller,
+  priorityOf,
+  rankOf,
+  type SharedQueue,
+  type Summary,
+  Turns,
+  versionedName,
+} from "../../../actors/index.ts";
 import { toTroupeError } from "../../../machines/error.ts";
-import { Backlog } from "./backlog.ts";
-import { SharedConsumer } from "./consumer.ts";
-import type { Delivered } from "./delivery.ts";
-import type { Label } from "./headers.ts";
+import { Backlog, tenantIn } from "./backlog.ts";
+import { SharedConsumer, StreamReader } from "./consumer.ts";
+import type { Label } from "./label.ts";
 import type { Link } from "./link.ts";
+import type { Delivered } from "./messages.ts";
 import { REQUEST_TIMEOUT_MS } from "./requests.ts";
-import { NO_TENANT, TenantWakeUps, type WakeUp } from "./tenant-wake-ups.ts";
 
-/** Across workers a priority counts only as above zero, zero or below. */
-const BANDS = ["high", "begun", "normal", "low"] as const;
+/** Each band's priority. Across workers a priority counts only as above zero, zero or below. */
+const BANDS = { high: 1, begun: 0, normal: 0, low: -1 } as const;
 /** The most runs that are pulled at once. A worker starts with one, so that a few runs spread over many workers. */
 const MAX_PULL = 64;
 /** With more than this waiting, it does not start small. */
@@ -20,65 +29,69 @@ const DECLINED_MS = 1000;
 /** A notice can come before the consumer has its message. So a pull that falls short is made again after each of these. */
 const RECHECK_MS = [1, 10, 100];
 
-/** The runs of one version of an agent in one band. */
-interface QueueLane {
-  readonly band: string;
-  /** For the runs with no tenant, which the figures below are about. */
-  readonly consumer: SharedConsumer;
-  tenants?: TenantWakeUps;
+type Band = keyof typeof BANDS;
+
+/** One subject's wake-ups: those of one band, one version of an agent, and one tenant or none. */
+interface Source {
+  readonly band: Band;
+  readonly rank: string;
+  /** A consumer for each tenant would not scale. Two workers may read the same wake-up, and the claim decides. */
+  readonly reader: SharedConsumer | StreamReader;
   /** How many to pull next, or 0 while it seems empty. */
-  pull: number;
+  nextPull: number;
   /** How many the last pull left behind, and the notices since. Other workers may have taken some. */
   waiting: number;
   /** When the latest pull ended, if it brought nothing. */
-  dryAt: number | undefined;
+  emptyAt?: number | undefined;
   rechecks?: NodeJS.Timeout[];
 }
 
+/** What one tenant may have waiting at one priority. The source that was pulled last is last, so agents take turns. */
+interface Lane {
+  readonly rank: string;
+  readonly sources: Set<Source>;
+}
+
 /** Work that has begun goes before new runs. Otherwise every waiting parent would free a slot for one more parent. */
-function bandOf({ priority = 0, isChild, status }: Label["summary"]): (typeof BANDS)[number] {
+function bandOf({ priority = 0, isChild, status }: Summary): Band {
   if (priority !== 0) return priority > 0 ? "high" : "low";
   return isChild || (status !== "READY" && status !== "PENDING") ? "begun" : "normal";
 }
 
 /** A version may be any text, which a subject or a consumer's name could not hold. */
 function agentToken(versioned: string): string {
-  return versioned.replace(/@.*/s, (version) => `@${createHash("sha256").update(version).digest("hex").slice(0, 24)}`);
-}
-
-function laneOf(summary: Label["summary"]): string {
-  return `${bandOf(summary)}.${agentToken(versionedName(summary))}`;
-}
-
-function hasTenants({ tenants }: QueueLane): boolean {
-  return tenants?.isEmpty === false;
+  return versioned.replace(/@.*/s, (version) => `@${hash("sha256", version).slice(0, 24)}`);
 }
 
 /** Wake-ups for runs that need a worker. They only say where to look: the claim on the journal decides who gets one. */
 export class WorkQueue implements SharedQueue {
   readonly #link: Link;
+  readonly #prefix: string;
   readonly #onServe: () => void;
   readonly #backlog: Backlog;
-  readonly #lanes = new Map<string, QueueLane>();
-  /** By id, the lanes of runs that have been waiting although those bring nothing. */
-  readonly #strays = new Map<string, QueueLane>();
-  /** Runs that have been pulled and have no slot yet. */
-  #taking = 0;
-  #pulls = 0;
+  /** By subject, those of the runs with no tenant. */
+  readonly #sources = new Map<string, Source>();
+  readonly #tenantSources = new Map<string, Source>();
+  /** By rank. Each is in `#turns`, unless it is being pulled. */
+  readonly #lanes = new Map<string, Lane>();
+  readonly #turns = new Turns<Lane>([], () => 0, Boolean);
+  /** By id, the sources of runs that have been waiting although those bring nothing. */
+  readonly #strays = new Map<string, Source>();
+  #ahead = 0;
   #polling: Poller | undefined;
   #onWork: (() => void) | undefined;
 
   /** `onServe` is called once this runtime takes from the queue. */
   constructor(link: Link, onServe: () => void) {
-    this.#onServe = onServe;
     this.#link = link;
-    this.#backlog = new Backlog(link, this.#heardOfTenant);
+    this.#prefix = `${link.layout.prefix}.work`;
+    this.#onServe = onServe;
+    this.#backlog = new Backlog(link, (counts) => this.#counted(counts));
   }
 
+  /** Those that wait, and those that have been pulled and have no slot yet. */
   get ahead(): number {
-    let ahead = this.#taking;
-    for (const { waiting, tenants } of this.#lanes.values()) ahead += waiting + (tenants?.waiting ?? 0);
-    return ahead;
+    return this.#ahead;
   }
 
   get isEmpty(): boolean {
@@ -93,159 +106,184 @@ export class WorkQueue implements SharedQueue {
     this.#backlog.expect(id, tenantId);
   }
 
-  /** `reason` tells this wake-up from earlier ones for the same summary. */
-  async wake({ id, since, summary }: Label, reason = ""): Promise<void> {
-    const tenant = summary.tenantId === undefined ? "" : `.${digestOfName(summary.tenantId)}`;
-    const subject = `${this.#link.layout.prefix}.work.${laneOf(summary)}${tenant}`;
-    await this.#link.publish(subject, id, `wake:${since}:${reason}`);
-    this.#backlog.arrived(id);
-  }
-
-  /**
-   * Hears of a run that is still waiting. If its lane has just brought nothing, this worker takes it without a wake-up:
-   * after a crash of all of a cluster's servers, a consumer may skip messages, or never answer again.
-   */
-  stillWaits({ id, summary }: Label): void {
-    const lane = this.#lanes.get(laneOf(summary));
-    if (lane && summary.tenantId === undefined && this.#isDry(lane)) this.#strays.set(id, lane);
-  }
-
   count(): Promise<void> {
     return this.#backlog.count();
   }
 
+  /** `reason` tells this wake-up from earlier ones for the same summary. */
+  async wake({ id, since, summary }: Label, reason = ""): Promise<void> {
+    await this.#link.publish(this.#subjectOf(summary), id, `wake:${since}:${reason}`);
+    this.#backlog.arrived(id);
+  }
+
+  /**
+   * Hears of a run that is still waiting. If its source has just brought nothing, this worker takes it without a
+   * wake-up: after a crash of all of a cluster's servers, a consumer may skip messages, or never answer again.
+   */
+  stillWaits({ id, summary }: Label): void {
+    const source = this.#sources.get(this.#subjectOf(summary));
+    if (source && this.#wasJustEmpty(source)) this.#strays.set(id, source);
+  }
+
   async serve(agents: readonly string[], onWork: () => void): Promise<void> {
     const link = this.#link;
-    const { prefix, work } = link.layout;
-    const lanes = this.#lanes;
-    for (const band of BANDS)
-      for (const agent of agents.map(agentToken)) {
-        const name = `${band}.${agent}`;
-        const consumer = new SharedConsumer(link, work, `${band}_${agent}`, {
-          filter_subject: `${prefix}.work.${name}`,
-        });
-        lanes.set(name, { band, consumer, pull: 1, waiting: 0, dryAt: undefined });
-      }
-    await Promise.all(Array.from(lanes.values(), ({ consumer }) => consumer.ensure())).catch((error) => {
+    const joining = (Object.keys(BANDS) as Band[]).flatMap((band) =>
+      agents.map(agentToken).map(async (agent) => {
+        const subject = `${this.#prefix}.${band}.${agent}`;
+        const reader = new SharedConsumer(link, link.layout.work, `${band}_${agent}`, { filter_subject: subject });
+        this.#sources.set(subject, { band, rank: rankOf(BANDS[band]), reader, nextPull: 0, waiting: 0 });
+        await reader.ensure();
+      }),
+    );
+    await Promise.all(joining).catch((error) => {
       throw toTroupeError(error, "STORE_FAILED", "Cannot join the queue on NATS");
     });
 
     this.#onServe();
-    this.#onWork = onWork;
-    const mark = this.#mark;
-    const heardOfTenant = this.#heardOfTenant;
-    // A notice can be lost, and a wake-up that is delivered again sends none, so idle workers also poll.
-    this.#polling = new Poller(Math.min(link.checkMs / 2, DECLINED_MS), link.logFailure, async () =>
-      lanes.forEach(mark),
-    );
-    link.nats.subscribe(`${prefix}.bell.>`, {
-      callback(error, notice) {
-        if (error) return;
-        const name = notice.subject.slice(`${prefix}.bell.`.length);
-        const lane = lanes.get(name);
-        if (!lane) return heardOfTenant(name);
-        lane.waiting++;
-        mark(lane);
-      },
+    const notices = `${link.layout.prefix}.bell`;
+    link.nats.subscribe(`${notices}.>`, {
+      callback: (error, notice) => error || this.#heard(this.#prefix + notice.subject.slice(notices.length)),
     });
+    // A notice can be lost, and a wake-up that is delivered again sends none, so idle workers also poll.
+    const poll = async (): Promise<void> => this.#sources.forEach(this.#mark);
+    this.#polling = new Poller(Math.min(link.checkMs / 2, DECLINED_MS), link.logFailure, poll);
     // Tenants' wake-ups that are there already are found by counting.
-    if (!this.isEmpty) await this.count();
+    await Promise.all([poll(), this.count()]);
+    this.#onWork = onWork;
   }
 
-  /** Up to `limit` runs from the highest band that has any. */
+  /** Up to `limit` runs of the highest priority that has any, from its tenants in turn. */
   async pull(limit: number): Promise<DueRun[]> {
-    const lanes = this.#lanes;
     const strays = this.#takeStrays(limit);
     if (strays.length > 0) return strays;
+    const most = Math.min(limit, MAX_PULL);
     // Each lane once: one whose consumer does not answer is marked again while it is waited for.
-    for (const [name, lane, mayGo] of this.#inOrder()) {
-      if ((lane.pull === 0 && !hasTenants(lane)) || this.#link.closing) continue;
-      // To the back, so that agents in one band take turns.
-      lanes.delete(name);
-      lanes.set(name, lane);
-      const hasOthers = (): boolean => lane.pull > 0 && mayGo(NO_TENANT);
-      const pullOther = hasOthers() ? () => this.#pullFrom(lane, 1) : undefined;
-      let wakeUps = (hasTenants(lane) && (await lane.tenants?.pull(Math.min(limit, MAX_PULL), mayGo, pullOther))) || [];
-      if (wakeUps.length === 0 && hasOthers()) wakeUps = await this.#pullFrom(lane, limit);
-      if (wakeUps.length > 0) return wakeUps.map((wakeUp) => this.#toRun(wakeUp.json(), wakeUp));
+    const pulled: Lane[] = [];
+    let wakeUps: Delivered[] = [];
+    while (wakeUps.length === 0 && this.#turns.peek() && !this.#link.closing) {
+      const round = this.#nextLanes(most);
+      pulled.push(...round);
+      wakeUps = (await Promise.all(round.map((lane) => this.#pullLane(lane, Math.floor(most / round.length))))).flat();
     }
-    return this.#takeStrays(limit);
+    for (const lane of pulled) {
+      if (lane.sources.size > 0) this.#turns.push(lane);
+      else this.#lanes.delete(lane.rank);
+    }
+    if (wakeUps.length === 0) return this.#takeStrays(limit);
+    return wakeUps.map((wakeUp) => this.#toRun(wakeUp.message.json(), wakeUp));
   }
 
   async stop(): Promise<void> {
     await Promise.all([this.#backlog.stop(), this.#polling?.stop()]);
   }
 
-  /**
-   * The lanes by band, each with the tenants that may go. Work that has begun goes only before its own tenant's new
-   * runs, so on every other pull the new runs of tenants with none come first.
-   */
-  #inOrder(): [name: string, lane: QueueLane, mayGo: (tenant: string) => boolean][] {
-    const of = (band: string, mayGo = (_: string): boolean => true): [string, QueueLane, typeof mayGo][] =>
-      [...this.#lanes].filter(([, lane]) => lane.band === band).map(([name, lane]) => [name, lane, mayGo]);
-    const [high = [], begun = [], normal = [], low = []] = BANDS.map((band) => of(band));
-    const hasNoneBegun = (tenant: string): boolean =>
-      !begun.some(([, lane]) => (tenant === NO_TENANT ? lane.waiting > 0 : lane.tenants?.has(tenant)));
-    const isTheirTurn = [...begun, ...normal].some(([, lane]) => hasTenants(lane)) && this.#pulls++ % 2 === 0;
-    return [...high, ...(isTheirTurn ? of("normal", hasNoneBegun) : []), ...begun, ...normal, ...low];
+  #nextLanes(most: number): Lane[] {
+    const nextPriority = (): string => priorityOf(this.#turns.peek()?.rank ?? "");
+    const lanes: Lane[] = [];
+    for (const priority = nextPriority(); lanes.length < most && nextPriority() === priority; )
+      lanes.push(this.#turns.pop() as Lane);
+    return lanes;
   }
 
-  async #pullFrom(lane: QueueLane, limit: number): Promise<Delivered[]> {
-    const link = this.#link;
-    const asked = Math.min(limit, MAX_PULL, Math.max(lane.pull, lane.waiting > FEW ? lane.waiting : 0));
-    // A notice that comes from here on counts.
-    lane.pull = 0;
-    const known = lane.waiting;
-    const wakeUps = (await lane.consumer.pull(asked).catch(link.logFailure)) ?? [];
-    lane.dryAt = wakeUps.length === 0 ? performance.now() : undefined;
-    const left = wakeUps.at(-1)?.pending ?? 0;
-    lane.waiting += left - known;
-    if (left > 0) lane.pull = Math.min(asked * 2, MAX_PULL);
-    else if (wakeUps.length < known) {
-      lane.rechecks?.forEach(clearTimeout);
-      lane.rechecks = RECHECK_MS.map((ms) => setTimeout(this.#mark, ms, lane).unref());
+  async #pullLane({ sources }: Lane, most: number): Promise<Delivered[]> {
+    const isBegun = ({ band }: Source): number => Number(band === "begun");
+    for (const source of [...sources].sort((a, b) => isBegun(b) - isBegun(a))) {
+      const asked = Math.min(most, Math.max(source.nextPull, source.waiting > FEW ? source.waiting : 0));
+      // A notice that comes from here on counts.
+      sources.delete(source);
+      source.nextPull = 0;
+      const wakeUps = await this.#pullSource(source, asked);
+      if (wakeUps.length > 0 || this.#link.closing) return wakeUps;
+    }
+    return [];
+  }
+
+  async #pullSource(source: Source, asked: number): Promise<Delivered[]> {
+    const { reader, waiting: known } = source;
+    const wakeUps = (await reader.pull(asked).catch(this.#link.logFailure)) ?? [];
+    const last = wakeUps.at(-1);
+    source.emptyAt = last ? undefined : performance.now();
+    const left = last ? (last.pending ?? Math.max(known - wakeUps.length, 0)) : 0;
+    this.#setWaiting(source, Math.max(source.waiting - known, 0) + left);
+    if (last && last.pending !== 0) {
+      source.nextPull = asked * 2;
+      this.#enter(source);
+    } else if (wakeUps.length < known && reader instanceof SharedConsumer) {
+      source.rechecks?.forEach(clearTimeout);
+      source.rechecks = RECHECK_MS.map((ms) => setTimeout(this.#mark, ms, source).unref());
     }
     return wakeUps;
   }
 
-  readonly #mark = (lane: QueueLane): void => {
-    lane.pull ||= 1;
+  /** Hears of one more wake-up, or of how many the server has counted. */
+  #heard(subject: string, count?: number): void {
+    const source = this.#sources.get(subject) ?? this.#tenantSources.get(subject) ?? this.#addTenantSource(subject);
+    if (!source) return;
+    this.#setWaiting(source, count ?? source.waiting + 1);
+    this.#mark(source);
+  }
+
+  #addTenantSource(subject: string): Source | undefined {
+    const band = this.#sources.get(subject.slice(0, subject.lastIndexOf(".")))?.band;
+    if (!band) return undefined;
+    const reader = new StreamReader(this.#link, this.#link.layout.work, subject, DECLINED_MS);
+    const source = { band, rank: rankOf(BANDS[band], undefined, tenantIn(subject)), reader, nextPull: 0, waiting: 0 };
+    this.#tenantSources.set(subject, source);
+    return source;
+  }
+
+  #counted(counts: Readonly<Record<string, number>>): void {
+    for (const [subject, { emptyAt, nextPull }] of this.#tenantSources)
+      if (emptyAt !== undefined && nextPull === 0 && !counts[subject]) this.#tenantSources.delete(subject);
+    for (const [subject, count] of Object.entries(counts)) if (tenantIn(subject)) this.#heard(subject, count);
+  }
+
+  readonly #mark = (source: Source): void => {
+    source.nextPull ||= 1;
+    this.#enter(source);
     this.#onWork?.();
   };
 
-  readonly #heardOfTenant = (subject: string, count?: number): void => {
-    const [band, agent, tenant] = subject.split(".");
-    const lane = this.#lanes.get(`${band}.${agent}`);
-    if (!lane || !tenant) return;
-    lane.tenants ??= new TenantWakeUps(this.#link, `${this.#link.layout.prefix}.work.${band}.${agent}`);
-    lane.tenants.heard(tenant, count);
-    this.#onWork?.();
-  };
+  #enter(source: Source): void {
+    const { rank } = source;
+    if (this.#lanes.get(rank)?.sources.add(source)) return;
+    const lane = { rank, sources: new Set([source]) };
+    this.#lanes.set(rank, lane);
+    this.#turns.push(lane);
+  }
+
+  #setWaiting(source: Source, count: number): void {
+    this.#ahead += count - source.waiting;
+    source.waiting = count;
+  }
+
+  #subjectOf(summary: Summary): string {
+    const tenant = summary.tenantId === undefined ? "" : `.${digestOfName(summary.tenantId)}`;
+    return `${this.#prefix}.${bandOf(summary)}.${agentToken(versionedName(summary))}${tenant}`;
+  }
 
   #takeStrays(limit: number): DueRun[] {
     const due: DueRun[] = [];
-    for (const [id, lane] of this.#strays) {
+    for (const [id, source] of this.#strays) {
       if (due.length === limit) break;
       this.#strays.delete(id);
-      if (this.#isDry(lane)) due.push(this.#toRun(id));
+      if (this.#wasJustEmpty(source)) due.push(this.#toRun(id));
     }
     return due;
   }
 
-  #toRun(id: string, wakeUp?: WakeUp): DueRun {
-    const link = this.#link;
-    this.#taking++;
+  #toRun(id: string, wakeUp?: Delivered): DueRun {
+    this.#ahead++;
     const done = (isSeenTo: boolean): void => {
-      this.#taking--;
-      if (link.nats.isClosed()) return;
+      this.#ahead--;
       if (isSeenTo) wakeUp?.ack();
-      else wakeUp?.nak(link.closing ? 0 : DECLINED_MS);
+      else wakeUp?.nak(this.#link.closing ? 0 : DECLINED_MS);
     };
     return { id, done };
   }
 
-  /** A lane is pulled only when those above it seem empty, so a run from a dry one passes nobody over. */
-  #isDry({ dryAt }: QueueLane): boolean {
-    return dryAt !== undefined && performance.now() - dryAt < this.#link.checkMs + REQUEST_TIMEOUT_MS;
+  /** A source is pulled only when those before it seem empty, so a run from an empty one passes nobody over. */
+  #wasJustEmpty({ emptyAt }: Source): boolean {
+    return emptyAt !== undefined && performance.now() - emptyAt < this.#link.checkMs + REQUEST_TIMEOUT_MS;
   }
 }

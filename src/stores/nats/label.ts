@@ -1,7 +1,7 @@
 // What an append's message says about itself, beside its entries.
 
-import type { MsgHdrs } from "nats";
 import type { Head, Summary } from "../../../actors/index.ts";
+import type { StoredMessage } from "./messages.ts";
 
 /** Names the append, and begins with its writer. */
 export const APPEND = "Troupe-Append";
@@ -23,13 +23,23 @@ export interface Label {
   readonly since: Head;
 }
 
-export function labelOf(header: MsgHdrs, seq: Head): Label {
-  const [id, summary] = JSON.parse(Buffer.from(header.get(LABEL), "base64").toString());
-  return { id, summary, since: Number(header.get(SINCE) || seq) };
+/** Every append repeats it, so it leaves out what this store does not use. */
+export function toLabelHeader(id: string, summary: Summary): string {
+  const short = { ...summary, isChild: summary.isChild || undefined, shown: undefined, rank: undefined };
+  return Buffer.from(JSON.stringify([id, short])).toString("base64");
+}
+
+export function labelOf({ header, seq }: StoredMessage): Label {
+  const [id, summary] = JSON.parse(Buffer.from(header.get(LABEL) ?? "", "base64").toString());
+  return { id, summary, since: Number(header.get(SINCE) ?? seq) };
+}
+
+export function needsWorker({ summary: { owner, dueAt } }: Label): boolean {
+  return owner === undefined && dueAt === 0;
 }
 
 /** Whether the append changed its journal's summary, and whether it began the journal. */
-export function changeOf(header: MsgHdrs): "began" | "changed" | undefined {
+export function changeOf({ header }: StoredMessage): "began" | "changed" | undefined {
   // One that replaces the journal may have erased its beginning before that was indexed.
   if (!header.has(BEFORE)) return "began";
   return header.has(SINCE) ? undefined : header.get(BEFORE) === "0" ? "began" : "changed";
