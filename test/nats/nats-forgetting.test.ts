@@ -37,13 +37,14 @@ test("what a runtime was cut off from erasing is gone once the call is made agai
   const first = await start({ agents: [desk], store: natsStore({ ...options, servers: wire.url, outageMs: 1 }) });
   const { id } = await first.run(desk, "marzipan");
   const failed = expect(first.forget.run(id)).rejects.toMatchObject({ code: "STORE_FAILED", deleted: [] });
-  await wire.tripped;
+  const hangUp = await wire.tripped;
   expect(files(options)).toContain("marzipan");
 
   await (await start({ store: natsStore(options) })).forget.run(id);
   expect(files(options)).not.toContain("marzipan");
+  hangUp();
   await failed;
-}, 30_000);
+});
 
 test("erasing leaves no bytes, of large runs either, and harms no neighbour, across a kill of the server", async () => {
   const server = await natsServer();

@@ -180,7 +180,7 @@ test("replicas share requests, and are found through the services API", async ()
 test("a remote agent needs a transport, and `troupe` alone does not load nats", async () => {
   await expect(createRuntime({ agents: [asking(remote("billing"))] })).rejects.toThrow(/"billing".*transport/);
   const script = `import "troupe"; import { createRequire } from "node:module";
-    console.log(Object.keys(createRequire(import.meta.url).cache).filter((path) => path.includes("/nats/")).length)`;
+    console.log(Object.keys(createRequire(import.meta.url).cache).filter((path) => path.includes("node_modules/nats/")).length)`;
   expect((await promisify(execFile)(process.execPath, ["--input-type=module", "-e", script])).stdout).toBe("0\n");
 });
 

@@ -62,7 +62,7 @@ export class Eraser {
   async #delete(seq: Head): Promise<void> {
     const link = this.#link;
     await link
-      .persist(() => link.manager.streams.deleteMessage(link.layout.journals, seq, true))
+      .persist(() => link.delete(link.layout.journals, seq, true))
       .catch(async (error) => {
         // Servers have several codes for a message that someone else has just deleted.
         if (apiCode(error) === undefined || (await this.#get(seq))) throw error;

@@ -41,11 +41,12 @@ export class Indexer {
   readonly #link: Link;
   readonly #parts: IndexerParts;
   readonly #appends: SharedConsumer;
-  /** Up to which append this connection has caught up by itself. */
-  #caughtUpTo: Head = 0;
+  /** Up to which append all are known to have been followed up. */
+  #doneUpTo: Head = 0;
   /** The batches of appends that are being followed up. */
   readonly #rounds = new Set<Promise<void>>();
   #following: Poller | undefined;
+  #asking: Poller | undefined;
 
   constructor(link: Link, parts: IndexerParts) {
     this.#link = link;
@@ -59,9 +60,12 @@ export class Indexer {
 
   async start(): Promise<void> {
     const link = this.#link;
-    await this.#appends.ensure();
+    this.#doneUpTo = (await this.#appends.ensure()).ack_floor.stream_seq;
+    // For when the consumer falls silent, and can no longer say.
+    this.#asking = new Poller(link.checkMs, link.logFailure, async () => void (await this.#askConsumer(0)));
     this.#following = new Poller(GATHER_MS, link.logFailure, async () => {
       const appends = await this.#appends.pull(BATCH);
+      if (this.#appends.isSilent) return this.#catchUp((await link.stateOf(link.layout.journals)).last_seq);
       const round: Promise<void> = this.#see(appends).finally(() => this.#rounds.delete(round));
       this.#rounds.add(round);
       if (appends.length < BUSY || this.#rounds.size >= MAX_ROUNDS) await round;
@@ -72,18 +76,11 @@ export class Indexer {
   /** Resolves once every append made so far has been followed up. */
   async upToDate(maxWaitMs = MAX_INDEX_WAIT_MS): Promise<void> {
     const link = this.#link;
-    if (this.#appends.isSilent) {
-      await this.#following?.now();
-      return void (await Promise.all(this.#rounds));
-    }
     const deadline = performance.now() + maxWaitMs;
-    const { state } = await link.persist(() => link.manager.streams.info(link.layout.journals));
-    for (void this.#following?.now(); this.#caughtUpTo < state.last_seq; await sleep(2)) {
-      const { num_pending, num_ack_pending, ack_floor } = await link.persist(() =>
-        link.manager.consumers.info(link.layout.journals, APPENDS),
-      );
-      if (num_pending + num_ack_pending === 0 || ack_floor.stream_seq >= state.last_seq) return;
-      if (performance.now() > deadline) return this.#catchUp(ack_floor.stream_seq, state.last_seq);
+    const { last_seq: last } = await link.stateOf(link.layout.journals);
+    for (void this.#following?.now(); this.#doneUpTo < last; await sleep(2)) {
+      const keepsUp = !this.#appends.isSilent && (await this.#askConsumer(last).catch(link.logFailure));
+      if (!keepsUp || this.#doneUpTo >= last || performance.now() > deadline) return this.#catchUp(last);
     }
   }
 
@@ -100,21 +97,31 @@ export class Indexer {
   }
 
   async stop(): Promise<void> {
+    void this.#asking?.stop();
     await this.#following?.stop();
     await Promise.all(this.#rounds);
   }
 
+  /** Notes how far the consumer has come, and says whether that is as far as was known. `last` is an append from before. */
+  async #askConsumer(last: Head): Promise<boolean> {
+    const { manager, layout } = this.#link;
+    const { num_pending, num_ack_pending, ack_floor } = await manager.consumers.info(layout.journals, APPENDS);
+    const reached = Math.max(ack_floor.stream_seq, num_pending + num_ack_pending === 0 ? last : 0);
+    this.#doneUpTo = Math.max(this.#doneUpTo, reached);
+    return reached === this.#doneUpTo;
+  }
+
   /** Follows up appends that the shared consumer is behind with, or has handed to a worker that then froze or died. */
-  async #catchUp(after: Head, last: Head): Promise<void> {
+  async #catchUp(last: Head): Promise<void> {
     const link = this.#link;
     const { journals: stream, prefix } = link.layout;
-    for (let start = Math.max(after, this.#caughtUpTo) + 1; start <= last; start += CATCH_UP_WINDOW) {
+    for (let start = this.#doneUpTo + 1; start <= last; start += CATCH_UP_WINDOW) {
       const end = Math.min(start + CATCH_UP_WINDOW, last + 1);
       const range = { stream, filter: `${prefix}.journal.*`, start, end, headersOnly: true };
-      const appends = (await link.persist(() => readRange(link, range))) ?? [];
+      const appends = await readRange(link, range);
       await this.#follow(appends);
       for (const { header, seq } of appends) if (header.has(REPLACES)) await this.#parts.eraser.eraseBefore(seq);
-      this.#caughtUpTo = Math.max(this.#caughtUpTo, end - 1);
+      this.#doneUpTo = Math.max(this.#doneUpTo, end - 1);
     }
   }
 

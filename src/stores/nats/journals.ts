@@ -7,7 +7,7 @@ import type { Eraser } from "./eraser.ts";
 import { APPEND, BEFORE, LABEL, type Label, labelOf, PARTS, REPLACES, SINCE, toLabelHeader } from "./label.ts";
 import { apiCode, identified, type Link, staleAnswer } from "./link.ts";
 import { Header, type StoredMessage } from "./messages.ts";
-import { readRange } from "./range.ts";
+import { tryRange } from "./range.ts";
 
 const EXPECTED = "Nats-Expected-Last-Subject-Sequence";
 const WRONG_LAST_SEQUENCE = 10071;
@@ -156,7 +156,7 @@ export class Journals {
   async #fetch(id: string, after: Head, last: Head): Promise<Map<Head, StoredMessage>> {
     const link = this.#link;
     const range = { stream: link.layout.journals, filter: this.#subjectOf(id), start: after + 1, end: last + 1 };
-    const messages = await readRange(link, range).catch((error) => {
+    const messages = await tryRange(link, range).catch((error) => {
       link.log.debug({ runId: id, error: messageOf(error) }, "cannot read a journal in bulk");
     });
     return new Map(messages?.map((message) => [message.seq, message]));

@@ -125,17 +125,14 @@ export class Leases {
   }
 }
 
-/** How many runtimes that write an older format have a lease in force. */
-export async function countOlderRuntimes(link: Link): Promise<number> {
+/** The format that each runtime writes whose lease is in force. */
+export async function formatsAtWork(link: Link): Promise<number[]> {
   const { leases: stream, prefix } = link.layout;
-  // With no end, since a lease that is renewed meanwhile moves there.
-  const all = { stream, filter: `${prefix}.lease.*`, start: 1, end: Number.POSITIVE_INFINITY };
   const began = Date.now();
-  const messages = (await link.persist(() => readRange(link, all))) ?? [];
+  // With no end, since a lease that is renewed meanwhile moves there.
+  const messages = await readRange(link, { stream, filter: `${prefix}.lease.*`, start: 1, end: Infinity });
   const latest = new Map(messages.map((message) => [message.subject, message.json<StoredLease>()]));
-  const isAtWork = (lease: StoredLease): boolean =>
-    lease.format !== FORMAT_VERSION && lease.until > began && !isGone(lease);
-  return [...latest.values()].filter(isAtWork).length;
+  return [...latest.values()].filter((lease) => lease.until > began && !isGone(lease)).map(({ format = 1 }) => format);
 }
 
 /** Only Linux says whether a process is on this machine. Elsewhere one that has died is never more than silent. */

@@ -7,6 +7,7 @@ import {
   type NatsConnection,
   NatsError,
   type PubAck,
+  type StreamState,
 } from "nats";
 import { type Log, type StoreOptions, yieldIfOverdue } from "../../../actors/index.ts";
 import { isTroupeError, messageOf } from "../../../machines/error.ts";
@@ -132,10 +133,18 @@ export class Link {
     return this.persist(() => this.send(subject, JSON.stringify(body), identified(id)));
   }
 
-  /** For a message that misleads nobody if it stays, or that another may have deleted first. Never rejects. */
-  async discard(stream: string, seq: number): Promise<void> {
-    const request = JSON.stringify({ seq, no_erase: true });
-    await this.#requests.ask(`$JS.API.STREAM.MSG.DELETE.${stream}`, request).catch(() => {});
+  stateOf(stream: string): Promise<StreamState> {
+    return this.persist(async () => (await this.manager.streams.info(stream)).state);
+  }
+
+  /** One try. A message that is erased is overwritten in the server's files. */
+  delete(stream: string, seq: number, erases: boolean): Promise<unknown> {
+    return this.#requests.ask(`$JS.API.STREAM.MSG.DELETE.${stream}`, JSON.stringify({ seq, no_erase: !erases }));
+  }
+
+  /** Deletes a message that misleads nobody if it stays. */
+  discard(stream: string, seq: number): void {
+    this.delete(stream, seq, false).catch(() => {});
   }
 
   /** One try at storing a message. Gives its sequence number. */

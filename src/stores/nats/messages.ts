@@ -30,8 +30,8 @@ export class Header {
   }
 
   get(name: string): string | undefined {
-    const at = this.#text.indexOf(`\n${name}: `);
-    return at < 0 ? undefined : this.#text.slice(at + name.length + 3, this.#text.indexOf("\r", at));
+    const at = this.#text.indexOf(`\n${name}:`);
+    return at < 0 ? undefined : this.#text.slice(at + name.length + 2, this.#text.indexOf("\r", at)).trim();
   }
 
   has(name: string): boolean {

@@ -2,7 +2,7 @@ import type { StreamConfig } from "nats";
 import { FORMAT_VERSION } from "../../../actors/index.ts";
 import { messageOf, TroupeError } from "../../../machines/error.ts";
 import { isKnownFormat, stillInUse } from "../formats.ts";
-import { countOlderRuntimes } from "./leases.ts";
+import { formatsAtWork } from "./leases.ts";
 import type { Link } from "./link.ts";
 
 const MARK = "Troupe, format version ";
@@ -20,7 +20,7 @@ export function checkFormat({ name, description = "" }: StreamConfig): void {
 
 /** Brings streams of format 1 up to date. The first to be marked shuts 0.1.0 out, and the next to open does the rest. */
 export async function migrate(link: Link, older: readonly StreamConfig[], index: () => Promise<void>): Promise<void> {
-  const runtimes = await countOlderRuntimes(link);
+  const runtimes = (await formatsAtWork(link)).filter((format) => format !== FORMAT_VERSION).length;
   if (runtimes > 0) throw stillInUse(`The stream ${link.layout.journals}`, runtimes);
   await index();
   for (const { name } of older) {

@@ -15,8 +15,13 @@ export interface Range {
   readonly headersOnly?: boolean;
 }
 
-/** A stream's messages in a few large pulls, through a consumer of its own. Nothing, if they are more than `limit`. */
-export async function readRange(
+/** A stream's messages in a few large pulls, through a consumer of its own. */
+export async function readRange(link: Link, range: Range): Promise<StoredMessage[]> {
+  return (await link.persist(() => tryRange(link, range))) ?? [];
+}
+
+/** One try at that. Gives nothing if they are more than `limit`. */
+export async function tryRange(
   link: Link,
   { stream, filter, start, end, headersOnly }: Range,
   limit = Number.POSITIVE_INFINITY,

@@ -1,11 +1,4 @@
-import {
-  type Created,
-  type Head,
-  type IdPage,
-  MAX_READ_BYTES,
-  type RunQuery,
-  type Summary,
-} from "../../../actors/index.ts";
+import { type Created, type Head, type IdPage, MAX_READ_BYTES, type RunQuery } from "../../../actors/index.ts";
 import { unless } from "../../../machines/error.ts";
 import { filterFor } from "../indexing.ts";
 import { toIdPage } from "../sql-queries.ts";
@@ -13,7 +6,8 @@ import { tokenOf } from "./connect.ts";
 import type { Journals } from "./journals.ts";
 import type { Label } from "./label.ts";
 import type { Link } from "./link.ts";
-import { readRange } from "./range.ts";
+import type { StoredMessage } from "./messages.ts";
+import { readRange, tryRange } from "./range.ts";
 
 interface Hint {
   readonly id: string;
@@ -103,6 +97,7 @@ export class RunIndex {
   async list(query: RunQuery): Promise<IdPage> {
     const { kind = "run", status, agent, tenantId, userId, sessionId, limit, cursor } = query;
     const link = this.#link;
+    const stream = link.layout.index;
     const session = sessionId && sessionList(sessionId);
     const changing = session ? undefined : query.waiting ? WAITING : status;
     const filter = this.#subjectOf(
@@ -111,7 +106,7 @@ export class RunIndex {
       agent === undefined ? "*" : tokenOf(agent),
       userId === undefined ? "*" : userToken(userId),
     );
-    const { state } = await link.persist(() => link.manager.streams.info(link.layout.index));
+    const state = await link.stateOf(stream);
     const isForwards = query.order === "oldest";
     const isKept = filterFor(query);
     const found = new Map<string, number>();
@@ -122,7 +117,7 @@ export class RunIndex {
 
     for (let width = (limit + 1) * 4; low < high && found.size <= limit; ) {
       const [start, end] = isForwards ? [low, Math.min(low + width, high)] : [Math.max(high - width, low), high];
-      const hints = await link.persist(() => this.#window(filter, start, end));
+      const hints = await link.persist(() => tryRange(link, { stream, filter, start, end }, MAX_WINDOW));
       if (!hints) {
         width = Math.ceil(width / 4);
         continue;
@@ -130,14 +125,14 @@ export class RunIndex {
       if (!isForwards) hints.reverse();
       for (let least = 1; hints.length > 0 && found.size <= limit; least *= 2) {
         const some = hints.splice(0, Math.max(limit + 1 - found.size, least));
-        const held = await Promise.all(some.map(([seq, hint]) => this.#summaryFor(seq, hint, kind, !!changing)));
-        for (const [index, [seq, { id }]] of some.entries()) {
-          const summary = held[index];
-          if (!summary || !isKept(summary)) continue;
+        const held = await Promise.all(some.map((hint) => this.#labelFor(hint, kind, !!changing)));
+        for (const [index, { seq }] of some.entries()) {
+          const label = held[index];
+          if (!label || !isKept(label.summary)) continue;
+          const { id } = label;
           if (!found.has(id)) found.set(id, seq);
           // A log gets another hint each time it is replaced. The oldest stays, since no other listing can have passed it by.
-          if (kind !== "run" && oldest.has(id))
-            void link.discard(link.layout.index, Math.max(seq, oldest.get(id) as number));
+          if (kind !== "run" && oldest.has(id)) link.discard(stream, Math.max(seq, oldest.get(id) as number));
           oldest.set(id, Math.min(seq, oldest.get(id) ?? seq));
         }
       }
@@ -150,28 +145,22 @@ export class RunIndex {
 
   /** The runs in one status that an owner still has. Hints of unfinished runs are few, since each goes when its run moves on. */
   async ownedBy(owner: string, status: string): Promise<Label[]> {
-    const link = this.#link;
+    const stream = this.#link.layout.index;
+    const end = (await this.#link.stateOf(stream)).last_seq + 1;
     const filter = this.#subjectOf("run", status, "*", "*");
-    const { state } = await link.persist(() => link.manager.streams.info(link.layout.index));
-    const range = { stream: link.layout.index, filter, start: 1, end: state.last_seq + 1 };
-    const messages = state.last_seq === 0 ? [] : ((await link.persist(() => readRange(link, range))) ?? []);
+    const messages = end === 1 ? [] : await readRange(this.#link, { stream, filter, start: 1, end });
     const hints = messages.map((message) => message.json<Hint>()).filter((hint) => hint.owner === owner);
     const labels = await Promise.all(hints.map(({ id }) => this.#journals.labelOf(id)));
     return labels.filter((label): label is Label => label?.summary.owner === owner);
   }
 
-  /** The summary of a hint's journal, if the hint holds. One that `isChanging` holds for only one summary. */
-  async #summaryFor(seq: number, { id, since }: Hint, kind: string, isChanging: boolean): Promise<Summary | undefined> {
+  /** The label of a hint's journal, if the hint holds. One that `isChanging` holds for only one summary. */
+  async #labelFor(hint: StoredMessage, kind: string, isChanging: boolean): Promise<Label | undefined> {
+    const { id, since } = hint.json<Hint>();
     const label = await this.#journals.labelOf(id);
-    if (label?.summary.kind === kind && (!isChanging || label.since === since)) return label.summary;
-    void this.#link.discard(this.#link.layout.index, seq);
+    if (label?.summary.kind === kind && (!isChanging || label.since === since)) return label;
+    this.#link.discard(this.#link.layout.index, hint.seq);
     return undefined;
-  }
-
-  /** The hints from `start` up to `end`, or nothing if they are too many. */
-  async #window(filter: string, start: number, end: number): Promise<[number, Hint][] | undefined> {
-    const messages = await readRange(this.#link, { stream: this.#link.layout.index, filter, start, end }, MAX_WINDOW);
-    return messages?.map((message) => [message.seq, message.json()]);
   }
 
   #subjectOf(...tokens: string[]): string {

@@ -112,7 +112,7 @@ class NatsStoreConnection implements StoreConnection {
   }
 
   async start(): Promise<this> {
-    await Promise.all([this.#indexer.start(), this.#reminders.start(), this.#queue.count()]);
+    await Promise.all([this.#indexer.start(), this.#reminders.start(), this.#queue.backlog.count()]);
     return this;
   }
 

@@ -12,7 +12,7 @@ import {
 } from "../../../actors/index.ts";
 import { toTroupeError } from "../../../machines/error.ts";
 import { Backlog, tenantIn } from "./backlog.ts";
-import { SharedConsumer, StreamReader } from "./consumer.ts";
+import { QueueReader, SharedConsumer } from "./consumer.ts";
 import type { Label } from "./label.ts";
 import type { Link } from "./link.ts";
 import type { Delivered } from "./messages.ts";
@@ -36,7 +36,7 @@ interface Source {
   readonly band: Band;
   readonly rank: string;
   /** A consumer for each tenant would not scale. Two workers may read the same wake-up, and the claim decides. */
-  readonly reader: SharedConsumer | StreamReader;
+  readonly reader: SharedConsumer | QueueReader;
   /** How many to pull next, or 0 while it seems empty. */
   nextPull: number;
   /** How many the last pull left behind, and the notices since. Other workers may have taken some. */
@@ -65,10 +65,10 @@ function agentToken(versioned: string): string {
 
 /** Wake-ups for runs that need a worker. They only say where to look: the claim on the journal decides who gets one. */
 export class WorkQueue implements SharedQueue {
+  readonly backlog: Backlog;
   readonly #link: Link;
   readonly #prefix: string;
   readonly #onServe: () => void;
-  readonly #backlog: Backlog;
   /** By subject, those of the runs with no tenant. */
   readonly #sources = new Map<string, Source>();
   readonly #tenantSources = new Map<string, Source>();
@@ -86,7 +86,7 @@ export class WorkQueue implements SharedQueue {
     this.#link = link;
     this.#prefix = `${link.layout.prefix}.work`;
     this.#onServe = onServe;
-    this.#backlog = new Backlog(link, (counts) => this.#counted(counts));
+    this.backlog = new Backlog(link, (counts) => this.#counted(counts));
   }
 
   /** Those that wait, and those that have been pulled and have no slot yet. */
@@ -94,26 +94,18 @@ export class WorkQueue implements SharedQueue {
     return this.#ahead;
   }
 
-  get isEmpty(): boolean {
-    return this.#backlog.isEmpty;
-  }
-
   holds(count: number, tenantId: string | undefined): boolean {
-    return this.#backlog.holds(count, tenantId);
+    return this.backlog.holds(count, tenantId);
   }
 
   expect(id: string, tenantId: string | undefined): void {
-    this.#backlog.expect(id, tenantId);
-  }
-
-  count(): Promise<void> {
-    return this.#backlog.count();
+    this.backlog.expect(id, tenantId);
   }
 
   /** `reason` tells this wake-up from earlier ones for the same summary. */
   async wake({ id, since, summary }: Label, reason = ""): Promise<void> {
     await this.#link.publish(this.#subjectOf(summary), id, `wake:${since}:${reason}`);
-    this.#backlog.arrived(id);
+    this.backlog.arrived(id);
   }
 
   /**
@@ -148,7 +140,7 @@ export class WorkQueue implements SharedQueue {
     const poll = async (): Promise<void> => this.#sources.forEach(this.#mark);
     this.#polling = new Poller(Math.min(link.checkMs / 2, DECLINED_MS), link.logFailure, poll);
     // Tenants' wake-ups that are there already are found by counting.
-    await Promise.all([poll(), this.count()]);
+    await Promise.all([poll(), this.backlog.count()]);
     this.#onWork = onWork;
   }
 
@@ -174,7 +166,7 @@ export class WorkQueue implements SharedQueue {
   }
 
   async stop(): Promise<void> {
-    await Promise.all([this.#backlog.stop(), this.#polling?.stop()]);
+    await Promise.all([this.backlog.stop(), this.#polling?.stop()]);
   }
 
   #nextLanes(most: number): Lane[] {
@@ -226,7 +218,7 @@ export class WorkQueue implements SharedQueue {
   #addTenantSource(subject: string): Source | undefined {
     const band = this.#sources.get(subject.slice(0, subject.lastIndexOf(".")))?.band;
     if (!band) return undefined;
-    const reader = new StreamReader(this.#link, this.#link.layout.work, subject, DECLINED_MS);
+    const reader = new QueueReader(this.#link, subject, DECLINED_MS);
     const source = { band, rank: rankOf(BANDS[band], undefined, tenantIn(subject)), reader, nextPull: 0, waiting: 0 };
     this.#tenantSources.set(subject, source);
     return source;
