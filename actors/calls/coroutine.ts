@@ -43,6 +43,7 @@ const coroutines = new WeakMap<Trial, Coroutine>();
 
 /** Taken before a user's fake clock can replace it. */
 const { nextTick } = process;
+const NOW = Promise.resolve();
 
 /**
  * A user's function that can be left behind and run again from the top. It is handed one result at a time, the
@@ -177,11 +178,7 @@ export class Coroutine {
     const reading = work.hasEnded ? 1 : 0;
     this.#reading += reading;
     if (this.#busy.add(slot).size === 1) this.#trial.stopClock();
-    const failed = (error: unknown): Ended => ({
-      order: Number.MAX_SAFE_INTEGER,
-      outcome: () => ({ type: "error", error }),
-    });
-    void progress.catch(failed).then((ended) => {
+    const goOn = (ended: Ended | Waiting): void => {
       this.#reading -= reading;
       this.#busy.delete(slot);
       if (this.#busy.size === 0) this.#trial.startClock();
@@ -194,7 +191,8 @@ export class Coroutine {
       this.#paused.set(work, slot);
       if (this.context.run.wakeUps === wakeUps) this.#schedule();
       else this.#retry(work, slot);
-    });
+    };
+    progress.then(goOn, (error) => goOn({ order: Number.MAX_SAFE_INTEGER, outcome: () => ({ type: "error", error }) }));
   }
 
   /** A call whose run has stopped is thrown into, so that it is soon over. */
@@ -222,8 +220,11 @@ export class Coroutine {
   readonly #schedule = (): void => {
     if (this.#isScheduled || this.#trial.isOver) return;
     this.#isScheduled = true;
-    void (yieldIfOverdue() ?? Promise.resolve()).then(() => nextTick(() => this.#guarded(() => this.#turn())));
+    void (yieldIfOverdue() ?? NOW).then(this.#turnAtTick);
   };
+
+  readonly #turnAtTick = (): void => nextTick(this.#guardedTurn);
+  readonly #guardedTurn = (): void => this.#guarded(() => this.#turn());
 
   #guarded(work: () => void): void {
     try {

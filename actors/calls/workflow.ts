@@ -7,6 +7,7 @@ import {
   toTroupeError,
 } from "../../machines/error.ts";
 import { spawnRun } from "../children/children.ts";
+import { Underway } from "../dispatch/pace.ts";
 import { idempotencyKeyOf } from "../effects/doubts.ts";
 import { fingerprintOf } from "../effects/fingerprint.ts";
 import type { Codec, TaskEntry } from "../journal/entries.ts";
@@ -25,6 +26,9 @@ type TaskEnd = Omit<Extract<TaskEntry, { type: "task.finished" }>, "type" | "tas
 /** What a step or a child comes to. A child that has not succeeded is still a result, but one that a fork tries again. */
 type TaskOutcome = CallOutcome & { readonly failure?: ErrorInfo | undefined };
 
+type TaskWork = () => Promise<TaskOutcome | Waiting>;
+type TaskKind = "read" | "effect" | "child";
+
 /** A workflow's function, given its context. */
 type WorkflowBody = (walk: WorkflowWalk, trial: Trial) => unknown;
 
@@ -39,7 +43,7 @@ export class WorkflowWalk {
   readonly coroutine: Coroutine;
   /** The one whose signal the function holds. */
   readonly #firstTrial: Trial;
-  readonly #effects = new Set<Promise<unknown>>();
+  readonly #effects = new Underway();
   #hasReturned = false;
 
   private constructor(context: RunContext, trial: Trial) {
@@ -73,7 +77,7 @@ export class WorkflowWalk {
       },
     );
     if (!walk) return outcome;
-    await Promise.allSettled(walk.#effects);
+    await walk.#effects.ended();
     if (outcome === WAITING && mayKeep && run.pausesOften) kept.set(run, walk);
     return outcome;
   }
@@ -141,30 +145,29 @@ export class WorkflowWalk {
     return this.#task(id, work, action?.effect === "read" ? "read" : "effect");
   }
 
-  #task(id: string, work: () => Promise<TaskOutcome | Waiting>, kind: "read" | "effect" | "child"): Promise<unknown> {
+  #task(id: string, work: TaskWork, kind: TaskKind): Promise<unknown> {
     const context = this.#context;
-    const { tasks } = context.run;
-    const stored = (): Ended => this.#stored(id, kind === "child");
-    const finish = async (): Promise<Ended | Waiting> => {
-      if (context.run.stopping || context instanceof Rehearsal) return WAITING;
-      if (!tasks.hasStarted(id)) context.add({ type: "task.started", task: id });
+    return this.coroutine.start({
+      advance: () =>
+        context.run.tasks.ended.has(id) ? this.#stored(id, kind === "child") : this.#finish(context, id, work, kind),
+    });
+  }
+
+  async #finish(context: RunContext, id: string, work: TaskWork, kind: TaskKind): Promise<Ended | Waiting> {
+    if (context.run.stopping || context instanceof Rehearsal) return WAITING;
+    const endEffect = kind === "effect" ? this.#effects.begin() : undefined;
+    try {
+      if (!context.run.tasks.hasStarted(id)) context.add({ type: "task.started", task: id });
       const startedAt = performance.now();
       const outcome = await work();
       if (outcome === WAITING) return WAITING;
-      context.add({ type: "task.finished", task: id, ms: elapsedMs(startedAt), ...this.#toStored(id, outcome) });
-      return stored();
-    };
-    return this.coroutine.start({
-      advance: () => {
-        if (tasks.ended.has(id)) return stored();
-        const finishing = finish();
-        if (kind !== "effect") return finishing;
-        const forget = (): boolean => this.#effects.delete(finishing);
-        this.#effects.add(finishing);
-        finishing.then(forget, forget);
-        return finishing;
-      },
-    });
+      const ms = elapsedMs(startedAt);
+      const { status, value, error, isDoubtful } = this.#toStored(id, outcome);
+      context.add({ type: "task.finished", task: id, ms, status, value, error, isDoubtful });
+      return this.#stored(id, kind === "child");
+    } finally {
+      endEffect?.();
+    }
   }
 
   /** An effect that has happened must not look to a `catch` like one that failed, so such a result fails the run. */
@@ -179,7 +182,7 @@ export class WorkflowWalk {
       return { status: "failed", error, value, isDoubtful };
     }
     try {
-      const what = `Step "${decodeURIComponent(id)}" has run, but its result`;
+      const what = `Step "${id.includes("%") ? decodeURIComponent(id) : id}" has run, but its result`;
       const value = context.codec.encode(outcome.value, what);
       return outcome.failure ? { status: "failed", error: outcome.failure, value } : { status: "succeeded", value };
     } catch (cause) {
@@ -226,10 +229,12 @@ async function outcomeOf(context: RunContext, { key, join }: NestedChild): Promi
   }
 }
 
+const NOT_FINAL = { final: false };
+
 /** Once the function has returned, its steps that have had an attempt make no further one. */
 class StepPerformer {
   readonly seat = undefined;
-  readonly stage = { final: false };
+  readonly stage = NOT_FINAL;
   attempt: Trial | undefined;
   mayWithdraw = false;
   readonly #walk: Trial;

@@ -67,14 +67,19 @@ export class EventBus {
   }
 
   isHeard(runId: string): boolean {
-    return this.#listeners.size > 0 || this.#subscribers.has(runId);
+    return this.#listeners.size > 0 || (this.#subscribers.size > 0 && this.#subscribers.has(runId));
+  }
+
+  /** Whether `tell` has anything to do for the run. */
+  hears(runId: string): boolean {
+    return this.observer !== undefined || this.isHeard(runId) || this.#log.isLevelEnabled("info");
   }
 
   /** Listeners hear only what this process wrote, so that across processes each event is heard once. */
   tell(fact: Fact, state: RunState, own: boolean): void {
     if (own) this.observer?.stored(fact, state);
     if (own && this.#log.isLevelEnabled("info")) logFact(this.#log, fact, state, this.#presenter);
-    const subscribers = this.#subscribers.size > 0 && this.#subscribers.get(state.id);
+    const subscribers = this.#subscribers.get(state.id);
     if (subscribers) for (const subscriber of subscribers) subscriber.fact(fact);
     if (!own || this.#listeners.size === 0) return;
     for (const event of eventsOf(fact, state, this.#presenter)) this.#broadcast(event);
@@ -88,10 +93,13 @@ export class EventBus {
     for (const subscriber of this.#subscribers.get(runId) ?? []) subscriber.mayHaveMissed?.();
   }
 
-  readonly live = (event: RunEvent): void => {
-    const subscribers = this.#subscribers.get(event.runId);
-    if (subscribers) for (const subscriber of subscribers) subscriber.live(event);
-    if (this.#listeners.size > 0) this.#broadcast(event);
+  /** The events are of one run. */
+  readonly live = (events: readonly RunEvent[]): void => {
+    const subscribers = this.#subscribers.get(events[0]?.runId ?? "");
+    for (const event of events) {
+      if (subscribers) for (const subscriber of subscribers) subscriber.live(event);
+      if (this.#listeners.size > 0) this.#broadcast(event);
+    }
   };
 
   #broadcast(event: RunEvent): void {

@@ -119,7 +119,7 @@ class GraphActor implements Behaviour<GraphMessage> {
     if (this.#context.run.stopping) this.#windDown();
     // A list, not recursion: a chain of skipped tasks can be as long as the graph.
     for (const consequence of this.#consequences) this.#follow(consequence);
-    this.#consequences.length = 0;
+    if (this.#consequences.length > 0) this.#consequences.length = 0;
     this.#dispatcher.dispatch();
     if (this.#dispatcher.isIdle && this.#end()) this.#resolve(this.#paused.size > 0 ? WAITING : undefined);
   }

@@ -120,12 +120,23 @@ export class GraphTask {
 
   async advance(context: RunContext, winner: string | undefined, setting: unknown): Promise<TaskProgress> {
     const { id, inputs, plan, whole } = this;
+    const { work } = plan;
     if (context.run.stopping) return WAITING;
     if (!context.run.tasks.hasStarted(id)) {
       if (!whole && plan.when && !(await plan.when(inputs, context))) return { status: "skipped" };
       context.add({ type: "task.started", task: id, winner: whole ? undefined : winner });
     }
-    return plan.each && !whole ? this.#fanOut(context) : await this.#work(context, setting);
+    if (plan.each && !whole) return this.#fanOut(context);
+    const clearance = plan.clear?.(inputs, context, setting);
+    if (clearance && (await clearance) === WAITING) return WAITING;
+    if ("request" in work) return this.#runChild(context, await work.request(inputs, context, setting));
+
+    const outcome = await perform(context, work.action(inputs, context, setting, this.seat as Seat), this);
+    this.attempt = undefined;
+    if (outcome === WAITING) return WAITING;
+    if (outcome.type === "result") return this.#succeeded(outcome.value, context);
+    if (this.unwanted && work.effect === "read") return CANCELLED;
+    return { ...failed(outcome.error), isDoubtful: outcome.isDoubtful };
   }
 
   /** The list is journaled, so that the same items are there after a crash. */
@@ -143,29 +154,16 @@ export class GraphTask {
     return this.itemsIn(context.run);
   }
 
-  async #work(context: RunContext, setting: unknown): Promise<TaskOutcome | Waiting> {
-    const { work } = this.plan;
-    const clearance = this.plan.clear?.(this.inputs, context, setting);
-    if (clearance && (await clearance) === WAITING) return WAITING;
-    if ("request" in work) {
-      const request = await work.request(this.inputs, context, setting);
-      if (this.unwanted) return CANCELLED;
-      const child = await runChild(context, this.id, request, this.seat).catch((error): Waiting => {
-        // A cancel that overtakes the child's start takes its id.
-        if (this.unwanted) return WAITING;
-        throw error;
-      });
-      if (child === WAITING) return WAITING;
-      if (child.status === "SUCCEEDED") return this.#succeeded(child.output, context);
-      return this.unwanted && child.status === "CANCELLED" ? CANCELLED : { status: "failed", error: child.error };
-    }
-    const action = work.action(this.inputs, context, setting, this.seat as Seat);
-    const outcome = await perform(context, action, this);
-    this.attempt = undefined;
-    if (outcome === WAITING) return WAITING;
-    if (outcome.type === "result") return this.#succeeded(outcome.value, context);
-    if (this.unwanted && work.effect === "read") return CANCELLED;
-    return { ...failed(outcome.error), isDoubtful: outcome.isDoubtful };
+  async #runChild(context: RunContext, request: ChildRequest): Promise<TaskOutcome | Waiting> {
+    if (this.unwanted) return CANCELLED;
+    const child = await runChild(context, this.id, request, this.seat).catch((error): Waiting => {
+      // A cancel that overtakes the child's start takes its id.
+      if (this.unwanted) return WAITING;
+      throw error;
+    });
+    if (child === WAITING) return WAITING;
+    if (child.status === "SUCCEEDED") return this.#succeeded(child.output, context);
+    return this.unwanted && child.status === "CANCELLED" ? CANCELLED : { status: "failed", error: child.error };
   }
 
   /** Stops what can be stopped without harm: a read at once, a child after its writes, and a write not at all. */

@@ -2,6 +2,7 @@ import { scheduler } from "node:timers/promises";
 import { isTroupeError, messageOf, TroupeError } from "../../machines/error.ts";
 import { isSettled, type Stage } from "../../machines/run.ts";
 import { type Created, type Encoded, type Entry, isSettledByRuntime } from "./entries.ts";
+import { type Link, List } from "./list.ts";
 import type { Presenter } from "./presenter.ts";
 import { isForParentOnly, storedShownInput } from "./run.ts";
 import { RunState, timeOf } from "./run-state.ts";
@@ -47,6 +48,8 @@ export interface JournalHost {
   readonly presenter?: Presenter | undefined;
   /** Hears each fact once it is in the store, in journal order. `own` is false for what others wrote. */
   tell(fact: Fact, state: RunState, own: boolean): void;
+  /** False if `tell` would do nothing with the run's facts, which are then not made. */
+  hears?(state: RunState): boolean;
   readonly bus?: {
     /** The owner has just added the entry, which is not stored yet. */
     added(entry: Entry, state: RunState): void;
@@ -69,8 +72,8 @@ export interface Folded {
 
 interface Held {
   readonly added: number;
-  readonly item: unknown;
-  callback(item: unknown): void;
+  readonly items: unknown[];
+  callback(items: never): void;
 }
 
 const NOTHING: readonly Entry[] = [];
@@ -109,6 +112,8 @@ export class Journal {
   #broken: Error | undefined;
   /** False once an entry has been folded in ahead of one that the store has before it. */
   #isInOrder = true;
+  /** Its place among the journals that have entries to commit. */
+  #uncommitted: Link<Journal> | undefined;
 
   private constructor(state: RunState, host: JournalHost) {
     this.state = state;
@@ -190,7 +195,8 @@ export class Journal {
     this.state.apply(entry);
     this.#host.bus?.added(entry, this.state);
     this.#added++;
-    if (this.#unsent.push(entry) === 1) commitSoon(this);
+    this.#unsent.push(entry);
+    this.#commitSoon();
   }
 
   /** Resolves once everything added so far is stored. Callers who ask at the same time share one append. */
@@ -224,21 +230,25 @@ export class Journal {
     await this.refresh();
   }
 
-  /** Calls back once everything added so far has been told, which keeps live events in order with stored ones. */
-  afterStored(callback: () => void): void;
-  afterStored<Item>(callback: (item: Item) => void, item: Item): void;
-  afterStored(callback: Held["callback"], item?: unknown): void {
-    if (this.#told === this.#added) return callback(item);
+  /**
+   * Calls back once everything added so far has been told, which keeps live events in order with stored ones. Items
+   * that wait one after the other for the same callback are given to it together.
+   */
+  afterStored<Item>(callback: (items: Item[]) => void, item?: Item): void {
+    if (this.#told === this.#added) return callback([item as Item]);
+    const last = this.#held?.at(-1);
+    if (last?.callback === callback && last.added === this.#added) return void last.items.push(item);
     this.#held ??= [];
-    this.#held.push({ added: this.#added, item, callback });
+    this.#held.push({ added: this.#added, items: [item], callback });
   }
 
   /** If this use of the store fails, the run stops as it does when an append fails. */
   guard<Result>(operation: Promise<Result>): Promise<Result> {
-    return operation.catch((cause) => {
-      this.#host.bus?.mayHaveMissed(this.state.id);
-      throw this.#break(this.#storeFailure(cause));
-    });
+    return operation.catch((cause) => Promise.reject(this.#breakOn(cause)));
+  }
+
+  #commitSoon(): void {
+    if (!this.#uncommitted?.item) this.#uncommitted = commitSoon(this);
   }
 
   async #write(decide?: (state: RunState) => readonly Entry[]): Promise<void> {
@@ -249,17 +259,22 @@ export class Journal {
       const batch = decided.length ? [...added, ...decided] : added;
       if (batch.length === 0) return;
       this.#unsent = [];
-      uncommitted.delete(this);
+      this.#uncommitted?.remove();
 
-      const head = await this.guard(this.state.created.notifies ? this.#appendWithNotice(batch) : this.#append(batch));
+      let head: Head | undefined;
+      try {
+        head = await (this.state.created.notifies ? this.#appendWithNotice(batch) : this.#append(batch));
+      } catch (cause) {
+        throw this.#breakOn(cause);
+      }
       if (head !== undefined) {
         this.#head = head;
-        for (const entry of added) this.#tellAdded(entry);
+        this.#tellAdded(added);
         return this.#foldStored(decided, true);
       }
       if (!this.exists) throw this.#break(SUPERSEDED);
       this.#unsent = added.concat(this.#unsent);
-      commitSoon(this);
+      this.#commitSoon();
       const refusedAt = this.#head;
       await this.#readLatest();
       // A conflict with nothing new to read would be tried again for ever.
@@ -305,20 +320,27 @@ export class Journal {
     this.#owner.send({ type: "journal.changed", entries: entries.map(({ type }) => type) });
   }
 
-  #tellAdded(entry: Entry): void {
-    this.#tell(entry, true);
-    this.#told++;
-    if (this.#held?.[0]?.added !== this.#told) return;
-    const later = this.#held.findIndex(({ added }) => added > this.#told);
-    for (const { callback, item } of this.#held.splice(0, later < 0 ? this.#held.length : later)) callback(item);
+  #tellAdded(entries: readonly Entry[]): void {
+    const isHeard = this.#host.hears?.(this.state) !== false;
+    for (const entry of entries) {
+      this.#tell(entry, true, isHeard);
+      if (++this.#told === this.#held?.[0]?.added) this.#release(this.#held);
+    }
   }
 
-  #tell(entry: Entry, own: boolean): void {
+  #release(held: Held[]): void {
+    const later = held.findIndex(({ added }) => added > this.#told);
+    for (const { callback, items } of held.splice(0, later < 0 ? held.length : later)) callback(items as never);
+  }
+
+  #tell(entry: Entry, own: boolean, isHeard = true): void {
     const before = this.#stored.stage;
     this.#stored = advance(this.#stored, entry);
-    if (entry.type !== "step.skipped") this.#toldAt = Math.max(this.#toldAt, timeOf(entry));
-    const fact = { entry, position: ++this.#position, at: this.#toldAt, before, after: this.#stored.stage };
-    this.#host.tell(fact, this.state, own);
+    const at = timeOf(entry);
+    if (at > this.#toldAt) this.#toldAt = at;
+    const position = ++this.#position;
+    if (!isHeard) return;
+    this.#host.tell({ entry, position, at: this.#toldAt, before, after: this.#stored.stage }, this.state, own);
   }
 
   /** An entry with no time has that of the one before, so most need none. A skipped step is stored as its name alone. */
@@ -393,6 +415,11 @@ export class Journal {
     };
   }
 
+  #breakOn(storeFault: unknown): Error {
+    this.#host.bus?.mayHaveMissed(this.state.id);
+    return this.#break(this.#storeFailure(storeFault));
+  }
+
   #break(error: Error): Error {
     if (!this.#broken) {
       this.#broken = error;
@@ -432,19 +459,19 @@ export function unknownRun(id: string): TroupeError {
   return new TroupeError("UNKNOWN_RUN", `There is no run "${id}" in this store.`);
 }
 
-const uncommitted = new Set<Journal>();
-let commitScheduled = false;
+const uncommitted = new List<Journal>();
+let isCommitScheduled = false;
 
 /** Entries that nobody waits for go to the store as soon as the work in hand lets go of the event loop. */
-function commitSoon(journal: Journal): void {
-  uncommitted.add(journal);
-  if (commitScheduled) return;
-  commitScheduled = true;
+function commitSoon(journal: Journal): Link<Journal> {
   // Users' fake clocks leave this alone, and would hold `setImmediate` up for every run in the process.
-  void scheduler.yield().then(() => {
-    commitScheduled = false;
-    // A journal that cannot commit has told its owner already.
-    for (const waiting of uncommitted) waiting.commit().catch(() => {});
-    uncommitted.clear();
-  });
+  if (!isCommitScheduled) void scheduler.yield().then(commitAll);
+  isCommitScheduled = true;
+  return uncommitted.add(journal);
+}
+
+function commitAll(): void {
+  isCommitScheduled = false;
+  // A journal that cannot commit has told its owner already.
+  for (let journal = uncommitted.shift(); journal; journal = uncommitted.shift()) journal.commit().catch(() => {});
 }

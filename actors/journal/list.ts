@@ -33,6 +33,13 @@ export class List<Item> {
     return link;
   }
 
+  shift(): Item | undefined {
+    const first = this.#ends.after;
+    const { item } = first;
+    if (first !== this.#ends) first.remove();
+    return item;
+  }
+
   /** Gives the items that it has now, but for those that are removed before their turn. */
   *[Symbol.iterator](): Generator<Item> {
     const links: Link<Item>[] = [];

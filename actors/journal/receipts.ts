@@ -11,13 +11,17 @@ export function isUnfinished({ status }: Receipt): boolean {
   return status === "RUNNING" || status === "PAUSED";
 }
 
+/** The end of the list, for a step that has no receipt. */
+export function placeOfReceipt(receipts: readonly Receipt[], step: string): number {
+  let place = 0;
+  while (place < receipts.length && receipts[place]?.name !== step) place++;
+  return place;
+}
+
 /** A step that is walked again keeps its place, and adds to its time. */
 export function fileReceipt(receipts: Receipt[], entry: StepEntry): void {
-  const place = receipts.findIndex(({ name }) => name === entry.step);
-  receipts[place < 0 ? receipts.length : place] = receiptFor(
-    entry,
-    place < 0 ? 0 : (receipts[place] as Receipt).durationMs,
-  );
+  const place = placeOfReceipt(receipts, entry.step);
+  receipts[place] = receiptFor(entry, receipts.at(place)?.durationMs ?? 0);
 }
 
 /** Steps that were under way end as their run did. */

@@ -14,7 +14,7 @@ import type {
 import { bytesOf, isSettledByRuntime } from "./entries.ts";
 import { type Asked, Family, Questions } from "./family.ts";
 import { List } from "./list.ts";
-import { closeReceipts, fileReceipt, type Receipt } from "./receipts.ts";
+import { closeReceipts, fileReceipt, placeOfReceipt, type Receipt } from "./receipts.ts";
 import { advance, NEW_STANDING, type Standing } from "./standing.ts";
 import { TaskResults } from "./task-results.ts";
 import { addUsage, NO_USAGE, type Usage } from "./usage.ts";
@@ -115,6 +115,7 @@ export class RunState {
   /** No part of the fold: those who make the calls keep it, so that an ending can count them. */
   readonly openModelCalls = new List<OpenModelCall>();
   // Made on first use: a run that waits for its first reply has nothing in any of them.
+  #path: readonly string[] | undefined;
   #records: Map<string, unknown> | undefined;
   #calls: Map<string, Call> | undefined;
   /** Kept up only once it has been asked for. */
@@ -153,6 +154,12 @@ export class RunState {
   get path(): string[] {
     const { parent, agent } = this.created;
     return parent ? [...parent.path, agent] : [agent];
+  }
+
+  /** One copy serves all of the run's text deltas. */
+  get frozenPath(): readonly string[] {
+    this.#path ??= Object.freeze(this.path);
+    return this.#path;
   }
 
   get records(): RunRecords {
@@ -232,7 +239,7 @@ export class RunState {
   }
 
   receiptOf(step: string): Receipt | undefined {
-    return this.receipts.find(({ name }) => name === step);
+    return this.receipts.at(placeOfReceipt(this.receipts, step));
   }
 
   runningMs(now: number): number {
@@ -449,7 +456,8 @@ export class RunState {
 
   /** Gives nothing back if the call's machine does not allow the move. */
   #move(id: string, tool: string, transition: CallTransition): Call | undefined {
-    const call = this.calls.get(id) ?? {
+    const known = this.calls.get(id);
+    const call = known ?? {
       tool,
       stage: initialCallStage,
       attempts: 0,
@@ -460,7 +468,7 @@ export class RunState {
     if (!stage) return undefined;
     call.stage = stage;
     this.#calls ??= new Map();
-    this.#calls.set(id, call);
+    if (!known) this.#calls.set(id, call);
     this.#unfinishedCalls?.set(id, call);
     return call;
   }

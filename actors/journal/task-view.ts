@@ -43,15 +43,24 @@ export interface TaskView {
 
 export function taskViews(run: RunState, shape: readonly TaskShape[]): TaskView[] {
   const views: TaskView[] = [];
-  for (const [name, , after, afterAny] of shape) {
-    const whole = viewOf(run, name, [...after], [...afterAny]);
-    const list = run.records.get(itemsKey(name)) ?? [];
+  for (const { 0: name, 2: after, 3: afterAny } of shape) {
+    const whole = viewOf(run, name, copyOf(after), copyOf(afterAny));
+    // Only a task that has no value of its own can have fanned out.
+    const list = run.tasks.ended.get(name)?.value === undefined && run.records.get(itemsKey(name));
+    if (!list) {
+      views.push(whole);
+      continue;
+    }
     const items = list.map((_, index) => viewOf(run, itemId(name, index), [], []));
     const isHeldUp = whole.status === "running" && items.some(({ status }) => status === "paused");
     views.push(isHeldUp ? { ...whole, status: "paused" } : whole);
     for (const item of items) views.push(item);
   }
   return views;
+}
+
+function copyOf(names: readonly string[]): string[] {
+  return names.length === 0 ? [] : [...names];
 }
 
 /** The call that a workflow's own function is. Its children and waits have their places under it. */
@@ -90,7 +99,7 @@ export function stepViews(run: RunState): () => TaskView[] {
 
 function viewOf(run: RunState, name: string, after: string[], afterAny: string[]): TaskView {
   const ended = run.tasks.ended.get(name);
-  const child = run.family.children.get(name);
+  const child = run.hasChildren && run.family.children.get(name);
   const unfinished =
     ended || run.standing.stage.final
       ? "cancelled"

@@ -244,6 +244,11 @@ export class Supervisor<Routes extends RoutingExecutor = RoutingExecutor>
     if (woken && this.programs.has(woken.created)) void this.claims.take(woken.id, false);
   }
 
+  hears({ id, created, standing }: RunState): boolean {
+    const concernsOthers = standing.dueAt || takesTurns(created) || created.limits || created.parent;
+    return Boolean(concernsOthers || this.view || this.bus.hears(id));
+  }
+
   readonly tell = (fact: Fact, state: RunState, own: boolean): void => {
     this.bus.tell(fact, state, own);
     if (this.view) this.#active.get(state.id)?.context.views?.stored(fact, state);

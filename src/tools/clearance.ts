@@ -66,11 +66,11 @@ export function missingScopes({ scopes }: Tool, granted: readonly string[] | und
 }
 
 /** Decides whether a call may run, and with what. A check that throws lets nothing through. */
-export async function clear(
+export function clear(
   request: CallRequest,
   setting: CallSetting,
   context: RunContext,
-): Promise<Cleared | Refusal | Waiting> {
+): Refusal | Promise<Cleared | Refusal | Waiting> {
   const { name, tool, refusal } = request;
   const { runId, userId, scopes } = setting;
   const approval = approvalOf(context.run, request.id);
@@ -83,9 +83,7 @@ export async function clear(
     context.log.warn({ runId, tool: name, userId, missing }, "tool call refused: missing scopes");
     return new Refusal(`This run is not permitted to use "${name}": it lacks the scope ${missing.join(", ")}.`);
   }
-  try {
-    return await passGates(request, tool, setting, context);
-  } catch (error) {
+  return passGates(request, tool, setting, context).catch((error) => {
     context.throwIfStopped();
     const shown = context.shownMessage(error);
     context.log.warn({ runId, tool: name, error: shown }, "tool call refused: a check threw");
@@ -95,7 +93,7 @@ export async function clear(
       message: `A check on "${name}" threw: ${shown}`,
     });
     return new Refusal(`The call was refused, and has not been run: ${messageOf(error)}`);
-  }
+  });
 }
 
 /** Health, arguments, a person's input, hooks, approval. Input comes before approval, so that the approver sees it. */
@@ -125,7 +123,8 @@ async function passGates(
   const written =
     edits === undefined ? request.args : checkAnswer ? await checkAnswer(`${id}:approval`, edits, name) : edits;
   const real = reveal && !tool.isInternal ? reveal(written) : written;
-  const checked = await tool.check(real);
+  const checking = tool.check(real);
+  const checked = "then" in checking ? await checking : checking;
   if (checked.issues) return new Refusal(`Invalid arguments for "${name}": ${describeIssues(checked.issues)}.`);
   const store = (args: unknown): Encoded =>
     args === request.args ? fromJson(request.json) : codec.encode(args, "The arguments");

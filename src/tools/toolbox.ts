@@ -88,7 +88,8 @@ export class Toolbox {
   }
 
   #current(): ReadonlyMap<string, Tool> {
-    if (this.sources.every((source, index) => source.tools === this.#listed[index])) return this.#all;
+    if (this.sources.length === 0 || this.sources.every((source, index) => source.tools === this.#listed[index]))
+      return this.#all;
     this.#listed = this.sources.map((source) => source.tools);
     const all = new Map(this.#own);
     // A server cannot take over a name by adding a tool later.

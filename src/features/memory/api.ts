@@ -112,8 +112,7 @@ export class MemoryApi {
 
   /** These writes belong to no run, so only listeners hear of them. */
   #announce(writes: readonly MemoryWrite[]): void {
-    for (const write of writes)
-      this.#supervisor.bus.live({ type: "memory.written", runId: "", path: [write.agent], ...write });
+    this.#supervisor.bus.live(writes.map((write) => ({ type: "memory.written", runId: "", path: [write.agent], ...write })));
   }
 }
 
