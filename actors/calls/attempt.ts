@@ -1,7 +1,7 @@
 import { TroupeError } from "../../machines/error.ts";
 import type { Timed } from "../dispatch/deadlines.ts";
 import type { Encoded } from "../journal/entries.ts";
-import type { Link } from "../journal/list.ts";
+import type { ListNode } from "../journal/list.ts";
 import type { RunState } from "../journal/run-state.ts";
 import { type RunContext, WAITING, type Waiting } from "../steps/run-context.ts";
 
@@ -61,7 +61,7 @@ export class Trial implements Timed {
   /** Made only if the work asks for its signal. */
   #controller: AbortController | undefined;
   #onEnd: (() => void)[] | undefined;
-  #deadline: Link<Timed> | undefined;
+  #deadline: ListNode<Timed> | undefined;
   #leftMs: number;
   #resolve: ((outcome: Attempt | Waiting) => void) | undefined;
 

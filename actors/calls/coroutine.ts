@@ -20,7 +20,7 @@ export interface Work {
 }
 
 /** What a function holds for something that it has asked for. */
-class Slot {
+class Deferred {
   readonly promise: Watched<unknown>;
   #resolve!: (value: unknown) => void;
   #reject!: (error: unknown) => void;
@@ -60,11 +60,11 @@ export class Coroutine {
   /** The earliest last, once sorted. */
   readonly #ready: { readonly order: number; handBack(): void }[] = [];
   #isSorted = true;
-  readonly #paused = new Map<Work, Slot>();
-  readonly #waiters = new Map<Waiter, Slot>();
+  readonly #paused = new Map<Work, Deferred>();
+  readonly #waiters = new Map<Waiter, Deferred>();
   /** Waits that have answers and have yet to be handed them, the earliest last. */
   #answered: Waiter[] = [];
-  readonly #busy = new Set<Slot>();
+  readonly #busy = new Set<Deferred>();
   #reading = 0;
   #isScheduled = false;
   #isSuspended = false;
@@ -123,9 +123,9 @@ export class Coroutine {
         throw new TroupeError("RUN_ENDED", `The call to "${this.#trial.name}" is over, and can start nothing more.`);
       return begin() as Promise<Result>;
     } catch (error) {
-      const slot = new Slot(() => {});
-      if (!this.#isWorkflow || !this.context.isStopped) slot.settle({ type: "error", error });
-      return slot.promise as Promise<Result>;
+      const deferred = new Deferred(() => {});
+      if (!this.#isWorkflow || !this.context.isStopped) deferred.settle({ type: "error", error });
+      return deferred.promise as Promise<Result>;
     }
   }
 
@@ -146,13 +146,13 @@ export class Coroutine {
   }
 
   start(work: Work): Promise<unknown> {
-    const slot = new Slot(this.#schedule);
-    this.#advance(work, slot);
-    return slot.promise;
+    const deferred = new Deferred(this.#schedule);
+    this.#advance(work, deferred);
+    return deferred.promise;
   }
 
   wait(request: WaitRequest): Promise<unknown> {
-    const slot = new Slot(this.#schedule);
+    const deferred = new Deferred(this.#schedule);
     const waiter = new Waiter(this, this.call, request);
     const { hasOtherArgs } = waiter;
     if (hasOtherArgs) {
@@ -161,53 +161,53 @@ export class Coroutine {
       else withdraw(this.context, [waiter.stored]);
     }
     const { stored } = waiter;
-    if (stored?.order !== undefined) this.#offer(stored.order, () => this.#give(waiter, slot));
-    else this.#waiters.set(waiter, slot);
+    if (stored?.order !== undefined) this.#offer(stored.order, () => this.#give(waiter, deferred));
+    else this.#waiters.set(waiter, deferred);
     // One that has lost a race may hold a signal, which must not be overtaken by the next.
     if (!stored && request.kind === "signal") this.#withdrawIdle((other) => other.tool === request.tool);
     // Its time runs from now, whenever it comes to be awaited.
     if (!stored || hasOtherArgs) waiter.put();
     this.#schedule();
-    return slot.promise;
+    return deferred.promise;
   }
 
-  #advance(work: Work, slot: Slot): void {
+  #advance(work: Work, deferred: Deferred): void {
     const { wakeUps } = this.context.run;
     const progress = work.advance();
-    if (!(progress instanceof Promise)) return this.#offer(progress.order, () => slot.settle(progress.outcome()));
+    if (!(progress instanceof Promise)) return this.#offer(progress.order, () => deferred.settle(progress.outcome()));
     const reading = work.hasEnded ? 1 : 0;
     this.#reading += reading;
-    if (this.#busy.add(slot).size === 1) this.#trial.stopClock();
+    if (this.#busy.add(deferred).size === 1) this.#trial.stopClock();
     const goOn = (ended: Ended | Waiting): void => {
       this.#reading -= reading;
-      this.#busy.delete(slot);
+      this.#busy.delete(deferred);
       if (this.#busy.size === 0) this.#trial.startClock();
       if (this.#trial.isOver) {
         // A call that has returned may have chained on a child, and would catch nothing.
         const outcome = ended === WAITING || this.#isWorkflow ? undefined : ended.outcome();
-        return void (outcome?.type === "result" && slot.settle(outcome));
+        return void (outcome?.type === "result" && deferred.settle(outcome));
       }
-      if (ended !== WAITING) return this.#offer(ended.order, () => slot.settle(ended.outcome()));
-      this.#paused.set(work, slot);
+      if (ended !== WAITING) return this.#offer(ended.order, () => deferred.settle(ended.outcome()));
+      this.#paused.set(work, deferred);
       if (this.context.run.wakeUps === wakeUps) this.#schedule();
-      else this.#retry(work, slot);
+      else this.#retry(work, deferred);
     };
     progress.then(goOn, (error) => goOn({ order: Number.MAX_SAFE_INTEGER, outcome: () => ({ type: "error", error }) }));
   }
 
   /** A call whose run has stopped is thrown into, so that it is soon over. */
   #unwind(error: unknown): void {
-    for (const slot of [...this.#busy, ...this.#paused.values(), ...this.#waiters.values()])
-      if (slot.promise.isAwaited) slot.settle({ type: "error", error });
+    for (const deferred of [...this.#busy, ...this.#paused.values(), ...this.#waiters.values()])
+      if (deferred.promise.isAwaited) deferred.settle({ type: "error", error });
   }
 
-  #retry(work: Work, slot: Slot): void {
+  #retry(work: Work, deferred: Deferred): void {
     this.#paused.delete(work);
-    this.#guarded(() => this.#advance(work, slot));
+    this.#guarded(() => this.#advance(work, deferred));
   }
 
   #wake(): void {
-    for (const [work, slot] of [...this.#paused]) this.#retry(work, slot);
+    for (const [work, deferred] of [...this.#paused]) this.#retry(work, deferred);
     this.#schedule();
   }
 
@@ -246,8 +246,8 @@ export class Coroutine {
     this.#keepAwaitedOpen();
     // The answers come back as a change in the journal.
     if (this.context.settleWaits() || this.#busy.size > 0) return;
-    const slots = [...this.#paused.values(), ...this.#waiters.values()];
-    if (slots.some(({ promise }) => promise.isAwaited)) this.#suspend();
+    const held = [...this.#paused.values(), ...this.#waiters.values()];
+    if (held.some(({ promise }) => promise.isAwaited)) this.#suspend();
   }
 
   /** Says whether a wait had an answer to take up. */
@@ -258,15 +258,15 @@ export class Coroutine {
     if (this.#answered.length === 0)
       this.#answered = [...this.#waiters.keys()].filter(isDue).sort((a, b) => orderOf(b) - orderOf(a));
     const waiter = this.#answered.pop();
-    if (waiter && isDue(waiter) && waiter.end()) this.#give(waiter, this.#waiters.get(waiter) as Slot);
+    if (waiter && isDue(waiter) && waiter.end()) this.#give(waiter, this.#waiters.get(waiter) as Deferred);
     return waiter !== undefined;
   }
 
   /** Those that await a signal of the same name meanwhile have joined this wait, and get the same signal. */
-  #give(waiter: Waiter, slot: Slot): void {
+  #give(waiter: Waiter, deferred: Deferred): void {
     const { answer, request } = waiter;
     const isSignal = request.kind === "signal" && "data" in (answer as object);
-    const isJoined = ([other, { promise }]: [Waiter, Slot]): boolean =>
+    const isJoined = ([other, { promise }]: [Waiter, Deferred]): boolean =>
       other !== waiter &&
       other.request.kind === "signal" &&
       other.request.tool === request.tool &&
@@ -277,7 +277,7 @@ export class Coroutine {
       this.context,
       joined.map(([other]) => other.stored),
     );
-    for (const [one, its] of [[waiter, slot] as const, ...joined]) {
+    for (const [one, its] of [[waiter, deferred] as const, ...joined]) {
       this.#waiters.delete(one);
       its.settle({ type: "result", value: one.request.resultOf?.(answer) });
     }

@@ -24,9 +24,9 @@ import { Rehearsal } from "./rehearsal.ts";
 type TaskEnd = Omit<Extract<TaskEntry, { type: "task.finished" }>, "type" | "task" | "ms">;
 
 /** What a step or a child comes to. A child that has not succeeded is still a result, but one that a fork tries again. */
-type TaskOutcome = CallOutcome & { readonly failure?: ErrorInfo | undefined };
+type StepOutcome = CallOutcome & { readonly failure?: ErrorInfo | undefined };
 
-type TaskWork = () => Promise<TaskOutcome | Waiting>;
+type TaskWork = () => Promise<StepOutcome | Waiting>;
 type TaskKind = "read" | "effect" | "child";
 
 /** A workflow's function, given its context. */
@@ -171,7 +171,7 @@ export class WorkflowWalk {
   }
 
   /** An effect that has happened must not look to a `catch` like one that failed, so such a result fails the run. */
-  #toStored(id: string, outcome: TaskOutcome): TaskEnd {
+  #toStored(id: string, outcome: StepOutcome): TaskEnd {
     const context = this.#context;
     if (outcome.type === "error") {
       const { error: thrown, isDoubtful } = outcome;
@@ -215,7 +215,7 @@ export class WorkflowWalk {
 }
 
 /** An error is an outcome too, and is stored: a function that has caught it must take the same turn after a pause. */
-async function outcomeOf(context: RunContext, { key, join }: NestedChild): Promise<TaskOutcome | Waiting> {
+async function outcomeOf(context: RunContext, { key, join }: NestedChild): Promise<StepOutcome | Waiting> {
   try {
     const run = await join();
     if (run === WAITING) return WAITING;

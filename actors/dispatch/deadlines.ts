@@ -1,4 +1,4 @@
-import { type Link, List } from "../journal/list.ts";
+import { List, type ListNode } from "../journal/list.ts";
 
 export interface Timed {
   /** By `performance.now()`. */
@@ -14,14 +14,14 @@ export class Deadlines {
   /** A user's test may bring in a fake clock, or take it away, while the timer is set. */
   #setBy: unknown;
 
-  watch(timed: Timed): Link<Timed> {
+  watch(timed: Timed): ListNode<Timed> {
     if (timed.dueAt < this.#firesAt || this.#setBy !== setTimeout) this.#set(timed.dueAt, performance.now());
     else if (this.#watched.isEmpty) this.#timer?.ref();
     return this.#watched.add(timed);
   }
 
-  forget(link: Link<Timed>): void {
-    link.remove();
+  forget(node: ListNode<Timed>): void {
+    node.remove();
     if (this.#watched.isEmpty) this.#timer?.unref();
   }
 

@@ -17,7 +17,7 @@ export interface FollowerSource {
   readonly relay?: Relay;
 }
 
-export interface Waiter {
+export interface Stoppable {
   readonly isStopped: boolean;
   onStop(listener: () => void): () => void;
 }
@@ -207,7 +207,7 @@ export function followUntil(
   source: FollowerSource,
   id: string,
   test: (state: RunState) => boolean,
-  waiter: Waiter,
+  waiter: Stoppable,
 ): Promise<void> {
   return new Promise((resolve, failed) => {
     const end = (): void => {

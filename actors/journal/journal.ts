@@ -1,14 +1,14 @@
 import { scheduler } from "node:timers/promises";
 import { isTroupeError, messageOf, TroupeError } from "../../machines/error.ts";
 import { isSettled, type Stage } from "../../machines/run.ts";
-import { type Created, type Encoded, type Entry, isSettledByRuntime } from "./entries.ts";
-import { type Link, List } from "./list.ts";
+import type { Created, Entry } from "./entries.ts";
+import { List, type ListNode } from "./list.ts";
 import type { Presenter } from "./presenter.ts";
-import { isForParentOnly, storedShownInput } from "./run.ts";
 import { RunState, timeOf } from "./run-state.ts";
 import { Serial } from "./serial.ts";
-import { advance, NEW_STANDING, rankOf, type Standing } from "./standing.ts";
+import { advance, NEW_STANDING, type Standing } from "./standing.ts";
 import type { Head, Page, StoreConnection, Summary, Written } from "./store.ts";
+import { summaryAfter, summaryOf } from "./summary.ts";
 
 /** The run is no longer this journal's to write: another owner has it, or it has settled. */
 export class Superseded extends Error {}
@@ -78,15 +78,6 @@ interface Held {
 
 const NOTHING: readonly Entry[] = [];
 
-/** The entries that may leave a run in need of a person, or end that need, while its standing stays the same. */
-const QUESTION_ENTRIES: ReadonlySet<Entry["type"]> = new Set([
-  "call.waiting",
-  "call.lost",
-  "call.answered",
-  "child.asked",
-  "wait.started",
-]);
-
 /**
  * One run's journal, as this process knows it. There are two ways to write. The owner `add`s: the entry is folded in
  * at once and stored soon after. Anyone may `decide`: the entries are worked out from the latest state, and folded in
@@ -113,7 +104,7 @@ export class Journal {
   /** False once an entry has been folded in ahead of one that the store has before it. */
   #isInOrder = true;
   /** Its place among the journals that have entries to commit. */
-  #uncommitted: Link<Journal> | undefined;
+  #uncommitted: ListNode<Journal> | undefined;
 
   private constructor(state: RunState, host: JournalHost) {
     this.state = state;
@@ -143,7 +134,7 @@ export class Journal {
 
   /** By stored entries alone. */
   get summary(): Summary {
-    return this.#summaryAt(this.#stored, NOTHING, true);
+    return summaryOf(this.state, this.#stored, this.#host.presenter?.redaction);
   }
 
   /** Whether the run has reached the store at all. */
@@ -283,7 +274,9 @@ export class Journal {
   }
 
   #append(batch: readonly Entry[]): Promise<Head | undefined> {
-    return this.#host.store.append(this.state.id, this.#head, batch, this.#summaryAfter(batch));
+    const { store, presenter } = this.#host;
+    const summary = summaryAfter(batch, this.state, this.exists ? this.#stored : undefined, presenter?.redaction);
+    return store.append(this.state.id, this.#head, batch, summary);
   }
 
   #appendWithNotice(batch: readonly Entry[]): Promise<Head | undefined> {
@@ -350,71 +343,6 @@ export class Journal {
     return at > this.state.latestAt && timeOf(entry) === 0 ? ({ ...entry, at } as Entry) : entry;
   }
 
-  #summaryAfter(batch: readonly Entry[]): Summary | undefined {
-    const standing = batch.reduce(advance, this.#stored);
-    const passedKey = this.#host.presenter?.redaction.input;
-    let showsMore = !this.exists;
-    let asks = false;
-    for (const entry of batch) {
-      const { type } = entry;
-      if (type === "step.skipped") continue;
-      showsMore ||=
-        type === "run.succeeded" || type === "run.failed" || (type === "recorded" && entry.key === passedKey);
-      asks ||= QUESTION_ENTRIES.has(type);
-    }
-    const hasChanged = standing !== this.#stored || showsMore || (asks && !this.state.created.parent);
-    return hasChanged ? this.#summaryAt(standing, batch, showsMore) : undefined;
-  }
-
-  /** What is decided is not in the state yet. A question that it closes in some other way counts until the next summary. */
-  #needsPerson(batch: readonly Entry[]): boolean {
-    const questions = this.state.open().map(({ question }) => question);
-    const answered: string[] = [];
-    for (const entry of batch) {
-      if (entry.type === "call.answered") answered.push(entry.id);
-      else if (entry.type === "child.asked") questions.push(...entry.questions);
-      else if (entry.type === "call.waiting" || entry.type === "call.lost") questions.push(entry.question);
-    }
-    return questions.some((question) => !isSettledByRuntime(question) && !answered.includes(question.id));
-  }
-
-  #shown(batch: readonly Entry[]): Encoded[] | undefined {
-    const { state } = this;
-    const redaction = this.#host.presenter?.redaction;
-    if (!redaction) return undefined;
-    const ending = batch.findLast((entry) => entry.type === "run.succeeded" || entry.type === "run.failed");
-    const output = state.output ?? (ending as { output?: Encoded } | undefined)?.output;
-    const shown = [storedShownInput(state, redaction), isForParentOnly(state) ? undefined : output];
-    return shown.filter((value) => value !== undefined);
-  }
-
-  #summaryAt({ stage, owner, dueAt }: Standing, batch: readonly Entry[], showsMore: boolean): Summary {
-    const { at, sessionId, agent, version, tenantId, userId, priority, deadline, parent, forkOf } = this.state.created;
-    const isChild = parent !== undefined;
-    // Work that has begun goes before new runs. Otherwise every waiting parent would free a slot for one more parent.
-    const isNew = !isChild && (stage.name === "PENDING" || stage.name === "READY");
-    const rank = dueAt === undefined ? undefined : rankOf(priority, deadline, tenantId) + (isNew ? "1" : "0");
-    return {
-      kind: "run",
-      agent,
-      version,
-      tenantId,
-      userId,
-      priority,
-      isChild,
-      sessionId,
-      forkOf: forkOf?.id,
-      createdAt: at,
-      isWaiting: !isChild && !stage.final && this.#needsPerson(batch),
-      shown: showsMore ? this.#shown(batch) : undefined,
-      status: stage.name,
-      ended: stage.final,
-      owner,
-      dueAt,
-      rank,
-    };
-  }
-
   #breakOn(storeFault: unknown): Error {
     this.#host.bus?.mayHaveMissed(this.state.id);
     return this.#break(this.#storeFailure(storeFault));
@@ -463,7 +391,7 @@ const uncommitted = new List<Journal>();
 let isCommitScheduled = false;
 
 /** Entries that nobody waits for go to the store as soon as the work in hand lets go of the event loop. */
-function commitSoon(journal: Journal): Link<Journal> {
+function commitSoon(journal: Journal): ListNode<Journal> {
   // Users' fake clocks leave this alone, and would hold `setImmediate` up for every run in the process.
   if (!isCommitScheduled) void scheduler.yield().then(commitAll);
   isCommitScheduled = true;

@@ -1,8 +1,8 @@
 /** An item's place in a list. */
-export class Link<Item> {
+export class ListNode<Item> {
   item: Item | undefined;
-  before: Link<Item> = this;
-  after: Link<Item> = this;
+  before: ListNode<Item> = this;
+  after: ListNode<Item> = this;
 
   constructor(item: Item | undefined) {
     this.item = item;
@@ -19,18 +19,18 @@ export class Link<Item> {
 
 /** A doubly linked list, for items that come and go with every call. A Set would hash each, and resize all the time. */
 export class List<Item> {
-  readonly #ends = new Link<Item>(undefined);
+  readonly #ends = new ListNode<Item>(undefined);
 
   get isEmpty(): boolean {
     return this.#ends.after === this.#ends;
   }
 
-  add(item: Item): Link<Item> {
-    const link = new Link(item);
-    link.before = this.#ends.before;
-    link.after = this.#ends;
-    link.before.after = link.after.before = link;
-    return link;
+  add(item: Item): ListNode<Item> {
+    const node = new ListNode(item);
+    node.before = this.#ends.before;
+    node.after = this.#ends;
+    node.before.after = node.after.before = node;
+    return node;
   }
 
   shift(): Item | undefined {
@@ -42,8 +42,8 @@ export class List<Item> {
 
   /** Gives the items that it has now, but for those that are removed before their turn. */
   *[Symbol.iterator](): Generator<Item> {
-    const links: Link<Item>[] = [];
-    for (let link = this.#ends.after; link !== this.#ends; link = link.after) links.push(link);
-    for (const { item } of links) if (item !== undefined) yield item;
+    const nodes: ListNode<Item>[] = [];
+    for (let node = this.#ends.after; node !== this.#ends; node = node.after) nodes.push(node);
+    for (const { item } of nodes) if (item !== undefined) yield item;
   }
 }

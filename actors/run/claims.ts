@@ -8,13 +8,13 @@ import type { RunState } from "../journal/run-state.ts";
 import { advance } from "../journal/standing.ts";
 import type { Host } from "../steps/host.ts";
 import { expireWait, finishEnding } from "./ending.ts";
-import type { Journals } from "./journals.ts";
+import type { RunJournals } from "./journals.ts";
 import type { Programs } from "./programs.ts";
 import type { Arrival, RunActor } from "./run-actor.ts";
 
 interface ClaimsHost extends Host {
   readonly programs: Programs;
-  readonly journals: Journals;
+  readonly journals: RunJournals;
   readonly isClosing: boolean;
   actorOf(id: string): RunActor | undefined;
   keeps(created: Created): boolean;

@@ -10,10 +10,10 @@ interface JournalsHost extends JournalHost {
   actorOf(id: string): { readonly journal: Journal } | undefined;
 }
 
-type Work<Result> = (journal: Journal) => Promise<Result>;
+type Visit<Result> = (journal: Journal) => Promise<Result>;
 
 /** Opens any run's journal for work from outside the run: its actor's if it has one here, and otherwise the store's. */
-export class Journals {
+export class RunJournals {
   readonly #host: JournalsHost;
   /** The latest visit to each journal. */
   readonly #visits = new Map<string, Promise<unknown>>();
@@ -28,7 +28,7 @@ export class Journals {
   }
 
   /** Visits to one journal take turns, so that this process never races itself. */
-  visit<Result>(id: string, work: Work<Result>, recoverer?: Recoverer): Promise<Result> {
+  visit<Result>(id: string, work: Visit<Result>, recoverer?: Recoverer): Promise<Result> {
     const go = (): Promise<Result> => this.visitOutOfTurn(id, work, recoverer);
     const visit = this.#visits.get(id)?.then(go, go) ?? go();
     const forget = (): boolean => this.#visits.get(id) === visit && this.#visits.delete(id);
@@ -37,7 +37,7 @@ export class Journals {
     return visit;
   }
 
-  async visitOutOfTurn<Result>(id: string, work: Work<Result>, recoverer?: Recoverer): Promise<Result> {
+  async visitOutOfTurn<Result>(id: string, work: Visit<Result>, recoverer?: Recoverer): Promise<Result> {
     const host = this.#host;
     const read = (): Promise<Page> =>
       recoverer ? readJournal(host.store, id, recoverer) : host.rejections.read(id, 0);

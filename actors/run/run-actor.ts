@@ -129,7 +129,7 @@ export class RunActor implements Behaviour<RunMessage> {
       case "walk":
         return this.#walk();
       case "step":
-        return this.#runStep(message.name);
+        return this.#runner?.runStep();
       case "step.finished":
         return this.#goOn();
       case "failed":
@@ -266,15 +266,8 @@ export class RunActor implements Behaviour<RunMessage> {
     if (journal.state.stopping) return this.#windUp();
     const delayMs = journal.state.retryAt - Date.now();
     if (delayMs > 0) return this.#walkAfter(context.idle(context.sleep(delayMs)));
-    this.#runner = new StepRunner(this.#program, journal, context);
+    this.#runner = new StepRunner(this.#program, journal, context, this);
     this.#goOn();
-  }
-
-  #runStep(name: string): void {
-    const finished = (): void => this.send({ type: "step.finished", name });
-    const work = this.#runner?.runStep();
-    if (work) work.then(finished, (error) => this.fault(error));
-    else finished();
   }
 
   /** On to the next step that applies, or to the walk's outcome. */

@@ -29,7 +29,7 @@ import type { EffectProbe, Host, RunLimits } from "../steps/host.ts";
 import type { Program } from "../steps/step.ts";
 import { Claims, storeRetryMs } from "./claims.ts";
 import { finishWithin, handOverAfterWrites, handOverNow, servesWrite, shareQueued } from "./handover.ts";
-import { Journals } from "./journals.ts";
+import { RunJournals } from "./journals.ts";
 import { Programs } from "./programs.ts";
 import { passRuling } from "./rulings.ts";
 import { type Arrival, RunActor } from "./run-actor.ts";
@@ -76,7 +76,7 @@ export class Supervisor<Routes extends RoutingExecutor = RoutingExecutor>
   readonly log: Log;
   readonly view: ActorView | undefined;
   readonly programs: Programs;
-  readonly journals: Journals = new Journals(this);
+  readonly journals: RunJournals = new RunJournals(this);
   readonly claims: Claims = new Claims(this);
   readonly settings: RunLimits;
   readonly executor: Routes;

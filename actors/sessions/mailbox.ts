@@ -2,7 +2,7 @@ import { type ErrorInfo, messageOf, unless } from "../../machines/error.ts";
 import { onAdmission } from "../../machines/handlers.ts";
 import { Actor, type Behaviour } from "../dispatch/actor.ts";
 import type { ActorView } from "../dispatch/inspector.ts";
-import type { Waiter } from "../events/follower.ts";
+import type { Stoppable } from "../events/follower.ts";
 import { stamp } from "../journal/entries.ts";
 import type { Journal } from "../journal/journal.ts";
 import type { Log } from "../journal/log.ts";
@@ -26,7 +26,7 @@ export interface MailboxHost {
   /** Throws UNKNOWN_RUN if there is none. */
   stateOf(run: string): Promise<RunState>;
   /** Resolves when the test holds for the run, or when the waiter stops. */
-  when(run: string, test: (state: RunState) => boolean, waiter: Waiter): Promise<void>;
+  when(run: string, test: (state: RunState) => boolean, waiter: Stoppable): Promise<void>;
   cancel(run: string, reason: ErrorInfo): Promise<unknown>;
   /** What a run has added to its session, beyond its `earlier` turn if it has paused before. */
   contributionOf(run: RunState, earlier: Turn | undefined): Contribution | undefined;
@@ -83,7 +83,7 @@ export class Mailbox implements Behaviour<SessionMessage> {
   }
 
   /** Resolves once the run holds the session, or has stopped waiting for it. */
-  async turnOf(run: RunState, waiter: Waiter): Promise<void> {
+  async turnOf(run: RunState, waiter: Stoppable): Promise<void> {
     const place = { run: run.id, round: run.pauses };
     for (;;) {
       const { state } = this.log;

@@ -1,5 +1,5 @@
 import { isSettled } from "../../machines/run.ts";
-import type { Waiter } from "../events/follower.ts";
+import type { Stoppable } from "../events/follower.ts";
 import type { Fact, Journal } from "../journal/journal.ts";
 import type { RunState } from "../journal/run-state.ts";
 import { type LogAddress, logIdOf, type Whose } from "../journal/shared-log.ts";
@@ -50,7 +50,7 @@ export class Sessions {
   }
 
   /** Brings a run to the front of its session's queue, unless it stops first. A failure stops it as a failed write does. */
-  async awaitTurn(journal: Journal, waiter: Waiter): Promise<SessionLog> {
+  async awaitTurn(journal: Journal, waiter: Stoppable): Promise<SessionLog> {
     const mailbox = this.#mailboxFor(journal.state);
     await this.#admit(mailbox, journal, true);
     await journal.guard(mailbox.turnOf(journal.state, waiter));

@@ -6,6 +6,12 @@ import { marksOf } from "../journal/receipts.ts";
 import { elapsedMs, type RunContext, WAITING } from "./run-context.ts";
 import type { Additions, BaseState, Program, Step, StepResult } from "./step.ts";
 
+interface WalkOwner {
+  send(message: { readonly type: "step.finished"; readonly name: string }): void;
+  /** A step's outcome could not be journaled, as when the run has been stopped. */
+  fault(error: unknown): void;
+}
+
 /**
  * One walk through a program's steps, from the top. A first start, a resume and a recovery all walk the same way:
  * what the journal holds is reused, and steps that have a receipt leave no second one.
@@ -15,13 +21,15 @@ export class StepRunner {
   readonly #wakeUpsSeen: number;
   readonly #journal: Journal;
   readonly #context: RunContext;
+  readonly #owner: WalkOwner;
   #state: BaseState;
   #index = 0;
   #skipping = false;
   /** Once a step has paused or failed. */
   #outcome: Outcome<Encoded> | undefined;
 
-  constructor(program: Program, journal: Journal, context: RunContext) {
+  constructor(program: Program, journal: Journal, context: RunContext, owner: WalkOwner) {
+    this.#owner = owner;
     this.#program = program;
     this.#wakeUpsSeen = journal.state.wakeUps;
     this.#journal = journal;
@@ -57,42 +65,52 @@ export class StepRunner {
     return { type: "done", output: this.#context.codec.encode(output, "The run's output") };
   }
 
-  /** Runs that step. Only a run that has been stopped makes this throw. */
-  runStep(): Promise<void> | undefined {
+  /** Runs that step, and tells the owner when it has finished. */
+  runStep(): void {
     this.#context.throwIfStopped();
     const step = this.#program.steps[this.#index++] as Step<BaseState>;
-    const { records } = this.#journal.state;
-    const receipt = this.#journal.state.receiptOf(step.name);
+    const { state } = this.#journal;
     let startedAt: number | undefined;
     try {
-      if (!step.derived && records.has(this.#recordKey(step))) {
-        return this.#merge(
-          this.#context.codec.decode(records.get(this.#recordKey(step)) as Encoded) as Additions<BaseState>,
-        );
+      const stored = step.derived ? undefined : (state.records.get(this.#recordKey(step)) as Encoded | undefined);
+      if (stored !== undefined) {
+        this.#merge(this.#context.codec.decode(stored) as Additions<BaseState>);
+        return this.#owner.send({ type: "step.finished", name: step.name });
       }
-      if (receipt?.status !== "SUCCEEDED") {
+      if (state.receiptOf(step.name)?.status !== "SUCCEEDED") {
         this.#journal.add(marksOf(step.name).started);
         startedAt = performance.now();
       }
       const result = this.#context.observed(undefined, () => step.run(this.#state, this.#context));
-      if (!(result instanceof Promise)) return this.#finish(step, result, startedAt);
-      // One `then`, since a run holds it for as long as the step waits.
-      return result.then(
-        (value) => {
-          try {
-            return this.#finish(step, value, startedAt);
-          } catch (error) {
-            return this.#fail(step, error, startedAt);
-          }
-        },
-        (error) => this.#fail(step, error, startedAt),
+      if (!(result instanceof Promise)) return this.#returned(step, result, startedAt);
+      result.then(
+        (value) => this.#returned(step, value, startedAt),
+        (error) => this.#threw(step, error, startedAt),
       );
     } catch (error) {
-      return this.#fail(step, error, startedAt);
+      this.#threw(step, error, startedAt);
     }
   }
 
-  #finish(step: Step<BaseState>, result: StepResult<BaseState>, startedAt: number | undefined): undefined {
+  #returned(step: Step<BaseState>, result: StepResult<BaseState>, startedAt: number | undefined): void {
+    try {
+      this.#finish(step, result, startedAt);
+    } catch (error) {
+      return this.#threw(step, error, startedAt);
+    }
+    this.#owner.send({ type: "step.finished", name: step.name });
+  }
+
+  #threw(step: Step<BaseState>, cause: unknown, startedAt: number | undefined): void {
+    try {
+      this.#fail(step, cause, startedAt);
+    } catch (error) {
+      return this.#owner.fault(error);
+    }
+    this.#owner.send({ type: "step.finished", name: step.name });
+  }
+
+  #finish(step: Step<BaseState>, result: StepResult<BaseState>, startedAt: number | undefined): void {
     this.#context.throwIfStopped();
     if (result === WAITING) {
       this.#leaveReceipt(step, "PAUSED", startedAt);
@@ -115,7 +133,7 @@ export class StepRunner {
     return this.#merge(result);
   }
 
-  #fail(step: Step<BaseState>, cause: unknown, startedAt: number | undefined): undefined {
+  #fail(step: Step<BaseState>, cause: unknown, startedAt: number | undefined): void {
     this.#context.throwIfStopped();
     const error = toTroupeError(cause, "STEP_FAILED", `Step "${step.name}" failed`);
     const { run, log } = this.#context;
@@ -124,7 +142,7 @@ export class StepRunner {
     return this.#finish(step, { error }, startedAt);
   }
 
-  #merge(additions: Additions<BaseState> | undefined): undefined {
+  #merge(additions: Additions<BaseState> | undefined): void {
     if (!additions) return;
     if (additions.skipRest) this.#skipping = true;
     this.#state = { ...this.#state, ...additions };

@@ -12,6 +12,8 @@ export const selectModel: AgentStep = {
   derived: true,
   run(state, { run }) {
     const { agent } = state;
+    if (run.created.model === undefined && !agent.fallback && typeof agent.model !== "function")
+      return { model: agent.model };
     const select = (choice: ModelChoice): { model: Model } => ({
       model: withFallback(chosenModel(choice), agent.fallback),
     });

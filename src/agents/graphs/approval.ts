@@ -27,9 +27,13 @@ interface Approvable {
   once?(slot: TaskSlot): OnceKey;
 }
 
-type Plan = TaskPlan<CallSetting>;
+type ApprovalPlan = TaskPlan<CallSetting>;
 
-export function clearanceFor(task: Approvable, work: Plan["work"], inputSchema: z.ZodType | undefined): Plan["clear"] {
+export function clearanceFor(
+  task: Approvable,
+  work: ApprovalPlan["work"],
+  inputSchema: z.ZodType | undefined,
+): ApprovalPlan["clear"] {
   const { needsApproval, expiresAfterMs, once } = task;
   if (!needsApproval) return heedAnswer;
 

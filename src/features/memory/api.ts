@@ -112,7 +112,9 @@ export class MemoryApi {
 
   /** These writes belong to no run, so only listeners hear of them. */
   #announce(writes: readonly MemoryWrite[]): void {
-    this.#supervisor.bus.live(writes.map((write) => ({ type: "memory.written", runId: "", path: [write.agent], ...write })));
+    this.#supervisor.bus.live(
+      writes.map((write) => ({ type: "memory.written", runId: "", path: [write.agent], ...write })),
+    );
   }
 }
 

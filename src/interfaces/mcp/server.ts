@@ -54,9 +54,9 @@ function serverFor(offer: ServedAgents): Server {
     let progress = 0;
     async function report(message: string): Promise<void> {
       if (progressToken === undefined) return;
-      const news = { progressToken, progress: ++progress, message };
+      const params = { progressToken, progress: ++progress, message };
       // The run goes on when its client has gone.
-      await sendNotification({ method: "notifications/progress", params: news }).catch(() => {});
+      await sendNotification({ method: "notifications/progress", params }).catch(() => {});
     }
     return call(offer, agent, params.arguments ?? {}, report).catch((cause) => {
       const { error } = toErrorReply(cause, defaultLogger(offer.runtime.settings.logLevel));
@@ -103,7 +103,7 @@ async function call(
   return { content: [{ type: "text", text }], structuredContent, isError: run.error !== undefined, _meta };
 }
 
-/** It must be an object. No `outputSchema` is listed for it, since clients would then refuse the news of a pause. */
+/** It must be an object. No `outputSchema` is listed for it, since clients would then refuse a result that tells of a pause. */
 function structureOf({ status, output }: Run, { structured }: AgentInfo): Record<string, unknown> | undefined {
   if (status !== "SUCCEEDED" || !(structured || typeof output === "object")) return undefined;
   const value: unknown = JSON.parse(toJson(output ?? null));

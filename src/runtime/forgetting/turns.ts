@@ -46,9 +46,11 @@ export async function eraseTurns(
     const rest = new Transcript();
     const gapFor = (gave: Omit<Gap, "type">, keepsValues: boolean): Gap => {
       // A deletion stays for as long as it keeps an earlier value from coming back.
-      const left = (shelf: "state" | "metadata"): Changes | undefined =>
-        gave[shelf]?.filter(([name, value]) =>
-          value === undefined ? rest.session[shelf].has(name) : keepsValues && session[shelf].get(name) === value,
+      const left = (namespace: "state" | "metadata"): Changes | undefined =>
+        gave[namespace]?.filter(([name, value]) =>
+          value === undefined
+            ? rest.session[namespace].has(name)
+            : keepsValues && session[namespace].get(name) === value,
         );
       return { type: "turn.erased", state: left("state"), metadata: left("metadata"), vault: gave.vault };
     };
