@@ -19,6 +19,7 @@ type Verdict = CallOutcome | Waiting | undefined;
 
 /** Whether the effect that a `once` key names has happened. */
 export async function isDone(context: RunContext, once: string): Promise<boolean> {
+  if (context.sandbox?.past) return context.sandbox.past.wasDone(context.run, once);
   const { effects } = await context.guard(hostOf(context).ledgers.at(onceAddress(context.run.created, once)).refresh());
   return [...effects.values()][0]?.status === "done";
 }

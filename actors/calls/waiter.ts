@@ -14,6 +14,9 @@ export interface WaitRequest extends Omit<Question, "id"> {
   resultOf?(answer: unknown): unknown;
 }
 
+/** A replay ends its waits in the order in which they ended. So none may end by the clock, though its date has passed. */
+const HELD_MS = 86_400_000;
+
 /** One wait's dealings with the journal. */
 export class Waiter {
   readonly request: WaitRequest;
@@ -55,7 +58,8 @@ export class Waiter {
     const { stored } = this;
     if (stored?.asked) return;
     const { place, refusalOf, resultOf, ...question } = this.request;
-    const wakeAt = stored ? stored.question.wakeAt : question.wakeAt;
+    let wakeAt = stored ? stored.question.wakeAt : question.wakeAt;
+    if (wakeAt !== undefined && this.#context.sandbox?.past) wakeAt = Math.max(wakeAt, Date.now() + HELD_MS);
     const id = nextQuestionId(this.#name, stored);
     this.#context.add({ type: "wait.started", call: this.#call, question: { ...question, id, wakeAt } });
   }

@@ -1,11 +1,12 @@
 import type { Effect } from "../../machines/call.ts";
 import type { TroupeError } from "../../machines/error.ts";
-import type { CallResult, Encoded, RecordKey } from "../journal/entries.ts";
+import type { CallResult, Encoded, RecordKey, WorkEntry } from "../journal/entries.ts";
 import type { RunState } from "../journal/run-state.ts";
 
 /** The part of a run's context that a sandbox uses. */
 export interface SandboxedRun {
   readonly run: RunState;
+  add(entry: WorkEntry): void;
   fail(error: TroupeError): TroupeError;
 }
 
@@ -15,7 +16,10 @@ export interface SandboxCall {
   readonly name: string;
   readonly effect: Effect;
   readonly args: Encoded;
+  readonly shown?: Encoded | undefined;
   readonly isTask?: boolean;
+  /** For a sub-agent or a handoff. */
+  readonly agent?: string;
 }
 
 /** What a call came to in a sandbox. A tool's `stored` result has been through hooks and limits already. */
@@ -30,8 +34,17 @@ export interface Sandbox {
   standInFor(context: SandboxedRun, call: SandboxCall): (() => Promise<SandboxOutcome>) | undefined;
   /** Takes the place of a user's own pipeline step. */
   step(context: SandboxedRun, name: string, state: unknown): unknown;
-  /** Sees each request before a model does, and gives the model to ask. */
-  modelFor<Model>(context: SandboxedRun, key: string, model: Model, request: unknown): Promise<Model>;
-  /** In a replay: what the old run recorded, in place of looking it up again. */
-  recorded?<Value>(context: SandboxedRun, key: RecordKey<Value>): Promise<Value>;
+  /** Sees each model and its request first, and gives those to go on with. */
+  screen<Question>(context: SandboxedRun, key: string, question: Question): Question;
+  /** In a replay. */
+  readonly past?: Past;
+}
+
+/** What a replay knows of the stored runs that its own stand for. */
+export interface Past {
+  stateOf(run: RunState): RunState | undefined;
+  /** In place of looking it up again. Fails the run if there is none. */
+  recorded<Value>(context: SandboxedRun, key: RecordKey<Value>): Value;
+  /** Whether the next call with this `once` key found it done, so that nobody was asked about it. */
+  wasDone(run: RunState, once: string): boolean;
 }

@@ -190,8 +190,8 @@ export async function askModel(
   context.throwIfStopped();
   context.onActivity?.("thinking");
   const { sandbox } = context as Partial<RunContext>;
-  const first = sandbox ? await sandbox.modelFor(context as RunContext, key, chosen, given) : chosen;
-  const whole = filters.get(run)?.(given) ?? given;
+  const question = { model: chosen, request: filters.get(run)?.(given) ?? given };
+  const { model: first, request: whole } = sandbox?.screen(context as RunContext, key, question) ?? question;
   // A reply has yet to pass the policies, and so has what a judge is asked.
   const logsText = log.isLevelEnabled("debug") && !context.isRedacted;
   let recovery: Recovery | undefined;

@@ -1,5 +1,13 @@
 import { z } from "zod";
-import { type RunContext, type StepDefinition, WAITING, type Waiting } from "../../actors/index.ts";
+import {
+  fingerprintOf,
+  type RecordKey,
+  type RunContext,
+  recorded,
+  type StepDefinition,
+  WAITING,
+  type Waiting,
+} from "../../actors/index.ts";
 import { TroupeError } from "../../machines/error.ts";
 import { codec } from "../base/codec.ts";
 import * as shapes from "../base/shapes.ts";
@@ -99,6 +107,16 @@ export const STEP_CALL_PREFIX = "step:";
 /** Under this, the state keeps a user's field that has the name of an internal one, so that neither sees the other. */
 const OWN_PREFIX = "own:";
 
+/** The record of what a step's result took the place of. A replay may reuse the result only while that is the same. */
+export function overwrittenKey(step: string): RecordKey<string> {
+  return `overwritten:${step}`;
+}
+
+export function digestOfOverwritten(state: StepState, result: object | undefined): string | undefined {
+  const fields = (["input", "messages", "output"] as const).filter((field) => result && field in result);
+  return fields.length > 0 ? fingerprintOf(fields.map((field) => state[field])) : undefined;
+}
+
 /** A user's step gets a state and a context of its own, with no way to the journal or the runtime. */
 function confined(custom: CustomStep, internal: object): AgentStep {
   const isInternal = (name: string): boolean => Object.hasOwn(internal, name);
@@ -137,6 +155,8 @@ function confined(custom: CustomStep, internal: object): AgentStep {
       if (context.run.calls.get(call)?.stage.name === "waiting") return WAITING;
       if (result === WAITING) throw new Error("It returned WAITING with no open request for approval.");
       if (result !== undefined && typeof result !== "object") throw new Error("It must return an object or nothing.");
+      const overwritten = custom.derived ? undefined : digestOfOverwritten(viewOf(state), result);
+      if (overwritten) context.add(recorded(overwrittenKey(custom.name), overwritten));
       if (!result || !Object.keys(result).some(isInternal)) return result;
       return Object.fromEntries(
         Object.entries(result).map(([name, value]) => [isInternal(name) ? OWN_PREFIX + name : name, value]),

@@ -25,7 +25,7 @@ import type { Approval } from "./answers.ts";
 import { ask, type CallRequest, type Cleared, clear, Refusal } from "./clearance.ts";
 import { allowChanges, type CallSetting, hasReadState, toolContext, withChanges } from "./context.ts";
 import { delegate } from "./delegate.ts";
-import { toErrorResult, toResult, toText, tryToEncode } from "./result.ts";
+import { attemptIn, toErrorResult, toResult, toText, tryToEncode } from "./result.ts";
 import type { Tool, ToolContext } from "./tool.ts";
 
 /** Runs one turn's calls side by side, but for `sequential` ones, and gives their results in call order. */
@@ -86,8 +86,9 @@ async function callTool(
   const reached = await outcomeOf(request, cleared, setting, context, latest);
   if (reached === WAITING) return WAITING;
   if (reached.stored) {
-    context.add({ type: "call.finished", call: id, tool: name, result: reached.stored });
-    return reached.stored;
+    const result = await passStored(request, reached.stored, setting);
+    context.add({ type: "call.finished", call: id, tool: name, result });
+    return result;
   }
   const { isDoubtful, earlier } = reached;
   let outcome: Attempt = earlier?.isTold === false ? { type: "result", value: DONE_EARLIER } : reached;
@@ -117,6 +118,20 @@ async function callTool(
   const withheld = (isAnswer && setting.withholdsText) || undefined;
   context.add({ type: "call.finished", call: id, tool: name, ms, result, withheld });
   return result;
+}
+
+/** A replay's stored result goes through today's middleware, which may let less of it reach a model. */
+async function passStored(request: CallRequest, stored: CallResult, { middleware }: CallSetting): Promise<CallResult> {
+  if (!middleware.outcome) return stored;
+  const given = attemptIn(stored);
+  const passed = await middleware.outcome(request, given);
+  if (passed === given) return stored;
+  const { note, state, metadata, stops = false } = stored;
+  const result =
+    passed.type === "result"
+      ? toResult(passed.value, Number.POSITIVE_INFINITY, stops)
+      : toErrorResult(messageOf(passed.error), Number.POSITIVE_INFINITY);
+  return { ...result, note, state, metadata };
 }
 
 function outcomeOf(
@@ -183,7 +198,8 @@ function outcomeOf(
         return made.issues ? undefined : reconcile(made.value, contextFor(trial));
       }),
   };
-  if (execute) return perform(context, action);
+  if (execute || (action.once && context.sandbox?.past?.wasDone(context.run, action.once)))
+    return perform(context, action);
   return handOut(context, action, () =>
     ask(context, id, "external", cleared, {
       effect: tool.effect,

@@ -64,6 +64,8 @@ export async function delegate(
   }
   if (!context.run.calls.has(id))
     context.add({ type: "call.started", call: id, tool: name, effect: "read", args: stored, shown });
+  const standIn = context.sandbox?.standInFor(context, { call: id, name, effect: "read", args: stored, shown, agent });
+  if (standIn) return standIn();
   const { middleware } = setting;
   // Nothing may be awaited between this and the handover, or a steering message would be lost.
   while (isHandoff && hasUncheckedSteers(setting, context.run)) await middleware.checkSteers?.();

@@ -1,4 +1,4 @@
-import type { CallResult, Encoded } from "../../actors/index.ts";
+import { type Attempt, type CallResult, type Encoded, resultOf } from "../../actors/index.ts";
 import { messageOf } from "../../machines/error.ts";
 import { codec } from "../base/codec.ts";
 import { isBinary, withBareBytes } from "../base/json.ts";
@@ -6,6 +6,8 @@ import type { Attachment } from "../models/attachment.ts";
 
 /** A result with more binary data than this keeps none of it. Providers take no larger request. */
 const MAX_RESULT_BYTES = 20 * 2 ** 20;
+
+const ERROR_PREFIX = "Error: ";
 
 /** What models can look at, and what they can read as it is. */
 const VIEWABLE = /^(image\/(png|jpeg|gif|webp|\*)|application\/pdf)$/;
@@ -36,7 +38,13 @@ export function toResult(value: unknown, maxChars: number, stops: boolean): Call
 }
 
 export function toErrorResult(message: string, maxChars: number): CallResult {
-  return { content: cut(`Error: ${message}`, maxChars), isError: true };
+  return { content: cut(ERROR_PREFIX + message, maxChars), isError: true };
+}
+
+/** The value or the message that a result was made of, as far as it has been kept. */
+export function attemptIn(result: CallResult): Attempt {
+  if (result.isError) return { type: "error", error: result.content.slice(ERROR_PREFIX.length) };
+  return { type: "result", value: resultOf(result, codec) };
 }
 
 /** The images and documents in a result. They are read from its value, so that the journal holds them once. */

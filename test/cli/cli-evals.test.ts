@@ -1,42 +1,77 @@
-import { readFileSync, writeFileSync } from "node:fs";
+import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { project } from "../support/cli.ts";
 
 const desk = (cents) => `
-import { appendFileSync } from "node:fs";
-import { agent, tool } from "troupe";
+import { agent, policy, rules, tool } from "troupe";
 import { scriptedModel } from "troupe/testing";
 import { z } from "zod";
-const execute = () => { appendFileSync("ledger", "x"); return "receipt 1"; };
-const pay = tool({ name: "pay", inputSchema: z.object({ cents: z.number() }), execute });
-const script = [{ toolCalls: [{ name: "pay", args: { cents: ${cents} } }] }, ({ messages }) => messages.at(-1).content];
-export const desk = agent({ name: "desk", tools: [pay], model: scriptedModel(script) });
+
+const refund = tool({
+  name: "refund",
+  inputSchema: z.object({ to: z.string(), cents: z.number() }),
+  needsApproval: true,
+  needsInput: z.object({ note: z.string() }),
+  execute: () => "Paid to 4242 4242 4242 4242, with a copy to bob@example.com",
+});
+const model = scriptedModel(({ messages }) => {
+  const { role, content } = messages.at(-1);
+  if (role === "tool") return \`\${messages[0].content}: \${content}\`;
+  return content.startsWith("Hi") ? "Hello." : { toolCalls: [{ name: "refund", args: { to: content.split(" ")[1], cents: ${cents} } }] };
+});
+const guards = [
+  policy({ name: "emails", rule: rules.email(), action: "anonymize" }),
+  policy({ name: "cards", rule: rules.card(), action: "redact" }),
+];
+export default agent({ name: "desk", model, tools: [refund], policies: { input: guards, tools: guards } });
 `;
 
-const suite = (file) => `
-import { scorers } from "troupe/testing";
-import { desk } from "./${file}";
-export default { agents: { desk }, scorers: { exact: scorers.equal() } };
-`;
+const files = {
+  "desk.mjs": desk(1),
+  "dearer.mjs": desk(2),
+  "desk.eval.mjs": `
+    import { scorers } from "troupe/testing";
+    import desk from "./desk.mjs";
+    export default { agents: { desk }, scorers: { exact: scorers.equal() } };`,
+  "fill.mjs": `
+    import { createRuntime } from "troupe";
+    import desk from "./desk.mjs";
+    const runtime = await createRuntime({ agents: [desk] });
+    const onPending = ({ kind }) =>
+      kind === "input" ? { values: { note: "Asked by cat@example.com" } } : { approve: true, args: { to: "dan@example.com", cents: 1 } };
+    await runtime.run(desk, "Hi from ann@example.com", { sessionId: "chat" });
+    await runtime.run(desk, "Refund ann@example.com on 4242 4242 4242 4242", { id: "refund", sessionId: "chat", onPending });
+    await runtime.close();
+    export { desk };`,
+};
 
-test("a stored run is replayed, exported and scored, and is paid only once", async () => {
-  const files = { "old.mjs": desk(5), "new.mjs": desk(6), "a.mjs": suite("old.mjs"), "b.mjs": suite("new.mjs") };
-  const { troupe, cwd } = project({ ...files, "bad.jsonl": '{"input":"a"}\n\n{"inptu":"a"}\n' });
-  await troupe("run", "old.mjs", "Pay", "--id", "r1");
-  writeFileSync(join(cwd, "cases.jsonl"), `\uFEFF${(await troupe("export", "r1")).stdout}\r\n`);
+test("a turn under policies is replayed, and becomes a case that passes with nothing in it that they withheld", async () => {
+  const { troupe, cwd } = project(files);
+  expect(await troupe("check", "fill.mjs")).toMatchObject({ code: 0 });
 
-  const [same, changed, passed, failed, bad] = await Promise.all([
-    troupe("replay", "old.mjs"),
-    troupe("replay", "new.mjs"),
-    troupe("eval", "a.mjs", "--cases", "cases.jsonl", "--min", "1", "--json"),
-    troupe("eval", "b.mjs", "--cases", "cases.jsonl", "--min", "1"),
-    troupe("eval", "a.mjs", "--cases", "bad.jsonl"),
-  ]);
-  expect(same).toMatchObject({ code: 0, stdout: expect.stringContaining("1 of 1 the same") });
-  expect(changed).toMatchObject({ code: 1, stdout: expect.stringContaining('pay {"cents":5} -> pay {"cents":6}') });
-  expect([passed.code, JSON.parse(passed.stdout).scores]).toEqual([0, { desk: { exact: 1 } }]);
-  expect(failed).toMatchObject({ code: 1, stderr: expect.stringContaining('"pay" has no stand-in') });
-  expect(bad).toMatchObject({ code: 2, stderr: expect.stringContaining("bad.jsonl, line 3") });
-  expect(readFileSync(join(cwd, "ledger"), "utf8")).toBe("x");
+  expect(await troupe("replay", "desk.mjs")).toMatchObject({
+    code: 0,
+    stdout: expect.stringContaining("2 of 2 the same"),
+  });
+  const changed = await troupe("replay", "dearer.mjs");
+  expect(changed).toMatchObject({
+    code: 1,
+    stdout: expect.stringMatching(/refund +calls_changed .*"cents":1.*"cents":2/),
+  });
+  expect(changed.stdout).not.toContain("@example.com");
+
+  const { stdout: line } = await troupe("export", "refund");
+  expect(line).not.toMatch(/@example\.com|4242/);
+  expect(JSON.parse(line)).toMatchObject({
+    history: [{ role: "user" }, { role: "assistant", content: "Hello." }],
+    answers: [{ kind: "input" }, { kind: "approval", answer: { args: { cents: 1 } } }],
+  });
+  const evaluated = (text) => {
+    writeFileSync(join(cwd, "cases.jsonl"), text);
+    return troupe("eval", "desk.eval.mjs", "--cases", "cases.jsonl", "--min", "1");
+  };
+  expect(await evaluated(line)).toMatchObject({ code: 0, stderr: "" });
+  expect(await evaluated(`${line}{"input":"Hi","expected":"Bye."}`)).toMatchObject({ code: 1 });
+  expect((await evaluated(`${line}\n{"inptu":1}`)).stderr).toContain("cases.jsonl, line 3");
 });

@@ -20,6 +20,7 @@ const confirmed = new WeakSet<CachedAnswer>();
 
 export async function lookUp(state: CacheState, context: RunContext): Promise<Additions<CacheState>> {
   const { run } = context;
+  if (context.sandbox?.past) return { note: "not used: the run is a replay" };
   if (run.steers.length > 0) return { note: "not used: the run was steered" };
   let lookup = run.records.get(LOOKUP_KEY);
   if (lookup?.hit) return answerWith(lookup.hit);

@@ -17,7 +17,10 @@ export const buildPrompt: AgentStep<ContextState> = {
   name: "build_prompt",
   derived: true,
   async run(state, context) {
-    const { messages, shown } = await promptOf(state, context.run.created.at);
+    // A replay's store has no knowledge bases, from whose versions the basis is made.
+    const past = context.sandbox?.past?.stateOf(context.run);
+    const basis = past && ((past.records.get(SHOWN_KEY) ?? state.history.findLast(hasShown)?.shown) as Shown)?.basis;
+    const { messages, shown } = await promptOf(state, context.run.created.at, basis);
     if (shown && !context.run.records.has(SHOWN_KEY)) context.add(recorded(SHOWN_KEY, shown));
     return { messages };
   },
@@ -28,7 +31,7 @@ interface Prompt {
   readonly shown?: Shown | undefined;
 }
 
-async function promptOf(state: ContextState, startedAt = Date.now()): Promise<Prompt> {
+async function promptOf(state: ContextState, startedAt = Date.now(), knownBasis?: string): Promise<Prompt> {
   const { agent, settings, history, options } = state;
   const own = await instructionsOf(state);
   const format = formatInstruction(state);
@@ -40,14 +43,19 @@ async function promptOf(state: ContextState, startedAt = Date.now()): Promise<Pr
     return { messages: start.concat(aroundPast(state, earlierOf(state).concat(told)), asked.slice(told.length)) };
   }
   const allowance = new Allowance(agent.contextBudget, modelOf(state).id, settings);
-  const { messages, shown } = placeLayers(state, { history, basis: await basisOf(state), startedAt, allowance });
+  const basis = knownBasis ?? (await basisOf(state));
+  const { messages, shown } = placeLayers(state, { history, basis, startedAt, allowance });
   return { messages: start.concat(summaryOf(state), messages, asked), shown };
 }
 
 /** With `maxHistoryTurns` the start of a request moves with each turn, so keeping them would save nothing. */
 function keepsLayers(state: ContextState): boolean {
   if (!state.session || state.options.conversation || state.agent.maxHistoryTurns !== undefined) return false;
-  return hasLayers(state) || state.history.some(({ shown }) => shown);
+  return hasLayers(state) || state.history.some(hasShown);
+}
+
+function hasShown({ shown }: ContextState["history"][number]): boolean {
+  return shown !== undefined;
 }
 
 /** A new summary has cost the cache already, so old passages go with it. */

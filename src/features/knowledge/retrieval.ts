@@ -60,8 +60,9 @@ export const retrieveKnowledge: AgentStep<KnowledgeState> = {
   name: "retrieve_knowledge",
   applies: ({ agent }) => agent.knowledge.length > 0,
   async run(state, context) {
-    const passages = context.sandbox?.recorded
-      ? (codec.decode(await context.sandbox.recorded(context, RETRIEVAL_KEY))?.passages ?? [])
+    const past = context.sandbox?.past;
+    const passages = past
+      ? await sifted(codec.decode(past.recorded(context, RETRIEVAL_KEY))?.passages ?? [], state.guard)
       : await retrieve(state.agent.knowledge, queriesOf(state), state, context.signal);
     return { passages, note: `${passages.length} found` };
   },
@@ -103,8 +104,11 @@ async function retrieve(
     ),
   );
   // A prompt that is too long loses passages from the end, so each list's best come first.
-  const found = inTurns(lists);
-  return guard ? guard.sift(found, "knowledge", mapPassage) : found;
+  return sifted(inTurns(lists), guard);
+}
+
+async function sifted(passages: readonly SourcedPassage[], guard: KnowledgeState["guard"]): Promise<SourcedPassage[]> {
+  return guard ? guard.sift(passages, "knowledge", mapPassage) : [...passages];
 }
 
 /** Gives no more passages than the retriever does for one query. */

@@ -1,4 +1,4 @@
-import type { Whose } from "../../../actors/index.ts";
+import type { LogAddress, Whose } from "../../../actors/index.ts";
 import { withoutUndefined } from "../../base/validate.ts";
 import type { Collection, SearchRecord } from "../../search/collection.ts";
 import type { Collections } from "../../search/collections.ts";
@@ -144,9 +144,8 @@ export class MemoryBank {
   }
 
   #at(place: CollectionName): Collection<Data> | undefined {
-    const userId = place === "culture" ? undefined : this.#userId;
-    if (place !== "culture" && userId === undefined) return undefined;
-    return this.#collections.of({ kind: "memory", tenantId: this.#tenantId, userId, key: [this.#agent, place] });
+    const address = addressOf(this.#agent, { tenantId: this.#tenantId, userId: this.#userId }, place);
+    return address && this.#collections.of(address);
   }
 
   #told(action: MemoryWrite["action"], memoryId: string): MemoryWrite {
@@ -154,6 +153,17 @@ export class MemoryBank {
     const whose = { tenantId: this.#tenantId, userId: kind === "culture" ? undefined : this.#userId };
     return { action, kind, memoryId, agent: this.#agent, ...withoutUndefined(whose) };
   }
+}
+
+/** The logs that one user's bank reads. */
+export function bankAddresses(agent: string, whose: Whose): LogAddress[] {
+  return [...new Set(Object.values(PLACES))].flatMap((place) => addressOf(agent, whose, place) ?? []);
+}
+
+function addressOf(agent: string, { tenantId, userId }: Whose, place: CollectionName): LogAddress | undefined {
+  const address = { kind: "memory", tenantId, userId: undefined, key: [agent, place] } as const;
+  if (place === "culture") return address;
+  return userId === undefined ? undefined : { ...address, userId };
 }
 
 function toMemory({ id, text, data }: SearchRecord<Data>): Memory {

@@ -56,7 +56,8 @@ export const loadMemory: AgentStep<MemoryState> = {
     try {
       const options = { maxChars: agent.memory?.maxChars ?? 0, guard, signal: context.signal };
       const { profile, learnings, others, stored } = await recall(bank, [queriesOf(state)], options);
-      const today = stored.size > 0 ? [`Today is ${dayOf(context.run.created.at)}.`] : [];
+      const { created } = context.sandbox?.past?.stateOf(context.run) ?? context.run;
+      const today = stored.size > 0 ? [`Today is ${dayOf(created.at)}.`] : [];
       return {
         profile: textsOf(profile).join("\n") || undefined,
         learnings: textsOf(learnings),
@@ -74,7 +75,8 @@ export const startBackground: AgentStep<MemoryState> = {
   derived: true,
   applies: keeps,
   run(state, context) {
-    if (underWay.has(context)) return undefined;
+    // In a sandbox no later run comes to recall anything.
+    if (underWay.has(context) || context.sandbox) return undefined;
     const model = state.agent.memory?.model ?? modelOf(state);
     const now = dayOf(context.run.created.at, { withTime: true });
     const material = { now, before: saidBefore(state), message: requestText(state) };
@@ -92,6 +94,7 @@ export const joinBackground: AgentStep<MemoryState> = {
   applies: keeps,
   async run(state, context) {
     const { run } = context;
+    if (context.sandbox) return undefined;
     await awaitJobs(state, context);
     const found = kindsOf(state).flatMap((kind) => foundBy(kind, context) ?? []);
     const wishes = [...(await wishesOfSubTasks(state, context)), ...wishesOf(run)];

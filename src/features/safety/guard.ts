@@ -9,12 +9,13 @@ import {
 } from "../../../actors/index.ts";
 import { codec } from "../../base/codec.ts";
 import type { PipelineState } from "../../pipeline/state.ts";
+import { toText } from "../../tools/result.ts";
 import { applyPolicies, blockedBy, type Mapper, type PolicyCheck, type PolicyVerdict } from "./apply.ts";
 import { steerKey, steersOf } from "./passed.ts";
 import type { Policies, Policy } from "./policy.ts";
 import type { PolicyPlace } from "./redaction.ts";
 import { mapTexts } from "./texts.ts";
-import { type Inheritance, VAULT_PREFIX, Vault, vaultEntriesOf } from "./vault.ts";
+import { entriesUsedIn, type Inheritance, knownEntriesOf, VAULT_PREFIX, Vault, vaultEntriesOf } from "./vault.ts";
 
 const NO_POLICIES: Policies = { input: [], output: [], definition: [], call: [], result: [] };
 
@@ -60,6 +61,7 @@ export class Guard {
     place: PolicyPlace,
     { map = mapTexts, call }: { map?: Mapper<Value>; call?: PolicyCheck["call"] } = {},
   ): Promise<PolicyVerdict<Value>> {
+    this.#learnFromPast(value);
     return applyPolicies(value, map, { policies, place, call, context: this.context, vault: this.vault });
   }
 
@@ -102,6 +104,12 @@ export class Guard {
       if (!this.#adopted.has(id)) this.#adopted.set(id, this.#adopt(id));
     }
     await Promise.all(this.#adopted.values());
+  }
+
+  /** A replay reads stored text, so it needs that text's placeholders, and the secret that makes the same ones again. */
+  #learnFromPast(value: unknown): void {
+    const past = this.context.sandbox?.past?.stateOf(this.context.run);
+    if (past) for (const entry of entriesUsedIn([toText(value).text], knownEntriesOf(past))) this.vault.add(entry);
   }
 
   async #adopt(id: string): Promise<void> {

@@ -9,7 +9,7 @@ import {
   type RunView,
 } from "../../../actors/index.ts";
 import type { ErrorInfo } from "../../../machines/error.ts";
-import type { CitedSource } from "../../models/model.ts";
+import type { CitedSource, Message } from "../../models/model.ts";
 
 export type PolicyPlace = "input" | "steering" | "answer" | "knowledge" | "memory" | "call" | "result" | "output";
 
@@ -29,6 +29,9 @@ declare module "../../../actors/index.ts" {
 
 /** The record of the input as the policies left it. */
 export const PASSED_INPUT_KEY: RecordKey<Encoded> = "policy:input";
+
+/** The same for a conversation that the run was given. */
+export const PASSED_CONVERSATION_KEY: RecordKey<Encoded<readonly Message[]>> = "policy:conversation";
 
 /** The record of the sources that a reply cites, as the policies left them. */
 export function passedSourcesKey(turn: number): RecordKey<Encoded<CitedSource[]>> {

@@ -9,11 +9,9 @@ import { blockedBy } from "./apply.ts";
 import { Guard, type SafetyState } from "./guard.ts";
 import { middlewareOf, requestMasker } from "./middleware.ts";
 import type { Policies, Policy } from "./policy.ts";
-import { PASSED_INPUT_KEY } from "./redaction.ts";
+import { PASSED_CONVERSATION_KEY, PASSED_INPUT_KEY } from "./redaction.ts";
 import { mapMessages } from "./texts.ts";
 import { inheritanceOf } from "./vault.ts";
-
-const CONVERSATION_KEY = "policy:conversation";
 
 /** Derived, because it sets up the run's guard. What passes is journaled all the same. */
 export const inputPolicy: AgentStep<SafetyState> = {
@@ -32,7 +30,7 @@ export const inputPolicy: AgentStep<SafetyState> = {
     const input = await guard.once(PASSED_INPUT_KEY, () => guard.pass(state.input, policies, "input"));
     const conversation =
       given &&
-      (await guard.once(CONVERSATION_KEY, () =>
+      (await guard.once(PASSED_CONVERSATION_KEY, () =>
         guard.pass(given.map(withoutReasoning) as typeof given, policies, "input", { map: mapMessages }),
       ));
     await guard.passSteers();

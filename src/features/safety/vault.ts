@@ -1,6 +1,6 @@
 import { createHmac, randomBytes } from "node:crypto";
 import type { RunState, VaultEntry } from "../../../actors/index.ts";
-import type { StepOptions } from "../../pipeline/state.ts";
+import { type StepOptions, stepOptionsOf } from "../../pipeline/state.ts";
 import { mapTexts } from "./texts.ts";
 
 export const VAULT_PREFIX = "vault:";
@@ -24,6 +24,16 @@ export function vaultEntriesOf({ records }: RunState): VaultEntry[] {
   return [...records].flatMap(([key, value]): VaultEntry[] =>
     key.startsWith(VAULT_PREFIX) ? [[key.slice(VAULT_PREFIX.length), value as string]] : [],
   );
+}
+
+/** With those that its parent has given it. */
+export function knownEntriesOf(run: RunState): VaultEntry[] {
+  return [...(inheritanceOf(stepOptionsOf(run.created))?.vault ?? []), ...vaultEntriesOf(run)];
+}
+
+/** For reading stored runs: it has all that they knew, and stores nothing. */
+export function vaultOf(runs: readonly RunState[], more: Iterable<VaultEntry> = []): Vault {
+  return new Vault([...runs.flatMap(knownEntriesOf), ...more], () => {});
 }
 
 /** The entries that these texts need: those of their placeholders, and the secret, by which a value keeps its placeholder. */

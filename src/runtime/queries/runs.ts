@@ -25,8 +25,8 @@ export interface RunPage {
 
 /** Where runs are listed and read. */
 export interface RunSource {
-  readonly supervisor: Supervisor;
-  readonly executor: RunExecutor;
+  readonly supervisor: Pick<Supervisor, "store" | "log">;
+  readonly executor: Pick<RunExecutor, "get">;
 }
 
 export async function listRuns(

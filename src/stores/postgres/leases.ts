@@ -17,13 +17,15 @@ export class PostgresLeases {
   readonly #database: Database;
   readonly #owner: string;
   readonly #leaseMs: number;
-  #hasLeft = false;
+  /** One that only reads never joins. */
+  #hasLeft: boolean;
 
-  constructor(database: Database, { owner, leaseMs }: StoreOptions) {
+  constructor(database: Database, { owner, leaseMs, readsOnly = false }: StoreOptions) {
     const { schema } = database;
     this.#database = database;
     this.#owner = owner;
     this.#leaseMs = leaseMs;
+    this.#hasLeft = readsOnly;
     database.onSession.push(async ({ client, isDirect }) => {
       if (this.#hasLeft) return;
       await send(client, ...this.#renewal());
@@ -67,6 +69,7 @@ export class PostgresLeases {
   /** Ends the lease, and keeps its row if effects are under way. If this fails the lease runs out by itself. */
   async leave(hasEffects: boolean): Promise<void> {
     const { schema } = this.#database;
+    if (this.#hasLeft) return;
     this.#hasLeft = true;
     const text = hasEffects ? `UPDATE ${schema}.leases SET until = NULL` : `DELETE FROM ${schema}.leases`;
     await this.#database.onceInSession(`${text} WHERE owner = $1`, [this.#owner], LEAVE_MS).catch(ignore);

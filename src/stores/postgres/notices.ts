@@ -1,4 +1,5 @@
 import { crc32 } from "node:zlib";
+import type { StoreOptions } from "../../../actors/index.ts";
 import { backoffMs } from "../../../machines/backoff.ts";
 import { Watchers } from "../watchers.ts";
 import { type Database, ignore, send } from "./database.ts";
@@ -36,7 +37,9 @@ export class Notices {
   #timer: NodeJS.Timeout | undefined;
   #isStopped = false;
 
-  constructor(database: Database, owner: string) {
+  constructor(database: Database, { owner, readsOnly }: StoreOptions) {
+    // Old notices are left for those who write to clear.
+    if (readsOnly) this.#clearedAt = Number.POSITIVE_INFINITY;
     this.#database = database;
     this.#owner = owner;
     database.onSession.push(async ({ client, isDirect }) => {

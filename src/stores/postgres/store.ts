@@ -79,7 +79,7 @@ class PostgresConnection implements StoreConnection {
 
   constructor(database: Database, options: StoreOptions, endPool: () => Promise<unknown>) {
     this.#database = database;
-    this.#notices = new Notices(database, options.owner);
+    this.#notices = new Notices(database, options);
     this.#journals = new PostgresJournals(database, this.#notices);
     this.#leases = new PostgresLeases(database, options);
     this.#endPool = endPool;

@@ -29,6 +29,7 @@ import { closeKeepingLog, type Database, type Driver, whenFree } from "./databas
 import { LockFiles } from "./lock-files.ts";
 import { Owners } from "./owners.ts";
 import { listIds, listOlderIds, sumUsage } from "./queries.ts";
+import { openToRead } from "./read-only.ts";
 import { isMigrated, migrate, openDatabase } from "./schema.ts";
 import { Writer } from "./writer.ts";
 
@@ -47,7 +48,9 @@ export function sqliteStore(path: string): Store {
     async open(options) {
       try {
         const { default: Driver } = await import("better-sqlite3");
-        return await connect(Driver, await openDatabase(Driver, file), options);
+        const open = async (at: string): Promise<StoreConnection> =>
+          connect(Driver, await openDatabase(Driver, at), options);
+        return await (options.readsOnly ? openToRead(file, open) : open(file));
       } catch (error) {
         throw toTroupeError(error, "STORE_FAILED", `Cannot open the store at ${file}`);
       }
@@ -68,8 +71,7 @@ async function connect(Driver: Driver, db: Database, options: StoreOptions): Pro
     undo.push(() => writer.close());
     const owners = await whenFree(() => new Owners(db, locks, writer, options));
     undo.push(() => owners.leave(undefined));
-    // In a store of an older format, a lease would pass for one of the older version, and hold up the migration.
-    if (!isOlder) await owners.join();
+    if (!options.readsOnly) await owners.join();
     const connection = await whenFree(() => new SqliteConnection({ Driver, db, isOlder, changes, writer, owners }));
     if (!options.readsOnly) await backfill(db, connection, options.presenter);
     return connection;

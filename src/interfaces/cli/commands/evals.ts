@@ -1,6 +1,8 @@
 import { readFileSync } from "node:fs";
 import { messageOf, TroupeError } from "../../../../machines/error.ts";
 import { validate } from "../../../base/validate.ts";
+import { Runtime } from "../../../runtime/runtime.ts";
+import type { MadeCall } from "../../testing/evals/calls.ts";
 import {
   caseSchema,
   type EvalCase,
@@ -9,7 +11,6 @@ import {
   evaluate,
 } from "../../testing/evals/evaluate.ts";
 import { exportCase } from "../../testing/evals/export.ts";
-import type { MadeCall } from "../../testing/evals/isolated-run.ts";
 import { type ReplayOptions, type ReplayReport, type ReplayResult, replay } from "../../testing/evals/replay.ts";
 import { exportsOf, loadAgent, loadCompanions } from "../project/agent-file.ts";
 import { type StoreFlags, storeAbsence, storeOf, withStoredRun } from "../project/open.ts";
@@ -70,7 +71,7 @@ export async function replayCommand(file: string, ids: string[], flags: ReplayFl
 }
 
 export async function exportCommand(id: string, flags: StoreFlags): Promise<number> {
-  print(toJson(await withStoredRun(flags, id, (runtime) => exportCase(runtime, id))));
+  print(toJson(await withStoredRun(flags, id, (runtime) => exportCase(Runtime.supervisorOf(runtime).store, id))));
   return EXIT.succeeded;
 }
 

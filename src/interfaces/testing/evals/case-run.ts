@@ -1,24 +1,44 @@
 import {
+  addUsage,
+  type Encoded,
   isSettledByRuntime,
+  NO_USAGE,
+  type Pending,
+  type PendingKind,
   type Run,
-  type Sandbox,
+  type SandboxCall,
   type SandboxedRun,
   type SandboxOutcome,
+  type Usage,
 } from "../../../../actors/index.ts";
 import { messageOf } from "../../../../machines/error.ts";
 import { codec } from "../../../base/codec.ts";
-import type { Runnable } from "../../../base/runnable.ts";
+import type { Model } from "../../../models/model.ts";
+import { hasPrice } from "../../../models/prices.ts";
 import type { RunOptions } from "../../../runtime/executor/run-options.ts";
-import type { Runtime } from "../../../runtime/runtime.ts";
-import { IsolatedRun, type MadeCall } from "./isolated-run.ts";
-import { printOf } from "./past-run.ts";
+import { Runtime } from "../../../runtime/runtime.ts";
+import { type MadeCall, printOf } from "./calls.ts";
+import { IsolatedRun, isHosted, type ModelQuestion } from "./isolated-run.ts";
+import type { Sandboxes } from "./sandboxes.ts";
+import type { Spending } from "./spending.ts";
 
 /** By name: a function of the call's arguments, or the result itself. */
-export type StandIns = Readonly<Record<string, ((args: never) => unknown) | string | number | boolean | object | null>>;
+// biome-ignore lint/suspicious/noExplicitAny: a stand-in takes its arguments apart without having to type them.
+export type StandIns = Readonly<Record<string, ((args: any) => unknown) | string | number | boolean | object | null>>;
 
-export interface KnownCall extends MadeCall {
+/** With no `args`, it is for any. */
+export interface KnownCall {
+  readonly tool: string;
+  readonly args?: unknown;
   readonly result?: unknown;
   readonly error?: string;
+}
+
+/** What `resume` takes. For a signal it is `{ data }`, or `{}` for one that does not come in time. */
+export interface KnownAnswer {
+  readonly kind: PendingKind;
+  readonly tool: string;
+  readonly answer: unknown;
 }
 
 export interface EvalCase
@@ -29,8 +49,17 @@ export interface EvalCase
   readonly tools?: StandIns;
   /** Stand-ins for exactly these calls, each used once, before any in `tools`. */
   readonly calls?: readonly KnownCall[];
-  /** False rejects each call that needs approval. */
+  /** Answers and signals, each given once. Of those that the run waits for, the first goes first. */
+  readonly answers?: readonly KnownAnswer[];
+  /** False rejects each approval that `answers` does not have. */
   readonly approve?: boolean;
+}
+
+/** What all the runs of an evaluation share. */
+export interface CaseSetting {
+  readonly tools?: StandIns | undefined;
+  readonly spending: Spending;
+  setup?(runtime: Runtime): unknown;
 }
 
 function missing(name: string): string {
@@ -38,74 +67,130 @@ function missing(name: string): string {
 }
 
 /** One run of a case, in which only reads and stand-ins run. */
-export class CaseRun extends IsolatedRun implements Sandbox {
+export class CaseRun extends IsolatedRun {
   readonly calls: MadeCall[] = [];
+  /** It was stopped for the evaluation's budget, which says nothing of the agent. */
+  isOverBudget = false;
   readonly #case: EvalCase;
+  readonly #setting: CaseSetting;
   readonly #known: KnownCall[];
+  readonly #answers: KnownAnswer[];
   readonly #standIns: ReadonlyMap<string, unknown>;
+  /** By run, as last counted. */
+  readonly #used = new Map<string, Usage>();
 
-  constructor(given: EvalCase, standIns: StandIns | undefined) {
-    super();
+  constructor(sandboxes: Sandboxes, given: EvalCase, setting: CaseSetting) {
+    super(sandboxes);
     this.#case = given;
+    this.#setting = setting;
     this.#known = [...(given.calls ?? [])];
-    this.#standIns = new Map(Object.entries({ ...standIns, ...given.tools }));
+    this.#answers = [...(given.answers ?? [])];
+    this.#standIns = new Map(Object.entries({ ...setting.tools, ...given.tools }));
   }
 
-  run(agents: readonly [Runnable, ...Runnable[]], setup?: (runtime: Runtime) => unknown): Promise<Run> {
-    const { input, expected, tools, calls, approve, ...options } = this.#case;
-    return this.drive(this, agents, input, options, setup);
+  override async run(): Promise<Run> {
+    const run = await super.run();
+    const { own: _, ...usage } = run.usage;
+    const counted = [...this.#used.values()].reduce((sum, each) => addUsage(sum, each), NO_USAGE);
+    this.#setting.spending.count(counted, usage);
+    return run;
   }
 
-  standInFor: Sandbox["standInFor"] = (context, { call, name, effect, args: stored, isTask }) => {
-    const { created, calls } = context.run;
+  protected async start(): Promise<Run> {
+    const { input, expected, tools, calls, answers, approve, ...options } = this.#case;
+    const runtime = new Runtime(this.parts);
+    await this.#setting.setup?.(runtime);
+    return runtime.run(this.sandboxes.agent.name, input, options);
+  }
+
+  standInFor(context: SandboxedRun, given: SandboxCall): (() => Promise<SandboxOutcome>) | undefined {
+    const { call, name, effect, isTask, agent } = given;
+    const { created, calls, family } = context.run;
+    const isRemote = this.sandboxes.remotes.has(agent ?? created.agent);
     // A fan-out's items share their task's stand-in. Other tasks, and steps, have no arguments of their own.
-    const tool = isTask && !created.isWorkflow ? name.replace(/\[\d+\]$/, "") : name;
-    const args = codec.decode(isTask && tool === name ? created.input : stored);
-    if (!calls.get(call)?.attempts) this.calls.push({ tool, args });
-    const print = printOf({ tool: name, args: codec.decode(stored) });
-    const index = this.#known.findIndex((each) => printOf(each) === print);
-    if (index >= 0) {
-      const [{ result, error }] = this.#known.splice(index, 1) as [KnownCall];
-      return async () => (error === undefined ? { type: "result", value: result } : { type: "error", error });
-    }
-    if (this.#standIns.has(tool)) return () => this.#outcomeOf(tool, args);
-    if (effect !== "read") throw this.stop(context, missing(tool));
-    return undefined;
-  };
+    const tool = agent ?? (isTask && !created.isWorkflow ? name.replace(/\[\d+\]$/, "") : name);
+    const args = codec.decode(isTask && tool === name ? created.input : given.args);
+    const isNew = agent === undefined ? !calls.get(call)?.attempts : !family.children.has(call);
+    if (isNew) this.calls.push({ tool, args });
+    if (agent !== undefined && !isRemote) return undefined;
+
+    const stored: Encoded = isRemote && isTask ? created.input : given.args;
+    const standIn = this.#takeStandIn({ tool: name, args: codec.decode(stored) }, { tool, args });
+    if (!standIn && (effect !== "read" || isRemote)) throw this.stop(context, missing(tool));
+    return standIn;
+  }
 
   step(context: SandboxedRun, name: string, state: unknown): unknown {
     if (!this.#standIns.has(name)) throw this.stop(context, missing(name));
     return this.#resultOf(name, state);
   }
 
-  async modelFor<Model>(context: SandboxedRun, _key: string, model: Model, request: unknown): Promise<Model> {
-    this.checkRequest(context, request);
+  protected modelFor(context: SandboxedRun, _key: string, { model, request }: ModelQuestion): Model {
+    const hosted = request.tools.find((tool) => isHosted(tool) && !this.#standIns.has(tool.name));
+    if (hosted) throw this.stop(context, missing(hosted.name));
+
+    const { spending } = this.#setting;
+    const { id, usage } = context.run;
+    spending.count(this.#used.get(id) ?? NO_USAGE, usage);
+    this.#used.set(id, usage);
+    const isUnpriced = spending.isInDollars && !hasPrice(model.id, this.sandboxes.settings.models[model.id]?.prices);
+    const refusal = isUnpriced
+      ? `The budget is in dollars, and model "${model.id}" has no known price. Give it one in \`settings.models\`.`
+      : spending.refusal;
+    this.isOverBudget ||= refusal !== undefined;
+    if (refusal) throw this.stop(context, refusal);
+    // The call counts at once, so that runs side by side cannot all take the last.
+    const begun = addUsage(usage, { ...NO_USAGE, modelCalls: 1 });
+    spending.count(usage, begun);
+    this.#used.set(id, begun);
     return model;
   }
 
-  protected async answer({ id, pending }: Run, runtime: Runtime): Promise<boolean> {
-    const item = pending.find((each) => !isSettledByRuntime(each));
-    if (item?.kind === "approval")
-      await runtime.resume(id, { [item.id]: this.#case.approve === false ? { approve: false } : { approve: true } });
-    else if (item?.kind === "external" && this.#standIns.has(item.tool)) {
-      this.calls.push({ tool: item.tool, args: item.args });
-      const outcome = await this.#outcomeOf(item.tool, item.args);
-      const answer = outcome.type === "result" ? { result: outcome.value } : { error: messageOf(outcome.error) };
-      await runtime.resume(id, { [item.id]: answer });
-    } else return false;
-    return true;
+  protected async answer(run: Run): Promise<boolean> {
+    for (const [index, { kind, tool, answer }] of this.#answers.entries()) {
+      const item = run.pending.find((each) => each.kind === kind && each.tool === tool);
+      if (!item) continue;
+      this.#answers.splice(index, 1);
+      if (kind === "external") this.calls.push({ tool, args: item.args });
+      return this.give(run, item, answer);
+    }
+    for (const item of run.pending.filter((each) => !isSettledByRuntime(each))) {
+      const answer = await this.#usualAnswer(item);
+      if (answer) return this.give(run, item, answer);
+    }
+    return false;
+  }
+
+  async #usualAnswer({ kind, tool, args }: Pending): Promise<object | undefined> {
+    if (kind === "approval") return { approve: this.#case.approve !== false };
+    if (kind !== "external") return undefined;
+    const outcome = await this.#takeStandIn({ tool, args }, { tool, args })?.();
+    if (!outcome) this.problem ??= missing(tool);
+    else this.calls.push({ tool, args });
+    return outcome && (outcome.type === "result" ? { result: outcome.value } : { error: messageOf(outcome.error) });
+  }
+
+  /** `exact` is the call as a journal has it, and `named` as a stand-in in `tools` is given it. */
+  #takeStandIn(exact: MadeCall, named: MadeCall): (() => Promise<SandboxOutcome>) | undefined {
+    const isFor = ({ tool, args = exact.args }: KnownCall): boolean =>
+      tool === exact.tool && printOf({ tool, args }) === printOf(exact);
+    const index = this.#known.findIndex(isFor);
+    if (index >= 0) {
+      const [{ result, error }] = this.#known.splice(index, 1) as [KnownCall];
+      return async () => (error === undefined ? { type: "result", value: result } : { type: "error", error });
+    }
+    if (!this.#standIns.has(named.tool)) return undefined;
+    return async () => {
+      try {
+        return { type: "result", value: await this.#resultOf(named.tool, named.args) };
+      } catch (error) {
+        return { type: "error", error };
+      }
+    };
   }
 
   #resultOf(name: string, args: unknown): unknown {
     const standIn = this.#standIns.get(name);
     return typeof standIn === "function" ? standIn(args) : standIn;
-  }
-
-  async #outcomeOf(name: string, args: unknown): Promise<SandboxOutcome> {
-    try {
-      return { type: "result", value: await this.#resultOf(name, args) };
-    } catch (error) {
-      return { type: "error", error };
-    }
   }
 }

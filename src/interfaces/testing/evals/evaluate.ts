@@ -1,15 +1,18 @@
 import { inspect } from "node:util";
 import { z } from "zod";
-import { addUsage, type Budget, NO_USAGE, type Run, type Usage } from "../../../../actors/index.ts";
-import { messageOf } from "../../../../machines/error.ts";
+import type { Budget, Run, Usage } from "../../../../actors/index.ts";
+import { isTroupeError, messageOf } from "../../../../machines/error.ts";
 import type { Runnable } from "../../../base/runnable.ts";
+import { resolveSettings, type Settings } from "../../../base/settings.ts";
 import * as shapes from "../../../base/shapes.ts";
 import { validate } from "../../../base/validate.ts";
 import { runOptionsSchema } from "../../../runtime/executor/run-options.ts";
 import type { Runtime } from "../../../runtime/runtime.ts";
 import { CaseRun, type EvalCase, type StandIns } from "./case-run.ts";
-import { mapConcurrently } from "./isolated-run.ts";
+import { mapConcurrently } from "./map-concurrently.ts";
+import { Sandboxes } from "./sandboxes.ts";
 import type { Scored, Scorer } from "./scorers.ts";
+import { Spending } from "./spending.ts";
 import { mean, type PairedDifference, pairedDifference } from "./statistics.ts";
 
 export type { EvalCase };
@@ -27,8 +30,10 @@ export interface EvalOptions<Name extends string = string, Score extends string 
   readonly repeat?: number;
   /** How many runs work at once. 4 by default. */
   readonly concurrency?: number;
-  /** For all runs together. Once it is spent, those that have not begun fail. */
+  /** For all runs together. Once it is spent no model is asked, and the runs that are left score 0. */
   readonly budget?: Budget;
+  /** A runtime's, such as `models`. */
+  readonly settings?: Partial<Settings>;
   /** Fills each run's empty store, as with documents. */
   setup?(runtime: Runtime): unknown;
   onResult?(result: EvalResult<Name, Score>): void;
@@ -38,6 +43,8 @@ export interface EvalResult<Name extends string = string, Score extends string =
   readonly agent: Name;
   /** Its index in `cases`. */
   readonly case: number;
+  /** The budget ran out before its end, so no comparison counts it. */
+  readonly isOverBudget?: true;
   /** Absent if it never began. */
   readonly run?: Run;
   readonly scores: Record<Score, number>;
@@ -66,14 +73,25 @@ export const caseSchema = runOptionsSchema
       .array(
         z.strictObject({
           tool: z.string(),
-          args: z.unknown(),
+          args: z.unknown().optional(),
           result: z.unknown().optional(),
           error: z.string().optional(),
         }),
       )
       .optional(),
+    answers: z
+      .array(
+        z.strictObject({
+          kind: z.enum(["approval", "input", "external", "signal", "timer"]),
+          tool: z.string(),
+          answer: z.looseObject({}),
+        }),
+      )
+      .optional(),
     approve: z.boolean().optional(),
   });
+
+const CASE_FAULTS: ReadonlySet<string> = new Set(["INVALID_ANSWER", "UNSTORABLE_VALUE"]);
 
 const isFilled = (record: object): boolean => Object.keys(record).length > 0;
 
@@ -86,6 +104,7 @@ const optionsSchema = z.strictObject({
   repeat: shapes.count.optional(),
   concurrency: shapes.count.optional(),
   budget: shapes.budget.optional(),
+  settings: z.looseObject({}).optional(),
   setup: shapes.fn.optional(),
   onResult: shapes.fn.optional(),
 });
@@ -96,60 +115,79 @@ export async function evaluate<Name extends string, Score extends string>(
 ): Promise<EvalReport<Name, Score>>;
 export async function evaluate(options: EvalOptions): Promise<EvalReport> {
   validate(optionsSchema, options, "INVALID_OPTION", "evaluate");
-  const { agents, callees = [], cases, scorers, repeat = 1, concurrency = 4, budget } = options;
-  const names = Object.keys(agents);
-  const scoreNames = Object.keys(scorers);
-  let usage = NO_USAGE;
-
-  async function attempt(agent: string, given: EvalCase): Promise<Omit<EvalResult, "agent" | "case">> {
-    const zeros = byName(scoreNames, () => 0);
-    if (budget && isSpent(budget, usage)) return { scores: zeros, errors: ["It was not run: the budget is spent."] };
-    const trial = new CaseRun(given, options.tools);
-    const run = await trial.run([agents[agent] as Runnable, ...callees], options.setup);
-    const { own, ...spent } = run.usage;
-    usage = addUsage(usage, spent);
-    const problem = trial.problem ?? run.error?.message;
-    if (problem !== undefined) return { run, scores: zeros, errors: [problem] };
-    return {
-      run,
-      ...(await score(scorers, { run, input: given.input, expected: given.expected, calls: trial.calls })),
-    };
+  const { agents, callees = [], cases, repeat = 1, concurrency = 4 } = options;
+  const settings = resolveSettings(options.settings ?? {});
+  const spending = new Spending(options.budget);
+  const sandboxes = new Map<string, Sandboxes>();
+  try {
+    for (const [name, agent] of Object.entries(agents)) sandboxes.set(name, new Sandboxes(agent, callees, settings));
+    // Agents take turns, so that a budget which runs out favours none.
+    const jobs = cases.flatMap((given, index) =>
+      Array.from({ length: repeat }, () =>
+        Array.from(sandboxes, ([agent, own]) => ({ agent, own, given, index })),
+      ).flat(),
+    );
+    const results = await mapConcurrently(jobs, concurrency, async ({ agent, own, given, index }) => {
+      const result = { agent, case: index, ...(await attempt(own, given, options, spending)) };
+      options.onResult?.(result);
+      return result;
+    });
+    return { ...summarise(results, options), results, usage: spending.usage };
+  } finally {
+    await Promise.all(Array.from(sandboxes.values(), (each) => each.close()));
   }
+}
 
-  // Agents take turns, so that a budget which runs out favours none.
-  const jobs = cases.flatMap((given, index) =>
-    Array.from({ length: repeat }, () => names.map((agent) => ({ agent, given, index }))).flat(),
-  );
-  const results = await mapConcurrently(jobs, concurrency, async ({ agent, given, index }) => {
-    const result = { agent, case: index, ...(await attempt(agent, given)) };
-    options.onResult?.(result);
-    return result;
-  });
+async function attempt(
+  sandboxes: Sandboxes,
+  given: EvalCase,
+  { scorers, tools, setup }: EvalOptions,
+  spending: Spending,
+): Promise<Omit<EvalResult, "agent" | "case">> {
+  const scores = byName(Object.keys(scorers), () => 0);
+  if (spending.refusal) return { scores, errors: [spending.refusal], isOverBudget: true };
+  const trial = new CaseRun(sandboxes, given, { tools, setup, spending });
+  let run: Run;
+  try {
+    run = await trial.run();
+  } catch (error) {
+    // What one case has wrong must not cost the results of the others.
+    if (!isTroupeError(error) || !CASE_FAULTS.has(error.code)) throw error;
+    return { scores, errors: [error.message] };
+  }
+  const problem = trial.problem ?? run.error?.message;
+  if (problem !== undefined)
+    return { run, scores, errors: [problem], ...(trial.isOverBudget && { isOverBudget: true }) };
+  return { run, ...(await score(scorers, { run, input: given.input, expected: given.expected, calls: trial.calls })) };
+}
 
+function summarise(
+  results: readonly EvalResult[],
+  { agents, cases, scorers }: EvalOptions,
+): Pick<EvalReport, "scores" | "comparisons"> {
+  const [first = "", ...others] = Object.keys(agents);
+  const byScorer = <Value>(make: (scorer: string) => Value): Record<string, Value> =>
+    byName(Object.keys(scorers), make);
+  const byCase = byName(Object.keys(agents), () => cases.map((): EvalResult[] => []));
+  for (const result of results) byCase[result.agent]?.[result.case]?.push(result);
+  const meanOf = (runs: readonly EvalResult[], scorer: string): number =>
+    mean(runs.map(({ scores }) => scores[scorer] ?? 0));
+  const paidFor = (agent: string, index: number): EvalResult[] =>
+    byCase[agent]?.[index]?.filter(({ isOverBudget }) => !isOverBudget) ?? [];
   // Repeats of a case are not independent, so each case counts once, by its mean.
-  function byCase(agent: string, scorer: string): number[] {
-    const all = results.filter((result) => result.agent === agent).map(({ scores }) => scores[scorer] ?? 0);
-    return cases.map((_, index) => mean(all.slice(index * repeat, (index + 1) * repeat)));
-  }
-  function compare(agent: string, scorer: string): PairedDifference {
-    const baseline = byCase(names[0] as string, scorer);
-    return pairedDifference(byCase(agent, scorer).map((each, index) => each - (baseline[index] ?? 0)));
-  }
+  const differences = (agent: string, scorer: string): number[] =>
+    cases.flatMap((_, index) => {
+      const [theirs, baseline] = [paidFor(agent, index), paidFor(first, index)];
+      return theirs.length > 0 && baseline.length > 0 ? meanOf(theirs, scorer) - meanOf(baseline, scorer) : [];
+    });
   return {
-    scores: byName(names, (agent) => byName(scoreNames, (scorer) => mean(byCase(agent, scorer)))),
-    comparisons: byName(names.slice(1), (agent) => byName(scoreNames, (scorer) => compare(agent, scorer))),
-    results,
-    usage,
+    scores: byName([first, ...others], (agent) => byScorer((scorer) => meanOf(byCase[agent]?.flat() ?? [], scorer))),
+    comparisons: byName(others, (agent) => byScorer((scorer) => pairedDifference(differences(agent, scorer)))),
   };
 }
 
 function byName<Value>(names: readonly string[], make: (name: string) => Value): Record<string, Value> {
   return Object.fromEntries(names.map((name) => [name, make(name)]));
-}
-
-function isSpent({ tokens = Infinity, costUsd = Infinity, modelCalls = Infinity }: Budget, usage: Usage): boolean {
-  const used = usage.inputTokens + usage.outputTokens;
-  return used >= tokens || (usage.costUsd ?? 0) >= costUsd || (usage.modelCalls ?? 0) >= modelCalls;
 }
 
 async function score(scorers: EvalOptions["scorers"], scored: Scored): Promise<Pick<EvalResult, "scores" | "errors">> {

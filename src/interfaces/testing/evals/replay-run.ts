@@ -1,6 +1,12 @@
 import {
+  addUsage,
+  type Encoded,
+  type Entry,
   fingerprintOf,
   isSettledByRuntime,
+  NO_USAGE,
+  overrideBudget,
+  type Pending,
   type RecordKey,
   type Run,
   type RunState,
@@ -8,17 +14,24 @@ import {
   type SandboxCall,
   type SandboxedRun,
   type SandboxOutcome,
-  type StoreConnection,
+  takesTurns,
+  type Usage,
 } from "../../../../actors/index.ts";
+import { errorFrom, TroupeError } from "../../../../machines/error.ts";
 import { codec } from "../../../base/codec.ts";
-import type { Runnable } from "../../../base/runnable.ts";
+import { vaultOf } from "../../../features/safety/vault.ts";
 import type { Model, Reply } from "../../../models/model.ts";
+import { digestOfOverwritten, overwrittenKey, STEP_CALL_PREFIX, type StepState } from "../../../pipeline/custom.ts";
 import { stepOptionsOf } from "../../../pipeline/state.ts";
-import type { Runtime } from "../../../runtime/runtime.ts";
-import type { Answer } from "../../../tools/answers.ts";
-import { IsolatedRun, type MadeCall } from "./isolated-run.ts";
-import { optionsOf, type PastRun, printOf, treeOf } from "./past-run.ts";
-import { copySession } from "./past-session.ts";
+import { isAgent } from "../../../runtime/registry.ts";
+import { type MadeCall, printOf, toMadeCall } from "./calls.ts";
+import { type Counterpart, Counterparts } from "./counterparts.ts";
+import { IsolatedRun, isHosted, type ModelQuestion } from "./isolated-run.ts";
+import { type PastQuestion, printOfPlace } from "./past-calls.ts";
+import type { PastLogs } from "./past-logs.ts";
+import { type PastRun, treeOf } from "./past-run.ts";
+import { steersBy } from "./past-steering.ts";
+import type { Sandboxes } from "./sandboxes.ts";
 
 /** The first call that differs. A side that made no such call is absent. */
 export interface CallChange {
@@ -26,159 +39,251 @@ export interface CallChange {
   readonly after?: MadeCall | undefined;
 }
 
-function shown({ tool, args, kind }: MadeCall): MadeCall {
-  return { tool, args, ...(kind && { kind }) };
-}
+type Past = NonNullable<Sandbox["past"]>;
+
+const FREE_CALL: Usage = { ...NO_USAGE, modelCalls: 1 };
 
 function startOf({ created }: RunState): MadeCall {
-  return { tool: created.agent, args: codec.decode(created.input) };
+  return { tool: created.agent, args: created.guarded ? undefined : codec.decode(created.input) };
 }
 
-function isEqual(a: unknown, b: unknown): boolean {
-  return fingerprintOf(a) === fingerprintOf(b);
+function wasCancelled({ state }: PastRun): boolean {
+  return state.standing.stage.name === "CANCELLED";
 }
 
 /** Puts one stored run to new code. It gives every call a stand-in, so none can run. */
-export class ReplayRun extends IsolatedRun implements Sandbox {
-  #change: CallChange | undefined;
-  readonly #past: PastRun;
+export class ReplayRun extends IsolatedRun implements Past {
+  readonly past: Past = this;
+  change: CallChange | undefined;
+  /** Something that lost a race in the stored run, and so has no result, has been asked for. It may lose again. */
+  gap: string | undefined;
+  /** What the run counts for the replies that a fork has inherited, and so never paid for. */
+  inheritedUsage = NO_USAGE;
+  readonly #root: PastRun;
+  readonly #logs: PastLogs;
   readonly #reusesReplies: boolean;
-  /** The stored run that each new one stands for. */
-  readonly #counterparts = new Map<string, Promise<PastRun | undefined>>();
-  readonly #taken = new Set<PastRun>();
+  readonly #counterparts: Counterparts;
+  /** By print, the questions that have not been answered again. */
+  readonly #questions = new Map<string, PastQuestion[]>();
+  readonly #asked = new Set<PastQuestion>();
   /** The children whose answers have been compared. */
   readonly #compared = new Set<string>();
+  readonly #states = new Map<string, RunState>();
+  readonly #hosted = new Set<string>();
+  #catchUpSession: ((until: number) => Promise<void>) | undefined;
 
-  constructor(past: PastRun, reusesReplies: boolean) {
-    super();
-    this.#past = past;
-    this.#taken.add(past);
+  constructor(sandboxes: Sandboxes, root: PastRun, logs: PastLogs, reusesReplies: boolean) {
+    super(sandboxes);
+    this.#root = root;
+    this.#logs = logs;
     this.#reusesReplies = reusesReplies;
+    this.#counterparts = new Counterparts(root);
+    for (const question of treeOf(root).flatMap(({ questions }) => questions)) {
+      const print = printOf(question);
+      if (!this.#questions.get(print)?.push(question)) this.#questions.set(print, [question]);
+    }
   }
 
-  async run(
-    agents: readonly [Runnable, ...Runnable[]],
-    source: StoreConnection,
-  ): Promise<{ run: Run; change: CallChange | undefined }> {
-    const { id, created } = this.#past.state;
-    const { model, sessionId } = created;
-    const { answerOnly } = stepOptionsOf(created);
-    const options = { ...optionsOf(this.#past.state), id, model, sessionId, answerOnly };
-    const setup = (): Promise<void> => copySession(this.#past.state, source, this.supervisor.store);
-    const run = await this.drive(this, agents, codec.decode(created.input), options, setup);
-    if (run.status !== "SUCCEEDED" || this.problem) return { run, change: this.#change };
-    const dropped = treeOf(this.#past)
-      .flatMap(({ calls, answers }) => [...calls, ...answers])
-      .find(({ isUsed, kind }) => !isUsed && kind !== "timer");
-    const unasked = treeOf(this.#past).find((past) => past.modelCalls.size > 0 && !this.#taken.has(past));
-    const before = dropped ? shown(dropped) : unasked && startOf(unasked.state);
-    return { run, change: before && { before } };
+  override async run(): Promise<Run> {
+    const run = await super.run();
+    const before = run.status === "SUCCEEDED" && !this.problem && this.#firstDropped();
+    if (before) this.change = { before: toMadeCall(before) };
+    if (this.change) this.change = await this.#masked(this.change);
+    return run;
   }
 
-  standInFor(context: SandboxedRun, call: SandboxCall): () => Promise<SandboxOutcome> {
+  protected async start(): Promise<Run> {
+    const { supervisor, router, agents } = this.parts;
+    const { state, entries } = this.#root;
+    const old = state.created;
+    const program = supervisor.programs.forNewRun(this.sandboxes.agent.name);
+    const { refusal } = program.accept(codec.decode(old.input)) ?? {};
+    if (refusal) throw errorFrom(old.guarded ? { ...refusal, message: "The input does not suit the agent." } : refusal);
+
+    if (takesTurns(old)) this.#catchUpSession = await this.#logs.copySession(state, supervisor.store);
+    const remembering = [...agents.values()].filter((each) => isAgent(each) && each.memory);
+    for (const name of new Set(remembering.map(({ name }) => name)))
+      await this.#logs.copyMemories(name, old, supervisor.store);
+
+    // A task that was run again alone began with the results that it reads.
+    const admittedAt = stepOptionsOf(old).only ? entries.findIndex(({ type }) => type === "run.admitted") : 0;
+    const { type, at, input, source, tenantId, userId, sessionId, scopes, model, metadata, options, forkOf } = old;
+    const created = {
+      agent: program.name,
+      version: program.version,
+      isWorkflow: program.isWorkflow,
+      guarded: old.guarded || program.guarded || undefined,
+      budget: overrideBudget(program.budget, old.budget),
+      ...{ type, at, input, source, tenantId, userId, sessionId, scopes, model, metadata, options, forkOf },
+    };
+    return router.local.startWith(created, entries.slice(1, admittedAt), { id: state.id }).settled;
+  }
+
+  onWalk(run: RunState): void {
+    this.#states.set(run.id, run);
+    if (!this.sandboxes.remotes.has(run.created.agent) && this.#counterparts.pair(run)) this.#steer(run);
+  }
+
+  stateOf(run: RunState): RunState | undefined {
+    return this.#counterparts.of(run.id)?.state;
+  }
+
+  recorded<Value>(context: SandboxedRun, key: RecordKey<Value>): Value {
+    const past = this.#counterpartOf(context);
+    const value = past.work.records.get(key);
+    if (value !== undefined) return value;
+    const reason = `It needs the record "${key}", which the stored run lacks.`;
+    throw wasCancelled(past) ? context.fail(this.#noteGap(reason)) : this.stop(context, reason);
+  }
+
+  wasDone(run: RunState, once: string): boolean {
+    const past = this.#counterparts.of(run.id);
+    const next = past?.queue.withKey(once);
+    return next?.isRepeat === true && !past?.questions.some(({ call }) => call === next.call);
+  }
+
+  standInFor(context: SandboxedRun, call: SandboxCall): (() => Promise<SandboxOutcome>) | undefined {
+    if (call.agent !== undefined && !this.sandboxes.remotes.has(call.agent)) return undefined;
     return () => this.#storedOutcome(context, call);
   }
 
-  step(context: SandboxedRun, name: string): never {
-    throw this.stop(context, `It cannot be replayed: the pipeline step "${name}" is not derived, so it may not run.`);
+  step(context: SandboxedRun, name: string, state: unknown): unknown {
+    const { work, questions } = this.#counterpartOf(context);
+    const [, stored] = [...work.records].findLast(([key]) => key.split("@", 1)[0] === `step:${name}`) ?? [];
+    if (stored === undefined) throw this.stop(context, this.#differ({ after: { tool: name, args: undefined } }));
+    const result = codec.decode(stored as Encoded<object | undefined>);
+    const overwritten = work.records.get(overwrittenKey(name));
+    if (overwritten !== undefined && overwritten !== digestOfOverwritten(state as StepState, result))
+      throw this.stop(
+        context,
+        `The step "${name}" rewrites what has changed, and only a \`derived\` step may run here.`,
+      );
+    for (const question of questions) if (question.call === STEP_CALL_PREFIX + name) this.#asked.add(question);
+    return result;
   }
 
-  async recorded<Value>(context: SandboxedRun, key: RecordKey<Value>): Promise<Value> {
-    const value = (await this.#counterpartOf(context.run))?.state.records.get(key);
-    if (value === undefined) throw this.stop(context, `It needs the record "${key}", which the stored run lacks.`);
-    return value;
-  }
-
-  async modelFor<Given>(context: SandboxedRun, key: string, model: Given, request: unknown): Promise<Given> {
-    // Children are paired in the order in which they begin.
-    const past = await this.#counterpartOf(context.run);
-    if (!past) throw this.stop(context, this.#differ({ after: startOf(context.run) }));
-    if (!this.#reusesReplies) {
-      this.checkRequest(context, request);
+  protected modelFor(context: SandboxedRun, key: string, { model, request }: ModelQuestion): Model {
+    const past = this.#counterpartOf(context);
+    this.#steer(context.run, key);
+    const call = past.modelCalls.get(key);
+    const isInherited = !call && past.work.records.has(key);
+    if (!this.#reusesReplies && !isInherited && !wasCancelled(past)) {
+      for (const tool of request.tools) if (isHosted(tool)) this.#hosted.add(tool.name);
       return model;
     }
-    const reply = await this.recorded<Reply>(context, key);
-    const { id = (model as Model).id, usage } = past.modelCalls.get(key) ?? {};
-    const billed = usage && !usage.unreportedCalls ? { ...usage, billing: { costUsd: usage.costUsd } } : undefined;
-    return { id, generate: async () => ({ ...reply, usage: billed }) } satisfies Model as Given;
+    const reply = this.recorded<Reply>(context, key);
+    if (isInherited) this.inheritedUsage = addUsage(this.inheritedUsage, FREE_CALL);
+    const { id = model.id, usage = NO_USAGE } = call ?? {};
+    const billed = usage.unreportedCalls ? undefined : { ...usage, billing: { costUsd: usage.costUsd } };
+    return { id, generate: async () => ({ ...reply, usage: billed }) };
   }
 
-  protected async answer({ id, pending }: Run, runtime: Runtime): Promise<boolean> {
-    const unused = treeOf(this.#past).flatMap(({ answers }) => answers.filter(({ isUsed }) => !isUsed));
-    // The earliest goes first, so that a race has the winner that it had.
-    const [first] = pending
-      .flatMap((item) => {
-        const print = printOf(item);
-        const past = unused.find((each) => each.print === print);
-        return past ? { item, past } : [];
-      })
-      .sort((a, b) => a.past.at - b.past.at);
-    if (!first) {
-      const item = pending.find((each) => !isSettledByRuntime(each));
-      const before = unused.find(({ kind }) => kind === item?.kind);
-      if (item) this.#differ({ before: before && shown(before), after: shown(item) });
-      return false;
+  protected async answer(run: Run): Promise<boolean> {
+    let first: { item: Pending; alike: PastQuestion[]; value: unknown; at: number } | undefined;
+    const seen = new Map<string, number>();
+    for (const item of run.pending) {
+      const print = printOf(item);
+      const alike = this.#questions.get(print) ?? [];
+      const place = seen.get(print) ?? 0;
+      seen.set(print, place + 1);
+      const past = alike[place];
+      if (!past && !isSettledByRuntime(item)) return this.#refuse(item);
+      if (past) this.#asked.add(past);
+      // The earliest goes first, so that a race has the winner that it had.
+      const answer = place === 0 ? alike.find((each) => each.answer)?.answer : undefined;
+      if (answer && answer.at < (first?.at ?? Number.POSITIVE_INFINITY)) first = { item, alike, ...answer };
     }
-    const { item, past } = first;
-    past.isUsed = true;
-    if (!isSettledByRuntime(item)) await runtime.resume(id, { [item.id]: past.answer as Answer });
-    else if ("data" in (past.answer as object))
-      await runtime.signal(id, item.tool, (past.answer as { data: unknown }).data);
-    else return false;
-    return true;
+    if (!first) return false;
+    for (const past of first.alike.splice(0, first.alike.findIndex(({ answer }) => answer) + 1)) this.#asked.add(past);
+    if (this.#catchUpSession) await this.parts.supervisor.sessions.written();
+    await this.#catchUpSession?.(first.at);
+    return this.give(run, first.item, first.value);
+  }
+
+  /** Nobody was asked this. */
+  #refuse(item: Pending): false {
+    const unasked = [...this.#questions.values()].flat().filter((each) => !this.#asked.has(each));
+    const before = unasked.find(({ kind }) => kind === item.kind);
+    this.#differ({ before: before && toMadeCall(before), after: toMadeCall(item) });
+    return false;
   }
 
   #differ(change: CallChange): string {
-    if (!this.problem) this.#change = change;
+    const tool = change.after?.tool ?? "";
+    if (this.#hosted.has(tool)) this.problem ??= `It calls "${tool}", whose results only its provider has.`;
+    if (!this.problem) this.change = change;
     this.problem ??= "A call has changed.";
     return this.problem;
   }
 
-  async #storedOutcome(context: SandboxedRun, { name, args, isTask }: SandboxCall): Promise<SandboxOutcome> {
-    const after = { tool: name, args: codec.decode(args) };
-    const print = printOf(after);
-    const calls = (await this.#counterpartOf(context.run))?.calls ?? [];
-    if (isTask) await this.#checkChildren(context, name);
-    const next = calls.find(({ isUsed }) => !isUsed);
-    const due = calls.filter(({ isUsed, turn }) => !isUsed && turn === next?.turn);
-    const match = due.find((each) => each.print === print);
+  /** A question has the real values, which a report that goes to a log should not. */
+  async #masked(change: CallChange): Promise<CallChange> {
+    const { state } = this.#root;
+    const session = takesTurns(state.created) ? await this.#logs.sessionBefore(state) : undefined;
+    const runs = [...treeOf(this.#root).map((past) => past.state), ...this.#states.values()];
+    return vaultOf(runs, session?.vault).mask(change);
+  }
+
+  #noteGap(reason: string): TroupeError {
+    this.gap ??= reason;
+    return new TroupeError("CANCELLED", reason);
+  }
+
+  #counterpartOf(context: SandboxedRun): Counterpart {
+    const past = this.#counterparts.of(context.run.id);
+    if (!past) throw this.stop(context, this.#differ({ after: startOf(context.run) }));
+    return past;
+  }
+
+  #steer(run: RunState, key?: string): void {
+    const { work } = this.#counterparts.of(run.id) as Counterpart;
+    for (const text of work.steers.slice(run.steers.length, steersBy(work, key)))
+      this.parts.supervisor.actorOf(run.id)?.journal.add({ type: "run.steered", text } satisfies Entry);
+  }
+
+  async #storedOutcome(context: SandboxedRun, given: SandboxCall): Promise<SandboxOutcome> {
+    const { agent, input, parent } = context.run.created;
+    // The one step that stands for a remote child is a call of its parent's.
+    const caller = parent && this.sandboxes.remotes.has(agent) ? this.#counterparts.of(parent.id) : undefined;
+    const {
+      call,
+      name: tool,
+      args,
+      shown = args,
+    } = caller ? { ...given, call: parent?.key ?? "", args: input } : given;
+    const { queue } = caller ?? this.#counterpartOf(context);
+    const match = queue.take(printOf({ tool, args: codec.decode(args) })) ?? queue.take(printOfPlace(call));
     if (!match) {
-      const before = due.find(({ tool }) => tool === name) ?? next;
-      throw this.stop(context, this.#differ({ before: before && shown(before), after }));
+      const before = queue.nearest(tool);
+      const after = { tool, args: codec.decode(shown) };
+      throw this.stop(context, this.#differ({ before: before && toMadeCall(before), after }));
     }
-    match.isUsed = true;
-    if (!match.outcome) throw this.stop(context, `It cannot be replayed: "${name}" has no stored result.`);
-    return match.outcome;
+    const asker = caller ? this.#states.get(parent?.id ?? "") : context.run;
+    if (given.isTask && asker?.hasChildren) this.#checkChildren(context, asker, tool);
+    await queue.awaitEnd(match);
+    return match.outcome ?? { type: "error", error: this.#noteGap(`"${tool}" has no stored result.`) };
   }
 
   /** A task's or a step's inputs are not in its call. Its stored result holds only while the answers before it do. */
-  async #checkChildren(context: SandboxedRun, task: string): Promise<void> {
-    for (const { id, agent, status } of [...context.run.family.children.values()]) {
-      if (status !== "ended" || this.#compared.has(id)) continue;
-      const state = await this.supervisor.storedState(id);
-      const past = await this.#counterpartOf(state);
-      if (!past || !isEqual(past.state.output, state.output))
+  #checkChildren(context: SandboxedRun, parent: RunState, task: string): void {
+    for (const { id, agent, status } of parent.family.children.values()) {
+      const past = status === "ended" && !this.#compared.has(id) && this.#counterparts.of(id);
+      if (!past || wasCancelled(past)) continue;
+      if (fingerprintOf(past.state.output) !== fingerprintOf(this.#states.get(id)?.output))
         throw this.stop(context, `"${agent}" now answers differently, so what "${task}" would do is not known.`);
       this.#compared.add(id);
     }
   }
 
-  #counterpartOf(run: RunState): Promise<PastRun | undefined> {
-    const found = this.#counterparts.get(run.id) ?? this.#pair(run);
-    this.#counterparts.set(run.id, found);
-    return found;
-  }
-
-  /** A parent may word its request anew, so a child is known by its input where that is the same, or else by its place. */
-  async #pair({ created: { parent, agent, input } }: RunState): Promise<PastRun | undefined> {
-    if (!parent) return this.#past;
-    const above = await this.#counterpartOf(await this.supervisor.storedState(parent.id));
-    const free =
-      above?.children.filter((child) => child.state.created.agent === agent && !this.#taken.has(child)) ?? [];
-    const alike = free.filter(({ state }) => isEqual(state.created.input, input));
-    const candidates = alike.length > 0 ? alike : free;
-    const past = candidates.find(({ state }) => state.created.parent?.key === parent.key) ?? candidates[0];
-    if (past) this.#taken.add(past);
-    return past;
+  /** The first call, question or child of the stored run that the new one has done without. */
+  #firstDropped(): MadeCall | undefined {
+    for (const past of this.#counterparts.all.filter((each) => !wasCancelled(each))) {
+      const isDropped = (each: PastQuestion): boolean =>
+        !this.#asked.has(each) && each.kind !== "timer" && !!each.answer;
+      const child = [...past.unpaired.values()].find((each) => !wasCancelled(each));
+      const dropped = past.queue.next ?? past.questions.find(isDropped) ?? (child && startOf(child.state));
+      if (dropped) return dropped;
+    }
+    return undefined;
   }
 }

@@ -1,16 +1,21 @@
+import { randomUUID } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
-import { addUsage, NO_USAGE, type Run, type Store, type Usage } from "../../../../actors/index.ts";
-import { messageOf } from "../../../../machines/error.ts";
+import { addUsage, NO_USAGE, type Store, type StoreConnection, toRun, type Usage } from "../../../../actors/index.ts";
+import { isTroupeError, messageOf } from "../../../../machines/error.ts";
+import { presenter } from "../../../agents/presenter.ts";
+import { codec } from "../../../base/codec.ts";
 import type { Runnable } from "../../../base/runnable.ts";
+import { resolveSettings, type Settings } from "../../../base/settings.ts";
 import * as shapes from "../../../base/shapes.ts";
-import { validate } from "../../../base/validate.ts";
+import { validate, withoutUndefined } from "../../../base/validate.ts";
 import { type ListOptions, listOptionsSchema } from "../../../runtime/queries/options.ts";
-import { isAgent, register } from "../../../runtime/registry.ts";
-import { createRuntime, Runtime } from "../../../runtime/runtime.ts";
-import { mapConcurrently } from "./isolated-run.ts";
-import { readPastRun } from "./past-run.ts";
+import { listRuns, type RunSource } from "../../../runtime/queries/runs.ts";
+import { mapConcurrently } from "./map-concurrently.ts";
+import { PastLogs } from "./past-logs.ts";
+import { readStoredRun, type StoredRun, toPastRun, usageOf } from "./past-run.ts";
 import { type CallChange, ReplayRun } from "./replay-run.ts";
+import { Sandboxes } from "./sandboxes.ts";
 
 export interface ReplayOptions {
   /** It is only read. */
@@ -26,12 +31,15 @@ export interface ReplayOptions {
   sameAnswer?(before: unknown, after: unknown): boolean | Promise<boolean>;
   /** How many runs work at once. 4 by default. */
   readonly concurrency?: number;
+  /** Those that the runtime was given in code, such as `models`. */
+  readonly settings?: Partial<Settings>;
   onResult?(result: ReplayResult): void;
 }
 
 /** A run, as it was or as it would be. */
 export interface ReplaySide {
   readonly output: unknown;
+  /** Without what a replay does not do again: memory's jobs, summaries, remote agents, and runs that a tool started. */
   readonly usage: Usage;
 }
 
@@ -61,74 +69,106 @@ const optionsSchema = z.strictObject({
   models: z.enum(["live", "stored"]).optional(),
   sameAnswer: shapes.fn.optional(),
   concurrency: shapes.count.optional(),
+  settings: z.looseObject({}).optional(),
   onResult: shapes.fn.optional(),
 });
+
+/** How many runs are read ahead. */
+const PAGE_SIZE = 25;
+
+/** What all the runs of one replay share. */
+interface Replaying {
+  readonly options: ReplayOptions;
+  readonly store: StoreConnection;
+  readonly logs: PastLogs;
+  readonly sandboxes: Sandboxes;
+}
 
 /** Puts stored runs to new code. No tool, task, step or `notify` runs: a call that the old run made gets its result. */
 export async function replay(options: ReplayOptions): Promise<ReplayReport> {
   validate(optionsSchema, options, "INVALID_OPTION", "replay");
-  const { store, agent, runs = {}, concurrency = 4 } = options;
-  // With no agents, it takes no run over.
-  const reader = await createRuntime({ store: { open: (given) => store.open({ ...given, readsOnly: true }) } });
+  const settings = resolveSettings(options.settings ?? {});
+  const sandboxes = new Sandboxes(options.agent, options.callees ?? [], settings);
+  let store: StoreConnection | undefined;
   try {
-    const ids = Array.isArray(runs)
-      ? runs
-      : listed(reader, { agent: agent.name, status: "SUCCEEDED", roots: true, ...runs });
-    const results = await mapConcurrently<string, ReplayResult>(ids, concurrency, async (id) => {
-      const result = await replayOne(id, reader, options);
-      options.onResult?.(result);
-      return result;
-    });
+    const { log } = sandboxes;
+    store = await options.store.open({ owner: randomUUID(), leaseMs: settings.leaseMs, log, readsOnly: true });
+    const results = await replayAll({ options, store, logs: new PastLogs(store), sandboxes });
     let usageChange = NO_USAGE;
     for (const { verdict, before, after } of results)
       if (before && after && (verdict === "same" || verdict === "answer_changed"))
         usageChange = addUsage(addUsage(usageChange, after.usage), before.usage, -1);
     return { results, usageChange };
   } finally {
-    await reader.close();
+    await Promise.all([store?.close(), sandboxes.close()]);
   }
 }
 
-async function* listed(reader: Runtime, { limit, cursor, ...filters }: ListOptions): AsyncIterable<string> {
-  let left = limit ?? Number.POSITIVE_INFINITY;
+function replayAll(replaying: Replaying): Promise<ReplayResult[]> {
+  const { agent, runs = {}, concurrency = 4, onResult } = replaying.options;
+  const given = Array.isArray(runs)
+    ? runs
+    : listed(replaying, { agent: agent.name, status: "SUCCEEDED", roots: true, ...withoutUndefined(runs) });
+  return mapConcurrently<string | StoredRun, ReplayResult>(given, concurrency, async (run) => {
+    const id = typeof run === "string" ? run : run.state.id;
+    const result = await replayOne(run, replaying).catch((error): ReplayResult => {
+      if (isTroupeError(error) && error.code === "STORE_FAILED") throw error;
+      return { id, verdict: "failed", reason: messageOf(error) };
+    });
+    onResult?.(result);
+    return result;
+  });
+}
+
+/** Listing reads each journal, which is kept so that it is read only once. */
+async function* listed({ store, sandboxes }: Replaying, options: ListOptions): AsyncIterable<StoredRun> {
+  let { cursor, limit: left = Number.POSITIVE_INFINITY } = options;
   do {
-    const page = await reader.list({ ...filters, cursor, limit: Math.min(left, 100) });
-    for (const { id } of page.runs) yield id;
+    const read = new Map<string, StoredRun>();
+    const get: RunSource["executor"]["get"] = async ({ id }) => {
+      const stored = await readStoredRun(store, id);
+      read.set(id, stored);
+      return toRun(stored.state, presenter);
+    };
+    const query = listOptionsSchema.parse({ ...options, cursor, limit: Math.min(left, PAGE_SIZE) });
+    const page = await listRuns(query, { supervisor: { store, log: sandboxes.log }, executor: { get } });
+    for (const { id } of page.runs) yield read.get(id) as StoredRun;
     left -= page.runs.length;
     cursor = page.cursor;
   } while (cursor !== undefined && left > 0);
 }
 
-function sideOf({ output, usage: { own, ...usage } }: Run): ReplaySide {
-  return { output, usage };
-}
+async function replayOne(
+  given: string | StoredRun,
+  { options, store, logs, sandboxes }: Replaying,
+): Promise<ReplayResult> {
+  const stored = typeof given === "string" ? await readStoredRun(store, given) : given;
+  const { id, created, standing, output } = stored.state;
+  if (standing.stage.name !== "SUCCEEDED") throw new Error(`It cannot be replayed: it is ${standing.stage.name}.`);
+  if (created.parent) throw new Error("It cannot be replayed: it is a child, so replay its root.");
 
-async function replayOne(id: string, reader: Runtime, options: ReplayOptions): Promise<ReplayResult> {
-  const agents = [options.agent, ...(options.callees ?? [])] as const;
-  let before: ReplaySide | undefined;
-  try {
-    const old = await reader.get(id);
-    before = sideOf(old);
-    const obstacle = obstacleTo(old, agents);
-    if (obstacle) return { id, verdict: "failed", before, reason: `It cannot be replayed: ${obstacle}.` };
+  const past = await toPastRun(store, stored);
+  const trial = new ReplayRun(sandboxes, past, logs, options.models === "stored");
+  const run = await trial.run();
+  const { own: _, ...usage } = run.usage;
+  const before = { output: codec.decode(output), usage: usageOf(past) };
+  const after = { output: run.output, usage: addUsage(usage, trial.inheritedUsage, -1) };
+  const result = (verdict: ReplayResult["verdict"], more?: object): ReplayResult => ({
+    id,
+    verdict,
+    before,
+    after,
+    ...more,
+  });
 
-    const source = Runtime.supervisorOf(reader);
-    const trial = new ReplayRun(await readPastRun(source, id), options.models === "stored");
-    const { run, change } = await trial.run(agents, source.store);
-    const sides = { id, before, after: sideOf(run) };
-    if (change) return { ...sides, verdict: "calls_changed", call: change };
-    const reason = trial.problem ?? run.error?.message;
-    if (reason !== undefined) return { ...sides, verdict: "failed", reason };
-    const isSame = isDeepStrictEqual(old.output, run.output) || (await options.sameAnswer?.(old.output, run.output));
-    return { ...sides, verdict: isSame === true ? "same" : "answer_changed" };
-  } catch (error) {
-    return { id, verdict: "failed", before, reason: messageOf(error) };
+  const reason = trial.problem ?? run.error?.message;
+  if (!trial.change && reason === undefined) {
+    const isSame =
+      isDeepStrictEqual(before.output, after.output) || (await options.sameAnswer?.(before.output, after.output));
+    if (isSame === true) return result("same");
   }
-}
-
-function obstacleTo({ status, parentId }: Run, agents: readonly Runnable[]): string | undefined {
-  if (status !== "SUCCEEDED") return `it is ${status}`;
-  if (parentId !== undefined) return "it is a child, so replay its root";
-  const unfit = [...register(agents).values()].filter(isAgent).find(({ memory, policies }) => memory || policies);
-  return unfit && `"${unfit.name}" has ${unfit.memory ? "long-term memory" : "policies"}`;
+  if (trial.change) return result("calls_changed", { call: trial.change });
+  return (trial.gap ?? reason) === undefined
+    ? result("answer_changed")
+    : result("failed", { reason: reason ?? trial.gap });
 }

@@ -2,11 +2,12 @@ import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
 import type { Run } from "../../../../actors/index.ts";
 import { agent } from "../../../agents/agent.ts";
-import type { ModelChoice } from "../../../models/providers/resolve.ts";
+import { validate } from "../../../base/validate.ts";
+import { type ModelChoice, modelSchema } from "../../../models/providers/resolve.ts";
 import { createRuntime } from "../../../runtime/runtime.ts";
 import { memoryStore } from "../../../stores/memory.ts";
 import { toText } from "../../../tools/result.ts";
-import type { MadeCall } from "./isolated-run.ts";
+import type { MadeCall } from "./calls.ts";
 
 /** What a scorer is shown: a run that has succeeded, and its case. */
 export interface Scored {
@@ -25,7 +26,10 @@ function required(expected: unknown): unknown {
   return expected;
 }
 
-function judge({ model, criteria }: { readonly model: ModelChoice; readonly criteria: string }): Scorer {
+const judgeSchema = z.strictObject({ model: modelSchema, criteria: z.string().trim().min(1) });
+
+function judge(options: { readonly model: ModelChoice; readonly criteria: string }): Scorer {
+  const { model, criteria } = validate(judgeSchema, options, "INVALID_OPTION", "scorers.judge");
   const grader = agent({
     name: "judge",
     model,
@@ -33,7 +37,7 @@ function judge({ model, criteria }: { readonly model: ModelChoice; readonly crit
     outputSchema: z.object({ reason: z.string(), score: z.number().min(0).max(1) }),
   });
   return async ({ run, input, expected }) => {
-    const runtime = await createRuntime({ agents: [grader], store: memoryStore() });
+    const runtime = await createRuntime({ agents: [grader], store: memoryStore(), telemetry: false });
     const graded = await runtime.run(grader, { input, expected, answer: run.output }).finally(() => runtime.close());
     if (graded.status !== "SUCCEEDED") throw new Error(`The judge gave no score: ${graded.error?.message}`);
     return graded.output.score;

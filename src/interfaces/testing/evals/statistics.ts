@@ -16,11 +16,20 @@ function studentT(freedom: number): number {
   return SMALL_T[freedom - 1] ?? 1.96 + 2.3723 / freedom + 2.8225 / freedom ** 2 + 2.5558 / freedom ** 3;
 }
 
-/** Takes one difference of scores for each case. A single case says nothing of the spread. */
+/** Scores that differ by less than this differ only in their rounding. */
+const ROUNDING = 1e-9;
+
+/** Takes one difference of scores for each case. */
 export function pairedDifference(differences: readonly number[]): PairedDifference {
+  const { length } = differences;
+  if (length === 0) return { difference: 0, low: -1, high: 1 };
   const difference = mean(differences);
-  const freedom = differences.length - 1;
-  const squares = mean(differences.map((each) => (each - difference) ** 2));
-  const margin = freedom === 0 ? Number.POSITIVE_INFINITY : studentT(freedom) * Math.sqrt(squares / freedom);
+  const spread = Math.sqrt(mean(differences.map((each) => (each - difference) ** 2)));
+  if (spread < ROUNDING) {
+    // Cases that all agree show no spread, but a share of others this large could have been missed by chance.
+    const unseen = 1 - 0.025 ** (1 / length);
+    return { difference, low: difference - unseen * (1 + difference), high: difference + unseen * (1 - difference) };
+  }
+  const margin = (studentT(length - 1) * spread) / Math.sqrt(length - 1);
   return { difference, low: Math.max(-1, difference - margin), high: Math.min(1, difference + margin) };
 }
