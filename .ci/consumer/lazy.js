@@ -39,8 +39,8 @@ async function main() {
   check(await (await app.request("/openapi.json")).text(), "Troupe");
   await runtime.close();
 
-  // The optional peer is not installed.
-  const store = postgresStore({ url: "postgres://127.0.0.1/none" });
+  // The optional peer is not installed. If it were, this would name a socket in the scratch folder.
+  const store = postgresStore({ url: `postgres://${encodeURIComponent(process.cwd())}/none` });
   check(await createRuntime({ agents: [], store }).catch(String), "npm install pg");
   console.log(`What is loaded late is there, and so are ${mcp.name} and ${natsStore.name}.`);
 }

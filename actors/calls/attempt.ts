@@ -6,7 +6,8 @@ import type { RunState } from "../journal/run-state.ts";
 import { type RunContext, WAITING, type Waiting } from "../steps/run-context.ts";
 
 export type Attempt =
-  { readonly type: "result"; readonly value: unknown } | { readonly type: "error"; readonly error: unknown };
+  | { readonly type: "result"; readonly value: unknown }
+  | { readonly type: "error"; readonly error: unknown; readonly isUndone?: true };
 
 /**
  * The base of the contexts that users' functions are given. Getters in an object literal are made anew in V8's old
@@ -52,6 +53,8 @@ export class Trial implements Timed {
   /** Keeps the children of a `reconcile` apart from those of the call that it looks into. */
   purpose = "";
   subject: Subject | undefined;
+  /** An error after which all that the function did has been undone, if it throws that one. */
+  undone: { readonly error: unknown } | undefined;
   dueAt = Number.POSITIVE_INFINITY;
   /** Called once the function has returned, thrown or paused, which may be long after the trial has ended. */
   onReturn: (() => void) | undefined;
@@ -120,7 +123,8 @@ export class Trial implements Timed {
 
   returned(outcome: Attempt): void {
     this.#noteReturn();
-    this.end(outcome);
+    const isUndone = outcome.type === "error" && this.undone !== undefined && this.undone.error === outcome.error;
+    this.end(isUndone ? { ...outcome, isUndone } : outcome);
   }
 
   /** The function is left behind, since it may not listen. */

@@ -84,7 +84,7 @@ export async function perform(context: RunContext, action: Action, task?: Perfor
     if (outcome === WAITING) return outcome;
     if (outcome.type === "result") return claim?.isClaimed ? settled(claim, outcome) : outcome;
 
-    const failure = failureOf(outcome.error);
+    const failure = outcome.isUndone ? "refused" : failureOf(outcome.error);
     let next = onFailedAttempt(effect, failure, retries, action.retry?.retries ?? 0);
     if (next === "retry" && !mayRetry(context, action, outcome.error))
       next = onFailedAttempt(effect, failure, Number.POSITIVE_INFINITY, 0);

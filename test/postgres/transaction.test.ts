@@ -12,19 +12,22 @@ import { gate, start } from "../support/world.ts";
 /** A table of credits in the user's own database, reached through a proxy. */
 async function accounts() {
   const { url, schema } = newSchema();
-  await sql(url, `CREATE SCHEMA ${schema} CREATE TABLE credits (run text)`);
+  await sql(
+    url,
+    `CREATE SCHEMA ${schema} CREATE TABLE credits (run text, code int UNIQUE DEFERRABLE INITIALLY DEFERRED)`,
+  );
   const proxy = await proxyTo(url);
   const pool = new pg.Pool({ connectionString: proxy.url }).on("error", () => {});
   onTestFinished(() => pool.end());
-  const credit = (context, then = () => "credited") => {
+  const credit = (context, then = (_client, _schema): unknown => "credited") => {
     const work = async (client) => {
       await client.query(`INSERT INTO ${schema}.credits VALUES ($1)`, [context.runId]);
-      return then();
+      return then(client, schema);
     };
     return transaction(pool, context, work, { schema });
   };
   const credits = async () => (await sql(url, `SELECT run FROM ${schema}.credits`)).map(({ run }) => run);
-  return { proxy, credit, credits };
+  return { proxy, pool, credit, credits };
 }
 
 async function runTool(options) {
@@ -53,6 +56,54 @@ test.each([
   const execute = (_, context) => credit(context, then);
   const run = await runTool({ retries: 1, execute });
   expect([run.output, await credits()]).toEqual(["desk(credited)", [run.id]]);
+});
+
+test.each([
+  ["work that throws", () => Promise.reject(new Error("No such account.")), "No such account."],
+  [
+    "a statement that times out",
+    (client) => client.query("SET LOCAL statement_timeout = 1; SELECT pg_sleep(5)"),
+    "timeout",
+  ],
+  [
+    "a commit that is refused",
+    (client, schema) => client.query(`INSERT INTO ${schema}.credits (code) VALUES (1), (1)`).then(() => "credited"),
+    "duplicate key",
+  ],
+])("after %s, the model is told of a sure failure, and retryIf gets the error itself", async (_, fail, words) => {
+  const { credit, credits } = await accounts();
+  const retryIf = vi.fn((_error) => false);
+  const run = await runTool({ retries: 1, retryIf, execute: (_, context) => credit(context, fail) });
+  expect([run.output, run.unknownEffects, await credits()]).toEqual([expect.stringContaining(words), [], []]);
+  expect(run.output).not.toContain("may have");
+  expect(retryIf.mock.calls[0][0].name).not.toBe("TroupeError");
+});
+
+test("a database that cannot be reached is a sure failure", async () => {
+  const { proxy, credit } = await accounts();
+  proxy.cut();
+  const run = await runTool({ execute: (_, context) => credit(context) });
+  expect([run.status, run.output.includes("may have")]).toEqual(["SUCCEEDED", false]);
+});
+
+test("an error after the commit leaves the model in doubt", async () => {
+  const { credit, credits } = await accounts();
+  const execute = (_, context) => credit(context).then(() => Promise.reject(new Error("The mail bounced.")));
+  const run = await runTool({ execute });
+  expect([run.output, await credits()]).toEqual([expect.stringContaining("may have taken effect"), [run.id]]);
+});
+
+test("a connection that goes silent in a transaction is given up with its attempt", async () => {
+  const { proxy, pool, credit, credits } = await accounts();
+  const then = vi.fn(() => "credited");
+  then.mockImplementationOnce(() => {
+    proxy.silence();
+    proxy.mend();
+    return "lost";
+  });
+  const run = await runTool({ retries: 3, timeoutMs: 1000, execute: (_, context) => credit(context, then) });
+  expect([run.output, await credits()]).toEqual(["desk(credited)", [run.id]]);
+  expect(pool.idleCount).toBe(pool.totalCount);
 });
 
 test.each([true, false])("a commit with no answer counts once (it was delivered: %s)", async (isDelivered) => {

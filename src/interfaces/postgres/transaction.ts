@@ -35,10 +35,13 @@ export async function transaction<Result>(
   options: TransactionOptions = {},
 ): Promise<Result> {
   const { schema } = validate(argumentsSchema, { pool, options }, "INVALID_OPTION", "transaction").options;
-  const { timeoutMs } = useAttempt(context);
+  const trial = useAttempt(context);
+  const { timeoutMs } = trial;
   const key = toKey(context.idempotencyKey);
   const table = `"${schema}".transactions`;
   let isCommitting = false;
+  /** Whether the call is known not to have written. */
+  let isUndone = false;
 
   async function tryOnce(client: PoolClient): Promise<Result> {
     await ensureTable(pool, client, schema);
@@ -53,6 +56,7 @@ export async function transaction<Result>(
       await client.query("ROLLBACK");
       return fromRichText(fromEscaped(earlier)) as Result;
     }
+    isUndone = true;
     context.signal.throwIfAborted();
     const result = await work(client);
     const text = toEscaped(toRichText(result, "The result of a transaction"));
@@ -60,14 +64,28 @@ export async function transaction<Result>(
     // A call that has been reported as timed out or stopped had better not happen.
     context.signal.throwIfAborted();
     isCommitting = true;
-    await client.query("COMMIT");
+    await client.query("COMMIT").catch((error) => {
+      // The server refuses a commit that breaks a deferred constraint, and then says so.
+      isUndone = !isPassing(error);
+      throw error;
+    });
     return result;
   }
 
-  return withClient(pool, tryOnce).catch((error) => {
+  async function tryOnClient(): Promise<Result> {
+    const client = await pool.connect().catch((error) => {
+      if (!isCommitting) trial.undone = { error };
+      throw error;
+    });
+    return withClient(client, context.signal, tryOnce, (error) => {
+      if (isUndone) trial.undone = { error };
+    });
+  }
+
+  return tryOnClient().catch((error) => {
     if (!isCommitting || !isPassing(error)) throw error;
     // The commit may have been made, and only its answer lost. Another try finds out.
-    return withClient(pool, tryOnce);
+    return tryOnClient();
   });
 }
 
@@ -87,22 +105,36 @@ function useAttempt(context: ToolContext): Trial {
   return trial;
 }
 
-/** If `work` throws, its transaction is rolled back. */
-async function withClient<Result>(pool: Pool, work: (client: PoolClient) => Promise<Result>): Promise<Result> {
-  const client = (await pool.connect()).on("error", ignore);
+/**
+ * If `work` throws, its transaction is rolled back, and `onRollback` hears once the server has confirmed that. An abort
+ * closes the connection, which may have gone silent and would otherwise never come back to the pool.
+ */
+async function withClient<Result>(
+  client: PoolClient,
+  signal: AbortSignal,
+  work: (client: PoolClient) => Promise<Result>,
+  onRollback: (error: unknown) => void,
+): Promise<Result> {
+  client.on("error", ignore);
+  let isBroken = false;
+  let isReleased = false;
+  const letGo = (): void => {
+    if (!isReleased) release(client, isBroken || signal.aborted);
+    isReleased = true;
+  };
+  signal.addEventListener("abort", letGo);
   try {
-    const result = await work(client);
-    release(client, false);
-    return result;
+    return await work(client);
   } catch (error) {
-    release(
-      client,
-      await send(client, "ROLLBACK").then(
-        () => false,
-        () => true,
-      ),
+    isBroken = await send(client, "ROLLBACK").then(
+      () => false,
+      () => true,
     );
+    if (!isBroken) onRollback(error);
     throw error;
+  } finally {
+    signal.removeEventListener("abort", letGo);
+    letGo();
   }
 }
 
