@@ -34,6 +34,7 @@ interface TextRequest {
 }
 
 export interface RelayHost extends MailboxesHost {
+  readonly journals: { visit(id: string, work: () => Promise<void>): Promise<void> };
   actorOf(id: string): { readonly context: { addReader(runtime: string): void } } | undefined;
 }
 
@@ -73,7 +74,7 @@ export class Relay {
 
   #receive(message: Relayed | TextRequest): void {
     const { id } = message;
-    if (message.type === "live.requested") return this.#host.actorOf(id)?.context.addReader(message.reader);
+    if (message.type === "live.requested") return this.#addReader(message);
     const readers = this.#readers.get(id);
     for (const reader of readers ?? []) reader.receive(message);
     if (readers) return;
@@ -82,6 +83,13 @@ export class Relay {
       setTimeout(() => this.#early.delete(id), EARLY_MS).unref();
     }
     this.#early.get(id)?.push(message);
+  }
+
+  /** A reader can learn of a claim before its owner does. A visit waits for the one that makes the claim. */
+  #addReader({ id, reader }: TextRequest): void {
+    const host = this.#host;
+    const add = async (): Promise<void> => host.actorOf(id)?.context.addReader(reader);
+    (host.actorOf(id) ? add() : host.journals.visit(id, add)).catch(() => {});
   }
 }
 

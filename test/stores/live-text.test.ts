@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { agent, memoryStore } from "troupe";
 import { scriptedModel } from "troupe/testing";
 import { describe, expect, test } from "vitest";
@@ -44,6 +45,28 @@ describe.each(stores)("on $name", ({ make }) => {
       expect(told).toEqual([...(after ? ["reset"] : []), "0 1 2 3 4 ", "5 ", "6 ", "7 ", "8 ", "9 "]);
     },
   );
+
+  test("a reader who learns of a claim before the worker that made it does still gets the text", async () => {
+    const { store } = make();
+    const { writer, goOn } = counter();
+    async function open(options) {
+      const connection = await store.open(options);
+      const append = connection.append.bind(connection);
+      const lateForClaims = (id, head, entries, ...rest) =>
+        append(id, head, entries, ...rest).then((next) =>
+          entries[0].type === "run.claimed" ? sleep(300, next) : next,
+        );
+      return Object.assign(connection, { append: lateForClaims });
+    }
+    const client = await start({ agents: [writer], store, workers: 0 });
+    await client.spawn(writer, "Count.", { id: "it" });
+    const reader = await start({ agents: [writer], store, workers: 0 });
+    const worker = start({ agents: [writer], store: { open } });
+    const told = [];
+    for await (const event of reader.events("it")) if (told.push(event) && event.type === "text.delta") goOn.open();
+    expect(textOf(told)).toBe(WHOLE);
+    await worker;
+  });
 
   test.each(["writer", "boss"])("a client that streams %s gets each delta, however quick the worker", async (name) => {
     const { store } = make();
