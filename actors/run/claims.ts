@@ -68,6 +68,9 @@ export class Claims {
       return journal.decide(changes);
     }
     let claimed = false;
+    // Another may append after the claim, and before the actor has begun to watch.
+    let hasChanged = false;
+    const unwatch = host.store.watch(id, () => (hasChanged = true), true);
     const decided = journal.decide((state) => {
       const entries = changes(state);
       const after = entries.reduce(advance, state.standing);
@@ -82,6 +85,7 @@ export class Claims {
       return claimed ? [...entries, { type: "run.claimed", owner: host.owner }] : entries;
     });
     await decided.catch((error) => {
+      unwatch();
       // A failed append may have been stored all the same, and nobody else comes for a live owner's run.
       if (claimed && error.code === "STORE_FAILED") this.postpone(id, STORE_RETRY_MS);
       throw error;
@@ -91,8 +95,10 @@ export class Claims {
       const place = offered
         ? { seniority: created.at, deadline: created.deadline ?? Number.POSITIVE_INFINITY }
         : undefined;
-      host.activate(journal, { orphaned, place }).send({ type: "journal.noticed" });
+      const actor = host.activate(journal, { orphaned, place });
+      if (hasChanged) actor.send({ type: "journal.noticed" });
     }
+    unwatch();
   }
 
   /**
