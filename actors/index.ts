@@ -90,7 +90,7 @@ export {
   SharedLog,
   type Whose,
 } from "./journal/shared-log.ts";
-export { digestOfName, priorityOf, rankOf, versionedName } from "./journal/standing.ts";
+export { digestOfName, laneFor, priorityOf, versionedName } from "./journal/standing.ts";
 export {
   type Appended,
   type DueQuery,

@@ -13,17 +13,19 @@ function tenantOf(rank: string): string {
 }
 
 /**
- * About how many runs wait in the store, for a runtime that has no workers and so no queue of its own: the store's last
+ * About how many runs wait in the store, for a runtime that leaves new runs there: the store's last
  * count, and the runs that have been admitted here since.
  */
 export class Backlog {
+  /** The count that is under way. It never rejects. New runs all wait for it, and so keep their order. */
+  counting: Promise<void> | undefined;
   readonly #countStored: () => Promise<readonly QueuedRuns[]>;
   readonly #maxQueued: number;
   /** The runs that a count might miss. */
   readonly #unstored = new Set<{ readonly tenant: string }>();
-  #byTenant = new Map<string, number>();
+  readonly #byTenant = new Map<string, number>();
   #total = 0;
-  #counting: Promise<void> | undefined;
+  #admitted = 0;
   #restsUntil = Number.NEGATIVE_INFINITY;
 
   constructor(countStored: () => Promise<readonly QueuedRuns[]>, maxQueued: number) {
@@ -37,11 +39,11 @@ export class Backlog {
     return this.#total + own >= this.#maxQueued;
   }
 
-  /** Gives a promise, which never rejects, if a new run must wait for a count. All share it, and so keep their order. */
-  recount(tenantId: string | undefined): Promise<void> | undefined {
-    if (performance.now() >= this.#restsUntil + (this.isFullFor(tenantId) ? 0 : FRESH_MS))
-      this.#counting ??= this.#count();
-    return this.#counting;
+  /** Begins a count if one is due. After many admissions the last is too old to refuse anyone, however recent it is. */
+  recount(tenantId: string | undefined): void {
+    const isFull = this.isFullFor(tenantId);
+    const isDue = performance.now() >= this.#restsUntil + (isFull ? 0 : FRESH_MS);
+    if (isDue || (isFull && this.#admitted > this.#maxQueued / 4)) this.counting ??= this.#count();
   }
 
   admit(tenantId: string | undefined, stored: Promise<unknown>): void {
@@ -49,8 +51,13 @@ export class Backlog {
     const settle = (): boolean => this.#unstored.delete(run);
     this.#unstored.add(run);
     stored.then(settle, settle);
-    this.#byTenant.set(run.tenant, (this.#byTenant.get(run.tenant) ?? 0) + 1);
+    this.#add(run.tenant, 1);
     this.#total++;
+    this.#admitted++;
+  }
+
+  #add(tenant: string, count: number): void {
+    this.#byTenant.set(tenant, (this.#byTenant.get(tenant) ?? 0) + count);
   }
 
   async #count(): Promise<void> {
@@ -60,11 +67,13 @@ export class Backlog {
     const stored = await this.#countStored().catch(() => undefined);
     const now = performance.now();
     this.#restsUntil = now + Math.min((now - began) * REST_FACTOR, MAX_REST_MS);
-    this.#counting = undefined;
+    this.counting = undefined;
+    this.#admitted = 0;
     if (!stored) return;
 
-    this.#byTenant = new Map(stored.map(({ rank, count }) => [tenantOf(rank), count]));
-    for (const tenant of unstored) this.#byTenant.set(tenant, (this.#byTenant.get(tenant) ?? 0) + 1);
+    this.#byTenant.clear();
+    for (const { rank, count } of stored) this.#add(tenantOf(rank), count);
+    for (const tenant of unstored) this.#add(tenant, 1);
     // Runs that are never turned away, such as spawned ones, can take a tenant past its share. That costs the others nothing.
     this.#total = 0;
     for (const [tenant, count] of [...this.#byTenant].sort(([, a], [, b]) => b - a))

@@ -102,6 +102,11 @@ export function laneOf(rank: string): string {
   return rank.slice(0, PRIORITY_LENGTH + (hasTenant(rank) ? TENANT_MARK.length + DIGEST_LENGTH : 0));
 }
 
+/** The same, for a store that knows the tenant only by its digest. */
+export function laneFor(priority: number, digest: string | undefined): string {
+  return sortable(0 - priority) + (digest === undefined ? "" : TENANT_MARK + digest);
+}
+
 /** Sorts after all of a lane's ranks, and before the next lane's. */
 export function endOfLane(lane: string): string {
   return `${lane}g`;

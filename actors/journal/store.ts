@@ -177,10 +177,8 @@ export interface SharedQueue {
   readonly ahead: number;
   /** Joins it. `onWork` hears whenever `due` may have more to give. */
   serve(agents: readonly string[], onWork: () => void): Promise<void>;
-  /** Whether about `count` runs are waiting in all, or more. Those of this tenant count twice. */
-  holds(count: number, tenantId: string | undefined): boolean;
-  /** Counts a run that is about to be stored with no owner. */
-  expect(id: string, tenantId: string | undefined): void;
+  /** The new runs that wait in it. A tenant may come more than once. */
+  count(): Promise<QueuedRuns[]>;
 }
 
 /** One append, which followed the head `after`. */
@@ -226,6 +224,8 @@ export interface StoreConnection {
 
   /** Takes or extends this owner's lease, and gives the time until which it is sure to be in force. */
   renewLease(): Promise<number>;
+  /** Whether any other runtime has a lease in force. A copy asks that of its target. */
+  hasOtherRuntimes?(): Promise<boolean>;
   /** With `hasGrace`, a lease that has only run out counts as in force. */
   presenceOf(owner: string, hasGrace?: boolean): Promise<Presence>;
 

@@ -91,7 +91,6 @@ export class Supervisor<Routes extends RoutingExecutor = RoutingExecutor>
   readonly notify: Notify | undefined;
   readonly #actor: Actor<SupervisorMessage>;
   readonly #active = new Map<string, RunActor>();
-  readonly #maxQueued: number;
   #claimer: Claimer | undefined;
   #notifier: Notifier | undefined;
   #limits: Limits | undefined;
@@ -114,7 +113,6 @@ export class Supervisor<Routes extends RoutingExecutor = RoutingExecutor>
     this.rejections = new Rejections(store);
     this.ledgers = new Ledgers(store);
     this.programs = new Programs(programs);
-    this.#maxQueued = limits.maxQueued;
     this.lease = new Lease(store, limits.leaseMs, log);
     this.relay = new Relay(this);
     const report = (error: unknown): void => log.warn({ error: messageOf(error) }, "the inspector threw");
@@ -202,12 +200,9 @@ export class Supervisor<Routes extends RoutingExecutor = RoutingExecutor>
 
   /** Whether a new run would have to wait, with no room left to do so. */
   isFullFor(tenantId: string | undefined): boolean {
-    const { sharedQueue } = this.store;
-    const { scheduler } = this;
-    if (!sharedQueue) return scheduler.isFullFor(tenantId);
-    // Runs that wait here for their sessions or limits are not in the shared queue.
-    if (scheduler.heldBack > 0 && scheduler.isFullFor(tenantId)) return true;
-    return scheduler.freeSlots <= sharedQueue.ahead && sharedQueue.holds(this.#maxQueued, tenantId);
+    const { scheduler, store } = this;
+    // With a shared queue, only runs that wait for their sessions or limits wait here.
+    return (!store.sharedQueue || scheduler.heldBack > 0) && scheduler.isFullFor(tenantId);
   }
 
   /** Admits a new run or rejects it. The journal's first commit fails with Superseded if the id is taken. */
@@ -229,7 +224,6 @@ export class Supervisor<Routes extends RoutingExecutor = RoutingExecutor>
     if (refusal || !takesTurns(created)) journal.add(stamp(onAdmission(refusal)));
     if (refusal || created.startAt !== undefined) return journal;
     if (!this.keeps(created)) {
-      this.store.sharedQueue?.expect(id, created.tenantId);
       if (takesTurns(created)) this.sessions.enter(journal);
       return journal;
     }

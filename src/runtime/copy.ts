@@ -55,11 +55,15 @@ export async function copyStore(path: string, target: Store, options: CopyOption
     const to = await target.open({ owner, leaseMs, log });
     undo.push(() => to.close());
     await checkEmpty(to, inventory);
+    // A worker would go on with a run before its `once` keys, its session or the rest of its tree had come.
+    if (await to.hasOtherRuntimes?.())
+      throw new TroupeError("INVALID_OPTION", "The target is in use. Stop its workers, and start them after the copy.");
 
     const copy = new Copy(from, to);
     let done = 0;
     for await (const ids of inventory.pages()) {
       await copy.page(ids);
+      if (await to.hasOtherRuntimes?.()) throw incomplete("the target was used during the copy");
       done += ids.length;
       onProgress(done, inventory.total);
     }

@@ -112,6 +112,16 @@ test("maxQueued turns runs away only while the queue is full", async () => {
   for (let n = 0; n < 30; n++) expect((await client.run("clerk", "j")).status).toBe("SUCCEEDED");
 });
 
+test("a tenant that is past its share of the queue leaves the others theirs", async () => {
+  const store = newStore();
+  const lenient = await start({ store, agents: [clerk()], workers: 0 });
+  await Promise.all(Array.from({ length: 30 }, () => lenient.spawn("clerk", "go", { tenantId: "acme" })));
+  await lenient.close();
+  const client = await start({ store, agents: [clerk()], workers: 0, maxQueued: 10 });
+  for (const tenantId of ["acme", "bolt"]) await client.spawn("clerk", "go", { id: tenantId, tenantId });
+  expect([(await client.get("acme")).status, (await client.get("bolt")).status]).toEqual(["REJECTED", "READY"]);
+});
+
 const fanOut = (helper) =>
   graph({ name: "lead", tasks: Object.fromEntries([..."abc"].map((name) => [name, { agent: helper }])) });
 const delegating = (helper) =>

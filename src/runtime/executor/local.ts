@@ -62,7 +62,9 @@ export class LocalExecutor implements RunExecutor {
     this.#supervisor = supervisor;
     this.#readers = new Readers(supervisor);
     this.#settings = settings;
-    const countQueued = settings.workers === 0 && supervisor.store.countQueued?.bind(supervisor.store);
+    const { store } = supervisor;
+    const countQueued =
+      store.sharedQueue?.count.bind(store.sharedQueue) ?? (settings.workers === 0 && store.countQueued?.bind(store));
     this.#backlog = countQueued ? new Backlog(countQueued, settings.maxQueued) : undefined;
   }
 
@@ -145,7 +147,8 @@ export class LocalExecutor implements RunExecutor {
     const reader =
       request.reading === "stream" ? this.#readers.events(id, { throughPauses: onPending !== undefined }) : undefined;
 
-    const counting = isQueued(created) ? this.#backlog?.recount(created.tenantId) : undefined;
+    this.#backlogFor(created)?.recount(created.tenantId);
+    const counting = isQueued(created) ? this.#backlog?.counting : undefined;
     let stored: () => Promise<void>;
     let settled: Promise<Run>;
     if (request.id === undefined && !counting) {
@@ -253,8 +256,9 @@ export class LocalExecutor implements RunExecutor {
     const arrival = { isNew: isNewWork(created), mayExist: request.id !== undefined };
     const limitsOf = reason ? undefined : this.#limitsOfNew(created);
     const limited = limitsOf ? { ...created, limits: limitsFor(id, created, limitsOf) } : created;
+    const backlog = reason ? undefined : this.#backlogFor(created);
     const journal = this.#supervisor.begin(id, limited, reason, arrival, request.inherited);
-    if (!reason && isQueued(created)) this.#backlog?.admit(created.tenantId, journal.commit());
+    backlog?.admit(created.tenantId, journal.commit());
     return journal;
   }
 
@@ -287,9 +291,15 @@ export class LocalExecutor implements RunExecutor {
     return undefined;
   }
 
+  /** Nothing for a run that will not wait in the store. */
+  #backlogFor(created: Created): Backlog | undefined {
+    return this.#backlog && isQueued(created) && !this.#supervisor.keeps(created) ? this.#backlog : undefined;
+  }
+
   #queueRefusal(created: Created): ErrorInfo | undefined {
     const { tenantId } = created;
-    if (!isQueued(created) || !(this.#backlog ?? this.#supervisor).isFullFor(tenantId)) return undefined;
+    if (!isQueued(created)) return undefined;
+    if (!this.#supervisor.isFullFor(tenantId) && !this.#backlogFor(created)?.isFullFor(tenantId)) return undefined;
     const { maxQueued } = this.#settings;
     const cause =
       tenantId === undefined

@@ -125,13 +125,14 @@ export class Leases {
   }
 }
 
-/** The format that each runtime writes whose lease is in force. */
+/** The format that each other runtime writes whose lease is in force. */
 export async function formatsAtWork(link: Link): Promise<number[]> {
   const { leases: stream, prefix } = link.layout;
   const began = Date.now();
   // With no end, since a lease that is renewed meanwhile moves there.
   const messages = await readRange(link, { stream, filter: `${prefix}.lease.*`, start: 1, end: Infinity });
   const latest = new Map(messages.map((message) => [message.subject, message.json<StoredLease>()]));
+  latest.delete(`${prefix}.lease.${tokenOf(link.owner)}`);
   return [...latest.values()].filter((lease) => lease.until > began && !isGone(lease)).map(({ format = 1 }) => format);
 }
 

@@ -88,8 +88,7 @@ export class Reminders {
     // A worker that read from a server that was behind may have used up the wake-up without taking the run.
     const checks = reminder.attempts;
     if (checks > 1) queue.stillWaits(label);
-    if (dueAt !== 0 || (checks > 1 && (queue.backlog.isEmpty || checks % REWAKE_CHECKS === 0)))
-      await this.#wakeAgain(label);
+    if (dueAt !== 0 || (checks > 1 && (queue.isEmpty || checks % REWAKE_CHECKS === 0))) await this.#wakeAgain(label);
     reminder.nak(Math.min(checkMs * 3 * Math.min(checks, 4), QUEUED_CHECK_MS));
   }
 

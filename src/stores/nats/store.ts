@@ -26,7 +26,7 @@ import { Indexer } from "./indexer.ts";
 import { Journals } from "./journals.ts";
 import { needsWorker } from "./label.ts";
 import { layoutOf } from "./layout.ts";
-import { Leases } from "./leases.ts";
+import { formatsAtWork, Leases } from "./leases.ts";
 import { Link } from "./link.ts";
 import { migrate } from "./migrate.ts";
 import { Peers } from "./peers.ts";
@@ -112,7 +112,7 @@ class NatsStoreConnection implements StoreConnection {
   }
 
   async start(): Promise<this> {
-    await Promise.all([this.#indexer.start(), this.#reminders.start(), this.#queue.backlog.count()]);
+    await Promise.all([this.#indexer.start(), this.#reminders.start()]);
     return this;
   }
 
@@ -175,6 +175,10 @@ class NatsStoreConnection implements StoreConnection {
 
   presenceOf(owner: string, hasGrace?: boolean): Promise<Presence> {
     return this.#leases.presenceOf(owner, hasGrace).catch(unreadable);
+  }
+
+  async hasOtherRuntimes(): Promise<boolean> {
+    return (await formatsAtWork(this.#link).catch(unreadable)).length > 0;
   }
 
   renewLease(): Promise<number> {

@@ -2,16 +2,16 @@ import { hash } from "node:crypto";
 import {
   type DueRun,
   digestOfName,
+  laneFor,
   Poller,
   priorityOf,
-  rankOf,
+  type QueuedRuns,
   type SharedQueue,
   type Summary,
   Turns,
   versionedName,
 } from "../../../actors/index.ts";
 import { toTroupeError } from "../../../machines/error.ts";
-import { Backlog, tenantIn } from "./backlog.ts";
 import { QueueReader, SharedConsumer } from "./consumer.ts";
 import type { Label } from "./label.ts";
 import type { Link } from "./link.ts";
@@ -65,7 +65,8 @@ function agentToken(versioned: string): string {
 
 /** Wake-ups for runs that need a worker. They only say where to look: the claim on the journal decides who gets one. */
 export class WorkQueue implements SharedQueue {
-  readonly backlog: Backlog;
+  /** By the last count. */
+  isEmpty = false;
   readonly #link: Link;
   readonly #prefix: string;
   readonly #onServe: () => void;
@@ -78,7 +79,7 @@ export class WorkQueue implements SharedQueue {
   /** By id, the sources of runs that have been waiting although those bring nothing. */
   readonly #strays = new Map<string, Source>();
   #ahead = 0;
-  #polling: Poller | undefined;
+  readonly #pollers: Poller[];
   #onWork: (() => void) | undefined;
 
   /** `onServe` is called once this runtime takes from the queue. */
@@ -86,7 +87,7 @@ export class WorkQueue implements SharedQueue {
     this.#link = link;
     this.#prefix = `${link.layout.prefix}.work`;
     this.#onServe = onServe;
-    this.backlog = new Backlog(link, (counts) => this.#counted(counts));
+    this.#pollers = [new Poller(link.checkMs / 4, link.logFailure, () => this.count())];
   }
 
   /** Those that wait, and those that have been pulled and have no slot yet. */
@@ -94,18 +95,24 @@ export class WorkQueue implements SharedQueue {
     return this.#ahead;
   }
 
-  holds(count: number, tenantId: string | undefined): boolean {
-    return this.backlog.holds(count, tenantId);
-  }
-
-  expect(id: string, tenantId: string | undefined): void {
-    this.backlog.expect(id, tenantId);
+  /** This is also how a worker finds the tenants whose notices it has missed. */
+  async count(): Promise<QueuedRuns[]> {
+    const { manager, layout } = this.#link;
+    const { state } = await manager.streams.info(layout.work, { subjects_filter: `${this.#prefix}.>` });
+    for (const [subject, { emptyAt, nextPull }] of this.#tenantSources)
+      if (emptyAt !== undefined && nextPull === 0 && !state.subjects?.[subject]) this.#tenantSources.delete(subject);
+    const counts = Object.entries(state.subjects ?? {});
+    this.isEmpty = counts.length === 0;
+    return counts.flatMap(([subject, count]) => {
+      const { band, hasTenant, rank } = this.#parse(subject);
+      if (hasTenant) this.#heard(subject, count);
+      return band === "begun" ? [] : { rank, count };
+    });
   }
 
   /** `reason` tells this wake-up from earlier ones for the same summary. */
   async wake({ id, since, summary }: Label, reason = ""): Promise<void> {
     await this.#link.publish(this.#subjectOf(summary), id, `wake:${since}:${reason}`);
-    this.backlog.arrived(id);
   }
 
   /**
@@ -123,7 +130,7 @@ export class WorkQueue implements SharedQueue {
       agents.map(agentToken).map(async (agent) => {
         const subject = `${this.#prefix}.${band}.${agent}`;
         const reader = new SharedConsumer(link, link.layout.work, `${band}_${agent}`, { filter_subject: subject });
-        this.#sources.set(subject, { band, rank: rankOf(BANDS[band]), reader, nextPull: 0, waiting: 0 });
+        this.#sources.set(subject, { band, rank: laneFor(BANDS[band], undefined), reader, nextPull: 0, waiting: 0 });
         await reader.ensure();
       }),
     );
@@ -138,9 +145,8 @@ export class WorkQueue implements SharedQueue {
     });
     // A notice can be lost, and a wake-up that is delivered again sends none, so idle workers also poll.
     const poll = async (): Promise<void> => this.#sources.forEach(this.#mark);
-    this.#polling = new Poller(Math.min(link.checkMs / 2, DECLINED_MS), link.logFailure, poll);
-    // Tenants' wake-ups that are there already are found by counting.
-    await Promise.all([poll(), this.backlog.count()]);
+    this.#pollers.push(new Poller(Math.min(link.checkMs / 2, DECLINED_MS), link.logFailure, poll));
+    await Promise.all(this.#pollers.map((poller) => poller.now()));
     this.#onWork = onWork;
   }
 
@@ -166,7 +172,7 @@ export class WorkQueue implements SharedQueue {
   }
 
   async stop(): Promise<void> {
-    await Promise.all([this.backlog.stop(), this.#polling?.stop()]);
+    await Promise.all(this.#pollers.map((poller) => poller.stop()));
   }
 
   #nextLanes(most: number): Lane[] {
@@ -216,18 +222,11 @@ export class WorkQueue implements SharedQueue {
   }
 
   #addTenantSource(subject: string): Source | undefined {
-    const band = this.#sources.get(subject.slice(0, subject.lastIndexOf(".")))?.band;
-    if (!band) return undefined;
-    const reader = new QueueReader(this.#link, subject, DECLINED_MS);
-    const source = { band, rank: rankOf(BANDS[band], undefined, tenantIn(subject)), reader, nextPull: 0, waiting: 0 };
+    if (!this.#sources.has(subject.slice(0, subject.lastIndexOf(".")))) return undefined;
+    const { band, rank } = this.#parse(subject);
+    const source = { band, rank, reader: new QueueReader(this.#link, subject, DECLINED_MS), nextPull: 0, waiting: 0 };
     this.#tenantSources.set(subject, source);
     return source;
-  }
-
-  #counted(counts: Readonly<Record<string, number>>): void {
-    for (const [subject, { emptyAt, nextPull }] of this.#tenantSources)
-      if (emptyAt !== undefined && nextPull === 0 && !counts[subject]) this.#tenantSources.delete(subject);
-    for (const [subject, count] of Object.entries(counts)) if (tenantIn(subject)) this.#heard(subject, count);
   }
 
   readonly #mark = (source: Source): void => {
@@ -252,6 +251,11 @@ export class WorkQueue implements SharedQueue {
   #subjectOf(summary: Summary): string {
     const tenant = summary.tenantId === undefined ? "" : `.${digestOfName(summary.tenantId)}`;
     return `${this.#prefix}.${bandOf(summary)}.${agentToken(versionedName(summary))}${tenant}`;
+  }
+
+  #parse(subject: string): { band: Band; hasTenant: boolean; rank: string } {
+    const [band, , tenant] = subject.slice(this.#prefix.length + 1).split(".") as [Band, string, string?];
+    return { band, hasTenant: tenant !== undefined, rank: laneFor(BANDS[band], tenant) };
   }
 
   #takeStrays(limit: number): DueRun[] {
