@@ -63,9 +63,34 @@ const NEVER_RETRIED: ReadonlySet<string> = new Set([
   "HOOK_FAILED",
 ]);
 
-/** How long to wait before a failed walk is made again, or nothing if the failure stands. */
-export function retryDelayMs(error: ErrorInfo, retriesMade: number, policy: RetryPolicy): number | undefined {
-  if (retriesMade >= policy.retries || NEVER_RETRIED.has(error.code)) return undefined;
-  const { delayMs, exponential } = policy;
-  return exponential ? backoffMs(retriesMade, delayMs, MAX_RETRY_DELAY_MS) : delayMs;
+/** What a task or a tool says of its retries. */
+export interface RetryDelays {
+  readonly retryDelayMs?: number | undefined;
+  readonly maxRetryDelayMs?: number | undefined;
+}
+
+/** The wait before a call's first retry, and the longest that doubling makes it. */
+const CALL_RETRY_DELAY_MS = 100;
+const MAX_CALL_RETRY_DELAY_MS = 10_000;
+
+export function callRetryDelayMs(retriesMade: number, { retryDelayMs, maxRetryDelayMs }: RetryDelays): number {
+  const delayMs = backoffMs(
+    retriesMade,
+    retryDelayMs ?? CALL_RETRY_DELAY_MS,
+    maxRetryDelayMs ?? MAX_CALL_RETRY_DELAY_MS,
+  );
+  return Math.ceil(Math.min(delayMs, maxRetryDelayMs ?? delayMs) || 0);
+}
+
+/** How long to wait before a failed walk is made again, or nothing if the failure stands. A child's task has the last word. */
+export function retryDelayMs(
+  error: ErrorInfo,
+  retriesMade: number,
+  { retries, delayMs, exponential }: RetryPolicy,
+  task: RetryDelays & { readonly retries?: number | undefined },
+): number | undefined {
+  if (retriesMade >= (task.retries ?? retries) || NEVER_RETRIED.has(error.code)) return undefined;
+  if (task.retryDelayMs !== undefined) return callRetryDelayMs(retriesMade, task);
+  const ownMs = exponential ? backoffMs(retriesMade, delayMs, MAX_RETRY_DELAY_MS) : delayMs;
+  return Math.min(ownMs, task.maxRetryDelayMs ?? ownMs);
 }

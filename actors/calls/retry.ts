@@ -1,12 +1,8 @@
-import { backoffMs } from "../../machines/backoff.ts";
+import { callRetryDelayMs } from "../../machines/handlers.ts";
 import type { Seat } from "../dispatch/seat.ts";
 import { type RunContext, WAITING, type Waiting } from "../steps/run-context.ts";
 import type { Action } from "./action.ts";
 import { Waiter } from "./waiter.ts";
-
-/** The wait before a call's first retry. It doubles each time, up to the cap. */
-const RETRY_DELAY_MS = 100;
-const MAX_RETRY_DELAY_MS = 10_000;
 
 /** For a longer wait than this the run pauses, and holds no memory. */
 const MAX_IDLE_MS = 10_000;
@@ -22,9 +18,7 @@ export function mayRetry(context: RunContext, { name, retry }: Action, error: un
 }
 
 export function scheduleRetry(context: RunContext, { call, retry }: Action, retriesMade: number): void {
-  const { retryDelayMs = RETRY_DELAY_MS, maxRetryDelayMs } = retry ?? {};
-  const delayMs = backoffMs(retriesMade, retryDelayMs, maxRetryDelayMs ?? MAX_RETRY_DELAY_MS);
-  const retryAt = Date.now() + Math.ceil(Math.min(delayMs, maxRetryDelayMs ?? delayMs) || 0);
+  const retryAt = Date.now() + callRetryDelayMs(retriesMade, retry ?? {});
   context.add({ type: "call.retried", call, retryAt });
 }
 

@@ -1,5 +1,5 @@
 import type { RunEvent } from "./events.ts";
-import { TextBuffer } from "./text-buffer.ts";
+import { TextBuffer } from "./live-text.ts";
 
 /** A reader gets each text delta separately until it is this many events behind. */
 const MAX_READER_LAG = 10_000;

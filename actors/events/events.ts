@@ -94,7 +94,7 @@ export function positionOf(eventId: number): number {
 export function addressed(event: LiveEvent, state: RunState): RunEvent {
   // Most events are these, and a literal costs a fraction of a copy.
   if (event.type === "text.delta" && !state.created.parent)
-    return { runId: state.id, path: state.frozenPath, type: event.type, text: event.text };
+    return { runId: state.id, path: state.path, type: event.type, text: event.text };
   return Object.assign(addressOf(state), event);
 }
 

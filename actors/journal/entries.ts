@@ -85,8 +85,10 @@ export interface Created {
   readonly follows?: string;
   /** The run whose function started it. It is no child of that run either. */
   readonly spawnedBy?: string;
-  /** In place of the agent's. */
+  /** In place of the agent's. A delay that is given here doubles each time, as a tool's does. */
   readonly retries?: number;
+  readonly retryDelayMs?: number;
+  readonly maxRetryDelayMs?: number;
   readonly timeoutMs?: number;
   readonly partialOnTimeout?: boolean;
   /** Its caller means to read its text as it is written. */
@@ -385,7 +387,7 @@ export function bytesOf(value: unknown): number {
   if (typeof value === "string") return 2 + (value.length > SHORT_TEXT ? Buffer.byteLength(value) : value.length);
   if (typeof value !== "object" || value === null) return value === undefined ? 0 : 4;
   let bytes = 2;
-  if (Array.isArray(value)) for (const item of value) bytes += 1 + bytesOf(item);
+  if (Array.isArray(value)) for (let index = 0; index < value.length; index++) bytes += 1 + bytesOf(value[index]);
   else for (const key in value) bytes += key.length + 4 + bytesOf(value[key as keyof typeof value]);
   return bytes;
 }

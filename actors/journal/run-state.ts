@@ -150,15 +150,9 @@ export class RunState {
     this.standing = standing;
   }
 
-  /** Agent names, from the root down to this run's. */
-  get path(): string[] {
-    const { parent, agent } = this.created;
-    return parent ? [...parent.path, agent] : [agent];
-  }
-
-  /** One copy serves all of the run's text deltas. */
-  get frozenPath(): readonly string[] {
-    this.#path ??= Object.freeze(this.path);
+  /** Agent names, from the root down to this run's. All of its events share the array. */
+  get path(): readonly string[] {
+    this.#path ??= Object.freeze([...(this.created.parent?.path ?? []), this.created.agent]);
     return this.#path;
   }
 

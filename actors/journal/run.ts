@@ -201,7 +201,7 @@ export function toPending(
   return {
     ...JSON.parse(JSON.stringify(question)),
     args: codec.decode(args),
-    path: question.path?.slice() ?? state.path,
+    path: [...(question.path ?? state.path)],
     ...(given !== undefined && { userInput: (codec.decode(given) as { values: unknown }).values }),
     ...(expiresAt !== undefined && { expiresAt: new Date(expiresAt).toISOString() }),
     ...(wakeAt !== undefined && { wakeAt: new Date(wakeAt).toISOString() }),

@@ -284,8 +284,7 @@ export class RunActor implements Behaviour<RunMessage> {
 
   #retryOrFail({ error, output }: Extract<Outcome<Encoded>, { type: "failed" }>): void {
     const { retries, created } = this.journal.state;
-    const { retry } = this.#program;
-    const delayMs = retryDelayMs(error, retries, { ...retry, retries: created.retries ?? retry.retries });
+    const delayMs = retryDelayMs(error, retries, this.#program.retry, created);
     if (delayMs === undefined) return this.#fail(errorFrom(error), output);
     this.context.resetText();
     this.journal.add({ type: "run.retried", error, retryAt: Date.now() + delayMs });

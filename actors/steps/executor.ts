@@ -22,6 +22,8 @@ export interface ChildRequest {
   readonly priority?: number | undefined;
   readonly timeoutMs?: number | undefined;
   readonly retries?: number | undefined;
+  readonly retryDelayMs?: number | undefined;
+  readonly maxRetryDelayMs?: number | undefined;
   /** In place of the agent's. */
   readonly model?: string | undefined;
   /** The child answers in its parent's place. */
@@ -43,7 +45,10 @@ export type RunRef =
 /** What the actors put in a request for a run. The runtime's own callers can add more. */
 export interface StartRequest
   extends Partial<ChildRef>,
-    Pick<ChildRequest, "version" | "priority" | "timeoutMs" | "retries" | "model"> {
+    Pick<
+      ChildRequest,
+      "version" | "priority" | "timeoutMs" | "retries" | "retryDelayMs" | "maxRetryDelayMs" | "model"
+    > {
   readonly agent: string;
   readonly input: unknown;
   readonly tenantId?: string;

@@ -4,8 +4,8 @@ import type { Deadlines } from "../dispatch/deadlines.ts";
 import type { ActorView } from "../dispatch/inspector.ts";
 import type { Job } from "../dispatch/scheduler.ts";
 import type { Seat } from "../dispatch/seat.ts";
-import { addressed, type LiveEvent } from "../events/events.ts";
-import { TextBuffer } from "../events/text-buffer.ts";
+import type { LiveEvent } from "../events/events.ts";
+import { LiveText } from "../events/live-text.ts";
 import { dueAnswers } from "../journal/due-answers.ts";
 import type { Codec, Question, WorkEntry } from "../journal/entries.ts";
 import { type Journal, SUPERSEDED } from "../journal/journal.ts";
@@ -62,12 +62,8 @@ export class RunContext {
   readonly #holder: Holder;
   /** The writes that have started here and have no outcome yet. */
   #writes: Set<string> | undefined;
-  #text: TextBuffer | undefined;
-  #resets = 0;
-  #reasoning: TextBuffer | undefined;
-  #reasonings = 0;
-  /** The other runtimes in which the run is being read. */
-  #readers: readonly string[] | undefined;
+  /** Made on first use: a run that waits for its first reply has written nothing. */
+  #live: LiveText | undefined;
   #stopped: Error | undefined;
   #controller: AbortController | undefined;
   readonly #onStop = new List<(reason: Error) => void>();
@@ -78,7 +74,6 @@ export class RunContext {
     this.#seat = seat;
     this.#journal = journal;
     this.#host = host;
-    this.#readers = journal.state.created.readers;
   }
 
   /** For the rest of actors/. Its index does not let this out, so no step can reach the store or the scheduler. */
@@ -143,12 +138,12 @@ export class RunContext {
 
   /** The text since the worker took the run, or since the last reset. */
   get text(): string {
-    return this.#text?.toString() ?? "";
+    return this.#live?.text?.toString() ?? "";
   }
 
   /** That of the reply which is being written. */
   get reasoning(): string {
-    return this.#reasoning?.toString() ?? "";
+    return this.#live?.reasoning?.toString() ?? "";
   }
 
   get isStopped(): boolean {
@@ -161,19 +156,15 @@ export class RunContext {
 
   get hasReaders(): boolean {
     const { watched, partialOnTimeout } = this.run.created;
-    return watched || partialOnTimeout || this.#readers !== undefined || this.#host.bus.isHeard(this.run.id);
+    return watched || partialOnTimeout || this.readers.length > 0 || this.#host.bus.isHeard(this.run.id);
   }
 
   get readers(): readonly string[] {
-    return this.#readers ?? [];
+    return (this.#live ?? this.run.created).readers ?? [];
   }
 
-  /** Sends another runtime the text so far, and all live events from now on. */
   addReader(runtime: string): void {
-    if (this.#stopped) return;
-    if (!this.readers.includes(runtime)) this.#readers = [...this.readers, runtime];
-    if (this.#reasoning) this.#relay(runtime, { type: "reasoning.delta", text: this.reasoning }, 0, 0);
-    if (this.#text) this.#relay(runtime, { type: "text.delta", text: this.text }, 0);
+    if (!this.#stopped) this.#liveText().addReader(runtime);
   }
 
   /** Tells an inspector what the run is busy with, if there is one. */
@@ -191,7 +182,7 @@ export class RunContext {
   add(entry: WorkEntry): void {
     this.throwIfStopped();
     this.#journal.add(entry);
-    if (this.#reasoning && entry.type === "recorded" && entry.model) this.#endReasoning();
+    if (this.#live?.reasoning && entry.type === "recorded" && entry.model) this.#live.endReasoning();
     // The entry is kept, as it may be a write's result. A call that has started gets its outcome first.
     const { maxRunBytes } = this.#host.settings;
     if (entry.type !== "call.started" && this.run.bytes > Math.min(maxRunBytes, MAX_STORED_BYTES))
@@ -272,10 +263,12 @@ export class RunContext {
    * Commits, and gives the time until which the run cannot change hands. Fencing stops a stale owner's appends but not
    * its effects, so a write starts only before that time.
    */
-  async commitUnderLease(): Promise<number> {
+  commitUnderLease(): Promise<number> {
     const { until } = this.#host.lease;
-    await this.commit();
-    return until;
+    return this.#journal.commit().then(() => {
+      this.throwIfStopped();
+      return until;
+    });
   }
 
   /** The same, once that time has passed. */
@@ -304,47 +297,17 @@ export class RunContext {
   }
 
   emit(event: LiveEvent): void {
-    if (this.#stopped) return;
-    if (event.type === "text.reset") {
-      this.#text = undefined;
-      this.#resets++;
-    }
-    if (event.type === "reasoning.reset") this.#endReasoning();
-    if (this.#readers) for (const runtime of this.#readers) this.#relay(runtime, event, this.#text?.length ?? 0);
-    if (event.type === "text.delta") {
-      this.#text ??= new TextBuffer();
-      this.#text.add(event.text);
-    } else if (event.type === "reasoning.delta") {
-      this.#reasoning ??= new TextBuffer();
-      this.#reasoning.add(event.text);
-    }
-    const { bus } = this.#host;
-    if (bus.isHeard(this.run.id)) this.#journal.afterStored(bus.live, addressed(event, this.run));
+    if (!this.#stopped) this.#liveText().emit(event);
   }
 
-  #endReasoning(): void {
-    this.#reasoning = undefined;
-    this.#reasonings++;
-  }
-
-  /** At once, ahead of the entries before it: the append that stores those may also end the run, and its readers. */
-  #relay(runtime: string, event: LiveEvent, offset: number, reasoned = this.#reasoning?.length ?? 0): void {
-    const { id, standing } = this.run;
-    const place = { position: this.#journal.positionAhead, epoch: standing.epoch, resets: this.#resets, offset };
-    const sent = this.#host.relay.send(runtime, {
-      type: "live.relayed",
-      id,
-      event,
-      ...place,
-      reasoned,
-      reasonings: this.#reasonings,
-    });
-    if (sent) this.#journal.writeAfter(sent);
+  #liveText(): LiveText {
+    this.#live ??= new LiveText(this.#journal, this.#host);
+    return this.#live;
   }
 
   /** Tells readers to drop the text so far, if there is any. */
   resetText(): void {
-    if (this.#text) this.emit({ type: "text.reset" });
+    if (this.#live?.text) this.emit({ type: "text.reset" });
   }
 
   /** Waits with the run's worker given back. */

@@ -38,10 +38,20 @@ function createLane(settings: Settings, own: Settings["models"][string]): ModelL
   };
 }
 
-/** What each model is sent in place of a message whose files it has refused. */
-export const standIns = new WeakMap<Message, Map<string, Message>>();
+/** What each model is sent in place of a message whose files it has refused. Until one has, no request is searched. */
+let standIns: WeakMap<Message, Map<string, Message>> | undefined;
 
-export function withoutRefusedFiles(request: ModelRequest, { id }: Model): ModelRequest {
-  if (!request.messages.some((message) => "attachments" in message && standIns.has(message))) return request;
-  return { ...request, messages: request.messages.map((message) => standIns.get(message)?.get(id) ?? message) };
+export function standInFor(message: Message, { id }: Model): Message | undefined {
+  return standIns?.get(message)?.get(id);
+}
+
+export function setStandIn(message: Message, { id }: Model, standIn: Message): void {
+  standIns ??= new WeakMap();
+  standIns.set(message, new Map(standIns.get(message)).set(id, standIn));
+}
+
+export function withoutRefusedFiles(request: ModelRequest, model: Model): ModelRequest {
+  if (!standIns || !request.messages.some((message) => "attachments" in message && standInFor(message, model)))
+    return request;
+  return { ...request, messages: request.messages.map((message) => standInFor(message, model) ?? message) };
 }

@@ -1,7 +1,7 @@
 import { backoffMs } from "../../machines/backoff.ts";
 import { type ErrorCode, TroupeError, toErrorInfo } from "../../machines/error.ts";
 import type { AskContext } from "./background.ts";
-import { type ModelLane, standIns } from "./lane.ts";
+import { type ModelLane, setStandIn, standInFor } from "./lane.ts";
 import type { ChainedModel, Message, Model, ModelRequest, ToolMessage } from "./model.ts";
 import { hasFiles, withoutFiles } from "./result-files.ts";
 
@@ -113,14 +113,14 @@ function fallbacksAfter({ chains }: ChainedModel, code: ErrorCode): readonly Mod
  * A file that the model cannot take must not fail a run whose call has happened. If the error may be about one, this
  * gives up the latest turn's files, or else all that are left, and says so.
  */
-function giveUpFiles({ messages }: ModelRequest, { id }: Model, { code, message }: TroupeError): boolean {
+function giveUpFiles({ messages }: ModelRequest, model: Model, { code, message }: TroupeError): boolean {
   if (code !== "MODEL_BAD_REQUEST" && !/\bimage[ _](input|url)/i.test(message)) return false;
-  const isSent = (one: Message): boolean => hasFiles(one) && !standIns.get(one)?.has(id);
+  const isSent = (one: Message): boolean => hasFiles(one) && !standInFor(one, model);
   const latest = messages.slice(messages.findLastIndex(({ role }) => role === "assistant") + 1).filter(isSent);
   const suspects = latest.length > 0 ? latest : messages.filter(isSent);
   for (const suspect of suspects) {
     const standIn = withoutFiles(suspect as ToolMessage, "this model does not take them");
-    standIns.set(suspect, new Map(standIns.get(suspect)).set(id, standIn));
+    setStandIn(suspect, model, standIn);
   }
   return suspects.length > 0;
 }

@@ -1,9 +1,11 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { agent, graph, memoryStore, sqliteStore, TroupeError } from "troupe";
 import { scriptedModel } from "troupe/testing";
-import { expect, test, vi } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { resultsSeenBy } from "../support/calls.ts";
 import { clerk, fail, hangUp, held, statusesOf, untilTask } from "../support/graphs.ts";
 import { eventually } from "../support/ledger-world.ts";
+import { DAY } from "../support/workflows.ts";
 import { scratchStorePath, start } from "../support/world.ts";
 
 const id = "it";
@@ -40,9 +42,37 @@ test.each([
   [{ "a[0]": one }, /none of/],
   [{ ["__proto__"]: one }, /no result can have that name/],
   [{ a: { agent: clerk({}), graph: clerk({}) } }, /not both/],
+  [{ a: { agent: clerk({}), retryIf: () => true } }, /retryIf.*is for a function/s],
   [{ a: {} }, /task "a".*execute/s],
 ])("a bad definition is refused by name (%#)", (tasks, message) => {
   expect(() => graph({ name: "g", tasks })).toThrow(message);
+});
+
+test.each([
+  [{ retryDelayMs: 2 }, [2, 4, 8]],
+  [{ retryDelayMs: 2, maxRetryDelayMs: 3 }, [2, 3, 3]],
+  [{ maxRetryDelayMs: 5 }, [5, 5, 5]],
+])("an agent task with %o waits %o ms between its walks", async (delays, waits) => {
+  vi.useFakeTimers({ toFake: ["Date"] });
+  onTestFinished(() => void vi.useRealTimers());
+  const walks = [];
+  const generate = async () => {
+    walks.push(Date.now());
+    throw new TroupeError("MODEL_BAD_REQUEST", "No.");
+  };
+  const failing = agent({ name: "failing", model: { id: "failing", generate }, retryDelayMs: DAY });
+  const runtime = await open({ a: { agent: failing, retries: 3, ...delays } });
+  const ended = runtime.run("g", "");
+  for (const [index, ms] of waits.entries()) {
+    while (walks.length <= index) await sleep(1);
+    await sleep(20);
+    vi.setSystemTime(Date.now() + ms - 1);
+    await sleep(20);
+    expect(walks).toHaveLength(index + 1);
+    vi.setSystemTime(Date.now() + 1);
+  }
+  expect(await ended).toMatchObject({ status: "FAILED", error: { code: "TASK_FAILED" } });
+  expect(walks).toHaveLength(4);
 });
 
 test("tasks may be named like the members of every object", async () => {

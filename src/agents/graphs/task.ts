@@ -51,10 +51,11 @@ interface FunctionTask<Input, Name extends string, Results = Record<Name, Untype
   readonly graph?: never;
 }
 
-type ChildTask<Input, Name extends string, Results = Record<Name, Untyped>> = AnyTask<Input, Name, Results> & {
-  /** Gives the child's input. By default it is the item, if the task fans out, and otherwise the graph's input. */
-  input?(slot: TaskSlot<Input, Name, Results>): unknown;
-} & ({ readonly agent: Runnable; readonly graph?: never } | { readonly graph: Runnable; readonly agent?: never });
+type ChildTask<Input, Name extends string, Results = Record<Name, Untyped>> = AnyTask<Input, Name, Results> &
+  Pick<RetryOptions, "retryDelayMs" | "maxRetryDelayMs"> & {
+    /** Gives the child's input. By default it is the item, if the task fans out, and otherwise the graph's input. */
+    input?(slot: TaskSlot<Input, Name, Results>): unknown;
+  } & ({ readonly agent: Runnable; readonly graph?: never } | { readonly graph: Runnable; readonly agent?: never });
 
 export type Task<Input = unknown, Name extends string = string, Results = Record<Name, Untyped>> =
   FunctionTask<Input, Name, Results> | ChildTask<Input, Name, Results>;
@@ -69,11 +70,10 @@ const common = {
   optional: z.boolean().optional(),
   priority: z.number().optional(),
   timeoutMs: shapes.durationMs.optional(),
-  retries: z.int().nonnegative().optional(),
+  ...retryFields,
 };
 const functionTaskSchema = z.strictObject({
   ...common,
-  ...retryFields,
   execute: shapes.fn,
   effect: shapes.effect.optional(),
   reconcile: shapes.fn.optional(),
@@ -84,6 +84,7 @@ const childTaskSchema = z.strictObject({
   agent: shapes.runnable.optional(),
   graph: shapes.runnable.optional(),
   input: shapes.fn.optional(),
+  retryIf: z.undefined("is for a function: a child retries by itself, perhaps in another process").optional(),
 });
 
 /** Brackets mark items, and the others have places in ids. */
@@ -132,7 +133,7 @@ function withSlot(
 }
 
 function childWork(
-  { each, input, priority = 0, timeoutMs, retries }: ChildTask<unknown, string>,
+  { each, input, priority = 0, timeoutMs, retries, retryDelayMs, maxRetryDelayMs }: ChildTask<unknown, string>,
   callee: Runnable,
   inputSchema: z.ZodType | undefined,
 ): TaskPlan<CallSetting>["work"] {
@@ -145,6 +146,8 @@ function childWork(
       priority,
       timeoutMs,
       retries,
+      retryDelayMs,
+      maxRetryDelayMs,
       options: childOptions(setting),
     }),
   };

@@ -82,6 +82,8 @@ const run = runOptionsSchema.omit({ ...LOCAL, history: true, replaces: true }).e
   watched: z.boolean().optional(),
   parent: parent.optional(),
   retries: z.int().nonnegative().optional(),
+  retryDelayMs: shapes.waitMs.optional(),
+  maxRetryDelayMs: shapes.waitMs.optional(),
   /** Its text is not to be shown. */
   quiet: z.boolean().optional(),
 });

@@ -25,6 +25,8 @@ export interface ChildOptions {
   readonly follows?: string;
   readonly spawnedBy?: string;
   readonly retries?: number;
+  readonly retryDelayMs?: number;
+  readonly maxRetryDelayMs?: number;
   readonly watched?: boolean;
   readonly stepOptions?: StepOptions;
 }
@@ -66,6 +68,8 @@ export function toCreated(
     follows: options.follows,
     spawnedBy: options.spawnedBy,
     retries: options.retries,
+    retryDelayMs: options.retryDelayMs,
+    maxRetryDelayMs: options.maxRetryDelayMs,
     watched: options.reading !== undefined || options.watched || undefined,
     guarded: program.guarded || options.stepOptions?.heritage !== undefined || undefined,
     tenantId: options.tenantId,
