@@ -24,10 +24,20 @@ export class ApiError extends Error {
 /** All tabs share the token, so a new one replaces the old only once the server has accepted it. */
 export async function signIn(token: string): Promise<void> {
   if (!/^[ -~]+$/.test(token)) throw new Error("That is not a whole token. It may have been cut short with “…”.");
-  await send("agents", { signal: AbortSignal.timeout(READ_TIMEOUT_MS) }, token).catch((error) => {
+  await send("me", { signal: AbortSignal.timeout(READ_TIMEOUT_MS) }, token).catch((error) => {
     throw error.code === "UNAUTHENTICATED" ? new Error("The server does not accept that token.") : error;
   });
   localStorage.setItem(TOKEN_KEY, token);
+}
+
+export function signOut(): void {
+  localStorage.removeItem(TOKEN_KEY);
+  sessionStorage.clear();
+  location.reload();
+}
+
+export function hasToken(): boolean {
+  return localStorage.getItem(TOKEN_KEY) !== null;
 }
 
 /** The printed link carries the token after `#`, which is never sent to a server. It is taken out of the address at once. */
@@ -38,7 +48,7 @@ export function takeTokenFromLink(): string | undefined {
 }
 
 function unreachable(): never {
-  throw new ApiError({ code: "UNREACHABLE", message: "The server does not answer. Is it still running?" });
+  throw new ApiError({ code: "UNREACHABLE", message: "The server does not answer. What you see may be out of date." });
 }
 
 async function send(path: string, init: RequestInit, token = localStorage.getItem(TOKEN_KEY)): Promise<Response> {

@@ -1,6 +1,6 @@
 import { type JSX, render } from "preact";
 import type { Caller } from "../src/interfaces/server/http/access.ts";
-import { signIn, takeTokenFromLink } from "./api.ts";
+import { hasToken, signIn, signOut, takeTokenFromLink } from "./api.ts";
 import { count } from "./format.ts";
 import { CallerContext, type Loaded, useGet, useRoute, useTitle } from "./hooks.ts";
 import { Empty, Problem } from "./parts/basics.tsx";
@@ -41,7 +41,6 @@ function App({ refusal }: { refusal?: Error }): JSX.Element {
   useTitle(page === "runs" ? undefined : (PAGES.find(({ path }) => path === page)?.title ?? "No such page"));
   if ((waiting.error ?? caller.error)?.code === "UNAUTHENTICATED") return <SignIn refusal={refusal} />;
 
-  const open = waiting.data?.length ?? 0;
   return (
     <CallerContext.Provider value={caller.data}>
       <header class="top">
@@ -57,11 +56,18 @@ function App({ refusal }: { refusal?: Error }): JSX.Element {
               title={`Press ${key}`}
             >
               {title}
-              {path === "inbox" && open > 0 && <span class="count">{count(open)}</span>}
+              {path === "inbox" && waiting.total > 0 && <span class="count">{count(waiting.total)}</span>}
             </a>
           ))}
         </nav>
-        <span class="caller muted">{caller.data && (caller.data.userId ?? "operator")}</span>
+        <span class="caller muted">
+          {caller.data && (caller.data.userId ?? "operator")}
+          {hasToken() && (
+            <button type="button" onClick={signOut}>
+              Sign out
+            </button>
+          )}
+        </span>
       </header>
       <main>{caller.data ? pageAt(parts, query, waiting) : <Problem error={caller.error} />}</main>
     </CallerContext.Provider>

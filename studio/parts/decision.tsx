@@ -23,11 +23,6 @@ const VERBS: Record<NonNullable<Decision["verdict"]>, string> = {
 
 type Standing = Omit<Decisions, "decisions">;
 
-/** Whether the call was to be made after this answer. */
-function goesAhead({ verdict }: Decision): boolean {
-  return verdict !== undefined && !["rejected", "done", "not_done"].includes(verdict);
-}
-
 function endingOf({ status, error }: Standing): string {
   return error?.message ? plainly(error.message) : `The run ended as ${status.toLowerCase()} (${error?.code}).`;
 }
@@ -36,7 +31,8 @@ function sequelOf(decision: Decision, run: Standing): [text: string, tone?: stri
   const { verdict, outcome, result } = decision;
   const told = result === undefined ? "." : `: ${textOf(result)}`;
   if (!verdict) return run.error ? [endingOf(run), "failed"] : [""];
-  if (!goesAhead(decision)) return [""];
+  if (verdict === "rejected") return [""];
+  if (verdict === "done" || verdict === "not_done") return [textOf(result)];
   if (outcome === "succeeded") return [`Then it succeeded${told}`, outcome];
   if (outcome === "failed") return [`Then it failed${told}`, outcome];
   if (outcome === "unknown") return [`Then it may or may not have happened${told}`, "failed"];
@@ -89,9 +85,9 @@ interface Props {
 export function Note({ run, item, wasLate, inInbox }: Props): JSX.Element {
   const decisionIn = ({ decisions }: Decisions): Decision => decisions.findLast(({ id }) => id === item.id) ?? item;
   const isOver = (latest: Decisions): boolean => {
-    const decision = decisionIn(latest);
-    if (!isActive(latest)) return true;
-    return goesAhead(decision) ? decision.outcome !== undefined || latest.status === "PAUSED" : "verdict" in decision;
+    const { verdict, outcome } = decisionIn(latest);
+    // One with no answer may be about to expire with its run.
+    return !isActive(latest) || outcome !== undefined || (verdict !== undefined && latest.status === "PAUSED");
   };
   const { data, error } = useLoad<Decisions>(runPath(run.id, "decisions"), get, POLL_MS, isOver);
   return (

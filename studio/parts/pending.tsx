@@ -87,7 +87,7 @@ function Heading({ run, item, inInbox }: Pick<Props, "run" | "item" | "inInbox">
 /** One question for a person, with the form that answers it. */
 export function PendingCard({ run, item, inInbox, settling, onClosed }: Props): JSX.Element {
   const { busy, error, act } = useAction();
-  const mayAnswer = useCaller().approves !== "none" || item.kind === "input";
+  const mayAnswer = useCaller().approves !== "none" || item.kind === "input" || item.isClientSide;
   const schema = (item.schema ?? {}) as Schema;
   const [editing, setEditing] = useState(false);
   const [values, setValues] = useState(item.kind === "input" ? blankOf(schema) : item.args);

@@ -1,5 +1,5 @@
 import type { JSX } from "preact";
-import { useState } from "preact/hooks";
+import { useRef, useState } from "preact/hooks";
 import { get, type RunList, runsPath } from "../api.ts";
 import { askedAt, count } from "../format.ts";
 import { type Loaded, POLL_MS, useLoad } from "../hooks.ts";
@@ -24,8 +24,12 @@ async function findWaiting(): Promise<OpenQuestion[]> {
   return questions.sort((a, b) => askedAt(a.run).localeCompare(askedAt(b.run)));
 }
 
-export function useWaiting(isOpen: boolean): Loaded<OpenQuestion[]> {
-  return useLoad("waiting", findWaiting, isOpen ? POLL_MS : COUNT_MS);
+/** The Inbox opens on a fresh list, since the one that was read for the count may be seconds old. */
+export function useWaiting(isOpen: boolean): Loaded<OpenQuestion[]> & { total: number } {
+  const waiting = useLoad(isOpen ? "cards" : "count", findWaiting, isOpen ? POLL_MS : COUNT_MS);
+  const total = useRef(0);
+  total.current = waiting.data?.length ?? total.current;
+  return { ...waiting, total: total.current };
 }
 
 export function Inbox({ waiting: { data, error } }: { waiting: Loaded<OpenQuestion[]> }): JSX.Element {

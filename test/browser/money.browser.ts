@@ -145,17 +145,19 @@ test("the loser of two answers is told who won, and that the payment then failed
   for (const text of ["came too late", "Approved by ann", /Then it failed.*Card declined/]) await sees(text);
 });
 
-test("a slow fork opens at once, and asking again leads to the same one", async () => {
+test("a slow fork opens at once, and asking again, also after a lost reply, leads to the same one", async () => {
   const stop = new AbortController();
   let calls = 0;
   const model = scriptedModel(() => (calls++ === 0 ? "First." : once(stop.signal, "abort").then(() => "Second.")));
   const desk = agent({ name: "desk", model });
   const { page, runtime, go, press, sees } = await studioOn(desk);
   await go(`runs/${(await runtime.run(desk, "Go")).id}`);
+  await page.route("**/fork", (route) => route.fetch().then(() => route.abort()), { times: 1 });
   for (let round = 0; round < 2; round++) {
     await press("Fork");
     await page.getByLabel("A message for the model").fill("Again");
     await press("Fork");
+    if (round === 0) await sees("does not answer").then(() => press("Fork"));
     await sees("forked from an earlier run");
     await page.goBack();
     await page.getByRole("region", { name: "Forks" }).waitFor();

@@ -86,9 +86,20 @@ test("an unknown outcome shows its key and time, and leaving it tells the model 
   await sees(execute.mock.calls[0][1].idempotencyKey);
   await sees(/\d:\d\d:\d\d/);
   await press("It did not: leave it");
-  await sees("Reported as not done by operator");
-  await runtime.wait(id);
+  for (const text of ["Reported as not done by operator", "A person has checked"]) await sees(text);
   expect((await runtime.messages(id))[2].content).toContain("it did not happen");
+});
+
+test("the inbox does not open on what was answered a moment ago", async () => {
+  const desk = calling({ needsApproval: true });
+  const { page, runtime, sees } = await studioOn(desk);
+  const { id, pending } = await runtime.run(desk, "Pay");
+  await page.reload();
+  await page.locator(".count").waitFor();
+  await runtime.resume(id, { [pending[0].id]: { approve: true } });
+  await page.keyboard.press("i");
+  await sees("Nothing is waiting");
+  expect(await page.locator(".place, .count").count()).toBe(0);
 });
 
 test("a request that expires leaves a note", async () => {
