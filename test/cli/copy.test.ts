@@ -12,8 +12,9 @@ import { storeAt } from "../support/store-at.mjs";
 import { approving, caller } from "../support/tree.mjs";
 import { scratchStorePath, start } from "../support/world.ts";
 
+const usage = { inputTokens: 3, outputTokens: 1 };
 const agents = [
-  agent({ name: "counter", model: scriptedModel(({ messages }) => `${messages.length}`) }),
+  agent({ name: "counter", model: scriptedModel(({ messages }) => ({ text: `${messages.length}`, usage })) }),
   caller("desk", [tool({ name: "pay", needsApproval: true, execute: () => "paid" })]),
 ];
 const session = { userId: "u", sessionId: "s" };
@@ -32,6 +33,8 @@ describe.each([
   test("runs arrive in order, and pauses, queued runs, sessions and deleted ids go on from there", async () => {
     const [path, place] = [scratchStorePath(), newPlace()];
     const before = await start({ agents, store: sqliteStore(path) });
+    await before.run("counter", "Pruned.", { userId: "u", id: "pruned" });
+    await before.prune({ olderThanMs: 0 });
     const paused = await before.run("desk", "a\0\ud800");
     await before.run("counter", "Hello.", session);
     await before.run("counter", "Large.", { metadata: { scan: "x".repeat(600_000) } });
@@ -46,6 +49,7 @@ describe.each([
         runtime.usage({ by: ["agent", "day"], userId: "u" }),
       ]);
     const answers = await queries(before);
+    expect(answers[3]).toMatchObject([{ inputTokens: 6 }]);
     await before.close();
     const client = await start({ agents, store: sqliteStore(path), workers: 0 });
     await client.spawn("counter", "Later.", { id: "queued" });

@@ -50,6 +50,19 @@ describe("postgresStore", () => {
     expect([output.includes("five days"), output.includes("by cheque")]).toEqual([true, true]);
   });
 
+  test("a search goes on past the runs that it tries first, and finds each match once", async () => {
+    const echo = agent({ name: "echo", model: scriptedModel(() => "Done.") });
+    const runtime = await start({ agents: [echo], store: postgresStore(newSchema()) });
+    const matches = [0, 1, 998, 999, 1000, 1001, 2100].map(String);
+    const ids = Array.from({ length: 2101 }, (_, n) => String(n));
+    await Promise.all(ids.map((id) => runtime.run(echo, matches.includes(id) ? "Teapot" : "Kettle", { id })));
+    for (const order of ["oldest", "newest"] as const) {
+      const { runs, cursor } = await runtime.list({ text: "teapot", order, limit: 4 });
+      const rest = await runtime.list({ text: "teapot", order, cursor });
+      expect([...runs, ...rest.runs].map(({ id }) => id)).toEqual(order === "oldest" ? matches : matches.toReversed());
+    }
+  });
+
   test("its URL is not taken for the path of a SQLite file", () => {
     expect(() => sqliteStore(newSchema().url)).toThrow(/postgresStore/);
   });
