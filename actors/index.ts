@@ -67,7 +67,7 @@ export {
   type RunView,
   WITHHELD,
 } from "./journal/presenter.ts";
-export { MAX_READ_BYTES, MAX_STORED_BYTES, readJournal, readRun, storedAs } from "./journal/read-run.ts";
+export { hasJournal, MAX_READ_BYTES, MAX_STORED_BYTES, readJournal, readRun } from "./journal/read-run.ts";
 export { isUnfinished, marksOf, type Receipt } from "./journal/receipts.ts";
 export {
   isRedacted,

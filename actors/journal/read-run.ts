@@ -94,14 +94,10 @@ export async function readRun(store: StoreConnection, id: string): Promise<RunSt
   return type === undefined || type === PRUNED.type ? undefined : Journal.from(id, page, { store, tell() {} }).state;
 }
 
-/** More than what is left of a deleted run. */
-const GLANCE_BYTES = 1000;
-
-/** What the store has under a run's id, if anything, without loading a journal of any size. */
-export async function storedAs(store: StoreConnection, id: string): Promise<"run" | "pruned" | undefined> {
-  const { entries, isTooLarge } = await store.read<Written>(id, 0, GLANCE_BYTES);
-  if (entries[0]?.type === PRUNED.type) return "pruned";
-  return isTooLarge || entries.length > 0 ? "run" : undefined;
+/** Whether the store has a run with this id, or has had one, without loading a journal of any size. */
+export async function hasJournal(store: StoreConnection, id: string): Promise<boolean> {
+  const { entries, isTooLarge } = await store.read<Written>(id, 0, 1);
+  return isTooLarge === true || entries.length > 0;
 }
 
 /** The largest journal that this process reads. While it is read, a journal is in memory twice: as text, and parsed. */

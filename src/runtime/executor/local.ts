@@ -11,6 +11,7 @@ import {
   type EventQueue,
   type EventSink,
   firstRootOf,
+  hasJournal,
   inheritedEntries,
   type Journal,
   overrideBudget,
@@ -25,7 +26,6 @@ import {
   type Supervisor,
   signal,
   steer,
-  storedAs,
   takesTurns,
   tighterBudget,
   toRun,
@@ -278,7 +278,7 @@ export class LocalExecutor implements RunExecutor {
     // A full queue is no reason to turn away a caller whose run exists.
     // Nor is `limits` asked again, except for a turn, which a read first could put out of order.
     const looksFirst = this.#queueRefusal(created) || (this.#limitsOfNew(created) && !takesTurns(created));
-    const isStored = request.id !== undefined && looksFirst && (await storedAs(supervisor.store, id)) !== undefined;
+    const isStored = request.id !== undefined && looksFirst && (await hasJournal(supervisor.store, id));
     if (!isStored && !supervisor.actorOf(id)) {
       const journal = this.#begin(id, created, refusal, request);
       await journal

@@ -1,4 +1,4 @@
-import { addressOf, type Log, SharedLog, type StoreConnection, storedAs } from "../../../actors/index.ts";
+import { addressOf, hasJournal, type Log, SharedLog, type StoreConnection } from "../../../actors/index.ts";
 import { backoffMs } from "../../../machines/backoff.ts";
 import { messageOf, TroupeError, toTroupeError, unless } from "../../../machines/error.ts";
 import type { Runnable } from "../../base/runnable.ts";
@@ -142,7 +142,7 @@ export class Ticker {
     const id = this.#schedule.idOf(tick);
     const { progress } = await this.#log.refresh();
     if (progress?.times === times && progress.at >= tick) return;
-    if ((await storedAs(store, id)) === undefined) {
+    if (!(await hasJournal(store, id))) {
       const { settled } = executor.start({ agent, version, tenantId, input, id, source: "schedule", isDetached: true });
       // Another runtime may have been first, and with another input.
       const run = await settled.catch(unless("ID_CONFLICT", "RUN_PRUNED"));
