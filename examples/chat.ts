@@ -24,7 +24,14 @@ const server = express().use("/agents", getRequestListener(troupe.fetch)).listen
 
 // #region next
 // app/agents/[...path]/route.ts
-const handler = (request: Request) => app.fetch(request);
+const shared = globalThis as { troupe?: Promise<Hono> };
+
+async function handler(request: Request): Promise<Response> {
+  shared.troupe ??= createRuntime({ agents: [desk], store: memoryStore() }).then((started) =>
+    new Hono().route("/agents", createApp(started, { authenticate })),
+  );
+  return (await shared.troupe).fetch(request);
+}
 
 export { handler as DELETE, handler as GET, handler as POST };
 
@@ -40,7 +47,8 @@ const stream = await new DefaultChatTransport({ api }).sendMessages({
   abortSignal: undefined,
 });
 for await (const { parts } of readUIMessageStream({ stream, terminateOnError: true })) console.log(parts.at(-1));
-console.log(await (await handler(new Request(`${api}/chat-1`))).json());
+console.log(await (await app.request(`${api}/chat-1`)).json());
+console.log((await handler(new Request(`${api}/chat-1`))).status);
 
 server.close().closeAllConnections();
 await runtime.close();

@@ -41,6 +41,10 @@ export class EventTree implements FollowerSink, Branch {
   readonly #outlets = new Map<string, (event: RunEvent) => void>();
   /** The run's own events wait here while a child that came before them is being read. */
   #turn: Promise<void> | undefined;
+  /** The children whose ends have had their turn, until their branches close. */
+  readonly #ended = new Set<string>();
+  /** It is telling stored entries, and a child's journal may be read far ahead of them. */
+  #isReplaying = false;
   #state: RunState | undefined;
   #pause: RunEvent | undefined;
   /** Whether the reader may be holding text, from this connection or from an earlier one. */
@@ -66,8 +70,8 @@ export class EventTree implements FollowerSink, Branch {
     const child = "child" in entry ? state.family.children.get(entry.child) : undefined;
     this.#state = state;
     if (child && entry.type === "child.started") this.#unopened.add(child);
-    if (entry.type === "child.asked") for (const { id } of entry.questions) this.#answerable.add(id);
-    if (child) this.#release(child);
+    this.#isReplaying ||= this.follower.isReading;
+    if (child) this.#releaseInTurn(child, entry.type === "child.asked" ? entry.questions : []);
     if (fact.position < positionOf(this.#after)) {
       if (child && entry.type === "child.ended") this.#unopened.delete(child);
       return;
@@ -94,6 +98,10 @@ export class EventTree implements FollowerSink, Branch {
 
   caughtUp(state: RunState, hasMissedText: boolean): void {
     this.#openBranches(state, false);
+    this.#inTurn(() => {
+      this.#isReplaying = false;
+      for (const key of [...this.#held.keys()]) this.#release(key, state.family.children.get(key)?.status);
+    });
     const actor = this.#source.actorOf(state.id);
     if (!hasMissedText || !actor || isSettled(state.standing.stage)) return;
     const { reasoning, text } = actor.context;
@@ -138,19 +146,30 @@ export class EventTree implements FollowerSink, Branch {
   /** Says whether it has held the event back. */
   #hold(key: string, event: RunEvent): boolean {
     const held = this.#held.get(key);
-    const isEarly =
-      event.type === "tool.waiting" ? !this.#answerable.has(event.pending.id) : event.type === "run.status" && !!held;
+    const isAhead = this.#isReplaying && (isAnswer(event) || held?.some(isAnswer));
+    const isBehind = held && (event.type === "run.status" || isAhead);
+    const isEarly = isBehind || (event.type === "tool.waiting" && !this.#answerable.has(event.pending.id));
     if (!isEarly) return false;
     if (held) held.push(event);
     else this.#held.set(key, [event]);
     return true;
   }
 
+  /** So a question has the same place among the run's own events for every reader. */
+  #releaseInTurn({ key, status }: Child, asked: readonly { readonly id: string }[]): void {
+    this.#inTurn(() => {
+      for (const { id } of asked) this.#answerable.add(id);
+      if (status === "ended") this.#ended.add(key);
+      this.#release(key, status);
+    });
+  }
+
   /** Once a child has paused or ended, no more of its questions are on their way. */
-  #release({ key, status }: Child): void {
+  #release(key: string, status: Child["status"] | undefined): void {
     const held = this.#held.get(key) ?? [];
+    const isOver = status === "ended" || (status === "paused" && !this.#isReplaying);
     this.#held.delete(key);
-    for (const event of held) if (status !== "working" || !this.#hold(key, event)) this.#outlets.get(key)?.(event);
+    for (const event of held) if (isOver || !this.#hold(key, event)) this.#outlets.get(key)?.(event);
   }
 
   #openBranches(state: RunState, areNew = !this.follower.isReading): void {
@@ -161,9 +180,7 @@ export class EventTree implements FollowerSink, Branch {
       const hear = (told: RunEvent): void => {
         if (told.type === "run.settled") return;
         const event = asChilds(child.isRemote ? withPrefix(told, prefix + parentsId(child.key, "")) : told);
-        // The child's journal may be read ahead of the root's.
-        if (event.type === "tool.answered" && this.#answerable.add(event.pendingId)) this.#release(child);
-        if (prefix !== "" || child.status === "ended" || !this.#hold(child.key, event))
+        if (prefix !== "" || this.#ended.has(child.key) || !this.#hold(child.key, event))
           this.#outlets.get(child.key)?.(event);
       };
       this.#branches.set(child.key, this.#source.branch(child, areNew, { push: hear, end() {} }));
@@ -180,6 +197,7 @@ export class EventTree implements FollowerSink, Branch {
     this.#branches.get(key)?.stop();
     this.#branches.delete(key);
     this.#outlets.delete(key);
+    this.#ended.delete(key);
   }
 
   #push(event: RunEvent): void {
@@ -197,6 +215,10 @@ export class EventTree implements FollowerSink, Branch {
       });
     this.#turn = turn;
   }
+}
+
+function isAnswer({ type }: RunEvent): boolean {
+  return type === "tool.answered";
 }
 
 /** Another service does not know under which ids the root holds its questions. */

@@ -141,3 +141,50 @@ test.each(durableStores())(
   },
   120_000 + RUNS * 1000,
 );
+
+test(
+  "a user who answers in the chat itself ends with the messages that history has",
+  async () => {
+    const now = {};
+    const agents = cast(now);
+    const { server, runtime, boss } = await served(agents, { agents });
+    let chats = 0;
+
+    async function answerInUseChat(options, approved) {
+      const page = useChat(server, "boss", options);
+      await page.sendMessage({ text: "Go" });
+      while (!page.error && page.lastMessage.metadata.status === "PAUSED") {
+        const asked = page.lastMessage.parts.findLast(({ state }) => state === "approval-requested");
+        await page.addToolApprovalResponse({ id: asked.approval.id, approved });
+        await page.sendMessage();
+      }
+      expect(page.error).toBeUndefined();
+      const { messages } = (await boss.get(`/v1/ui/${options.agent}/${options.id}`)).body;
+      expect(comparable(page.messages)).toEqual(comparable(messages));
+    }
+
+    async function answerInAgUi(options, approved) {
+      const [page, fresh] = ["Go", undefined].map((text) => agUi(server, "boss", text, options));
+      await page.runAgent();
+      while (page.pendingInterrupts.length > 0) {
+        const payload = { approved };
+        await page.runAgent({
+          resume: page.pendingInterrupts.map(({ id }) => ({ interruptId: id, status: "resolved", payload })),
+        });
+      }
+      await fresh.runAgent();
+      expect(plain(page.messages)).toEqual(plain(fresh.messages));
+    }
+
+    async function agree(story) {
+      Object.assign(now, { story, beforePiece: async () => {}, failed: { has: () => true } });
+      const options = { id: `chat-${++chats}`, agent: story.agent };
+      await (story.startsWith === "AG-UI" ? answerInAgUi : answerInUseChat)(options, story.approves);
+      expect((await runtime.list({ sessionId: options.id, roots: true })).runs).toMatchObject([
+        { status: "SUCCEEDED" },
+      ]);
+    }
+    await fc.assert(fc.asyncProperty(stories, agree), { seed: SEED, numRuns: RUNS * 2, endOnFailure: true });
+  },
+  120_000 + RUNS * 1000,
+);

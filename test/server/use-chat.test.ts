@@ -4,6 +4,7 @@ import {
   validateUIMessages,
 } from "ai";
 import { agent, graph, memoryStore, policy, rules, sqliteStore, TroupeError, tool, workflow } from "troupe";
+import { createApp } from "troupe/server";
 import { scriptedModel } from "troupe/testing";
 import { expect, test, vi } from "vitest";
 import { z } from "zod";
@@ -284,6 +285,27 @@ test.each(durableStores())("a chat is regenerated, read, renamed and deleted on 
   expect((await ann.get("/v1/sessions")).body.sessions).toMatchObject([{ title: "Greetings" }]);
   expect((await (await ann.send("/v1/sessions/chat-1", { method: "DELETE" })).json()).deleted).toHaveLength(2);
   expect(await historyOf(ann)).toEqual([]);
+});
+
+test("a page's origin is its Host header's, since Next.js gives every request a URL on localhost", async () => {
+  const { runtime } = await served([talker(["Hi."])]);
+  const app = createApp(runtime, { authenticate: () => ({ userId: "ann" }), allowedHosts: ["shop.example"] });
+  const from = (origin) =>
+    app.request("http://localhost:3000/v1/ui/desk/chat-1", { headers: { host: "shop.example", origin } });
+  expect((await from("https://shop.example")).status).toBe(200);
+  expect((await from("https://other.example")).status).toBe(403);
+});
+
+test("the same text with another file is an edit", async () => {
+  const desk = talker(() => "Seen.");
+  const { server, ann } = await served([desk]);
+  const chat = useChat(server, "ann");
+  const files = (data) => [{ type: "file", mediaType: "image/png", url: `data:image/png;base64,${data}` }];
+  await chat.sendMessage({ text: "Look", files: files("AQID") });
+  for (const _ of [1, 2])
+    await chat.sendMessage({ text: "Look", files: files("BAUG"), messageId: chat.messages[0].id });
+  expect(desk.model.requests).toHaveLength(2);
+  await expectSameEverywhere(chat, server, ann);
 });
 
 test("a message that is turned away gives the reason", async () => {

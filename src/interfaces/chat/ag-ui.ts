@@ -81,7 +81,7 @@ function messagesOfStep(parts: readonly ChatPart[]): AgUiMessage[] {
     return part.type === "reasoning" ? [{ id: part.id, role: "reasoning", content: part.text }] : [];
   });
   const later = parts.filter((part) => "order" in part) as (CallPart | DataPart)[];
-  for (const part of later.sort((a, b) => (a.order ?? 0) - (b.order ?? 0))) {
+  for (const part of later.sort((a, b) => (`${a.order}` < `${b.order}` ? -1 : 1))) {
     if (part.type === "call") messages.push({ id: resultIdOf(part), role: "tool", ...resultOf(part) });
     else messages.push({ id: part.id, role: "activity", ...activityOf(part) });
   }
@@ -204,6 +204,8 @@ export class AgUiWriter implements AnswerWriter {
   end(run?: Run, waiting: WaitingCalls = new Map()): void {
     this.#endWords();
     if (this.#needsSnapshot) this.#sendSnapshot(this.#parts);
+    // No outcome says that a run waits for a timer or a signal.
+    if (run?.status === "PAUSED") this.paused(run);
     if (run?.error && run.status !== "CANCELLED") return this.fail(run.error);
     const { threadId, runId } = this.#request;
     const outcome = run && outcomeOf(run, waiting);

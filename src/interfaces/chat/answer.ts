@@ -7,6 +7,8 @@ export class Answer {
   readonly listener: AnswerListener | undefined;
   /** What comes next belongs to the latest step. */
   isStepOpen = false;
+  /** When the event that is being heard happened. History hears all of a child's before its parent's next. */
+  at = "";
   #steps = 0;
   #order = 0;
 
@@ -24,13 +26,17 @@ export class Answer {
   }
 
   add(part: Exclude<ChatPart, WordsPart>): void {
-    if (part.type !== "step" && part.type !== "call") part.order = ++this.#order;
+    if (part.type !== "step" && part.type !== "call") part.order = this.#nextOrder();
     this.parts.push(part);
     this.listener?.changed(part);
   }
 
   update<Part extends CallPart | DataPart>(part: Part, changes: Partial<Part>): void {
-    Object.assign(part, changes, "output" in changes && { order: ++this.#order });
+    Object.assign(part, changes, "output" in changes && { order: this.#nextOrder() });
     this.listener?.changed(part);
+  }
+
+  #nextOrder(): string {
+    return `${this.at} ${String(++this.#order).padStart(9, "0")}`;
   }
 }

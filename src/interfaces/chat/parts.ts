@@ -33,8 +33,8 @@ export interface CallPart {
   isApproved?: boolean;
   /** For one that failed or was denied: why. */
   output?: unknown;
-  /** Rises with the time at which calls got their output, and other parts came. */
-  order?: number;
+  /** Sorts by the time at which calls got their output, and other parts came. */
+  order?: string;
 }
 
 /** What a child run has done so far. Its answer is the output of the call that started it. */
@@ -52,7 +52,7 @@ export interface DataPart {
   readonly type: "agent" | "task" | "output";
   readonly id: string;
   data: unknown;
-  order?: number;
+  order?: string;
 }
 
 /** An id is the same for every reader. A step is one reply of the model, with the calls that it asks for. */
@@ -61,7 +61,7 @@ export type ChatPart =
   | WordsPart
   | CallPart
   | DataPart
-  | { readonly type: "source"; readonly id: string; readonly source: SourcedPassage; order?: number };
+  | { readonly type: "source"; readonly id: string; readonly source: SourcedPassage; order?: string };
 
 export interface ChatTurn {
   readonly message: UserMessage;

@@ -105,6 +105,7 @@ export class AnswerView {
   }
 
   #apply(event: RunEvent): void {
+    this.#answer.at = event.at ?? this.#answer.at;
     const isRoots = event.runId === this.#answer.runId;
     // A run that has handed over only repeats its successor.
     if (event.runId === this.#speaker.state.id && this.#successor === undefined) {

@@ -15,7 +15,9 @@ export interface GuardOptions {
 
 /** Keeps out pages of other sites, also those whose name has been pointed at this machine. */
 export function checkHostAndOrigin(request: Request, { allowedHosts, allowedOrigins }: GuardOptions): void {
-  const { host, hostname } = new URL(request.url);
+  // Next.js gives every request its own address as the URL, so the header comes first.
+  const named = `http://${request.headers.get("host") ?? ""}`;
+  const { host, hostname } = new URL(URL.canParse(named) ? named : request.url);
   if (allowedHosts && !allowedHosts.includes(hostname)) {
     throw new TroupeError(
       "FORBIDDEN",
