@@ -41,7 +41,10 @@ const runtime = await createRuntime({
 });
 const app = createApp(runtime, {
   authenticate: (request) => apiKeys.get(request.headers.get("x-api-key")),
-  authorize: ({ userId }, action, run) => action !== "answer" || run.userId !== userId, // nobody answers their own
+  authorize({ userId }, action, run) {
+    if (action === "start") return run.id === undefined; // users choose no ids
+    return action !== "answer" || run.userId !== userId; // nobody answers their own
+  },
 });
 // #endregion
 
