@@ -185,6 +185,19 @@ test("runs:approve answers within its tenant, and runs:approve:own one's own run
   expect(await approve(who("acme", "boss"), anns)).toBe(200);
 });
 
+test("another tenant's run is answered as one that never was, also once it is forgotten", async () => {
+  const runtime = await start({ agents: [echoingDesk()] });
+  const { run, send } = clientOf(runtime);
+  const look = () => send(who("globex", "boss"), "/v1/runs/order-7");
+  const never = await look();
+
+  await run(who("acme", "ann"), "Look", { id: "order-7" });
+  expect(await look()).toEqual(never);
+  await runtime.forget.tenant("acme");
+  expect(await look()).toEqual(never);
+  expect((await send(undefined, "/v1/runs/order-7")).status).toBe(410);
+});
+
 test("two tenants may use one Idempotency-Key", async () => {
   const { send } = clientOf(await start({ agents: [echoingDesk()] }));
   const chat = { model: "desk", messages: [{ role: "user", content: "Look" }] };

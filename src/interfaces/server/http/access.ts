@@ -1,6 +1,5 @@
 import { isSettledByRuntime, type Pending, type Run, unknownRun } from "../../../../actors/index.ts";
-import { TroupeError } from "../../../../machines/error.ts";
-import type { Runnable } from "../../../base/runnable.ts";
+import { TroupeError, unless } from "../../../../machines/error.ts";
 import type { ForkOptions, RerunOptions, RunOptions } from "../../../runtime/executor/run-options.ts";
 import { type Decision, decisionsOf } from "../../../runtime/queries/decisions.ts";
 import type { ListOptions, SessionListOptions, UsageOptions } from "../../../runtime/queries/options.ts";
@@ -9,8 +8,9 @@ import type { SessionPage } from "../../../runtime/queries/sessions.ts";
 import type { UsageRow } from "../../../runtime/queries/usage.ts";
 import type { AgentInfo } from "../../../runtime/registry.ts";
 import { Runtime } from "../../../runtime/runtime.ts";
-import { isTickId, type ScheduleInfo } from "../../../runtime/schedules/schedule.ts";
+import type { ScheduleInfo } from "../../../runtime/schedules/schedule.ts";
 import type { Answers } from "../../../tools/answers.ts";
+import { checkUserMayAsk, forbidden } from "./start-rules.ts";
 
 /** Lets a user answer every kind of pause, and see what waits in others' runs. */
 const APPROVE_SCOPE = "runs:approve";
@@ -23,9 +23,6 @@ const SIGNAL_SCOPE = "runs:signal";
 
 /** Lets a user see the usage of their whole tenant. */
 const USAGE_SCOPE = "usage:read";
-
-/** How the runtime's own ids begin. A child's can be worked out from its parent's, so a user could take it first. */
-const OWN_ID_PREFIX = "run_";
 
 /** Who a request comes from. */
 export interface Principal {
@@ -68,22 +65,6 @@ export interface Decisions {
 
 /** The holder of the server's token, who may do everything. */
 export const OPERATOR = Symbol("operator");
-
-/**
- * The agents that users may start. A runtime also lists those that its tools call, and to start one of these would get
- * round the approvals and policies above it.
- */
-export function agentsForUsers(runtime: Runtime, chosen: readonly (Runnable | string)[] | undefined): AgentInfo[] {
-  const all = runtime.agents();
-  if (!chosen) return all.slice(0, 1);
-  const names = new Set(chosen.map((agent) => (typeof agent === "string" ? agent : agent.name)));
-  for (const name of names) {
-    if (all.some((agent) => agent.name === name)) continue;
-    const message = `The server's \`agents\` has "${name}", and its runtime does not. List it in createRuntime's \`agents\` too.`;
-    throw new TroupeError("INVALID_OPTION", message);
-  }
-  return all.filter(({ name }) => names.has(name));
-}
 
 /** The runtime as one caller may use it. Every route goes through this, so each rule stands once. */
 export class Access {
@@ -133,6 +114,12 @@ export class Access {
     return this.isOperator ? this.runtime.agents() : this.#rules.offered;
   }
 
+  agent(name: string): AgentInfo {
+    const agent = this.agents().find((one) => one.name === name);
+    if (!agent) throw new TroupeError("UNKNOWN_AGENT", `There is no agent "${name}". GET /v1/agents lists them.`);
+    return agent;
+  }
+
   schedules(): ScheduleInfo[] {
     if (!this.isOperator) throw forbidden("Only the holder of the server's token can list schedules.");
     return this.runtime.schedules();
@@ -140,8 +127,7 @@ export class Access {
 
   /** The options with which this caller's run of an agent starts. A user's has the user's scopes, or fewer if asked. */
   async allowStart(agent: string, input: unknown, asked: RunOptions): Promise<RunOptions> {
-    const info = this.agents().find(({ name }) => name === agent);
-    if (!info) throw new TroupeError("UNKNOWN_AGENT", `There is no agent "${agent}". GET /v1/agents lists them.`);
+    const info = this.agent(agent);
     const user = this.#user;
     const options = { traceparent: this.#traceparent, ...asked, source: "http" as const };
     if (!user) return options;
@@ -161,7 +147,7 @@ export class Access {
   }
 
   async get(id: string): Promise<Run> {
-    const run = await this.runtime.get(id);
+    const run = await this.#inTenant(id);
     const seen = this.#shown(run);
     if (!seen) throw unknownRun(id);
     await this.#checkAuthorized("read", run);
@@ -293,10 +279,11 @@ export class Access {
     if (!(await this.#isAuthorized(action, run))) throw forbidden(`This server does not let you ${action} this run.`);
   }
 
-  /** Another tenant's run does not exist, whatever the caller's scopes. */
+  /** Another tenant's run does not exist, whatever the caller's scopes. One that has been deleted may have been another's. */
   async #inTenant(id: string): Promise<Run> {
-    const run = await this.runtime.get(id);
-    if (!this.#sharesTenant(run)) throw unknownRun(id);
+    const found = this.runtime.get(id);
+    const run = await (this.#user?.tenantId === undefined ? found : found.catch(unless("RUN_PRUNED")));
+    if (!run || !this.#sharesTenant(run)) throw unknownRun(id);
     return run;
   }
 
@@ -322,24 +309,6 @@ export class Access {
   }
 }
 
-/** The runtime itself keeps a caller from outside from raising a budget. */
-function checkUserMayAsk(user: Principal, agent: AgentInfo, asked: RunOptions): void {
-  if ((asked.userId ?? user.userId) !== user.userId) throw forbidden("A run cannot be started for another user.");
-  if ((asked.tenantId ?? user.tenantId) !== user.tenantId)
-    throw forbidden("Only the operator can name a tenant. Leave `tenantId` out.");
-  const lacking = asked.scopes?.find((scope) => !user.scopes?.includes(scope));
-  if (lacking !== undefined) throw forbidden(`You do not have the scope "${lacking}".`);
-  if (asked.id?.startsWith(OWN_ID_PREFIX))
-    throw forbidden(`Ids that begin with "${OWN_ID_PREFIX}" are the runtime's own. Choose another.`);
-  if (asked.id && isTickId(asked.id)) throw forbidden("Ids of the form NAME@TIME are for schedules. Choose another.");
-  if (asked.model !== undefined) throw forbidden("Only the operator can choose a run's model. Leave `model` out.");
-  if ((asked.priority ?? 0) > 0) throw forbidden("Only the operator can set a priority above 0.");
-  if (asked.timeoutMs === undefined) return;
-  if (agent.kind === "remote") throw forbidden("Only the operator can set the timeoutMs of a remote agent.");
-  if (asked.timeoutMs > (agent.timeoutMs ?? Number.POSITIVE_INFINITY))
-    throw forbidden(`Only the operator can set a timeoutMs above the agent's ${agent.timeoutMs}.`);
-}
-
 /** What an approver sees of another's run: what waits, and none of the conversation. */
 function waitingPart(run: Run): Run {
   const { id, agent, status, source, tenantId, userId, parentId, createdAt, updatedAt, pending, usage, timing } = run;
@@ -349,8 +318,4 @@ function waitingPart(run: Run): Run {
 
 function isInput(answer: unknown): boolean {
   return typeof answer === "object" && answer !== null && Object.keys(answer).join() === "values";
-}
-
-function forbidden(message: string): TroupeError {
-  return new TroupeError("FORBIDDEN", message);
 }
