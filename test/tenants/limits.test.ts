@@ -193,7 +193,7 @@ test.each(stores.filter(({ name }) => /memory|NATS/.test(name)))(
   },
 );
 
-describe.each(stores.filter(({ name }) => name === "memory"))("a front end with no workers, on $name", ({ make }) => {
+describe.each(stores.filter(({ name }) => name !== "NATS"))("a front end with no workers, on $name", ({ make }) => {
   const front = (store, desk) => start({ agents: [desk], store, workers: 0, maxQueued: 10, limits: perTenant(1) });
   /** How many of so many runs, all sent at once, are admitted. */
   async function admitted(runtime, count, options) {

@@ -7,6 +7,7 @@ import {
   type IdPage,
   type Page,
   type Presence,
+  type QueuedRuns,
   type RunQuery,
   Serial,
   type Store,
@@ -19,6 +20,7 @@ import {
 } from "../../../actors/index.ts";
 import { TroupeError, toTroupeError } from "../../../machines/error.ts";
 import { validate } from "../../base/validate.ts";
+import { queuedStatement } from "../sql-queries.ts";
 import { fromEscaped, toKey } from "./columns.ts";
 import { ANSWER_MS, Database } from "./database.ts";
 import { PostgresJournals } from "./journals.ts";
@@ -130,6 +132,11 @@ class PostgresConnection implements StoreConnection {
       [agents.map(toKey), exceptOwners, exceptIds.map(toKey), onlyTimers, Date.now(), fromRank, limit],
     );
     return rows.map(([id, owner, rank]) => ({ id: fromEscaped(id), owner: owner || undefined, rank }));
+  }
+
+  async countQueued(): Promise<QueuedRuns[]> {
+    const rows = await this.#database.once<[string, string]>(queuedStatement(`${this.#database.schema}.runs`));
+    return rows.map(([rank, count]) => ({ rank, count: Number(count) }));
   }
 
   async nextDueAt(after: number): Promise<number | undefined> {

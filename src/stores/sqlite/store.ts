@@ -9,6 +9,7 @@ import {
   type Page,
   type Presence,
   paced,
+  type QueuedRuns,
   type RunQuery,
   type Store,
   type StoreConnection,
@@ -22,6 +23,7 @@ import { TroupeError, toTroupeError } from "../../../machines/error.ts";
 import { fromText } from "../entries-text.ts";
 import { notMigrated } from "../formats.ts";
 import { firstByRank, type RankedRun } from "../ranking.ts";
+import { queuedStatement } from "../sql-queries.ts";
 import { Appender } from "./appender.ts";
 import { backfill } from "./backfill.ts";
 import { SqliteChanges } from "./changes.ts";
@@ -149,6 +151,11 @@ class SqliteConnection implements StoreConnection {
   async usage(query: UsageQuery): Promise<UsageSum[] | undefined> {
     const { db, isOlder } = this.#parts;
     return isOlder ? undefined : this.#query(() => sumUsage(db, query));
+  }
+
+  countQueued(): Promise<QueuedRuns[]> {
+    const { db } = this.#parts;
+    return this.#query(() => db.prepare(queuedStatement("runs INDEXED BY runs_by_status")).all() as QueuedRuns[]);
   }
 
   /** The write-ahead log holds earlier versions of pages until it is emptied. */
