@@ -13,22 +13,22 @@ const durable = [
 
 // [ours, against, workload, times better than the best of them, figure]
 const targets = [
-  ["troupe", inMemory.slice(1), "W1", 1], // pi's one-shot has no lifecycle or journal, and costs less than starting one machine
-  ["troupe", inMemory, "W2", 4],
+  ["troupe", inMemory.slice(1), "W1", 2], // pi's one-shot has no lifecycle or journal, and costs less than starting one machine
+  ["troupe", inMemory, "W2", 8],
   ["troupe", inMemory, "W3", 2],
-  ["troupe", inMemory, "W4", 1],
-  ["troupe", inMemory, "W5-500", 4],
-  ["troupe", inMemory, "W7-fan1000", 10],
-  ["troupe", inMemory, "W7-chain100", 2],
-  ["troupe", inMemory, "W8", 1, "heapKBPerRun"],
-  ["troupe-sqlite", durable, "W2", 3],
-  ["troupe-sqlite", durable, "W3", 3],
-  ["troupe-sqlite", durable, "W5-500", 4],
-  ["troupe-sqlite", durable, "W5-500", 1.2, "diskKB"], // the tool results alone are 500 KB
-  ["troupe-sqlite", durable, "W6-c100", 10],
-  ["troupe-sqlite", durable, "W7-fan1000", 10],
-  ["troupe-sqlite", durable, "W7-chain100", 2],
-  ["troupe-sqlite", durable, "W9", 1],
+  ["troupe", inMemory, "W4", 2],
+  ["troupe", inMemory, "W5-500", 6],
+  ["troupe", inMemory, "W7-fan1000", 50],
+  ["troupe", inMemory, "W7-chain100", 3],
+  ["troupe", inMemory, "W8", 1.2, "heapKBPerRun"],
+  ["troupe-sqlite", durable, "W2", 8],
+  ["troupe-sqlite", durable, "W3", 5],
+  ["troupe-sqlite", durable, "W5-500", 8],
+  ["troupe-sqlite", durable, "W5-500", 1.5, "diskKB"], // the tool results alone are 500 KB
+  ["troupe-sqlite", durable, "W6-c100", 25],
+  ["troupe-sqlite", durable, "W7-fan1000", 35],
+  ["troupe-sqlite", durable, "W7-chain100", 4],
+  ["troupe-sqlite", durable, "W9", 1.5],
 ];
 
 const rows = readFileSync(process.argv[2], "utf8")

@@ -1,29 +1,41 @@
-// Every feature at a usual size and ten times that. Build first. An argument picks cases by name, and --nats the store.
-// --scale multiplies the sizes, which shows growth that small costs hide.
+// Every feature at a usual size and ten times that. Build first, and run it with `--expose-gc`. An argument picks
+// cases by name, and --nats or --postgres the store. --scale multiplies the sizes, which shows growth that small costs hide.
 import { dirname } from "node:path";
 import { monitorEventLoopDelay } from "node:perf_hooks";
 import { setTimeout as sleep } from "node:timers/promises";
 import { parseArgs } from "node:util";
 import { sqliteStore } from "../../dist/src/index.js";
 import { natsStore } from "../../dist/src/interfaces/nats/index.js";
+import { postgresStore } from "../../dist/src/interfaces/postgres/index.js";
 import { natsServer } from "../../test/support/nats-process.ts";
+import { postgresServer } from "../../test/support/postgres-process.ts";
 import { inTurn, median, timeMs, withFile } from "./measure.ts";
 import { data } from "./wide/data.ts";
 import { interfaces } from "./wide/interfaces.ts";
+import { operations } from "./wide/operations.ts";
 import { runs } from "./wide/runs.ts";
 import { trees } from "./wide/trees.ts";
+import { waiting } from "./wide/waiting.ts";
 import { type Cases, World } from "./wide/world.ts";
 
 const { values, positionals } = parseArgs({
   options: {
     nats: { type: "boolean" },
+    postgres: { type: "boolean" },
     rounds: { type: "string", default: "5" },
     scale: { type: "string", default: "1" },
   },
   allowPositionals: true,
 });
 
+const postgres = values.postgres ? await postgresServer() : undefined;
+let schemas = 0;
+
 async function worldAt(file: string): Promise<World> {
+  if (postgres) {
+    const [{ url }, schema] = [postgres, `case${++schemas}`];
+    return new World(postgresStore({ url, schema }), ["--store", url, "--schema", schema], dirname(file));
+  }
   if (!values.nats) return new World(sqliteStore(file), ["--store", file], dirname(file));
   const { url, remove } = await natsServer();
   const world = new World(natsStore({ servers: url }), ["--nats", url], dirname(file));
@@ -31,12 +43,18 @@ async function worldAt(file: string): Promise<World> {
   return world;
 }
 
-/** The job's milliseconds, and the longest that it kept the event loop from turning. */
-async function measure([, prepare]: Cases[string], size: number): Promise<{ ms: number; stall: number }> {
+function heapMiB(): number {
+  (gc as NodeJS.GCFunction)();
+  return process.memoryUsage().heapUsed / 2 ** 20;
+}
+
+/** The job's milliseconds, the longest that it kept the event loop from turning, and what it left in the heap. */
+async function measure([, prepare]: Cases[string], size: number): Promise<Record<"ms" | "stall" | "heap", number>> {
   return withFile(async (file) => {
     const world = await worldAt(file);
     try {
       const job = await prepare(size, world);
+      const before = heapMiB();
       const delay = monitorEventLoopDelay({ resolution: 1 });
       delay.enable();
       // A stall is seen only between two ticks of the monitor.
@@ -44,7 +62,7 @@ async function measure([, prepare]: Cases[string], size: number): Promise<{ ms: 
       const ms = await timeMs(job);
       await sleep(5);
       delay.disable();
-      return { ms, stall: delay.max / 1e6 };
+      return { ms, stall: delay.max / 1e6, heap: heapMiB() - before };
     } finally {
       await world.close();
     }
@@ -52,20 +70,26 @@ async function measure([, prepare]: Cases[string], size: number): Promise<{ ms: 
 }
 
 const filter = new RegExp(positionals[0] ?? "", "i");
-console.log("| Case | Usual size | ms | At ten times | Ratio | Longest stall | At ten times |");
-console.log("| --- | --: | --: | --: | --: | --: | --: |");
-for (const [name, each] of Object.entries({ ...runs, ...trees, ...data, ...interfaces }).filter(([name]) =>
-  filter.test(name),
-)) {
-  const size = each[0] * Number(values.scale);
-  // Unmeasured, so that the usual size does not pay for loading and compiling.
-  await inTurn(3, () => measure(each, size));
-  const rounds = await inTurn(
-    Number(values.rounds),
-    async () => [await measure(each, size), await measure(each, size * 10)] as const,
-  );
-  const [usual, large] = ([0, 1] as const).map((at) => median(rounds.map((round) => round[at].ms))) as [number, number];
-  const stalls = ([0, 1] as const).map((at) => median(rounds.map((round) => round[at].stall)).toFixed(0));
-  const figures = [usual, large, large / usual].map((figure) => figure.toFixed(1));
-  console.log(`| ${[name, size.toLocaleString("en"), ...figures, ...stalls].join(" | ")} |`);
+console.log(
+  "| Case | Usual size | ms | At ten times | Ratio | Longest stall | At ten times | Heap, MiB | At ten times |",
+);
+console.log(`| --- |${" --: |".repeat(8)}`);
+try {
+  for (const [name, each] of Object.entries({ ...runs, ...trees, ...waiting, ...data, ...interfaces, ...operations })) {
+    if (!filter.test(name)) continue;
+    const size = each[0] * Number(values.scale);
+    // Unmeasured, so that the usual size does not pay for loading and compiling.
+    await inTurn(3, () => measure(each, size));
+    const rounds = await inTurn(
+      Number(values.rounds),
+      async () => [await measure(each, size), await measure(each, size * 10)] as const,
+    );
+    const atBothSizes = (figure: "ms" | "stall" | "heap"): number[] =>
+      ([0, 1] as const).map((at) => median(rounds.map((round) => round[at][figure])));
+    const [usual, large] = atBothSizes("ms") as [number, number];
+    const figures = [usual, large, large / usual, ...atBothSizes("stall"), ...atBothSizes("heap")];
+    console.log(`| ${[name, size.toLocaleString("en"), ...figures.map((figure) => figure.toFixed(1))].join(" | ")} |`);
+  }
+} finally {
+  await postgres?.remove();
 }

@@ -1,31 +1,13 @@
-import { execFile } from "node:child_process";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
-import { promisify } from "node:util";
-import * as troupe from "../../../dist/src/index.js";
 import { mcp } from "../../../dist/src/interfaces/mcp/index.js";
-import { natsTransport } from "../../../dist/src/interfaces/nats/index.js";
-import { natsServer } from "../../../test/support/nats-process.ts";
 import { desk, model, prose, sound, talker } from "../desk.ts";
 import { inTurn, times } from "../measure.ts";
-import { type Cases, readAll, type World } from "./world.ts";
+import { type Cases, readAll } from "./world.ts";
 
 const FILE_SERVER = fileURLToPath(import.meta.resolve("@modelcontextprotocol/server-filesystem/dist/index.js"));
 const HANDBOOK = join(import.meta.dirname, "handbook.ts");
-const MAIN = join(import.meta.dirname, "../../../dist/src/interfaces/cli/main.js");
-
-const cli = ({ flags }: World, ...args: string[]): Promise<unknown> =>
-  promisify(execFile)(process.execPath, [MAIN, ...args, ...flags], { maxBuffer: 2 ** 30 });
-
-/** A runtime that reaches the agent in another, over the NATS transport. */
-async function callerOf(agent: troupe.Runnable, world: World): Promise<troupe.Runtime> {
-  const server = await natsServer();
-  world.afterwards(server.remove);
-  await world.open(agent, { transport: natsTransport({ servers: server.url }) });
-  const transport = natsTransport({ servers: server.url });
-  return world.open(troupe.remoteAgent({ name: "desk" }), { store: troupe.memoryStore(), transport });
-}
 
 export const interfaces: Cases = {
   "HTTP run: words": [
@@ -85,32 +67,32 @@ export const interfaces: Cases = {
   "remote agent: runs at once": [
     50,
     async (size, world) => {
-      const caller = await callerOf(desk({ model: model(4) }), world);
+      const caller = await world.callerOf(desk({ model: model(4) }));
       return () => Promise.all(times(size, async () => sound(await caller.run("desk", "Hi"))));
     },
   ],
   "remote agent: words": [
     100_000,
     async (size, world) => {
-      const [caller, input] = [await callerOf(desk(), world), prose(size)];
+      const [caller, input] = [await world.callerOf(desk()), prose(size)];
       return async () => sound(await caller.run("desk", input));
     },
   ],
   "remote agent: deltas": [
     2000,
     async (size, world) => {
-      const caller = await callerOf(desk({ model: talker(size) }), world);
+      const caller = await world.callerOf(desk({ model: talker(size) }));
       return () => readAll(caller.stream("desk", "Hi"));
     },
   ],
-  "CLI runs: among runs": [1000, (size, world) => world.withRuns(size).then(() => () => cli(world, "runs"))],
-  "CLI show: turns": [100, (size, world) => world.withRuns(1, size).then(() => () => cli(world, "show", "r0"))],
+  "CLI runs: among runs": [1000, (size, world) => world.withRuns(size).then(() => () => world.cli("runs"))],
+  "CLI show: turns": [100, (size, world) => world.withRuns(1, size).then(() => () => world.cli("show", "r0"))],
   "CLI ingest: documents": [
     20,
     async (size, world) => {
       const files = times(size, (n) => join(world.folder, `${n}.md`));
       for (const [n, file] of files.entries()) writeFileSync(file, prose(500, n));
-      return () => cli(world, "ingest", HANDBOOK, ...files);
+      return () => world.cli("ingest", HANDBOOK, ...files);
     },
   ],
 };
