@@ -50,3 +50,15 @@ test("only its owner deletes a session, if `authorize` agrees and no turn is unf
   expect(await remove(ann)).toBe(200);
   expect(await titlesOf(ann)).toEqual([]);
 });
+
+test("a user who deletes a session does not erase what it has cost", async () => {
+  const usage = { inputTokens: 7, outputTokens: 3 };
+  const { ann, runtime } = await served([desk.with({ model: scriptedModel([{ text: "Hello.", usage }]) })]);
+  await ann.run({ sessionId: "s" });
+
+  expect(await remove(ann)).toBe(200);
+
+  expect(await runtime.usage({ by: ["userId"] })).toEqual([{ userId: "ann", ...usage }]);
+  await runtime.forget.user("ann");
+  expect(await runtime.usage({ by: ["userId"] })).toEqual([]);
+});

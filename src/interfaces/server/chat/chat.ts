@@ -9,6 +9,7 @@ import type { Answer } from "../../../tools/answers.ts";
 import { MESSAGE_ID, partIdOf, userMessageOf } from "../../chat/journal.ts";
 import { inputIdOf, type UserMessage } from "../../chat/parts.ts";
 import type { Access } from "../http/access.ts";
+import { hexDigestOf } from "../http/ids.ts";
 import type { RouteCall } from "../http/route.ts";
 import { inputFor } from "../openai/request.ts";
 import { History, isAtWork } from "./history.ts";
@@ -33,7 +34,7 @@ export class Chat {
   /** Starts a message's run, or joins it. New text under an old id is an edit, which replaces the turn as regenerating does. */
   async send(message: UserMessage, regenerates: boolean): Promise<Followed> {
     // Users cannot choose ids that begin so. All runs of one message share the first half, so no journal is read to find them.
-    const family = `run_${shortDigest([this.#key, message.id])}`;
+    const family = `run_${hexDigestOf([this.#key, message.id])}`;
     const runs = runsOf(await this.#supervisor.sessions.mailboxOf(this.#key).current());
     const earlier = runs.findLast((id) => id.startsWith(family) || inputIdOf(id) === message.id);
     let input = inputFor(this.#agent, message.text);
@@ -57,7 +58,7 @@ export class Chat {
     const asked = { sessionId: this.#key.sessionId, attachments, metadata: { [MESSAGE_ID]: message.id } };
     const options = await this.#access.allowStart(this.#agent.name, input, asked);
     if (replaced) await this.#abandon(replaced);
-    const id = `${family}${shortDigest([message.text, replaced?.id])}`;
+    const id = `${family}${hexDigestOf([message.text, replaced?.id])}`;
     const events = this.#access.runtime.stream(this.#agent.name, input, { ...options, id, replaces: replaced?.id });
     // A request that cannot start gets its status code, so the reply waits for the first event.
     const { value: first } = await events.next();
@@ -121,8 +122,7 @@ export class Chat {
 }
 
 function agentNamed(name: string, access: Access): AgentInfo {
-  const agent = access.agents().find((one) => one.name === name);
-  if (!agent) throw new TroupeError("UNKNOWN_AGENT", `There is no agent "${name}". GET /v1/agents lists them.`);
+  const agent = access.agent(name);
   if (agent.kind !== "remote") return agent;
   const advice = "Chat with the service that runs it, or hand over to it from an agent here";
   throw new TroupeError("INVALID_REQUEST", `The conversations of "${name}" are in another service's store. ${advice}.`);
@@ -135,10 +135,6 @@ function runsOf({ turns, queue }: SessionState): string[] {
 /** AG-UI gives no names back. */
 function contentsOf(files: readonly Attachment[] = []): string {
   return digestOf(files.map(({ url, data }) => url ?? Buffer.from(data ?? []).toString("base64")));
-}
-
-function shortDigest(value: unknown): string {
-  return Buffer.from(digestOf(value), "base64url").toString("hex", 0, 12);
 }
 
 function conflict(reason: string): TroupeError {

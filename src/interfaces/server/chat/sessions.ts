@@ -54,7 +54,8 @@ export const SESSION_ROUTES: readonly Route[] = [
       const { forget } = call.access.runtime;
       const [kept] = (await forget.session(key, { dryRun: true })).kept;
       if (kept) throw new TroupeError("SESSION_BUSY", `The session still needs run "${kept.id}": ${kept.reason}`);
-      return forget.session(key);
+      // Users must not be able to erase what they have cost.
+      return forget.session(key, { keepUsage: true });
     },
     z.object({ deleted: z.array(z.string()), kept: z.array(z.object({ id: z.string(), reason: z.string() })) }),
   ),

@@ -2,8 +2,8 @@ import type { Whose } from "../../../../actors/index.ts";
 import { digestOf } from "../../../base/digest.ts";
 
 /** A part of a run's id that stands for a value. */
-export function hexDigestOf(value: unknown, bytes = 16): string {
-  return Buffer.from(digestOf(value), "base64url").toString("hex", 0, bytes);
+export function hexDigestOf(value: unknown): string {
+  return Buffer.from(digestOf(value), "base64url").toString("hex", 0, 12);
 }
 
 /** The run id for an `Idempotency-Key`. No user can choose an id of this form, so nobody else can take it first. */
