@@ -29,12 +29,12 @@ export function natsTransport(options: NatsTransportOptions = {}): Transport {
         const message = `natsTransport cannot connect to NATS: ${messageOf(cause)}. Check that the server is running, and \`servers\` and the credentials.`;
         throw new TroupeError("TRANSPORT_FAILED", message, { cause });
       });
-      return new NatsLink(connection, settings, log);
+      return new NatsTransportConnection(connection, settings, log);
     },
   };
 }
 
-class NatsLink implements TransportConnection {
+class NatsTransportConnection implements TransportConnection {
   readonly #connection: NatsConnection;
   readonly #settings: TransportSettings;
   readonly #log: Log;

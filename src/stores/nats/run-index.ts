@@ -93,11 +93,8 @@ export class RunIndex {
     return this.#link.publish(subject, { id, since, owner: summary.owner } satisfies Hint, `${list}:${since}`);
   }
 
-  /** A stream can only be read forwards, so this reads wider and wider windows of it, further and further along. */
   async list(query: RunQuery): Promise<IdPage> {
-    const { kind = "run", status, agent, tenantId, userId, sessionId, limit, cursor } = query;
-    const link = this.#link;
-    const stream = link.layout.index;
+    const { kind = "run", status, agent, tenantId, userId, sessionId, limit } = query;
     const session = sessionId && sessionList(sessionId);
     const changing = session ? undefined : query.waiting ? WAITING : status;
     const filter = this.#subjectOf(
@@ -106,39 +103,24 @@ export class RunIndex {
       agent === undefined ? "*" : tokenOf(agent),
       userId === undefined ? "*" : userToken(userId),
     );
-    const state = await link.stateOf(stream);
-    const isForwards = query.order === "oldest";
     const isKept = filterFor(query);
     const found = new Map<string, number>();
     const oldest = new Map<string, number>();
-    // What is yet to be read: from `low`, and before `high`.
-    let low = Math.max(state.first_seq, 1, isForwards ? Number(cursor ?? 0) + 1 : 0);
-    let high = Math.min(state.last_seq + 1, isForwards || cursor === undefined ? Infinity : Number(cursor));
-
-    for (let width = (limit + 1) * 4; low < high && found.size <= limit; ) {
-      const [start, end] = isForwards ? [low, Math.min(low + width, high)] : [Math.max(high - width, low), high];
-      const hints = await link.persist(() => tryRange(link, { stream, filter, start, end }, MAX_WINDOW));
-      if (!hints) {
-        width = Math.ceil(width / 4);
-        continue;
-      }
-      if (!isForwards) hints.reverse();
+    for await (const hints of this.#windows(filter, query)) {
       for (let least = 1; hints.length > 0 && found.size <= limit; least *= 2) {
         const some = hints.splice(0, Math.max(limit + 1 - found.size, least));
-        const held = await Promise.all(some.map((hint) => this.#labelFor(hint, kind, !!changing)));
+        const labels = await Promise.all(some.map((hint) => this.#labelFor(hint, kind, !!changing)));
         for (const [index, { seq }] of some.entries()) {
-          const label = held[index];
+          const label = labels[index];
           if (!label || !isKept(label.summary)) continue;
-          const { id } = label;
-          if (!found.has(id)) found.set(id, seq);
+          if (!found.has(label.id)) found.set(label.id, seq);
           // A log gets another hint each time it is replaced. The oldest stays, since no other listing can have passed it by.
-          if (kind !== "run" && oldest.has(id)) link.discard(stream, Math.max(seq, oldest.get(id) as number));
-          oldest.set(id, Math.min(seq, oldest.get(id) ?? seq));
+          const other = oldest.get(label.id) ?? seq;
+          if (kind !== "run" && other !== seq) this.#link.discard(this.#link.layout.index, Math.max(seq, other));
+          oldest.set(label.id, Math.min(seq, other));
         }
       }
-      if (isForwards) low = end;
-      else high = start;
-      width *= 8;
+      if (found.size > limit) break;
     }
     return toIdPage([...found], limit);
   }
@@ -152,6 +134,25 @@ export class RunIndex {
     const hints = messages.map((message) => message.json<Hint>()).filter((hint) => hint.owner === owner);
     const labels = await Promise.all(hints.map(({ id }) => this.#journals.labelOf(id)));
     return labels.filter((label): label is Label => label?.summary.owner === owner);
+  }
+
+  /** Hints in the query's order. A stream is only read forwards, so they come in ever wider windows, ever further along. */
+  async *#windows(filter: string, { order, limit, cursor }: RunQuery): AsyncGenerator<StoredMessage[]> {
+    const link = this.#link;
+    const stream = link.layout.index;
+    const state = await link.stateOf(stream);
+    const isForwards = order === "oldest";
+    // What is yet to be read: from `low`, and before `high`.
+    let low = Math.max(state.first_seq, 1, isForwards ? Number(cursor ?? 0) + 1 : 0);
+    let high = Math.min(state.last_seq + 1, isForwards || cursor === undefined ? Infinity : Number(cursor));
+    for (let width = (limit + 1) * 4; low < high; ) {
+      const [start, end] = isForwards ? [low, Math.min(low + width, high)] : [Math.max(high - width, low), high];
+      const hints = await link.persist(() => tryRange(link, { stream, filter, start, end }, MAX_WINDOW));
+      width = hints ? width * 8 : Math.ceil(width / 4);
+      if (!hints) continue;
+      yield isForwards ? hints : hints.reverse();
+      [low, high] = isForwards ? [end, high] : [low, start];
+    }
   }
 
   /** The label of a hint's journal, if the hint holds. One that `isChanging` holds for only one summary. */
