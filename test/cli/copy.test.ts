@@ -70,6 +70,17 @@ describe.each([
     await expect(after.get("deleted")).rejects.toMatchObject({ code: "RUN_PRUNED" });
     expect((await copy(path, place)).stderr).toContain("not empty");
   });
+
+  test("a target that a worker is waiting on is refused", async () => {
+    const [path, place] = [scratchStorePath(), newPlace()];
+    const client = await start({ agents, store: sqliteStore(path), workers: 0 });
+    await client.spawn("counter", "Later.");
+    await client.close();
+    const worker = await start({ agents, store: storeAt(place) });
+    expect(await copy(path, place)).toMatchObject({ code: 2, stderr: expect.stringContaining("target is in use") });
+    await worker.close();
+    expect((await copy(path, place)).code).toBe(0);
+  });
 });
 
 test("a source that is in use is refused, and a damaged run is named and left behind", async () => {

@@ -165,7 +165,7 @@ test("children go before runs that have not begun", async () => {
   expect(seen.at(-1)).toBe("new");
 });
 
-test("a worker that lacks a run's tool leaves it for one that has it", async () => {
+test("a worker that lacks runs' tool leaves them for one that has it, with a tenant or none", async () => {
   const store = newStore();
   const ledger: string[] = [];
   const desk = (...tools) =>
@@ -176,18 +176,19 @@ test("a worker that lacks a run's tool leaves it for one that has it", async () 
     });
   const pay = tool({ name: "pay", inputSchema: z.object({}), needsApproval: true, execute: () => ledger.push("paid") });
   const first = await start({ store, agents: [desk(pay)] });
-  const { id, pending } = await first.run("desk", "Pay");
+  const paused = await Promise.all([undefined, "acme"].map((tenantId) => first.run("desk", "Pay", { tenantId })));
   await first.close();
 
   const logger = { debug() {}, info() {}, warn: vi.fn(), error() {}, isLevelEnabled: () => true };
   await start({ store, agents: [desk()], logger });
   const client = await start({ store, agents: [desk(pay)], workers: 0 });
-  const run = client.resume(id, { [pending[0].id]: { approve: true } });
-  await eventually(() => expect(logger.warn).toHaveBeenCalled());
+  const runs = Promise.all(paused.map(({ id, pending }) => client.resume(id, { [pending[0].id]: { approve: true } })));
+  for (const { id } of paused)
+    await eventually(() => expect(logger.warn.mock.calls.map(([{ runId }]) => runId)).toContain(id));
   await start({ store, agents: [desk(pay)] });
 
-  expect(await run).toMatchObject({ status: "SUCCEEDED", output: "Paid." });
-  expect(ledger).toEqual(["paid"]);
+  expect(await runs).toMatchObject([{ output: "Paid." }, { output: "Paid." }]);
+  expect(ledger).toEqual(["paid", "paid"]);
 });
 
 test("right after a flood of runs, every filter pages through them newest first", async () => {

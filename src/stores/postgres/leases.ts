@@ -66,6 +66,11 @@ export class PostgresLeases {
     return isDisconnected === "t" ? "disconnected" : "live";
   }
 
+  async hasOthers(): Promise<boolean> {
+    const text = `SELECT 1 FROM ${this.#database.schema}.leases WHERE owner <> $1 AND until > now() LIMIT 1`;
+    return (await this.#ask(text, [this.#owner])).length > 0;
+  }
+
   /** Ends the lease, and keeps its row if effects are under way. If this fails the lease runs out by itself. */
   async leave(hasEffects: boolean): Promise<void> {
     const { schema } = this.#database;

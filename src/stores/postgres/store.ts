@@ -161,6 +161,10 @@ class PostgresConnection implements StoreConnection {
     return this.#leases.presenceOf(owner, hasGrace);
   }
 
+  hasOtherRuntimes(): Promise<boolean> {
+    return this.#leases.hasOthers();
+  }
+
   stopRetrying(): void {
     this.#database.stopRetrying();
   }
