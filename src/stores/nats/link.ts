@@ -73,6 +73,8 @@ export class Link {
   readonly #window = new SendWindow();
   #isDown = false;
   #underWay = 0;
+  /** Requests that wait for the event loop. No later one may pass them, since lists are in the order of sending. */
+  #paused = 0;
 
   static async over(nats: NatsConnection, layout: Layout, outageMs: number, options: StoreOptions): Promise<Link> {
     const manager = await nats.jetstreamManager({ timeout: REQUEST_TIMEOUT_MS, checkAPI: false });
@@ -103,8 +105,12 @@ export class Link {
   /** Makes a request again until it is answered, or the outage has gone on too long. */
   async persist<Result>(request: (isRepeat: boolean) => Promise<Result>): Promise<Result> {
     for (let since: number | undefined; ; await sleep(RETRY_DELAY_MS * (1 + Math.random()))) {
-      const pause = this.#underWay >= FLOOD && yieldIfOverdue();
-      if (pause) await pause;
+      const pause = (this.#underWay >= FLOOD || this.#paused > 0) && yieldIfOverdue();
+      if (pause) {
+        this.#paused++;
+        await pause;
+        this.#paused--;
+      }
       this.#underWay++;
       try {
         this.#checkUp();
