@@ -5,11 +5,12 @@ import type { Decisions } from "../../src/interfaces/server/http/access.ts";
 import type { Decision } from "../../src/runtime/queries/decisions.ts";
 import { get, runPath } from "../api.ts";
 import { isActive, linkTo, plainly, textOf, whose } from "../format.ts";
-import { POLL_MS, useLoad, usePartOf } from "../hooks.ts";
+import { POLL_MS, useGet, useLoad } from "../hooks.ts";
 import { Panel, Problem, Request, Time, Value } from "./basics.tsx";
 
-/** How many of a run's latest decisions are listed. */
+/** How many of a run's latest decisions are listed, and how often they are read while it goes on. */
 const MAX_LISTED = 100;
+const PAST_MS = 5000;
 
 const VERBS: Record<NonNullable<Decision["verdict"]>, string> = {
   approved: "Approved",
@@ -107,7 +108,7 @@ export function Note({ run, item, wasLate, inInbox }: Props): JSX.Element {
 
 /** Those that were made before the page was opened. The others have a note where their card was. */
 export function PastDecisions({ run }: { run: Run }): JSX.Element | null {
-  const { data } = usePartOf<Decisions>(run, "decisions");
+  const { data } = useGet<Decisions>(runPath(run.id, "decisions"), isActive(run) ? PAST_MS : 0);
   const hadCards = useRef(new Set<string>()).current;
   for (const { id } of run.parentId ? [] : run.pending) hadCards.add(id);
   const past = data?.decisions.filter(({ id, verdict }) => (verdict || data.error) && !hadCards.has(id)) ?? [];
