@@ -1,4 +1,11 @@
-import { type Created, type Head, type IdPage, MAX_READ_BYTES, type RunQuery } from "../../../actors/index.ts";
+import {
+  type Created,
+  type Head,
+  type IdPage,
+  MAX_READ_BYTES,
+  type RunQuery,
+  type Summary,
+} from "../../../actors/index.ts";
 import { unless } from "../../../machines/error.ts";
 import { filterFor } from "../indexing.ts";
 import { toIdPage } from "../sql-queries.ts";
@@ -37,8 +44,10 @@ function tenantList(tenantId: string): string {
   return `tenant-${tokenOf(tenantId)}`;
 }
 
-function sessionList(sessionId: string): string {
-  return `session-${tokenOf(sessionId)}`;
+/** The short lists that a run is in from its start, the shorter first: its origin's forks, and its session's runs. */
+function shortLists({ forkOf, sessionId }: Pick<Summary, "forkOf" | "sessionId">): string[] {
+  const lists = [forkOf && `forks-${tokenOf(forkOf)}`, sessionId && `session-${tokenOf(sessionId)}`];
+  return lists.filter((list): list is string => Boolean(list));
 }
 
 /**
@@ -56,8 +65,8 @@ export class RunIndex {
 
   /** Lists a journal that has just begun. */
   async addNew(label: Label): Promise<void> {
-    const { tenantId, sessionId } = label.summary;
-    const lists = [EVERY, tenantId && tenantList(tenantId), sessionId && sessionList(sessionId)];
+    const { tenantId } = label.summary;
+    const lists = [EVERY, tenantId && tenantList(tenantId), ...shortLists(label.summary)];
     await Promise.all(lists.map((list) => list && this.#add(label, list)));
   }
 
@@ -67,11 +76,12 @@ export class RunIndex {
     return hint;
   }
 
-  /** Lists the runs of 0.1.0 under their sessions, which only their journals name, and those that may be waiting. */
+  /** Lists the runs of 0.1.0 under their sessions and origins, which only their journals name, and those that may be waiting. */
   async addOlder(): Promise<void> {
-    const sessionOf = async (id: string): Promise<string | undefined> => {
+    const listsOf = async (id: string): Promise<string[]> => {
       const page = await this.#journals.read<Created>(id, 0, MAX_READ_BYTES).catch(unless("UNREADABLE_RUN"));
-      return page?.entries[0]?.sessionId;
+      const created = page?.entries[0];
+      return shortLists({ forkOf: created?.forkOf?.id, sessionId: created?.sessionId });
     };
     let cursor: string | undefined;
     do {
@@ -79,8 +89,7 @@ export class RunIndex {
       const labels = await Promise.all(page.ids.map((id) => this.#journals.labelOf(id)));
       for (const label of labels) {
         if (!label || label.summary.createdAt !== undefined) continue;
-        const sessionId = await sessionOf(label.id);
-        if (sessionId !== undefined) await this.#add(label, sessionList(sessionId));
+        for (const list of await listsOf(label.id)) await this.#add(label, list);
         if (mayWait(label)) await this.#add(label, WAITING);
       }
       cursor = page.cursor;
@@ -94,12 +103,12 @@ export class RunIndex {
   }
 
   async list(query: RunQuery): Promise<IdPage> {
-    const { kind = "run", status, agent, tenantId, userId, sessionId, limit } = query;
-    const session = sessionId && sessionList(sessionId);
-    const changing = session ? undefined : query.waiting ? WAITING : status;
+    const { kind = "run", status, agent, tenantId, userId, limit } = query;
+    const [short] = shortLists(query);
+    const changing = short ? undefined : query.waiting ? WAITING : status;
     const filter = this.#subjectOf(
       kind,
-      session || changing || (tenantId ? tenantList(tenantId) : EVERY),
+      short || changing || (tenantId ? tenantList(tenantId) : EVERY),
       agent === undefined ? "*" : tokenOf(agent),
       userId === undefined ? "*" : userToken(userId),
     );
