@@ -49,7 +49,7 @@ export class EventTree implements FollowerSink, Branch {
   #pause: RunEvent | undefined;
   /** Whether the reader may be holding text, from this connection or from an earlier one. */
   #hasText: boolean;
-  /** Text that is still on its way is part of the text so far, and must not be told twice. */
+  /** What is still on its way is part of the text so far, or of a stored reply, and must not be told twice. */
   #muted = 0;
 
   constructor(id: string, source: TreeSource, sink: EventSink, { after = 0, throughPauses = false }: TreeOptions) {
@@ -105,7 +105,6 @@ export class EventTree implements FollowerSink, Branch {
     const actor = this.#source.actorOf(state.id);
     if (!hasMissedText || !actor || isSettled(state.standing.stage)) return;
     const { reasoning, text } = actor.context;
-    if (!reasoning && !text) return;
     this.#muted++;
     actor.journal.afterStored(() => {
       this.#muted--;
@@ -116,7 +115,7 @@ export class EventTree implements FollowerSink, Branch {
         if (soFar && this.#hasText) this.#push(addressed({ type: `${kind}.reset` }, state));
         if (soFar) this.#push(addressed({ type: `${kind}.delta`, text: soFar }, state));
       }
-      this.#hasText = true;
+      this.#hasText ||= text !== "";
     });
   }
 

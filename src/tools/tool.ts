@@ -151,7 +151,7 @@ export interface Tool extends Omit<ToolOptions<unknown, unknown, unknown>, "inpu
   check(args: unknown): MaybePromise<CheckedArgs>;
   /** @internal */
   readonly delegate?: Delegation;
-  /** The run's own user gives its result. */
+  /** @internal The run's own user gives its result. */
   readonly isClientSide?: true | undefined;
   /** @internal It works on the agent's memory or knowledge, which must not get real values for the placeholders in its arguments. */
   readonly isInternal?: boolean;

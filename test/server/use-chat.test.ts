@@ -156,6 +156,37 @@ test("the result of a client-side tool needs no scope, and lets nothing else thr
   expect((await answer(ann, { [locate]: result })).body.pending).toHaveLength(2);
 });
 
+test("a sub-agent's client-side tool is run by the browser too", async () => {
+  const tools = [tool({ name: "locate", external: "client" })];
+  const agents = [talker([calls("locate"), "In Oslo."], { name: "helper", tools })];
+  const script = [{ toolCalls: [{ name: "helper", args: { input: "Where?" } }] }, "Done."];
+  const { server, ann } = await served([talker(script, { agents })]);
+  const onToolCall = ({ toolCall }) => void chat.addToolOutput({ ...toolCall, output: "Oslo" });
+  const chat = useChat(server, "ann", { onToolCall, sendAutomaticallyWhen: afterTools });
+  await chat.sendMessage({ text: "Go" });
+  await waitFor(() => expect([chat.status, chat.lastMessage.metadata.status]).toEqual(["ready", "SUCCEEDED"]));
+  await expectSameEverywhere(chat, server, ann);
+});
+
+test("an answer that steering overtakes is taken back, and a page that resumes gets the new one", async () => {
+  const [first, second] = [heldReply("Long", " one."), heldReply("Short", ".")];
+  const { server, runtime, ann } = await served([talker([first.reply, second.reply])]);
+  const chat = useChat(server, "ann");
+  const sent = chat.sendMessage({ text: "Go" });
+  await waitFor(() => expect(textsOf(chat.lastMessage)).toEqual(["Long"]));
+  await runtime.steer(chat.lastMessage.id, "Be brief");
+  first.release();
+  await sent;
+  expect(chat.error.message).toContain("taken back");
+
+  const resumed = chat.resumeStream();
+  await waitFor(() => expect(textsOf(chat.lastMessage)).not.toContain("Long one."));
+  second.release();
+  await resumed;
+  expect([chat.error, textsOf(chat.lastMessage)]).toEqual([undefined, ["Short."]]);
+  await expectSameEverywhere(chat, server, ann);
+});
+
 test("a stream that follows stays open while a manager decides, and ends for one who may decide", async () => {
   const { server, ann, boss } = await served([chatDesk({ refund: { needsApproval: true } }).desk]);
   const own = useChat(server, "boss", { headers: FOLLOW });

@@ -55,7 +55,8 @@ export class Speaker {
       case "reasoning.reset":
         return void this.draft.retract(["reasoning"]);
       case "text.reset":
-        this.#isMuted = this.#hasReplied = false;
+        this.#isMuted = false;
+        this.#hasReplied &&= !this.draft.hasText;
         this.#isInDoubt = this.#unheard !== "";
         return void this.draft.retract(["text", "output"]);
       case "model.retried":
