@@ -2,7 +2,7 @@ import { messageOf } from "../../machines/error.ts";
 import type { Seat } from "../dispatch/seat.ts";
 import { claimantOf, isBeingMade, nextChange } from "../effects/claimant.ts";
 import { doubting, idempotencyKeyOf, isClaimedBy, keyFor } from "../effects/doubts.ts";
-import { DID_NOT_HAPPEN, Stake } from "../effects/stake.ts";
+import { DID_NOT_HAPPEN, LedgerClient } from "../effects/ledger-client.ts";
 import type { Encoded } from "../journal/entries.ts";
 import { onceAddress, type SharedEffect } from "../journal/ledger.ts";
 import type { RunState } from "../journal/run-state.ts";
@@ -37,7 +37,7 @@ export class Claim {
   readonly #context: RunContext;
   readonly #action: Action;
   readonly #seat: Seat | undefined;
-  #opened: Stake | undefined;
+  #opened: LedgerClient | undefined;
 
   constructor(context: RunContext, action: Action, seat?: Seat) {
     this.#context = context;
@@ -47,7 +47,7 @@ export class Claim {
 
   /** Whether an earlier attempt at the effect, by any call, has yet to be ruled on. */
   get mayHaveHappened(): boolean {
-    return this.isClaimed && this.#stake.own?.mayHaveHappened === true;
+    return this.isClaimed && this.#client.own?.mayHaveHappened === true;
   }
 
   /** Clears the way for an attempt, or gives what takes its place. `loss` says why the last attempt has no outcome. */
@@ -55,8 +55,8 @@ export class Claim {
     await this.#takeKey();
     if (loss !== undefined) await this.doubt(false);
     while (isWanted()) {
-      const effect = await this.#stake.find();
-      if (effect) await this.#stake.join(effect);
+      const effect = await this.#client.find();
+      if (effect) await this.#client.join(effect);
       // A copy, since the fold goes on changing.
       const verdict = await this.#decide(effect && { ...effect }, loss);
       if (verdict !== AGAIN) return verdict;
@@ -70,24 +70,24 @@ export class Claim {
     const host = hostOf(this.#context);
     const { call, name: tool, args, prints } = this.#action;
     const open = { call, tool, args, prints, ...run.calls.get(call)?.open };
-    await this.#stake.write(() => doubting(this.#stake.own, open, run, host, hasReturned));
+    await this.#client.write(() => doubting(this.#client.own, open, run, host, hasReturned));
   }
 
   /** Tells those who share the effect what an attempt came to. An error here is a sure failure. */
   async settle(outcome: Attempt): Promise<void> {
-    const stake = this.#stake;
+    const client = this.#client;
     const { shown, args } = this.#action;
     const { userId } = this.#context.run.created;
-    await stake.write(() => {
-      const effect = stake.own;
+    await client.write(() => {
+      const effect = client.own;
       if (!effect || effect.status === "done") return [];
       // A success is the truth even if the claim has been ruled on since.
       if (outcome.type === "result")
-        return [stake.settling(effect, "done", { userId, args: shown ?? args, result: this.#keep(outcome.value) })];
-      const isSure = effect.status === "claimed" && isClaimedBy(effect, stake.caller) && !effect.mayHaveHappened;
-      return isSure ? [stake.settling(effect, "failed", { userId, error: messageOf(outcome.error) })] : [];
+        return [client.settling(effect, "done", { userId, args: shown ?? args, result: this.#keep(outcome.value) })];
+      const isSure = effect.status === "claimed" && isClaimedBy(effect, client.caller) && !effect.mayHaveHappened;
+      return isSure ? [client.settling(effect, "failed", { userId, error: messageOf(outcome.error) })] : [];
     });
-    if (stake.own) await stake.announce(stake.own);
+    if (client.own) await client.announce(client.own);
   }
 
   /** A deploy may have given the tool its `once` while an effect was in doubt. That one is seen through without a key. */
@@ -95,7 +95,7 @@ export class Claim {
     const { run } = this.#context;
     const { call, once } = this.#action;
     if (once === undefined || run.effects.onceKeys.has(call) || run.calls.get(call)?.open) return;
-    const earlier = run.sharesDoubts ? await this.#stake.find() : undefined;
+    const earlier = run.sharesDoubts ? await this.#client.find() : undefined;
     if (earlier && earlier.status !== "failed") return;
     this.#context.add({ type: "call.keyed", call, once });
     this.#opened = undefined;
@@ -103,7 +103,7 @@ export class Claim {
 
   async #decide(effect: SharedEffect | undefined, loss: string | undefined): Promise<Verdict | Again> {
     const { run, codec } = this.#context;
-    const { caller, once } = this.#stake;
+    const { caller, once } = this.#client;
     const asked = run.questions.get(run.calls.get(caller.call)?.unknown ?? "");
     const given = codec.decode(asked?.answer) as Ruling | undefined;
     // The ledger has been forgotten since this call asked about it.
@@ -119,7 +119,7 @@ export class Claim {
     }
 
     // Whoever settled it may have died before telling the others.
-    await this.#stake.announce(effect);
+    await this.#client.announce(effect);
     if (effect.status === "done") return this.#adopt(effect, isOwn);
     const error = given && "error" in given ? given.error : isOwn ? effect.settled?.details?.error : undefined;
     if (effect.status === "retry" || (!isOwn && error === undefined)) return this.#claim(effect);
@@ -128,22 +128,22 @@ export class Claim {
 
   /** With another user's key, the provider would replay that user's result. */
   #isIdempotentRepeat({ claim }: SharedEffect, claimant: RunState | undefined): boolean {
-    if (this.#action.effect !== "idempotent" || (this.#stake.once !== undefined && !this.#isSameUser(claimant)))
+    if (this.#action.effect !== "idempotent" || (this.#client.once !== undefined && !this.#isSameUser(claimant)))
       return false;
-    return claim.fingerprints.some((print) => this.#stake.fingerprints.includes(print));
+    return claim.fingerprints.some((print) => this.#client.fingerprints.includes(print));
   }
 
   async #claim(seen: SharedEffect | undefined): Promise<undefined | Again> {
     const { run } = this.#context;
     const host = hostOf(this.#context);
-    const { caller, fingerprints } = this.#stake;
+    const { caller, fingerprints } = this.#client;
     const own = idempotencyKeyOf(run, caller.call);
     // After a sure failure the key is new, or a provider would replay its refusal.
     const idempotencyKey =
       seen?.status === "failed" ? keyFor(run.id, caller.call) : seen?.mayHaveHappened ? seen.claim.idempotencyKey : own;
     const attempt = this.#action.execute ? (run.calls.get(caller.call)?.attempts ?? 0) + 1 : 0;
     const claim = { effect: seen?.id ?? caller.identity, attempt, owner: host.owner, idempotencyKey, fingerprints };
-    if (!(await this.#stake.writeIfStill(seen, { type: "effect.claimed", ...caller, ...claim }))) return AGAIN;
+    if (!(await this.#client.writeIfStill(seen, { type: "effect.claimed", ...caller, ...claim }))) return AGAIN;
     this.isClaimed = true;
     this.idempotencyKey = idempotencyKey === own ? undefined : idempotencyKey;
     return undefined;
@@ -152,20 +152,20 @@ export class Claim {
   /** Another call has the claim. This one waits while that is really being made, and no longer. */
   async #awaitClaimant(effect: SharedEffect): Promise<Waiting | Again> {
     const context = this.#context;
-    const stake = this.#stake;
+    const client = this.#client;
     const { claim } = effect;
     const claimant = await claimantOf(context, effect);
     if (!claimant || claimant.standing.stage.final || claimant.tasks.ended.has(claim.call)) {
       const hasStarted = !claimant || (claimant.calls.get(claim.call)?.attempts ?? -1) >= claim.attempt;
       const isFree = !hasStarted && !effect.mayHaveHappened;
-      await stake.writeIfStill(
+      await client.writeIfStill(
         effect,
-        isFree ? stake.settling(effect, "retry") : { type: "effect.doubted", effect: effect.id },
+        isFree ? client.settling(effect, "retry") : { type: "effect.doubted", effect: effect.id },
       );
       return AGAIN;
     }
     if (!(await isBeingMade(context, effect, claimant))) return this.#ask(effect, claimant, undefined);
-    const change = nextChange(context, stake, effect);
+    const change = nextChange(context, client, effect);
     await (this.#seat ? this.#seat.freeWhile(change) : context.idle(change));
     return AGAIN;
   }
@@ -186,7 +186,7 @@ export class Claim {
     const { call, name, args, describe } = this.#action;
     const id = this.#questionOn(effect);
     // This comes before the question, so that no ruling can pass it by.
-    if (!(await this.#stake.awaitRuling(effect, id))) return AGAIN;
+    if (!(await this.#client.awaitRuling(effect, id))) return AGAIN;
     const earlier = `An earlier call${this.#isSameUser(claimant) ? `, in run "${claimant?.id}",` : ""} may have done this already.`;
     const startedAt = claimant?.calls.get(effect.claim.call)?.open?.at;
     const ruling = context.ask(call, {
@@ -194,7 +194,7 @@ export class Claim {
       kind: "outcome_unknown",
       tool: name,
       args: describe?.() ?? context.run.calls.get(call)?.open?.args ?? args,
-      reason: loss !== undefined && effect.claim.identity === this.#stake.caller.identity ? loss : earlier,
+      reason: loss !== undefined && effect.claim.identity === this.#client.caller.identity ? loss : earlier,
       ...(this.#isSameUser(claimant) && {
         idempotencyKey: effect.claim.idempotencyKey,
         startedAt: startedAt ? new Date(startedAt).toISOString() : undefined,
@@ -205,22 +205,22 @@ export class Claim {
 
   #questionOn(effect: SharedEffect): string {
     const { call } = this.#action;
-    return isClaimedBy(effect, this.#stake.caller)
+    return isClaimedBy(effect, this.#client.caller)
       ? `${call}:unknown-${this.#context.run.calls.get(call)?.attempts}`
       : `${call}:held-${effect.round}`;
   }
 
   async #rule(effect: SharedEffect, ruling: Ruling, claimant: RunState | undefined): Promise<Again> {
-    const stake = this.#stake;
+    const client = this.#client;
     const { userId } = (claimant ?? this.#context.run).created;
     const args = claimant?.argumentsInDoubt(effect.claim.call);
     const entry =
       "result" in ruling
-        ? stake.settling(effect, "done", { userId, args, result: this.#keep(ruling.result) })
+        ? client.settling(effect, "done", { userId, args, result: this.#keep(ruling.result) })
         : "error" in ruling
-          ? stake.settling(effect, "failed", { userId, error: ruling.error })
-          : stake.settling(effect, "retry");
-    await stake.writeIfStill(effect, entry, true);
+          ? client.settling(effect, "failed", { userId, error: ruling.error })
+          : client.settling(effect, "retry");
+    await client.writeIfStill(effect, entry, true);
     return AGAIN;
   }
 
@@ -231,7 +231,7 @@ export class Claim {
       return { type: "result", value: undefined, earlier: { isTold: false } };
     const value = codec.decode(details.result);
     const isSameCall =
-      isOwn || (claim.identity === this.#stake.caller.identity && run.calls.get(this.#action.call)?.open);
+      isOwn || (claim.identity === this.#client.caller.identity && run.calls.get(this.#action.call)?.open);
     return isSameCall
       ? { type: "result", value }
       : { type: "result", value, earlier: { isTold: true, args: details.args } };
@@ -251,9 +251,9 @@ export class Claim {
     return undefined;
   }
 
-  get #stake(): Stake {
+  get #client(): LedgerClient {
     const { call, name: tool, args, prints, isTask } = this.#action;
-    this.#opened ??= new Stake(this.#context, call, { tool, args, prints, isTask });
+    this.#opened ??= new LedgerClient(this.#context, call, { tool, args, prints, isTask });
     return this.#opened;
   }
 }

@@ -7,7 +7,7 @@ import {
   toTroupeError,
 } from "../../machines/error.ts";
 import { spawnRun } from "../children/children.ts";
-import { Underway } from "../dispatch/pace.ts";
+import { Underway, yieldIfOverdue } from "../dispatch/pace.ts";
 import { idempotencyKeyOf } from "../effects/doubts.ts";
 import { fingerprintOf } from "../effects/fingerprint.ts";
 import type { Codec, TaskEntry } from "../journal/entries.ts";
@@ -157,6 +157,9 @@ export class WorkflowWalk {
     if (context.run.stopping || context instanceof Rehearsal) return WAITING;
     const endEffect = kind === "effect" ? this.#effects.begin() : undefined;
     try {
+      // Thousands of steps may be asked for at once.
+      const pause = yieldIfOverdue();
+      if (pause) await pause;
       if (!context.run.tasks.hasStarted(id)) context.add({ type: "task.started", task: id });
       const startedAt = performance.now();
       const outcome = await work();

@@ -6,7 +6,7 @@ import { readRun } from "../journal/read-run.ts";
 import type { RunState } from "../journal/run-state.ts";
 import type { RunContext } from "../steps/run-context.ts";
 import { hostOf } from "../steps/run-context.ts";
-import type { Stake } from "./stake.ts";
+import type { LedgerClient } from "./ledger-client.ts";
 
 /** How often a call that waits for another looks whether that one is still being made. */
 const LOOK_AGAIN_MS = 500;
@@ -31,7 +31,7 @@ export async function isBeingMade(context: RunContext, { claim }: SharedEffect, 
 }
 
 /** Resolves when the ledger changes, or it is time to look at the claimant again. Rejects when the run is stopped. */
-export function nextChange(context: RunContext, stake: Stake, seen: SharedEffect): Promise<void> {
+export function nextChange(context: RunContext, client: LedgerClient, seen: SharedEffect): Promise<void> {
   return new Promise((resolve, reject) => {
     const end = (reason?: Error): void => {
       clearTimeout(timer);
@@ -41,7 +41,7 @@ export function nextChange(context: RunContext, stake: Stake, seen: SharedEffect
       else resolve();
     };
     const forget = context.onStop(end);
-    const unwatch = hostOf(context).ledgers.watch(stake.ledger, () => end());
-    const timer = setTimeout(end, stake.isStill(seen) ? LOOK_AGAIN_MS : 0);
+    const unwatch = hostOf(context).ledgers.watch(client.ledger, () => end());
+    const timer = setTimeout(end, client.isStill(seen) ? LOOK_AGAIN_MS : 0);
   });
 }

@@ -6,7 +6,7 @@ import { rootsPrefix } from "../journal/family.ts";
 import type { Fact } from "../journal/journal.ts";
 import { type FeatureEvents, type Presenter, WITHHELD } from "../journal/presenter.ts";
 import type { Receipt } from "../journal/receipts.ts";
-import { isRedacted, type Pending, type Run, toPending, toRun } from "../journal/run.ts";
+import { isRedacted, type Pending, type Run, toIsoTime, toPending, toRun } from "../journal/run.ts";
 import type { RunState } from "../journal/run-state.ts";
 import { taskNameOf } from "../journal/task-view.ts";
 import type { Usage } from "../journal/usage.ts";
@@ -114,7 +114,7 @@ export function eventsOf(fact: Fact, state: RunState, presenter: Presenter): Run
     id: fact.position * 2 + i,
     ...addressOf(state),
     ...body,
-    at: new Date(fact.at).toISOString(),
+    at: toIsoTime(fact.at),
   }));
 }
 

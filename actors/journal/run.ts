@@ -137,8 +137,8 @@ export function toRun(state: RunState, { codec, views, redaction }: Presenter): 
 
 let lastTime = { ms: Number.NaN, iso: "" };
 
-/** Formatting is slow, and the runs that end together mostly ask for the same millisecond. */
-function toIsoTime(ms: number): string {
+/** Formatting is slow, and runs and events that come together mostly ask for the same millisecond. */
+export function toIsoTime(ms: number): string {
   if (ms !== lastTime.ms) lastTime = { ms, iso: new Date(ms).toISOString() };
   return lastTime.iso;
 }

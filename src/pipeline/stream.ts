@@ -48,7 +48,10 @@ export function sinkOf(state: PipelineState, context: RunContext): TextSink | un
 
 /** Readers end up with the answer as it is stored, whether it was held back, rewritten or never streamed. */
 export function writeTheRest(output: unknown, context: RunContext): void {
-  if (typeof output !== "string" || !context.hasReaders || context.text.endsWith(output)) return;
+  if (typeof output !== "string" || !context.hasReaders) return;
+  // Not `endsWith`, which reads a text that was built from pieces a character at a time.
+  const { text } = context;
+  if (text.slice(Math.max(text.length - output.length, 0)) === output) return;
   context.resetText();
   context.emit({ type: "text.delta", text: output });
 }

@@ -34,11 +34,14 @@ export async function callTools(
   setting: CallSetting,
   context: RunContext,
 ): Promise<CallResult[] | Waiting> {
-  // A handoff goes last, so that whoever takes over knows what the other calls did.
-  for (const group of groupsOf(requests.toSorted((a, b) => Number(isHandoff(a)) - Number(isHandoff(b))))) {
+  for (const group of groupsOf(requests)) {
     context.group = group;
-    const calls = group.map((request) => () => callTool(request, setting, context));
-    const done = await (calls.length > 1 ? together(context, calls) : calls[0]?.());
+    const done = await (group.length === 1
+      ? callTool(group[0] as CallRequest, setting, context)
+      : together(
+          context,
+          group.map((request) => () => callTool(request, setting, context)),
+        ));
     setting.middleware.afterCalls?.();
     if (done === WAITING) return WAITING;
   }
@@ -49,9 +52,11 @@ export function isHandoff({ tool }: CallRequest): boolean {
   return tool?.delegate?.input === "conversation";
 }
 
-function groupsOf(requests: readonly CallRequest[]): CallRequest[][] {
+function groupsOf(requests: readonly CallRequest[]): (readonly CallRequest[])[] {
+  if (requests.length === 1) return [requests];
   const groups: CallRequest[][] = [];
-  for (const request of requests) {
+  // A handoff goes last, so that whoever takes over knows what the other calls did.
+  for (const request of requests.toSorted((a, b) => Number(isHandoff(a)) - Number(isHandoff(b)))) {
     const last = groups.at(-1);
     if (last && !request.tool?.sequential && !last[0]?.tool?.sequential) last.push(request);
     else groups.push([request]);

@@ -209,8 +209,7 @@ function eitherOf(schemas: readonly JsonSchema[]): JsonSchema {
 /** Models write `null` for a field that they mean to leave out. Gives the value without those, and never changes it. */
 export function withoutNulls(value: unknown, root: JsonSchema, schemas: readonly JsonSchema[] = [root]): unknown {
   if (schemas.length === 0 || !(Array.isArray(value) || isPlainObject(value))) return value;
-  const entries = Object.entries(value);
-  if (entries.every(([, item]) => typeof item !== "object")) return value;
+  if (Object.values(value).every((item) => typeof item !== "object")) return value;
   const nodes = applying(schemas, root, (member) => !isRuledOut(member, value));
   if (Array.isArray(value)) {
     const itemsAt = (index: number): JsonSchema[] =>
@@ -227,7 +226,7 @@ export function withoutNulls(value: unknown, root: JsonSchema, schemas: readonly
   const schemasOf = (name: string): JsonSchema[] =>
     nodes.map((node) => fieldOf(node, name) ?? node.additionalProperties).filter(isPlainObject);
   return Object.fromEntries(
-    entries
+    Object.entries(value)
       .filter(([name, item]) => item !== null || !isAbsent(name))
       .map(([name, item]) => [name, typeof item === "object" ? withoutNulls(item, root, schemasOf(name)) : item]),
   );

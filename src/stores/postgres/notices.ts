@@ -44,7 +44,7 @@ export class Notices {
     this.#owner = owner;
     database.onSession.push(async ({ client, isDirect }) => {
       if (!isDirect) return;
-      client.on("notification", ({ payload }) => payload === owner || this.#hurry());
+      client.on("notification", ({ payload }) => payload === owner || this.#pollNow());
       await send(client, `LISTEN ${database.schema}`);
     });
   }
@@ -68,7 +68,7 @@ export class Notices {
     return [this.#owner, topics.join(" "), notifies ? this.#database.name : null];
   }
 
-  #hurry(): void {
+  #pollNow(): void {
     this.#quietPolls = 0;
     if (this.#timer) void this.#poll();
   }

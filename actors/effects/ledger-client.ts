@@ -19,7 +19,7 @@ import { fingerprintsOf } from "./fingerprint.ts";
 export const DID_NOT_HAPPEN = "The call did not happen.";
 
 /** One call's place in its ledger: which effect there is its own, and what it may write about it. */
-export class Stake {
+export class LedgerClient {
   readonly caller: Caller;
   /** The key that the run has stored for the call. A deploy may since have changed the function that gave it. */
   readonly once: string | undefined;
