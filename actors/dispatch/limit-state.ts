@@ -10,17 +10,20 @@ export interface LimitPlace {
 
 /** It is let in once fewer than `running` hold the limit. */
 export interface LimitRequest extends LimitPlace {
+  readonly type: "limit.asked";
   readonly running: number;
   readonly rank: string;
 }
 
 export type LimitEntry =
-  | ({ readonly type: "limit.asked" } & LimitRequest)
+  | LimitRequest
   /** Only at the start of a log that has been shortened. */
   | ({ readonly type: "limit.held" } & LimitPlace)
   | ({ readonly type: "limit.left" } & LimitPlace);
 
-interface QueuedRequest extends LimitRequest {
+interface QueuedRequest extends Pick<LimitRequest, "running" | "rank"> {
+  readonly request: LimitRequest;
+  readonly name: string;
   readonly arrival: number;
 }
 
@@ -30,7 +33,7 @@ export function nameOf({ run, at, round }: LimitPlace): string {
 
 function inOrder(a: QueuedRequest, b: QueuedRequest): number {
   if (a.rank !== b.rank) return a.rank < b.rank ? -1 : 1;
-  return a.at - b.at || a.arrival - b.arrival;
+  return a.request.at - b.request.at || a.arrival - b.arrival;
 }
 
 /**
@@ -43,7 +46,7 @@ export class LimitState {
   /** How many entries the log has. */
   length = 0;
   readonly #waiting = new Map<string, QueuedRequest>();
-  readonly #isWaiting = (request: QueuedRequest): boolean => this.#waiting.get(nameOf(request)) === request;
+  readonly #isWaiting = (queued: QueuedRequest): boolean => this.#waiting.get(queued.name) === queued;
   readonly #queue = new Turns([], inOrder, this.#isWaiting);
 
   /** How many hold it or wait for it. */
@@ -63,23 +66,21 @@ export class LimitState {
       this.holders.delete(name);
       this.#waiting.delete(name);
     } else if (!this.has(name)) {
-      const { run, at, round, running, rank } = entry;
-      const request = { run, at, round, running, rank, arrival: this.length };
-      this.#waiting.set(name, request);
-      this.#queue.push(request);
+      const queued = { request: entry, name, running: entry.running, rank: entry.rank, arrival: this.length };
+      this.#waiting.set(name, queued);
+      this.#queue.push(queued);
     }
     this.#letIn();
   }
 
   /** The fewest entries that say the same. */
   shortened(): LimitEntry[] {
-    const held = Array.from(this.holders.values(), ({ run, at, round }) => ({ run, at, round }));
     const waiting = new Turns(this.#queue.data.filter(this.#isWaiting), inOrder, () => true);
-    const entries = held.map((place): LimitEntry => ({ type: "limit.held", ...place }));
-    for (let next = waiting.pop(); next; next = waiting.pop()) {
-      const { arrival, ...request } = next;
-      entries.push({ type: "limit.asked", ...request });
-    }
+    const entries = Array.from(
+      this.holders.values(),
+      ({ run, at, round }): LimitEntry => ({ type: "limit.held", run, at, round }),
+    );
+    for (let next = waiting.pop(); next; next = waiting.pop()) entries.push(next.request);
     return entries;
   }
 
@@ -89,9 +90,8 @@ export class LimitState {
       if (isWaiting && this.holders.size >= next.running) return;
       this.#queue.pop();
       if (!isWaiting) continue;
-      const name = nameOf(next);
-      this.#waiting.delete(name);
-      this.holders.set(name, next);
+      this.#waiting.delete(next.name);
+      this.holders.set(next.name, next.request);
     }
   }
 }

@@ -57,17 +57,20 @@ export class KeyedLimit {
     return this.#waiters.size === 0 && this.#unsent.length === 0 && !this.#lastWrite;
   }
 
-  /** Stores the request, unless an earlier owner of the run has, and says whether it has been let in. */
-  async ask(request: LimitRequest): Promise<boolean> {
-    this.#unsent.push({ type: "limit.asked", ...request });
-    await this.#write();
-    return this.#log.state.holders.has(nameOf(request));
+  /** Stores the request, unless an earlier owner of the run has. */
+  ask(request: LimitRequest): Promise<void> {
+    this.#unsent.push(request);
+    return this.#write();
+  }
+
+  isHeldBy(place: LimitPlace): boolean {
+    return this.#log.state.holders.has(nameOf(place));
   }
 
   /** Resolves once a run that has asked is let in, or has stopped. */
   turnOf(place: LimitPlace, run: Stoppable): Promise<void> {
+    if (run.isStopped || this.isHeldBy(place)) return Promise.resolve();
     const name = nameOf(place);
-    if (run.isStopped || this.#log.state.holders.has(name)) return Promise.resolve();
     return new Promise((resolve) => {
       const wake = (): void => {
         forget();

@@ -4,7 +4,7 @@ import type { Fact, Journal } from "../journal/journal.ts";
 import type { RunState } from "../journal/run-state.ts";
 import { rankOf } from "../journal/standing.ts";
 import { KeyedLimit, type LimitHost, type Stoppable } from "./limit.ts";
-import type { LimitPlace } from "./limit-state.ts";
+import type { LimitPlace, LimitRequest } from "./limit-state.ts";
 import type { Scheduler } from "./scheduler.ts";
 
 /** How many limits are kept folded in memory, unless more are in use. Another is read again when it is next used. */
@@ -50,15 +50,12 @@ export class Limits {
    */
   async take(journal: Journal, run: Stoppable): Promise<void> {
     const { id, created, pauses } = journal.state;
-    const place = { run: id, at: created.at, round: pauses };
     const rank = rankOf(created.priority, created.deadline, created.tenantId);
-    const ask = async (key: string, running: number): Promise<boolean> => {
-      // The run is stored first: whoever finds its place will look for it.
-      if (!journal.exists) await journal.commit();
-      return run.isStopped || journal.guard(this.#limitOf(key).ask({ ...place, running, rank }));
-    };
-    for (const { key, running } of created.limits ?? [])
-      if (!(await this.#scheduler.expecting(ask(key, running)))) await this.#limitOf(key).turnOf(place, run);
+    for (const { key, running } of created.limits ?? []) {
+      const request = { type: "limit.asked", run: id, at: created.at, round: pauses, running, rank } as const;
+      const isLetIn = await this.#scheduler.expecting(this.#ask(key, request, journal, run));
+      if (!isLetIn) await this.#limitOf(key).turnOf(request, run);
+    }
   }
 
   /** Hears each fact that this process stores of a run with limits. */
@@ -70,6 +67,15 @@ export class Limits {
 
   async flush(): Promise<void> {
     await Promise.all(Array.from(this.#limits.values(), (limit) => limit.flush()));
+  }
+
+  async #ask(key: string, request: LimitRequest, journal: Journal, run: Stoppable): Promise<boolean> {
+    // The run is stored first: whoever finds its place will look for it.
+    if (!journal.exists) await journal.commit();
+    if (run.isStopped) return true;
+    const limit = this.#limitOf(key);
+    await journal.guard(limit.ask(request));
+    return limit.isHeldBy(request);
   }
 
   #limitOf(key: string): KeyedLimit {

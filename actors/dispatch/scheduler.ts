@@ -132,7 +132,12 @@ export class Scheduler implements Behaviour<SchedulerMessage> {
   /** While a run finds out whether it may start, no stored run is claimed for the slot that it would need. */
   async expecting(mayStart: Promise<boolean>): Promise<boolean> {
     this.#expected++;
-    const isLetIn = await mayStart.finally(() => this.#expected--);
+    let isLetIn: boolean;
+    try {
+      isLetIn = await mayStart;
+    } finally {
+      this.#expected--;
+    }
     if (!isLetIn) this.onFreeSlot?.();
     return isLetIn;
   }

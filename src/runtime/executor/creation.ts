@@ -88,6 +88,10 @@ export function toCreated(
     partialOnTimeout: options.partialOnTimeout,
     metadata: options.metadata && codec.encode(options.metadata, "The metadata"),
     options: stepOptions && codec.encode(stepOptions, "The options"),
+    // Set later, on a copy. If that added them, V8 would give each run's entry a hidden class of its own.
+    fields: undefined,
+    limits: undefined,
+    notifies: undefined,
   };
 
   const bytes = encodedBytes(created.input) + encodedBytes(created.metadata) + encodedBytes(created.options);
