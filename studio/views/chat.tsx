@@ -181,10 +181,12 @@ function Composer({ agent, sessionId, going, onChange }: ComposerProps): JSX.Ele
     setSent(sent + 1);
     onChange();
   }
-  const stop = (): Promise<void> =>
-    Promise.all(going.map(({ id }) => post(runPath(id, "cancel"))))
-      .then(onChange)
-      .then(focus);
+  async function stop(): Promise<void> {
+    // The button may go before the reply comes, and would take the focus with it.
+    focus();
+    await Promise.all(going.map(({ id }) => post(runPath(id, "cancel"))));
+    onChange();
+  }
   return (
     <>
       <Problem error={error} />
