@@ -204,7 +204,7 @@ describe.each(stores.filter(({ name }) => name !== "NATS"))("a front end with no
 
   test("gives each tenant its share of what waits in the store, whoever put it there", async () => {
     const { store } = make();
-    const { desk, hasBegun, release } = clerk();
+    const { desk, release } = clerk();
     const first = await front(store, desk);
     await first.spawn(desk, "hold", { ...acme, id: "one" });
     expect(await admitted(first, 20, acme)).toBe(4);
@@ -213,7 +213,7 @@ describe.each(stores.filter(({ name }) => name !== "NATS"))("a front end with no
 
     // A worker takes them all, and all but one wait there for their limit.
     await start({ agents: [desk], store });
-    await hasBegun("hold");
+    await vi.waitFor(async () => expect((await first.list({ status: "RUNNING" })).runs).toHaveLength(1), 10_000);
     const second = await front(store, desk);
     expect(await admitted(second, 20, acme)).toBe(1);
     expect(await admitted(second, 20, { tenantId: "bolt", sessionId: "s" })).toBe(3);
