@@ -21,7 +21,7 @@ const BREAKS: [fault: string, file: string, sound: RegExp, broken: string][] = [
   [
     "a tick counts as fired before its run is stored",
     "../src/runtime/schedules/ticker",
-    /if \(\(await storedAs/,
+    /if \(!\(await hasJournal/,
     "await this.#record(tick, () => false); $&",
   ],
   ["a run starts before its time", "run/claims", /!isEarly/, "true"],

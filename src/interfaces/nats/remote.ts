@@ -62,7 +62,9 @@ export class RemoteExecutor implements RunExecutor {
       ? { conversation: [], history }
       : stepOptions?.conversation && { conversation: stepOptions.conversation };
     const operation = said ? "handoff" : "run";
-    const body = { ...options, ...said, id, ...(reading && { watched: true }), ...(quiet && { quiet }) };
+    // A service on an earlier release refuses a field that it does not know, even one that is `undefined`.
+    const given = Object.fromEntries(Object.entries(options).filter(([, value]) => value !== undefined));
+    const body = { ...given, ...said, id, ...(reading && { watched: true }), ...(quiet && { quiet }) };
     if (signal?.aborted) return this.#startCancelled(id, request);
     if (reading === "stream") return this.#stream(id, operation, body, request);
     // Whoever is to have a handle, or may cancel, must hear as soon as the run is stored.
