@@ -166,6 +166,6 @@ export type {
 } from "./steps/executor.ts";
 export type { EffectAttempt, EffectProbe } from "./steps/host.ts";
 export { elapsedMs, RunContext, WAITING, type Waiting, WorkClock } from "./steps/run-context.ts";
-export type { Sandbox, SandboxCall, SandboxedRun, SandboxOutcome } from "./steps/sandbox.ts";
+export type { Past, Sandbox, SandboxCall, SandboxedRun, SandboxOutcome } from "./steps/sandbox.ts";
 export type { Account } from "./steps/spending.ts";
 export type { Additions, BaseState, Program, Step, StepDefinition, StepResult } from "./steps/step.ts";

@@ -1,12 +1,11 @@
 import type { Effect } from "../../machines/call.ts";
 import type { TroupeError } from "../../machines/error.ts";
-import type { CallResult, Encoded, RecordKey, WorkEntry } from "../journal/entries.ts";
+import type { CallResult, Encoded, RecordKey } from "../journal/entries.ts";
 import type { RunState } from "../journal/run-state.ts";
 
 /** The part of a run's context that a sandbox uses. */
 export interface SandboxedRun {
   readonly run: RunState;
-  add(entry: WorkEntry): void;
   fail(error: TroupeError): TroupeError;
 }
 
@@ -17,6 +16,7 @@ export interface SandboxCall {
   readonly effect: Effect;
   readonly args: Encoded;
   readonly shown?: Encoded | undefined;
+  readonly once?: string | undefined;
   readonly isTask?: boolean;
   /** For a sub-agent or a handoff. */
   readonly agent?: string;

@@ -6,7 +6,6 @@ import {
   type Inspect,
   type Log,
   type Notify,
-  type Sandbox,
   type Store,
   type StoreConnection,
   Supervisor,
@@ -66,13 +65,6 @@ const partsSchema = z.object({
   inspect: z.union([shapes.fn, shapes.having("next", "")], "must be a function or an observer").optional(),
 });
 
-/** Keeps a runtime from the world. */
-export interface Isolation {
-  readonly sandbox: Sandbox;
-  /** Gives what runs here in place of a remote agent. */
-  localFor(remote: Runnable): Runnable;
-}
-
 /** What a runtime is made of. */
 export interface RuntimeParts {
   readonly settings: Settings;
@@ -117,11 +109,7 @@ export async function screenTools(agents: readonly ResolvedAgent[], settings: Se
 }
 
 /** Makes a runtime's parts and starts them. If one cannot start, it closes the others again. */
-export async function assemble(
-  options: RuntimeOptions,
-  probe?: EffectProbe,
-  isolation?: Isolation,
-): Promise<RuntimeParts> {
+export async function assemble(options: RuntimeOptions, probe?: EffectProbe): Promise<RuntimeParts> {
   const {
     agents: listed = [],
     store,
@@ -144,7 +132,6 @@ export async function assemble(
 
   const schedules = scheduled === undefined ? undefined : await Schedule.allOf(scheduled);
   const agents = register(listed);
-  if (isolation) for (const [key, each] of agents) if (isRemote(each)) agents.set(key, isolation.localFor(each));
   const remotes = [...agents.values()].filter(isRemote);
   const modelAgents = [...agents.values()].filter(isAgent);
   if (remotes[0] && !transport) {
@@ -172,7 +159,6 @@ export async function assemble(
     turns: { contributionOf, cancel },
     executorFor: (own) => new Router(own, remoteExecutors, settings, limits),
     probe,
-    sandbox: isolation?.sandbox,
     notify,
     owner,
     store: connection,

@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { agent, graph, remoteAgent, workflow } from "troupe";
 import { evaluate, recordedModel, scorers, scriptedModel } from "troupe/testing";
-import { expect, test } from "vitest";
+import { expect, test, vi } from "vitest";
 import { z } from "zod";
 import { scratchFolder } from "../support/world.ts";
 import { ask, boss, echo, pay, shop } from "./shop.ts";
@@ -125,6 +125,13 @@ test("a sub-agent counts as called, and a remote one's stand-in gets the request
     scorers: { both: scorers.called("helper", "billing") },
   };
   expect(await evaluateOne(lead, more)).toMatchObject({ run: { output: "Go!" }, scores: { both: 1 } });
+});
+
+test("a stand-in is run once for a `once` key", async () => {
+  const refund = vi.fn(() => "paid");
+  const { run } = await evaluateOne(shop({ once: () => 7 }).desk(pay(1), pay(2), echo), { tools: { refund } });
+  expect(run.output).toContain('done earlier, with {"cents":1}');
+  expect(refund).toHaveBeenCalledOnce();
 });
 
 test("the judge is sent an answer as data", async () => {

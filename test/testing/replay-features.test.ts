@@ -5,9 +5,10 @@ import { replay, scriptedModel } from "troupe/testing";
 import { expect, test } from "vitest";
 import { z } from "zod";
 import { sharedNatsServer } from "../support/nats-server.ts";
-import { start } from "../support/world.ts";
+import { collect, start } from "../support/world.ts";
 
 const FEATURES = [
+  ...["attachment", "base", "branch", "history", "reason", "verify"],
   ...["approval", "cache", "custom", "error", "external", "fork", "handoff", "input", "judge", "knowledge", "memory"],
   ...["nested", "once", "plan", "policies", "remote", "retry", "session", "steering", "subAgent", "tenant", "version"],
 ];
@@ -34,10 +35,13 @@ function world(features: readonly string[], shape: string) {
   const model = scriptedModel(({ messages, tools }) => {
     const said = JSON.stringify(messages);
     if (said.includes("Memory job")) return said.includes("evaluation") ? '{"verdicts":[]}' : '{"found":[]}';
+    if (said.includes("You think")) return '{"steps":["Look first"]}';
     if (said.includes("You plan")) return JSON.stringify(PLAN);
     if (hooks.failures-- > 0) throw new TroupeError("MODEL_FAILED", "Not now.");
     const turn = messages.slice(
-      messages.findLastIndex(({ role, content }) => role === "user" && /^(Refund|Pay)/.test(content)),
+      messages.findLastIndex(
+        ({ role, content }) => role === "user" && /^(Refund|Pay)/.test(content[0].text ?? content),
+      ),
     );
     const to = JSON.stringify(turn[0]).match(/\[EMAIL\w+\]|\w+@example.com/)?.[0] ?? "nobody";
     const wanted = { look: {}, refund: { to }, count: {}, broken: {}, helper: { input: to }, billing: { input: to } };
@@ -93,7 +97,9 @@ function world(features: readonly string[], shape: string) {
     agents: [when("subAgent", helper), when("remote", remoteAgent({ name: "billing" }))].filter(Boolean),
     handoffs: when("handoff", [closer]),
     policies: guards.length > 0 ? { input: guards, tools: guards } : undefined,
-    knowledge: when("knowledge", () => [{ source: "faq", text: act("Ask cat@example.com") }]),
+    reason: has("reason"),
+    verify: when("verify", { checks: ["urls"] }),
+    knowledge: when("base", "faq") ?? when("knowledge", () => [{ source: "faq", text: act("Ask cat@example.com") }]),
     steps: when("custom", [
       { after: "execute", step: { name: "sign", run: ({ output }) => ({ output: act(output) }) } },
     ]),
@@ -148,14 +154,26 @@ async function replaysAsItRan(features: readonly string[], shape: string) {
   const runtime = await start({ agents: [root, ...callees], store, transport: transport(), logLevel: "silent" });
   if (has("steering")) hooks.steer = (runId) => runtime.steer(runId, "Hurry, says fay@example.com");
   const whose = { userId: "ann", tenantId: when("tenant", "acme") };
+  if (has("base")) await runtime.knowledge("faq").addText("faq", "Refund by asking cat@example.com");
   const runs = [];
   for (const day of [1, 2]) {
     if (has("memory")) await runtime.memory.add({ agent: "desk", ...whose }, { text: `Likes tea ${day}` });
     await new Promise((resolve) => setTimeout(resolve, 2));
-    const options = { ...whose, sessionId: when("session", "chat") };
+    const options = {
+      ...whose,
+      sessionId: when("session", "chat"),
+      history: when("history", [{ role: "user", content: "I am gus@example.com" }]),
+      attachments: when("attachment", [{ mediaType: "image/png", data: new Uint8Array([day]) }]),
+    };
     runs.push(await seeThrough(runtime, await runtime.run(root, "Refund ann@example.com", options)));
   }
-  if (has("fork")) runs.push(await seeThrough(runtime, await runtime.fork(runs[1].id)));
+  if (has("fork")) runs.push(await seeThrough(runtime, await runtime.fork(runs[1].id, { repeatEffects: true })));
+  if (has("branch")) {
+    const events = (await collect(runtime.events(runs[1].id))).filter(({ id }) => id !== undefined);
+    const at = events[events.length >> 1].id;
+    const steer = shape === "agent" ? "Be quick" : undefined;
+    runs.push(await seeThrough(runtime, await runtime.fork(runs[1].id, { at, steer, repeatEffects: true })));
+  }
   await Promise.all([runtime.close(), service.close()]);
 
   const [done, asked] = [[...effects], requests()];
@@ -164,7 +182,9 @@ async function replaysAsItRan(features: readonly string[], shape: string) {
   };
   for (const models of ["stored", "live"]) {
     const { results, usageChange } = await replay({ store: readOnly, agent: root, callees, models });
-    expect(results.map(({ verdict, reason, call }) => reason ?? call ?? verdict)).toEqual(runs.map(() => "same"));
+    expect(results.map(({ verdict, reason, call }) => reason ?? JSON.stringify(call) ?? verdict)).toEqual(
+      runs.map(() => "same"),
+    );
     expect(requests().filter((request) => models === "stored" || !asked.includes(request))).toEqual([]);
     if (!has("judge")) expect(usageChange.modelCalls ?? 0).toBe(0);
   }
@@ -176,6 +196,14 @@ const SHAPES = ["agent", "graph", "workflow"];
 test.each(FEATURES)("an unchanged agent with %s replays the same, and its model is asked the same", (feature) =>
   replaysAsItRan([feature], "agent"),
 );
+
+test.each([
+  ["agent", "once policies session"],
+  ["agent", "branch custom input plan"],
+  ["agent", "branch input judge"],
+  ["agent", "branch cache"],
+  ["graph", "approval fork once"],
+])("so does this %s, with %s", (shape, features) => replaysAsItRan(features.split(" "), shape));
 
 test("so does any mix of features, in an agent, a graph or a workflow", async () => {
   const { FUZZ_SEED = 1, FUZZ_RUNS = 40 } = process.env;

@@ -1,5 +1,16 @@
 import { readFileSync } from "node:fs";
-import { agent, createRuntime, graph, memoryStore, policy, rules, sqliteStore, tool, workflow } from "troupe";
+import {
+  agent,
+  createRuntime,
+  graph,
+  memoryStore,
+  policy,
+  rules,
+  sqliteStore,
+  TroupeError,
+  tool,
+  workflow,
+} from "troupe";
 import { replay, scriptedModel } from "troupe/testing";
 import { expect, test, vi } from "vitest";
 import { gate, scratchStorePath, start } from "../support/world.ts";
@@ -216,4 +227,13 @@ test("a task that was run again alone is replayed alone", async () => {
   const runtime = await start({ agents: [tasks], store });
   await runtime.rerunTask((await runtime.run(tasks, "Go")).id, "b", { repeatEffects: true });
   expect((await replay({ store, agent: tasks })).results).toMatchObject([{ verdict: "same" }, { verdict: "same" }]);
+});
+
+test("a review or a sub-agent whose model failed is no change under stored replies", async () => {
+  const down = scriptedModel([new TroupeError("MODEL_BAD_REQUEST", "No.")]);
+  const reviewed = shop()
+    .desk("Hi.")
+    .with({ reason: { model: down }, reflect: { model: down } });
+  for (const coping of [reviewed, boss(agent({ name: "desk", model: down }))])
+    expect(await (await stored([coping]))(coping, { models: "stored" })).toMatchObject({ verdict: "same" });
 });

@@ -1,10 +1,9 @@
 export {
   type CrashFinding,
   type CrashReport,
-  type CrashSubject,
-  type CrashTestOptions,
   crashTest,
 } from "./crash-test.ts";
+export type { CrashSubject, CrashTestOptions } from "./crash-trial.ts";
 export { type EvalCase, type EvalOptions, type EvalReport, type EvalResult, evaluate } from "./evals/evaluate.ts";
 export { type ReplayOptions, type ReplayReport, type ReplayResult, replay } from "./evals/replay.ts";
 export { type Scored, type Scorer, scorers } from "./evals/scorers.ts";

@@ -31,6 +31,7 @@ const EXCERPT_CHARS = 200;
 export function recordedModel(given: string | Model, path: string, options: RecordingOptions = {}): Model {
   const model = resolveModel(given);
   const { record = Boolean(process.env.TROUPE_RECORD) } = options;
+  let recordings: Recordings = {};
   return {
     ...model,
     id: model.id,
@@ -38,7 +39,8 @@ export function recordedModel(given: string | Model, path: string, options: Reco
     async generate(request, context) {
       const key = keyOf(model, request);
       const after = toJson(request.messages.at(-1)?.content ?? "").slice(-EXCERPT_CHARS);
-      const known = readJsonFile(fileSchema, path)[key]?.reply;
+      if (!recordings[key]) recordings = readJsonFile(fileSchema, path);
+      const known = recordings[key]?.reply;
       if (known) return known;
       if (!record) {
         const advice = "The prompt, the tools or a result may have changed. Run again with TROUPE_RECORD=1 and a key.";

@@ -1,5 +1,6 @@
 import { readFileSync } from "node:fs";
 import { messageOf, TroupeError } from "../../../../machines/error.ts";
+import { isRunnable } from "../../../base/runnable.ts";
 import { validate } from "../../../base/validate.ts";
 import { Runtime } from "../../../runtime/runtime.ts";
 import type { MadeCall } from "../../testing/evals/calls.ts";
@@ -13,7 +14,7 @@ import {
 import { exportCase } from "../../testing/evals/export.ts";
 import { type ReplayOptions, type ReplayReport, type ReplayResult, replay } from "../../testing/evals/replay.ts";
 import { exportsOf, loadAgent, loadCompanions } from "../project/agent-file.ts";
-import { type StoreFlags, storeAbsence, storeOf, withStoredRun } from "../project/open.ts";
+import { checkModel, type StoreFlags, storeAbsence, storeOf, withStoredRun } from "../project/open.ts";
 import { EXIT } from "../terminal/exit.ts";
 import { note, oneLine, print, printTable, toJson } from "../terminal/output.ts";
 
@@ -38,6 +39,7 @@ export async function evalCommand(file: string, flags: EvalFlags): Promise<numbe
   const options = (await exportsOf(file)).default as EvalOptions | undefined;
   if (!options?.scorers)
     throw new TroupeError("INVALID_DEFINITION", `${file} needs: export default { agents, cases, scorers }`);
+  for (const agent of Object.values(options.agents ?? {}).filter(isRunnable)) checkModel(agent, undefined, {});
   const cases = flags.cases === undefined ? options.cases : readCases(flags.cases);
   const report = await evaluate({ ...options, cases, onResult: withProgress(options.onResult) });
 
@@ -57,6 +59,7 @@ export async function replayCommand(file: string, ids: string[], flags: ReplayFl
   const absence = storeAbsence(flags);
   if (absence) throw new TroupeError("INVALID_OPTION", absence);
   const callees = await loadCompanions(file, [agent]);
+  if (models !== "stored") checkModel(agent, undefined, flags);
   const runs = ids.length > 0 ? ids : filters;
   const report = await replay({ store: await storeOf(flags), agent, callees, runs, models, onResult: withProgress() });
 
@@ -86,9 +89,12 @@ function readCases(file: string): EvalCase[] {
   const text = within(file, () => new TextDecoder("utf-8", { fatal: true }).decode(readFileSync(file)));
   const parse = (line: string): EvalCase =>
     validate(caseSchema, JSON.parse(line), "INVALID_OPTION", "The case") as EvalCase;
+  if (!text.trim()) throw new TroupeError("INVALID_OPTION", `${file} has no cases.`);
   return text
-    .split("\n")
-    .flatMap((line, index) => (line.trim() ? within(`${file}, line ${index + 1}`, () => parse(line)) : []));
+    .split(/\r\n?|\n/)
+    .flatMap((line, index) =>
+      line.trim() ? within(`${file}, line ${index + 1}, as one case in JSON`, () => parse(line)) : [],
+    );
 }
 
 /** Counts results on a terminal, on a line that the report writes over. */

@@ -76,6 +76,8 @@ export class CaseRun extends IsolatedRun {
   readonly #known: KnownCall[];
   readonly #answers: KnownAnswer[];
   readonly #standIns: ReadonlyMap<string, unknown>;
+  /** By `once` key: what a later call with that key is given. */
+  readonly #done = new Map<string, Promise<SandboxOutcome>>();
   /** By run, as last counted. */
   readonly #used = new Map<string, Usage>();
 
@@ -104,7 +106,9 @@ export class CaseRun extends IsolatedRun {
   }
 
   standInFor(context: SandboxedRun, given: SandboxCall): (() => Promise<SandboxOutcome>) | undefined {
-    const { call, name, effect, isTask, agent } = given;
+    const { call, name, effect, once, isTask, agent } = given;
+    const earlier = once === undefined ? undefined : this.#done.get(once);
+    if (earlier) return () => earlier;
     const { created, calls, family } = context.run;
     const isRemote = this.sandboxes.remotes.has(agent ?? created.agent);
     // A fan-out's items share their task's stand-in. Other tasks, and steps, have no arguments of their own.
@@ -117,7 +121,14 @@ export class CaseRun extends IsolatedRun {
     const stored: Encoded = isRemote && isTask ? created.input : given.args;
     const standIn = this.#takeStandIn({ tool: name, args: codec.decode(stored) }, { tool, args });
     if (!standIn && (effect !== "read" || isRemote)) throw this.stop(context, missing(tool));
-    return standIn;
+    if (!standIn || once === undefined) return standIn;
+    const outcome = standIn();
+    const repeat = outcome.then((first) => {
+      if (first.type === "error") this.#done.delete(once);
+      return first.type === "error" ? first : { ...first, earlier: { isTold: true, args: given.args } };
+    });
+    this.#done.set(once, repeat);
+    return () => outcome;
   }
 
   step(context: SandboxedRun, name: string, state: unknown): unknown {
@@ -172,9 +183,9 @@ export class CaseRun extends IsolatedRun {
 
   /** `exact` is the call as a journal has it, and `named` as a stand-in in `tools` is given it. */
   #takeStandIn(exact: MadeCall, named: MadeCall): (() => Promise<SandboxOutcome>) | undefined {
-    const isFor = ({ tool, args = exact.args }: KnownCall): boolean =>
-      tool === exact.tool && printOf({ tool, args }) === printOf(exact);
-    const index = this.#known.findIndex(isFor);
+    const print = printOf(exact);
+    let index = this.#known.findIndex(({ tool, args }) => tool === exact.tool && printOf({ tool, args }) === print);
+    if (index < 0) index = this.#known.findIndex(({ tool, args }) => tool === exact.tool && args === undefined);
     if (index >= 0) {
       const [{ result, error }] = this.#known.splice(index, 1) as [KnownCall];
       return async () => (error === undefined ? { type: "result", value: result } : { type: "error", error });

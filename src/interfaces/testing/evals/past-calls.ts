@@ -4,12 +4,12 @@ import {
   type Run,
   type RunState,
   type SandboxOutcome,
+  shapeOf,
   WORKFLOW_CALL,
 } from "../../../../actors/index.ts";
 import { errorFrom } from "../../../../machines/error.ts";
 import { codec } from "../../../base/codec.ts";
 import { passedReply } from "../../../features/safety/passed.ts";
-import { vaultOf } from "../../../features/safety/vault.ts";
 import { parseArguments, replyKey } from "../../../pipeline/conversation.ts";
 import { type MadeCall, printOf } from "./calls.ts";
 
@@ -17,7 +17,7 @@ import { type MadeCall, printOf } from "./calls.ts";
 export interface PastCall extends MadeCall {
   /** Its place in its run. */
   readonly call: string;
-  /** Of its real arguments, or of its place if the journal does not have those. */
+  /** Of its real arguments. Where the journal does not have those: of those that the model wrote, or of its place. */
   readonly print: string;
   /** A task is in none, and has 0. */
   readonly turn: number;
@@ -104,8 +104,7 @@ function askedInReply(state: RunState, call: string): Asked {
   const edited = codec.decode(state.questions.get(`${call}:approval`)?.answer) as { args?: unknown } | undefined;
   const { name: tool = call } = made ?? {};
   const args = made && parseArguments(made).args;
-  const real = edited?.args ?? vaultOf([state]).restore(args);
-  return { tool, args, print: printOf({ tool, args: real }) };
+  return { tool, args, print: printOf({ tool, args: edited?.args ?? args }) };
 }
 
 /** A workflow keeps its child's whole run, with the input. A graph keeps only the output. */
@@ -116,7 +115,10 @@ function remoteTask(
   outcome: SandboxOutcome | undefined,
 ): Asked & Pick<PastCall, "outcome"> {
   const child = state.created.isWorkflow ? (codec.decode(state.tasks.ended.get(call)?.value) as Run) : undefined;
-  if (!child) return { tool: agent ?? call, args: undefined, print: printOfPlace(call), outcome };
+  // A fork does not inherit a child's agent, but it has the graph's shape.
+  const [, kind] = shapeOf(state)?.find(([name]) => name === call.split("[", 1)[0]) ?? [];
+  if (!child)
+    return { tool: agent ?? kind?.split(" ")[1] ?? call, args: undefined, print: printOfPlace(call), outcome };
   const made = { tool: child.agent, args: child.input };
   const given: SandboxOutcome = child.error
     ? { type: "error", error: errorFrom(child.error) }

@@ -22,6 +22,7 @@ export interface StoredRun {
 export interface PastRun extends StoredRun {
   /** The run that did its work: itself, or the one whose answer it had from the cache. */
   readonly work: RunState;
+  readonly origins: readonly StoredRun[];
   readonly calls: readonly PastCall[];
   readonly questions: readonly PastQuestion[];
   /** By the key of each reply. One that a fork has inherited has none. */
@@ -38,9 +39,15 @@ export async function readStoredRun(store: StoreConnection, id: string): Promise
 
 /** Reads all else that the run's work is in: its children, and those of its origin that a fork has inherited. */
 export async function toPastRun(store: StoreConnection, stored: StoredRun, isInherited = false): Promise<PastRun> {
-  const hit = stored.state.records.get(LOOKUP_KEY)?.hit;
+  // A hit no longer holds once the run is steered.
+  const hit = stored.state.steers.length === 0 && stored.state.records.get(LOOKUP_KEY)?.hit;
   const { state: work, entries } = hit ? await readStoredRun(store, hit.run) : stored;
   const links = linksIn(entries);
+  const origins = await originsOf(store, work);
+  // A fork from just after a task's start has that task's result, and no word of the child that gave it.
+  for (const [task, link] of origins.flatMap((origin) => [...linksIn(origin.entries)]))
+    if (!links.has(task) && work.tasks.hasStarted(task) && work.tasks.ended.get(task)?.status === "succeeded")
+      links.set(task, { ...link, isOrigins: true });
   const local = new Map<string, StoredRun>();
   const remote = new Map<string, string | undefined>();
   await Promise.all(
@@ -67,6 +74,7 @@ export async function toPastRun(store: StoreConnection, stored: StoredRun, isInh
     state: stored.state,
     entries: stored.entries,
     work,
+    origins,
     calls,
     questions: questionsIn(entries),
     modelCalls,
@@ -89,6 +97,14 @@ function linksIn(entries: readonly Entry[]): Map<string, Link> {
       links.set(entry.child, { id: entry.id, remoteAgent: entry.isRemote ? entry.agent : undefined, isOrigins: false });
   }
   return links;
+}
+
+/** The run that it is a fork of, and so on back, as far as the store still has them. */
+async function originsOf(store: StoreConnection, { created }: RunState): Promise<StoredRun[]> {
+  const origin =
+    created.forkOf && (await readStoredRun(store, created.forkOf.id).catch(unless("UNKNOWN_RUN", "RUN_PRUNED")));
+  // A later run may have been given the id of one that was forgotten.
+  return origin && origin.state.created.at <= created.at ? [origin, ...(await originsOf(store, origin.state))] : [];
 }
 
 /** Memory's jobs, and the summaries that were written between turns. A replay makes neither. */

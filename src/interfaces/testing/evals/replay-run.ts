@@ -1,24 +1,22 @@
 import {
   addUsage,
   type Encoded,
-  type Entry,
   fingerprintOf,
-  isSettledByRuntime,
   NO_USAGE,
   overrideBudget,
-  type Pending,
+  type Past,
   type RecordKey,
   type Run,
   type RunState,
-  type Sandbox,
   type SandboxCall,
   type SandboxedRun,
   type SandboxOutcome,
   takesTurns,
   type Usage,
 } from "../../../../actors/index.ts";
-import { errorFrom, TroupeError } from "../../../../machines/error.ts";
+import { type ErrorCode, errorFrom, TroupeError } from "../../../../machines/error.ts";
 import { codec } from "../../../base/codec.ts";
+import { REPORTS_KEY } from "../../../features/answers/report.ts";
 import { vaultOf } from "../../../features/safety/vault.ts";
 import type { Model, Reply } from "../../../models/model.ts";
 import { digestOfOverwritten, overwrittenKey, STEP_CALL_PREFIX, type StepState } from "../../../pipeline/custom.ts";
@@ -27,10 +25,11 @@ import { isAgent } from "../../../runtime/registry.ts";
 import { type MadeCall, printOf, toMadeCall } from "./calls.ts";
 import { type Counterpart, Counterparts } from "./counterparts.ts";
 import { IsolatedRun, isHosted, type ModelQuestion } from "./isolated-run.ts";
-import { type PastQuestion, printOfPlace } from "./past-calls.ts";
+import { type PastCall, type PastQuestion, printOfPlace } from "./past-calls.ts";
 import type { PastLogs } from "./past-logs.ts";
 import { type PastRun, treeOf } from "./past-run.ts";
 import { steersBy } from "./past-steering.ts";
+import { QuestionQueue } from "./question-queue.ts";
 import type { Sandboxes } from "./sandboxes.ts";
 
 /** The first call that differs. A side that made no such call is absent. */
@@ -39,12 +38,19 @@ export interface CallChange {
   readonly after?: MadeCall | undefined;
 }
 
-type Past = NonNullable<Sandbox["past"]>;
+/** A run goes on when one of these requests fails, and so may have no reply to it. */
+const OPTIONAL_KEY = /^(reason|evaluation|claims|revision:reflect)\b/;
 
 const FREE_CALL: Usage = { ...NO_USAGE, modelCalls: 1 };
 
 function startOf({ created }: RunState): MadeCall {
   return { tool: created.agent, args: created.guarded ? undefined : codec.decode(created.input) };
+}
+
+/** A fork may have inherited a result without a rule's verdict on it, whose key names the text. */
+function recordOf<Value>({ work, origins }: PastRun, key: RecordKey<Value>): Value | undefined {
+  const runs = key.startsWith("rule:") ? [work, ...origins.map(({ state }) => state)] : [work];
+  return runs.find(({ records }) => records.has(key))?.records.get(key);
 }
 
 function wasCancelled({ state }: PastRun): boolean {
@@ -55,7 +61,7 @@ function wasCancelled({ state }: PastRun): boolean {
 export class ReplayRun extends IsolatedRun implements Past {
   readonly past: Past = this;
   change: CallChange | undefined;
-  /** Something that lost a race in the stored run, and so has no result, has been asked for. It may lose again. */
+  /** It has asked for something that failed or lost a race, and so left no result. That may come to nothing again. */
   gap: string | undefined;
   /** What the run counts for the replies that a fork has inherited, and so never paid for. */
   inheritedUsage = NO_USAGE;
@@ -63,9 +69,7 @@ export class ReplayRun extends IsolatedRun implements Past {
   readonly #logs: PastLogs;
   readonly #reusesReplies: boolean;
   readonly #counterparts: Counterparts;
-  /** By print, the questions that have not been answered again. */
-  readonly #questions = new Map<string, PastQuestion[]>();
-  readonly #asked = new Set<PastQuestion>();
+  readonly #questions: QuestionQueue;
   /** The children whose answers have been compared. */
   readonly #compared = new Set<string>();
   readonly #states = new Map<string, RunState>();
@@ -78,10 +82,7 @@ export class ReplayRun extends IsolatedRun implements Past {
     this.#logs = logs;
     this.#reusesReplies = reusesReplies;
     this.#counterparts = new Counterparts(root);
-    for (const question of treeOf(root).flatMap(({ questions }) => questions)) {
-      const print = printOf(question);
-      if (!this.#questions.get(print)?.push(question)) this.#questions.set(print, [question]);
-    }
+    this.#questions = new QuestionQueue(treeOf(root).flatMap(({ questions }) => questions));
   }
 
   override async run(): Promise<Run> {
@@ -102,8 +103,10 @@ export class ReplayRun extends IsolatedRun implements Past {
 
     if (takesTurns(old)) this.#catchUpSession = await this.#logs.copySession(state, supervisor.store);
     const remembering = [...agents.values()].filter((each) => isAgent(each) && each.memory);
-    for (const name of new Set(remembering.map(({ name }) => name)))
-      await this.#logs.copyMemories(name, old, supervisor.store);
+    for (const name of new Set(remembering.map(({ name }) => name))) {
+      const first = treeOf(this.#root).find((past) => past.state.created.agent === name) ?? this.#root;
+      await this.#logs.copyMemories(name, first.state.created, supervisor.store);
+    }
 
     // A task that was run again alone began with the results that it reads.
     const admittedAt = stepOptionsOf(old).only ? entries.findIndex(({ type }) => type === "run.admitted") : 0;
@@ -130,10 +133,12 @@ export class ReplayRun extends IsolatedRun implements Past {
 
   recorded<Value>(context: SandboxedRun, key: RecordKey<Value>): Value {
     const past = this.#counterpartOf(context);
-    const value = past.work.records.get(key);
+    const value = recordOf(past, key);
     if (value !== undefined) return value;
     const reason = `It needs the record "${key}", which the stored run lacks.`;
-    throw wasCancelled(past) ? context.fail(this.#noteGap(reason)) : this.stop(context, reason);
+    if (past.state.standing.stage.name !== "SUCCEEDED") throw context.fail(this.#noteGap(reason));
+    const wentWithout = OPTIONAL_KEY.test(key) && past.work.records.has(REPORTS_KEY);
+    throw wentWithout ? this.#noteGap(reason, "MODEL_FAILED") : this.stop(context, reason);
   }
 
   wasDone(run: RunState, once: string): boolean {
@@ -158,7 +163,8 @@ export class ReplayRun extends IsolatedRun implements Past {
         context,
         `The step "${name}" rewrites what has changed, and only a \`derived\` step may run here.`,
       );
-    for (const question of questions) if (question.call === STEP_CALL_PREFIX + name) this.#asked.add(question);
+    for (const question of questions)
+      if (question.call === STEP_CALL_PREFIX + name) this.#questions.asked.add(question);
     return result;
   }
 
@@ -166,7 +172,7 @@ export class ReplayRun extends IsolatedRun implements Past {
     const past = this.#counterpartOf(context);
     this.#steer(context.run, key);
     const call = past.modelCalls.get(key);
-    const isInherited = !call && past.work.records.has(key);
+    const isInherited = !call && recordOf(past, key) !== undefined;
     if (!this.#reusesReplies && !isInherited && !wasCancelled(past)) {
       for (const tool of request.tools) if (isHosted(tool)) this.#hosted.add(tool.name);
       return model;
@@ -179,33 +185,16 @@ export class ReplayRun extends IsolatedRun implements Past {
   }
 
   protected async answer(run: Run): Promise<boolean> {
-    let first: { item: Pending; alike: PastQuestion[]; value: unknown; at: number } | undefined;
-    const seen = new Map<string, number>();
-    for (const item of run.pending) {
-      const print = printOf(item);
-      const alike = this.#questions.get(print) ?? [];
-      const place = seen.get(print) ?? 0;
-      seen.set(print, place + 1);
-      const past = alike[place];
-      if (!past && !isSettledByRuntime(item)) return this.#refuse(item);
-      if (past) this.#asked.add(past);
-      // The earliest goes first, so that a race has the winner that it had.
-      const answer = place === 0 ? alike.find((each) => each.answer)?.answer : undefined;
-      if (answer && answer.at < (first?.at ?? Number.POSITIVE_INFINITY)) first = { item, alike, ...answer };
+    const unasked = this.#questions.findNew(run.pending);
+    if (unasked) {
+      const before = this.#questions.nearest(unasked.kind);
+      this.#differ({ before: before && toMadeCall(before), after: toMadeCall(unasked) });
     }
+    const first = unasked ? undefined : this.#questions.take(run.pending);
     if (!first) return false;
-    for (const past of first.alike.splice(0, first.alike.findIndex(({ answer }) => answer) + 1)) this.#asked.add(past);
     if (this.#catchUpSession) await this.parts.supervisor.sessions.written();
     await this.#catchUpSession?.(first.at);
     return this.give(run, first.item, first.value);
-  }
-
-  /** Nobody was asked this. */
-  #refuse(item: Pending): false {
-    const unasked = [...this.#questions.values()].flat().filter((each) => !this.#asked.has(each));
-    const before = unasked.find(({ kind }) => kind === item.kind);
-    this.#differ({ before: before && toMadeCall(before), after: toMadeCall(item) });
-    return false;
   }
 
   #differ(change: CallChange): string {
@@ -224,9 +213,9 @@ export class ReplayRun extends IsolatedRun implements Past {
     return vaultOf(runs, session?.vault).mask(change);
   }
 
-  #noteGap(reason: string): TroupeError {
+  #noteGap(reason: string, code: ErrorCode = "CANCELLED"): TroupeError {
     this.gap ??= reason;
-    return new TroupeError("CANCELLED", reason);
+    return new TroupeError(code, reason);
   }
 
   #counterpartOf(context: SandboxedRun): Counterpart {
@@ -238,7 +227,7 @@ export class ReplayRun extends IsolatedRun implements Past {
   #steer(run: RunState, key?: string): void {
     const { work } = this.#counterparts.of(run.id) as Counterpart;
     for (const text of work.steers.slice(run.steers.length, steersBy(work, key)))
-      this.parts.supervisor.actorOf(run.id)?.journal.add({ type: "run.steered", text } satisfies Entry);
+      this.parts.supervisor.actorOf(run.id)?.journal.add({ type: "run.steered", text });
   }
 
   async #storedOutcome(context: SandboxedRun, given: SandboxCall): Promise<SandboxOutcome> {
@@ -252,7 +241,8 @@ export class ReplayRun extends IsolatedRun implements Past {
       shown = args,
     } = caller ? { ...given, call: parent?.key ?? "", args: input } : given;
     const { queue } = caller ?? this.#counterpartOf(context);
-    const match = queue.take(printOf({ tool, args: codec.decode(args) })) ?? queue.take(printOfPlace(call));
+    const take = (form: Encoded): PastCall | undefined => queue.take(printOf({ tool, args: codec.decode(form) }));
+    const match = take(args) ?? take(shown) ?? queue.take(printOfPlace(call));
     if (!match) {
       const before = queue.nearest(tool);
       const after = { tool, args: codec.decode(shown) };
@@ -279,7 +269,7 @@ export class ReplayRun extends IsolatedRun implements Past {
   #firstDropped(): MadeCall | undefined {
     for (const past of this.#counterparts.all.filter((each) => !wasCancelled(each))) {
       const isDropped = (each: PastQuestion): boolean =>
-        !this.#asked.has(each) && each.kind !== "timer" && !!each.answer;
+        !this.#questions.asked.has(each) && each.kind !== "timer" && !!each.answer;
       const child = [...past.unpaired.values()].find((each) => !wasCancelled(each));
       const dropped = past.queue.next ?? past.questions.find(isDropped) ?? (child && startOf(child.state));
       if (dropped) return dropped;

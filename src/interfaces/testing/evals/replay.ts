@@ -65,13 +65,15 @@ const optionsSchema = z.strictObject({
   store: shapes.having("open", "must be a store, such as sqliteStore(path)"),
   agent: shapes.runnable,
   callees: z.array(shapes.runnable).optional(),
-  runs: z.union([z.array(shapes.runId), listOptionsSchema]).optional(),
+  runs: listOptionsSchema.optional(),
   models: z.enum(["live", "stored"]).optional(),
   sameAnswer: shapes.fn.optional(),
   concurrency: shapes.count.optional(),
   settings: z.looseObject({}).optional(),
   onResult: shapes.fn.optional(),
 });
+
+const withIdsSchema = optionsSchema.extend({ runs: z.array(shapes.runId) });
 
 /** How many runs are read ahead. */
 const PAGE_SIZE = 25;
@@ -86,7 +88,7 @@ interface Replaying {
 
 /** Puts stored runs to new code. No tool, task, step or `notify` runs: a call that the old run made gets its result. */
 export async function replay(options: ReplayOptions): Promise<ReplayReport> {
-  validate(optionsSchema, options, "INVALID_OPTION", "replay");
+  validate(Array.isArray(options?.runs) ? withIdsSchema : optionsSchema, options, "INVALID_OPTION", "replay");
   const settings = resolveSettings(options.settings ?? {});
   const sandboxes = new Sandboxes(options.agent, options.callees ?? [], settings);
   let store: StoreConnection | undefined;
@@ -94,14 +96,20 @@ export async function replay(options: ReplayOptions): Promise<ReplayReport> {
     const { log } = sandboxes;
     store = await options.store.open({ owner: randomUUID(), leaseMs: settings.leaseMs, log, readsOnly: true });
     const results = await replayAll({ options, store, logs: new PastLogs(store), sandboxes });
-    let usageChange = NO_USAGE;
-    for (const { verdict, before, after } of results)
-      if (before && after && (verdict === "same" || verdict === "answer_changed"))
-        usageChange = addUsage(addUsage(usageChange, after.usage), before.usage, -1);
-    return { results, usageChange };
+    return { results, usageChange: usageChangeOf(results) };
   } finally {
     await Promise.all([store?.close(), sandboxes.close()]);
   }
+}
+
+function usageChangeOf(results: readonly ReplayResult[]): Usage {
+  const answered = results.filter(({ verdict }) => verdict === "same" || verdict === "answer_changed");
+  const sumOf = (side: "before" | "after"): Usage =>
+    answered.reduce((sum, result) => addUsage(sum, result[side]?.usage ?? NO_USAGE), NO_USAGE);
+  const [before, after] = [sumOf("before"), sumOf("after")];
+  const { costUsd, ...change } = addUsage(after, before, -1);
+  // A model whose price is not known is not free.
+  return before.costUsd === undefined || after.costUsd === undefined ? change : { ...change, costUsd };
 }
 
 function replayAll(replaying: Replaying): Promise<ReplayResult[]> {
@@ -153,22 +161,12 @@ async function replayOne(
   const { own: _, ...usage } = run.usage;
   const before = { output: codec.decode(output), usage: usageOf(past) };
   const after = { output: run.output, usage: addUsage(usage, trial.inheritedUsage, -1) };
-  const result = (verdict: ReplayResult["verdict"], more?: object): ReplayResult => ({
-    id,
-    verdict,
-    before,
-    after,
-    ...more,
-  });
-
+  const sides = { id, before, after };
+  if (trial.change) return { ...sides, verdict: "calls_changed", call: trial.change };
   const reason = trial.problem ?? run.error?.message;
-  if (!trial.change && reason === undefined) {
-    const isSame =
-      isDeepStrictEqual(before.output, after.output) || (await options.sameAnswer?.(before.output, after.output));
-    if (isSame === true) return result("same");
-  }
-  if (trial.change) return result("calls_changed", { call: trial.change });
-  return (trial.gap ?? reason) === undefined
-    ? result("answer_changed")
-    : result("failed", { reason: reason ?? trial.gap });
+  if (reason !== undefined) return { ...sides, verdict: "failed", reason };
+  const isSame =
+    isDeepStrictEqual(before.output, after.output) || (await options.sameAnswer?.(before.output, after.output));
+  if (isSame === true) return { id, verdict: "same", before, after };
+  return trial.gap ? { ...sides, verdict: "failed", reason: trial.gap } : { ...sides, verdict: "answer_changed" };
 }
