@@ -27,11 +27,11 @@ async function behind(join, { servers, namespace } = newNamespace()) {
 }
 
 /** Passes on so many bytes a second, and counts them. */
-async function trickle(from, to, bytesPerSecond, count) {
+async function trickle(from, to, way) {
   try {
     for await (const chunk of from) {
-      count.bytes += chunk.length;
-      if (chunk.length > 2000) await sleep((chunk.length / bytesPerSecond) * 1000);
+      way.bytes += chunk.length;
+      if (chunk.length > 2000) await sleep((chunk.length / way.bytesPerSecond) * 1000);
       to.write(chunk);
     }
   } catch {
@@ -43,10 +43,10 @@ test("on a slow link, nothing is sent or fetched twice for taking long", async (
   const options = newNamespace();
   const ids = ["a", "b", "c", "d", "e", "f"];
   const scan = "x".repeat(600_000);
-  const [up, down] = [{ bytes: 0 }, { bytes: 0 }];
+  const [up, down] = [1_000_000, Infinity].map((bytesPerSecond) => ({ bytes: 0, bytesPerSecond }));
   const store = await behind((client, server) => {
-    void trickle(client, server, 1_000_000, up);
-    void trickle(server, client, 1_500_000, down);
+    void trickle(client, server, up);
+    void trickle(server, client, down);
   }, options);
   const runtime = await start({ agents: [desk], store, workers: 0 });
 
@@ -57,7 +57,7 @@ test("on a slow link, nothing is sent or fetched twice for taking long", async (
   const worker = await start({ agents: [desk], store: natsStore(options) });
   for (const id of ids) await worker.wait(id);
   const reader = await start({ store });
-  down.bytes = 0;
+  Object.assign(down, { bytes: 0, bytesPerSecond: 1_500_000 });
   await Promise.all(ids.map((id) => reader.get(id)));
   // Messages are fetched as base64.
   expect(down.bytes).toBeLessThan(((ids.length + 1) * scan.length * 4) / 3);

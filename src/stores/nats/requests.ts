@@ -8,7 +8,6 @@ import {
   type NatsConnection,
   NatsError,
 } from "nats";
-import { nextTurn } from "../../../actors/index.ts";
 import type { Header } from "./messages.ts";
 
 /** How long one request may go unanswered before it is made again. */
@@ -89,9 +88,9 @@ export class Requests {
     for (const reply of this.#waiting.keys()) this.#end(reply, NatsError.errorForCode(code));
   }
 
-  /** All that one turn of the event loop sends shares a write to the socket, which costs more than a message does. */
+  /** After the microtasks that one read has set off, so that all of their messages share one write to the socket. */
   #send(message: Unsent): void {
-    if (this.#unsent.push(message) === 1) void nextTurn().then(this.#sendAll);
+    if (this.#unsent.push(message) === 1) process.nextTick(this.#sendAll);
   }
 
   readonly #sendAll = (): void => {
