@@ -13,7 +13,7 @@ export { WorkflowWalk } from "./calls/workflow.ts";
 export { awaitFollowed, childRunId, readChild, relayText, runChild, startFollowUp } from "./children/children.ts";
 export { Backlog } from "./dispatch/backlog.ts";
 export type { Inspect } from "./dispatch/inspector.ts";
-export { MAX_TIMER_MS, nextTurn, paced, yieldIfOverdue } from "./dispatch/pace.ts";
+export { MAX_TIMER_MS, paced, yieldIfOverdue } from "./dispatch/pace.ts";
 export { Poller } from "./dispatch/poller.ts";
 export { Seat } from "./dispatch/seat.ts";
 export { shield } from "./dispatch/shield.ts";

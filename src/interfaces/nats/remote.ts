@@ -69,14 +69,14 @@ export class RemoteExecutor implements RunExecutor {
     if (reading === "stream") return this.#stream(id, operation, body, request);
     // Whoever is to have a handle, or may cancel, must hear as soon as the run is stored.
     const isPrompt = reading === "maybe" || signal !== undefined;
-    const started = isDetached ? this.#detach(operation, body) : this.#begin(operation, body, isFirst, isPrompt);
+    const started = this.#begin(operation, body, { isFirst, isPrompt, isDetached });
     return applyCallerOptions(this, started, { onPending, signal }, undefined, this.#client.log);
   }
 
   async fork({ id: origin }: RunRef, request: ForkRequest): Promise<Started> {
     const { onPending, signal, source: _, maxScopes: scopes, isFirst, ...options } = request;
     const body = { ...options, origin, scopes, id: options.id ?? newRunId() };
-    const started = this.#begin("fork", body, isFirst, signal !== undefined);
+    const started = this.#begin("fork", body, { isFirst, isPrompt: signal !== undefined });
     return applyCallerOptions(this, started, { onPending, signal }, undefined, this.#client.log);
   }
 
@@ -116,26 +116,20 @@ export class RemoteExecutor implements RunExecutor {
     return new EventFeed(id, this.#client, sink, { follow: true, call: patientCall() });
   }
 
-  #begin(operation: Operation, body: StartBody, isFirst: boolean | undefined, isPrompt: boolean): Started {
+  #begin(operation: Operation, body: StartBody, { isFirst, isPrompt, isDetached }: Beginning): Started {
     const { id, parent } = body;
     const call: RemoteCall = parent ? { isUnderWay: !isFirst, isPatient: true } : { isUnderWay: false };
-    const waitMs = isPrompt ? 0 : this.#client.settings.pollMs;
+    const waitMs = isPrompt || isDetached ? 0 : this.#client.settings.pollMs;
     const first = this.#sendWithRetries(operation, { ...body, waitMs }, call);
+    const onward = (): Promise<Run> => (isDetached ? this.get({ id }) : this.#poll("wait", { id }, call));
     const settled = first.then(
-      (reply) => ("working" in reply ? this.#poll("wait", { id }, call) : reply),
+      (reply) => ("working" in reply ? onward() : reply),
       (error) => {
         if (!parent || call.isUnderWay || !NEVER_BEGUN.has(error.code)) throw error;
         return rejectedRun(id, this.#client.agent, error);
       },
     );
     return { id, stored: () => first.then(() => {}), settled };
-  }
-
-  #detach(operation: Operation, body: StartBody): Started {
-    const { id } = body;
-    const reply = this.#sendWithRetries(operation, { ...body, waitMs: 0 }, { isUnderWay: false });
-    const settled = reply.then((run) => ("working" in run ? this.get({ id }) : run));
-    return { id, stored: () => reply.then(() => {}), settled };
   }
 
   #stream(id: string, operation: "run" | "handoff", body: StartBody, request: RunRequest): Started {
@@ -149,7 +143,7 @@ export class RemoteExecutor implements RunExecutor {
     events.onReturn = () => feed.stop();
     const stored = (): Promise<void> => feed.opened.then(() => {});
     const started = onPending
-      ? this.#begin(operation, body, undefined, true)
+      ? this.#begin(operation, body, { isPrompt: true })
       : { id, stored, settled: stored().then(() => this.wait({ id })) };
     // The id may be another user's, whose events this caller must not see.
     if (onPending) events.withholdUntil(started.stored());
@@ -184,6 +178,8 @@ export class RemoteExecutor implements RunExecutor {
     );
   }
 }
+
+type Beginning = Pick<RunRequest, "isFirst" | "isDetached"> & { readonly isPrompt: boolean };
 
 interface StartBody {
   readonly id: string;
