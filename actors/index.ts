@@ -22,14 +22,23 @@ export { idempotencyKeyOf } from "./effects/doubts.ts";
 export { fingerprintOf } from "./effects/fingerprint.ts";
 export { EventBus, type Listener, type Observer, type Traceable } from "./events/bus.ts";
 export { type Branch, EventQueue, type EventSink } from "./events/event-queue.ts";
-export { eventsOf, positionOf, type RunEvent, type ToolProgress } from "./events/events.ts";
+export {
+  eventsOf,
+  type LiveEvent,
+  positionOf,
+  type RunEvent,
+  type StoredEvent,
+  type ToolProgress,
+} from "./events/events.ts";
 export { type GraphPlan, runGraph } from "./graphs/graph-actor.ts";
 export type { TaskInputs, TaskPlan } from "./graphs/graph-task.ts";
 export {
   type CallResult,
   type Changes,
+  type ChildEntry,
   type Codec,
   type Created,
+  type EffectEntry,
   type Encoded,
   type Entry,
   type FeatureEntries,
@@ -38,14 +47,23 @@ export {
   type Limit,
   type Lineage,
   type ModelCall,
+  type ModelFailure,
+  type OutsideEntry,
+  type OwnerEntry,
   type PendingKind,
   type Question,
   type RecordKey,
   recorded,
   resultOf,
+  type SignalEntry,
   type Source,
+  type StepEntry,
+  type StepStatus,
   stamp,
+  type TaskEntry,
+  type TransitionEntry,
   takesTurns,
+  type WaitEntry,
   type WorkEntry,
 } from "./journal/entries.ts";
 export { type Asked, childsId } from "./journal/family.ts";
@@ -73,6 +91,7 @@ export {
   isRedacted,
   type Pending,
   type Run,
+  type RunFacts,
   rejectedRun,
   shownInput,
   toRun,
@@ -105,6 +124,7 @@ export {
   type QueuedRuns,
   type RunQuery,
   type SharedQueue,
+  type Spent,
   type Store,
   type StoreConnection,
   type StoreOptions,

@@ -1,4 +1,4 @@
-export { type CallStatus, callMachine } from "./call.ts";
-export { type HealthStatus, healthMachine } from "./health.ts";
-export { RUN_STATUSES, type RunStatus, runMachine } from "./run.ts";
-export { type TaskStatus, taskMachine } from "./task.ts";
+export { type CallStatus, type CallTransition, callMachine } from "./call.ts";
+export { type HealthStatus, type HealthTransition, healthMachine } from "./health.ts";
+export { type Activity, type Ending, RUN_STATUSES, type RunStatus, runMachine, type Transition } from "./run.ts";
+export { type TaskEnding, type TaskStatus, type TaskTransition, taskMachine } from "./task.ts";

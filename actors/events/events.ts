@@ -29,7 +29,7 @@ export type LiveEvent =
   /** Something went wrong that does not fail the run. */
   | ({ readonly type: "run.warned" } & ErrorInfo);
 
-type StoredEvent<Output> =
+export type StoredEvent<Output> =
   | FeatureEntries[keyof FeatureEntries]
   | FeatureEvents[keyof FeatureEvents]
   | { readonly type: "run.status"; readonly status: RunStatus }

@@ -185,7 +185,7 @@ export interface CallResult {
 }
 
 /** A request to a model that failed after `ms`, and is not the last try. */
-interface ModelFailure {
+export interface ModelFailure {
   readonly model: string;
   readonly error: ErrorInfo;
   readonly ms: number;

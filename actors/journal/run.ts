@@ -43,7 +43,7 @@ export interface UnknownEffect {
   readonly args: unknown;
 }
 
-interface RunFacts extends RunParts {
+export interface RunFacts extends RunParts {
   readonly id: string;
   readonly agent: string;
   /** That of the code which began it, if that had one. */

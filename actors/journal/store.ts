@@ -113,7 +113,7 @@ export interface UsageQuery extends Pick<RunQuery, "tenantId" | "userId" | "sinc
   readonly by: readonly UsageField[];
 }
 
-interface Spent {
+export interface Spent {
   readonly inputTokens: number;
   readonly outputTokens: number;
   readonly costUsd: number | undefined;

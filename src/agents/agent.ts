@@ -44,7 +44,7 @@ import { cacheable } from "./cacheable.ts";
 import { reusing } from "./run-tools.ts";
 import { type AgentState, pipelineFor, skipUnused } from "./steps.ts";
 
-type ToolList = readonly (Tool | ToolSource | AiSdkTools)[];
+export type ToolList = readonly (Tool | ToolSource | AiSdkTools)[];
 
 export interface AgentOptions<Input = unknown, Output = string, Deps = Resolved> extends AnswerOptions {
   /** Stored runs refer to the agent by this name. */

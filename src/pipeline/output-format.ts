@@ -14,7 +14,7 @@ export function unfenced(text: string): string {
 }
 
 /** Swaps real values for placeholders, and back. */
-interface Masking {
+export interface Masking {
   mask<Value>(value: Value): Value;
   restore<Value>(value: Value): Value;
 }

@@ -41,12 +41,12 @@ export interface RunInfo<Deps = Resolved> {
 export type Hook<Value, Deps = Resolved> = { check(value: Value, run: RunInfo<Deps>): unknown }["check"];
 
 /** A tool hook whose context has the agent's own dependencies. */
-type ToolHook<Name extends keyof ToolHooks, Deps> = (
+export type ToolHook<Name extends keyof ToolHooks, Deps> = (
   call: Parameters<NonNullable<ToolHooks[Name]>[number]>[0],
   context: ToolContext & { readonly dependencies: Deps },
 ) => unknown;
 
-type TypedToolHooks<Deps> = { readonly [Name in keyof ToolHooks]: readonly ToolHook<Name, Deps>[] };
+export type TypedToolHooks<Deps> = { readonly [Name in keyof ToolHooks]: readonly ToolHook<Name, Deps>[] };
 
 export interface Hooks<Input = unknown, Output = unknown, Deps = Resolved> extends TypedToolHooks<Deps> {
   /** See the input before any model does. */
@@ -61,7 +61,7 @@ export type Dependencies<Deps = Resolved> = {
 };
 
 /** `unknown` would swallow the factory beside it, whose parameter would then have no type. */
-type GivenDependency<Value> = unknown extends Value ? NonNullable<unknown> | null : Value;
+export type GivenDependency<Value> = unknown extends Value ? NonNullable<unknown> | null : Value;
 
 export type Instructions<Deps = Resolved> = string | ((run: RunInfo<Deps>) => string | Promise<string>);
 

@@ -7,7 +7,10 @@ import type { Attachment } from "../models/attachment.ts";
 import { type CheckedArgs, isPlainObject, type JsonSchema, toParameters, withoutNulls } from "./schema.ts";
 import { type Tool, type ToolContext, type ToolOptions, tool, toolOptionsSchema } from "./tool.ts";
 
-type OwnOptions = Omit<ToolOptions<never, never>, "name" | "description" | "inputSchema" | "execute" | "needsApproval">;
+export type OwnOptions = Omit<
+  ToolOptions<never, never>,
+  "name" | "description" | "inputSchema" | "execute" | "needsApproval"
+>;
 
 /** Tools of AI SDK 5, 6 or 7, by name. Each may also have options of `tool()`, such as `effect`. */
 export type AiSdkTools = Readonly<

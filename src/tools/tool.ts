@@ -9,7 +9,7 @@ import { validate } from "../base/validate.ts";
 import type { ToolSpec } from "../models/model.ts";
 import { type CheckedArgs, checkerOf, type JsonSchema, toJsonSchema, toParameters } from "./schema.ts";
 
-type MaybePromise<Value> = Value | Promise<Value>;
+export type MaybePromise<Value> = Value | Promise<Value>;
 
 export type Reconciled = MaybePromise<{ result: unknown } | { retry: true } | undefined> | MaybePromise<void>;
 

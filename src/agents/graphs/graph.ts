@@ -9,27 +9,27 @@ import type { Untyped } from "./slot.ts";
 import { type Task, toTaskPlan } from "./task.ts";
 
 /** What a task gives: a list, if it fans out. */
-type Gives<Definition> = Definition extends { execute(...args: never[]): infer Result }
+export type Gives<Definition> = Definition extends { execute(...args: never[]): infer Result }
   ? Awaited<Result>
   : Definition extends { agent: Runnable<unknown, infer Output> } | { graph: Runnable<unknown, infer Output> }
     ? Output
     : unknown;
-type ResultOf<Definition> =
+export type ResultOf<Definition> =
   | (Definition extends { each: unknown } ? Gives<Definition>[] : Gives<Definition>)
   | (Definition extends { when: unknown } | { optional: true } ? undefined : never);
 
 /** The tasks that some `afterAny` names, and so may lose. */
-type Rivals<Definition> = Definition extends { afterAny: readonly (infer Name)[] } ? Name : never;
+export type Rivals<Definition> = Definition extends { afterAny: readonly (infer Name)[] } ? Name : never;
 
 export type ResultsOf<Tasks> = {
   [Name in keyof Tasks]: ResultOf<Tasks[Name]> | (Name extends Rivals<Tasks[keyof Tasks]> ? undefined : never);
 };
 
 /** Inferred field by field, which TypeScript does before it types any function's slot. */
-type Outlines<Early> = { [Name in keyof Early]: { [Field in keyof Early[Name]]: Early[Name][Field] } };
+export type Outlines<Early> = { [Name in keyof Early]: { [Field in keyof Early[Name]]: Early[Name][Field] } };
 
 /** As tasks see them. What a function gives is not known yet if it takes a slot whose type is to be inferred. */
-type EarlyResults<Early, Name extends string> = {
+export type EarlyResults<Early, Name extends string> = {
   [Key in Name]: Key extends keyof Early
     ? unknown extends Gives<Early[Key]>
       ? Untyped

@@ -21,7 +21,7 @@ import { effectMistakeIn, retryFields } from "../../tools/tool.ts";
 import { type ApprovalRule, approvedInput, clearanceFor, taskOnceKey } from "./approval.ts";
 import { LazyTaskSlot, locateTask, type TaskSlot, type Untyped } from "./slot.ts";
 
-interface AnyTask<Input, Name extends string, Results = Record<Name, Untyped>> {
+export interface AnyTask<Input, Name extends string, Results = Record<Name, Untyped>> {
   /** It starts once all of these have ended. */
   readonly after?: readonly Name[];
   /** It starts once the first of these has succeeded. */
@@ -43,7 +43,7 @@ interface AnyTask<Input, Name extends string, Results = Record<Name, Untyped>> {
   readonly retries?: number;
 }
 
-interface FunctionTask<Input, Name extends string, Results = Record<Name, Untyped>>
+export interface FunctionTask<Input, Name extends string, Results = Record<Name, Untyped>>
   extends AnyTask<Input, Name, Results>,
     TaskFunctions<Input, Name, Results>,
     RetryOptions {
@@ -51,7 +51,7 @@ interface FunctionTask<Input, Name extends string, Results = Record<Name, Untype
   readonly graph?: never;
 }
 
-type ChildTask<Input, Name extends string, Results = Record<Name, Untyped>> = AnyTask<Input, Name, Results> &
+export type ChildTask<Input, Name extends string, Results = Record<Name, Untyped>> = AnyTask<Input, Name, Results> &
   Pick<RetryOptions, "retryDelayMs" | "maxRetryDelayMs"> & {
     /** Gives the child's input. By default it is the item, if the task fans out, and otherwise the graph's input. */
     input?(slot: TaskSlot<Input, Name, Results>): unknown;
@@ -153,7 +153,7 @@ function childWork(
   };
 }
 
-interface TaskFunctions<Input = unknown, Name extends string = string, Results = Record<Name, Untyped>> {
+export interface TaskFunctions<Input = unknown, Name extends string = string, Results = Record<Name, Untyped>> {
   execute(slot: TaskSlot<Input, Name, Results>, context: ToolContext): unknown;
   /** As for a tool: `write` by default. */
   readonly effect?: Effect;

@@ -20,7 +20,7 @@ const textSchema = z.strictObject({
 });
 const searchSchema = z.strictObject({ query: z.string(), limit: limitSchema.optional(), signal });
 
-interface SignalOption {
+export interface SignalOption {
   readonly signal?: AbortSignal;
 }
 

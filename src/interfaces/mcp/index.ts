@@ -1,2 +1,2 @@
 export { type McpSource, mcp } from "./mcp.ts";
-export type { McpOptions, McpToolOptions } from "./options.ts";
+export type { CommonOptions, HeaderValues, HttpOptions, McpOptions, McpToolOptions, StdioOptions } from "./options.ts";

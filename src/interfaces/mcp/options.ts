@@ -28,7 +28,7 @@ export interface McpToolOptions
   readonly idleTimeoutMs?: number;
 }
 
-interface CommonOptions extends McpToolOptions {
+export interface CommonOptions extends McpToolOptions {
   /** Its tools reach the model as `<name>_<tool>`. */
   readonly name: string;
   /** Believe the server when it says that a tool only reads, or is idempotent. */
@@ -45,7 +45,7 @@ interface CommonOptions extends McpToolOptions {
   readonly onWarning?: (message: string) => void;
 }
 
-interface StdioOptions extends CommonOptions {
+export interface StdioOptions extends CommonOptions {
   readonly command: string;
   readonly args?: readonly string[];
   /** The server inherits only HOME, LOGNAME, PATH, SHELL, TERM and USER. */
@@ -55,9 +55,9 @@ interface StdioOptions extends CommonOptions {
   readonly url?: never;
 }
 
-type HeaderValues = Readonly<Record<string, string>>;
+export type HeaderValues = Readonly<Record<string, string>>;
 
-interface HttpOptions extends CommonOptions {
+export interface HttpOptions extends CommonOptions {
   readonly url: string | URL;
   /** A function is called for each request, so it can give a token that expires. */
   readonly headers?: HeaderValues | (() => HeaderValues | Promise<HeaderValues>);

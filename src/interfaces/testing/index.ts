@@ -4,9 +4,13 @@ export {
   crashTest,
 } from "./crash-test.ts";
 export type { CrashSubject, CrashTestOptions } from "./crash-trial.ts";
+export type { MadeCall } from "./evals/calls.ts";
+export type { KnownAnswer, KnownCall, StandIns } from "./evals/case-run.ts";
 export { type EvalCase, type EvalOptions, type EvalReport, type EvalResult, evaluate } from "./evals/evaluate.ts";
-export { type ReplayOptions, type ReplayReport, type ReplayResult, replay } from "./evals/replay.ts";
+export { type ReplayOptions, type ReplayReport, type ReplayResult, type ReplaySide, replay } from "./evals/replay.ts";
+export type { CallChange } from "./evals/replay-run.ts";
 export { type Scored, type Scorer, scorers } from "./evals/scorers.ts";
+export type { PairedDifference } from "./evals/statistics.ts";
 export { type RecordingOptions, recordedModel } from "./recorded-model.ts";
 export {
   type ScriptedModel,
