@@ -58,6 +58,11 @@ test("the manual's index lists every page", () => {
   expect(manual.filter((path) => !listed.includes(path))).toEqual([]);
 });
 
+test("the manual has at most 36,000 words, code included", () => {
+  const words = manual.flatMap((path) => read(path).match(/\S+/g));
+  expect(words.length).toBeLessThanOrEqual(36_000);
+});
+
 /** Without the spaces and quotes in which a comment may differ from what Node prints. */
 const bare = (text: string) => text.replace(/[\s"']/g, "");
 
