@@ -18,7 +18,7 @@ export class Header {
     return new Header(`${text}\r\n\r\n`);
   }
 
-  /** The client gives headers unparsed only as the start of the message's raw bytes. */
+  /** The client gives headers unparsed only as the start of the message's raw bytes, a private field. So its version is pinned. */
   static in(message: Msg): Header {
     const { buffer, byteOffset, length } = (message as Msg & { _rdata: Uint8Array })._rdata;
     return new Header(Buffer.from(buffer, byteOffset, length - message.data.length).toString("latin1"));
