@@ -17,8 +17,8 @@ import { bankAddresses } from "../../../features/memory/bank.ts";
 import type { Provenance } from "../../../features/memory/memory.ts";
 import type { RecordEntry } from "../../../search/records.ts";
 
-/** How many entries of the logs that were read last are kept, since a session's turns tend to come together. */
-const MAX_KEPT_ENTRIES = 20_000;
+/** How many of the logs that were read last are kept, since a session's turns tend to come together. */
+const MAX_KEPT_LOGS = 32;
 
 /** What later turns read. The queue and the accounts are left behind. */
 const KEPT: ReadonlySet<string> = new Set(["turn.left", "turn.erased", "turn.dropped", "session.summarised"]);
@@ -33,10 +33,7 @@ interface Surroundings {
 /** Reads a store's sessions and memories as a run found them. What has been forgotten since stays forgotten. */
 export class PastLogs {
   readonly #store: StoreConnection;
-  readonly #read = new LRUCache<string, readonly Written[]>({
-    maxSize: MAX_KEPT_ENTRIES,
-    sizeCalculation: ({ length }) => length + 1,
-  });
+  readonly #read = new LRUCache<string, readonly Written[]>({ max: MAX_KEPT_LOGS });
 
   constructor(store: StoreConnection) {
     this.#store = store;

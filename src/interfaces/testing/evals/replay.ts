@@ -76,7 +76,7 @@ const optionsSchema = z.strictObject({
 const withIdsSchema = optionsSchema.extend({ runs: z.array(shapes.runId) });
 
 /** How many runs are read ahead. */
-const PAGE_SIZE = 25;
+const PAGE_SIZE = 50;
 
 /** What all the runs of one replay share. */
 interface Replaying {
