@@ -1,4 +1,4 @@
-import { ANY, BARE, type Figure, type Notation, notation, START, textAfter, textBefore } from "./figure.ts";
+import { BARE, type Figure, type Notation, notation, START, textAfter, textBefore, UNITLESS } from "./figure.ts";
 
 const MERIDIEM = String.raw` ?(?<half>[ap])(?:m|\.m\.?)(?![a-z])`;
 
@@ -101,9 +101,9 @@ const COMPACT_DATE = notation(
         tell(known) {
           date.tell(known);
           known.add(`digits ${digits}`);
-          for (const kind of [ANY, BARE]) known.addNumber(kind, Number(digits));
+          for (const kind of [UNITLESS, BARE]) known.addNumber(kind, Number(digits));
         },
-        isIn: (known) => date.isIn(known) || known.has(`digits ${digits}`) || known.hasNumber(ANY, Number(digits)),
+        isIn: (known) => date.isIn(known) || known.has(`digits ${digits}`) || known.hasValue(Number(digits)),
       }
     );
   },
@@ -119,11 +119,11 @@ const DAY_AND_MONTH = notation(String.raw`${START}(?<!/)(?<first>\d\d?)/(?<secon
   return {
     tell(known) {
       known.add(same, ...facts);
-      for (const number of numbers) known.addNumber(ANY, number);
+      for (const number of numbers) known.addNumber(UNITLESS, number);
     },
     isIn: (known) =>
       known.has(same) ||
-      (!known.has(swapped) && (known.has(...facts) || numbers.every((number) => known.hasNumber(ANY, number)))),
+      (!known.has(swapped) && (known.has(...facts) || numbers.every((number) => known.hasValue(number)))),
   };
 });
 
@@ -187,13 +187,13 @@ function dated(read: readonly (Day | undefined)[], weekday?: string): Figure | u
         const { year, month, day } = date;
         known.add(...[date, { year, month }, { month, day }, { month }].map(nameOf), `day ${day}`);
         known.add(year ? onWeekday(weekdayOf(date), date) : `any year's ${nameOf(date)}`);
-        if (year) known.addNumber(ANY, year);
+        if (year) known.addNumber(UNITLESS, year);
       }
     },
     isIn(known) {
       const isDated = ({ year, month, day }: Day): boolean =>
         known.has(nameOf({ year, month, day })) ||
-        (known.has(`any year's ${nameOf({ month, day })}`) && known.hasNumber(ANY, Number(year)));
+        (known.has(`any year's ${nameOf({ month, day })}`) && known.hasValue(Number(year)));
       const told = WEEKDAYS.filter((name) => known.has(onWeekday(name, first)));
       return days.every(isDated) && (!weekday || told.length === 0 || told.includes(weekday));
     },

@@ -13,10 +13,13 @@ export interface Notation {
   read(match: RegExpExecArray, lineBefore: string): Figure | undefined;
 }
 
-/** The kind of all the numbers in the evidence, whatever they count. */
-export const ANY = "any";
+/** The kind of every number that the evidence gives with a unit, whichever unit that is. */
+export const WITH_UNIT = "with unit";
 
-/** The kind of the numbers that have no unit, and so may have any. */
+/** The kind of all its other numbers: counts, years, ids and so on. */
+export const UNITLESS = "unitless";
+
+/** The kind of the unitless numbers that count nothing either, and so may have any unit. */
 export const BARE = "bare";
 
 /** A float holds this many digits. A longer number is an id. */
@@ -41,6 +44,11 @@ export class Known {
     const numbers = this.#numbers.get(kind) ?? [];
     this.#numbers.set(kind, numbers);
     numbers.push(tidy(value));
+  }
+
+  /** With a unit or without. */
+  hasValue(value: number): boolean {
+    return this.hasNumber(UNITLESS, value) || this.hasNumber(WITH_UNIT, value);
   }
 
   hasNumber(kind: string, min: number, max = min): boolean {

@@ -1,4 +1,4 @@
-import { ANY, type Figure, type Notation, textBefore } from "./figure.ts";
+import { type Figure, type Notation, textBefore, UNITLESS } from "./figure.ts";
 
 /** As many characters of a hash as tools show. */
 const SHORT_HASH_CHARS = [7, 8, 12];
@@ -47,7 +47,7 @@ export function digitsOnly(digits: string, hasCountryCode = false): Figure {
     tell(known) {
       known.add(...[...forms, short].map((form) => `digits ${form}`));
       // As in "the number that ends in 0142".
-      known.addNumber(ANY, Number(digits.slice(-4)));
+      known.addNumber(UNITLESS, Number(digits.slice(-4)));
     },
     isIn: (known) =>
       known.has(`digits ${digits}`, `digits ${short}`) || national.some((number) => known.has(`digits 0${number}`)),
@@ -60,7 +60,7 @@ export const ID: Notation = {
   read: ([digits]) => ({
     tell(known) {
       known.add(`digits ${digits}`);
-      known.addNumber(ANY, Number(digits));
+      known.addNumber(UNITLESS, Number(digits));
     },
     isIn: (known) => known.has(`digits ${digits}`),
   }),
@@ -78,7 +78,7 @@ export const VERSION: Notation = {
     return {
       tell(known) {
         known.add(`written ${written}`, `written ${series}`);
-        known.addNumber(ANY, Number(parts[0]));
+        known.addNumber(UNITLESS, Number(parts[0]));
       },
       isIn: (known) => known.has(`written ${written}`),
     };
@@ -100,7 +100,7 @@ export const MARKER: Notation = {
   ),
   read: ({ 0: written }) => ({
     tell(known) {
-      for (const [number] of written.matchAll(/\d+/g)) known.addNumber(ANY, Number(number));
+      for (const [number] of written.matchAll(/\d+/g)) known.addNumber(UNITLESS, Number(number));
     },
     isIn: () => true,
   }),

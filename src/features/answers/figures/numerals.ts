@@ -1,7 +1,7 @@
-import { ANY, type Figure, MAX_DIGITS, type Notation, textAfter, textBefore } from "./figure.ts";
+import { type Figure, MAX_DIGITS, type Notation, textAfter, textBefore, UNITLESS } from "./figure.ts";
 import { digitsOnly } from "./ids.ts";
 import { measured, type Quantity, SCALES, signMatters } from "./quantity.ts";
-import { unitAround } from "./units.ts";
+import { countsThings, unitAround } from "./units.ts";
 
 const SCALE = [
   String.raw` ?(?:[Hh]undred|[Tt]housand|lakh|crore|(?:[Mm]|[Bb]|[Tt]r)illion)\b`,
@@ -82,11 +82,11 @@ function inItsPlace(written: string, quantity: Quantity): Figure {
   const isDay = /^(?:st|nd|rd|th|日|号)/.test(after);
   return {
     tell(known) {
-      known.add(copy, `digits ${written}`);
+      known.add(copy, `${unit ? "measure" : "digits"} ${written}`);
       for (const [slot, value] of qualifiers) known.add(slot, `${slot} ${value}`);
       if (!name) return amount.tell(known);
       known.add(`name ${name}`, `name ${name}${written}`);
-      known.addNumber(ANY, quantity.value);
+      known.addNumber(UNITLESS, quantity.value);
     },
     isIn(known) {
       if (qualifiers.some(([slot, value]) => known.has(slot) && !known.has(`${slot} ${value}`))) return false;
@@ -94,7 +94,8 @@ function inItsPlace(written: string, quantity: Quantity): Figure {
       if (name && written.length === 1 && /[a-z]$/i.test(name))
         return known.has(`name ${name}${written}`) || !known.has(`name ${name}`) || amount.isIn(known);
       const isDayKnown = isDay && known.has(`day ${quantity.value}`);
-      return isDayKnown || known.has(copy) || (!unit && known.has(`digits ${written}`)) || amount.isIn(known);
+      const hasDigits = known.has(`digits ${written}`) || (!countsThings(after) && known.has(`measure ${written}`));
+      return isDayKnown || known.has(copy) || (!unit && hasDigits) || amount.isIn(known);
     },
   };
 }

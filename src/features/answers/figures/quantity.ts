@@ -1,5 +1,5 @@
-import { ANY, BARE, type Figure, type Known } from "./figure.ts";
-import { currenciesOf, isCount, type Unit } from "./units.ts";
+import { BARE, type Figure, type Known, UNITLESS, WITH_UNIT } from "./figure.ts";
+import { countsThings, currenciesOf, isCount, type Unit } from "./units.ts";
 
 export const SCALES: Readonly<Record<string, number>> = {
   hundred: 1e2,
@@ -40,7 +40,10 @@ export interface Quantity {
   readonly after: string;
 }
 
-/** A number with a unit is supported by one of the same kind, or by one that has no unit and counts no things. */
+/**
+ * A number with a unit is supported by one of the same kind, or by a bare one. So "3 items" does not support
+ * "3 months", and nor does "3 months" support "3 items".
+ */
 export function measured(quantity: Quantity): Figure {
   const { value, unit, before, after } = quantity;
   const isPercent = unit?.has("percent");
@@ -50,8 +53,8 @@ export function measured(quantity: Quantity): Figure {
       if (!isCents) tellCurrencies(known, currenciesOf(unit));
       const kinds = unit ?? (isCount(before, after) ? [] : [[BARE, 1] as const]);
       for (const sign of ["", ...signsOf(quantity)]) {
-        known.addNumber(sign + ANY, value);
-        if (isPercent || isCents) known.addNumber(sign + ANY, value / 100);
+        known.addNumber(sign + (unit ? WITH_UNIT : UNITLESS), value);
+        if (isPercent || isCents) known.addNumber(sign + WITH_UNIT, value / 100);
         for (const [kind, size] of kinds) known.addNumber(sign + kind, value * size);
       }
     },
@@ -60,7 +63,7 @@ export function measured(quantity: Quantity): Figure {
       const signs = signMatters(quantity) ? signsOf(quantity) : [""];
       const has = (kind: string, size = 1): boolean =>
         signs.some((sign) => known.hasNumber(sign + kind, min * size, max * size));
-      if (!unit) return has(ANY);
+      if (!unit) return has(UNITLESS) || (!countsThings(after) && has(WITH_UNIT));
       if (isOtherCurrency(known, currenciesOf(unit))) return false;
       // A bare 1 is far more often a count than 100%.
       const isShare = isPercent && value % 100 !== 0 && has(BARE, 0.01);

@@ -21,14 +21,19 @@ const NAMES: Readonly<Record<string, Readonly<Record<number, string>>>> = {
   chf: { 1: "franc" },
   time: {
     0.001: "ms|millisecond",
-    1: "sec|secs|second|秒",
+    1: "sec|secs|second|seconde|segundo|秒",
     60: "m|min|mins|minute|minuto|分钟",
     3600: "h|hr|hrs|hour|heure|hora|小时|時間",
     86400: "day|days|business day|working day|jour|días|dias|天",
     604800: "week|wks|semaine|semana",
   },
   months: { 1: "month|mos|mois|meses|个月", 12: "year|yrs|ans|años|anos" },
-  mass: { 1: "mcg|µg|μg|microgram", 1000: "mg|milligram", 1e6: "g|gram", 1e9: "kg|kgs|kilo|kilogram" },
+  mass: {
+    1: "mcg|µg|μg|microgram",
+    1000: "mg|milligram",
+    1e6: "g|gram|gramme|gramo",
+    1e9: "kg|kgs|kilo|kilogram|kilogramme|kilogramo",
+  },
   ounces: { 1: "oz|ounce", 16: "lb|lbs|pound" },
   length: {
     1: "mm|millimeter|millimetre",
@@ -37,7 +42,7 @@ const NAMES: Readonly<Record<string, Readonly<Record<number, string>>>> = {
     1e6: "km|kms|kph|kilometer|kilometre",
   },
   inches: { 1: "inch|inches", 12: "ft|foot|feet", 36: "yd|yard", 63360: "mi|mile|mph" },
-  volume: { 1: "ml|milliliter|millilitre", 1000: "l|liter|litre" },
+  volume: { 1: "ml|milliliter|millilitre", 1000: "l|liter|litre|litro" },
   spoons: { 1: "tsp|teaspoon", 3: "tbsp|tablespoon" },
   "international units": { 1: "iu" },
   bytes: { 1: "kb|kib|kilobyte", 1000: "mb|mib|megabyte", 1e6: "gb|gib|gigabyte", 1e9: "tb|tib|terabyte" },
@@ -85,9 +90,14 @@ export function unitAround(before: string, after: string): Unit | undefined {
   return UNITS.get((name ?? (LABEL.exec(before) ?? FIELD.exec(inSnakeCase(before)))?.[1] ?? "").toLowerCase());
 }
 
-/** Whether a number without a unit counts things, as in "3 items", so that it can have no unit. */
+/** Whether the words after a number without a unit name what it counts, as in "3 items". */
+export function countsThings(after: string): boolean {
+  return COUNTED.test(after);
+}
+
+/** Whether a number without a unit is a count, by the words after it or by its field's name. */
 export function isCount(before: string, after: string): boolean {
-  return COUNTED.test(after) || COUNT_FIELD.test(inSnakeCase(before));
+  return countsThings(after) || COUNT_FIELD.test(inSnakeCase(before));
 }
 
 /** The currencies that it may be. None, if it may be something else. */
