@@ -23,10 +23,12 @@ export interface PhoneOptions {
   readonly countries?: readonly string[];
 }
 
-/** What the library's numbering plans have beyond their declared type. Both give the source of a pattern. */
+/** What the library's numbering plans have beyond their declared type. Each string is the source of a pattern. */
 interface Plan {
   nationalPrefixForParsing(): string | undefined;
   nationalNumberPattern(): string;
+  leadingDigits(): string | undefined;
+  type(name: string): { pattern(): string } | undefined;
 }
 
 /** Which numbers, without their separators, the numbering plans allow. */
@@ -34,6 +36,8 @@ interface Plans {
   readonly international: RegExp;
   /** Those of the chosen countries outside North America. */
   readonly national: RegExp;
+  /** Those of North America whose area code and exchange can exist. */
+  readonly assigned: RegExp;
   readonly hasNorthAmerica: boolean;
   readonly hasAnyCountry: boolean;
 }
@@ -46,6 +50,7 @@ const PHONE = new RegExp(
   "i",
 );
 const ENDING = new RegExp(`${EXTENSION}$`, "i");
+const NUMBER_TYPES = ["FIXED_LINE", "TOLL_FREE", "PREMIUM_RATE", "PERSONAL_NUMBER", "VOIP"];
 const MIN_DIGITS = 7;
 const MAX_DIGITS = 15;
 
@@ -82,25 +87,39 @@ export function phone(options: PhoneOptions = {}): Rule {
   const { countries } = validate(schema, options, "INVALID_DEFINITION", "rules.phone()");
 
   const metadata = new library.Metadata();
-  const sourceOf = (code: CountryCode): string => {
+  const planOf = (code: CountryCode): Plan => {
     metadata.selectNumberingPlan(code);
-    const plan = metadata.numberingPlan as unknown as Plan;
+    return metadata.numberingPlan as unknown as Plan;
+  };
+  const sourceOf = (code: CountryCode): string => {
+    const plan = planOf(code);
     return `(?:${plan.nationalPrefixForParsing() || ""})?(?:${plan.nationalNumberPattern()})`;
   };
   const international = library
     .getCountries()
     .map((code) => `\\+${library.getCountryCallingCode(code)}${sourceOf(code)}`);
+  const isNorthAmerican = (code: CountryCode): boolean => library.getCountryCallingCode(code) === "1";
+  const assigned = library.getCountries().filter(isNorthAmerican).map(planOf).flatMap(assignedIn);
   const chosen = countries ?? ["US"];
-  const elsewhere = chosen.filter((code) => library.getCountryCallingCode(code) !== "1");
+  const elsewhere = chosen.filter((code) => !isNorthAmerican(code));
   // Patterns made of the library's plans: its parser takes minutes over a megabyte of digits.
   const plans: Plans = {
     international: new RegExp(`^(?:${international.join("|")})$`),
     national: new RegExp(`^(?:${elsewhere.map(sourceOf).join("|")})$`),
+    // The area code 555 does not exist, but it is in most examples.
+    assigned: new RegExp(String.raw`^1?(?:555\d{7}|${assigned.join("|")})$`),
     hasNorthAmerica: elsewhere.length < chosen.length,
     hasAnyCountry: countries === undefined,
   };
   const rule = asSeen(patternRule(PHONE, "PHONE", (candidate) => phoneLength(candidate, plans)));
   return { ...rule, version: `${rule.version}:${countries}` };
+}
+
+/** The library lists the numbers of the United States and Canada by type, and gives only the others' area codes. */
+function assignedIn(plan: Plan): string[] {
+  const areaCodes = plan.leadingDigits();
+  if (areaCodes) return [String.raw`(?=${areaCodes})\d{3}[2-9]\d{6}`];
+  return NUMBER_TYPES.flatMap((name) => plan.type(name)?.pattern() || []);
 }
 
 function phoneLength(candidate: PatternMatch, plans: Plans): number {
@@ -111,18 +130,22 @@ function phoneLength(candidate: PatternMatch, plans: Plans): number {
   );
   const isFree = (prefix: Prefix): boolean => !NEVER_A_PHONE.test(prefix.value) && !overlapsOtherValue(prefix);
   const found =
-    prefixes.find((prefix) => fitsPlan(prefix, plans) && isFree(prefix)) ??
+    prefixes.find((prefix) => fitsPlan(prefix, plans, number !== candidate.value) && isFree(prefix)) ??
     prefixes.find((prefix) => looksLikePhone(prefix, plans) && isFree(prefix) && endsItsRow(prefix));
   if (!found) return 0;
   return (found.value === number ? candidate : found).value.length;
 }
 
-function fitsPlan(prefix: Prefix, plans: Plans): boolean {
+function fitsPlan(prefix: Prefix, plans: Plans, hasExtension: boolean): boolean {
   const { value, groups, compact, before, after } = prefix;
   if (compact.startsWith("+")) return plans.international.test(compact);
   if (/^[-.]\d/.test(after)) return false;
   if (groups.length > 1 && plans.international.test(compact.replace(/^(?:00|011)/, "+"))) return !/\d $/.test(before);
-  if (plans.hasNorthAmerica && NORTH_AMERICAN.test(value)) return IN_THREE_GROUPS.test(value) || !isOtherNumber(prefix);
+  if (plans.hasNorthAmerica && NORTH_AMERICAN.test(value)) {
+    // Nothing but its digits tells such a number from an id.
+    const isBare = groups.length === 1 && !hasExtension && !CALLED_BEFORE.test(asWords(before));
+    if (!isBare || plans.assigned.test(compact)) return IN_THREE_GROUPS.test(value) || !isOtherNumber(prefix);
+  }
   return plans.national.test(compact) && !isOtherNumber(prefix) && !isInLongerNumber(prefix);
 }
 
