@@ -10,7 +10,7 @@ export type Attempt =
   | { readonly type: "error"; readonly error: unknown; readonly isUndone?: true };
 
 /**
- * The base of the contexts that users' functions are given. Getters in an object literal are made anew in V8's old
+ * The base of the context that a model is given. Getters in an object literal are made anew in V8's old
  * space, from where they keep all of a finished call alive until a full collection. This one is shared, and still an
  * own property, so that a context can be spread.
  */
@@ -121,7 +121,19 @@ export class Trial implements Timed {
     if (this.#onEnd) for (const listener of this.#onEnd) listener();
   }
 
-  returned(outcome: Attempt): void {
+  run(work: (trial: Trial) => unknown): void {
+    try {
+      // Query builders give thenables, not promises.
+      Promise.resolve(work(this)).then(
+        (value) => this.#returned({ type: "result", value }),
+        (error) => this.#returned({ type: "error", error }),
+      );
+    } catch (error) {
+      this.#returned({ type: "error", error });
+    }
+  }
+
+  #returned(outcome: Attempt): void {
     this.#noteReturn();
     const isUndone = outcome.type === "error" && this.undone !== undefined && this.undone.error === outcome.error;
     this.end(isUndone ? { ...outcome, isUndone } : outcome);
@@ -170,16 +182,5 @@ export function attempt(
   limit: TimeLimit,
   work: (trial: Trial) => unknown,
 ): Promise<Attempt | Waiting> {
-  return new Promise((resolve, reject) => {
-    const trial = new Trial(context, limit, resolve, reject);
-    try {
-      // Query builders give thenables, not promises.
-      Promise.resolve(work(trial)).then(
-        (value) => trial.returned({ type: "result", value }),
-        (error) => trial.returned({ type: "error", error }),
-      );
-    } catch (error) {
-      trial.returned({ type: "error", error });
-    }
-  });
+  return new Promise((resolve, reject) => new Trial(context, limit, resolve, reject).run(work));
 }

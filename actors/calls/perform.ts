@@ -1,6 +1,7 @@
 import { onFailedAttempt } from "../../machines/call.ts";
 import { messageOf } from "../../machines/error.ts";
 import type { Seat } from "../dispatch/seat.ts";
+import type { Call } from "../journal/run-state.ts";
 import type { RunContext } from "../steps/run-context.ts";
 import { hostOf, WAITING, type Waiting } from "../steps/run-context.ts";
 import type { Action, CallOutcome } from "./action.ts";
@@ -27,85 +28,127 @@ const INTERRUPTED = "The run was interrupted before the call gave a result.";
  * Brings a call to an outcome without ever repeating a write blindly, whether it is new, was cut off by a crash, or
  * has been ruled on by a person. The caller journals the outcome as `call.finished`.
  */
-export async function perform(context: RunContext, action: Action, task?: Performer): Promise<CallOutcome | Waiting> {
-  const { call, name, effect, args, shown, prints } = action;
-  const standIn = context.sandbox?.standInFor(context, action);
-  if (standIn) {
-    context.add({ type: "call.started", call, tool: name, effect, args, shown, prints, isTask: task && true });
-    return standIn();
-  }
-  const known = context.run.calls.get(call);
-  const cutOff = known?.open;
-  // One that has waits of its own may be able to go on without its children.
-  const needsChildren = cutOff && context.run.hasChildren && !(context.run.hasWaits && context.run.waits.of(call));
-  if (needsChildren && (await awaitNested(context, call, task?.seat))) return WAITING;
-  if (known?.stage.name === "unknown") return WAITING;
-  if (known?.retryAt && (await awaitRetry(context, action, task?.seat))) return WAITING;
+export function perform(context: RunContext, action: Action, task?: Performer): Promise<CallOutcome | Waiting> {
+  return new CallAttempts(context, action, task).run();
+}
 
-  const isWanted = (): boolean => !context.run.stopping && !task?.unwanted;
-  const isLost = cutOff && (cutOff.effect === "write" || effect === "write" || known.stage.name !== "running");
-  const isContested = effect === "read" ? isLost : cutOff || hasLedger(context, action);
-  let claim = isContested ? new Claim(context, action, task?.seat) : undefined;
-  if (claim) {
-    const outcome = await claim.acquire(isWanted, isLost ? INTERRUPTED : undefined);
-    if (outcome) return outcome;
+/** One call's attempts in one walk. Where a method gives nothing, the call is to be made. */
+class CallAttempts {
+  readonly #context: RunContext;
+  readonly #action: Action;
+  readonly #task: Performer | undefined;
+  #claim: Claim | undefined;
+  #retries = 0;
+  /** An attempt may have had its effect. A later one that is refused says nothing of that. */
+  #isDoubtful = false;
+
+  constructor(context: RunContext, action: Action, task: Performer | undefined) {
+    this.#context = context;
+    this.#action = action;
+    this.#task = task;
   }
 
-  // A later attempt that is refused says nothing of an earlier one.
-  let isDoubtful = cutOff !== undefined && !isLost;
-  for (let retries = known?.retries ?? 0; ; retries++) {
-    if (!isWanted()) return WAITING;
-    if (context.isLeaving) return context.leaveToNextOwner(call);
-    const idempotencyKey = claim?.idempotencyKey;
-    context.add({
-      type: "call.started",
-      call,
-      tool: name,
-      effect,
-      args,
-      shown,
-      prints,
-      idempotencyKey,
-      isTask: task && true,
-    });
-    if (task) task.mayWithdraw = effect !== "read" && retries === 0 && !known;
-    if (effect === "idempotent") await context.commit();
-    // Nothing is awaited between the last look at the lease and the write: any call in between could outlast it.
-    if (effect === "write")
-      for (let until = await context.commitUnderLease(); Date.now() >= until; ) until = await context.confirmLease();
-    if (task?.stage.final) return WAITING;
-    if (task) task.mayWithdraw = false;
+  async run(): Promise<CallOutcome | Waiting> {
+    const context = this.#context;
+    const action = this.#action;
+    const task = this.#task;
+    const standIn = context.sandbox?.standInFor(context, action);
+    if (standIn) {
+      this.#journalStart();
+      return standIn();
+    }
+    const known = context.run.calls.get(action.call);
+    if (known || (action.effect !== "read" && hasLedger(context, action))) {
+      const outcome = await this.#lookBack(known);
+      if (outcome) return outcome;
+    }
 
-    const outcome = await attempt(context, action, (trial) => {
-      if (task) task.attempt = trial;
-      return context.observed(call, () => tracked(context, action, trial));
-    });
-    if (outcome === WAITING) context.leaveBehind(call);
-    if (outcome === WAITING) return outcome;
-    if (outcome.type === "result") return claim?.isClaimed ? settled(claim, outcome) : outcome;
+    for (;;) {
+      if (!this.#isWanted()) return WAITING;
+      if (context.isLeaving) return context.leaveToNextOwner(action.call);
+      this.#journalStart();
+      if (task) task.mayWithdraw = action.effect !== "read" && this.#retries === 0 && !known;
+      if (action.effect === "idempotent") await context.commit();
+      // Nothing is awaited between the last look at the lease and the write: any call in between could outlast it.
+      if (action.effect === "write")
+        for (let until = await context.commitUnderLease(); Date.now() >= until; ) until = await context.confirmLease();
+      if (task?.stage.final) return WAITING;
+      if (task) task.mayWithdraw = false;
 
+      const outcome = await attempt(context, action, (trial) => {
+        if (task) task.attempt = trial;
+        return context.observed(action.call, () => tracked(context, action, trial));
+      });
+      if (outcome === WAITING) context.leaveBehind(action.call);
+      if (outcome === WAITING) return outcome;
+      if (outcome.type === "result") return this.#claim?.isClaimed ? settled(this.#claim, outcome) : outcome;
+      const last = await this.#afterFailure(outcome);
+      if (last) return last;
+    }
+  }
+
+  #isWanted(): boolean {
+    return !this.#context.run.stopping && !this.#task?.unwanted;
+  }
+
+  #journalStart(): void {
+    const { call, name: tool, effect, args, shown, prints } = this.#action;
+    const idempotencyKey = this.#claim?.idempotencyKey;
+    const isTask = this.#task && true;
+    this.#context.add({ type: "call.started", call, tool, effect, args, shown, prints, idempotencyKey, isTask });
+  }
+
+  /** Takes into account what an earlier walk has done of this call, and what other calls have of the same effect. */
+  async #lookBack(known: Call | undefined): Promise<CallOutcome | Waiting | undefined> {
+    const context = this.#context;
+    const action = this.#action;
+    const { call, effect } = action;
+    const seat = this.#task?.seat;
+    const cutOff = known?.open;
+    // One that has waits of its own may be able to go on without its children.
+    const needsChildren = cutOff && context.run.hasChildren && !(context.run.hasWaits && context.run.waits.of(call));
+    if (needsChildren && (await awaitNested(context, call, seat))) return WAITING;
+    if (known?.stage.name === "unknown") return WAITING;
+    if (known?.retryAt && (await awaitRetry(context, action, seat))) return WAITING;
+
+    const isLost = cutOff && (cutOff.effect === "write" || effect === "write" || known.stage.name !== "running");
+    const isContested = effect === "read" ? isLost : cutOff || hasLedger(context, action);
+    this.#isDoubtful = cutOff !== undefined && !isLost;
+    this.#retries = known?.retries ?? 0;
+    if (!isContested) return undefined;
+    this.#claim = new Claim(context, action, seat);
+    return this.#claim.acquire(() => this.#isWanted(), isLost ? INTERRUPTED : undefined);
+  }
+
+  async #afterFailure(outcome: Extract<Attempt, { type: "error" }>): Promise<CallOutcome | Waiting | undefined> {
+    const context = this.#context;
+    const action = this.#action;
+    const { effect } = action;
     const failure = outcome.isUndone ? "refused" : failureOf(outcome.error);
-    let next = onFailedAttempt(effect, failure, retries, action.retry?.retries ?? 0);
+    let next = onFailedAttempt(effect, failure, this.#retries, action.retry?.retries ?? 0);
     if (next === "retry" && !mayRetry(context, action, outcome.error))
       next = onFailedAttempt(effect, failure, Number.POSITIVE_INFINITY, 0);
-    isDoubtful ||= failure !== "refused";
+    this.#isDoubtful ||= failure !== "refused";
     if (next === "report" && effect === "read") return outcome;
-    claim ??= new Claim(context, action, task?.seat);
+    this.#claim ??= new Claim(context, action, this.#task?.seat);
+    const claim = this.#claim;
+    const findOut = (): Promise<CallOutcome | Waiting | undefined> =>
+      claim.acquire(() => this.#isWanted(), messageOf(outcome.error));
     if (next === "report") {
-      if (!isDoubtful && !claim.mayHaveHappened) return claim.isClaimed ? settled(claim, outcome) : outcome;
+      if (!this.#isDoubtful && !claim.mayHaveHappened) return claim.isClaimed ? settled(claim, outcome) : outcome;
       await claim.doubt(effect === "write");
       if (!action.mustKnow || effect !== "write") return { ...outcome, isDoubtful: true };
       // If it is found not to have happened, its error is a sure failure.
-      return (await claim.acquire(isWanted, messageOf(outcome.error))) ?? settled(claim, outcome);
+      return (await findOut()) ?? settled(claim, outcome);
     }
     if (next === "find_out") {
       // Even a task that nothing needs any more leaves its doubt behind.
-      const found = await claim.acquire(isWanted, messageOf(outcome.error));
+      const found = await findOut();
       if (found) return found;
-      isDoubtful = false;
+      this.#isDoubtful = false;
     }
-    scheduleRetry(context, action, retries);
-    if (await awaitRetry(context, action, task?.seat)) return WAITING;
+    scheduleRetry(context, action, this.#retries++);
+    return awaitRetry(context, action, this.#task?.seat);
   }
 }
 

@@ -251,6 +251,7 @@ export class Journal {
       if (batch.length === 0) return;
       this.#unsent = [];
       this.#uncommitted?.remove();
+      this.#uncommitted = undefined;
 
       let head: Head | undefined;
       try {

@@ -4,7 +4,6 @@ import {
   type CallResult,
   Coroutine,
   idempotencyKeyOf,
-  LazySignal,
   type NestedRequest,
   type RunContext,
   type RunState,
@@ -76,81 +75,115 @@ export interface CallSetting {
   readonly dependencies: Readonly<Record<string, unknown>>;
 }
 
-/** The key and the copies are made only if they are read, by getters that are shared as the signal's is. */
-class LazyFields extends LazySignal {
-  static readonly #KEY: PropertyDescriptor = {
-    enumerable: true,
-    get(this: LazyFields): string {
-      return this.#trial?.subject?.idempotencyKey ?? idempotencyKeyOf(this.#context.run, this.#call);
-    },
-  };
+const TARGET = Symbol("target");
 
-  static readonly #STATE: PropertyDescriptor = {
+/**
+ * Shows the named getters of a class as its objects' own properties, so that those can be spread. Defining them on
+ * each object would cost a tenth of a task.
+ */
+export function spreadable<Target extends object>(getters: readonly (keyof Target & string)[]): ProxyHandler<Target> {
+  const isInherited = (target: Target, key: string | symbol): boolean =>
+    getters.includes(key as never) && !Object.hasOwn(target, key);
+  const descriptorOf = (target: Target, key: string | symbol): PropertyDescriptor => ({
+    get: () => Reflect.get(target, key),
     enumerable: true,
-    get(this: LazyFields): object {
-      return this.#open("state");
+    configurable: true,
+  });
+  return {
+    get: (target, key) => (key === TARGET ? target : Reflect.get(target, key)),
+    ownKeys: (target) => [...new Set([...Reflect.ownKeys(target), ...getters])],
+    getOwnPropertyDescriptor: (target, key) =>
+      isInherited(target, key) ? descriptorOf(target, key) : Reflect.getOwnPropertyDescriptor(target, key),
+    // A frozen object's proxy may show only what the object has.
+    preventExtensions(target) {
+      const inherited = Object.getPrototypeOf(target);
+      for (const key of getters)
+        if (isInherited(target, key))
+          Object.defineProperty(target, key, {
+            ...descriptorOf(target, key),
+            get: () => Reflect.get(inherited, key, target),
+          });
+      return Reflect.preventExtensions(target);
     },
   };
-  static readonly #METADATA: PropertyDescriptor = {
-    enumerable: true,
-    get(this: LazyFields): object {
-      return this.#open("metadata");
-    },
-  };
+}
 
-  declare readonly idempotencyKey: string;
-  declare readonly state: Record<string, unknown>;
-  declare readonly metadata: Record<string, unknown>;
+/** The signal, the key and the copies are made only if they are read. */
+class LazyFields {
+  static readonly HANDLER = spreadable<LazyFields>(["signal", "idempotencyKey", "state", "metadata"]);
   readonly #context: RunContext;
   readonly #setting: CallSetting;
   #drafts: Map<Namespace, Draft> | undefined;
   #mayChange = false;
   readonly #call: string;
-  readonly #trial: Trial | undefined;
+  readonly #abortable: { readonly signal: AbortSignal };
 
   constructor(context: RunContext, call: string, abortable: { readonly signal: AbortSignal }, setting: CallSetting) {
-    super(abortable);
-    this.#call = call;
-    this.#trial = abortable instanceof Trial ? abortable : undefined;
-    Object.defineProperty(this, "idempotencyKey", LazyFields.#KEY);
     this.#context = context;
+    this.#call = call;
+    this.#abortable = abortable;
     this.#setting = setting;
-    Object.defineProperty(this, "state", LazyFields.#STATE);
-    Object.defineProperty(this, "metadata", LazyFields.#METADATA);
+  }
+
+  get signal(): AbortSignal {
+    return this.#abortable.signal;
+  }
+
+  get idempotencyKey(): string {
+    return this.#trial?.subject?.idempotencyKey ?? idempotencyKeyOf(this.#context.run, this.#call);
+  }
+
+  get state(): Record<string, unknown> {
+    return this.#open("state");
+  }
+
+  get metadata(): Record<string, unknown> {
+    return this.#open("metadata");
+  }
+
+  get #trial(): Trial | undefined {
+    return this.#abortable instanceof Trial ? this.#abortable : undefined;
   }
 
   /** For built-in tools: the run and the call behind a context. */
   static callerOf<State = CallSetting>(given: ToolContext): { context: RunContext; call: string; setting: State } {
-    const fields = given as unknown as LazyFields;
+    const fields = fieldsOf(given) as LazyFields;
     return { context: fields.#context, call: fields.#call, setting: fields.#setting as State };
   }
 
   /** The attempt behind a context, if it is that of an idempotent call's `execute`. */
   static idempotentTrialOf(given: ToolContext): Trial | undefined {
-    if (!(given instanceof LazyFields) || given.#trial?.subject) return undefined;
-    return given.#context.run.calls.get(given.#call)?.open?.effect === "idempotent" ? given.#trial : undefined;
+    const fields = fieldsOf(given);
+    if (!fields || fields.#trial?.subject) return undefined;
+    return fields.#context.run.calls.get(fields.#call)?.open?.effect === "idempotent" ? fields.#trial : undefined;
   }
 
   static allowChanges(given: ToolContext): ToolContext {
-    if (#mayChange in given) given.#mayChange = true;
+    (fieldsOf(given) as LazyFields).#mayChange = true;
     return given;
   }
 
   static hasReadState(given: ToolContext): boolean {
-    return #drafts in given && given.#drafts?.has("state") === true;
+    return (fieldsOf(given) as LazyFields).#drafts?.has("state") === true;
   }
 
   static withChanges(result: CallResult, given: ToolContext, maxBytes: number): CallResult {
-    if (!(#drafts in given) || !given.#drafts) return result;
-    return [...given.#drafts.values()].reduce((sum, draft) => draft.addTo(sum, given.#call, maxBytes), result);
+    const fields = fieldsOf(given) as LazyFields;
+    if (!fields.#drafts) return result;
+    return [...fields.#drafts.values()].reduce((sum, draft) => draft.addTo(sum, fields.#call, maxBytes), result);
   }
 
-  #open(namespace: Namespace): object {
+  #open(namespace: Namespace): Record<string, unknown> {
     const draft = this.#drafts?.get(namespace) ?? new Draft(namespace, this.#setting.metadata, this.#context);
     this.#drafts = (this.#drafts ?? new Map()).set(namespace, draft);
     // A change that nothing would store must fail, not vanish.
     return this.#mayChange ? draft.values : Object.freeze(draft.values);
   }
+}
+
+/** Nothing, for a copy or a context of a user's own making. */
+function fieldsOf(given: ToolContext | undefined): LazyFields | undefined {
+  return (given as { readonly [TARGET]?: LazyFields } | undefined)?.[TARGET];
 }
 
 export const { allowChanges, callerOf, hasReadState, idempotentTrialOf, withChanges } = LazyFields;
@@ -257,7 +290,7 @@ export function toolContext(
     const shown = middleware.progress?.(progress) ?? progress;
     context.emit({ ...shown, type: "tool.progress", callId: call, tool: state.tool });
   };
-  return given;
+  return new Proxy<typeof given>(given, LazyFields.HANDLER);
 }
 
 /** What a guard may yet refuse must not get out through a child's text. */

@@ -259,3 +259,30 @@ test.each([
 ])("a tool defined with %o is refused by name", (options, message) => {
   expect(() => tool({ name: "t", execute() {}, ...options })).toThrow(message);
 });
+
+test.each([
+  ["as it is", (context) => context],
+  ["frozen", Object.freeze],
+])("a tool's context can be spread, %s", async (_, prepare) => {
+  let copy = {};
+  const look = tool({
+    name: "look",
+    execute(_args, context) {
+      copy = { ...prepare(context) };
+    },
+  });
+  const desk = agent({
+    name: "desk",
+    model: scriptedModel([{ toolCalls: [{ name: "look" }] }, "Done."]),
+    tools: [look],
+  });
+  const { id } = await (await start({ agents: [desk] })).run(desk, "Go", { metadata: { shop: 7 } });
+  expect(copy).toMatchObject({
+    runId: id,
+    signal: expect.any(AbortSignal),
+    idempotencyKey: expect.any(String),
+    state: {},
+    metadata: { shop: 7 },
+    run: expect.any(Function),
+  });
+});

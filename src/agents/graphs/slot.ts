@@ -11,6 +11,7 @@ import {
 } from "../../../actors/index.ts";
 import { TroupeError } from "../../../machines/error.ts";
 import { codec } from "../../base/codec.ts";
+import { spreadable } from "../../tools/context.ts";
 import { lenient } from "../../tools/schema.ts";
 
 // biome-ignore lint/suspicious/noExplicitAny: TypeScript cannot infer every task's result inside its siblings, or an input with no schema.
@@ -28,34 +29,14 @@ export interface TaskSlot<Input = unknown, Name extends string = string, Results
 }
 
 /** The input and results are decoded only if they are read: they may be large, and the tasks many. */
-export class LazyTaskSlot implements TaskSlot {
-  // Own properties, so that a slot can be spread, with shared getters, so that all slots have one hidden class.
-  static readonly #INPUT: PropertyDescriptor = {
-    enumerable: true,
-    get(this: LazyTaskSlot): unknown {
-      if (this.#input !== undefined) return this.#input;
-      const input = codec.decode(this.#run.created.input);
-      this.#input = this.#inputSchema ? lenient(this.#inputSchema).parse(input) : input;
-      return this.#input;
-    },
-  };
-  static readonly #RESULTS: PropertyDescriptor = {
-    enumerable: true,
-    get(this: LazyTaskSlot): unknown {
-      this.#results ??= this.#run.tasks.resultsOf(this.#from, codec);
-      return this.#results;
-    },
-  };
-
-  declare readonly input: unknown;
-  declare readonly results: TaskSlot["results"];
+class LazyTaskSlot implements TaskSlot {
   readonly item: unknown;
   readonly index: number | undefined;
   readonly #from: readonly string[];
   readonly #run: RunState;
   readonly #inputSchema: z.ZodType | undefined;
   #input: unknown;
-  #results: unknown;
+  #results: TaskSlot["results"] | undefined;
 
   constructor({ from, item }: TaskInputs, run: RunState, inputSchema?: z.ZodType) {
     this.item = item && codec.decode(item.value);
@@ -63,9 +44,25 @@ export class LazyTaskSlot implements TaskSlot {
     this.#from = from;
     this.#run = run;
     this.#inputSchema = inputSchema;
-    Object.defineProperty(this, "input", LazyTaskSlot.#INPUT);
-    Object.defineProperty(this, "results", LazyTaskSlot.#RESULTS);
   }
+
+  get input(): unknown {
+    if (this.#input !== undefined) return this.#input;
+    const input = codec.decode(this.#run.created.input);
+    this.#input = this.#inputSchema ? lenient(this.#inputSchema).parse(input) : input;
+    return this.#input;
+  }
+
+  get results(): TaskSlot["results"] {
+    this.#results ??= this.#run.tasks.resultsOf(this.#from, codec);
+    return this.#results;
+  }
+}
+
+const SLOT_HANDLER = spreadable<TaskSlot>(["input", "results"]);
+
+export function taskSlot(inputs: TaskInputs, run: RunState, inputSchema?: z.ZodType): TaskSlot {
+  return new Proxy(new LazyTaskSlot(inputs, run, inputSchema), SLOT_HANDLER);
 }
 
 /** A task's slot as it is stored: what it was given, and what it gave. */
@@ -78,7 +75,7 @@ export function reportOnTask(run: RunState, id: string): TaskReport {
   const { inputs } = locateTask(run, id);
   const view = taskViews(run, shapeOf(run) ?? []).find(({ name }) => name === id) as TaskView;
   const output = view.status === "succeeded" ? run.tasks.resultOf(id, codec) : undefined;
-  return { ...view, ...new LazyTaskSlot(inputs, run), output };
+  return { ...view, ...taskSlot(inputs, run), output };
 }
 
 /** What a workflow's step was given is in its closure, so only the run's input is known. */

@@ -130,7 +130,8 @@ export class Fit {
   #seen = 0;
   #last: Message | undefined;
   #mostTokens = 0;
-  #offered: { readonly tools: ModelRequest["tools"]; readonly mostTokens: number } | undefined;
+  #tools: ModelRequest["tools"] | undefined;
+  #mostToolTokens = 0;
   /** Made once a request may be too large. */
   #compactor: Compactor | undefined;
 
@@ -178,9 +179,9 @@ export class Fit {
   #fit(whole: ModelRequest): Fitted {
     const { allowance } = this;
     this.#follow(whole.messages);
-    if (this.#offered?.tools !== whole.tools)
-      this.#offered = { tools: whole.tools, mostTokens: mostTokensOfTools(whole.tools) };
-    if (allowance.surelyHolds(this.#mostTokens + this.#offered.mostTokens)) return { request: whole };
+    if (this.#tools !== whole.tools) this.#mostToolTokens = mostTokensOfTools(whole.tools);
+    this.#tools = whole.tools;
+    if (allowance.surelyHolds(this.#mostTokens + this.#mostToolTokens)) return { request: whole };
     if (allowance.holds(this.#sizeOf({ request: whole }))) return { request: whole };
 
     const cut = this.#compact(whole, allowance.room);
