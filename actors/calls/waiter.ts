@@ -66,9 +66,12 @@ export class Waiter {
 
   /** Journals that the answer has been taken up, and says whether the function can be given it. */
   end(): boolean {
-    const refusal = this.request.refusalOf?.(this.answer);
-    const { id } = (this.stored as Wait).question;
-    this.#context.add({ type: "wait.ended", id, refusal: refusal && this.#context.shownError(refusal) });
+    const context = this.#context;
+    const reason = this.request.refusalOf?.(this.answer);
+    const refusal = reason && context.shownError(reason);
+    context.add({ type: "wait.ended", id: (this.stored as Wait).question.id, refusal });
+    // Its sender has been told that it was stored.
+    if (refusal) context.log.warn({ runId: context.run.id, error: refusal.message }, "signal dropped");
     return !refusal;
   }
 }

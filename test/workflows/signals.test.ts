@@ -4,7 +4,7 @@ import { graph, sqliteStore, workflow } from "troupe";
 import { describe, expect, test, vi } from "vitest";
 import { z } from "zod";
 import { DAY, ended, pausedOn, skipTime, waitsOf } from "../support/workflows.ts";
-import { collect, scratchStorePath, start } from "../support/world.ts";
+import { collect, recordingLogger, scratchStorePath, start } from "../support/world.ts";
 
 const flow = (run, name = "flow") => workflow({ name, run });
 
@@ -34,13 +34,15 @@ test("signals that come first are received in order, once for each key", async (
 
 test("a signal that fails its schema is reported, and the next is received", async () => {
   const strict = flow((_, context) => context.receive("paid", { schema: z.object({ cents: z.int() }) }));
-  const runtime = await start({ agents: [strict] });
+  const logger = recordingLogger();
+  const runtime = await start({ agents: [strict], logger });
   const { id } = await runtime.run(strict, {}, { onPending: () => expect.unreachable() });
   await runtime.signal(id, "paid", { cents: "many" });
   await runtime.signal(id, "paid", { cents: 5 });
   expect((await ended(runtime, id)).output).toEqual({ data: { cents: 5 } });
   const warnings = (await collect(runtime.events(id))).filter(({ type }) => type === "run.warned");
   expect(warnings).toMatchObject([{ code: "INVALID_SIGNAL", message: expect.stringContaining("cents") }]);
+  expect(logger.lines).toContainEqual(expect.objectContaining({ runId: id, error: warnings[0].message }));
 });
 
 test.each([
