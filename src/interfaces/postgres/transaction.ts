@@ -94,7 +94,7 @@ function useAttempt(context: ToolContext): Trial {
   if (!trial)
     throw new TroupeError(
       "INVALID_OPTION",
-      'transaction needs the context that `execute` was given, in a tool or task with `effect: "idempotent"`.',
+      'transaction needs the context that is given to a tool, task or workflow step with `effect: "idempotent"`.',
     );
   if (used.has(trial))
     throw new TroupeError(
