@@ -155,11 +155,9 @@ export class Coroutine {
     const deferred = new Deferred(this.#schedule);
     const waiter = new Waiter(this, this.call, request);
     const { hasOtherArgs } = waiter;
-    if (hasOtherArgs) {
-      if (this.context instanceof Rehearsal) this.context.changed.push(request.tool);
-      // A rehearsal cannot see past a new step, so this is the last guard.
-      else withdraw(this.context, [waiter.stored]);
-    }
+    if (this.context instanceof Rehearsal) this.context.noteWait(waiter);
+    // A rehearsal cannot see past a new step, so this is the last guard.
+    else if (hasOtherArgs) withdraw(this.context, [waiter.stored]);
     const { stored } = waiter;
     if (stored?.order !== undefined) this.#offer(stored.order, () => this.#give(waiter, deferred));
     else this.#waiters.set(waiter, deferred);

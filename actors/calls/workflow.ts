@@ -98,13 +98,14 @@ export class WorkflowWalk {
     trial.onEnd(() => context.isStopped && this.#firstTrial.abort(context.stopReason));
   }
 
-  /** Runs the function as far as stored results take it, and gives the names of the approvals whose args have changed. */
-  static async rehearse(run: RunState, codec: Codec, body: WorkflowBody): Promise<readonly string[]> {
+  /** Runs the function as far as stored results take it. */
+  static async rehearse(run: RunState, codec: Codec, body: WorkflowBody): Promise<Rehearsal> {
     const context = new Rehearsal(run, codec);
-    await attempt(context, { name: run.created.agent, timeoutMs: REHEARSAL_WAIT_MS }, (trial) =>
+    const outcome = await attempt(context, { name: run.created.agent, timeoutMs: REHEARSAL_WAIT_MS }, (trial) =>
       body(new WorkflowWalk(context, trial), trial),
     );
-    return context.changed;
+    if (outcome !== WAITING && outcome.type !== "result") context.isCutShort = true;
+    return context;
   }
 
   /** The action is made only if the step has no stored outcome. */
@@ -154,6 +155,7 @@ export class WorkflowWalk {
   }
 
   async #finish(context: RunContext, id: string, work: TaskWork, kind: TaskKind): Promise<Ended | Waiting> {
+    if (context instanceof Rehearsal) context.isCutShort = true;
     if (context.run.stopping || context instanceof Rehearsal) return WAITING;
     const endEffect = kind === "effect" ? this.#effects.begin() : undefined;
     try {

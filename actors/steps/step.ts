@@ -71,6 +71,8 @@ export interface Program<State extends BaseState = BaseState> {
    * that had the run last does not ask.
    */
   rehearse?(run: RunState, answers?: ReadonlyMap<string, Encoded>): Promise<void>;
+  /** Throws if the run waits for something that this code does not, and so might never wake. If it does, it can go on. */
+  checkWakes?(run: RunState): Promise<void>;
   /** Throws INVALID_ANSWER unless the answer suits the question. */
   checkAnswer(asked: Asked, answer: Encoded, run: RunState): void | Promise<void>;
 }

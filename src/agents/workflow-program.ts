@@ -33,20 +33,10 @@ const execute: Step<WorkflowState> = {
   },
 };
 
-function hasAskedApproval(run: RunState): boolean {
-  return run.hasWaits && [...run.waits.byName.values()].some(({ asked }) => asked?.question.kind === "approval");
-}
-
-/** An approval is of what was shown, so code that would now show something else cannot continue the run. */
-async function rehearse(run: RunState, state: WorkflowState): Promise<void> {
-  // A dependency that cannot be made says nothing of the approvals, and is for the real walk to report.
-  const made = await resolveDependencies.run(state).catch(() => undefined);
-  const [name] = made ? await WorkflowWalk.rehearse(run, codec, bodyOf({ ...state, ...made })) : [];
-  if (name !== undefined)
-    throw codeChanged(
-      run,
-      `the approval "${name}" was asked with other args (any that vary, such as the time, must come from a step)`,
-    );
+function hasAsked(run: RunState, kind: "approval" | "signal"): boolean {
+  // A fork that has yet to begin asks again.
+  if (run.lastOwner === undefined || !run.hasWaits) return false;
+  return [...run.waits.byName.values()].some(({ asked }) => asked?.question.kind === kind);
 }
 
 /** A workflow, in the terms in which the actors run it. */
@@ -56,6 +46,12 @@ export function workflowProgram(
   services: AgentServices,
 ): Program<WorkflowState> {
   const { name, timeoutMs, budget } = workflow;
+  const rehearsalOf = async (run: RunState) => {
+    const state = beginning(workflow, settings, services, run);
+    // A dependency that cannot be made says nothing of the waits, and is for the real walk to report.
+    const made = await resolveDependencies.run(state).catch(() => undefined);
+    return made ? WorkflowWalk.rehearse(run, codec, bodyOf({ ...state, ...made })) : undefined;
+  };
   return {
     name,
     isWorkflow: true,
@@ -70,10 +66,17 @@ export function workflowProgram(
       checkValues(run);
       checkInput(run, workflow);
     },
+    // An approval is of what was shown, so code that would now show something else cannot continue the run.
     async rehearse(run) {
-      // A fork that has yet to begin asks again.
-      if (run.lastOwner !== undefined && hasAskedApproval(run))
-        await rehearse(run, beginning(workflow, settings, services, run));
+      const approval = hasAsked(run, "approval") ? (await rehearsalOf(run))?.changed[0] : undefined;
+      if (approval === undefined) return;
+      const advice = "any that vary, such as the time, must come from a step";
+      throw codeChanged(run, `the approval "${approval}" was asked with other args (${advice})`);
+    },
+    async checkWakes(run) {
+      const signal = hasAsked(run, "signal") ? (await rehearsalOf(run))?.lostSignals[0] : undefined;
+      if (signal !== undefined)
+        throw codeChanged(run, `it waits for the signal "${signal}", which the workflow no longer receives there`);
     },
     checkAnswer: ({ question }, answer) => checkAnswer(question, codec.decode(answer), undefined),
   };

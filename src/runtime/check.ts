@@ -70,6 +70,7 @@ async function checkRun(
   }
   program.check(run);
   await program.rehearse?.(run);
+  await program.checkWakes?.(run);
   // An approval that could no longer be given as it was asked for holds the run up too.
   for (const asked of run.open())
     if (asked.question.kind === "approval") await program.checkAnswer(asked, codec.encode({ approve: true }, ""), run);

@@ -72,6 +72,29 @@ test("the code that paused a run can continue it, whatever it waits for", async 
   expect(JSON.parse((await troupe("check", "all.mjs", "--json")).stdout)).toEqual({ checked: 7, stranded: [] });
 }, 60_000);
 
+const receiving = (body: string) => `
+import { workflow } from "troupe";
+export default workflow({ name: "order", async run(_, context) { await context.step("bill", () => 1); ${body} } });`;
+
+test("check lists a run that waits for a signal which its workflow no longer receives", async () => {
+  const paid = 'await context.receive("paid");';
+  const bodies = {
+    same: paid,
+    renamed: 'await context.receive("settled");',
+    removed: "",
+    afterStep: `await context.step("new", () => 1); ${paid}`,
+    afterSleep: `await context.sleep("new", 1); ${paid}`,
+    raced: 'await Promise.race([context.receive("void"), context.receive("paid")]);',
+  };
+  const files = Object.entries(bodies).map(([name, body]) => [`${name}.mjs`, receiving(body)]);
+  const { troupe } = project(Object.fromEntries(files));
+  await troupe("run", "same.mjs", "7");
+
+  const checks = await Promise.all(files.map(([file]) => troupe("check", file)));
+  expect(checks.map(({ code }) => code)).toEqual([0, 1, 1, 0, 0, 0]);
+  expect(checks[1].stdout).toMatch(/CODE_CHANGED .*waits for the signal "paid"/);
+}, 60_000);
+
 describe("across NATS", () => {
   const newNamespace = sharedNatsServer();
 
