@@ -136,6 +136,11 @@ export function errorFrom({ code, message }: ErrorInfo): TroupeError {
   return new TroupeError(code as ErrorCode, message);
 }
 
+/** The run's budget stops it, so code that goes on after other errors must pass this one on. */
+export function isBudgetError(error: unknown): error is TroupeError {
+  return isTroupeError(error) && (error.code === "BUDGET_EXCEEDED" || error.code === "BUDGET_UNMEASURABLE");
+}
+
 /** For `.catch`: gives nothing for an error with one of these codes, and throws any other on. */
 export function unless(...codes: ErrorCode[]): (error: unknown) => undefined {
   return (error) => {

@@ -1,3 +1,5 @@
+import type { TextRange } from "./text.ts";
+
 /** Characters that take no room, such as zero-width spaces and direction marks. */
 export const INVISIBLE = /\p{Default_Ignorable_Code_Point}/u;
 
@@ -18,14 +20,9 @@ const FOLDED = new RegExp(
   "gu",
 );
 
-interface CharRange {
-  readonly start: number;
-  readonly end: number;
-}
-
 /** A character whose plain form has another length. */
-interface Resized extends CharRange {
-  readonly original: CharRange;
+interface Resized extends TextRange {
+  readonly original: TextRange;
 }
 
 /**
@@ -65,11 +62,11 @@ export class Folder {
   }
 
   /** Where a range of the folded text was. Ranges must be asked for in order. */
-  originOf({ start, end }: CharRange): CharRange {
+  originOf({ start, end }: TextRange): TextRange {
     return { start: this.#originAt(start).start, end: this.#originAt(Math.max(start, end - 1)).end };
   }
 
-  #originAt(index: number): CharRange {
+  #originAt(index: number): TextRange {
     while ((this.#resized[this.#passed]?.end ?? Number.POSITIVE_INFINITY) <= index) this.#passed++;
     const next = this.#resized[this.#passed];
     if (next && next.start <= index) return next.original;

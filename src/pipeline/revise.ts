@@ -1,4 +1,4 @@
-import type { RunContext } from "../../actors/index.ts";
+import type { Additions, RunContext } from "../../actors/index.ts";
 import type { ErrorInfo } from "../../machines/error.ts";
 import { faultIn, recordedReply } from "../models/ask.ts";
 import type { Message, Model } from "../models/model.ts";
@@ -81,6 +81,22 @@ export async function revise(state: PipelineState, context: RunContext, revision
   sink?.reset();
   if (!isOptional) context.add({ type: "discarded", key });
   return { error };
+}
+
+/** Makes `answer` the run's. It is streamed unless readers have it already: `shown` is what they were last sent. */
+export function replaceAnswer(
+  answer: string,
+  shown: string,
+  state: PipelineState,
+  context: RunContext,
+): Additions<PipelineState> {
+  if (answer !== shown || !context.text) {
+    const sink = sinkOf(state, context);
+    sink?.reset();
+    sink?.write(answer);
+    sink?.end?.(true);
+  }
+  return answer === state.output ? {} : { output: answer, revised: answer };
 }
 
 /** The conversation without its answer. */

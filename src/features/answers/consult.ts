@@ -1,5 +1,5 @@
 import type { RunContext } from "../../../actors/index.ts";
-import { type ErrorInfo, toErrorInfo, toTroupeError } from "../../../machines/error.ts";
+import { type ErrorInfo, isBudgetError, toErrorInfo, toTroupeError } from "../../../machines/error.ts";
 import type { Message, Model } from "../../models/model.ts";
 import { askForValue, MAX_REPAIRS, type Valued, type ValueRequest } from "../../pipeline/ask-for-value.ts";
 import { leadUpTo } from "../../pipeline/revise.ts";
@@ -8,7 +8,7 @@ import { askerOf } from "../../pipeline/state.ts";
 import { asData, layerOf } from "../context/layers.ts";
 import type { AnswerState } from "./options.ts";
 
-export interface Consultation<Value> extends Pick<ValueRequest<Value>, "key" | "format" | "faultOf"> {
+interface Consultation<Value> extends Pick<ValueRequest<Value>, "key" | "format" | "faultOf"> {
   readonly model: Model | undefined;
   readonly rules: string;
   /** Follows the conversation. */
@@ -37,7 +37,7 @@ export async function consult<Value>(
   });
 }
 
-/** The conversation under other rules. The agent's own are shown, but are not for this model to follow. */
+/** The conversation with `rules` as its system message. The agent's instructions become data, to read and not follow. */
 export async function forReviewer(rules: string, state: AnswerState): Promise<Message[]> {
   const shown = (await leadUpTo(state))
     .filter((message) => layerOf(message) !== "reasoning")
@@ -45,7 +45,7 @@ export async function forReviewer(rules: string, state: AnswerState): Promise<Me
   return [{ role: "system", content: rules }, ...shown];
 }
 
-/** The run goes on without a helper that fails, and warns of it. A spent budget ends it, as it does anywhere. */
+/** If `work` fails, the run warns and goes on without it. Only a spent budget still ends the run. */
 export async function orWarn<Result extends { readonly error?: ErrorInfo | undefined }>(
   context: RunContext,
   what: string,
@@ -54,7 +54,7 @@ export async function orWarn<Result extends { readonly error?: ErrorInfo | undef
   const result = await work().catch((cause) => {
     context.throwIfStopped();
     const error = toTroupeError(cause, "STEP_FAILED", `${what} failed`);
-    if (error.code === "BUDGET_EXCEEDED" || error.code === "BUDGET_UNMEASURABLE") throw error;
+    if (isBudgetError(error)) throw error;
     return { error: toErrorInfo(error) };
   });
   if (result.error) {

@@ -1,7 +1,5 @@
-import type { Additions, RunContext } from "../../../actors/index.ts";
-import { sinkOf } from "../../pipeline/stream.ts";
-import { LINE_LEAD, type Piece, piecesOf, type TextRange } from "./checks/pieces.ts";
-import type { AnswerState } from "./options.ts";
+import type { TextRange } from "../../base/text.ts";
+import { LINE_LEAD, type Piece, piecesOf } from "./checks/pieces.ts";
 
 const MARK = "[unverified]";
 const NOTHING_LEFT = "[Nothing in this answer could be verified.]";
@@ -48,20 +46,4 @@ function remove(answer: string, pieces: readonly Piece[]): string {
   }
   endLine();
   return lines.join("\n");
-}
-
-/** Makes `answer` the run's. Readers were last shown `shown`, unless a failed revision has taken that back. */
-export function replaceAnswer(
-  answer: string,
-  shown: string,
-  state: AnswerState,
-  context: RunContext,
-): Additions<AnswerState> {
-  if (answer !== shown || !context.text) {
-    const sink = sinkOf(state, context);
-    sink?.reset();
-    sink?.write(answer);
-    sink?.end?.(true);
-  }
-  return answer === state.output ? {} : { output: answer, revised: answer };
 }

@@ -16,22 +16,22 @@ export function evidenceIn(messages: readonly Message[]): string {
     .flatMap(({ content }) =>
       typeof content === "string" ? content : content.flatMap((part) => (part.type === "text" ? part.text : [])),
     )
-    .map((text) => withoutTables(plain(text)))
+    .map((text) => flattenCsv(flattenJson(text)))
     .join("\n");
 }
 
 /** Puts each value of any JSON on a line of its own, unescaped, so that `[100,200]` is not read as one number. */
-export function plain(text: string, depth = MAX_NESTING): string {
+export function flattenJson(text: string, depth = MAX_NESTING): string {
   if (depth === 0) return text;
   if (!isJsonStructure(text))
-    return text.replace(/^[[{].*/gm, (line) => (isJsonStructure(line) ? plain(line, depth) : line));
+    return text.replace(/^[[{].*/gm, (line) => (isJsonStructure(line) ? flattenJson(line, depth) : line));
   // Not from the parsed value, in which a long id has lost digits.
   const values = text.match(JSON_VALUE) ?? [];
-  return values.map((value) => (value.startsWith('"') ? plain(JSON.parse(value), depth - 1) : value)).join("\n");
+  return values.map((value) => (value.startsWith('"') ? flattenJson(JSON.parse(value), depth - 1) : value)).join("\n");
 }
 
-/** Puts each field of any CSV on a line of its own, after its column's name, as `plain` does for JSON. */
-function withoutTables(text: string): string {
+/** Puts each field of any CSV on a line of its own, after its column's name, as `flattenJson` does for JSON. */
+function flattenCsv(text: string): string {
   let columns: readonly string[] = [];
   return text.replace(/.+/g, (line) => {
     const fields = line.includes(",") ? Array.from(line.matchAll(CSV_FIELD), ([, field = ""]) => field) : [];

@@ -4,8 +4,6 @@ import { withoutUndefined } from "../../base/validate.ts";
 import type { Model } from "../../models/model.ts";
 import { type ModelChoice, modelSchema, resolveModel } from "../../models/providers/resolve.ts";
 import type { PipelineState } from "../../pipeline/state.ts";
-import type { ContextState } from "../context/layers.ts";
-import type { SafetyState } from "../safety/guard.ts";
 
 export type CheckName = "urls" | "numbers" | "code" | "claims";
 
@@ -95,4 +93,4 @@ function withDefaults<Options extends { readonly model?: ModelChoice }>(
   return { ...defaults, ...withoutUndefined(rest), model: model === undefined ? undefined : resolveModel(model) };
 }
 
-export type AnswerState = SafetyState & ContextState & PipelineState<{ readonly answers?: AnswerConfig | undefined }>;
+export type AnswerState = PipelineState<{ readonly answers?: AnswerConfig | undefined }>;

@@ -48,7 +48,7 @@ async function think(state: AnswerState, context: RunContext): Promise<Reasoning
     const asked = await consult(state, context, { key: "reason:steps", model, rules, last, format });
     return asked.error ? asked : asked.value;
   });
-  const reasoning = thought.error ? { steps: [], error: thought.error } : { steps: within(maxChars, thought.steps) };
+  const reasoning = thought.error ? { steps: [], error: thought.error } : { steps: truncated(maxChars, thought.steps) };
   report({ reasoning }, state, context);
   context.add(recorded(REASONING_KEY, reasoning));
   return reasoning;
@@ -71,7 +71,7 @@ async function thinkingOf(
   return { error: { code: "MODEL_BAD_RESPONSE", message: `Model "${model.id}" gave no thinking. Use another.` } };
 }
 
-function within(maxChars: number, steps: readonly string[]): string[] {
+function truncated(maxChars: number, steps: readonly string[]): string[] {
   let room = maxChars;
   return steps.flatMap((step) => {
     const kept = step.slice(0, room).toWellFormed();

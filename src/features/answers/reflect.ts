@@ -2,10 +2,9 @@ import { z } from "zod";
 import type { Additions, RunContext } from "../../../actors/index.ts";
 import type { ErrorInfo } from "../../../machines/error.ts";
 import { OutputFormat } from "../../pipeline/output-format.ts";
-import { keyForAnswer, revise } from "../../pipeline/revise.ts";
+import { keyForAnswer, replaceAnswer, revise } from "../../pipeline/revise.ts";
 import { asData } from "../context/layers.ts";
 import { consult, orWarn } from "./consult.ts";
-import { replaceAnswer } from "./editor.ts";
 import type { AnswerState, ReflectOptions, WithDefaults } from "./options.ts";
 import { type Reflection, report, type Scores } from "./report.ts";
 

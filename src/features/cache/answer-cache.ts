@@ -15,7 +15,7 @@ const MAX_CACHES_KEPT = 256;
 /** How full a cache is left when it overflows, so that it is not written anew for every answer. */
 const REFILL = 0.75;
 
-/** What a run found when it first looked. It holds from then on, so that work which has begun is seen through. */
+/** What a run found when it first looked. A resumed run reuses it, so a miss stays a miss once work has begun. */
 export interface Lookup extends CacheKey {
   readonly hit?: Hit;
 }
@@ -62,7 +62,7 @@ export class AnswerCache {
     return (await this.#log.refresh()).all.filter(isFresh).reverse();
   }
 
-  /** Says no if the answer alone is over `maxBytes`. */
+  /** Returns false if the answer alone is over `maxBytes`. */
   async put(answer: CachedAnswer, maxBytes: number): Promise<boolean> {
     const size = bytesOf(answer);
     if (size > maxBytes) return false;

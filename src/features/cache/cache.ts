@@ -15,8 +15,8 @@ import { shortened } from "../../search/query.ts";
 import { type CachedAnswer, cacheAddress, cacheAt, type Hit, LOOKUP_KEY, type Lookup } from "./answer-cache.ts";
 import type { CacheKey, CachePolicy, CacheState } from "./options.ts";
 
-/** Answers whose runs are known to have succeeded. */
-const confirmed = new WeakSet<CachedAnswer>();
+/** Answers that have passed `isReusable`, so that their runs are not read again. */
+const reusable = new WeakSet<CachedAnswer>();
 
 export async function lookUp(state: CacheState, context: RunContext): Promise<Additions<CacheState>> {
   const { run } = context;
@@ -52,35 +52,35 @@ async function find(key: CacheKey, policy: CachePolicy, state: CacheState, conte
   const answers = await cacheAt(store, cacheAddress(state, state.agent.name)).answers();
   const alike = answers.filter((answer) => answer.context === key.context);
   for (const answer of alike) {
-    if (answer.input === key.input && (await isGood(answer, store)))
-      return { ...key, hit: take(answer, policy, context) };
+    if (answer.input === key.input && (await isReusable(answer, store)))
+      return { ...key, hit: hitOn(answer, policy, context) };
   }
 
   const { byMeaning } = policy;
-  const vector = byMeaning && (await meaningOf(state, byMeaning.embedder, context));
+  const vector = byMeaning && (await vectorOf(state, byMeaning.embedder, context));
   if (!vector) return key;
   for (const { answer, similarity } of nearest(alike, vector, byMeaning.threshold)) {
-    if (await isGood(answer, store)) return { ...key, hit: { ...take(answer, policy, context), similarity } };
+    if (await isReusable(answer, store)) return { ...key, hit: { ...hitOn(answer, policy, context), similarity } };
   }
   return { ...key, vector };
 }
 
-function take(answer: CachedAnswer, { carried }: CachePolicy, context: RunContext): Hit {
+function hitOn(answer: CachedAnswer, { carried }: CachePolicy, context: RunContext): Hit {
   for (const { field, key } of carried) if (answer[field] !== undefined) context.add(recorded(key, answer[field]));
   return { run: answer.run, output: answer.output };
 }
 
 /** An answer is stored before its run ends, and the run may yet be cancelled or steered, or fail. */
-async function isGood(answer: CachedAnswer, store: StoreConnection): Promise<boolean> {
-  if (confirmed.has(answer)) return true;
+async function isReusable(answer: CachedAnswer, store: StoreConnection): Promise<boolean> {
+  if (reusable.has(answer)) return true;
   const origin = await readRun(store, answer.run);
   if (hasSucceeded(origin) && origin.steers.length + origin.questions.size + origin.discards === 0)
-    confirmed.add(answer);
-  return confirmed.has(answer);
+    reusable.add(answer);
+  return reusable.has(answer);
 }
 
-/** Only a text that an embedder takes whole has one: the rest of it, or a field of an object, could change the answer. */
-async function meaningOf({ input }: CacheState, embedder: Embedder, context: RunContext): Promise<Vector | undefined> {
+/** Only for a text that is short enough to embed whole. The rest of a longer one could change the answer. */
+async function vectorOf({ input }: CacheState, embedder: Embedder, context: RunContext): Promise<Vector | undefined> {
   if (typeof input !== "string" || input === "" || shortened(input) !== input) return undefined;
   try {
     return (await embed(embedder, [input], context.signal))[0];
@@ -117,7 +117,7 @@ function floatsOf({ floats }: Vector): Float32Array {
 }
 
 /** Caches the run's answer, or gives the reason why not. */
-export async function keep(state: CacheState, { run }: RunContext): Promise<string | undefined> {
+export async function storeAnswer(state: CacheState, { run }: RunContext): Promise<string | undefined> {
   if (state.guard?.vault.isEmpty === false) return "the run has placeholders, which stand for nothing in another";
   const { ttlMs, maxBytes, carried, shortfallOf } = state.agent.cache as CachePolicy;
   const { store } = state.services;

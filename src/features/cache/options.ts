@@ -3,7 +3,6 @@ import type { Encoded, RunState, StoreConnection } from "../../../actors/index.t
 import * as shapes from "../../base/shapes.ts";
 import type { PipelineState } from "../../pipeline/state.ts";
 import { type Embedder, embedderSchema, type Vector } from "../../search/embedder.ts";
-import type { ContextState } from "../context/layers.ts";
 import type { SafetyState } from "../safety/guard.ts";
 
 export interface CacheOptions<Run = unknown> {
@@ -21,7 +20,7 @@ export interface CacheOptions<Run = unknown> {
   key?(run: Run): unknown;
 }
 
-/** The cache knows no other feature, so it is told what they have to do with an answer. */
+/** What the cache is told of the agent's other features, so that it need not import them. */
 export interface Cacheable {
   /** Everything known that the answer depends on, but for the input. The user and the agent's name choose the cache. */
   contextOf(state: CacheState): Promise<unknown>;
@@ -61,7 +60,6 @@ export function cachePolicyFor(
 }
 
 export type CacheState = SafetyState &
-  ContextState &
   PipelineState<{ readonly cache?: CachePolicy | undefined }, { readonly store: StoreConnection }> & {
     /** Under which the answer may be cached. */
     readonly cacheKey?: CacheKey | undefined;

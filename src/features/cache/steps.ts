@@ -19,7 +19,7 @@ export const storeCache: AgentStep<CacheState> = {
   applies: ({ cacheKey }) => cacheKey !== undefined,
   async run(state, context) {
     // The run has its answer, which is worth more than the cache.
-    const reason = await (await import("./cache.ts")).keep(state, context).catch((cause) => {
+    const reason = await (await import("./cache.ts")).storeAnswer(state, context).catch((cause) => {
       const { code, message } = toTroupeError(cause, "STORE_FAILED", "The answer could not be cached");
       context.emit({ type: "run.warned", code, message });
       return message;
@@ -33,13 +33,13 @@ export const storeCache: AgentStep<CacheState> = {
  * them, and a hit goes through them, so that they see each answer exactly once.
  */
 export function withGuardedHits(steps: readonly AgentStep<CacheState>[]): AgentStep<CacheState>[] {
-  const made = steps.findLastIndex(({ name }) => name === "execute" || name === "parse_output");
+  const answered = steps.findLastIndex(({ name }) => name === "execute" || name === "parse_output");
   const stored = steps.indexOf(storeCache);
   return steps.map((step, index) => {
     // The cache keeps an answer that has been parsed.
     if (step === parseOutput)
       return { ...step, applies: (state) => !state.isCacheHit && step.applies?.(state) !== false };
-    return made >= 0 && index > made && index < stored ? asGuard(step) : step;
+    return answered >= 0 && index > answered && index < stored ? asGuard(step) : step;
   });
 }
 
@@ -55,7 +55,8 @@ function asGuard(step: AgentStep<CacheState>): AgentStep<CacheState> {
       if (result === WAITING) return result;
       if (step !== outputPolicy || result?.error || result?.output === state.output)
         return isFirst ? { unguarded, ...result } : result;
-      // The cache must not keep what a policy removed. If an earlier guard has worked on it too, a hit would pass that twice.
+      // A policy has removed something, which the cache must not keep. It takes the policy's output instead, unless an
+      // earlier guard has changed that too: a hit would go through that guard twice, so nothing is cached.
       return isFirst
         ? { ...result, unguarded: codec.encode(result?.output, "The run's output") }
         : { ...result, cacheKey: undefined };

@@ -108,7 +108,7 @@ async function retrieve(
 }
 
 async function sifted(passages: readonly SourcedPassage[], guard: KnowledgeState["guard"]): Promise<SourcedPassage[]> {
-  return guard ? guard.sift(passages, "knowledge", mapPassage) : [...passages];
+  return guard ? guard.filter(passages, "knowledge", mapPassage) : [...passages];
 }
 
 /** Gives no more passages than the retriever does for one query. */

@@ -3,7 +3,7 @@ import { recordedReply } from "../../models/ask.ts";
 import { saidIn, turnsBefore } from "../../pipeline/conversation.ts";
 import { shortened } from "../../search/query.ts";
 import { toText } from "../../tools/result.ts";
-import { steersOf } from "../safety/passed.ts";
+import { passedSteers } from "../safety/passed.ts";
 import { transcriptOf } from "../sessions/transcript.ts";
 import type { Candidate, MemoryKind } from "./memory.ts";
 import type { MemoryState } from "./service.ts";
@@ -89,7 +89,7 @@ export function exchangeOf(
   const answer = written && !state.guard ? written : state.output === undefined ? "" : toText(state.output).text;
   return {
     before: saidBefore(state),
-    said: [requestText(state), ...steersOf(context.run).map((text) => clip(text))],
+    said: [requestText(state), ...passedSteers(context.run).map((text) => clip(text))],
     results: resultsOf(state, context),
     answer: clip(answer) || undefined,
   };

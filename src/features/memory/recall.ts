@@ -59,9 +59,9 @@ export async function linesOf(memories: readonly Memory[], guard: Guard | undefi
 async function sift(lines: readonly Memory[], guard: Guard): Promise<readonly Memory[]> {
   const { input } = guard.policies;
   if (lines.length <= 1 || !input.some(({ asksElsewhere }) => asksElsewhere))
-    return guard.sift(lines, "memory", (line, change) => ({ ...line, text: change(line.text) }));
+    return guard.filter(lines, "memory", (line, change) => ({ ...line, text: change(line.text) }));
   const texts = lines.map(({ text }) => text);
-  const verdict = await guard.read(texts, input, "memory");
+  const verdict = await guard.check(texts, input, "memory");
   if (!verdict.stoppedBy && verdict.passed.every((text, at) => text === texts[at])) return lines;
   const middle = Math.floor(lines.length / 2);
   return (await Promise.all([sift(lines.slice(0, middle), guard), sift(lines.slice(middle), guard)])).flat();

@@ -5,7 +5,7 @@ import { queriesOf, replyKey } from "../../pipeline/conversation.ts";
 import { modelFor } from "../../pipeline/select.ts";
 import { type AgentStep, askerOf } from "../../pipeline/state.ts";
 import { instructionsOf, requestOf } from "../context/steps.ts";
-import { steersOf } from "../safety/passed.ts";
+import { passedSteers } from "../safety/passed.ts";
 import { faultInPlan, INTENT_KEY, type Intent, intentFormat } from "./intent.ts";
 import type { Planner, PlanState } from "./options.ts";
 import { Roster } from "./roster.ts";
@@ -37,7 +37,7 @@ async function plan(planner: Planner, state: PlanState, context: RunContext): Pr
   const format = intentFormat();
   const instructions = await instructionsOf(state);
   await state.guard?.passSteers();
-  const steers = [...steersOf(context.run)];
+  const steers = [...passedSteers(context.run)];
   const texts = [...queriesOf(state), ...steers];
   const system = [
     rulesFor(maxTasks),

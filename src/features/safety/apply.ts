@@ -1,8 +1,9 @@
 import type { RunContext } from "../../../actors/index.ts";
-import { isTroupeError, TroupeError } from "../../../machines/error.ts";
+import { isBudgetError, isTroupeError, TroupeError } from "../../../machines/error.ts";
 import type { Policy } from "./policy.ts";
 import type { PolicyPlace } from "./redaction.ts";
-import { type RuleContext, ruleContextOf, type Span } from "./rule.ts";
+import { type RuleContext, ruleContextOf } from "./rule.ts";
+import type { Span } from "./span.ts";
 import type { Vault } from "./vault.ts";
 
 /** Gives a subject back with each of its texts changed. */
@@ -32,9 +33,6 @@ const PLACES: Readonly<Record<PolicyPlace, string>> = {
   output: "the answer",
 };
 
-/** Errors of the run's own limits, whose messages Troupe writes. */
-const LIMITS: ReadonlySet<string> = new Set(["BUDGET_EXCEEDED", "BUDGET_UNMEASURABLE"]);
-
 export function blockedBy({ name, message, action }: Policy, place: PolicyPlace): TroupeError {
   const own = action === "block" ? message : undefined;
   return new TroupeError("POLICY_BLOCKED", own ?? `Policy "${name}" blocked ${PLACES[place]}.`);
@@ -44,9 +42,9 @@ export function blockedBy({ name, message, action }: Policy, place: PolicyPlace)
 export async function applyPolicies<Subject>(
   subject: Subject,
   map: Mapper<Subject>,
-  reading: PolicyCheck,
+  check: PolicyCheck,
 ): Promise<PolicyVerdict<Subject>> {
-  const { policies, place, context, vault } = reading;
+  const { policies, place, context, vault } = check;
   let passed = subject;
   for (const policy of policies) {
     if (policy.asksElsewhere) passed = map(passed, vault.maskText);
@@ -55,12 +53,12 @@ export async function applyPolicies<Subject>(
       distinct.add(text);
       return text;
     });
-    const found = await findIn([...distinct], policy, reading);
+    const found = await findIn([...distinct], policy, check);
     if (found.size === 0) continue;
 
     const { name, action } = policy;
     const count = [...found.values()].reduce((sum, spans) => sum + spans.length, 0);
-    context.add({ type: "policy.matched", policy: name, action, place, tool: reading.call?.tool, count });
+    context.add({ type: "policy.matched", policy: name, action, place, tool: check.call?.tool, count });
     if (action === "block" || action === "feedback") return { stoppedBy: policy };
     passed = map(passed, (text) => rewrite(text, found.get(text) ?? [], policy, place, vault));
   }
@@ -83,7 +81,7 @@ export function rewrite(
     result += text.slice(from, start);
     from = end;
     if (policy.action !== "anonymize") result += policy.replacement;
-    // What is hidden from the reader must not be turned back for the reader.
+    // Placeholders are restored on the way to the reader, so what the reader must not see gets a pseudonym.
     else if (match) result += place === "output" ? vault.pseudonym(match, label) : vault.hide(match, label);
   }
   return result + text.slice(from);
@@ -103,9 +101,9 @@ export function outsidePlaceholders(text: string, spans: readonly Span[], vault:
 async function findIn(
   texts: readonly string[],
   policy: Policy,
-  reading: PolicyCheck,
+  check: PolicyCheck,
 ): Promise<Map<string, readonly Span[]>> {
-  const { place, context, vault, call } = reading;
+  const { place, context, vault, call } = check;
   const given = Object.assign(ruleContextOf(context, `rule:${policy.name}`), policy.asksElsewhere ? {} : { call });
   const found = new Map<string, readonly Span[]>();
   const keep = (text: string, all: readonly Span[]): void => {
@@ -114,7 +112,7 @@ async function findIn(
   };
   try {
     if (policy.asksElsewhere && texts.length > 1)
-      shareOut(texts, await policy.rule.find(texts.join("\n"), given), keep);
+      splitMatches(texts, await policy.rule.find(texts.join("\n"), given), keep);
     else for (const text of texts) keep(text, await policy.rule.find(text, given));
     return found;
   } catch (error) {
@@ -124,7 +122,11 @@ async function findIn(
 }
 
 /** Gives each of the texts that were joined by line breaks its part of the matches. */
-function shareOut(texts: readonly string[], spans: readonly Span[], keep: (text: string, spans: Span[]) => void): void {
+function splitMatches(
+  texts: readonly string[],
+  spans: readonly Span[],
+  keep: (text: string, spans: Span[]) => void,
+): void {
   let offset = 0;
   for (const text of texts) {
     const within = spans.map(({ start, end, label }) => ({
@@ -140,9 +142,9 @@ function shareOut(texts: readonly string[], spans: readonly Span[], keep: (text:
   }
 }
 
-/** It has neither the rule's message nor its error as a cause, since both may quote the text. */
+/** The error has neither the rule's message nor its error as a cause, since both may quote the text. */
 function failureOf({ name }: Policy, place: PolicyPlace, error: unknown): TroupeError {
-  if (isTroupeError(error) && LIMITS.has(error.code)) return error;
+  if (isBudgetError(error)) return error;
   const kind = isTroupeError(error) ? error.code : error instanceof Error ? error.name : "a value";
   return new TroupeError(
     "POLICY_FAILED",

@@ -10,12 +10,12 @@ const MAX_STATES = 250_000;
 /** The furthest that a lookbehind may reach, in characters, since so much text is searched again with each piece. */
 const MAX_LOOKBEHIND = 1024;
 
-/** Where a match may be: about to take a character or check a place, or at a choice. Nothing means that it is over. */
-export type AutomatonState =
+/** A state takes a character, checks an assertion, or forks. `undefined` is the end of the pattern. */
+type AutomatonState =
   | { readonly type: "take" | "check"; readonly test: RegExp; readonly next: AutomatonState | undefined }
-  | { readonly type: "fork"; readonly ways: (AutomatonState | undefined)[] };
+  | { readonly type: "fork"; readonly branches: (AutomatonState | undefined)[] };
 
-/** Every way that a pattern can go through a text, and perhaps a few more. */
+/** An NFA that follows every path of a pattern, and perhaps a few more. It tells a stream what must be held back. */
 export interface Automaton {
   readonly first: AutomatonState | undefined;
   /** How many UTF-16 units before a place the pattern may look at. */
@@ -23,7 +23,7 @@ export interface Automaton {
   readonly isUnicode: boolean;
 }
 
-class Unsure extends Error {}
+class Unsupported extends Error {}
 
 /** Gives nothing for a pattern whose reach cannot be told from its syntax. */
 export function automatonOf({ source, flags }: RegExp): Automaton | undefined {
@@ -46,7 +46,7 @@ export function automatonOf({ source, flags }: RegExp): Automaton | undefined {
   }
 
   function build(node: AST.Element, next: AutomatonState | undefined): AutomatonState | undefined {
-    if (++states > MAX_STATES) throw new Unsure();
+    if (++states > MAX_STATES) throw new Unsupported();
     switch (node.type) {
       case "Group":
       case "CapturingGroup":
@@ -70,9 +70,9 @@ export function automatonOf({ source, flags }: RegExp): Automaton | undefined {
   function repeat({ element, min, max }: AST.Quantifier, next: AutomatonState | undefined): AutomatonState | undefined {
     let rest = next;
     if (max > MAX_COUNTED_REPEATS) {
-      const ways = [next];
-      rest = { type: "fork", ways };
-      ways.push(build(element, rest));
+      const branches = [next];
+      rest = { type: "fork", branches };
+      branches.push(build(element, rest));
     } else for (let count = min; count < max; count++) rest = fork([next, build(element, rest)]);
     for (let count = Math.min(min, MAX_COUNTED_REPEATS); count > 0; count--) rest = build(element, rest);
     return rest;
@@ -80,8 +80,8 @@ export function automatonOf({ source, flags }: RegExp): Automaton | undefined {
 
   try {
     const tree = treeOf({ source, flags });
-    const refuseIf = (isUnsure: unknown): void => {
-      if (isUnsure) throw new Unsure();
+    const refuseIf = (isUnsupported: unknown): void => {
+      if (isUnsupported) throw new Unsupported();
     };
     libraries.regexpp().visitRegExpAST(tree, {
       onBackreferenceEnter: refuseIf,
@@ -94,7 +94,7 @@ export function automatonOf({ source, flags }: RegExp): Automaton | undefined {
     // One more character for `^` and `\b`, and two units to a character.
     return { first, reachBack: 2 * (behind + 1), isUnicode: /[uv]/.test(flags) };
   } catch {
-    // Syntax that is newer than the parser is as unsure as any.
+    // Syntax that is newer than the parser is unsupported too.
     return undefined;
   }
 }
@@ -116,14 +116,14 @@ function treeOf({ source, flags }: Pick<RegExp, "source" | "flags">): AST.Patter
   return new (libraries.regexpp().RegExpParser)().parsePattern(source, 0, source.length, mode);
 }
 
-function fork(ways: (AutomatonState | undefined)[]): AutomatonState | undefined {
-  const open = ways.filter((way) => way !== undefined);
-  return open.length > 1 ? { type: "fork", ways: open } : open[0];
+function fork(branches: (AutomatonState | undefined)[]): AutomatonState | undefined {
+  const open = branches.filter((branch) => branch !== undefined);
+  return open.length > 1 ? { type: "fork", branches: open } : open[0];
 }
 
 /** The most characters that a part of a lookbehind can cover. */
 function widthOf(node: AST.Element): number {
-  if (node.type === "Assertion" && node.kind === "lookahead") throw new Unsure();
+  if (node.type === "Assertion" && node.kind === "lookahead") throw new Unsupported();
   if (node.type === "Quantifier") return node.max * widthOf(node.element) || 0;
   if (!("alternatives" in node)) return node.type === "Assertion" ? 0 : 1;
   return Math.max(...node.alternatives.map(({ elements }) => elements.reduce((sum, item) => sum + widthOf(item), 0)));
@@ -168,7 +168,7 @@ function stepOver(forming: ReadonlyMap<AutomatonState, number>, text: string, at
       if (!state || seen.has(state)) continue;
       seen.add(state);
       if (state.type === "fork") {
-        for (const way of state.ways) open.push(way);
+        for (const branch of state.branches) open.push(branch);
         continue;
       }
       state.test.lastIndex = at;

@@ -11,7 +11,7 @@ import { codec } from "../../base/codec.ts";
 import type { PipelineState } from "../../pipeline/state.ts";
 import { toText } from "../../tools/result.ts";
 import { applyPolicies, blockedBy, type Mapper, type PolicyCheck, type PolicyVerdict } from "./apply.ts";
-import { steerKey, steersOf } from "./passed.ts";
+import { passedSteers, steerKey } from "./passed.ts";
 import type { Policies, Policy } from "./policy.ts";
 import type { PolicyPlace } from "./redaction.ts";
 import { mapTexts } from "./texts.ts";
@@ -24,7 +24,7 @@ export class Guard {
   readonly policies: Policies;
   readonly vault: Vault;
   readonly context: RunContext;
-  /** For what people say once the run has begun. */
+  /** The input policies for steering and answers to pauses: its own and its ancestors'. */
   readonly laterInput: readonly Policy[];
   readonly #agents: readonly string[];
   readonly #adopted = new Map<string, Promise<void>>();
@@ -54,8 +54,8 @@ export class Guard {
     return this.policies.output.length > 0;
   }
 
-  /** Applies policies to a text or any other value, as in `read(text, policies.output, "output")`. */
-  read<Value>(
+  /** Applies policies to a text or any other value, as in `check(text, policies.output, "output")`. */
+  check<Value>(
     value: Value,
     policies: readonly Policy[],
     place: PolicyPlace,
@@ -65,15 +65,15 @@ export class Guard {
     return applyPolicies(value, map, { policies, place, call, context: this.context, vault: this.vault });
   }
 
-  /** As `read`, but a block throws. */
-  async pass<Value>(...args: Parameters<typeof this.read<Value>>): Promise<Value> {
-    const verdict = await this.read(...args);
+  /** As `check`, but a block throws. */
+  async pass<Value>(...args: Parameters<typeof this.check<Value>>): Promise<Value> {
+    const verdict = await this.check(...args);
     if (verdict.stoppedBy) throw blockedBy(verdict.stoppedBy, args[2]);
     return verdict.passed;
   }
 
   /** What has passed once is journaled, so that a run which resumes goes on with the same text. */
-  async once<Value>(key: RecordKey<Encoded<Value>>, pass: () => Promise<Value>): Promise<Value> {
+  async passOnce<Value>(key: RecordKey<Encoded<Value>>, pass: () => Promise<Value>): Promise<Value> {
     const known = this.context.run.records.get(key);
     if (known !== undefined) return codec.decode(known);
     const value = await pass();
@@ -83,17 +83,17 @@ export class Guard {
   }
 
   /** Knowledge and memories are not the user's doing, so one that is blocked is left out, and the run goes on. */
-  async sift<Item>(items: readonly Item[], place: "knowledge" | "memory", map?: Mapper<Item>): Promise<Item[]> {
-    const verdicts = await Promise.all(items.map((item) => this.read(item, this.policies.input, place, { map })));
+  async filter<Item>(items: readonly Item[], place: "knowledge" | "memory", map?: Mapper<Item>): Promise<Item[]> {
+    const verdicts = await Promise.all(items.map((item) => this.check(item, this.policies.input, place, { map })));
     return verdicts.flatMap((verdict) => (verdict.stoppedBy ? [] : [verdict.passed]));
   }
 
-  /** Until this has passed a steering message, `steersOf` leaves it out. */
+  /** Until this has passed a steering message, `passedSteers` leaves it out. */
   async passSteers(): Promise<void> {
     const { run } = this.context;
     while (run.steers.length > 0 && !run.records.has(steerKey(run.steers.length - 1))) {
-      const index = steersOf(run).length;
-      await this.once(steerKey(index), () => this.pass(run.steers[index] as string, this.laterInput, "steering"));
+      const index = passedSteers(run).length;
+      await this.passOnce(steerKey(index), () => this.pass(run.steers[index] as string, this.laterInput, "steering"));
     }
   }
 

@@ -6,9 +6,9 @@ import {
   recorded,
   WITHHELD,
 } from "../../../actors/index.ts";
-import { type ErrorCode, type ErrorInfo, messageOf, TroupeError, toErrorInfo } from "../../../machines/error.ts";
+import { type ErrorInfo, errorFrom, messageOf, TroupeError, toErrorInfo } from "../../../machines/error.ts";
 import type { Settings } from "../../base/settings.ts";
-import type { Message, ModelRequest, Reply, ToolCall } from "../../models/model.ts";
+import type { Reply, ToolCall } from "../../models/model.ts";
 import { parseArguments } from "../../pipeline/conversation.ts";
 import type { Middleware } from "../../pipeline/state.ts";
 import { passedAnswerKey } from "../../tools/call.ts";
@@ -16,11 +16,9 @@ import { asShown, toShortText } from "../../tools/result.ts";
 import type { Tool } from "../../tools/tool.ts";
 import { blockedBy } from "./apply.ts";
 import type { Guard } from "./guard.ts";
-import { childAnswerKey, passedReplyKey, shownTextKey, steersOf } from "./passed.ts";
+import { childAnswerKey, passedReplyKey, passedSteers, shownTextKey } from "./passed.ts";
 import { passedSourcesKey } from "./redaction.ts";
-import { restoring, StreamGuard, streams } from "./stream-guard.ts";
-import { mapMessages } from "./texts.ts";
-import { fold, type Vault } from "./vault.ts";
+import { canStream, restoring, StreamGuard } from "./stream-guard.ts";
 
 /** The record of the error that ends the run once the calls under way have finished. */
 const HALT_KEY: RecordKey<ErrorInfo> = "policy:halt";
@@ -32,7 +30,7 @@ export function middlewareOf(guard: Guard): Middleware {
     stream(sink, isJson) {
       const restored = restoring(sink, vault, isJson);
       if (!guard.guardsOutput) return restored;
-      return policies.output.every(streams) ? new StreamGuard(policies.output, vault, restored) : undefined;
+      return policies.output.every(canStream) ? new StreamGuard(policies.output, vault, restored) : undefined;
     },
     async reply(turn, reply, isAnswer) {
       if (reply.sources) await passSources(guard, turn, reply);
@@ -40,7 +38,7 @@ export function middlewareOf(guard: Guard): Middleware {
     },
     reveal: (value) => vault.restore(value),
     answer: (question, given, editedTool) => passAnswer(guard, question, given, editedTool),
-    // Progress is told at once, with no time to ask a rule.
+    // Progress is sent at once, with no time to ask a rule.
     progress: ({ message, done, total }) => ({
       message: policies.result.length > 0 ? undefined : vault.mask(message),
       done,
@@ -49,15 +47,15 @@ export function middlewareOf(guard: Guard): Middleware {
     outcome: (call, outcome) => passOutcome(guard, call, outcome),
     afterCalls: () => throwIfHalted(context.run),
     forChildren: () => ({ quiet: policies.result.length > 0, heritage: guard.inheritance }),
-    steers: () => steersOf(context.run),
+    steers: () => passedSteers(context.run),
     checkSteers: () => guard.passSteers(),
   };
 }
 
 /** A reply that makes calls, as the policies leave it. All its calls are read before any runs. */
 async function passReply(guard: Guard, turn: number, reply: Reply): Promise<Reply> {
-  const passed = await guard.once(passedReplyKey(turn), async () => {
-    const said = reply.text ? await guard.read(reply.text, guard.policies.output, "output") : { passed: "" };
+  const passed = await guard.passOnce(passedReplyKey(turn), async () => {
+    const said = reply.text ? await guard.check(reply.text, guard.policies.output, "output") : { passed: "" };
     if (said.stoppedBy?.action === "block") throw blockedBy(said.stoppedBy, "output");
     const toolCalls: ToolCall[] = [];
     for (const call of reply.toolCalls) {
@@ -77,13 +75,13 @@ async function passReply(guard: Guard, turn: number, reply: Reply): Promise<Repl
 
 /** What a provider's own tools have found goes to the caller, so a source that the output policies stop is left out. */
 function passSources(guard: Guard, turn: number, { sources = [] }: Reply): Promise<unknown> {
-  return guard.once(passedSourcesKey(turn), async () => {
-    const verdicts = await Promise.all(sources.map((source) => guard.read(source, guard.policies.output, "output")));
+  return guard.passOnce(passedSourcesKey(turn), async () => {
+    const verdicts = await Promise.all(sources.map((source) => guard.check(source, guard.policies.output, "output")));
     return verdicts.flatMap((verdict) => (verdict.stoppedBy ? [] : [verdict.passed]));
   });
 }
 
-/** Rules read what the tool would get, or a placeholder would carry anything past them. */
+/** Rules read the real values that the tool would get. Otherwise a placeholder could carry anything past them. */
 async function passArguments(guard: Guard, tool: string, masked: unknown): Promise<unknown> {
   const { policies, vault } = guard;
   if (policies.call.length === 0) return vault.mask(masked);
@@ -94,7 +92,7 @@ async function passArguments(guard: Guard, tool: string, masked: unknown): Promi
 
 /** What a person filled in or edited for a call, with placeholders. Edited arguments are a new call too. */
 function passAnswer(guard: Guard, question: string, given: unknown, editedTool?: string): Promise<unknown> {
-  return guard.once(passedAnswerKey(question), async () => {
+  return guard.passOnce(passedAnswerKey(question), async () => {
     try {
       const passed = await guard.pass(given, guard.laterInput, "answer");
       return editedTool === undefined ? passed : await passArguments(guard, editedTool, passed);
@@ -130,7 +128,7 @@ async function passOutcome(
 
 /** The model may work with what its child wrote, but people read the history. */
 async function passForHistory(guard: Guard, call: string, answer: unknown): Promise<void> {
-  const verdict = await guard.read(answer, guard.policies.output, "output");
+  const verdict = await guard.check(answer, guard.policies.output, "output");
   if (!verdict.stoppedBy && verdict.passed === answer) return;
   const { maxResultChars } = guard.context.settings as Settings;
   const content = toShortText(verdict.stoppedBy ? WITHHELD : verdict.passed, maxResultChars);
@@ -148,7 +146,7 @@ function isFromPerson(id: string, outcome: Attempt, { questions }: RunState): bo
   );
 }
 
-/** To fail the run at once would leave the outcomes of its other calls unknown. */
+/** Fails the run once its other calls have finished. To fail it at once would leave their outcomes unknown. */
 function halt(context: RunContext, error: unknown): void {
   context.throwIfStopped();
   const info = error instanceof TroupeError ? toErrorInfo(error) : UNREADABLE;
@@ -162,48 +160,5 @@ const UNREADABLE: ErrorInfo = {
 
 function throwIfHalted({ records }: RunState): void {
   const error = records.get(HALT_KEY);
-  if (error) throw new TroupeError(error.code as ErrorCode, error.message);
-}
-
-/** Looking for this many values in a text costs about as much as masking it again. */
-const MAX_SEARCHES = 32;
-
-/** A message as it was last sent. Each request of a long loop holds the same ones again. */
-interface Masked {
-  readonly message: Message;
-  /** All the text of the original. */
-  readonly folded: string;
-  /** How many of the vault's values it is right for. */
-  values: number;
-}
-
-/** The last line: instructions, a summary or an earlier turn may have a value that was anonymized only later. */
-export function requestMasker(vault: Vault): (request: ModelRequest) => ModelRequest {
-  const known = new WeakMap<Message, Masked>();
-  const maskOnce = (message: Message): Message => {
-    const last = known.get(message);
-    if (last && isStillRight(last, vault)) return last.message;
-    const masked = mask(message, vault);
-    known.set(message, masked);
-    return masked.message;
-  };
-  return (request) => (vault.isEmpty ? request : { ...request, messages: request.messages.map(maskOnce) });
-}
-
-function isStillRight(masked: Masked, { foldedValues }: Vault): boolean {
-  if (foldedValues.length - masked.values > MAX_SEARCHES) return false;
-  for (; masked.values < foldedValues.length; masked.values++) {
-    if (masked.folded.includes(foldedValues[masked.values] as string)) return false;
-  }
-  return true;
-}
-
-function mask(original: Message, vault: Vault): Masked {
-  const values = vault.foldedValues.length;
-  let texts = "";
-  const [message] = mapMessages([original], (text) => {
-    texts += text;
-    return vault.maskText(text);
-  });
-  return { message: message as Message, folded: fold(texts), values };
+  if (error) throw errorFrom(error);
 }

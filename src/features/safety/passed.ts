@@ -13,7 +13,7 @@ export function passedReplyKey(turn: number): RecordKey<Encoded<Pick<Reply, "tex
   return `policy:reply:${turn}`;
 }
 
-/** The record of that reply's text as readers get it, where it has placeholders. */
+/** The record of a reply's text as readers get it, where it has placeholders. */
 export function shownTextKey(turn: number): RecordKey<string> {
   return `policy:shown:${turn}`;
 }
@@ -24,7 +24,7 @@ export function childAnswerKey(call: string): RecordKey<string> {
 }
 
 /** The steering messages that a model may read. */
-export function steersOf(run: RunState): readonly string[] {
+export function passedSteers(run: RunState): readonly string[] {
   if (run.steers.length === 0 || !isUnderPolicies(run)) return run.steers;
   const passed: string[] = [];
   for (;;) {

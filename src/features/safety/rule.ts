@@ -1,15 +1,14 @@
 import { z } from "zod";
 import type { RunContext } from "../../../actors/index.ts";
-import { type ErrorCode, TroupeError } from "../../../machines/error.ts";
+import { errorFrom, TroupeError } from "../../../machines/error.ts";
 import { digestOf } from "../../base/digest.ts";
+import { placesOf } from "../../base/text.ts";
 import type { Message, Model } from "../../models/model.ts";
 import { askForValue, MAX_REPAIRS } from "../../pipeline/ask-for-value.ts";
 import type { OutputFormat } from "../../pipeline/output-format.ts";
 import { takesNothing } from "./automaton.ts";
 import { patternRule } from "./pattern.ts";
-import { merged, placesOf, type Scanner, type Span } from "./span.ts";
-
-export type { Scanner, Span };
+import { merged, type Scanner, type Span } from "./span.ts";
 
 export interface RuleQuestion<Value> {
   readonly model: Model;
@@ -84,7 +83,7 @@ export function ruleContextOf(context: RunContext, key: string): RuleContext {
         // The fault may quote the reply, and the reply the text.
         giveUp: () => ({ code: "INVALID_OUTPUT", message: `Model "${question.model.id}" gave no usable verdict.` }),
       });
-      if (asked.error) throw new TroupeError(asked.error.code as ErrorCode, asked.error.message);
+      if (asked.error) throw errorFrom(asked.error);
       return asked.value;
     },
   };

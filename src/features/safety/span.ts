@@ -33,10 +33,3 @@ export function merged(spans: Span[]): Span[] {
   }
   return apart;
 }
-
-/** Where a part that is not empty occurs in a text, without overlaps. */
-export function placesOf(part: string, text: string): number[] {
-  const places: number[] = [];
-  for (let at = text.indexOf(part); at >= 0; at = text.indexOf(part, at + part.length)) places.push(at);
-  return places;
-}

@@ -7,9 +7,10 @@ import { revise } from "../../pipeline/revise.ts";
 import type { AgentStep } from "../../pipeline/state.ts";
 import { blockedBy } from "./apply.ts";
 import { Guard, type SafetyState } from "./guard.ts";
-import { middlewareOf, requestMasker } from "./middleware.ts";
+import { middlewareOf } from "./middleware.ts";
 import type { Policies, Policy } from "./policy.ts";
 import { PASSED_CONVERSATION_KEY, PASSED_INPUT_KEY } from "./redaction.ts";
+import { requestMasker } from "./request-masker.ts";
 import { mapMessages } from "./texts.ts";
 import { inheritanceOf } from "./vault.ts";
 
@@ -27,10 +28,10 @@ export const inputPolicy: AgentStep<SafetyState> = {
     // A sub-task has its parent's input, which has passed already.
     const policies = options.subTask ? [] : guard.policies.input;
     const given = options.conversation;
-    const input = await guard.once(PASSED_INPUT_KEY, () => guard.pass(state.input, policies, "input"));
+    const input = await guard.passOnce(PASSED_INPUT_KEY, () => guard.pass(state.input, policies, "input"));
     const conversation =
       given &&
-      (await guard.once(PASSED_CONVERSATION_KEY, () =>
+      (await guard.passOnce(PASSED_CONVERSATION_KEY, () =>
         guard.pass(given.map(withoutReasoning) as typeof given, policies, "input", { map: mapMessages }),
       ));
     await guard.passSteers();
@@ -73,7 +74,7 @@ async function passOutput(state: SafetyState, context: RunContext): Promise<Addi
   const sentBack = new Map<Policy, number>();
   let { output } = state;
   for (let revisions = 0; ; revisions++) {
-    const verdict = await guard.read(output, guard.policies.output, "output");
+    const verdict = await guard.check(output, guard.policies.output, "output");
     const { stoppedBy: policy } = verdict;
     if (!policy) return { output: verdict.passed, note: revisions > 0 ? `revisions: ${revisions}` : undefined };
 

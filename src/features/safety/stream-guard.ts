@@ -96,7 +96,7 @@ export function restoring(sink: TextSink, vault: Vault, isJson: boolean): TextSi
 }
 
 /** Whether a policy can do its work on an answer that is still being written. */
-export function streams({ rule, action }: Policy): boolean {
+export function canStream({ rule, action }: Policy): boolean {
   return rule.scan !== undefined && action !== "feedback";
 }
 

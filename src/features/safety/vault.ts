@@ -26,7 +26,7 @@ export function vaultEntriesOf({ records }: RunState): VaultEntry[] {
   );
 }
 
-/** With those that its parent has given it. */
+/** A run's own entries, and those that it has inherited. */
 export function knownEntriesOf(run: RunState): VaultEntry[] {
   return [...(inheritanceOf(stepOptionsOf(run.created))?.vault ?? []), ...vaultEntriesOf(run)];
 }
@@ -36,7 +36,7 @@ export function vaultOf(runs: readonly RunState[], more: Iterable<VaultEntry> = 
   return new Vault([...runs.flatMap(knownEntriesOf), ...more], () => {});
 }
 
-/** The entries that these texts need: those of their placeholders, and the secret, by which a value keeps its placeholder. */
+/** The entries of these texts' placeholders, and the secret, with which a value gets the same placeholder again. */
 export function entriesUsedIn(texts: readonly string[], entries: readonly VaultEntry[]): VaultEntry[] {
   const used = new Set([SECRET, ...texts.flatMap((text) => text.match(PLACEHOLDER) ?? [])]);
   return entries.filter(([name]) => used.has(name));
@@ -48,10 +48,10 @@ export function entriesUsedIn(texts: readonly string[], entries: readonly VaultE
  */
 export class Vault {
   /** In the order in which they were learned. */
-  readonly foldedValues: string[] = [];
+  readonly lowerCaseValues: string[] = [];
   readonly #values = new Map<string, string>();
   readonly #placeholders = new Map<string, string>();
-  /** By a value's folded text. */
+  /** By a value in lower case. */
   readonly #labels = new Map<string, string>();
   /** The lengths of the values that begin with each character, longest first. */
   readonly #lengths = new Map<string, number[]>();
@@ -90,7 +90,7 @@ export class Vault {
     return placeholder;
   }
 
-  /** A placeholder that is as stable, and that nothing turns back. */
+  /** A placeholder that is the same for the same value, but is never restored. */
   pseudonym(value: string, label: string): string {
     return this.#digest(label, `for good:${value}`);
   }
@@ -122,17 +122,17 @@ export class Vault {
   /** Masks the values that are known, in capitals or not. */
   readonly maskText = (text: string): string => {
     if (this.isEmpty) return text;
-    const folded = fold(text);
+    const lower = lowerAscii(text);
     const taken = new Map(this.placeholdersIn(text).map(({ start, end }) => [start, end]));
     let masked = "";
     let from = 0;
     for (let at = 0; at < text.length; ) {
-      const length = taken.has(at) ? undefined : this.#lengthAt(folded, at);
+      const length = taken.has(at) ? undefined : this.#lengthAt(lower, at);
       if (length === undefined) {
         at = taken.get(at) ?? at + 1;
         continue;
       }
-      const label = this.#labels.get(folded.slice(at, at + length)) as string;
+      const label = this.#labels.get(lower.slice(at, at + length)) as string;
       masked += text.slice(from, at) + this.hide(text.slice(at, at + length), label);
       at += length;
       from = at;
@@ -140,15 +140,15 @@ export class Vault {
     return masked + text.slice(from);
   };
 
-  #lengthAt(folded: string, at: number): number | undefined {
+  #lengthAt(lower: string, at: number): number | undefined {
     const joins = (index: number): boolean =>
-      WORD_CHAR.test(folded.charAt(index - 1)) && WORD_CHAR.test(folded.charAt(index));
+      WORD_CHAR.test(lower.charAt(index - 1)) && WORD_CHAR.test(lower.charAt(index));
     return this.#lengths
-      .get(folded.charAt(at))
+      .get(lower.charAt(at))
       ?.find(
         (length) =>
-          at + length <= folded.length &&
-          this.#labels.has(folded.slice(at, at + length)) &&
+          at + length <= lower.length &&
+          this.#labels.has(lower.slice(at, at + length)) &&
           (length >= MIN_CHARS_WITHIN_WORD || !(joins(at) || joins(at + length))),
       );
   }
@@ -160,12 +160,12 @@ export class Vault {
     }
     this.#values.set(name, value);
     if (!this.#placeholders.has(value)) this.#placeholders.set(value, name);
-    const folded = fold(value);
-    this.foldedValues.push(folded);
-    this.#labels.set(folded, name.slice(1, name.lastIndexOf("_")));
-    const lengths = new Set(this.#lengths.get(folded.charAt(0))).add(folded.length);
+    const lower = lowerAscii(value);
+    this.lowerCaseValues.push(lower);
+    this.#labels.set(lower, name.slice(1, name.lastIndexOf("_")));
+    const lengths = new Set(this.#lengths.get(lower.charAt(0))).add(lower.length);
     this.#lengths.set(
-      folded.charAt(0),
+      lower.charAt(0),
       [...lengths].sort((a, b) => b - a),
     );
   }
@@ -186,7 +186,7 @@ export class Vault {
 }
 
 /** Only A to Z, because other letters may change their length with their case. */
-export function fold(text: string): string {
+export function lowerAscii(text: string): string {
   return text.replace(/[A-Z]+/g, (capitals) => capitals.toLowerCase());
 }
 

@@ -16,7 +16,7 @@ import { addTurn, contentOf, parseArguments, replyKey, steersKey } from "../../p
 import { isGraphRun, stepOptionsOf } from "../../pipeline/state.ts";
 import { notesOn } from "../../tools/call.ts";
 import { toText } from "../../tools/result.ts";
-import { childAnswerKey, passedReply, steersOf } from "../safety/passed.ts";
+import { childAnswerKey, passedReply, passedSteers } from "../safety/passed.ts";
 import { isUnderPolicies, redaction } from "../safety/redaction.ts";
 
 /** The record of the input as the model saw it: its text, or `true` if that is the run's own input. */
@@ -52,7 +52,7 @@ export function transcriptOf(run: RunState, input = inputOf(run), reader: "model
   let steersRead = 0;
   let last: Reply | undefined;
   const addSteers = (total: number): void => {
-    for (const content of steersOf(run).slice(steersRead, total)) messages.push({ role: "user", content });
+    for (const content of passedSteers(run).slice(steersRead, total)) messages.push({ role: "user", content });
     steersRead = total;
   };
 

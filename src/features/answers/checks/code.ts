@@ -1,4 +1,6 @@
-import { blank, issueAt, piecesOf, type Unsupported } from "./pieces.ts";
+import { blank } from "../../../base/text.ts";
+import { type Issue, issueAt } from "./issue.ts";
+import { piecesOf } from "./pieces.ts";
 import { withoutLinks } from "./urls.ts";
 
 /** A name, or a command's flag. */
@@ -19,7 +21,7 @@ const COMMON = new Set(
 );
 
 /** Code is supported if each name that it uses, and does not itself declare, is in the evidence. It is never run. */
-export function checkCode(answer: string, evidence: string): Unsupported[] {
+export function checkCode(answer: string, evidence: string): Issue[] {
   const snippets = piecesOf(answer).flatMap(({ kind, start, text }) => {
     // A block's first line names its language.
     if (kind === "block") return [{ start, code: text.replace(/^.*|[`~]{3}[`~]{0,9}$/g, (fence) => blank(fence)) }];
@@ -43,7 +45,7 @@ export function checkCode(answer: string, evidence: string): Unsupported[] {
   });
 }
 
-/** A string is the code's own data, unless it names a module, an option or a flag. */
+/** Whether a string literal names a module, an option or a flag. Any other is the code's own data, and is not checked. */
 function isName(string: string, at: number, code: string): boolean {
   if (!/^["']\S+$/.test(string)) return false;
   const [before, after] = [code.slice(Math.max(0, at - 16), at), code.charAt(at + string.length)];

@@ -1,31 +1,33 @@
 import { Folder } from "../../../base/fold.ts";
+import { blank, type TextRange } from "../../../base/text.ts";
 import { dateNotations } from "../figures/dates.ts";
 import { type Figure, Known, type Notation } from "../figures/figure.ts";
 import { GROUPED_DIGITS, ID, MARKER, TOKEN, VERSION } from "../figures/ids.ts";
 import { FRACTION, IN_DIGITS, IN_WORDS } from "../figures/numerals.ts";
-import { tellCurrencies } from "../figures/quantity.ts";
+import { addCurrencies } from "../figures/quantity.ts";
 import { currenciesIn } from "../figures/units.ts";
 import { INLINE_CODE, STRING } from "./code.ts";
-import { blank, issueAt, piecesOf, type TextRange, type Unsupported } from "./pieces.ts";
+import { type Issue, issueAt } from "./issue.ts";
+import { piecesOf } from "./pieces.ts";
 import { linksIn, withoutLinks } from "./urls.ts";
 
 /** A table whose first column only counts its rows. */
 const COUNTED_TABLE = /^\| *(?:#|no\.?|step|rank) *\|.*(?:\r?\n\|.*)+/gim;
 
 /** A number, date, time, version or id is supported if the evidence has the same one, in any notation. */
-export function checkNumbers(answer: string, evidence: string): Unsupported[] {
+export function checkNumbers(answer: string, evidence: string): Issue[] {
   const wholes = [TOKEN, ...dateNotations(), MARKER, GROUPED_DIGITS, VERSION];
   const all = [...wholes, FRACTION, IN_DIGITS, IN_WORDS];
   const known = new Known();
-  const tell = (figure: Figure): void => figure.tell(known);
+  const add = (figure: Figure): void => figure.addTo(known);
   const prose = withoutLinks(evidence);
-  readFigures(prose, all, tell);
-  tellCurrencies(known, currenciesIn(prose));
+  readFigures(prose, all, add);
+  addCurrencies(known, currenciesIn(prose));
   // A link may name an order, a version or a day, but it gives no amount.
   const links = linksIn(evidence)
     .map(({ text }) => text)
     .join("\n");
-  readFigures(links, [...wholes, ID], tell);
+  readFigures(links, [...wholes, ID], add);
 
   const folder = new Folder();
   const unsupported: TextRange[] = [];
@@ -43,7 +45,7 @@ function proseOf(answer: string): string {
     .replace(COUNTED_TABLE, (table) => table.replace(/^\| *\d+ *(?=\|)/gm, (cell) => blank(cell)));
 }
 
-/** The notations take their turns at each line, and what one has read is hidden from the rest. */
+/** Each line is read by the notations in order. What one has matched is hidden from those after it. */
 function readFigures(
   text: string,
   notations: readonly Notation[],
@@ -51,7 +53,7 @@ function readFigures(
   folder = new Folder(),
 ): void {
   let lineBefore = "";
-  // Chinese parts a list with a full-width comma. It marks thousands only among full-width digits.
+  // A full-width comma separates the items of a Chinese list. It marks thousands only between full-width digits.
   const folded = folder.fold(text.replace(/(?<![０-９])，|，(?![０-９]{3})/g, "、"));
   for (const { 0: line, index } of folded.matchAll(/.+/g)) {
     let unread = line;

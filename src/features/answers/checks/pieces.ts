@@ -1,21 +1,9 @@
-import type { ErrorInfo } from "../../../../machines/error.ts";
-
-/** A stretch of an answer. */
-export interface TextRange {
-  readonly start: number;
-  readonly end: number;
-}
+import type { TextRange } from "../../../base/text.ts";
 
 /** What the editor marks or removes as a whole: a sentence, a table's row or a code block. */
 export interface Piece extends TextRange {
   readonly text: string;
   readonly kind: "sentence" | "row" | "block";
-}
-
-/** Something that a check found no support for. */
-export interface Unsupported extends TextRange {
-  readonly text: string;
-  readonly reason: string;
 }
 
 const FENCE = /^[ \t]*(`{3,}(?=[^`]*$)|~{3,})/;
@@ -63,20 +51,4 @@ export function piecesOf(answer: string): Piece[] {
   }
   if (open) add("block", open.start, answer.length);
   return pieces;
-}
-
-export function issueAt(start: number, text: string, reason: string): Unsupported {
-  return { start, end: start + text.length, text, reason };
-}
-
-/** A check that failed part of the way has both. */
-export interface CheckResult {
-  readonly issues?: readonly Unsupported[];
-  readonly error?: ErrorInfo | undefined;
-}
-
-/** Hides a text, or some spans of it in order, from a check, and leaves all else where it is. */
-export function blank(text: string, spans: readonly TextRange[] = [{ start: 0, end: text.length }]): string {
-  const parts = spans.map(({ start, end }, at) => text.slice(spans[at - 1]?.end ?? 0, start) + " ".repeat(end - start));
-  return parts.join("") + text.slice(spans.at(-1)?.end ?? 0);
 }

@@ -11,16 +11,16 @@ const TIMES = [
   String.raw`(?<!\d|\d:)(?<hour>[01]?\d|2[0-4]):(?<minute>[0-5]\d)(?::(?<second>[0-5]\d)(?:\.\d+)?)?(?:(?<=T[\d:.]{5,18}|:\d\d:[\d.]{2,12} ?(?=\+)) ?[+-]\d\d:?\d\d(?!:))?(?!\d)`,
   String.raw`${START}(?<hour>[01]?\d|2[0-4])(?:[h.](?=\d\d(?: Uhr|(?<=h\d\d)\b))|[時点시](?!間) ?|(?= Uhr| o'clock))(?:(?<minute>[0-5]?\d)(?!\d)|(?<thirty>半))?`,
 ]
-  .map((source) => notation(source, timed))
+  .map((source) => notation(source, timeFigure))
   .concat(
     // In an answer, these words are too often no time of day.
     notation(String.raw`\b(?<word>noon|midday|midnight)\b`, ({ word = "" }) => ({
-      tell: (known) => known.add(`time ${/night/i.test(word) ? 0 : 12}:0`),
+      addTo: (known) => known.add(`time ${/night/i.test(word) ? 0 : 12}:0`),
       isIn: () => true,
     })),
   );
 
-function timed(
+function timeFigure(
   { from, hour = "", minute, thirty, second, half }: Record<string, string>,
   match: RegExpExecArray,
 ): Figure {
@@ -36,7 +36,7 @@ function timed(
   const zoned = zone ? minutes.map((time) => `${time} zoned`) : [];
   const inZone = zoned.map((time) => `${time} ${zone}`);
   return {
-    tell: (known) => known.add(...minutes, ...exact, ...opening, ...zoned, ...inZone),
+    addTo: (known) => known.add(...minutes, ...exact, ...opening, ...zoned, ...inZone),
     isIn: (known) =>
       known.has(...exact) && (!from || known.has(...opening)) && (!known.has(...zoned) || known.has(...inZone)),
   };
@@ -67,12 +67,12 @@ interface Day {
   readonly day?: number | undefined;
 }
 
-let made: readonly Notation[] | undefined;
+let notations: readonly Notation[] | undefined;
 
 /** Made on first use, since it takes a while to list the months. */
 export function dateNotations(): readonly Notation[] {
-  made ??= [...NUMERIC_DATES, COMPACT_DATE, ...TIMES, ...namedDates(), DAY_AND_MONTH];
-  return made;
+  notations ??= [...NUMERIC_DATES, COMPACT_DATE, ...TIMES, ...namedDates(), DAY_AND_MONTH];
+  return notations;
 }
 
 const NUMERIC_DATES = [
@@ -80,13 +80,13 @@ const NUMERIC_DATES = [
   String.raw`${START}(?:${YEAR} ?[年년] ?)?(?<month>\d\d?) ?[月월](?: ?(?<day>\d\d?) ?[日号일])?`,
   String.raw`(?<![\w-])${YEAR}-(?<month>0\d|1[0-2])(?![\w-])`,
 ]
-  .map((source) => notation(source, ({ year, month, day }) => dated([dayOf(year, month, day)])))
+  .map((source) => notation(source, ({ year, month, day }) => dateFigure([dayOf(year, month, day)])))
   .concat(
     notation(
       String.raw`${START}(?<first>\d\d?)(?<gap>[-/.])(?<second>\d\d?)\k<gap>(?<year>[12]\d{3}|(?<=/)\d\d|(?<=\d\d\.\d\d\.)\d\d)(?!\d|\.\d)`,
       ({ first, gap, second, year = "" }) => {
         const full = year.padStart(4, "20");
-        return eitherWay(dayOf(full, second, first), gap === "." ? undefined : dayOf(full, first, second));
+        return ambiguousDate(dayOf(full, second, first), gap === "." ? undefined : dayOf(full, first, second));
       },
     ),
   );
@@ -95,11 +95,11 @@ const NUMERIC_DATES = [
 const COMPACT_DATE = notation(
   String.raw`${START}(?<year>20\d\d)(?<month>\d\d)(?<day>\d\d)${END}`,
   (parts, [digits]) => {
-    const date = dated([dayOf(parts.year, parts.month, parts.day)]);
+    const date = dateFigure([dayOf(parts.year, parts.month, parts.day)]);
     return (
       date && {
-        tell(known) {
-          date.tell(known);
+        addTo(known) {
+          date.addTo(known);
           known.add(`digits ${digits}`);
           for (const kind of [UNITLESS, BARE]) known.addNumber(kind, Number(digits));
         },
@@ -117,7 +117,7 @@ const DAY_AND_MONTH = notation(String.raw`${START}(?<!/)(?<first>\d\d?)/(?<secon
   const [same, swapped] = [`written ${numbers.join("/")}`, `written ${Number(second)}/${Number(first)}`];
   const facts = days.filter((day) => day !== undefined).map(nameOf);
   return {
-    tell(known) {
+    addTo(known) {
       known.add(same, ...facts);
       for (const number of numbers) known.addNumber(UNITLESS, number);
     },
@@ -152,7 +152,7 @@ function namedDates(): Notation[] {
     if (name === "may" && !year) return undefined;
     const days = lastDay ? [day, lastDay] : [day];
     const [, weekday] = WEEKDAY.exec(textBefore(match)) ?? [];
-    return dated(
+    return dateFigure(
       days.map((each) => dayOf(year, months.get(name.toLowerCase()), each)),
       day && weekday,
     );
@@ -175,13 +175,13 @@ function nameOf({ year, month, day }: Day): string {
 }
 
 /** One date, or both ends of a range. A year that the evidence gives elsewhere completes a date that has none. */
-function dated(read: readonly (Day | undefined)[], weekday?: string): Figure | undefined {
+function dateFigure(read: readonly (Day | undefined)[], weekday?: string): Figure | undefined {
   const days = read.filter((day) => day !== undefined);
   const [first] = days;
   if (!first || days.length < read.length) return undefined;
   const onWeekday = (name: string | undefined, { month, day }: Day): string => `${name} ${nameOf({ month, day })}`;
   return {
-    tell(known) {
+    addTo(known) {
       if (weekday) known.add(onWeekday(weekday, first));
       for (const date of days) {
         const { year, month, day } = date;
@@ -194,8 +194,8 @@ function dated(read: readonly (Day | undefined)[], weekday?: string): Figure | u
       const isDated = ({ year, month, day }: Day): boolean =>
         known.has(nameOf({ year, month, day })) ||
         (known.has(`any year's ${nameOf({ month, day })}`) && known.hasValue(Number(year)));
-      const told = WEEKDAYS.filter((name) => known.has(onWeekday(name, first)));
-      return days.every(isDated) && (!weekday || told.length === 0 || told.includes(weekday));
+      const weekdays = WEEKDAYS.filter((name) => known.has(onWeekday(name, first)));
+      return days.every(isDated) && (!weekday || weekdays.length === 0 || weekdays.includes(weekday));
     },
   };
 }
@@ -205,14 +205,14 @@ function weekdayOf({ year = 0, month, day }: Day): string | undefined {
 }
 
 /** 03/05/2027 is in March or in May. Either will do, but 05/03/2027 is then another day. */
-function eitherWay(dayFirst: Day | undefined, monthFirst: Day | undefined): Figure | undefined {
-  if (!dayFirst || !monthFirst) return dated([dayFirst ?? monthFirst]);
-  const readings = [dated([dayFirst]), dated([monthFirst])] as Figure[];
+function ambiguousDate(dayFirst: Day | undefined, monthFirst: Day | undefined): Figure | undefined {
+  if (!dayFirst || !monthFirst) return dateFigure([dayFirst ?? monthFirst]);
+  const readings = [dateFigure([dayFirst]), dateFigure([monthFirst])] as Figure[];
   const [same, swapped] = [`written ${nameOf(dayFirst)}`, `written ${nameOf(monthFirst)}`];
   return {
-    tell(known) {
+    addTo(known) {
       known.add(same);
-      for (const reading of readings) reading.tell(known);
+      for (const reading of readings) reading.addTo(known);
     },
     isIn: (known) => known.has(same) || (!known.has(swapped) && readings.some((reading) => reading.isIn(known))),
   };

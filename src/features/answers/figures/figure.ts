@@ -1,15 +1,15 @@
 /** Something that is written with digits, such as an amount, a date or a version. It is compared as a whole. */
 export interface Figure {
-  /** In evidence: what it shows to be true. */
-  tell(known: Known): void;
-  /** In an answer. */
+  /** For a figure in the evidence: adds what it shows to be true. */
+  addTo(known: Known): void;
+  /** For a figure in an answer: whether the evidence supports it. */
   isIn(known: Known): boolean;
 }
 
 /** One way to write a figure. */
 export interface Notation {
   readonly pattern: RegExp;
-  /** Nothing leaves the match to the notations that come later. `match.input` is the line. */
+  /** `undefined` leaves the match to later notations. `match.input` is the line. */
   read(match: RegExpExecArray, lineBefore: string): Figure | undefined;
 }
 
@@ -43,7 +43,7 @@ export class Known {
   addNumber(kind: string, value: number): void {
     const numbers = this.#numbers.get(kind) ?? [];
     this.#numbers.set(kind, numbers);
-    numbers.push(tidy(value));
+    numbers.push(withoutFloatError(value));
   }
 
   /** With a unit or without. */
@@ -54,19 +54,18 @@ export class Known {
   hasNumber(kind: string, min: number, max = min): boolean {
     const sorted = this.#sorted.get(kind) ?? Float64Array.from(this.#numbers.get(kind) ?? []).sort();
     this.#sorted.set(kind, sorted);
-    const least = tidy(min);
+    const least = withoutFloatError(min);
     let low = 0;
     for (let high = sorted.length; low < high; ) {
       const middle = (low + high) >>> 1;
       if ((sorted[middle] as number) < least) low = middle + 1;
       else high = middle;
     }
-    return low < sorted.length && (sorted[low] as number) <= tidy(max);
+    return low < sorted.length && (sorted[low] as number) <= withoutFloatError(max);
   }
 }
 
-/** Without the error that arithmetic on floats leaves. */
-function tidy(value: number): number {
+function withoutFloatError(value: number): number {
   return Number.isInteger(value) ? value : Number(value.toPrecision(MAX_DIGITS));
 }
 
@@ -80,7 +79,7 @@ export function textAfter({ 0: written, input, index }: RegExpExecArray): string
   return input.slice(index + written.length, index + written.length + 32);
 }
 
-/** Before a figure that is not the end of an amount or of another figure. */
+/** Begins a pattern, so that it cannot match in the middle of an amount or of another figure. */
 export const START = String.raw`(?<![\d\p{Sc}]|\d[.,:])`;
 
 /** For a pattern whose parts are named groups. */

@@ -12,13 +12,13 @@ export const TOKEN: Notation = {
     if (!isMixed || /^(?:\d+[xdhmsT])+\d*[a-z]{0,2}$/.test(written)) return undefined;
     const token = written.toLowerCase();
     return {
-      tell: (known) => known.add(...[token.length, ...SHORT_HASH_CHARS].map((end) => `token ${token.slice(0, end)}`)),
+      addTo: (known) => known.add(...[token.length, ...SHORT_HASH_CHARS].map((end) => `token ${token.slice(0, end)}`)),
       isIn: (known) => known.has(`token ${token}`),
     };
   },
 };
 
-/** A phone number, or another that is only its digits however they are grouped. */
+/** A phone number or the like, in which only the digits matter and not how they are grouped. */
 export const GROUPED_DIGITS: Notation = {
   pattern: new RegExp(
     String.raw`(?<![\d+]|\d[.,-])(?:${[
@@ -34,17 +34,17 @@ export const GROUPED_DIGITS: Notation = {
     const digits = written.replace("(0)", "").replace(/\D/g, "");
     // An amount may have a sign, and then it has a decimal point or groups of three.
     if (digits.length < 8 || /^\+(?:\d+\.\d{1,7}|\d(?:[ .]\d{3})+)$/.test(written)) return undefined;
-    return digitsOnly(digits, written.startsWith("+"));
+    return digitsFigure(digits, written.startsWith("+"));
   },
 };
 
-export function digitsOnly(digits: string, hasCountryCode = false): Figure {
+export function digitsFigure(digits: string, hasCountryCode = false): Figure {
   const national = hasCountryCode ? [1, 2, 3].map((length) => digits.slice(length)) : [];
   const forms = [digits, ...national, ...national.map((number) => `0${number}`)];
   // In North America, the 1 is left out as often as not.
   const short = digits.replace(/^1(?=\d{10}$)/, "");
   return {
-    tell(known) {
+    addTo(known) {
       known.add(...[...forms, short].map((form) => `digits ${form}`));
       // As in "the number that ends in 0142".
       known.addNumber(UNITLESS, Number(digits.slice(-4)));
@@ -54,11 +54,11 @@ export function digitsOnly(digits: string, hasCountryCode = false): Figure {
   };
 }
 
-/** Digits that are known to count nothing. */
+/** Digits that cannot be an amount, such as those in a link. */
 export const ID: Notation = {
   pattern: /\d+/g,
   read: ([digits]) => ({
-    tell(known) {
+    addTo(known) {
       known.add(`digits ${digits}`);
       known.addNumber(UNITLESS, Number(digits));
     },
@@ -76,7 +76,7 @@ export const VERSION: Notation = {
     if (!isNamed && (parts.length < 3 || /^[1-9]\d{0,2}(?:\.\d{3})+$/.test(written))) return undefined;
     const series = parts.slice(0, 2).join(".");
     return {
-      tell(known) {
+      addTo(known) {
         known.add(`written ${written}`, `written ${series}`);
         known.addNumber(UNITLESS, Number(parts[0]));
       },
@@ -85,7 +85,7 @@ export const VERSION: Notation = {
   },
 };
 
-/** What numbers a step, an item or a source states nothing. */
+/** The number of a step, a list item or a citation. It claims nothing, so it needs no support. */
 export const MARKER: Notation = {
   pattern: new RegExp(
     [
@@ -99,7 +99,7 @@ export const MARKER: Notation = {
     "giu",
   ),
   read: ({ 0: written }) => ({
-    tell(known) {
+    addTo(known) {
       for (const [number] of written.matchAll(/\d+/g)) known.addNumber(UNITLESS, Number(number));
     },
     isIn: () => true,

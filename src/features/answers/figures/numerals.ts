@@ -1,6 +1,6 @@
 import { type Figure, MAX_DIGITS, type Notation, textAfter, textBefore, UNITLESS } from "./figure.ts";
-import { digitsOnly } from "./ids.ts";
-import { measured, type Quantity, SCALES, signMatters } from "./quantity.ts";
+import { digitsFigure } from "./ids.ts";
+import { type Quantity, quantityFigure, SCALES, signMatters } from "./quantity.ts";
 import { countsThings, unitAround } from "./units.ts";
 
 const SCALE = [
@@ -32,13 +32,13 @@ export const IN_DIGITS: Notation = {
       const [, whole, fraction = ""] = notations.map((notation) => notation.exec(text)).find(Boolean) ?? [];
       if (whole === undefined) return undefined;
       const digits = whole.replace(/\D/g, "");
-      if (digits.length > MAX_DIGITS) return digitsOnly(digits + fraction);
+      if (digits.length > MAX_DIGITS) return digitsFigure(digits + fraction);
       const value = Number(`${digits}.${fraction}0`) * size;
       const quantity = { value, step: size / 10 ** fraction.length, isScaled: size !== 1, unit, before, after };
-      return quantity.isScaled || signMatters(quantity) ? measured(quantity) : inItsPlace(text, quantity);
+      return quantity.isScaled || signMatters(quantity) ? quantityFigure(quantity) : figureInContext(text, quantity);
     };
 
-    // In a row of CSV, a comma parts two numbers.
+    // In a row of CSV, a comma separates two numbers.
     const isInRow = !unit && written.includes(",") && (/[^\s\d],$/.test(before) || /^,[^\s\d]/.test(after));
     // JSON is never European, whatever the value before it says.
     const isEuropean =
@@ -48,11 +48,11 @@ export const IN_DIGITS: Notation = {
     if (whole && (unit || !/^\d+(?: \d+)+$/.test(written))) return whole;
 
     // It is, or may be, a list.
-    const parts = written.split(/[ ,']/).map((part) => read(part, [DECIMAL_POINT]) ?? digitsOnly(part));
+    const parts = written.split(/[ ,']/).map((part) => read(part, [DECIMAL_POINT]) ?? digitsFigure(part));
     return {
-      tell(known) {
-        whole?.tell(known);
-        for (const part of parts) part.tell(known);
+      addTo(known) {
+        whole?.addTo(known);
+        for (const part of parts) part.addTo(known);
       },
       isIn: (known) => whole?.isIn(known) || parts.every((part) => part.isIn(known)),
     };
@@ -67,24 +67,24 @@ export const FRACTION: Notation = {
     const [above, below] = fraction.normalize("NFKC").split("⁄");
     const [before, after] = [textBefore(match), textAfter(match)];
     const value = Number(whole) + Number(above) / Number(below);
-    return measured({ value, step: 0.01, unit: unitAround(before, after), before, after });
+    return quantityFigure({ value, step: 0.01, unit: unitAround(before, after), before, after });
   },
 };
 
-/** Digits that count nothing may be part of a name, a day of the month, a version or a phone number. */
-function inItsPlace(written: string, quantity: Quantity): Figure {
+/** A number that, by the text around it, may also be part of a name, a day of the month or an id. */
+function figureInContext(written: string, quantity: Quantity): Figure {
   const { unit, before, after } = quantity;
-  const amount = measured(quantity);
+  const amount = quantityFigure(quantity);
   // The same digits and marks are the same number, however the text around them suggests that they be read.
   const copy = `written ${written}${unit ? ` ${[...unit]}` : ""}`;
   const [, name] = (!unit && /(?<![\dA-Za-z])([A-Za-z]+[-_]?|#)$/.exec(before)) || [];
   const qualifiers = qualifiersOf(name, quantity);
   const isDay = /^(?:st|nd|rd|th|日|号)/.test(after);
   return {
-    tell(known) {
+    addTo(known) {
       known.add(copy, `${unit ? "measure" : "digits"} ${written}`);
       for (const [slot, value] of qualifiers) known.add(slot, `${slot} ${value}`);
-      if (!name) return amount.tell(known);
+      if (!name) return amount.addTo(known);
       known.add(`name ${name}`, `name ${name}${written}`);
       known.addNumber(UNITLESS, quantity.value);
     },
@@ -138,7 +138,7 @@ export const IN_WORDS: Notation = {
     const value = sumOf(match[0].toLowerCase().match(/[a-z]+|\S/g) ?? []);
     const [before, after] = [textBefore(match), textAfter(match)];
     const unit = unitAround("", after);
-    const quantity = measured({ value, step: 1, unit, before, after });
+    const quantity = quantityFigure({ value, step: 1, unit, before, after });
     // "Two things" and "one second" are ways of speaking.
     return unit && value !== 1 ? quantity : { ...quantity, isIn: () => true };
   },

@@ -32,7 +32,7 @@ const DOWNWARD =
 
 export interface Quantity {
   readonly value: number;
-  /** What its last digit counts. */
+  /** The place value of its last digit: 0.1 for 2.5. */
   readonly step: number;
   readonly isScaled?: boolean;
   readonly unit: Unit | undefined;
@@ -44,13 +44,13 @@ export interface Quantity {
  * A number with a unit is supported by one of the same kind, or by a bare one. So "3 items" does not support
  * "3 months", and nor does "3 months" support "3 items".
  */
-export function measured(quantity: Quantity): Figure {
+export function quantityFigure(quantity: Quantity): Figure {
   const { value, unit, before, after } = quantity;
   const isPercent = unit?.has("percent");
   const isCents = unit?.get("usd") === 0.01;
   return {
-    tell(known) {
-      if (!isCents) tellCurrencies(known, currenciesOf(unit));
+    addTo(known) {
+      if (!isCents) addCurrencies(known, currenciesOf(unit));
       const kinds = unit ?? (isCount(before, after) ? [] : [[BARE, 1] as const]);
       for (const sign of ["", ...signsOf(quantity)]) {
         known.addNumber(sign + (unit ? WITH_UNIT : UNITLESS), value);
@@ -72,7 +72,7 @@ export function measured(quantity: Quantity): Figure {
   };
 }
 
-export function tellCurrencies(known: Known, codes: readonly string[]): void {
+export function addCurrencies(known: Known, codes: readonly string[]): void {
   for (const code of codes) known.add("currency", `currency ${code}`);
 }
 

@@ -1,4 +1,4 @@
-/** For each kind that it may be of, how many of that kind's first unit it is. Numbers of one kind can be compared. */
+/** A unit's size in each kind that it may belong to: "m" is 60 of `time`, or 1000 of `length`. Only like kinds compare. */
 export type Unit = ReadonlyMap<string, number>;
 
 const DOLLARS = "usd,cad,aud,nzd,hkd,sgd,mxn";

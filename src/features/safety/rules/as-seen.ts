@@ -3,7 +3,7 @@ import { halfAtEnd, type PatternRule } from "../pattern.ts";
 import { merged, moved, type Scanned, type Scanner, type Span } from "../span.ts";
 
 /**
- * Has a rule read the text as a person sees it. An invisible character may be inside a value, or be all that parts it
+ * Has a rule read the text as a person sees it. An invisible character may be inside a value, or be all that separates it
  * from the word before, so a text that has one is read both without and with them.
  */
 export function asSeen(rule: PatternRule): PatternRule {
@@ -23,7 +23,7 @@ function unfolded(spans: readonly Span[], folder: Folder): Span[] {
 }
 
 /** One way to read a stream. All that it gives counts from the start of the original text. */
-class Normalised {
+class Reading {
   readonly #scanner: Scanner;
   readonly #folder: Folder;
   #length = 0;
@@ -54,7 +54,7 @@ class Normalised {
 
 class SeenScanner implements Scanner {
   readonly #rule: PatternRule;
-  readonly #readings: Normalised[];
+  readonly #readings: Reading[];
   /** The text so far, until an invisible character calls for the second reading. */
   #history: string | undefined = "";
   #half = "";
@@ -65,7 +65,7 @@ class SeenScanner implements Scanner {
 
   constructor(rule: PatternRule) {
     this.#rule = rule;
-    this.#readings = [new Normalised(rule.scan(), new Folder())];
+    this.#readings = [new Reading(rule.scan(), new Folder())];
   }
 
   push(piece: string): Scanned {
@@ -84,7 +84,7 @@ class SeenScanner implements Scanner {
 
   #read(piece: string): void {
     if (this.#history !== undefined && INVISIBLE.test(piece)) {
-      const second = new Normalised(this.#rule.scan(), new Folder({ keepsInvisible: true }));
+      const second = new Reading(this.#rule.scan(), new Folder({ keepsInvisible: true }));
       // Up to here it finds what the first one has found.
       second.push(this.#history);
       this.#readings.push(second);

@@ -52,11 +52,11 @@ function formsOf(phrase: string): string[] {
 }
 
 function sourceOf(node: Trie): string {
-  const ways = [...node]
+  const branches = [...node]
     .filter(([character]) => character !== "")
     .map(([character, rest]) => literal(character) + sourceOf(rest));
-  if (node.has("")) ways.push("");
-  return ways.length > 1 ? `(?:${ways.join("|")})` : ways.join("");
+  if (node.has("")) branches.push("");
+  return branches.length > 1 ? `(?:${branches.join("|")})` : branches.join("");
 }
 
 function literal(character: string): string {
