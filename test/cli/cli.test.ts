@@ -234,3 +234,27 @@ test("at a terminal, a person rules on a payment that a kill cut off", async () 
   expect((await ended).stdout).toContain('│ "Seen at the bank"');
   expect(ledger()).toHaveLength(1);
 });
+
+test("troupe chat reads each line as JSON for an agent that takes no text", async () => {
+  const { begin } = project({
+    "sum.ts": `import { agent } from "troupe";
+      import { scriptedModel } from "troupe/testing";
+      import { z } from "zod";
+      const model = scriptedModel(({ messages }) => messages.at(-1).content);
+      export default agent({ name: "sum", inputSchema: z.object({ n: z.int() }), model });`,
+  });
+  const { code, stdout } = await begin("chat", "sum.ts").feed('{ "n": 3 }\n');
+  expect([code, JSON.parse(stdout)]).toEqual([0, { n: 3 }]);
+});
+
+test("a URL of another kind in --store is neither taken for a path nor repeated", async () => {
+  const { code, stderr } = await project().troupe("runs", "--store", "nats://ann:hunter2@127.0.0.1");
+  expect([code, stderr]).toEqual([
+    2,
+    "troupe: --store takes a SQLite file or a postgres:// URL. For NATS, use --nats.\n",
+  ]);
+});
+
+test("a bad filter is named by its flag", async () => {
+  expect((await project().troupe("usage", "--tenant", "")).stderr).toMatch(/^troupe: --tenant: /);
+});

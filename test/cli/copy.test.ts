@@ -7,7 +7,7 @@ import { describe, expect, test } from "vitest";
 import { fixtureOf } from "../fixtures/shop.ts";
 import { agentFile, offered, project } from "../support/cli.ts";
 import { sharedNatsServer } from "../support/nats-server.ts";
-import { newSchema } from "../support/postgres-server.ts";
+import { newSchema, sql } from "../support/postgres-server.ts";
 import { storeAt } from "../support/store-at.mjs";
 import { approving, caller } from "../support/tree.mjs";
 import { scratchStorePath, start } from "../support/world.ts";
@@ -115,4 +115,17 @@ test("--store takes a postgres:// URL, whose password is never shown", async () 
   expect((await shell(offered(stdout + stderr, "To approve"))).code).toBe(0);
   expect((await troupe("runs", ...flags)).stdout).toMatch(/it .*succeeded/i);
   expect([ledger(), has(".troupe")]).toEqual([[{ cents: 5 }], false]);
+});
+
+test("a mistyped --schema does not pass for a store in which a user has been forgotten, and is not created", async () => {
+  const { url, schema } = newSchema();
+  const { troupe } = project();
+  for (const command of [
+    ["prune", "--user", "ann"],
+    ["cancel", "it"],
+  ]) {
+    const { code, stderr } = await troupe(...command, "--store", url, "--schema", schema);
+    expect([code, stderr]).toEqual([1, expect.stringContaining("no store is there")]);
+  }
+  expect(await sql(url, "SELECT FROM pg_namespace WHERE nspname = $1", [schema])).toEqual([]);
 });

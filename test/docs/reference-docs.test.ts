@@ -53,7 +53,10 @@ test("docs/reference/agents.md lists each step of the pipeline once, in order", 
 });
 
 test("docs/reference/cli.md lists every command, and no other", () => {
-  const commands = namesIn(read("src/interfaces/cli/program.ts"), /(?<=^ {2}\w*[cC]ommand\(\s*")[a-z]+/gm);
+  const commands = namesIn(
+    read("src/interfaces/cli/program.ts"),
+    /(?<=^ {2}(?:const \w+ = )?\w*[cC]ommand\(\s*")[a-z]+/gm,
+  );
   expect(commands).toContain("run");
   expect(namesIn(read("docs/reference/cli.md"), /(?<=`troupe )[a-z]+/g)).toEqual(commands);
 });

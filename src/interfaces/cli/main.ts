@@ -5,7 +5,7 @@ import { CommanderError } from "commander";
 import { isTroupeError, messageOf } from "../../../machines/error.ts";
 import { createProgram } from "./program.ts";
 import { EXIT, exitCodeOfError } from "./terminal/exit.ts";
-import { note, print, toJson } from "./terminal/output.ts";
+import { jsonLine, note, print } from "./terminal/output.ts";
 
 // Standard output is for results, whatever an agent file logs.
 globalThis.console = new Console(process.stderr);
@@ -17,7 +17,7 @@ function report(error: unknown): number {
   if (isUsage && error.exitCode === 0) return EXIT.succeeded;
   const code = isTroupeError(error) ? error.code : isUsage ? "INVALID_OPTION" : "UNEXPECTED";
   const message = messageOf(error);
-  if (process.argv.includes("--json")) print(toJson({ error: { code, message } }));
+  if (process.argv.includes("--json")) print(jsonLine({ error: { code, message } }));
   // Commander has printed its own message.
   if (!isUsage) note(`troupe: ${message}`, "red");
   return exitCodeOfError(code);

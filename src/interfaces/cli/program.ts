@@ -1,4 +1,4 @@
-import { Command } from "commander";
+import { Command, Option } from "commander";
 import libraries from "../../base/libraries.cts";
 
 /** Takes the command's arguments and then its options, and gives the exit code. */
@@ -6,6 +6,27 @@ type CommandAction = (...args: never[]) => Promise<number>;
 
 function repeated(one: string, all: string[] = []): string[] {
   return [...all, one];
+}
+
+const STORE_ADDRESS = {
+  "--store <path>": "a SQLite file or a postgres:// URL (default: storePath in troupe.config.json, or .troupe/runs.db)",
+  "--nats <url>": "use the store on these NATS servers, separated by commas",
+};
+
+const STORE_DETAILS = {
+  "--schema <name>": "the store's schema on Postgres (default: troupe)",
+  "--namespace <name>": "the store's namespace on NATS (default: default)",
+  "--creds <file>": "a NATS credentials file (default: NATS_CREDS; or set NATS_USER and NATS_PASSWORD, or NATS_TOKEN)",
+};
+
+/** Help lists these under a heading of their own, after the command's other options. */
+function withStoreOptions(command: Command, options: Readonly<Record<string, string>>): Command {
+  // `troupe mcp` prints only the protocol. It takes the flag so that it can say so.
+  const isHidden = command.name() === "mcp";
+  command.addOption(new Option("--json", "print one line of JSON, and ask nothing").hideHelp(isHidden));
+  for (const [flags, summary] of Object.entries(options))
+    command.addOption(new Option(flags, summary).helpGroup("Store:"));
+  return command;
 }
 
 /** Declares every command. A command's code loads only when it is the one chosen. */
@@ -19,22 +40,8 @@ export function createProgram(exit: (code: number) => void): Command {
       .command(usage)
       .description(summary)
       .action(async (...args) => exit(await (await load())(...(args as never[]))));
-  const placeCommand: typeof command = (...declaration) =>
-    command(...declaration)
-      .option("--schema <name>", "the store's schema on Postgres (default: troupe)")
-      .option("--namespace <name>", "the deployment on NATS (default: default)")
-      .option(
-        "--creds <file>",
-        "a NATS credentials file (default: NATS_CREDS; or set NATS_USER and NATS_PASSWORD, or NATS_TOKEN)",
-      )
-      .option("--json", "print one line of JSON, and ask nothing");
   const storeCommand: typeof command = (...declaration) =>
-    placeCommand(...declaration)
-      .option(
-        "--store <path>",
-        "a SQLite file or a postgres:// URL (default: storePath in troupe.config.json, or .troupe/runs.db)",
-      )
-      .option("--nats <url>", "use the store on these NATS servers, separated by commas");
+    withStoreOptions(command(...declaration), { ...STORE_ADDRESS, ...STORE_DETAILS });
   const agentCommand: typeof command = (...declaration) =>
     storeCommand(...declaration).option(
       "--workers <count>",
@@ -46,7 +53,7 @@ export function createProgram(exit: (code: number) => void): Command {
       .option("--model <provider/name>", "the model to use in place of the agent's")
       .option("--tenant <id>", "the tenant that the run is for")
       .option("--user <id>", "the user that the run is for")
-      .option("--session <id>", "that user's session, to go on with or to begin")
+      .option("--session <id>", "the user's session to continue or begin")
       .option("--scope <scope>", "grant a scope; may be repeated", repeated);
   const serverCommand: typeof command = (...declaration) =>
     agentCommand(...declaration)
@@ -56,11 +63,15 @@ export function createProgram(exit: (code: number) => void): Command {
       .option("--allow-host <name>", "a host name by which the server may be called; may be repeated", repeated)
       .option("--allow-origin <origin>", "another site whose pages may call it; may be repeated", repeated);
 
+  program.commandsGroup("Get started:");
+
   command("demo", "watch a refund desk survive kill -9; needs no API key", () =>
     import("./demo/demo.ts").then((m) => m.demoCommand),
   ).option("--studio", "open Studio on a small shop's runs instead");
 
   command("init [folder]", "write a first agent file", () => import("./commands/init.ts").then((m) => m.initCommand));
+
+  program.commandsGroup("Run and serve agents:");
 
   turnCommand("run <file> [input]", "run an agent, a graph or a workflow on an input, or on stdin", () =>
     import("./commands/run.ts").then((m) => m.runCommand),
@@ -69,8 +80,8 @@ export function createProgram(exit: (code: number) => void): Command {
     .option("--start-at <time>", "do not start before this time, such as 2030-01-31T09:00:00Z")
     .option("--attach <file>", "attach a file or URL; may be repeated", repeated);
 
-  turnCommand("chat <file>", "talk with an agent in a session, a line a turn", () =>
-    import("./commands/run.ts").then((m) => m.chatCommand),
+  turnCommand("chat <file>", "talk with an agent in a session; each line is a turn", () =>
+    import("./commands/chat.ts").then((m) => m.chatCommand),
   );
 
   agentCommand("resume <file> <id>", "continue a paused or interrupted run", () =>
@@ -110,30 +121,34 @@ export function createProgram(exit: (code: number) => void): Command {
     .option("--base <name>", "which knowledge base (default: the only one)")
     .option("--tenant <id>", "whose documents they are, in a base that is kept for each tenant");
 
+  program.commandsGroup("Test a change:");
+
   storeCommand("check <file>", "list the unfinished runs that the file could not continue", () =>
     import("./commands/check.ts").then((m) => m.checkCommand),
   );
 
-  command("eval <file>", "score agents on cases; the file's default export is evaluate's options", () =>
+  command("eval <file>", "score agents on cases; the file exports the options of evaluate()", () =>
     import("./commands/evals.ts").then((m) => m.evalCommand),
   )
     .option("--cases <file>", "take the cases from this JSON Lines file")
     .option("--min <score>", "exit with 1 if a mean score is below this, from 0 to 1")
     .option("--json", "print one line of JSON");
 
-  storeCommand("replay <file> [ids...]", "put stored runs to the file's agent, with no effect on the world", () =>
-    import("./commands/evals.ts").then((m) => m.replayCommand),
+  storeCommand("replay <file> [ids...]", "rerun stored runs on the file's agent, without real effects", () =>
+    import("./commands/replay.ts").then((m) => m.replayCommand),
   )
     .option("--agent <name>", "which agent (default: the file's default export, or its only agent)")
     .option("--models <which>", "live, or stored to reuse the old replies (default: live)")
     .option("--tenant <id>", "only this tenant's runs")
     .option("--since <time>", "only runs created from then on, such as 2030-01-31")
     .option("--until <time>", "only runs created before then")
-    .option("--limit <count>", "only so many of the newest runs");
+    .option("--limit <count>", "only this many runs, newest first");
 
   storeCommand("export <id>", "print a stored run as a case for troupe eval", () =>
     import("./commands/evals.ts").then((m) => m.exportCommand),
   );
+
+  program.commandsGroup("Work with stored runs:");
 
   storeCommand("runs", "list stored runs, newest first", () => import("./commands/runs.ts").then((m) => m.runsCommand))
     .option("--status <status>", "only runs with this status, such as paused")
@@ -143,8 +158,8 @@ export function createProgram(exit: (code: number) => void): Command {
     .option("--session <id>", "only the runs of sessions with this id")
     .option("--since <time>", "only runs created from then on, such as 2030-01-31 or 2030-01-31T09:00:00Z")
     .option("--until <time>", "only runs created before then")
-    .option("--roots", "leave children out")
-    .option("--waiting", "only roots that need a person")
+    .option("--roots", "leave child runs out")
+    .option("--waiting", "only top-level runs that wait for a person")
     .option("--text <words>", "only runs with these words in their input, output, user or id")
     .option("--order <order>", "newest or oldest first (default: newest)")
     .option("--limit <count>", "how many to list", "20")
@@ -160,19 +175,19 @@ export function createProgram(exit: (code: number) => void): Command {
     .option("--until <time>", "only calls made before then");
 
   storeCommand("show <id>", "show a run and what it waits for", () =>
-    import("./commands/runs.ts").then((m) => m.showCommand),
+    import("./commands/show.ts").then((m) => m.showCommand),
   );
 
-  storeCommand("steer <id> <text>", "store a message for a run's model", () =>
-    import("./commands/runs.ts").then((m) => m.steerCommand),
+  storeCommand("steer <id> <text>", "send a message to a run's model", () =>
+    import("./commands/control.ts").then((m) => m.steerCommand),
   ).option("--key <key>", "the message's key; the same key again is dropped");
 
-  storeCommand("signal <id> <name> [data]", "store a signal for a run, with data in JSON", () =>
-    import("./commands/runs.ts").then((m) => m.signalCommand),
+  storeCommand("signal <id> <name> [data]", "send a signal to a run, with data in JSON", () =>
+    import("./commands/control.ts").then((m) => m.signalCommand),
   ).option("--key <key>", "the signal's key; the same key again is dropped");
 
   storeCommand("cancel <id>", "cancel a run, whichever process has it", () =>
-    import("./commands/runs.ts").then((m) => m.cancelCommand),
+    import("./commands/control.ts").then((m) => m.cancelCommand),
   );
 
   storeCommand("prune", "delete old runs, or one run, a session, a user or a tenant", () =>
@@ -185,9 +200,12 @@ export function createProgram(exit: (code: number) => void): Command {
     .option("--tenant <id>", "the tenant of --user or --session; alone, everything about this tenant")
     .option("--dry-run", "say what would be deleted, and change nothing");
 
-  placeCommand("copy <file> <url>", "copy a stopped SQLite store to an empty one at a postgres:// or nats:// URL", () =>
+  const copy = command("copy <file> <url>", "copy a stopped SQLite store to an empty one on Postgres or NATS", () =>
     import("./commands/copy.ts").then((m) => m.copyCommand),
   );
+  withStoreOptions(copy, STORE_DETAILS);
+
+  program.commandsGroup("Reference:").helpCommand(true);
 
   command("machines [name]", "print the state machines as Mermaid: run, call, health or task", () =>
     import("./commands/machines.ts").then((m) => m.machinesCommand),

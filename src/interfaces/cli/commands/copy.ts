@@ -3,11 +3,10 @@ import { TroupeError } from "../../../../machines/error.ts";
 import { defaultLogger } from "../../../base/logger.ts";
 import { resolveSettings } from "../../../base/settings.ts";
 import { copyStore } from "../../../runtime/copy.ts";
-import { natsOptionsOf } from "../project/nats-flags.ts";
-import { checkStoreFlags, type StoreFlags } from "../project/open.ts";
-import { isPostgresUrl, postgresStoreOf } from "../project/postgres-flags.ts";
+import { isPostgresUrl } from "../project/postgres-flags.ts";
+import { checkStoreFlags, type StoreFlags, storeOf } from "../project/store-flags.ts";
 import { EXIT } from "../terminal/exit.ts";
-import { note, oneLine, print, toJson } from "../terminal/output.ts";
+import { jsonLine, note, oneLine, print } from "../terminal/output.ts";
 
 const PROGRESS_GAP_MS = 1000;
 
@@ -17,8 +16,7 @@ export async function copyCommand(file: string, url: string, given: StoreFlags):
   if (!existsSync(file)) throw new TroupeError("INVALID_OPTION", "The source must be a SQLite file that exists.");
   const flags = { ...given, [isPostgresUrl(url) ? "store" : "nats"]: url };
   checkStoreFlags(flags);
-  const target =
-    (await postgresStoreOf(flags)) ?? (await import("../../nats/index.ts")).natsStore(await natsOptionsOf(flags));
+  const target = await storeOf(flags);
 
   const { leaseMs, logLevel } = resolveSettings({});
   let shownAt = 0;
@@ -32,7 +30,7 @@ export async function copyCommand(file: string, url: string, given: StoreFlags):
     },
   });
   const counts = Object.entries(report.copied).map(([kind, count]) => `${kind} ${count}`);
-  print(flags.json ? toJson(report) : `Copied and checked: ${counts.join(", ") || "nothing"}.`);
+  print(flags.json ? jsonLine(report) : `Copied and checked: ${counts.join(", ") || "nothing"}.`);
   if (!flags.json) for (const { reason } of report.damaged) print(oneLine(`Left behind: ${reason}`), "yellow");
   return report.damaged.length > 0 ? EXIT.failed : EXIT.succeeded;
 }

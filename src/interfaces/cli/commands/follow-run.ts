@@ -2,40 +2,43 @@ import { isSettledByRuntime, type Pending, type Run } from "../../../../actors/i
 import { isTroupeError } from "../../../../machines/error.ts";
 import { agentFollowedBy } from "../../../features/memory/handover.ts";
 import type { Runtime } from "../../../runtime/runtime.ts";
-import { noteMissingSecrets, type StoreFlags, storeOptions, withStoredRun } from "../project/open.ts";
+import { type RuntimeFlags, withStoredRun } from "../project/open.ts";
+import { noteMissingSecrets, storeArguments } from "../project/store-flags.ts";
 import { askAbout, canAsk } from "../terminal/ask.ts";
+import { commandLine } from "../terminal/command-line.ts";
 import { describePending, describeUnknownEffects } from "../terminal/describe.ts";
-import { exitCodeOfRun, exitCodeOfSignal, interruption } from "../terminal/exit.ts";
+import { exitCodeOfRun, exitCodeOfSignal } from "../terminal/exit.ts";
 import { LiveView } from "../terminal/live-view.ts";
-import { commandLine, note, oneLine, print, toJson } from "../terminal/output.ts";
+import { jsonLine, note, oneLine, print } from "../terminal/output.ts";
+import { whenInterrupted } from "../terminal/signals.ts";
 
 /** Stays with a run until it ends, waits for someone who is not here, or is interrupted. Gives the exit code. */
-export async function followRun(runtime: Runtime, place: RunLocation, begin: () => Promise<Run>): Promise<number> {
-  const { id, flags } = place;
+export async function followRun(runtime: Runtime, location: RunLocation, begin: () => Promise<Run>): Promise<number> {
+  const { id, flags } = location;
   const view = new LiveView();
   const stopWatching = flags.json ? undefined : watch(runtime, id, view);
-  const over = new AbortController();
+  const finished = new AbortController();
 
   const settle = async (): Promise<Run> => {
     const run = await begin();
     view.endLine();
     return canAsk() && !flags.json ? answerAtTerminal(runtime, run, view) : run;
   };
-  const ending = await Promise.race([interruption(runtime, () => view.endLine(), over.signal), settle()]);
+  const ending = await Promise.race([whenInterrupted(runtime, () => view.endLine(), finished.signal), settle()]);
 
   if (typeof ending === "string") {
     // Draining would let the run start its next tool after the user has said stop.
     await runtime.close({ drainMs: 0 });
     view.endLine();
-    await reportInterruption(place);
+    await reportInterruption(location);
     return exitCodeOfSignal(ending);
   }
   stopWatching?.();
-  over.abort();
-  if (flags.json) print(toJson(ending));
+  finished.abort();
+  if (flags.json) print(jsonLine(ending));
   else {
     view.finish(ending);
-    reportOutcome(ending, place);
+    reportOutcome(ending, location);
   }
   return exitCodeOfRun(ending);
 }
@@ -53,13 +56,13 @@ function watch(runtime: Runtime, id: string, view: LiveView): () => void {
   });
 }
 
-function toAnswer({ pending }: Run): Pending | undefined {
+function nextQuestion({ pending }: Run): Pending | undefined {
   return pending.find((item) => !isSettledByRuntime(item));
 }
 
 async function answerAtTerminal(runtime: Runtime, first: Run, view: LiveView): Promise<Run> {
   let run = first;
-  for (let pending = toAnswer(run); pending; pending = toAnswer(run)) {
+  for (let pending = nextQuestion(run); pending; pending = nextQuestion(run)) {
     try {
       const answer = await askAbout(pending);
       if (!answer) return await runtime.get(run.id);
@@ -80,11 +83,11 @@ async function answerAtTerminal(runtime: Runtime, first: Run, view: LiveView): P
 interface RunLocation {
   readonly file: string;
   readonly id: string;
-  readonly flags: StoreFlags;
+  readonly flags: RuntimeFlags;
 }
 
 /** Says why a run gave no answer, and what to do next. */
-function reportOutcome(run: Run, place: RunLocation): void {
+function reportOutcome(run: Run, location: RunLocation): void {
   const name = `Run ${oneLine(run.id)}`;
   // A provider's words are in the message.
   if (run.error) note(`${name} ended as ${run.status} (${run.error.code}): ${oneLine(run.error.message)}`, "red");
@@ -92,38 +95,38 @@ function reportOutcome(run: Run, place: RunLocation): void {
   if (run.status === "PAUSED") note(`\n${name} is paused and stored.`, "bold");
   for (const pending of run.pending) {
     note(`\n${describePending(pending)}`, "yellow");
-    for (const [label, options] of waysToAnswer(pending)) note(`  ${label}:\n    ${resumeLine(place, options)}`);
+    for (const [label, options] of waysToAnswer(pending)) note(`  ${label}:\n    ${resumeLine(location, options)}`);
     if (pending.kind === "signal")
       note(
-        `  To send it, with any data as JSON:\n    ${commandLine("signal", [run.id, pending.tool], storeOptions(place.flags))}`,
+        `  To send it, with any data as JSON:\n    ${commandLine("signal", [run.id, pending.tool], storeArguments(location.flags))}`,
       );
   }
   if (run.pending.some(isSettledByRuntime))
     note(
-      `\nIt goes on only while a process has its code, such as:\n    ${commandLine("worker", [place.file], storeOptions(place.flags))}`,
+      `\nIt goes on only while a process has its code, such as:\n    ${commandLine("worker", [location.file], storeArguments(location.flags))}`,
     );
-  if (run.pending.length > 0) noteMissingSecrets(place.flags);
+  if (run.pending.length > 0) noteMissingSecrets(location.flags);
 }
 
-async function reportInterruption(place: RunLocation): Promise<void> {
-  const { id, flags } = place;
-  const run = await withStoredRun(flags, id, (runtime) => runtime.get(id));
-  if (flags.json) return print(toJson(run));
+async function reportInterruption(location: RunLocation): Promise<void> {
+  const { id, flags } = location;
+  const run = await withStoredRun(flags, id, "read", (runtime) => runtime.get(id));
+  if (flags.json) return print(jsonLine(run));
   note(`\nInterrupted. Run ${oneLine(id)} is stored as ${run.status}.`, "bold");
   if (run.status === "RUNNING") note("The next process that runs its agent on this store will continue it.");
-  note(`  To continue:\n    ${resumeLine(place, [])}`);
-  note(`  To cancel:\n    ${commandLine("cancel", [id], storeOptions(flags))}`);
+  note(`  To continue:\n    ${resumeLine(location, [])}`);
+  note(`  To cancel:\n    ${commandLine("cancel", [id], storeArguments(flags))}`);
   noteMissingSecrets(flags);
 }
 
 function resumeLine({ file, id, flags }: RunLocation, options: readonly string[]): string {
   const workers = flags.workers === undefined ? [] : ["--workers", flags.workers];
-  return commandLine("resume", [file, id], [...storeOptions(flags), ...workers, ...options]);
+  return commandLine("resume", [file, id], [...storeArguments(flags), ...workers, ...options]);
 }
 
 /** Each names the pending item, so that a command pasted twice cannot answer the run's next question. */
 function waysToAnswer({ id, kind }: Pending): [label: string, options: string[]][] {
-  const answers = (answer: object): string[] => ["--answers", toJson({ [id]: answer })];
+  const answers = (answer: object): string[] => ["--answers", jsonLine({ [id]: answer })];
   switch (kind) {
     case "approval":
       return [

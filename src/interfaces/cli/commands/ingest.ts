@@ -3,9 +3,10 @@ import type { Progress } from "../../../features/knowledge/ingest.ts";
 import { type BaseOptions, baseNamed, basesOf, keptPerTenant } from "../../../features/knowledge/options.ts";
 import { isAgent, register } from "../../../runtime/registry.ts";
 import { loadAgents } from "../project/agent-file.ts";
-import { type StoreFlags, withRuntime } from "../project/open.ts";
+import { withRuntime } from "../project/open.ts";
+import type { StoreFlags } from "../project/store-flags.ts";
 import { EXIT } from "../terminal/exit.ts";
-import { note, oneLine, print, toJson } from "../terminal/output.ts";
+import { jsonLine, note, oneLine, print } from "../terminal/output.ts";
 
 export async function ingestCommand(
   file: string,
@@ -13,13 +14,13 @@ export async function ingestCommand(
   flags: StoreFlags & { base?: string; tenant?: string },
 ): Promise<number> {
   const base = await chooseBase(file, flags.base, flags.tenant);
-  const documents = await withRuntime(flags, [], (runtime) =>
+  const documents = await withRuntime(flags, {}, (runtime) =>
     runtime.knowledge(base, { tenantId: flags.tenant }).add(paths, flags.json ? {} : { onProgress: showProgress }),
   );
   const counts = new Map<string, number>();
   for (const { status } of documents) counts.set(status, (counts.get(status) ?? 0) + 1);
   const summary = Array.from(counts, ([status, count]) => `${count} ${status}`).join(", ") || "no files found";
-  print(flags.json ? toJson({ base: base.name, documents }) : `${base.name}: ${summary}.`);
+  print(flags.json ? jsonLine({ base: base.name, documents }) : `${base.name}: ${summary}.`);
   return counts.has("failed") ? EXIT.failed : EXIT.succeeded;
 }
 
@@ -32,8 +33,8 @@ function showProgress({ done, total, status, document, error, warning }: Progres
 async function chooseBase(file: string, wanted: string | undefined, tenant: string | undefined): Promise<BaseOptions> {
   const bases = basesOf([...register(await loadAgents(file)).values()].filter(isAgent));
   const names = [...new Set(bases.map(({ name }) => name))];
-  const [chosen, rival] = names.filter((name) => name === (wanted ?? name));
-  if (chosen && !rival) {
+  const [chosen, another] = names.filter((name) => name === (wanted ?? name));
+  if (chosen && !another) {
     const base = baseNamed(chosen, bases);
     return tenant === undefined ? base : keptPerTenant(base, bases);
   }

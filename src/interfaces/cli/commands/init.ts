@@ -1,6 +1,8 @@
 import { appendFileSync, existsSync, mkdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { TroupeError } from "../../../../machines/error.ts";
+import { EXIT } from "../terminal/exit.ts";
+import { print } from "../terminal/output.ts";
 
 const STARTER = new URL("../../../../../examples/starter.ts", import.meta.url);
 
@@ -15,13 +17,13 @@ export async function initCommand(folder = "."): Promise<number> {
   writeFileSync(file, readFileSync(STARTER));
   ignoreStore(join(folder, ".gitignore"));
 
-  process.stdout.write(
+  print(
     `Wrote ${file}: a refund desk with a sub-agent. With no OPENAI_API_KEY its models are scripted.\n\n` +
       `${folder === "." ? "" : "In that folder:\n"}` +
       '  npx troupe run agents.ts "Refund order 7"   # at the terminal\n' +
-      "  npx troupe dev agents.ts                    # in Studio\n",
+      "  npx troupe dev agents.ts                    # in Studio",
   );
-  return 0;
+  return EXIT.succeeded;
 }
 
 /** The store holds users' words, so it must stay out of version control. */

@@ -5,14 +5,17 @@ import { finished } from "node:stream/promises";
 import type { Run } from "../../../../actors/index.ts";
 import { TroupeError } from "../../../../machines/error.ts";
 import { loadAgents } from "../project/agent-file.ts";
-import { checkModel, type StoreFlags, storeOptions, withRuntime } from "../project/open.ts";
-import { EXIT, exitCodeOfSignal, onSignal } from "../terminal/exit.ts";
-import { commandLine } from "../terminal/output.ts";
+import { checkModels } from "../project/check-models.ts";
+import { type RuntimeFlags, withRuntime } from "../project/open.ts";
+import { storeArguments } from "../project/store-flags.ts";
+import { commandLine } from "../terminal/command-line.ts";
+import { EXIT, exitCodeOfSignal } from "../terminal/exit.ts";
+import { onSignal } from "../terminal/signals.ts";
 
 /** Set for the process that holds the agents: the descriptor on which it speaks the protocol. */
 const CHANNEL = "TROUPE_MCP_CHANNEL";
 
-interface McpFlags extends StoreFlags {
+interface McpFlags extends RuntimeFlags {
   readonly tenant?: string;
   readonly user?: string;
   readonly scope?: readonly string[];
@@ -49,13 +52,13 @@ async function serve(file: string, flags: McpFlags, channel: Socket): Promise<nu
     onSignal(stop);
   });
   const agents = await loadAgents(file);
-  for (const agent of agents) checkModel(agent, undefined, flags);
+  checkModels(agents, flags);
   const { serveOverStream } = await import("../../mcp/server.ts");
   const options = { tenantId: flags.tenant, userId: flags.user, scopes: flags.scope };
   const whereToAnswer = ({ id }: Run): string =>
-    `by a person at a terminal in ${process.cwd()} with \`${commandLine("resume", [file, id], storeOptions(flags))}\``;
+    `by a person at a terminal in ${process.cwd()} with \`${commandLine("resume", [file, id], storeArguments(flags))}\``;
 
-  await withRuntime({ ...flags, file }, agents, async (runtime) => {
+  await withRuntime(flags, { agents, file }, async (runtime) => {
     await serveOverStream(
       { runtime, agents: runtime.agents().filter(({ listed }) => listed), optionsFor: () => options, whereToAnswer },
       channel,

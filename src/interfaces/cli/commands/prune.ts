@@ -1,9 +1,9 @@
 import { TroupeError } from "../../../../machines/error.ts";
 import type { Forgotten } from "../../../runtime/forgetting/purge.ts";
-import type { Runtime } from "../../../runtime/runtime.ts";
-import { type StoreFlags, storeAbsence, withRuntime } from "../project/open.ts";
+import { withRuntime } from "../project/open.ts";
+import { requireStore, type StoreFlags } from "../project/store-flags.ts";
 import { EXIT } from "../terminal/exit.ts";
-import { oneLine, print, toJson } from "../terminal/output.ts";
+import { jsonLine, oneLine, print } from "../terminal/output.ts";
 
 const UNIT_MS: Readonly<Record<string, number>> = { s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 };
 
@@ -26,10 +26,9 @@ export async function pruneCommand(flags: PruneFlags): Promise<number> {
     );
   }
   const olderThanMs = olderThan === undefined ? undefined : ageOf(olderThan);
-  const absence = storeAbsence(flags);
-  if (absence) throw new TroupeError("INVALID_OPTION", absence);
+  requireStore(flags);
 
-  const report = await withRuntime({ ...flags, readsOnly: dryRun }, [], (runtime: Runtime) => {
+  const report = await withRuntime(flags, { access: dryRun ? "read" : "change" }, (runtime) => {
     if (run !== undefined) return runtime.forget.run(run, { dryRun });
     if (session !== undefined)
       return runtime.forget.session({ tenantId, userId: user, sessionId: session }, { dryRun });
@@ -38,9 +37,9 @@ export async function pruneCommand(flags: PruneFlags): Promise<number> {
     if ((olderThanMs ?? runtime.settings.retentionMs) !== null) return runtime.prune({ olderThanMs, dryRun });
     throw new TroupeError("INVALID_OPTION", "Say what to delete, as in --older-than 30d, or set retentionMs.");
   });
-  if (flags.json) print(toJson(report));
+  if (flags.json) print(jsonLine(report));
   else printReport(report, dryRun);
-  // Whoever asked for a user to be forgotten must not take a part for the whole.
+  // Age may leave runs behind, but a run, session, user or tenant that is only partly deleted is a failure.
   return targets > 0 && report.kept.length > 0 ? EXIT.failed : EXIT.succeeded;
 }
 

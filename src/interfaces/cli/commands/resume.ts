@@ -5,14 +5,15 @@ import { validate } from "../../../base/validate.ts";
 import { agentFollowedBy } from "../../../features/memory/handover.ts";
 import type { Answer, Answers } from "../../../tools/answers.ts";
 import { loadVersions } from "../project/agent-file.ts";
-import { agentsFor, type StoreFlags, withRuntime, withStoredRun } from "../project/open.ts";
+import { checkedAgents } from "../project/check-models.ts";
+import { type RuntimeFlags, withRuntime, withStoredRun } from "../project/open.ts";
 import { parseJson } from "../terminal/input.ts";
 import { followRun } from "./follow-run.ts";
 
 /** Pending ids, or `true` for every approval that the run waits for. */
 type Selection = readonly string[] | true;
 
-interface ResumeFlags extends StoreFlags {
+interface ResumeFlags extends RuntimeFlags {
   readonly approve?: Selection;
   readonly reject?: Selection;
   readonly reason?: string;
@@ -24,10 +25,11 @@ interface ResumeFlags extends StoreFlags {
 }
 
 export async function resumeCommand(file: string, id: string, flags: ResumeFlags): Promise<number> {
-  const run = await withStoredRun(flags, id, (runtime) => runtime.get(id));
+  const run = await withStoredRun(flags, id, "read", (runtime) => runtime.get(id));
   const answers = answersOf(flags, run);
   const versions = await loadVersions(file, agentFollowedBy(run.agent) ?? run.agent);
-  return withRuntime({ ...flags, file }, await agentsFor(file, versions, run.model, flags), (runtime) =>
+  const agents = await checkedAgents(file, versions, flags, run.model);
+  return withRuntime(flags, { agents, file }, (runtime) =>
     followRun(runtime, { file, id, flags }, () => runtime.resume(id, answers)),
   );
 }
@@ -57,7 +59,7 @@ function answersOf(flags: ResumeFlags, run: Run): Answers {
   return Object.fromEntries(all);
 }
 
-/** Printed commands have an empty result or error to fill in, and one pasted as it is must answer nothing. */
+/** The commands that Troupe prints leave `--result` and `--error` empty. One pasted unchanged must not be an answer. */
 function suppliedBy({ values, result, error }: ResumeFlags): [Pending["kind"], Answer][] {
   if (result === "" || error === "")
     throw new TroupeError("INVALID_ANSWER", `${result === "" ? "--result" : "--error"} is empty. Fill it in.`);

@@ -1,19 +1,30 @@
+import type { Inspect } from "../../../../actors/index.ts";
 import { TroupeError } from "../../../../machines/error.ts";
 import type { Runnable } from "../../../base/runnable.ts";
 import { type Server, serve } from "../../server/serve.ts";
 import { loadAgents } from "../project/agent-file.ts";
-import { checkModel, type StoreFlags, withRuntime } from "../project/open.ts";
-import { EXIT, noteStopping, stopSignal } from "../terminal/exit.ts";
-import { note, oneLine, print, toJson } from "../terminal/output.ts";
+import { checkModels } from "../project/check-models.ts";
+import { type RuntimeFlags, withRuntime } from "../project/open.ts";
+import { EXIT } from "../terminal/exit.ts";
+import { jsonLine, note, oneLine, print } from "../terminal/output.ts";
+import { noteStopping, stopSignal } from "../terminal/signals.ts";
 import { startInspector } from "./inspector.ts";
+
+interface ServerFlags extends RuntimeFlags {
+  readonly port?: string;
+  readonly host?: string;
+  readonly token?: string;
+  readonly allowHost?: readonly string[];
+  readonly allowOrigin?: readonly string[];
+}
 
 export async function serveCommand(file: string, flags: ServerFlags): Promise<number> {
   const agents = await loadAgents(file);
   const names = agents.map(({ name }) => name);
-  return serveUntilStopped(agents, { ...flags, file }, (server) => {
+  return serveUntilStopped(flags, { agents, file }, (server) => {
     // A token that the user chose is theirs to keep out of logs.
     const token = givenToken(flags) === undefined ? server.token : undefined;
-    if (flags.json) return print(toJson({ url: server.url, token, agents: names }));
+    if (flags.json) return print(jsonLine({ url: server.url, token, agents: names }));
     print(`Serving ${oneLine(names.join(", "))} at ${server.url}${token ? `\nToken: ${token}` : ""}`);
   });
 }
@@ -25,7 +36,7 @@ export async function devCommand(
   const agents = await loadAgents(file);
   const inspector = inspect ? await startInspector() : undefined;
   try {
-    return await serveUntilStopped(agents, { ...flags, file, inspector: inspector?.inspect }, (server) => {
+    return await serveUntilStopped(flags, { agents, file, inspect: inspector?.inspect }, (server) => {
       announceStudio(server, flags);
       if (!inspector) return;
       note(`Inspector: ${inspector.url}`);
@@ -39,18 +50,10 @@ export async function devCommand(
   }
 }
 
-interface ServerFlags extends StoreFlags {
-  readonly port?: string;
-  readonly host?: string;
-  readonly token?: string;
-  readonly allowHost?: readonly string[];
-  readonly allowOrigin?: readonly string[];
-}
-
 /** Serves the agents until a signal comes, and gives the exit code. `announce` tells the user where they are served. */
 async function serveUntilStopped(
-  agents: readonly Runnable[],
   flags: ServerFlags,
+  setup: { readonly agents: readonly Runnable[]; readonly file: string; readonly inspect?: Inspect },
   announce: (server: Server) => void,
 ): Promise<number> {
   const options = {
@@ -60,10 +63,10 @@ async function serveUntilStopped(
     allowedHosts: flags.allowHost,
     allowedOrigins: flags.allowOrigin,
   };
-  for (const agent of agents) checkModel(agent, undefined, flags);
+  checkModels(setup.agents, flags);
   const stopped = stopSignal();
 
-  await withRuntime({ ...flags, firesSchedules: true }, agents, async (runtime) => {
+  await withRuntime(flags, { ...setup, firesSchedules: true }, async (runtime) => {
     const server = await serve(runtime, options);
     try {
       announce(server);
@@ -91,6 +94,6 @@ function portOf({ port }: ServerFlags): number | undefined {
 /** The token stands after `#`, which a browser sends to no server. */
 export function announceStudio({ url, token }: Server, { json }: { readonly json?: boolean } = {}): void {
   const link = `${url}/#${new URLSearchParams({ token })}`;
-  print(json ? toJson({ url, token, link }) : `Studio: ${link}`);
+  print(json ? jsonLine({ url, token, link }) : `Studio: ${link}`);
   if (!json) note("Whoever has this link can run agents and approve their calls. Ctrl-C stops the server.", "dim");
 }

@@ -1,8 +1,9 @@
-import { validate } from "../../../base/validate.ts";
 import { usageOptionsSchema } from "../../../runtime/queries/options.ts";
-import { type StoreFlags, storeAbsence, withRuntime } from "../project/open.ts";
+import { withRuntime } from "../project/open.ts";
+import { describeMissingStore, type StoreFlags } from "../project/store-flags.ts";
 import { EXIT } from "../terminal/exit.ts";
-import { note, oneLine, print, printTable, toJson } from "../terminal/output.ts";
+import { parseQuery } from "../terminal/input.ts";
+import { jsonLine, note, oneLine, print, printTable } from "../terminal/output.ts";
 
 interface UsageFlags extends StoreFlags {
   readonly by?: string;
@@ -15,12 +16,12 @@ interface UsageFlags extends StoreFlags {
 export async function usageCommand(flags: UsageFlags): Promise<number> {
   const { tenant: tenantId, user: userId, since, until } = flags;
   const asked = { by: flags.by?.split(","), tenantId, userId, since, until };
-  const query = validate(usageOptionsSchema, asked, "INVALID_OPTION", "usage");
-  const absence = storeAbsence(flags);
-  const usage = absence ? [] : await withRuntime({ ...flags, readsOnly: true }, [], (runtime) => runtime.usage(query));
+  const query = parseQuery(usageOptionsSchema, asked);
+  const missing = describeMissingStore(flags);
+  const usage = missing ? [] : await withRuntime(flags, { access: "read" }, (runtime) => runtime.usage(query));
 
-  if (flags.json) print(toJson({ usage }));
-  else if (usage.length === 0) note(absence ? `No usage. ${absence}` : "No usage.");
+  if (flags.json) print(jsonLine({ usage }));
+  else if (usage.length === 0) note(missing ? `No usage. ${missing}` : "No usage.");
   else {
     const heading = [...query.by.map((field) => field.replace(/Id$/, "").toUpperCase()), "INPUT", "OUTPUT", "COST"];
     const rows = usage.map((row) => [

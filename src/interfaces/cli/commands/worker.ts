@@ -1,14 +1,15 @@
 import { TroupeError } from "../../../../machines/error.ts";
-import type { Runtime } from "../../../runtime/runtime.ts";
 import { loadAgents } from "../project/agent-file.ts";
-import { checkModel, type StoreFlags, withRuntime, workersOf } from "../project/open.ts";
-import { EXIT, noteStopping, stopSignal } from "../terminal/exit.ts";
-import { note, oneLine, print, toJson } from "../terminal/output.ts";
+import { checkModels } from "../project/check-models.ts";
+import { type RuntimeFlags, withRuntime, workersOf } from "../project/open.ts";
+import { EXIT } from "../terminal/exit.ts";
+import { jsonLine, note, oneLine, print } from "../terminal/output.ts";
+import { noteStopping, stopSignal } from "../terminal/signals.ts";
 
-/** An idle runtime lets its process end, so a timer holds it. */
-const HOLD_MS = 3_600_000;
+/** An idle runtime lets its process end, so a timer keeps it alive. */
+const KEEP_ALIVE_MS = 3_600_000;
 
-interface WorkerFlags extends StoreFlags {
+interface WorkerFlags extends RuntimeFlags {
   readonly scope?: readonly string[];
 }
 
@@ -18,18 +19,18 @@ export async function workerCommand(file: string, flags: WorkerFlags): Promise<n
   const agents = await loadAgents(file);
   if (workersOf(flags) === 0)
     throw new TroupeError("INVALID_OPTION", "With 0 workers this would take no run. Pass --workers 1 or more.");
-  for (const agent of agents) checkModel(agent, undefined, flags);
+  checkModels(agents, flags);
 
   const stopped = stopSignal();
-  setInterval(() => {}, HOLD_MS);
+  setInterval(() => {}, KEEP_ALIVE_MS);
 
-  const work = async (runtime: Runtime): Promise<void> => {
+  const setup = { agents, file, firesSchedules: true, serving: { scopes: flags.scope } };
+  await withRuntime(flags, setup, async (runtime) => {
     const names = agents.filter(({ kind }) => kind !== "remote").map(({ name }) => name);
-    if (flags.json) print(toJson({ agents: names }));
+    if (flags.json) print(jsonLine({ agents: names }));
     else note(`Ready for runs of ${oneLine(names.join(", "))}.`);
     await stopped;
     noteStopping(runtime);
-  };
-  await withRuntime({ ...flags, file, firesSchedules: true }, agents, work, { scopes: flags.scope });
+  });
   return EXIT.succeeded;
 }

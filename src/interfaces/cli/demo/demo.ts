@@ -3,8 +3,10 @@ import { mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
-import { EXIT, exitCodeOfSignal, onSignal } from "../terminal/exit.ts";
-import { commandLine, nearPath, print } from "../terminal/output.ts";
+import { commandLine, shortPath } from "../terminal/command-line.ts";
+import { EXIT, exitCodeOfSignal } from "../terminal/exit.ts";
+import { print } from "../terminal/output.ts";
+import { onSignal } from "../terminal/signals.ts";
 
 /** The demo runs the very file that it tells users to try on a real model. */
 export const DESK_FILE = fileURLToPath(new URL("../../../../../examples/refund-desk.ts", import.meta.url));
@@ -54,13 +56,13 @@ async function tellStory(folder: string, signal: AbortSignal): Promise<void> {
 
   print("\nRun the same desk on a real model, and approve the refund yourself:", "bold");
   print("   export OPENAI_API_KEY=...");
-  print(`   ${commandLine("run", [nearPath(DESK_FILE), "Refund order 7"])}`, "cyan");
+  print(`   ${commandLine("run", [shortPath(DESK_FILE), "Refund order 7"])}`, "cyan");
   print("For another OpenAI-compatible server, also set OPENAI_BASE_URL and MODEL.\n", "dim");
 }
 
 /** Runs one desk process to its end, and kills it if it says that it has just paid. */
 function runDeskProcess(
-  life: "first" | "second",
+  which: "first" | "second",
   cwd: string,
   signal: AbortSignal,
   introduce: (pid?: number) => void,
@@ -68,7 +70,7 @@ function runDeskProcess(
   signal.throwIfAborted();
   // tsx would leave its cache behind.
   const env = { ...process.env, TSX_DISABLE_CACHE: "1" };
-  const desk = fork(new URL("./desk-process.js", import.meta.url), [life], { cwd, env });
+  const desk = fork(new URL("./desk-process.js", import.meta.url), [which], { cwd, env });
   signal.addEventListener("abort", () => desk.kill("SIGKILL"));
   introduce(desk.pid);
   desk.on("message", (report: DeskReport) => {
@@ -78,9 +80,9 @@ function runDeskProcess(
   });
   return new Promise((resolve, reject) => {
     desk.on("error", reject).on("close", (code, killer) => {
-      const isAsPlanned = !signal.aborted && (life === "first" ? killer === "SIGKILL" : code === 0);
+      const isAsPlanned = !signal.aborted && (which === "first" ? killer === "SIGKILL" : code === 0);
       if (isAsPlanned) resolve();
-      else reject(new Error(`The demo's ${life} process ended unexpectedly (${killer ?? `exit code ${code}`}).`));
+      else reject(new Error(`The demo's ${which} process ended unexpectedly (${killer ?? `exit code ${code}`}).`));
     });
   });
 }

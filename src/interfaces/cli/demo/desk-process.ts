@@ -1,4 +1,4 @@
-// One life of the demo's refund desk. The first takes the request. The second only opens the store and waits.
+// A process of the demo's refund desk. The first takes the request. The second only opens the store and waits.
 
 import type { ResolvedAgent } from "../../../agents/agent.ts";
 import { createRuntime } from "../../../runtime/runtime.ts";
@@ -10,7 +10,7 @@ import { describeProgress } from "../terminal/describe.ts";
 import { DESK_FILE, type DeskReport, REQUEST } from "./demo.ts";
 
 const RUN_ID = "refund-order-7";
-const isFirstLife = process.argv[2] === "first";
+const isFirst = process.argv[2] === "first";
 
 const report = (message: DeskReport): void => void process.send?.(message);
 process.on("disconnect", () => process.exit());
@@ -21,13 +21,13 @@ const model = scriptedModel([
   "Sorry about the teapot. I have refunded $42.00 for order 7.",
 ]);
 
-/** Holds the first life between paying and returning, so that the kill always lands at the worst moment. */
+/** Holds the first process between paying and returning, so that the kill always lands at the worst moment. */
 function withPauseAfterPaying(refund: Tool): Tool {
   return {
     ...refund,
     async execute(args, context) {
       const result = await refund.execute?.(args, context);
-      if (!isFirstLife) return result;
+      if (!isFirst) return result;
       report({ paid: true });
       return new Promise(() => {});
     },
@@ -50,7 +50,7 @@ runtime.on((event) => {
   if (line) report({ line });
 });
 
-if (isFirstLife) {
+if (isFirst) {
   const { pending } = await runtime.run(real.name, REQUEST, { id: RUN_ID, source: "cli" });
   report({ line: "‖ refund needs approval, so the run pauses. The demo approves it." });
   await runtime.resume(RUN_ID, Object.fromEntries(pending.map(({ id }) => [id, { approve: true }])));

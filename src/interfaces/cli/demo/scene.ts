@@ -10,14 +10,15 @@ import { tool } from "../../../tools/tool.ts";
 import { serve } from "../../server/serve.ts";
 import { type ScriptedModel, type ScriptedToolCall, scriptedModel } from "../../testing/scripted-model.ts";
 import { announceStudio } from "../commands/serve.ts";
-import { EXIT, stopSignal } from "../terminal/exit.ts";
+import { EXIT } from "../terminal/exit.ts";
 import { note } from "../terminal/output.ts";
+import { stopSignal } from "../terminal/signals.ts";
 
 /** How long a scripted model takes over each word. */
 const WORD_MS = 15;
 
 /** A model that makes the calls that `plan` gives for the user's latest message, one a turn, and then answers. */
-function actor(plan: (said: string) => [...ScriptedToolCall[], string]): ScriptedModel {
+function plannedModel(plan: (said: string) => [...ScriptedToolCall[], string]): ScriptedModel {
   return scriptedModel(async ({ messages }, { onText }) => {
     const asked = messages.findLastIndex(({ role }) => role === "user");
     const results = messages.slice(asked).filter((message) => message.role === "tool");
@@ -64,7 +65,7 @@ const payments = agent({
   name: "payments",
   description: "Pays orders back.",
   tools: [refund],
-  model: actor((said) => [
+  model: plannedModel((said) => [
     { name: "refund", args: { order: orderIn(said), cents: orderIn(said) === "7" ? 4200 : 1500 } },
     `Order ${orderIn(said)} is refunded.`,
   ]),
@@ -75,7 +76,7 @@ const desk = agent({
   description: 'Its model is scripted. Try "Refund order 7", "Return order 9" or "Where is order 3?".',
   tools: [lookUp, sendLabel],
   agents: [payments],
-  model: actor((said) => {
+  model: plannedModel((said) => {
     const args = { order: orderIn(said) };
     const first = { name: "look_up_order", args };
     if (/refund/i.test(said))
@@ -91,7 +92,7 @@ const desk = agent({
 
 const writer = agent({
   name: "writer",
-  model: actor(() => ["Sales were strongest in the north, and refunds stayed under 2%."]),
+  model: plannedModel(() => ["Sales were strongest in the north, and refunds stayed under 2%."]),
 });
 
 const report = graph({

@@ -56,8 +56,8 @@ function agentsIn(exported: Record<string, unknown>, file: string): Runnable[] {
 }
 
 /**
- * Exports come in the order of the alphabet, which says nothing of versions. So those of one name go by the default
- * export, then by an exported array, and then from the highest version down.
+ * Of the versions of one agent, the first takes new runs. Exports come in alphabetical order, which cannot decide that.
+ * So the default export comes first, then those in exported arrays, in order, then the rest, highest version first.
  */
 function inOrderOfVersions(agents: readonly Runnable[], exported: Record<string, unknown>): Runnable[] {
   const stated = [exported.default, ...Object.values(exported).filter(Array.isArray)].flat();

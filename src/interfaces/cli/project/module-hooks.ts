@@ -4,7 +4,7 @@ import type { InitializeHook, LoadHook, ResolveHook } from "node:module";
 import { fileURLToPath } from "node:url";
 import { type MessagePort, receiveMessageOnPort } from "node:worker_threads";
 
-/** From this message on, the agent file and the user's TypeScript are ES modules, which may use top-level await. */
+/** Sent when the agent file cannot load as CommonJS. From then on, it and the user's TypeScript load as ES modules. */
 export interface UseModules {
   readonly agentFile: string;
   /** The names that each file exports, by URL, if it has run as CommonJS already. */
@@ -21,7 +21,7 @@ export const initialize: InitializeHook<MessagePort> = (given) => {
   port = given;
 };
 
-function isMadeModule(url: string): boolean {
+function loadsAsModule(url: string): boolean {
   useModules ??= receiveMessageOnPort(port)?.message;
   if (!useModules) return false;
   return url === useModules.agentFile || (/\.tsx?$/.test(url) && !url.includes("/node_modules/"));
@@ -31,12 +31,12 @@ export const resolve: ResolveHook = async (specifier, context, next) => {
   const resolved = await next(specifier, context);
   const url = resolved.url.replace(/\.m?[jt]sx?$/i, (extension) => extension.toLowerCase());
   if (url !== resolved.url) realUrls.set(url, resolved.url);
-  return realUrls.has(url) || isMadeModule(url) ? { ...resolved, url, format: "module" } : resolved;
+  return realUrls.has(url) || loadsAsModule(url) ? { ...resolved, url, format: "module" } : resolved;
 };
 
 export const load: LoadHook = async (url, context, next) => {
   const real = realUrls.get(url);
-  const names = isMadeModule(url) && useModules?.required.get(url);
+  const names = loadsAsModule(url) && useModules?.required.get(url);
   const source = real ? await readFile(new URL(real)) : names && reexportSource(url, names);
   return source ? { format: "module", source, shortCircuit: true } : next(url, context);
 };

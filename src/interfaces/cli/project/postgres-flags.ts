@@ -1,4 +1,3 @@
-import type { Store } from "../../../../actors/index.ts";
 import { TroupeError } from "../../../../machines/error.ts";
 import { POSTGRES_URL } from "../../../stores/postgres/options.ts";
 
@@ -20,11 +19,6 @@ export function checkPostgresFlags({ store, schema }: PostgresFlags): void {
       "INVALID_OPTION",
       "That is not a URL such as postgres://USER@HOST:5432/DATABASE. Percent-encode a password's punctuation.",
     );
-}
-
-export async function postgresStoreOf({ store: url, schema }: PostgresFlags): Promise<Store | undefined> {
-  if (!isPostgresUrl(url)) return undefined;
-  return (await import("../../../stores/postgres/store.ts")).postgresStore({ url, schema });
 }
 
 /** What `--store` says, without a password. */

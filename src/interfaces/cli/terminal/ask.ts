@@ -4,7 +4,7 @@ import type { Pending } from "../../../../actors/index.ts";
 import type { Answer } from "../../../tools/answers.ts";
 import { describePending, fieldsOf } from "./describe.ts";
 import { parseJson } from "./input.ts";
-import { note, oneLine, paint, toJson } from "./output.ts";
+import { jsonLine, note, oneLine, paint } from "./output.ts";
 
 /** How long keys are thrown away before a question is shown. */
 const TYPE_AHEAD_MS = 100;
@@ -18,7 +18,7 @@ const CHOICES: Readonly<Partial<Record<Pending["kind"], Choices>>> = {
     approve: async () => ({ approve: true }),
     edit: async (ask, { args }) => ({
       approve: true,
-      args: parseJson(await ask("Approve with:", toJson(args)), "The arguments"),
+      args: parseJson(await ask("Approve with:", jsonLine(args)), "The arguments"),
     }),
     reject: async (ask) => ({ approve: false, reason: (await ask("Reason (optional):")) || undefined }),
   },
@@ -29,8 +29,8 @@ const CHOICES: Readonly<Partial<Record<Pending["kind"], Choices>>> = {
   },
   input: { values: async (ask, pending) => ({ values: await fillIn(ask, pending) }) },
   external: {
-    result: async (ask) => ({ result: await insist(ask, "Result:") }),
-    error: async (ask) => ({ error: await insist(ask, "Error:") }),
+    result: async (ask) => ({ result: await askUntilGiven(ask, "Result:") }),
+    error: async (ask) => ({ error: await askUntilGiven(ask, "Error:") }),
   },
 };
 
@@ -47,8 +47,8 @@ async function fillIn(ask: Prompter, pending: Pending): Promise<unknown> {
 }
 
 /** An answer cannot be taken back, so a stray Enter must not give one. */
-async function insist(ask: Prompter, prompt: string): Promise<string> {
-  return (await ask(prompt)) || insist(ask, prompt);
+async function askUntilGiven(ask: Prompter, prompt: string): Promise<string> {
+  return (await ask(prompt)) || askUntilGiven(ask, prompt);
 }
 
 export function canAsk(): boolean {

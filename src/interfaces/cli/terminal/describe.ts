@@ -5,10 +5,10 @@ import {
   type RunEvent,
   type UnknownEffect,
 } from "../../../../actors/index.ts";
-import { oneLine, toJson } from "./output.ts";
+import { jsonLine, oneLine } from "./output.ts";
 
 /** How much of a value a line of progress shows. What a person must decide on is never cut. */
-const GLIMPSE_CHARS = 80;
+const PREVIEW_CHARS = 80;
 
 const HEADINGS: Readonly<Record<Pending["kind"], string>> = {
   approval: "Approval needed",
@@ -19,17 +19,17 @@ const HEADINGS: Readonly<Record<Pending["kind"], string>> = {
   signal: "Waiting for a signal",
 };
 
-export function preview(value: unknown, maxChars = GLIMPSE_CHARS): string {
-  const text = typeof value === "string" ? value.replace(/\s+/g, " ") : toJson(value);
+export function preview(value: unknown, maxChars = PREVIEW_CHARS): string {
+  const text = typeof value === "string" ? value.replace(/\s+/g, " ") : jsonLine(value);
   return oneLine(text.length > maxChars ? `${text.slice(0, maxChars - 1).toWellFormed()}…` : text);
 }
 
 export function textOf(value: unknown): string {
-  return typeof value === "string" ? value : toJson(value);
+  return typeof value === "string" ? value : jsonLine(value);
 }
 
 function describeCall({ tool, args }: UnknownEffect): string {
-  return `${oneLine(tool)} ${toJson(args)}`;
+  return `${oneLine(tool)} ${jsonLine(args)}`;
 }
 
 /** Says where in a tree something happened. The root goes without saying. */
@@ -46,10 +46,10 @@ export function describePending(pending: Pending): string {
       : `${HEADINGS[kind]} (${oneLine(id)}): ${place}${describeCall(pending)}`,
   ];
   if (reason !== undefined) lines.push(oneLine(reason));
-  if (userInput !== undefined) lines.push(`With the input ${toJson(userInput)}`);
+  if (userInput !== undefined) lines.push(`With the input ${jsonLine(userInput)}`);
   if (kind === "input") {
     const fields = fieldsOf(pending).map(({ summary }) => summary);
-    lines.push(...(fields.length > 0 ? fields : [`Schema: ${toJson(pending.schema)}`]));
+    lines.push(...(fields.length > 0 ? fields : [`Schema: ${jsonLine(pending.schema)}`]));
   }
   if (expiresAt !== undefined) lines.push(`Expires at ${expiresAt}`);
   return lines.join("\n  ");
@@ -110,7 +110,7 @@ export function fieldsOf({ schema = {} }: Pending): FormField[] {
   };
   return Object.entries(properties).map(([name, property]) => {
     const members = property.anyOf ?? [property];
-    const kinds = members.flatMap((member) => member.enum?.map(toJson) ?? member.type ?? "JSON").join(" or ");
+    const kinds = members.flatMap((member) => member.enum?.map(jsonLine) ?? member.type ?? "JSON").join(" or ");
     const about = property.description ? `: ${property.description}` : "";
     return {
       name,

@@ -1,7 +1,9 @@
 import { readFile, stat } from "node:fs/promises";
 import { basename } from "node:path";
+import type { z } from "zod";
 import { type ErrorCode, messageOf, TroupeError } from "../../../../machines/error.ts";
 import type { Runnable } from "../../../base/runnable.ts";
+import { describeIssues } from "../../../base/validate.ts";
 import type { Attachment } from "../../../models/attachment.ts";
 import { faultInNumbers, type JsonSchema, toJsonSchema } from "../../../tools/schema.ts";
 
@@ -32,8 +34,17 @@ export function parseJson(text: string, what: string, code: ErrorCode = "INVALID
   }
 }
 
-/** What is typed is the input, or its JSON if the `inputSchema` takes no text. */
-export function inputFor({ name, inputSchema }: Runnable, text: string): unknown {
+/** Checks the options of a query, and names one that is at fault by its flag: `tenantId` is `--tenant`. */
+export function parseQuery<Schema extends z.ZodType>(schema: Schema, options: object): z.output<Schema> {
+  const result = schema.safeParse(options);
+  if (result.success) return result.data;
+  const toFlag = (name: PropertyKey): string => `--${String(name).replace(/Id$/, "")}`;
+  const issues = result.error.issues.map(({ message, path }) => ({ message, path: path.slice(0, 1).map(toFlag) }));
+  throw new TroupeError("INVALID_OPTION", `${describeIssues(issues)}.`);
+}
+
+/** The text is the input itself, unless the `inputSchema` takes no string: then it is read as JSON. */
+export function parseInput({ name, inputSchema }: Runnable, text: string): unknown {
   if (!inputSchema) return text;
   const schema = toJsonSchema(inputSchema);
   const members = (schema.anyOf ?? schema.oneOf ?? [schema]) as JsonSchema[];
