@@ -3,19 +3,19 @@ import { UnauthorizedError } from "@modelcontextprotocol/sdk/client/auth.js";
 import type { RequestOptions } from "@modelcontextprotocol/sdk/shared/protocol.js";
 import type { CallToolRequest } from "@modelcontextprotocol/sdk/types.js";
 import { isTroupeError, messageOf, TroupeError } from "../../../machines/error.ts";
-import { Disconnected, NotTaken, reasonOf, surelyDidNotRun } from "./link.ts";
+import { Disconnected, NotAccepted, reasonOf, surelyDidNotRun } from "./failure.ts";
 import type { McpConfig } from "./options.ts";
 import type { ToolReply } from "./reply.ts";
 import { McpSession } from "./session.ts";
 
-/** How long a health check waits for a handshake, before it gives a server that is starting the benefit of the doubt. */
+/** How long a health check waits for a handshake. After that the server counts as healthy, but still starting. */
 const STARTING_MS = 1000;
 
 /** Keeps a session with one server, and makes a new one when a call finds it gone. */
 export class McpConnection {
   readonly #config: McpConfig;
   readonly #onTools: (listed: readonly unknown[]) => void;
-  /** Retired ones too, until they have closed. */
+  /** The current session, and retired ones that have yet to close. */
   readonly #sessions = new Set<McpSession>();
   #current: { readonly session: McpSession; readonly ready: Promise<McpSession> } | undefined;
   #closed = false;
@@ -56,7 +56,7 @@ export class McpConnection {
         if (isTroupeError(cause)) throw cause;
         const advice =
           "url" in this.#config ? "`url`, `headers` and `authProvider`" : "`command`, `args`, `env` and `cwd`";
-        const message = `${this.#config.what} is unavailable: ${reasonOf(cause)}.${session.lastWords} Check its ${advice}.`;
+        const message = `${this.#config.what} is unavailable: ${reasonOf(cause)}.${session.exitReason} Check its ${advice}.`;
         throw new TroupeError("MCP_UNAVAILABLE", message, { cause });
       },
     );
@@ -129,7 +129,7 @@ export class McpConnection {
   }
 
   async #needsLogin(error: unknown): Promise<boolean> {
-    if (!(error instanceof NotTaken && error.cause instanceof UnauthorizedError)) return false;
+    if (!(error instanceof NotAccepted && error.cause instanceof UnauthorizedError)) return false;
     this.#awaitedLogin = { token: await this.#token() };
     return true;
   }

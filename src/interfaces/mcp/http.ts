@@ -4,10 +4,11 @@ import { StreamableHTTPClientTransport, StreamableHTTPError } from "@modelcontex
 import type { Transport } from "@modelcontextprotocol/sdk/shared/transport.js";
 import { isInitializeRequest, isJSONRPCRequest, type JSONRPCMessage } from "@modelcontextprotocol/sdk/types.js";
 import { messageOf } from "../../../machines/error.ts";
-import { Disconnected, type McpLink, NotTaken } from "./link.ts";
+import { Disconnected, NotAccepted } from "./failure.ts";
 import { markResponse, unmarkOutgoing } from "./long-integers.ts";
-import { type HttpConfig, headersFor } from "./options.ts";
+import { type HttpConfig, resolveHeaders } from "./options.ts";
 import { trackedFetch } from "./tracked-fetch.ts";
+import type { McpTransport } from "./transport.ts";
 
 /** The protocol says 404 for a session that the server does not know. Many servers say 400. */
 const SESSION_GONE: ReadonlySet<unknown> = new Set([400, 404]);
@@ -21,7 +22,7 @@ interface Outgoing {
 }
 
 /** Streamable HTTP, or else the older HTTP+SSE. */
-export class HttpLink implements McpLink {
+export class McpHttpTransport implements McpTransport {
   onclose?: () => void;
   onmessage?: (message: JSONRPCMessage) => void;
   readonly #config: HttpConfig;
@@ -111,14 +112,14 @@ export class HttpLink implements McpLink {
     const hasSession = this.#transport instanceof SSEClientTransport || this.#transport.sessionId;
     if (hasSession && !isHandshake && SESSION_GONE.has(status)) return new Disconnected(messageOf(error));
     const wasRefused = status === undefined || Math.floor(status / 100) === 4;
-    return wasRefused && !(error instanceof StreamableHTTPError) ? new NotTaken(error) : error;
+    return wasRefused && !(error instanceof StreamableHTTPError) ? new NotAccepted(error) : error;
   }
 
-  /** The SDK asks the authorization server through this too, and that is not given our headers. */
+  /** The SDK also calls the authorization server through this, so only the MCP server's origin gets our headers. */
   readonly #fetch = async (url: string | URL, init: RequestInit = {}): Promise<Response> => {
     const headers = new Headers(init.headers);
     if (new URL(url).origin === this.#url.origin)
-      for (const [name, value] of Object.entries(await headersFor(this.#config))) headers.set(name, value);
+      for (const [name, value] of Object.entries(await resolveHeaders(this.#config))) headers.set(name, value);
     const isMessage = typeof init.body === "string" && headers.get("content-type") === "application/json";
     const { id, method } = isMessage ? JSON.parse(init.body as string) : ({} as Record<string, unknown>);
     const request: Outgoing | undefined = method === undefined || id === undefined ? {} : this.#outgoing.get(id);

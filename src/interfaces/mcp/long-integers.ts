@@ -58,7 +58,7 @@ export function unmarkOutgoing(json: string): string {
 }
 
 /** A model must write a long integer as a string. Where the schema refuses that string, it is read as the integer. */
-export function takingLongIntegers(check: (args: unknown) => CheckedArgs): (args: unknown) => CheckedArgs {
+export function withLongIntegers(check: (args: unknown) => CheckedArgs): (args: unknown) => CheckedArgs {
   return (args) => {
     const exact = new Map<string, bigint>();
     let given = mapLeaves(args, (leaf) => (typeof leaf === "bigint" ? String(leaf) : leaf));

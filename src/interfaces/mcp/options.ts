@@ -4,7 +4,7 @@ import * as shapes from "../../base/shapes.ts";
 import { validate } from "../../base/validate.ts";
 import { type ToolOptions, toolOptionsSchema } from "../../tools/tool.ts";
 
-const gatesSchema = toolOptionsSchema
+const mcpToolOptionsSchema = toolOptionsSchema
   .pick({
     needsApproval: true,
     expiresAfterMs: true,
@@ -22,7 +22,7 @@ const gatesSchema = toolOptionsSchema
 export interface McpToolOptions
   extends Pick<
     ToolOptions<Record<string, unknown>, unknown>,
-    Exclude<keyof typeof gatesSchema.shape, "idleTimeoutMs">
+    Exclude<keyof typeof mcpToolOptionsSchema.shape, "idleTimeoutMs">
   > {
   /** How long a call may go without a result or progress. Default: `timeoutMs` if it is given, or else a minute. */
   readonly idleTimeoutMs?: number;
@@ -68,12 +68,12 @@ export interface HttpOptions extends CommonOptions {
 
 export type McpOptions = StdioOptions | HttpOptions;
 
-const commonSchema = gatesSchema.extend({
+const commonSchema = mcpToolOptionsSchema.extend({
   name: z.string().min(1),
   trusted: z.boolean().default(false),
   include: z.array(z.string()).optional(),
   exclude: z.array(z.string()).default([]),
-  tools: z.record(z.string(), gatesSchema).default({}),
+  tools: z.record(z.string(), mcpToolOptionsSchema).default({}),
   /** For the handshake, and for each page of tools. `npx` may have to download the server first. */
   connectTimeoutMs: shapes.durationMs.default(60_000),
   /** How long a server gets at each stage of closing: end of input, SIGTERM, SIGKILL. Or to end its HTTP session. */
@@ -130,12 +130,12 @@ export function resolveOptions(options: McpOptions): McpConfig {
   return {
     ...config,
     what,
-    defaults: gatesSchema.strip().parse(options) as McpToolOptions,
+    defaults: mcpToolOptionsSchema.strip().parse(options) as McpToolOptions,
     warn: options.onWarning ?? ((message) => process.emitWarning(message, "TroupeWarning")),
   };
 }
 
-export async function headersFor({ headers }: HttpConfig): Promise<HeaderValues> {
+export async function resolveHeaders({ headers }: HttpConfig): Promise<HeaderValues> {
   if (typeof headers !== "function") return headers;
   return validate(headersSchema, await headers(), "INVALID_DEFINITION", "What `headers` gave");
 }

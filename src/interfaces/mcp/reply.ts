@@ -34,7 +34,7 @@ export function valueOfReply(
   return Array.isArray(value) ? [notice, ...value] : `${notice}\n${toText(value).text}`;
 }
 
-/** Servers report whatever their code throws in this way, so a `once` key is not freed on their word. */
+/** `isError` covers whatever a server's code throws, even after its effect. So it never frees a `once` key. */
 function errorOf(message: string, isOnce: boolean): Error {
   return isOnce || tellsOfLoss(message) ? new Error(message) : new TroupeError("TOOL_FAILED", message);
 }
@@ -48,7 +48,7 @@ function contentOf({ content, structuredContent }: ToolReply): unknown {
     : `${text}\n${JSON.stringify(unmarked(structuredContent, String))}`;
 }
 
-/** Servers are told to say it twice: as JSON text, or as a structure that only wraps the text. */
+/** Whether the text and the structure say the same: the text is its JSON, or the structure only wraps the text. */
 function repeats(text: string, structure: unknown): boolean {
   if (isDeepStrictEqual(Object.values(structure as object), [text])) return true;
   try {

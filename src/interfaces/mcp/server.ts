@@ -25,7 +25,7 @@ import { faultInNumbers, isPlainObject } from "../../tools/schema.ts";
 import { inWords, toErrorReply } from "../protocol/replies.ts";
 
 /** What one client may call. There is no tool that answers a pause: the client's model must not approve. */
-export interface ServedAgents {
+interface ServedAgents {
   readonly runtime: Runtime;
   readonly agents: readonly AgentInfo[];
   optionsFor(agent: string, input: unknown): RunOptions | Promise<RunOptions>;
@@ -33,22 +33,22 @@ export interface ServedAgents {
 }
 
 /** Streamable HTTP with no sessions: each request is authenticated on its own, and any process can take it. */
-export async function answerOverHttp(offer: ServedAgents, headers: Headers, parsedBody: unknown): Promise<Response> {
+export async function answerOverHttp(served: ServedAgents, headers: Headers, parsedBody: unknown): Promise<Response> {
   const transport = new WebStandardStreamableHTTPServerTransport({ sessionIdGenerator: undefined });
-  await serverFor(offer).connect(transport);
+  await serverFor(served).connect(transport);
   // The body has been read within the server's limits, so the transport needs only the headers.
   return transport.handleRequest(new Request("http://localhost/mcp", { method: "POST", headers }), { parsedBody });
 }
 
-export function serveOverStream(offer: ServedAgents, stream: Duplex): Promise<void> {
-  return serverFor(offer).connect(new StdioServerTransport(stream, stream));
+export function serveOverStream(served: ServedAgents, stream: Duplex): Promise<void> {
+  return serverFor(served).connect(new StdioServerTransport(stream, stream));
 }
 
-function serverFor(offer: ServedAgents): Server {
+function serverFor(served: ServedAgents): Server {
   const server = new Server({ name: "troupe", version: libraries.manifest().version }, { capabilities: { tools: {} } });
-  server.setRequestHandler(ListToolsRequestSchema, () => ({ tools: offer.agents.map(toTool) }));
+  server.setRequestHandler(ListToolsRequestSchema, () => ({ tools: served.agents.map(toMcpTool) }));
   server.setRequestHandler(CallToolRequestSchema, async ({ params }, { sendNotification }) => {
-    const agent = offer.agents.find(({ name }) => name === params.name);
+    const agent = served.agents.find(({ name }) => name === params.name);
     if (!agent) throw new McpError(ErrorCode.InvalidParams, `There is no tool "${params.name}". See tools/list.`);
     const progressToken = params._meta?.progressToken;
     let progress = 0;
@@ -58,15 +58,15 @@ function serverFor(offer: ServedAgents): Server {
       // The run goes on when its client has gone.
       await sendNotification({ method: "notifications/progress", params }).catch(() => {});
     }
-    return call(offer, agent, params.arguments ?? {}, report).catch((cause) => {
-      const { error } = toErrorReply(cause, defaultLogger(offer.runtime.settings.logLevel));
+    return call(served, agent, params.arguments ?? {}, report).catch((cause) => {
+      const { error } = toErrorReply(cause, defaultLogger(served.runtime.settings.logLevel));
       return { content: [{ type: "text", text: `${error.code}: ${error.message}` }], isError: true };
     });
   });
   return server;
 }
 
-function toTool(agent: AgentInfo): Tool {
+function toMcpTool(agent: AgentInfo): Tool {
   const { $schema: _, $defs, ...input } = (agent.inputSchema ?? z.toJSONSchema(TEXT_INPUT)) as Record<string, unknown>;
   const shape = takesObject(agent) ? input : { properties: { input }, required: ["input"] };
   return { name: agent.name, description: descriptionOf(agent), inputSchema: { ...shape, $defs, type: "object" } };
@@ -103,7 +103,7 @@ async function call(
   return { content: [{ type: "text", text }], structuredContent, isError: run.error !== undefined, _meta };
 }
 
-/** It must be an object. No `outputSchema` is listed for it, since clients would then refuse a result that tells of a pause. */
+/** MCP wants an object. Tools list no `outputSchema`, or clients would refuse the result of a run that has paused. */
 function structureOf({ status, output }: Run, { structured }: AgentInfo): Record<string, unknown> | undefined {
   if (status !== "SUCCEEDED" || !(structured || typeof output === "object")) return undefined;
   const value: unknown = JSON.parse(toJson(output ?? null));

@@ -10,16 +10,17 @@ import { z } from "zod";
 import { Serial } from "../../../actors/index.ts";
 import { messageOf, TroupeError } from "../../../machines/error.ts";
 import libraries from "../../base/libraries.cts";
-import { HttpLink } from "./http.ts";
-import { Disconnected, type McpLink } from "./link.ts";
+import { Disconnected } from "./failure.ts";
+import { McpHttpTransport } from "./http.ts";
 import type { McpConfig } from "./options.ts";
 import { replySchema, type ToolReply } from "./reply.ts";
-import { stdioLink } from "./stdio.ts";
+import { stdioTransport } from "./stdio.ts";
+import type { McpTransport } from "./transport.ts";
 
 /** Tools are read one by one later, so that a malformed one does not cost the others. */
 const pageSchema = z.object({ tools: z.array(z.unknown()), nextCursor: z.string().nullish() });
 
-/** After this, a server is asked for its tools instead. */
+/** A server that has not answered a ping by then is asked for its tools instead. */
 const PING_TIMEOUT_MS = 500;
 
 interface SessionListener {
@@ -31,7 +32,7 @@ interface SessionListener {
 export class McpSession {
   readonly #config: McpConfig;
   readonly #listener: SessionListener;
-  readonly #link: McpLink;
+  readonly #transport: McpTransport;
   readonly #client = new Client({ name: "troupe", version: libraries.manifest().version });
   readonly #calls = new Set<Promise<unknown>>();
   readonly #listings = new Serial();
@@ -43,16 +44,16 @@ export class McpSession {
   constructor(config: McpConfig, listener: SessionListener) {
     this.#config = config;
     this.#listener = listener;
-    this.#link = "url" in config ? new HttpLink(config) : stdioLink(config);
+    this.#transport = "url" in config ? new McpHttpTransport(config) : stdioTransport(config);
     this.#client.onclose = () => {
-      if (this.#opened && !this.#ended) config.warn(`${config.what} stopped.${this.lastWords}`);
+      if (this.#opened && !this.#ended) config.warn(`${config.what} stopped.${this.exitReason}`);
       this.#ended = true;
       listener.onClosed();
     };
   }
 
-  get lastWords(): string {
-    return this.#link.lastWords ?? "";
+  get exitReason(): string {
+    return this.#transport.exitReason ?? "";
   }
 
   /** Shakes hands and lists the tools. If either fails, nothing is left running. */
@@ -85,14 +86,14 @@ export class McpSession {
   async ping(signal: AbortSignal): Promise<void> {
     if (this.#ended) throw new Disconnected();
     if (this.#calls.size > 0) return;
-    // Hand-written servers often know no ping, but every one has listed its tools.
+    // Hand-written servers often lack ping, but every server can list its tools.
     const pinging = this.#client
       .request({ method: "ping" }, z.unknown(), { timeout: PING_TIMEOUT_MS })
       .catch(() => this.#client.request({ method: "tools/list" }, z.unknown(), { signal }));
     await Promise.race([pinging, new Promise<void>((resolve) => (this.#onCall = resolve))]);
   }
 
-  /** Closes once its calls are over. Cut off, those that the server is about to refuse would count as possibly done. */
+  /** Closes once its calls are over. Cutting them off would leave their outcome unknown, even if the server refuses them. */
   async retire(): Promise<void> {
     this.#ended = true;
     await Promise.allSettled(this.#calls);
@@ -101,7 +102,7 @@ export class McpSession {
 
   close(): Promise<void> {
     this.#ended = true;
-    return this.#link.close();
+    return this.#transport.close();
   }
 
   /** The SDK's timeout covers the handshake's request, and not the notification that follows it. */
@@ -110,7 +111,7 @@ export class McpSession {
     return new Promise((resolve, reject) => {
       const timer = setTimeout(reject, timeout, new Error(`no handshake within connectTimeoutMs (${timeout})`));
       this.#client
-        .connect(this.#link, { timeout })
+        .connect(this.#transport, { timeout })
         .then(resolve, (error) => reject(revisionFault(error, this.#config.what) ?? error))
         .finally(() => clearTimeout(timer));
     });

@@ -4,25 +4,26 @@ import { getDefaultEnvironment, StdioClientTransport } from "@modelcontextprotoc
 import { deserializeMessage, serializeMessage } from "@modelcontextprotocol/sdk/shared/stdio.js";
 import type { JSONRPCMessage } from "@modelcontextprotocol/sdk/types.js";
 import { withoutUndefined } from "../../base/validate.ts";
-import { Disconnected, type McpLink, pollOnce } from "./link.ts";
+import { Disconnected } from "./failure.ts";
 import { markIncoming, unmarkOutgoing } from "./long-integers.ts";
 import type { StdioConfig } from "./options.ts";
-import { guardGroup, letExit } from "./process-group.ts";
+import { guardGroup, unrefChild } from "./process-group.ts";
+import { type McpTransport, pollOnce } from "./transport.ts";
 
 /** How much of the end of a server's standard error is kept, to say why it stopped. */
 const STDERR_TAIL_CHARS = 2000;
 
-export function stdioLink(config: StdioConfig): McpLink {
+export function stdioTransport(config: StdioConfig): McpTransport {
   const { command, args, cwd, maxMessageBytes } = config;
   const env = { ...getDefaultEnvironment(), ...withoutUndefined(config.env) } as Record<string, string>;
   // Windows has no process groups, and the SDK knows how to start its `.cmd` files.
   if (process.platform === "win32")
     return new StdioClientTransport({ command, args, cwd, env, maxBufferSize: maxMessageBytes });
-  return new GroupLink(config, env);
+  return new ProcessGroupTransport(config, env);
 }
 
 /** Runs the server in a process group of its own. The SDK's transport would end `npx`, and leave the server running. */
-class GroupLink implements McpLink {
+class ProcessGroupTransport implements McpTransport {
   onclose?: () => void;
   onmessage?: (message: JSONRPCMessage) => void;
   readonly #config: StdioConfig;
@@ -40,7 +41,7 @@ class GroupLink implements McpLink {
     this.#env = env;
   }
 
-  get lastWords(): string {
+  get exitReason(): string {
     const stderr = this.#stderr.trim();
     // Quoted as JSON, which spells out a terminal's control characters.
     return this.#ending + (stderr && ` Its standard error ends: ${JSON.stringify(stderr)}.`);
@@ -52,7 +53,7 @@ class GroupLink implements McpLink {
     if (child.pid === undefined) throw (await once(child, "error"))[0];
     this.#child = child;
     this.#endGroup = guardGroup(child.pid, closeGraceMs);
-    letExit(child);
+    unrefChild(child);
     // `send` hears of a failed write through its callback.
     child.stdin.on("error", () => {});
     child.stdout.on("data", (chunk: Buffer) => this.#read(chunk));

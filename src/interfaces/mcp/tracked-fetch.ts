@@ -2,9 +2,9 @@ import type { FetchLike } from "@modelcontextprotocol/sdk/shared/transport.js";
 import { ErrorCode, type JSONRPCMessage, type RequestId } from "@modelcontextprotocol/sdk/types.js";
 import { createParser } from "eventsource-parser";
 import { onAbort } from "../../base/waiting.ts";
-import { pollOnce } from "./link.ts";
+import { pollOnce } from "./transport.ts";
 
-/** The SDK notices neither that a request's stream has broken, nor that a cancelled request still holds its socket. */
+/** A `fetch` that does two things the SDK omits: it fails a request whose stream breaks, and aborts a cancelled one. */
 export function trackedFetch(): FetchLike {
   const underWay = new Map<unknown, AbortController>();
   return async (url, init) => {

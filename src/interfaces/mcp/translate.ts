@@ -7,7 +7,7 @@ import { toParameters } from "../../tools/schema.ts";
 import type { Tool, ToolContext } from "../../tools/tool.ts";
 import { prefixedName } from "../../tools/toolbox.ts";
 import type { McpConnection } from "./connection.ts";
-import { marked, takingLongIntegers } from "./long-integers.ts";
+import { marked, withLongIntegers } from "./long-integers.ts";
 import type { McpConfig, McpToolOptions } from "./options.ts";
 import { valueOfReply } from "./reply.ts";
 
@@ -69,7 +69,7 @@ export function toTool(listed: ListedTool, config: McpConfig, connection: McpCon
     effect: options.effect ?? (config.trusted ? hintedEffect(listed) : "write"),
     scopes: [...new Set([...(config.defaults.scopes ?? []), ...(own.scopes ?? [])])],
     spec: { name, description, inputSchema: toParameters(standardised(listed.inputSchema)) },
-    check: isExact ? takingLongIntegers(check) : check,
+    check: isExact ? withLongIntegers(check) : check,
     health: connection.check,
     execute,
   });

@@ -1,13 +1,8 @@
+// Tells a request that surely had no effect, and is safe to send again, from one whose outcome is unknown.
+
 import { StreamableHTTPError } from "@modelcontextprotocol/sdk/client/streamableHttp.js";
-import type { Transport } from "@modelcontextprotocol/sdk/shared/transport.js";
 import { ErrorCode, McpError } from "@modelcontextprotocol/sdk/types.js";
 import { messageOf } from "../../../machines/error.ts";
-
-/** The way to one server. */
-export interface McpLink extends Transport {
-  /** Sentences on why the server stopped. They may quote its logs, so they are for the operator and not the model. */
-  readonly lastWords?: string;
-}
 
 /** The session was over before the request got to it, so the request can safely be sent on a new one. */
 export class Disconnected extends Error {
@@ -17,15 +12,10 @@ export class Disconnected extends Error {
 }
 
 /** The request never left, as when there is no token for it, or it was turned away. */
-export class NotTaken extends Error {
+export class NotAccepted extends Error {
   constructor(cause: unknown) {
     super(messageOf(cause), { cause });
   }
-}
-
-/** Resolves once the event loop has looked at its pipes and sockets. One immediate alone may come before that. */
-export function pollOnce(): Promise<void> {
-  return new Promise((resolve) => setImmediate(() => setImmediate(resolve)));
 }
 
 /** The server turned the request away. Any other protocol error may have come half-way through the work. */
@@ -48,7 +38,7 @@ const MAX_REASON_CHARS = 1000;
 
 /** Whether a request that ended in this error is known to have had no effect. When in doubt it says no. */
 export function surelyDidNotRun(error: unknown): boolean {
-  if (error instanceof Disconnected || error instanceof NotTaken) return true;
+  if (error instanceof Disconnected || error instanceof NotAccepted) return true;
   if (error instanceof McpError) return REFUSALS.has(error.code) && !error.message.includes(BAD_RESULT);
   if (error instanceof StreamableHTTPError) return Math.floor((error.code ?? 0) / 100) === 4;
   return error instanceof TypeError && UNREACHED.test((error.cause as NodeJS.ErrnoException | undefined)?.code ?? "");
