@@ -7,7 +7,7 @@ import { describe, expect, test } from "vitest";
 import { fixtureOf } from "../fixtures/shop.ts";
 import { agentFile, offered, project } from "../support/cli.ts";
 import { sharedNatsServer } from "../support/nats-server.ts";
-import { newSchema, sql } from "../support/postgres-server.ts";
+import { newSchema } from "../support/postgres-server.ts";
 import { storeAt } from "../support/store-at.mjs";
 import { approving, caller } from "../support/tree.mjs";
 import { scratchStorePath, start } from "../support/world.ts";
@@ -30,6 +30,20 @@ describe.each([
   { name: "Postgres", newPlace: newSchema },
   { name: "NATS", newPlace: sharedNatsServer() },
 ])("to $name", ({ newPlace }) => {
+  test("a place with no store does not pass for one that is safe to deploy to, or has forgotten a user", async () => {
+    const { url, schema, servers, namespace } = newPlace();
+    const flags = url ? ["--store", url, "--schema", schema] : ["--nats", servers, "--namespace", namespace];
+    const { troupe } = project({ "desk.ts": agentFile("[]") });
+    // The second would pass if the first had made a store.
+    for (const command of [
+      ["prune", "--user", "ann"],
+      ["check", "desk.ts"],
+    ]) {
+      const { code, stderr } = await troupe(...command, ...flags);
+      expect([code > 0, stderr]).toEqual([true, expect.stringMatching(/no store is/i)]);
+    }
+  });
+
   test("runs arrive in order, and pauses, queued runs, sessions and deleted ids go on from there", async () => {
     const [path, place] = [scratchStorePath(), newPlace()];
     const before = await start({ agents, store: sqliteStore(path) });
@@ -115,17 +129,4 @@ test("--store takes a postgres:// URL, whose password is never shown", async () 
   expect((await shell(offered(stdout + stderr, "To approve"))).code).toBe(0);
   expect((await troupe("runs", ...flags)).stdout).toMatch(/it .*succeeded/i);
   expect([ledger(), has(".troupe")]).toEqual([[{ cents: 5 }], false]);
-});
-
-test("a mistyped --schema does not pass for a store in which a user has been forgotten, and is not created", async () => {
-  const { url, schema } = newSchema();
-  const { troupe } = project();
-  for (const command of [
-    ["prune", "--user", "ann"],
-    ["cancel", "it"],
-  ]) {
-    const { code, stderr } = await troupe(...command, "--store", url, "--schema", schema);
-    expect([code, stderr]).toEqual([1, expect.stringContaining("no store is there")]);
-  }
-  expect(await sql(url, "SELECT FROM pg_namespace WHERE nspname = $1", [schema])).toEqual([]);
 });

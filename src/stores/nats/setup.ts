@@ -1,4 +1,7 @@
 import { AckPolicy, type ConsumerConfig, type ConsumerInfo, nanos, RetentionPolicy, type StreamConfig } from "nats";
+import { validate } from "../../base/validate.ts";
+import { connectTo, type NatsOptions, natsOptionsSchema } from "./connect.ts";
+import { layoutOf } from "./layout.ts";
 import { apiCode, type Link, staleAnswer } from "./link.ts";
 import { checkFormat, DESCRIPTION } from "./migrate.ts";
 
@@ -40,6 +43,21 @@ export async function ensureStreams(link: Link, replicas: number): Promise<Strea
     ensure({ name: leases, subjects: [`${prefix}.lease.*`], max_msgs_per_subject: 1, max_age: nanos(LEASE_RECORD_MS) }),
   ]);
   return older;
+}
+
+/** Whether the server says that a namespace holds no store. Any other failure is left for opening it to explain. */
+export async function isNamespaceUnused(given: NatsOptions): Promise<boolean> {
+  const options = validate(natsOptionsSchema, given, "INVALID_OPTION", "natsStore");
+  const nats = await connectTo(options).catch(() => undefined);
+  try {
+    const manager = await nats?.jetstreamManager({ checkAPI: false });
+    await manager?.streams.info(layoutOf(options.namespace).journals);
+    return false;
+  } catch (error) {
+    return NOT_FOUND.has(apiCode(error));
+  } finally {
+    await nats?.close();
+  }
 }
 
 /** A durable consumer that all workers share. What one takes and does not acknowledge goes to another. */

@@ -6,7 +6,7 @@ import { jsonLine, oneLine, print } from "../terminal/output.ts";
 
 export async function checkCommand(file: string, flags: StoreFlags): Promise<number> {
   const agents = await loadAgents(file);
-  requireStore(flags);
+  await requireStore(flags);
 
   const report = await checkRuns(agents, await storeOf(flags));
   const { checked, stranded } = report;

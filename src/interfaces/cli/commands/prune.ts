@@ -26,7 +26,7 @@ export async function pruneCommand(flags: PruneFlags): Promise<number> {
     );
   }
   const olderThanMs = olderThan === undefined ? undefined : ageOf(olderThan);
-  requireStore(flags);
+  await requireStore(flags);
 
   const report = await withRuntime(flags, { access: dryRun ? "read" : "change" }, (runtime) => {
     if (run !== undefined) return runtime.forget.run(run, { dryRun });

@@ -21,7 +21,7 @@ export async function replayCommand(file: string, ids: string[], flags: ReplayFl
   if (ids.length > 0 && Object.values(filters).some((filter) => filter !== undefined))
     throw new TroupeError("INVALID_OPTION", "Give either ids or filters, not both.");
   const agent = await loadAgent(file, flags.agent);
-  requireStore(flags);
+  await requireStore(flags);
   const callees = await loadCompanions(file, [agent]);
   if (models !== "stored") checkModels([agent], flags);
   const runs = ids.length > 0 ? ids : filters;

@@ -41,10 +41,13 @@ export function describeMissingStore(flags: StoreFlags): string | undefined {
   return existsSync(path) ? undefined : `No store is at ${path}: if yours is elsewhere, pass --store or --nats.`;
 }
 
-/** A mistyped path must not pass for a store with nothing in it. */
-export function requireStore(flags: StoreFlags): void {
+/** A mistyped path or namespace must not pass for a store with nothing in it. */
+export async function requireStore(flags: StoreFlags): Promise<void> {
   const missing = describeMissingStore(flags);
   if (missing) throw new TroupeError("INVALID_OPTION", missing);
+  const nats = await natsOptionsOf(flags);
+  if (nats && (await (await import("../../../stores/nats/setup.ts")).isNamespaceUnused(nats)))
+    throw new TroupeError("INVALID_OPTION", "No store is in that namespace: if yours is elsewhere, pass --namespace.");
 }
 
 /** The arguments that lead another command to the same store. They hold no secret. */
