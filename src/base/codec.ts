@@ -7,7 +7,7 @@ type Form = string | number | boolean | null | { readonly json: string } | { rea
 
 /** Comparing, copying and decoding all recurse. A much deeper value can be written, and then overflows their stack. */
 export const MAX_NESTING = 1000;
-/** Where JSON for display is cut. It has room for any encoded value within a run, but what `fromJson` took may be deeper. */
+/** The depth at which JSON for display is cut. A run's encoded values all fit, but JSON given to `fromJson` may not. */
 export const MAX_WRITTEN_DEPTH = MAX_NESTING + 20;
 
 // A Buffer is often a window on a shared pool, and devalue would write the whole pool.
@@ -29,7 +29,7 @@ export const codec: Codec = {
       value === null ||
       (Number.isFinite(value) && !Object.is(value, -0));
     if (isPlain) return value as unknown as Encoded<never>;
-    const devalue = toRichText(value, what);
+    const devalue = toDevalue(value, what);
     if (isTooDeep(value, devalue)) throw tooDeep(what);
     return { devalue } as unknown as Encoded<never>;
   },
@@ -46,7 +46,7 @@ export const codec: Codec = {
   },
 };
 
-/** `text` is the value written out. Each level takes several characters, so a short one saves the walk. */
+/** `text` is the value serialised. Each level adds characters to it, so a value with a short text need not be walked. */
 export function isTooDeep(value: unknown, text: string): boolean {
   return text.length > MAX_NESTING && isDeeperThan(MAX_NESTING, value, new Set());
 }
@@ -63,8 +63,8 @@ function tooDeep(what: string): TroupeError {
   return new TroupeError("UNSTORABLE_VALUE", `${what} is nested more than ${MAX_NESTING} levels deep. Flatten it.`);
 }
 
-/** A value in the codec's own form, as text to store or to send to another process. */
-export function toRichText(value: unknown, what: string): string {
+/** A value as devalue's text, to store or to send to another process. */
+export function toDevalue(value: unknown, what: string): string {
   try {
     return stringify(value, REDUCERS);
   } catch (cause) {
@@ -79,7 +79,7 @@ export function toRichText(value: unknown, what: string): string {
   }
 }
 
-export function fromRichText(text: string): unknown {
+export function fromDevalue(text: string): unknown {
   return parse(text, REVIVERS);
 }
 
@@ -88,7 +88,7 @@ export function fromJson(json: string): Encoded {
   return { json } as unknown as Encoded<never>;
 }
 
-/** The arguments of a task, a step or a wait. What those are given is elsewhere in the journal, or in their code. */
+/** Stored as the arguments of a task, a step or a wait. Their real input is elsewhere in the journal, or in their code. */
 export const NO_ARGS = fromJson("{}");
 
 export function encodedBytes(encoded: Encoded | undefined): number {

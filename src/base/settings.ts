@@ -37,7 +37,7 @@ const settingsSchema = z.strictObject({
   slotsPerWorker: count.max(10_000).default(1),
   /** How many new runs may wait for a worker before more are REJECTED. */
   maxQueued: z.int().nonnegative().default(100_000),
-  /** How long an owner may be silent before its runs move on. A dead one on the same host is noticed at once. */
+  /** How long a process may go without renewing its lease before others take its runs. A dead one on the same host is noticed at once. */
   leaseMs: durationMs.min(20).default(15_000),
   /** How long `close()` lets runs go on before it hands them over. With 0 it waits for nothing, not even for writes. */
   drainMs: durationMs.or(z.literal(0)).default(5000),
@@ -65,13 +65,13 @@ const settingsSchema = z.strictObject({
   toolTimeoutMs: durationMs.default(300_000),
   /** For tools that do not set `maxResultChars`. */
   maxResultChars: count.default(100_000),
-  /** How often a model request that fails for a passing reason is sent again. */
+  /** How often a model request is sent again after a transient failure. */
   modelRetries: z.int().nonnegative().default(3),
   /** The wait before the first such retry. It doubles each time, and jitter takes off up to half. */
   modelRetryDelayMs: durationMs.default(500),
   /** The longest wait before a retry, whatever Retry-After asks for. */
   maxModelRetryDelayMs: durationMs.default(60_000),
-  /** The longest that one request to any model may take. It is above the limit of `openai()`, which knows more. */
+  /** The longest that one request to any model may take. It is above `openai()`'s own limit, whose error says more. */
   modelTimeoutMs: durationMs.default(900_000),
   /** The most tokens that a model is taken to hold when its window is not known. */
   contextWindow: count.min(2).default(128_000),

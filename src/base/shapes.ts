@@ -21,6 +21,8 @@ export const runId = identifier.refine(
   "must not begin with a control character",
 );
 
+export const headerName = z.string().regex(/^[\w!#$%&'*+.^`|~-]+$/);
+
 export const count = z.int().positive();
 
 /** A longer delay would overflow a timer, which then fires at once. */

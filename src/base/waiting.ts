@@ -1,10 +1,13 @@
-const waiting = new WeakMap<AbortSignal, Set<() => void>>();
+const callbacksBySignal = new WeakMap<AbortSignal, Set<() => void>>();
 
-/** One listener a signal, however many runs share it: Node warns of a leak past ten. Gives the way to stop waiting. */
+/**
+ * Calls back when the signal aborts, and returns a function that cancels the callback.
+ * All of a signal's callbacks share one listener, because Node warns of a leak when there are more than ten.
+ */
 export function onAbort(signal: AbortSignal, callback: () => void): () => void {
-  const callbacks = waiting.get(signal) ?? new Set();
-  if (!waiting.has(signal)) {
-    waiting.set(signal, callbacks);
+  const callbacks = callbacksBySignal.get(signal) ?? new Set();
+  if (!callbacksBySignal.has(signal)) {
+    callbacksBySignal.set(signal, callbacks);
     signal.addEventListener("abort", () => {
       for (const each of callbacks) each();
     });
@@ -13,7 +16,7 @@ export function onAbort(signal: AbortSignal, callback: () => void): () => void {
   return () => void callbacks.delete(callback);
 }
 
-/** What the work comes to, or nothing once the time is up. The work goes on either way. */
+/** The work's result, or undefined once the time is up. The work goes on either way. */
 export function within<Result>(ms: number | undefined, work: Promise<Result>): Promise<Result | undefined> {
   if (ms === undefined) return work;
   return new Promise((resolve, reject) => {

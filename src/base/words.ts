@@ -8,7 +8,7 @@ const WORD = /[\p{L}\p{N}\p{M}\p{Default_Ignorable_Code_Point}]+|\p{So}/gu;
 const LETTERS = /[\p{L}\p{N}\p{M}]+/gu;
 
 /** Where a word may also be read as two: at an invisible character, a letter-like apostrophe or a footnote's number. */
-const SEAM = /[\p{Default_Ignorable_Code_Point}ʻʼ]+|(?<!\p{No})(?=\p{No})/u;
+const INNER_BREAK = /[\p{Default_Ignorable_Code_Point}ʻʼ]+|(?<!\p{No})(?=\p{No})/u;
 
 /** Marks that writers often leave out. Indic and Thai vowels and the voicing of kana are spelling, and stay. */
 const ACCENTS = new RegExp(
@@ -20,7 +20,7 @@ const ACCENTS = new RegExp(
   "gu",
 );
 
-/** Letters that Unicode does not take apart, under what people type for them. */
+/** Letters that Unicode does not decompose, listed under what people type for them. */
 const PLAIN_LETTERS = new Map(
   Object.entries({
     ae: "æ",
@@ -55,20 +55,20 @@ const KATAKANA = /[ァ-ヶ]/;
 const KATAKANA_TO_HIRAGANA = -0x60;
 const NOT_PLAIN = new RegExp(String.raw`[${[...PLAIN_LETTERS.keys()].join("")}]|${KATAKANA.source}|(?!\d)\p{Nd}`, "gu");
 
-/** In a small collection these are rare enough to look telling, and they are not. */
-const FILLERS = new Set(
+/** In a small collection these are rare enough to look significant, and they are not. */
+const STOP_WORDS = new Set(
   `a an the and or but if of to in on at by for from with about as is are was were be been am do does did have has had
   i me my we our you your he she his her it its they their this that these those there what which who when where why how
   can could should would s t please`.split(/\s+/),
 );
-const FILLER_CHARACTERS = new Set("的了是吗呢我你のはをがに");
+const STOP_CHARACTERS = new Set("的了是吗呢我你のはをがに");
 
 /** Most words come again and again, and working out their terms is most of the cost of indexing. */
-const known = new Map<string, readonly string[]>();
-const MAX_KNOWN_WORDS = 30_000;
+const termCache = new Map<string, readonly string[]>();
+const MAX_CACHED_WORDS = 30_000;
 /** A longer one is most likely a sentence without spaces. */
-const MAX_KNOWN_CHARS = 16;
-/** An entry of a database's index has a limit, and a longer word is told by its start. */
+const MAX_CACHED_CHARS = 16;
+/** Databases limit the size of an index entry, so a longer word is indexed by its start. */
 const MAX_WORD_CHARS = 100;
 
 /** What a text is indexed under: its words, without case, accents or English endings. */
@@ -76,25 +76,25 @@ export function termsOf(text: string): string[] {
   return termsOfWords(text.match(WORD) ?? []);
 }
 
-/** The terms worth looking for. Fillers are known by their spelling, so that "thé" is not taken for "the". */
+/** The terms worth looking for. Stop words are recognised by their spelling, so that "thé" is not taken for "the". */
 export function queryTermsOf(query: string): Set<string> {
   const words = [...new Set(query.match(WORD))];
-  const telling = termsOfWords(words.filter((word) => !FILLERS.has(word.toLowerCase()))).filter(
-    (term) => !FILLER_CHARACTERS.has(term),
+  const significant = termsOfWords(words.filter((word) => !STOP_WORDS.has(word.toLowerCase()))).filter(
+    (term) => !STOP_CHARACTERS.has(term),
   );
-  return new Set(telling.length > 0 ? telling : termsOfWords(words));
+  return new Set(significant.length > 0 ? significant : termsOfWords(words));
 }
 
 function termsOfWords(words: readonly string[]): string[] {
   const terms: string[] = [];
-  for (const word of words) for (const term of known.get(word) ?? learn(word)) terms.push(term);
+  for (const word of words) for (const term of termCache.get(word) ?? cacheTermsOf(word)) terms.push(term);
   return terms;
 }
 
 /** The distinct words of the texts and numbers in a value, without case or accents, but with their endings. */
 export function wordsIn(value: unknown): Set<string> {
   const words = new Set<string>();
-  // A set is also walked through what is added to it meanwhile, and holds a cycle once.
+  // Iterating a set also visits what is added meanwhile, and visits the members of a cycle only once.
   const parts = new Set([value]);
   for (const part of parts) {
     if (typeof part === "string" || typeof part === "number" || typeof part === "bigint") {
@@ -113,17 +113,17 @@ function unstemmed(text: string): string[] {
   return [...new Set(text.match(WORD))].flatMap((word) => split(word, String));
 }
 
-function learn(piece: string): readonly string[] {
+function cacheTermsOf(piece: string): readonly string[] {
   // A piece of a string keeps the whole of it alive, and that may be megabytes.
   const word = Buffer.from(piece).toString();
   const terms = split(word, stemmer);
-  if (known.size >= MAX_KNOWN_WORDS) known.clear();
-  if (word.length <= MAX_KNOWN_CHARS) known.set(word, terms);
+  if (termCache.size >= MAX_CACHED_WORDS) termCache.clear();
+  if (word.length <= MAX_CACHED_CHARS) termCache.set(word, terms);
   return terms;
 }
 
 function split(word: string, stem: (word: string) => string): string[] {
-  const parts = word.split(SEAM);
+  const parts = word.split(INNER_BREAK);
   const readings = parts.length > 1 ? [parts.join(""), ...parts] : parts;
   const terms: string[] = [];
   for (const letters of readings.map(folded).join(" ").match(LETTERS) ?? []) {

@@ -18,7 +18,7 @@ export function excerpt(text: string, chars: number): string {
 }
 
 /** The message that `make` gives for about the most characters that stay within `tokens`, or else for none. */
-export function within(tokens: number, make: (chars: number) => Message): Message {
+export function fitToTokens(tokens: number, make: (chars: number) => Message): Message {
   for (let chars = Math.max(tokens, 0) * FIRST_CHARS_PER_TOKEN; ; ) {
     const message = make(chars);
     const size = tokensOf(message);
@@ -35,7 +35,7 @@ export function canShorten({ role }: Message): boolean {
 /** Calls keep their ids and names, so they stay paired, and the model can see that it has made them. */
 export function shorten(message: Message, tokens: number): Message {
   if (tokensOf(message) <= tokens) return message;
-  const shorter = within(tokens, (chars) => cut(message, chars));
+  const shorter = fitToTokens(tokens, (chars) => cut(message, chars));
   return tokensOf(shorter) < tokensOf(message) ? shorter : message;
 }
 

@@ -6,7 +6,7 @@ import type { Message, Model } from "../../models/model.ts";
 import { tokensOf, tokensOfAll } from "../../models/tokens.ts";
 import { OutputFormat } from "../../pipeline/output-format.ts";
 import { asData, layer } from "./layers.ts";
-import { excerpt, within } from "./shorten.ts";
+import { excerpt, fitToTokens } from "./shorten.ts";
 
 /** The most of a request that a summary may take. */
 const SUMMARY_SHARE = 1 / 5;
@@ -44,7 +44,7 @@ export async function summarise(
   let left = room - tokensOfAll(messages);
   let count = 0;
   for (const turn of turns) {
-    const told = count === 0 ? within(left, (chars) => tell(turn, chars)) : tell(turn, Infinity);
+    const told = count === 0 ? fitToTokens(left, (chars) => tell(turn, chars)) : tell(turn, Infinity);
     left -= tokensOf(told);
     if (left < 0) break;
     messages.push(told);
@@ -107,7 +107,7 @@ function bounded(given: WrittenSummary, tokens: number): WrittenSummary {
     if (sizeOf({ summary: "", keyPassages: [...keyPassages, passage] }) <= tokens / 2) keyPassages.push(passage);
   }
   let summary = given;
-  within(tokens, (chars) => {
+  fitToTokens(tokens, (chars) => {
     summary = { summary: excerpt(given.summary, chars), keyPassages };
     return layer("summary", summary);
   });

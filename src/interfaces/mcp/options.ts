@@ -93,10 +93,7 @@ const stdioSchema = commonSchema.extend({
 });
 
 // Checked here, as the URL is, because fetch's own errors would quote the header's value or the password.
-const headersSchema = z.record(
-  z.string().regex(/^[\w!#$%&'*+.^`|~-]+$/),
-  z.string().regex(/^[\t -~]*$/, "must be one line of ASCII"),
-);
+const headersSchema = z.record(shapes.headerName, z.string().regex(/^[\t -~]*$/, "must be one line of ASCII"));
 
 const httpSchema = commonSchema.extend({
   url: z.coerce

@@ -2,7 +2,7 @@ import type { Pool, PoolClient } from "pg";
 import { z } from "zod";
 import type { Trial } from "../../../actors/index.ts";
 import { TroupeError } from "../../../machines/error.ts";
-import { fromRichText, toRichText } from "../../base/codec.ts";
+import { fromDevalue, toDevalue } from "../../base/codec.ts";
 import { validate } from "../../base/validate.ts";
 import { fromEscaped, toEscaped, toKey } from "../../stores/postgres/columns.ts";
 import { ignore, isPassing, release, send } from "../../stores/postgres/database.ts";
@@ -54,12 +54,12 @@ export async function transaction<Result>(
     const [[earlier] = []] = await send(client, claim, [key], timeoutMs);
     if (earlier) {
       await client.query("ROLLBACK");
-      return fromRichText(fromEscaped(earlier)) as Result;
+      return fromDevalue(fromEscaped(earlier)) as Result;
     }
     isUndone = true;
     context.signal.throwIfAborted();
     const result = await work(client);
-    const text = toEscaped(toRichText(result, "The result of a transaction"));
+    const text = toEscaped(toDevalue(result, "The result of a transaction"));
     await client.query(`UPDATE ${table} SET result = $2 WHERE key = $1`, [key, text]);
     // A call that has been reported as timed out or stopped had better not happen.
     context.signal.throwIfAborted();

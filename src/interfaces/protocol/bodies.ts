@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { messageOf, TroupeError } from "../../../machines/error.ts";
-import { fromRichText, toRichText } from "../../base/codec.ts";
+import { fromDevalue, toDevalue } from "../../base/codec.ts";
 import * as shapes from "../../base/shapes.ts";
 import { faultInNumbers } from "../../tools/schema.ts";
 
@@ -28,7 +28,7 @@ const MAX_PLAIN_VALUES = 1000;
 export function encodeLossless(value: object): [Uint8Array, WireFormat] {
   return isPlain(value)
     ? [Buffer.from(JSON.stringify(value)), "json"]
-    : [Buffer.from(toRichText(value, "The request")), "rich"];
+    : [Buffer.from(toDevalue(value, "The request")), "rich"];
 }
 
 function isPlain(root: object): boolean {
@@ -47,7 +47,7 @@ function isPlain(root: object): boolean {
 }
 
 export function decodeBody(body: Uint8Array, format: WireFormat): unknown {
-  return (format === "rich" ? fromRichText : JSON.parse)(UTF8.decode(body));
+  return (format === "rich" ? fromDevalue : JSON.parse)(UTF8.decode(body));
 }
 
 /** Decodes what a caller sent, and refuses what would be too much for the code that walks it next. */

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { MAX_STORED_BYTES } from "../../../../actors/index.ts";
 import { TroupeError } from "../../../../machines/error.ts";
-import { count, durationMs, fn, having } from "../../../base/shapes.ts";
+import { count, durationMs, fn, having, headerName } from "../../../base/shapes.ts";
 import { describeIssues, withoutUndefined } from "../../../base/validate.ts";
 
 /** An `OpenAI` or `AzureOpenAI` client, of any recent version of the openai package. */
@@ -97,7 +97,7 @@ export const optionsSchema = z.strictObject({
   apiKey: headerValue.optional(),
   api: z.enum(["chat", "responses"]).optional(),
   stream: z.boolean().optional(),
-  headers: z.record(z.string().regex(/^[\w!#$%&'*+.^`|~-]+$/), headerValue).default({}),
+  headers: z.record(headerName, headerValue).default({}),
   fetch: fn.optional(),
   timeoutMs: durationMs.default(600_000),
   idleTimeoutMs: durationMs.default(300_000),
