@@ -1,8 +1,6 @@
 import {
-  type Account,
   type Attempt,
   attempt,
-  BUDGET_MEASURES,
   elapsedMs,
   LazySignal,
   type ModelCall,
@@ -18,9 +16,10 @@ import {
 import { type ErrorInfo, TroupeError, toTroupeError } from "../../machines/error.ts";
 import type { Settings } from "../base/settings.ts";
 import type { AskContext } from "./background.ts";
-import { laneOf, type ModelLane, withoutRefusedFiles } from "./lane.ts";
+import { checkBudget } from "./budget.ts";
+import { type ModelConfig, modelConfigOf, withoutRefusedFiles } from "./config.ts";
 import type { Message, Model, ModelContext, ModelReply, ModelRequest, Reply, TokenUsage, ToolCall } from "./model.ts";
-import { costUsdOf, hasPrice, type Prices } from "./prices.ts";
+import { costUsdOf } from "./prices.ts";
 import { Recovery } from "./recovery.ts";
 import { hasFiles } from "./result-files.ts";
 import { tokensOf, tokensOfAll, tokensOfTools } from "./tokens.ts";
@@ -111,14 +110,14 @@ class Generation implements OpenModelCall, TimeLimit {
   readonly startedAt = performance.now();
   readonly writer: SinkWriter;
   readonly #model: Model;
-  readonly #lane: ModelLane;
+  readonly #config: ModelConfig;
   readonly #request: ModelRequest;
 
-  constructor(key: string, model: Model, lane: ModelLane, request: ModelRequest, sink: TextSink | undefined) {
+  constructor(key: string, model: Model, config: ModelConfig, request: ModelRequest, sink: TextSink | undefined) {
     this.key = key;
     this.writer = new SinkWriter(sink);
     this.#model = model;
-    this.#lane = lane;
+    this.#config = config;
     this.#request = request;
   }
 
@@ -127,7 +126,7 @@ class Generation implements OpenModelCall, TimeLimit {
   }
 
   get timeoutMs(): number {
-    return this.#lane.timeoutMs;
+    return this.#config.timeoutMs;
   }
 
   /** Rejects only when the run is stopped. A model cannot pause. */
@@ -147,7 +146,10 @@ class Generation implements OpenModelCall, TimeLimit {
     const { written } = this.writer;
     const inputTokens = tokensOfAll(this.#request.messages) + tokensOfTools(this.#request.tools);
     const outputTokens = written ? tokensOf({ role: "assistant", content: written }) : 0;
-    const usage = { ...usageOf({ usage: { inputTokens, outputTokens } }, this.#model, this.#lane), estimatedCalls: 1 };
+    const usage = {
+      ...usageOf({ usage: { inputTokens, outputTokens } }, this.#model, this.#config),
+      estimatedCalls: 1,
+    };
     return { id: this.name, ms: elapsedMs(this.startedAt), usage, at: Date.now() };
   }
 }
@@ -198,8 +200,8 @@ export async function askModel(
 
   for (let model = first; ; ) {
     const request = withoutRefusedFiles(recovery?.request ?? whole, model);
-    const lane = laneOf(context.settings as Settings, model.id);
-    if (run.created.budget) checkBudget(context, model.id, lane.prices);
+    const config = modelConfigOf(context.settings as Settings, model.id);
+    if (run.created.budget) checkBudget(context, model.id, config.prices);
     if (logsText) {
       const tools = request.tools.map(({ name }) => name);
       log.debug(
@@ -208,8 +210,8 @@ export async function askModel(
       );
     }
 
-    const leave = lane.limiter && (await lane.limiter.enter(context));
-    const call = new Generation(key, model, lane, request, sink);
+    const leave = config.limiter && (await config.limiter.enter(context));
+    const call = new Generation(key, model, config, request, sink);
     const { writer, startedAt } = call;
     const open = run.openModelCalls.add(call);
     const outcome = await (leave ? call.run(context).finally(leave) : call.run(context));
@@ -218,7 +220,7 @@ export async function askModel(
     if (outcome.type === "error") {
       recovery ??= new Recovery(context, first, whole);
       const error = toTroupeError(outcome.error, "MODEL_FAILED", `Model "${model.id}" failed`);
-      const next = recovery.after(error, lane, elapsedMs(startedAt));
+      const next = recovery.after(error, config, elapsedMs(startedAt));
       writer.takeBack();
       if (next.delayMs > 0) await context.idle(context.sleep(next.delayMs));
       model = next.model;
@@ -229,7 +231,7 @@ export async function askModel(
     const reply = toReply(raw, model, key);
     writer.finish(reply);
     if (logsText) log.debug({ runId: run.id, model: model.id, reply }, "model reply");
-    const usage = usageOf(raw, model, lane);
+    const usage = usageOf(raw, model, config);
     if (reply.sources && !run.records.has(CITES_KEY)) context.add(recorded(CITES_KEY, true));
     context.add(recorded(key, reply, { id: model.id, ms: elapsedMs(startedAt), usage, at: Date.now() }));
     onUsage?.(usage);
@@ -270,7 +272,7 @@ function copyOf<Value>(value: Value): Value {
   return JSON.parse(JSON.stringify(value));
 }
 
-function usageOf({ usage }: Pick<ModelReply, "usage">, { id }: Model, { prices }: ModelLane): Usage {
+function usageOf({ usage }: Pick<ModelReply, "usage">, { id }: Model, { prices }: ModelConfig): Usage {
   // A NaN in the sum would switch every budget off.
   if (!usage || !isCount(usage.inputTokens) || !isCount(usage.outputTokens)) {
     return { inputTokens: 0, outputTokens: 0, modelCalls: 1, unreportedCalls: 1 };
@@ -308,36 +310,4 @@ export function faultIn({ text, refusal, finishReason, toolCalls }: Reply): Erro
     code: "TOOL_CALL_LIMIT",
     message: "The model went on calling tools after maxToolCalls, and gave no answer.",
   };
-}
-
-/** Throws unless the run may make one more call to this model. A budget that cannot be measured allows none. */
-function checkBudget(context: AskContext, modelId: string, prices: Prices | undefined): void {
-  for (const account of context.accounts().reverse()) checkAccount(account, modelId, prices);
-}
-
-function checkAccount({ run, usage, left }: Account, modelId: string, prices: Prices | undefined): void {
-  for (const measure of BUDGET_MEASURES) {
-    const rest = left[measure];
-    if (rest === undefined || rest > 0) continue;
-    const limit = run.created.budget?.[measure] ?? 0;
-    throw new TroupeError(
-      "BUDGET_EXCEEDED",
-      `Run "${run.id}" has used ${Number((limit - rest).toFixed(8))} of its budget.${measure} of ${limit}, ` +
-        "so it makes no more model calls. To go on, fork it with a new budget.",
-    );
-  }
-  if (left.costUsd !== undefined && !hasPrice(modelId, prices)) {
-    throw new TroupeError(
-      "BUDGET_UNMEASURABLE",
-      `Run "${run.id}" has a budget in dollars, but model "${modelId}" has no known price. ` +
-        `Set models["${modelId}"].prices in the runtime's settings, or give the budget in tokens.`,
-    );
-  }
-  if (usage.unreportedCalls && (left.tokens ?? left.costUsd) !== undefined) {
-    throw new TroupeError(
-      "BUDGET_UNMEASURABLE",
-      `Run "${run.id}" has a budget in tokens or dollars, but its model did not report what it used. ` +
-        "Have the model report usage, or give the budget in modelCalls.",
-    );
-  }
 }

@@ -16,8 +16,8 @@ export class Limiter {
   }
 
   /**
-   * Gives the way to leave, which must be called once. Rejects if the run is stopped first, using up no turn. A run
-   * waits without its worker, and its turn counts from when it has one again, or requests could go out in a bunch.
+   * Resolves to a function that must be called once, when the request ends. Rejects if the run is stopped first.
+   * A run gives up its worker while it waits. Spacing counts from when it has one again, or requests could bunch up.
    */
   async enter(context: AskContext): Promise<() => void> {
     const mustWait = this.#waiting.size > 0 || this.#isReserved || this.#free === 0 || performance.now() < this.#nextAt;

@@ -1,7 +1,7 @@
 import { backoffMs } from "../../machines/backoff.ts";
 import { type ErrorCode, TroupeError, toErrorInfo } from "../../machines/error.ts";
 import type { AskContext } from "./background.ts";
-import { type ModelLane, setStandIn, standInFor } from "./lane.ts";
+import { type ModelConfig, setStandIn, standInFor } from "./config.ts";
 import type { ChainedModel, Message, Model, ModelRequest, ToolMessage } from "./model.ts";
 import { hasFiles, withoutFiles } from "./result-files.ts";
 
@@ -34,24 +34,24 @@ export class Recovery {
   }
 
   /** Journals and logs its decision. Throws when nothing is left to try. */
-  after(error: TroupeError, lane: ModelLane, ms: number): { model: Model; delayMs: number } {
+  after(error: TroupeError, config: ModelConfig, ms: number): { model: Model; delayMs: number } {
     const context = this.#context;
     const failed = this.#model;
     const failure = { model: failed.id, error: toErrorInfo(error), ms };
     // A provider's message may quote the request, so logs get only the code.
     const fields = { runId: context.run.id, model: failed.id, code: error.code };
     const fallback = fallbacksAfter(this.#first, error.code).find((each) => each !== failed && !this.#failed.has(each));
-    const isBackTooLate = fallback !== undefined && (error.retryAfterMs ?? 0) > lane.maxRetryDelayMs;
+    const prefersFallback = fallback !== undefined && (error.retryAfterMs ?? 0) > config.maxRetryDelayMs;
 
-    if (giveUpFiles(this.request, failed, error) || this.#giveUpTools(error)) {
+    if (dropFiles(this.request, failed, error) || this.#dropTools(error)) {
       context.add({ type: "model.retried", ...failure, attempt: this.#attempt, delayMs: 0 });
       context.log.warn(fields, "a model request was refused, and goes again without files or tools that it can spare");
       return { model: failed, delayMs: 0 };
     }
 
-    if (TRANSIENT.has(error.code) && this.#attempt <= lane.retries && !isBackTooLate) {
+    if (TRANSIENT.has(error.code) && this.#attempt <= config.retries && !prefersFallback) {
       const attempt = this.#attempt++;
-      const delayMs = retryWaitMs(attempt, error.retryAfterMs, lane);
+      const delayMs = retryWaitMs(attempt, error.retryAfterMs, config);
       context.add({ type: "model.retried", ...failure, attempt, delayMs });
       context.log.warn({ ...fields, attempt, delayMs }, "a model request failed, and will be retried");
       return { model: failed, delayMs };
@@ -68,7 +68,7 @@ export class Recovery {
   }
 
   /** A model may take no tools, or a fallback lack the first model's own. An answer without them is better than none. */
-  #giveUpTools({ code }: TroupeError): boolean {
+  #dropTools({ code }: TroupeError): boolean {
     const offered = this.request.tools;
     const kept = offered.filter(({ provider }) => this.#model === this.#first || !provider?.runsIt);
     const isAllOptional = kept.length === offered.length && kept.every(({ isOptional }) => isOptional);
@@ -90,9 +90,9 @@ export class Recovery {
 export function retryWaitMs(
   attempt: number,
   retryAfterMs: number | undefined,
-  lane: Pick<ModelLane, "retryDelayMs" | "maxRetryDelayMs">,
+  config: Pick<ModelConfig, "retryDelayMs" | "maxRetryDelayMs">,
 ): number {
-  const { retryDelayMs, maxRetryDelayMs } = lane;
+  const { retryDelayMs, maxRetryDelayMs } = config;
   const jitter = Math.random();
   const waitMs =
     retryAfterMs !== undefined && retryAfterMs > 0
@@ -110,10 +110,10 @@ function fallbacksAfter({ chains }: ChainedModel, code: ErrorCode): readonly Mod
 }
 
 /**
- * A file that the model cannot take must not fail a run whose call has happened. If the error may be about one, this
- * gives up the latest turn's files, or else all that are left, and says so.
+ * A file in a tool's result must not fail the run just because the model cannot take it. If the error may be about
+ * one, this drops the latest turn's files, or else all that are left. Returns whether it dropped any.
  */
-function giveUpFiles({ messages }: ModelRequest, model: Model, { code, message }: TroupeError): boolean {
+function dropFiles({ messages }: ModelRequest, model: Model, { code, message }: TroupeError): boolean {
   if (code !== "MODEL_BAD_REQUEST" && !/\bimage[ _](input|url)/i.test(message)) return false;
   const isSent = (one: Message): boolean => hasFiles(one) && !standInFor(one, model);
   const latest = messages.slice(messages.findLastIndex(({ role }) => role === "assistant") + 1).filter(isSent);

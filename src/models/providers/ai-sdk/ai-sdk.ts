@@ -37,7 +37,7 @@ export function aiSdkModel(model: AiSdkLanguageModel, options: AiSdkOptions = {}
   let send: Model["generate"] | undefined;
 
   async function generate(request: ModelRequest, context: ModelContext): Promise<ModelReply> {
-    send ??= (await import("./connect.ts")).connect(id, model, checked);
+    send ??= (await import("./connect.ts")).connectAiSdk(id, model, checked);
     return send(request, context);
   }
 

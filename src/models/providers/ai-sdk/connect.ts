@@ -1,11 +1,11 @@
 import { messageOf, TroupeError } from "../../../../machines/error.ts";
 import { isJson } from "../../../base/json.ts";
-import { RequestController, type TimeLimits } from "../../attempt.ts";
-import { bindingThinking, isClaude } from "../../claude.ts";
-import { separatingReasoning } from "../../inline-reasoning.ts";
 import type { Model, ModelRequest, Opaque } from "../../model.ts";
-import { type ErrorSource, providerError } from "../openai/provider-error.ts";
-import { toPrompt, toTool, withCacheMarks } from "./prompt.ts";
+import { isClaude, withThinkingBound } from "../common/claude.ts";
+import { withReasoningSeparated } from "../common/inline-reasoning.ts";
+import { providerError, type Upstream } from "../common/provider-error.ts";
+import { RequestController, type TimeLimits } from "../common/request-controller.ts";
+import { toPrompt, toSdkTool, withCacheMarks } from "./prompt.ts";
 import type { AiSdkLanguageModel, Block, SdkPart, StreamResult } from "./protocol.ts";
 import { AiSdkReply } from "./reply.ts";
 
@@ -20,13 +20,13 @@ interface CallSettings extends TimeLimits {
 }
 
 /** Speaks to one AI SDK model. */
-export function connect(
+export function connectAiSdk(
   id: string,
   model: AiSdkLanguageModel,
   { strictOutput, cacheMarks, settings, ...limits }: CallSettings,
 ): Model["generate"] {
-  const sender: ErrorSource = {
-    maker: `ai-sdk:${model.provider}/${model.modelId}`,
+  const upstream: Upstream = {
+    opaqueKey: `ai-sdk:${model.provider}/${model.modelId}`,
     hasKey: true,
     keyAdvice: "Give its AI SDK provider a valid key.",
     redact: (text) => text,
@@ -48,36 +48,36 @@ export function connect(
   async function read(call: object, reply: AiSdkReply, signal: AbortSignal): Promise<void> {
     // Streamed even if nobody reads, since Node's fetch waits only five minutes for a reply to begin.
     const stream = limits.stream ?? canStream;
-    const attempt = new RequestController(signal, limits, stream, sender.fail);
+    const attempt = new RequestController(signal, limits, stream, upstream.fail);
     try {
       for await (const part of partsOf({ ...call, abortSignal: attempt.signal }, stream)) {
         attempt.signal.throwIfAborted();
-        attempt.heard();
+        attempt.resetIdleTimer();
         if (part.type === "error") throw part.error;
         reply.add(part);
       }
       attempt.signal.throwIfAborted();
     } catch (error) {
-      throw attempt.signal.aborted ? attempt.signal.reason : classify(error, sender);
+      throw attempt.signal.aborted ? attempt.signal.reason : classify(error, upstream);
     } finally {
       attempt.end();
     }
   }
 
   function callOf({ messages, tools, outputSchema }: ModelRequest): object {
-    const offered = tools.map((tool) => toTool(tool, model.specificationVersion));
+    const offered = tools.map((tool) => toSdkTool(tool, model.specificationVersion));
     const call = {
       ...settings,
-      prompt: toPrompt(messages, sender.maker, model.specificationVersion),
+      prompt: toPrompt(messages, upstream.opaqueKey, model.specificationVersion),
       ...(tools.length > 0 && { tools: [...offered, settings?.tools ?? []].flat() }),
       ...(strictOutput && outputSchema && { responseFormat: { type: "json", name: "output", schema: outputSchema } }),
     };
     return cacheMarks && isClaude(model.modelId) ? withCacheMarks(call, messages, model) : call;
   }
 
-  const generate = separatingReasoning(async (request, context) => {
+  const generate = withReasoningSeparated(async (request, context) => {
     const { messages } = request;
-    const reply = new AiSdkReply(sender, context, model.provider);
+    const reply = new AiSdkReply(upstream, context, model.provider);
     await read(callOf(request), reply, context.signal);
     for (let pauses = 0; reply.isPaused; pauses++) {
       // A turn that will not end has been cut off, and is no answer.
@@ -86,7 +86,7 @@ export function connect(
     }
     return reply.finish(messages);
   });
-  return bindingThinking(model.modelId, generate, withoutReasoning);
+  return withThinkingBound(model.modelId, generate, withoutReasoning);
 }
 
 function withoutReasoning({ data, ...rest }: Opaque): Opaque | undefined {
@@ -118,15 +118,15 @@ interface CallError extends Error {
 }
 
 /** Goes by name, since the SDK's classes are not here to compare with. */
-function classify(error: unknown, sender: ErrorSource): TroupeError {
-  if (!(error instanceof Error)) return providerError(sender, error);
+function classify(error: unknown, upstream: Upstream): TroupeError {
+  if (!(error instanceof Error)) return providerError(upstream, error);
   const { name, message, statusCode = 0, responseHeaders, responseBody = "" } = error as CallError;
   if (statusCode >= 300) {
     const body = isJson(responseBody) ? JSON.parse(responseBody) : message;
-    return providerError(sender, body, statusCode, new Headers(responseHeaders));
+    return providerError(upstream, body, statusCode, new Headers(responseHeaders));
   }
   const fail = (code: TroupeError["code"]): TroupeError =>
-    sender.fail(code, `failed: ${messageOf(error)}`, { cause: error });
+    upstream.fail(code, `failed: ${messageOf(error)}`, { cause: error });
   if (name === "AI_LoadAPIKeyError") return fail("MISSING_API_KEY");
   if (name === "AI_APICallError" || message === "terminated") return fail("MODEL_UNAVAILABLE");
   if (/^AI_(JSONParse|TypeValidation|InvalidResponseData|EmptyResponseBody)/.test(name))

@@ -1,10 +1,10 @@
 import { type Attachment, isImage } from "../../attachment.ts";
 import type { AssistantMessage, ContentPart, Message, ToolSpec } from "../../model.ts";
 import { withFilesAfterResults } from "../../result-files.ts";
-import { validArguments } from "../openai/body.ts";
+import { validArguments } from "../common/tool-calls.ts";
 import type { AiSdkLanguageModel, Block, Metadata } from "./protocol.ts";
 
-export function toTool({ provider, ...tool }: ToolSpec, version: string): object {
+export function toSdkTool({ provider, ...tool }: ToolSpec, version: string): object {
   if (!provider) return { type: "function", ...tool };
   return {
     type: version === "v2" ? "provider-defined" : "provider",
@@ -14,14 +14,14 @@ export function toTool({ provider, ...tool }: ToolSpec, version: string): object
   };
 }
 
-export function toPrompt(history: readonly Message[], maker: string, version: string): { role: string }[] {
+export function toPrompt(history: readonly Message[], opaqueKey: string, version: string): { role: string }[] {
   // Many other packages would write a result's files into the prompt as base64.
-  const messages = /^ai-sdk:[^/]*anthropic/.test(maker) ? history : withFilesAfterResults(history);
+  const messages = /^ai-sdk:[^/]*anthropic/.test(opaqueKey) ? history : withFilesAfterResults(history);
   const prompt: { role: string; content: string | object[] }[] = [];
   for (const message of messages) {
     const { role, content } = message;
     if (role === "system") prompt.push({ role, content });
-    else if (role === "assistant") prompt.push({ role, content: toAssistantParts(message, maker) });
+    else if (role === "assistant") prompt.push({ role, content: toAssistantParts(message, opaqueKey) });
     else if (role === "user") {
       const parts: readonly ContentPart[] = typeof content === "string" ? [{ type: "text", text: content }] : content;
       prompt.push({ role, content: parts.map((part) => toUserPart(part, version)) });
@@ -56,14 +56,14 @@ function toResultPart(file: Attachment, version: string): object {
   return { type: version === "v2" ? "media" : `${kind}-data`, data, mediaType, filename };
 }
 
-function toAssistantParts({ content, toolCalls = [], opaque }: AssistantMessage, maker: string): object[] {
+function toAssistantParts({ content, toolCalls = [], opaque }: AssistantMessage, opaqueKey: string): object[] {
   const calls = toolCalls.map((call) => ({
     type: "tool-call",
     toolCallId: call.id,
     toolName: call.name,
     input: JSON.parse(validArguments(call)),
   }));
-  const blocks = opaque?.provider === maker ? (opaque.data as readonly Block[]) : [];
+  const blocks = opaque?.provider === opaqueKey ? (opaque.data as readonly Block[]) : [];
   const made = blocks.filter(({ type, toolCallId }) => type === "tool-call" && !toolCallId);
   // The blocks go back as they came, unless the message has since been rewritten.
   if (blocks.length > 0 && made.length === calls.length && joined(blocks, "text") === content) {
@@ -76,14 +76,15 @@ export function joined(blocks: readonly Block[], type: "text" | "reasoning"): st
   return blocks.map((block) => (block.type === type ? block.text : "")).join("");
 }
 
-// Claude caches a request only up to where it is marked.
-
 interface SdkCall {
   readonly prompt: readonly { readonly role: string }[];
   readonly providerOptions?: Readonly<Record<string, Metadata[string] & { readonly cacheControl?: object }>>;
 }
 
-/** Marks the end of the instructions, which other runs share, of what the next turn will begin with, and of it all. */
+/**
+ * Claude caches a request only up to where it is marked. Marks go after the instructions, which other runs share,
+ * after the messages that the next turn will begin with, and at the end.
+ */
 export function withCacheMarks(call: SdkCall, messages: readonly Message[], model: AiSdkLanguageModel): SdkCall {
   const { prompt, providerOptions } = call;
   // A mark may not have a shorter life than one after it, so the user's own stands for all.

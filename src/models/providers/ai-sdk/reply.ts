@@ -1,13 +1,12 @@
 import type { CitedSource, Message, ModelContext, ModelReply, TokenUsage } from "../../model.ts";
-import { validArguments } from "../openai/body.ts";
-import { type ErrorSource, unfinished } from "../openai/provider-error.ts";
-import { ToolCallJoiner } from "../openai/tool-call-joiner.ts";
+import { type Upstream, unfinished } from "../common/provider-error.ts";
+import { ToolCallJoiner, validArguments } from "../common/tool-calls.ts";
 import { joined } from "./prompt.ts";
 import type { Block, FlatUsage, NestedUsage, SdkPart } from "./protocol.ts";
 
 /** Builds one reply from an AI SDK model's parts. */
 export class AiSdkReply {
-  readonly #sender: ErrorSource;
+  readonly #upstream: Upstream;
   readonly #context: ModelContext;
   readonly #joiner = new ToolCallJoiner();
   readonly #blocks: Block[] = [];
@@ -19,9 +18,9 @@ export class AiSdkReply {
   #last: SdkPart | undefined;
   #awaitsProvider = false;
 
-  constructor(sender: ErrorSource, context: ModelContext, provider: string) {
+  constructor(upstream: Upstream, context: ModelContext, provider: string) {
     this.#provider = provider;
-    this.#sender = sender;
+    this.#upstream = upstream;
     this.#context = context;
   }
 
@@ -74,8 +73,8 @@ export class AiSdkReply {
     const reason = typeof finishReason === "string" ? finishReason : finishReason.unified;
     // Providers close a stream that ended early with a finish of their own making, which has no raw reason.
     const isMadeUp = reason === "other" && typeof finishReason === "object" && !finishReason.raw;
-    if (reason === "unknown" || isMadeUp) throw unfinished(this.#sender);
-    if (reason === "error") throw unfinished(this.#sender, reason);
+    if (reason === "unknown" || isMadeUp) throw unfinished(this.#upstream);
+    if (reason === "error") throw unfinished(this.#upstream, reason);
 
     const toolCalls = this.#joiner.finish(history);
     const blocks = this.#blocks.filter((block) => block.text !== "" || block.providerOptions);
@@ -92,7 +91,7 @@ export class AiSdkReply {
       ...(usage && { usage }),
       ...(reasoning && { reasoning }),
       ...(this.#sources.length > 0 && { sources: this.#sources }),
-      ...(hasEcho && { opaque: { provider: this.#sender.maker, data: blocks, ...toolChars } }),
+      ...(hasEcho && { opaque: { provider: this.#upstream.opaqueKey, data: blocks, ...toolChars } }),
     };
   }
 }

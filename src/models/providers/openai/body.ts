@@ -1,6 +1,5 @@
 import type { OpenAI } from "openai";
-import { isJson } from "../../../base/json.ts";
-import type { Message, ModelRequest, ToolCall, ToolSpec } from "../../model.ts";
+import type { Message, ModelRequest, ToolSpec } from "../../model.ts";
 
 /** How one API spells a request. */
 export interface BodyFormat {
@@ -25,9 +24,11 @@ export function bodyEncoder(format: BodyFormat): (request: ModelRequest, stream:
   const common = contentsOf(fields);
   const withTools = contentsOf(format.withTools);
   const withStream = contentsOf({ stream: true, ...format.withStream });
-  const encodeMessage = once((message: Message) => contentsOf(format.toItems(message)));
-  const encodeTools = once((tools: readonly ToolSpec[]) => contentsOf({ tools: tools.map(format.toTool) }));
-  const encodeOutput = once((schema: ToolSpec["inputSchema"]) => contentsOf({ ...fields, ...withOutput?.(schema) }));
+  const encodeMessage = memoized((message: Message) => contentsOf(format.toItems(message)));
+  const encodeTools = memoized((tools: readonly ToolSpec[]) => contentsOf({ tools: tools.map(format.toTool) }));
+  const encodeOutput = memoized((schema: ToolSpec["inputSchema"]) =>
+    contentsOf({ ...fields, ...withOutput?.(schema) }),
+  );
 
   return ({ messages, tools, outputSchema }, stream) => {
     const head = outputSchema ? encodeOutput(outputSchema) : common;
@@ -42,7 +43,7 @@ function contentsOf(value: object): string {
   return JSON.stringify(value).slice(1, -1);
 }
 
-function once<Value extends object>(encode: (value: Value) => string): (value: Value) => string {
+function memoized<Value extends object>(encode: (value: Value) => string): (value: Value) => string {
   const cache = new WeakMap<Value, string>();
   return (value) => {
     let json = cache.get(value);
@@ -57,10 +58,4 @@ function once<Value extends object>(encode: (value: Value) => string): (value: V
 /** Strict mode cannot express records or optional fields, and arguments are validated on arrival anyway. */
 export function toFunction({ name, description, inputSchema }: ToolSpec): OpenAI.FunctionDefinition {
   return { name, description, parameters: inputSchema, strict: false };
-}
-
-/** Servers that parse the history refuse all of it over one call that the model wrote badly. */
-export function validArguments({ arguments: text }: Pick<ToolCall, "arguments">): string {
-  if (text.trim() === "") return "{}";
-  return isJson(text) ? text : JSON.stringify({ invalid_json: text });
 }

@@ -52,4 +52,3 @@ export const chatPayload = z.object({
 
 export type Delta = z.output<typeof delta>;
 export type ReasoningDetail = z.output<typeof reasoningDetail>;
-export type ToolCallFragment = z.output<typeof toolCallFragment>;

@@ -1,10 +1,10 @@
 import { describeIssues } from "../../../base/validate.ts";
 import type { CitedSource, Message, ModelContext, ModelReply, TokenUsage } from "../../model.ts";
+import { badResponse, providerError, unfinished } from "../common/provider-error.ts";
+import { type JoinedCall, ToolCallJoiner } from "../common/tool-calls.ts";
 import { chatPayload, type Delta, type ReasoningDetail } from "./chat-payload.ts";
 import type { ApiEndpoint } from "./endpoint.ts";
 import { toSources } from "./hosted-tools.ts";
-import { badResponse, providerError, unfinished } from "./provider-error.ts";
-import { type JoinedCall, ToolCallJoiner } from "./tool-call-joiner.ts";
 import { toTokenUsage } from "./usage.ts";
 
 /** What DeepSeek, OpenRouter and Gemini want back with a turn that called tools, and refuse to go on without. */
@@ -80,7 +80,7 @@ export class ChatReply {
       ...(this.#reasoning && { reasoning: this.#reasoning }),
       ...(this.#refusal && { refusal: this.#refusal }),
       ...(this.#sources.length > 0 && { sources: this.#sources }),
-      ...(hasEcho && { opaque: { provider: this.#endpoint.maker, data: echo } }),
+      ...(hasEcho && { opaque: { provider: this.#endpoint.opaqueKey, data: echo } }),
     };
   }
 

@@ -3,7 +3,8 @@ import type { OpenAI } from "openai";
 import { fileNameOf, isImage, urlOf } from "../../attachment.ts";
 import type { ContentPart, Message } from "../../model.ts";
 import { withFilesAfterResults } from "../../result-files.ts";
-import { type BodyFormat, toFunction, validArguments } from "./body.ts";
+import { validArguments } from "../common/tool-calls.ts";
+import { type BodyFormat, toFunction } from "./body.ts";
 import type { Echo } from "./chat-reply.ts";
 import type { ApiEndpoint } from "./endpoint.ts";
 import { cannotRun } from "./hosted-tools.ts";
@@ -74,7 +75,7 @@ function toChatMessage(message: Message, endpoint: ApiEndpoint, settings: OpenAI
   const filler = settings.echoReasoning === "always" ? NO_REASONING : undefined;
   if (!message.toolCalls?.length) return { role, content, ...filler };
 
-  const echo = message.opaque?.provider === endpoint.maker ? (message.opaque.data as Echo) : undefined;
+  const echo = message.opaque?.provider === endpoint.opaqueKey ? (message.opaque.data as Echo) : undefined;
   const unsigned = settings.thoughtSignatures && !echo?.calls.length ? UNSIGNED : undefined;
   return {
     role,

@@ -1,7 +1,7 @@
 import { isTroupeError } from "../../../../machines/error.ts";
-import { bindingThinking } from "../../claude.ts";
-import { separatingReasoning } from "../../inline-reasoning.ts";
 import type { Model } from "../../model.ts";
+import { withThinkingBound } from "../common/claude.ts";
+import { withReasoningSeparated } from "../common/inline-reasoning.ts";
 import { bodyEncoder } from "./body.ts";
 import { ChatReply } from "./chat-reply.ts";
 import { chatFormat } from "./chat-request.ts";
@@ -21,10 +21,10 @@ const APIS = {
 };
 
 /**
- * Speaks to one model. Its name need not say what it is, as a deployment's does not, so some of its rules are learned
- * from a refusal: the request is sent again at once in the form that is asked for, as are all that follow.
+ * Sends one model's requests. A name, such as an Azure deployment's, may not say which model it is. So some rules are
+ * learned from a refusal: that request, and all later ones, are sent in the form that the server asked for.
  */
-export function connect(
+export function connectOpenAI(
   name: string,
   first: OpenAISettings,
   endpointOf: (settings: OpenAISettings) => ApiEndpoint,
@@ -40,7 +40,7 @@ export function connect(
       return generate(request, context);
     });
   };
-  return bindingThinking(name, separatingReasoning(generate), () => undefined);
+  return withThinkingBound(name, withReasoningSeparated(generate), () => undefined);
 }
 
 /** Each change is made once at most, and none undoes what the user has set. */

@@ -1,6 +1,7 @@
 import type { z } from "zod";
 import { TroupeError } from "../../../../machines/error.ts";
 import { validate } from "../../../base/validate.ts";
+import type { Upstream } from "../common/provider-error.ts";
 import { headerValue, httpURL, type OpenAISettings } from "./options.ts";
 import { OPENAI, type Provider } from "./providers.ts";
 
@@ -11,22 +12,13 @@ const MIN_SECRET_CHARS = 8;
 const NEEDS_RESPONSES = /^azure\/gpt-(5[.-]([4-9]|\d\d)\b|[6-9])/;
 
 /** Where one model's requests go, and with what credentials. */
-export interface ApiEndpoint {
+export interface ApiEndpoint extends Upstream {
   /** Without its query, so it is safe to show. */
   readonly baseURL: string;
   readonly api: "chat" | "responses";
-  /** The name under which its opaque fields are stored, and by which they are known as its own. */
-  readonly maker: string;
   readonly query: Readonly<Record<string, string>>;
   /** By lower-case name. The key is among them. */
   readonly headers: Readonly<Record<string, string>>;
-  /** What to tell a user whose key is missing or refused. */
-  readonly keyAdvice: string;
-  readonly hasKey: boolean;
-  /** Makes an error that names the model and its server, and holds no credentials. */
-  fail(code: TroupeError["code"], what: string, options?: ConstructorParameters<typeof TroupeError>[2]): TroupeError;
-  /** Providers quote the key that they refuse. */
-  redact(text: string): string;
 }
 
 export function resolveEndpoint(modelId: string, provider: Provider, settings: OpenAISettings): ApiEndpoint {
@@ -35,9 +27,9 @@ export function resolveEndpoint(modelId: string, provider: Provider, settings: O
   const address = client?.baseURL ?? settings.baseURL ?? readVariable(baseURLVariable, httpURL) ?? provider.baseURL;
   if (!address) throw new TroupeError("INVALID_OPTION", `Model "${modelId}" has no base URL. Set ${baseURLVariable}.`);
   const url = new URL(address);
-  const isHome = provider.baseURL !== undefined && isWithin(url, new URL(provider.baseURL));
+  const isProvidersHost = provider.baseURL !== undefined && isWithin(url, new URL(provider.baseURL));
   // The environment's key belongs to the environment's server, or to the provider: never to one named in code.
-  const usesEnvironment = !client && (settings.baseURL === undefined || isHome);
+  const usesEnvironment = !client && (settings.baseURL === undefined || isProvidersHost);
   const headers = headersFor(provider, settings, usesEnvironment);
 
   const hasKey = client !== undefined || ["authorization", "api-key", "x-api-key"].some((name) => name in headers);
@@ -45,7 +37,7 @@ export function resolveEndpoint(modelId: string, provider: Provider, settings: O
     keyVariable && usesEnvironment && !settings.apiKey
       ? `Set ${keyVariable} to a valid key, or pass apiKey in the model's options.`
       : `Pass a valid apiKey in the ${client ? "client" : "model"}'s options.`;
-  if (isHome && keyVariable && !hasKey) {
+  if (isProvidersHost && keyVariable && !hasKey) {
     throw new TroupeError("MISSING_API_KEY", `Model "${modelId}" has no API key. ${keyAdvice}`);
   }
 
@@ -58,16 +50,16 @@ export function resolveEndpoint(modelId: string, provider: Provider, settings: O
   const fail: ApiEndpoint["fail"] = (code, what, options) =>
     new TroupeError(code, `Model "${modelId}" at ${baseURL} ${redact(what)}`, options);
 
-  const prefersResponses = provider === OPENAI ? isHome : NEEDS_RESPONSES.test(modelId);
+  const prefersResponses = provider === OPENAI ? isProvidersHost : NEEDS_RESPONSES.test(modelId);
   const api = settings.api ?? (prefersResponses ? "responses" : "chat");
   // Encrypted reasoning is of use only to the model that wrote it.
-  const maker = api === "chat" ? baseURL : `${baseURL} ${modelId}`;
-  return { baseURL, api, maker, query, headers, keyAdvice, hasKey, fail, redact };
+  const opaqueKey = api === "chat" ? baseURL : `${baseURL} ${modelId}`;
+  return { baseURL, api, opaqueKey, query, headers, keyAdvice, hasKey, fail, redact };
 }
 
 /** Regional hosts, such as eu.api.openai.com, are the provider's too. */
-function isWithin(url: URL, home: URL): boolean {
-  return url.protocol === home.protocol && `.${url.host}`.endsWith(`.${home.host}`);
+function isWithin(url: URL, provider: URL): boolean {
+  return url.protocol === provider.protocol && `.${url.host}`.endsWith(`.${provider.host}`);
 }
 
 function headersFor(provider: Provider, settings: OpenAISettings, usesEnvironment: boolean): Record<string, string> {

@@ -27,8 +27,8 @@ export function compatibleModel(id: string, name: string, provider: Provider, op
   async function generate(request: ModelRequest, context: ModelContext): Promise<ModelReply> {
     if (!send) {
       // An agent on another kind of model need not load HTTP or the wire formats.
-      const { connect } = await import("./connect.ts");
-      send ??= connect(name, settings, (each) => resolveEndpoint(id, provider, each));
+      const { connectOpenAI } = await import("./connect.ts");
+      send ??= connectOpenAI(name, settings, (each) => resolveEndpoint(id, provider, each));
     }
     return send(request, context);
   }

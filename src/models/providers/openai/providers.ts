@@ -14,37 +14,37 @@ export interface Provider {
   readonly defaults?: Omit<OpenAIOptions, "baseURL">;
 }
 
-export const OPENAI: Provider = row("OPENAI", "https://api.openai.com/v1");
+export const OPENAI: Provider = withVariables("OPENAI", "https://api.openai.com/v1");
 
 // These ignore strict mode, have it for some models only, or cannot combine it with tools.
-const LOOSE = { strictOutput: false } as const;
-const OLDER = { ...LOOSE, maxTokensField: "max_tokens" } as const;
+const NOT_STRICT = { strictOutput: false } as const;
+const OLDER_API = { ...NOT_STRICT, maxTokensField: "max_tokens" } as const;
 
 const providers = new Map<string, Provider>(
   Object.entries({
     openai: OPENAI,
-    azure: row("AZURE_OPENAI", undefined),
-    anthropic: row("ANTHROPIC", "https://api.anthropic.com/v1", { ...LOOSE, acceptsFiles: false }),
-    gemini: row("GEMINI", "https://generativelanguage.googleapis.com/v1beta/openai", {
-      ...LOOSE,
+    azure: withVariables("AZURE_OPENAI", undefined),
+    anthropic: withVariables("ANTHROPIC", "https://api.anthropic.com/v1", { ...NOT_STRICT, acceptsFiles: false }),
+    gemini: withVariables("GEMINI", "https://generativelanguage.googleapis.com/v1beta/openai", {
+      ...NOT_STRICT,
       thoughtSignatures: true,
       acceptsFiles: "as_images",
     }),
-    openrouter: row("OPENROUTER", "https://openrouter.ai/api/v1", OLDER),
-    groq: row("GROQ", "https://api.groq.com/openai/v1", LOOSE),
-    deepseek: row("DEEPSEEK", "https://api.deepseek.com", { ...OLDER, echoReasoning: "always" }),
-    mistral: row("MISTRAL", "https://api.mistral.ai/v1", {
-      ...OLDER,
+    openrouter: withVariables("OPENROUTER", "https://openrouter.ai/api/v1", OLDER_API),
+    groq: withVariables("GROQ", "https://api.groq.com/openai/v1", NOT_STRICT),
+    deepseek: withVariables("DEEPSEEK", "https://api.deepseek.com", { ...OLDER_API, echoReasoning: "always" }),
+    mistral: withVariables("MISTRAL", "https://api.mistral.ai/v1", {
+      ...OLDER_API,
       seedField: "random_seed",
       shortCallIds: true,
       strictRoles: true,
       extraBody: { stream_options: null },
     }),
-    xai: row("XAI", "https://api.x.ai/v1"),
+    xai: withVariables("XAI", "https://api.x.ai/v1"),
     ollama: {
       baseURL: "http://localhost:11434/v1",
       baseURLVariable: "OLLAMA_BASE_URL",
-      defaults: { ...OLDER, acceptsFiles: false },
+      defaults: { ...OLDER_API, acceptsFiles: false },
     },
   }),
 );
@@ -52,7 +52,7 @@ const providers = new Map<string, Provider>(
 // Taken before `addProvider` can add defaults that hold a key.
 const BUILT_IN = [...providers.values()];
 
-function row(prefix: string, baseURL: string | undefined, defaults?: Provider["defaults"]): Provider {
+function withVariables(prefix: string, baseURL: string | undefined, defaults?: Provider["defaults"]): Provider {
   return { baseURL, baseURLVariable: `${prefix}_BASE_URL`, keyVariable: `${prefix}_API_KEY`, defaults };
 }
 

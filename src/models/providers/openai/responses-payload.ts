@@ -33,7 +33,7 @@ export type OutputItem = z.output<typeof item>;
 export type ResponseBody = z.output<typeof responseBody>;
 
 /** The text, or the refusal, of a reply's messages. */
-export function textOf(items: readonly OutputItem[], field: "text" | "refusal" = "text"): string {
+export function messageTextOf(items: readonly OutputItem[], field: "text" | "refusal" = "text"): string {
   const content = items.flatMap((item) => (item.type === "message" ? (item.content ?? []) : []));
   return content.map((part) => part[field]).join("");
 }

@@ -1,19 +1,19 @@
 import type { z } from "zod";
 import { describeIssues } from "../../../base/validate.ts";
 import type { Message, ModelContext, ModelReply } from "../../model.ts";
+import { badResponse, providerError, unfinished } from "../common/provider-error.ts";
+import { ToolCallJoiner } from "../common/tool-calls.ts";
 import type { ApiEndpoint } from "./endpoint.ts";
 import { isHostedCall, sourcesIn } from "./hosted-tools.ts";
-import { badResponse, providerError, unfinished } from "./provider-error.ts";
 import {
   itemDone,
   lastEvent,
+  messageTextOf,
   type OutputItem,
   type ResponseBody,
   responseBody,
   textDelta,
-  textOf,
 } from "./responses-payload.ts";
-import { ToolCallJoiner } from "./tool-call-joiner.ts";
 import { toTokenUsage } from "./usage.ts";
 
 /** Builds one reply of the Responses API. Deltas are only for readers: the reply is made of whole items. */
@@ -66,7 +66,7 @@ export class ResponsesReply {
     const { status, items, usage, cutBy } = this.#outcome();
     const reasoning = reasoningOf(items);
     if (!this.#hasReasoned) this.#reason(reasoning);
-    const text = textOf(items);
+    const text = messageTextOf(items);
     if (text.startsWith(this.#said)) this.#say(text.slice(this.#said.length));
 
     const joiner = new ToolCallJoiner();
@@ -77,7 +77,7 @@ export class ResponsesReply {
     }
     const toolCalls = joiner.finish(history);
     const isCut = status === "incomplete" || items.some((item) => item.status === "incomplete");
-    const refusal = textOf(items, "refusal");
+    const refusal = messageTextOf(items, "refusal");
     // Reasoning that nothing follows is refused when it is sent back.
     const echo = items.slice(0, items.findLastIndex(({ type }) => type !== "reasoning") + 1);
     const hasEcho = echo.some(({ type, phase }) => type !== "message" || phase);
@@ -93,7 +93,7 @@ export class ResponsesReply {
       ...(reasoning && { reasoning }),
       ...(refusal && { refusal }),
       ...(sources.length > 0 && { sources }),
-      ...(hasEcho && { opaque: { provider: this.#endpoint.maker, data: echo, ...toolChars } }),
+      ...(hasEcho && { opaque: { provider: this.#endpoint.opaqueKey, data: echo, ...toolChars } }),
     };
   }
 

@@ -1,11 +1,12 @@
 import type { OpenAI } from "openai";
 import { fileNameOf, isImage, urlOf } from "../../attachment.ts";
 import type { AssistantMessage, ContentPart, Message, ToolCall } from "../../model.ts";
-import { type BodyFormat, toFunction, validArguments } from "./body.ts";
+import { validArguments } from "../common/tool-calls.ts";
+import { type BodyFormat, toFunction } from "./body.ts";
 import type { ApiEndpoint } from "./endpoint.ts";
 import { toHostedTool } from "./hosted-tools.ts";
 import type { OpenAISettings } from "./options.ts";
-import { type OutputItem, textOf } from "./responses-payload.ts";
+import { messageTextOf, type OutputItem } from "./responses-payload.ts";
 
 /** These refuse to be asked for their reasoning. */
 const NEVER_REASONS = /^(ft:)?gpt-[34]/;
@@ -40,11 +41,11 @@ export function responsesFormat(model: string, endpoint: ApiEndpoint, settings: 
       : undefined,
     toTool: (tool) =>
       tool.provider?.runsIt ? toHostedTool(tool, endpoint) : { type: "function", ...toFunction(tool) },
-    toItems: (message) => toItems(message, endpoint.maker),
+    toItems: (message) => toItems(message, endpoint.opaqueKey),
   };
 }
 
-function toItems(message: Message, maker: string): readonly object[] {
+function toItems(message: Message, opaqueKey: string): readonly object[] {
   const { role, content } = message;
   if (role === "tool") {
     const files = message.attachments?.map((file) => toPart({ type: "attachment", ...file }));
@@ -53,15 +54,19 @@ function toItems(message: Message, maker: string): readonly object[] {
   }
   if (role !== "assistant") return [{ role, content: typeof content === "string" ? content : content.map(toPart) }];
   const calls = (message.toolCalls ?? []).map(toCallItem);
-  return replay(message, calls, maker) ?? (content || calls.length === 0 ? [{ role, content }, ...calls] : calls);
+  return replay(message, calls, opaqueKey) ?? (content || calls.length === 0 ? [{ role, content }, ...calls] : calls);
 }
 
 /** The items as the model made them, unless the message has since been rewritten. */
-function replay({ opaque, content }: AssistantMessage, calls: readonly object[], maker: string): object[] | undefined {
-  if (opaque?.provider !== maker) return undefined;
+function replay(
+  { opaque, content }: AssistantMessage,
+  calls: readonly object[],
+  opaqueKey: string,
+): object[] | undefined {
+  if (opaque?.provider !== opaqueKey) return undefined;
   const items = opaque.data as readonly OutputItem[];
   const made = items.filter(({ type }) => type === "function_call");
-  if (made.length !== calls.length || textOf(items) !== content) return undefined;
+  if (made.length !== calls.length || messageTextOf(items) !== content) return undefined;
   // A call may have been given another id, or had broken arguments replaced.
   return items.map((item) => ({ ...item, ...calls[made.indexOf(item)] }));
 }

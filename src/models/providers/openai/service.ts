@@ -12,7 +12,7 @@ import type { HttpTransport } from "./transport.ts";
 export interface ServiceOptions extends Pick<OpenAIOptions, "client" | "baseURL" | "apiKey" | "headers" | "fetch"> {
   /** The longest that one request may take. Default: 1 minute. */
   readonly timeoutMs?: number;
-  /** How often a request that fails for a passing reason is sent again. Default: 3. */
+  /** How often a request is sent again after a transient failure. Default: 3. */
   readonly retries?: number;
   /** The wait before the first such retry. It doubles each time. Default: 500. */
   readonly retryDelayMs?: number;

@@ -3,11 +3,11 @@ import { inspect } from "node:util";
 import { createParser } from "eventsource-parser";
 import { messageOf, type TroupeError } from "../../../../machines/error.ts";
 import { APIError, OpenAI } from "../../../base/vendor/openai.ts";
-import { RequestController } from "../../attempt.ts";
+import { providerError } from "../common/provider-error.ts";
+import { RequestController } from "../common/request-controller.ts";
 import type { ApiEndpoint } from "./endpoint.ts";
 import { type LightFetch, type LightRequest, lightFetchOf } from "./light-fetch.ts";
 import type { OpenAIClient, OpenAIOptions, OpenAISettings } from "./options.ts";
-import { providerError } from "./provider-error.ts";
 
 /** How long a server has to end its response after its last event. Waiting for that lets the connection be reused. */
 const CLOSE_GRACE_MS = 250;
@@ -88,7 +88,7 @@ export class HttpTransport {
     try {
       for await (const chunk of body ?? []) {
         isWaiting = false;
-        attempt.heard();
+        attempt.resetIdleTimer();
         bytes += chunk.length;
         if (bytes > maxResponseBytes) {
           const what = `sent more than ${maxResponseBytes} bytes. Set its maxOutputTokens, or raise maxResponseBytes.`;

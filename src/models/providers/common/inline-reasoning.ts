@@ -1,4 +1,4 @@
-import type { Model, ModelContext, ModelReply } from "./model.ts";
+import type { Model, ModelContext, ModelReply } from "../../model.ts";
 
 /** The tags of Qwen and DeepSeek, of Gemini, and of Mistral. */
 const TAGS = [
@@ -10,8 +10,8 @@ const TAGS = [
 /** Some chat templates put the opening tag in the prompt, so that the reply has only this. */
 const LONE_CLOSE = "\n</think>\n";
 
-/** Takes the reasoning that some servers leave at the start of the text for what it is. Tags further on stay text. */
-export function separatingReasoning(generate: Model["generate"]): Model["generate"] {
+/** Some servers leave reasoning at the start of the text, in tags. This moves it to `reasoning`. Later tags stay text. */
+export function withReasoningSeparated(generate: Model["generate"]): Model["generate"] {
   return async (request, context) => {
     const splitter = new Splitter(context);
     const reply = await generate(request, {

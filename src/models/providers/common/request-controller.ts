@@ -1,4 +1,4 @@
-import type { ErrorCode, TroupeError } from "../../machines/error.ts";
+import type { ErrorCode, TroupeError } from "../../../../machines/error.ts";
 
 export interface TimeLimits {
   readonly timeoutMs: number;
@@ -30,7 +30,7 @@ export class RequestController extends AbortController {
     parent.addEventListener("abort", this.#cancel);
   }
 
-  heard(): void {
+  resetIdleTimer(): void {
     this.#idle?.refresh();
   }
 

@@ -1,7 +1,14 @@
 import { randomBytes } from "node:crypto";
 import { isJson } from "../../../base/json.ts";
-import type { Message } from "../../model.ts";
-import type { ToolCallFragment } from "./chat-payload.ts";
+import type { Message, ToolCall } from "../../model.ts";
+
+/** A piece of a tool call, in the shape that OpenAI's Chat API streams. */
+interface ToolCallFragment {
+  readonly index?: number | null;
+  readonly id?: string | null;
+  readonly function?: { readonly name?: string | null; readonly arguments?: string | null } | null;
+  readonly extra_content?: unknown;
+}
 
 export interface JoinedCall {
   id: string;
@@ -55,4 +62,10 @@ function startsAnother({ id, function: part }: ToolCallFragment, call: JoinedCal
   if (part.name !== call.name) return true;
   if (call.arguments === "") return Boolean(id && call.id);
   return Boolean(id || part.arguments?.trim()) && call.arguments.trimEnd().endsWith("}") && isJson(call.arguments);
+}
+
+/** Servers that parse the history refuse all of it over one call that the model wrote badly. */
+export function validArguments({ arguments: text }: Pick<ToolCall, "arguments">): string {
+  if (text.trim() === "") return "{}";
+  return isJson(text) ? text : JSON.stringify({ invalid_json: text });
 }

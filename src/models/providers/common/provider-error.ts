@@ -1,9 +1,18 @@
 import { z } from "zod";
 import type { ErrorCode, TroupeError } from "../../../../machines/error.ts";
-import type { ApiEndpoint } from "./endpoint.ts";
 
-/** What it takes to read a reply, and to say what was wrong with it. */
-export type ErrorSource = Pick<ApiEndpoint, "maker" | "hasKey" | "keyAdvice" | "fail" | "redact">;
+/** Who answers a model's requests: as much as it takes to read a reply, and to say what was wrong with it. */
+export interface Upstream {
+  /** Stored as `Opaque.provider`, so that opaque fields go back only to where they came from. */
+  readonly opaqueKey: string;
+  /** What to tell a user whose key is missing or refused. */
+  readonly keyAdvice: string;
+  readonly hasKey: boolean;
+  /** Makes an error that names the model and its server, and holds no credentials. */
+  fail(code: TroupeError["code"], what: string, options?: ConstructorParameters<typeof TroupeError>[2]): TroupeError;
+  /** Providers quote the key that they refuse. */
+  redact(text: string): string;
+}
 
 /** How much of a provider's message is kept. A gateway may answer with a whole web page. */
 const MAX_MESSAGE_CHARS = 2000;
@@ -28,7 +37,7 @@ const errorBody = z.union([wrapped, z.tuple([wrapped]).transform(([first]) => fi
 
 /** Classifies an error that a provider sent, whether under an HTTP error status or inside a success. */
 export function providerError(
-  endpoint: ErrorSource,
+  upstream: Upstream,
   body: unknown,
   httpStatus?: number,
   headers?: Pick<Headers, "get">,
@@ -36,20 +45,20 @@ export function providerError(
   const { message, code, type, status_code, metadata, details } = errorBody.parse(body);
   const said = [message ?? JSON.stringify(body), metadata?.raw].filter(Boolean).join(": ");
   const status = httpStatus ?? [status_code, code].map(Number).find((value) => value >= 400 && value < 600);
-  const [errorCode, advice] = classify(endpoint, status, `${code} ${type}`, said);
+  const [errorCode, advice] = classify(upstream, status, `${code} ${type}`, said);
   // Redacted before it is cut, or half of a key could be left.
-  const quote = endpoint.redact(said).slice(0, MAX_MESSAGE_CHARS).trim() || "no message";
-  return endpoint.fail(errorCode, `answered with ${status ? `error ${status}` : "an error"}: "${quote}". ${advice}`, {
+  const quote = upstream.redact(said).slice(0, MAX_MESSAGE_CHARS).trim() || "no message";
+  return upstream.fail(errorCode, `answered with ${status ? `error ${status}` : "an error"}: "${quote}". ${advice}`, {
     retryAfterMs: readRetryAfterMs(headers, details?.find(({ retryDelay }) => retryDelay)?.retryDelay),
   });
 }
 
-export function badResponse(endpoint: ErrorSource, what: string): TroupeError {
-  return endpoint.fail("MODEL_BAD_RESPONSE", `sent ${what}. Check the base URL, or try again.`);
+export function badResponse(upstream: Upstream, what: string): TroupeError {
+  return upstream.fail("MODEL_BAD_RESPONSE", `sent ${what}. Check the base URL, or try again.`);
 }
 
-export function unfinished(endpoint: ErrorSource, why?: string): TroupeError {
-  return endpoint.fail(
+export function unfinished(upstream: Upstream, why?: string): TroupeError {
+  return upstream.fail(
     "MODEL_UNAVAILABLE",
     `did not finish its reply: ${why || "the stream closed early"}. Try again.`,
   );
@@ -64,12 +73,7 @@ const NO_SUCH_MODEL =
   /\bmodels?\b\S*( \S+)? (is |was )?(not found|does not exist|not exist)|no such model|(invalid|unknown) model\b|not a valid model|supported API model names|^model: \S+$/i;
 
 /** Order matters: a spent quota is also a 429, and an overflow also a 400. */
-function classify(
-  endpoint: ErrorSource,
-  status: number | undefined,
-  labels: string,
-  said: string,
-): [ErrorCode, string] {
+function classify(upstream: Upstream, status: number | undefined, labels: string, said: string): [ErrorCode, string] {
   if (status === 402 || /insufficient_quota|billing/.test(labels) || NO_CREDIT.test(said)) {
     return ["MODEL_QUOTA", "Add credit to the account, or raise its limit."];
   }
@@ -92,7 +96,7 @@ function classify(
     /invalid_api_key|authentication|permission/.test(labels) ||
     WRONG_KEY.test(said)
   ) {
-    return [status === 401 && !endpoint.hasKey ? "MISSING_API_KEY" : "MODEL_AUTH", endpoint.keyAdvice];
+    return [status === 401 && !upstream.hasKey ? "MISSING_API_KEY" : "MODEL_AUTH", upstream.keyAdvice];
   }
   // Groq refuses its own model's malformed call. The request was sound.
   if (/tool_use_failed/.test(labels)) return ["MODEL_BAD_RESPONSE", "Try again."];

@@ -4,7 +4,7 @@ import type { Message, Model, ModelRequest } from "./model.ts";
 import type { Prices } from "./prices.ts";
 
 /** What all of a runtime's requests to one model share. */
-export interface ModelLane {
+export interface ModelConfig {
   readonly retries: number;
   readonly retryDelayMs: number;
   readonly maxRetryDelayMs: number;
@@ -13,20 +13,23 @@ export interface ModelLane {
   readonly timeoutMs: number;
 }
 
-/** Models with no settings of their own share one lane, so ids that callers make up take no memory. */
-const lanes = new WeakMap<Settings, { readonly own: ReadonlyMap<string, ModelLane>; readonly common: ModelLane }>();
+/** Models with no settings of their own share one config, so ids that callers make up take no memory. */
+const configs = new WeakMap<
+  Settings,
+  { readonly own: ReadonlyMap<string, ModelConfig>; readonly common: ModelConfig }
+>();
 
-export function laneOf(settings: Settings, modelId: string): ModelLane {
-  let all = lanes.get(settings);
+export function modelConfigOf(settings: Settings, modelId: string): ModelConfig {
+  let all = configs.get(settings);
   if (!all) {
-    const own = new Map(Object.entries(settings.models).map(([id, given]) => [id, createLane(settings, given)]));
-    all = { own, common: createLane(settings, {}) };
-    lanes.set(settings, all);
+    const own = new Map(Object.entries(settings.models).map(([id, given]) => [id, createConfig(settings, given)]));
+    all = { own, common: createConfig(settings, {}) };
+    configs.set(settings, all);
   }
   return all.own.get(modelId) ?? all.common;
 }
 
-function createLane(settings: Settings, own: Settings["models"][string]): ModelLane {
+function createConfig(settings: Settings, own: Settings["models"][string]): ModelConfig {
   const { maxConcurrent, requestsPerMinute } = own;
   return {
     retries: own.retries ?? settings.modelRetries,
