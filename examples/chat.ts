@@ -3,15 +3,15 @@ import type { AddressInfo } from "node:net";
 import { getRequestListener } from "@hono/node-server";
 import { DefaultChatTransport, readUIMessageStream } from "ai";
 import express from "express";
+// #region hono
 import { Hono } from "hono";
 import { agent, createRuntime, memoryStore } from "troupe";
 import { createApp } from "troupe/server";
 import { scriptedModel } from "troupe/testing";
 
 const desk = agent({ name: "desk", model: scriptedModel(() => "Order 7 is on its way.") });
-const authenticate = () => ({ userId: "customer-1" });
+const authenticate = () => ({ userId: "customer-1" }); // yours reads the request's cookie or token
 
-// #region hono
 const runtime = await createRuntime({ agents: [desk], store: memoryStore() });
 const troupe = createApp(runtime, { authenticate });
 const app = new Hono().route("/agents", troupe);

@@ -1,20 +1,20 @@
-import { useChat } from "@ai-sdk/react";
+import { Chat, useChat } from "@ai-sdk/react";
 import { DefaultChatTransport, getToolName, isToolUIPart, type UIMessage } from "ai";
 import { type ReactNode, useEffect } from "react";
 import { createRoot } from "react-dom/client";
 
 type Message = UIMessage<{ status: string }>;
 
-// #region page
 const api = "/agents/v1/ui/desk";
 const id = "chat-1";
 // With this header, a stream stays open while a manager decides.
 const transport = new DefaultChatTransport<Message>({ api, headers: { "troupe-follow": "true" } });
 const history: { messages: Message[] } = await (await fetch(`${api}/${id}`)).json();
+// Given these options itself, `useChat` would show a message twice after a lost connection.
+const chat = new Chat({ id, transport, messages: history.messages });
 
-function Chat(): ReactNode {
-  const chat = useChat({ id, transport, messages: history.messages, resume: true });
-  const { messages, status, error, resumeStream } = chat;
+function Page(): ReactNode {
+  const { messages, status, error, resumeStream } = useChat({ chat, resume: true });
 
   // The connection was lost, or text was taken back. Resuming gives the message as it now is.
   const isCutOff = status === "error" && ["RUNNING", "PAUSED"].includes(messages.at(-1)?.metadata?.status ?? "");
@@ -46,7 +46,6 @@ function Chat(): ReactNode {
     </main>
   );
 }
-// #endregion
 
 function Bubble({ message }: { message: Message }): ReactNode {
   return <article className={message.role}>{...message.parts.map(show)}</article>;
@@ -65,4 +64,4 @@ function show(part: Message["parts"][number]): ReactNode {
   );
 }
 
-createRoot(document.body.appendChild(document.createElement("div"))).render(<Chat />);
+createRoot(document.body.appendChild(document.createElement("div"))).render(<Page />);
