@@ -22,7 +22,8 @@ const remind = tool({
   name: "remind",
   effect: "idempotent", // spawn starts its run only once
   inputSchema: z.object({ order: z.string() }),
-  execute: (args, context) => context.spawn(followUp, args, { key: "follow-up" }),
+  // One for each order. A webhook can signal it by this id.
+  execute: ({ order }, context) => context.spawn(followUp, { order }, { id: `run_follow-up-${order}` }),
 });
 // #endregion
 
@@ -31,6 +32,5 @@ const desk = agent({ name: "desk", model, tools: [remind] });
 const runtime = await createRuntime({ agents: [desk, followUp, writer], store: memoryStore() });
 await runtime.run(desk, "Order 7 is late.", { userId: "ann" });
 
-const { runs } = await runtime.list({ agent: "follow_up" });
-console.log((await runtime.wait(runs[0].id)).pending[0].kind); // timer
+console.log((await runtime.wait("run_follow-up-7")).pending[0].kind); // timer
 await runtime.close();

@@ -1,15 +1,14 @@
 import { TroupeError, unless } from "../../machines/error.ts";
-import { awaitChild, runChild, spawnRun } from "../children/children.ts";
+import { awaitChild, runChild, type SpawnRequest, spawnRun } from "../children/children.ts";
 import type { Seat } from "../dispatch/seat.ts";
 import { fingerprintOf } from "../effects/fingerprint.ts";
 import { nestedKey } from "../journal/family.ts";
 import type { Run } from "../journal/run.ts";
-import type { ChildRequest } from "../steps/executor.ts";
 import { type RunContext, WAITING, type Waiting } from "../steps/run-context.ts";
 import type { Coroutine, Ended } from "./coroutine.ts";
 
 /** What a function asks of a run. Without a `key`, the run is known by its place among those that have none. */
-export type NestedRequest = ChildRequest & { readonly key?: string | undefined };
+export type NestedRequest = SpawnRequest & { readonly key?: string | undefined };
 
 /** A child that a function has asked for. `join` makes it, or finds the one that an earlier attempt made. */
 export interface NestedChild {

@@ -92,16 +92,18 @@ function runIdFor(identity: string): string {
   return `run_${createHash("sha256").update(identity).digest("hex").slice(0, 28)}`;
 }
 
-/** Starts a run of its own for the same user, once for each `identity`, and resolves once that is stored. */
+/** Unlike a child, a spawned run may be given its `id`. */
+export type SpawnRequest = ChildRequest & { readonly id?: string | undefined };
+
+/** Starts a run of its own for the same user, once for each `identity` or `id`, and resolves once that is stored. */
 export async function spawnRun(
   context: RunContext,
   identity: string,
-  { agent, version, input }: ChildRequest,
+  { agent, version, input, id = runIdFor(identity) }: SpawnRequest,
 ): Promise<{ id: string }> {
   const host = hostOf(context);
   const { id: spawnedBy, created } = context.run;
   const { tenantId, userId, scopes, priority } = created;
-  const id = runIdFor(identity);
   const request = { id, agent, version, input, spawnedBy, tenantId, userId, scopes, priority };
   // Only a call that is in the journal is made again with the same identity.
   await context.commit();

@@ -17,6 +17,7 @@ import type { Effect } from "../../machines/call.ts";
 import { TroupeError } from "../../machines/error.ts";
 import type { Runnable } from "../base/runnable.ts";
 import type { Settings } from "../base/settings.ts";
+import * as shapes from "../base/shapes.ts";
 import { validate } from "../base/validate.ts";
 import type { Message } from "../models/model.ts";
 import type { Namespace } from "./changes.ts";
@@ -189,6 +190,7 @@ function fieldsOf(given: ToolContext | undefined): LazyFields | undefined {
 export const { allowChanges, callerOf, hasReadState, idempotentTrialOf, withChanges } = LazyFields;
 
 const childOptionsSchema = z.strictObject({ key: z.string().min(1).max(256).optional() });
+const spawnOptionsSchema = childOptionsSchema.extend({ id: shapes.runId.optional() });
 
 type Writable<Fields> = { -readonly [Key in keyof Fields]: Fields[Key] };
 
@@ -201,8 +203,8 @@ export function nestedRequest(
   options: unknown,
 ): NestedRequest {
   const [name, version] = typeof agent === "string" ? [agent] : [agent.name, agent.version ?? null];
-  const { key } = validate(childOptionsSchema, options ?? {}, "INVALID_OPTION", `context.${method}`);
-  return { agent: name, version, input, key };
+  const schema = method === "spawn" ? spawnOptionsSchema : childOptionsSchema;
+  return { agent: name, version, input, ...validate(schema, options ?? {}, "INVALID_OPTION", `context.${method}`) };
 }
 
 function refusalOf(

@@ -47,11 +47,14 @@ export interface ToolContext<UserInput = unknown> {
     input: NoInfer<Input>,
     options?: { readonly key?: string },
   ): Promise<Run<Output>>;
-  /** Starts a run of its own, once, for the same user and with the same scopes. It outlives this one. */
+  /**
+   * Starts a run of its own, once, for the same user and with the same scopes. It outlives this one. With an `id`, by
+   * which a webhook can find it, the same request from any run joins it, and another throws ID_CONFLICT.
+   */
   spawn<Input>(
     agent: Runnable<Input, unknown> | string,
     input: NoInfer<Input>,
-    options?: { readonly key?: string },
+    options?: { readonly key?: string; readonly id?: string },
   ): Promise<{ id: string }>;
   /** Waits for so many milliseconds, or until a time. The call is left behind meanwhile and made again, so not in a `write`. */
   sleep(name: string, until: number | Date): Promise<void>;

@@ -1,5 +1,6 @@
 import { setTimeout as delay } from "node:timers/promises";
-import { graph, TroupeError, workflow } from "troupe";
+import { agent, graph, TroupeError, tool, workflow } from "troupe";
+import { scriptedModel } from "troupe/testing";
 import { describe, expect, test } from "vitest";
 import { z } from "zod";
 import { durableStores } from "../support/each-store.ts";
@@ -155,6 +156,25 @@ test("a spawned run starts once, for the same user, and outlives its starter", a
   const { output: id } = await ended(runtime, (await runtime.run(starter, {}, { userId: "ann" })).id);
   await runtime.signal(id, "go");
   expect(await ended(runtime, id)).toMatchObject({ output: "mine", userId: "ann" });
+  expect((await runtime.list({ agent: "later" })).runs).toHaveLength(1);
+});
+
+test("a run that is spawned with an id is signalled by it, and starts once whoever asks", async () => {
+  const later = flow((_, context) => context.receive("paid"), "later");
+  const spawn = (order, context) => context.spawn(later, order, { id: "run_order-7" });
+  const remind = tool({ name: "remind", effect: "idempotent", execute: (_, context) => spawn("7", context) });
+  const model = scriptedModel([{ toolCalls: [{ name: "remind" }] }, "Done."]);
+  const child = flow((_, context) => context.run(later, "7", { id: "mine" } as object), "child");
+  const runtime = await start({ agents: [agent({ name: "desk", model, tools: [remind] }), flow(spawn), child, later] });
+
+  await runtime.run("desk", "Remind me");
+  await runtime.signal("run_order-7", "paid", 5);
+  expect((await ended(runtime, "run_order-7")).output).toEqual({ data: 5 });
+
+  expect((await runtime.run("flow", "7")).output).toEqual({ id: "run_order-7" });
+  expect((await runtime.run("flow", "8")).error.code).toBe("ID_CONFLICT");
+  expect((await runtime.run("flow", "7", { tenantId: "other" })).error.code).toBe("ID_CONFLICT");
+  expect((await runtime.run(child, {})).error.message).toContain('Unrecognized key: "id"');
   expect((await runtime.list({ agent: "later" })).runs).toHaveLength(1);
 });
 
