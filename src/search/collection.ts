@@ -4,7 +4,7 @@ import { isTroupeError } from "../../machines/error.ts";
 import { codec } from "../base/codec.ts";
 import { type Embedder, embed, type Vector } from "./embedder.ts";
 import type { LocalIndex } from "./local-index.ts";
-import { byPriority, type Query, shortened } from "./query.ts";
+import { interleaveByPriority, type Query, shortened } from "./query.ts";
 import { floatsIn, type Put, type RecordEntry, Records } from "./records.ts";
 
 /** How many records that lack a vector are embedded and stored at once. A search waits for one such batch at most. */
@@ -26,18 +26,18 @@ export interface Change<Data> {
 }
 
 /** The latest records. */
-export interface View<Data> {
+interface View<Data> {
   get(id: string): SearchRecord<Data> | undefined;
   /** Oldest first. */
   all(): SearchRecord<Data>[];
 }
 
-export interface Embedding {
+export interface EmbedOptions {
   readonly embedder?: Embedder | undefined;
   readonly signal?: AbortSignal | undefined;
 }
 
-export interface SearchOptions extends Embedding {
+interface SearchOptions extends EmbedOptions {
   readonly limit: number;
 }
 
@@ -74,13 +74,13 @@ export class Collection<Data> {
     return viewOf<Data>(await this.#shared.refresh()).all();
   }
 
-  /** Those whose ids start so, newest first. Each is decoded only when it is reached. */
+  /** Those whose ids start with `prefix`, newest first. Each is decoded only when it is reached. */
   async newest(prefix: string): Promise<Iterable<SearchRecord<Data>>> {
     return fromTheEnd((await this.#shared.refresh()).startingWith(prefix));
   }
 
   /** Deletes and then puts, atomically, what `decide` makes of the latest records. It may be called several times. */
-  async change(decide: (latest: View<Data>) => Change<Data>, { embedder, signal }: Embedding = {}): Promise<void> {
+  async change(decide: (latest: View<Data>) => Change<Data>, { embedder, signal }: EmbedOptions = {}): Promise<void> {
     let vectors = new Map<string, Vector>();
     if (embedder) {
       // Readers wait while the log decides, so the embedder is asked beforehand. A search makes up for what this misses.
@@ -100,7 +100,7 @@ export class Collection<Data> {
     });
   }
 
-  /** Writes the log anew without these records, or any deleted or replaced before. Gives those that it took out. */
+  /** Writes the log anew without these records, or any deleted or replaced before. Returns the erased ones. */
   async erase(predicate: (record: SearchRecord<Data>) => boolean): Promise<SearchRecord<Data>[]> {
     let erased: SearchRecord<Data>[] = [];
     await this.#shared.replace((records) => {
@@ -132,7 +132,7 @@ export class Collection<Data> {
       if (vectorSearch) index.addSpace(vectors[0] as Vector, vectorSearch.VectorIndex);
       if (!index.catchUp()) continue;
       const rankings = texts.map((text, at) => index.find(text, vectors[at], limit));
-      return byPriority(rankings)
+      return interleaveByPriority(rankings)
         .slice(0, limit)
         .map(recordOf<Data>);
     }

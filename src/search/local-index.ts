@@ -33,7 +33,7 @@ export class LocalIndex {
     return this.#texts.bytes;
   }
 
-  /** Has the vectors of this one's space indexed from now on. The caller loads the class, which needs native code. */
+  /** Starts to index the space that this vector is in. The caller loads the class, which needs native code. */
   addSpace({ space, floats }: Vector, Index: typeof VectorIndex): void {
     if (!this.#spaces.has(space)) this.#spaces.set(space, new Index(floats));
   }

@@ -1,7 +1,7 @@
 /** One text to search with, or several, the most important first. */
 export type Query = string | readonly string[];
 
-/** Of a longer query only so much is read. */
+/** A longer query is cut to this length. */
 export const MAX_QUERY_CHARS = 2000;
 
 /** Keeps half from each end, which is where people put what they want. */
@@ -12,7 +12,7 @@ export function shortened(text: string, maxChars = MAX_QUERY_CHARS): string {
 }
 
 /** Merges rankings whose scores cannot be compared: each in turn gives its best item that has not been given yet. */
-export function inTurns<Item>(rankings: readonly (readonly Item[])[], keyOf?: (item: Item) => unknown): Item[] {
+export function interleave<Item>(rankings: readonly (readonly Item[])[], keyOf?: (item: Item) => unknown): Item[] {
   const merged = new Map<unknown, Item>();
   const queues = new Set(rankings.map((ranking) => ranking.toReversed()));
   const takeFrom = (queue: Item[]): void => {
@@ -26,7 +26,10 @@ export function inTurns<Item>(rankings: readonly (readonly Item[])[], keyOf?: (i
   return [...merged.values()];
 }
 
-/** As `inTurns`, but each ranking gets as many places as all those after it together. */
-export function byPriority<Item>(rankings: readonly (readonly Item[])[], keyOf?: (item: Item) => unknown): Item[] {
-  return rankings.reduceRight<Item[]>((later, ranking) => inTurns([ranking, later], keyOf), []);
+/** As `interleave`, but each ranking gets as many places as all those after it together. */
+export function interleaveByPriority<Item>(
+  rankings: readonly (readonly Item[])[],
+  keyOf?: (item: Item) => unknown,
+): Item[] {
+  return rankings.reduceRight<Item[]>((later, ranking) => interleave([ranking, later], keyOf), []);
 }

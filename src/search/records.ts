@@ -23,9 +23,9 @@ export function floatsIn({ vectors }: Put, space: string): string | undefined {
 export class Records {
   /** Oldest first. */
   readonly byId = new Map<string, Put>();
-  /** Told of the ids that change, by an index that has to catch up. */
+  /** Set by an index, to collect the ids that it has yet to catch up with. */
   changed: Set<string> | undefined;
-  /** How many entries of the log no longer say anything. */
+  /** How many entries of the log have been replaced or deleted. */
   obsolete = 0;
   /** An estimate of their size in memory, the index of their vectors included. */
   bytes = 0;
@@ -46,7 +46,7 @@ export class Records {
     for (const prefix of this.#byPrefix.keys()) if (entry.id.startsWith(prefix)) this.#byPrefix.delete(prefix);
   }
 
-  /** The records whose ids start so, oldest first. The list is kept until one of them changes. */
+  /** The records whose ids start with `prefix`, oldest first. The list is kept until one of them changes. */
   startingWith(prefix: string): readonly Put[] {
     const puts = this.#byPrefix.get(prefix) ?? [...this.byId.values()].filter(({ id }) => id.startsWith(prefix));
     this.#byPrefix.set(prefix, puts);

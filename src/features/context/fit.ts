@@ -87,7 +87,7 @@ export class Allowance {
     return this.#roomIn(this.budget);
   }
 
-  /** Says no if it would have to look the window up. */
+  /** As `holds`, but false where it would have to look the model's window up. */
   surelyHolds(estimate: number): boolean {
     return estimate <= this.#roomIn(this.#leastBudget);
   }

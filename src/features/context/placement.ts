@@ -28,7 +28,7 @@ export interface Shown {
   readonly basis?: string;
 }
 
-export interface Setting {
+export interface PlacementOptions {
   readonly history: readonly HistoryTurn[];
   /** Changes when earlier passages may be outdated, or not for this run to see. */
   readonly basis: string;
@@ -43,15 +43,18 @@ interface Placed<Item> {
 }
 
 /** A turn's layer is the same message in each later turn, so that its tokens are counted once. */
-const made = new WeakMap<Added<unknown>, Message>();
+const messagesByList = new WeakMap<Added<unknown>, Message>();
 
 /** The history with the layers among its turns, and what to store with the current one. */
-export function placeLayers(layers: Layers, setting: Setting): { messages: Message[]; shown: Shown | undefined } {
-  const { history, basis } = setting;
+export function placeLayers(
+  layers: Layers,
+  options: PlacementOptions,
+): { messages: Message[]; shown: Shown | undefined } {
+  const { history, basis } = options;
   const profile = placeLines("profile", layers.profile ? layers.profile.split("\n") : [], history);
   const learnings = placeLines("learnings", layers.learnings ?? [], history);
   const recalled = placeLines("recalled", layers.recalled, history);
-  const passages = placePassages(cited(layers.passages), setting);
+  const passages = placePassages(cited(layers.passages), options);
   const all = [profile, learnings, recalled, passages];
   const messages = [...history, undefined].flatMap((turn, index) => [
     ...all.flatMap((placed) => placed.messages.get(index) ?? []),
@@ -71,22 +74,25 @@ export function placeLayers(layers: Layers, setting: Setting): { messages: Messa
 function placeLines(
   name: "profile" | "learnings" | "recalled",
   lines: readonly string[],
-  history: Setting["history"],
+  history: PlacementOptions["history"],
 ): Placed<string> {
   const byDigest = new Map(lines.map((line) => [digestOf(line).slice(0, 8), line]));
   const earlier = addedBy(history, (shown) => shown[name]);
-  const stand = [...earlier.values()].every(({ items }) => items.every((digest) => byDigest.has(digest)));
-  return place(earlier, [...byDigest.keys()], stand, history.length, (digests, mayChange) => {
+  const keepsEarlier = [...earlier.values()].every(({ items }) => items.every((digest) => byDigest.has(digest)));
+  return place(earlier, [...byDigest.keys()], keepsEarlier, history.length, (digests, mayChange) => {
     const texts = digests.map((digest) => byDigest.get(digest));
     return layer(name, name === "profile" ? texts.join("\n") : texts, mayChange);
   });
 }
 
 /** Passages stay, whether or not they are found again, until they may be outdated or take too much room. */
-function placePassages(found: readonly Passage[], { history, basis, startedAt, allowance }: Setting): Placed<Passage> {
+function placePassages(
+  found: readonly Passage[],
+  { history, basis, startedAt, allowance }: PlacementOptions,
+): Placed<Passage> {
   const earlier = addedBy(history, (shown) => shown.passages);
-  const placed = (stand: boolean): Placed<Passage> =>
-    place(earlier, found, stand, history.length, (items, mayChange) => layer("passages", items, mayChange));
+  const placed = (keepsEarlier: boolean): Placed<Passage> =>
+    place(earlier, found, keepsEarlier, history.length, (items, mayChange) => layer("passages", items, mayChange));
   const isWarm = startedAt - (history.at(-1)?.at ?? 0) <= CACHE_LIFE_MS;
   const isCurrent = [...earlier.keys()].every((index) => shownBy(history[index]).basis === basis);
   if (earlier.size === 0 || !isWarm || !isCurrent) return placed(false);
@@ -97,20 +103,20 @@ function placePassages(found: readonly Passage[], { history, basis, startedAt, a
 function place<Item>(
   earlier: ReadonlyMap<number, Added<Item>>,
   given: readonly Item[],
-  stand: boolean,
+  keepsEarlier: boolean,
   current: number,
   toMessage: (items: readonly Item[], mayChange: boolean) => Message,
 ): Placed<Item> {
-  const lists = new Map(stand ? earlier : []);
+  const lists = new Map(keepsEarlier ? earlier : []);
   const seen = new Set([...lists.values()].flatMap(({ items }) => items.map((item) => JSON.stringify(item))));
   const items = given.filter((item) => !seen.has(JSON.stringify(item)));
-  const replaces = !stand && earlier.size > 0;
+  const replaces = !keepsEarlier && earlier.size > 0;
   const added = replaces ? { items, replaces } : { items };
   if (items.length > 0) lists.set(current, added);
   const messageOf = (list: Added<Item>): Message => {
-    // What has taken the place of others is likely to be replaced in its turn.
-    const message = made.get(list) ?? toMessage(list.items, list.replaces ?? false);
-    made.set(list, message);
+    // A list that has replaced others is likely to be replaced too.
+    const message = messagesByList.get(list) ?? toMessage(list.items, list.replaces ?? false);
+    messagesByList.set(list, message);
     return message;
   };
   return {
@@ -121,7 +127,7 @@ function place<Item>(
 
 /** What the turns have added to a layer since it was last replaced, by their indexes. */
 function addedBy<Item>(
-  history: Setting["history"],
+  history: PlacementOptions["history"],
   pick: (shown: Shown) => Added<Item> | undefined,
 ): Map<number, Added<Item>> {
   const lists = new Map<number, Added<Item>>();

@@ -39,8 +39,8 @@ async function promptOf(state: ContextState, startedAt = Date.now(), knownBasis?
   const start: Message[] = system ? [{ role: "system", content: system }] : [];
   const asked = askedOf(state);
   if (!keepsLayers(state)) {
-    const told = options.inputFollows ? asked.slice(0, -1) : [];
-    return { messages: start.concat(aroundPast(state, earlierOf(state).concat(told)), asked.slice(told.length)) };
+    const given = options.inputFollows ? asked.slice(0, -1) : [];
+    return { messages: start.concat(aroundPast(state, earlierOf(state).concat(given)), asked.slice(given.length)) };
   }
   const allowance = new Allowance(agent.contextBudget, modelOf(state).id, settings);
   const basis = knownBasis ?? (await basisOf(state));
@@ -48,7 +48,7 @@ async function promptOf(state: ContextState, startedAt = Date.now(), knownBasis?
   return { messages: start.concat(summaryOf(state), messages, asked), shown };
 }
 
-/** With `maxHistoryTurns` the start of a request moves with each turn, so keeping them would save nothing. */
+/** Whether earlier turns' layers stay in place. Not with `maxHistoryTurns`, where a request's start moves anyway. */
 function keepsLayers(state: ContextState): boolean {
   if (!state.session || state.options.conversation || state.agent.maxHistoryTurns !== undefined) return false;
   return hasLayers(state) || state.history.some(hasShown);
@@ -58,7 +58,7 @@ function hasShown({ shown }: ContextState["history"][number]): boolean {
   return shown !== undefined;
 }
 
-/** A new summary has cost the cache already, so old passages go with it. */
+/** Earlier turns' passages are dropped when this changes. It covers the summary, which loses the cache anyway. */
 async function basisOf({ agent, tenantId, scopes, summary, services }: ContextState): Promise<string> {
   const versions = (await agent.passageVersions?.(services.collections, { tenantId })) ?? [];
   return digestOf([agent.name, scopes.toSorted(), summary?.before, versions]);

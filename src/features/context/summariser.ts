@@ -20,21 +20,22 @@ import { summarise, type WrittenSummary } from "./summary.ts";
 /** After each failure in a row, twice as many turns pass before the next try, up to this many. */
 const MOST_TURNS_BETWEEN_TRIES = 32;
 
-export interface SummaryJob {
+interface SummaryJob {
   readonly session: SessionLog;
-  /** The session as the turns were read from it. */
-  readonly basis: SessionState;
+  /** The session's state when the turns were read. Appends change it in place, and forgetting replaces it. */
+  readonly readFrom: SessionState;
   readonly earlier: { readonly before: number; readonly summary: unknown } | undefined;
   readonly turns: readonly HistoryTurn[];
   readonly model: Model;
   readonly room: number;
 }
 
-interface Setback {
-  readonly failures: number;
+/** A session's summaries that have failed in a row. */
+interface Failure {
+  readonly count: number;
   readonly overflows: number;
   readonly retryAtTurn: number;
-  untold: ErrorInfo | undefined;
+  unreported: ErrorInfo | undefined;
 }
 
 export interface Summarising {
@@ -44,7 +45,7 @@ export interface Summarising {
 /** Writes a runtime's summaries between turns, one at a time for each session. One that is lost is begun again by a later turn. */
 export class Summariser {
   readonly #jobs = new Map<string, Promise<void>>();
-  readonly #setbacks = new WeakMap<SessionLog, Setback>();
+  readonly #failures = new WeakMap<SessionLog, Failure>();
   readonly #closing = new AbortController();
 
   constructor() {
@@ -54,7 +55,7 @@ export class Summariser {
   start(job: SummaryJob, context: RunContext): void {
     const { session } = job;
     if (this.#closing.signal.aborted || this.#jobs.has(session.id)) return;
-    if (session.state.turns.length < (this.#setbacks.get(session)?.retryAtTurn ?? 0)) return;
+    if (session.state.turns.length < (this.#failures.get(session)?.retryAtTurn ?? 0)) return;
     const done = this.#write(job, context)
       .catch((error) => this.#noteFailure(session, error, context))
       .finally(() => this.#jobs.delete(session.id));
@@ -63,15 +64,15 @@ export class Summariser {
 
   /** A summary has no run of its own, so a later turn reports its failure and counts its usage. */
   async report(session: SessionLog, context: RunContext): Promise<void> {
-    const setback = this.#setbacks.get(session);
-    if (setback?.untold) {
-      const { code, message } = setback.untold;
+    const failure = this.#failures.get(session);
+    if (failure?.unreported) {
+      const { code, message } = failure.unreported;
       context.emit({ type: "run.warned", code, message: `The session's older turns were not summarised. ${message}` });
-      setback.untold = undefined;
+      failure.unreported = undefined;
     }
 
-    const basis = session.state;
-    const { spent, charged } = basis;
+    const readFrom = session.state;
+    const { spent, charged } = readFrom;
     const upTo = spent.length;
     if (charged >= upTo) return;
     for (const [index, model] of spent.slice(charged).entries()) {
@@ -81,7 +82,7 @@ export class Summariser {
     // In this order, a crash between the two finds the records and adds nothing twice.
     await context.commit();
     await session
-      .decide((now) => (now === basis ? [{ type: "session.charged", upTo }] : []))
+      .decide((now) => (now === readFrom ? [{ type: "session.charged", upTo }] : []))
       .catch((error) => context.log.warn({ error: messageOf(error) }, "a summary's usage may be counted twice"));
   }
 
@@ -94,7 +95,7 @@ export class Summariser {
     await Promise.all(this.#jobs.values());
   }
 
-  async #write({ session, basis, earlier, turns, model, room }: SummaryJob, context: RunContext): Promise<void> {
+  async #write({ session, readFrom, earlier, turns, model, room }: SummaryJob, context: RunContext): Promise<void> {
     const calls: ModelCall[] = [];
     const background = new BackgroundContext(context, this.#closing.signal, (entry) => {
       if (entry.type === "recorded" && entry.model) calls.push(entry.model);
@@ -103,16 +104,18 @@ export class Summariser {
     const append = (...entries: SessionEntry[]): Promise<unknown> => {
       const { agent } = context.run.created;
       const spent = calls.splice(0).map((call): SessionEntry => ({ type: "session.spent", call, agent }));
-      return session.decide((now) => (now === basis ? [...spent, ...entries] : []));
+      return session.decide((now) => (now === readFrom ? [...spent, ...entries] : []));
     };
 
     let latest = earlier;
-    for (let left = turns; left.length > 0 && session.state === basis && basis.summary?.before === latest?.before; ) {
+    let left = turns;
+    // It stops if another process has summarised these turns meanwhile.
+    while (left.length > 0 && session.state === readFrom && readFrom.summary?.before === latest?.before) {
       const { summary, count } = await summarise(background, {
         model,
         earlier: latest?.summary as WrittenSummary | undefined,
         turns: left.map(({ messages }) => messages),
-        room: Math.floor(room / 2 ** (this.#setbacks.get(session)?.overflows ?? 0)),
+        room: Math.floor(room / 2 ** (this.#failures.get(session)?.overflows ?? 0)),
       }).catch(async (error) => {
         if (calls.length > 0) await append();
         throw error;
@@ -121,20 +124,20 @@ export class Summariser {
       await append({ type: "session.summarised", ...latest });
       left = left.slice(count);
     }
-    this.#setbacks.delete(session);
+    this.#failures.delete(session);
   }
 
   #noteFailure(session: SessionLog, cause: unknown, { log, run }: RunContext): void {
     if (this.#closing.signal.aborted) return;
-    const untold = toErrorInfo(toTroupeError(cause, "STORE_FAILED", "The summary could not be stored"));
-    const { failures = 0, overflows = 0 } = this.#setbacks.get(session) ?? {};
-    this.#setbacks.set(session, {
-      failures: failures + 1,
-      overflows: overflows + Number(untold.code === "MODEL_CONTEXT_OVERFLOW"),
-      retryAtTurn: session.state.turns.length + backoffMs(failures, 1, MOST_TURNS_BETWEEN_TRIES),
-      untold,
+    const unreported = toErrorInfo(toTroupeError(cause, "STORE_FAILED", "The summary could not be stored"));
+    const { count = 0, overflows = 0 } = this.#failures.get(session) ?? {};
+    this.#failures.set(session, {
+      count: count + 1,
+      overflows: overflows + Number(unreported.code === "MODEL_CONTEXT_OVERFLOW"),
+      retryAtTurn: session.state.turns.length + backoffMs(count, 1, MOST_TURNS_BETWEEN_TRIES),
+      unreported,
     });
-    log.warn({ runId: run.id, code: untold.code }, "a session's older turns could not be summarised");
+    log.warn({ runId: run.id, code: unreported.code }, "a session's older turns could not be summarised");
   }
 }
 
@@ -160,7 +163,7 @@ export function summariseIfDue(
   const { summaryModel } = agent;
   const own = summaryModel && new Allowance(undefined, summaryModel.id, settings);
   const room = Math.min(allowance.room, own?.room ?? Infinity);
-  const job = { session, basis: session.state, earlier: state.summary, turns, model: summaryModel ?? model, room };
+  const job = { session, readFrom: session.state, earlier: state.summary, turns, model: summaryModel ?? model, room };
   state.services.summariser.start(job, context);
 }
 

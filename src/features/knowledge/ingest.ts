@@ -4,16 +4,16 @@ import { readdir, readFile, realpath, stat } from "node:fs/promises";
 import { extname, join, relative, resolve, sep } from "node:path";
 import { type ErrorInfo, isTroupeError, messageOf, TroupeError, toErrorInfo } from "../../../machines/error.ts";
 import type { Settings } from "../../base/settings.ts";
-import type { Embedding } from "../../search/collection.ts";
+import type { EmbedOptions } from "../../search/collection.ts";
 import { headingLine, type PassageData, type Passages, passageId } from "./passages.ts";
 import { type DocumentFormat, FORMATS, readDocument, unreadable } from "./readers.ts";
 
-export interface Target extends Embedding {
+export interface IngestTarget extends EmbedOptions {
   readonly passages: Passages;
   readonly settings: Settings;
 }
 
-export interface Contents {
+interface Contents {
   readonly document: string;
   readonly isFile: boolean;
   readonly format: DocumentFormat;
@@ -35,7 +35,7 @@ const READERS_VERSION = 2;
 
 /** Puts a document's passages in place of its old ones, in one write: a search sees either, never a mixture. */
 export async function storeDocument(
-  target: Target,
+  target: IngestTarget,
   { document, isFile, format, bytes }: Contents,
 ): Promise<DocumentReport> {
   const { passages, settings } = target;
@@ -67,17 +67,17 @@ export async function documentsIn(passages: Passages): Promise<PassageData[]> {
 }
 
 export interface Progress extends DocumentReport {
-  /** How many documents have been seen to, this one included. */
+  /** How many documents have been handled, this one included. */
   readonly done: number;
   readonly total: number;
 }
 
 /** Hidden files, Office's lock files and installed packages. */
-const PASSED_OVER = /^(\.|~\$|node_modules$)/;
+const IGNORED = /^(\.|~\$|node_modules$)/;
 
 /** Brings a base up to date with files and folders. A file that cannot be read is reported, and the rest go on. */
 export async function ingest(
-  target: Target,
+  target: IngestTarget,
   paths: readonly string[],
   onProgress: ((progress: Progress) => void) | undefined,
 ): Promise<DocumentReport[]> {
@@ -90,18 +90,18 @@ export async function ingest(
     .map(({ document }) => document);
 
   const reports: DocumentReport[] = [];
-  const tell = (report: DocumentReport): void => {
+  const addReport = (report: DocumentReport): void => {
     const done = reports.push(report);
     onProgress?.({ ...report, done, total: files.size + gone.length });
   };
   for (const file of files) {
     signal?.throwIfAborted();
-    tell(await ingestFile(target, file, roots.includes(file)));
+    addReport(await ingestFile(target, file, roots.includes(file)));
   }
   if (gone.length > 0) {
     const names = new Set(gone);
     await passages.erase(({ data }) => names.has(data.document));
-    for (const document of gone) tell({ document, status: "removed" });
+    for (const document of gone) addReport({ document, status: "removed" });
   }
   if (embedder) await passages.embedAll(embedder, signal);
   return reports;
@@ -130,11 +130,11 @@ async function walk(path: string, files: Set<string>, above: readonly string[]):
   const real = await realpath(path);
   if (above.includes(real)) return;
   for (const name of (await readdir(path)).sort()) {
-    if (!PASSED_OVER.test(name)) await walk(join(path, name), files, [...above, real]);
+    if (!IGNORED.test(name)) await walk(join(path, name), files, [...above, real]);
   }
 }
 
-async function ingestFile(target: Target, file: string, isNamed: boolean): Promise<DocumentReport> {
+async function ingestFile(target: IngestTarget, file: string, isNamed: boolean): Promise<DocumentReport> {
   const document = nameOf(file);
   const format = FORMATS[extname(file).toLowerCase()];
   if (!format && !isNamed) return { document, status: "skipped" };

@@ -5,7 +5,7 @@ import * as shapes from "../../base/shapes.ts";
 import { validate } from "../../base/validate.ts";
 import type { SourcedPassage } from "../../models/sources.ts";
 import type { Collections } from "../../search/collections.ts";
-import type { DocumentReport, Progress, Target } from "./ingest.ts";
+import type { DocumentReport, IngestTarget, Progress } from "./ingest.ts";
 import { type BaseOptions, baseSchema, limitSchema } from "./options.ts";
 import { passagesOf, searchBase } from "./passages.ts";
 
@@ -34,13 +34,13 @@ export class KnowledgeBase {
   readonly #base: BaseOptions;
   readonly #whose: Whose;
   /** Throws once the runtime is closed. */
-  readonly #host: () => KnowledgeServices;
+  readonly #services: () => KnowledgeServices;
 
   /** @internal */
-  constructor(base: BaseOptions, whose: Whose, host: () => KnowledgeServices) {
+  constructor(base: BaseOptions, whose: Whose, services: () => KnowledgeServices) {
     this.#base = validate(baseSchema, base, "INVALID_OPTION", "The knowledge base");
     this.#whose = whose;
-    this.#host = host;
+    this.#services = services;
   }
 
   /** Adds files and folders. Unchanged files are left alone, and those gone from a folder are removed. */
@@ -86,8 +86,8 @@ export class KnowledgeBase {
     return searchBase(this.#target().passages, { ...this.#base, limit }, query, signal);
   }
 
-  #target(signal?: AbortSignal): Target {
-    const { collections, settings } = this.#host();
+  #target(signal?: AbortSignal): IngestTarget {
+    const { collections, settings } = this.#services();
     const passages = passagesOf(collections, this.#base, this.#whose);
     return { passages, settings, embedder: this.#base.embedder, signal };
   }

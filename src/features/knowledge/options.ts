@@ -36,6 +36,9 @@ export type Retriever = (
 
 export type KnowledgeOption = string | BaseOptions | Retriever | readonly (string | BaseOptions | Retriever)[];
 
+/** An agent's `knowledge`, as a list. */
+export type Knowledge = readonly (BaseOptions | Retriever)[];
+
 export const DEFAULT_PASSAGES = 6;
 
 export const limitSchema = shapes.count.max(1000);
@@ -57,11 +60,11 @@ export const knowledgeSchema = z.union(
   "must be a name, { name, perTenant, embedder, limit }, a function, or a list of those",
 );
 
-export function knowledgeFor(option: KnowledgeOption | undefined): readonly (BaseOptions | Retriever)[] {
+export function knowledgeFor(option: KnowledgeOption | undefined): Knowledge {
   return [option ?? []].flat().map((each) => (typeof each === "string" ? { name: each } : each));
 }
 
-export function basesOf(agents: readonly { knowledge?: readonly (BaseOptions | Retriever)[] }[]): BaseOptions[] {
+export function basesOf(agents: readonly { knowledge?: Knowledge }[]): BaseOptions[] {
   return agents.flatMap(({ knowledge = [] }) => knowledge.filter((each) => typeof each !== "function"));
 }
 
@@ -71,7 +74,7 @@ export function baseNamed(name: string, bases: readonly BaseOptions[]): BaseOpti
   return namesakes.find(({ embedder }) => embedder) ?? namesakes[0] ?? { name };
 }
 
-/** A tenant's own part of a base. Where agents have the base only as a shared one, no run would ever read that. */
+/** A tenant's own part of a base. It throws if agents only share the base, since no run would read that part. */
 export function keptPerTenant(base: BaseOptions, bases: readonly BaseOptions[]): BaseOptions {
   const namesakes = bases.filter(({ name }) => name === base?.name);
   if (namesakes.length === 0 || namesakes.some(({ perTenant }) => perTenant)) return { ...base, perTenant: true };
@@ -80,6 +83,6 @@ export function keptPerTenant(base: BaseOptions, bases: readonly BaseOptions[]):
 }
 
 export type KnowledgeState = SafetyState &
-  PipelineState<{ readonly knowledge: readonly (BaseOptions | Retriever)[] }> & {
+  PipelineState<{ readonly knowledge: Knowledge }> & {
     readonly passages: readonly SourcedPassage[];
   };

@@ -30,7 +30,7 @@ export function passagesOf(collections: Collections, { name, perTenant }: BaseOp
   });
 }
 
-/** They change whenever a base of these agents does. */
+/** The versions of these agents' bases, which change with each write. */
 export function versionsOf(
   agents: Parameters<typeof basesOf>[0],
   collections: Collections,

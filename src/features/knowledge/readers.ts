@@ -1,7 +1,7 @@
 import { stripVTControlCharacters } from "node:util";
 import { getBOMEncoding, TextDecoder } from "@exodus/bytes/encoding.js";
 import { messageOf, TroupeError } from "../../../machines/error.ts";
-import { checkLength, type Limits, type ParsedDocument, type Section, Unreadable } from "./formats/section.ts";
+import { checkLength, type DocumentLimits, type ParsedDocument, type Section, Unreadable } from "./formats/section.ts";
 import { split } from "./split.ts";
 
 export type DocumentFormat = "text" | "markdown" | "mdx" | "html" | "csv" | "docx" | "pdf";
@@ -37,7 +37,7 @@ export async function readDocument(
   document: string,
   bytes: Uint8Array,
   format: DocumentFormat,
-  limits: Limits,
+  limits: DocumentLimits,
 ): Promise<Pieces> {
   try {
     const { sections, warning } = await read(bytes, format, limits);
@@ -56,7 +56,7 @@ export async function readDocument(
 }
 
 /** Each format's library loads when its first file comes. */
-async function read(bytes: Uint8Array, format: DocumentFormat, limits: Limits): Promise<ParsedDocument> {
+async function read(bytes: Uint8Array, format: DocumentFormat, limits: DocumentLimits): Promise<ParsedDocument> {
   if (bytes.length === 0) return { sections: [] };
   if (format === "pdf") return (await import("./formats/pdf.ts")).readPdf(bytes, limits);
   if (format === "docx") return (await import("./formats/docx.ts")).readDocx(bytes, limits);

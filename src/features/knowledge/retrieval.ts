@@ -5,13 +5,11 @@ import { validate } from "../../base/validate.ts";
 import { distinctPassages, passageKey, type SourcedPassage } from "../../models/sources.ts";
 import { queriesOf } from "../../pipeline/conversation.ts";
 import type { AgentStep } from "../../pipeline/state.ts";
-import { byPriority, inTurns } from "../../search/query.ts";
+import { interleave, interleaveByPriority } from "../../search/query.ts";
 import { callerOf } from "../../tools/context.ts";
 import { type Tool, tool } from "../../tools/tool.ts";
-import type { BaseOptions, KnowledgeState, RetrievalContext, Retriever } from "./options.ts";
+import type { Knowledge, KnowledgeState, RetrievalContext, Retriever } from "./options.ts";
 import { passagesOf, searchBase } from "./passages.ts";
-
-type Knowledge = readonly (BaseOptions | Retriever)[];
 
 const passagesSchema = z.array(
   z.object({
@@ -62,7 +60,7 @@ export const retrieveKnowledge: AgentStep<KnowledgeState> = {
   async run(state, context) {
     const past = context.sandbox?.past;
     const passages = past
-      ? await sifted(codec.decode(past.recorded(context, RETRIEVAL_KEY))?.passages ?? [], state.guard)
+      ? await passedPassages(codec.decode(past.recorded(context, RETRIEVAL_KEY))?.passages ?? [], state.guard)
       : await retrieve(state.agent.knowledge, queriesOf(state), state, context.signal);
     return { passages, note: `${passages.length} found` };
   },
@@ -104,10 +102,13 @@ async function retrieve(
     ),
   );
   // A prompt that is too long loses passages from the end, so each list's best come first.
-  return sifted(inTurns(lists), guard);
+  return passedPassages(interleave(lists), guard);
 }
 
-async function sifted(passages: readonly SourcedPassage[], guard: KnowledgeState["guard"]): Promise<SourcedPassage[]> {
+async function passedPassages(
+  passages: readonly SourcedPassage[],
+  guard: KnowledgeState["guard"],
+): Promise<SourcedPassage[]> {
   return guard ? guard.filter(passages, "knowledge", mapPassage) : [...passages];
 }
 
@@ -122,7 +123,7 @@ async function askRetriever(
     queries.map(async (query) => validate(passagesSchema, await retriever(query, context), "STEP_FAILED", what)),
   );
   const most = Math.max(...lists.map(({ length }) => length));
-  return byPriority(lists, passageKey).slice(0, most);
+  return interleaveByPriority(lists, passageKey).slice(0, most);
 }
 
 function mapPassage(passage: SourcedPassage, change: (text: string) => string): SourcedPassage {

@@ -1,4 +1,4 @@
-import { checkLength, type Limits, type SectionBlock, type Table } from "./formats/section.ts";
+import { checkLength, type DocumentLimits, type SectionBlock, type Table } from "./formats/section.ts";
 
 /** About 400 tokens of English: room for a thought, and six of them are still a small part of a prompt. */
 const MAX_PASSAGE_CHARS = 1500;
@@ -13,7 +13,7 @@ const MAX_TABLE_GROWTH = 5;
 const BREAKS = [/\n[^\S\n]*\n/g, /\n(?= *(?:[-*•]|\d+\.) )/g, /(?<!\n *\d+)[.!?]["')”’]?\s|[。！？।]/g, /\n/g, /\s/g];
 
 /** Cuts a section into passages. Blocks that fit in one stay together. */
-export function split(blocks: readonly SectionBlock[], limits: Limits): string[] {
+export function split(blocks: readonly SectionBlock[], limits: DocumentLimits): string[] {
   const passages: string[] = [];
   for (const block of blocks) {
     const pieces = typeof block === "string" ? splitText(block, MAX_PASSAGE_CHARS) : splitTable(block, limits);
@@ -46,7 +46,7 @@ function lastBreak(window: string): number {
 }
 
 /** Each piece has the header and whole rows. */
-function splitTable({ header, rows }: Table, limits: Limits): string[] {
+function splitTable({ header, rows }: Table, limits: DocumentLimits): string[] {
   const top = `${rowLine(header)}\n|${"---|".repeat(header.length)}`;
   if (rows.length === 0) return splitText(rowLine(header), MAX_PASSAGE_CHARS);
   const pieces: string[] = [];

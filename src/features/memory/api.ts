@@ -2,7 +2,6 @@ import { z } from "zod";
 import type { Run, Supervisor, Whose } from "../../../actors/index.ts";
 import { TroupeError } from "../../../machines/error.ts";
 import * as shapes from "../../base/shapes.ts";
-import { identifier, runId } from "../../base/shapes.ts";
 import { validate } from "../../base/validate.ts";
 import type { MemoryBank } from "./bank.ts";
 import { HANDOVER_KEY } from "./handover.ts";
@@ -32,8 +31,8 @@ export interface NewMemory {
 
 const ownerSchema = z.strictObject({
   agent: z.union([z.string(), shapes.runnable], "must be an agent or its name"),
-  tenantId: identifier.optional(),
-  userId: identifier.optional(),
+  tenantId: shapes.identifier.optional(),
+  userId: shapes.identifier.optional(),
 });
 
 const newMemorySchema = z
@@ -96,7 +95,7 @@ export class MemoryApi {
   async settled(id: string): Promise<Run | undefined> {
     this.#checkOpen();
     const { executor } = this.#supervisor;
-    await executor.wait({ id: validate(runId, id, "INVALID_OPTION", "The run's id"), isLocal: true });
+    await executor.wait({ id: validate(shapes.runId, id, "INVALID_OPTION", "The run's id"), isLocal: true });
     const source = await this.#supervisor.storedState(id);
     const followUp =
       source.standing.stage.name === "SUCCEEDED" ? source.records.get(HANDOVER_KEY)?.followUp : undefined;
@@ -118,7 +117,7 @@ export class MemoryApi {
   }
 }
 
-/** A `userId` that is missing by mistake must not reach what all users share, nor one user's call change it. */
+/** Neither a `userId` left out by mistake nor one user's call may change what all users share. */
 function checkOwner({ userId }: MemoryOwner, kind: MemoryKind, what: string): void {
   if ((kind === "culture") === (userId === undefined)) return;
   const rule = kind === "culture" ? "is shared by all users, so give no userId" : "is personal, so it needs a userId";

@@ -15,12 +15,15 @@ import { chosenModel, withFallback } from "../../models/providers/resolve.ts";
 import { type Approval, checkAnswer } from "../../tools/answers.ts";
 import { Guard } from "../safety/guard.ts";
 import type { MemoryBank, MemoryChange } from "./bank.ts";
+import { dayOf } from "./dates.ts";
+import { evaluateCandidates } from "./evaluation.ts";
+import { extract, foundBy } from "./extraction.ts";
 import { followUpName, HANDOVER_KEY, type Handover } from "./handover.ts";
-import { evaluate, extract, foundBy, reportFailure } from "./jobs.ts";
-import { dayOf, idOf, MEMORY_KINDS, type MemoryWrite, type Provenance, textSchema } from "./memory.ts";
+import { reportFailure } from "./jobs.ts";
+import { idOf, MEMORY_KINDS, type MemoryWrite, type Provenance, textSchema } from "./memory.ts";
 import type { MemoryAgent, MemoryService } from "./service.ts";
 
-/** On top of the model's own retries. Short, because a script that has finished waits for them. */
+/** On top of the model's own retries. The delays are short, because a script that has finished waits for them. */
 const RETRY = { retries: 2, delayMs: 500, exponential: true };
 
 /** What an approver may put in place of a proposal. */
@@ -76,14 +79,14 @@ const extractStep: FollowUpStep = {
   },
 };
 
-const evaluateStep: FollowUpStep = {
+const evaluate: FollowUpStep = {
   name: "evaluate",
   async run({ agent, bank, handover, from }, context) {
     const found = MEMORY_KINDS.flatMap((kind) => [
       ...handover.found.filter((candidate) => candidate.kind === kind),
       ...(foundBy(kind, context) ?? []),
     ]);
-    const kept = await evaluate(context, {
+    const kept = await evaluateCandidates(context, {
       model: modelOf(agent, context),
       bank,
       guard: agent.policies && new Guard(context, agent.policies, undefined, []),
@@ -162,7 +165,7 @@ function announce(context: RunContext, writes: readonly MemoryWrite[]): void {
   for (const write of writes) context.add({ type: "memory.written", ...write });
 }
 
-/** Nobody waits for a follow-up, so its failures have to be told. */
+/** Nobody waits for a follow-up, so its failures have to be reported. */
 function reporting(step: FollowUpStep): FollowUpStep {
   return {
     ...step,
@@ -181,7 +184,7 @@ function reporting(step: FollowUpStep): FollowUpStep {
 export function followUpProgram(agent: MemoryAgent, service: MemoryService): Program<FollowUpState> {
   return {
     name: followUpName(agent.name),
-    steps: [awaitOutcome, forget, extractStep, evaluateStep, commit, share].map(reporting),
+    steps: [awaitOutcome, forget, extractStep, evaluate, commit, share].map(reporting),
     retry: RETRY,
     budget: agent.budget,
     accept: () => undefined,

@@ -1,7 +1,8 @@
 import type { Query } from "../../search/query.ts";
 import type { Guard } from "../safety/guard.ts";
 import type { MemoryBank } from "./bank.ts";
-import { dated, lineOf, type Memory } from "./memory.ts";
+import { dated } from "./dates.ts";
+import { lineOf, type Memory } from "./memory.ts";
 
 /** A memory as a model is shown it. */
 export interface MemoryLine {
@@ -9,7 +10,7 @@ export interface MemoryLine {
   readonly text: string;
 }
 
-export interface Recalled {
+interface Recalled {
   readonly profile: readonly MemoryLine[];
   /** Newest first. They do not depend on the queries. */
   readonly learnings: readonly MemoryLine[];
@@ -19,7 +20,7 @@ export interface Recalled {
   readonly stored: ReadonlyMap<string, Memory>;
 }
 
-export interface RecallOptions {
+interface RecallOptions {
   readonly maxChars: number;
   readonly guard: Guard | undefined;
   readonly signal: AbortSignal;
@@ -31,7 +32,7 @@ export interface RecallOptions {
  */
 export async function recall(bank: MemoryBank, searches: readonly Query[], options: RecallOptions): Promise<Recalled> {
   const { maxChars, guard, signal } = options;
-  const [profile, { memories, isAll }] = await Promise.all([bank.profile(), bank.within(maxChars)]);
+  const [profile, { memories, isAll }] = await Promise.all([bank.profile(), bank.newestWithin(maxChars)]);
   const matches = await Promise.all(searches.map((query) => bank.search(query, { signal, byWordsOnly: isAll })));
   const stored = new Map([...profile, ...matches.flat(), ...memories].map((memory) => [memory.id, memory]));
   const lines = new Map((await linesOf([...stored.values()], guard)).map((line) => [line.id, line]));
@@ -51,12 +52,12 @@ export async function recall(bank: MemoryBank, searches: readonly Query[], optio
 /** Those that the input policies let through. The dates are added afterwards, so that no rule takes one for a secret. */
 export async function linesOf(memories: readonly Memory[], guard: Guard | undefined): Promise<MemoryLine[]> {
   const lines = memories.map((memory) => ({ ...memory, text: lineOf(memory) }));
-  const passed = guard ? await sift(lines, guard) : lines;
+  const passed = guard ? await passedLines(lines, guard) : lines;
   return passed.map(({ id, text, at }) => ({ id, text: dated(text, at) }));
 }
 
-/** A rule that asks a model reads them all at once, and then by halves for as long as it finds fault. */
-async function sift(lines: readonly Memory[], guard: Guard): Promise<readonly Memory[]> {
+/** To save calls, a rule that asks a model reads them all at once. If it finds anything, each half is read again. */
+async function passedLines(lines: readonly Memory[], guard: Guard): Promise<readonly Memory[]> {
   const { input } = guard.policies;
   if (lines.length <= 1 || !input.some(({ asksElsewhere }) => asksElsewhere))
     return guard.filter(lines, "memory", (line, change) => ({ ...line, text: change(line.text) }));
@@ -64,5 +65,7 @@ async function sift(lines: readonly Memory[], guard: Guard): Promise<readonly Me
   const verdict = await guard.check(texts, input, "memory");
   if (!verdict.stoppedBy && verdict.passed.every((text, at) => text === texts[at])) return lines;
   const middle = Math.floor(lines.length / 2);
-  return (await Promise.all([sift(lines.slice(0, middle), guard), sift(lines.slice(middle), guard)])).flat();
+  return (
+    await Promise.all([passedLines(lines.slice(0, middle), guard), passedLines(lines.slice(middle), guard)])
+  ).flat();
 }

@@ -4,18 +4,12 @@ import { within } from "../../base/waiting.ts";
 import { queriesOf } from "../../pipeline/conversation.ts";
 import { modelOf } from "../../pipeline/select.ts";
 import { type AgentStep, stepOptionsOf } from "../../pipeline/state.ts";
-import {
-  exchangeOf,
-  followUpId,
-  followUpName,
-  HANDOVER_KEY,
-  requestText,
-  saidBefore,
-  type Wish,
-  wishesOf,
-} from "./handover.ts";
-import { extract, foundBy, giveUp, hasFailed, needsOutcome, reportFailure } from "./jobs.ts";
-import { dayOf, type MemoryKind } from "./memory.ts";
+import { dayOf } from "./dates.ts";
+import { exchangeOf, requestText, saidBefore } from "./exchange.ts";
+import { extract, foundBy, giveUp, hasFailed, needsOutcome } from "./extraction.ts";
+import { followUpId, followUpName, HANDOVER_KEY, type Wish, wishesOf } from "./handover.ts";
+import { reportFailure } from "./jobs.ts";
+import type { MemoryKind } from "./memory.ts";
 import { type MemoryLine, recall } from "./recall.ts";
 import type { MemoryState } from "./service.ts";
 

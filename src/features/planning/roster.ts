@@ -25,7 +25,7 @@ export class Roster {
     this.#usable = catalog.usableWith(scopes).tools;
   }
 
-  /** A line for each, for a prompt. Of more than `limit`, those that are always offered and those that suit the texts. */
+  /** A line for each, for a prompt. If there are over `limit`, it picks those always offered, then the best matches. */
   describe(role: Role, texts: readonly string[], limit: number): string {
     const all = [...this.#usable].filter((tool) => roleOf(tool) === role);
     if (all.length <= limit) return all.map(summaryOf).join("\n") || "(none)";

@@ -26,7 +26,7 @@ import type { PlanAgent, PlanState } from "./options.ts";
 import { PLANNED_STEERS_KEY } from "./parse-intent.ts";
 import { type Role, roleOf } from "./roster.ts";
 
-/** The record of what the agent was told of its sub-tasks. */
+/** The record of the report on its sub-tasks that the agent was given. */
 const REPORT_KEY: RecordKey<string> = "plan:report";
 
 const ANSWER_NOW =
@@ -41,7 +41,7 @@ export async function runPlan(
   context: RunContext,
 ): Promise<AgentStepResult<PlanState>> {
   const { run } = context;
-  // A fork runs failed tasks again, but not behind an answer that was written from their failure.
+  // A fork runs failed tasks again, unless the model has already begun to answer from their failure.
   if (!run.records.has(replyKey(1))) {
     checkPlan(run, state.agent);
     if ((await runGraph(context, graphFor(intent, state), state)) === WAITING) return WAITING;
@@ -134,7 +134,7 @@ async function requestFor(
   await state.guard?.passSteers();
   const brief = briefFor(task, from, run, state);
   const priority = priorityOf(task);
-  if (task.agent !== undefined && (await goesDirectly(task.name, task.agent, brief, run, state))) {
+  if (task.agent !== undefined && (await startsDirectly(task.name, task.agent, brief, run, state))) {
     return { agent: task.agent, input: brief, priority, options: childOptions(state) };
   }
   const options: StepOptions = {
@@ -146,10 +146,10 @@ async function requestFor(
 }
 
 /**
- * A sub-agent is called as a tool, by the agent itself, if a model has to write its typed input from the results, or
- * if there are tool hooks or tool policies, which a plan must not get round.
+ * Whether a sub-agent is given the brief as its input. If not, the agent calls it as a tool: when a model has to write
+ * its typed input, or there are tool hooks or tool policies, which a plan must not get round.
  */
-async function goesDirectly(
+async function startsDirectly(
   task: string,
   callee: string,
   brief: string,

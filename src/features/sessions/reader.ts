@@ -5,7 +5,7 @@ import { identifier, page } from "../../base/shapes.ts";
 import { validate } from "../../base/validate.ts";
 import type { Message } from "../../models/model.ts";
 import { decodeValues } from "../../tools/changes.ts";
-import { openTurn } from "./turn.ts";
+import { decodeTurn } from "./turn.ts";
 
 export interface Session {
   readonly state: Record<string, unknown>;
@@ -36,7 +36,7 @@ export interface HistoryPage {
   readonly cursor?: string;
 }
 
-export const keySchema = z.strictObject({
+export const sessionKeySchema = z.strictObject({
   tenantId: identifier.optional(),
   userId: identifier.optional(),
   sessionId: identifier,
@@ -68,7 +68,7 @@ export class SessionReader {
       const turn = all[number];
       if (!turn) continue;
       if (turns.length === limit) return { turns: turns.reverse(), cursor: String(number + 1) };
-      const { run, agent, status, at, messages } = openTurn(turn);
+      const { run, agent, status, at, messages } = decodeTurn(turn);
       turns.push({
         runId: run,
         agent,
@@ -82,6 +82,6 @@ export class SessionReader {
 
   #read(key: SessionKey): Promise<SessionState> {
     this.#checkOpen();
-    return this.#sessions.mailboxOf(validate(keySchema, key, "INVALID_OPTION", "The session")).current();
+    return this.#sessions.mailboxOf(validate(sessionKeySchema, key, "INVALID_OPTION", "The session")).current();
   }
 }

@@ -4,7 +4,7 @@ import { decodeValues } from "../../tools/changes.ts";
 import { toShortText, toText } from "../../tools/result.ts";
 import type { SafetyState } from "../safety/guard.ts";
 import { ANSWER_KEY, givenInputOf, INPUT_KEY } from "./transcript.ts";
-import { pastOf, type TurnState } from "./turn.ts";
+import { historyOf, type TurnState } from "./turn.ts";
 
 /** The run holds its session by now: it waited for that before it took a worker. */
 export const openSession: AgentStep<TurnState> = {
@@ -28,7 +28,7 @@ export const loadHistory: AgentStep<TurnState> = {
       const { text } = toText(input);
       context.add(recorded(INPUT_KEY, text === givenInputOf(run) || text));
     }
-    const past = pastOf((session as SessionLog).state, run, agent.maxHistoryTurns);
+    const past = historyOf((session as SessionLog).state, run, agent.maxHistoryTurns);
     const earlierTurns = past.history.map(({ messages }) => messages);
     if (past.summary) earlierTurns.unshift([{ role: "user", content: toText(past.summary.summary).text }]);
     return { ...past, earlierTurns, note: `turns: ${past.history.length}` };
@@ -36,7 +36,7 @@ export const loadHistory: AgentStep<TurnState> = {
 };
 
 /**
- * Words an answer that is not text for the history, as a tool's result is worded for a model. The turn itself is
+ * Records the text that stands for the answer in history, if the answer is not text or has to be masked. The turn is
  * written once the run has settled, so that a cancel cannot make it untrue.
  */
 export const save: AgentStep<TurnState & SafetyState> = {

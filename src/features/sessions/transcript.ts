@@ -78,14 +78,12 @@ export function transcriptOf(run: RunState, input = inputOf(run), reader: "model
   if (succeeded) addSteers(run.steers.length);
   const content = succeeded ? answerOf(run) : noteOn(run);
   // What a provider's own tools found for the answer is in its reply, and later turns may ask about it.
-  const found = last?.opaque?.toolChars &&
-    last.toolCalls.length === 0 &&
-    last.text === content && { opaque: last.opaque };
+  const opaque = last?.toolCalls.length === 0 && last.text === content ? last.opaque : undefined;
   // Some providers refuse an empty message.
   messages.push({
     role: "assistant",
     content: content || "[This turn ended with an empty answer.]",
-    ...(found || undefined),
+    ...(opaque?.toolChars ? { opaque } : undefined),
   });
   return messages;
 }
@@ -120,9 +118,9 @@ export function givenInputOf({ created }: RunState): string {
 
 /** An input that the guards have not passed is never shown to a model. A graph has no such guards. */
 function inputOf(run: RunState): string | undefined {
-  const recorded = run.records.get(INPUT_KEY);
-  if (typeof recorded === "string") return recorded;
-  return recorded || isGraphRun(run) || run.created.isWorkflow ? givenInputOf(run) : undefined;
+  const stored = run.records.get(INPUT_KEY);
+  if (typeof stored === "string") return stored;
+  return stored || isGraphRun(run) || run.created.isWorkflow ? givenInputOf(run) : undefined;
 }
 
 function answerOf(run: RunState): string {
@@ -140,10 +138,10 @@ function resultFor(id: string, run: RunState): CallResult {
   if (call?.result)
     return call.result.stops ? { content: "The call finished, and ended the turn.", note } : call.result;
   const asked = [...run.questions.values()].findLast((one) => one.call === id && !one.fromChild)?.question;
-  const told = whatBecameOf(id, asked, run);
-  if (run.standing.stage.final) return { content: told, isError: true, note };
+  const fate = whatBecameOf(id, asked, run);
+  if (run.standing.stage.final) return { content: fate, isError: true, note };
   return {
-    content: `${told} It is waiting for ${AWAITED[asked?.kind ?? "outcome_unknown"]}. Do not make it again.`,
+    content: `${fate} It is waiting for ${AWAITED[asked?.kind ?? "outcome_unknown"]}. Do not make it again.`,
     note,
   };
 }
@@ -156,7 +154,7 @@ function whatBecameOf(id: string, asked: Question | undefined, run: RunState): s
   return open ? "This call was interrupted, and changed nothing." : NOT_RUN;
 }
 
-/** It gives the error's code and not its message, which may quote what a guard refused. */
+/** Stands in for a missing answer. It leaves out the error's message, which may quote what a guard refused. */
 function noteOn(run: RunState): string {
   const { error, standing } = run;
   const tasks = taskViews(run, shapeOf(run) ?? []);

@@ -26,16 +26,16 @@ export interface HistoryTurn extends Omit<Turn, "messages" | "calls"> {
 /** Messages are JSON already, but for those with attachments. */
 type StoredMessage = Message | { readonly encoded: Encoded };
 
-const opened = new WeakMap<Turn, HistoryTurn>();
+const decoded = new WeakMap<Turn, HistoryTurn>();
 
-export function openTurn(turn: Turn): HistoryTurn {
-  let known = opened.get(turn);
+export function decodeTurn(turn: Turn): HistoryTurn {
+  let known = decoded.get(turn);
   if (!known) {
     const { calls: _, messages, ...facts } = turn;
     const decode = (stored: StoredMessage): Message =>
       "encoded" in stored ? (codec.decode(stored.encoded) as Message) : stored;
     known = { ...facts, messages: (messages as StoredMessage[]).map(decode) };
-    opened.set(turn, known);
+    decoded.set(turn, known);
   }
   return known;
 }
@@ -91,7 +91,7 @@ export interface TurnState extends PipelineState<{ readonly maxHistoryTurns?: nu
 }
 
 /** Reads from the end, so that the cost does not grow with the session. With `maxTurns`, no summary is used. */
-export function pastOf(
+export function historyOf(
   session: SessionState,
   run: RunState,
   maxTurns: number | undefined,
@@ -101,9 +101,9 @@ export function pastOf(
   for (let number = session.turns.length - 1; number >= (summary?.before ?? 0); number--) {
     if (history.length === maxTurns) break;
     const turn = session.turns[number];
-    // A fork tells its origin's turn again in its own way.
+    // A fork replaces its origin's turn.
     if (turn?.messages.length && turn.run !== run.id && turn.run !== run.created.forkOf?.id)
-      history.push(openTurn(turn));
+      history.push(decodeTurn(turn));
   }
   return { summary, history: history.reverse() };
 }
@@ -111,5 +111,5 @@ export function pastOf(
 /** False once something has been erased from the session since the turn was read. */
 export function isStillIn(session: SessionState, turn: HistoryTurn): boolean {
   const stored = session.turns[turn.number];
-  return stored !== undefined && openTurn(stored) === turn;
+  return stored !== undefined && decodeTurn(stored) === turn;
 }

@@ -6,7 +6,7 @@ import { TroupeError } from "../../../machines/error.ts";
 import { toJson } from "../../base/json.ts";
 import * as shapes from "../../base/shapes.ts";
 import { readJsonFile } from "../../base/validate.ts";
-import { undated } from "../../features/memory/memory.ts";
+import { undated } from "../../features/memory/dates.ts";
 import type { Model, ModelReply, ModelRequest } from "../../models/model.ts";
 import { resolveModel } from "../../models/providers/resolve.ts";
 

@@ -19,7 +19,7 @@ import { identifier, runId } from "../../base/shapes.ts";
 import { validate } from "../../base/validate.ts";
 import { AnswerCache } from "../../features/cache/answer-cache.ts";
 import type { Provenance } from "../../features/memory/memory.ts";
-import { keySchema } from "../../features/sessions/reader.ts";
+import { sessionKeySchema } from "../../features/sessions/reader.ts";
 import type { Collections } from "../../search/collections.ts";
 import type { ResultCache } from "../../tools/result-cache.ts";
 import { idsOf, pagesOf } from "../queries/pages.ts";
@@ -86,7 +86,7 @@ export class Forget {
 
   /** Deletes a session's runs, history, state and metadata, and the memories that it gave. */
   async session(key: SessionKey, options: ForgetSessionOptions = {}): Promise<Forgotten> {
-    const { tenantId, userId, sessionId } = validate(keySchema, key, "INVALID_OPTION", "The session");
+    const { tenantId, userId, sessionId } = validate(sessionKeySchema, key, "INVALID_OPTION", "The session");
     const { dryRun, keepUsage } = validate(sessionSchema, options, "INVALID_OPTION", "forget");
     const owner = { tenantId: tenantId ?? null, userId: userId ?? null };
     const isIts = (run: Partial<SessionKey>): boolean =>

@@ -18,7 +18,7 @@ const AS_TEXT = { getTypeParser: () => (text: string) => text } as QueryArrayCon
 export type Row = (string | null)[];
 
 /** The connection that is kept for as long as the store is open. */
-export interface Session {
+export interface PgSession {
   readonly client: PoolClient;
   /** False behind a pooler, where each statement may reach another server process. */
   readonly isDirect: boolean;
@@ -39,14 +39,14 @@ export class Database {
   /** The name, quoted. */
   readonly schema: string;
   /** Each is called with every new session, before its first statement. */
-  readonly onSession: ((session: Session) => Promise<unknown>)[] = [];
+  readonly onSession: ((session: PgSession) => Promise<unknown>)[] = [];
   /** When a session last took the place of one that was lost. */
   reconnectedAt: number | undefined;
   readonly #pool: Pool;
   readonly #log: Log;
   readonly #turns = new Serial();
   #outageMs: number;
-  #session: Session | undefined;
+  #session: PgSession | undefined;
   /** How many times the session has been lost, or could not be opened. */
   #losses = 0;
   /** When the present outage began, by `performance.now`. */
@@ -143,7 +143,7 @@ export class Database {
     return client.on("error", ignore);
   }
 
-  async #openSession(answerMs: number): Promise<Session> {
+  async #openSession(answerMs: number): Promise<PgSession> {
     if (this.#isClosed) throw new Error("the store is closed");
     let client: PoolClient | undefined;
     try {

@@ -2,7 +2,8 @@ import { type Document, Element, isTag, Text } from "domhandler";
 import { DomUtils, parseDocument } from "htmlparser2";
 import docx from "../../../base/vendor/docx.cts";
 import { readHtml } from "./html.ts";
-import { type Limits, listNumber, type ParsedDocument, Unreadable } from "./section.ts";
+import { type DocumentLimits, type ParsedDocument, Unreadable } from "./section.ts";
+import { listNumber } from "./typography.ts";
 
 const { mammoth, fflate } = docx;
 
@@ -17,7 +18,7 @@ const COMPOUND_FILE = "d0cf11e0";
 const BACK_LINK = /<a href="#(?:foot|end)note-ref-[^"]*">↑<\/a>/g;
 
 /** mammoth makes HTML of it, once the XML has been changed to say what Word shows and mammoth would miss. */
-export async function readDocx(bytes: Uint8Array, limits: Limits): Promise<ParsedDocument> {
+export async function readDocx(bytes: Uint8Array, limits: DocumentLimits): Promise<ParsedDocument> {
   const { [NUMBERING]: lists, ...parts } = unzip(bytes, limits);
   const numbering = new Numbering(parse(lists), parse(parts["word/styles.xml"]));
   const margins = new Set<string>();
@@ -42,7 +43,7 @@ export async function readDocx(bytes: Uint8Array, limits: Limits): Promise<Parse
 }
 
 /** Without its pictures. */
-function unzip(bytes: Uint8Array, { maxDocumentBytes }: Limits): Record<string, Uint8Array> {
+function unzip(bytes: Uint8Array, { maxDocumentBytes }: DocumentLimits): Record<string, Uint8Array> {
   if (Buffer.from(bytes.subarray(0, 4)).toString("hex") === COMPOUND_FILE)
     throw new Unreadable("has a password, or is in Word's old format. Save a copy as .docx, without a password.");
   let total = 0;

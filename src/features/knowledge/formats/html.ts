@@ -1,24 +1,16 @@
 import { type ChildNode, DomHandler, type Element, isTag, isText } from "domhandler";
 import sniffEncoding from "html-encoding-sniffer";
 import { DomUtils, Parser } from "htmlparser2";
-import {
-  checkLength,
-  type Limits,
-  listNumber,
-  markShifted,
-  type ParsedDocument,
-  type Section,
-  type SectionBlock,
-  type Table,
-} from "./section.ts";
+import { isDataTable, tableOf } from "./html-table.ts";
+import { isShown } from "./html-visibility.ts";
+import { checkLength, type DocumentLimits, type ParsedDocument, type Section, type SectionBlock } from "./section.ts";
+import { listNumber, markShifted } from "./typography.ts";
 
 /** Headings are stored with each of their passages, so a longer one is cut. */
 const MAX_HEADING_CHARS = 150;
 /** As in browsers, elements nest no deeper. Tags that are never closed would otherwise overflow the stack. */
 const MAX_DEPTH = 512;
 
-const UNSEEN = /^(?:script|style|title|template|noscript|iframe|datalist|rp|rt|xml|desc)$/;
-const HIDING_STYLE = /(?:^|;)\s*(?:display\s*:\s*none|visibility\s*:\s*hidden)/i;
 const PARAGRAPH =
   /^(?:p|h[1-6]|blockquote|table|dl|figure|hr|section|article|aside|header|footer|main|nav|details|form)$/;
 const LINE = /^(?:div|tr|td|th|caption|dt|dd|summary|figcaption|address|center|fieldset|legend|option|button|text)$/;
@@ -34,7 +26,7 @@ export function encodingOf(bytes: Uint8Array): string {
 }
 
 /** The text that a browser shows, in sections under its headings. Markdown and DOCX are read through this too. */
-export function readHtml(html: string, limits: Limits): ParsedDocument {
+export function readHtml(html: string, limits: DocumentLimits): ParsedDocument {
   const handler = new ShallowHandler();
   new Parser(handler).end(html);
   const { children } = handler.root;
@@ -68,17 +60,12 @@ function oneLine(text: string): string {
   return text.replace(/\s+/g, " ").trim();
 }
 
-function isShown({ name, attribs }: Element): boolean {
-  const isHidden = (attribs.hidden ?? "until-found") !== "until-found" || HIDING_STYLE.test(attribs.style ?? "");
-  return !UNSEEN.test(name) && !isHidden;
-}
-
 /** Within a heading, or a phrase such as a table's cell, headings and tables are only text. */
 type Container = "page" | "heading" | "phrase";
 
 class SectionBuilder {
-  readonly #limits: Limits;
-  readonly #role: Container;
+  readonly #limits: DocumentLimits;
+  readonly #container: Container;
   readonly #sections: Section[] = [];
   #titles: string[] = [];
   #blocks: SectionBlock[] = [];
@@ -91,9 +78,9 @@ class SectionBuilder {
   readonly #lists: (number | undefined)[] = [];
   #chars = 0;
 
-  constructor(limits: Limits, role: Container = "page") {
+  constructor(limits: DocumentLimits, container: Container = "page") {
     this.#limits = limits;
-    this.#role = role;
+    this.#container = container;
   }
 
   read(nodes: readonly ChildNode[]): void {
@@ -118,9 +105,9 @@ class SectionBuilder {
 
   #readElement(element: Element): void {
     const { name, attribs, children } = element;
-    if (/^h[1-6]$/.test(name) && this.#role === "page")
+    if (/^h[1-6]$/.test(name) && this.#container === "page")
       return this.beginSection(Number(name[1]), this.#textOf(children, "heading").replace(PERMALINK, ""));
-    if (name === "table" && this.#role === "page" && isDataTable(element)) return this.#readTable(element);
+    if (name === "table" && this.#container === "page" && isDataTable(element)) return this.#readTable(element);
     if (name === "ul" || name === "ol") return this.#readList(element);
     if (name === "li") return this.#readItem(element);
     if (name === "pre") return this.#readCode(element);
@@ -183,12 +170,12 @@ class SectionBuilder {
   #readLink({ attribs: { href = "" }, children }: Element): void {
     this.read(children);
     const address = /^(?:mailto:|tel:|(?=https?:))(.+)/i.exec(href)?.[1];
-    if (address && this.#last() && this.#role !== "heading" && !this.#last().endsWith(address))
+    if (address && this.#last() && this.#container !== "heading" && !this.#last().endsWith(address))
       this.#write(` (${address})`);
   }
 
-  #textOf(nodes: readonly ChildNode[], role: Container = "phrase"): string {
-    const fragment = new SectionBuilder(this.#limits, role);
+  #textOf(nodes: readonly ChildNode[], container: Container = "phrase"): string {
+    const fragment = new SectionBuilder(this.#limits, container);
     fragment.read(nodes);
     return oneLine(fragment.finish()[0]?.blocks.join(" ") ?? "");
   }
@@ -240,61 +227,4 @@ class SectionBuilder {
 function valueOfInput({ type = "text", value = "", checked }: Element["attribs"]): string {
   if (/^(?:checkbox|radio)$/i.test(type)) return checked === undefined ? "[ ] " : "[x] ";
   return /^(?:hidden|password)$/i.test(type) ? "" : ` ${value} `;
-}
-
-/** As in browsers. */
-const MAX_COLSPAN = 1000;
-
-/** Pages and letters also use tables only to place things. */
-function isDataTable(table: Element): boolean {
-  const rows = rowsOf(table);
-  const isStructure = ({ name }: Element): boolean => /^(?:table|h[1-6])$/.test(name);
-  if (rows.length < 2) return false;
-  if (cellsOf(rows[0]).some(({ name }) => name === "th")) return true;
-  const body = rows.slice(1).flatMap(cellsOf);
-  return body.length >= rows.length && !DomUtils.existsOne(isStructure, body);
-}
-
-/** A merged cell's text is repeated in each place that it covers, so that every row is whole by itself. */
-function tableOf(table: Element, textOf: (cell: Element, copies: number) => string): Table {
-  const rows = rowsOf(table).filter(isShown);
-  const grid = rows.map((): string[] => []);
-  for (const [y, row] of rows.entries()) {
-    let x = 0;
-    for (const cell of cellsOf(row).filter(isShown)) {
-      while (grid[y]?.[x] !== undefined) x++;
-      const width = Math.min(spanOf(cell.attribs.colspan), MAX_COLSPAN);
-      const covered = grid.slice(y, y + spanOf(cell.attribs.rowspan));
-      const text = textOf(cell, width * covered.length);
-      for (const cells of covered) for (let at = x; at < x + width; at++) cells[at] = text;
-      x += width;
-    }
-  }
-  const depth = headerDepth(rows);
-  const [top, body] = [grid.slice(0, depth), grid.slice(depth)];
-  const nameOf = (x: number): string => [...new Set(top.map((cells) => cells[x]))].filter(Boolean).join(" ");
-  return {
-    header: Array.from({ length: Math.max(0, ...top.map(({ length }) => length)) }, (_, x) => nameOf(x)),
-    rows: body.map((cells) => Array.from(cells, (cell = "") => cell)).filter((cells) => cells.some(Boolean)),
-  };
-}
-
-/** The first row, and the second if the first has merged cells or both are marked as headers. */
-function headerDepth([first, second, third]: readonly Element[]): number {
-  const isMerged = cellsOf(first).some(({ attribs }) => spanOf(attribs.colspan) * spanOf(attribs.rowspan) > 1);
-  const isMarked = cellsOf(second).every(({ name }) => name === "th");
-  const hasDigits = /\d/.test(second ? DomUtils.textContent(second) : "");
-  return third && (isMarked || (isMerged && !hasDigits)) ? 2 : 1;
-}
-
-function spanOf(attribute: string | undefined): number {
-  return Math.max(Number.parseInt(attribute ?? "", 10) || 1, 1);
-}
-
-function rowsOf(parent: Element): Element[] {
-  return parent.children.filter(isTag).flatMap((child) => (child.name === "tr" ? [child] : rowsOf(child)));
-}
-
-function cellsOf(row: Element | undefined): Element[] {
-  return row?.children.filter(isTag).flatMap((child) => (/^t[dh]$/.test(child.name) ? [child] : cellsOf(child))) ?? [];
 }

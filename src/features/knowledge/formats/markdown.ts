@@ -1,7 +1,7 @@
 import type { Token } from "markdown-it";
 import MarkdownIt from "../../../base/vendor/markdown.cts";
 import { readHtml } from "./html.ts";
-import type { Limits, ParsedDocument } from "./section.ts";
+import type { DocumentLimits, ParsedDocument } from "./section.ts";
 
 /** YAML or TOML. Markdown would take its last line for a heading. */
 const FRONT_MATTER =
@@ -20,7 +20,7 @@ const parser = new MarkdownIt({ html: true, breaks: true });
 parser.validateLink = (url) => /[/#:]|\.[a-z]/i.test(url);
 
 /** Reads the page that the Markdown makes, so comments, markup and embedded images are left out. */
-export function readMarkdown(whole: string, format: "markdown" | "mdx", limits: Limits): ParsedDocument {
+export function readMarkdown(whole: string, format: "markdown" | "mdx", limits: DocumentLimits): ParsedDocument {
   const [frontMatter = "", , fields = ""] = FRONT_MATTER.exec(whole) ?? [];
   const tokens = parser.parse(whole.slice(frontMatter.length), {});
   const closed = new Set(whole.toLowerCase().match(/(?<=<\/)\w+/g));

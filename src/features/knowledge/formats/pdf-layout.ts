@@ -1,5 +1,6 @@
 // A PDF has no lines or paragraphs, only pieces of text at places. Distances here are in units of the font's size.
-import { markShifted } from "./section.ts";
+import { hasRightToLeft, isRightToLeft, toDrawnOrder, toReadingOrder } from "./pdf-direction.ts";
+import { markShifted } from "./typography.ts";
 
 /** A piece of text as PDF.js gives it. */
 interface TextItem {
@@ -17,7 +18,7 @@ export interface FormValue {
   readonly rect: readonly [number, number, number, number];
 }
 
-/** Measured along the text's own direction, so that turned text is like any other. `y` is the baseline, and grows up. */
+/** Measured along the text's own direction, so that rotated text is like any other. `y` is the baseline, and grows up. */
 interface Box {
   left: number;
   right: number;
@@ -26,13 +27,13 @@ interface Box {
   readonly angle: number;
 }
 
-interface TextRun extends Box {
+interface TextSpan extends Box {
   /** From left to right. */
   readonly text: string;
 }
 
 interface TextLine extends Box {
-  readonly spans: TextRun[];
+  readonly spans: TextSpan[];
 }
 
 const SAME_LINE = 0.6;
@@ -50,7 +51,7 @@ const LOOK_BACK = 300;
 
 /**
  * A page's text in reading order. That is mostly the order of drawing, which keeps columns and a table's cells apart.
- * What was drawn out of turn, such as a footer or a form's values, is moved to its place.
+ * What was drawn out of order, such as a footer or a form's values, is moved to its place.
  */
 export function layOut(pieces: readonly TextItem[], fields: readonly FormValue[]): string {
   const spans = pieces.filter(({ str }) => str.trim() !== "").map(spanOf);
@@ -60,22 +61,28 @@ export function layOut(pieces: readonly TextItem[], fields: readonly FormValue[]
   return lines
     .map((line, at) => {
       const above = lines[at - 1] ?? line;
-      return (endsParagraph(above, line) ? "\n" : "") + textOf(line, isPageRightToLeft);
+      return (endsParagraph(above, line) ? "\n" : "") + lineText(line, isPageRightToLeft);
     })
     .join("\n");
 }
 
-function spanOf({ str, dir, transform: [a = 1, b = 0, c = 0, d = 1, x = 0, y = 0], width, height }: TextItem): TextRun {
+function spanOf({
+  str,
+  dir,
+  transform: [a = 1, b = 0, c = 0, d = 1, x = 0, y = 0],
+  width,
+  height,
+}: TextItem): TextSpan {
   const isVertical = dir === "ttb";
   const angle = Math.round((Math.atan2(b, a) * 180) / Math.PI) - (isVertical ? 90 : 0);
-  const [left, baseline] = turn(x, y, angle);
+  const [left, baseline] = rotate(x, y, angle);
   // Letters that are set wide, as in a title, come with spaces between them.
   const text = /^(?:\p{Lu} ){3,}\p{Lu}$/u.test(str) && /[EIOU]/.test(str) ? str.replaceAll(" ", "") : str;
   const right = left + (isVertical ? height : width);
   return { text: toDrawnOrder(text, dir === "rtl"), left, right, y: baseline, size: Math.hypot(c, d), angle };
 }
 
-function turn(x: number, y: number, degrees: number): [number, number] {
+function rotate(x: number, y: number, degrees: number): [number, number] {
   const [cos, sin] = [Math.cos((degrees * Math.PI) / 180), Math.sin((degrees * Math.PI) / 180)];
   return [x * cos + y * sin, y * cos - x * sin];
 }
@@ -91,9 +98,9 @@ function gapBetween(a: Box, b: Box): number {
   return Math.max(a.left, b.left) - Math.min(a.right, b.right);
 }
 
-function add(line: TextLine, span: TextRun): void {
+function add(line: TextLine, span: TextSpan): void {
   // Bold type and shadows are often the same text drawn twice.
-  const isCopy = (other: TextRun): boolean =>
+  const isCopy = (other: TextSpan): boolean =>
     other.text === span.text && Math.abs(other.left - span.left) < (span.right - span.left) / 4;
   if (line.spans.some(isCopy)) return;
   line.spans.push(span);
@@ -102,7 +109,7 @@ function add(line: TextLine, span: TextRun): void {
   if (span.size > line.size) Object.assign(line, { size: span.size, y: span.y });
 }
 
-function linesOf(spans: readonly TextRun[]): TextLine[] {
+function linesOf(spans: readonly TextSpan[]): TextLine[] {
   const lines: TextLine[] = [];
   for (const span of spans) {
     const last = lines.at(-1);
@@ -195,7 +202,7 @@ function inReadingOrder(paragraphs: readonly TextLine[][]): TextLine[] {
 /** On the line that is level with the field, or else after the nearest one above it. */
 function place({ text, label, rect: [x1, y1, x2, y2] }: FormValue, lines: TextLine[]): void {
   const angle = lines[0]?.angle ?? 0;
-  const [[xa, ya], [xb, yb]] = [turn(x1, y1, angle), turn(x2, y2, angle)];
+  const [[xa, ya], [xb, yb]] = [rotate(x1, y1, angle), rotate(x2, y2, angle)];
   const [bottom, top] = [Math.min(ya, yb), Math.max(ya, yb)];
   const box: Box = { left: Math.min(xa, xb), right: Math.max(xa, xb), y: (bottom + top) / 2, size: FIELD_SIZE, angle };
   const distance = (line: TextLine): number => Math.max(gapBetween(line, box), 0) + 4 * Math.abs(line.y - box.y);
@@ -218,7 +225,7 @@ function nearest(lines: readonly TextLine[], distance: (line: TextLine) => numbe
   return lines.toSorted((a, b) => distance(a) - distance(b))[0];
 }
 
-function textOf(line: TextLine, isPageRightToLeft: boolean): string {
+function lineText(line: TextLine, isPageRightToLeft: boolean): string {
   const spans = line.spans.toSorted((a, b) => a.left - b.left);
   const isMixed = spans.some(({ text }) => hasRightToLeft(text));
   const texts = spans.map((span, at) => {
@@ -241,63 +248,8 @@ function textOf(line: TextLine, isPageRightToLeft: boolean): string {
   return isMixed ? toReadingOrder(text, isPageRightToLeft) : text;
 }
 
-function shiftOf(span: TextRun, base: TextRun): "raised" | "lowered" | undefined {
+function shiftOf(span: TextSpan, base: TextSpan): "raised" | "lowered" | undefined {
   const offset = (span.y - base.y) / base.size;
   if (span.size > SHIFTED.size * base.size || Math.abs(offset) < SHIFTED.offset) return undefined;
   return offset > 0 ? "raised" : "lowered";
-}
-
-// A PDF draws Hebrew and Arabic from left to right, and PDF.js turns each piece round but not the line that they make.
-
-const RTL = "(?=[\\p{L}\\p{M}])[\\u0590-\\u08ff\\ufb1d-\\ufdff\\ufe70-\\ufefc]";
-const LTR = `(?!${RTL})\\p{L}`;
-
-const RTL_LETTER = new RegExp(RTL, "gu");
-const LTR_LETTER = new RegExp(LTR, "gu");
-const RTL_RUN = new RegExp(`${RTL}(?:(?:(?!${LTR}).)*${RTL})?`, "gu");
-/** Words in a left-to-right script with the numbers among them, or one number. Both read from the left anywhere. */
-const LTR_RUN = new RegExp(
-  `\\p{Nd}*${LTR}(?:(?:(?!${RTL})[^\\t])*(?:${LTR}|\\p{Nd}))?|[$€£₪]?\\p{Nd}+(?:[.,:/٫٬-]\\p{Nd}+)*[%٪$€£₪]?`,
-  "gu",
-);
-const BRACKETS = ["()", "[]"] as const;
-
-function hasRightToLeft(text: string): boolean {
-  return text.search(RTL_LETTER) >= 0;
-}
-
-/** By most of its letters. */
-function isRightToLeft(text: string): boolean {
-  return hasRightToLeft(text) && (text.match(RTL_LETTER)?.length ?? 0) > (text.match(LTR_LETTER)?.length ?? 0);
-}
-
-/** The order of drawing from that of reading, and the other way: the change undoes itself. */
-function toDrawnOrder(text: string, rightToLeft: boolean): string {
-  if (rightToLeft) return turnRound(text);
-  return hasRightToLeft(text) ? text.replace(RTL_RUN, turnRound) : text;
-}
-
-/** A line has the direction of the letters at its ends or, if those differ, the page's. */
-function toReadingOrder(line: string, isPageRightToLeft: boolean): string {
-  const letters = line.match(/\p{L}/gu) ?? [];
-  const [first, last] = [letters[0], letters.at(-1)].map((letter) => hasRightToLeft(letter ?? ""));
-  const text = toDrawnOrder(line, first === last ? (first ?? false) : isPageRightToLeft);
-  return BRACKETS.reduce(withBracketsFacing, text);
-}
-
-function turnRound(text: string): string {
-  return reverse(text.replace(LTR_RUN, reverse));
-}
-
-function reverse(text: string): string {
-  return [...text].reverse().join("");
-}
-
-/** Some programs name a bracket by its shape and some by its meaning. One that opens has a word right after it. */
-function withBracketsFacing(text: string, [open = "", close = ""]: string): string {
-  const misplaced = new RegExp(
-    `(?<=^|\\s)\\${close}(?=[\\p{L}\\p{Nd}])|(?<=[\\p{L}\\p{Nd}])\\${open}(?=$|[\\s.,،:;])`,
-    "gu",
-  );
-  return text.replace(misplaced, (bracket) => (bracket === open ? close : open));
 }

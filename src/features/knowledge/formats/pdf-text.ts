@@ -24,7 +24,7 @@ const UNSPACED = "[\\p{sc=Han}\\p{sc=Hiragana}\\p{sc=Katakana}ー，、]";
 const UNSPACED_WRAP = new RegExp(`(?<=^[^\\t\\n]{14,}${UNSPACED})\\n(?=${UNSPACED})`, "gmu");
 const WORD = /\p{L}+(?:[-‐]\p{L}+)*/gu;
 const HYPHEN_WRAP = /(?<![\p{L}\d])([\p{L}\d]+)[-‐]\n([\p{L}\d]+)/gu;
-/** English words that a hyphen usually follows by right. */
+/** English words that a hyphen usually follows, even in the middle of a line. */
 const COMPOUND_START =
   /^(?:e|self|non|well|ill|all|half|first|second|third|long|short|full|high|low|one|two|three|cross)$/;
 /** As in "pre- and post-war". */
@@ -72,7 +72,7 @@ export function ligatureRepairs(glyphs: readonly string[]): (text: string) => st
   }
   const garbled = (word: string[]): string => word.map((glyph) => [...glyph].reverse().join("")).join("");
   const right = new Map(words.map((word) => [garbled(word), word.join("")]));
-  // A spelling that is also on the page by right cannot be told from the garbled one.
+  // A spelling that the page really has cannot be told from the garbled one.
   for (const word of words) right.delete(word.join(""));
   return (text) => text.replace(/[\p{L}\p{M}]+/gu, (word) => right.get(word) ?? word);
 }

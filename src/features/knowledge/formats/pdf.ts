@@ -1,7 +1,7 @@
 import { getDocument, OPS } from "unpdf/pdfjs";
 import { type FormValue, layOut } from "./pdf-layout.ts";
 import { ligatureRepairs, repairCharacters, unwrap } from "./pdf-text.ts";
-import { checkLength, type Limits, type ParsedDocument, Unreadable } from "./section.ts";
+import { checkLength, type DocumentLimits, type ParsedDocument, Unreadable } from "./section.ts";
 
 type Pdf = Awaited<ReturnType<typeof getDocument>["promise"]>;
 type PdfPage = Awaited<ReturnType<Pdf["getPage"]>>;
@@ -46,7 +46,7 @@ if (!("transferToFixedLength" in ArrayBuffer.prototype))
     },
   });
 
-/** Without these maps, text in many Chinese, Japanese and Korean fonts is left out without a word. */
+/** Without these maps, text in many Chinese, Japanese and Korean fonts is silently left out. */
 class CharacterMaps {
   async fetch({ filename }: { filename: string }): Promise<Uint8Array> {
     const map = (await import("../../../base/vendor/character-maps.cts")).default[filename];
@@ -55,7 +55,7 @@ class CharacterMaps {
   }
 }
 
-export async function readPdf(bytes: Uint8Array, limits: Limits): Promise<ParsedDocument> {
+export async function readPdf(bytes: Uint8Array, limits: DocumentLimits): Promise<ParsedDocument> {
   // The library takes the bytes over, so it gets a copy.
   const loading = getDocument({
     data: new Uint8Array(bytes),
@@ -75,7 +75,7 @@ export async function readPdf(bytes: Uint8Array, limits: Limits): Promise<Parsed
   }
 }
 
-async function readPages(pdf: Pdf, limits: Limits): Promise<ParsedDocument> {
+async function readPages(pdf: Pdf, limits: DocumentLimits): Promise<ParsedDocument> {
   const info: { IsXFAPresent?: boolean; IsAcroFormPresent?: boolean } = (await pdf.getMetadata()).info;
   if (info.IsXFAPresent && !info.IsAcroFormPresent)
     throw new Unreadable("is an XFA form, whose pages hold only a notice. Print it to a new PDF.");
@@ -84,7 +84,7 @@ async function readPages(pdf: Pdf, limits: Limits): Promise<ParsedDocument> {
   let chars = 0;
   for (let number = 1; number <= pdf.numPages; number++) {
     const page = await pdf.getPage(number);
-    const text = await textOf(page);
+    const text = await pageText(page);
     chars += text?.length ?? 0;
     checkLength(chars, limits);
     texts.push(text ?? "");
@@ -100,8 +100,8 @@ async function readPages(pdf: Pdf, limits: Limits): Promise<ParsedDocument> {
   };
 }
 
-/** Nothing if its fonts do not say what the text is. */
-async function textOf(page: PdfPage): Promise<string | undefined> {
+/** `undefined` if the page's fonts do not map their glyphs to characters. */
+async function pageText(page: PdfPage): Promise<string | undefined> {
   const { items } = await page.getTextContent();
   const pieces = items.filter((item) => "str" in item);
   const annotations: Annotation[] = await page.getAnnotations();

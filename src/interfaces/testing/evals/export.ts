@@ -4,7 +4,7 @@ import { messageOf, TroupeError } from "../../../../machines/error.ts";
 import { codec } from "../../../base/codec.ts";
 import { isUnderPolicies, PASSED_CONVERSATION_KEY, redaction } from "../../../features/safety/redaction.ts";
 import { vaultOf } from "../../../features/safety/vault.ts";
-import { pastOf } from "../../../features/sessions/turn.ts";
+import { historyOf } from "../../../features/sessions/turn.ts";
 import type { Message } from "../../../models/model.ts";
 import { saidIn } from "../../../pipeline/conversation.ts";
 import { stepOptionsOf } from "../../../pipeline/state.ts";
@@ -27,7 +27,7 @@ export async function exportCase(store: StoreConnection, id: string): Promise<Ev
 
   const { tenantId, userId, scopes } = state.created;
   const session = takesTurns(state.created) ? await new PastLogs(store).sessionBefore(state) : undefined;
-  const { summary, history: turns = [] } = session ? pastOf(session, state, undefined) : {};
+  const { summary, history: turns = [] } = session ? historyOf(session, state, undefined) : {};
   const history = [
     ...(summary ? [{ role: "user", content: toText(summary.summary).text } as const] : []),
     ...[...turns.flatMap(({ messages }) => messages), ...conversationOf(state)].flatMap(toEarlier),
