@@ -148,20 +148,27 @@ export class WorkflowWalk {
 
   #task(id: string, work: TaskWork, kind: TaskKind): Promise<unknown> {
     const context = this.#context;
-    return this.coroutine.start({
-      advance: () =>
-        context.run.tasks.ended.has(id) ? this.#stored(id, kind === "child") : this.#finish(context, id, work, kind),
-    });
+    return this.coroutine.start({ advance: () => this.#advance(context, id, work, kind) });
   }
 
-  async #finish(context: RunContext, id: string, work: TaskWork, kind: TaskKind): Promise<Ended | Waiting> {
+  #advance(context: RunContext, id: string, work: TaskWork, kind: TaskKind): Ended | Promise<Ended | Waiting> {
+    if (context.run.tasks.ended.has(id)) return this.#stored(id, kind === "child");
     if (context instanceof Rehearsal) context.isCutShort = true;
-    if (context.run.stopping || context instanceof Rehearsal) return WAITING;
+    if (context.run.stopping || context instanceof Rehearsal) return Promise.resolve(WAITING);
     const endEffect = kind === "effect" ? this.#effects.begin() : undefined;
+    const finish = (): Promise<Ended | Waiting> => this.#finish(context, id, work, kind === "child", endEffect);
+    // Thousands of steps may be asked for at once.
+    return yieldIfOverdue()?.then(finish) ?? finish();
+  }
+
+  async #finish(
+    context: RunContext,
+    id: string,
+    work: TaskWork,
+    isChild: boolean,
+    onEnd: (() => void) | undefined,
+  ): Promise<Ended | Waiting> {
     try {
-      // Thousands of steps may be asked for at once.
-      const pause = yieldIfOverdue();
-      if (pause) await pause;
       if (!context.run.tasks.hasStarted(id)) context.add({ type: "task.started", task: id });
       const startedAt = performance.now();
       const outcome = await work();
@@ -169,9 +176,9 @@ export class WorkflowWalk {
       const ms = elapsedMs(startedAt);
       const { status, value, error, isDoubtful } = this.#toStored(id, outcome);
       context.add({ type: "task.finished", task: id, ms, status, value, error, isDoubtful });
-      return this.#stored(id, kind === "child");
+      return this.#stored(id, isChild);
     } finally {
-      endEffect?.();
+      onEnd?.();
     }
   }
 

@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { agent, tool } from "troupe";
 import { scriptedModel } from "troupe/testing";
-import { describe, expect, test, vi } from "vitest";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { z } from "zod";
 import { calling, resultsSeenBy } from "../support/calls.ts";
 import { gate, recordingLogger, start } from "../support/world.ts";
@@ -285,4 +285,33 @@ test.each([
     metadata: { shop: 7 },
     run: expect.any(Function),
   });
+});
+
+test("each call times out at its own limit, under a fake clock that comes after the runtime's first run", async () => {
+  const aborted = [];
+  const hanging = (name, timeoutMs) =>
+    tool({
+      name,
+      timeoutMs,
+      effect: "read",
+      execute: (_args, { signal }) =>
+        aborted.includes(name) || new Promise(() => signal.addEventListener("abort", () => aborted.push(name))),
+    });
+  const model = scriptedModel([{ toolCalls: [{ name: "slow" }, { name: "quick" }] }, "Done."]);
+  const desk = agent({ name: "desk", model, tools: [hanging("slow", 50_000), hanging("quick", 20_000)] });
+  const plain = agent({ name: "plain", model: scriptedModel(["Hi."]) });
+  const runtime = await start({ agents: [desk, plain], modelTimeoutMs: 10_000 });
+  await runtime.run(plain, "Go");
+
+  vi.useFakeTimers({ toFake: ["setTimeout", "clearTimeout", "performance"] });
+  onTestFinished(() => void vi.useRealTimers());
+  const ended = runtime.run(desk, "Go", { id: "a" });
+  for await (const event of runtime.events("a")) if (event.type === "tool.started" && event.tool === "quick") break;
+  await vi.advanceTimersByTimeAsync(19_000);
+  expect(aborted).toEqual([]);
+  await vi.advanceTimersByTimeAsync(2000);
+  expect(aborted).toEqual(["quick"]);
+  await vi.advanceTimersByTimeAsync(30_000);
+  expect(aborted).toEqual(["quick", "slow"]);
+  expect(await ended).toMatchObject({ output: "Done." });
 });
