@@ -39,6 +39,21 @@ test("check lists the runs that a file could not continue, and changes nothing",
   expect(JSON.parse((await troupe("run", "both.ts", "Pay", "--json")).stdout).version).toBe("10");
 }, 60_000);
 
+test("a default export of versions names the agent, and a store in the file is refused, not passed over", async () => {
+  const file = `${base} export const other = desk.with({ name: "other" }); export default [${v2}, ${v1}];`;
+  const { troupe } = project({ "a.ts": file, "store.ts": `${file} export const runtimeOptions = { store: {} };` });
+  expect(JSON.parse((await troupe("run", "a.ts", "Pay", "--json")).stdout)).toMatchObject({ version: "10" });
+
+  const [unknown, check, replay] = await Promise.all([
+    troupe("run", "a.ts", "Pay", "--agent", "dusk"),
+    troupe("check", "store.ts"),
+    troupe("replay", "store.ts"),
+  ]);
+  expect(unknown.stderr).toContain('It has "desk", "other".');
+  for (const refused of [check, replay])
+    expect(refused).toMatchObject({ code: 2, stderr: expect.stringContaining("--store or --nats names") });
+}, 60_000);
+
 const PAUSING = `
 import { agent, createRuntime, graph, policy, rules, tool, workflow } from "troupe";
 import { scriptedModel } from "troupe/testing";

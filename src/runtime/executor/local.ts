@@ -329,7 +329,7 @@ export class LocalExecutor implements RunExecutor {
   #encodeAnswer(id: string, given: unknown): Encoded {
     const what = `The answer to "${id}"`;
     if (typeof given !== "object" || given === null)
-      throw new TroupeError("INVALID_ANSWER", `${what} must be an object.`);
+      throw new TroupeError("INVALID_ANSWER", `${what} must be an object, as in { [pendingId]: { approve: true } }.`);
     const fields = Object.entries(given).filter(([key, value]) => value !== undefined || key === "result");
     const encoded = codec.encode(Object.fromEntries(fields), what);
     if (encodedBytes(encoded) <= this.#settings.maxInputBytes) return encoded;

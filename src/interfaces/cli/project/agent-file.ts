@@ -19,15 +19,19 @@ export async function loadAgent(file: string, name?: string): Promise<Runnable> 
 
 /** The same, with the agent's other versions after it. */
 export async function loadVersions(file: string, name?: string): Promise<Runnable[]> {
-  const exported = await exportsOf(file);
-  const agents = agentsIn(exported, file);
-  const wanted = name ?? (isRunnable(exported.default) ? exported.default.name : undefined);
+  const agents = await loadAgents(file);
+  const defaults = namesOf([(await exportsOf(file)).default].flat().filter(isRunnable));
+  const wanted = name ?? (defaults.length === 1 ? defaults[0] : undefined);
   const versions = agents.filter((agent) => agent.name === (wanted ?? agent.name));
   const [chosen] = versions;
   if (chosen && versions.every((agent) => agent.name === chosen.name)) return versions;
-  const names = agents.map((agent) => `"${agent.name}"`).join(", ");
+  const names = `"${namesOf(agents).join('", "')}"`;
   if (!chosen) throw new TroupeError("UNKNOWN_AGENT", `${file} exports no agent named "${name}". It has ${names}.`);
   throw new TroupeError("INVALID_OPTION", `${file} exports several agents: ${names}. Choose one with --agent NAME.`);
+}
+
+function namesOf(agents: readonly Runnable[]): string[] {
+  return [...new Set(agents.map(({ name }) => name))];
 }
 
 /** The file's other agents. Any workflow, task or tool may run one, and only its code knows which. */
@@ -37,7 +41,12 @@ export async function loadCompanions(file: string, chosen: readonly Runnable[]):
 
 /** Every agent, graph and workflow that a file exports. */
 export async function loadAgents(file: string): Promise<Runnable[]> {
-  return agentsIn(await exportsOf(file), file);
+  // Even for a command that has no use for them: a `store` there must not be taken for the one that was checked.
+  await loadRuntimeOptions(file);
+  const exported = await exportsOf(file);
+  const agents = [...new Set(Object.values(exported).flat().filter(isRunnable))];
+  if (agents.length > 0) return inOrderOfVersions(agents, exported);
+  throw new TroupeError("INVALID_DEFINITION", `${file} exports no agent. Add one, as in: ${EXAMPLE}`);
 }
 
 /** The options that are code, and so cannot stand in troupe.config.json. */
@@ -45,14 +54,9 @@ export async function loadRuntimeOptions(
   file: string,
 ): Promise<Pick<RuntimeOptions, "schedules" | "notify" | "limits">> {
   const { runtimeOptions = {} } = await exportsOf(file);
-  const schema = z.strictObject({ schedules: z.any(), notify: z.any(), limits: z.any() }).partial();
+  const store = z.never("a command's store is the one that --store or --nats names");
+  const schema = z.strictObject({ schedules: z.any(), notify: z.any(), limits: z.any(), store }).partial();
   return validate(schema, runtimeOptions, "INVALID_OPTION", `The runtimeOptions of ${file}`);
-}
-
-function agentsIn(exported: Record<string, unknown>, file: string): Runnable[] {
-  const agents = [...new Set(Object.values(exported).flat().filter(isRunnable))];
-  if (agents.length > 0) return inOrderOfVersions(agents, exported);
-  throw new TroupeError("INVALID_DEFINITION", `${file} exports no agent. Add one, as in: ${EXAMPLE}`);
 }
 
 /**
@@ -65,7 +69,7 @@ function inOrderOfVersions(agents: readonly Runnable[], exported: Record<string,
   const ordered = agents.toSorted(
     (a, b) => placeOf(a) - placeOf(b) || (b.version ?? "").localeCompare(a.version ?? "", "en", { numeric: true }),
   );
-  return [...new Set(agents.flatMap(({ name }) => ordered.filter((agent) => agent.name === name)))];
+  return namesOf(agents).flatMap((name) => ordered.filter((agent) => agent.name === name));
 }
 
 const loaded = new Map<string, Record<string, unknown>>();
