@@ -2,7 +2,7 @@ import { readFileSync } from "node:fs";
 import type { z } from "zod";
 import { type ErrorCode, messageOf, TroupeError } from "../../machines/error.ts";
 
-export interface Issue {
+export interface SchemaIssue {
   readonly message: string;
   readonly path?: readonly (PropertyKey | { readonly key: PropertyKey })[] | undefined;
 }
@@ -11,7 +11,7 @@ export interface Issue {
 const MAX_ISSUES = 10;
 
 /** One line that says what is wrong where, for a person or a model to act on. */
-export function describeIssues(issues: readonly Issue[]): string {
+export function describeIssues(issues: readonly SchemaIssue[]): string {
   const shown = issues.slice(0, MAX_ISSUES).map(({ message, path = [] }) => {
     const where = path.map((part) => String(typeof part === "object" ? part.key : part)).join(".");
     return where ? `${where}: ${message}` : message;

@@ -2,7 +2,7 @@
 
 import type { z } from "zod";
 import { messageOf, TroupeError } from "../../machines/error.ts";
-import type { Issue } from "../base/validate.ts";
+import type { SchemaIssue } from "../base/validate.ts";
 import type { Attachment } from "../models/attachment.ts";
 import { type CheckedArgs, isPlainObject, type JsonSchema, toParameters, withoutNulls } from "./schema.ts";
 import { type Tool, type ToolContext, type ToolOptions, tool, toolOptionsSchema } from "./tool.ts";
@@ -34,7 +34,7 @@ interface AiSdkTool {
 /** The AI SDK's own kind of schema, or a Standard Schema. */
 interface Schema {
   readonly jsonSchema?: unknown;
-  validate?(value: unknown): Promise<{ success: boolean; value?: unknown; error?: { issues?: Issue[] } }>;
+  validate?(value: unknown): Promise<{ success: boolean; value?: unknown; error?: { issues?: SchemaIssue[] } }>;
   readonly "~standard"?: { validate: Tool["check"]; readonly jsonSchema?: { input(options: object): unknown } };
 }
 

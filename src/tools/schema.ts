@@ -2,7 +2,7 @@
 
 import { z } from "zod";
 import { TroupeError } from "../../machines/error.ts";
-import type { Issue } from "../base/validate.ts";
+import type { SchemaIssue } from "../base/validate.ts";
 
 /** How JSON holds a type that it lacks. `revive` gives back a value that it cannot read. */
 interface Spelling {
@@ -318,4 +318,4 @@ export function checkerOf(schema: z.ZodType): (value: unknown) => CheckedArgs | 
 }
 
 export type CheckedArgs =
-  { readonly value: unknown; readonly issues?: undefined } | { readonly issues: readonly Issue[] };
+  { readonly value: unknown; readonly issues?: undefined } | { readonly issues: readonly SchemaIssue[] };

@@ -43,9 +43,8 @@ export async function evalCommand(file: string, flags: EvalFlags): Promise<numbe
 }
 
 export async function exportCommand(id: string, flags: StoreFlags): Promise<number> {
-  print(
-    jsonLine(await withStoredRun(flags, id, "read", (runtime) => exportCase(Runtime.supervisorOf(runtime).store, id))),
-  );
+  const toCase = (runtime: Runtime): Promise<EvalCase> => exportCase(Runtime.supervisorOf(runtime).store, id);
+  print(jsonLine(await withStoredRun(flags, id, "read", toCase)));
   return EXIT.succeeded;
 }
 

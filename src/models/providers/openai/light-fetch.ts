@@ -13,7 +13,7 @@ export interface LightRequest {
 }
 
 /** The part of `Response` that the client and the transport read. */
-export class LightResponse {
+class LightResponse {
   readonly status: number;
   readonly ok: boolean;
   readonly headers: Pick<Headers, "get">;

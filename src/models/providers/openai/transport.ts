@@ -17,7 +17,7 @@ const MAX_QUOTED_CHARS = 200;
 
 const HEADERS = { accept: "application/json", "content-type": "application/json", "user-agent": "troupe" };
 
-export interface HttpExchange {
+interface HttpExchange {
   /** JSON. */
   readonly body: string;
   readonly stream: boolean;

@@ -30,7 +30,7 @@ export const usagePayload = z.object({
   cost_details: z.object({ upstream_inference_cost: figure }).nullish(),
 });
 
-export type UsagePayload = z.output<typeof usagePayload>;
+type UsagePayload = z.output<typeof usagePayload>;
 
 const TICKS_PER_USD = 1e10;
 
