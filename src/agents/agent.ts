@@ -24,6 +24,7 @@ import {
   modelSchema,
   resolveFallback,
   resolveModel,
+  resolveOptionalModel,
 } from "../models/providers/resolve.ts";
 import { type StepEdit, stepEditSchema } from "../pipeline/custom.ts";
 import { OutputFormat } from "../pipeline/output-format.ts";
@@ -246,8 +247,8 @@ export function agent(options: AgentOptions<unknown, unknown>): ResolvedAgent {
     with: (changes: object) => agent({ ...options, ...changes }) as never,
     model: typeof options.model === "function" ? options.model : resolveModel(options.model),
     fallback: options.fallback && resolveFallback(options.fallback),
-    parserModel: options.parserModel === undefined ? undefined : resolveModel(options.parserModel),
-    summaryModel: options.summaryModel === undefined ? undefined : resolveModel(options.summaryModel),
+    parserModel: resolveOptionalModel(options.parserModel),
+    summaryModel: resolveOptionalModel(options.summaryModel),
     ...features,
     get toolbox() {
       toolbox ??= makeToolbox();

@@ -83,7 +83,12 @@ export function fold(text: string): string {
 function plainFormOf(character: string): string {
   if (INVISIBLE.test(character)) return "";
   if (OTHER_FORM.test(character)) return character.normalize("NFKC");
-  if (!DIGIT.test(character)) return PLAIN_FORMS.find(([form]) => form.test(character))?.[1] ?? character;
+  return asciiDigitOf(character) ?? PLAIN_FORMS.find(([form]) => form.test(character))?.[1] ?? character;
+}
+
+/** From 0 to 9, for a digit of any script. */
+export function asciiDigitOf(character: string): string | undefined {
+  if (!DIGIT.test(character)) return undefined;
   // Unicode keeps each script's digits together, from 0 to 9.
   const code = character.codePointAt(0) as number;
   let value = 0;

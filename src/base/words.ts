@@ -1,4 +1,5 @@
 import { stemmer } from "stemmer";
+import { asciiDigitOf } from "./fold.ts";
 
 const UNSPACED = String.raw`\p{scx=Han}\p{scx=Hiragana}\p{scx=Katakana}\p{sc=Hangul}\p{sc=Thai}\p{sc=Lao}\p{sc=Khmer}\p{sc=Myanmar}`;
 const UNSPACED_RUN = new RegExp(String.raw`((?:(?=[\p{L}\p{M}])[${UNSPACED}])+)`, "u");
@@ -50,7 +51,6 @@ const PLAIN_LETTERS = new Map(
   }).flatMap(([plain, letters]) => Array.from(letters, (letter) => [letter, plain] as const)),
 );
 
-const DIGIT = /\p{Nd}/u;
 const KATAKANA = /[ァ-ヶ]/;
 const KATAKANA_TO_HIRAGANA = -0x60;
 const NOT_PLAIN = new RegExp(String.raw`[${[...PLAIN_LETTERS.keys()].join("")}]|${KATAKANA.source}|(?!\d)\p{Nd}`, "gu");
@@ -145,11 +145,7 @@ function folded(word: string): string {
 function plainFormOf(character: string): string {
   const code = character.codePointAt(0) as number;
   if (KATAKANA.test(character)) return String.fromCodePoint(code + KATAKANA_TO_HIRAGANA);
-  if (!DIGIT.test(character)) return PLAIN_LETTERS.get(character) ?? character;
-  // Unicode keeps each script's digits in a row, from zero to nine.
-  let zero = code;
-  while (DIGIT.test(String.fromCodePoint(zero - 1))) zero--;
-  return String((code - zero) % 10);
+  return asciiDigitOf(character) ?? PLAIN_LETTERS.get(character) ?? character;
 }
 
 /** Text without spaces is read as its characters and their pairs, which needs no dictionary. */

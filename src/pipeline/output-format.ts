@@ -49,6 +49,11 @@ export class OutputFormat<Value = unknown> {
     return this.strictSchema !== undefined && model.strictOutput === true;
   }
 
+  /** @internal A system prompt, followed by the schema in words unless the model is held to it. */
+  promptFor(model: Model, prompt: string): string {
+    return this.isEnforcedBy(model) ? prompt : `${prompt}\n\n${this.instruction}`;
+  }
+
   async check(value: unknown): Promise<Checked<Value>> {
     const { data, error } = await lenient(this.#schema).safeParseAsync(this.#masking?.restore(value) ?? value);
     return error ? { fault: describeIssues(error.issues) } : { value: this.#masking?.mask(data) ?? data };

@@ -4,7 +4,7 @@ import { fold } from "../../base/fold.ts";
 import { placesOf, type TextRange } from "../../base/text.ts";
 import { OutputFormat } from "../../pipeline/output-format.ts";
 import { asData } from "../context/layers.ts";
-import { type CheckResult, type Issue, issueAt } from "./checks/issue.ts";
+import { type AnswerIssue, type CheckResult, issueAt } from "./checks/issue.ts";
 import { consult } from "./consult.ts";
 import type { AnswerState } from "./options.ts";
 
@@ -30,7 +30,7 @@ export async function checkClaims(
 ): Promise<CheckResult> {
   const find = quoteFinder(answer);
   // From each reply, so that one quote that cannot be found loses none of the others.
-  const issues = new Map<string, Issue>();
+  const issues = new Map<string, AnswerIssue>();
   const { error } = await consult(state, context, {
     key,
     model: state.agent.answers?.verify?.model,

@@ -22,7 +22,7 @@ export async function consult<Value>(
   { rules, last, ...request }: Consultation<Value>,
 ): Promise<Valued<Value>> {
   const model = modelFor(request.model, state);
-  const system = request.format.isEnforcedBy(model) ? rules : `${rules}\n\n${request.format.instruction}`;
+  const system = request.format.promptFor(model, rules);
   return askForValue(context, {
     ...request,
     model,

@@ -2,7 +2,7 @@ import { z } from "zod";
 import * as shapes from "../../base/shapes.ts";
 import { withoutUndefined } from "../../base/validate.ts";
 import type { Model } from "../../models/model.ts";
-import { type ModelChoice, modelSchema, resolveModel } from "../../models/providers/resolve.ts";
+import { type ModelChoice, modelSchema, resolveOptionalModel } from "../../models/providers/resolve.ts";
 import type { PipelineState } from "../../pipeline/state.ts";
 
 export type CheckName = "urls" | "numbers" | "code" | "claims";
@@ -90,7 +90,7 @@ function withDefaults<Options extends { readonly model?: ModelChoice }>(
 ): WithDefaults<Options> | undefined {
   if (!given) return undefined;
   const { model, ...rest } = given === true ? { model: undefined } : given;
-  return { ...defaults, ...withoutUndefined(rest), model: model === undefined ? undefined : resolveModel(model) };
+  return { ...defaults, ...withoutUndefined(rest), model: resolveOptionalModel(model) };
 }
 
 export type AnswerState = PipelineState<{ readonly answers?: AnswerConfig | undefined }>;

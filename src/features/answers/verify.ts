@@ -3,7 +3,7 @@ import { TroupeError } from "../../../machines/error.ts";
 import { unfenced } from "../../pipeline/output-format.ts";
 import { keyForAnswer, replaceAnswer, revise } from "../../pipeline/revise.ts";
 import { checkCode } from "./checks/code.ts";
-import type { CheckResult, Issue } from "./checks/issue.ts";
+import type { AnswerIssue, CheckResult } from "./checks/issue.ts";
 import { checkNumbers } from "./checks/numbers.ts";
 import { checkUrls } from "./checks/urls.ts";
 import { checkClaims } from "./claims.ts";
@@ -19,7 +19,7 @@ type Options = WithDefaults<VerifyOptions>;
 
 interface Inspection {
   readonly checks: Verification["checks"];
-  readonly issues: readonly (Issue & { readonly check: CheckName })[];
+  readonly issues: readonly (AnswerIssue & { readonly check: CheckName })[];
 }
 
 interface Verified extends Pick<Verification, "checks" | "findings"> {

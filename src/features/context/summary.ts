@@ -20,7 +20,7 @@ export type WrittenSummary = z.output<typeof schema>;
 
 let format: OutputFormat<WrittenSummary> | undefined;
 
-export interface SummaryRequest {
+interface SummaryRequest {
   readonly model: Model;
   readonly earlier: WrittenSummary | undefined;
   /** Oldest first. There is at least one. */
@@ -31,23 +31,22 @@ export interface SummaryRequest {
 
 /** Brings a summary up to date with as many of the turns as one request can hold, and says how many that was. */
 export async function summarise(
-  asking: AskContext,
+  context: AskContext,
   request: SummaryRequest,
 ): Promise<{ summary: WrittenSummary; count: number }> {
   const { model, earlier, turns, room } = request;
   format ??= new OutputFormat(schema, "A summary");
   const limit = Math.min(Math.floor(room * SUMMARY_SHARE), MAX_SUMMARY_TOKENS);
-  const rules = format.isEnforcedBy(model) ? rulesFor(limit) : `${rulesFor(limit)}\n\n${format.instruction}`;
-  const messages: Message[] = [{ role: "system", content: rules }];
+  const messages: Message[] = [{ role: "system", content: format.promptFor(model, rulesFor(limit)) }];
   if (earlier) messages.push(layer("summary", bounded(earlier, limit)));
 
   let left = room - tokensOfAll(messages);
   let count = 0;
   for (const turn of turns) {
-    const told = count === 0 ? fitToTokens(left, (chars) => tell(turn, chars)) : tell(turn, Infinity);
-    left -= tokensOf(told);
+    const text = count === 0 ? fitToTokens(left, (chars) => turnAsText(turn, chars)) : turnAsText(turn, Infinity);
+    left -= tokensOf(text);
     if (left < 0) break;
-    messages.push(told);
+    messages.push(text);
     count++;
   }
   if (count === 0) {
@@ -55,7 +54,7 @@ export async function summarise(
     throw new TroupeError("CONTEXT_BUDGET_EXCEEDED", message);
   }
 
-  const reply = await askModel(asking, "summary", model, { messages, tools: [], outputSchema: format.strictSchema });
+  const reply = await askModel(context, "summary", model, { messages, tools: [], outputSchema: format.strictSchema });
   const checked = await format.read(reply.text);
   if (checked.fault !== undefined) {
     throw new TroupeError(
@@ -80,7 +79,7 @@ function rulesFor(tokens: number): string {
 }
 
 /** As text, not as calls and results: some providers refuse those in a request that offers no tools. */
-function tell(turn: readonly Message[], chars: number): Message {
+function turnAsText(turn: readonly Message[], chars: number): Message {
   const lines = turn.map((message) => {
     const speaker =
       message.role === "tool" ? `${message.isError ? "error" : "result"} of ${message.name}` : message.role;

@@ -2,7 +2,7 @@ import { z } from "zod";
 import { TroupeError } from "../../../machines/error.ts";
 import * as shapes from "../../base/shapes.ts";
 import type { Model } from "../../models/model.ts";
-import { type ModelChoice, modelSchema, resolveModel } from "../../models/providers/resolve.ts";
+import { type ModelChoice, modelSchema, resolveOptionalModel } from "../../models/providers/resolve.ts";
 import { type Embedder, embedderSchema } from "../../search/embedder.ts";
 import type { MemoryKind } from "./memory.ts";
 
@@ -64,5 +64,5 @@ export function memoryFor(
     const reason = "memory is evaluated after the run has ended, when its model function cannot be asked";
     throw new TroupeError("INVALID_DEFINITION", `${what}: ${reason}. Set memory.model.`);
   }
-  return { kinds, model: model === undefined ? undefined : resolveModel(model), embedder, maxChars, topK };
+  return { kinds, model: resolveOptionalModel(model), embedder, maxChars, topK };
 }

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import * as shapes from "../../base/shapes.ts";
 import type { Model } from "../../models/model.ts";
-import { type ModelChoice, modelSchema, resolveModel } from "../../models/providers/resolve.ts";
+import { type ModelChoice, modelSchema, resolveOptionalModel } from "../../models/providers/resolve.ts";
 import type { PipelineState } from "../../pipeline/state.ts";
 import type { ContextState } from "../context/layers.ts";
 import type { SafetyState } from "../safety/guard.ts";
@@ -39,7 +39,7 @@ export const planSchema = shapes.switchOr(
 export function plannerFor(plan: boolean | PlanOptions | undefined): Planner | undefined {
   if (!plan) return undefined;
   const { model, maxTasks = 12, maxTools = 40, ...rest }: PlanOptions = plan === true ? {} : plan;
-  return { ...rest, maxTasks, maxTools, model: model === undefined ? undefined : resolveModel(model) };
+  return { ...rest, maxTasks, maxTools, model: resolveOptionalModel(model) };
 }
 
 export type PlanAgent = SafetyState["agent"] & { readonly planner?: Planner | undefined };

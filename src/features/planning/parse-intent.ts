@@ -44,7 +44,6 @@ async function plan(planner: Planner, state: PlanState, context: RunContext): Pr
     instructions && `The agent's instructions:\n${instructions}`,
     `Agents:\n${roster.describe("agent", texts, maxTools)}`,
     `Tools:\n${roster.describe("tool", texts, maxTools)}`,
-    !format.isEnforcedBy(model) && format.instruction,
   ];
 
   const asked = await askForValue(context, {
@@ -52,7 +51,7 @@ async function plan(planner: Planner, state: PlanState, context: RunContext): Pr
     key: `plan:${steers.length}`,
     model,
     messages: [
-      { role: "system", content: system.filter(Boolean).join("\n\n") },
+      { role: "system", content: format.promptFor(model, system.filter(Boolean).join("\n\n")) },
       ...requestOf(state),
       ...steers.map((content): Message => ({ role: "user", content })),
     ],

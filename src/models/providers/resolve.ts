@@ -26,6 +26,10 @@ export function resolveModel(model: ModelChoice): Model {
   return "generate" in model ? model : aiSdkModel(model);
 }
 
+export function resolveOptionalModel(model: ModelChoice | undefined): Model | undefined {
+  return model === undefined ? undefined : resolveModel(model);
+}
+
 /** The model that a `provider/name` string names, with any of the options of `openai()`. */
 export function providerModel(id: string, options: OpenAIOptions = {}): Model {
   // The name may hold slashes of its own, as in "openrouter/meta-llama/llama-4".

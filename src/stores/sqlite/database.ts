@@ -63,7 +63,7 @@ export function watchFiles({ path }: StoreFile): () => void {
 export function closeKeepingLog(Driver: Driver, db: Database): void {
   const reader = new Driver(db.name, { readonly: true, timeout: BLOCK_MS });
   try {
-    formatOf(reader);
+    formatVersionOf(reader);
     db.close();
   } finally {
     reader.close();
@@ -78,7 +78,7 @@ export function makeDurable(db: Database): void {
   db.pragma("secure_delete = ON");
 }
 
-export function formatOf(db: Database): number {
+export function formatVersionOf(db: Database): number {
   return db.pragma("user_version", { simple: true }) as number;
 }
 

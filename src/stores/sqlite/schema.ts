@@ -3,7 +3,7 @@ import { dirname } from "node:path";
 import { FORMAT_VERSION } from "../../../actors/index.ts";
 import { TroupeError } from "../../../machines/error.ts";
 import { isKnownFormat, stillInUse } from "../formats.ts";
-import { BLOCK_MS, type Database, type Driver, formatOf, makeDurable, whenFree } from "./database.ts";
+import { BLOCK_MS, type Database, type Driver, formatVersionOf, makeDurable, whenFree } from "./database.ts";
 import type { LockFiles } from "./lock-files.ts";
 
 /** "Trou": marks the file as ours, so that another program's database is never written to. */
@@ -86,7 +86,7 @@ function isEmpty(db: Database, path: string): boolean {
   if (application !== APPLICATION_ID) {
     throw new TroupeError("STORE_FORMAT", `${path} is another program's database. Give Troupe a file of its own.`);
   }
-  const version = formatOf(db);
+  const version = formatVersionOf(db);
   if (isKnownFormat(version)) return false;
   throw new TroupeError(
     "STORE_FORMAT",
@@ -97,7 +97,7 @@ function isEmpty(db: Database, path: string): boolean {
 /** Brings a store of format 1 up to date. Of processes that race to, one does. */
 export function migrate(db: Database, locks: LockFiles): void {
   const upgrade = (): void => {
-    if (formatOf(db) === FORMAT_VERSION) return;
+    if (formatVersionOf(db) === FORMAT_VERSION) return;
     // One that is only frozen counts too, since it would go on when it woke.
     const owners = db.prepare("SELECT owner FROM leases").pluck().all() as string[];
     const present = owners.filter((owner) => locks.isLocked(owner));
@@ -105,7 +105,7 @@ export function migrate(db: Database, locks: LockFiles): void {
     // 0.1.0 cannot write a lease with this column, so one that is opening the store at this moment fails to.
     db.exec(`ALTER TABLE leases ADD COLUMN holder TEXT; PRAGMA user_version = ${FORMAT_VERSION}`);
   };
-  if (formatOf(db) !== FORMAT_VERSION) db.transaction(upgrade).immediate();
+  if (formatVersionOf(db) !== FORMAT_VERSION) db.transaction(upgrade).immediate();
 
   addColumn(db, "rank", `TEXT NOT NULL DEFAULT ''; DROP INDEX runs_due; ${DUE_INDEX}`);
   addColumn(db, "version", "TEXT");

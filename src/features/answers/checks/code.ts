@@ -1,5 +1,5 @@
 import { blank } from "../../../base/text.ts";
-import { type Issue, issueAt } from "./issue.ts";
+import { type AnswerIssue, issueAt } from "./issue.ts";
 import { piecesOf } from "./pieces.ts";
 import { withoutLinks } from "./urls.ts";
 
@@ -21,7 +21,7 @@ const COMMON = new Set(
 );
 
 /** Code is supported if each name that it uses, and does not itself declare, is in the evidence. It is never run. */
-export function checkCode(answer: string, evidence: string): Issue[] {
+export function checkCode(answer: string, evidence: string): AnswerIssue[] {
   const snippets = piecesOf(answer).flatMap(({ kind, start, text }) => {
     // A block's first line names its language.
     if (kind === "block") return [{ start, code: text.replace(/^.*|[`~]{3}[`~]{0,9}$/g, (fence) => blank(fence)) }];

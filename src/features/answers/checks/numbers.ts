@@ -7,7 +7,7 @@ import { FRACTION, IN_DIGITS, IN_WORDS } from "../figures/numerals.ts";
 import { addCurrencies } from "../figures/quantity.ts";
 import { currenciesIn } from "../figures/units.ts";
 import { INLINE_CODE, STRING } from "./code.ts";
-import { type Issue, issueAt } from "./issue.ts";
+import { type AnswerIssue, issueAt } from "./issue.ts";
 import { piecesOf } from "./pieces.ts";
 import { linksIn, withoutLinks } from "./urls.ts";
 
@@ -15,7 +15,7 @@ import { linksIn, withoutLinks } from "./urls.ts";
 const COUNTED_TABLE = /^\| *(?:#|no\.?|step|rank) *\|.*(?:\r?\n\|.*)+/gim;
 
 /** A number, date, time, version or id is supported if the evidence has the same one, in any notation. */
-export function checkNumbers(answer: string, evidence: string): Issue[] {
+export function checkNumbers(answer: string, evidence: string): AnswerIssue[] {
   const wholes = [TOKEN, ...dateNotations(), MARKER, GROUPED_DIGITS, VERSION];
   const all = [...wholes, FRACTION, IN_DIGITS, IN_WORDS];
   const known = new Known();

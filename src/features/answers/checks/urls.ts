@@ -1,5 +1,5 @@
 import { blank, type TextRange } from "../../../base/text.ts";
-import { type Issue, issueAt } from "./issue.ts";
+import { type AnswerIssue, issueAt } from "./issue.ts";
 
 /** Up to a space, a quote, the punctuation of Chinese and Japanese, or the next URL of a list. */
 const REST = String.raw`(?:(?![,;]https?://)[^\s<>"\x60\]|“”‘’«»—…\u200b\u3000-\u3004\u3008-\u301f\uff01-\uff0f\uff1a-\uff20])+`;
@@ -14,7 +14,7 @@ interface FoundUrl extends TextRange {
 }
 
 /** A URL is supported if the evidence has it. None is fetched. */
-export function checkUrls(answer: string, evidence: string): Issue[] {
+export function checkUrls(answer: string, evidence: string): AnswerIssue[] {
   const known = new Set<string>();
   for (const { start, text } of linksIn(evidence, ADDRESS)) {
     known.add(pageOf(text)).add(pageOf(withoutNextWords(text)));
