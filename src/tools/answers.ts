@@ -34,7 +34,7 @@ const FORMS: Readonly<Partial<Record<PendingKind, readonly [z.ZodType, string]>>
   ],
 };
 
-/** A wrong answer is refused before it is stored, so the question stays open for a right one. */
+/** @internal A wrong answer is refused before it is stored, so the question stays open for a right one. */
 export async function checkAnswer(
   question: Question,
   answer: unknown,
@@ -70,7 +70,7 @@ type ArgFields = Readonly<Record<string, unknown>>;
 /** Long enough for a default of "now" to move. */
 const CLOCK_TICK_MS = 2;
 
-/** Why the tool, as it is now, would not run with what the approver saw or wrote. Nothing if it would. */
+/** @internal Why the tool, as it is now, would not run with what the approver saw or wrote. Nothing if it would. */
 export async function changeSince(
   question: Question,
   edits: unknown,

@@ -7,7 +7,7 @@ export type Role = "agent" | "tool";
 /** How many names are suggested in place of one that does not exist. */
 const MAX_SUGGESTIONS = 5;
 
-/** A handoff has no role: it gives the whole conversation away, which a part of the work cannot do. */
+/** @internal A handoff has no role: it gives the whole conversation away, which a part of the work cannot do. */
 export function roleOf({ delegate }: Tool): Role | undefined {
   if (!delegate) return "tool";
   return delegate.input === "conversation" ? undefined : "agent";
