@@ -88,6 +88,7 @@ export {
 export { hasJournal, MAX_READ_BYTES, MAX_STORED_BYTES, readJournal, readRun } from "./journal/read-run.ts";
 export { isUnfinished, marksOf, type Receipt } from "./journal/receipts.ts";
 export {
+  isForParentOnly,
   isRedacted,
   type Pending,
   type Run,

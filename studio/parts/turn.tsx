@@ -38,7 +38,7 @@ function Part({ part }: { part: ChatPart }): JSX.Element | null {
     case "output":
       return <Bubble who="output" value={part.data} />;
     case "call":
-      return <Call call={part} />;
+      return part.status === "moved" ? null : <Call call={part} />;
     case "agent":
       return <SubAgent work={part.data as AgentWork} />;
     case "task": {

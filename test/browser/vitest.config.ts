@@ -13,7 +13,7 @@ export default defineConfig({
     maxWorkers,
     projects: [
       on("sqlite", "test/browser/*.browser.ts"),
-      on("postgres", "test/browser/{money,truth,studio}.browser.ts"),
+      on("postgres", "test/browser/{money,truth,studio,studio-chat}.browser.ts"),
     ],
   },
 });

@@ -4,6 +4,7 @@ import { readFileSync } from "node:fs";
 import { resolve } from "node:path";
 import { promisify } from "node:util";
 import { createRuntime, graph, memoryStore } from "troupe";
+import { createApp } from "troupe/server";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { blocker } from "../support/cast.ts";
 import { sharedNatsServer } from "../support/nats-server.ts";
@@ -60,6 +61,23 @@ test("a number past the safe integers passes between runtimes as it is", async (
   const { place } = await served([graph({ name: "echo", tasks: { a: { execute: () => 1 } } })]);
   const caller = await startOn(place, [remote("echo")]);
   expect(await caller.run("echo", { size: 2 ** 60 })).toMatchObject({ status: "SUCCEEDED", input: { size: 2 ** 60 } });
+});
+
+test("a chat is refused with a remote agent, and reaches its client-side tool through an agent here", async () => {
+  const { place } = await served([billing({ execute: undefined, external: "client" }).agent]);
+  const agents = [asking(remote("billing")), "billing"];
+  const app = createApp(await startOn(place, agents.slice(0, 1)), { agents, authenticate: () => ({ userId: "ann" }) });
+  const send = (name, message) =>
+    app.request(`/v1/ui/${name}`, { method: "POST", body: JSON.stringify({ id: "chat", messages: [message] }) });
+  const message = { id: "m", role: "user", parts: [{ type: "text", text: "Go" }] };
+
+  const refused = await send("billing", message);
+  expect([refused.status, await refused.text()]).toEqual([400, expect.stringContaining("another service's store")]);
+
+  await (await send("desk", message)).text();
+  const [, answer] = (await (await app.request("/v1/ui/desk/chat")).json()).messages;
+  Object.assign(answer.parts.at(-1), { state: "output-available", output: "paid" });
+  expect(await (await send("desk", answer)).text()).toContain("Heard: Paid.");
 });
 
 test("a malformed request gets an error that names the fault, and starts nothing", async () => {

@@ -24,8 +24,8 @@ const script = (tools, maxLength) =>
     .map(([steps, last]) => [...steps, last]);
 
 const stories = fc.record({
-  desk: script(["quick", "slow", "unknown", "pay", "nap", "helper"], 3),
-  helper: script(["quick", "pay"], 1),
+  desk: script(["quick", "slow", "unknown", "pay", "locate", "share", "nap", "helper", "helper"], 3),
+  helper: script(["quick", "pay", "locate", "share"], 2),
   specialist: fc.option(script(["quick", "pay", "nap"], 2), { freq: 2, nil: undefined }),
   agent: fc.constantFrom("desk", "desk", "desk", "hooked", "masked"),
   startsWith: fc.constantFrom("useChat", "AG-UI"),
@@ -70,6 +70,8 @@ function cast(now) {
     wait("slow", () => sleep(10, "late")),
     wait("nap", (_, context) => context.sleep("nap", 5)),
     wait("pay", () => "paid", { needsApproval: true }),
+    wait("locate", undefined, { external: true }),
+    wait("share", undefined, { external: true, needsApproval: true }),
   ];
   const [helper, specialist] = ["helper", "specialist"].map((name) => agent({ name, model: modelFor(name), tools }));
   const desk = agent({ name: "desk", model: modelFor("desk"), tools, agents: [helper], handoffs: [specialist] });
@@ -83,13 +85,14 @@ function cast(now) {
   ];
 }
 
-/** Answers every approval, as a manager elsewhere would. */
+/** Answers every question, as a manager elsewhere would. */
 async function manage(runtime, sessionId, approve) {
   for (; ; await sleep(5)) {
     const [run] = (await runtime.list({ sessionId, roots: true })).runs;
     if (run?.error || run?.status === "SUCCEEDED") return run;
-    const asked = run?.status === "PAUSED" && run.pending.find(({ kind }) => kind === "approval");
-    if (asked) await runtime.resume(run.id, { [asked.id]: { approve } }, { wait: false });
+    const asked = run?.status === "PAUSED" && run.pending.find(({ kind }) => kind !== "timer");
+    const answer = asked?.kind === "approval" ? { approve } : { result: "Oslo" };
+    if (asked) await runtime.resume(run.id, { [asked.id]: answer }, { wait: false });
   }
 }
 
@@ -151,11 +154,14 @@ test(
     let chats = 0;
 
     async function answerInUseChat(options, approved) {
-      const page = useChat(server, "boss", options);
+      const handed = [];
+      const page = useChat(server, "boss", { ...options, onToolCall: ({ toolCall }) => void handed.push(toolCall) });
       await page.sendMessage({ text: "Go" });
       while (!page.error && page.lastMessage.metadata.status === "PAUSED") {
         const asked = page.lastMessage.parts.findLast(({ state }) => state === "approval-requested");
-        await page.addToolApprovalResponse({ id: asked.approval.id, approved });
+        expect(asked ?? handed[0]).toBeDefined();
+        if (asked) await page.addToolApprovalResponse({ id: asked.approval.id, approved });
+        for (const call of handed.splice(0)) await page.addToolOutput({ ...call, output: "Oslo" });
         await page.sendMessage();
       }
       expect(page.error).toBeUndefined();
@@ -165,9 +171,17 @@ test(
 
     async function answerInAgUi(options, approved) {
       const [page, fresh] = ["Go", undefined].map((text) => agUi(server, "boss", text, options));
+      let handed = [];
+      page.subscribe({
+        onRunFinishedEvent({ event }) {
+          handed = event.outcome.pendingToolCallIds ?? [];
+        },
+      });
       await page.runAgent();
-      while (page.pendingInterrupts.length > 0) {
+      while (page.pendingInterrupts.length + handed.length > 0) {
         const payload = { approved };
+        for (const toolCallId of handed)
+          page.addMessage({ id: `mine ${toolCallId}`, role: "tool", toolCallId, content: "Oslo" });
         await page.runAgent({
           resume: page.pendingInterrupts.map(({ id }) => ({ interruptId: id, status: "resolved", payload })),
         });

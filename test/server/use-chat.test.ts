@@ -168,6 +168,24 @@ test("a sub-agent's client-side tool is run by the browser too", async () => {
   await expectSameEverywhere(chat, server, ann);
 });
 
+test("a client-side tool is run once, also beside a sub-agent that waits for a manager", async () => {
+  const { desk: billing, paid } = chatDesk({ name: "billing", refund: { needsApproval: true } });
+  const tools = [tool({ name: "locate", external: "client" })];
+  const toolCalls = [{ name: "locate" }, { name: "billing", args: { input: "Refund 7" } }];
+  const desk = talker([{ toolCalls }, ({ messages }) => messages.at(-2).content], { tools, agents: [billing] });
+  const { server, runtime, ann } = await served([desk]);
+  const onToolCall = vi.fn(({ toolCall }) => void chat.addToolOutput({ ...toolCall, output: "Oslo" }));
+  const chat = useChat(server, "ann", { onToolCall, sendAutomaticallyWhen: afterTools });
+  await chat.sendMessage({ text: "Go" });
+  await waitFor(() => expect([chat.status, chat.lastMessage.metadata.pending.length]).toEqual(["ready", 1]));
+
+  const { id, metadata } = chat.lastMessage;
+  await runtime.resume(id, { [metadata.pending[0].id]: { approve: true } });
+  await chat.resumeStream();
+  expect([textsOf(chat.lastMessage), paid, onToolCall.mock.calls.length]).toEqual([["Oslo"], [7], 1]);
+  await expectSameEverywhere(chat, server, ann);
+});
+
 test("an answer that steering overtakes is taken back, and a page that resumes gets the new one", async () => {
   const [first, second] = [heldReply("Long", " one."), heldReply("Short", ".")];
   const { server, runtime, ann } = await served([talker([first.reply, second.reply])]);
@@ -321,10 +339,21 @@ test.each(durableStores())("a chat is regenerated, read, renamed and deleted on 
 test("a page's origin is its Host header's, since Next.js gives every request a URL on localhost", async () => {
   const { runtime } = await served([talker(["Hi."])]);
   const app = createApp(runtime, { authenticate: () => ({ userId: "ann" }), allowedHosts: ["shop.example"] });
-  const from = (origin) =>
-    app.request("http://localhost:3000/v1/ui/desk/chat-1", { headers: { host: "shop.example", origin } });
-  expect((await from("https://shop.example")).status).toBe(200);
-  expect((await from("https://other.example")).status).toBe(403);
+  const from = async (origin, host = "shop.example") =>
+    (await app.request("http://localhost:3000/v1/ui/desk/chat-1", { headers: { host, origin } })).status;
+  for (const host of ["shop.example", "shop.example:443"]) expect(await from("https://shop.example", host)).toBe(200);
+  for (const origin of ["https://other.example", "https://shop.example:8443", "http://localhost:3000", "null"])
+    expect(await from(origin)).toBe(403);
+  expect(await from("https://other.example", "other.example")).toBe(403);
+});
+
+test("regenerating asks the model, although the cache has the answer", async () => {
+  const answers = ["One.", "Two."];
+  const { server } = await served([talker(() => answers.shift(), { cache: true })]);
+  const chat = useChat(server, "ann");
+  await chat.sendMessage({ text: "Hi" });
+  await chat.regenerate();
+  expect(textsOf(chat.lastMessage)).toEqual(["Two."]);
 });
 
 test("the same text with another file is an edit", async () => {

@@ -26,6 +26,7 @@ export async function lookUp(state: CacheState, context: RunContext): Promise<Ad
   if (lookup?.hit) return answerWith(lookup.hit);
   if (state.guard?.vault.isEmpty === false) return { note: "not used: the run has placeholders" };
   if (run.created.forkOf) return { note: "not used: the run is a fork" };
+  if (run.created.replaces) return { note: "not used: the run answers a turn again" };
 
   const policy = state.agent.cache as CachePolicy;
   const key = {

@@ -1,6 +1,6 @@
 // What a chat shows that no event tells, read from a run's journal as its policies have passed it.
 
-import { type Pending, type RunState, shownInput } from "../../../actors/index.ts";
+import { isForParentOnly, isSettledByRuntime, type Pending, type RunState, shownInput } from "../../../actors/index.ts";
 import { codec } from "../../base/codec.ts";
 import { passedReply, shownTextKey } from "../../features/safety/passed.ts";
 import { redaction } from "../../features/safety/redaction.ts";
@@ -26,7 +26,9 @@ export function userMessageOf(state: RunState): UserMessage {
 export function replyOf(state: RunState, turn: number): Reply | undefined {
   const written = state.records.get(replyKey(turn));
   const passed = written && passedReply(state, turn, written);
-  return passed && { ...passed, text: state.records.get(shownTextKey(turn)) ?? passed.text };
+  if (!passed) return undefined;
+  // A child's own words have not been through its parent's policies.
+  return { ...passed, text: isForParentOnly(state) ? "" : (state.records.get(shownTextKey(turn)) ?? passed.text) };
 }
 
 export function countReplies({ records }: RunState): number {
@@ -40,11 +42,17 @@ export function turnOfCall(callId: string): number | undefined {
   return /^\d+\.\d+$/.test(callId) ? Number.parseInt(callId, 10) : undefined;
 }
 
-/** The id of the part that shows a pending item. */
+/** The id of the part that shows an item which the client answers with a result or values. */
 export function partIdOf({ id }: Pending, state: RunState): string {
-  const asked = state.questions.get(id);
-  const isOwnCall = asked && !asked.fromChild && !asked.isWait && turnOfCall(asked.call) !== undefined;
-  return isOwnCall ? idWithin(state.id, asked.call) : questionIdOf(state.id, id);
+  const { call = "" } = state.questions.get(id) ?? {};
+  const turn = turnOfCall(call);
+  const hasOwnStep = [...state.questions.values()].some(
+    (asked) =>
+      (asked.fromChild || asked.isWait) &&
+      !isSettledByRuntime(asked.question) &&
+      Number.parseInt(asked.call, 10) === turn,
+  );
+  return turn === undefined || hasOwnStep ? questionIdOf(state.id, id) : idWithin(state.id, call);
 }
 
 /** The id of the run to which the conversation has been handed over. */

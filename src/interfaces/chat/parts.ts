@@ -25,7 +25,8 @@ export interface CallPart {
   readonly step: string;
   readonly tool: string;
   input: unknown;
-  status: "asked" | "waiting" | "running" | "succeeded" | "failed" | "denied";
+  /** One that has `moved` goes on in a later part, because `useChat` answers only those of the latest step. */
+  status: "asked" | "waiting" | "running" | "succeeded" | "failed" | "denied" | "moved";
   /** The id of the latest pending item that has held it up. */
   pendingId?: string;
   /** The id of the pending item that asked for its approval. */
@@ -119,6 +120,11 @@ export function idWithin(runId: string, id: string | number): string {
 /** The id of the part for a question that holds up none of the run's own calls. */
 export function questionIdOf(runId: string, pendingId: string): string {
   return idWithin(runId, `ask:${pendingId}`);
+}
+
+/** The client answers these with a call's output. */
+export function takesOutput({ kind }: Pending): boolean {
+  return kind === "external" || kind === "input";
 }
 
 export function isQuestion({ id, step }: CallPart): boolean {

@@ -1,10 +1,19 @@
 // The AI SDK's UI messages, and the stream of chunks from which its client builds them.
 
-import type { Pending, Run } from "../../../actors/index.ts";
+import type { Run } from "../../../actors/index.ts";
 import { toJson } from "../../base/json.ts";
 import { urlOf } from "../../models/attachment.ts";
 import { toText } from "../../tools/result.ts";
-import type { AnswerWriter, CallPart, CallProgress, ChatPart, ChatTurn, WaitingCalls, WordsPart } from "./parts.ts";
+import {
+  type AnswerWriter,
+  type CallPart,
+  type CallProgress,
+  type ChatPart,
+  type ChatTurn,
+  takesOutput,
+  type WaitingCalls,
+  type WordsPart,
+} from "./parts.ts";
 
 /** The parts of the message that the client goes on from, as it has sent them. */
 export interface HeldPart {
@@ -57,7 +66,7 @@ function toToolPart(part: CallPart, run: Run): object {
     type: `tool-${tool}`,
     toolCallId: id,
     input,
-    providerExecuted: !run.pending.some((item) => item.id === part.pendingId && isClients(item)),
+    providerExecuted: !run.pending.some((item) => item.id === part.pendingId && takesOutput(item)),
     approval: approvalId && { id: approvalId, approved },
     ...{
       asked: { state: "input-available" },
@@ -65,14 +74,10 @@ function toToolPart(part: CallPart, run: Run): object {
       waiting: { state: "approval-requested" },
       denied: { state: "output-denied" },
       succeeded: { state: "output-available", output: output ?? null },
+      moved: { state: "output-available", output: null },
       failed: { state: "output-error", errorText: status === "failed" && toText(output).text },
     }[status],
   };
-}
-
-/** The client answers these with `addToolOutput`. */
-function isClients({ kind }: Pending): boolean {
-  return kind === "external" || kind === "input";
 }
 
 /** These have the same form as parts and as chunks. */
@@ -140,7 +145,7 @@ export class UiMessageWriter implements AnswerWriter {
 
   paused(run: Run, waiting: WaitingCalls): void {
     // Only now, so that a replay never has the client run a tool that has been answered.
-    for (const [item, part] of waiting) if (part && isClients(item)) this.#sendInput(part, false);
+    for (const [item, part] of waiting) if (part && takesOutput(item)) this.#sendInput(part, false);
     this.#endStep();
     this.#send({ type: "message-metadata", messageMetadata: metadataOf(run) });
   }

@@ -16,6 +16,7 @@ import {
   idWithin,
   isQuestion,
   questionIdOf,
+  takesOutput,
   type WaitingCalls,
 } from "./parts.ts";
 import { Speaker } from "./speaker.ts";
@@ -52,6 +53,8 @@ export class AnswerView {
   readonly #calls = new Map<string, CallPart>();
   /** By pending id. `endsWithAnswer`: no call will finish for it, as for a graph's approval. */
   readonly #questions = new Map<string, { part: CallPart; endsWithAnswer: boolean }>();
+  /** By pending id: the root's own calls that wait for their output or input. */
+  readonly #handedOut = new Map<string, EventOf<"tool.waiting">>();
   readonly #agents = new Map<string, SubAgent>();
   readonly #tasks = new Map<string, DataPart>();
 
@@ -126,6 +129,8 @@ export class AnswerView {
         return this.#followTask(event);
       case "child.started":
         return this.#addAgent(event);
+      case "run.status":
+        return event.status === "PAUSED" ? this.#bringForward() : undefined;
       case "run.settled":
         this.run = event.run;
         return event.run.status === "PAUSED" ? undefined : this.#finish(event.run);
@@ -143,6 +148,7 @@ export class AnswerView {
       const { runId, callId, tool, message, done, total } = event;
       this.#answer.listener?.progressed?.({ toolCallId: idWithin(runId, callId), tool, message, done, total });
     } else if (event.type === "tool.answered") {
+      this.#handedOut.delete(event.pendingId);
       const asked = this.#questions.get(event.pendingId);
       const approve = (event.answer as { approve?: boolean } | undefined)?.approve;
       if (asked?.part.approvalId === event.pendingId && approve) asked.part.isApproved = true;
@@ -156,16 +162,18 @@ export class AnswerView {
   }
 
   /** A question from a child, a task or a function gets a part and a step of its own. */
-  #ask({ runId, callId, pending }: EventOf<"tool.waiting">, known: CallPart | undefined): void {
+  #ask(event: EventOf<"tool.waiting">, known: CallPart | undefined, mustMove = false): void {
+    const { runId, callId, pending } = event;
     if (isSettledByRuntime(pending)) return;
     const isModels = turnOfCall(callId) !== undefined;
     const isOwn = isModels && runId === this.#answer.runId;
     let part = known;
-    if (!part || !isOwn || part.tool !== pending.tool) {
-      if (part && isModels && !isOwn) this.#answer.update(part, { status: "succeeded", output: null });
+    if (mustMove || (isModels && !isOwn)) {
+      if (part) this.#answer.update(part, { status: "moved", output: null });
       part = this.#partFor(pending);
-      if (isModels && !isOwn) this.#calls.set(idWithin(runId, callId), part);
-    }
+      this.#calls.set(idWithin(runId, callId), part);
+    } else if (!part || !isOwn || part.tool !== pending.tool) part = this.#partFor(pending);
+    else if (takesOutput(pending)) this.#handedOut.set(pending.id, event);
     this.#questions.set(pending.id, { part, endsWithAnswer: part !== this.#calls.get(idWithin(runId, callId)) });
     part.pendingId = pending.id;
     // Whatever is asked after an approval, such as an external call's result, means that it was given.
@@ -174,6 +182,17 @@ export class AnswerView {
       part,
       pending.kind === "approval" ? { status: "waiting", approvalId: pending.id } : { status: "asked" },
     );
+  }
+
+  /** Moves the root's own calls that the client must answer to the step that others' questions have begun. */
+  #bringForward(): void {
+    const { step } = this.parts.findLast((part) => part.type === "call") ?? {};
+    for (const [id, event] of this.#handedOut) {
+      const { part } = this.#questions.get(id) ?? {};
+      if (!part || (part.step === step && !isQuestion(part))) continue;
+      this.#handedOut.delete(id);
+      this.#ask(event, part, true);
+    }
   }
 
   /** Children that work side by side are heard in any order, so their questions stand as the root has them. */
@@ -190,7 +209,7 @@ export class AnswerView {
     const partId = questionIdOf(this.#answer.runId, id);
     const known = this.#calls.get(partId);
     if (known) return known;
-    const last = this.parts.at(-1);
+    const last = this.parts.findLast(({ type }) => type !== "agent" && type !== "task");
     this.#answer.isStepOpen ||= last?.type === "call" && isQuestion(last);
     return this.#addCall(partId, tool, args);
   }

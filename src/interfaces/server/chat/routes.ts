@@ -92,20 +92,16 @@ async function serveUseChat(call: RouteCall<z.output<typeof uiRequestSchema>>): 
     const followed = await chat.send(fromUiMessage(id, parts, `messages[${index}]`), trigger === "regenerate-message");
     return streamAnswer(call, followed, new UiMessageWriter(), UI_HEADERS);
   }
-  await chat.answer(id, (item, partId) =>
-    answerIn(
-      parts.find(({ toolCallId }) => toolCallId === partId),
-      item,
-    ),
-  );
+  await chat.answer(id, (item, partId) => answerIn(parts, item, partId));
   return streamAnswer(call, { id }, new UiMessageWriter(parts), UI_HEADERS);
 }
 
-function answerIn(part: UiPart | undefined, { id, kind }: Pending): Answer | undefined {
+function answerIn(parts: readonly UiPart[], { id, kind }: Pending, partId: string): Answer | undefined {
   if (kind === "approval") {
-    const isAnswered = part?.state === "approval-responded" && part.approval?.id === id;
-    return isAnswered ? check(approvalSchema, part.approval, "approval") : undefined;
+    const answered = parts.find(({ state, approval }) => state === "approval-responded" && approval?.id === id);
+    return answered && check(approvalSchema, answered.approval, "approval");
   }
+  const part = parts.find(({ toolCallId }) => toolCallId === partId);
   if (part?.state === "output-error" && kind === "external") return { error: part.errorText ?? "" };
   if (part?.state !== "output-available") return undefined;
   if (kind === "input") return { values: part.output } as Answer;
