@@ -84,7 +84,11 @@ interface Props {
 
 /** Who decided what on a question that is no longer open, and what came of it. It takes the place of the card. */
 export function Note({ run, item, wasLate, inInbox }: Props): JSX.Element {
-  const decisionIn = ({ decisions }: Decisions): Decision => decisions.findLast(({ id }) => id === item.id) ?? item;
+  const decisionIn = ({ decisions }: Decisions): Decision => {
+    const decision: Decision = decisions.findLast(({ id }) => id === item.id) ?? item;
+    // An approver is not sent the arguments of what someone else has answered, but the card had them.
+    return decision.verdict === "edited" ? decision : { args: item.args, ...decision };
+  };
   const isOver = (latest: Decisions): boolean => {
     const { verdict, outcome } = decisionIn(latest);
     // One with no answer may be about to expire with its run.

@@ -62,3 +62,12 @@ test("a user who deletes a session does not erase what it has cost", async () =>
   await runtime.forget.user("ann");
   expect(await runtime.usage({ by: ["userId"] })).toEqual([]);
 });
+
+test("the operator's sessions are those of no user", async () => {
+  const { ann, operator } = await served([desk]);
+  await ann.run({ sessionId: "s" });
+  expect(await operator.post("/v1/sessions/s/rename", { title: "Mine" })).toMatchObject(refusal(404, "UNKNOWN_RUN"));
+  expect(await remove(operator)).toBe(404);
+  await operator.run({ sessionId: "s" });
+  expect([await remove(operator), await titlesOf(ann)]).toEqual([200, ["Hi"]]);
+});

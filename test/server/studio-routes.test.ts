@@ -49,6 +49,62 @@ test("decisions say who answered what and what came of it, and an approver reads
   expect(await bob.get(path)).toMatchObject(refusal(404, "UNKNOWN_RUN"));
 });
 
+test("an approver reads the arguments of what waits and of what they answered, and of nothing else", async () => {
+  const desk = paying(() => "paid", [1, 2, 3]);
+  const { runtime, boss } = await served([desk]);
+  const { id, pending } = await runtime.run(desk, "Pay", { userId: "ann" });
+  await runtime.resume(id, { [pending[0].id]: { approve: false, reason: "Her card is stolen" } }, { by: "cat" });
+  await boss.post(`/v1/runs/${id}/resume`, { answers: { [pending[1].id]: { approve: true } } });
+
+  const { decisions } = (await boss.get(`/v1/runs/${id}/decisions`)).body;
+  expect(decisions.map(({ by, args, reason }) => [by, args, reason])).toEqual([
+    ["cat", undefined, undefined],
+    ["boss", { cents: 2 }, undefined],
+    [undefined, { cents: 3 }, undefined],
+  ]);
+});
+
+test("what a sub-agent says under its parent's policies is in none of its own routes", async () => {
+  const tools = [tool({ name: "look", effect: "read", execute: () => "Found." })];
+  const script = [{ text: "Ask cat@example.com", toolCalls: [{ name: "look" }] }, "It is cat@example.com"];
+  const desk = agent({
+    name: "desk",
+    agents: [agent({ name: "helper", tools, model: scriptedModel(script) })],
+    policies: { output: [policy({ name: "mail", rule: rules.email(), action: "redact" })] },
+    model: scriptedModel([{ toolCalls: [{ name: "helper", args: { input: "Go" } }] }, "Done."]),
+  });
+  const { ann } = await served([desk]);
+  const [child] = (await ann.run()).body.children;
+  for (const part of ["/events", "/parts"]) {
+    const text = await (await ann.send(`/v1/runs/${child.id}${part}`)).text();
+    expect(text).toContain("Found.");
+    expect(text).not.toContain("cat@");
+  }
+});
+
+test("a fork, a steering message and a signal that are sent again with their Idempotency-Key count once", async () => {
+  const desk = paying(() => "paid");
+  const order = workflow({
+    name: "order",
+    run: async (_, context) => [await context.receive("paid"), await context.receive("paid")],
+  });
+  const { runtime, operator } = await served([desk, order]);
+  async function twice(id, action, body) {
+    const init = { method: "POST", body: JSON.stringify(body), headers: { "idempotency-key": action } };
+    for (const _ of [1, 2]) expect((await operator.send(`/v1/runs/${id}/${action}`, init)).status).toBe(200);
+  }
+
+  const { id, pending } = await runtime.run(desk, "Pay");
+  await twice(id, "steer", { text: "Hurry" });
+  await runtime.resume(id, { [pending[0].id]: { approve: true } });
+  expect((await runtime.messages(id)).filter(({ content }) => content === "Hurry")).toHaveLength(1);
+  await twice(id, "fork", {});
+  expect((await runtime.list({ forkOf: id })).runs).toHaveLength(1);
+  const waiting = await runtime.run(order, "Go");
+  await twice(waiting.id, "signal", { name: "paid" });
+  expect((await runtime.wait(waiting.id)).status).toBe("PAUSED");
+});
+
 test("an approved call that is cut off has an unknown outcome", async () => {
   const begun = gate();
   const desk = paying(() => new Promise(() => begun.open()));

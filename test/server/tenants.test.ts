@@ -15,7 +15,7 @@ const USERS = {
 const PRINCIPALS = TENANTS.flatMap((tenantId) =>
   Object.entries(USERS).map(([userId, scopes]) => ({ tenantId, userId, scopes })),
 );
-const markOf = ({ tenantId }) => `secret${tenantId ?? "none"}`;
+const markOf = ({ tenantId, userId = "" }) => `secret${tenantId ?? "none"}${userId}`;
 const who = (tenantId, userId) => PRINCIPALS.find((one) => one.tenantId === tenantId && one.userId === userId);
 
 /** All that it is given, by any way, comes back in its calls and its answer. */
@@ -76,7 +76,7 @@ const maybe = (...values) => fc.constantFrom(undefined, ...values);
 const choices = fc.record({
   principal: fc.constantFrom(...PRINCIPALS),
   target: fc.nat(),
-  aimsAtOwn: fc.constantFrom(false, false, true),
+  aim: fc.constantFrom("anyone", "tenant", "own"),
   verb: fc.constantFrom("Pay", "Look"),
   isMarked: fc.boolean(),
   named: maybe(undefined, undefined, "acme", "globex"),
@@ -93,7 +93,7 @@ const choices = fc.record({
   ),
 });
 
-test("principals of several tenants make random requests on every route, and find nothing of another's", async () => {
+test("principals of several tenants make random requests on every route, and find nothing of another user's", async () => {
   const accepted = new Set();
   const probe = clientOf(await start({ agents: [echoingDesk()] }));
   const { paths } = (await probe.send(undefined, "/openapi.json")).body;
@@ -114,10 +114,10 @@ test("principals of several tenants make random requests on every route, and fin
 
     for (const [[method, path], { principal, verb, isMarked, named, sessionId, id, filter, ...rest }] of planned) {
       const before = await everyRun();
-      const isOwn = (run) => run.tenantId === principal.tenantId && run.userId === principal.userId;
-      const targets = before.filter(
-        (run) => (!rest.aimsAtOwn || isOwn(run)) && (!path.includes("{task}") || run.tasks),
-      );
+      const isAimedAt = ({ tenantId, userId }) =>
+        rest.aim === "anyone" ||
+        (tenantId === principal.tenantId && (rest.aim === "tenant" || userId === principal.userId));
+      const targets = before.filter((run) => isAimedAt(run) && (!path.includes("{task}") || run.tasks));
       const target = targets.at(-1 - (rest.target % targets.length));
       const foreign = (runs) => runs.filter(({ tenantId }) => tenantId !== principal.tenantId);
       const input = isMarked ? `${verb} ${markOf(principal)}` : verb;
@@ -138,12 +138,17 @@ test("principals of several tenants make random requests on every route, and fin
       if (status < 300) accepted.add(`${method} ${path}`);
       expect(status).toBeLessThan(500);
       for (const run of foreign(before)) {
-        expect(text).not.toContain(markOf(run));
+        expect(text).not.toContain(markOf({ tenantId: run.tenantId }));
         if (status < 300) expect(text).not.toContain(`"${run.id}"`);
         if (status < 300 && run.tenantId) expect(text).not.toContain(`"tenantId":"${run.tenantId}"`);
       }
+      // Within a tenant, an approver reads the arguments of a question, and nobody reads more of another's run.
+      const read = principal.userId === "boss" ? text.replaceAll(/"args":{"said":"[a-z ]*"}/g, "") : text;
+      for (const other of PRINCIPALS) if (other !== principal) expect(read).not.toContain(markOf(other));
       if (address.includes(target.id) && foreign([target]).length > 0) expect([403, 404]).toContain(status);
-      expect(foreign(await everyRun())).toEqual(foreign(before));
+      const beyondReach = (runs) =>
+        principal.userId === "boss" ? foreign(runs) : runs.filter((run) => markOf(run) !== markOf(principal));
+      expect(beyondReach(await everyRun())).toEqual(beyondReach(before));
     }
     await runtime.close();
   });
@@ -159,7 +164,7 @@ test("a user's tenant comes from authenticate, and only the operator names one",
 
   const own = await run(who("acme", "ann"), "Look", { metadata: { tenantId: "globex" } });
 
-  expect(own.body).toMatchObject({ tenantId: "acme", output: "secretacme" });
+  expect(own.body).toMatchObject({ tenantId: "acme", output: "secretacmeann" });
   expect((await run(who("acme", "ann"), "Look", { tenantId: "globex" })).status).toBe(403);
   expect((await run(who(undefined, "ann"), "Look", { tenantId: "globex" })).status).toBe(403);
   expect((await run(undefined, "Look", { tenantId: "globex" })).body.output).toBe("secretglobex");
@@ -206,7 +211,7 @@ test("two tenants may use one Idempotency-Key", async () => {
 
   const [first, other, again] = [await ask("acme"), await ask("globex"), await ask("acme")];
 
-  expect(other.choices[0].message.content).toBe("secretglobex");
+  expect(other.choices[0].message.content).toBe("secretglobexann");
   expect(again.id).toBe(first.id);
 });
 
@@ -248,7 +253,7 @@ test("authorize takes each right away, on every protocol, and gives none", async
   );
 
   denied = ["read"];
-  for (const part of ["", "/wait", "/events", "/messages"])
+  for (const part of ["", "/wait", "/events", "/messages", "/parts", "/decisions"])
     expect((await send(boss, `/v1/runs/${paused.id}${part}`)).status).toBe(403);
   expect((await send(boss, "/v1/runs")).body.runs).toEqual([]);
   expect((await send(undefined, `/v1/runs/${paused.id}`)).status).toBe(200);

@@ -231,25 +231,29 @@ describe.each(stores.filter(({ name }) => name !== "NATS"))("a front end with no
   });
 });
 
-test("the server tells a caller who is over their share when to come back", async () => {
-  const { desk, hasBegun, release } = clerk();
-  const authenticate = (request) => ({ userId: "ann", tenantId: request.headers.get("authorization").slice(7) });
-  const { as } = await served([desk], { authenticate }, { workers: 1, maxQueued: 2 });
-  await as("acme").run({ input: "hold", wait: false });
-  await hasBegun("hold");
-  await as("acme").run({ wait: false });
-  const chat = { model: "desk", messages: [{ role: "user", content: "Hi" }] };
-  for (const [path, body] of [
-    ["/v1/runs", { agent: "desk", input: "Hi" }],
-    ["/v1/runs", { agent: "desk", input: "Hi", wait: false }],
-    ["/v1/chat/completions", chat],
-    ["/v1/chat/completions", { ...chat, stream: true }],
-  ]) {
-    const response = await as("acme").send(path, { method: "POST", body: JSON.stringify(body) });
-    expect([response.status, response.headers.get("retry-after")]).toEqual([429, "1"]);
-    expect(response.headers.get("x-should-retry")).not.toBe("false");
-    expect((await response.json()).error.code).toBe("QUEUE_FULL");
-  }
-  expect((await as("bolt").run({ wait: false })).body.status).toBe("READY");
-  release();
-});
+test.each([1, 0])(
+  "a server with %i workers tells a caller who is over their share when to come back",
+  async (workers) => {
+    const { desk, hasBegun, release } = clerk();
+    const authenticate = (request) => ({ userId: "ann", tenantId: request.headers.get("authorization").slice(7) });
+    const { as } = await served([desk], { authenticate }, { workers, maxQueued: 2 });
+    if (workers > 0) await Promise.all([as("acme").run({ input: "hold", wait: false }), hasBegun("hold")]);
+    await as("acme").run({ wait: false });
+    const chat = { model: "desk", messages: [{ role: "user", content: "Hi" }] };
+    for (const [path, body] of [
+      ["/v1/runs", { agent: "desk", input: "Hi" }],
+      ["/v1/runs", { agent: "desk", input: "Hi", wait: false }],
+      ["/v1/ui/desk", { id: "s", messages: [{ id: "m", role: "user", parts: [{ type: "text", text: "Hi" }] }] }],
+      ["/v1/ag-ui/desk", { threadId: "s", runId: "r", messages: [{ id: "m", role: "user", content: "Hi" }] }],
+      ["/v1/chat/completions", chat],
+      ["/v1/chat/completions", { ...chat, stream: true }],
+    ]) {
+      const response = await as("acme").send(path, { method: "POST", body: JSON.stringify(body) });
+      expect([response.status, response.headers.get("retry-after")]).toEqual([429, "1"]);
+      expect(response.headers.get("x-should-retry")).not.toBe("false");
+      expect((await response.json()).error.code).toBe("QUEUE_FULL");
+    }
+    expect((await as("bolt").run({ wait: false })).body.status).toBe("READY");
+    release();
+  },
+);

@@ -27,7 +27,7 @@ export const RUN_ROUTES: readonly Route[] = [
     async ({ access, input, headers }) => {
       const { agent, input: given, wait, ...asked } = input;
       const allowed = await access.allowStart(agent, given, asked);
-      const options = { ...allowed, id: allowed.id ?? idForKey(allowed, headers.get("idempotency-key")) };
+      const options = { ...allowed, id: allowed.id ?? idForKey(allowed, headers) };
       if (wait) return access.runtime.run(agent, given, options);
       return access.runtime.get((await access.runtime.spawn(agent, given, options)).id);
     },
@@ -84,15 +84,16 @@ export const RUN_ROUTES: readonly Route[] = [
     "POST /v1/runs/:id/steer",
     "Stores a message for the run's model. One with the `key` of an earlier one is dropped.",
     REQUESTS.steer.pick({ text: true, key: true }),
-    ({ access, params, input }) => access.steer(params.id, input.text, input.key),
+    ({ access, params, input, whose, headers }) =>
+      access.steer(params.id, input.text, input.key ?? idForKey(whose, headers)),
     runShape,
   ),
   route(
     "POST /v1/runs/:id/signal",
     "Stores a signal, for the holder of the token or the scope `runs:signal`. One with the `key` of an earlier one is dropped.",
     REQUESTS.signal.omit({ id: true }),
-    async ({ access, params, input }) => {
-      await access.signal(params.id, input.name, input.data, input.key);
+    async ({ access, params, input, whose, headers }) => {
+      await access.signal(params.id, input.name, input.data, input.key ?? idForKey(whose, headers));
       return { id: params.id, signalled: true };
     },
     z.object({ id: z.string(), signalled: z.literal(true) }),
@@ -101,7 +102,7 @@ export const RUN_ROUTES: readonly Route[] = [
     "POST /v1/runs/:id/fork",
     "Starts a new run with the work of this one. With `wait: false`, gives it once it is stored.",
     fork,
-    ({ access, params, input }) => access.fork(params.id, input),
+    ({ access, params, input, whose, headers }) => access.fork(params.id, { id: idForKey(whose, headers), ...input }),
     runShape,
   ),
   route("GET /v1/runs/:id/messages", "Gives a run's conversation.", nothing, async ({ access, params }) => ({
@@ -117,7 +118,8 @@ export const RUN_ROUTES: readonly Route[] = [
     "POST /v1/runs/:id/tasks/:task/rerun",
     "Runs one task again, alone. With `wait: false`, gives the new run once it is stored.",
     fork.pick({ id: true, repeatEffects: true, wait: true }),
-    ({ access, params, input }) => access.rerunTask(params.id, params.task, input),
+    ({ access, params, input, whose, headers }) =>
+      access.rerunTask(params.id, params.task, { id: idForKey(whose, headers), ...input }),
     runShape,
   ),
   route(

@@ -1,5 +1,5 @@
 import type { Pending, Run, RunState, SessionKey, SessionState, Supervisor } from "../../../../actors/index.ts";
-import { type ErrorCode, TroupeError, unless } from "../../../../machines/error.ts";
+import { errorFrom, TroupeError, unless } from "../../../../machines/error.ts";
 import { codec } from "../../../base/codec.ts";
 import { digestOf } from "../../../base/digest.ts";
 import type { Attachment } from "../../../models/attachment.ts";
@@ -10,9 +10,9 @@ import { MESSAGE_ID, partIdOf, userMessageOf } from "../../chat/journal.ts";
 import { inputIdOf, type UserMessage } from "../../chat/parts.ts";
 import type { Access } from "../http/access.ts";
 import { hexDigestOf } from "../http/ids.ts";
-import type { RouteCall } from "../http/route.ts";
+import { queueRefusalOf, type RouteCall, rejectionIn } from "../http/route.ts";
 import { inputFor } from "../openai/request.ts";
-import { History, isAtWork } from "./history.ts";
+import { History, isAtWork, isTurnOf } from "./history.ts";
 import type { Followed } from "./stream.ts";
 
 /** One caller's chat with an agent, in either protocol. It is a session, and each message is a run. */
@@ -60,16 +60,15 @@ export class Chat {
     if (replaced) await this.#abandon(replaced);
     const id = `${family}${hexDigestOf([message.text, replaced?.id])}`;
     const events = this.#access.runtime.stream(this.#agent.name, input, { ...options, id, replaces: replaced?.id });
-    // A request that cannot start gets its status code, so the reply waits for the first event.
-    const { value: first } = await events.next();
-    if (first?.type === "run.settled" && first.run.error)
-      throw new TroupeError(first.run.error.code as ErrorCode, first.run.error.message);
+    const rejected = await rejectionIn(events);
+    const queueFull = rejected && queueRefusalOf(rejected);
+    if (queueFull) throw errorFrom(queueFull);
     // It may have joined a run that another request began.
     await this.#access.own(id).catch(async (error) => {
       await events.return?.();
       throw error;
     });
-    return { id, events };
+    return rejected ? { id } : { id, events };
   }
 
   /** Answers what a run of this chat still waits for. */
@@ -90,7 +89,7 @@ export class Chat {
 
   async #own(id: string): Promise<Run> {
     const run = await this.#access.own(id);
-    if (run.sessionId === this.#key.sessionId && run.parentId === undefined) return run;
+    if (isTurnOf(this.#key, run)) return run;
     throw new TroupeError("UNKNOWN_RUN", `The chat "${this.#key.sessionId}" has no run "${id}".`);
   }
 

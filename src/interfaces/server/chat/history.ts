@@ -86,8 +86,8 @@ export class History {
   }
 
   /** A store may list more than it was asked for. */
-  #isTurn({ sessionId, parentId, status }: Run): boolean {
-    return sessionId === this.#key.sessionId && parentId === undefined && status !== "REJECTED";
+  #isTurn(run: Run): boolean {
+    return isTurnOf(this.#key, run) && run.status !== "REJECTED";
   }
 
   /** As far as it is stored. */
@@ -107,6 +107,10 @@ export class History {
     for (const event of events) await view.hear(event);
     return { message: userMessageOf(state), parts: view.parts, run: view.run ?? run };
   }
+}
+
+export function isTurnOf({ tenantId, userId, sessionId }: SessionKey, run: Run): boolean {
+  return run.tenantId === tenantId && run.userId === userId && run.sessionId === sessionId && !run.parentId;
 }
 
 export function isAtWork(status: Run["status"]): boolean {

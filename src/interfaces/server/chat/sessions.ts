@@ -3,6 +3,7 @@ import { type SessionKey, sessionAddress } from "../../../../actors/index.ts";
 import { TroupeError } from "../../../../machines/error.ts";
 import { identifier } from "../../../base/shapes.ts";
 import { titleLog } from "../../../features/sessions/title.ts";
+import { findRuns } from "../../../runtime/queries/runs.ts";
 import { Runtime } from "../../../runtime/runtime.ts";
 import { PartsWriter, withoutFileData } from "../../chat/plain.ts";
 import type { RunAction } from "../http/access.ts";
@@ -64,8 +65,10 @@ export const SESSION_ROUTES: readonly Route[] = [
 /** `authorize` is asked about the first run, as it is when sessions are listed. */
 async function ownSession({ access, whose, params }: RouteCall<unknown>, action: RunAction): Promise<SessionKey> {
   const sessionId = check(identifier, params.id, "session id");
-  const owner = { tenantId: whose.tenantId ?? null, userId: whose.userId };
-  const [first] = (await access.runtime.list({ ...owner, sessionId, roots: true, order: "oldest", limit: 1 })).runs;
+  const owner = { tenantId: whose.tenantId ?? null, userId: whose.userId ?? null };
+  const supervisor = Runtime.supervisorOf(access.runtime);
+  const query = { ...owner, sessionId, roots: true, order: "oldest", limit: 1 } as const;
+  const [first] = (await findRuns(query, { supervisor, executor: supervisor.executor })).runs;
   if (!first) throw new TroupeError("UNKNOWN_RUN", `You have no session "${sessionId}". GET /v1/sessions lists them.`);
   await access.own(first.id, action);
   return { ...whose, sessionId };

@@ -167,7 +167,7 @@ export class Access {
     return { ...page, runs: (await Promise.all(shown)).flat() };
   }
 
-  /** An approver learns what became of the questions in another's run, without the text of results and errors. */
+  /** Of another's run, an approver learns who decided what. They read only what still waits, and their own answers. */
   async decisions(id: string): Promise<Decisions> {
     const run = await this.#inTenant(id);
     const { status, error } = run;
@@ -176,7 +176,11 @@ export class Access {
     if (!isOwn && decisions.length === 0) throw unknownRun(id);
     await this.#checkAuthorized("read", run);
     if (isOwn) return { status, error, decisions };
-    return { status, error: error && { code: error.code }, decisions: decisions.map(({ result, ...shown }) => shown) };
+    const open = new Set(run.pending.map((item) => item.id));
+    const shown = decisions.map(({ result, args, reason, ...facts }) =>
+      open.has(facts.id) || facts.by === this.#user?.userId ? { ...facts, args, reason } : facts,
+    );
+    return { status, error: error && { code: error.code }, decisions: shown };
   }
 
   usage(query: UsageOptions): Promise<UsageRow[]> {

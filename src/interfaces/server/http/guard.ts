@@ -25,8 +25,9 @@ export function checkHostAndOrigin(request: Request, { allowedHosts, allowedOrig
     );
   }
   const origin = request.headers.get("origin");
-  if (origin === null || allowedOrigins?.includes(origin) || (URL.canParse(origin) && new URL(origin).host === host))
-    return;
+  if (origin === null || allowedOrigins?.includes(origin)) return;
+  // Behind a proxy that ends TLS, the header may name the port that an origin leaves out.
+  if (origin === `http://${host}` || origin === `https://${host.replace(/:443$/, "")}`) return;
   throw new TroupeError("FORBIDDEN", `Pages from "${origin}" may not call this server. Add it to allowedOrigins.`);
 }
 

@@ -7,6 +7,7 @@ export function hexDigestOf(value: unknown): string {
 }
 
 /** The run id for an `Idempotency-Key`. No user can choose an id of this form, so nobody else can take it first. */
-export function idForKey({ tenantId, userId }: Whose, key: string | null): string | undefined {
+export function idForKey({ tenantId, userId }: Whose, headers: Headers): string | undefined {
+  const key = headers.get("idempotency-key");
   return key ? `run_${hexDigestOf([tenantId, userId, key])}` : undefined;
 }

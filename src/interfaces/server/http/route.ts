@@ -1,6 +1,6 @@
 import type { UnderlyingSource } from "node:stream/web";
 import type { z } from "zod";
-import type { Run, Whose } from "../../../../actors/index.ts";
+import type { Run, RunEvent, Whose } from "../../../../actors/index.ts";
 import type { ErrorCode, ErrorInfo } from "../../../../machines/error.ts";
 import { toJson } from "../../../base/json.ts";
 import type { Access } from "./access.ts";
@@ -98,6 +98,14 @@ export function withErrorHeaders(response: Response): Response {
 /** Why a run was turned away, if its tenant had its share of the queue. Nothing was stored, so the caller may try again. */
 export function queueRefusalOf({ tenantId, error }: Partial<Run>): ErrorInfo | undefined {
   return tenantId !== undefined && error?.code === "QUEUE_FULL" ? error : undefined;
+}
+
+/** Reads a new run's events until it is admitted, so that one which is turned away can still get a status code. */
+export async function rejectionIn(events: AsyncIterator<RunEvent>): Promise<Run | undefined> {
+  let first = await events.next();
+  while (first.value?.type === "run.status" && ["PENDING", "REJECTED"].includes(first.value.status))
+    first = await events.next();
+  return first.value?.type === "run.settled" ? first.value.run : undefined;
 }
 
 /** Server-sent events. Nothing is pulled while the client does not read, so the run's own bounded queue is the buffer. */

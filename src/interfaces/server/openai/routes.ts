@@ -4,7 +4,7 @@ import { newRunId } from "../../../runtime/executor/creation.ts";
 import type { AgentInfo } from "../../../runtime/registry.ts";
 import type { Access } from "../http/access.ts";
 import { idForKey } from "../http/ids.ts";
-import { eventStream, type Route, type RouteCall, route } from "../http/route.ts";
+import { eventStream, type Route, type RouteCall, rejectionIn, route } from "../http/route.ts";
 import { completionOf } from "./replies.ts";
 import { completionSchema, toRunRequest } from "./request.ts";
 import { idForRequest } from "./resends.ts";
@@ -60,17 +60,14 @@ async function complete({
   const request = [tenantId === undefined ? userId : [tenantId, userId], scopes, body];
   const id =
     chosen ??
-    idForKey(allowed, key) ??
+    idForKey(allowed, headers) ??
     (tries === null ? newRunId() : await idForRequest(access.runtime, request, Number(tries) > 0));
   const options = { ...allowed, id };
   if (!body.stream) return completionOf(await access.runtime.run(model, input, options));
 
   const events = access.runtime.stream(model, input, options);
-  // A request that cannot start gets its status code, so the reply waits until the run is admitted.
-  let first = await events.next();
-  while (first.value?.type === "run.status" && ["PENDING", "REJECTED"].includes(first.value.status))
-    first = await events.next();
-  if (first.value?.type === "run.settled") return completionOf(first.value.run);
+  const rejected = await rejectionIn(events);
+  if (rejected) return completionOf(rejected);
   const includeUsage = body.stream_options?.include_usage ?? false;
   // Output that may be sent back for repair is not shown before it has passed.
   const isLive = agent.kind === "agent" && !agent.structured;
