@@ -47,21 +47,24 @@ export class Waiter {
 
   /** An approval is of what was shown. */
   get hasOtherArgs(): boolean {
-    const { codec } = this.#context;
-    const { kind, args } = this.request;
-    const shown = kind === "approval" ? this.stored?.asked?.question.args : undefined;
-    return shown !== undefined && !isDeepStrictEqual(codec.decode(shown), codec.decode(args));
+    return this.request.kind === "approval" && this.#differsFrom(this.stored?.asked?.question);
   }
 
-  /** Puts the question, unless it stands. It keeps the time that it was first given. */
+  #differsFrom(shown: Question | undefined): boolean {
+    const { codec } = this.#context;
+    return shown?.args !== undefined && !isDeepStrictEqual(codec.decode(shown.args), codec.decode(this.request.args));
+  }
+
+  /** Puts the question, unless it stands. It keeps the times that it was first given, unless it now asks something else. */
   put(): void {
     const { stored } = this;
     if (stored?.asked) return;
     const { place, refusalOf, resultOf, ...question } = this.request;
-    let wakeAt = stored ? stored.question.wakeAt : question.wakeAt;
+    let { wakeAt } = stored?.question ?? question;
     if (wakeAt !== undefined && this.#context.sandbox?.past) wakeAt = Math.max(wakeAt, Date.now() + HELD_MS);
+    const { expiresAt } = stored && !this.#differsFrom(stored.question) ? stored.question : question;
     const id = nextQuestionId(this.#name, stored);
-    this.#context.add({ type: "wait.started", call: this.#call, question: { ...question, id, wakeAt } });
+    this.#context.add({ type: "wait.started", call: this.#call, question: { ...question, id, wakeAt, expiresAt } });
   }
 
   /** Journals that the answer has been taken up, and says whether the function can be given it. */

@@ -37,6 +37,9 @@ export class Watched<Value> extends Promise<Value> {
   /** Those that no `then` has followed are `await`s. */
   #reads = 0;
   #isObserved = false;
+  #hasRaced = false;
+  /** The promise whose `then` gave this one. */
+  #source: Watched<unknown> | undefined;
   #listeners: (() => boolean)[] | undefined;
   readonly #onObserved: () => void;
 
@@ -49,9 +52,9 @@ export class Watched<Value> extends Promise<Value> {
     return this.#reads > 0 || this.#listeners?.some((isListening) => isListening()) === true;
   }
 
-  /** Code has waited for it, and has gone on without it. */
+  /** Code has raced it, or a promise made from it, and has gone on without it. A `catch` alone is no race. */
   get hasLost(): boolean {
-    return this.#isObserved && !this.isAwaited;
+    return this.#hasRaced && !this.isAwaited;
   }
 
   /** A failure that nobody awaits must not end the process. */
@@ -72,10 +75,12 @@ export class Watched<Value> extends Promise<Value> {
     );
     this.#reads = Math.max(reads - 1, 0);
     if (resolve) {
+      for (let raced: Watched<unknown> | undefined = this; raced; raced = raced.#source) raced.#hasRaced = true;
       this.#listen(() => !resolve[SPENT] && !reject?.[SPENT]);
       return next;
     }
     const derived = new Watched<Fulfilled | Rejected>((follow) => follow(next), this.#onObserved);
+    derived.#source = this;
     this.#listen(() => (derived.#isObserved ? derived.isAwaited : Boolean(onFulfilled)));
     return derived;
   }

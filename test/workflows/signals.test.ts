@@ -138,6 +138,36 @@ describe.each([
     expect(await ended(runtime, id)).toMatchObject({ output: "shipped" });
   });
 
+  test("that has only been given a `catch` stays open through other waits", async () => {
+    const early = agentsFor(async (_, context) => {
+      const approval = context.approve("ship");
+      approval.catch(() => {});
+      await context.receive("packed");
+      return (await approval).approve;
+    });
+    const runtime = await start({ agents: early });
+    const { id, pending } = await runtime.run("flow", {});
+    await runtime.resume(id, { [pending.find(({ kind }) => kind === "approval").id]: { approve: true } });
+    await runtime.signal(id, "packed");
+    expect(await ended(runtime, id)).toMatchObject({ output: true });
+  });
+
+  test("that is asked again after it lost a race keeps its expiry", async () => {
+    const agents = agentsFor(async (_, context) => {
+      const approval = context.approve("ship", {}, { expiresAfterMs: 2 * DAY });
+      await Promise.race([approval.then(({ approve }) => approve), context.sleep("limit", DAY)]);
+      await context.receive("a");
+      return approval;
+    });
+    const asked = Date.now();
+    const { runtime, id } = await pausedFor(1.5, agents);
+    await pausedOn(runtime, id, ["signal a"]);
+    await runtime.signal(id, "a");
+    await pausedOn(runtime, id, ["approval ship"]);
+    const [{ expiresAt }] = (await runtime.get(id)).pending;
+    expect((Date.parse(expiresAt) - asked) / DAY).toBeCloseTo(2);
+  });
+
   test("that is raced again still expires", async () => {
     const { runtime, id, approval } = await pausedFor(3, reminding);
     await expect(runtime.resume(id, { [approval]: { approve: true } })).rejects.toThrow(/expired|WAIT_EXPIRED/);
