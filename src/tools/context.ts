@@ -78,40 +78,31 @@ export interface CallSetting {
 
 const TARGET = Symbol("target");
 
-/**
- * Shows the named getters of a class as its objects' own properties, so that those can be spread. Defining them on
- * each object would cost a tenth of a task.
- */
-export function spreadable<Target extends object>(getters: readonly (keyof Target & string)[]): ProxyHandler<Target> {
-  const isInherited = (target: Target, key: string | symbol): boolean =>
-    getters.includes(key as never) && !Object.hasOwn(target, key);
-  const descriptorOf = (target: Target, key: string | symbol): PropertyDescriptor => ({
-    get: () => Reflect.get(target, key),
-    enumerable: true,
-    configurable: true,
-  });
-  return {
-    get: (target, key) => (key === TARGET ? target : Reflect.get(target, key)),
-    ownKeys: (target) => [...new Set([...Reflect.ownKeys(target), ...getters])],
-    getOwnPropertyDescriptor: (target, key) =>
-      isInherited(target, key) ? descriptorOf(target, key) : Reflect.getOwnPropertyDescriptor(target, key),
-    // A frozen object's proxy may show only what the object has.
-    preventExtensions(target) {
-      const inherited = Object.getPrototypeOf(target);
-      for (const key of getters)
-        if (isInherited(target, key))
-          Object.defineProperty(target, key, {
-            ...descriptorOf(target, key),
-            get: () => Reflect.get(inherited, key, target),
-          });
-      return Reflect.preventExtensions(target);
-    },
-  };
+const LAZY: readonly (string | symbol)[] = ["signal", "idempotencyKey", "state", "metadata"];
+
+function isInherited(fields: LazyFields, key: string | symbol): boolean {
+  return LAZY.includes(key) && !Object.hasOwn(fields, key);
 }
+
+function asOwn(fields: LazyFields, key: string | symbol): PropertyDescriptor {
+  return { get: () => Reflect.get(LazyFields.prototype, key, fields), enumerable: true, configurable: true };
+}
+
+/** Shows a context's getters as its own properties, so that it can be spread. Defining them on each would cost more. */
+const SPREADABLE: ProxyHandler<LazyFields> = {
+  get: (fields, key) => (key === TARGET ? fields : Reflect.get(fields, key)),
+  ownKeys: (fields) => [...new Set([...Reflect.ownKeys(fields), ...LAZY])],
+  getOwnPropertyDescriptor: (fields, key) =>
+    isInherited(fields, key) ? asOwn(fields, key) : Reflect.getOwnPropertyDescriptor(fields, key),
+  // A frozen object's proxy may show only what the object has.
+  preventExtensions(fields) {
+    for (const key of LAZY) if (isInherited(fields, key)) Object.defineProperty(fields, key, asOwn(fields, key));
+    return Reflect.preventExtensions(fields);
+  },
+};
 
 /** The signal, the key and the copies are made only if they are read. */
 class LazyFields {
-  static readonly HANDLER = spreadable<LazyFields>(["signal", "idempotencyKey", "state", "metadata"]);
   readonly #context: RunContext;
   readonly #setting: CallSetting;
   #drafts: Map<Namespace, Draft> | undefined;
@@ -188,6 +179,9 @@ function fieldsOf(given: ToolContext | undefined): LazyFields | undefined {
 }
 
 export const { allowChanges, callerOf, hasReadState, idempotentTrialOf, withChanges } = LazyFields;
+
+// Those lead to the run, which a tool must not reach through `context.constructor`.
+Reflect.deleteProperty(LazyFields.prototype, "constructor");
 
 const childOptionsSchema = z.strictObject({ key: z.string().min(1).max(256).optional() });
 const spawnOptionsSchema = childOptionsSchema.extend({ id: shapes.runId.optional() });
@@ -292,7 +286,7 @@ export function toolContext(
     const shown = middleware.progress?.(progress) ?? progress;
     context.emit({ ...shown, type: "tool.progress", callId: call, tool: state.tool });
   };
-  return new Proxy<typeof given>(given, LazyFields.HANDLER);
+  return new Proxy<typeof given>(given, SPREADABLE);
 }
 
 /** What a guard may yet refuse must not get out through a child's text. */

@@ -448,3 +448,9 @@ test("the children of a wide graph spend its budget to the call", async () => {
   expect((await runtime.run("g", "Go.")).error.message).toContain("BUDGET_EXCEEDED");
   expect(model.requests).toHaveLength(200);
 });
+
+test("a task's slot can be cloned, as for a worker thread", async () => {
+  const runtime = await open({ one, copy: { after: ["one"], execute: (slot) => structuredClone(slot) } });
+  await runtime.run("g", "Go", { id });
+  expect((await runtime.inspectTask(id, "copy")).output).toEqual({ input: "Go", results: { one: 1 } });
+});

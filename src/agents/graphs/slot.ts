@@ -11,7 +11,6 @@ import {
 } from "../../../actors/index.ts";
 import { TroupeError } from "../../../machines/error.ts";
 import { codec } from "../../base/codec.ts";
-import { spreadable } from "../../tools/context.ts";
 import { lenient } from "../../tools/schema.ts";
 
 // biome-ignore lint/suspicious/noExplicitAny: TypeScript cannot infer every task's result inside its siblings, or an input with no schema.
@@ -28,15 +27,37 @@ export interface TaskSlot<Input = unknown, Name extends string = string, Results
   readonly index: number | undefined;
 }
 
-/** The input and results are decoded only if they are read: they may be large, and the tasks many. */
+/**
+ * The input and results are decoded only if they are read: they may be large, and the tasks many. They are own
+ * properties of an ordinary object, so that a slot can be spread, logged and posted to a worker thread.
+ */
 class LazyTaskSlot implements TaskSlot {
+  static readonly #INPUT: PropertyDescriptor = {
+    enumerable: true,
+    get(this: LazyTaskSlot): unknown {
+      if (this.#input !== undefined) return this.#input;
+      const input = codec.decode(this.#run.created.input);
+      this.#input = this.#inputSchema ? lenient(this.#inputSchema).parse(input) : input;
+      return this.#input;
+    },
+  };
+  static readonly #RESULTS: PropertyDescriptor = {
+    enumerable: true,
+    get(this: LazyTaskSlot): unknown {
+      this.#results ??= this.#run.tasks.resultsOf(this.#from, codec);
+      return this.#results;
+    },
+  };
+
+  declare readonly input: unknown;
+  declare readonly results: TaskSlot["results"];
   readonly item: unknown;
   readonly index: number | undefined;
   readonly #from: readonly string[];
   readonly #run: RunState;
   readonly #inputSchema: z.ZodType | undefined;
   #input: unknown;
-  #results: TaskSlot["results"] | undefined;
+  #results: unknown;
 
   constructor({ from, item }: TaskInputs, run: RunState, inputSchema?: z.ZodType) {
     this.item = item && codec.decode(item.value);
@@ -44,25 +65,13 @@ class LazyTaskSlot implements TaskSlot {
     this.#from = from;
     this.#run = run;
     this.#inputSchema = inputSchema;
-  }
-
-  get input(): unknown {
-    if (this.#input !== undefined) return this.#input;
-    const input = codec.decode(this.#run.created.input);
-    this.#input = this.#inputSchema ? lenient(this.#inputSchema).parse(input) : input;
-    return this.#input;
-  }
-
-  get results(): TaskSlot["results"] {
-    this.#results ??= this.#run.tasks.resultsOf(this.#from, codec);
-    return this.#results;
+    Object.defineProperty(this, "input", LazyTaskSlot.#INPUT);
+    Object.defineProperty(this, "results", LazyTaskSlot.#RESULTS);
   }
 }
 
-const SLOT_HANDLER = spreadable<TaskSlot>(["input", "results"]);
-
 export function taskSlot(inputs: TaskInputs, run: RunState, inputSchema?: z.ZodType): TaskSlot {
-  return new Proxy(new LazyTaskSlot(inputs, run, inputSchema), SLOT_HANDLER);
+  return new LazyTaskSlot(inputs, run, inputSchema);
 }
 
 /** A task's slot as it is stored: what it was given, and what it gave. */
