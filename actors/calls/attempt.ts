@@ -1,7 +1,6 @@
 import { TroupeError } from "../../machines/error.ts";
-import type { Timed } from "../dispatch/deadlines.ts";
+import type { Deadline, Timed } from "../dispatch/deadlines.ts";
 import type { Encoded } from "../journal/entries.ts";
-import type { ListNode } from "../journal/list.ts";
 import type { RunState } from "../journal/run-state.ts";
 import { type RunContext, WAITING, type Waiting } from "../steps/run-context.ts";
 
@@ -64,7 +63,7 @@ export class Trial implements Timed {
   /** Made only if the work asks for its signal. */
   #controller: AbortController | undefined;
   #onEnd: (() => void)[] | undefined;
-  #deadline: ListNode<Timed> | undefined;
+  #deadline: Deadline | undefined;
   #leftMs: number;
   #resolve: ((outcome: Attempt | Waiting) => void) | undefined;
 
@@ -162,7 +161,7 @@ export class Trial implements Timed {
   startClock(now?: number): void {
     if (this.isOver || this.#leftMs === Number.POSITIVE_INFINITY) return;
     this.dueAt = (now ?? performance.now()) + this.#leftMs;
-    this.#deadline = this.#context.deadlines.watch(this);
+    this.#deadline = this.#context.deadlines.watch(this, this.#leftMs);
   }
 
   #unwatch(): void {

@@ -263,12 +263,13 @@ test.each([
 test.each([
   ["as it is", (context) => context],
   ["frozen", Object.freeze],
+  ["through a proxy", (context) => new Proxy(context, {})],
 ])("a tool's context can be spread, %s", async (_, prepare) => {
   let copy = {};
   const look = tool({
     name: "look",
     execute(_args, context) {
-      copy = { ...prepare(context) };
+      copy = { ...prepare(context), madeBy: context.constructor };
     },
   });
   const desk = agent({
@@ -284,10 +285,14 @@ test.each([
     state: {},
     metadata: { shop: 7 },
     run: expect.any(Function),
+    madeBy: Object,
   });
 });
 
-test("each call times out at its own limit, under a fake clock that comes after the runtime's first run", async () => {
+test.each([
+  ["with `performance`", ["setTimeout", "clearTimeout", "performance"]],
+  ["without it", ["setTimeout", "clearTimeout"]],
+])("each call times out at its own limit, under fake timers %s that come after the first run", async (_, toFake) => {
   const aborted = [];
   const hanging = (name, timeoutMs) =>
     tool({
@@ -303,8 +308,10 @@ test("each call times out at its own limit, under a fake clock that comes after 
   const runtime = await start({ agents: [desk, plain], modelTimeoutMs: 10_000 });
   await runtime.run(plain, "Go");
 
-  vi.useFakeTimers({ toFake: ["setTimeout", "clearTimeout", "performance"] });
+  vi.useFakeTimers({ toFake });
   onTestFinished(() => void vi.useRealTimers());
+  await runtime.run(plain, "Go");
+  await vi.advanceTimersByTimeAsync(9000);
   const ended = runtime.run(desk, "Go", { id: "a" });
   for await (const event of runtime.events("a")) if (event.type === "tool.started" && event.tool === "quick") break;
   await vi.advanceTimersByTimeAsync(19_000);
@@ -314,4 +321,27 @@ test("each call times out at its own limit, under a fake clock that comes after 
   await vi.advanceTimersByTimeAsync(30_000);
   expect(aborted).toEqual(["quick", "slow"]);
   expect(await ended).toMatchObject({ output: "Done." });
+});
+
+test("calls side by side time out in the order of their limits, and one that is in time does not", async () => {
+  const aborted = [];
+  const hanging = (name, timeoutMs) =>
+    tool({
+      name,
+      timeoutMs,
+      effect: "read",
+      retries: 0,
+      execute: (_args, { signal }) => new Promise(() => signal.addEventListener("abort", () => aborted.push(name))),
+    });
+  const prompt = tool({
+    name: "prompt",
+    timeoutMs: 5,
+    effect: "read",
+    execute: (_args, { signal }) => signal.addEventListener("abort", () => aborted.push("prompt")),
+  });
+  const tools = [hanging("slow", 300), hanging("quick", 20), prompt];
+  const model = scriptedModel([{ toolCalls: tools.map(({ name }) => ({ name })) }, "Done."]);
+  const desk = agent({ name: "desk", model, tools });
+  await (await start({ agents: [desk] })).run(desk, "Go");
+  expect(aborted).toEqual(["quick", "slow"]);
 });
