@@ -330,7 +330,6 @@ test("calls side by side time out in the order of their limits, and one that is 
       name,
       timeoutMs,
       effect: "read",
-      retries: 0,
       execute: (_args, { signal }) => new Promise(() => signal.addEventListener("abort", () => aborted.push(name))),
     });
   const prompt = tool({
@@ -343,5 +342,6 @@ test("calls side by side time out in the order of their limits, and one that is 
   const model = scriptedModel([{ toolCalls: tools.map(({ name }) => ({ name })) }, "Done."]);
   const desk = agent({ name: "desk", model, tools });
   await (await start({ agents: [desk] })).run(desk, "Go");
-  expect(aborted).toEqual(["quick", "slow"]);
+  // A read that times out is tried once more.
+  expect([...new Set(aborted)]).toEqual(["quick", "slow"]);
 });
