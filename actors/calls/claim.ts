@@ -18,8 +18,13 @@ type Again = typeof AGAIN;
 type Verdict = CallOutcome | Waiting | undefined;
 
 /** Whether the effect that a `once` key names has happened. */
-export async function isDone(context: RunContext, once: string): Promise<boolean> {
-  if (context.sandbox?.past) return context.sandbox.past.wasDone(context.run, once);
+export async function isDone(
+  context: RunContext,
+  once: string,
+  call?: Pick<Action, "name" | "args">,
+): Promise<boolean> {
+  const wasDone = context.sandbox?.wasDone(context.run, once, call);
+  if (wasDone || context.sandbox?.past) return wasDone === true;
   const { effects } = await context.guard(hostOf(context).ledgers.at(onceAddress(context.run.created, once)).refresh());
   return [...effects.values()][0]?.status === "done";
 }

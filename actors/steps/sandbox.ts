@@ -32,6 +32,8 @@ export type SandboxOutcome = (
 export interface Sandbox {
   /** Gives what takes the call's place, or nothing to let it run. */
   standInFor(context: SandboxedRun, call: SandboxCall): (() => Promise<SandboxOutcome>) | undefined;
+  /** Whether a call with this `once` key will only be given an earlier one's result, so that nobody is asked about it. */
+  wasDone(run: RunState, once: string, call?: Pick<SandboxCall, "name" | "args">): boolean;
   /** Takes the place of a user's own pipeline step. */
   step(context: SandboxedRun, name: string, state: unknown): unknown;
   /** Sees each model and its request first, and gives those to go on with. */
@@ -45,6 +47,4 @@ export interface Past {
   stateOf(run: RunState): RunState | undefined;
   /** In place of looking it up again. Fails the run if there is none. */
   recorded<Value>(context: SandboxedRun, key: RecordKey<Value>): Value;
-  /** Whether the next call with this `once` key found it done, so that nobody was asked about it. */
-  wasDone(run: RunState, once: string): boolean;
 }

@@ -203,7 +203,7 @@ function outcomeOf(
         return made.issues ? undefined : reconcile(made.value, contextFor(trial));
       }),
   };
-  if (execute || (action.once && context.sandbox?.past?.wasDone(context.run, action.once)))
+  if (execute || (action.once && context.sandbox?.wasDone(context.run, action.once, action)))
     return perform(context, action);
   return handOut(context, action, () =>
     ask(context, id, "external", cleared, {

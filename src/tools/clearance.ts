@@ -142,7 +142,9 @@ async function passGates(
     once,
   };
   // Nobody is troubled for a call that will only be given a stored result.
-  const needsPerson = (tool.input || tool.needsApproval) && !(once !== undefined && (await isDone(context, once)));
+  const needsPerson =
+    (tool.input || tool.needsApproval) &&
+    !(once !== undefined && (await isDone(context, once, { name, args: cleared.stored })));
 
   let filledIn: unknown;
   if (tool.input && needsPerson) {

@@ -75,3 +75,40 @@ test("a turn under policies is replayed, and becomes a case that passes with not
   expect(await evaluated(`${line}{"input":"Hi","expected":"Bye."}`)).toMatchObject({ code: 1 });
   expect((await evaluated(`${line}\n{"inptu":1}`)).stderr).toContain("cases.jsonl, line 3");
 });
+
+test("a run with a file, steering and a `once` repeat becomes a case that passes", async () => {
+  const { troupe, cwd } = project({
+    ...files,
+    "desk.mjs": `
+      import { agent, tool } from "troupe";
+      import { scriptedModel } from "troupe/testing";
+      import { z } from "zod";
+      export const meanwhile = {};
+      const refund = tool({ name: "refund", once: () => 7, needsInput: z.object({ note: z.string() }), execute: () => "Paid" });
+      const model = scriptedModel(async ({ messages }) => {
+        if (messages.length > 1) return JSON.stringify(messages.map(({ role, content }) => role === "user" ? content : role));
+        await meanwhile.steer?.();
+        return { toolCalls: [{ name: "refund" }] };
+      });
+      export default agent({ name: "desk", model, tools: [refund] });`,
+    "fill.mjs": `
+      import { createRuntime } from "troupe";
+      import desk, { meanwhile } from "./desk.mjs";
+      const runtime = await createRuntime({ agents: [desk] });
+      await runtime.run(desk, "Refund", { onPending: () => ({ values: { note: "Yes" } }) });
+      meanwhile.steer = () => runtime.steer("again", "Hurry");
+      await runtime.run(desk, "Refund", { id: "again", attachments: [{ mediaType: "image/png", data: new Uint8Array([255]) }] });
+      await runtime.close();
+      export { desk };`,
+  });
+  await troupe("check", "fill.mjs");
+
+  const { stdout: line } = await troupe("export", "again");
+  expect(JSON.parse(line)).toMatchObject({
+    attachments: [{ data: "/w==" }],
+    steering: [{ reply: 1, text: "Hurry" }],
+    calls: [{ result: "Paid", wasDone: true }],
+  });
+  writeFileSync(join(cwd, "cases.jsonl"), line);
+  expect(await troupe("eval", "desk.eval.mjs", "--cases", "cases.jsonl", "--min", "1")).toMatchObject({ code: 0 });
+});

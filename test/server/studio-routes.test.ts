@@ -75,7 +75,7 @@ test("what a sub-agent says under its parent's policies is in none of its own ro
   });
   const { ann } = await served([desk]);
   const [child] = (await ann.run()).body.children;
-  for (const part of ["/events", "/parts"]) {
+  for (const part of ["/events", "/parts", "/messages"]) {
     const text = await (await ann.send(`/v1/runs/${child.id}${part}`)).text();
     expect(text).toContain("Found.");
     expect(text).not.toContain("cat@");

@@ -1,3 +1,4 @@
+import { createHash } from "node:crypto";
 import { readFileSync } from "node:fs";
 import {
   agent,
@@ -118,6 +119,33 @@ test("each turn of a session has the history that it had, also one that was paus
     { verdict: "same", after: { output: "a,b,c,pay" } },
   ]);
 });
+
+test.each([{ maxHistoryTurns: 40 }, { contextBudget: 1500 }])(
+  "so has each turn of a long session with %o, and its metadata",
+  async (options) => {
+    const reply = ({ messages, outputSchema }) => {
+      if (outputSchema) return JSON.stringify({ summary: `Of ${JSON.stringify(messages).length}.`, keyPassages: [] });
+      return messages.at(-1).content === "pay"
+        ? pay(1)
+        : createHash("sha256").update(JSON.stringify(messages)).digest("hex");
+    };
+    const instructions = ({ metadata }) => `For ${metadata.plan}.`;
+    const desk = shop({ needsApproval: true })
+      .desk()
+      .with({ model: scriptedModel(reply), instructions, ...options });
+    const store = memoryStore();
+    const runtime = await createRuntime({ agents: [desk], store });
+    for (let turn = 0; turn < 150; turn++) {
+      const more = { 0: { metadata: { plan: "pro" } }, 32: { replaces: "t31" } }[turn];
+      await runtime.run(desk, turn === 60 ? "pay" : `Turn ${turn}`, { id: `t${turn}`, sessionId: "s", ...more });
+      if (turn === 70) await runtime.resume("t60", { "1.1:approval": { approve: true } });
+    }
+    await runtime.close();
+
+    const { results } = await replay({ store, agent: desk });
+    expect(results.filter(({ verdict }) => verdict === "same")).toHaveLength(150);
+  },
+);
 
 test("a signal still beats a deadline that has passed since", async () => {
   const flow = (due) =>

@@ -42,6 +42,17 @@ export function entriesUsedIn(texts: readonly string[], entries: readonly VaultE
   return entries.filter(([name]) => used.has(name));
 }
 
+/** Gives placeholders the numbers in which they come in `text`, in place of their secret digests, and back. */
+export function numberPlaceholders(text: string): Record<"number" | "restore", (text: string) => string> {
+  const numbered = Array.from(new Set(text.match(PLACEHOLDER)), (found, index): [string, string] => [
+    found,
+    `${found.slice(0, -DIGEST_CHARS - 1)}${String(index + 1).padStart(DIGEST_CHARS, "0")}]`,
+  ]);
+  const by = (names: Map<string, string>) => (given: string) =>
+    given.replace(PLACEHOLDER, (found) => names.get(found) ?? found);
+  return { number: by(new Map(numbered)), restore: by(new Map(numbered.map(([found, name]) => [name, found]))) };
+}
+
 /**
  * Placeholders and their values. A placeholder is a keyed digest and not a count, so runs that work side by side agree
  * on it, nobody can guess one, and one that strays into another conversation stands for nothing there.

@@ -3,7 +3,7 @@ import type { AgentStep } from "../../pipeline/state.ts";
 import { decodeValues } from "../../tools/changes.ts";
 import { toShortText, toText } from "../../tools/result.ts";
 import type { SafetyState } from "../safety/guard.ts";
-import { ANSWER_KEY, givenInputOf, INPUT_KEY } from "./transcript.ts";
+import { ANSWER_KEY, givenInputOf, INPUT_KEY, SUMMARISED_KEY } from "./transcript.ts";
 import { historyOf, type TurnState } from "./turn.ts";
 
 /** The run holds its session by now: it waited for that before it took a worker. */
@@ -29,6 +29,7 @@ export const loadHistory: AgentStep<TurnState> = {
       context.add(recorded(INPUT_KEY, text === givenInputOf(run) || text));
     }
     const past = historyOf((session as SessionLog).state, run, agent.maxHistoryTurns);
+    if (past.summary && !run.records.has(SUMMARISED_KEY)) context.add(recorded(SUMMARISED_KEY, past.summary.before));
     const earlierTurns = past.history.map(({ messages }) => messages);
     if (past.summary) earlierTurns.unshift([{ role: "user", content: toText(past.summary.summary).text }]);
     return { ...past, earlierTurns, note: `turns: ${past.history.length}` };

@@ -1,6 +1,7 @@
 import {
   type CallResult,
   type Entry,
+  isForParentOnly,
   type PendingKind,
   type Question,
   type RecordKey,
@@ -9,6 +10,7 @@ import {
   shownInput,
   taskViews,
   unknownEffectsOf,
+  WITHHELD,
 } from "../../../actors/index.ts";
 import { codec } from "../../base/codec.ts";
 import type { Message, Reply } from "../../models/model.ts";
@@ -23,6 +25,8 @@ import { isUnderPolicies, redaction } from "../safety/redaction.ts";
 export const INPUT_KEY: RecordKey<string | true> = "turn:input";
 /** The record of the text that stands for an answer which is not text, or has had real values put back in. */
 export const ANSWER_KEY: RecordKey<string> = "turn:answer";
+/** The record of how many turns the summary that the turn first read stood for. One may come at any moment. */
+export const SUMMARISED_KEY: RecordKey<number> = "turn:summarised";
 /** The record of the memories and passages that the turn adds to its session's requests. */
 export const SHOWN_KEY = "turn:shown";
 
@@ -92,7 +96,10 @@ export function transcriptOf(run: RunState, input = inputOf(run), reader: "model
 export function conversationOf(run: RunState): Message[] {
   const messages = transcriptOf(run, inputOf(run) ?? toText(shownInput(run, codec, redaction)).text, "person");
   // The last is a note for later turns, unless it is the answer.
-  return run.standing.stage.name === "SUCCEEDED" ? messages : messages.slice(0, -1);
+  const said = run.standing.stage.name === "SUCCEEDED" ? messages : messages.slice(0, -1);
+  // A child's own words have not been through its parent's policies.
+  if (!isForParentOnly(run)) return said;
+  return said.map((one) => (one.role === "assistant" && one.content ? { ...one, content: WITHHELD } : one));
 }
 
 /** The answers that `outputSchema` refused in a run's last try. Policies have read none of them, so then there are none. */

@@ -21,7 +21,8 @@ const date = z.union([z.date(), z.iso.datetime({ offset: true }).transform((text
 
 const bytes = z.union([z.instanceof(Uint8Array), z.base64().transform((text) => Buffer.from(text, "base64"))]);
 
-const attachment = z
+/** With its bytes as they are, or in base64. */
+export const attachment = z
   .looseObject({ data: bytes.optional() })
   .transform((fields): unknown => fields)
   .pipe(attachmentSchema);

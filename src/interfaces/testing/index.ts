@@ -5,7 +5,7 @@ export {
 } from "./crash-test.ts";
 export type { CrashSubject, CrashTestOptions } from "./crash-trial.ts";
 export type { MadeCall } from "./evals/calls.ts";
-export type { KnownAnswer, KnownCall, StandIns } from "./evals/case-run.ts";
+export type { KnownAnswer, KnownCall, KnownSteer, StandIns } from "./evals/case-run.ts";
 export { type EvalCase, type EvalOptions, type EvalReport, type EvalResult, evaluate } from "./evals/evaluate.ts";
 export { type ReplayOptions, type ReplayReport, type ReplayResult, type ReplaySide, replay } from "./evals/replay.ts";
 export type { CallChange } from "./evals/replay-run.ts";

@@ -7,6 +7,8 @@ import { toJson } from "../../base/json.ts";
 import * as shapes from "../../base/shapes.ts";
 import { readJsonFile } from "../../base/validate.ts";
 import { undated } from "../../features/memory/dates.ts";
+import { mapTexts } from "../../features/safety/texts.ts";
+import { numberPlaceholders } from "../../features/safety/vault.ts";
 import type { Model, ModelReply, ModelRequest } from "../../models/model.ts";
 import { resolveModel } from "../../models/providers/resolve.ts";
 
@@ -37,34 +39,34 @@ export function recordedModel(given: string | Model, path: string, options: Reco
     id: model.id,
     check: record ? model.check?.bind(model) : undefined,
     async generate(request, context) {
-      const key = keyOf(model, request);
-      const after = toJson(request.messages.at(-1)?.content ?? "").slice(-EXCERPT_CHARS);
+      const asked = textOf(model, request);
+      // A policy makes other placeholders in each run.
+      const { number, restore } = numberPlaceholders(asked);
+      const key = createHash("sha256").update(number(asked)).digest("hex").slice(0, 24);
+      const after = number(toJson(request.messages.at(-1)?.content ?? "")).slice(-EXCERPT_CHARS);
       if (!recordings[key]) recordings = readJsonFile(fileSchema, path);
       const known = recordings[key]?.reply;
-      if (known) return known;
+      if (known) return mapTexts(known, restore);
       if (!record) {
         const advice = "The prompt, the tools or a result may have changed. Run again with TROUPE_RECORD=1 and a key.";
         throw new TroupeError("MODEL_FAILED", `${path} has no reply to the request that ends with ${after}. ${advice}`);
       }
       const reply = await model.generate(request, context);
       // Read again: another request may have been recorded meanwhile.
-      write(path, { ...readJsonFile(fileSchema, path), [key]: { after, reply } });
+      write(path, { ...readJsonFile(fileSchema, path), [key]: { after, reply: mapTexts(reply, number) } });
       return reply;
     },
   };
 }
 
-function keyOf({ id }: Model, { messages, tools, outputSchema }: ModelRequest): string {
+function textOf({ id }: Model, { messages, tools, outputSchema }: ModelRequest): string {
   // Fields are picked by name, because a message that was journaled may have them in another order.
   const said = messages.map((message) => [
     message.role,
     message.content,
     message.role === "assistant" && message.toolCalls?.map((call) => [call.name, call.arguments]),
   ]);
-  return createHash("sha256")
-    .update(undated(toJson([id, said, tools, outputSchema])))
-    .digest("hex")
-    .slice(0, 24);
+  return undated(toJson([id, said, tools, outputSchema]));
 }
 
 function write(path: string, recordings: Recordings): void {

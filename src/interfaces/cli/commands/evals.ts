@@ -1,5 +1,6 @@
 import { readFileSync } from "node:fs";
 import { messageOf, TroupeError } from "../../../../machines/error.ts";
+import { toJson } from "../../../base/json.ts";
 import { isRunnable } from "../../../base/runnable.ts";
 import { validate } from "../../../base/validate.ts";
 import { Runtime } from "../../../runtime/runtime.ts";
@@ -44,7 +45,7 @@ export async function evalCommand(file: string, flags: EvalFlags): Promise<numbe
 
 export async function exportCommand(id: string, flags: StoreFlags): Promise<number> {
   const toCase = (runtime: Runtime): Promise<EvalCase> => exportCase(Runtime.supervisorOf(runtime).store, id);
-  print(jsonLine(await withStoredRun(flags, id, "read", toCase)));
+  print(oneLine(toJson(await withStoredRun(flags, id, "read", toCase))));
   return EXIT.succeeded;
 }
 

@@ -6,6 +6,7 @@ import {
   type Pending,
   type PendingKind,
   type Run,
+  type RunState,
   type SandboxCall,
   type SandboxedRun,
   type SandboxOutcome,
@@ -15,6 +16,8 @@ import { messageOf } from "../../../../machines/error.ts";
 import { codec } from "../../../base/codec.ts";
 import type { Model } from "../../../models/model.ts";
 import { hasPrice } from "../../../models/prices.ts";
+import { replyKey } from "../../../pipeline/conversation.ts";
+import { newRunId } from "../../../runtime/executor/creation.ts";
 import type { RunOptions } from "../../../runtime/executor/run-options.ts";
 import { Runtime } from "../../../runtime/runtime.ts";
 import { type MadeCall, printOf } from "./calls.ts";
@@ -32,6 +35,14 @@ export interface KnownCall {
   readonly args?: unknown;
   readonly result?: unknown;
   readonly error?: string;
+  /** Its `once` key was taken before the case began, so nobody is asked about it. */
+  readonly wasDone?: boolean;
+}
+
+/** A steering message that comes while the model writes its nth reply, or with 0 before it is asked. */
+export interface KnownSteer {
+  readonly reply: number;
+  readonly text: string;
 }
 
 /** What `resume` takes. For a signal it is `{ data }`, or `{}` for one that does not come in time. */
@@ -51,6 +62,8 @@ export interface EvalCase
   readonly calls?: readonly KnownCall[];
   /** Answers and signals, each given once. Of those that the run waits for, the first goes first. */
   readonly answers?: readonly KnownAnswer[];
+  /** In the order in which they come. */
+  readonly steering?: readonly KnownSteer[];
   /** False rejects each approval that `answers` does not have. */
   readonly approve?: boolean;
 }
@@ -71,6 +84,7 @@ export class CaseRun extends IsolatedRun {
   readonly calls: MadeCall[] = [];
   /** It was stopped for the evaluation's budget, which says nothing of the agent. */
   isOverBudget = false;
+  readonly #id = newRunId();
   readonly #case: EvalCase;
   readonly #setting: CaseSetting;
   readonly #known: KnownCall[];
@@ -99,10 +113,19 @@ export class CaseRun extends IsolatedRun {
   }
 
   protected async start(): Promise<Run> {
-    const { input, expected, tools, calls, answers, approve, ...options } = this.#case;
+    const { input, expected, tools, calls, answers, steering, approve, ...options } = this.#case;
     const runtime = new Runtime(this.parts);
     await this.#setting.setup?.(runtime);
-    return runtime.run(this.sandboxes.agent.name, input, options);
+    return runtime.run(this.sandboxes.agent.name, input, { ...options, id: this.#id });
+  }
+
+  onWalk(run: RunState): void {
+    this.#steerUpTo(run, (reply) => reply === 0);
+  }
+
+  wasDone(_run: RunState, once: string, call?: Pick<SandboxCall, "name" | "args">): boolean {
+    const known = call && this.#known[this.#indexOf({ tool: call.name, args: codec.decode(call.args) })];
+    return this.#done.has(once) || known?.wasDone === true;
   }
 
   standInFor(context: SandboxedRun, given: SandboxCall): (() => Promise<SandboxOutcome>) | undefined {
@@ -136,7 +159,8 @@ export class CaseRun extends IsolatedRun {
     return this.#resultOf(name, state);
   }
 
-  protected modelFor(context: SandboxedRun, _key: string, { model, request }: ModelQuestion): Model {
+  protected modelFor(context: SandboxedRun, key: string, { model, request }: ModelQuestion): Model {
+    this.#steerUpTo(context.run, (reply) => key === replyKey(reply));
     const hosted = request.tools.find((tool) => isHosted(tool) && !this.#standIns.has(tool.name));
     if (hosted) throw this.stop(context, missing(hosted.name));
 
@@ -183,12 +207,11 @@ export class CaseRun extends IsolatedRun {
 
   /** `exact` is the call as a journal has it, and `named` as a stand-in in `tools` is given it. */
   #takeStandIn(exact: MadeCall, named: MadeCall): (() => Promise<SandboxOutcome>) | undefined {
-    const print = printOf(exact);
-    let index = this.#known.findIndex(({ tool, args }) => tool === exact.tool && printOf({ tool, args }) === print);
-    if (index < 0) index = this.#known.findIndex(({ tool, args }) => tool === exact.tool && args === undefined);
+    const index = this.#indexOf(exact);
     if (index >= 0) {
-      const [{ result, error }] = this.#known.splice(index, 1) as [KnownCall];
-      return async () => (error === undefined ? { type: "result", value: result } : { type: "error", error });
+      const [{ result, error, wasDone }] = this.#known.splice(index, 1) as [KnownCall];
+      if (error !== undefined) return async () => ({ type: "error", error });
+      return async () => ({ type: "result", value: result, ...(wasDone && { earlier: { isTold: true } }) });
     }
     if (!this.#standIns.has(named.tool)) return undefined;
     return async () => {
@@ -198,6 +221,22 @@ export class CaseRun extends IsolatedRun {
         return { type: "error", error };
       }
     };
+  }
+
+  #indexOf(call: MadeCall): number {
+    const print = printOf(call);
+    const index = this.#known.findIndex(({ tool, args }) => tool === call.tool && printOf({ tool, args }) === print);
+    return index >= 0 ? index : this.#known.findIndex(({ tool, args }) => tool === call.tool && args === undefined);
+  }
+
+  #steerUpTo(run: RunState, isNow: (reply: number) => boolean): void {
+    const { steering = [] } = this.#case;
+    if (run.id !== this.#id) return;
+    const due = steering.slice(0, steering.findLastIndex(({ reply }) => isNow(reply)) + 1);
+    this.steer(
+      run,
+      due.map(({ text }) => text),
+    );
   }
 
   #resultOf(name: string, args: unknown): unknown {

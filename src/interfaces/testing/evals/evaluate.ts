@@ -8,6 +8,7 @@ import * as shapes from "../../../base/shapes.ts";
 import { validate } from "../../../base/validate.ts";
 import { runOptionsSchema } from "../../../runtime/executor/run-options.ts";
 import type { Runtime } from "../../../runtime/runtime.ts";
+import { attachment } from "../../protocol/requests.ts";
 import { CaseRun, type EvalCase, type StandIns } from "./case-run.ts";
 import { mapConcurrently } from "./map-concurrently.ts";
 import { Sandboxes } from "./sandboxes.ts";
@@ -64,9 +65,10 @@ export interface EvalReport<Name extends string = string, Score extends string =
 const standIns = z.record(z.string(), z.unknown()).optional();
 
 export const caseSchema = runOptionsSchema
-  .pick({ tenantId: true, userId: true, scopes: true, metadata: true, history: true, attachments: true })
+  .pick({ tenantId: true, userId: true, scopes: true, metadata: true, history: true })
   .extend({
     input: z.custom((input) => input !== undefined, "is required"),
+    attachments: z.array(attachment).optional(),
     expected: z.unknown().optional(),
     tools: standIns,
     calls: z
@@ -76,6 +78,7 @@ export const caseSchema = runOptionsSchema
           args: z.unknown().optional(),
           result: z.unknown().optional(),
           error: z.string().optional(),
+          wasDone: z.boolean().optional(),
         }),
       )
       .optional(),
@@ -88,6 +91,7 @@ export const caseSchema = runOptionsSchema
         }),
       )
       .optional(),
+    steering: z.array(z.strictObject({ reply: z.int().nonnegative(), text: z.string().min(1) })).optional(),
     approve: z.boolean().optional(),
   });
 
@@ -114,8 +118,8 @@ export async function evaluate<Name extends string, Score extends string>(
   options: EvalOptions<Name, Score>,
 ): Promise<EvalReport<Name, Score>>;
 export async function evaluate(options: EvalOptions): Promise<EvalReport> {
-  validate(optionsSchema, options, "INVALID_OPTION", "evaluate");
-  const { agents, callees = [], cases, repeat = 1, concurrency = 4 } = options;
+  const cases = validate(optionsSchema, options, "INVALID_OPTION", "evaluate").cases as EvalCase[];
+  const { agents, callees = [], repeat = 1, concurrency = 4 } = options;
   const settings = resolveSettings(options.settings ?? {});
   const spending = new Spending(options.budget);
   const sandboxes = new Map<string, Sandboxes>();

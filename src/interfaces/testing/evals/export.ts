@@ -16,6 +16,7 @@ import type { EvalCase, KnownAnswer, KnownCall } from "./case-run.ts";
 import type { PastCall, PastQuestion } from "./past-calls.ts";
 import { PastLogs } from "./past-logs.ts";
 import { type PastRun, readStoredRun, toPastRun, treeOf } from "./past-run.ts";
+import { steeringOf } from "./past-steering.ts";
 
 /** A stored run as a case, with its results as stand-ins. It has only text that the run's policies have passed. */
 export async function exportCase(store: StoreConnection, id: string): Promise<EvalCase> {
@@ -26,7 +27,7 @@ export async function exportCase(store: StoreConnection, id: string): Promise<Ev
   if (obstacle) throw new TroupeError("INVALID_OPTION", `Run "${id}" cannot become a case: ${obstacle}.`);
 
   const { tenantId, userId, scopes } = state.created;
-  const session = takesTurns(state.created) ? await new PastLogs(store).sessionBefore(state) : undefined;
+  const session = takesTurns(state.created) ? (await new PastLogs(store).around(state)).session : undefined;
   const { summary, history: turns = [] } = session ? historyOf(session, state, undefined) : {};
   const history = [
     ...(summary ? [{ role: "user", content: toText(summary.summary).text } as const] : []),
@@ -50,17 +51,21 @@ export async function exportCase(store: StoreConnection, id: string): Promise<Ev
     ...(Object.keys(metadata).length > 0 && { metadata }),
     calls: tree.flatMap(({ calls, work }) => calls.flatMap((call) => toKnownCall(call, work))),
     ...(!answers.every(isUsual) && { answers }),
+    ...(state.steers.length > 0 && { steering: steeringOf(state) }),
   });
-  return { ...masked, tenantId, userId, scopes };
+  return { ...masked, attachments: stepOptionsOf(state.created).attachments, tenantId, userId, scopes };
 }
 
-function obstacleIn({ standing, created }: RunState, tree: readonly PastRun[]): string | undefined {
+function obstacleIn(root: RunState, tree: readonly PastRun[]): string | undefined {
+  const { standing, created } = root;
   const { attachments, only } = stepOptionsOf(created);
   if (standing.stage.name !== "SUCCEEDED") return `it is ${standing.stage.name}`;
   if (created.parent) return "it is a child, so export its root";
-  if (attachments) return "it has attachments";
+  if (attachments && isUnderPolicies(root)) return "its policies have not read its attachments";
   if (only) return "it is one task of a graph";
-  return tree.some(({ state }) => state.steers.length > 0) ? "it was steered" : undefined;
+  return tree.some(({ state }) => state !== root && state.steers.length > 0)
+    ? "one of its children was steered"
+    : undefined;
 }
 
 function conversationOf(run: RunState): readonly Message[] {
@@ -77,12 +82,13 @@ function toEarlier(message: Message): EarlierMessage[] {
 }
 
 /** No policy reads a task's arguments or its result. */
-function toKnownCall({ tool, args, outcome, isWithheld, turn }: PastCall, run: RunState): KnownCall[] {
+function toKnownCall({ tool, args, outcome, isWithheld, isRepeat, turn }: PastCall, run: RunState): KnownCall[] {
   if (!outcome) return [];
   if (turn === 0 && isUnderPolicies(run)) return [{ tool, result: WITHHELD }];
-  if (isWithheld) return [{ tool, args, result: WITHHELD }];
+  const call = { tool, args, ...(isRepeat && turn > 0 && { wasDone: true }) };
+  if (isWithheld) return [{ ...call, result: WITHHELD }];
   const given = outcome.stored ? attemptIn(outcome.stored) : outcome;
-  return [given.type === "error" ? { tool, args, error: messageOf(given.error) } : { tool, args, result: given.value }];
+  return [given.type === "error" ? { tool, args, error: messageOf(given.error) } : { ...call, result: given.value }];
 }
 
 function toKnownAnswer({ id, call, kind = "approval", tool, answer }: PastQuestion, run: RunState): KnownAnswer[] {

@@ -2,6 +2,7 @@ import {
   isSettledByRuntime,
   type Pending,
   type Run,
+  type RunState,
   type SandboxCall,
   type SandboxedRun,
   type SandboxOutcome,
@@ -38,6 +39,7 @@ export abstract class IsolatedRun implements ObservingSandbox {
   }
 
   abstract standInFor(context: SandboxedRun, call: SandboxCall): (() => Promise<SandboxOutcome>) | undefined;
+  abstract wasDone(run: RunState, once: string, call?: Pick<SandboxCall, "name" | "args">): boolean;
   abstract step(context: SandboxedRun, name: string, state: unknown): unknown;
   /** Gives the run once it first ends or pauses. */
   protected abstract start(): Promise<Run>;
@@ -83,6 +85,12 @@ export abstract class IsolatedRun implements ObservingSandbox {
     else if ("data" in Object(answer)) await router.signal({ id: run.id }, item.tool, Object(answer).data);
     else return this.#time.skip({ ...run, pending: [item] }, supervisor);
     return true;
+  }
+
+  /** Gives a run those of its steering messages so far that it does not have yet. */
+  protected steer(run: RunState, texts: readonly string[]): void {
+    for (const text of texts.slice(run.steers.length))
+      this.parts.supervisor.actorOf(run.id)?.journal.add({ type: "run.steered", text });
   }
 
   protected stop(context: SandboxedRun, problem: string): TroupeError {

@@ -5,7 +5,7 @@ import {
   logIdOf,
   type RunState,
   type SessionEntry,
-  SessionState,
+  type SessionKey,
   SharedLog,
   type StoreConnection,
   sessionAddress,
@@ -16,24 +16,16 @@ import { codec } from "../../../base/codec.ts";
 import { bankAddresses } from "../../../features/memory/bank.ts";
 import type { Provenance } from "../../../features/memory/memory.ts";
 import type { RecordEntry } from "../../../search/records.ts";
+import { PastSession, type Surroundings } from "./past-session.ts";
 
 /** How many of the logs that were read last are kept, since a session's turns tend to come together. */
 const MAX_KEPT_LOGS = 32;
 
-/** What later turns read. The queue and the accounts are left behind. */
-const KEPT: ReadonlySet<string> = new Set(["turn.left", "turn.erased", "turn.dropped", "session.summarised"]);
-
-/** What other turns of a session did before one, and during its pauses. */
-interface Surroundings {
-  readonly address: LogAddress;
-  readonly before: SessionEntry[];
-  readonly meanwhile: SessionEntry[];
-}
-
 /** Reads a store's sessions and memories as a run found them. What has been forgotten since stays forgotten. */
 export class PastLogs {
   readonly #store: StoreConnection;
-  readonly #read = new LRUCache<string, readonly Written[]>({ max: MAX_KEPT_LOGS });
+  readonly #banks = new LRUCache<string, readonly RecordEntry[]>({ max: MAX_KEPT_LOGS });
+  readonly #sessions = new LRUCache<string, PastSession>({ max: MAX_KEPT_LOGS });
 
   constructor(store: StoreConnection) {
     this.#store = store;
@@ -42,7 +34,7 @@ export class PastLogs {
   /** Those that were noted before the run began. */
   async copyMemories(agent: string, { tenantId, userId, at }: Created, target: StoreConnection): Promise<void> {
     for (const address of bankAddresses(agent, { tenantId, userId })) {
-      const entries = await this.#entriesAt<RecordEntry>(address);
+      const entries = await this.#bankAt(address);
       const isEarlier = (entry: RecordEntry | undefined): boolean =>
         entry?.type === "record.put" && Date.parse((codec.decode(entry.data) as Provenance).at) < at;
       // A memory is deleted by the put that follows, which corrects it.
@@ -54,8 +46,13 @@ export class PastLogs {
   }
 
   /** Gives `target` a turn's history, and then the way to add what other turns did while it was paused, up to a time. */
-  async copySession(run: RunState, target: StoreConnection): Promise<(until: number) => Promise<void>> {
-    const { address, before, meanwhile } = await this.#around(run);
+  async copySession(
+    run: RunState,
+    maxTurns: number | undefined,
+    target: StoreConnection,
+  ): Promise<(until: number) => Promise<void>> {
+    const address = sessionAddress(run.created as SessionKey);
+    const { before, meanwhile } = await this.around(run, maxTurns);
     await append(target, address, before);
     return async (until) => {
       const last = meanwhile.findLastIndex((entry) => entry.type === "turn.left" && (entry.gave?.at ?? 0) <= until);
@@ -63,38 +60,23 @@ export class PastLogs {
     };
   }
 
-  async sessionBefore(run: RunState): Promise<SessionState> {
-    const session = new SessionState();
-    for (const entry of (await this.#around(run)).before) session.apply(entry);
-    return session;
-  }
-
-  async #around({ id, created }: RunState): Promise<Surroundings> {
-    const address = sessionAddress({ ...created, sessionId: created.sessionId as string });
-    const isOwn = (entry: SessionEntry): boolean => "run" in entry && entry.run === id;
-    const isEnd = (entry: SessionEntry): boolean => entry.type === "turn.left" && entry.run === id;
-    const isLastEnd = (entry: SessionEntry): boolean =>
-      entry.type === "turn.left" && entry.run === id && entry.gave?.status === "SUCCEEDED";
-    let entries = await this.#entriesAt<SessionEntry>(address);
+  async around(run: RunState, maxTurns?: number): Promise<Surroundings> {
+    const id = logIdOf(sessionAddress(run.created as SessionKey));
+    let session = this.#sessions.get(id);
     // The session may have gone on since it was read.
-    if (!entries.some(isLastEnd) && this.#read.delete(logIdOf(address))) entries = await this.#entriesAt(address);
-    const end = entries.findIndex(isEnd);
-    if (end < 0) throw new TroupeError("INVALID_OPTION", `The session of run "${id}" does not hold its turn.`);
-
-    // A summary that came during the turn was not there when the turn read its history.
-    const start = entries
-      .slice(0, end)
-      .findLastIndex((entry) => (entry.type === "turn.queued" ? isOwn(entry) : entry.type.startsWith("turn.")));
-    const isKept = (entry: SessionEntry): boolean => KEPT.has(entry.type) && !isOwn(entry);
-    const before = entries.slice(0, start + 1).filter(isKept);
-    return { address, before, meanwhile: entries.slice(end, entries.findLastIndex(isEnd)).filter(isKept) };
+    if (!session?.hasSucceeded(run.id))
+      session = new PastSession((await this.#store.read<SessionEntry>(id, 0)).entries);
+    this.#sessions.set(id, session);
+    const found = session.around(run, maxTurns);
+    if (!found) throw new TroupeError("INVALID_OPTION", `The session of run "${run.id}" does not hold its turn.`);
+    return found;
   }
 
-  async #entriesAt<Item extends Written>(address: LogAddress): Promise<readonly Item[]> {
+  async #bankAt(address: LogAddress): Promise<readonly RecordEntry[]> {
     const id = logIdOf(address);
-    const entries = this.#read.get(id) ?? (await this.#store.read<Written>(id, 0)).entries;
-    this.#read.set(id, entries);
-    return entries as readonly Item[];
+    const entries = this.#banks.get(id) ?? (await this.#store.read<RecordEntry>(id, 0)).entries;
+    this.#banks.set(id, entries);
+    return entries;
   }
 }
 

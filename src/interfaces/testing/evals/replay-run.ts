@@ -101,7 +101,9 @@ export class ReplayRun extends IsolatedRun implements Past {
     const { refusal } = program.accept(codec.decode(old.input)) ?? {};
     if (refusal) throw errorFrom(old.guarded ? { ...refusal, message: "The input does not suit the agent." } : refusal);
 
-    if (takesTurns(old)) this.#catchUpSession = await this.#logs.copySession(state, supervisor.store);
+    const { agent } = this.sandboxes;
+    const maxTurns = isAgent(agent) ? agent.maxHistoryTurns : undefined;
+    if (takesTurns(old)) this.#catchUpSession = await this.#logs.copySession(state, maxTurns, supervisor.store);
     const remembering = [...agents.values()].filter((each) => isAgent(each) && each.memory);
     for (const name of new Set(remembering.map(({ name }) => name))) {
       const first = treeOf(this.#root).find((past) => past.state.created.agent === name) ?? this.#root;
@@ -208,7 +210,7 @@ export class ReplayRun extends IsolatedRun implements Past {
   /** A question has the real values, which a report that goes to a log should not. */
   async #masked(change: CallChange): Promise<CallChange> {
     const { state } = this.#root;
-    const session = takesTurns(state.created) ? await this.#logs.sessionBefore(state) : undefined;
+    const session = takesTurns(state.created) ? (await this.#logs.around(state, 0)).session : undefined;
     const runs = [...treeOf(this.#root).map((past) => past.state), ...this.#states.values()];
     return vaultOf(runs, session?.vault).mask(change);
   }
@@ -226,8 +228,7 @@ export class ReplayRun extends IsolatedRun implements Past {
 
   #steer(run: RunState, key?: string): void {
     const { work } = this.#counterparts.of(run.id) as Counterpart;
-    for (const text of work.steers.slice(run.steers.length, steersBy(work, key)))
-      this.parts.supervisor.actorOf(run.id)?.journal.add({ type: "run.steered", text });
+    this.steer(run, work.steers.slice(0, steersBy(work, key)));
   }
 
   async #storedOutcome(context: SandboxedRun, given: SandboxCall): Promise<SandboxOutcome> {
