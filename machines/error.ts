@@ -147,3 +147,6 @@ export function unless(...codes: ErrorCode[]): (error: unknown) => undefined {
     if (!isTroupeError(error) || !codes.includes(error.code)) throw error;
   };
 }
+
+/** For `.catch`, where the failure is told some other way or matters to nobody. */
+export function ignore(): void {}

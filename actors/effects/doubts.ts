@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
 import type { OpenEffect } from "../journal/call-effects.ts";
-import { type Caller, doubtsAddress, type LedgerEntry, type SharedEffect } from "../journal/ledger.ts";
+import { doubtsAddress, type EffectCaller, type LedgerEntry, type SharedEffect } from "../journal/ledger.ts";
 import type { RunState } from "../journal/run-state.ts";
 import type { Host } from "../steps/host.ts";
 import { fingerprintsOf } from "./fingerprint.ts";
@@ -10,7 +10,7 @@ export function firstRunOf(run: RunState, call: string): string {
   return run.effects.inherited.get(call)?.firstRun ?? run.calls.get(call)?.firstRun ?? run.id;
 }
 
-export function callerOf(run: RunState, call: string): Caller {
+export function callerOf(run: RunState, call: string): EffectCaller {
   return { run: run.id, call, root: run.created.parent?.root ?? run.id, identity: `${call}\n${firstRunOf(run, call)}` };
 }
 
@@ -25,7 +25,7 @@ export function idempotencyKeyOf(run: RunState, call: string): string {
   return idempotencyKey ?? keyFor(inherited?.keepsKey ? inherited.firstRun : (firstRun ?? run.id), call);
 }
 
-export function isClaimedBy({ claim }: SharedEffect, { run, call }: Caller): boolean {
+export function isClaimedBy({ claim }: SharedEffect, { run, call }: EffectCaller): boolean {
   return claim.run === run && claim.call === call;
 }
 

@@ -1,9 +1,9 @@
 import type { Likeness } from "../journal/call-effects.ts";
 import type { Encoded } from "../journal/entries.ts";
 import {
-  type Caller,
   type Details,
   doubtsAddress,
+  type EffectCaller,
   type Ledger,
   type LedgerEntry,
   type LedgerState,
@@ -20,7 +20,7 @@ export const DID_NOT_HAPPEN = "The call did not happen.";
 
 /** One call's place in its ledger: which effect there is its own, and what it may write about it. */
 export class LedgerClient {
-  readonly caller: Caller;
+  readonly caller: EffectCaller;
   /** The key that the run has stored for the call. A deploy may since have changed the function that gave it. */
   readonly once: string | undefined;
   readonly ledger: Ledger;
@@ -128,7 +128,7 @@ export class LedgerClient {
     return !isLaterTurn && !told.has(this.caller.root);
   }
 
-  #is({ run, call }: Caller): boolean {
+  #is({ run, call }: EffectCaller): boolean {
     return run === this.caller.run && call === this.caller.call;
   }
 }

@@ -1,4 +1,5 @@
 import { isSettled } from "../../machines/run.ts";
+import type { Stoppable } from "../dispatch/limit.ts";
 import { paced } from "../dispatch/pace.ts";
 import type { Entry } from "../journal/entries.ts";
 import type { Fact } from "../journal/journal.ts";
@@ -15,11 +16,6 @@ export interface FollowerSource {
   readonly journals: Pick<StoreConnection, "read">;
   readonly bus: EventBus;
   readonly relay?: Relay;
-}
-
-export interface Stoppable {
-  readonly isStopped: boolean;
-  onStop(listener: () => void): () => void;
 }
 
 export interface FollowerSink {

@@ -7,7 +7,7 @@ import { type LogAddress, logIdOf, SharedLog, type Whose } from "./shared-log.ts
 import type { StoreConnection } from "./store.ts";
 
 /** A call, as ledgers know it. */
-export interface Caller {
+export interface EffectCaller {
   readonly run: string;
   readonly call: string;
   readonly root: string;
@@ -15,7 +15,7 @@ export interface Caller {
   readonly identity: string;
 }
 
-export interface Claimed extends Caller {
+export interface Claimed extends EffectCaller {
   readonly type: "effect.claimed";
   /** Which of the call's attempts this is for. */
   readonly attempt: number;
@@ -38,12 +38,12 @@ export interface Settled {
   readonly outcome: "done" | "failed" | "retry";
   readonly at: number;
   /** The call that stored this. */
-  readonly by: Caller;
+  readonly by: EffectCaller;
   readonly details?: Details | undefined;
 }
 
 /** A call that takes the effect's outcome for its own. With a `question`, it waits for a ruling. */
-export interface Joined extends Caller {
+export interface Joined extends EffectCaller {
   readonly type: "effect.joined";
   readonly question?: string;
 }

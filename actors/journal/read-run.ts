@@ -2,7 +2,7 @@
 // measured first, and a worker counts its try in a log of its own.
 
 import { getHeapStatistics } from "node:v8";
-import { TroupeError } from "../../machines/error.ts";
+import { ignore, TroupeError } from "../../machines/error.ts";
 import { Journal, PRUNED } from "./journal.ts";
 import type { RunState } from "./run-state.ts";
 import { SharedLog } from "./shared-log.ts";
@@ -84,8 +84,6 @@ function unreadable(id: string, reason: string, alternative: string): TroupeErro
   const remedy = `It is left untouched for a worker with a higher --max-old-space-size${alternative}.`;
   return new TroupeError("UNREADABLE_RUN", `Run "${id}" is too large to read: ${reason}. ${remedy}`);
 }
-
-function ignore(): void {}
 
 /** A run as the store has it now, or nothing if there is none or it has been deleted. */
 export async function readRun(store: StoreConnection, id: string): Promise<RunState | undefined> {

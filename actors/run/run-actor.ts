@@ -1,4 +1,12 @@
-import { type ErrorInfo, errorFrom, messageOf, TroupeError, toErrorInfo, toTroupeError } from "../../machines/error.ts";
+import {
+  type ErrorInfo,
+  errorFrom,
+  ignore,
+  messageOf,
+  TroupeError,
+  toErrorInfo,
+  toTroupeError,
+} from "../../machines/error.ts";
 import { type Outcome, onDequeue, onOutcome, retryDelayMs } from "../../machines/handlers.ts";
 import { isSettled, type Transition } from "../../machines/run.ts";
 import { Actor, type Behaviour } from "../dispatch/actor.ts";
@@ -57,10 +65,10 @@ export interface Arrival {
 /** A run that its session has yet to admit cannot expire, so it is looked at again after this long. */
 const DEADLINE_RECHECK_MS = 20;
 
-/** A failed write comes back as `journal.broke`, so those who only start one have nothing to do about it. */
-function ignore(): void {}
-
-/** Holds one run from its claim until it settles or changes hands. Nothing of it is left once the run pauses. */
+/**
+ * Holds one run from its claim until it settles or changes hands. Nothing of it is left once the run pauses.
+ * A failed write comes back as `journal.broke`, so the methods that start one ignore its failure.
+ */
 export class RunActor implements Behaviour<RunMessage> {
   readonly journal: Journal;
   readonly context: RunContext;

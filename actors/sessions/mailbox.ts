@@ -2,7 +2,7 @@ import { type ErrorInfo, messageOf, unless } from "../../machines/error.ts";
 import { onAdmission } from "../../machines/handlers.ts";
 import { Actor, type Behaviour } from "../dispatch/actor.ts";
 import type { ActorView } from "../dispatch/inspector.ts";
-import type { Stoppable } from "../events/follower.ts";
+import type { Stoppable } from "../dispatch/limit.ts";
 import { stamp } from "../journal/entries.ts";
 import type { Journal } from "../journal/journal.ts";
 import type { Log } from "../journal/log.ts";

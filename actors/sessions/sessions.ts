@@ -1,5 +1,5 @@
 import { isSettled } from "../../machines/run.ts";
-import type { Stoppable } from "../events/follower.ts";
+import type { Stoppable } from "../dispatch/limit.ts";
 import type { Fact, Journal } from "../journal/journal.ts";
 import type { RunState } from "../journal/run-state.ts";
 import { type LogAddress, logIdOf, type Whose } from "../journal/shared-log.ts";

@@ -128,13 +128,9 @@ const toolOrSource = z.custom<Tool | ToolSource>(
 
 const toolListSchema = z.array(toolOrSource);
 
-const optionsSchema = z.strictObject({
-  name: shapes.name,
-  version: shapes.version,
-  description: z.string().optional(),
+const optionsSchema = shapes.definition.extend({
   model: z.union([modelSchema, shapes.fn], 'must be a Model or a "provider/name" string, or a function that gives one'),
   fallback: fallbackSchema.optional(),
-  budget: shapes.budget.optional(),
   instructions: z.string().or(shapes.fn).optional(),
   tools: toolListSchema.optional(),
   agents: callees,
@@ -144,17 +140,14 @@ const optionsSchema = z.strictObject({
   knowledge: knowledgeSchema.optional(),
   memory: memorySchema,
   cache: cacheSchema,
-  inputSchema: shapes.zodSchema.optional(),
   outputSchema: shapes.zodSchema.optional(),
   parserModel: modelSchema.optional(),
   maxRepairs: z.int().nonnegative().optional(),
-  dependencies: z.record(z.string(), z.unknown()).optional(),
   hooks: z.partialRecord(z.enum(["pre", "post", "beforeTool", "afterTool"]), z.array(shapes.fn).optional()).optional(),
   policies: policiesSchema.optional(),
   retries: z.int().nonnegative().optional(),
   retryDelayMs: shapes.durationMs.or(z.literal(0)).optional(),
   exponentialBackoff: z.boolean().optional(),
-  timeoutMs: shapes.durationMs.optional(),
   maxToolCalls: z.int().nonnegative().optional(),
   contextBudget: shapes.count.optional(),
   summaryModel: modelSchema.optional(),

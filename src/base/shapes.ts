@@ -54,6 +54,17 @@ export const fn = z.custom<(...args: never[]) => unknown>((value) => typeof valu
 
 export const zodSchema = z.custom<z.ZodType>((value) => hasMember(value, "_zod"), "must be a zod 4 schema");
 
+/** The options that agents, graphs and workflows all take. */
+export const definition = z.strictObject({
+  name,
+  version,
+  description: z.string().optional(),
+  inputSchema: zodSchema.optional(),
+  dependencies: z.record(z.string(), z.unknown()).optional(),
+  timeoutMs: durationMs.optional(),
+  budget: budget.optional(),
+});
+
 export const effect = z.enum(["read", "idempotent", "write"]);
 
 export const runnable = z.custom(isRunnable, "must be made by agent(), graph(), workflow() or remoteAgent()");

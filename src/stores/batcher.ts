@@ -1,4 +1,4 @@
-export interface Pending<Request, Result> {
+export interface Batched<Request, Result> {
   readonly request: Request;
   resolve(result: Result): void;
   reject(error: unknown): void;
@@ -6,14 +6,14 @@ export interface Pending<Request, Result> {
 
 /** The requests of one turn of the event loop, or all that come while the batch before is sent, make one batch. */
 export class Batcher<Request, Result> {
-  readonly #send: (batch: readonly Pending<Request, Result>[]) => Promise<void>;
+  readonly #send: (batch: readonly Batched<Request, Result>[]) => Promise<void>;
   readonly #newBatch: () => (request: Request) => boolean;
-  #waiting: Pending<Request, Result>[] = [];
+  #waiting: Batched<Request, Result>[] = [];
   #flushed: Promise<void> | undefined;
 
   /** If `send` throws, the whole batch fails. `newBatch` gives a test of whether each request in turn joins it. */
   constructor(
-    send: (batch: readonly Pending<Request, Result>[]) => Promise<void>,
+    send: (batch: readonly Batched<Request, Result>[]) => Promise<void>,
     newBatch: () => (request: Request) => boolean = () => () => true,
   ) {
     this.#send = send;

@@ -231,10 +231,10 @@ function searchTool(name: string): Tool {
 
 function describeFound(tools: readonly Tool[]): string {
   if (tools.length === 0) return "No tool matches. Try other keywords.";
-  return `These tools can now be called:\n${tools.map(summaryOf).join("\n")}`;
+  return `These tools can now be called:\n${tools.map(describeTool).join("\n")}`;
 }
 
-export function summaryOf({ spec }: Tool): string {
+export function describeTool({ spec }: Tool): string {
   return `- ${spec.name}: ${spec.description.slice(0, SUMMARY_CHARS).replace(/\s+/g, " ").toWellFormed()}`;
 }
 

@@ -21,7 +21,7 @@ import * as shapes from "../base/shapes.ts";
 import { validate } from "../base/validate.ts";
 import type { Message } from "../models/model.ts";
 import type { Namespace } from "./changes.ts";
-import { Draft } from "./draft.ts";
+import { StateDraft } from "./draft.ts";
 import type { HealthMonitor } from "./health.ts";
 import type { ResultCache } from "./result-cache.ts";
 import type { Tool, ToolContext, ToolHooks } from "./tool.ts";
@@ -41,8 +41,8 @@ export interface ToolMiddleware {
   ): Promise<Attempt>;
   /** May throw to end the run, now that no call is under way. */
   afterCalls?(): void;
-  /** What the run's children start with. A `quiet` child shows no text. */
-  forChildren?(): { readonly quiet: boolean; readonly heritage: unknown };
+  /** What the run's children start with. */
+  forChildren?(): { readonly withholdsText: boolean; readonly heritage: unknown };
   /** The steering messages that a model may read: those that `checkSteers` has been through. */
   steers?(): readonly string[];
   checkSteers?(): Promise<void>;
@@ -105,7 +105,7 @@ const SPREADABLE: ProxyHandler<LazyFields> = {
 class LazyFields {
   readonly #context: RunContext;
   readonly #setting: CallSetting;
-  #drafts: Map<Namespace, Draft> | undefined;
+  #drafts: Map<Namespace, StateDraft> | undefined;
   #mayChange = false;
   readonly #call: string;
   readonly #abortable: { readonly signal: AbortSignal };
@@ -166,7 +166,7 @@ class LazyFields {
   }
 
   #open(namespace: Namespace): Record<string, unknown> {
-    const draft = this.#drafts?.get(namespace) ?? new Draft(namespace, this.#setting.metadata, this.#context);
+    const draft = this.#drafts?.get(namespace) ?? new StateDraft(namespace, this.#setting.metadata, this.#context);
     this.#drafts = (this.#drafts ?? new Map()).set(namespace, draft);
     // A change that nothing would store must fail, not vanish.
     return this.#mayChange ? draft.values : Object.freeze(draft.values);
@@ -292,7 +292,7 @@ export function toolContext(
 /** What a guard may yet refuse must not get out through a child's text. */
 export function childOptions(setting: CallSetting, conversation?: readonly Message[]): object | undefined {
   const own = setting.middleware.forChildren?.();
-  const quiet = setting.withholdsText || own?.quiet === true;
+  const quiet = setting.withholdsText || own?.withholdsText === true;
   const heritage = own?.heritage ?? setting.options.heritage;
   return quiet || conversation || heritage ? { quiet, conversation, heritage } : undefined;
 }

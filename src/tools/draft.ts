@@ -17,7 +17,7 @@ import { isPlainObject } from "./schema.ts";
 type StateValues = Record<string, unknown>;
 
 /** One attempt's own copy of `state` or `metadata`, as of the start of its call's group. */
-export class Draft {
+export class StateDraft {
   readonly values: StateValues;
   readonly #namespace: Namespace;
   readonly #context: RunContext;

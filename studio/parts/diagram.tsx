@@ -1,7 +1,7 @@
 import type { JSX } from "preact";
 import { useEffect, useRef } from "preact/hooks";
 
-export interface Node {
+export interface DiagramNode {
   readonly id: string;
   readonly column: number;
   readonly row: number;
@@ -16,7 +16,7 @@ export interface Edge {
 
 interface Props {
   readonly label: string;
-  readonly nodes: readonly Node[];
+  readonly nodes: readonly DiagramNode[];
   readonly edges: readonly Edge[];
   readonly width: number;
   readonly selected?: string | undefined;

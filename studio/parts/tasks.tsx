@@ -5,11 +5,11 @@ import type { TaskReport } from "../../src/agents/graphs/slot.ts";
 import { duration, linkTo, textOf } from "../format.ts";
 import { useAgents, useCaller, usePartOf } from "../hooks.ts";
 import { Facts, Panel, Problem, Status, Value } from "./basics.tsx";
-import { Diagram, type Edge, type Node } from "./diagram.tsx";
+import { Diagram, type DiagramNode, type Edge } from "./diagram.tsx";
 import { ActionButton, startCopy } from "./run-actions.tsx";
 
 /** Each task stands one column after the last that it waits for. A layout library takes seconds on 1,000 tasks. */
-function layOut(tasks: readonly TaskView[]): { nodes: Node[]; edges: Edge[] } {
+function layOut(tasks: readonly TaskView[]): { nodes: DiagramNode[]; edges: Edge[] } {
   const edges = tasks.flatMap(({ name, after, afterAny }): Edge[] => [
     ...after.map((from) => ({ from, to: name })),
     ...afterAny.map((from) => ({ from, to: name, dashed: true })),
@@ -28,7 +28,7 @@ function layOut(tasks: readonly TaskView[]): { nodes: Node[]; edges: Edge[] } {
     }
   }
   const rows: number[] = [];
-  const nodes = tasks.map(({ name, status }): Node => {
+  const nodes = tasks.map(({ name, status }): DiagramNode => {
     // The items of a fan-out stand under their task.
     const column = columns.get(name.replace(/\[\d+\]$/, "")) ?? 0;
     rows[column] = (rows[column] ?? -1) + 1;

@@ -67,17 +67,10 @@ export interface Graph<Input = unknown, Output = unknown>
   readonly tasks: Readonly<Record<string, Task>>;
 }
 
-const optionsSchema = z.strictObject({
-  name: shapes.name,
-  version: shapes.version,
-  description: z.string().optional(),
-  inputSchema: shapes.zodSchema.optional(),
+const optionsSchema = shapes.definition.extend({
   tasks: z.record(z.string(), z.unknown()),
   merge: shapes.fn.optional(),
   concurrency: shapes.count.optional(),
-  dependencies: z.record(z.string(), z.unknown()).optional(),
-  timeoutMs: shapes.durationMs.optional(),
-  budget: shapes.budget.optional(),
 });
 
 /** Defines a graph of tasks, which runs wherever an agent does. A cycle or an unknown name throws INVALID_DEFINITION. */

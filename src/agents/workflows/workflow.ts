@@ -1,4 +1,4 @@
-import { z } from "zod";
+import type { z } from "zod";
 import type { Budget, RetryOptions } from "../../../actors/index.ts";
 import type { Effect } from "../../../machines/call.ts";
 import type { Runnable } from "../../base/runnable.ts";
@@ -54,16 +54,7 @@ export interface Workflow<Input = unknown, Output = unknown>
   readonly kind: "workflow";
 }
 
-const optionsSchema = z.strictObject({
-  name: shapes.name,
-  version: shapes.version,
-  description: z.string().optional(),
-  inputSchema: shapes.zodSchema.optional(),
-  run: shapes.fn,
-  dependencies: z.record(z.string(), z.unknown()).optional(),
-  timeoutMs: shapes.durationMs.optional(),
-  budget: shapes.budget.optional(),
-});
+const optionsSchema = shapes.definition.extend({ run: shapes.fn });
 
 /** Defines durable code, which runs wherever an agent or a graph does. List the agents that it runs in `agents` too. */
 export function workflow<Input = Untyped, Output = unknown>(

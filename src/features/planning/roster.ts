@@ -1,4 +1,4 @@
-import { type Catalog, summaryOf } from "../../tools/catalog.ts";
+import { type Catalog, describeTool } from "../../tools/catalog.ts";
 import { missingScopes } from "../../tools/clearance.ts";
 import type { Tool } from "../../tools/tool.ts";
 
@@ -28,10 +28,10 @@ export class Roster {
   /** A line for each, for a prompt. If there are over `limit`, it picks those always offered, then the best matches. */
   describe(role: Role, texts: readonly string[], limit: number): string {
     const all = [...this.#usable].filter((tool) => roleOf(tool) === role);
-    if (all.length <= limit) return all.map(summaryOf).join("\n") || "(none)";
+    if (all.length <= limit) return all.map(describeTool).join("\n") || "(none)";
     const relevant = this.#catalog.search ? this.#find(role, texts, limit) : all;
     const shown = [...new Set([...all.filter((tool) => tool.alwaysOffered), ...relevant])].slice(0, limit);
-    return [...shown.map(summaryOf), `(and ${all.length - shown.length} more)`].join("\n");
+    return [...shown.map(describeTool), `(and ${all.length - shown.length} more)`].join("\n");
   }
 
   /** Why a task cannot have it. The suggestions let a planner reach what it was not shown. */

@@ -46,7 +46,7 @@ export function middlewareOf(guard: Guard): Middleware {
     }),
     outcome: (call, outcome) => passOutcome(guard, call, outcome),
     afterCalls: () => throwIfHalted(context.run),
-    forChildren: () => ({ quiet: policies.result.length > 0, heritage: guard.inheritance }),
+    forChildren: () => ({ withholdsText: policies.result.length > 0, heritage: guard.inheritance }),
     steers: () => passedSteers(context.run),
     checkSteers: () => guard.passSteers(),
   };

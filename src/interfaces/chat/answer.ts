@@ -1,7 +1,7 @@
 import { type AnswerListener, type CallPart, type ChatPart, type DataPart, idWithin, type WordsPart } from "./parts.ts";
 
 /** The parts of one run's answer, and whoever hears them change. */
-export class Answer {
+export class ChatAnswer {
   readonly parts: ChatPart[] = [];
   readonly runId: string;
   readonly listener: AnswerListener | undefined;

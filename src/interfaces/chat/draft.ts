@@ -1,6 +1,6 @@
 import { parse as parsePartialJson } from "partial-json";
 import type { Run } from "../../../actors/index.ts";
-import type { Answer } from "./answer.ts";
+import type { ChatAnswer } from "./answer.ts";
 import { type DataPart, idWithin, type WordsPart } from "./parts.ts";
 
 /** What is sent whole each time waits to grow by this share, so that the cost stays linear. */
@@ -20,12 +20,12 @@ export class GrowingText {
 }
 
 /** The reply that the model is writing. Nothing in it is sure until it has been checked against the journal. */
-export class Draft {
-  readonly #answer: Answer;
+export class ReplyDraft {
+  readonly #answer: ChatAnswer;
   #parts: { text?: WordsPart; reasoning?: WordsPart; output?: DataPart } = {};
   #json = new GrowingText();
 
-  constructor(answer: Answer) {
+  constructor(answer: ChatAnswer) {
     this.#answer = answer;
   }
 

@@ -2,8 +2,8 @@ import { isDeepStrictEqual } from "node:util";
 import type { RunEvent, RunState } from "../../../actors/index.ts";
 import { isUnderPolicies } from "../../features/safety/redaction.ts";
 import type { Reply } from "../../models/model.ts";
-import type { Answer } from "./answer.ts";
-import { Draft, objectSoFar } from "./draft.ts";
+import type { ChatAnswer } from "./answer.ts";
+import { objectSoFar, ReplyDraft } from "./draft.ts";
 import { countReplies, replyOf, turnOfCall } from "./journal.ts";
 
 /**
@@ -13,8 +13,8 @@ import { countReplies, replyOf, turnOfCall } from "./journal.ts";
 export class Speaker {
   /** A fold of the journal. Replace it with a newer one before hearing an event that it `lacks`. */
   state: RunState;
-  draft: Draft;
-  readonly #answer: Answer;
+  draft: ReplyDraft;
+  readonly #answer: ChatAnswer;
   /** The model's text is JSON, and is shown as output that grows. */
   readonly #isStructured: boolean;
   /** The latest turn of the loop whose calls have begun. */
@@ -24,13 +24,13 @@ export class Speaker {
   /** The texts that came from the journal. A late reader's first delta is the text so far, which begins with them. */
   #unheard = "";
   /** The text so far may have been taken back since, so there is no telling where this reply begins in it. */
-  #isInDoubt = false;
+  #isUnsure = false;
   /** This reply's text is left to the journal. */
   #isMuted = false;
 
-  constructor(state: RunState, answer: Answer, isStructured: boolean) {
+  constructor(state: RunState, answer: ChatAnswer, isStructured: boolean) {
     this.state = state;
-    this.draft = new Draft(answer);
+    this.draft = new ReplyDraft(answer);
     this.#answer = answer;
     this.#isStructured = isStructured;
   }
@@ -57,11 +57,11 @@ export class Speaker {
       case "text.reset":
         this.#isMuted = false;
         this.#hasReplied &&= !this.draft.hasText;
-        this.#isInDoubt = this.#unheard !== "";
+        this.#isUnsure = this.#unheard !== "";
         return void this.draft.retract(["text", "output"]);
       case "model.retried":
       case "model.switched":
-        this.#isInDoubt = this.#unheard !== "";
+        this.#isUnsure = this.#unheard !== "";
         return undefined;
       case "model.finished":
         this.#hasReplied = true;
@@ -72,7 +72,7 @@ export class Speaker {
       case "run.retried":
         if (event.type === "run.status" && event.status !== "RUNNING") return undefined;
         this.#unheard = "";
-        this.#isInDoubt = this.#isMuted = false;
+        this.#isUnsure = this.#isMuted = false;
         return void (this.#hasReplied || this.draft.retract(["reasoning", "text", "output"]));
       default:
         return "callId" in event ? this.#showReply(turnOfCall(event.callId) ?? 0) : undefined;
@@ -94,14 +94,14 @@ export class Speaker {
   #showReply(turn: number): { turn: number; reply: Reply } | undefined {
     const reply = turn > this.#turn && replyOf(this.state, turn);
     if (!reply) return undefined;
-    this.#isInDoubt ||= turn > this.#turn + 1 && this.#unheard !== "";
+    this.#isUnsure ||= turn > this.#turn + 1 && this.#unheard !== "";
     this.#turn = turn;
     this.#hasReplied = this.#isMuted = false;
     if (!this.draft.hasText) this.#unheard += reply.text;
     this.draft.retract(["output"]);
     this.draft.complete("reasoning", reply.reasoning ?? "");
     this.draft.complete("text", reply.text);
-    this.draft = new Draft(this.#answer);
+    this.draft = new ReplyDraft(this.#answer);
     return { turn, reply };
   }
 
@@ -109,8 +109,8 @@ export class Speaker {
     const unheard = this.#unheard;
     // A reply that is stored already comes whole, with its reasoning before it.
     const isStored = this.#hasReplied && !this.draft.hasText && replyOf(this.state, this.#turn + 1) !== undefined;
-    this.#isMuted ||= isStored || this.#isInDoubt || !delta.startsWith(unheard);
-    this.#hasReplied = this.#isInDoubt = false;
+    this.#isMuted ||= isStored || this.#isUnsure || !delta.startsWith(unheard);
+    this.#hasReplied = this.#isUnsure = false;
     this.#unheard = "";
     if (this.#isMuted) return;
     if (this.#isStructured) this.draft.writeJson(delta.slice(unheard.length));

@@ -4,7 +4,7 @@ import { codec } from "../../base/codec.ts";
 import { isUnderPolicies } from "../../features/safety/redaction.ts";
 import type { ToolCall } from "../../models/model.ts";
 import { parseArguments } from "../../pipeline/conversation.ts";
-import { Answer } from "./answer.ts";
+import { ChatAnswer } from "./answer.ts";
 import { GrowingText } from "./draft.ts";
 import { successorOf, turnOfCall } from "./journal.ts";
 import {
@@ -42,7 +42,7 @@ interface SubAgent {
 export class AnswerView {
   /** As of the latest pause or ending that has been heard. */
   run: Run | undefined;
-  readonly #answer: Answer;
+  readonly #answer: ChatAnswer;
   readonly #source: ViewSource;
   #speaker: Speaker;
   /** The run that the speaker has handed over to, until it speaks itself. One in another service never does. */
@@ -59,7 +59,7 @@ export class AnswerView {
   readonly #tasks = new Map<string, DataPart>();
 
   constructor(state: RunState, source: ViewSource, listener?: AnswerListener) {
-    this.#answer = new Answer(state.id, listener);
+    this.#answer = new ChatAnswer(state.id, listener);
     this.#source = source;
     this.#speaker = this.#speakerFor(state);
     this.#isGuarded = isUnderPolicies(state);

@@ -1,11 +1,11 @@
 import type { Pool, PoolClient } from "pg";
 import { z } from "zod";
 import type { Trial } from "../../../actors/index.ts";
-import { TroupeError } from "../../../machines/error.ts";
+import { ignore, TroupeError } from "../../../machines/error.ts";
 import { fromDevalue, toDevalue } from "../../base/codec.ts";
 import { validate } from "../../base/validate.ts";
 import { fromEscaped, toEscaped, toKey } from "../../stores/postgres/columns.ts";
-import { ignore, isPassing, release, send } from "../../stores/postgres/database.ts";
+import { isPassing, release, send } from "../../stores/postgres/database.ts";
 import { poolShape, schemaName } from "../../stores/postgres/options.ts";
 import { DURABLY } from "../../stores/postgres/routines.ts";
 import { inSchema } from "../../stores/postgres/schema.ts";

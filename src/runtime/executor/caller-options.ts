@@ -1,5 +1,5 @@
 import { isSettledByRuntime, type Log, type Run, type Started } from "../../../actors/index.ts";
-import { messageOf, TroupeError } from "../../../machines/error.ts";
+import { ignore, messageOf, TroupeError } from "../../../machines/error.ts";
 import { onAbort } from "../../base/waiting.ts";
 import type { Answer, Answers } from "../../tools/answers.ts";
 import type { RunExecutor } from "./executor.ts";
@@ -10,8 +10,6 @@ interface StreamFeeder {
   stopAtPauses(): void;
   fail(error: unknown): void;
 }
-
-function ignore(): void {}
 
 /** Sees to the options that stay in the caller's process, wherever the run is. */
 export function applyCallerOptions(

@@ -31,7 +31,7 @@ import {
   toRun,
   wakeParent,
 } from "../../../actors/index.ts";
-import { type ErrorInfo, TroupeError, unless } from "../../../machines/error.ts";
+import { type ErrorInfo, ignore, TroupeError, unless } from "../../../machines/error.ts";
 import { presenter } from "../../agents/presenter.ts";
 import { codec, encodedBytes } from "../../base/codec.ts";
 import type { Settings } from "../../base/settings.ts";
@@ -336,9 +336,6 @@ export class LocalExecutor implements RunExecutor {
     throw new TroupeError("INVALID_ANSWER", `${what} is over the maxInputBytes of ${this.#settings.maxInputBytes}.`);
   }
 }
-
-/** A caller who never asks for the result has no use for its failure either. */
-function ignore(): void {}
 
 function shown(state: RunState): Run {
   return toRun(state, presenter);

@@ -84,7 +84,7 @@ function outlineOf(run: RunState, { head, entries }: Page): Outline {
 }
 
 /** The run and its descendants in this store, parents first. */
-export async function treeOf(store: StoreConnection, root: Outline): Promise<Outline[]> {
+export async function outlinesOfTree(store: StoreConnection, root: Outline): Promise<Outline[]> {
   const tree = [root];
   for (const { below } of tree) {
     for (const id of below) {

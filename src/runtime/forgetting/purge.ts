@@ -13,7 +13,7 @@ import {
 } from "../../../actors/index.ts";
 import { isTroupeError, unless } from "../../../machines/error.ts";
 import { cacheAt } from "../../features/cache/answer-cache.ts";
-import { forksUnderWay, type Outline, type OwnerFilter, readOutline, treeOf } from "./outline.ts";
+import { forksUnderWay, type Outline, type OwnerFilter, outlinesOfTree, readOutline } from "./outline.ts";
 import { bury } from "./tombstone.ts";
 import { eraseTurns, needs, unfinishedTurn, type ValuesToErase } from "./turns.ts";
 
@@ -87,7 +87,7 @@ export class Purge {
 
   async #treeAt(id: string, wanted: (root: Outline) => boolean): Promise<Outline[] | undefined> {
     const run = await readOutline(this.#store, id);
-    return run && wanted(run) && !(await this.hasParent(run)) ? treeOf(this.#store, run) : undefined;
+    return run && wanted(run) && !(await this.hasParent(run)) ? outlinesOfTree(this.#store, run) : undefined;
   }
 
   /** One damaged journal must not keep all others from being deleted. */

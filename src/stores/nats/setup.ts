@@ -38,6 +38,7 @@ export async function ensureStreams(link: Link, replicas: number): Promise<Strea
       name: work,
       subjects: [`${prefix}.work.>`, `${prefix}.remind`],
       retention: RetentionPolicy.Workqueue,
+      // Wake-up notices. Stores of format 1 have this subject, and a stream's `republish` cannot be changed.
       republish: { src: `${prefix}.work.>`, dest: `${prefix}.bell.>`, headers_only: true },
     }),
     ensure({ name: leases, subjects: [`${prefix}.lease.*`], max_msgs_per_subject: 1, max_age: nanos(LEASE_RECORD_MS) }),

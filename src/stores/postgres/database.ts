@@ -2,7 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Pool, PoolClient, QueryArrayConfig } from "pg";
 import { type Log, Serial } from "../../../actors/index.ts";
 import { backoffMs } from "../../../machines/backoff.ts";
-import { messageOf, toTroupeError } from "../../../machines/error.ts";
+import { ignore, messageOf, toTroupeError } from "../../../machines/error.ts";
 
 const FIRST_RETRY_MS = 10;
 const MAX_RETRY_MS = 500;
@@ -210,5 +210,3 @@ export function isPassing(error: unknown): boolean {
 function keepsProcess(client: PoolClient, isKept: boolean): void {
   (client as { ref?(): void; unref?(): void })[isKept ? "ref" : "unref"]?.();
 }
-
-export function ignore(): void {}

@@ -1,7 +1,7 @@
 import { randomInt } from "node:crypto";
 import { type Head, type Page, paced, type Summary, type Written } from "../../../actors/index.ts";
 import { TroupeError } from "../../../machines/error.ts";
-import { Batcher, type Pending } from "../batcher.ts";
+import { type Batched, Batcher } from "../batcher.ts";
 import { fromText, toText } from "../entries-text.ts";
 import { indexedWords, modelUsesIn } from "../indexing.ts";
 import { SUMMARY_COLUMNS, toEscaped, toKey } from "./columns.ts";
@@ -68,7 +68,7 @@ export class PostgresJournals {
     await Promise.all([this.#appends.flushed(), this.#reads.flushed()]);
   }
 
-  async #write(batch: readonly Pending<JournalAppend, Head | undefined>[]): Promise<void> {
+  async #write(batch: readonly Batched<JournalAppend, Head | undefined>[]): Promise<void> {
     const database = this.#database;
     const appends = batch.map(({ request }) => request);
     const token = randomInt(2 ** 48 - 1);
@@ -114,7 +114,7 @@ export class PostgresJournals {
     );
   }
 
-  async #fetch(batch: readonly Pending<JournalRead, CommitRow[]>[]): Promise<void> {
+  async #fetch(batch: readonly Batched<JournalRead, CommitRow[]>[]): Promise<void> {
     const requests = JSON.stringify(batch.map(({ request }, n) => ({ n, ...request })));
     const rows = await this.#database.query<CommitRow>(`SELECT * FROM ${this.#database.schema}.read($1)`, [requests]);
     const pages = batch.map((): CommitRow[] => []);

@@ -1,6 +1,7 @@
 import type { Presence, StoreOptions } from "../../../actors/index.ts";
+import { ignore } from "../../../machines/error.ts";
 import { fateOf, thisProcess } from "../processes.ts";
-import { type Database, ignore, type Row, send } from "./database.ts";
+import { type Database, type Row, send } from "./database.ts";
 import { DURABLY } from "./routines.ts";
 
 /** The advisory lock that an owner's session holds, and that the server frees when its connection closes. */

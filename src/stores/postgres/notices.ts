@@ -1,8 +1,9 @@
 import { crc32 } from "node:zlib";
 import type { StoreOptions } from "../../../actors/index.ts";
 import { backoffMs } from "../../../machines/backoff.ts";
+import { ignore } from "../../../machines/error.ts";
 import { Watchers } from "../watchers.ts";
-import { type Database, ignore, send } from "./database.ts";
+import { type Database, send } from "./database.ts";
 
 /** How soon it looks again after it has heard something, and how often when all is quiet. */
 const FIRST_POLL_MS = 4;
@@ -32,7 +33,7 @@ export class Notices {
   #readAt = 0;
   #notifiedAt = Number.NEGATIVE_INFINITY;
   #clearedAt = Number.NEGATIVE_INFINITY;
-  #quietPolls = 0;
+  #idlePolls = 0;
   /** Absent during a poll, and once it has stopped. */
   #timer: NodeJS.Timeout | undefined;
   #isStopped = false;
@@ -69,13 +70,13 @@ export class Notices {
   }
 
   #pollNow(): void {
-    this.#quietPolls = 0;
+    this.#idlePolls = 0;
     if (this.#timer) void this.#poll();
   }
 
   #pollLater(): void {
     if (this.#isStopped) return;
-    this.#timer = setTimeout(() => this.#poll(), backoffMs(this.#quietPolls++, FIRST_POLL_MS, MAX_POLL_MS)).unref();
+    this.#timer = setTimeout(() => this.#poll(), backoffMs(this.#idlePolls++, FIRST_POLL_MS, MAX_POLL_MS)).unref();
   }
 
   async #poll(): Promise<void> {
@@ -104,6 +105,6 @@ export class Notices {
     this.#snapshot = snapshot;
     this.#readAt = began;
     for (const topic of new Set(mayHaveMissed ? this.watchers.ids : heard?.split(" ")))
-      if (this.watchers.notify(topic)) this.#quietPolls = 0;
+      if (this.watchers.notify(topic)) this.#idlePolls = 0;
   }
 }

@@ -1,5 +1,5 @@
 import { type Head, paced, type Summary, type Written } from "../../../actors/index.ts";
-import { Batcher, type Pending } from "../batcher.ts";
+import { type Batched, Batcher } from "../batcher.ts";
 import { toText } from "../entries-text.ts";
 import { indexedWords, modelUsesIn } from "../indexing.ts";
 import type { SqliteChanges } from "./changes.ts";
@@ -43,7 +43,7 @@ export class Appender {
     return this.#appends.flushed();
   }
 
-  async #write(group: readonly Pending<Append, Head | undefined>[]): Promise<void> {
+  async #write(group: readonly Batched<Append, Head | undefined>[]): Promise<void> {
     const appends = group.map(({ request }) => request);
     const size = appends.reduce((sum, { text }) => sum + text.length + ROW_SIZE, 0);
     try {

@@ -4,7 +4,7 @@ import Driver from "better-sqlite3";
 import { makeDurable, reopenDatabase, whenFree } from "./database.ts";
 import { ExitGuard } from "./exit-guard.ts";
 import type { ThreadData } from "./thread.ts";
-import { perform, prepareWrites, type Write } from "./writes.ts";
+import { applyWrite, prepareWrites, type Write } from "./writes.ts";
 
 const port = parentPort as MessagePort;
 const { file, guard: shared } = workerData as ThreadData;
@@ -12,5 +12,5 @@ const guard = new ExitGuard(shared);
 const db = guard.around(() => reopenDatabase(Driver, file));
 await whenFree(() => guard.around(() => makeDurable(db)));
 const writes = await whenFree(() => guard.around(() => prepareWrites(db)));
-port.on("message", (write: Write) => port.postMessage(guard.around(() => perform(writes, write))));
+port.on("message", (write: Write) => port.postMessage(guard.around(() => applyWrite(writes, write))));
 port.postMessage("ready");

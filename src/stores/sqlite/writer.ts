@@ -2,7 +2,7 @@ import { type Log, Serial } from "../../../actors/index.ts";
 import { messageOf } from "../../../machines/error.ts";
 import { type Database, fileOf, type StoreFile, watchFiles } from "./database.ts";
 import type { WriterThread } from "./thread.ts";
-import { perform, prepareWrites, type Write, type Writes } from "./writes.ts";
+import { applyWrite, prepareWrites, type Write, type Writes } from "./writes.ts";
 
 /** Writes that usually take longer than this are never made on the event loop. */
 const QUICK_MS = 1;
@@ -59,7 +59,7 @@ export class Writer {
     // A cheap write does not wait for the thread to start.
     if (!isCheap) await this.#starting;
     const thread = wantsThread && this.#thread?.isUp ? this.#thread : undefined;
-    const { result, error, ms } = thread ? await thread.perform(write) : perform(this.#writes, write);
+    const { result, error, ms } = thread ? await thread.perform(write) : applyWrite(this.#writes, write);
     if (size <= SMALL_SIZE) this.#usualMs += (ms - this.#usualMs) * WEIGHT;
     this.#checkFiles();
     if (error) throw Object.assign(new Error(error.message), error);

@@ -104,7 +104,7 @@ export interface WriteOutcome {
   readonly ms: number;
 }
 
-export function perform(writes: Writes, { name, argument }: Write): WriteOutcome {
+export function applyWrite(writes: Writes, { name, argument }: Write): WriteOutcome {
   const began = performance.now();
   try {
     const result = writes[name](argument as never);

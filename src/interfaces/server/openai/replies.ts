@@ -12,7 +12,7 @@ export function answerOf(run: Run): string {
   return inWords(run, whereToAnswer(run));
 }
 
-export function usageOf({ usage }: Run): object {
+export function toOpenAiUsage({ usage }: Run): object {
   return {
     prompt_tokens: usage.inputTokens,
     completion_tokens: usage.outputTokens,
@@ -28,7 +28,7 @@ export function extraOf({ id, status, pending }: Run): object {
 }
 
 export function completionOf(run: Run): Response {
-  if (run.error) return refusal(failureOf(run, run.error), statusOf(run));
+  if (run.error) return refusal(errorOfRun(run, run.error), statusOf(run));
   const message = { role: "assistant", content: answerOf(run), refusal: null };
   return json({
     id: run.id,
@@ -36,7 +36,7 @@ export function completionOf(run: Run): Response {
     created: Math.floor(Date.parse(run.createdAt) / 1000),
     model: run.agent,
     choices: [{ index: 0, message, logprobs: null, finish_reason: "stop" }],
-    usage: usageOf(run),
+    usage: toOpenAiUsage(run),
     ...extraOf(run),
   });
 }
@@ -47,7 +47,7 @@ export function statusOf(run: Run): number {
   return run.status === "REJECTED" || run.error?.code === "POLICY_BLOCKED" ? 400 : 500;
 }
 
-export function failureOf(run: Run, { code }: ErrorInfo): ErrorInfo {
+export function errorOfRun(run: Run, { code }: ErrorInfo): ErrorInfo {
   return { code, message: `Run ${run.id}: ${describeFailure(run)}` };
 }
 

@@ -1,7 +1,7 @@
 import type { Run, RunEvent } from "../../../../actors/index.ts";
 import { type ErrorInfo, TroupeError, toErrorInfo, toTroupeError } from "../../../../machines/error.ts";
 import { toJson } from "../../../base/json.ts";
-import { answerOf, errorBody, extraOf, failureOf, statusOf, usageOf } from "./replies.ts";
+import { answerOf, errorBody, errorOfRun, extraOf, statusOf, toOpenAiUsage } from "./replies.ts";
 
 export interface StreamOptions {
   readonly id: string;
@@ -23,10 +23,10 @@ export async function* chunksOf(events: AsyncIterable<RunEvent>, options: Stream
   try {
     for await (const piece of piecesOf(events, options)) {
       if (typeof piece === "string") yield chunk({ content: piece });
-      else if (piece.error) yield fail(failureOf(piece, piece.error), statusOf(piece));
+      else if (piece.error) yield fail(errorOfRun(piece, piece.error), statusOf(piece));
       else {
         yield chunk({}, "stop", extraOf(piece));
-        if (includeUsage) yield frame({ ...head, choices: [], usage: usageOf(piece) });
+        if (includeUsage) yield frame({ ...head, choices: [], usage: toOpenAiUsage(piece) });
         yield "data: [DONE]\n\n";
       }
     }
