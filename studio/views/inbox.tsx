@@ -1,5 +1,6 @@
 import type { JSX } from "preact";
-import { useRef, useState } from "preact/hooks";
+import { useMemo, useRef, useState } from "preact/hooks";
+import type { Run } from "../../actors/index.ts";
 import { get, type RunList, runsPath } from "../api.ts";
 import { askedAt, count } from "../format.ts";
 import { type Loaded, POLL_MS, useLoad } from "../hooks.ts";
@@ -8,25 +9,41 @@ import { type OpenQuestion, Questions, questionsOf } from "../parts/questions.ts
 
 /** How many cards are drawn at first, and how many runs one request reads. */
 const CARDS = 50;
-const PAGE = 250;
+const PAGE = 100;
 /** How often the count is read while another page is open. */
 const COUNT_MS = 5000;
+/** How often the runs beyond the first page are read. The server reads a journal for each. */
+const REST_MS = 15_000;
 
-/** All that waits on a person, the longest wait first. */
-async function findWaiting(): Promise<OpenQuestion[]> {
-  const questions: OpenQuestion[] = [];
-  let cursor: string | undefined;
-  do {
-    const page = await get<RunList>(runsPath({ waiting: true, order: "oldest", limit: PAGE, cursor }));
-    questions.push(...page.runs.flatMap(questionsOf));
-    cursor = page.cursor;
-  } while (cursor !== undefined);
-  return questions.sort((a, b) => askedAt(a.run).localeCompare(askedAt(b.run)));
+/** Gives a way to find all that waits on a person, the longest wait first. */
+function waitingFinder(): () => Promise<OpenQuestion[]> {
+  let known: Run[] = [];
+  let readAllAt = Number.NEGATIVE_INFINITY;
+  const read = (cursor?: string): Promise<RunList> =>
+    get(runsPath({ waiting: true, order: "oldest", limit: PAGE, cursor }));
+  return async () => {
+    let { runs, cursor } = await read();
+    const last = runs.at(-1);
+    if (last && cursor !== undefined && performance.now() - readAllAt < REST_MS) {
+      const fresh = new Set(runs.map(({ id }) => id));
+      runs.push(...known.filter(({ id, createdAt }) => createdAt >= last.createdAt && !fresh.has(id)));
+    } else if (cursor !== undefined) {
+      while (cursor !== undefined) {
+        const page = await read(cursor);
+        runs.push(...page.runs);
+        cursor = page.cursor;
+      }
+      readAllAt = performance.now();
+    }
+    known = runs;
+    return runs.flatMap(questionsOf).sort((a, b) => askedAt(a.run).localeCompare(askedAt(b.run)));
+  };
 }
 
 /** The Inbox opens on a fresh list, since the one that was read for the count may be seconds old. */
 export function useWaiting(isOpen: boolean): Loaded<OpenQuestion[]> & { total: number } {
-  const waiting = useLoad(isOpen ? "cards" : "count", findWaiting, isOpen ? POLL_MS : COUNT_MS);
+  const find = useMemo(waitingFinder, [isOpen]);
+  const waiting = useLoad(isOpen ? "cards" : "count", find, isOpen ? POLL_MS : COUNT_MS);
   const total = useRef(0);
   total.current = waiting.data?.length ?? total.current;
   return { ...waiting, total: total.current };

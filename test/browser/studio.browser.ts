@@ -87,13 +87,18 @@ test("the inbox counts all that waits, and begins with the longest wait", async 
   const desk = calling({ needsApproval: true });
   const boss = graph({ name: "boss", tasks: { ask: { agent: desk } } });
   const { page, runtime, go, sees } = await studioOn(boss, desk);
-  await laterThan(await runtime.run(desk, "The first request"));
-  await Promise.all(Array.from({ length: 60 }, () => runtime.run(boss, "Later")));
+  const first = await runtime.run(desk, "The first request");
+  await laterThan(first);
+  await Promise.all(Array.from({ length: 110 }, () => runtime.run(boss, "Later")));
   await go("inbox");
-  await sees("61 waiting");
+  await sees("111 waiting");
   expect(await page.locator("form.pending").first().textContent()).toContain("The first request");
   await page.getByRole("button", { name: "Show more" }).press("Enter");
   await page.locator("form.pending").nth(60).waitFor();
+
+  await page.route("**/v1/runs?*cursor=*", (route) => route.abort());
+  await runtime.cancel(first.id);
+  await sees("110 waiting");
 });
 
 test("a search combines words, user and status, and goes on to the next page", async () => {
