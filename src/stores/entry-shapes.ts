@@ -38,6 +38,7 @@ const SHAPES: Partial<Record<Entry["type"], Shape>> = {
     at: time,
     agent: text,
     input: present,
+    startAt: maybe(time),
     scopes: maybe(listOf(text)),
     parent: maybe({ id: text, path: listOf(text) }),
   },
@@ -81,7 +82,7 @@ function fits(value: unknown, shape: Shape): boolean {
   return true;
 }
 
-export function isWhole(entry: { readonly type?: unknown } | null): boolean {
-  if (typeof entry?.type !== "string") return false;
+export function isWhole(entry: { readonly type?: unknown; readonly at?: unknown } | null): boolean {
+  if (typeof entry?.type !== "string" || (entry.at !== undefined && !fits(entry.at, time))) return false;
   return !Object.hasOwn(SHAPES, entry.type) || fits(entry, SHAPES[entry.type as Entry["type"]] as Shape);
 }

@@ -63,11 +63,19 @@ test("a late reader gets the text so far, and one in another runtime the same st
   const other = await start({ store: sqliteStore(path) });
   const handle = await runtime.spawn(writer, "Go");
   await begun;
-  const readers = [handle.events(), handle.events({ after: 2 }), other.events(handle.id)].map(collect);
-  await runtime.get(handle.id);
+  const [late, back, afar] = [[], [], []];
+  const read = async (events, into) => {
+    for await (const event of events) into.push(event);
+  };
+  const readers = [
+    read(handle.events(), late),
+    read(handle.events({ after: 2 }), back),
+    read(other.events(handle.id), afar),
+  ];
+  await vi.waitUntil(() => deltasOf(late).length > 0 && deltasOf(back).length > 0, { timeout: 10_000 });
   finish();
 
-  const [late, back, afar] = await Promise.all(readers);
+  await Promise.all(readers);
   expect(deltasOf(late)).toEqual(["One two ", "three."]);
   expect(back.filter(({ id }) => !id).map(({ type }) => type)).toEqual(["text.reset", "text.delta", "text.delta"]);
   expect(stored(afar)).toEqual(stored(late));

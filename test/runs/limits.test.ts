@@ -1,4 +1,4 @@
-import { setTimeout as sleep } from "node:timers/promises";
+import { scheduler, setTimeout as sleep } from "node:timers/promises";
 import { agent, graph, memoryStore, tool } from "troupe";
 import { scriptedModel } from "troupe/testing";
 import { expect, onTestFinished, test, vi } from "vitest";
@@ -41,7 +41,12 @@ test.each([false, true])(
       },
     };
     const askedAt = [];
-    const model = scriptedModel(() => askedAt.push(Date.now()) && sleep(5, "word ".repeat(5000)));
+    const model = scriptedModel(async () => {
+      askedAt.push(Date.now());
+      // What came before the reply is stored apart from it. Stored only by a later try, it would count as progress.
+      await scheduler.yield();
+      return sleep(5, "word ".repeat(5000));
+    });
     const desk = agent({ name: "desk", model });
     const client = await start({ agents: [desk], store, workers: 0 });
     await client.spawn(desk, "Write a book", { id });

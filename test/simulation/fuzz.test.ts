@@ -206,7 +206,9 @@ test("a damaged journal gives a run or an error with a code, and stops no other 
   const db = new Database(path);
   db.pragma("synchronous = OFF");
   const rowOf = db.prepare("SELECT head, entries FROM runs JOIN commits ON run = key WHERE id = ?");
-  const sample = JSON.parse(rowOf.get((await runtime.run(desk, "Go")).id).entries);
+  const stored = JSON.parse(rowOf.get((await runtime.run(desk, "Go")).id).entries);
+  // Which entries bear a time depends on the clock, and a seed must always give the same damage.
+  const sample = stored.map((entry) => (entry.type ? { at: stored[0].at, ...entry } : entry));
   const hasCode = (error) =>
     void expect([error.name, typeof error.code], error.stack).toEqual(["TroupeError", "string"]);
 
@@ -214,9 +216,10 @@ test("a damaged journal gives a run or an error with a code, and stops no other 
     fc.asyncProperty(mutantOf(sample), async (entries) => {
       const { id, pending } = await runtime.run(desk, "Go");
       db.prepare("UPDATE commits SET entries = ? WHERE head = ?").run(JSON.stringify(entries), rowOf.get(id).head);
-      await runtime.get(id).catch(hasCode);
       await runtime.list({ limit: 2 });
-      await runtime.resume(id, { [pending[0].id]: { approve: true } }).catch(hasCode);
+      // Damage can leave a well-formed journal that lacks its pause, and such a run never settles by itself.
+      const isPaused = await runtime.get(id).then(({ status }) => status === "PAUSED", hasCode);
+      await runtime.resume(id, { [pending[0].id]: { approve: true } }, { wait: isPaused }).catch(hasCode);
       await runtime.cancel(id).catch(hasCode);
     }),
     RUNS,

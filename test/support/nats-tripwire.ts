@@ -5,6 +5,7 @@ import { onTestFinished } from "vitest";
 /**
  * A proxy in front of a test's NATS server. The first time that a client publishes something for which `isIt` holds,
  * the connection passes on nothing more in either direction. With `through`, that one message still reaches the server.
+ * `tripped` gives a function that hangs up on the client for good.
  */
 export async function tripwire(url: string, isIt: (subject: string, body: string) => boolean, through = false) {
   let trip: (hangUp: () => void) => void;
@@ -32,7 +33,10 @@ export async function tripwire(url: string, isIt: (subject: string, body: string
         isArmed = false;
         client.off("data", pass);
         server.unpipe(client).resume();
-        return trip(() => client.destroy());
+        return trip(() => {
+          proxy.close();
+          client.destroy();
+        });
       }
     });
   }).listen(0, "127.0.0.1");
