@@ -85,7 +85,7 @@ export class Access {
     return this.#user === undefined;
   }
 
-  get mayApprove(): boolean {
+  get #approvesAll(): boolean {
     return this.#has(APPROVE_SCOPE);
   }
 
@@ -94,14 +94,14 @@ export class Access {
       userId: this.#user?.userId,
       tenantId: this.#user?.tenantId,
       isOperator: this.isOperator,
-      approves: this.mayApprove ? "all" : this.#has(APPROVE_OWN_SCOPE) ? "own" : "none",
+      approves: this.#approvesAll ? "all" : this.#has(APPROVE_OWN_SCOPE) ? "own" : "none",
       signals: this.#has(SIGNAL_SCOPE),
       readsUsage: this.#has(USAGE_SCOPE),
     };
   }
 
   get #approvesOwn(): boolean {
-    return this.mayApprove || this.#has(APPROVE_OWN_SCOPE);
+    return this.#approvesAll || this.#has(APPROVE_OWN_SCOPE);
   }
 
   /** Whether the caller's scopes let them answer this in a run of their own. */
@@ -158,7 +158,7 @@ export class Access {
     const isForWaiting = query.waiting || query.status === "PAUSED" || query.status === "RUNNING";
     // An approver must not find out by filtering what they are not shown of others' runs.
     const seesOthers =
-      this.mayApprove && isForWaiting && !query.text && (query.sessionId ?? query.forkOf) === undefined;
+      this.#approvesAll && isForWaiting && !query.text && (query.sessionId ?? query.forkOf) === undefined;
     const page = await this.runtime.list(this.#narrowed(query, seesOthers, "runs"));
     const shown = page.runs.map(async (run) => {
       const seen = this.#shown(run);
@@ -172,7 +172,7 @@ export class Access {
     const run = await this.#inTenant(id);
     const { status, error } = run;
     const isOwn = this.#owns(run);
-    const decisions = isOwn || this.mayApprove ? await decisionsOf(id, Runtime.supervisorOf(this.runtime)) : [];
+    const decisions = isOwn || this.#approvesAll ? await decisionsOf(id, Runtime.supervisorOf(this.runtime)) : [];
     if (!isOwn && decisions.length === 0) throw unknownRun(id);
     await this.#checkAuthorized("read", run);
     if (isOwn) return { status, error, decisions };
@@ -202,7 +202,7 @@ export class Access {
 
   async resume(id: string, answers: Answers, wait = true): Promise<Run> {
     const run = await this.#inTenant(id);
-    if (!this.#owns(run) && !this.mayApprove) throw unknownRun(id);
+    if (!this.#owns(run) && !this.#approvesAll) throw unknownRun(id);
     // A question may come up between this look and the answer, so an answer to none that is open is judged by its form.
     const allowed = new Set(run.pending.filter((item) => this.mayAnswer(item)).map((item) => item.id));
     if (!this.#approvesOwn && Object.entries(answers).some(([key, answer]) => !allowed.has(key) && !isInput(answer))) {
@@ -307,7 +307,7 @@ export class Access {
 
   #shown(run: Run): Run | undefined {
     if (this.#owns(run)) return run;
-    return this.mayApprove && this.#sharesTenant(run) && !run.pending.every(isSettledByRuntime)
+    return this.#approvesAll && this.#sharesTenant(run) && !run.pending.every(isSettledByRuntime)
       ? waitingPart(run)
       : undefined;
   }

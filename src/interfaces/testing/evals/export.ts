@@ -31,7 +31,7 @@ export async function exportCase(store: StoreConnection, id: string): Promise<Ev
   const { summary, history: turns = [] } = session ? historyOf(session, state, undefined) : {};
   const history = [
     ...(summary ? [{ role: "user", content: toText(summary.summary).text } as const] : []),
-    ...[...turns.flatMap(({ messages }) => messages), ...conversationOf(state)].flatMap(toEarlier),
+    ...[...turns.flatMap(({ messages }) => messages), ...givenHistoryOf(state)].flatMap(toEarlier),
   ];
   const metadata = { ...decodeValues(session?.metadata ?? []), ...(codec.decode(state.created.metadata) as object) };
   const answers = tree
@@ -68,7 +68,7 @@ function obstacleIn(root: RunState, tree: readonly PastRun[]): string | undefine
     : undefined;
 }
 
-function conversationOf(run: RunState): readonly Message[] {
+function givenHistoryOf(run: RunState): readonly Message[] {
   const passed = isUnderPolicies(run)
     ? codec.decode(run.records.get(PASSED_CONVERSATION_KEY))
     : stepOptionsOf(run.created).conversation;
