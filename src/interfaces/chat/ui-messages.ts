@@ -145,7 +145,9 @@ export class UiMessageWriter implements AnswerWriter {
 
   paused(run: Run, waiting: WaitingCalls): void {
     // Only now, so that a replay never has the client run a tool that has been answered.
-    for (const [item, part] of waiting) if (part && takesOutput(item)) this.#sendInput(part, false);
+    // A child's output may be heard before its root's pause, if someone else has answered meanwhile.
+    for (const [item, part] of waiting)
+      if (part && takesOutput(item) && !("output" in part)) this.#sendInput(part, false);
     this.#endStep();
     this.#send({ type: "message-metadata", messageMetadata: metadataOf(run) });
   }
