@@ -45,7 +45,8 @@ export interface Ticket {
 }
 
 interface Assignment {
-  readonly ticket: Ticket;
+  /** Gone once the worker has taken the job. */
+  ticket: Ticket | undefined;
   readonly worker: Worker;
 }
 
@@ -88,7 +89,8 @@ export class Scheduler implements Behaviour<SchedulerMessage> {
   #arrivals = 0;
   #seniority = 0;
   #queued = 0;
-  #suspectRunning = false;
+  /** The slot of the suspect that is running. */
+  #suspectSlot: number | undefined;
   #halted = false;
 
   constructor(limits: SchedulerLimits, view: ActorView | undefined, fault: (error: unknown) => void) {
@@ -203,7 +205,7 @@ export class Scheduler implements Behaviour<SchedulerMessage> {
   #dispatch(): void {
     for (let ticket = this.#queue.peek(); ticket && !this.#halted; ticket = this.#queue.peek()) {
       const { job, start } = ticket;
-      const worker = start && !(job.suspect && this.#suspectRunning) && this.#leastLoaded();
+      const worker = start && !(job.suspect && this.#suspectSlot !== undefined) && this.#leastLoaded();
       if (start && worker === undefined) return;
       this.#queue.pop();
       if (worker) this.#assign(ticket, worker);
@@ -224,13 +226,15 @@ export class Scheduler implements Behaviour<SchedulerMessage> {
     this.#dequeue(ticket);
     this.#assigned.set(slot, { ticket, worker });
     this.#free[++worker.load]?.push(worker);
-    if (suspect) this.#suspectRunning = true;
+    if (suspect) this.#suspectSlot = slot;
     worker.actor.send({ type: "work", id, slot });
   }
 
   readonly #takeJob = (slot: number): Ticket["start"] => {
-    const { ticket } = this.#assigned.get(slot) as Assignment;
+    const assignment = this.#assigned.get(slot) as Assignment;
+    const ticket = assignment.ticket as Ticket;
     const { start } = ticket;
+    assignment.ticket = undefined;
     ticket.start = undefined;
     return start;
   };
@@ -251,14 +255,14 @@ export class Scheduler implements Behaviour<SchedulerMessage> {
   }
 
   #onSlotFreed(slot: number): void {
-    const { worker, ticket } = this.#assigned.get(slot) as Assignment;
+    const { worker } = this.#assigned.get(slot) as Assignment;
     this.#assigned.delete(slot);
     this.freed++;
     const peers = this.#free[worker.load];
     peers?.splice(peers.indexOf(worker), 1);
     this.#free[--worker.load]?.push(worker);
-    if (ticket.job.suspect) {
-      this.#suspectRunning = false;
+    if (slot === this.#suspectSlot) {
+      this.#suspectSlot = undefined;
       for (let next = this.#suspects.pop(); next; next = this.#suspects.pop()) this.#queue.push(next);
     }
     this.#dispatch();
@@ -303,19 +307,33 @@ class Worker implements Behaviour<WorkerMessage> {
   }
 
   #start(id: string, slot: number): void {
-    let isHeld = true;
-    const release = (): void => {
-      if (!isHeld) return;
-      isHeld = false;
-      this.actor.send({ type: "work.done", id, slot });
-    };
+    const held = new HeldSlot(this.actor, id, slot);
     try {
       const start = this.#takeJob(slot);
-      if (start) start({ release });
-      else release();
+      if (start) start(held);
+      else held.release();
     } catch (error) {
-      release();
+      held.release();
       throw error;
     }
+  }
+}
+
+class HeldSlot implements Slot {
+  /** Gone once the slot has been released. */
+  #worker: Actor<WorkerMessage> | undefined;
+  readonly #id: string;
+  readonly #slot: number;
+
+  constructor(worker: Actor<WorkerMessage>, id: string, slot: number) {
+    this.#worker = worker;
+    this.#id = id;
+    this.#slot = slot;
+  }
+
+  release(): void {
+    const worker = this.#worker;
+    this.#worker = undefined;
+    worker?.send({ type: "work.done", id: this.#id, slot: this.#slot });
   }
 }

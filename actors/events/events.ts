@@ -110,12 +110,9 @@ export function eventsOf(fact: Fact, state: RunState, presenter: Presenter): Run
   if (fact.after !== fact.before && isSettled(fact.after))
     events.push({ type: "run.settled", run: toRun(state, presenter) });
   // An entry gives two events at most.
-  return events.map((body, i) => ({
-    id: fact.position * 2 + i,
-    ...addressOf(state),
-    ...body,
-    at: toIsoTime(fact.at),
-  }));
+  return events.map((body, i) =>
+    Object.assign({ id: fact.position * 2 + i }, addressOf(state), body, { at: toIsoTime(fact.at) }),
+  );
 }
 
 function describe(

@@ -51,7 +51,7 @@ export class LiveText {
     }
     const { bus } = this.#host;
     const { state } = this.#journal;
-    if (bus.isHeard(state.id)) this.#journal.afterStored(bus.live, addressed(event, state));
+    if (state.created.watched || bus.isHeard(state.id)) this.#journal.afterStored(bus.live, addressed(event, state));
   }
 
   endReasoning(): void {
@@ -84,16 +84,21 @@ const MAX_LOOSE_PIECES = 1024;
 export class TextBuffer {
   length = 0;
   #joined = "";
-  #pieces: string[] = [];
+  #loose = "";
+  #looseCount = 0;
 
   add(piece: string): void {
     this.length += piece.length;
-    if (this.#pieces.push(piece) >= MAX_LOOSE_PIECES) this.toString();
+    if (++this.#looseCount < MAX_LOOSE_PIECES) this.#loose += piece;
+    else {
+      // `join` copies the characters, where `+` only links its two sides.
+      this.#joined += [this.#loose, piece].join("");
+      this.#loose = "";
+      this.#looseCount = 0;
+    }
   }
 
   toString(): string {
-    this.#joined += this.#pieces.join("");
-    this.#pieces = [];
-    return this.#joined;
+    return this.#joined + this.#loose;
   }
 }

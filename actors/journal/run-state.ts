@@ -14,7 +14,7 @@ import type {
 import { bytesOf, isSettledByRuntime } from "./entries.ts";
 import { type Asked, Family, Questions } from "./family.ts";
 import { List } from "./list.ts";
-import { closeReceipts, fileReceipt, placeOfReceipt, type Receipt } from "./receipts.ts";
+import { closeReceipts, type FiledReceipt, fileReceipt, placeOfReceipt } from "./receipts.ts";
 import { advance, NEW_STANDING, type Standing } from "./standing.ts";
 import { TaskResults } from "./task-results.ts";
 import { addUsage, NO_USAGE, type Usage } from "./usage.ts";
@@ -80,7 +80,7 @@ export class RunState {
   output: Encoded | undefined;
   error: ErrorInfo | undefined;
   /** One for each step, in the order in which they began. */
-  readonly receipts: Receipt[] = [];
+  readonly receipts: FiledReceipt[] = [];
   usage: Usage = NO_USAGE;
   modelMs = 0;
   toolMs = 0;
@@ -232,7 +232,7 @@ export class RunState {
     return this.questions.get(id)?.answer !== undefined || this.#earlyAnswers?.has(id) === true;
   }
 
-  receiptOf(step: string): Receipt | undefined {
+  receiptOf(step: string): FiledReceipt | undefined {
     return this.receipts.at(placeOfReceipt(this.receipts, step));
   }
 

@@ -8,7 +8,7 @@ import {
   type Source,
 } from "./entries.ts";
 import { type Presenter, type Redaction, type RunParts, WITHHELD } from "./presenter.ts";
-import { copyOfReceipt, type Receipt } from "./receipts.ts";
+import { type Receipt, toReceipt } from "./receipts.ts";
 import type { RunState } from "./run-state.ts";
 import { SHAPE_KEY, stepViews, type TaskView, taskViews } from "./task-view.ts";
 import { NO_USAGE, type Usage } from "./usage.ts";
@@ -106,7 +106,7 @@ export function toRun(state: RunState, { codec, views, redaction }: Presenter): 
     pending: open.map(({ question }) => toPending(question, state, codec)),
     unknownEffects: stage.final ? unknownEffectsOf(state, codec) : [],
     usage: Object.assign({}, state.totalUsage, { own: { ...usage } }),
-    steps: state.receipts.map(copyOfReceipt),
+    steps: state.receipts.map(toReceipt),
     timing: { modelMs: state.modelMs, toolMs: state.toolMs, frameworkMs: state.frameworkMs },
   };
   const waitingSince = open.find(({ question }) => !isSettledByRuntime(question))?.at;

@@ -340,7 +340,7 @@ export class RunContext {
   onStop(listener: (reason: Error) => void): () => void {
     this.throwIfStopped();
     const link = this.#onStop.add(listener);
-    return () => link.remove();
+    return link.remove.bind(link);
   }
 
   onChange(listener: () => void): () => void {

@@ -84,8 +84,8 @@ export function checkParts(run: RunState, agent: AgentDefinition, answers?: Read
     throw new TroupeError("UNKNOWN_TOOL", isAsked ? `${message} The call can also be rejected.` : message);
   }
   for (const receipt of run.receipts) {
-    if (!isUnfinished(receipt) || agent.steps.some(({ name }) => name === receipt.name)) continue;
-    throw new TroupeError("UNKNOWN_STEP", gone("step", receipt.name));
+    if (!isUnfinished(receipt) || agent.steps.some(({ name }) => name === receipt.step)) continue;
+    throw new TroupeError("UNKNOWN_STEP", gone("step", receipt.step));
   }
 }
 

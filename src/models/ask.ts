@@ -109,30 +109,30 @@ class Generation implements OpenModelCall, TimeLimit {
   readonly key: string;
   readonly startedAt = performance.now();
   readonly writer: SinkWriter;
-  readonly #model: Model;
-  readonly #config: ModelConfig;
+  readonly model: Model;
+  readonly config: ModelConfig;
   readonly #request: ModelRequest;
 
   constructor(key: string, model: Model, config: ModelConfig, request: ModelRequest, sink: TextSink | undefined) {
     this.key = key;
     this.writer = new SinkWriter(sink);
-    this.#model = model;
-    this.#config = config;
+    this.model = model;
+    this.config = config;
     this.#request = request;
   }
 
   get name(): string {
-    return this.#model.id;
+    return this.model.id;
   }
 
   get timeoutMs(): number {
-    return this.#config.timeoutMs;
+    return this.config.timeoutMs;
   }
 
   /** Rejects only when the run is stopped. A model cannot pause. */
   run(context: AskContext): Promise<Attempt> {
     const generate = (trial: Trial): unknown =>
-      this.#model.generate(this.#request, new WritingContext(trial, this.writer));
+      this.model.generate(this.#request, new WritingContext(trial, this.writer));
     return attempt(context, this, generate) as Promise<Attempt>;
   }
 
@@ -147,7 +147,7 @@ class Generation implements OpenModelCall, TimeLimit {
     const inputTokens = tokensOfAll(this.#request.messages) + tokensOfTools(this.#request.tools);
     const outputTokens = written ? tokensOf({ role: "assistant", content: written }) : 0;
     const usage = {
-      ...usageOf({ usage: { inputTokens, outputTokens } }, this.#model, this.#config),
+      ...usageOf({ usage: { inputTokens, outputTokens } }, this.model, this.config),
       estimatedCalls: 1,
     };
     return { id: this.name, ms: elapsedMs(this.startedAt), usage, at: Date.now() };
@@ -161,6 +161,13 @@ export type AskModel = (
   request: ModelRequest,
   sink?: TextSink,
 ) => Promise<Reply>;
+
+/** A request that has been made to fit its model, and hears what comes of it. */
+export interface Fitting {
+  learn(usage: TokenUsage): void;
+  /** Nothing is left to try. Asks again with less, if that may help, and otherwise throws the error. */
+  askAgain(error: unknown): Promise<Reply>;
+}
 
 /** The record that a reply of the run has had sources. */
 export const CITES_KEY: RecordKey<true> = "cites";
@@ -180,63 +187,99 @@ export function recordedReply(context: RunContext, key: RecordKey<Reply>): Reply
  * The one way in which a step asks a model: within the run's budget and the model's limits, with retries and
  * fallbacks. It passes the text on to readers as it comes, and journals the reply and its cost under `key`.
  */
-export async function askModel(
+export function askModel(
   context: AskContext,
   key: RecordKey<Reply>,
   chosen: Model,
   given: ModelRequest,
   sink?: TextSink,
-  onUsage?: (usage: TokenUsage) => void,
+  fitting?: Fitting,
 ): Promise<Reply> {
-  const { log, run } = context;
   context.throwIfStopped();
   context.onActivity?.("thinking");
   const { sandbox } = context as Partial<RunContext>;
-  const question = { model: chosen, request: filters.get(run)?.(given) ?? given };
-  const { model: first, request: whole } = sandbox?.screen(context as RunContext, key, question) ?? question;
-  // A reply has yet to pass the policies, and so has what a judge is asked.
-  const logsText = log.isLevelEnabled("debug") && !context.isRedacted;
-  let recovery: Recovery | undefined;
+  const question = { model: chosen, request: filters.get(context.run)?.(given) ?? given };
+  const { model, request } = sandbox?.screen(context as RunContext, key, question) ?? question;
+  return new Attempts(context, key, sink, fitting).make(model, request);
+}
 
-  for (let model = first; ; ) {
-    const request = withoutRefusedFiles(recovery?.request ?? whole, model);
+/** The attempts at one request. Not an `async` loop, whose frame every run that waits for a model would hold. */
+class Attempts {
+  readonly #context: AskContext;
+  readonly #key: RecordKey<Reply>;
+  readonly #sink: TextSink | undefined;
+  readonly #fitting: Fitting | undefined;
+  #recovery: Recovery | undefined;
+
+  constructor(context: AskContext, key: RecordKey<Reply>, sink?: TextSink, fitting?: Fitting) {
+    this.#context = context;
+    this.#key = key;
+    this.#sink = sink;
+    this.#fitting = fitting;
+  }
+
+  make(model: Model, whole: ModelRequest): Promise<Reply> {
+    const context = this.#context;
+    const request = withoutRefusedFiles(whole, model);
     const config = modelConfigOf(context.settings as Settings, model.id);
-    if (run.created.budget) checkBudget(context, model.id, config.prices);
-    if (logsText) {
-      const tools = request.tools.map(({ name }) => name);
-      log.debug(
-        { runId: run.id, model: model.id, messages: request.messages.map(withoutBytes), tools },
-        "model request",
-      );
+    if (context.run.created.budget) checkBudget(context, model.id, config.prices);
+    if (logsText(context)) {
+      const [messages, tools] = [request.messages.map(withoutBytes), request.tools.map(({ name }) => name)];
+      context.log.debug({ runId: context.run.id, model: model.id, messages, tools }, "model request");
     }
+    const send = (leave?: () => void): Promise<Reply> =>
+      this.#send(new Generation(this.#key, model, config, request, this.#sink), whole, leave);
+    return config.limiter ? config.limiter.enter(context).then(send) : send();
+  }
 
-    const leave = config.limiter && (await config.limiter.enter(context));
-    const call = new Generation(key, model, config, request, sink);
-    const { writer, startedAt } = call;
-    const open = run.openModelCalls.add(call);
-    const outcome = await (leave ? call.run(context).finally(leave) : call.run(context));
-    if (outcome.type === "error") context.throwIfStopped();
-    open.remove();
-    if (outcome.type === "error") {
-      recovery ??= new Recovery(context, first, whole);
-      const error = toTroupeError(outcome.error, "MODEL_FAILED", `Model "${model.id}" failed`);
-      const next = recovery.after(error, config, elapsedMs(startedAt));
-      writer.takeBack();
-      if (next.delayMs > 0) await context.idle(context.sleep(next.delayMs));
-      model = next.model;
-      continue;
+  #send(call: Generation, whole: ModelRequest, leave: (() => void) | undefined): Promise<Reply> {
+    const open = this.#context.run.openModelCalls.add(call);
+    const running = call.run(this.#context);
+    return (leave ? running.finally(leave) : running).then((outcome) => {
+      if (outcome.type === "error") this.#context.throwIfStopped();
+      open.remove();
+      return outcome.type === "error"
+        ? this.#recover(call, whole, outcome.error)
+        : this.#accept(call, outcome.value as ModelReply);
+    });
+  }
+
+  async #recover(
+    { model, config, writer, startedAt }: Generation,
+    whole: ModelRequest,
+    cause: unknown,
+  ): Promise<Reply> {
+    const context = this.#context;
+    this.#recovery ??= new Recovery(context, model, whole);
+    const error = toTroupeError(cause, "MODEL_FAILED", `Model "${model.id}" failed`);
+    let next: ReturnType<Recovery["after"]>;
+    try {
+      next = this.#recovery.after(error, config, elapsedMs(startedAt));
+    } catch (last) {
+      if (!this.#fitting) throw last;
+      return this.#fitting.askAgain(last);
     }
+    writer.takeBack();
+    if (next.delayMs > 0) await context.idle(context.sleep(next.delayMs));
+    return this.make(next.model, this.#recovery.request);
+  }
 
-    const raw = outcome.value as ModelReply;
-    const reply = toReply(raw, model, key);
+  #accept({ model, config, writer, startedAt }: Generation, raw: ModelReply): Reply {
+    const context = this.#context;
+    const reply = toReply(raw, model, this.#key);
     writer.finish(reply);
-    if (logsText) log.debug({ runId: run.id, model: model.id, reply }, "model reply");
+    if (logsText(context)) context.log.debug({ runId: context.run.id, model: model.id, reply }, "model reply");
     const usage = usageOf(raw, model, config);
-    if (reply.sources && !run.records.has(CITES_KEY)) context.add(recorded(CITES_KEY, true));
-    context.add(recorded(key, reply, { id: model.id, ms: elapsedMs(startedAt), usage, at: Date.now() }));
-    onUsage?.(usage);
+    if (reply.sources && !context.run.records.has(CITES_KEY)) context.add(recorded(CITES_KEY, true));
+    context.add(recorded(this.#key, reply, { id: model.id, ms: elapsedMs(startedAt), usage, at: Date.now() }));
+    this.#fitting?.learn(usage);
     return reply;
   }
+}
+
+/** A reply has yet to pass the policies, and so has what a judge is asked. */
+function logsText(context: AskContext): boolean {
+  return context.log.isLevelEnabled("debug") && !context.isRedacted;
 }
 
 /** A logger would spell an attachment out byte by byte. */

@@ -116,18 +116,9 @@ export const execute: AgentStep = {
 
       if (middleware.reply) reply = await middleware.reply(turn, reply, false);
       context.onActivity?.("acting");
-      const requests = reply.toolCalls.map((call, index) => {
-        const id = `${turn}.${index + 1}`;
-        const allowed = index < callsLeft || context.run.calls.has(id);
-        return toRequest(id, call, state, cutOffs > 0 ? CUT_OFF : allowed ? undefined : OVER_LIMIT);
-      });
-      const handsOver = requests.some(isHandoff);
-      const setting = handsOver
-        ? {
-            ...state,
-            conversation: () =>
-              soFar(messages, reply, requests, steersOf(state, context.run).slice(steersRead), context),
-          }
+      const requests = requestsOf(reply, turn, callsLeft, state, context.run);
+      const setting = requests.some(isHandoff)
+        ? { ...state, conversation: soFar(messages, reply, requests, steersRead, state, context.run) }
         : state;
       const results = await callTools(requests, setting, context);
       if (results === WAITING) {
@@ -159,6 +150,20 @@ const NOT_PERMITTED = "This tool is not allowed here, so this call has not been 
 const OVER_LIMIT =
   "The limit on tool calls has been reached, so this call has not been run. Answer with what you have.";
 
+function requestsOf(
+  { toolCalls, finishReason }: Reply,
+  turn: number,
+  callsLeft: number,
+  state: PipelineState,
+  run: RunState,
+): CallRequest[] {
+  return toolCalls.map((call, index) => {
+    const id = `${turn}.${index + 1}`;
+    const allowed = index < callsLeft || run.calls.has(id);
+    return toRequest(id, call, state, finishReason === "length" ? CUT_OFF : allowed ? undefined : OVER_LIMIT);
+  });
+}
+
 function toRequest(
   id: string,
   call: ToolCall,
@@ -172,22 +177,25 @@ function toRequest(
   return { id, name, tool, json, args, refusal: refusal ?? fault };
 }
 
-/** The conversation with the calls of this turn that have finished, so that whoever takes over does not repeat them. */
+/** Gives the conversation with the calls of this turn that have finished, so that whoever takes over does not repeat them. */
 function soFar(
   messages: readonly Message[],
   reply: Reply,
   requests: readonly CallRequest[],
-  unread: readonly string[],
-  { run }: RunContext,
-): Message[] {
+  steersRead: number,
+  state: PipelineState,
+  run: RunState,
+): () => Message[] {
   const resultOf = (index: number): CallResult | undefined => run.calls.get(requests[index]?.id ?? "")?.result;
   const done = <Item>(items: readonly Item[]): Item[] => items.filter((_, index) => resultOf(index));
-  const results = requests.flatMap((_, index) => resultOf(index) ?? []);
-  const conversation = [...messages];
-  if (results.length > 0)
-    addTurn(conversation, { ...reply, toolCalls: done(reply.toolCalls), opaque: undefined }, done(requests), results);
-  for (const content of unread) conversation.push({ role: "user", content });
-  return conversation;
+  return () => {
+    const results = requests.flatMap((_, index) => resultOf(index) ?? []);
+    const conversation = [...messages];
+    const made = { ...reply, toolCalls: done(reply.toolCalls), opaque: undefined };
+    if (results.length > 0) addTurn(conversation, made, done(requests), results);
+    for (const content of steersOf(state, run).slice(steersRead)) conversation.push({ role: "user", content });
+    return conversation;
+  };
 }
 
 /**

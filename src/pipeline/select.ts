@@ -52,12 +52,13 @@ export const selectTools: AgentStep = {
   derived: true,
   applies: ({ agent }) => agent.toolbox.all.size > 0,
   run(state) {
-    const { agent, scopes, services } = state;
+    const { agent, scopes, services, settings } = state;
     const catalog = services.tools.catalogOf(agent.toolbox);
     const select = (): Partial<PipelineState> => {
       const { permits } = state;
       if (permits) return { tools: [...catalog.usableWith(scopes).tools].filter(permits).map(({ spec }) => spec) };
-      const offer = new ToolOffer(catalog, demandOf(state, catalog.search ? recentMessages(state) : []));
+      const mentions = catalog.search ? mentionsOf(state, recentMessages(state)) : noMentions;
+      const offer = new ToolOffer(catalog, { scopes, settings, mentions });
       return { offer, tools: offer.first };
     };
     return catalog.preparing ? catalog.preparing.then(select) : select();
@@ -70,12 +71,15 @@ function recentMessages(state: PipelineState): Message[] {
 }
 
 /** It lasts as long as the run, so it takes only what it needs of the state. */
-function demandOf({ scopes, settings, input, intent }: PipelineState, earlier: readonly Message[]): Demand {
-  const mentions = (): Mention[] => {
+function mentionsOf({ input, intent }: PipelineState, earlier: readonly Message[]): Demand["mentions"] {
+  return () => {
     const { text } = toText(input);
     return [...earlier.map(mentionIn), { by: "user", texts: intent === undefined ? [text] : [intent, text] }];
   };
-  return { scopes, settings, mentions };
+}
+
+function noMentions(): Mention[] {
+  return [];
 }
 
 function mentionIn(message: Message): Mention {

@@ -114,8 +114,10 @@ export interface StepOptions {
   readonly subTask?: { readonly tools: readonly string[] };
 }
 
+const NO_OPTIONS: StepOptions = Object.freeze({});
+
 export function stepOptionsOf({ options }: Created): StepOptions {
-  return (codec.decode(options) ?? {}) as StepOptions;
+  return (codec.decode(options) ?? NO_OPTIONS) as StepOptions;
 }
 
 /** The key under which a step records the `intent` of an agent's run, with any tasks that it is split into. */

@@ -3,6 +3,7 @@ import type { TextSink } from "../models/ask.ts";
 import type { PipelineState } from "./state.ts";
 
 class ReaderSink implements TextSink {
+  reasoning: TextSink | undefined;
   readonly #context: RunContext;
 
   constructor(context: RunContext) {

@@ -1,7 +1,7 @@
 import { elapsedMs, type RecordKey, type RunContext, recorded } from "../../../actors/index.ts";
 import { TroupeError, toErrorInfo } from "../../../machines/error.ts";
 import { resolveSettings, type Settings } from "../../base/settings.ts";
-import { askModel, type TextSink } from "../../models/ask.ts";
+import { askModel, type Fitting, type TextSink } from "../../models/ask.ts";
 import type { Message, Model, ModelRequest, Reply, TokenUsage } from "../../models/model.ts";
 import { contextWindowOf } from "../../models/prices.ts";
 import { mostTokensOf, mostTokensOfTools, tokensOfTools } from "../../models/tokens.ts";
@@ -126,7 +126,7 @@ interface Fitted {
 export class Fit {
   readonly allowance: Allowance;
   readonly #agent: string;
-  readonly #earlierTurns: () => readonly (readonly Message[])[];
+  readonly #earlierTurns: readonly (readonly Message[])[];
   #seen = 0;
   #last: Message | undefined;
   #mostTokens = 0;
@@ -135,7 +135,7 @@ export class Fit {
   /** Made once a request may be too large. */
   #compactor: Compactor | undefined;
 
-  constructor(agent: string, allowance: Allowance, earlierTurns: () => readonly (readonly Message[])[]) {
+  constructor(agent: string, allowance: Allowance, earlierTurns: readonly (readonly Message[])[]) {
     this.#agent = agent;
     this.allowance = allowance;
     this.#earlierTurns = earlierTurns;
@@ -143,28 +143,8 @@ export class Fit {
 
   /** `askModel`, with a request that has been made to fit. One that the provider finds too long goes once more, smaller. */
   ask(context: RunContext, key: string, model: Model, whole: ModelRequest, sink?: TextSink): Promise<Reply> {
-    const { allowance } = this;
     this.recallCorrection(context, model);
-    let fitted = this.#fit(whole);
-    const learn = ({ inputTokens }: TokenUsage): void => {
-      if (allowance.learn(inputTokens, () => this.#sizeOf(fitted))) this.#keepCorrection(context, model);
-    };
-
-    const startedAt = performance.now();
-    // Not awaited: every run that waits for a model would hold this function's frame.
-    return askModel(context, key, model, fitted.request, sink, learn).catch((error) => {
-      if (!(error instanceof TroupeError) || error.code !== "MODEL_CONTEXT_OVERFLOW") throw error;
-      const [least, sent] = [this.#compact(whole, 0).tokens, this.#sizeOf(fitted)];
-      if (least >= sent) throw error;
-      // Half of all that can be given up.
-      allowance.correction = { ...allowance.correction, ceiling: Math.floor((least + sent) / 2) };
-      this.#keepCorrection(context, model);
-      const failure = { model: model.id, error: toErrorInfo(error), ms: elapsedMs(startedAt) };
-      context.add({ type: "model.retried", ...failure, attempt: 1, delayMs: 0 });
-      sink?.reset();
-      fitted = this.#fit(whole);
-      return askModel(context, key, model, fitted.request, sink, learn);
-    });
+    return new FittedRequest(this, context, key, model, whole, sink).send();
   }
 
   /** It is journaled so that a resumed run, which does not ask again, sends what the first walk would have. */
@@ -172,23 +152,19 @@ export class Fit {
     this.allowance.correction = run.records.get(correctionKey(model)) ?? this.allowance.correction;
   }
 
-  #keepCorrection(context: RunContext, model: Model): void {
-    context.add(recorded(correctionKey(model), this.allowance.correction));
-  }
-
-  #fit(whole: ModelRequest): Fitted {
+  fit(whole: ModelRequest): Fitted {
     const { allowance } = this;
     this.#follow(whole.messages);
     if (this.#tools !== whole.tools) this.#mostToolTokens = mostTokensOfTools(whole.tools);
     this.#tools = whole.tools;
     if (allowance.surelyHolds(this.#mostTokens + this.#mostToolTokens)) return { request: whole };
-    if (allowance.holds(this.#sizeOf({ request: whole }))) return { request: whole };
+    if (allowance.holds(this.sizeOf({ request: whole }))) return { request: whole };
 
-    const cut = this.#compact(whole, allowance.room);
+    const cut = this.compact(whole, allowance.room);
     const tokens = Math.ceil(cut.tokens * allowance.correction.scale);
     if (tokens <= allowance.budget) return cut.make();
     const { ceiling } = allowance.correction;
-    if (allowance.isGuess) return ceiling === undefined ? { request: whole } : this.#compact(whole, ceiling).make();
+    if (allowance.isGuess) return ceiling === undefined ? { request: whole } : this.compact(whole, ceiling).make();
     throw new TroupeError(
       "CONTEXT_BUDGET_EXCEEDED",
       `With all else left out or shortened, the instructions, tools, input and calls of agent "${this.#agent}" come ` +
@@ -204,11 +180,11 @@ export class Fit {
     this.#last = messages.at(-1);
   }
 
-  #sizeOf({ request, tokens }: Fitted): number {
+  sizeOf({ request, tokens }: Fitted): number {
     return tokens ?? this.#compactorFor(request).tokens + tokensOfTools(request.tools);
   }
 
-  #compact(whole: ModelRequest, room: number): { readonly tokens: number; make(): Fitted } {
+  compact(whole: ModelRequest, room: number): { readonly tokens: number; make(): Fitted } {
     const forTools = tokensOfTools(whole.tools);
     const cut = this.#compactorFor(whole).fit(room - forTools);
     const tokens = cut.tokens + forTools;
@@ -216,8 +192,58 @@ export class Fit {
   }
 
   #compactorFor({ messages }: ModelRequest): Compactor {
-    this.#compactor ??= new Compactor(this.#earlierTurns());
+    this.#compactor ??= new Compactor(this.#earlierTurns);
     return this.#compactor.follow(messages);
+  }
+}
+
+class FittedRequest implements Fitting {
+  readonly #fit: Fit;
+  readonly #context: RunContext;
+  readonly #key: string;
+  readonly #model: Model;
+  readonly #whole: ModelRequest;
+  readonly #sink: TextSink | undefined;
+  readonly #startedAt = performance.now();
+  #sent: Fitted;
+  #hasOverflowed = false;
+
+  constructor(fit: Fit, context: RunContext, key: string, model: Model, whole: ModelRequest, sink?: TextSink) {
+    this.#fit = fit;
+    this.#context = context;
+    this.#key = key;
+    this.#model = model;
+    this.#whole = whole;
+    this.#sink = sink;
+    this.#sent = fit.fit(whole);
+  }
+
+  send(): Promise<Reply> {
+    return askModel(this.#context, this.#key, this.#model, this.#sent.request, this.#sink, this);
+  }
+
+  learn({ inputTokens }: TokenUsage): void {
+    if (this.#fit.allowance.learn(inputTokens, () => this.#fit.sizeOf(this.#sent))) this.#keepCorrection();
+  }
+
+  askAgain(error: unknown): Promise<Reply> {
+    if (this.#hasOverflowed || !(error instanceof TroupeError) || error.code !== "MODEL_CONTEXT_OVERFLOW") throw error;
+    this.#hasOverflowed = true;
+    const fit = this.#fit;
+    const [least, sent] = [fit.compact(this.#whole, 0).tokens, fit.sizeOf(this.#sent)];
+    if (least >= sent) throw error;
+    // Half of all that can be given up.
+    fit.allowance.correction = { ...fit.allowance.correction, ceiling: Math.floor((least + sent) / 2) };
+    this.#keepCorrection();
+    const failure = { model: this.#model.id, error: toErrorInfo(error), ms: elapsedMs(this.#startedAt) };
+    this.#context.add({ type: "model.retried", ...failure, attempt: 1, delayMs: 0 });
+    this.#sink?.reset();
+    this.#sent = fit.fit(this.#whole);
+    return this.send();
+  }
+
+  #keepCorrection(): void {
+    this.#context.add(recorded(correctionKey(this.#model), this.#fit.allowance.correction));
   }
 }
 

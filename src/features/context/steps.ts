@@ -129,8 +129,7 @@ function fitFor(state: ContextState, { id }: Model): Fit {
   const known = session && corrections.get(session);
   const correction = known?.modelId === id ? known.correction : undefined;
   const allowance = new Allowance(agent.contextBudget, id, settings, correction);
-  // It lasts as long as the run, so it must not hold on to this copy of the state.
-  return new Fit(agent.name, allowance, () => earlierTurnsOf(history, options));
+  return new Fit(agent.name, allowance, earlierTurnsOf(history, options));
 }
 
 /** In a conversation that has been handed over, each message of the user's begins a turn, and the last is the current one. */
