@@ -59,6 +59,7 @@ export class Trial implements Timed {
   onReturn: (() => void) | undefined;
   readonly #limit: TimeLimit;
   readonly #context: TrialContext;
+  readonly #reject: (reason: Error) => void;
   readonly #forget: () => void;
   /** Made only if the work asks for its signal. */
   #controller: AbortController | undefined;
@@ -77,10 +78,8 @@ export class Trial implements Timed {
     this.#limit = limit;
     this.#leftMs = limit.timeoutMs;
     this.#resolve = resolve;
-    this.#forget = context.onStop((reason) => {
-      reject(reason);
-      this.abort(reason);
-    });
+    this.#reject = reject;
+    this.#forget = context.onStop(this.#stop.bind(this));
     const now = performance.now();
     context.clock.pause(now);
     this.startClock(now);
@@ -162,6 +161,11 @@ export class Trial implements Timed {
     if (this.isOver || this.#leftMs === Number.POSITIVE_INFINITY) return;
     this.dueAt = (now ?? performance.now()) + this.#leftMs;
     this.#deadline = this.#context.deadlines.watch(this, this.#leftMs);
+  }
+
+  #stop(reason: Error): void {
+    this.#reject(reason);
+    this.abort(reason);
   }
 
   #unwatch(): void {

@@ -150,7 +150,8 @@ export class StepRunner {
 
   #leaveReceipt(step: Step<BaseState>, status: StepStatus, startedAt: number | undefined, note?: string): void {
     const ms = startedAt === undefined ? 0 : elapsedMs(startedAt);
-    this.#journal.add({ type: "step.finished", step: step.name, status, ms, note });
+    const entry = { type: "step.finished", step: step.name, status, ms } as const;
+    this.#journal.add(note === undefined ? entry : { ...entry, note });
   }
 
   /** What a step made of one answer does not hold for the next, which steering or a retry may bring. */

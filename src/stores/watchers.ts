@@ -1,6 +1,9 @@
+type Listener = () => void;
+
 /** Listeners by the id of the journal that they watch. */
 export class Watchers {
-  readonly #listeners = new Map<string, (() => void)[]>();
+  /** Every run that is under way has one, and few have more. */
+  readonly #listeners = new Map<string, Listener | Listener[]>();
 
   /** How many journals are watched. */
   get size(): number {
@@ -11,19 +14,24 @@ export class Watchers {
     return this.#listeners.keys();
   }
 
-  add(id: string, listener: () => void): () => void {
-    this.#listeners.set(id, (this.#listeners.get(id) ?? []).concat(listener));
+  add(id: string, listener: Listener): () => void {
+    this.#listeners.set(id, this.#listeners.has(id) ? [...this.#of(id), listener] : listener);
     return () => {
-      const others = this.#listeners.get(id)?.filter((other) => other !== listener);
-      if (others?.length) this.#listeners.set(id, others);
+      const others = this.#of(id).filter((other) => other !== listener);
+      if (others.length > 0) this.#listeners.set(id, others);
       else this.#listeners.delete(id);
     };
   }
 
   /** Says whether anyone was listening. */
   notify(id: string): boolean {
-    const listeners = this.#listeners.get(id) ?? [];
+    const listeners = this.#of(id);
     for (const listener of listeners) listener();
     return listeners.length > 0;
+  }
+
+  #of(id: string): readonly Listener[] {
+    const found = this.#listeners.get(id) ?? [];
+    return typeof found === "function" ? [found] : found;
   }
 }
