@@ -1,3 +1,4 @@
+// #region server
 import { agent, createRuntime, type Run, tool } from "troupe";
 import { createApp, type Principal } from "troupe/server";
 import { scriptedModel } from "troupe/testing";
@@ -11,7 +12,6 @@ const model = scriptedModel([
 const exportOrders = tool({ name: "export_orders", effect: "read", execute: () => "order,total\n7,12.00" });
 const plans = new Map<string | undefined, string>([["acme", "pro"]]);
 
-// #region agent
 const refund = tool({
   name: "refund",
   inputSchema: z.object({ order: z.string() }),
@@ -26,9 +26,7 @@ const desk = agent({
   tools: ({ tenantId }) => (plans.get(tenantId) === "pro" ? [refund, exportOrders] : [refund]),
   knowledge: ["manual", { name: "terms", perTenant: true }],
 });
-// #endregion
 
-// #region server
 const apiKeys = new Map<string | null, Principal>([
   ["key-1", { tenantId: "acme", userId: "ann" }],
   ["key-2", { tenantId: "acme", userId: "boss", scopes: ["runs:approve"] }],

@@ -102,7 +102,7 @@ export function Board({ query }: { query: URLSearchParams }): JSX.Element {
             <a href="#/">Show all runs</a>
           </Empty>
         ) : (
-          <Empty title="No runs yet">
+          <Empty title={isOperator ? "No runs yet" : "No runs of your own yet"}>
             <a href="#/chat">Try an agent</a>, or start one from your code.
           </Empty>
         ))}

@@ -172,6 +172,10 @@ test("a user's tenant comes from authenticate, and only the operator names one",
     const refusal = { status: 401, text: expect.stringContaining("tenantId is empty or not text") };
     expect(await run({ userId: "ann", tenantId }, "Look")).toMatchObject(refusal);
   }
+  for (const name of ["tenant", "tenant_id", "tenantID"]) {
+    const refusal = { status: 401, text: expect.stringContaining(`${name} should be named tenantId`) };
+    expect(await run({ userId: "ann", [name]: "acme" }, "Look")).toMatchObject(refusal);
+  }
 });
 
 test("runs:approve answers within its tenant, and runs:approve:own one's own runs", async () => {

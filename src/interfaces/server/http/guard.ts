@@ -45,9 +45,11 @@ export async function identify(
 }
 
 /** A tenant that is `null` or empty may be a lookup that failed, so it does not pass for no tenant. */
-function faultOf({ userId, tenantId, scopes }: Principal): string | undefined {
+function faultOf({ userId, tenantId, scopes, ...others }: Principal): string | undefined {
   if (!isName(userId)) return "userId is empty or not text";
   if (tenantId !== undefined && !isName(tenantId)) return "tenantId is empty or not text";
+  const misnamed = tenantId === undefined && Object.keys(others).find((name) => /^tenant(_?id)?$/i.test(name));
+  if (misnamed) return `${misnamed} should be named tenantId`;
   return Array.isArray(scopes ?? []) ? undefined : "scopes are not a list";
 }
 
