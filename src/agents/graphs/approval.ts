@@ -16,7 +16,7 @@ import { checkAnswer } from "../../tools/answers.ts";
 import { approvalOf, rejection } from "../../tools/clearance.ts";
 import { type CallSetting, toolContext } from "../../tools/context.ts";
 import { type OnceKey, onceKeyOf, type ToolContext } from "../../tools/tool.ts";
-import { type TaskSlot, taskSlot } from "./slot.ts";
+import { LazyTaskSlot, type TaskSlot } from "./slot.ts";
 
 export type ApprovalRule<Slot> = { rule(slot: Slot, context: ToolContext): boolean | Promise<boolean> }["rule"];
 
@@ -43,7 +43,7 @@ export function clearanceFor(
     setting: CallSetting,
   ): Promise<Waiting | undefined> {
     const { id } = inputs;
-    const slot = (): TaskSlot => taskSlot(inputs, context.run, inputSchema);
+    const slot = (): TaskSlot => new LazyTaskSlot(inputs, context.run, inputSchema);
     // Nobody is troubled for a task that will only be given a stored result.
     if (once && (await isDone(context, taskOnceKey(id, once(slot()))))) return undefined;
     if (
@@ -92,7 +92,7 @@ function hasBegun({ calls, family }: RunState, id: string): boolean {
 
 /** An item is shown alone. The input and results may hold the whole list, which each item would store again. */
 function shownOf(inputs: TaskInputs, run: RunState): object {
-  const slot = taskSlot(inputs, run);
+  const slot = new LazyTaskSlot(inputs, run);
   return inputs.item ? { item: slot.item, index: slot.index } : { input: slot.input, results: slot.results };
 }
 

@@ -31,7 +31,7 @@ export interface TaskSlot<Input = unknown, Name extends string = string, Results
  * The input and results are decoded only if they are read: they may be large, and the tasks many. They are own
  * properties of an ordinary object, so that a slot can be spread, logged and posted to a worker thread.
  */
-class LazyTaskSlot implements TaskSlot {
+export class LazyTaskSlot implements TaskSlot {
   static readonly #INPUT: PropertyDescriptor = {
     enumerable: true,
     get(this: LazyTaskSlot): unknown {
@@ -70,10 +70,6 @@ class LazyTaskSlot implements TaskSlot {
   }
 }
 
-export function taskSlot(inputs: TaskInputs, run: RunState, inputSchema?: z.ZodType): TaskSlot {
-  return new LazyTaskSlot(inputs, run, inputSchema);
-}
-
 /** A task's slot as it is stored: what it was given, and what it gave. */
 export interface TaskReport extends TaskSlot, TaskView {
   readonly output?: unknown;
@@ -84,7 +80,7 @@ export function reportOnTask(run: RunState, id: string): TaskReport {
   const { inputs } = locateTask(run, id);
   const view = taskViews(run, shapeOf(run) ?? []).find(({ name }) => name === id) as TaskView;
   const output = view.status === "succeeded" ? run.tasks.resultOf(id, codec) : undefined;
-  return { ...view, ...taskSlot(inputs, run), output };
+  return { ...view, ...new LazyTaskSlot(inputs, run), output };
 }
 
 /** What a workflow's step was given is in its closure, so only the run's input is known. */

@@ -19,7 +19,7 @@ import { type CallSetting, childOptions, toolContext } from "../../tools/context
 import type { OnceKey, Reconciled, ToolContext } from "../../tools/tool.ts";
 import { effectMistakeIn, retryFields } from "../../tools/tool.ts";
 import { type ApprovalRule, approvedInput, clearanceFor, taskOnceKey } from "./approval.ts";
-import { locateTask, type TaskSlot, taskSlot, type Untyped } from "./slot.ts";
+import { LazyTaskSlot, locateTask, type TaskSlot, type Untyped } from "./slot.ts";
 
 export interface AnyTask<Input, Name extends string, Results = Record<Name, Untyped>> {
   /** It starts once all of these have ended. */
@@ -129,7 +129,7 @@ function withSlot(
   use: (slot: TaskSlot) => unknown,
   inputSchema: z.ZodType | undefined,
 ): (inputs: TaskInputs, context: RunContext) => unknown {
-  return (inputs, context) => use(taskSlot(inputs, context.run, inputSchema));
+  return (inputs, context) => use(new LazyTaskSlot(inputs, context.run, inputSchema));
 }
 
 function childWork(
@@ -179,7 +179,7 @@ class FunctionWork {
   action(inputs: TaskInputs, context: RunContext, setting: CallSetting, seat: Seat): Action {
     const { execute, reconcile, once, timeoutMs = setting.settings.toolTimeoutMs } = this.#task;
     const slotFor = (subject?: Subject): TaskSlot =>
-      taskSlot(
+      new LazyTaskSlot(
         subject ? locateTask(subject.run, subject.call).inputs : inputs,
         (subject ?? context).run,
         this.#inputSchema,
@@ -194,7 +194,7 @@ class FunctionWork {
       once: once && taskOnceKey(inputs.id, once(slotFor())),
       isTask: true,
       describe() {
-        const { input, results, item } = taskSlot(inputs, context.run);
+        const { input, results, item } = new LazyTaskSlot(inputs, context.run);
         return codec.encode(inputs.item ? { input, results, item } : { input, results }, "The task's inputs");
       },
       timeoutMs,
