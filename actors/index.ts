@@ -18,8 +18,8 @@ export { Poller } from "./dispatch/poller.ts";
 export { Seat } from "./dispatch/seat.ts";
 export { shield } from "./dispatch/shield.ts";
 export { Turns } from "./dispatch/turns.ts";
-export { idempotencyKeyOf } from "./effects/doubts.ts";
 export { fingerprintOf } from "./effects/fingerprint.ts";
+export { idempotencyKeyOf } from "./effects/unknown.ts";
 export { EventBus, type Listener, type Observer, type Traceable } from "./events/bus.ts";
 export { type Branch, EventQueue, type EventSink } from "./events/event-queue.ts";
 export {
@@ -69,11 +69,11 @@ export {
 export { type Asked, childsId } from "./journal/family.ts";
 export { createdOf, type Fact, Journal, PRUNED, Superseded, unknownRun } from "./journal/journal.ts";
 export {
-  doubtsAddress,
   firstRootOf,
   Ledgers,
   onceAddress,
-  sessionDoubtsAddress,
+  sessionLedgerAddress,
+  sharedLedgerAddress,
   withoutDetails,
 } from "./journal/ledger.ts";
 export type { Log, LogLevel } from "./journal/log.ts";

@@ -29,9 +29,9 @@ export type CallStage = typeof initialCallStage;
 
 /**
  * What an error says of an attempt. `refused`: the tool says that nothing happened. `lost`: it timed out, or its
- * connection dropped. `doubtful`: any other error, before which it may have happened.
+ * connection dropped. `unclear`: any other error, before which it may have happened.
  */
-export type Failure = "refused" | "lost" | "doubtful";
+export type Failure = "refused" | "lost" | "unclear";
 
 /** What follows an attempt that gave no result: another attempt, an error for the caller, or finding out. */
 export function onFailedAttempt(

@@ -5,13 +5,13 @@ import { readFileSync, writeFileSync } from "node:fs";
 const BREAKS: [fault: string, file: string, sound: RegExp, broken: string][] = [
   ["a write runs before its start is stored", "calls/perform", /await context\.commitUnderLease\(\)/, "Infinity"],
   ["an interrupted write is run again", "calls/perform", /const isLost = [^;]*;/, "const isLost = false;"],
-  ["any error counts as a sure failure", "calls/failure", /return "doubtful"/, 'return "refused"'],
+  ["any error counts as a sure failure", "calls/failure", /return "unclear"/, 'return "refused"'],
   ["a repeat is not held back", "effects/ledger-client", /repeatable\.size === 0/, "true"],
   ["a `once` key is not claimed", "calls/claim", /once === undefined \|\| run\.effects/, "true || run.effects"],
   [
     "the second of two claims or rulings counts too",
     "effects/ledger-client",
-    /this\.isStill\(seen, evenIfDoubted\)/,
+    /this\.isStill\(seen, evenIfUnknown\)/,
     "true",
   ],
   ["each fork makes the calls that it inherits", "run/fork", /, \.\.\.identities/, ""],

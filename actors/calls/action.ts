@@ -50,7 +50,7 @@ export type CallOutcome = Attempt & {
   /** In a replay: the old run's result, which has been through hooks and limits already. */
   readonly stored?: CallResult | undefined;
   /** It ended in an error, and may have happened all the same. */
-  readonly isDoubtful?: boolean;
+  readonly isUnknown?: boolean;
   /** It was not made, because another call had been. Of another user's, or one that is forgotten, no more is told. */
   readonly earlier?: { readonly isTold: boolean; readonly args?: Encoded | undefined };
 };
@@ -67,7 +67,7 @@ export async function reconcile(
   claimant: RunState | undefined,
 ): Promise<Ruling | undefined> {
   // Without its arguments, `reconcile` might look for something else, and find that it had not happened.
-  const args = claimant?.argumentsInDoubt(claim.call);
+  const args = claimant?.argumentsOfAttempt(claim.call);
   if (!action.reconcile || !claimant || args === undefined) return undefined;
   // Asked first: an attempt that ended only after `reconcile` had looked would be repeated. One that this process
   // gave up on is never over, because the other side may still be working on it.

@@ -1,8 +1,8 @@
 import { messageOf } from "../../machines/error.ts";
 import type { Seat } from "../dispatch/seat.ts";
 import { claimantOf, isBeingMade, nextChange } from "../effects/claimant.ts";
-import { doubting, idempotencyKeyOf, isClaimedBy, keyFor } from "../effects/doubts.ts";
 import { DID_NOT_HAPPEN, LedgerClient } from "../effects/ledger-client.ts";
+import { idempotencyKeyOf, isClaimedBy, keyFor, unknownEntries } from "../effects/unknown.ts";
 import type { Encoded } from "../journal/entries.ts";
 import { onceAddress, type SharedEffect } from "../journal/ledger.ts";
 import type { RunState } from "../journal/run-state.ts";
@@ -58,7 +58,7 @@ export class Claim {
   /** Clears the way for an attempt, or gives what takes its place. `loss` says why the last attempt has no outcome. */
   async acquire(isWanted: () => boolean, loss?: string): Promise<Verdict> {
     await this.#takeKey();
-    if (loss !== undefined) await this.doubt(false);
+    if (loss !== undefined) await this.markUnknown(false);
     while (isWanted()) {
       const effect = await this.#client.find();
       if (effect) await this.#client.join(effect);
@@ -70,12 +70,12 @@ export class Claim {
   }
 
   /** The latest attempt may have happened. */
-  async doubt(hasReturned: boolean): Promise<void> {
+  async markUnknown(hasReturned: boolean): Promise<void> {
     const { run } = this.#context;
     const host = hostOf(this.#context);
     const { call, name: tool, args, prints } = this.#action;
     const open = { call, tool, args, prints, ...run.calls.get(call)?.open };
-    await this.#client.write(() => doubting(this.#client.own, open, run, host, hasReturned));
+    await this.#client.write(() => unknownEntries(this.#client.own, open, run, host, hasReturned));
   }
 
   /** Tells those who share the effect what an attempt came to. An error here is a sure failure. */
@@ -95,12 +95,12 @@ export class Claim {
     if (client.own) await client.announce(client.own);
   }
 
-  /** A deploy may have given the tool its `once` while an effect was in doubt. That one is seen through without a key. */
+  /** A deploy may have given the tool its `once` while an effect was unknown. That one is seen through without a key. */
   async #takeKey(): Promise<void> {
     const { run } = this.#context;
     const { call, once } = this.#action;
     if (once === undefined || run.effects.onceKeys.has(call) || run.calls.get(call)?.open) return;
-    const earlier = run.sharesDoubts ? await this.#client.find() : undefined;
+    const earlier = run.sharesLedger ? await this.#client.find() : undefined;
     if (earlier && earlier.status !== "failed") return;
     this.#context.add({ type: "call.keyed", call, once });
     this.#opened = undefined;
@@ -165,7 +165,7 @@ export class Claim {
       const isFree = !hasStarted && !effect.mayHaveHappened;
       await client.writeIfStill(
         effect,
-        isFree ? client.settling(effect, "retry") : { type: "effect.doubted", effect: effect.id },
+        isFree ? client.settling(effect, "retry") : { type: "effect.unknown", effect: effect.id },
       );
       return AGAIN;
     }
@@ -218,7 +218,7 @@ export class Claim {
   async #rule(effect: SharedEffect, ruling: Ruling, claimant: RunState | undefined): Promise<Again> {
     const client = this.#client;
     const { userId } = (claimant ?? this.#context.run).created;
-    const args = claimant?.argumentsInDoubt(effect.claim.call);
+    const args = claimant?.argumentsOfAttempt(effect.claim.call);
     const entry =
       "result" in ruling
         ? client.settling(effect, "done", { userId, args, result: this.#keep(ruling.result) })

@@ -44,7 +44,7 @@ export function failureOf(error: unknown): Failure {
     const { cause, errors: parts } = one as Partial<AggregateError>;
     errors.push(...[cause, ...(Array.isArray(parts) ? parts : [])].slice(0, MAX_ERRORS - errors.length));
   }
-  return "doubtful";
+  return "unclear";
 }
 
 /** Whether an error's words tell of a time-out, a lost connection or a gateway's failure. */

@@ -40,7 +40,7 @@ class CallAttempts {
   #claim: Claim | undefined;
   #retries = 0;
   /** An attempt may have had its effect. A later one that is refused says nothing of that. */
-  #isDoubtful = false;
+  #isUnknown = false;
 
   constructor(context: RunContext, action: Action, task: Performer | undefined) {
     this.#context = context;
@@ -113,7 +113,7 @@ class CallAttempts {
 
     const isLost = cutOff && (cutOff.effect === "write" || effect === "write" || known.stage.name !== "running");
     const isContested = effect === "read" ? isLost : cutOff || hasLedger(context, action);
-    this.#isDoubtful = cutOff !== undefined && !isLost;
+    this.#isUnknown = cutOff !== undefined && !isLost;
     this.#retries = known?.retries ?? 0;
     if (!isContested) return undefined;
     this.#claim = new Claim(context, action, seat);
@@ -128,24 +128,24 @@ class CallAttempts {
     let next = onFailedAttempt(effect, failure, this.#retries, action.retry?.retries ?? 0);
     if (next === "retry" && !mayRetry(context, action, outcome.error))
       next = onFailedAttempt(effect, failure, Number.POSITIVE_INFINITY, 0);
-    this.#isDoubtful ||= failure !== "refused";
+    this.#isUnknown ||= failure !== "refused";
     if (next === "report" && effect === "read") return outcome;
     this.#claim ??= new Claim(context, action, this.#task?.seat);
     const claim = this.#claim;
     const findOut = (): Promise<CallOutcome | Waiting | undefined> =>
       claim.acquire(() => this.#isWanted(), messageOf(outcome.error));
     if (next === "report") {
-      if (!this.#isDoubtful && !claim.mayHaveHappened) return claim.isClaimed ? settled(claim, outcome) : outcome;
-      await claim.doubt(effect === "write");
-      if (!action.mustKnow || effect !== "write") return { ...outcome, isDoubtful: true };
+      if (!this.#isUnknown && !claim.mayHaveHappened) return claim.isClaimed ? settled(claim, outcome) : outcome;
+      await claim.markUnknown(effect === "write");
+      if (!action.mustKnow || effect !== "write") return { ...outcome, isUnknown: true };
       // If it is found not to have happened, its error is a sure failure.
       return (await findOut()) ?? settled(claim, outcome);
     }
     if (next === "find_out") {
-      // Even a task that nothing needs any more leaves its doubt behind.
+      // Even a task that nothing needs any more leaves its unknown effect on record.
       const found = await findOut();
       if (found) return found;
-      this.#isDoubtful = false;
+      this.#isUnknown = false;
     }
     scheduleRetry(context, action, this.#retries++);
     return awaitRetry(context, action, this.#task?.seat);
@@ -170,13 +170,13 @@ export async function settleHandedOut(context: RunContext, action: Action, answe
   const claim = new Claim(context, action);
   if (answer.type === "result" || failureOf(answer.error) !== "lost")
     return hasLedger(context, action) ? settled(claim, answer) : answer;
-  await claim.doubt(false);
-  return { ...answer, isDoubtful: true };
+  await claim.markUnknown(false);
+  return { ...answer, isUnknown: true };
 }
 
 /** Most calls have no ledger to look at. */
 function hasLedger({ run }: RunContext, { call, once }: Action): boolean {
-  return once !== undefined || run.effects.onceKeys.has(call) || run.sharesDoubts;
+  return once !== undefined || run.effects.onceKeys.has(call) || run.sharesLedger;
 }
 
 async function settled(claim: Claim, outcome: Attempt): Promise<Attempt> {

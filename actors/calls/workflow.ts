@@ -8,8 +8,8 @@ import {
 } from "../../machines/error.ts";
 import { spawnRun } from "../children/children.ts";
 import { Underway, yieldIfOverdue } from "../dispatch/pace.ts";
-import { idempotencyKeyOf } from "../effects/doubts.ts";
 import { fingerprintOf } from "../effects/fingerprint.ts";
+import { idempotencyKeyOf } from "../effects/unknown.ts";
 import type { Codec, TaskEntry } from "../journal/entries.ts";
 import type { RunState } from "../journal/run-state.ts";
 import { stepIdOf, WORKFLOW_CALL } from "../journal/task-view.ts";
@@ -174,8 +174,8 @@ export class WorkflowWalk {
       const outcome = await work();
       if (outcome === WAITING) return WAITING;
       const ms = elapsedMs(startedAt);
-      const { status, value, error, isDoubtful } = this.#toStored(id, outcome);
-      context.add({ type: "task.finished", task: id, ms, status, value, error, isDoubtful });
+      const { status, value, error, isUnknown } = this.#toStored(id, outcome);
+      context.add({ type: "task.finished", task: id, ms, status, value, error, isUnknown });
       return this.#stored(id, isChild);
     } finally {
       onEnd?.();
@@ -186,12 +186,12 @@ export class WorkflowWalk {
   #toStored(id: string, outcome: StepOutcome): TaskEnd {
     const context = this.#context;
     if (outcome.type === "error") {
-      const { error: thrown, isDoubtful } = outcome;
+      const { error: thrown, isUnknown } = outcome;
       const error: ErrorInfo = isTroupeError(thrown)
         ? toErrorInfo(thrown)
         : { code: "TASK_FAILED", message: messageOf(thrown) };
       const value = isTroupeError(thrown) ? undefined : context.codec.encode(plainFieldsOf(thrown), "The error");
-      return { status: "failed", error, value, isDoubtful };
+      return { status: "failed", error, value, isUnknown };
     }
     try {
       const what = `Step "${id.includes("%") ? decodeURIComponent(id) : id}" has run, but its result`;

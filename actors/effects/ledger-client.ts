@@ -2,7 +2,6 @@ import type { Likeness } from "../journal/call-effects.ts";
 import type { Encoded } from "../journal/entries.ts";
 import {
   type Details,
-  doubtsAddress,
   type EffectCaller,
   type Ledger,
   type LedgerEntry,
@@ -10,11 +9,12 @@ import {
   onceAddress,
   type Settled,
   type SharedEffect,
+  sharedLedgerAddress,
 } from "../journal/ledger.ts";
 import type { RunContext } from "../steps/run-context.ts";
 import { hostOf } from "../steps/run-context.ts";
-import { callerOf, isClaimedBy } from "./doubts.ts";
 import { fingerprintsOf } from "./fingerprint.ts";
+import { callerOf, isClaimedBy } from "./unknown.ts";
 
 export const DID_NOT_HAPPEN = "The call did not happen.";
 
@@ -34,7 +34,7 @@ export class LedgerClient {
     this.caller = callerOf(run, call);
     this.once = run.effects.onceKeys.get(call);
     this.ledger = host.ledgers.at(
-      this.once === undefined ? doubtsAddress(run.id, run.created) : onceAddress(run.created, this.once),
+      this.once === undefined ? sharedLedgerAddress(run.id, run.created) : onceAddress(run.created, this.once),
     );
     this.#context = context;
     this.#likeness = likeness;
@@ -78,14 +78,14 @@ export class LedgerClient {
     return { type: "effect.settled", effect: id, outcome, at: Date.now(), by: this.caller, details };
   }
 
-  /** Whether the effect is as it was seen. A ruling on a claim holds `evenIfDoubted` since. */
-  isStill(seen: SharedEffect | undefined, evenIfDoubted = false): boolean {
+  /** Whether the effect is as it was seen. A ruling on a claim holds `evenIfUnknown` since. */
+  isStill(seen: SharedEffect | undefined, evenIfUnknown = false): boolean {
     const now = seen ? this.ledger.state.effects.get(seen.id) : this.own;
-    return now?.round === seen?.round && (now?.status === seen?.status || (evenIfDoubted && now?.status === "unknown"));
+    return now?.round === seen?.round && (now?.status === seen?.status || (evenIfUnknown && now?.status === "unknown"));
   }
 
-  writeIfStill(seen: SharedEffect | undefined, entry: LedgerEntry, evenIfDoubted = false): Promise<boolean> {
-    return this.write(() => (this.isStill(seen, evenIfDoubted) ? [entry] : []));
+  writeIfStill(seen: SharedEffect | undefined, entry: LedgerEntry, evenIfUnknown = false): Promise<boolean> {
+    return this.write(() => (this.isStill(seen, evenIfUnknown) ? [entry] : []));
   }
 
   /** The run is stored first: others will look at it, and forgetting must find the ledger from it. */
@@ -97,12 +97,12 @@ export class LedgerClient {
     return isWritten;
   }
 
-  /** One ruling settles all: this run's doubts end, and the calls that have asked a person get it as their answer. */
+  /** One ruling settles all: this run's unknown effects, and the questions that other calls have put to a person. */
   async announce({ settled, claim, claims, joined, status }: SharedEffect): Promise<void> {
     const context = this.#context;
     if (!settled || status !== settled.outcome) return;
     for (const { run, call } of claims)
-      if (run === this.caller.run && context.run.effects.doubtful.has(call)) context.add({ type: "call.ruled", call });
+      if (run === this.caller.run && context.run.effects.unknown.has(call)) context.add({ type: "call.ruled", call });
     if (!this.#is(settled.by)) return;
     for (const one of joined) {
       if (one.question === undefined || this.#is(one)) continue;

@@ -94,10 +94,10 @@ export class GraphTask {
   }
 
   /** Journals the outcome, and says whether the task's machine allowed it. */
-  end(context: RunContext, { status, value, error, hasRun, isDoubtful }: TaskOutcome): boolean {
+  end(context: RunContext, { status, value, error, hasRun, isUnknown }: TaskOutcome): boolean {
     if (!this.move(ENDINGS[status])) return false;
     const ms = this.startedAt && elapsedMs(this.startedAt);
-    context.add({ type: "task.finished", task: this.id, ms, status, value, error, hasRun, isDoubtful });
+    context.add({ type: "task.finished", task: this.id, ms, status, value, error, hasRun, isUnknown });
     return true;
   }
 
@@ -136,7 +136,7 @@ export class GraphTask {
     if (outcome === WAITING) return WAITING;
     if (outcome.type === "result") return this.#succeeded(outcome.value, context);
     if (this.unwanted && work.effect === "read") return CANCELLED;
-    return { ...failed(outcome.error), isDoubtful: outcome.isDoubtful };
+    return { ...failed(outcome.error), isUnknown: outcome.isUnknown };
   }
 
   /** The list is journaled, so that the same items are there after a crash. */
@@ -204,7 +204,7 @@ export interface TaskOutcome {
   readonly value?: Encoded;
   readonly error?: ErrorInfo;
   readonly hasRun?: boolean;
-  readonly isDoubtful?: boolean;
+  readonly isUnknown?: boolean;
 }
 
 export const CANCELLED: TaskOutcome = { status: "cancelled" };

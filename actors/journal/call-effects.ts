@@ -7,12 +7,12 @@ export class EffectNotes {
   /** In a fork: the calls of which only one copy may be made. */
   readonly inherited = new Map<string, { readonly firstRun: string; readonly keepsKey: boolean }>();
   /** The calls that ended in an error after which they may have happened, until they are ruled on. */
-  readonly doubtful = new Map<string, { readonly tool: string; readonly args: Encoded }>();
+  readonly unknown = new Map<string, { readonly tool: string; readonly args: Encoded }>();
 
   apply(entry: EffectEntry): void {
     if (entry.type === "call.keyed") this.onceKeys.set(entry.call, entry.once);
     else if (entry.type === "call.inherited") this.inherited.set(entry.call, entry);
-    else this.doubtful.delete(entry.call);
+    else this.unknown.delete(entry.call);
   }
 }
 

@@ -107,7 +107,7 @@ export interface Created {
   readonly options?: Encoded;
   /** The run whose work this one began with, up to the event `at`. */
   readonly forkOf?: { readonly id: string; readonly at?: number };
-  /** For a fork: the root of the tree from which the first fork was made. They all share their doubts. */
+  /** For a fork: the root of the tree from which the first fork was made. They all share one ledger. */
   readonly firstRoot?: string;
   /** The fields of the input that its schema kept. Later code must still take them. */
   readonly fields?: readonly string[];
@@ -178,7 +178,7 @@ export interface CallResult {
   /** What the model is told beside the result, such as that an approver changed the arguments. */
   readonly note?: string;
   /** It ended in an error, and may have happened all the same. */
-  readonly isDoubtful?: boolean;
+  readonly isUnknown?: boolean;
   /** What the call changed through its context. */
   readonly state?: Changes;
   readonly metadata?: Changes;
@@ -236,7 +236,7 @@ export type TaskEntry =
       readonly status: TaskEnding;
       readonly hasRun?: boolean;
       /** It failed, and may have happened all the same. */
-      readonly isDoubtful?: boolean;
+      readonly isUnknown?: boolean;
       readonly value?: Encoded;
       readonly error?: ErrorInfo;
       readonly ms: number;
@@ -263,7 +263,7 @@ export type EffectEntry = { readonly call: string } & (
   | { readonly type: "call.keyed"; readonly once: string }
   /** In a fork: `firstRun` asked about the call or started it, so only one copy of it may be made. */
   | { readonly type: "call.inherited"; readonly firstRun: string; readonly keepsKey: boolean }
-  /** A call that had ended in doubt has been ruled on. */
+  /** A call that had ended with an unknown outcome has been ruled on. */
   | { readonly type: "call.ruled" }
 );
 

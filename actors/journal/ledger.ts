@@ -1,5 +1,5 @@
 // A ledger is a small journal that says what became of effects which more than one call may ask for. Each `once` key
-// has one. So has each session, and each tree outside a session with its forks, for the writes that are in doubt and
+// has one. So has each session, and each tree outside a session with its forks, for the writes that are unknown and
 // the calls that forks inherit. A write that simply succeeds or is refused never touches the second kind.
 
 import type { Created, Encoded } from "./entries.ts";
@@ -53,7 +53,7 @@ export type LedgerEntry = { readonly effect: string } & (
   | Settled
   | Joined
   /** `hasReturned`: the attempt threw an error of its own, so nothing of it is still on its way. */
-  | { readonly type: "effect.doubted"; readonly hasReturned?: boolean }
+  | { readonly type: "effect.unknown"; readonly hasReturned?: boolean }
 );
 
 /** One thing that is to happen at most once, however many calls ask for it. */
@@ -64,7 +64,7 @@ export interface SharedEffect {
   readonly claims: Claimed[];
   /** How many times it has been claimed. A ruling is for one round. */
   round: number;
-  /** An attempt is in doubt and has not been ruled on. This outlasts the claim of an idempotent repeat. */
+  /** An attempt's outcome is unknown and has not been ruled on. This outlasts the claim of an idempotent repeat. */
   mayHaveHappened: boolean;
   hasReturned: boolean;
   settled: Settled | undefined;
@@ -81,7 +81,7 @@ export class LedgerState {
   readonly effects = new Map<string, SharedEffect>();
   /** By the identities of the calls that have claimed or joined them. */
   readonly byCaller = new Map<string, SharedEffect>();
-  /** By fingerprint, the effects that have ever been in doubt or failed, so that a model may ask again. Oldest first. */
+  /** By fingerprint, the effects that have ever been unknown or failed, so that a model may ask again. Oldest first. */
   readonly repeatable = new Map<string, Set<SharedEffect>>();
 
   apply(entry: LedgerEntry): void {
@@ -95,7 +95,7 @@ export class LedgerState {
         if (effect.status === "done") effect.told.add(entry.root);
         this.byCaller.set(entry.identity, effect);
         return;
-      case "effect.doubted":
+      case "effect.unknown":
         effect.hasReturned = entry.hasReturned === true && !effect.mayHaveHappened;
         effect.mayHaveHappened = true;
         effect.status = "unknown";
@@ -141,15 +141,15 @@ export function onceAddress({ tenantId }: Whose, key: string): LogAddress {
 }
 
 /** The ledger that a run shares with its tree, its forks and its session. */
-export function doubtsAddress(id: string, created: Created): LogAddress {
+export function sharedLedgerAddress(id: string, created: Created): LogAddress {
   const { tenantId, userId, sessionId } = created;
   return sessionId === undefined
-    ? { kind: "doubts", tenantId, userId, key: ["tree", firstRootOf(id, created)] }
-    : sessionDoubtsAddress(created, sessionId);
+    ? { kind: "effects", tenantId, userId, key: ["tree", firstRootOf(id, created)] }
+    : sessionLedgerAddress(created, sessionId);
 }
 
-export function sessionDoubtsAddress({ tenantId, userId }: Whose, sessionId: string): LogAddress {
-  return { kind: "doubts", tenantId, userId, key: ["session", sessionId] };
+export function sessionLedgerAddress({ tenantId, userId }: Whose, sessionId: string): LogAddress {
+  return { kind: "effects", tenantId, userId, key: ["session", sessionId] };
 }
 
 /** The root of a run's tree or, in a fork, of the tree from which the first fork was made. */

@@ -95,8 +95,8 @@ export class RunState {
   retryAt = 0;
   /** It has started a call that is not a `read`. */
   hasEffects = false;
-  /** One of its calls has been in doubt, so later ones may be repeats of it. */
-  hasDoubts = false;
+  /** A call's outcome has been unknown, so later ones may be repeats of it. */
+  hadUnknownOutcome = false;
   /** Only `apply` puts another in its place. */
   effects = NO_EFFECT_NOTES;
   /** How often something has come that a waiting step may have waited for: an answer, or a change in a paused child. */
@@ -208,9 +208,9 @@ export class RunState {
   }
 
   /** Whether anything can be in the ledger of its session or tree. */
-  get sharesDoubts(): boolean {
+  get sharesLedger(): boolean {
     const { sessionId, parent, forkOf } = this.created;
-    return Boolean(sessionId ?? parent ?? forkOf) || this.hasChildren || this.hasDoubts;
+    return Boolean(sessionId ?? parent ?? forkOf) || this.hasChildren || this.hadUnknownOutcome;
   }
 
   /** It has ended, or will without doing anything more. */
@@ -224,8 +224,8 @@ export class RunState {
   }
 
   /** The arguments of a call whose latest attempt has no sure outcome. */
-  argumentsInDoubt(call: string): Encoded | undefined {
-    return (this.calls.get(call)?.open ?? this.effects.doubtful.get(call))?.args;
+  argumentsOfAttempt(call: string): Encoded | undefined {
+    return (this.calls.get(call)?.open ?? this.effects.unknown.get(call))?.args;
   }
 
   isAnswered(id: string): boolean {
@@ -305,7 +305,7 @@ export class RunState {
         const call = this.#move(entry.call, entry.question.tool, entry.type);
         if (!call) break;
         if (entry.type === "call.lost") call.unknown = entry.question.id;
-        this.hasDoubts ||= entry.type === "call.lost";
+        this.hadUnknownOutcome ||= entry.type === "call.lost";
         this.#questions ??= new Questions(this);
         this.#questions.set(entry.question.id, { question: entry.question, call: entry.call });
         this.#answerEarly(entry.question);
@@ -336,7 +336,7 @@ export class RunState {
         const call = this.#move(entry.call, entry.tool, entry.type);
         if (!call) break;
         call.attempts++;
-        this.hasDoubts ||= call.open?.effect === "write";
+        this.hadUnknownOutcome ||= call.open?.effect === "write";
         if (entry.effect !== "read") this.hasEffects = true;
         if (entry.firstRun !== undefined) call.firstRun = entry.firstRun;
         if (entry.idempotencyKey !== undefined) call.idempotencyKey = entry.idempotencyKey;
@@ -347,7 +347,7 @@ export class RunState {
       case "call.finished": {
         const call = this.#move(entry.call, entry.tool, entry.type);
         if (!call) break;
-        if (entry.result.isDoubtful) this.#keepDoubt(entry.call, call);
+        if (entry.result.isUnknown) this.#keepUnknown(entry.call, call);
         call.open = undefined;
         call.result = entry.result;
         this.#waits?.close(entry.call);
@@ -376,7 +376,7 @@ export class RunState {
         this.tasks.apply(entry, this.created.isWorkflow ? this.#order : undefined);
         if (entry.type === "task.started") break;
         this.#waits?.close(entry.task);
-        if (entry.isDoubtful) this.#keepDoubt(entry.task, this.calls.get(entry.task));
+        if (entry.isUnknown) this.#keepUnknown(entry.task, this.calls.get(entry.task));
         this.#closeTask(entry.task, entry.status === "cancelled" && entry.hasRun !== false);
         this.recoveries = 0;
         break;
@@ -429,10 +429,10 @@ export class RunState {
     return this.effects;
   }
 
-  #keepDoubt(id: string, call: Call | undefined): void {
+  #keepUnknown(id: string, call: Call | undefined): void {
     const args = (call?.open ?? this.questions.get(`${id}:external`)?.question)?.args;
-    if (call && args !== undefined) this.#effectNotes().doubtful.set(id, { tool: call.tool, args });
-    this.hasDoubts = true;
+    if (call && args !== undefined) this.#effectNotes().unknown.set(id, { tool: call.tool, args });
+    this.hadUnknownOutcome = true;
   }
 
   /** A task that is cancelled with its outcome unknown takes its question with it, and stays an unknown effect. */

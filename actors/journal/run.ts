@@ -211,7 +211,7 @@ export function toPending(
 export function unknownEffectsOf(state: RunState, codec: Codec): UnknownEffect[] {
   const children = state.hasChildren ? [...state.family.children.values()] : [];
   const effects = [
-    ...state.effects.doubtful.values(),
+    ...state.effects.unknown.values(),
     ...state.openEffects(),
     ...children.flatMap((child) => child.unknownEffects),
   ];

@@ -37,7 +37,7 @@ export type JournalKind =
   | "cache"
   | "reads"
   | "once"
-  | "doubts"
+  | "effects"
   | "dispatch"
   | "inbox"
   | "schedule"

@@ -2,7 +2,7 @@ import { messageOf, TroupeError } from "../../machines/error.ts";
 import { onCancel } from "../../machines/handlers.ts";
 import type { Ending } from "../../machines/run.ts";
 import { refTo, reportOn } from "../children/children.ts";
-import { doubtOpenEffects } from "../effects/doubts.ts";
+import { markOpenEffectsUnknown } from "../effects/unknown.ts";
 import { nextWakeAt } from "../journal/due-answers.ts";
 import { type Encoded, type Entry, stamp, type TransitionEntry } from "../journal/entries.ts";
 import type { Child } from "../journal/family.ts";
@@ -28,7 +28,7 @@ export function beginEnding(state: RunState, ending: TransitionEntry, gently = f
 }
 
 /**
- * Cancels the children of a run that is stopping, puts its open effects in doubt, and then ends it. Any number of
+ * Cancels the children of a run that is stopping, marks its open effects as unknown, and then ends it. Any number of
  * processes may do this at once.
  */
 export async function finishEnding(journal: Journal, host: Host): Promise<void> {
@@ -50,7 +50,7 @@ export async function finishEnding(journal: Journal, host: Host): Promise<void> 
     }
   };
   const reports = (await Promise.all(state.family.unfinished().map(stop))).flat();
-  await journal.guard(doubtOpenEffects(state, host));
+  await journal.guard(markOpenEffectsUnknown(state, host));
   await journal.decide((latest) =>
     latest.standing.stage.final ? [] : [...reports, { ...(latest.stopping ?? stopping).ending, at: Date.now() }],
   );

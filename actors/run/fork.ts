@@ -1,5 +1,5 @@
 import { TroupeError } from "../../machines/error.ts";
-import { firstRunOf } from "../effects/doubts.ts";
+import { firstRunOf } from "../effects/unknown.ts";
 import type { Entry } from "../journal/entries.ts";
 import { createdOf } from "../journal/journal.ts";
 import { RunState } from "../journal/run-state.ts";

@@ -101,7 +101,7 @@ export interface AgentDefinition {
 export interface StepOptions {
   readonly attachments?: readonly Attachment[] | undefined;
   readonly answerOnly?: boolean | undefined;
-  /** An ancestor's answer is guarded, so this run shows no text. */
+  /** An ancestor's answer is guarded, so this run shows no text. Elsewhere this is `withholdsText`; stores and remote callers have this name. */
   readonly quiet?: boolean;
   /** A conversation that has been handed over, to stand in place of the input. */
   readonly conversation?: readonly Message[];

@@ -95,7 +95,7 @@ async function callTool(
     context.add({ type: "call.finished", call: id, tool: name, result });
     return result;
   }
-  const { isDoubtful, earlier } = reached;
+  const { isUnknown, earlier } = reached;
   let outcome: Attempt = earlier?.isTold === false ? { type: "result", value: DONE_EARLIER } : reached;
   const ms = elapsedMs(startedAt);
   const reviewed = setting.agent.hooks?.afterTool || tool?.stopsRun;
@@ -115,7 +115,7 @@ async function callTool(
     outcome.type === "result"
       ? toResult(outcome.value, maxChars, stops)
       : toErrorResult(messageOf(outcome.error), maxChars);
-  if (note !== undefined) result = { ...result, note, isDoubtful };
+  if (note !== undefined) result = { ...result, note, isUnknown };
   if (latest.given && outcome.type === "result" && !earlier)
     result = withChanges(result, latest.given, setting.settings.maxInputBytes);
   // A child's answer, or a result that is the run's own, is text that the run's guards have yet to pass.
@@ -198,7 +198,7 @@ function outcomeOf(
     reconcile:
       reconcile &&
       (async (trial) => {
-        // The attempt in doubt may be another call's, with other arguments.
+        // The unknown attempt may be another call's, with other arguments.
         const made = await tool.check(context.codec.decode(trial.subject?.args));
         return made.issues ? undefined : reconcile(made.value, contextFor(trial));
       }),
@@ -289,14 +289,14 @@ const MAY_HAVE_HAPPENED = "The call may have taken effect all the same.";
 /** What a model must be told beside a call's result, or it would draw a false conclusion from its own request. */
 export function notesOn(
   id: string,
-  { isDoubtful, earlier }: Partial<CallOutcome>,
+  { isUnknown, earlier }: Partial<CallOutcome>,
   run: RunState,
   isRedacted: boolean,
 ): string | undefined {
-  if (!isDoubtful && !earlier && run.questions.size === 0) return undefined;
+  if (!isUnknown && !earlier && run.questions.size === 0) return undefined;
   const notes = [
     noteOnEdits(id, run, isRedacted),
-    isDoubtful && MAY_HAVE_HAPPENED,
+    isUnknown && MAY_HAVE_HAPPENED,
     earlier?.isTold && noteOnEarlier(earlier.args, isRedacted),
   ];
   return notes.filter(Boolean).join(" ") || undefined;

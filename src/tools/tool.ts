@@ -16,7 +16,7 @@ export type Reconciled = MaybePromise<{ result: unknown } | { retry: true } | un
 export interface ToolContext<UserInput = unknown> {
   /** Aborts when the call times out or the run stops. */
   readonly signal: AbortSignal;
-  /** The same for every attempt at this call, in any process, and for an idempotent repeat of one that is in doubt. */
+  /** The same for every attempt at this call, in any process, and for an idempotent repeat of one whose outcome is unknown. */
   readonly idempotencyKey: string;
   readonly runId: string;
   readonly tenantId: string | undefined;

@@ -44,7 +44,7 @@ export function rerunOf(
     deadline: undefined,
     source,
     forkOf: { id },
-    // Its caller has asked for the effect to be repeated, so the origin's doubts do not hold it back.
+    // Its caller has asked for the effect to be repeated, so the origin's unknown effects do not hold it back.
     firstRoot: undefined,
   };
   return [{ ...created, ...fresh, options: codec.encode({ only }, "") }, entries];

@@ -10,7 +10,7 @@ import {
   type StoreConnection,
   type Supervisor,
   sessionAddress,
-  sessionDoubtsAddress,
+  sessionLedgerAddress,
   type Whose,
 } from "../../../actors/index.ts";
 import { isTroupeError, messageOf, TroupeError, unless } from "../../../machines/error.ts";
@@ -97,8 +97,8 @@ export class Forget {
       for await (const ids of pagesOf(this.#store, { ...owner, sessionId })) await purge.take(ids, isIts);
       if (dryRun) return;
       await this.#emptySession(sessionAddress(key), purge.report, keepUsage);
-      // A run that is kept may still need to know what is in doubt.
-      if (purge.report.kept.length === 0) await this.#empty(logIdOf(sessionDoubtsAddress(key, sessionId)));
+      // A run that is kept may still need to know which effects are unknown.
+      if (purge.report.kept.length === 0) await this.#empty(logIdOf(sessionLedgerAddress(key, sessionId)));
       await this.#eraseMemories(key, (from) => from.sessionId === sessionId);
     });
   }
@@ -153,8 +153,8 @@ export class Forget {
       for await (const ids of pagesOf(this.#store, { ...owner, kind: "pruned" }))
         await Promise.all(ids.map((id) => eraseUsage(this.#store, id, isTheirs)));
       for await (const id of this.#logsOf("session", whose)) await this.#emptySession(addressOf(id), purge.report);
-      const doubts = purge.report.kept.length === 0 ? (["doubts"] as const) : [];
-      for (const kind of ["memory", "cache", "knowledge", ...doubts] as const) {
+      const ledgers = purge.report.kept.length === 0 ? (["effects"] as const) : [];
+      for (const kind of ["memory", "cache", "knowledge", ...ledgers] as const) {
         for await (const id of this.#logsOf(kind, whose)) await this.#empty(id);
       }
       await this.#parts.toolResults.forget(isTheirs);

@@ -1,7 +1,6 @@
 // What a purge needs to know of the store. Journals may be large, so they are read one at a time and not held.
 
 import {
-  doubtsAddress,
   type Head,
   Journal,
   logIdOf,
@@ -13,6 +12,7 @@ import {
   readJournal,
   type SessionKey,
   type StoreConnection,
+  sharedLedgerAddress,
   takesTurns,
 } from "../../../actors/index.ts";
 import { unless } from "../../../machines/error.ts";
@@ -109,7 +109,7 @@ export async function forksUnderWay(store: StoreConnection, owner?: OwnerFilter)
 }
 
 /** The ids of the ledgers that may hold a run's results or arguments. */
-function ledgersOf({ id, created, effects, hasEffects, hasDoubts, questions }: RunState): string[] {
-  const shared = hasEffects || hasDoubts || questions.size > 0 ? [doubtsAddress(id, created)] : [];
+function ledgersOf({ id, created, effects, hasEffects, hadUnknownOutcome, questions }: RunState): string[] {
+  const shared = hasEffects || hadUnknownOutcome || questions.size > 0 ? [sharedLedgerAddress(id, created)] : [];
   return [...Array.from(effects.onceKeys.values(), (key) => onceAddress(created, key)), ...shared].map(logIdOf);
 }

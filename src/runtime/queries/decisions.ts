@@ -102,12 +102,12 @@ function endingIn(entry: Entry): [call: string, Pick<Decision, "outcome" | "resu
       return [entry.call, { outcome: "unknown" }];
     case "call.finished": {
       const result = entry.withheld ? WITHHELD : resultOf(entry.result, codec);
-      const { isDoubtful, isError } = entry.result;
-      return [entry.call, { outcome: isDoubtful ? "unknown" : isError ? "failed" : "succeeded", result }];
+      const { isUnknown, isError } = entry.result;
+      return [entry.call, { outcome: isUnknown ? "unknown" : isError ? "failed" : "succeeded", result }];
     }
     case "task.finished": {
-      const { task, status, isDoubtful, hasRun, error } = entry;
-      const mayHaveHappened = isDoubtful || (status === "cancelled" && hasRun !== false);
+      const { task, status, isUnknown, hasRun, error } = entry;
+      const mayHaveHappened = isUnknown || (status === "cancelled" && hasRun !== false);
       const outcome = mayHaveHappened ? "unknown" : status === "succeeded" ? status : "failed";
       return [task, { outcome, result: error?.message }];
     }

@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
 import type { OpenEffect } from "../journal/call-effects.ts";
-import { doubtsAddress, type EffectCaller, type LedgerEntry, type SharedEffect } from "../journal/ledger.ts";
+import { type EffectCaller, type LedgerEntry, type SharedEffect, sharedLedgerAddress } from "../journal/ledger.ts";
 import type { RunState } from "../journal/run-state.ts";
 import type { Host } from "../steps/host.ts";
 import { fingerprintsOf } from "./fingerprint.ts";
@@ -29,8 +29,8 @@ export function isClaimedBy({ claim }: SharedEffect, { run, call }: EffectCaller
   return claim.run === run && claim.call === call;
 }
 
-/** The entries that put a call's latest attempt in doubt. There are none if the ledger knows more by now. */
-export function doubting(
+/** The entries that mark the outcome of a call's latest attempt as unknown. There are none if the ledger knows more by now. */
+export function unknownEntries(
   effect: SharedEffect | undefined,
   open: OpenEffect,
   run: RunState,
@@ -41,7 +41,7 @@ export function doubting(
   const attempt = run.calls.get(open.call)?.attempts ?? 0;
   if (effect) {
     const isOpen = effect.status === "claimed" && isClaimedBy(effect, caller) && effect.claim.attempt <= attempt;
-    return isOpen ? [{ type: "effect.doubted", effect: effect.id, hasReturned }] : [];
+    return isOpen ? [{ type: "effect.unknown", effect: effect.id, hasReturned }] : [];
   }
   const claim = {
     attempt,
@@ -51,18 +51,18 @@ export function doubting(
   };
   return [
     { type: "effect.claimed", effect: caller.identity, ...caller, ...claim },
-    { type: "effect.doubted", effect: caller.identity, hasReturned },
+    { type: "effect.unknown", effect: caller.identity, hasReturned },
   ];
 }
 
 /**
- * Puts the effects that a run leaves open in doubt. It comes before the run's ending, so that no fork or later turn
+ * Marks the effects that a run leaves open as unknown. It comes before the run's ending, so that no fork or later turn
  * can begin without finding them. A `once` key needs none of this: its next caller looks at the claimant.
  */
-export async function doubtOpenEffects(run: RunState, host: Host): Promise<void> {
+export async function markOpenEffectsUnknown(run: RunState, host: Host): Promise<void> {
   const open = run.openEffects().filter(({ call }) => !run.effects.onceKeys.has(call));
   if (open.length === 0) return;
-  await host.ledgers.write(host.ledgers.at(doubtsAddress(run.id, run.created)), ({ byCaller }) =>
-    open.flatMap((one) => doubting(byCaller.get(callerOf(run, one.call).identity), one, run, host)),
+  await host.ledgers.write(host.ledgers.at(sharedLedgerAddress(run.id, run.created)), ({ byCaller }) =>
+    open.flatMap((one) => unknownEntries(byCaller.get(callerOf(run, one.call).identity), one, run, host)),
   );
 }
