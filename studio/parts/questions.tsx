@@ -36,7 +36,7 @@ export function PendingList({ run, onAnswered }: { run: Run; onAnswered(): void 
           </p>
         )
       ) : (
-        <Questions open={questions} onAnswered={onAnswered} />
+        <QuestionCards open={questions} onAnswered={onAnswered} />
       )}
       {waits.length > 0 && (
         <Panel title="Waiting">
@@ -64,7 +64,7 @@ interface Props {
 }
 
 /** A question keeps its place once shown, as a note when it is closed, and new ones come last. So nothing moves. */
-export function Questions({ open, limit, ...props }: Props): JSX.Element {
+export function QuestionCards({ open, limit, ...props }: Props): JSX.Element {
   const shown = useRef(new Map<string, OpenQuestion>()).current;
   for (const question of open.slice(0, limit)) shown.set(keyOf(question), question);
   const openKeys = new Set(open.map(keyOf));

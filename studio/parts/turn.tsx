@@ -9,7 +9,13 @@ import { PendingList } from "./questions.tsx";
 const SUMMARY_CHARS = 200;
 
 /** A message and its answer, from the same view of the journal that chat front ends get. */
-export function Turn({ turn: { message, parts, run }, onChange }: { turn: ChatTurn; onChange(): void }): JSX.Element {
+export function TurnView({
+  turn: { message, parts, run },
+  onChange,
+}: {
+  turn: ChatTurn;
+  onChange(): void;
+}): JSX.Element {
   const live = useLiveParts(run.status === "RUNNING" ? run.id : undefined, onChange);
   const files = message.attachments?.map(({ name }) => `[${name ?? "attachment"}]`) ?? [];
   return (

@@ -8,7 +8,7 @@ import { isActive } from "../format.ts";
 import { type Loaded, POLL_MS, useAction, useAgents, useGet, useLoad } from "../hooks.ts";
 import { Empty, Problem } from "../parts/basics.tsx";
 import { blankOf, Fields, type Schema } from "../parts/schema-form.tsx";
-import { Turn } from "../parts/turn.tsx";
+import { TurnView } from "../parts/turn.tsx";
 
 const LAST_CHAT_KEY = "troupe.chat";
 /** How many of the latest turns are shown at first. */
@@ -89,7 +89,7 @@ function Session({ sessionId, named }: { sessionId: string; named: string | null
       )}
       <div class="conversation" aria-live="polite">
         {turns.data?.turns.map((turn) => (
-          <Turn key={turn.run.id} turn={turn} onChange={turns.reload} />
+          <TurnView key={turn.run.id} turn={turn} onChange={turns.reload} />
         ))}
       </div>
       {agents?.length === 0 && <Empty title="This runtime has no agents" />}

@@ -5,7 +5,7 @@ import { get, type RunList, runsPath } from "../api.ts";
 import { askedAt, count } from "../format.ts";
 import { type Loaded, POLL_MS, useLoad } from "../hooks.ts";
 import { Empty, Problem } from "../parts/basics.tsx";
-import { type OpenQuestion, Questions, questionsOf } from "../parts/questions.tsx";
+import { type OpenQuestion, QuestionCards, questionsOf } from "../parts/questions.tsx";
 
 /** How many cards are drawn at first, and how many runs one request reads. */
 const CARDS = 50;
@@ -59,7 +59,7 @@ export function Inbox({ waiting: { data, error } }: { waiting: Loaded<OpenQuesti
           <p class="muted">{data ? `${count(data.length)} waiting, the longest first.` : "Loading…"}</p>
         </div>
       </header>
-      <Questions open={data ?? []} limit={limit} inInbox />
+      <QuestionCards open={data ?? []} limit={limit} inInbox />
       {data?.length === 0 && (
         <Empty title="Nothing is waiting">
           Approvals, requests for input and calls with an unknown outcome appear here.
