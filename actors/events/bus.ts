@@ -96,10 +96,8 @@ export class EventBus {
   /** The events are of one run. */
   readonly live = (events: readonly RunEvent[]): void => {
     const subscribers = this.#subscribers.get(events[0]?.runId ?? "");
-    for (const event of events) {
-      if (subscribers) for (const subscriber of subscribers) subscriber.live(event);
-      if (this.#listeners.size > 0) this.#broadcast(event);
-    }
+    if (subscribers) for (const subscriber of subscribers) for (const event of events) subscriber.live(event);
+    if (this.#listeners.size > 0) for (const event of events) this.#broadcast(event);
   };
 
   #broadcast(event: RunEvent): void {
