@@ -16,11 +16,7 @@ export class Watchers {
 
   add(id: string, listener: Listener): () => void {
     this.#listeners.set(id, this.#listeners.has(id) ? [...this.#of(id), listener] : listener);
-    return () => {
-      const others = this.#of(id).filter((other) => other !== listener);
-      if (others.length > 0) this.#listeners.set(id, others);
-      else this.#listeners.delete(id);
-    };
+    return this.#remove.bind(this, id, listener);
   }
 
   /** Says whether anyone was listening. */
@@ -28,6 +24,12 @@ export class Watchers {
     const listeners = this.#of(id);
     for (const listener of listeners) listener();
     return listeners.length > 0;
+  }
+
+  #remove(id: string, listener: Listener): void {
+    const others = this.#of(id).filter((other) => other !== listener);
+    if (others.length > 0) this.#listeners.set(id, others);
+    else this.#listeners.delete(id);
   }
 
   #of(id: string): readonly Listener[] {
