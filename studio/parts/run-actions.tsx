@@ -6,7 +6,7 @@ import { isActive, linkTo } from "../format.ts";
 import { useAction, useAgents, useCaller, useHasModel, useOwns } from "../hooks.ts";
 import { Problem } from "./basics.tsx";
 
-export interface RunAction {
+export interface ActionForm {
   readonly verb: string;
   readonly help: string;
   /** Its route, under the run's. */
@@ -42,7 +42,7 @@ function signalData(text: unknown): unknown {
   }
 }
 
-function signalTo({ pending }: Run): RunAction {
+function signalTo({ pending }: Run): ActionForm {
   return {
     verb: "Send signal",
     help: "It is kept until this run, or one of its children, receives that name.",
@@ -56,21 +56,21 @@ function signalTo({ pending }: Run): RunAction {
   };
 }
 
-const STEER: RunAction = {
+const STEER: ActionForm = {
   verb: "Steer",
   help: "The model reads this after its current tool calls.",
   path: ["steer"],
   fields: [{ name: "text", label: "Message", required: true }],
   perform: (path, body) => postOnce(path, body).then(() => `Stored for the model to read next: “${body.text}”`),
 };
-const FORK: RunAction = {
+const FORK: ActionForm = {
   verb: "Fork",
   help: "A new run keeps this one's work and goes on from there. Finished calls are not repeated.",
   path: ["fork"],
   fields: [{ name: "steer", label: "A message for the model (optional)" }],
   perform: startCopy,
 };
-const CANCEL: RunAction = {
+const CANCEL: ActionForm = {
   verb: "Cancel run",
   help: "The run and its children stop for good. A write that is under way may still take effect.",
   path: ["cancel"],
@@ -85,7 +85,7 @@ export function RunActions({ run, onChange }: { run: Run; onChange(): void }): J
   const mayControl = isActive(run) && isOwn && (isOperator || !run.parentId);
   const takesSignals = kind === "workflow" || run.pending.some((item) => item.kind === "signal");
   const mayFork = isOperator && kind !== undefined && run.status !== "REJECTED";
-  const offers: [RunAction, boolean][] = [
+  const offers: [ActionForm, boolean][] = [
     [STEER, mayControl && hasModel],
     [signalTo(run), signals && isActive(run) && !run.parentId && takesSignals],
     [hasModel ? FORK : { ...FORK, fields: [] }, mayFork && (!isActive(run) || run.status === "PAUSED")],
@@ -110,7 +110,7 @@ export function RunActions({ run, onChange }: { run: Run; onChange(): void }): J
 
 interface Props {
   readonly run: Run;
-  readonly action: RunAction;
+  readonly action: ActionForm;
   onDone?(notice: string | undefined): void;
 }
 
