@@ -64,6 +64,7 @@ export interface EvalReport<Name extends string = string, Score extends string =
 
 const standIns = z.record(z.string(), z.unknown()).optional();
 
+/** @internal */
 export const caseSchema = runOptionsSchema
   .pick({ tenantId: true, userId: true, scopes: true, metadata: true, history: true })
   .extend({
