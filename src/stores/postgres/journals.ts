@@ -37,8 +37,10 @@ type CommitRow = [request: string, head: string | null, text: string | null];
 export class PostgresJournals {
   readonly #database: Database;
   readonly #notices: Notices;
-  readonly #appends = new Batcher<JournalAppend, Head | undefined>((batch) => this.#write(batch), newAppendBatch);
-  readonly #reads = new Batcher<JournalRead, CommitRow[]>((batch) => this.#fetch(batch), newReadBatch);
+  readonly #appends = new Batcher<JournalAppend, Head | undefined>((batch) => this.#write(batch), {
+    newBatch: newAppendBatch,
+  });
+  readonly #reads = new Batcher<JournalRead, CommitRow[]>((batch) => this.#fetch(batch), { newBatch: newReadBatch });
 
   constructor(database: Database, notices: Notices) {
     this.#database = database;

@@ -10,6 +10,8 @@ import type { Append } from "./writes.ts";
 
 /** What a row costs to write beyond its text, in characters of text. */
 const ROW_SIZE = 1000;
+/** Fewer are not worth an fsync of their own. */
+const ENOUGH_APPENDS = 32;
 
 /** One append that is too large for the disk, or for a quota, must not fail its neighbours. */
 const TOO_LARGE = ["SQLITE_FULL", "SQLITE_TOOBIG", "SQLITE_IOERR_WRITE"];
@@ -18,7 +20,7 @@ const TOO_LARGE = ["SQLITE_FULL", "SQLITE_TOOBIG", "SQLITE_IOERR_WRITE"];
 export class Appender {
   readonly #writer: Writer;
   readonly #changes: SqliteChanges;
-  readonly #appends = new Batcher<Append, Head | undefined>((group) => this.#write(group));
+  readonly #appends = new Batcher<Append, Head | undefined>((group) => this.#write(group), { enough: ENOUGH_APPENDS });
 
   constructor(writer: Writer, changes: SqliteChanges) {
     this.#writer = writer;
