@@ -7,7 +7,8 @@ export default defineConfig({
     globalSetup: "test/support/postgres-setup.ts",
     testTimeout: 30_000,
     hookTimeout: 30_000,
-    maxWorkers: 2,
+    // Tests spend much of their time waiting for processes and timers, so two cores carry four.
+    maxWorkers: 4,
     // Many tests race real processes and servers, and a stalled machine can fail one. The report names each retry.
     retry: process.env.CI ? 1 : 0,
     server: { deps: { external: [/\/dist\//] } },

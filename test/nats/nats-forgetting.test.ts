@@ -42,6 +42,7 @@ test("what a runtime was cut off from erasing is gone once the call is made agai
 
   await (await start({ store: natsStore(options) })).forget.run(id);
   expect(files(options)).not.toContain("marzipan");
+  wire.close();
   hangUp();
   await failed;
 });

@@ -5,7 +5,7 @@ import { onTestFinished } from "vitest";
 /**
  * A proxy in front of a test's NATS server. The first time that a client publishes something for which `isIt` holds,
  * the connection passes on nothing more in either direction. With `through`, that one message still reaches the server.
- * `tripped` gives a function that hangs up on the client for good.
+ * `tripped` gives a function that hangs up on the client, which may reconnect until `close`.
  */
 export async function tripwire(url: string, isIt: (subject: string, body: string) => boolean, through = false) {
   let trip: (hangUp: () => void) => void;
@@ -33,14 +33,11 @@ export async function tripwire(url: string, isIt: (subject: string, body: string
         isArmed = false;
         client.off("data", pass);
         server.unpipe(client).resume();
-        return trip(() => {
-          proxy.close();
-          client.destroy();
-        });
+        return trip(() => client.destroy());
       }
     });
   }).listen(0, "127.0.0.1");
   await once(proxy, "listening");
   onTestFinished(() => void proxy.close());
-  return { url: `nats://127.0.0.1:${(proxy.address() as AddressInfo).port}`, tripped };
+  return { url: `nats://127.0.0.1:${(proxy.address() as AddressInfo).port}`, tripped, close: () => proxy.close() };
 }
