@@ -6,6 +6,7 @@ import { type ChunkingContext, type PreRenderedChunk, rolldown } from "rolldown"
 
 const LIBRARY = "dist/src/index.js";
 const COMMAND = "dist/src/interfaces/cli/main.js";
+const THREAD = "dist/src/stores/sqlite/thread-main.js";
 const { exports }: { exports: Record<string, { default?: string }> } = JSON.parse(readFileSync("package.json", "utf8"));
 const ENTRIES = [
   ...Object.values(exports).flatMap((entry) => entry.default ?? []),
@@ -13,7 +14,7 @@ const ENTRIES = [
   COMMAND,
   "dist/src/interfaces/cli/demo/desk-process.js",
   "dist/src/interfaces/cli/project/module-hooks.js",
-  "dist/src/stores/sqlite/thread-main.js",
+  THREAD,
   // The simulation drives the code that is shipped through this one.
   "dist/src/interfaces/testing/crashable-runtime.js",
 ].map((file) => resolve(file));
@@ -61,11 +62,11 @@ function placeOf({ moduleIds }: PreRenderedChunk): string {
   return fixed ? nameOf(fixed) : "parts/[name].js";
 }
 
-/** One file holds all that `import "troupe"` loads, but for the little that `troupe --help` needs too. */
+/** One file holds all that `import "troupe"` loads, but for the little that `troupe --help` or SQLite's thread needs too. */
 function coreOrNone(id: string, context: ChunkingContext): string | null {
   if (!core) {
-    const forHelp = loadedWith(COMMAND, context);
-    core = new Set([...loadedWith(LIBRARY, context)].filter((file) => !forHelp.has(file)));
+    const apart = new Set([COMMAND, THREAD].flatMap((entry) => [...loadedWith(entry, context)]));
+    core = new Set([...loadedWith(LIBRARY, context)].filter((file) => !apart.has(file)));
   }
   return core.has(id) ? "core" : null;
 }

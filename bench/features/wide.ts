@@ -16,7 +16,7 @@ import { operations } from "./wide/operations.ts";
 import { runs } from "./wide/runs.ts";
 import { trees } from "./wide/trees.ts";
 import { waiting } from "./wide/waiting.ts";
-import { type Cases, World } from "./wide/world.ts";
+import { type Cases, type Job, World } from "./wide/world.ts";
 
 const { values, positionals } = parseArgs({
   options: {
@@ -43,51 +43,62 @@ async function worldAt(file: string): Promise<World> {
   return world;
 }
 
-function heapMiB(): number {
-  (gc as NodeJS.GCFunction)();
-  return process.memoryUsage().heapUsed / 2 ** 20;
-}
-
-/** The job's milliseconds, the longest that it kept the event loop from turning, and what it left in the heap. */
-async function measure([, prepare]: Cases[string], size: number): Promise<Record<"ms" | "stall" | "heap", number>> {
+/** Sets a case up in a world of its own, and gives what `look` makes of its job. */
+function measure<Figures>(
+  [, prepare]: Cases[string],
+  size: number,
+  look: (job: Job) => Promise<Figures>,
+): Promise<Figures> {
   return withFile(async (file) => {
     const world = await worldAt(file);
     try {
-      const job = await prepare(size, world);
-      const before = heapMiB();
-      const delay = monitorEventLoopDelay({ resolution: 1 });
-      delay.enable();
-      // A stall is seen only between two ticks of the monitor.
-      await sleep(5);
-      const ms = await timeMs(job);
-      await sleep(5);
-      delay.disable();
-      return { ms, stall: delay.max / 1e6, heap: heapMiB() - before };
+      return await look(await prepare(size, world));
     } finally {
       await world.close();
     }
   });
 }
 
+/** The job's milliseconds, and the longest that it kept the event loop from turning. */
+async function timesOf(job: Job): Promise<{ ms: number; stall: number }> {
+  const delay = monitorEventLoopDelay({ resolution: 1 });
+  delay.enable();
+  // A stall is seen only between two ticks of the monitor.
+  await sleep(5);
+  const ms = await timeMs(job);
+  await sleep(5);
+  delay.disable();
+  return { ms, stall: delay.max / 1e6 };
+}
+
+/** The MiB that the job leaves in the heap. Apart from the times, since a forced collection throws compiled code away. */
+async function heapOf(job: Job): Promise<number> {
+  const used = (): number => {
+    (gc as NodeJS.GCFunction)();
+    return process.memoryUsage().heapUsed / 2 ** 20;
+  };
+  const before = used();
+  await job();
+  return used() - before;
+}
+
 const filter = new RegExp(positionals[0] ?? "", "i");
-console.log(
-  "| Case | Usual size | ms | At ten times | Ratio | Longest stall | At ten times | Heap, MiB | At ten times |",
-);
-console.log(`| --- |${" --: |".repeat(8)}`);
+console.log("| Case | Usual size | ms | At ten times | Ratio | Longest stall | At ten times | MiB kept at ten times |");
+console.log(`| --- |${" --: |".repeat(7)}`);
 try {
   for (const [name, each] of Object.entries({ ...runs, ...trees, ...waiting, ...data, ...interfaces, ...operations })) {
     if (!filter.test(name)) continue;
     const size = each[0] * Number(values.scale);
     // Unmeasured, so that the usual size does not pay for loading and compiling.
-    await inTurn(3, () => measure(each, size));
+    await inTurn(3, () => measure(each, size, timesOf));
     const rounds = await inTurn(
       Number(values.rounds),
-      async () => [await measure(each, size), await measure(each, size * 10)] as const,
+      async () => [await measure(each, size, timesOf), await measure(each, size * 10, timesOf)] as const,
     );
-    const atBothSizes = (figure: "ms" | "stall" | "heap"): number[] =>
+    const atBothSizes = (figure: "ms" | "stall"): number[] =>
       ([0, 1] as const).map((at) => median(rounds.map((round) => round[at][figure])));
     const [usual, large] = atBothSizes("ms") as [number, number];
-    const figures = [usual, large, large / usual, ...atBothSizes("stall"), ...atBothSizes("heap")];
+    const figures = [usual, large, large / usual, ...atBothSizes("stall"), await measure(each, size * 10, heapOf)];
     console.log(`| ${[name, size.toLocaleString("en"), ...figures.map((figure) => figure.toFixed(1))].join(" | ")} |`);
   }
 } finally {

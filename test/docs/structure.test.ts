@@ -1,5 +1,5 @@
 import { execFileSync, spawnSync } from "node:child_process";
-import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
@@ -83,4 +83,10 @@ test("a run with one tool passes through at most 60 files", () => {
 
   expect(files).toContain("actors/calls/perform.ts");
   expect(files.length).toBeLessThanOrEqual(60);
+});
+
+test("SQLite's thread starts without loading the library", () => {
+  const thread = readFileSync("dist/src/stores/sqlite/thread-main.js", "utf8");
+  expect(thread).toContain("applyWrite");
+  expect(thread).not.toMatch(/\/(core|actors)\.js/);
 });
