@@ -11,6 +11,12 @@ import { castOf, randomScript, type Script } from "./troupe.ts";
 /** In simulated time. */
 const PATIENCE_MS = 120_000;
 
+function hasOpenReceipt({ appends }: Cluster) {
+  const idsWith = (isIt) => appends.filter(({ entries }) => entries.some(isIt)).map(({ id }) => id);
+  const ended = idsWith(({ type }) => type === "run.succeeded");
+  return idsWith(({ type, agent }) => type === "run.created" && agent === "receipt").some((id) => !ended.includes(id));
+}
+
 /** Plays one seed on a fake clock, and gives the broken promises. */
 export async function simulate(seed: number) {
   const dice = new Dice(seed);
@@ -124,6 +130,8 @@ export async function simulate(seed: number) {
     const [checks] = await Promise.all([customers, timetable?.play(cluster), orders?.play(cluster)]);
     cluster.faultsLeft = 0;
     await sleep(1200);
+    // Nobody waits for a spawned run, and a takeover or two may still be ahead of it.
+    for (let seconds = 0; seconds < 10 && hasOpenReceipt(cluster); seconds++) await sleep(1000);
     await timetable?.check(cluster, fault);
     orders?.check(cluster);
     for (const check of checks) check();
